@@ -1,0 +1,8 @@
+version: v2
+plugins:
+  - local: [go, tool, -modfile=tools/gen.mod, protoc-gen-go]
+    out: proto
+    opt: paths=source_relative
+  - local: [go, tool, -modfile=tools/gen.mod, protoc-gen-go-grpc]
+    out: proto
+    opt: paths=source_relative
