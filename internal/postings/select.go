@@ -1,0 +1,170 @@
+package postings
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/schedd-project/schedd/internal/selector"
+)
+
+// Select yields, in ascending order, the ids that a matches. To the index,
+// every .namespace/KEY is absent. The index must not change during iteration.
+func (x *Index) Select(a selector.Alternative) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) { x.each(a, yield) }
+}
+
+func (x *Index) each(a selector.Alternative, yield func(uint32) bool) {
+	from := x.narrowest(a)
+	if from.size == 0 {
+		return
+	}
+	if from.size > maxFew {
+		candidates, rest := x.combine(from, a)
+		candidates.Iterate(func(id uint32) bool {
+			return len(rest) > 0 && !rest.Matches(x.labels(id)) || yield(id)
+		})
+		return
+	}
+	var buffer [maxFew]uint32
+	for _, id := range x.list(from, buffer[:0]) {
+		if a.Matches(x.labels(id)) && !yield(id) {
+			return
+		}
+	}
+}
+
+// A source is a set of ids that includes every match: those that pass one term.
+type source struct {
+	term     int       // its index in the alternative, or everyID
+	postings []posting // disjoint
+	size     int
+}
+
+const everyID = -1
+
+// narrowest finds the positive term that the fewest ids pass.
+func (x *Index) narrowest(a selector.Alternative) source {
+	best := source{term: everyID, size: x.size}
+	// Equalities go first. They are quick to size, and their size bounds the
+	// work worth spending on the others.
+	for i, t := range a {
+		if t.Op != selector.In {
+			continue
+		}
+		if s := x.lookUp(t); s.size < best.size {
+			best, best.term = s, i
+		}
+	}
+	for i, t := range a {
+		if best.size <= maxFew {
+			break
+		}
+		switch t.Op {
+		case selector.Exists, selector.Greater, selector.Less, selector.Like:
+			if s, ok := x.search(t, best.size); ok {
+				best, best.term = s, i
+			}
+		}
+	}
+	return best
+}
+
+// lookUp gathers the postings of the values that t lists.
+func (x *Index) lookUp(t selector.Term) source {
+	var s source
+	if c := x.columns[t.Key]; c != nil {
+		for _, value := range t.Values {
+			if p, ok := c.postings[value]; ok {
+				s.postings = append(s.postings, p)
+				s.size += p.len()
+			}
+		}
+	}
+	return s
+}
+
+// search gathers the postings of the values that pass t. It gives up rather
+// than visit more values, or return as many ids, as limit.
+func (x *Index) search(t selector.Term, limit int) (s source, ok bool) {
+	c := x.columns[t.Key]
+	if c == nil {
+		return source{}, true
+	}
+	if t.Op == selector.Exists && c.size >= limit || t.Prefix() == "" && len(c.postings) > limit {
+		return source{}, false
+	}
+	visited := 0
+	for value, p := range c.withPrefix(t.Prefix()) {
+		if t.MatchesValue(value) {
+			s.postings = append(s.postings, p)
+			s.size += p.len()
+		}
+		if visited++; visited > limit || s.size >= limit {
+			return source{}, false
+		}
+	}
+	return s, true
+}
+
+// list returns the ids of a small source, ascending, in the empty slice ids.
+func (x *Index) list(s source, ids []uint32) []uint32 {
+	if s.term == everyID {
+		return append(ids, x.all.ToArray()...)
+	}
+	for _, p := range s.postings {
+		if b := p.bitmap(); b != nil {
+			ids = append(ids, b.ToArray()...)
+		} else {
+			ids = p.appendFew(ids)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// combine narrows a large source by the equalities of a, as whole sets, which is
+// far quicker than testing each id. It returns the terms still to be tested.
+// The bitmap may be the index's own.
+func (x *Index) combine(from source, a selector.Alternative) (*roaring.Bitmap, selector.Alternative) {
+	candidates := x.all
+	if from.term != everyID {
+		candidates = union(from.postings)
+	}
+	var rest selector.Alternative
+	for i, t := range a {
+		switch {
+		case i == from.term:
+		case t.Op == selector.In && len(t.Values) == 1:
+			candidates = roaring.And(candidates, union(x.lookUp(t).postings))
+		case t.Op == selector.NotIn && len(t.Values) == 1:
+			candidates = roaring.AndNot(candidates, union(x.lookUp(t).postings))
+		default:
+			rest = append(rest, t)
+		}
+	}
+	return candidates, rest
+}
+
+// union returns the ids of all the postings, in a bitmap that must not be
+// modified.
+func union(postings []posting) *roaring.Bitmap {
+	var bitmaps []*roaring.Bitmap
+	var loose []uint32
+	for _, p := range postings {
+		if b := p.bitmap(); b != nil {
+			bitmaps = append(bitmaps, b)
+		} else {
+			loose = p.appendFew(loose)
+		}
+	}
+	if len(loose) > 0 {
+		slices.Sort(loose)
+		bitmaps = append(bitmaps, roaring.BitmapOf(loose...))
+	}
+	if len(bitmaps) == 1 {
+		return bitmaps[0]
+	}
+	return roaring.FastOr(bitmaps...)
+}
