@@ -1,0 +1,132 @@
+package client
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// leaderTrailer holds the leader's address in a response that was forwarded.
+const leaderTrailer = "schedd-leader"
+
+// A verdict is what an attempt means for its call.
+type verdict int
+
+const (
+	served    verdict = iota // it succeeded
+	refused                  // no effect, and a retry would get the same
+	faulted                  // may have had an effect, and a retry would not help
+	unsent                   // never left this process
+	deferred                 // no effect: there is no leader, or it is overloaded
+	lost                     // may have had an effect; a retry finds out
+	abandoned                // cut off by the client, so it may yet have an effect
+)
+
+// attempt sends the request once. The error is nil if it was served.
+func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Most attempts end before the timer fires, and so never cost a goroutine.
+	patience := c.patience
+	watchdog := time.AfterFunc(probeInterval, func() {
+		if l.hangs(ctx, patience) {
+			c.members.replace(l)
+		}
+	})
+	defer watchdog.Stop()
+
+	var (
+		remote          peer.Peer // stays unset unless a stream was opened
+		header, trailer metadata.MD
+	)
+	opts := append([]grpc.CallOption{grpc.Peer(&remote), grpc.Header(&header), grpc.Trailer(&trailer)}, c.opts...)
+	err := l.Invoke(ctx, c.method, c.message, c.reply, opts...)
+
+	var leader string
+	if named := trailer.Get(leaderTrailer); len(named) > 0 {
+		leader = named[0]
+	} else if err == nil && !c.local {
+		leader = l.address
+	}
+	if err == nil {
+		l.answers.Add(1)
+		c.members.served(l, leader)
+		return served, nil
+	}
+
+	e, fromSchedd := decode(err)
+	switch {
+	case fromSchedd:
+		l.answers.Add(1)
+		v := judgeReason(e.Reason)
+		if v == refused && leader != "" {
+			c.members.served(l, leader)
+		}
+		return v, e
+	case remote.Addr == nil && interrupted(e.Code):
+		return unsent, e
+	case remote.Addr == nil:
+		return refused, e
+	case l.dropped.Load():
+		e.Message = "gave up waiting for " + l.address
+		return abandoned, e
+	case interrupted(e.Code):
+		e.Message = l.address + " did not answer: " + e.Message
+		return lost, e
+	}
+	return c.judgeForeign(e, header != nil), e
+}
+
+// interrupted reports whether gRPC gives this code to a call that lost its
+// connection or its context.
+func interrupted(code codes.Code) bool {
+	return code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded
+}
+
+func judgeReason(reason v1.ErrorReason) verdict {
+	switch reason {
+	case v1.ErrorReason_ERROR_REASON_NO_LEADER, v1.ErrorReason_ERROR_REASON_OVERLOADED:
+		return deferred
+	case v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN:
+		return lost
+	case v1.ErrorReason_ERROR_REASON_INTERNAL:
+		return faulted
+	default:
+		return refused
+	}
+}
+
+// judgeForeign judges an error from gRPC itself or from a proxy, and gives it a
+// reason where one fits. It is a refusal only if it precedes any handler.
+func (c *call) judgeForeign(e *Error, responseBegan bool) verdict {
+	switch e.Code {
+	case codes.Unimplemented:
+		e.Reason = v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED
+		return refused
+	case codes.Unauthenticated, codes.PermissionDenied:
+		return refused
+	case codes.ResourceExhausted:
+		// gRPC words it the same for an oversized response, which follows the write.
+		if !responseBegan && strings.Contains(e.Message, "larger than max") {
+			e.Code, e.Reason = codes.InvalidArgument, v1.ErrorReason_ERROR_REASON_TOO_LARGE
+			e.Message = "the request is too large; split it (" + e.Message + ")"
+			return refused
+		}
+	case codes.Internal:
+		// gRPC opens the stream before it finds that a string is not UTF-8.
+		if _, err := proto.Marshal(c.message); err != nil {
+			e.Code, e.Reason = codes.InvalidArgument, v1.ErrorReason_ERROR_REASON_INVALID
+			e.Message = "the request cannot be encoded: " + err.Error()
+			return refused
+		}
+	}
+	return faulted
+}

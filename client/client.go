@@ -1,0 +1,102 @@
+// Package client is the Go client of a schedd cluster.
+//
+// A [Client] has every method of the gRPC API. Given any of the members, it
+// finds the leader, rides out elections, leaves members that stop responding,
+// and waits while the cluster is overloaded. It keeps trying until the call's
+// context ends, so give every call a deadline. It never changes a request.
+//
+// Retries are safe: each write carries a request id, the caller's or a random
+// one, and the cluster does not run a recent id twice.
+//
+// # Errors
+//
+// An error is at most one of these:
+//
+//   - An [*Error]: the call was refused, and had no effect.
+//   - [ErrUnreachable]: no member could be connected to, and the call had no
+//     effect.
+//   - [ErrOutcomeUnknown]: the write may have happened. Send the same request
+//     with the error's [RequestID] to find out.
+//
+// Only a write can be unknown: a request that has a request id field and is not
+// a dry run. Any other error, such as a read that timed out, had no effect.
+//
+// [google.golang.org/grpc/status.Code] works on every error. When the context
+// ended the call, the code is DeadlineExceeded or Canceled, and the error also
+// matches the context's with [errors.Is].
+//
+// # Which member answers
+//
+// Calls go straight to the leader once a member has named it, and through the
+// given members while the leader's own address cannot be reached. Status and
+// stale reads are about the member that answers, so they go only to the given
+// members. Give all the members, so that the client outlives any one of them.
+//
+// A stream is opened on a connected member and is not moved or retried. Its
+// errors are plain gRPC errors.
+package client
+
+import (
+	"time"
+
+	"google.golang.org/grpc"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Client calls a cluster. It is safe for concurrent use, and one is enough for
+// a process.
+type Client struct {
+	v1.SchedulerServiceClient
+	v1.ClusterServiceClient
+
+	members *members
+}
+
+// An Option configures [New].
+type Option func(*options)
+
+type options struct {
+	connectTimeout time.Duration
+	dial           []grpc.DialOption
+}
+
+// WithConnectTimeout makes a call give up once it has had no connection to any
+// member for d. It does not limit the wait for a leader. Without it, or if d is
+// not positive, a call waits for a connection until its context ends.
+func WithConnectTimeout(d time.Duration) Option {
+	return func(o *options) { o.connectTimeout = d }
+}
+
+// WithDialOptions adds options to every connection. They come after the client's
+// own, so transport credentials given here replace the default of plain text.
+// Interceptors see each attempt of a call, and the client's health checks.
+func WithDialOptions(opts ...grpc.DialOption) Option {
+	return func(o *options) { o.dial = append(o.dial, opts...) }
+}
+
+// New returns a client of the cluster that has members at the given addresses,
+// each HOST:PORT. It does no I/O: the first call connects.
+func New(servers []string, opts ...Option) (*Client, error) {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	members, err := newMembers(servers, o)
+	if err != nil {
+		return nil, err
+	}
+	conn := failover{members}
+	return &Client{
+		SchedulerServiceClient: v1.NewSchedulerServiceClient(conn),
+		ClusterServiceClient:   v1.NewClusterServiceClient(conn),
+		members:                members,
+	}, nil
+}
+
+// Close closes the connections. Calls in progress and later calls fail with the
+// code Canceled. Closing again does nothing.
+func (c *Client) Close() error {
+	c.members.close()
+	return nil
+}

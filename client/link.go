@@ -1,0 +1,132 @@
+package client
+
+import (
+	"context"
+	"net/url"
+	"regexp"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	maxResponseBytes = 256 << 20
+
+	// probeInterval is how long a member may be silent during a call before it
+	// is asked for a sign of life.
+	probeInterval = 500 * time.Millisecond
+)
+
+// A link is a gRPC channel to one member. It reconnects by itself.
+type link struct {
+	*grpc.ClientConn
+	address string
+	answers atomic.Uint64 // counts signs of life
+	dropped atomic.Bool   // the client closed it, cutting off any calls
+}
+
+func newLink(address string, extra []grpc.DialOption) (*link, error) {
+	opts := append([]grpc.DialOption{
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
+		// By default gRPC would ignore a restarted member for up to two minutes.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+		// For streams. Unary calls notice a dead member sooner, through hangs.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 20 * time.Second}),
+	}, extra...)
+	// With passthrough the name is resolved on each dial, so a member can move.
+	target := url.URL{Scheme: "passthrough", Path: "/" + address}
+	conn, err := grpc.NewClient(target.String(), opts...)
+	if err != nil {
+		return nil, err
+	}
+	return &link{ClientConn: conn, address: address}, nil
+}
+
+// ready reports whether the member has completed a handshake on a connection
+// that is still open. If there is none, it starts one.
+func (l *link) ready() bool {
+	state := l.GetState()
+	if state == connectivity.Idle {
+		l.Connect()
+	}
+	return state == connectivity.Ready
+}
+
+// awaitReady returns once the link is connected or dropped, or ctx ends.
+func (l *link) awaitReady(ctx context.Context) {
+	for {
+		state := l.GetState()
+		if l.ready() || state == connectivity.Shutdown || !l.WaitForStateChange(ctx, state) {
+			return
+		}
+	}
+}
+
+// hangs watches the member until ctx ends, and reports whether it left a probe
+// and every call unanswered for as long as patience. A timeout on the call
+// itself could not tell a hung member from a large request.
+func (l *link) hangs(ctx context.Context, patience time.Duration) bool {
+	for {
+		before := l.answers.Load()
+		if !sleep(ctx, probeInterval) {
+			return false
+		}
+		if l.answers.Load() != before {
+			continue
+		}
+		// Even an error, such as Unimplemented, shows that somebody is there.
+		switch status.Code(l.probe(ctx, patience)) {
+		case codes.DeadlineExceeded:
+			if l.answers.Load() == before && !expired(ctx) {
+				return true
+			}
+		case codes.Canceled:
+		default:
+			l.answers.Add(1)
+		}
+	}
+}
+
+func (l *link) probe(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	_, err := grpc_health_v1.NewHealthClient(l).Check(ctx, &grpc_health_v1.HealthCheckRequest{}, grpc.WaitForReady(false))
+	return err
+}
+
+// trouble says why there is no connection.
+func (l *link) trouble() string {
+	// gRPC reveals its last dial error only by failing a call, which in this
+	// state it does at once and without I/O.
+	if l.GetState() == connectivity.TransientFailure {
+		if err := l.probe(context.Background(), 100*time.Millisecond); err != nil {
+			return dialError(status.Convert(err).Message())
+		}
+	}
+	return "no answer"
+}
+
+func (l *link) drop() {
+	l.dropped.Store(true)
+	_ = l.Close() // fails only if already closed
+}
+
+var dialWrapping = regexp.MustCompile(`^connection error: desc = "(?:transport: )?(?:Error while dialing: )?(?:dial tcp \S+: )?(?:connect: )?(.*)"$`)
+
+// dialError strips the layers that gRPC and net put around "connection refused".
+func dialError(message string) string {
+	return dialWrapping.ReplaceAllString(message, "$1")
+}

@@ -1,0 +1,177 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// members holds the links to a cluster and knows which to try first.
+type members struct {
+	options
+	given  []string    // immutable
+	closed atomic.Bool // set under mu
+
+	mu     sync.Mutex
+	links  map[string]*link // the given members and the leader
+	leader string           // the last known; "" at first
+	recent string           // the given member that last served a call
+}
+
+func newMembers(servers []string, o options) (*members, error) {
+	if len(servers) == 0 {
+		return nil, errors.New("no server address: give the HOST:PORT of at least one member")
+	}
+	m := &members{options: o, links: map[string]*link{}, recent: servers[0]}
+	for _, address := range servers {
+		if err := m.add(address); err != nil {
+			m.close()
+			return nil, fmt.Errorf("server address %q: %w", address, err)
+		}
+		if !slices.Contains(m.given, address) {
+			m.given = append(m.given, address)
+		}
+	}
+	return m, nil
+}
+
+// add makes sure that there is a link to address.
+func (m *members) add(address string) error {
+	if m.links[address] != nil {
+		return nil
+	}
+	if err := checkAddress(address); err != nil {
+		return err
+	}
+	l, err := newLink(address, m.dial)
+	if err != nil {
+		return err
+	}
+	m.links[address] = l
+	return nil
+}
+
+// candidates returns the links that a request may use, best first.
+func (m *members) candidates(local bool) []*link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	links := make([]*link, 0, len(m.links))
+	offer := func(address string) {
+		if l := m.links[address]; l != nil && !slices.Contains(links, l) {
+			links = append(links, l)
+		}
+	}
+	if !local {
+		offer(m.leader)
+	}
+	offer(m.recent)
+	for _, address := range m.given {
+		offer(address)
+	}
+	return links
+}
+
+// pick returns the best connected link that is not among tried, or nil if all of
+// them are. While none is connected it waits, and may fail with ErrUnreachable.
+//
+// Nothing is sent on a link that is still connecting. So a member that is down
+// or hung costs no time, and never makes an outcome unknown.
+func (m *members) pick(ctx context.Context, local bool, tried []*link) (*link, error) {
+	waiting := ctx
+	for first := true; !m.closed.Load(); first = false {
+		links := m.candidates(local)
+		connected := false
+		for _, l := range links {
+			if l.ready() {
+				if !slices.Contains(tried, l) {
+					return l, nil
+				}
+				connected = true
+			}
+		}
+		if connected {
+			return nil, nil
+		}
+		if first && m.connectTimeout > 0 {
+			var cancel context.CancelFunc
+			waiting, cancel = context.WithTimeout(ctx, m.connectTimeout)
+			defer cancel()
+		}
+		if waiting.Err() != nil {
+			return nil, unreachable(links)
+		}
+		awaitAny(waiting, links)
+	}
+	return nil, errClosed
+}
+
+// awaitAny returns once ctx ends, or one of links is connected or dropped.
+func awaitAny(ctx context.Context, links []*link) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, l := range links {
+		wg.Go(func() {
+			l.awaitReady(ctx)
+			cancel()
+		})
+	}
+	wg.Wait()
+}
+
+func unreachable(links []*link) error {
+	troubles := make([]string, len(links))
+	for i, l := range links {
+		troubles[i] = l.address + ": " + l.trouble()
+	}
+	return fmt.Errorf("%w (%s)", ErrUnreachable, strings.Join(troubles, "; "))
+}
+
+// served records that l served a call, and which leader answered it, if any.
+func (m *members) served(l *link, leader string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slices.Contains(m.given, l.address) {
+		m.recent = l.address
+	}
+	if leader == "" || leader == m.leader || m.closed.Load() {
+		return
+	}
+	// Another machine's loopback address means something else on this one,
+	// perhaps a different cluster.
+	if meansThisMachine(leader) && !meansThisMachine(l.address) || m.add(leader) != nil {
+		return
+	}
+	if former := m.links[m.leader]; former != nil && !slices.Contains(m.given, m.leader) {
+		delete(m.links, m.leader)
+		former.drop()
+	}
+	m.leader = leader
+}
+
+// replace drops the link to a hung member, which sends all its calls elsewhere.
+// The new link is not picked until the member completes a handshake again.
+func (m *members) replace(l *link) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.links[l.address] != l || m.closed.Load() {
+		return
+	}
+	if fresh, err := newLink(l.address, m.dial); err == nil {
+		m.links[l.address] = fresh
+		l.drop()
+	}
+}
+
+func (m *members) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed.Store(true)
+	for _, l := range m.links {
+		l.drop()
+	}
+}

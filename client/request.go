@@ -1,0 +1,51 @@
+package client
+
+import (
+	"crypto/rand"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A request is a message ready to send, with what its fields say about retrying
+// it. Going by fields means that a new RPC needs no code here.
+type request struct {
+	message proto.Message
+	id      string
+	writes  bool
+	local   bool // the member that gets it answers from its own state
+}
+
+func newRequest(message proto.Message) request {
+	r := request{message: message}
+	switch m := message.(type) {
+	case *v1.StatusRequest:
+		r.local = true
+	case interface{ GetStale() bool }:
+		r.local = m.GetStale()
+	}
+	if m, ok := message.(interface{ GetRequestId() string }); ok {
+		dry, ok := message.(interface{ GetDryRun() bool })
+		r.writes = !ok || !dry.GetDryRun()
+		if r.id = m.GetRequestId(); r.id == "" {
+			r.id = rand.Text()
+			r.message = with(message, "request_id", r.id)
+		}
+	}
+	return r
+}
+
+// with returns a copy of message with one string field set. The copy shares its
+// lists, maps and messages with the original, so its cost does not grow with them.
+func with[M proto.Message](message M, field protoreflect.Name, value string) M {
+	from := message.ProtoReflect()
+	to := from.New()
+	for f, v := range from.Range {
+		to.Set(f, v)
+	}
+	to.SetUnknown(from.GetUnknown())
+	to.Set(to.Descriptor().Fields().ByName(field), protoreflect.ValueOfString(value))
+	return to.Interface().(M)
+}

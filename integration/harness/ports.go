@@ -1,0 +1,49 @@
+//go:build unix
+
+package harness
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"testing"
+)
+
+// Ports come from below the ranges that kernels give to outgoing connections and
+// to listeners on port 0, so neither takes a member's port while it is down.
+const firstPort, portCount = 20000, 12000
+
+// FreeAddress returns a loopback address on which nothing listens. No other test
+// process is given it until this test ends.
+func FreeAddress(tb testing.TB) string {
+	tb.Helper()
+	var err error
+	for range 1000 {
+		address := fmt.Sprintf("127.0.0.1:%d", firstPort+rand.N(portCount))
+		var lock net.PacketConn
+		if lock, err = reserve(address); err == nil {
+			tb.Cleanup(func() { _ = lock.Close() })
+			return address
+		}
+	}
+	tb.Fatalf("find a free port: %v", err)
+	return ""
+}
+
+// reserve holds the UDP port as a lock on the TCP port of the same number. It
+// works across processes, and the kernel releases it if the holder dies.
+func reserve(address string) (net.PacketConn, error) {
+	lock, err := net.ListenPacket("udp", address)
+	if err != nil {
+		return nil, err
+	}
+	trial, err := net.Listen("tcp", address)
+	if err == nil {
+		err = trial.Close()
+	}
+	if err != nil {
+		_ = lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
