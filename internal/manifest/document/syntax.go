@@ -1,0 +1,96 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const unrendered = "{{ }} is a template that was not rendered; render the file first, with helm template for example"
+
+var (
+	libraryMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	template       = regexp.MustCompile(`\{\{.*\}\}|^\s*\{\{`)
+	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
+	leadingSymbol  = regexp.MustCompile("(?:: +|^ *- +|[\\[,] *)([*!&@%`])")
+)
+
+// explainSyntax gives a syntax error its line and its likely cause. The library
+// failed after reading that many bytes, and not before the line from.
+func explainSyntax(err error, text []byte, from, read int) *flaw {
+	parts := libraryMessage.FindStringSubmatch(err.Error())
+	message := parts[2]
+	lines := slices.Collect(bytes.Lines(text))
+	last := min(len(lines), bytes.Count(text[:read], []byte("\n"))+1)
+	from = min(from, last)
+	number, _ := strconv.Atoi(parts[1])
+	if count, ok := shortestFailure(lines[from-1:last], message); ok {
+		number = from - 1 + count
+	}
+	number = max(1, min(number, len(lines)))
+
+	line := lines[number-1]
+	symbol := leadingSymbol.FindSubmatch(line)
+	switch {
+	case template.Match(line):
+		return flawf(number, "%s", unrendered)
+	case number > 1 && bytes.HasPrefix(bytes.TrimSpace(lines[number-2]), []byte("{{")):
+		return flawf(number-1, "%s", unrendered)
+	case tabIndent.Match(line):
+		return flawf(number, "this line is indented with a tab, which YAML forbids; use spaces")
+	case strings.HasPrefix(message, "unknown anchor"):
+		return flawf(number, "%s; define it with & before this line, or if it is text %s", message, quoteIt)
+	case strings.Contains(message, "expected key"), strings.Contains(message, "expected '-'"):
+		return flawf(number, "invalid YAML: %s; check this line's indentation and quotes", message)
+	case strings.Contains(message, "mapping values are not allowed"):
+		return flawf(number, `invalid YAML: %s; check the indentation and the colon of this line and the one before, and quote a value that contains ": "`, message)
+	case strings.Contains(message, "unexpected end of stream"), strings.Contains(message, "unexpected document indicator"):
+		return flawf(number, "invalid YAML: a quote is not closed")
+	case symbol != nil && !strings.Contains(message, "expected ','"):
+		return flawf(number, "in YAML, plain text cannot start with %s; %s", symbol[1], quoteIt)
+	default:
+		return flawf(number, "invalid YAML: %s", message)
+	}
+}
+
+// shortestFailure returns how few of the lines fail as all of them do. The
+// library's own number is often where the enclosing block began, which may be
+// hundreds of lines earlier, and some of its errors have none.
+func shortestFailure(lines [][]byte, message string) (int, bool) {
+	errorOf := func(count int) string {
+		// The library takes a position on the first line for no position.
+		if err := yamlError(append([]byte("\n"), bytes.Join(lines[:count], nil)...)); err != nil {
+			return err.Error()
+		}
+		return ""
+	}
+	whole := errorOf(len(lines))
+	if !strings.HasSuffix(whole, message) {
+		return 0, false
+	}
+	// The library reads little beyond the fault, so search from the end.
+	failing, step := len(lines), 1
+	for failing > step && errorOf(failing-step) == whole {
+		failing, step = failing-step, step*2
+	}
+	low := max(0, failing-step) + 1
+	return low + sort.Search(failing-low, func(i int) bool { return errorOf(low+i) == whole }), true
+}
+
+// yamlError returns the first syntax error in text.
+func yamlError(text []byte) error {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		if err := decoder.Decode(new(yaml.Node)); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

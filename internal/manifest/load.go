@@ -1,0 +1,158 @@
+// Package manifest turns files into API messages.
+//
+// Each document's format is recognised by its content, and all the inputs of a
+// call form one world: a Service in one file gives peers to a pod in another.
+// Nothing is dropped in silence. What cannot be read is an error, and what is
+// skipped or not translated is a warning; both name the file and the line.
+package manifest
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/manifest/native"
+)
+
+const stdinName = "<stdin>"
+
+// extensions are those of the files that are read from a directory.
+var extensions = []string{".yaml", ".yml", ".json"}
+
+// Options adjust Load.
+type Options struct {
+	// Namespace is given to the pods and groups that name none. It may be empty.
+	Namespace string
+	// Stdin is what the path "-" reads.
+	Stdin io.Reader
+}
+
+// Load reads files, the manifests directly inside directories, and "-". Its error
+// lists every problem, a line each. Input with no objects is an error.
+func Load(paths []string, o Options) (*Bundle, error) {
+	l := &loader{options: o, read: map[string]bool{}}
+	for _, path := range paths {
+		l.path(path)
+	}
+
+	b := &Bundle{origins: map[string][]document.Origin{}}
+	first := map[identity]document.Origin{}
+	for _, object := range l.objects {
+		id := b.add(object, o.Namespace)
+		if other, ok := first[id]; !ok {
+			first[id] = object.Origin
+		} else if id.name != "" {
+			object.Errorf(object.Line(""), "already defined at %s; rename or remove one", other.Position(other.Line("")))
+		}
+	}
+	if problems := l.report.Errors(); len(problems) > 0 {
+		return nil, errors.New(strings.Join(problems, "\n"))
+	}
+	b.Warnings = l.report.Warnings()
+	if len(l.objects) == 0 {
+		// The warnings say why.
+		return nil, errors.New(strings.Join(append(b.Warnings, "no objects: the input has no node, pod, group, profile or namespace"), "\n"))
+	}
+	return b, nil
+}
+
+type loader struct {
+	options Options
+	report  document.Report
+	read    map[string]bool // so that a file named twice does not clash with itself
+	objects []document.Object
+}
+
+func (l *loader) path(path string) {
+	if path == "-" {
+		l.file(stdinName, path, l.readStdin)
+	} else if info, err := os.Stat(path); err == nil && info.IsDir() {
+		l.directory(path)
+	} else {
+		l.diskFile(path)
+	}
+}
+
+func (l *loader) readStdin() ([]byte, error) {
+	if l.options.Stdin == nil {
+		return nil, errors.New("there is no standard input")
+	}
+	return io.ReadAll(l.options.Stdin)
+}
+
+func (l *loader) directory(dir string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		l.report.File(dir).Errorf(0, "%v", withoutPath(err))
+		return
+	}
+	found := false
+	for _, entry := range entries {
+		switch path := filepath.Join(dir, entry.Name()); {
+		case strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir():
+			l.report.File(path).Warnf(0, "skipped: a directory inside a directory is read only if you name it")
+		case slices.Contains(extensions, strings.ToLower(filepath.Ext(path))):
+			found = true
+			l.diskFile(path)
+		}
+	}
+	if !found {
+		l.report.File(dir).Warnf(0, "no file here ends in %s", strings.Join(extensions, ", "))
+	}
+}
+
+func (l *loader) diskFile(path string) {
+	key, err := filepath.Abs(path)
+	if err != nil {
+		key = path
+	}
+	l.file(path, key, func() ([]byte, error) { return os.ReadFile(path) })
+}
+
+func (l *loader) file(name, key string, read func() ([]byte, error)) {
+	if l.read[key] {
+		return
+	}
+	l.read[key] = true
+	s := l.report.File(name)
+	data, err := read()
+	if err != nil {
+		s.Errorf(0, "%v", withoutPath(err))
+		return
+	}
+	empty := true
+	for n := range document.Read(s, data) {
+		empty = false
+		l.document(s, n)
+	}
+	if empty {
+		s.Warnf(0, "the file is empty")
+	}
+}
+
+func (l *loader) document(s document.Scope, n *document.Node) {
+	switch {
+	case n.Kind == document.List:
+		for _, item := range n.Items {
+			l.document(s, item)
+		}
+	case n.Kind != document.Map:
+		s.Mismatch(n, "", "an object with a kind, in YAML or JSON")
+	default:
+		l.objects = append(l.objects, native.Decode(s, n)...)
+	}
+}
+
+// withoutPath drops the part of a file error that the report's line starts with.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

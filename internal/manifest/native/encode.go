@@ -1,0 +1,82 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+)
+
+// needsQuotes matches the text that the YAML library would leave bare although
+// YAML 1.1 readers take it for something else, and text of several lines, which
+// it does not always write so that it reads back the same.
+var needsQuotes = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|<<|=|[-+]?\d[\d_]*(:\d+)+(\.\d*)?)$|[\n\x{85}\x{2028}\x{2029}]`)
+
+// WriteObject writes m as a YAML document that starts with its kind.
+func WriteObject(w io.Writer, m proto.Message) error {
+	if !slices.ContainsFunc(prototypes, func(p proto.Message) bool { return proto.MessageName(p) == proto.MessageName(m) }) {
+		return fmt.Errorf("a manifest holds a %s, not a %s", kindList, Kind(m))
+	}
+	return write(w, m, text("kind"), text(Kind(m)))
+}
+
+// WriteMessage writes any message as a YAML document.
+func WriteMessage(w io.Writer, m proto.Message) error { return write(w, m) }
+
+// write goes through protobuf JSON so that the two outputs never differ.
+func write(w io.Writer, m proto.Message, first ...*yaml.Node) error {
+	data, err := protojson.Marshal(m)
+	if err != nil {
+		return err
+	}
+	var report document.Report
+	documents := slices.Collect(document.Read(report.File(Kind(m)), data))
+	if len(documents) != 1 {
+		return errors.New(strings.Join(report.Errors(), "\n"))
+	}
+	root := toYAML(documents[0])
+	root.Content = append(first, root.Content...)
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(root), encoder.Close())
+}
+
+func toYAML(n *document.Node) *yaml.Node {
+	switch {
+	case n.Kind == document.Map:
+		y := &yaml.Node{Kind: yaml.MappingNode}
+		for _, f := range n.Fields {
+			y.Content = append(y.Content, text(f.Key), toYAML(f.Value))
+		}
+		return y
+	case n.Kind == document.List:
+		y := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, item := range n.Items {
+			y.Content = append(y.Content, toYAML(item))
+		}
+		if len(n.Items) > 0 && len(n.Items) <= 4 && n.Items[0].Kind == document.Scalar {
+			y.Style = yaml.FlowStyle // per: [zone, rack]
+		}
+		return y
+	case n.Quoted:
+		return text(n.Text)
+	default:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: n.Text}
+	}
+}
+
+func text(value string) *yaml.Node {
+	y := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+	if needsQuotes.MatchString(value) {
+		y.Style = yaml.DoubleQuotedStyle
+	}
+	return y
+}

@@ -1,0 +1,135 @@
+// Package native reads and writes schedd's own manifests: API messages in YAML or
+// JSON, plus `kind`. It also reads what schedctl prints, which lists the objects
+// under their kind instead.
+//
+// It checks the shape of a manifest. Whether the values make sense is for the
+// server to say.
+package native
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/suggest"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const kindList = "Node, Pod, Group, Profile or Namespace"
+
+// prototypes has a message of each kind.
+var prototypes = []proto.Message{&v1.Node{}, &v1.Pod{}, &v1.Group{}, &v1.Profile{}, &v1.Namespace{}}
+
+// responseExtras are the fields of a response that hold no objects.
+var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes"}
+
+// Kind returns the kind that a manifest gives for m.
+func Kind(m proto.Message) string { return string(m.ProtoReflect().Descriptor().Name()) }
+
+// Decode returns the objects of a document, which must be a map. Problems are
+// reported to s.
+func Decode(s document.Scope, n *document.Node) []document.Object {
+	kind := n.Get("kind")
+	if kind == nil {
+		if isResponse(n) {
+			return decodeResponse(s, n)
+		}
+		reportNoKind(s, n)
+		return nil
+	}
+	var kinds []string
+	for _, prototype := range prototypes {
+		if Kind(prototype) == kind.Text {
+			return []document.Object{decodeObject(s, n, prototype)}
+		}
+		kinds = append(kinds, Kind(prototype))
+	}
+	s.Errorf(kind.Line, "unknown kind %s%s; expected %s, or a Kubernetes object with its apiVersion",
+		kind, suggest.DidYouMean(kind.Text, kinds), kindList)
+	return nil
+}
+
+func reportNoKind(s document.Scope, n *document.Node) {
+	for _, f := range n.Fields {
+		if hint := suggest.DidYouMean(f.Key, append(responseKeys(), "kind")); hint != "" && !isKnown(f.Key) {
+			s.Errorf(f.Line, "unknown field %q%s", f.Key, hint)
+			return
+		}
+	}
+	s.Errorf(n.Line, "this object has no kind; add one of %s, as in kind: Pod", kindList)
+}
+
+// isKnown reports whether key is spelled right for the top of some document.
+func isKnown(key string) bool {
+	return key == "kind" || slices.Contains(responseKeys(), key) ||
+		slices.ContainsFunc(prototypes, func(m proto.Message) bool { return fieldNamed(m.ProtoReflect().Descriptor(), key) != nil })
+}
+
+func decodeObject(s document.Scope, n *document.Node, prototype proto.Message) document.Object {
+	m := prototype.ProtoReflect().New()
+	d := decoder{document.NewOrigin(s.About(strings.ToLower(Kind(prototype)), n.TextOf("name")), n.Line)}
+	d.message(n, "", m)
+	if name := n.Get("name"); n.Kind == document.Map && (name == nil || name.Kind == document.Scalar && name.Text == "") {
+		d.Errorf(n.Line, "name is missing")
+	}
+	return document.Object{Message: m.Interface(), Origin: d.Origin}
+}
+
+// responseField returns the kind of object that a response holds under key, and
+// whether it holds a list of them.
+func responseField(key string) (prototype proto.Message, list bool) {
+	singular, list := strings.CutSuffix(key, "s")
+	for _, prototype := range prototypes {
+		if strings.ToLower(Kind(prototype)) == singular {
+			return prototype, list
+		}
+	}
+	return nil, false
+}
+
+func responseKeys() []string {
+	keys := slices.Clone(responseExtras)
+	for _, prototype := range prototypes {
+		keys = append(keys, strings.ToLower(Kind(prototype))+"s")
+	}
+	return keys
+}
+
+// isResponse tells a response from an object that lacks its kind, which may also
+// have a field called node, nodes or namespace.
+func isResponse(n *document.Node) bool {
+	return n.Get("name") == nil && slices.ContainsFunc(n.Fields, func(f document.Field) bool {
+		prototype, _ := responseField(f.Key)
+		return f.Key == "revision" || prototype != nil && f.Value.Kind != document.Scalar
+	})
+}
+
+func decodeResponse(s document.Scope, n *document.Node) []document.Object {
+	var objects []document.Object
+	for _, f := range n.Fields {
+		switch prototype, list := responseField(f.Key); {
+		case slices.Contains(responseExtras, f.Key):
+		case prototype == nil:
+			s.Errorf(f.Line, "unknown field %.80q%s", f.Key, suggest.DidYouMean(f.Key, responseKeys()))
+		case f.Value.Kind == document.Null:
+		case !list:
+			objects = append(objects, decodeObject(s, f.Value, prototype))
+		case s.Expect(f.Value, document.Path(f.Key), document.List, "a list"):
+			for _, item := range f.Value.Items {
+				objects = append(objects, decodeObject(s, item, prototype))
+			}
+		}
+	}
+	return objects
+}
+
+// fieldNamed accepts both spellings, as protobuf JSON does: maxSkew and max_skew.
+func fieldNamed(m protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {
+	if field := m.Fields().ByJSONName(name); field != nil {
+		return field
+	}
+	return m.Fields().ByName(protoreflect.Name(name))
+}

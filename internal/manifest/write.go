@@ -1,0 +1,37 @@
+package manifest
+
+import (
+	"bufio"
+	"io"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/manifest/native"
+)
+
+// WriteYAML writes nodes, pods, groups, profiles and namespaces as native
+// documents, which Load reads back.
+func WriteYAML(w io.Writer, objects ...proto.Message) error {
+	out := bufio.NewWriter(w)
+	for i, m := range objects {
+		if i > 0 {
+			if _, err := out.WriteString("---\n"); err != nil {
+				return err
+			}
+		}
+		if err := native.WriteObject(out, m); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// EncodeYAML writes any message as one YAML document, with the names and values
+// of protobuf JSON.
+func EncodeYAML(w io.Writer, m proto.Message) error {
+	out := bufio.NewWriter(w)
+	if err := native.WriteMessage(out, m); err != nil {
+		return err
+	}
+	return out.Flush()
+}
