@@ -3,7 +3,6 @@ package postings
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/selector"
 )
@@ -159,8 +158,7 @@ func store[T comparable](buckets map[string]bucket[T], text string, b bucket[T])
 	if buckets == nil {
 		buckets = map[string]bucket[T]{}
 	}
-	// The text is a slice of one selector's source, which the key may outlive.
-	buckets[strings.Clone(text)] = b
+	buckets[text] = b
 	return buckets
 }
 

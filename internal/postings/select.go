@@ -57,14 +57,19 @@ func (x *Index) narrowest(a selector.Alternative) source {
 			best, best.term = s, i
 		}
 	}
-	for i, t := range a {
-		if best.size <= maxFew {
-			break
-		}
-		switch t.Op {
-		case selector.Exists, selector.Greater, selector.Less, selector.Like:
-			if s, ok := x.search(t, best.size); ok {
-				best, best.term = s, i
+	// The others are sized by visiting values. Raising their budget in turns
+	// keeps a broad term from being walked to its end ahead of a narrow one.
+	for budget := maxFew; budget < best.size; {
+		budget *= 8
+		for i, t := range a {
+			if i == best.term || best.size <= maxFew {
+				continue
+			}
+			switch t.Op {
+			case selector.Exists, selector.Greater, selector.Less, selector.Like:
+				if s, ok := x.search(t, min(budget, best.size), best.size); ok {
+					best, best.term = s, i
+				}
 			}
 		}
 	}
@@ -86,13 +91,13 @@ func (x *Index) lookUp(t selector.Term) source {
 }
 
 // search gathers the postings of the values that pass t. It gives up rather
-// than visit more values, or return as many ids, as limit.
-func (x *Index) search(t selector.Term, limit int) (s source, ok bool) {
+// than visit more than budget values, or gather as many as limit ids.
+func (x *Index) search(t selector.Term, budget, limit int) (s source, ok bool) {
 	c := x.columns[t.Key]
 	if c == nil {
 		return source{}, true
 	}
-	if t.Op == selector.Exists && c.size >= limit || t.Prefix() == "" && len(c.postings) > limit {
+	if t.Op == selector.Exists && c.size >= limit || t.Prefix() == "" && len(c.postings) > budget {
 		return source{}, false
 	}
 	visited := 0
@@ -101,7 +106,7 @@ func (x *Index) search(t selector.Term, limit int) (s source, ok bool) {
 			s.postings = append(s.postings, p)
 			s.size += p.len()
 		}
-		if visited++; visited > limit || s.size >= limit {
+		if visited++; visited > budget || s.size >= limit {
 			return source{}, false
 		}
 	}

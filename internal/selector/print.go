@@ -65,7 +65,7 @@ func formatPattern(text string) string {
 	if isRegexp(text) {
 		return text
 	}
-	if strings.HasPrefix(text, "/") {
+	if strings.HasPrefix(text, "/") || strings.HasPrefix(text, "!") {
 		return strconv.Quote(text)
 	}
 	return quoteUnless(isGlobRune, text)

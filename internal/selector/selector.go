@@ -118,9 +118,7 @@ func (s Selector) WithoutNamespace(ns string) Selector {
 		rest := slices.DeleteFunc(slices.Clone(a), func(t Term) bool {
 			return t.Key == Namespace && t.Op == In && len(t.Values) == 1 && t.Values[0] == ns
 		})
-		// An empty alternative would swallow the others, which may reach
-		// into other namespaces.
-		if !slices.ContainsFunc(rest, Term.isOnNamespace) && (len(rest) > 0 || len(s) == 1) {
+		if !slices.ContainsFunc(rest, Term.isOnNamespace) {
 			short[i] = rest
 		}
 	}
