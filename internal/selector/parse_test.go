@@ -105,7 +105,7 @@ var mistakes = []struct {
 	{"equal(a)", 6, "the only functions"},
 	{"a*=b", 2, "a key cannot be a pattern"},
 	{`"a"=b`, 1, "keys are not quoted"},
-	{"a,.nmae=x", 3, `(did you mean ".name"?)`},
+	{"a,.names=x", 3, `(did you mean ".name"?)`},
 	{".namespaces/team", 1, `(did you mean ".namespace/team"?)`},
 	{".namespace/", 1, "cannot be empty"},
 	{"-a", 1, "must start with"},
