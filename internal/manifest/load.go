@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	"github.com/schedd-project/schedd/internal/manifest/native"
 )
 
@@ -35,10 +36,11 @@ type Options struct {
 // Load reads files, the manifests directly inside directories, and "-". Its error
 // lists every problem, a line each. Input with no objects is an error.
 func Load(paths []string, o Options) (*Bundle, error) {
-	l := &loader{options: o, read: map[string]bool{}}
+	l := &loader{options: o, read: map[string]bool{}, kubernetes: kubernetes.NewImporter(orDefault(o.Namespace))}
 	for _, path := range paths {
 		l.path(path)
 	}
+	l.kubernetes.Finish()
 
 	b := &Bundle{origins: map[string][]document.Origin{}}
 	first := map[identity]document.Origin{}
@@ -66,6 +68,8 @@ type loader struct {
 	report  document.Report
 	read    map[string]bool // so that a file named twice does not clash with itself
 	objects []document.Object
+
+	kubernetes *kubernetes.Importer
 }
 
 func (l *loader) path(path string) {
@@ -144,6 +148,8 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 		}
 	case n.Kind != document.Map:
 		s.Mismatch(n, "", "an object with a kind, in YAML or JSON")
+	case kubernetes.Recognize(n):
+		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	default:
 		l.objects = append(l.objects, native.Decode(s, n)...)
 	}

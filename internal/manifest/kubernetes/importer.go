@@ -1,0 +1,165 @@
+// Package kubernetes translates Kubernetes manifests into API messages that
+// admit the nodes kube-scheduler would find feasible. Kubernetes' quirks end
+// here; docs/kubernetes.md lists what becomes of each field.
+//
+// What affects placement and cannot be translated is a warning. What the API
+// server would refuse in a placement field is an error, as is a misspelling.
+package kubernetes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/suggest"
+)
+
+// An Importer translates the documents of one world. A pod depends on objects
+// that may come after it, so pods are complete only after Finish.
+type Importer struct {
+	namespace string
+	pods      []unfinishedPod
+
+	services        []service
+	owners          map[ownerID]labelTerms
+	priorities      map[string]int32
+	defaultPriority int32
+	profiles        map[string]bool
+}
+
+// NewImporter returns an importer that takes objects with no namespace to be in
+// the given one.
+func NewImporter(namespace string) *Importer {
+	return &Importer{
+		namespace:  namespace,
+		owners:     map[ownerID]labelTerms{},
+		priorities: maps.Clone(systemPriorities),
+		profiles:   map[string]bool{},
+	}
+}
+
+// Recognize reports whether a map is meant as a Kubernetes object.
+func Recognize(n *document.Node) bool {
+	_, hasMetadata := n.Field("metadata")
+	_, hasVersion := n.Field("apiVersion")
+	_, hasItems := n.Field("items")
+	return hasMetadata || (hasVersion || hasItems) && n.Get("name") == nil
+}
+
+// A reader handles one object. It returns what the object translates to.
+type reader func(im *Importer, o object) []document.Object
+
+var readers = map[string]reader{
+	"Node":                       (*Importer).node,
+	"Namespace":                  (*Importer).namespaceObject,
+	"Pod":                        (*Importer).pod,
+	"KubeSchedulerConfiguration": (*Importer).schedulerConfiguration,
+	"Service":                    (*Importer).service,
+	"PriorityClass":              (*Importer).priorityClass,
+	"ConfigMap":                  (*Importer).configMap,
+	"ReplicationController":      (*Importer).replicationController,
+	"ReplicaSet":                 (*Importer).owner,
+	"StatefulSet":                (*Importer).owner,
+	"Deployment":                 (*Importer).workload,
+	"DaemonSet":                  (*Importer).workload,
+	"Job":                        (*Importer).workload,
+	"CronJob":                    (*Importer).workload,
+}
+
+var kinds = append(slices.Collect(maps.Keys(readers)), "List")
+
+// An object is a document on its way to a reader.
+type object struct {
+	document.Scope
+	kind string
+	root *document.Node
+}
+
+func (o object) origin() document.Origin { return document.NewOrigin(o.Scope, o.root.Line) }
+
+// Add translates a document, which may be a List. Problems are reported to s.
+func (im *Importer) Add(s document.Scope, n *document.Node) []document.Object {
+	return im.add(s, n, "", "")
+}
+
+// add takes a version and kind to fall back on: the API server leaves them out
+// of the items of a list such as NodeList.
+func (im *Importer) add(s document.Scope, n *document.Node, version, kind string) []document.Object {
+	if !s.Expect(n, "", document.Map, "a Kubernetes object") {
+		return nil
+	}
+	version, kind = cmp.Or(n.TextOf("apiVersion"), version), cmp.Or(n.TextOf("kind"), kind)
+	if kind == "" {
+		s.Errorf(n.Line, "this Kubernetes object has no kind; add one, as in kind: Pod")
+		return nil
+	}
+	items, hasItems := n.Field("items")
+	if itemKind, ok := strings.CutSuffix(kind, "List"); ok && hasItems {
+		var objects []document.Object
+		if items.Value.Kind != document.Null && s.Expect(items.Value, "items", document.List, "a list") {
+			for _, item := range items.Value.Items {
+				objects = append(objects, im.add(s, item, version, itemKind)...)
+			}
+		}
+		return objects
+	}
+
+	name := n.Get("metadata").TextOf("name")
+	switch read, builtIn := readers[kind], isBuiltIn(version); {
+	case builtIn && read != nil:
+		return read(im, object{s.About(subject(kind), name), kind, n})
+	case builtIn && kind == "List":
+		s.Errorf(n.Line, "this List has no items")
+	case builtIn && suggest.DidYouMean(kind, kinds) != "":
+		s.Errorf(cmp.Or(n.Get("kind"), n).Line, "unknown kind %.80q%s", kind, suggest.DidYouMean(kind, kinds))
+	default:
+		s.About(kind, name).Warnf(n.Line, "skipped: schedd does not read the kind %.80q of %.80q", kind, version)
+	}
+	return nil
+}
+
+// isBuiltIn tells Kubernetes' own kinds from custom ones of the same name, such
+// as Knative's Service. The group of a custom kind has a dot.
+func isBuiltIn(apiVersion string) bool {
+	group, _, _ := strings.Cut(apiVersion, "/")
+	return !strings.Contains(group, ".") || group == "kubescheduler.config.k8s.io" || group == "scheduling.k8s.io"
+}
+
+// subject is how messages name a kind: in lower case if it is ours too.
+func subject(kind string) string {
+	if kind == "Pod" || kind == "Node" || kind == "Namespace" {
+		return strings.ToLower(kind)
+	}
+	return kind
+}
+
+func (im *Importer) workload(o object) []document.Object {
+	o.Warnf(o.root.Line, "skipped: the pods of a %s are not placed yet; give them as Pods", o.kind)
+	return nil
+}
+
+func (im *Importer) configMap(o object) []document.Object {
+	why := "schedd does not read ConfigMaps"
+	if data := o.root.Get("data"); data != nil {
+		for _, f := range data.Fields {
+			if strings.Contains(f.Value.Text, "KubeSchedulerConfiguration") {
+				why = fmt.Sprintf("to use the scheduler configuration in data[%.80q], give it as a file of its own", f.Key)
+			}
+		}
+	}
+	o.Warnf(o.root.Line, "skipped: %s", why)
+	return nil
+}
+
+// Finish gives each pod what depends on other objects: peers, priority and profile.
+func (im *Importer) Finish() {
+	services := indexServices(im.services)
+	for _, p := range im.pods {
+		im.setPeers(p, services)
+		im.setPriority(p)
+		im.checkProfile(p)
+	}
+}

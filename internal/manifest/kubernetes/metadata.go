@@ -1,0 +1,56 @@
+package kubernetes
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+)
+
+// A manifest is the top level of most kinds.
+type manifest[Spec, Status any] struct {
+	source
+	Metadata metadata `k8s:"metadata"`
+	Spec     Spec     `k8s:"spec"`
+	Status   Status   `k8s:"status"`
+}
+
+func (manifest[_, _]) unread() []string { return []string{"apiVersion", "kind"} }
+
+// ignored takes the place of a spec or status that does not matter.
+type ignored = *document.Node
+
+type metadata struct {
+	source
+	Name              string           `k8s:"name"`
+	Namespace         string           `k8s:"namespace"`
+	UID               string           `k8s:"uid"`
+	Labels            stringMap        `k8s:"labels"`
+	OwnerReferences   []ownerReference `k8s:"ownerReferences"`
+	DeletionTimestamp string           `k8s:"deletionTimestamp"`
+}
+
+var unreadMetadata = strings.Fields(`annotations clusterName creationTimestamp deletionGracePeriodSeconds
+	finalizers generateName generation managedFields resourceVersion selfLink`)
+
+func (metadata) unread() []string { return unreadMetadata }
+
+// stored reports whether the object comes from an API server, and so has been
+// through admission.
+func (m metadata) stored() bool { return m.UID != "" }
+
+// requireName returns the name of an object that needs one.
+func (m metadata) requireName(origin document.Origin) string {
+	switch {
+	case m.Name != "":
+		origin.Mark("name", m.line("name"))
+		origin.Mark("namespace", m.line("namespace"))
+	case m.node.Get("generateName") != nil:
+		m.errorf("generateName", "schedd does not generate names; give metadata.name")
+	default:
+		origin.Errorf(origin.Line(""), "metadata.name is missing")
+	}
+	return m.Name
+}
+
+func (im *Importer) namespaceOf(m metadata) string { return cmp.Or(m.Namespace, im.namespace) }
