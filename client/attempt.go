@@ -32,23 +32,14 @@ const (
 
 // attempt sends the request once. The error is nil if it was served.
 func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// Most attempts end before the timer fires, and so never cost a goroutine.
-	patience := c.patience
-	watchdog := time.AfterFunc(probeInterval, func() {
-		if l.hangs(ctx, patience) {
-			c.members.replace(l)
-		}
-	})
-	defer watchdog.Stop()
-
 	var (
 		remote          peer.Peer // stays unset unless a stream was opened
 		header, trailer metadata.MD
 	)
 	opts := append([]grpc.CallOption{grpc.Peer(&remote), grpc.Header(&header), grpc.Trailer(&trailer)}, c.opts...)
+	stop := c.watch(ctx, l)
 	err := l.Invoke(ctx, c.method, c.message, c.reply, opts...)
+	stop()
 
 	var leader string
 	if named := trailer.Get(leaderTrailer); len(named) > 0 {
@@ -83,6 +74,28 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 		return lost, e
 	}
 	return c.judgeForeign(e, header != nil), e
+}
+
+// watch checks that the member is alive until stop is called. Most attempts end
+// before the first check, and so never cost a goroutine.
+func (c *call) watch(ctx context.Context, l *link) (stop func()) {
+	members, patience, atStart := c.members, c.patience, l.answers.Load()
+	watching, cancel := context.WithCancel(context.Background())
+	timer := time.AfterFunc(probeInterval, func() {
+		for since := atStart; ; {
+			members.replaceIfHung(l, since, patience)
+			if since = l.answers.Load(); !sleep(watching, probeInterval) {
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		if timer.Stop() && expired(ctx) {
+			// Too late for this call, but it spares the next ones.
+			go members.replaceIfHung(l, atStart, patience)
+		}
+	}
 }
 
 // interrupted reports whether gRPC gives this code to a call that lost its

@@ -30,6 +30,7 @@ type link struct {
 	*grpc.ClientConn
 	address string
 	answers atomic.Uint64 // counts signs of life
+	probing atomic.Bool   // one probe serves all calls
 	dropped atomic.Bool   // the client closed it, cutting off any calls
 }
 
@@ -75,33 +76,26 @@ func (l *link) awaitReady(ctx context.Context) {
 	}
 }
 
-// hangs watches the member until ctx ends, and reports whether it left a probe
-// and every call unanswered for as long as patience. A timeout on the call
-// itself could not tell a hung member from a large request.
-func (l *link) hangs(ctx context.Context, patience time.Duration) bool {
-	for {
-		before := l.answers.Load()
-		if !sleep(ctx, probeInterval) {
-			return false
-		}
-		if l.answers.Load() != before {
-			continue
-		}
-		// Even an error, such as Unimplemented, shows that somebody is there.
-		switch status.Code(l.probe(ctx, patience)) {
-		case codes.DeadlineExceeded:
-			if l.answers.Load() == before && !expired(ctx) {
-				return true
-			}
-		case codes.Canceled:
-		default:
-			l.answers.Add(1)
-		}
+// hangs reports whether the member, silent since answers had the given value,
+// also leaves a probe unanswered for as long as patience. A timeout on a call
+// could not tell a hung member from a large request.
+//
+// The probe is bound to no call, or calls with short deadlines would never find
+// out. Dropping the link ends it.
+func (l *link) hangs(since uint64, patience time.Duration) bool {
+	if l.answers.Load() != since || !l.probing.CompareAndSwap(false, true) {
+		return false
 	}
+	defer l.probing.Store(false)
+	// Even an error, such as Unimplemented, shows that somebody is there.
+	if status.Code(l.probe(patience)) != codes.DeadlineExceeded {
+		l.answers.Add(1)
+	}
+	return l.answers.Load() == since
 }
 
-func (l *link) probe(ctx context.Context, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (l *link) probe(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	_, err := grpc_health_v1.NewHealthClient(l).Check(ctx, &grpc_health_v1.HealthCheckRequest{}, grpc.WaitForReady(false))
 	return err
@@ -112,7 +106,7 @@ func (l *link) trouble() string {
 	// gRPC reveals its last dial error only by failing a call, which in this
 	// state it does at once and without I/O.
 	if l.GetState() == connectivity.TransientFailure {
-		if err := l.probe(context.Background(), 100*time.Millisecond); err != nil {
+		if err := l.probe(100 * time.Millisecond); err != nil {
 			return dialError(status.Convert(err).Message())
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // members holds the links to a cluster and knows which to try first.
@@ -153,9 +154,12 @@ func (m *members) served(l *link, leader string) {
 	m.leader = leader
 }
 
-// replace drops the link to a hung member, which sends all its calls elsewhere.
-// The new link is not picked until the member completes a handshake again.
-func (m *members) replace(l *link) {
+// replaceIfHung drops the link to a hung member, which sends all its calls
+// elsewhere. The new link is not picked until the member completes a handshake.
+func (m *members) replaceIfHung(l *link, since uint64, patience time.Duration) {
+	if !l.hangs(since, patience) {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.links[l.address] != l || m.closed.Load() {

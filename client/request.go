@@ -27,14 +27,24 @@ func newRequest(message proto.Message) request {
 		r.local = m.GetStale()
 	}
 	if m, ok := message.(interface{ GetRequestId() string }); ok {
-		dry, ok := message.(interface{ GetDryRun() bool })
-		r.writes = !ok || !dry.GetDryRun()
+		r.writes = !isDryRun(message)
 		if r.id = m.GetRequestId(); r.id == "" {
 			r.id = rand.Text()
 			r.message = with(message, "request_id", r.id)
 		}
 	}
 	return r
+}
+
+func isDryRun(message proto.Message) bool {
+	switch m := message.(type) {
+	case interface{ GetDryRun() bool }:
+		return m.GetDryRun()
+	case *v1.RebalanceRequest:
+		return !m.GetApply()
+	default:
+		return false
+	}
 }
 
 // with returns a copy of message with one string field set. The copy shares its
