@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/suggest"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A candidate is a pod as a request gives it.
+type candidate struct {
+	placement.Pod
+	index int // in the request's pods
+}
+
+func (c *candidate) field(r *validate.Report) validate.Field { return r.Field("pods").Index(c.index) }
+
+func (p *preparation) candidates(pods []*v1.Pod) []*candidate {
+	list := p.Field("pods")
+	candidates := make([]*candidate, len(pods))
+	for i, pod := range pods {
+		validate.Pod(list.Index(i), pod)
+		candidates[i] = &candidate{index: i, Pod: placement.Pod{
+			Namespace: cmp.Or(pod.GetNamespace(), defaultNamespace), Name: pod.GetName(),
+			Spec: p.spec(list.Index(i).Field("spec"), pod.GetSpec()),
+			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(),
+		}}
+	}
+	return candidates
+}
+
+// distinctCandidates also refuses a pod that is given twice.
+func (p *preparation) distinctCandidates(pods []*v1.Pod) []*candidate {
+	candidates := p.candidates(pods)
+	if len(candidates) > 1 {
+		seen := make(validate.Unique, len(candidates))
+		for _, c := range candidates {
+			seen.Check(p.Field("pods"), c.index, c.Namespace+"/"+c.Name)
+		}
+	}
+	return candidates
+}
+
+// checkReferences finds the faults that only the state can show.
+func checkReferences(s *placement.State, candidates []*candidate) error {
+	var report validate.Report
+	var last *candidate
+	for _, c := range candidates {
+		if c.Adopted && s.Node(c.Pin) == nil {
+			c.field(&report).Field("node").Fail("cannot adopt on %q, which is not registered%s; apply the node first",
+				c.Pin, similarNode(s, c.Pin, report.Faults()))
+		}
+		if last == nil || c.Spec != last.Spec || c.Namespace != last.Namespace {
+			checkSpecReferences(s, c.field(&report).Field("spec"), c.Namespace, c.Spec)
+		}
+		last = c
+	}
+	return report.Err()
+}
+
+func checkSpecReferences(s *placement.State, f validate.Field, namespace string, spec *placement.Spec) {
+	if s.Profile(spec.Profile()) == nil {
+		f.Field("profile").Fail("there is no profile %q%s; apply it first", spec.Profile(), similarProfile(s, spec.Profile()))
+	}
+	for _, key := range spec.RelativeKeys() {
+		if label, ok := strings.CutPrefix(key, selector.NamespacePrefix); ok {
+			if _, has := s.NamespaceLabels(namespace)[label]; !has {
+				f.Fail("a selector compares with %s, and namespace %q has no label %q; apply a Namespace that has it",
+					key, namespace, label)
+			}
+		}
+	}
+}
+
+// Suggestions compare with every name, so only the first few faults of a request
+// get one, and only in a cluster where that is quick.
+const (
+	maxSuggestions     = 3
+	maxNamesToConsider = 10_000
+)
+
+func similarNode(s *placement.State, name string, earlierFaults int) string {
+	if earlierFaults >= maxSuggestions || s.NodeCount() > maxNamesToConsider {
+		return ""
+	}
+	var names []string
+	for n := range s.Nodes("") {
+		names = append(names, n.Name())
+	}
+	return suggest.DidYouMean(name, names)
+}
+
+func similarProfile(s *placement.State, name string) string {
+	var names []string
+	for p := range s.Profiles("") {
+		if names = append(names, p.Object.GetName()); len(names) > 100 {
+			return ""
+		}
+	}
+	return suggest.DidYouMean(name, names)
+}

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// An explanation names every node, so one call explains few pods.
+const (
+	MaxExplainPods     = 100
+	maxExplainVerdicts = 1_000_000
+)
+
+func (p *preparation) explain(r *v1.ExplainRequest) *Op {
+	for i, ref := range r.GetStored() {
+		validate.PodRef(p.Field("stored").Index(i), ref)
+	}
+	candidates := p.candidates(r.GetPods())
+	count := len(r.GetStored()) + len(candidates)
+	if count == 0 {
+		p.Field("pods").Fail("is required, or else stored: give at least one pod")
+	}
+	maxVerdicts := math.MaxInt
+	if r.MaxVerdicts != nil {
+		if maxVerdicts = int(r.GetMaxVerdicts()); maxVerdicts < 0 {
+			p.Field("maxVerdicts").Fail("cannot be negative")
+		}
+	}
+	return reading(count*100, func(s *placement.State) (*v1.ExplainResponse, error) {
+		if most := max(1, min(MaxExplainPods, maxExplainVerdicts/max(1, s.NodeCount()))); count > most {
+			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+				"with %d nodes one call explains at most %d pods, not %d; split it", s.NodeCount(), most, count)
+		}
+		return explain(s, r.GetStored(), candidates, maxVerdicts)
+	})
+}
+
+func explain(s *placement.State, stored []*v1.PodRef, candidates []*candidate, maxVerdicts int) (*v1.ExplainResponse, error) {
+	pods, err := findPods(s, "stored", stored)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkReferences(s, candidates); err != nil {
+		return nil, err
+	}
+	var w warnings
+	for i, p := range pods {
+		if p == nil {
+			return nil, podNotFound(namespaceOf(stored[i]), stored[i].GetName())
+		}
+		w.advise(fmt.Sprintf("stored[%d].spec", i), s.AdvisePod(p))
+	}
+	for _, c := range candidates {
+		pods = append(pods, &c.Pod)
+		w.advise(fmt.Sprintf("pods[%d].spec", c.index), s.AdvisePod(&c.Pod))
+	}
+	response := &v1.ExplainResponse{Warnings: w.list(), Revision: s.Revision()}
+	for _, p := range pods {
+		response.Explanations = append(response.Explanations, s.Explain(p, maxVerdicts))
+	}
+	return response, nil
+}

@@ -1,0 +1,170 @@
+// Package engine turns a request and a state into facts and a response.
+//
+// Prepare validates and compiles a request without a state, so callers can do
+// that in parallel. A Batch then runs prepared requests in order inside one
+// transaction, lets the pending queue react, and rolls back, leaving the facts
+// for Raft to carry. Like package placement, it does no I/O, reads no clock and
+// starts no goroutine, and the caller holds the state's lock.
+package engine
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Limits on one request. It must fit one log entry, and others wait while it runs.
+const (
+	MaxObjects      = 10_000
+	MaxRequestBytes = 8 << 20
+
+	maxRequestIDBytes = 128
+)
+
+const defaultNamespace = "default"
+
+// An Op is a valid, compiled request. It never changes, so it can be run again
+// if its batch is lost.
+type Op struct {
+	// One of read and write is set.
+	read  func(*placement.State) (proto.Message, error)
+	write func(*Batch) (proto.Message, error)
+	// pods are those that the op places, in the order of its response.
+	pods []*candidate
+	// cost is roughly the number of objects that a read visits.
+	cost int
+
+	stale, dryRun bool
+	requestID     string
+	fingerprint   uint64
+	// response makes an empty response, to decode a remembered one into.
+	response func() proto.Message
+}
+
+// Writes reports whether the op can change anything.
+func (o *Op) Writes() bool { return o.write != nil && !o.dryRun }
+
+// Stale reports whether the caller accepts an answer from any member's state.
+func (o *Op) Stale() bool { return o.stale }
+
+// A preparation gathers the faults of one request and compiles its parts.
+type preparation struct {
+	validate.Report
+	// specs has each distinct spec by its encoding; nil if it is invalid.
+	specs map[string]*placement.Spec
+	// specOf has the same by message.
+	specOf map[*v1.PodSpec]*placement.Spec
+}
+
+// Prepare validates and compiles any unary request of SchedulerService. It does
+// not change the request, but keeps parts of it. Errors are *apierror.Error.
+func Prepare(request proto.Message) (*Op, error) {
+	if err := checkSize(request); err != nil {
+		return nil, err
+	}
+	var p preparation
+	op := p.prepare(request)
+	if op == nil {
+		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED,
+			"%s is not supported yet", request.ProtoReflect().Descriptor().Name())
+	}
+	if r, ok := request.(interface{ GetStale() bool }); ok {
+		op.stale = r.GetStale()
+	}
+	if r, ok := request.(interface{ GetDryRun() bool }); ok {
+		op.dryRun = r.GetDryRun()
+	}
+	if r, ok := request.(interface{ GetRequestId() string }); ok && !op.dryRun {
+		if op.requestID = r.GetRequestId(); len(op.requestID) > maxRequestIDBytes {
+			p.Field("requestId").Fail("has %d bytes; the most is %d", len(op.requestID), maxRequestIDBytes)
+		}
+	}
+	op.fingerprint = p.fingerprint(request)
+	if err := p.Err(); err != nil {
+		return nil, err
+	}
+	return op, nil
+}
+
+func (p *preparation) prepare(request proto.Message) *Op {
+	switch r := request.(type) {
+	case *v1.PlaceRequest:
+		return p.place(r)
+	case *v1.ReleaseRequest:
+		return p.release(r)
+	case *v1.ApplyRequest:
+		return p.apply(r)
+	case *v1.DeleteRequest:
+		return p.delete(r)
+	case *v1.UpdateNodesRequest:
+		return p.updateNodes(r)
+	case *v1.ExplainRequest:
+		return p.explain(r)
+	case *v1.GetPodRequest:
+		return p.getPod(r)
+	case *v1.GetNodeRequest:
+		return p.getNode(r)
+	case *v1.GetProfileRequest:
+		return p.getProfile(r)
+	case *v1.GetNamespaceRequest:
+		return p.getNamespace(r)
+	case *v1.ListPodsRequest:
+		return p.listPods(r)
+	case *v1.ListNodesRequest:
+		return p.listNodes(r)
+	case *v1.ListProfilesRequest:
+		return p.listProfiles(r)
+	case *v1.ListNamespacesRequest:
+		return p.listNamespaces(r)
+	default:
+		return nil
+	}
+}
+
+func checkSize(request proto.Message) error {
+	m, objects := request.ProtoReflect(), 0
+	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
+		if field := fields.Get(i); field.IsList() {
+			objects += m.Get(field).List().Len()
+		}
+	}
+	if objects > MaxObjects {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+			"the request has %d objects and the most is %d; split it", objects, MaxObjects)
+	}
+	if size := proto.Size(request); size > MaxRequestBytes {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+			"the request has %d bytes and the most is %d; split it", size, MaxRequestBytes)
+	}
+	return nil
+}
+
+// reading and writing make an Op of a function with a typed response.
+func reading[R proto.Message](cost int, read func(*placement.State) (R, error)) *Op {
+	return &Op{cost: cost, read: func(s *placement.State) (proto.Message, error) { return read(s) }}
+}
+
+func writing[R proto.Message](write func(*Batch) (R, error)) *Op {
+	return &Op{
+		write: func(b *Batch) (proto.Message, error) { return write(b) },
+		response: func() proto.Message {
+			var none R
+			return none.ProtoReflect().New().Interface()
+		},
+	}
+}
+
+// Read answers an op that does not write, from the state as it is.
+func Read(s *placement.State, o *Op) (proto.Message, error) {
+	if o.read == nil {
+		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "only the leader can run this request")
+	}
+	response, err := o.read(s)
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}

@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"strconv"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Responses share specs, labels and the like with the state. Those never
+// change, so a response can be encoded after the state's lock is released.
+
+func uid(p *placement.Pod) string { return strconv.FormatUint(p.ID, 10) }
+
+func podView(s *placement.State, p *placement.Pod) *v1.Pod {
+	status := &v1.PodStatus{Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision}
+	if p.Node == "" {
+		status.Reason = s.Reason(p)
+	}
+	return podMessage(p, status)
+}
+
+func podMessage(p *placement.Pod, status *v1.PodStatus) *v1.Pod {
+	return &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: p.Spec.Object, Node: p.Pin, Adopt: p.Adopted, Status: status}
+}
+
+func nodeView(s *placement.State, n *placement.Node) *v1.Node {
+	view := withoutStatus(n.Object)
+	view.Status = s.NodeStatus(n)
+	return view
+}
+
+// withoutStatus returns a shallow copy of a node, with a cordon only if it is set.
+func withoutStatus(n *v1.Node) *v1.Node {
+	plain := &v1.Node{
+		Name: n.GetName(), Labels: n.GetLabels(), Annotations: n.GetAnnotations(),
+		Capacity: n.GetCapacity(), Taints: n.GetTaints(), Ttl: n.GetTtl(),
+	}
+	setCordon(plain, n.GetCordoned())
+	return plain
+}
+
+func setCordon(n *v1.Node, cordoned bool) {
+	if n.Cordoned = nil; cordoned {
+		n.Cordoned = &cordoned
+	}
+}
+
+// The kinds of object, as manifests spell them.
+const (
+	kindNamespace = "Namespace"
+	kindProfile   = "Profile"
+	kindNode      = "Node"
+	kindPod       = "Pod"
+)
+
+func putChange(kind, name string, existed, same bool) *v1.Change {
+	change := &v1.Change{Kind: kind, Name: name, Action: v1.Change_ACTION_CREATED}
+	if same {
+		change.Action = v1.Change_ACTION_UNCHANGED
+	} else if existed {
+		change.Action = v1.Change_ACTION_UPDATED
+	}
+	return change
+}
+
+func deleteChange(kind, namespace, name string, existed bool) *v1.Change {
+	change := &v1.Change{Kind: kind, Namespace: namespace, Name: name, Action: v1.Change_ACTION_UNCHANGED}
+	if existed {
+		change.Action = v1.Change_ACTION_DELETED
+	}
+	return change
+}

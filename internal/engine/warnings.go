@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// maxWarnings keeps a response readable, and describing them quick.
+const maxWarnings = 50
+
+// warnings gathers the warnings of one response.
+type warnings struct {
+	kept    []*v1.Warning
+	omitted int
+}
+
+// add words a warning only if there is room for it.
+func (w *warnings) add(field string, message func() string) {
+	if len(w.kept) == maxWarnings {
+		w.omitted++
+		return
+	}
+	w.kept = append(w.kept, &v1.Warning{Field: field, Message: message()})
+}
+
+func (w *warnings) list() []*v1.Warning {
+	if w.omitted > 0 {
+		return append(w.kept, &v1.Warning{Message: fmt.Sprintf("and at least %d more warnings", w.omitted)})
+	}
+	return w.kept
+}
+
+// advise adds advice about the object at a field, leaving out what has been said.
+func (w *warnings) advise(field string, advice []*v1.Warning) {
+	for _, a := range advice {
+		if !slices.ContainsFunc(w.kept, func(said *v1.Warning) bool {
+			return said.GetMessage() == a.GetMessage() && strings.HasSuffix(said.GetField(), a.GetField())
+		}) {
+			w.add(field+"."+a.GetField(), a.GetMessage)
+		}
+	}
+}
+
+func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
+	var last *placement.Spec
+	for _, c := range candidates {
+		if w.omitted > 0 {
+			return
+		}
+		field := func() string { return fmt.Sprintf("pods[%d]", c.index) }
+		if c.Spec != last {
+			if advice := s.AdvisePod(&c.Pod); advice != nil {
+				w.advise(field()+".spec", advice)
+			}
+			last = c.Spec
+		}
+		if c.Pin != "" && s.Node(c.Pin) == nil {
+			w.add(field()+".node", func() string {
+				return fmt.Sprintf("node %q is not registered%s", c.Pin, similarNode(s, c.Pin, len(w.kept)))
+			})
+		}
+		if !c.Adopted {
+			continue
+		}
+		if p := s.Pod(c.Namespace, c.Name); p != nil && p.Node != "" && !s.Holds(p) {
+			w.add(field(), func() string { return fmt.Sprintf("adopted on %s against %s", p.Node, breaches(s, p)) })
+		}
+	}
+}
+
+// watchDrift notes which of the pods hold. The function it returns warns of
+// those that have since stopped holding.
+func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() {
+	pods = slices.DeleteFunc(pods, func(p *placement.Pod) bool { return p.Node == "" || !s.Holds(p) })
+	slices.SortFunc(pods, placement.ComparePods)
+	return func() {
+		for _, p := range slices.Compact(pods) {
+			if s.Pod(p.Namespace, p.Name) == p && !s.Holds(p) {
+				w.add("", func() string {
+					return fmt.Sprintf("pod %s stays on %s, now against %s", qualified(p.Namespace, p.Name), p.Node, breaches(s, p))
+				})
+			}
+		}
+	}
+}
+
+func breaches(s *placement.State, p *placement.Pod) string {
+	var rules []string
+	for _, cause := range s.Breaches(p) {
+		rules = append(rules, "the "+cause.GetRule())
+	}
+	return strings.Join(rules, " and ")
+}
+
+// qualified names a pod as briefly as is unambiguous.
+func qualified(namespace, name string) string {
+	if namespace == defaultNamespace {
+		return name
+	}
+	return namespace + "/" + name
+}

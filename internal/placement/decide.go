@@ -1,0 +1,229 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A decision judges one pod against the state. Each state has one and reuses
+// its memory. Choosing and explaining both go through it, so they cannot disagree.
+type decision struct {
+	s       *State
+	pod     *Pod
+	labels  selector.Labels
+	binding *binding
+
+	checks      []check
+	softRules   []term
+	softSpreads []term
+
+	// allowed is the nodes that pass every check. Resources are no check: they
+	// cannot be tested a word at a time, so they are tested last, on few nodes.
+	allowed           bitset.Set
+	best, spare, rest bitset.Set
+	scores            bitset.Scores
+	pieces            []piece
+}
+
+// A term is a rule that applies to the pod, with its counter.
+type term struct {
+	*boundRule
+	counter *counter
+	self    int32
+}
+
+// A check refuses some nodes. Its kind says which other fields are set.
+type check struct {
+	kind  v1.Cause_Kind
+	owner v1.Cause_Owner
+	term
+	filter *nodeFilter
+	taint  *taintedNodes
+	// guard is the rule of placed pods, alone or where the pod has it too.
+	guard *guard
+}
+
+// Choose returns the best node for a pod that is not placed, or "" if none
+// admits it. The pod's profile must exist.
+func (s *State) Choose(p *Pod) string {
+	s.trimIfDue()
+	return s.decide(p).choose()
+}
+
+// decide gathers everything that bears on a pod.
+func (s *State) decide(p *Pod) *decision {
+	d := &s.decision
+	d.pod, d.binding, d.labels = p, s.bindingOf(s.templateOf(p)), *s.labelsOf(p)
+	d.checks, d.softRules, d.softSpreads = d.checks[:0], d.softRules[:0], d.softSpreads[:0]
+	d.addNodeChecks()
+	d.addRules()
+	d.addGuards()
+	return d
+}
+
+func (d *decision) addNodeChecks() {
+	if d.pod.Pin != "" {
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD})
+	}
+	if f := d.binding.profileNodes; f != nil {
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_PROFILE, filter: f})
+	}
+	if f := d.binding.nodes; f != nil {
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_POD, filter: f})
+	}
+	for _, t := range d.s.taints {
+		if t.soft() || t.toleratedBy(d.pod.Spec.Object.GetTolerations()) {
+			continue
+		}
+		kind := v1.Cause_KIND_TAINT
+		if t.taint == cordon {
+			kind = v1.Cause_KIND_CORDON
+		}
+		d.checks = append(d.checks, check{kind: kind, owner: v1.Cause_OWNER_NODE, taint: t})
+	}
+}
+
+func (d *decision) addRules() {
+	for i := range d.binding.rules {
+		r := &d.binding.rules[i]
+		if !r.appliesTo(&d.labels) {
+			continue
+		}
+		t := term{boundRule: r, counter: d.s.counterOf(r), self: r.self(&d.labels)}
+		switch {
+		case r.soft && r.kind == v1.Cause_KIND_SPREAD:
+			d.softSpreads = append(d.softSpreads, t)
+		case r.soft:
+			d.softRules = append(d.softRules, t)
+		default:
+			if !r.allowUnlabeled && r.counter.topology.per != selector.Name {
+				d.checks = append(d.checks, check{kind: v1.Cause_KIND_UNLABELED, owner: r.owner, term: t})
+			}
+			d.checks = append(d.checks, check{kind: r.kind, owner: r.owner, term: t})
+		}
+	}
+}
+
+func (d *decision) addGuards() {
+	for _, set := range d.s.podSetsOf(d.pod) {
+		for _, c := range set.counters {
+			for _, g := range c.guards {
+				if len(g.carriers.counts) > 0 {
+					d.addGuard(g)
+				}
+			}
+		}
+	}
+}
+
+func (d *decision) addGuard(g *guard) {
+	// Replicas carry the very rule that the newcomer has. To a user that is one rule.
+	for i := range d.checks {
+		if c := &d.checks[i]; c.counter == g.counter && c.kind == c.rule.kind && c.caps() && c.bound == g.max {
+			c.guard = g
+			return
+		}
+	}
+	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g})
+}
+
+// refuse removes from the set the nodes that a check refuses.
+func (d *decision) refuse(c *check, set bitset.Set) {
+	switch c.kind {
+	case v1.Cause_KIND_PINNED:
+		h := d.s.host(d.pod.Pin)
+		kept := h != nil && set.Has(h.slot)
+		if clear(set); kept {
+			set.Put(h.slot, true)
+		}
+	case v1.Cause_KIND_NODE_SELECTOR:
+		set.And(d.s.nodeSet(c.filter).nodes)
+	case v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT:
+		set.Subtract(c.taint.nodes)
+	case v1.Cause_KIND_UNLABELED:
+		set.And(c.counter.topology.labeled)
+	case v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT:
+		if c.boundRule != nil {
+			c.counter.removeAtLeast(int64(c.bound)+1-int64(c.self), set)
+		}
+		// A limit that the pod has too already covers the domains of its carriers.
+		if c.guard != nil && (c.boundRule == nil || c.kind == v1.Cause_KIND_CONFLICT) {
+			d.refuseByGuard(c.guard, set)
+		}
+	case v1.Cause_KIND_AFFINITY:
+		if !d.isFirstOfItsKind(c) {
+			d.spare.CopyFrom(c.counter.topology.labeled)
+			c.counter.removeAtLeast(int64(c.bound), d.spare)
+			set.AndNot(d.spare)
+		}
+	case v1.Cause_KIND_SPREAD:
+		floor := c.counter.floor(c.spread.GetMinDomains())
+		c.counter.removeAtLeast(int64(floor)+int64(c.bound)+1-int64(c.self), set)
+	}
+}
+
+func (d *decision) refuseByGuard(g *guard, set bitset.Set) {
+	if g.max == 0 {
+		g.carriers.removeAtLeast(1, set)
+		return
+	}
+	// A node stays if its domain has no carrier, or still has room.
+	d.spare.CopyFrom(set)
+	g.carriers.removeAtLeast(1, d.spare)
+	g.counter.removeAtLeast(int64(g.max), set)
+	set.Or(d.spare)
+}
+
+// isFirstOfItsKind reports whether an affinity is waived: it selects the pod
+// itself, and no hard affinity with that selector counts a pod yet.
+func (d *decision) isFirstOfItsKind(affinity *check) bool {
+	return affinity.self == 1 && !slices.ContainsFunc(d.checks, func(c check) bool {
+		return c.kind == v1.Cause_KIND_AFFINITY && c.counter.pods == affinity.counter.pods && len(c.counter.counts) > 0
+	})
+}
+
+func (d *decision) choose() string {
+	d.allowed.CopyFrom(d.s.allNodes)
+	for i := range d.checks {
+		d.refuse(&d.checks[i], d.allowed)
+	}
+	d.best.CopyFrom(d.allowed)
+	slot, narrowed := d.bestThatFits()
+	if slot == noSlot && narrowed {
+		// The best tier is full. Testing every node once is cheaper than
+		// trying tier after tier.
+		d.best.CopyFrom(d.allowed)
+		d.keepThoseThatFit(d.best)
+		slot, _ = d.bestThatFits()
+	}
+	if slot == noSlot {
+		return ""
+	}
+	return d.s.hosts.items[slot].Name()
+}
+
+// bestThatFits narrows d.best to its highest-ranked nodes and picks by load.
+func (d *decision) bestThatFits() (slot int, narrowed bool) {
+	candidates := d.best.Len()
+	if candidates > 1 {
+		d.scoreWeights(d.best)
+		d.scores.KeepLowest()
+		for i := range d.softSpreads {
+			d.scoreSpread(&d.softSpreads[i], d.best)
+			d.scores.KeepLowest()
+		}
+	}
+	slot = d.s.firstThatFits(d.binding.profile.order, d.best, d.pod.Spec.requests)
+	return slot, slot == noSlot && d.best.Len() < candidates
+}
+
+func (d *decision) keepThoseThatFit(set bitset.Set) {
+	for slot := range set.All() {
+		if !d.s.hosts.items[slot].stock.fits(d.pod.Spec.requests) {
+			set.Put(slot, false)
+		}
+	}
+}

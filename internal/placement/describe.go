@@ -1,0 +1,309 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/quantity"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A reason stays a line long however large the cluster or the rule.
+const (
+	maxExamples       = 3
+	maxCausesInReason = 6
+	maxSelectorText   = 160
+)
+
+// A verb agrees with a number of nodes.
+type verb struct{ one, many string }
+
+var (
+	is        = verb{"is", "are"}
+	has       = verb{"has", "have"}
+	lacks     = verb{"lacks", "lack"}
+	doesNot   = verb{"does not", "do not"}
+	conflicts = verb{"conflicts", "conflict"}
+	would     = verb{"would", "would"}
+)
+
+// reason sums refusals up in a sentence, for a pod that fits nowhere.
+func (d *decision) reason(refusals []*refusal) string {
+	total := d.s.NodeCount()
+	if d.pod.Pin != "" {
+		return d.pinnedReason()
+	}
+	if total == 0 {
+		return "0/0 nodes: no node is registered"
+	}
+	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r *refusal) bool { return r.Nodes == 0 })
+	slices.SortStableFunc(refusals, func(a, b *refusal) int { return cmp.Compare(b.Nodes, a.Nodes) })
+	var parts []string
+	rest := total
+	for _, r := range refusals[:min(len(refusals), maxCausesInReason)] {
+		verb := r.verb.many
+		if r.Nodes == 1 {
+			verb = r.verb.one
+		}
+		parts = append(parts, fmt.Sprintf("%d %s %s", r.Nodes, verb, r.phrase))
+		rest -= int(r.Nodes)
+	}
+	if rest > 0 {
+		parts = append(parts, fmt.Sprintf("%d more for other causes", rest))
+	}
+	return fmt.Sprintf("0/%d nodes: %s", total, strings.Join(parts, ", "))
+}
+
+func (d *decision) pinnedReason() string {
+	h := d.s.host(d.pod.Pin)
+	if h == nil {
+		return fmt.Sprintf("pinned to %s, which is not registered", d.pod.Pin)
+	}
+	// Judged again so that the examples and figures are this node's alone.
+	var node bitset.Set
+	node.Put(h.slot, true)
+	refusals, _ := d.judge(node)
+	var parts []string
+	for _, r := range refusals[:min(len(refusals), maxCausesInReason)] {
+		parts = append(parts, r.verb.one+" "+r.phrase)
+	}
+	return fmt.Sprintf("pinned to %s, which %s", d.pod.Pin, strings.Join(parts, " and "))
+}
+
+func (d *decision) describeCheck(c *check, refused bitset.Set) *refusal {
+	r := &refusal{Cause: &v1.Cause{Kind: c.kind, Owner: c.owner}, nodes: refused}
+	profile := "profile " + d.binding.profile.Object.GetName()
+	switch c.kind {
+	case v1.Cause_KIND_PINNED:
+		r.Field, r.Rule = "node", "pin to "+d.pod.Pin
+	case v1.Cause_KIND_NODE_SELECTOR:
+		r.Field, r.Rule = "nodes", "node selector "+shorten(c.filter.key)
+		r.verb, r.phrase = doesNot, "match "+shorten(c.filter.key)
+		if c.owner == v1.Cause_OWNER_PROFILE {
+			r.verb, r.phrase = is, fmt.Sprintf("outside %s (%s)", profile, shorten(c.filter.key))
+			r.Rule += " of " + profile
+		}
+	case v1.Cause_KIND_CORDON:
+		r.Rule, r.verb, r.phrase = "cordon", is, "cordoned"
+	case v1.Cause_KIND_TAINT:
+		r.Rule = "taint " + c.taint.String()
+		r.verb, r.phrase = has, "the "+r.Rule
+	default:
+		d.describeRule(c, r)
+	}
+	return r
+}
+
+func (d *decision) describeRule(c *check, r *refusal) {
+	if c.boundRule == nil {
+		d.describeGuard(c.guard, r)
+		return
+	}
+	r.Field, r.Rule = c.field, d.ruleText(&c.term)
+	switch c.kind {
+	case v1.Cause_KIND_UNLABELED:
+		label := "label " + strings.Join(d.missingKeys(c.per, r.nodes), " or ")
+		r.verb, r.phrase = lacks, fmt.Sprintf("the %s for the %s", label, r.Rule)
+		r.Rule = fmt.Sprintf("%s for the %s", label, r.Rule)
+	case v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT:
+		examples := d.matchingPods(c.counter, r.nodes)
+		if len(examples) == 0 && c.guard != nil {
+			examples = d.carriers(c.guard, r.nodes)
+		}
+		r.verb, r.phrase = is, "at the "+r.Rule
+		if c.kind == v1.Cause_KIND_CONFLICT {
+			r.verb, r.phrase = conflicts, strings.TrimPrefix(r.Rule, "conflict ")
+		}
+		r.phrase += parenthesis(d.nameExamples(r, examples))
+	case v1.Cause_KIND_AFFINITY:
+		if len(c.counter.counts) == 0 {
+			r.Detail = "no such pod is placed"
+		}
+		r.verb, r.phrase = doesNot, "meet the "+r.Rule+parenthesis(r.Detail)
+	case v1.Cause_KIND_SPREAD:
+		r.Detail = emptiestDomains(&c.term)
+		r.verb, r.phrase = would, "break the "+r.Rule+parenthesis(r.Detail)
+	}
+}
+
+func (d *decision) describeGuard(g *guard, r *refusal) {
+	rule := d.countingText(g.kind(), g.max, g.counter)
+	carriers := d.carriers(g, r.nodes)
+	names := d.nameExamples(r, carriers)
+	if len(carriers) == 1 {
+		r.Rule = fmt.Sprintf("%s of placed pod %s", rule, names)
+	} else {
+		r.Rule = fmt.Sprintf("%s of placed pods (%s)", rule, names)
+	}
+	r.verb, r.phrase = is, "closed by the "+r.Rule
+}
+
+func (d *decision) describeShortage(request resourceAmount, short bitset.Set) *refusal {
+	name := request.name.Value()
+	r := &refusal{
+		Cause: &v1.Cause{
+			Kind: v1.Cause_KIND_RESOURCE, Owner: v1.Cause_OWNER_POD,
+			Field: "requests." + name, Rule: fmt.Sprintf("request for %s %s", request.amount, name),
+		},
+		nodes: short, verb: lacks,
+	}
+	if request.name == podsResource {
+		r.Owner, r.Field, r.Rule, r.phrase = v1.Cause_OWNER_NODE, "", "capacity in pods", "room for another pod"
+		return r
+	}
+	mostFree, declared := quantity.Amount(0), false
+	for slot := range short.All() {
+		if item := d.s.hosts.items[slot].stock.find(request.name); item != nil && item.capacity > 0 {
+			mostFree, declared = max(mostFree, item.capacity-item.used), true
+		}
+	}
+	r.Detail = "none declared"
+	if declared {
+		r.Detail = fmt.Sprintf("at most %s free", mostFree)
+	}
+	r.phrase = fmt.Sprintf("%s (needs %s, %s)", name, request.amount, r.Detail)
+	return r
+}
+
+// ruleText names one of the pod's rules, and the profile if it is the profile's.
+func (d *decision) ruleText(t *term) string {
+	text := d.countingText(t.kind, t.bound, t.counter)
+	if t.kind == v1.Cause_KIND_SPREAD && len(t.spread.GetShares()) > 0 {
+		text += " by shares"
+	}
+	if t.owner == v1.Cause_OWNER_PROFILE {
+		text += " of profile " + d.binding.profile.Object.GetName()
+	}
+	return text
+}
+
+func (d *decision) countingText(kind v1.Cause_Kind, bound int32, c *counter) string {
+	pods := shorten(c.pods.selector.WithoutNamespace(d.pod.Namespace).String())
+	per := " per " + c.key.topology.per
+	if c.key.topology.per == selector.Name {
+		per = " per node"
+	}
+	switch {
+	case kind == v1.Cause_KIND_CONFLICT && per == " per node":
+		return "conflict with " + pods
+	case kind == v1.Cause_KIND_CONFLICT:
+		return "conflict with " + pods + per
+	case kind == v1.Cause_KIND_LIMIT:
+		return fmt.Sprintf("limit of %d %s%s", bound, pods, per)
+	case kind == v1.Cause_KIND_AFFINITY && bound == 1:
+		return "affinity to " + pods + per
+	case kind == v1.Cause_KIND_AFFINITY:
+		return fmt.Sprintf("affinity to %d %s%s", bound, pods, per)
+	default:
+		return fmt.Sprintf("spread of %s%s with skew %d", pods, per, bound)
+	}
+}
+
+// missingKeys returns those of the keys that some of the nodes lack.
+func (d *decision) missingKeys(keys []string, nodes bitset.Set) []string {
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		for slot := range nodes.All() {
+			if _, ok := d.s.hosts.items[slot].labels.Get(key); !ok {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// emptiestDomains says what holds a spread back.
+func emptiestDomains(t *term) string {
+	c := t.counter
+	if domains, want := c.domainCount(), int(t.spread.GetMinDomains()); domains < want {
+		return fmt.Sprintf("minDomains is %d, eligible: %d", want, domains)
+	}
+	floor := c.floor(0)
+	var names []string
+	for _, domain := range c.topology.domains {
+		if c.counts[domain] == floor && c.eligible.nodes.Intersects(domain.nodes) {
+			names = keepFirst(names, strings.TrimPrefix(domain.name, selector.Name+"="), strings.Compare)
+		}
+	}
+	return fmt.Sprintf("emptiest with %d: %s", floor, listExamples(names))
+}
+
+// matchingPods returns the first pods that a counter counts in the nodes' domains.
+func (d *decision) matchingPods(c *counter, nodes bitset.Set) []*Pod {
+	var pods []*Pod
+	for p := range d.s.SelectPods(c.pods.selector, Placed) {
+		if inDomains(p, c.topology, nodes) {
+			pods = keepFirst(pods, p, ComparePods)
+		}
+	}
+	return pods
+}
+
+// carriers returns the first pods that carry a guard in the nodes' domains.
+func (d *decision) carriers(g *guard, nodes bitset.Set) []*Pod {
+	var pods []*Pod
+	for t := range g.templates {
+		for _, p := range t.placed {
+			if inDomains(p, g.counter.topology, nodes) && d.s.carries(p, g) {
+				pods = keepFirst(pods, p, ComparePods)
+			}
+		}
+	}
+	return pods
+}
+
+func inDomains(p *Pod, t *topology, nodes bitset.Set) bool {
+	if p.host == nil {
+		return false
+	}
+	domain := t.domainOf[p.host.slot]
+	return domain != nil && nodes.Intersects(domain.nodes)
+}
+
+// keepFirst keeps a sorted list of the first items seen: one more than are
+// shown, to tell whether there are more.
+func keepFirst[T any](first []T, item T, compare func(a, b T) int) []T {
+	if len(first) > maxExamples && compare(item, first[maxExamples]) > 0 {
+		return first
+	}
+	at, _ := slices.BinarySearchFunc(first, item, compare)
+	first = slices.Insert(first, at, item)
+	return first[:min(len(first), maxExamples+1)]
+}
+
+// nameExamples puts pods in a cause, and returns them as text.
+func (d *decision) nameExamples(r *refusal, pods []*Pod) string {
+	names := make([]string, len(pods))
+	for i, p := range pods {
+		names[i] = p.Namespace + "/" + p.Name
+		if i < maxExamples {
+			r.Pods = append(r.Pods, names[i])
+		}
+		names[i] = strings.TrimPrefix(names[i], d.pod.Namespace+"/")
+	}
+	return listExamples(names)
+}
+
+func listExamples(names []string) string {
+	if len(names) > maxExamples {
+		return strings.Join(names[:maxExamples], ", ") + ", ..."
+	}
+	return strings.Join(names, ", ")
+}
+
+func parenthesis(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}
+
+func shorten(text string) string {
+	if len(text) <= maxSelectorText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxSelectorText], "") + "..."
+}

@@ -1,0 +1,193 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A refusal is one cause and the nodes that it refuses.
+type refusal struct {
+	*v1.Cause
+	nodes bitset.Set
+	// verb and phrase complete "3 nodes ...".
+	verb   verb
+	phrase string
+}
+
+// judge tests each check and resource by itself on some nodes. It returns those
+// that refuse any, and the nodes that none refuses.
+func (d *decision) judge(nodes bitset.Set) (refusals []*refusal, feasible bitset.Set) {
+	// Guards were gathered in no particular order.
+	slices.SortStableFunc(d.checks, compareGuards)
+	var passed bitset.Set
+	for i := range d.checks {
+		c := &d.checks[i]
+		passed.CopyFrom(nodes)
+		d.refuse(c, passed)
+		if refused := without(nodes, passed); !refused.Empty() {
+			refusals = append(refusals, d.describeCheck(c, refused))
+		}
+	}
+	for _, request := range d.pod.Spec.requests {
+		var short bitset.Set
+		for slot := range nodes.All() {
+			if d.s.hosts.items[slot].stock.free(request.name) < request.amount {
+				short.Put(slot, true)
+			}
+		}
+		if short != nil {
+			refusals = append(refusals, d.describeShortage(request, short))
+		}
+	}
+
+	feasible = slices.Clone(nodes)
+	several := make(bitset.Set, len(nodes))
+	for _, r := range refusals {
+		again := without(r.nodes, feasible)
+		r.Nodes = int32(r.nodes.Len() - again.Len())
+		several.Or(again)
+		feasible.AndNot(r.nodes)
+	}
+	for _, r := range refusals {
+		r.SoleNodes = int32(without(r.nodes, several).Len())
+	}
+	return refusals, feasible
+}
+
+func compareGuards(a, b check) int {
+	const placed = v1.Cause_OWNER_PLACED_POD
+	switch {
+	case a.owner != placed && b.owner != placed:
+		return 0
+	case a.owner != placed:
+		return -1
+	case b.owner != placed:
+		return 1
+	}
+	x, y := a.guard.counter.key, b.guard.counter.key
+	return cmp.Or(cmp.Compare(x.pods, y.pods), cmp.Compare(x.topology.per, y.topology.per), cmp.Compare(a.guard.max, b.guard.max))
+}
+
+func without(set, other bitset.Set) bitset.Set {
+	rest := slices.Clone(set)
+	rest.AndNot(other)
+	return rest
+}
+
+// withLifted runs f while a pod, if it is placed, counts nowhere.
+func (s *State) withLifted(p *Pod, f func()) {
+	if p != nil && p.host != nil {
+		s.lift(p)
+		defer s.lower(p)
+	}
+	f()
+}
+
+// Explain judges every node for a pod, with any stored pod of its name removed.
+// It lists at most maxVerdicts nodes one by one.
+func (s *State) Explain(p *Pod, maxVerdicts int) *v1.Explanation {
+	s.trimIfDue()
+	e := &v1.Explanation{Namespace: p.Namespace, Name: p.Name, TotalNodes: int32(s.NodeCount())}
+	stored := s.Pod(p.Namespace, p.Name)
+	if stored != nil {
+		e.CurrentNode = stored.Node
+	}
+	s.withLifted(stored, func() {
+		d := s.decide(p)
+		e.BestNode = d.choose()
+		refusals, feasible := d.judge(s.allNodes)
+		for _, r := range refusals {
+			e.Causes = append(e.Causes, r.Cause)
+		}
+		for i := range d.softSpreads {
+			e.SoftSpreads = append(e.SoftSpreads, d.ruleText(&d.softSpreads[i]))
+		}
+		if e.BestNode == "" {
+			e.Reason = d.reason(refusals)
+		}
+		if maxVerdicts > 0 {
+			e.Verdicts = d.rank(feasible)
+			e.Verdicts = e.Verdicts[:min(len(e.Verdicts), maxVerdicts)]
+		}
+		for slot := range ascend(&s.slots, "") {
+			if feasible.Has(slot) {
+				e.FeasibleNodes = append(e.FeasibleNodes, s.hosts.items[slot].Name())
+			} else if len(e.Verdicts) < maxVerdicts {
+				e.Verdicts = append(e.Verdicts, s.refusedVerdict(slot, refusals))
+			}
+		}
+	})
+	return e
+}
+
+func (s *State) verdict(slot int) *v1.Verdict {
+	h := s.hosts.items[slot]
+	return &v1.Verdict{Node: h.Name(), Load: float64(h.stock.largestShare()) / fullShare, Pods: int32(len(h.pods))}
+}
+
+func (s *State) refusedVerdict(slot int, refusals []*refusal) *v1.Verdict {
+	v := s.verdict(slot)
+	for i, r := range refusals {
+		if r.nodes.Has(slot) {
+			v.Causes = append(v.Causes, int32(i))
+		}
+	}
+	return v
+}
+
+// rank returns the verdicts of the feasible nodes, best first.
+func (d *decision) rank(feasible bitset.Set) []*v1.Verdict {
+	type ranked struct {
+		*v1.Verdict
+		slot int
+	}
+	var nodes []ranked
+	base := d.scoreWeights(feasible)
+	for slot := range feasible.All() {
+		v := d.s.verdict(slot)
+		v.Points = -(base + int64(d.scores.Of(slot)))
+		nodes = append(nodes, ranked{v, slot})
+	}
+	for i := range d.softSpreads {
+		base := d.scoreSpread(&d.softSpreads[i], feasible)
+		for _, n := range nodes {
+			n.Excess = append(n.Excess, base+int64(d.scores.Of(n.slot)))
+		}
+	}
+	slices.SortFunc(nodes, func(a, b ranked) int {
+		if byRules := cmp.Or(cmp.Compare(b.Points, a.Points), slices.Compare(a.Excess, b.Excess)); byRules != 0 {
+			return byRules
+		}
+		if d.s.loads.before(d.binding.profile.order, a.slot, b.slot) {
+			return -1
+		}
+		return 1
+	})
+	verdicts := make([]*v1.Verdict, len(nodes))
+	for i, n := range nodes {
+		n.Rank, verdicts[i] = int32(i+1), n.Verdict
+	}
+	return verdicts
+}
+
+// Reason says why a pod that is not placed fits nowhere.
+func (s *State) Reason(p *Pod) string {
+	c := p.class
+	if c != nil && c.reason != "" && c.reasonVersion == s.version {
+		return c.reason
+	}
+	s.trimIfDue()
+	d := s.decide(p)
+	refusals, feasible := d.judge(s.allNodes)
+	reason := "a node has room, but pods ahead in the queue go first"
+	if feasible.Empty() {
+		reason = d.reason(refusals)
+	}
+	if c != nil {
+		c.reason, c.reasonVersion = reason, s.version
+	}
+	return reason
+}

@@ -1,0 +1,136 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+// An entryBuilder turns changes into a log entry.
+type entryBuilder struct {
+	transactions []*storagev1.Transaction
+	specs        [][]byte
+	specIndex    map[*Spec]uint32
+	bytes        int
+}
+
+// facts returns the net effect of some changes: at most one fact for an object,
+// in an order where each finds what it refers to.
+func (b *entryBuilder) facts(changes []change) []*storagev1.Fact {
+	changes = slices.Clone(changes)
+	id := func(c change) uint64 { return c.object().stamp().ID }
+	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(id(a), id(b)) })
+	net := changes[:0]
+	for i := 0; i < len(changes); {
+		first := changes[i]
+		for i++; i < len(changes) && id(changes[i]) == id(first); {
+			i++
+		}
+		if c := (change{first.before, changes[i-1].after}); c != (change{}) {
+			net = append(net, c)
+		}
+	}
+	slices.SortStableFunc(net, func(a, b change) int { return cmp.Compare(a.turn(), b.turn()) })
+
+	facts := make([]*storagev1.Fact, len(net))
+	for i, c := range net {
+		if c.after != nil {
+			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Put{Put: b.record(c.after)}}
+		} else {
+			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: removal(c.before)}}
+		}
+	}
+	return facts
+}
+
+// turn orders facts. Pods go first, which frees their names; then everything is
+// put, kind by kind; then what pods referred to can go.
+func (c change) turn() storagev1.Kind {
+	const first, last = -1, 100
+	kind := kindOf(c.object())
+	switch {
+	case c.after != nil:
+		return kind
+	case kind == storagev1.Kind_KIND_POD:
+		return first
+	default:
+		return last - kind
+	}
+}
+
+func kindOf(o object) storagev1.Kind {
+	switch o.(type) {
+	case *Namespace:
+		return storagev1.Kind_KIND_NAMESPACE
+	case *Profile:
+		return storagev1.Kind_KIND_PROFILE
+	case *Node:
+		return storagev1.Kind_KIND_NODE
+	case *Pod:
+		return storagev1.Kind_KIND_POD
+	default:
+		return storagev1.Kind_KIND_REQUEST
+	}
+}
+
+func (b *entryBuilder) record(o object) *storagev1.Record {
+	r := &storagev1.Record{Id: o.stamp().ID, Revision: o.stamp().Revision}
+	switch o := o.(type) {
+	case *Namespace:
+		r.Object = &storagev1.Record_Namespace{Namespace: o.Object}
+	case *Profile:
+		r.Object = &storagev1.Record_Profile{Profile: o.Object}
+	case *Node:
+		r.Object = &storagev1.Record_Node{Node: o.Object}
+	case *Pod:
+		r.Object = &storagev1.Record_Pod{Pod: &storagev1.Pod{
+			Namespace: o.Namespace, Name: o.Name, SpecIndex: b.spec(o.Spec), Node: o.Node, Pin: o.Pin, Adopted: o.Adopted,
+		}}
+	case *Request:
+		r.Object = &storagev1.Record_Request{Request: o.Object}
+	}
+	return r
+}
+
+func removal(o object) *storagev1.Removal {
+	r := &storagev1.Removal{Kind: kindOf(o), Id: o.stamp().ID}
+	switch o := o.(type) {
+	case *Namespace:
+		r.Name = o.Object.GetName()
+	case *Profile:
+		r.Name = o.Object.GetName()
+	case *Node:
+		r.Name = o.Name()
+	case *Pod:
+		r.Namespace, r.Name = o.Namespace, o.Name
+	}
+	return r
+}
+
+func (b *entryBuilder) spec(spec *Spec) uint32 {
+	index, known := b.specIndex[spec]
+	if !known {
+		if b.specIndex == nil {
+			b.specIndex = map[*Spec]uint32{}
+		}
+		index = uint32(len(b.specs))
+		b.specIndex[spec], b.specs = index, append(b.specs, []byte(spec.encoded))
+		b.bytes += len(spec.encoded)
+	}
+	return index
+}
+
+func (b *entryBuilder) add(t *storagev1.Transaction) {
+	b.transactions = append(b.transactions, t)
+	b.bytes += proto.Size(t)
+}
+
+func (b *entryBuilder) finish(baseRevision uint64) *storagev1.Entry {
+	if len(b.transactions) == 0 {
+		return nil
+	}
+	return &storagev1.Entry{BaseRevision: baseRevision, Specs: b.specs, Transactions: b.transactions}
+}

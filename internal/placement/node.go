@@ -1,0 +1,157 @@
+package placement
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Node is a compiled node. It never changes: an edit makes a new one.
+type Node struct {
+	Stamp
+	Object *v1.Node // without status
+
+	labels   selector.Labels
+	taints   []taint // with the cordon's
+	capacity []resourceAmount
+}
+
+// CompileNode prepares a node for the state, which keeps the message.
+func CompileNode(object *v1.Node) (*Node, error) {
+	capacity, err := compileResources(object.GetCapacity())
+	if err != nil {
+		return nil, fmt.Errorf("node %q: %w", object.GetName(), err)
+	}
+	return &Node{
+		Object:   object,
+		labels:   selector.Labels{Name: object.GetName(), Own: object.GetLabels()},
+		taints:   compileTaints(object),
+		capacity: capacity,
+	}, nil
+}
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.labels.Name }
+
+// Matches reports whether a node selector selects the node.
+func (n *Node) Matches(nodes selector.Selector) bool { return nodes.Matches(&n.labels) }
+
+// A host is a node together with what is placed on it.
+type host struct {
+	*Node
+	slot  int
+	pods  []*Pod
+	stock stock
+}
+
+func (s *State) host(name string) *host {
+	if slot, ok := s.slots.Get(name); ok {
+		return s.hosts.items[slot]
+	}
+	return nil
+}
+
+// Node returns the named node, or nil.
+func (s *State) Node(name string) *Node {
+	if h := s.host(name); h != nil {
+		return h.Node
+	}
+	return nil
+}
+
+// NodeCount returns the number of nodes.
+func (s *State) NodeCount() int { return s.slots.Len() }
+
+// Nodes yields the nodes whose names are from or later, in order.
+func (s *State) Nodes(from string) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for slot := range ascend(&s.slots, from) {
+			if !yield(s.hosts.items[slot].Node) {
+				return
+			}
+		}
+	}
+}
+
+// SelectNodes returns the nodes that match, by name.
+func (s *State) SelectNodes(nodes selector.Selector) []*Node {
+	var selected []*Node
+	for slot := range s.slotsMatching(nodes).All() {
+		selected = append(selected, s.hosts.items[slot].Node)
+	}
+	slices.SortFunc(selected, func(a, b *Node) int { return strings.Compare(a.Name(), b.Name()) })
+	return selected
+}
+
+func (s *State) slotsMatching(nodes selector.Selector) bitset.Set {
+	var slots bitset.Set
+	for _, alternative := range nodes {
+		for slot := range s.nodeLabels.Select(alternative) {
+			slots.Put(int(slot), true)
+		}
+	}
+	return slots
+}
+
+// PodsOn returns the pods placed on a node, by namespace and name.
+func (s *State) PodsOn(node string) []*Pod {
+	if h := s.host(node); h != nil {
+		return slices.SortedFunc(slices.Values(h.pods), ComparePods)
+	}
+	return nil
+}
+
+// NodeStatus reports on a node of the state.
+func (s *State) NodeStatus(n *Node) *v1.NodeStatus {
+	h := s.host(n.Name())
+	return &v1.NodeStatus{Allocated: h.stock.allocated(), Pods: int32(len(h.pods)), Revision: n.Revision}
+}
+
+// replaceNode adds, changes or removes a node. One that is removed holds no pods.
+func (s *State) replaceNode(before, after *Node) {
+	name := either(before, after).Name()
+	h := s.host(name)
+	if h == nil {
+		h = &host{}
+		h.slot = s.hosts.add(h)
+		s.slots.Set(name, h.slot)
+	}
+
+	// Taking the pods out of every counter and putting them back is what keeps
+	// counters right when the node changes domain or eligibility.
+	pods := slices.Clone(h.pods)
+	for _, p := range pods {
+		s.lift(p)
+	}
+	if before != nil {
+		s.nodeLabels.Remove(uint32(h.slot), &before.labels)
+		s.indexTaints(h, false)
+	}
+	h.Node = after
+	if after != nil {
+		s.nodeLabels.Add(uint32(h.slot), &after.labels)
+		s.indexTaints(h, true)
+		h.stock = newStock(after.capacity)
+	} else {
+		s.slots.Delete(name)
+		s.hosts.remove(h.slot)
+	}
+	s.allNodes.Put(h.slot, after != nil)
+	s.loads.update(h)
+	for _, t := range s.topologies {
+		t.update(h)
+	}
+	for _, set := range s.nodeSets {
+		set.update(h)
+	}
+	for _, p := range pods {
+		s.lower(p)
+	}
+	s.version++
+	s.queue.wakeAll()
+}

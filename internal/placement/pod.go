@@ -1,0 +1,120 @@
+package placement
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/selector"
+)
+
+// A Pod is a stored pod, or one to be judged. Its exported fields never change
+// once it is in a state: an edit is a copy, given to Tx.PutPod.
+type Pod struct {
+	Stamp
+	Namespace, Name string
+	Group           string // empty for a bare pod
+	Spec            *Spec
+	Node            string // empty while it is pending
+	Pin             string // the only node it may go to, if any
+	Adopted         bool
+
+	links
+}
+
+// links tie a pod into the indexes while it is in a state.
+type links struct {
+	template *template
+	host     *host  // set while the pod is counted on its node
+	class    *class // set while it waits
+	// Its places in the template's list, and in the host's or the class's.
+	templateIndex, index int32
+}
+
+// ComparePods orders pods by namespace and name.
+func ComparePods(a, b *Pod) int {
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
+
+// Pod returns the named pod, or nil.
+func (s *State) Pod(namespace, name string) *Pod {
+	p, _ := s.pods.Get(&Pod{Namespace: namespace, Name: name})
+	return p
+}
+
+// Pods yields the pods from the given one on, by namespace and name.
+func (s *State) Pods(namespace, name string) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) { s.pods.Ascend(&Pod{Namespace: namespace, Name: name}, yield) }
+}
+
+// Matches reports whether a pod selector selects the pod.
+func (s *State) Matches(pods selector.Selector, p *Pod) bool { return pods.Matches(s.labelsOf(p)) }
+
+// labelsOf returns what selectors see of a pod. It is valid until the next call.
+func (s *State) labelsOf(p *Pod) *selector.Labels {
+	s.labels = selector.Labels{
+		Name: p.Name, Namespace: p.Namespace, Group: p.Group,
+		Own: p.Spec.Object.GetLabels(), OfNamespace: s.NamespaceLabels(p.Namespace),
+	}
+	return &s.labels
+}
+
+func (s *State) replacePod(before, after *Pod) {
+	if before != nil {
+		s.lift(before)
+		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
+		before.template = nil
+	}
+	if after == nil {
+		s.pods.Delete(before)
+		return
+	}
+	s.pods.Set(after)
+	after.template = s.templateOf(after)
+	list := after.template.listFor(after)
+	after.templateIndex, *list = int32(len(*list)), append(*list, after)
+	s.lower(after)
+}
+
+// lower makes a stored pod take effect: on its node, or in the queue.
+func (s *State) lower(p *Pod) {
+	if p.Node == "" {
+		s.enqueue(p)
+		return
+	}
+	h := s.host(p.Node)
+	p.host, p.index, h.pods = h, int32(len(h.pods)), append(h.pods, p)
+	h.stock.use(p.Spec.requests, 1)
+	s.loads.update(h)
+	s.count(p, 1)
+	s.carry(p, 1)
+	s.version++
+}
+
+// lift undoes lower. The pod stays stored, but no decision sees it.
+func (s *State) lift(p *Pod) {
+	if p.Node == "" {
+		s.queue.remove(p)
+		return
+	}
+	s.carry(p, -1)
+	s.count(p, -1)
+	h := p.host
+	p.host = nil
+	removePod(&h.pods, p, func(p *Pod) *int32 { return &p.index })
+	h.stock.use(p.Spec.requests, -1)
+	s.loads.update(h)
+	s.queue.roomOn(h)
+	s.version++
+}
+
+// removePod takes a pod out of an unordered list in constant time.
+func removePod(list *[]*Pod, p *Pod, index func(*Pod) *int32) {
+	last := len(*list) - 1
+	moved := (*list)[last]
+	(*list)[*index(p)], *index(moved) = moved, *index(p)
+	*list = slices.Delete(*list, last, last+1)
+}

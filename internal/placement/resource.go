@@ -1,0 +1,134 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+	"unique"
+
+	"github.com/schedd-project/schedd/internal/quantity"
+)
+
+// Resource names are compared as pointers.
+type resourceName = unique.Handle[string]
+
+var podsResource = unique.Make(quantity.Pods)
+
+type resourceAmount struct {
+	name   resourceName
+	amount quantity.Amount
+}
+
+// compileResources returns the amounts by name.
+func compileResources(quantities map[string]string) ([]resourceAmount, error) {
+	amounts := make([]resourceAmount, 0, len(quantities)+1)
+	for _, name := range slices.Sorted(maps.Keys(quantities)) {
+		amount, err := quantity.Parse(quantities[name])
+		if err != nil {
+			return nil, fmt.Errorf("resource %q: %w", name, err)
+		}
+		amounts = append(amounts, resourceAmount{unique.Make(name), amount})
+	}
+	return amounts, nil
+}
+
+// A stock is a node's resources. It is a short list rather than a column per
+// resource, so that rare resources cost nothing on the nodes without them.
+type stock []stockItem
+
+type stockItem struct {
+	name           resourceName
+	capacity, used quantity.Amount
+}
+
+func newStock(capacity []resourceAmount) stock {
+	s := make(stock, len(capacity))
+	for i, c := range capacity {
+		s[i] = stockItem{name: c.name, capacity: c.amount}
+	}
+	return s
+}
+
+func (s stock) find(name resourceName) *stockItem {
+	for i := range s {
+		if s[i].name == name {
+			return &s[i]
+		}
+	}
+	return nil
+}
+
+// free is negative for a resource that adoption or shrinking has overfilled.
+func (s stock) free(name resourceName) quantity.Amount {
+	if item := s.find(name); item != nil {
+		return item.capacity - item.used
+	}
+	if name == podsResource {
+		return quantity.Max
+	}
+	return 0
+}
+
+func (s stock) fits(requests []resourceAmount) bool {
+	for _, r := range requests {
+		if s.free(r.name) < r.amount {
+			return false
+		}
+	}
+	return true
+}
+
+// use takes (sign 1) or returns (sign -1) what a pod requests.
+func (s *stock) use(requests []resourceAmount, sign quantity.Amount) {
+	for _, r := range requests {
+		if item := s.find(r.name); item != nil {
+			item.used += sign * r.amount
+		} else if r.name != podsResource {
+			*s = append(*s, stockItem{name: r.name, used: sign * r.amount})
+		}
+	}
+}
+
+func (s stock) allocated() map[string]string {
+	allocated := map[string]string{}
+	for _, item := range s {
+		if item.used != 0 {
+			allocated[item.name.Value()] = item.used.String()
+		}
+	}
+	return allocated
+}
+
+// A share is a fixed-point fraction of capacity, which stops just short of 256
+// times over. Equal fractions give equal shares, on every machine.
+const (
+	fullShare = 1 << 32
+	maxShare  = 1<<40 - 1
+)
+
+func (s stock) largestShare() uint64 {
+	var largest uint64
+	for _, item := range s {
+		if item.capacity == 0 || item.used == 0 {
+			continue
+		}
+		high, low := bits.Mul64(uint64(item.used), fullShare)
+		if high >= uint64(item.capacity) {
+			return maxShare
+		}
+		share, _ := bits.Div64(high, low, uint64(item.capacity))
+		largest = max(largest, share)
+	}
+	return min(largest, maxShare)
+}
+
+// CanCount reports whether the node's totals can take the spec's requests
+// without overflowing. Only adoption can get that far.
+func (s *State) CanCount(node string, spec *Spec) bool {
+	stock := s.host(node).stock
+	return !slices.ContainsFunc(spec.requests, func(r resourceAmount) bool {
+		item := stock.find(r.name)
+		return item != nil && !quantity.CanAdd(item.used, r.amount)
+	})
+}

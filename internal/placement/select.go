@@ -1,0 +1,123 @@
+package placement
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/selector"
+)
+
+// A Phase narrows a selection to placed pods, pending ones, or both.
+type Phase uint8
+
+// The phases.
+const (
+	Placed Phase = 1 << iota
+	Pending
+	AnyPhase = Placed | Pending
+)
+
+// Has reports whether the pod is in the phase.
+func (phase Phase) Has(p *Pod) bool {
+	if p.Node == "" {
+		return phase&Pending != 0
+	}
+	return phase&Placed != 0
+}
+
+// SelectPods yields each matching pod once, in no particular order. The state
+// must not change meanwhile.
+func (s *State) SelectPods(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		for i, alternative := range pods {
+			for p := range s.selectAlternative(alternative, phase) {
+				if (i == 0 || !s.Matches(pods[:i], p)) && !yield(p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Postings index templates, which know neither their pods' names nor their
+// namespace's labels. Names have the pod tree for an index instead.
+func (s *State) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
+	var indexed, rest selector.Alternative
+	for _, term := range a {
+		if term.Key == selector.Name || strings.HasPrefix(term.Key, selector.NamespacePrefix) {
+			rest = append(rest, term)
+		} else {
+			indexed = append(indexed, term)
+		}
+	}
+	candidates := s.podsByName(a)
+	if candidates == nil {
+		candidates = s.podsByTemplate(indexed, phase)
+	} else {
+		rest = a
+	}
+	return func(yield func(*Pod) bool) {
+		for p := range candidates {
+			if phase.Has(p) && (len(rest) == 0 || rest.Matches(s.labelsOf(p))) && !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+func (s *State) podsByTemplate(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		for id := range s.templateLabels.Select(a) {
+			t := s.templateByID.items[id]
+			for _, list := range [][]*Pod{t.placed, t.pending} {
+				if len(list) == 0 || !phase.Has(list[0]) {
+					continue
+				}
+				for _, p := range list {
+					if !yield(p) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// podsByName returns a superset of the alternative's pods, or nil if it does not
+// narrow both the namespace and the name.
+func (s *State) podsByName(a selector.Alternative) iter.Seq[*Pod] {
+	var namespaces, names []string
+	exact := false
+	for _, term := range a {
+		switch {
+		case term.Key == selector.Namespace && term.Op == selector.In:
+			namespaces = term.Values
+		case term.Key == selector.Name && term.Op == selector.In:
+			names, exact = term.Values, true
+		case term.Key == selector.Name && term.Op == selector.Like && term.Prefix() != "" && !exact:
+			names = []string{term.Prefix()}
+		}
+	}
+	if namespaces == nil || names == nil {
+		return nil
+	}
+	return func(yield func(*Pod) bool) {
+		for _, namespace := range distinct(namespaces) {
+			for _, name := range distinct(names) {
+				for p := range s.Pods(namespace, name) {
+					if p.Namespace != namespace || !strings.HasPrefix(p.Name, name) || exact && p.Name != name {
+						break
+					}
+					if !yield(p) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func distinct(values []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}

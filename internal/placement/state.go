@@ -1,0 +1,164 @@
+// Package placement holds the cluster's state and chooses a node for one pod.
+//
+// Every rule is a counter: matching pods per topology domain, kept current as
+// pods come and go. A decision combines counters and node bitsets and never
+// visits pods. It depends only on the state and the pod: nothing here does I/O,
+// reads a clock, starts a goroutine or lets map order reach a result.
+//
+// The state changes in two ways only. A Tx makes tentative changes, turns them
+// into facts and is rolled back; Apply and Load take facts that are committed.
+// Neither validates: that is the caller's job.
+//
+// Nothing here is safe for concurrent use, not even reading, which fills caches.
+package placement
+
+import (
+	"iter"
+
+	"github.com/tidwall/btree"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/postings"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// State is every object of a cluster, and the indexes over them.
+type State struct {
+	revision uint64
+	lastID   uint64
+
+	namespaces btree.Map[string, *Namespace]
+	profiles   btree.Map[string, *Profile]
+	pods       *btree.BTreeG[*Pod]
+	requests   requestTable
+
+	// A node's place in hosts is its slot: its number in every node bitset.
+	slots      btree.Map[string, int]
+	hosts      table[*host]
+	allNodes   bitset.Set
+	nodeLabels *postings.Index
+	taints     []*taintedNodes // sorted
+	loads      loadIndex
+
+	// What follows is built on first use. trim drops whatever no pod needs.
+	specs          map[string]*Spec // by encoding
+	templates      map[templateKey]*template
+	templateByID   table[*template]
+	templateLabels *postings.Index
+	topologies     map[topologyKey]*topology
+	nodeSets       map[string]*nodeSet
+	podSets        map[string]*podSet
+	podSetsByLabel *postings.Reverse[*podSet]
+	counters       map[counterKey]*counter
+	trimAt         int
+
+	queue queue
+	// version changes with everything that a decision depends on.
+	version uint64
+
+	decision decision
+	matched  []*podSet       // scratch for podSetsOf
+	labels   selector.Labels // scratch for labelsOf
+}
+
+// New returns the state of an empty cluster.
+func New() *State {
+	s := &State{
+		pods:           btree.NewBTreeGOptions(func(a, b *Pod) bool { return ComparePods(a, b) < 0 }, btree.Options{NoLocks: true}),
+		requests:       requestTable{byRequestID: map[string]*Request{}},
+		nodeLabels:     postings.NewIndex(),
+		specs:          map[string]*Spec{},
+		templates:      map[templateKey]*template{},
+		templateLabels: postings.NewIndex(),
+		topologies:     map[topologyKey]*topology{},
+		nodeSets:       map[string]*nodeSet{},
+		podSets:        map[string]*podSet{},
+		podSetsByLabel: postings.NewReverse[*podSet](),
+		counters:       map[counterKey]*counter{},
+		trimAt:         spareCacheEntries,
+		queue:          newQueue(),
+	}
+	s.decision.s = s
+	s.profiles.Set(DefaultProfile, builtinProfile)
+	return s
+}
+
+// Revision returns the revision of the last transaction.
+func (s *State) Revision() uint64 { return s.revision }
+
+// LastID returns the highest record id given out.
+func (s *State) LastID() uint64 { return s.lastID }
+
+// SetPosition completes a state that was built with Load.
+func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = revision, lastID }
+
+// A Namespace attaches labels to a namespace name.
+type Namespace struct {
+	Stamp
+	Object *v1.Namespace
+}
+
+// Namespace returns the named namespace, or nil if none was applied.
+func (s *State) Namespace(name string) *Namespace {
+	n, _ := s.namespaces.Get(name)
+	return n
+}
+
+// Namespaces yields the namespaces whose names are from or later, in order.
+func (s *State) Namespaces(from string) iter.Seq[*Namespace] { return ascend(&s.namespaces, from) }
+
+// NamespaceLabels returns the labels attached to a namespace name, if any.
+func (s *State) NamespaceLabels(name string) map[string]string {
+	if n := s.Namespace(name); n != nil {
+		return n.Object.GetLabels()
+	}
+	return nil
+}
+
+func (s *State) replaceNamespace(before, after *Namespace) {
+	name := either(before, after).Object.GetName()
+	s.rebind(func(t *template) bool { return t.namespace == name }, true, func() {
+		if after == nil {
+			s.namespaces.Delete(name)
+		} else {
+			s.namespaces.Set(name, after)
+		}
+	})
+}
+
+func ascend[V any](m *btree.Map[string, V], from string) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		m.Ascend(from, func(_ string, v V) bool { return yield(v) })
+	}
+}
+
+// either returns whichever side of a change exists.
+func either[T any](before, after *T) *T {
+	if after != nil {
+		return after
+	}
+	return before
+}
+
+// A table gives its items small numbers and reuses them, so that they can index
+// bitsets and postings.
+type table[T any] struct {
+	items []T
+	free  []int
+}
+
+func (t *table[T]) add(item T) int {
+	if n := len(t.free); n > 0 {
+		i := t.free[n-1]
+		t.free, t.items[i] = t.free[:n-1], item
+		return i
+	}
+	t.items = append(t.items, item)
+	return len(t.items) - 1
+}
+
+func (t *table[T]) remove(i int) {
+	var none T
+	t.free, t.items[i] = append(t.free, i), none
+}

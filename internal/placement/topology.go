@@ -1,0 +1,99 @@
+package placement
+
+import (
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/selector"
+)
+
+// A topology divides nodes into domains by their values of some labels.
+type topology struct {
+	cached
+	key      topologyKey
+	per      []string
+	domains  map[string]*domain // by name
+	domainOf []*domain          // by slot; nil for a node in none
+	labeled  bitset.Set         // the nodes that are in a domain
+	// version changes whenever a node enters or leaves a domain.
+	version uint64
+}
+
+type topologyKey struct {
+	per string // sorted, since the order of keys does not change the domains
+	// catchAll makes one more domain of the nodes that lack a key.
+	catchAll bool
+}
+
+func newTopologyKey(per []string, catchAll bool) topologyKey {
+	return topologyKey{strings.Join(distinct(per), ","), catchAll}
+}
+
+type domain struct {
+	name  string // its labels as a selector, or catchAllDomain
+	nodes bitset.Sparse
+}
+
+const catchAllDomain = "unlabeled nodes"
+
+func (s *State) topology(key topologyKey) *topology {
+	t := s.topologies[key]
+	if t == nil {
+		t = &topology{key: key, per: strings.Split(key.per, ","), domains: map[string]*domain{}}
+		for slot := range s.allNodes.All() {
+			t.update(s.hosts.items[slot])
+		}
+		s.topologies[key] = t
+	}
+	t.touch()
+	return t
+}
+
+// update moves a node to the domain where it now belongs.
+func (t *topology) update(h *host) {
+	for len(t.domainOf) <= h.slot {
+		t.domainOf = append(t.domainOf, nil)
+	}
+	name := t.domainName(h.Node)
+	old := t.domainOf[h.slot]
+	if old == nil && name == "" || old != nil && old.name == name {
+		return
+	}
+	t.version++
+	if old != nil {
+		if old.nodes.Put(h.slot, false); len(old.nodes) == 0 {
+			delete(t.domains, old.name)
+		}
+	}
+	d := t.domains[name]
+	if d == nil && name != "" {
+		d = &domain{name: name}
+		t.domains[name] = d
+	}
+	if d != nil {
+		d.nodes.Put(h.slot, true)
+	}
+	t.domainOf[h.slot] = d
+	t.labeled.Put(h.slot, d != nil)
+}
+
+// domainName returns "" for a node that is gone or in no domain.
+func (t *topology) domainName(n *Node) string {
+	if n == nil {
+		return ""
+	}
+	terms := make([]string, len(t.per))
+	for i, key := range t.per {
+		value, ok := n.labels.Get(key)
+		switch {
+		case !ok && t.key.catchAll:
+			return catchAllDomain
+		case !ok:
+			return ""
+		}
+		terms[i] = domainTerm(key, value)
+	}
+	return strings.Join(terms, ",")
+}
+
+func domainTerm(key, value string) string { return key + "=" + selector.Quote(value) }

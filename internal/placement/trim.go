@@ -1,0 +1,66 @@
+package placement
+
+import (
+	"maps"
+	"slices"
+)
+
+// spareCacheEntries is how far caches grow between trims, beyond a share of
+// their size that keeps the cost of trimming constant per entry.
+const spareCacheEntries = 2048
+
+// cached gives an entry that nothing needs a second chance: it survives a trim
+// if it was used since the one before.
+type cached struct{ used bool }
+
+func (c *cached) touch() { c.used = true }
+
+func (c *cached) expired(needed bool) bool {
+	expired := !needed && !c.used
+	c.used = false
+	return expired
+}
+
+func (s *State) cacheEntries() int {
+	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies)
+}
+
+// trimIfDue keeps the caches bounded. It must not run during a decision.
+func (s *State) trimIfDue() {
+	if s.cacheEntries() >= s.trimAt {
+		s.trim()
+		s.trimAt = s.cacheEntries()*5/4 + spareCacheEntries
+	}
+}
+
+func (s *State) trim() {
+	clear(s.specs)
+	for key, t := range s.templates {
+		if t.expired(len(t.placed)+len(t.pending) > 0) {
+			s.templateLabels.Remove(uint32(t.id), t.indexedLabels())
+			s.templateByID.remove(t.id)
+			delete(s.templates, key)
+		} else {
+			s.specs[t.spec.encoded] = t.spec
+		}
+	}
+
+	for key, c := range s.counters {
+		c.guards = slices.DeleteFunc(c.guards, func(g *guard) bool { return len(g.templates) == 0 })
+		if c.expired(len(c.guards) > 0 || len(c.pods.onFall) > 0) {
+			c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
+			delete(s.counters, key)
+			if len(c.pods.counters) == 0 {
+				s.podSetsByLabel.Remove(c.pods)
+				delete(s.podSets, c.pods.key)
+			}
+			continue
+		}
+		c.topology.touch()
+		if c.eligible != nil {
+			c.eligible.touch()
+		}
+	}
+	maps.DeleteFunc(s.nodeSets, func(_ string, set *nodeSet) bool { return set.expired(false) })
+	maps.DeleteFunc(s.topologies, func(_ topologyKey, t *topology) bool { return t.expired(false) })
+}

@@ -1,0 +1,129 @@
+package validate
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/quantity"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Namespace checks a namespace.
+func Namespace(f Field, n *v1.Namespace) {
+	Name(f.Field("name"), n.GetName())
+	Labels(f.Field("labels"), n.GetLabels())
+}
+
+// Node checks a node.
+func Node(f Field, n *v1.Node) {
+	Name(f.Field("name"), n.GetName())
+	Labels(f.Field("labels"), n.GetLabels())
+	annotations(f.Field("annotations"), n.GetAnnotations())
+	capacity := f.Field("capacity")
+	if pods, ok := resources(capacity, n.GetCapacity())[quantity.Pods]; ok && pods%quantity.One != 0 {
+		capacity.Key(quantity.Pods).Fail("must be a whole number")
+	}
+	Taints(f.Field("taints"), n.GetTaints())
+	f.Field("ttl").Unsupported(n.GetTtl() != nil)
+}
+
+// resources returns the amounts that it could read.
+func resources(f Field, quantities map[string]string) map[string]quantity.Amount {
+	f.atMost(len(quantities), maxResources, "resources")
+	amounts := map[string]quantity.Amount{}
+	for _, name := range slices.Sorted(maps.Keys(quantities)) {
+		entry := f.Key(name)
+		LabelKey(entry, name)
+		if amount, err := quantity.Parse(quantities[name]); err != nil {
+			entry.Fail("%v", err)
+		} else {
+			amounts[name] = amount
+		}
+	}
+	return amounts
+}
+
+const effects = "NoSchedule, PreferNoSchedule or NoExecute"
+
+// Taints checks the taints of one node.
+func Taints(f Field, taints []*v1.Taint) {
+	f.atMost(len(taints), maxListItems, "taints")
+	seen := Unique{}
+	for i, t := range taints {
+		item := f.Index(i)
+		LabelKey(item.Field("key"), t.GetKey())
+		labelValue(item.Field("value"), t.GetValue())
+		if t.GetEffect() == v1.Taint_EFFECT_UNSPECIFIED || v1.Taint_Effect_name[int32(t.GetEffect())] == "" {
+			item.Field("effect").Fail("must be %s", effects)
+		}
+		seen.Check(f, i, t.GetKey()+":"+t.GetEffect().String())
+	}
+}
+
+func tolerations(f Field, tolerations []*v1.Toleration) {
+	f.atMost(len(tolerations), maxListItems, "tolerations")
+	for i, t := range tolerations {
+		item, exists := f.Index(i), t.GetOperator() == v1.Toleration_Exists
+		switch {
+		case v1.Toleration_Operator_name[int32(t.GetOperator())] == "":
+			item.Field("operator").Fail("must be Equal or Exists")
+		case t.GetKey() == "" && !exists:
+			item.Field("key").Fail("is required; to tolerate every key, set operator to Exists")
+		case t.GetValue() != "" && exists:
+			item.Field("value").Fail("has no meaning with operator Exists; remove one of them")
+		}
+		if t.GetKey() != "" {
+			LabelKey(item.Field("key"), t.GetKey())
+		}
+		labelValue(item.Field("value"), t.GetValue())
+		if v1.Taint_Effect_name[int32(t.GetEffect())] == "" {
+			item.Field("effect").Fail("must be %s, or left out", effects)
+		}
+	}
+}
+
+// Pod checks a pod, apart from its spec.
+func Pod(f Field, p *v1.Pod) {
+	OptionalName(f.Field("namespace"), p.GetNamespace())
+	Name(f.Field("name"), p.GetName())
+	OptionalName(f.Field("node"), p.GetNode())
+	if p.GetAdopt() && p.GetNode() == "" {
+		f.Field("adopt").Fail("needs node: say where the pod already runs")
+	}
+}
+
+// PodRef checks a reference to a pod.
+func PodRef(f Field, ref *v1.PodRef) {
+	OptionalName(f.Field("namespace"), ref.GetNamespace())
+	Name(f.Field("name"), ref.GetName())
+}
+
+// PodSpec checks the spec of a bare pod.
+func PodSpec(f Field, spec *v1.PodSpec) {
+	Labels(f.Field("labels"), spec.GetLabels())
+	annotations(f.Field("annotations"), spec.GetAnnotations())
+	requests := f.Field("requests")
+	if _, ok := resources(requests, spec.GetRequests())[quantity.Pods]; ok {
+		requests.Key(quantity.Pods).Fail("cannot be requested: every pod takes one; use another name, such as slots")
+	}
+	tolerations(f.Field("tolerations"), spec.GetTolerations())
+	OptionalName(f.Field("profile"), spec.GetProfile())
+	f.Field("preempt").Unsupported(spec.GetPreempt())
+	f.Field("ttl").Unsupported(spec.GetTtl() != nil)
+
+	owner := newCarrier(f, spec)
+	owner.sharedRules(f, spec)
+	owner.affinities(f.Field("affinities"), spec.GetAffinities())
+	owner.spreads(f.Field("spreads"), spec.GetSpreads())
+}
+
+// Profile checks a profile.
+func Profile(f Field, p *v1.Profile) {
+	Name(f.Field("name"), p.GetName())
+	if v1.Profile_Strategy_name[int32(p.GetStrategy())] == "" {
+		f.Field("strategy").Fail("must be SPREAD or PACK")
+	}
+	var owner carrier
+	owner.sharedRules(f, p)
+	owner.spreads(f.Field("defaultSpreads"), p.GetDefaultSpreads())
+}
