@@ -1,0 +1,177 @@
+// Package cli implements schedctl's commands.
+//
+// Results go to stdout; warnings, progress and errors go to stderr. The exit
+// status is 0 for done, 1 for failed, 2 for bad usage or input, and 3 when the
+// request was understood but a pod has no place.
+//
+// A command validates all of its input before it sends any, and speaks of a
+// bad field in the user's terms: a flag, or a file and line. Control characters
+// in the user's or the cluster's text are escaped on the way out.
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/suggest"
+)
+
+const defaultNamespace = "default"
+
+// app is one run of schedctl: its streams, its global flags and its connection.
+type app struct {
+	stdin  io.Reader
+	stdout *bufio.Writer // remembers a failed write, so only the last Flush is checked
+	stderr io.Writer
+
+	servers   []string
+	namespace string // empty unless given
+	format    format
+	timeout   time.Duration
+
+	client           *client.Client // nil until a command needs it
+	somethingListens atomic.Bool    // some address has accepted a connection
+}
+
+// Run runs schedctl with args, which exclude the program's name, and returns
+// its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: bufio.NewWriter(stdout), stderr: stderr, format: formatTable}
+	defer a.disconnect()
+
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	root.SetOut(a.stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if flushErr := a.stdout.Flush(); flushErr != nil {
+		err = fmt.Errorf("print the result: %w", flushErr)
+	}
+	return a.report(err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := commandGroup("schedctl", "Ask a schedd cluster where things should go")
+	root.Long = `schedctl asks a schedd cluster where things should go.
+
+A pod is anything that needs a place: a container, a VM, a build, a shard. A
+node is somewhere it can go. schedd decides and remembers; you start the work.
+
+Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
+	root.Example = `  # With "schedd --dev" running: register two nodes, then place two pods apart
+  schedctl node add n1 n2 --capacity cpu=8
+  schedctl place db --count 2 --label app=db --conflict app=db
+
+  # See where they went, and why
+  schedctl get pods
+  schedctl explain db-1`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(flagError)
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if a.timeout <= 0 {
+			return usagef("--timeout must be more than zero, such as 30s")
+		}
+		return nil
+	}
+
+	flags := root.PersistentFlags()
+	flags.StringArrayVarP(&a.servers, "servers", "s", nil,
+		"`addresses` of any members, comma-separated (default $"+serversVariable+", or "+defaultServer+")")
+	flags.StringVarP(&a.namespace, "namespace", "n", "", "the `namespace` of pods that name none (default \""+defaultNamespace+"\")")
+	flags.VarP(&a.format, "output", "o", "print results as table, json or yaml")
+	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to keep trying each request, elections included")
+	refuseBlank(flags, "servers", "namespace")
+	completeFlag(root, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, c := range commands {
+			c.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	section("Change things:", a.applyCommand(), a.placeCommand(), a.releaseCommand(), a.deleteCommand(), a.nodeCommand())
+	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.clusterCommand())
+	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
+	root.SetHelpCommand(helpCommand())
+	root.SetHelpCommandGroupID("Without a daemon:")
+	laterCommands(root, "scale", "watch", "run", "simulate", "audit", "rebalance", "snapshot", "tls", "ui")
+	return root
+}
+
+// commandGroup returns a command that only holds others. Left to itself, cobra
+// answers a misspelt subcommand with help and status 0.
+func commandGroup(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use:                   name + " COMMAND",
+		Short:                 short,
+		Args:                  cobra.ArbitraryArgs,
+		DisableFlagsInUseLine: true,
+		// The flags after a misspelt command belong to the command that was meant.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return usagef("give a command: %s", strings.Join(commandNames(cmd), ", ")).withHelp(cmd)
+			}
+			return unknownCommand(cmd, args[0])
+		},
+	}
+}
+
+func helpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "help [COMMAND]",
+		Short:   "Show the help of a command",
+		Example: "  schedctl help node label",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			topic, rest, err := cmd.Root().Find(args)
+			switch {
+			case err != nil:
+				return usagef("%v", err)
+			case len(rest) > 0 && topic.HasSubCommands():
+				return unknownCommand(topic, rest[0])
+			case topic.Hidden:
+				return notSupported(topic.CommandPath())
+			}
+			topic.InitDefaultHelpFlag()
+			return topic.Help()
+		},
+	}
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	return usagef("unknown command %q%s", name, suggest.DidYouMean(name, commandNames(parent))).withHelp(parent)
+}
+
+func commandNames(parent *cobra.Command) []string {
+	var names []string
+	for _, c := range parent.Commands() {
+		if c.IsAvailableCommand() {
+			names = append(names, c.Name())
+		}
+	}
+	return names
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if cmd.Flags().Lookup("filename") != nil {
+		return usagef("unexpected argument %q; put -f before each file", args[0]).withHelp(cmd)
+	}
+	return usagef("unexpected argument %q", args[0]).withHelp(cmd)
+}
+
+func (a *app) currentNamespace() string { return cmp.Or(a.namespace, defaultNamespace) }

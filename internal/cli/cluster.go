@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const (
+	// leaderPatience is long enough for an election, and short enough for
+	// someone who is trying to find out what is wrong.
+	leaderPatience = 5 * time.Second
+	leaderPoll     = 100 * time.Millisecond
+)
+
+func (a *app) clusterCommand() *cobra.Command {
+	cmd := commandGroup("cluster", "Look at the members of the cluster")
+	cmd.Example = "  schedctl cluster status"
+	cmd.AddCommand(&cobra.Command{
+		Use:   "status",
+		Short: "Show the members, and which one leads",
+		Long: `Show the members, and which one leads.
+
+It works without a leader. It waits a few seconds for one to be elected, and if
+there is still none the exit status is 1.`,
+		Example: `  schedctl cluster status
+  schedctl -s 10.0.0.1:7070,10.0.0.2:7070 cluster status -o json`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := a.awaitLeader(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if err := a.print(status, func() { a.printTable(memberTable(status.Members)) }); err != nil {
+				return err
+			}
+			return checkLeader(status)
+		},
+	})
+	laterCommands(cmd, "remove", "transfer", "pause", "resume")
+	return cmd
+}
+
+// awaitLeader returns the first status with a leader, or else the last.
+func (a *app) awaitLeader(ctx context.Context) (*v1.StatusResponse, error) {
+	deadline := time.Now().Add(min(a.timeout, leaderPatience))
+	for {
+		status, err := send(ctx, a, (*client.Client).Status, &v1.StatusRequest{}, unlocated)
+		if err != nil || checkLeader(status) == nil || time.Until(deadline) < leaderPoll {
+			return status, err
+		}
+		time.Sleep(leaderPoll)
+	}
+}
+
+// checkLeader also wants the leader to answer: a member goes on naming a dead
+// one until its election timer runs out.
+func checkLeader(status *v1.StatusResponse) error {
+	reachable := 0
+	for _, m := range status.Members {
+		if m.Reachable {
+			if m.Name == status.Leader {
+				return nil
+			}
+			reachable++
+		}
+	}
+	return failf(exitFailed, "the cluster has no leader").advise("Member %s reaches %d of %s, itself included, and an election needs %d.",
+		status.AnsweredBy, reachable, counted(len(status.Members), "member"), len(status.Members)/2+1)
+}
+
+func memberTable(members []*v1.Member) *table {
+	t := newTable("NAME", "ADDRESS", "STATUS", "REVISION", "VERSION")
+	for _, m := range byName(members) {
+		switch {
+		case !m.Reachable:
+			t.add(m.Name, m.Address, "Unreachable", "-", "-")
+		case m.Leader:
+			t.add(m.Name, m.Address, "Leader", itoa(m.Revision), m.Version)
+		default:
+			t.add(m.Name, m.Address, "Follower", itoa(m.Revision), m.Version)
+		}
+	}
+	return t
+}

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/manifest"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+var deleteWording = wording{v1.Change_ACTION_DELETED: "deleted", v1.Change_ACTION_UNCHANGED: "already gone"}
+
+func (a *app) deleteCommand() *cobra.Command {
+	var (
+		files []string
+		write writeFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "delete (KIND NAME... | -f FILE)",
+		Short: "Delete nodes, pods, profiles or namespaces",
+		Long: `Delete nodes, pods, profiles or namespaces.
+
+A node or profile that still has pods is refused, unless they are deleted with
+it. Deleting a namespace removes only its labels. Deleting the profile "default"
+brings back the built-in one. Deleting what is already gone succeeds.`,
+		Example: `  # Retire two empty nodes
+  schedctl delete nodes n7 n8
+
+  # Undo an apply
+  schedctl delete -f web.yaml`,
+		ValidArgsFunction: a.completeKindAndNames,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(files) > 0 {
+				if len(args) > 0 {
+					return usagef("give a kind and names or -f FILE, not both").withHelp(cmd)
+				}
+				bundle, err := a.load(cmd, files)
+				if err != nil {
+					return err
+				}
+				return a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
+			}
+
+			k, names, err := parseKind(cmd, args)
+			if err != nil {
+				return err
+			}
+			if len(names) == 0 {
+				return usagef("give the names of the %s to delete", k.list()).withHelp(cmd)
+			}
+			return a.delete(cmd.Context(), a.named(k, names), argumentLocator(k.list(), string(k), names), write)
+		},
+	}
+	addFilesFlag(cmd, &files)
+	write.addTo(cmd)
+	return cmd
+}
+
+func (a *app) named(k kind, names []string) *v1.DeleteRequest {
+	switch k {
+	case podKind:
+		return &v1.DeleteRequest{Pods: a.podRefs(names)}
+	case nodeKind:
+		return &v1.DeleteRequest{Nodes: names}
+	case profileKind:
+		return &v1.DeleteRequest{Profiles: names}
+	}
+	return &v1.DeleteRequest{Namespaces: names}
+}
+
+func namesIn(b *manifest.Bundle) *v1.DeleteRequest {
+	all := &v1.DeleteRequest{Nodes: namesOf(b.Nodes), Profiles: namesOf(b.Profiles), Namespaces: namesOf(b.Namespaces)}
+	for _, pod := range b.Pods {
+		all.Pods = append(all.Pods, &v1.PodRef{Namespace: pod.Namespace, Name: pod.Name})
+	}
+	for _, group := range b.Groups {
+		all.Groups = append(all.Groups, &v1.GroupRef{Namespace: group.Namespace, Name: group.Name})
+	}
+	return all
+}
+
+func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, write writeFlags) error {
+	pieces := split(slices.Concat(
+		items(listPods, all.Pods),
+		items(listGroups, all.Groups),
+		nameItems(listNodes, all.Nodes),
+		nameItems(listProfiles, all.Profiles),
+		nameItems(listNamespaces, all.Namespaces),
+	), engine.MaxObjects)
+	if write.dryRun && len(pieces) > 1 && len(all.Pods) > 0 && len(all.Nodes)+len(all.Profiles) > 0 {
+		return needsOneRequest("--dry-run", pieces)
+	}
+
+	joined := &v1.DeleteResponse{}
+	err := bulkWrite[*v1.DeleteRequest, *v1.DeleteResponse]{
+		pieces: pieces,
+		where:  where,
+		method: (*client.Client).Delete,
+		request: func(n int, p piece) *v1.DeleteRequest {
+			return &v1.DeleteRequest{
+				RequestId:  write.id(n),
+				Pods:       pick(all.Pods, p[listPods]),
+				Groups:     pick(all.Groups, p[listGroups]),
+				Nodes:      pick(all.Nodes, p[listNodes]),
+				Profiles:   pick(all.Profiles, p[listProfiles]),
+				Namespaces: pick(all.Namespaces, p[listNamespaces]),
+				DryRun:     write.dryRun,
+			}
+		},
+		answer: func(p piece, response *v1.DeleteResponse) {
+			joined.Changes = append(joined.Changes, response.Changes...)
+			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
+			joined.Revision = response.Revision
+		},
+	}.send(ctx, a)
+	a.warn(joined.Warnings, where)
+	if err != nil {
+		return err
+	}
+	return a.print(joined, func() { a.printChanges(joined.Changes, deleteWording, write) })
+}

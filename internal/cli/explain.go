@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/engine"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// listStored is the list of an ExplainRequest that names existing pods.
+const listStored = "stored"
+
+func (a *app) explainCommand() *cobra.Command {
+	var (
+		files      []string
+		all, stale bool
+	)
+	cmd := &cobra.Command{
+		Use:   "explain (POD... | -f FILE)",
+		Short: "Show where a pod can go, and why not elsewhere",
+		Long: `Show where a pod can go, and why not elsewhere.
+
+Lists each rule or resource that refuses nodes and whose it is, then ranks the
+nodes that admit the pod: by most points, then least excess over each soft
+spread, then load. A placed pod is judged with itself removed. The pods in a
+file are judged one by one against the present state, and nothing is stored.
+
+The exit status is 3 if a pod that is not placed fits nowhere.`,
+		Example: `  # Why does this pod wait?
+  schedctl explain build-17
+
+  # Where could these go? Show every node
+  schedctl explain -f web.yaml --all
+
+  # The nodes that admit a pod, for a script
+  schedctl explain db -o json | jq -r '.explanations[0].feasibleNodes[]'`,
+		ValidArgsFunction: a.completeNames(podKind),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			whole, where, err := a.podsToExplain(cmd, files, args)
+			if err != nil {
+				return err
+			}
+			whole.Stale = stale
+			response, err := a.explain(cmd.Context(), whole, where)
+			if err != nil {
+				return err
+			}
+			a.warn(response.Warnings, where)
+			if err := a.print(response, func() { a.printExplanations(response.Explanations, all) }); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(response.Explanations, fitsNowhere) {
+				return errUnplaced
+			}
+			return nil
+		},
+	}
+	addFilesFlag(cmd, &files)
+	cmd.Flags().BoolVar(&all, "all", false, "show every node, not just the best few and some examples of each refusal")
+	addStaleFlag(cmd, &stale)
+	return cmd
+}
+
+func fitsNowhere(e *v1.Explanation) bool { return e.CurrentNode == "" && len(e.FeasibleNodes) == 0 }
+
+func (a *app) podsToExplain(cmd *cobra.Command, files, names []string) (*v1.ExplainRequest, locator, error) {
+	switch {
+	case len(files) == 0 && len(names) == 0:
+		return nil, nil, usagef("give the name of a pod, or a manifest with -f FILE").withHelp(cmd)
+	case len(files) == 0:
+		return &v1.ExplainRequest{Stored: a.podRefs(names)}, argumentLocator(listStored, "pod", names), nil
+	case len(names) > 0:
+		return nil, nil, usagef("give names or -f FILE, not both").withHelp(cmd)
+	}
+
+	bundle, err := a.load(cmd, files)
+	if err != nil {
+		return nil, nil, err
+	}
+	others := otherThanPods(bundle)
+	if len(bundle.Pods) == 0 {
+		return nil, nil, usagef("the input has %s, but no pods to explain", others)
+	}
+	if others != "" {
+		a.notef("warning: not applying %s in the input; pods are judged against the cluster as it is", others)
+	}
+	return &v1.ExplainRequest{Pods: bundle.Pods}, bundle.Locate, nil
+}
+
+// explain asks about any number of pods. How many fit in one answer depends on
+// the size of the cluster, so it halves its requests until the server takes them.
+func (a *app) explain(ctx context.Context, whole *v1.ExplainRequest, where locator) (*v1.ExplainResponse, error) {
+	request := func(p piece) *v1.ExplainRequest {
+		return &v1.ExplainRequest{Stored: pick(whole.Stored, p[listStored]), Pods: pick(whole.Pods, p[listPods]), Stale: whole.Stale}
+	}
+	rest := slices.Concat(items(listStored, whole.Stored), items(listPods, whole.Pods))
+
+	var problems []string
+	for _, p := range split(rest, engine.MaxExplainPods) {
+		problems = append(problems, validate(request(p), p.locator(where))...)
+	}
+	if err := badInput(problems); err != nil {
+		return nil, err
+	}
+
+	joined := &v1.ExplainResponse{}
+	for most := engine.MaxExplainPods; len(rest) > 0; {
+		p := split(rest[:min(most, len(rest))], most)[0]
+		size := len(p[listStored]) + len(p[listPods])
+		response, err := send(ctx, a, (*client.Client).Explain, request(p), p.locator(where))
+		if size > 1 && refusedFor(err, v1.ErrorReason_ERROR_REASON_TOO_LARGE) {
+			most = size / 2
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		joined.Explanations = append(joined.Explanations, response.Explanations...)
+		joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
+		joined.Revision = response.Revision
+		rest = rest[size:]
+	}
+	return joined, nil
+}

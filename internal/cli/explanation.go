@@ -1,0 +1,225 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// How much of an explanation is shown without --all.
+const (
+	fewNodes         = 20 // up to here, every node is shown anyway
+	bestNodes        = 5
+	examplesPerCause = 3
+	mostCauses       = 10
+)
+
+func (a *app) printExplanations(explanations []*v1.Explanation, all bool) {
+	for i, e := range explanations {
+		if i > 0 {
+			a.linef("")
+			a.linef("%s", strings.Repeat("─", 72))
+			a.linef("")
+		}
+		a.linef("%s", headline(a.podName(e.Namespace, e.Name), e))
+		causes := shownCauses(e, all)
+		a.printCauses(e, causes)
+		if fitsNowhere(e) {
+			a.printObstacles(e, causes)
+		}
+		a.printVerdicts(e, causes, all)
+	}
+}
+
+func headline(name string, e *v1.Explanation) string {
+	admitted := fmt.Sprintf("It fits on %d of %s", len(e.FeasibleNodes), counted(e.TotalNodes, "node"))
+	switch {
+	case fitsNowhere(e):
+		return fmt.Sprintf("Pod %s fits nowhere: %s", name, e.Reason)
+	case e.CurrentNode == "":
+		return fmt.Sprintf("Pod %s would go to %s. %s.", name, e.BestNode, admitted)
+	case !slices.Contains(e.FeasibleNodes, e.CurrentNode):
+		return fmt.Sprintf("Pod %s is on %s, which would not admit it now. %s.", name, e.CurrentNode, admitted)
+	case e.BestNode != e.CurrentNode:
+		return fmt.Sprintf("Pod %s is on %s. %s; placed now, it would go to %s.", name, e.CurrentNode, admitted, e.BestNode)
+	}
+	return fmt.Sprintf("Pod %s is on %s. %s.", name, e.CurrentNode, admitted)
+}
+
+// A numberedCause is a cause as the tables refer to it.
+type numberedCause struct {
+	*v1.Cause
+	index   int32
+	refused int // all the nodes it refuses, whether or not it is the first to
+}
+
+func causeNumber(index int32) string { return "#" + itoa(index+1) }
+
+// shownCauses returns the causes to list, in the order they are checked. Of
+// too many, it keeps those whose removal would help most.
+func shownCauses(e *v1.Explanation, all bool) []numberedCause {
+	causes := make([]numberedCause, len(e.Causes))
+	for i, c := range e.Causes {
+		causes[i] = numberedCause{Cause: c, index: int32(i)}
+	}
+	for _, v := range e.Verdicts {
+		for _, i := range v.Causes {
+			causes[i].refused++
+		}
+	}
+	if all || len(causes) <= mostCauses {
+		return causes
+	}
+	slices.SortStableFunc(causes, func(x, y numberedCause) int {
+		return cmp.Or(cmp.Compare(y.SoleNodes, x.SoleNodes), cmp.Compare(y.refused, x.refused))
+	})
+	causes = causes[:mostCauses]
+	slices.SortFunc(causes, func(x, y numberedCause) int { return cmp.Compare(x.index, y.index) })
+	return causes
+}
+
+func (a *app) printCauses(e *v1.Explanation, causes []numberedCause) {
+	if len(causes) == 0 {
+		return
+	}
+	t := newTable("CAUSE", "REFUSES", "WHOSE", "RULE")
+	for _, c := range causes {
+		t.add(causeNumber(c.index), counted(c.refused, "node"), whose(c.Cause), c.Rule)
+		if c.Detail != "" {
+			t.add("", "", "", "  "+c.Detail)
+		}
+		if len(c.Pods) > 0 {
+			names := make([]string, len(c.Pods))
+			for i, pod := range c.Pods {
+				names[i] = strings.TrimPrefix(pod, a.currentNamespace()+"/")
+			}
+			t.add("", "", "", "  pods in the way include "+strings.Join(names, ", "))
+		}
+	}
+	if hidden := len(e.Causes) - len(causes); hidden > 0 {
+		t.add(fmt.Sprintf("… and %s; --all shows them", counted(hidden, "more cause")))
+	}
+	a.linef("")
+	a.printTable(t)
+}
+
+func whose(c *v1.Cause) string {
+	switch c.Owner {
+	case v1.Cause_OWNER_POD:
+		return strings.TrimSpace("its own " + c.Field)
+	case v1.Cause_OWNER_PROFILE:
+		return strings.TrimSpace("its profile's " + c.Field)
+	case v1.Cause_OWNER_PLACED_POD:
+		return "a placed pod's"
+	}
+	return "the node's"
+}
+
+// printObstacles names the causes that are, on some node, the only one.
+func (a *app) printObstacles(e *v1.Explanation, causes []numberedCause) {
+	if len(causes) == 0 {
+		return
+	}
+	a.linef("")
+	if !slices.ContainsFunc(e.Causes, func(c *v1.Cause) bool { return c.SoleNodes > 0 }) {
+		a.linef("No single rule or resource is in the way: every node has two or more causes.")
+	}
+	for _, c := range causes {
+		if c.SoleNodes > 0 {
+			a.linef("Only %s is in the way on %s: %s", causeNumber(c.index), counted(c.SoleNodes, "node"), c.Rule)
+		}
+	}
+}
+
+func (a *app) printVerdicts(e *v1.Explanation, causes []numberedCause, all bool) {
+	if len(e.Verdicts) == 0 {
+		return
+	}
+	var feasible, refused []*v1.Verdict
+	for _, v := range e.Verdicts {
+		if v.Rank > 0 {
+			feasible = append(feasible, v)
+		} else {
+			refused = append(refused, v)
+		}
+	}
+	// The nodes that come nearest to admitting the pod go first.
+	slices.SortFunc(refused, func(x, y *v1.Verdict) int {
+		return cmp.Or(cmp.Compare(len(x.Causes), len(y.Causes)), compareNames(x.Node, y.Node))
+	})
+
+	shown := func(*v1.Verdict) bool { return true }
+	if !all && len(e.Verdicts) > fewNodes {
+		examples := examplesOf(causes, refused)
+		shown = func(v *v1.Verdict) bool {
+			return v.Node == e.CurrentNode || examples[v] || 0 < v.Rank && v.Rank <= bestNodes
+		}
+	}
+
+	t := newTable("NODE", "RANK", "POINTS", "EXCESS", "LOAD", "PODS", "REFUSED BY")
+	addRows := func(verdicts []*v1.Verdict, predicate string) {
+		hidden := 0
+		for _, v := range verdicts {
+			if shown(v) {
+				t.add(verdictRow(e, v)...)
+			} else {
+				hidden++
+			}
+		}
+		if hidden > 0 {
+			t.add(fmt.Sprintf("… and %d more %s; --all shows them", hidden, predicate))
+		}
+	}
+	addRows(feasible, "where it fits")
+	addRows(refused, "where it does not fit")
+	a.linef("")
+	a.printTable(t)
+
+	if len(feasible) > 0 && len(e.SoftSpreads) > 0 {
+		a.linef("")
+		a.linef("EXCESS is over each soft spread, in order: %s", strings.Join(e.SoftSpreads, "; "))
+	}
+}
+
+// examplesOf picks the first few refused nodes for each cause.
+func examplesOf(causes []numberedCause, refused []*v1.Verdict) map[*v1.Verdict]bool {
+	examples := map[*v1.Verdict]bool{}
+	for _, c := range causes {
+		wanted := examplesPerCause
+		for _, v := range refused {
+			if wanted > 0 && slices.Contains(v.Causes, c.index) {
+				examples[v] = true
+				wanted--
+			}
+		}
+	}
+	return examples
+}
+
+func verdictRow(e *v1.Explanation, v *v1.Verdict) []string {
+	node := v.Node
+	if node == e.CurrentNode {
+		node += " (here)"
+	}
+	load, pods := fmt.Sprintf("%.0f%%", 100*v.Load), itoa(v.Pods)
+	if v.Rank > 0 {
+		excess := make([]string, len(v.Excess))
+		for i, n := range v.Excess {
+			excess[i] = itoa(n)
+		}
+		return []string{node, itoa(v.Rank), itoa(v.Points), strings.Join(excess, ","), load, pods, ""}
+	}
+
+	// The first cause is spelled out, and the numbers keep the line short.
+	var by []string
+	for _, index := range v.Causes {
+		by = append(by, causeNumber(index))
+	}
+	if len(by) > 0 {
+		by[0] += " " + e.Causes[v.Causes[0]].Rule
+	}
+	return []string{node, "", "", "", load, pods, strings.Join(by, ", and ")}
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/schedd-project/schedd/internal/suggest"
+)
+
+// flagError turns what pflag refuses into a usage error.
+func flagError(cmd *cobra.Command, err error) error {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	hint := ""
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		var names []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden {
+				names = append(names, f.Name)
+			}
+		})
+		if name, ok := suggest.Closest(unknown.GetSpecifiedName(), names); ok {
+			hint = " (did you mean --" + name + "?)"
+		}
+	}
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if number, ok := errors.AsType[*strconv.NumError](err); ok && number.Func == "ParseInt" {
+			err = fmt.Errorf("--%s %q: want a whole number of at most nine digits", bad.GetFlag().Name, bad.GetValue())
+		} else {
+			err = fmt.Errorf("--%s %q: %w", bad.GetFlag().Name, bad.GetValue(), bad.Unwrap())
+		}
+	}
+	return usagef("%v%s", err, hint).withHelp(cmd)
+}
+
+// A checkedValue is a flag that looks at each value before taking it.
+type checkedValue struct {
+	pflag.Value
+	check func(text string) error
+}
+
+func (v checkedValue) Set(text string) error {
+	if err := v.check(text); err != nil {
+		return err
+	}
+	return v.Value.Set(text)
+}
+
+// refuseBlank guards the flags for which an empty value, usually an unset shell
+// variable, would widen the command: to every pod, or to any uid.
+func refuseBlank(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flag := flags.Lookup(name)
+		flag.Value = checkedValue{flag.Value, func(text string) error {
+			if strings.TrimSpace(text) != "" {
+				return nil
+			}
+			if kind, _ := pflag.UnquoteUsage(flag); kind == "selector" {
+				return usagef("--%s is empty; to select everything, say '*'", name)
+			}
+			return usagef("--%s is empty; give it a value or leave it out", name)
+		}}
+	}
+}
+
+// refuseRepeats guards the flags whose second value would silently replace the
+// first, where the user may have meant both.
+func refuseRepeats(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flag, first := flags.Lookup(name), ""
+		flag.Value = checkedValue{flag.Value, func(text string) error {
+			if flag.Changed && text != first {
+				return usagef("--%s takes one value, but was given %q and %q", name, first, text)
+			}
+			first = text
+			return nil
+		}}
+	}
+}
+
+func addFilesFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "a manifest `file`, a directory of them, or - for stdin; can be repeated")
+	refuseBlank(cmd.Flags(), "filename")
+	completeFlag(cmd, "filename", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+}
+
+func addSelectorFlag(cmd *cobra.Command, selector *string, usage string) {
+	cmd.Flags().StringVarP(selector, "selector", "l", "", usage)
+	refuseRepeats(cmd.Flags(), "selector")
+}
+
+func addStaleFlag(cmd *cobra.Command, stale *bool) {
+	cmd.Flags().BoolVar(stale, "stale", false, "take one member's word, which may be behind but needs no leader")
+}
+
+// writeFlags are the flags of every command that changes something.
+type writeFlags struct {
+	dryRun    bool
+	requestID string
+}
+
+func (w *writeFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&w.dryRun, "dry-run", false, "say what would happen, and change nothing")
+	cmd.Flags().StringVar(&w.requestID, "request-id", "", "an `id` that makes a repeat of this command return its first answer")
+	refuseBlank(cmd.Flags(), "request-id")
+}
+
+// id returns the id of the command's nth request, counted from 0. An empty id
+// leaves the choice to the client.
+func (w *writeFlags) id(n int) string {
+	if w.requestID == "" || n == 0 {
+		return w.requestID
+	}
+	return fmt.Sprintf("%s/%d", w.requestID, n+1)
+}
+
+// suffix ends each line of results.
+func (w *writeFlags) suffix() string {
+	if w.dryRun {
+		return " (dry run)"
+	}
+	return ""
+}
+
+// listItem matches up to the next comma that is not inside a quoted value.
+var listItem = regexp.MustCompile(`^[^=,]*="(?:[^"\\]|\\.)*"(?:,|$)|^[^,]*,?`)
+
+// parsePairLists reads flag values such as `a=1,b=2` and `note="one, two"`.
+func parsePairLists(flag string, lists []string) (map[string]string, error) {
+	var pairs []string
+	for _, list := range lists {
+		for rest := list; ; {
+			item := listItem.FindString(rest)
+			rest = rest[len(item):]
+			key, value, ok := strings.Cut(strings.TrimSuffix(item, ","), "=")
+			if !ok {
+				return nil, usagef(`%s %q: want KEY=VALUE, or several with commas between; quote a value that has a comma, as in k="a,b"`, flag, list)
+			}
+			if strings.HasPrefix(value, `"`) {
+				var err error
+				if value, err = strconv.Unquote(value); err != nil {
+					return nil, usagef("%s %q: the value of %q starts with a quote but is not one quoted string", flag, list, key)
+				}
+			}
+			pairs = append(pairs, strings.TrimSpace(key)+"="+value)
+			if rest == "" {
+				break
+			}
+		}
+	}
+	return parsePairs(flag, pairs)
+}
+
+// parsePairs reads one KEY=VALUE from each string, taking the value as it is.
+func parsePairs(flag string, pairs []string) (map[string]string, error) {
+	parsed := make(map[string]string, len(pairs))
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, usagef("%s %q: want KEY=VALUE", flag, pair)
+		}
+		if first, repeated := parsed[key]; repeated && first != value {
+			return nil, usagef("%s %q is given twice, as %q and as %q", flag, key, first, value)
+		}
+		parsed[key] = value
+	}
+	return parsed, nil
+}
+
+// splitCommas reads a flag's values, which are comma-separated, repeated, or both.
+func splitCommas(lists []string) []string {
+	var values []string
+	for _, list := range lists {
+		for value := range strings.SplitSeq(list, ",") {
+			values = append(values, strings.TrimSpace(value))
+		}
+	}
+	return values
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/suggest"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	formatTable format = "table"
+	formatJSON  format = "json"
+	formatYAML  format = "yaml"
+)
+
+var formats = []string{string(formatTable), string(formatJSON), string(formatYAML)}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(text string) error {
+	if !slices.Contains(formats, text) {
+		return fmt.Errorf("want table, json or yaml%s", suggest.DidYouMean(text, formats))
+	}
+	*f = format(text)
+	return nil
+}
+
+// linef prints one line of results.
+func (a *app) linef(format string, args ...any) {
+	fmt.Fprintln(a.stdout, printable(fmt.Sprintf(format, args...)))
+}
+
+// notef prints one line to stderr, after the results so far.
+func (a *app) notef(format string, args ...any) {
+	_ = a.stdout.Flush() // Run reports a failure
+	fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...)))
+}
+
+// print prints a response in the chosen format, calling forPeople for a table.
+func (a *app) print(response proto.Message, forPeople func()) error {
+	switch a.format {
+	case formatJSON:
+		return a.printMessageJSON(response)
+	case formatYAML:
+		return manifest.EncodeYAML(a.stdout, response)
+	}
+	forPeople()
+	return nil
+}
+
+// printLocal is print for a result that is not an API message.
+func (a *app) printLocal(result any, forPeople func()) error {
+	switch a.format {
+	case formatJSON:
+		compact, err := json.Marshal(result)
+		if err != nil {
+			return err
+		}
+		return a.printJSON(compact)
+	case formatYAML:
+		encoder := yaml.NewEncoder(a.stdout)
+		encoder.SetIndent(2)
+		if err := encoder.Encode(result); err != nil {
+			return err
+		}
+		return encoder.Close()
+	}
+	forPeople()
+	return nil
+}
+
+func (a *app) printMessageJSON(m proto.Message) error {
+	compact, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return a.printJSON(compact)
+}
+
+func (a *app) printJSON(compact []byte) error {
+	// protojson varies its spacing from build to build.
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, compact, "", "  "); err != nil {
+		return err
+	}
+	// JSON encoders leave DEL, the C1 controls and direction overrides as they
+	// are. These can only be inside strings, where an escape means the same.
+	for _, r := range indented.String() {
+		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(a.stdout, `\u%04x`, r)
+		} else {
+			_, _ = a.stdout.WriteRune(r)
+		}
+	}
+	return a.stdout.WriteByte('\n')
+}
+
+// A table is rows of cells under a header row.
+type table [][]string
+
+func newTable(header ...string) *table { return &table{header} }
+
+func (t *table) add(cells ...string) { *t = append(*t, cells) }
+
+// printTable aligns the columns, and leaves out those in which every cell under
+// the header is empty. A row with one cell is a remark that spans the columns.
+func (a *app) printTable(t *table) {
+	header, rows := (*t)[0], (*t)[1:]
+	var columns []int
+	for c := range header {
+		if slices.ContainsFunc(rows, func(row []string) bool { return c < len(row) && row[c] != "" }) {
+			columns = append(columns, c)
+		}
+	}
+
+	var aligned bytes.Buffer
+	w := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
+	for _, row := range *t {
+		for _, c := range columns {
+			if len(row) == len(header) {
+				fmt.Fprint(w, printable(row[c]))
+			}
+			fmt.Fprint(w, "\t")
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // a bytes.Buffer takes every write
+
+	for i, line := range slices.Collect(strings.Lines(aligned.String())) {
+		if row := (*t)[i]; len(row) != len(header) {
+			line = printable(row[0])
+		}
+		fmt.Fprintln(a.stdout, strings.TrimRight(line, " \n"))
+	}
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"strings"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// podName spells a pod as podRef reads it: NAME in the namespace of the
+// command, and NAMESPACE/NAME elsewhere.
+func (a *app) podName(namespace, name string) string {
+	if namespace == "" || namespace == a.currentNamespace() {
+		return name
+	}
+	return namespace + "/" + name
+}
+
+// podRef reads an argument of the form NAME or NAMESPACE/NAME.
+func (a *app) podRef(arg string) *v1.PodRef {
+	if namespace, name, ok := strings.Cut(arg, "/"); ok && namespace != "" {
+		return &v1.PodRef{Namespace: namespace, Name: name}
+	}
+	return &v1.PodRef{Namespace: a.currentNamespace(), Name: arg}
+}
+
+func (a *app) podRefs(args []string) []*v1.PodRef {
+	refs := make([]*v1.PodRef, len(args))
+	for i, arg := range args {
+		refs[i] = a.podRef(arg)
+	}
+	return refs
+}
+
+// wording says what happened to an object, by action.
+type wording map[v1.Change_Action]string
+
+var applyWording = wording{
+	v1.Change_ACTION_CREATED:   "created",
+	v1.Change_ACTION_UPDATED:   "updated",
+	v1.Change_ACTION_UNCHANGED: "unchanged",
+}
+
+func (a *app) printChanges(changes []*v1.Change, words wording, write writeFlags) {
+	for _, c := range changes {
+		a.linef("%s %s %s%s", strings.ToLower(c.Kind), a.podName(c.Namespace, c.Name), words[c.Action], write.suffix())
+	}
+}
+
+func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
+	for _, pod := range pods {
+		name, status := a.podName(pod.Namespace, pod.Name), pod.GetStatus()
+		switch {
+		case status.GetNode() != "" && status.GetExisted():
+			a.linef("pod %s already on %s%s", name, status.Node, write.suffix())
+		case status.GetNode() != "" && pod.Adopt:
+			a.linef("pod %s adopted on %s%s", name, status.Node, write.suffix())
+		case status.GetNode() != "":
+			a.linef("pod %s placed on %s%s", name, status.Node, write.suffix())
+		case status.GetExisted():
+			a.linef("pod %s still pending%s: %s", name, write.suffix(), status.Reason)
+		case noQueue:
+			a.linef("pod %s refused%s: %s", name, write.suffix(), status.GetReason())
+		default:
+			a.linef("pod %s pending%s: %s", name, write.suffix(), status.GetReason())
+		}
+	}
+}
+
+// checkPlaced returns errUnplaced unless every pod has a node, and says what
+// happens next to those that wait.
+func (a *app) checkPlaced(pods []*v1.Pod) error {
+	var err error
+	var waiting []*v1.Pod
+	for _, pod := range pods {
+		if status := pod.GetStatus(); status.GetNode() == "" {
+			err = errUnplaced
+			if status.GetUid() != "" {
+				waiting = append(waiting, pod)
+			}
+		}
+	}
+	if len(waiting) > 0 && a.format == formatTable {
+		first := strings.TrimPrefix(waiting[0].Namespace+"/"+waiting[0].Name, defaultNamespace+"/")
+		a.notef("%s will be placed as soon as there is room. To see what is in the way: schedctl explain %s",
+			counted(len(waiting), "pending pod"), first)
+	}
+	return err
+}

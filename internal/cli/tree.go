@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/selector"
+)
+
+const (
+	treeLines = 70 // what a tree may take without --all
+	barWidth  = 30
+)
+
+// A treeShape says how much of a topology is drawn.
+type treeShape struct {
+	depth    int // levels
+	children int // the most domains under one parent; the rest are summed up
+}
+
+// fitTree returns the most detailed shape that stays within treeLines. Whole
+// levels of domains say more than samples of nodes, so the nodes go first.
+func fitTree(t *topology, all bool) treeShape {
+	whole := treeShape{depth: len(t.By) + 1, children: math.MaxInt}
+	if all || whole.lines(t.Domains, 0) <= treeLines {
+		return whole
+	}
+	for depth := max(1, len(t.By)); ; depth-- {
+		for children := treeLines; children >= 4; children-- {
+			if s := (treeShape{depth, children}); s.lines(t.Domains, 0) <= treeLines {
+				return s
+			}
+		}
+	}
+}
+
+func (s treeShape) lines(domains []*domain, level int) int {
+	if level == s.depth {
+		return 0
+	}
+	shown, rest := s.choose(domains)
+	n := len(shown) + min(1, len(rest))
+	for _, d := range shown {
+		n += s.lines(d.Domains, level+1)
+	}
+	return n
+}
+
+// choose keeps the fullest and emptiest of too many domains, and the unlabeled.
+func (s treeShape) choose(domains []*domain) (shown, rest []*domain) {
+	if len(domains) <= s.children {
+		return domains, nil
+	}
+	const most = 10 // once some must go, a long sample says no more than a short one
+	byPods := slices.SortedStableFunc(slices.Values(domains), func(x, y *domain) int { return y.Pods - x.Pods })
+	keep := min(most, s.children-1)
+	fullest, emptiest := byPods[:keep-keep/3], byPods[len(byPods)-keep/3:]
+	for _, d := range byPods {
+		if d.Unlabeled || slices.Contains(fullest, d) || slices.Contains(emptiest, d) {
+			shown = append(shown, d)
+		} else {
+			rest = append(rest, d)
+		}
+	}
+	return shown, rest
+}
+
+func (a *app) printTree(t *topology, all bool) {
+	if t.Nodes == 0 {
+		a.notef("No nodes found.")
+		return
+	}
+	shape := fitTree(t, all)
+	fullest := make([]int, len(t.By)+1)
+	findFullest(t.Domains, fullest)
+
+	rows := newTable("DOMAIN", "NODES", "PODS", "")
+	rows.add("cluster", itoa(t.Nodes), itoa(t.Pods), "")
+	abridged := shape.depth <= len(t.By)
+	var draw func(domains []*domain, level int, indent string)
+	draw = func(domains []*domain, level int, indent string) {
+		if level == shape.depth {
+			return
+		}
+		shown, rest := shape.choose(domains)
+		for i, d := range shown {
+			branch, below := "├─ ", "│  "
+			if i == len(shown)-1 && len(rest) == 0 {
+				branch, below = "└─ ", "   "
+			}
+			nodes := itoa(d.Nodes)
+			if d.Key == selector.Name {
+				nodes = ""
+			}
+			rows.add(indent+branch+d.title(), nodes, itoa(d.Pods), bar(d.Pods, fullest[level]))
+			draw(d.Domains, level+1, indent+below)
+		}
+		if len(rest) > 0 {
+			abridged = true
+			rows.add(summaryRow(indent+"└─ ", rest)...)
+		}
+	}
+	draw(t.Domains, 0, "")
+	a.printTable(rows)
+
+	if t.Pending > 0 {
+		a.linef("")
+		a.linef("Not counted: %s.", counted(t.Pending, "pending pod"))
+	}
+	if abridged {
+		a.notef("Abridged: --all shows every domain and node, and --nodes SELECTOR a part of the cluster.")
+	}
+}
+
+// findFullest records the most pods that a domain holds at each level.
+func findFullest(domains []*domain, fullest []int) {
+	for _, d := range domains {
+		fullest[0] = max(fullest[0], d.Pods)
+		findFullest(d.Domains, fullest[1:])
+	}
+}
+
+func (d *domain) title() string {
+	title := d.Key + "=" + selector.Quote(d.Value)
+	switch {
+	case d.Key == selector.Name:
+		title = d.Value
+	case d.Unlabeled:
+		title = "(no " + d.Key + ")"
+	}
+	switch {
+	case d.Cordoned == d.Nodes:
+		title += " (cordoned)"
+	case d.Cordoned > 0:
+		title += fmt.Sprintf(" (%d cordoned)", d.Cordoned)
+	}
+	return title
+}
+
+// summaryRow stands for domains, which are sorted from the fullest down.
+func summaryRow(branch string, domains []*domain) []string {
+	nodes, pods := 0, 0
+	for _, d := range domains {
+		nodes, pods = nodes+d.Nodes, pods+d.Pods
+	}
+	most, least := domains[0].Pods, domains[len(domains)-1].Pods
+	each := counted(most, "pod") + " each"
+	if least < most {
+		each = itoa(least) + " to " + each
+	}
+	return []string{fmt.Sprintf("%s… %d more", branch, len(domains)), itoa(nodes), itoa(pods), each}
+}
+
+// bar draws a cell for each pod, or fewer if the level's fullest would not fit.
+func bar(pods, fullest int) string {
+	if fullest > barWidth && pods > 0 {
+		pods = max(1, (pods*barWidth+fullest/2)/fullest)
+	}
+	return strings.Repeat("█", pods)
+}

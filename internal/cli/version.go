@@ -1,0 +1,21 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/internal/version"
+)
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version of schedctl",
+		Long:    "Print the version of schedctl. For the members' versions, see 'schedctl cluster status'.",
+		Example: "  schedctl version",
+		Args:    noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			v := version.String()
+			return a.printLocal(map[string]string{"version": v}, func() { a.linef("schedctl %s", v) })
+		},
+	}
+}
