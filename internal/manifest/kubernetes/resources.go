@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/schedd-project/schedd/internal/quantity"
 )
 
 type container struct {
@@ -92,6 +94,11 @@ func parseAmounts(m stringMap) amounts {
 		amount, err := resource.ParseQuantity(text)
 		if err != nil {
 			m.entryErrorf(e, "expected a quantity of 0 or more, such as 2, 500m, 1.5G or 512Mi, found %.80q", e.value)
+			continue
+		}
+		// This cannot wait for the server: the library prints 1000E as 1.
+		if amount.CmpInt64(int64(quantity.Max/quantity.One)) > 0 {
+			m.entryErrorf(e, "%q is too large; the most is %s", e.value, quantity.Max)
 			continue
 		}
 		amount.RoundUp(resource.Milli) // as the API server does

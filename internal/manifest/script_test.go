@@ -1,0 +1,110 @@
+package manifest_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/datadriven"
+	"github.com/google/go-cmp/cmp"
+	"github.com/rogpeppe/go-internal/txtar"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/schedd-project/schedd/internal/manifest"
+)
+
+// TestScripts runs the files in testdata/scripts. Update them with -rewrite.
+//
+//	load [namespace=NS]  prints the errors, or the warnings and the objects
+//	locate               locates the fields of its input in the last bundle
+//
+// The input of load is the file in.yaml, until a line "-- NAME --" starts another.
+func TestScripts(t *testing.T) {
+	datadriven.Walk(t, "testdata/scripts", func(t *testing.T, path string) {
+		var bundle *manifest.Bundle
+		dir := t.TempDir() + string(filepath.Separator)
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			var out strings.Builder
+			switch d.Cmd {
+			case "load":
+				var options manifest.Options
+				d.MaybeScanArgs(t, "namespace", &options.Namespace)
+				var err error
+				if bundle, err = manifest.Load(writeFiles(t, dir, d.Input), options); err != nil {
+					out.WriteString(err.Error())
+					break
+				}
+				for _, warning := range bundle.Warnings {
+					out.WriteString("warning: " + warning + "\n")
+				}
+				out.WriteString(checkRoundTrip(t, bundle))
+			case "locate":
+				for _, field := range strings.Split(d.Input, "\n") {
+					out.WriteString(bundle.Locate(field) + "\n")
+				}
+			default:
+				d.Fatalf(t, "unknown command %s", d.Cmd)
+			}
+			return strings.ReplaceAll(out.String(), dir, "")
+		})
+	})
+}
+
+func writeFiles(t *testing.T, dir, input string) (paths []string) {
+	t.Helper()
+	for _, file := range txtar.Parse([]byte("-- in.yaml --\n" + input)).Files {
+		paths = append(paths, dir+file.Name)
+		if err := os.WriteFile(dir+file.Name, file.Data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return paths
+}
+
+func load(input string) (*manifest.Bundle, error) {
+	return manifest.Load([]string{"-"}, manifest.Options{Stdin: strings.NewReader(input)})
+}
+
+func mustLoad(t *testing.T, input string) *manifest.Bundle {
+	t.Helper()
+	b, err := load(input)
+	if err != nil {
+		t.Fatalf("%v\nin:\n%.2000s", err, input)
+	}
+	return b
+}
+
+func appendAll[M proto.Message](to []proto.Message, messages []M) []proto.Message {
+	for _, m := range messages {
+		to = append(to, m)
+	}
+	return to
+}
+
+func objects(b *manifest.Bundle) []proto.Message {
+	all := appendAll(nil, b.Namespaces)
+	all = appendAll(all, b.Profiles)
+	all = appendAll(all, b.Nodes)
+	all = appendAll(all, b.Groups)
+	return appendAll(all, b.Pods)
+}
+
+func checkObjects(t *testing.T, b *manifest.Bundle, want ...proto.Message) {
+	t.Helper()
+	if diff := cmp.Diff(want, objects(b), protocmp.Transform()); diff != "" {
+		t.Errorf("objects differ (-want +got):\n%s", diff)
+	}
+}
+
+// checkRoundTrip returns the bundle as YAML, which must read back the same.
+func checkRoundTrip(t *testing.T, b *manifest.Bundle) string {
+	t.Helper()
+	var text strings.Builder
+	if err := manifest.WriteYAML(&text, objects(b)...); err != nil {
+		t.Fatal(err)
+	}
+	checkObjects(t, mustLoad(t, text.String()), objects(b)...)
+	return text.String()
+}
