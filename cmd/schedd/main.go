@@ -1,0 +1,88 @@
+// Command schedd runs one member of a schedd cluster.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/schedd-project/schedd/internal/version"
+	"github.com/schedd-project/schedd/server"
+)
+
+const (
+	exitFailed   = 1
+	exitBadUsage = 2
+)
+
+// gcPercent trades memory for time: most of the heap is long-lived state, which
+// every collection has to mark again.
+const gcPercent = 200
+
+func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal is no longer caught, and so ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Getenv, os.Stdout, os.Stderr))
+}
+
+// run serves until ctx ends, and returns the exit status.
+func run(ctx context.Context, args []string, getenv func(string) string, stdout, stderr io.Writer) int {
+	o, err := parseOptions(args, getenv)
+	switch {
+	case errors.Is(err, errNothingAsked):
+		fmt.Fprintf(stderr, "schedd: %v\n\n%s\nRun 'schedd --help' for the flags.\n", err, examples)
+		return exitBadUsage
+	case err != nil:
+		fmt.Fprintf(stderr, "schedd: %v\nRun 'schedd --help' for usage.\n", err)
+		return exitBadUsage
+	case o.help:
+		fmt.Fprint(stdout, usage())
+		return 0
+	case o.version:
+		fmt.Fprintln(stdout, "schedd", version.String())
+		return 0
+	}
+	o.config.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: o.logLevel}))
+	if err := serve(ctx, o); err != nil {
+		fmt.Fprintln(stderr, "schedd:", err)
+		return exitFailed
+	}
+	return 0
+}
+
+func serve(ctx context.Context, o *options) (err error) {
+	log := o.config.Logger
+	if o.dev {
+		if o.config.DataDir, err = os.MkdirTemp("", "schedd-dev-"); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(o.config.DataDir)) }()
+	}
+	s, err := server.Start(o.config)
+	if err != nil {
+		return err
+	}
+	if o.dev {
+		log.Info("development mode: all data is deleted on exit")
+	}
+	select {
+	case <-ctx.Done():
+		log.Info("stopping")
+	case <-s.Done():
+	}
+	if err := s.Close(); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/schedd-project/schedd/internal/suggest"
+	"github.com/schedd-project/schedd/server"
+)
+
+const examples = `To try it, with data that is deleted on exit:
+  schedd --dev
+
+One member that keeps its data:
+  schedd --data-dir DIR
+
+Each of three members, with the same --peers:
+  schedd --name a --data-dir DIR --peers a=127.0.0.1:7071,b=127.0.0.1:7072,c=127.0.0.1:7073
+`
+
+var errNothingAsked = errors.New("give --dev or --data-dir")
+
+type options struct {
+	config             server.Config
+	dev, help, version bool
+	logLevel           slog.Level
+
+	// These are as typed, and checked by finish.
+	peers            []string
+	logLevelName     string
+	join, httpListen string
+}
+
+func (o *options) flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("schedd", pflag.ContinueOnError)
+	f.SetOutput(io.Discard)
+	f.SortFlags = false
+	c := &o.config
+	f.BoolVar(&o.dev, "dev", false, "run one member on a temporary directory that is deleted on exit")
+	f.StringVar(&c.Name, "name", "", "this member's `name`; required with --peers")
+	f.StringVar(&c.DataDir, "data-dir", "", "the `directory` for this member's files")
+	f.StringVar(&c.Listen, "listen", "", "`host:port` for clients and other members (default: this member's in --peers, or "+server.DefaultListen+")")
+	f.StringVar(&c.Advertise, "advertise", "", "`host:port` where others reach this member (default: this member's in --peers, or --listen)")
+	f.StringArrayVar(&o.peers, "peers", nil, "every member, this one too, as `name=host:port,...` (default: a cluster of one)")
+	f.BoolVar(&c.Insecure, "insecure", false, "allow addresses beyond loopback, with no encryption or authentication")
+	f.StringVar(&o.logLevelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	f.DurationVar(&c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "how long a leader may be silent before it is replaced")
+	f.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "take a snapshot after `N` log entries, or sooner if they are large")
+	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large")
+	f.BoolVar(&o.version, "version", false, "print the version and exit")
+	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")
+	f.StringVar(&o.join, "join", "", "")
+	f.StringVar(&o.httpListen, "http-listen", "", "")
+	f.Lookup("join").Hidden = true
+	f.Lookup("http-listen").Hidden = true
+	return f
+}
+
+func usage() string {
+	return "schedd runs one member of a placement scheduler. Use schedctl to talk to it.\n\n" + examples +
+		"\nFlags:\n" + new(options).flags().FlagUsagesWrapped(110) +
+		"\nEach flag but --version and --help is also a variable, such as SCHEDD_DATA_DIR. The flag wins.\n"
+}
+
+func parseOptions(args []string, getenv func(string) string) (*options, error) {
+	o := &options{}
+	f := o.flags()
+	if err := f.Parse(args); err != nil {
+		return nil, withSuggestion(err, f)
+	}
+	switch {
+	case o.help || o.version:
+		return o, nil
+	case f.Arg(0) == "recover":
+		return nil, errors.New("recover is not supported yet")
+	case f.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q: schedd takes only flags; commands go to schedctl", f.Arg(0))
+	}
+	if err := readEnvironment(f, getenv); err != nil {
+		return nil, err
+	}
+	return o, o.finish()
+}
+
+func withSuggestion(err error, f *pflag.FlagSet) error {
+	var unknown *pflag.NotExistError
+	if !errors.As(err, &unknown) {
+		return err
+	}
+	var names []string
+	f.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
+	return fmt.Errorf("%w%s", err, suggest.DidYouMean("--"+cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names))
+}
+
+func readEnvironment(f *pflag.FlagSet, getenv func(string) string) error {
+	var errs []error
+	f.VisitAll(func(flag *pflag.Flag) {
+		// SCHEDD_VERSION is a likely name for something else, such as an image tag.
+		if flag.Changed || flag.Name == "version" || flag.Name == "help" {
+			return
+		}
+		variable := "SCHEDD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := getenv(variable); value != "" {
+			if err := f.Set(flag.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+func (o *options) finish() (err error) {
+	c := &o.config
+	switch {
+	case o.join != "":
+		return errors.New("--join is not supported yet: give all members the same --peers at their first start")
+	case o.httpListen != "":
+		return errors.New("--http-listen is not supported yet: use the gRPC health service on --listen")
+	case o.dev && (c.DataDir != "" || len(o.peers) > 0):
+		return errors.New("--dev is one member whose data is deleted on exit, so it takes neither --data-dir nor --peers")
+	case !o.dev && c.DataDir == "" && len(o.peers) == 0:
+		return errNothingAsked
+	case c.ElectionTimeout == 0 || c.SnapshotEntries == 0 || c.TrailingEntries == 0:
+		return errors.New("--election-timeout, --snapshot-entries and --trailing-entries must be above 0")
+	case o.logLevel.UnmarshalText([]byte(o.logLevelName)) != nil:
+		return fmt.Errorf("--log-level %q: want debug, info, warn or error", o.logLevelName)
+	}
+	if c.Peers, err = parsePeers(o.peers); err != nil {
+		return err
+	}
+	if o.dev {
+		c.Name = cmp.Or(c.Name, "dev")
+		c.DataDir = os.TempDir() // serve makes a directory in it
+	}
+	return c.Validate()
+}
+
+func parsePeers(lists []string) (map[string]string, error) {
+	peers := map[string]string{}
+	for _, list := range lists {
+		for pair := range strings.SplitSeq(list, ",") {
+			name, address, ok := strings.Cut(strings.TrimSpace(pair), "=")
+			if !ok {
+				return nil, fmt.Errorf("--peers: %q is not NAME=HOST:PORT", pair)
+			}
+			if _, twice := peers[name]; twice {
+				return nil, fmt.Errorf("--peers: %q is listed twice; each member needs its own name", name)
+			}
+			peers[name] = address
+		}
+	}
+	return peers, nil
+}

@@ -1,0 +1,193 @@
+// Package raftfsm applies committed Raft entries to the placement state and the
+// state file.
+//
+// It owns the state and its one lock. Whoever borrows the state through With
+// must give it back unchanged, so that outside With it only ever holds what has
+// been committed.
+//
+// A committed entry cannot be refused. On one that it cannot understand, the FSM
+// halts: it applies, serves and snapshots nothing more, and its owner must stop
+// the member.
+package raftfsm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/placement"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store"
+)
+
+// entryFormat is the version of the log entries that this build writes and reads.
+const entryFormat = 1
+
+var (
+	// ErrFenced is Apply's response to an entry that had no effect, because it
+	// was decided in another term or on another revision.
+	ErrFenced = errors.New("the entry was decided on a state that no longer holds")
+	// ErrPanicked is returned by With when its function panicked.
+	ErrPanicked = errors.New("panic")
+)
+
+// An FSM is a raft.FSM. It is safe for concurrent use.
+type FSM struct {
+	store *store.Store
+	log   *slog.Logger
+
+	// mu is exclusive because even reads fill the state's caches.
+	mu    sync.Mutex
+	state *placement.State
+
+	haltOnce sync.Once
+	halted   chan struct{}
+	haltErr  error
+}
+
+// Encode stamps an entry with the term it was decided in, and returns the bytes
+// to give to Raft.
+func Encode(e *storagev1.Entry, term uint64) ([]byte, error) {
+	e.Format, e.Term = entryFormat, term
+	return boltfile.Seal(e)
+}
+
+// Verify checks the checksum of bytes that came from Encode.
+func Verify(data []byte) error { return boltfile.Verify(data) }
+
+// Apply applies a committed entry. Its response is nil, ErrFenced, or the error
+// that halted the FSM.
+func (f *FSM) Apply(l *raft.Log) any {
+	if err := f.Err(); err != nil {
+		return err
+	}
+	// Raft replays everything since its snapshot, and the file is usually ahead.
+	if l.Index <= f.store.Position().Index {
+		return nil
+	}
+	entry, err := decode(l.Data)
+	f.store.WaitForRoom()
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err == nil {
+		err = f.applyUnlessFenced(l, entry)
+	}
+	if err != nil && !errors.Is(err, ErrFenced) {
+		// Halt before unlocking, or a reader could see half an entry.
+		return f.halt(fmt.Errorf("cannot apply log entry %d: %w", l.Index, err))
+	}
+	return err
+}
+
+func decode(data []byte) (*storagev1.Entry, error) {
+	entry := &storagev1.Entry{}
+	if err := boltfile.Unseal(data, entry); err != nil {
+		return nil, err
+	}
+	if entry.Format != entryFormat {
+		return nil, fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
+			store.ErrNewerFormat, entry.Format, entryFormat)
+	}
+	return entry, nil
+}
+
+func (f *FSM) applyUnlessFenced(l *raft.Log, entry *storagev1.Entry) error {
+	// Revisions alone repeat: another leader can reach this revision with other
+	// contents. The term ties the entry to the state it was decided on.
+	if entry.Term != l.Term || entry.BaseRevision != f.state.Revision() {
+		return cmp.Or(f.store.Stage(l.Index, nil), ErrFenced)
+	}
+	return f.commit(l.Index, entry)
+}
+
+// commit is the one place where facts take effect: on every member, once each,
+// in revision order and under the state lock. Whatever follows changes, such as
+// a watch, is fed from here and reset by Restore.
+func (f *FSM) commit(index uint64, e *storagev1.Entry) error {
+	if err := f.state.Apply(e); err != nil {
+		return err
+	}
+	return f.store.Stage(index, e)
+}
+
+// With runs use on the state, under the lock. use must undo what it changes,
+// and must not wait for Raft, which needs the lock to make progress.
+//
+// If use panics, it may have left anything behind. The state is then loaded
+// afresh from the file, so that a request that meets a bug costs a pause rather
+// than one member after another.
+func (f *FSM) With(use func(*placement.State)) (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.Err(); err != nil {
+		return err
+	}
+	defer func() {
+		p := recover()
+		if p == nil {
+			return
+		}
+		f.log.Error("panic while using the state; reloading it", "panic", p, "stack", string(debug.Stack()))
+		err = fmt.Errorf("%w: %v", ErrPanicked, p)
+		state, loadErr := loadState(f.store.Load)
+		if loadErr != nil {
+			err = f.halt(fmt.Errorf("cannot reload the state after a panic: %w", loadErr))
+			return
+		}
+		f.state = state
+	}()
+	use(f.state)
+	return nil
+}
+
+// loadState builds a state from whatever passes it records.
+func loadState(source func(store.Loader) (store.Position, error)) (*placement.State, error) {
+	state := placement.New()
+	at, err := source(state.Load)
+	if err != nil {
+		return nil, err
+	}
+	state.SetPosition(at.Revision, at.LastID)
+	return state, nil
+}
+
+// Position says what has been applied. It does not wait for the state lock.
+func (f *FSM) Position() store.Position { return f.store.Position() }
+
+// FlushErr returns why the state file cannot be written at present, or nil.
+func (f *FSM) FlushErr() error { return f.store.Err() }
+
+func (f *FSM) halt(err error) error {
+	f.haltOnce.Do(func() {
+		f.haltErr = err
+		close(f.halted)
+	})
+	return f.haltErr
+}
+
+// Halted is closed when the FSM has halted.
+func (f *FSM) Halted() <-chan struct{} { return f.halted }
+
+// Err returns why the FSM halted, or nil if it has not.
+func (f *FSM) Err() error {
+	select {
+	case <-f.halted:
+		return f.haltErr
+	default:
+		return nil
+	}
+}
+
+// Unblock stops Apply from waiting for the disk. Call it before shutting Raft
+// down, which waits for Apply.
+func (f *FSM) Unblock() { f.store.Unblock() }
+
+// Close flushes and closes the state file. Raft must have been shut down.
+func (f *FSM) Close() error { return f.store.Close() }

@@ -1,0 +1,149 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const (
+	// forwardedHeader marks a call from another member, and holds its cluster id.
+	forwardedHeader = "schedd-forwarded"
+	// leaderTrailer tells the caller of a forwarded call where to go next time.
+	leaderTrailer = "schedd-leader"
+
+	maxResponseBytes = 256 << 20
+)
+
+func forwarded(ctx context.Context) bool {
+	return len(metadata.ValueFromIncomingContext(ctx, forwardedHeader)) > 0
+}
+
+// peers holds a gRPC connection to each member that has been needed.
+type peers struct {
+	cluster string
+	dial    dialFunc
+
+	mu    sync.Mutex
+	conns map[string]*grpc.ClientConn // nil once closed
+}
+
+func newPeers(cluster clusterID, dial dialFunc) *peers {
+	return &peers{cluster: cluster.String(), dial: dial, conns: map[string]*grpc.ClientConn{}}
+}
+
+func (p *peers) conn(address string) (*grpc.ClientConn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		return nil, errNotDone
+	}
+	if conn, ok := p.conns[address]; ok {
+		return conn, nil
+	}
+	conn, err := grpc.NewClient("passthrough:///"+strings.ReplaceAll(address, "%", "%25"),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(p.dial),
+		grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 200 * time.Millisecond},
+			MinConnectTimeout: dialTimeout,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingTimeout}),
+		grpc.WithInitialWindowSize(streamWindow),
+		grpc.WithInitialConnWindowSize(connWindow),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
+	)
+	if err == nil {
+		p.conns[address] = conn
+	}
+	return conn, err
+}
+
+// mark adds the header by which a member knows a call from another.
+func (p *peers) mark(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, forwardedHeader, p.cluster)
+}
+
+// foreign reports whether a call is from a member of another cluster.
+func (p *peers) foreign(ctx context.Context) bool {
+	from := metadata.ValueFromIncomingContext(ctx, forwardedHeader)
+	return len(from) > 0 && from[0] != p.cluster
+}
+
+// forward repeats the incoming call at the leader, with the same deadline.
+func (p *peers) forward(ctx context.Context, leader *leaderView, op *engine.Op, request, response proto.Message) error {
+	conn, err := p.conn(leader.address)
+	if err != nil {
+		return errNotDone
+	}
+	// Keepalive would take many seconds to notice a leader that went silent.
+	attempt, cancel := context.WithCancel(p.mark(ctx))
+	defer cancel()
+	defer context.AfterFunc(leader.expired, cancel)()
+
+	// Invoke takes the same steps, but hides whether it got as far as sending.
+	method, _ := grpc.Method(ctx)
+	stream, err := conn.NewStream(attempt, &grpc.StreamDesc{}, method)
+	if err != nil {
+		return errNotDone
+	}
+	if err = stream.SendMsg(request); err == nil {
+		err = stream.RecvMsg(response)
+	}
+
+	failure := status.Convert(err)
+	switch reason := reasonOf(failure); {
+	case reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
+		return errNotDone
+	case err == nil || reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED:
+		_ = grpc.SetTrailer(ctx, metadata.Pairs(leaderTrailer, leader.address)) // only a hint
+		return err
+	case ctx.Err() != nil:
+		return callerGone(ctx, op)
+	case op.Writes():
+		return outcomeUnknown("no answer from the leader, " + leader.name + ": " + failure.Message())
+	case failure.Code() == codes.ResourceExhausted:
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "the answer is too large to forward; ask for less: %s", failure.Message())
+	case failure.Code() == codes.Unavailable, failure.Code() == codes.Canceled:
+		return errNotDone
+	}
+	return err
+}
+
+// reasonOf returns the reason if the status came from schedd rather than gRPC.
+func reasonOf(s *status.Status) v1.ErrorReason {
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Domain == "schedd" {
+			return v1.ErrorReason(v1.ErrorReason_value["ERROR_REASON_"+info.Reason])
+		}
+	}
+	return v1.ErrorReason_ERROR_REASON_UNSPECIFIED
+}
+
+func (p *peers) close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var errs []error
+	for _, conn := range p.conns {
+		errs = append(errs, conn.Close())
+	}
+	p.conns = nil
+	return errors.Join(errs...)
+}

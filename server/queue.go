@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/engine"
+)
+
+// A call is one request on its way through the sequencer.
+type call struct {
+	ctx   context.Context
+	op    *engine.Op
+	bytes int
+
+	// The sequencer owns these until it closes done.
+	response proto.Message
+	err      error
+	done     chan struct{}
+}
+
+// load measures calls that have been admitted and not yet answered.
+type load struct {
+	calls, bytes int
+}
+
+// A queue admits calls, up to a limit, and hands them to the sequencer in order.
+type queue struct {
+	limit load
+	ready signal
+
+	mu      sync.Mutex
+	arrived []*call
+	load    load
+	closed  bool
+}
+
+func (q *queue) push(c *call) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return errNotDone
+	}
+	if q.load.calls >= q.limit.calls || q.load.bytes+c.bytes > q.limit.bytes {
+		return errOverloaded
+	}
+	q.load.calls++
+	q.load.bytes += c.bytes
+	q.arrived = append(q.arrived, c)
+	q.ready.raise()
+	return nil
+}
+
+// take appends the calls that have arrived, and says whether more may follow.
+func (q *queue) take(to []*call) (_ []*call, open bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	to = append(to, q.arrived...)
+	clear(q.arrived)
+	q.arrived = q.arrived[:0]
+	return to, !q.closed
+}
+
+// answer releases calls with the results that they hold.
+func (q *queue) answer(calls ...*call) {
+	q.mu.Lock()
+	for _, c := range calls {
+		q.load.calls--
+		q.load.bytes -= c.bytes
+	}
+	q.mu.Unlock()
+	for _, c := range calls {
+		close(c.done)
+	}
+}
+
+// fail releases calls with an error in place of their results.
+func (q *queue) fail(err error, calls ...*call) {
+	for _, c := range calls {
+		c.response, c.err = nil, err
+	}
+	q.answer(calls...)
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.ready.raise()
+}

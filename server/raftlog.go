@@ -1,0 +1,214 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
+)
+
+// logFormat is the version of the log file and of the directory around it.
+const logFormat = 1
+
+// These keys sit beside Raft's term and vote, so they are lost only together.
+var (
+	formatKey  = []byte("schedd.format")
+	nameKey    = []byte("schedd.name")
+	clusterKey = []byte("schedd.cluster")
+)
+
+const lostLogAdvice = `restore the directory from a copy, or see "Replacing a member's disk" in docs/operations.md`
+
+// A raftLog is Raft's log and stable store. It also checks what it reads,
+// counts what it appends, and remembers whether the last append failed.
+type raftLog struct {
+	*raftboltdb.BoltStore
+	cluster clusterID
+	// grew is signalled after each append.
+	grew signal
+
+	mu        sync.Mutex
+	growth    growth
+	appendErr error
+}
+
+// growth is what has been appended since the last snapshot.
+type growth struct {
+	entries uint64
+	bytes   int64
+}
+
+func (g *growth) add(l *raft.Log) {
+	g.entries++
+	g.bytes += int64(len(l.Data))
+}
+
+func openBolt(path string) (*raftboltdb.BoltStore, error) {
+	return raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltfile.Options(), MsgpackUseNewTimeFormat: true})
+}
+
+// createRaftLog writes the log of a new member, whole or not at all.
+func createRaftLog(path string, cfg Config) error {
+	temporary := path + ".tmp"
+	if err := os.RemoveAll(temporary); err != nil {
+		return err
+	}
+	db, err := openBolt(temporary)
+	if err != nil {
+		return err
+	}
+	// Every first member must write the very same first entry.
+	var membership raft.Configuration
+	for _, name := range slices.Sorted(maps.Keys(cfg.Peers)) {
+		membership.Servers = append(membership.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(cfg.Peers[name])})
+	}
+	id := newClusterID(cfg.Peers)
+	err = errors.Join(
+		db.SetUint64(formatKey, logFormat),
+		db.Set(nameKey, []byte(cfg.Name)),
+		db.Set(clusterKey, id[:]),
+		raft.BootstrapCluster(raftConfig(cfg), db, db, raft.NewDiscardSnapshotStore(), nil, membership),
+		db.Close(),
+	)
+	if err != nil {
+		return err
+	}
+	return boltfile.Publish(temporary, path)
+}
+
+// openRaftLog opens the log of the named member, which must carry on from the
+// snapshot at snapshotIndex.
+func openRaftLog(path, name string, snapshotIndex uint64) (*raftLog, error) {
+	l := &raftLog{grew: newSignal()}
+	err := boltfile.Check(path)
+	if err == nil {
+		err = boltfile.Guard(func() (err error) {
+			if l.BoltStore, err = openBolt(path); err != nil {
+				return err
+			}
+			if err := l.checkIdentity(name); err != nil {
+				return err
+			}
+			return l.checkEntries(snapshotIndex)
+		})
+	}
+	if err != nil && l.BoltStore != nil {
+		_ = l.Close()
+	}
+	if errors.Is(err, boltfile.ErrDamaged) {
+		return nil, fmt.Errorf("%s: %w; %s", logFile, err, lostLogAdvice)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", logFile, err)
+	}
+	return l, nil
+}
+
+func (l *raftLog) checkIdentity(name string) error {
+	format, err := l.GetUint64(formatKey)
+	if err == nil && format != logFormat {
+		return fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
+			store.ErrNewerFormat, format, logFormat)
+	}
+	owner, nameErr := l.Get(nameKey)
+	id, idErr := l.Get(clusterKey)
+	if errors.Join(err, nameErr, idErr) != nil || len(id) != len(l.cluster) {
+		return fmt.Errorf("%w: it does not say whose it is", boltfile.ErrDamaged)
+	}
+	if string(owner) != name {
+		return fmt.Errorf("it belongs to member %q, not %q; start with --name %[1]q, or use another data directory", owner, name)
+	}
+	l.cluster = clusterID(id)
+	return nil
+}
+
+// checkEntries reads what Raft will read as it starts, when an error is a panic.
+func (l *raftLog) checkEntries(snapshotIndex uint64) error {
+	last, err := l.LastIndex()
+	if err != nil {
+		return err
+	}
+	for index := snapshotIndex + 1; index <= last; index++ {
+		var entry raft.Log
+		if err := l.GetLog(index, &entry); errors.Is(err, raft.ErrLogNotFound) {
+			return fmt.Errorf("%w: entry %d is neither in the log nor in a snapshot", boltfile.ErrDamaged, index)
+		} else if err != nil {
+			return err
+		}
+		l.growth.add(&entry)
+	}
+	return nil
+}
+
+// GetLog keeps a damaged entry from being applied or copied to other members.
+func (l *raftLog) GetLog(index uint64, entry *raft.Log) error {
+	err := l.BoltStore.GetLog(index, entry)
+	switch {
+	case errors.Is(err, raft.ErrLogNotFound):
+		return err // unwrapped, as Raft compares it with ==
+	case err != nil:
+		return fmt.Errorf("entry %d: %w: %w", index, boltfile.ErrDamaged, err)
+	case entry.Index != index || entry.Type == raft.LogCommand && raftfsm.Verify(entry.Data) != nil:
+		return fmt.Errorf("entry %d: %w", index, boltfile.ErrDamaged)
+	}
+	return nil
+}
+
+func (l *raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+func (l *raftLog) StoreLogs(entries []*raft.Log) error {
+	err := l.BoltStore.StoreLogs(entries)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.appendErr = err; err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		l.growth.add(entry)
+	}
+	l.grew.raise()
+	return nil
+}
+
+// err returns why the last append failed, or nil if it did not.
+func (l *raftLog) err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.appendErr
+}
+
+func (l *raftLog) sinceSnapshot() growth {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.growth
+}
+
+// snapshotted takes what a snapshot has covered off the count.
+func (l *raftLog) snapshotted(g growth) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.growth.entries -= g.entries
+	l.growth.bytes -= g.bytes
+}
+
+// tail returns how many of the newest entries fit within a limit, at least one.
+func (l *raftLog) tail(limit growth) uint64 {
+	var g growth
+	index, err := l.LastIndex()
+	for ; err == nil && g.entries < limit.entries && g.bytes < limit.bytes; index-- {
+		var entry raft.Log
+		if err = l.GetLog(index, &entry); err == nil {
+			g.add(&entry)
+		}
+	}
+	return max(g.entries, 1)
+}

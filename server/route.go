@@ -1,0 +1,100 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+const (
+	// electionRounds is how many election timeouts a request waits for a leader. A
+	// dead one is noticed within three, and a split vote takes two more.
+	electionRounds = 8
+	// answerMargin is the time allowed for an answer to reach the caller.
+	answerMargin = 200 * time.Millisecond
+)
+
+// serve answers any unary call of the SchedulerService.
+func serve[R any, P interface {
+	*R
+	proto.Message
+}](ctx context.Context, s *Server, request proto.Message) (P, error) {
+	response, err := s.route(ctx, request, func() proto.Message { return P(new(R)) })
+	if err != nil {
+		return nil, err
+	}
+	return response.(P), nil
+}
+
+// route gets a request answered by whoever leads. It tries again only after an
+// attempt that certainly had no effect, so it never runs a request twice.
+func (s *Server) route(ctx context.Context, request proto.Message, newResponse func() proto.Message) (proto.Message, error) {
+	op, err := engine.Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	if op.Stale() {
+		return s.readLocally(op)
+	}
+	var giveUp <-chan time.Time
+	for !s.stopping() {
+		var response proto.Message
+		leader := s.leader.current()
+		switch {
+		case leader.name == s.cfg.Name:
+			response, err = s.sequencer.submit(ctx, op, proto.Size(request))
+		case leader.name == "" || forwarded(ctx):
+			err = errNotDone
+		default:
+			response = newResponse()
+			err = s.peers.forward(ctx, leader, op, request, response)
+		}
+		if !errors.Is(err, errNotDone) {
+			return response, err
+		}
+		if forwarded(ctx) {
+			// One hop only. The member that forwarded it will look again.
+			return nil, noLeader(s.cfg.Name, "is not the leader")
+		}
+
+		if giveUp == nil {
+			giveUp = time.After(s.patience(ctx, leader))
+		}
+		select {
+		case <-leader.changed:
+		case <-time.After(2 * retryPause):
+		case <-s.stop:
+		case <-giveUp:
+			return nil, noLeader(s.cfg.Name, "reaches no leader: an election is under way, or most members are down or cut off")
+		case <-ctx.Done():
+			return nil, noLeader(s.cfg.Name, "reached no leader before the call ended")
+		}
+	}
+	return nil, noLeader(s.cfg.Name, "is stopping")
+}
+
+// patience returns how long a request that found no working leader waits for one.
+func (s *Server) patience(ctx context.Context, leader *leaderView) time.Duration {
+	limit := electionRounds * s.cfg.ElectionTimeout
+	if leader.name == "" {
+		// After that long it is no mere election, and the caller should look elsewhere.
+		limit = max(limit-time.Since(leader.since), s.cfg.ElectionTimeout)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		// A caller whose deadline passes cannot tell that nothing was done.
+		limit = min(limit, time.Until(deadline)-answerMargin)
+	}
+	return limit
+}
+
+func (s *Server) readLocally(op *engine.Op) (response proto.Message, err error) {
+	if fault := s.data.fsm.With(func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
+		return nil, internalError(fault)
+	}
+	return response, err
+}

@@ -1,0 +1,239 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/placement"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+)
+
+// retryPause keeps a refusal that repeats, as during a handover, from spinning.
+const retryPause = 10 * time.Millisecond
+
+// A sequencer decides the leader's calls in batches, one batch at a time, and
+// answers each batch once the log has confirmed it. docs/write-path.md gives
+// the argument that this is linearizable.
+type sequencer struct {
+	raft  *raft.Raft
+	fsm   *raftfsm.FSM
+	log   *slog.Logger
+	queue *queue
+	// inFlightSince is when the entry that is being committed was submitted, or nil.
+	inFlightSince atomic.Pointer[time.Time]
+
+	// The rest belongs to run.
+
+	// waiting are calls that have not been decided, oldest first.
+	waiting []*call
+	// term is one in which this member led and its state had caught up, or 0.
+	term uint64
+}
+
+func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config) *sequencer {
+	return &sequencer{raft: r, fsm: fsm, log: cfg.Logger, queue: &queue{limit: cfg.queueLimit, ready: newSignal()}}
+}
+
+// submit runs an op. errNotDone means that it had no effect and never will.
+func (s *sequencer) submit(ctx context.Context, op *engine.Op, bytes int) (proto.Message, error) {
+	c := &call{ctx: ctx, op: op, bytes: bytes, done: make(chan struct{})}
+	if err := s.queue.push(c); err != nil {
+		return nil, err
+	}
+	select {
+	case <-c.done:
+		return c.response, c.err
+	case <-ctx.Done():
+		return nil, callerGone(ctx, op)
+	}
+}
+
+// wake asks for a batch even if no call is waiting.
+func (s *sequencer) wake() { s.queue.ready.raise() }
+
+// drain makes run return once it has answered the calls that it has.
+func (s *sequencer) drain() { s.queue.close() }
+
+// stalledFor returns how long the entry in flight has been waiting to commit.
+func (s *sequencer) stalledFor() time.Duration {
+	if since := s.inFlightSince.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
+
+// run works until drained, or until ctx ends. It leaves no call unanswered.
+func (s *sequencer) run(ctx context.Context) {
+	for again := false; ctx.Err() == nil; {
+		if !again && len(s.waiting) == 0 {
+			s.queue.ready.wait(ctx)
+		}
+		var open bool
+		if s.waiting, open = s.queue.take(s.waiting); !open && len(s.waiting) == 0 {
+			return
+		}
+		again = s.round(ctx) || !open
+	}
+	s.queue.close()
+	s.waiting, _ = s.queue.take(s.waiting)
+	s.turnAway()
+}
+
+// round serves one batch, and reports whether another is due with or without calls.
+func (s *sequencer) round(ctx context.Context) (again bool) {
+	if s.raft.State() != raft.Leader {
+		s.turnAway()
+		return false
+	}
+	if term := s.raft.CurrentTerm(); term != s.term {
+		// A new leader has the earlier entries in its log, but not yet in its state.
+		if err := s.barrier(ctx, term); err != nil {
+			s.turnAway()
+			return sleep(ctx, retryPause)
+		}
+		s.term = term
+	}
+
+	b, err := s.decide()
+	if err != nil {
+		s.queue.fail(internalError(err), b.calls...)
+		return false
+	}
+	switch {
+	case b.entry != nil:
+		data, encodeErr := raftfsm.Encode(b.entry, s.term)
+		if encodeErr != nil {
+			s.log.Error("cannot encode a batch", "error", encodeErr)
+			s.queue.fail(internalError(encodeErr), b.calls...)
+			return false
+		}
+		err = s.apply(ctx, data)
+	case len(b.calls) > 0:
+		err = s.barrier(ctx, s.term)
+	default:
+		return b.workLeft
+	}
+	if err != nil {
+		s.abandon(b, err)
+		return sleep(ctx, retryPause)
+	}
+	s.queue.answer(b.calls...)
+	// Applying the entry may itself have made waiting pods worth a retry.
+	return b.entry != nil || b.workLeft
+}
+
+func (s *sequencer) turnAway() {
+	s.queue.fail(errNotDone, s.waiting...)
+	s.waiting = nil
+}
+
+// A batch is calls that hold their results, and the facts those depend on.
+type batch struct {
+	calls    []*call
+	entry    *storagev1.Entry
+	workLeft bool
+}
+
+// decide moves calls from s.waiting to a batch. After an error, the batch holds
+// the calls that may be to blame, and the others are still waiting.
+func (s *sequencer) decide() (batch, error) {
+	s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool {
+		if c.ctx.Err() == nil {
+			return false
+		}
+		s.queue.fail(errNotDone, c)
+		return true
+	})
+	var (
+		b        batch
+		deferred []*call
+		taken    int
+		running  *call
+	)
+	err := s.fsm.With(func(state *placement.State) {
+		if len(s.waiting) == 0 && !engine.HasWork(state) {
+			return
+		}
+		decision := engine.Begin(state)
+		for _, running = range s.waiting {
+			running.response, running.err = decision.Run(running.op)
+			if errors.Is(running.err, engine.ErrBacklog) {
+				deferred = append(deferred, running)
+			} else {
+				b.calls = append(b.calls, running)
+			}
+			if taken++; decision.Full() {
+				break
+			}
+		}
+		running = nil
+		b.entry = decision.Finish()
+		b.workLeft = engine.HasWork(state)
+	})
+	switch {
+	case err == nil:
+		s.waiting = append(deferred, s.waiting[taken:]...)
+	case running != nil:
+		b.calls = []*call{running}
+		s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool { return c == running })
+	default:
+		b.calls, s.waiting = s.waiting, nil
+	}
+	return b, err
+}
+
+// abandon releases the calls of a batch that was not confirmed.
+func (s *sequencer) abandon(b batch, cause error) {
+	s.term = 0
+	mayCommit := b.entry != nil && !errors.Is(cause, raftfsm.ErrFenced) &&
+		!errors.Is(cause, raft.ErrNotLeader) && !errors.Is(cause, raft.ErrLeadershipTransferInProgress)
+	for _, c := range b.calls {
+		// Reads and refusals left no facts, so they can be decided again anywhere.
+		if mayCommit && c.op.Writes() && c.err == nil {
+			s.queue.fail(outcomeUnknown(cause.Error()), c)
+		} else {
+			s.queue.fail(errNotDone, c)
+		}
+	}
+}
+
+// apply returns nil once the entry is committed and has passed the fence.
+func (s *sequencer) apply(ctx context.Context, data []byte) error {
+	return s.commit(ctx, func() error {
+		future := s.raft.Apply(data, 0)
+		if err := future.Error(); err != nil {
+			return err
+		}
+		err, _ := future.Response().(error)
+		return err
+	})
+}
+
+var errNewTerm = errors.New("the term has changed")
+
+// barrier returns nil once an empty entry has been committed and applied in
+// term, which the caller must have read from Raft beforehand. Terms only grow,
+// so if it is the same afterwards, it was the barrier's.
+func (s *sequencer) barrier(ctx context.Context, term uint64) error {
+	err := s.commit(ctx, func() error { return s.raft.Barrier(0).Error() })
+	if err == nil && s.raft.CurrentTerm() != term {
+		return errNewTerm
+	}
+	return err
+}
+
+func (s *sequencer) commit(ctx context.Context, submit func() error) error {
+	now := time.Now()
+	s.inFlightSince.Store(&now)
+	defer s.inFlightSince.Store(nil)
+	return await(ctx, submit)
+}

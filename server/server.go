@@ -1,0 +1,160 @@
+// Package server runs one member of a schedd cluster.
+//
+// A member serves gRPC and Raft on one port. It takes any call, and forwards it
+// to the leader unless it leads itself or the call is a stale read. An answer is
+// durable on a majority and linearizable; docs/write-path.md says why.
+//
+// A failed write says what is known. NO_LEADER and OVERLOADED mean that it was
+// not run and never will be. OUTCOME_UNKNOWN means that it may have been.
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+)
+
+// drainTimeout is how long a stopping member works on the calls that it has.
+const drainTimeout = 3 * time.Second
+
+// A Server is a running member.
+type Server struct {
+	cfg        Config // with defaults, and with Peers even for a cluster of one
+	port       *port
+	data       *dataDir
+	raft       *raft.Raft
+	raftLogger *raftLogger
+	transport  *transport
+	leader     *leaderTracker
+	sequencer  *sequencer
+	peers      *peers
+	grpc       *grpc.Server
+	health     *health.Server
+
+	streaming  context.Context // ends when open streams must
+	endStreams context.CancelFunc
+
+	stop     chan struct{} // closed when the member stops taking work
+	stopOnce sync.Once
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+// Start opens the member's files, creating them on a first start, and begins to
+// serve. It does not wait for a leader, since calls do that.
+func Start(cfg Config) (*Server, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), stop: make(chan struct{}), done: make(chan struct{})}
+	if err := s.open(); err != nil {
+		return nil, err
+	}
+	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg)
+	s.peers = newPeers(s.data.log.cluster, s.cfg.dial)
+	s.streaming, s.endStreams = context.WithCancel(context.Background())
+	s.setUpGRPC()
+	s.logStart()
+	go s.run()
+	return s, nil
+}
+
+func (s *Server) open() (err error) {
+	// The port comes first, so that failing to get it leaves no files behind.
+	if s.port, err = listen(s.cfg.Listen); err != nil {
+		return err
+	}
+	if s.cfg.Advertise == "" {
+		s.cfg.Advertise = s.Addr()
+	}
+	if len(s.cfg.Peers) == 0 {
+		s.cfg.Peers = map[string]string{s.cfg.Name: s.cfg.Advertise}
+	}
+	s.raftLogger = newRaftLogger(s.cfg.Logger)
+	if s.data, err = openDataDir(s.cfg, s.raftLogger); err != nil {
+		return errors.Join(err, s.port.listener.Close())
+	}
+	if err := s.startRaft(); err != nil {
+		return errors.Join(err, s.data.close(), s.port.listener.Close())
+	}
+	return nil
+}
+
+func (s *Server) logStart() {
+	log := s.cfg.Logger
+	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.cfg.Peers),
+		"cluster", s.data.log.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir)
+	_, listening, _ := net.SplitHostPort(s.Addr())
+	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
+		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
+	}
+	if s.cfg.Insecure {
+		log.Warn("connections are neither encrypted nor authenticated")
+	}
+}
+
+// run owns the member's goroutines, and stops them in order.
+func (s *Server) run() {
+	defer close(s.done)
+	var sequencing, background sync.WaitGroup
+	deciding, stopDeciding := context.WithCancel(context.Background())
+	defer stopDeciding()
+	monitoring, stopMonitoring := context.WithCancel(context.Background())
+	sequencing.Go(func() { s.sequencer.run(deciding) })
+	background.Go(func() { s.trackLeader(monitoring) })
+	background.Go(func() { s.monitorHealth(monitoring) })
+	background.Go(func() { s.compactLog(monitoring) })
+	background.Go(func() { s.port.serve(s.data.log.cluster, s.raftLogger.Error) })
+	// A branch fails only by being closed, so Serve has nothing to report.
+	background.Go(func() { _ = s.grpc.Serve(s.port.grpc) })
+
+	select {
+	case <-s.stop:
+	case <-s.data.fsm.Halted():
+		s.beginStop()
+	}
+	s.health.Shutdown()
+	s.sequencer.drain()
+	abort := time.AfterFunc(drainTimeout, stopDeciding)
+	sequencing.Wait()
+	abort.Stop()
+	s.handOver()
+	s.stopGRPC()
+
+	stopMonitoring()
+	err := errors.Join(s.peers.close(), s.port.listener.Close(), s.stopRaft())
+	background.Wait()
+	s.err = errors.Join(s.data.fsm.Err(), err, s.data.close())
+}
+
+func (s *Server) beginStop() { s.stopOnce.Do(func() { close(s.stop) }) }
+
+func (s *Server) stopping() bool {
+	select {
+	case <-s.stop:
+		return true
+	default:
+		return false
+	}
+}
+
+// Addr returns the HOST:PORT that the member listens on.
+func (s *Server) Addr() string { return s.port.listener.Addr().String() }
+
+// Done is closed when the member has stopped: after Close, or on its own after
+// a committed entry that it cannot apply. Close then returns the cause.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Close stops taking calls, answers those it has, hands leadership over, and
+// closes the files. It may be called more than once.
+func (s *Server) Close() error {
+	s.beginStop()
+	<-s.done
+	return s.err
+}

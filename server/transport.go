@@ -1,0 +1,197 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	rpcTimeout = 10 * time.Second
+	// A dial that gets no answer is started afresh rather than left to TCP's backoff.
+	dialTimeout = 2 * time.Second
+	pooledConns = 2
+	redialPause = 50 * time.Millisecond
+)
+
+// errNotConnected marks an RPC of which nothing was sent.
+var errNotConnected = errors.New("cannot connect")
+
+// A transport is Raft's, made quicker to notice that a member is back.
+type transport struct {
+	*raft.NetworkTransport
+	streams *streams
+	raft    atomic.Pointer[raft.Raft]
+}
+
+func newTransport(cfg Config, cluster clusterID, incoming *branch, logger *raftLogger) *transport {
+	s := &streams{incoming: incoming, advertise: cfg.Advertise, cluster: cluster, dial: cfg.dial, open: map[net.Conn]struct{}{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:  s,
+		Logger:  logger,
+		MaxPool: pooledConns,
+		Timeout: rpcTimeout,
+		// With one entry in flight there is nothing to pipeline.
+		MaxRPCsInFlight:         1,
+		MsgpackUseNewTimeFormat: true,
+	})}
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	send := func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) }
+	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; heartbeat {
+		return send()
+	}
+	return t.onceConnected(req.Term, send)
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	return t.onceConnected(req.Term, func() error { return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data) })
+}
+
+// onceConnected keeps dialing for as long as this member leads in term. If Raft
+// saw the failures it would back off for up to ten seconds, during which a
+// restarted member gets no entries and so cannot help to commit any.
+func (t *transport) onceConnected(term uint64, send func() error) error {
+	for {
+		err := send()
+		if !errors.Is(err, errNotConnected) || !sleep(t.streams.ctx, redialPause) {
+			return err
+		}
+		if r := t.raft.Load(); r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+			return err
+		}
+	}
+}
+
+func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+}
+
+func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	return pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+}
+
+// pastDeadConns retries on pooled connections to a member that has restarted
+// since they were last used. Each would otherwise cost a round of the election.
+func pastDeadConns(send func() error) error {
+	err := send()
+	for range pooledConns {
+		if err == nil || errors.Is(err, errNotConnected) || errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		err = send()
+	}
+	return err
+}
+
+// streams is a raft.StreamLayer. Unlike Raft's own, it takes host names, checks
+// the cluster id, and leaves no connection open when it is closed.
+type streams struct {
+	incoming  *branch
+	advertise string
+	cluster   clusterID
+	dial      dialFunc
+	ctx       context.Context // ends on Close
+	cancel    context.CancelFunc
+	// handlers counts accepted connections that Raft has not finished with.
+	handlers sync.WaitGroup
+
+	mu   sync.Mutex
+	open map[net.Conn]struct{}
+}
+
+func (s *streams) Accept() (net.Conn, error) {
+	conn, err := s.incoming.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return s.track(conn, 1)
+}
+
+func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
+	defer cancel()
+	conn, err := s.dial(ctx, string(address))
+	if err == nil {
+		conn, err = s.track(conn, 0)
+	}
+	if err == nil {
+		if err = s.greet(conn); err != nil {
+			_ = conn.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNotConnected, err)
+	}
+	return conn, nil
+}
+
+// greet leaves its deadline set. Raft sets another before each RPC.
+func (s *streams) greet(conn net.Conn) error {
+	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
+		return err
+	}
+	if _, err := conn.Write([]byte{raftMarker}); err != nil {
+		return err
+	}
+	return exchangeIDs(conn, s.cluster)
+}
+
+// track registers a connection and the number of Raft's goroutines that serve it.
+func (s *streams) track(conn net.Conn, handlers int) (net.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		_ = conn.Close()
+		return nil, net.ErrClosed
+	}
+	s.open[conn] = struct{}{}
+	s.handlers.Add(handlers)
+	return &trackedConn{Conn: conn, forget: sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.open, conn)
+		s.handlers.Add(-handlers)
+	})}, nil
+}
+
+// Close waits for Raft's handlers, which it does not do itself: one that is
+// handling a heartbeat panics if the log is closed under it.
+func (s *streams) Close() error {
+	s.mu.Lock()
+	s.cancel()
+	for conn := range s.open {
+		_ = conn.Close()
+	}
+	s.mu.Unlock()
+	err := s.incoming.Close()
+	s.handlers.Wait()
+	return err
+}
+
+func (s *streams) Addr() net.Addr { return advertised(s.advertise) }
+
+type advertised string
+
+func (advertised) Network() string  { return "tcp" }
+func (a advertised) String() string { return string(a) }
+
+type trackedConn struct {
+	net.Conn
+	forget func()
+}
+
+func (c *trackedConn) Close() error {
+	defer c.forget()
+	return c.Conn.Close()
+}
