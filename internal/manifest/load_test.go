@@ -64,6 +64,11 @@ func TestUnreadableInput(t *testing.T) {
 		{"binary", "\x1f\x8b\x08\x00", "<stdin>:1: this is not a text file"},
 		{"half of UTF-16", "\xff\xfek\x00i", "<stdin>:1: the file starts as UTF-16"},
 		{"control character", "kind: Node\nname: a\nlabels: {a: \x1b}\n", "<stdin>:3: invalid YAML: control characters"},
+		{"Markdown", "```yaml\nkind: Node\n```\n", "<stdin>:1: ``` is Markdown"},
+		{"no-break space", "kind:\u00a0Node\nname: a\n", "<stdin>:1: this line has a no-break space"},
+		{"no-break indent", "apiVersion: v1\nspec:\n\u00a0\u00a0nodeName: a\n", "<stdin>:3: this line has a no-break space"},
+		{"JSON comment", "[\n// nodes\n{\"kind\": \"Node\",\n\"name\": \"a\"}]", "<stdin>:2: JSON has no comments"},
+		{"impossible kind", `{"apiVersion": "v1", "kind": " Pod "}`, `<stdin>:1: unknown kind " Pod " (did you mean "Pod"?)`},
 		{"alias bomb", bomb, "aliases expand this file"},
 		{"alias cycle", "kind: Node\nlabels: &a {b: *a}\n", "<stdin>:2: the alias *a is inside the value it refers to"},
 		{"deep JSON", strings.Repeat(`{"a":`, 100_000), "<stdin>:1: values are nested more than 200 deep"},
@@ -109,7 +114,7 @@ func TestResponsesAreReadBack(t *testing.T) {
 	texts := map[string]string{}
 	for _, text := range []string{
 		"", "no", "y", "1.10", "010", "1e3", "12:30", "null", "~", "<<", "*", "!k", "! k", "a: b", "a #b", " x ", "- x", "---",
-		"2026-01-01", "{{ x }}", " two\n\tlines\n", "\x1b[0m", "\x00", "\x7f", "\u0085", "\u2028", "\ufeff", "😀", strings.Repeat("k ", 1000),
+		"2026-01-01", "{{ x }}", " two\n\tlines\n", "\x1b[0m", "\x00", "\x7f", "\u0085", "\u2028", "\ufeff", "a\\\u202e", "😀", strings.Repeat("k ", 1000),
 	} {
 		texts[text] = text
 	}
@@ -132,6 +137,9 @@ func TestResponsesAreReadBack(t *testing.T) {
 			t.Fatal(err)
 		}
 		checkObjects(t, mustLoad(t, yaml.String()), want)
+		if strings.ContainsAny(yaml.String(), "\x1b\u202e") {
+			t.Errorf("the YAML could command a terminal: %q", yaml.String())
+		}
 		for _, options := range []protojson.MarshalOptions{{}, {EmitUnpopulated: true}, {UseProtoNames: true}} {
 			checkObjects(t, mustLoad(t, options.Format(response)), want)
 		}

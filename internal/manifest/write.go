@@ -28,10 +28,4 @@ func WriteYAML(w io.Writer, objects ...proto.Message) error {
 
 // EncodeYAML writes any message as one YAML document, with the names and values
 // of protobuf JSON.
-func EncodeYAML(w io.Writer, m proto.Message) error {
-	out := bufio.NewWriter(w)
-	if err := native.WriteMessage(out, m); err != nil {
-		return err
-	}
-	return out.Flush()
-}
+func EncodeYAML(w io.Writer, m proto.Message) error { return native.WriteMessage(w, m) }

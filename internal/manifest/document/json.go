@@ -9,8 +9,10 @@ import (
 	"strconv"
 )
 
+const noComments = "JSON has no comments; remove this one, or write the file as YAML"
+
 // jsonStart matches text whose author probably meant JSON.
-var jsonStart = regexp.MustCompile(`\A\s*(\[\s*)?\{\s*"`)
+var jsonStart = regexp.MustCompile(`\A\s*(\[\s*)?(\{\s*"|\{?\s*/[/*])`)
 
 // A jsonParser turns the tokens of encoding/json into nodes with lines.
 type jsonParser struct {
@@ -32,7 +34,11 @@ func parseJSON(text []byte) (stream, *flaw) {
 	var results []result
 	p := &jsonParser{text: text, line: 1}
 	for p.skipSeparators(); p.start < len(text); p.skipSeparators() {
-		if c := text[p.start]; c != '{' && c != '[' {
+		switch text[p.start] {
+		case '{', '[':
+		case '/':
+			return nil, flawf(p.lineAt(p.start), "%s", noComments)
+		default:
 			return nil, flawf(p.lineAt(p.start), "invalid JSON: unexpected text after the closing bracket")
 		}
 		p.decoder, p.flaws = json.NewDecoder(bytes.NewReader(text[p.start:])), nil
@@ -89,6 +95,8 @@ func (p *jsonParser) token() (json.Token, int, *flaw) {
 		return nil, 0, flawf(line, "invalid JSON: the file ends before a bracket or quote is closed")
 	case bytes.Contains(p.text[max(0, p.offset()-1):min(len(p.text), p.offset()+2)], []byte("{{")):
 		return nil, 0, flawf(line, "%s", unrendered)
+	case bytes.HasPrefix(p.text[p.offset():], []byte("/")):
+		return nil, 0, flawf(line, "%s", noComments)
 	default:
 		return nil, 0, flawf(line, "invalid JSON: %v", err)
 	}

@@ -13,7 +13,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const unrendered = "{{ }} is a template that was not rendered; render the file first, with helm template for example"
+const (
+	unrendered = "{{ }} is a template that was not rendered; render the file first, with helm template for example"
+
+	noBreakSpace = "\u00a0"
+	oddSpace     = "this line has a no-break space (U+00A0), as text copied from a web page may; use plain spaces"
+)
 
 var (
 	libraryMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
@@ -43,6 +48,12 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 		return flawf(number, "%s", unrendered)
 	case number > 1 && bytes.HasPrefix(bytes.TrimSpace(lines[number-2]), []byte("{{")):
 		return flawf(number-1, "%s", unrendered)
+	case bytes.HasPrefix(line, []byte("```")):
+		return flawf(number, "``` is Markdown, not YAML; remove the lines that have it")
+	case bytes.Contains(line, []byte(noBreakSpace)):
+		return flawf(number, "%s", oddSpace)
+	case number > 1 && bytes.Contains(lines[number-2], []byte(":"+noBreakSpace)):
+		return flawf(number-1, "%s", oddSpace)
 	case tabIndent.Match(line):
 		return flawf(number, "this line is indented with a tab, which YAML forbids; use spaces")
 	case strings.HasPrefix(message, "unknown anchor"):

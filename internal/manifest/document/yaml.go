@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -150,6 +151,8 @@ func (c *converter) fields(y *yaml.Node, depth int) []Field {
 			c.report(flawf(rawKey.Line, "%s", unrendered))
 		case key.Kind == Map || key.Kind == List:
 			c.report(flawf(rawKey.Line, "a key must be text, not %s", key))
+		case !key.Quoted && strings.HasPrefix(key.Text, noBreakSpace):
+			c.report(flawf(rawKey.Line, "%s", oddSpace))
 		case rawKey.Tag == "!!merge" && value.Kind == List:
 			merged = append(merged, value.Items...)
 		case rawKey.Tag == "!!merge":

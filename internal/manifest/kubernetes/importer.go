@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,7 +70,10 @@ var readers = map[string]reader{
 	"CronJob":                    (*Importer).workload,
 }
 
-var kinds = append(slices.Collect(maps.Keys(readers)), "List")
+var (
+	kinds    = append(slices.Collect(maps.Keys(readers)), "List")
+	kindName = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+)
 
 // An object is a document on its way to a reader.
 type object struct {
@@ -113,8 +117,8 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 		return read(im, object{s.About(subject(kind), name), kind, n})
 	case builtIn && kind == "List":
 		s.Errorf(n.Line, "this List has no items")
-	case builtIn && suggest.DidYouMean(kind, kinds) != "":
-		s.Errorf(cmp.Or(n.Get("kind"), n).Line, "unknown kind %.80q%s", kind, suggest.DidYouMean(kind, kinds))
+	case !kindName.MatchString(kind), builtIn && suggest.DidYouMean(kind, kinds) != "":
+		s.Errorf(cmp.Or(n.Get("kind"), n).Line, "unknown kind %.80q%s", kind, suggest.DidYouMean(strings.TrimSpace(kind), kinds))
 	default:
 		s.About(kind, name).Warnf(n.Line, "skipped: schedd does not read the kind %.80q of %.80q", kind, version)
 	}

@@ -72,7 +72,7 @@ func (d decoder) entries(n *document.Node, path document.Path, entries protorefl
 		d.Mark(path, f.Line)
 		switch value := f.Value; {
 		case value.Kind == document.Null && value.Text != "":
-			d.Errorf(f.Line, "%s: YAML reads %s as no value; put it in quotes if it is text", path, value.Text)
+			d.Errorf(f.Line, "%s: %s means no value; put it in quotes if it is text", path, value.Text)
 		case value.Kind == document.Null:
 			d.Errorf(f.Line, `%s: the value is missing; write key: value, with a space after the colon, or key: "" for an empty one`, path)
 		case value.IsTemplate() && field.Name() == "annotations":

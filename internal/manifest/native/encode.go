@@ -1,12 +1,14 @@
 package native
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -44,9 +46,14 @@ func write(w io.Writer, m proto.Message, first ...*yaml.Node) error {
 	}
 	root := toYAML(documents[0])
 	root.Content = append(first, root.Content...)
-	encoder := yaml.NewEncoder(w)
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	return errors.Join(encoder.Encode(root), encoder.Close())
+	if err := errors.Join(encoder.Encode(root), encoder.Close()); err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, escapeBidi(out.String()))
+	return err
 }
 
 func toYAML(n *document.Node) *yaml.Node {
@@ -75,8 +82,24 @@ func toYAML(n *document.Node) *yaml.Node {
 
 func text(value string) *yaml.Node {
 	y := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
-	if needsQuotes.MatchString(value) {
+	if needsQuotes.MatchString(value) || strings.ContainsFunc(value, isBidi) {
 		y.Style = yaml.DoubleQuotedStyle
 	}
 	return y
+}
+
+func isBidi(r rune) bool { return r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r) }
+
+// escapeBidi escapes the characters that reorder a terminal's text, which the
+// library leaves raw. They are all inside double quotes.
+func escapeBidi(encoded string) string {
+	var out strings.Builder
+	for _, r := range encoded {
+		if isBidi(r) {
+			fmt.Fprintf(&out, `\u%04X`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
