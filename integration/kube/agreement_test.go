@@ -1,0 +1,134 @@
+//go:build unix
+
+package kube_test
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A world is one line of a recording; rig/README.md describes it.
+type world struct {
+	ID      string
+	Cluster []json.RawMessage
+	Probes  []probe
+}
+
+type probe struct {
+	Pod      json.RawMessage
+	Feasible []string
+	Tags     []string
+}
+
+// usable leaves out the probes that meet a defect of kube-scheduler 1.34.3: it
+// takes a namespaceSelector with only negative terms for every namespace.
+func (p probe) usable() bool {
+	return !slices.ContainsFunc(p.Tags, func(tag string) bool { return strings.HasSuffix(tag, "namespaceSelector.negative") })
+}
+
+type header struct {
+	Kind     string
+	Metadata struct{ Name string }
+}
+
+func TestFeasibleNodesAgreeWithKubeScheduler(t *testing.T) {
+	for file, usable := range map[string]int{"answers.jsonl.gz": 1980, "answers-seed2.jsonl.gz": 1982} {
+		t.Run(file, func(t *testing.T) {
+			t.Parallel()
+			c := startCluster(t)
+			worlds := readRecording(t, file)
+			ran, agreed := 0, 0
+			for _, w := range worlds {
+				t.Run(w.ID, func(t *testing.T) {
+					ran++
+					agreed += compare(t, c, w)
+				})
+			}
+			t.Logf("%d probes agree", agreed)
+			// With -run, fewer worlds may have been asked for.
+			if ran == len(worlds) && agreed != usable {
+				t.Errorf("%d probes agree, want %d", agreed, usable)
+			}
+		})
+	}
+}
+
+// compare returns the number of probes on which schedd agrees.
+func compare(t *testing.T, c cluster, w world) (agreed int) {
+	c.apply(t, list(t, w.Cluster))
+
+	var pods, peerSources []json.RawMessage
+	for _, p := range w.Probes {
+		pods = append(pods, p.Pod)
+	}
+	for _, object := range w.Cluster {
+		if kind := headerOf(t, object).Kind; kind == "Service" || kind == "ReplicaSet" {
+			peerSources = append(peerSources, object)
+		}
+	}
+	var response v1.ExplainResponse
+	c.schedctl(t, "explain", &response, list(t, pods), list(t, peerSources))
+	if got := len(response.GetExplanations()); got != len(w.Probes) {
+		t.Fatalf("%d explanations for %d probes", got, len(w.Probes))
+	}
+
+	for i, got := range response.GetExplanations() {
+		switch p := w.Probes[i]; {
+		case got.GetName() != headerOf(t, p.Pod).Metadata.Name:
+			t.Errorf("explanation %d is of %s, not of %s", i, got.GetName(), p.Pod)
+		case !p.usable():
+		case slices.Equal(got.GetFeasibleNodes(), p.Feasible):
+			agreed++
+		default:
+			t.Errorf("%s %v\nschedd:         %v\nkube-scheduler: %v\ncauses: %v\npod: %s",
+				got.GetName(), p.Tags, got.GetFeasibleNodes(), p.Feasible, got.GetCauses(), p.Pod)
+		}
+	}
+	return agreed
+}
+
+func readRecording(t *testing.T, name string) []world {
+	t.Helper()
+	file, err := os.Open(filepath.Join("testdata", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	lines, err := gzip.NewReader(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var worlds []world
+	for decoder := json.NewDecoder(lines); decoder.More(); {
+		var w world
+		if err := decoder.Decode(&w); err != nil {
+			t.Fatal(err)
+		}
+		worlds = append(worlds, w)
+	}
+	return worlds
+}
+
+func headerOf(t *testing.T, object json.RawMessage) (h header) {
+	t.Helper()
+	if err := json.Unmarshal(object, &h); err != nil {
+		t.Fatal(err)
+	}
+	return h
+}
+
+func list(t *testing.T, items []json.RawMessage) []byte {
+	t.Helper()
+	data, err := json.MarshalIndent(map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, "", " ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
