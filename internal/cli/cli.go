@@ -15,7 +15,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/suggest"
+	"github.com/schedd-project/schedd/internal/version"
 )
 
 const defaultNamespace = "default"
@@ -75,6 +75,8 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
   # See where they went, and why
   schedctl get pods
   schedctl explain db-1`
+	root.Version = version.String()
+	root.SetVersionTemplate("schedctl {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
@@ -114,15 +116,12 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
 // answers a misspelt subcommand with help and status 0.
 func commandGroup(name, short string) *cobra.Command {
 	return &cobra.Command{
-		Use:                   name + " COMMAND",
-		Short:                 short,
-		Args:                  cobra.ArbitraryArgs,
-		DisableFlagsInUseLine: true,
-		// The flags after a misspelt command belong to the command that was meant.
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		Use:   name,
+		Short: short,
+		Args:  cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return usagef("give a command: %s", strings.Join(commandNames(cmd), ", ")).withHelp(cmd)
+				return cmd.Help()
 			}
 			return unknownCommand(cmd, args[0])
 		},
@@ -151,17 +150,13 @@ func helpCommand() *cobra.Command {
 }
 
 func unknownCommand(parent *cobra.Command, name string) error {
-	return usagef("unknown command %q%s", name, suggest.DidYouMean(name, commandNames(parent))).withHelp(parent)
-}
-
-func commandNames(parent *cobra.Command) []string {
 	var names []string
 	for _, c := range parent.Commands() {
 		if c.IsAvailableCommand() {
 			names = append(names, c.Name())
 		}
 	}
-	return names
+	return usagef("unknown command %q%s", name, suggest.DidYouMean(name, names)).withHelp(parent)
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {

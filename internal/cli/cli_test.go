@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
@@ -52,6 +54,21 @@ func TestUnknownOutcomeSaysWhatToDo(t *testing.T) {
 		if status != exitFailed || !strings.Contains(stderr.String(), want) {
 			t.Errorf("status %d and %q, want status %d and %q", status, stderr.String(), exitFailed, want)
 		}
+	}
+}
+
+func TestABusyDaemonIsNotTakenForNone(t *testing.T) {
+	busy, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts, and nobody answers
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer busy.Close()
+
+	const timeout = 2 * connectTimeout
+	start := time.Now()
+	status := Run(t.Context(), []string{"get", "pods", "-s", busy.Addr().String(), "--timeout", timeout.String()}, nil, io.Discard, io.Discard)
+	if waited := time.Since(start); status != exitFailed || waited < timeout {
+		t.Errorf("status %d after %v, want a failure after all of %v", status, waited, timeout)
 	}
 }
 

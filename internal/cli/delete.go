@@ -12,7 +12,10 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-var deleteWording = wording{v1.Change_ACTION_DELETED: "deleted", v1.Change_ACTION_UNCHANGED: "already gone"}
+var (
+	deleteWording = wording{v1.Change_ACTION_DELETED: "deleted", v1.Change_ACTION_UNCHANGED: "already gone"}
+	resetWording  = wording{v1.Change_ACTION_DELETED: "reset to the built-in one", v1.Change_ACTION_UNCHANGED: "already the built-in one"}
+)
 
 func (a *app) deleteCommand() *cobra.Command {
 	var (
@@ -121,5 +124,13 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, 
 	if err != nil {
 		return err
 	}
-	return a.print(joined, func() { a.printChanges(joined.Changes, deleteWording, write) })
+	return a.print(joined, func() {
+		for _, c := range joined.Changes {
+			if c.Kind == "Profile" && c.Name == "default" {
+				a.printChange(c, resetWording, write)
+			} else {
+				a.printChange(c, deleteWording, write)
+			}
+		}
+	})
 }

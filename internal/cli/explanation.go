@@ -14,6 +14,7 @@ const (
 	fewNodes         = 20 // up to here, every node is shown anyway
 	bestNodes        = 5
 	examplesPerCause = 3
+	mostExamples     = 12
 	mostCauses       = 10
 )
 
@@ -91,7 +92,7 @@ func (a *app) printCauses(e *v1.Explanation, causes []numberedCause) {
 		if c.Detail != "" {
 			t.add("", "", "", "  "+c.Detail)
 		}
-		if len(c.Pods) > 0 {
+		if len(c.Pods) > 0 && c.Owner != v1.Cause_OWNER_PLACED_POD { // whose rule already names them
 			names := make([]string, len(c.Pods))
 			for i, pod := range c.Pods {
 				names[i] = strings.TrimPrefix(pod, a.currentNamespace()+"/")
@@ -129,7 +130,7 @@ func (a *app) printObstacles(e *v1.Explanation, causes []numberedCause) {
 	}
 	for _, c := range causes {
 		if c.SoleNodes > 0 {
-			a.linef("Only %s is in the way on %s: %s", causeNumber(c.index), counted(c.SoleNodes, "node"), c.Rule)
+			a.linef("On %s, only %s is in the way: %s", counted(c.SoleNodes, "node"), causeNumber(c.index), c.Rule)
 		}
 	}
 }
@@ -180,7 +181,10 @@ func (a *app) printVerdicts(e *v1.Explanation, causes []numberedCause, all bool)
 
 	if len(feasible) > 0 && len(e.SoftSpreads) > 0 {
 		a.linef("")
-		a.linef("EXCESS is over each soft spread, in order: %s", strings.Join(e.SoftSpreads, "; "))
+		a.linef("EXCESS is how far the pod would overshoot each soft spread, in this order:")
+		for _, spread := range e.SoftSpreads {
+			a.linef("  %s", spread)
+		}
 	}
 }
 
@@ -188,7 +192,7 @@ func (a *app) printVerdicts(e *v1.Explanation, causes []numberedCause, all bool)
 func examplesOf(causes []numberedCause, refused []*v1.Verdict) map[*v1.Verdict]bool {
 	examples := map[*v1.Verdict]bool{}
 	for _, c := range causes {
-		wanted := examplesPerCause
+		wanted := min(examplesPerCause, max(1, mostExamples/len(causes)))
 		for _, v := range refused {
 			if wanted > 0 && slices.Contains(v.Causes, c.index) {
 				examples[v] = true
@@ -214,12 +218,16 @@ func verdictRow(e *v1.Explanation, v *v1.Verdict) []string {
 	}
 
 	// The first cause is spelled out, and the numbers keep the line short.
-	var by []string
-	for _, index := range v.Causes {
-		by = append(by, causeNumber(index))
+	by := ""
+	for i, index := range v.Causes {
+		switch i {
+		case 0:
+			by = causeNumber(index) + " " + e.Causes[index].Rule
+		case 1:
+			by += "; also " + causeNumber(index)
+		default:
+			by += ", " + causeNumber(index)
+		}
 	}
-	if len(by) > 0 {
-		by[0] += " " + e.Causes[v.Causes[0]].Rule
-	}
-	return []string{node, "", "", "", load, pods, strings.Join(by, ", and ")}
+	return []string{node, "", "", "", load, pods, by}
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -17,6 +18,10 @@ import (
 func flagError(cmd *cobra.Command, err error) error {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
+	}
+	// The flags after a misspelt command belong to the command that was meant.
+	if cmd.HasSubCommands() && cmd.Flags().NArg() > 0 {
+		return unknownCommand(cmd, cmd.Flags().Arg(0))
 	}
 	hint := ""
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
@@ -58,6 +63,7 @@ func (v checkedValue) Set(text string) error {
 func refuseBlank(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
 		flag := flags.Lookup(name)
+		flag.DefValue = "" // or help would show a wrapped list's as []
 		flag.Value = checkedValue{flag.Value, func(text string) error {
 			if strings.TrimSpace(text) != "" {
 				return nil
@@ -165,6 +171,9 @@ func parsePairs(flag string, pairs []string) (map[string]string, error) {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
 			return nil, usagef("%s %q: want KEY=VALUE", flag, pair)
+		}
+		if !utf8.ValidString(pair) {
+			return nil, usagef("%s %q is not valid UTF-8", flag, pair)
 		}
 		if first, repeated := parsed[key]; repeated && first != value {
 			return nil, usagef("%s %q is given twice, as %q and as %q", flag, key, first, value)

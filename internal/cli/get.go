@@ -174,7 +174,7 @@ func (a *app) fetchAll(ctx context.Context, q query, names []string) (listing, e
 
 // fetch gets one object, as a list of one.
 func (a *app) fetch(ctx context.Context, q query, name string) (listing, error) {
-	where := flagLocator(map[string]string{"name": ""})
+	where := flagLocator(map[string]string{"name": "name"})
 	switch q.kind {
 	case podKind:
 		ref := a.podRef(name)

@@ -17,7 +17,7 @@ import (
 // wrote it: a file and line, or a flag. It returns "" where none is worth naming.
 type locator func(field string) string
 
-// describe puts the place of field before message.
+// describe puts the place of field before message, unless message starts with it.
 func (where locator) describe(field, message string) string {
 	place := ""
 	if flag, ok := commonFlags[field]; ok {
@@ -25,7 +25,7 @@ func (where locator) describe(field, message string) string {
 	} else if field != "" {
 		place = where(field)
 	}
-	if place == "" {
+	if place == "" || strings.HasPrefix(message, place+" ") {
 		return message
 	}
 	return place + ": " + message

@@ -48,6 +48,7 @@ its cordon.`,
 			if len(names) == 0 {
 				return usagef("give the node a name").withHelp(cmd)
 			}
+			names = distinct(names)
 			nodes, err := f.build(names)
 			if err != nil {
 				return err

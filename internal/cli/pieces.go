@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -137,7 +136,7 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 	var problems []string
 	for n, p := range w.pieces {
 		requests[n] = w.request(n, p)
-		problems = slices.Concat(problems, validate(requests[n], p.locator(w.where)))
+		problems = append(problems, validate(requests[n], p.locator(w.where))...)
 	}
 	if err := badInput(problems); err != nil {
 		return err
@@ -160,11 +159,11 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 }
 
 func (w bulkWrite[Request, Response]) stoppedAt(n int, f *failure) error {
-	f.advise("Request %d of %d failed, so only part of the input took effect.", n+1, len(w.pieces))
-	f.advise("  done:      %s", contents(w.pieces[:n]...))
-	f.advise("  failed:    %s", contents(w.pieces[n]))
+	f = f.advise("Request %d of %d failed, so only part of the input took effect.", n+1, len(w.pieces)).
+		advise("  done:      %s", contents(w.pieces[:n]...)).
+		advise("  failed:    %s", contents(w.pieces[n]))
 	if rest := w.pieces[n+1:]; len(rest) > 0 {
-		f.advise("  not sent:  %s", contents(rest...))
+		f = f.advise("  not sent:  %s", contents(rest...))
 	}
 	return f.advise("It is safe to run the command again: what is done stays as it is.")
 }

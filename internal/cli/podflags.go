@@ -90,7 +90,9 @@ func (f *podFlags) build(namespace, name string) ([]*v1.Pod, error) {
 	for i := range pods {
 		pods[i] = &v1.Pod{Namespace: namespace, Name: names[i], Spec: spec, Node: f.node, Adopt: f.adopt}
 	}
-	return pods, nil
+	// The pods differ only in name, so one of them shows every problem once. The
+	// last has the longest name.
+	return pods, badInput(validate(&v1.PlaceRequest{Pods: pods[len(pods)-1:]}, f.locator()))
 }
 
 func (f *podFlags) spec(name string) (spec *v1.PodSpec, err error) {

@@ -42,8 +42,12 @@ var applyWording = wording{
 
 func (a *app) printChanges(changes []*v1.Change, words wording, write writeFlags) {
 	for _, c := range changes {
-		a.linef("%s %s %s%s", strings.ToLower(c.Kind), a.podName(c.Namespace, c.Name), words[c.Action], write.suffix())
+		a.printChange(c, words, write)
 	}
+}
+
+func (a *app) printChange(c *v1.Change, words wording, write writeFlags) {
+	a.linef("%s %s %s%s", strings.ToLower(c.Kind), a.podName(c.Namespace, c.Name), words[c.Action], write.suffix())
 }
 
 func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {

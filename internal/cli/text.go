@@ -67,7 +67,7 @@ func distinct(lines []string) []string {
 func compareNames(a, b string) int {
 	for x, y := a, b; x != "" && y != ""; {
 		i, j := leadingDigits(x), leadingDigits(y)
-		order := 0
+		var order int
 		if i > 0 && j > 0 {
 			m, n := strings.TrimLeft(x[:i], "0"), strings.TrimLeft(y[:j], "0")
 			order = cmp.Or(cmp.Compare(len(m), len(n)), cmp.Compare(m, n))

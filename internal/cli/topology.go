@@ -57,8 +57,8 @@ func (a *app) topologyCommand() *cobra.Command {
 		Long: `Draw how pods are spread over zones, racks and nodes.
 
 Without --by, the levels are the region, zone and rack labels that nodes have.
-The pods of every namespace are counted, unless -n names one. In a large cluster
-each level shows its fullest and emptiest domains, and sums up the rest.`,
+The pods of every namespace are counted, unless -n names one. A large cluster is
+drawn to fewer levels, and the last shows only its fullest and emptiest domains.`,
 		Example: `  # The whole cluster
   schedctl topology
 

@@ -17,7 +17,7 @@ const (
 // A treeShape says how much of a topology is drawn.
 type treeShape struct {
 	depth    int // levels
-	children int // the most domains under one parent; the rest are summed up
+	children int // at the last level, the most domains under one parent; the rest are summed up
 }
 
 // fitTree returns the most detailed shape that stays within treeLines. Whole
@@ -40,7 +40,7 @@ func (s treeShape) lines(domains []*domain, level int) int {
 	if level == s.depth {
 		return 0
 	}
-	shown, rest := s.choose(domains)
+	shown, rest := s.choose(domains, level)
 	n := len(shown) + min(1, len(rest))
 	for _, d := range shown {
 		n += s.lines(d.Domains, level+1)
@@ -49,8 +49,8 @@ func (s treeShape) lines(domains []*domain, level int) int {
 }
 
 // choose keeps the fullest and emptiest of too many domains, and the unlabeled.
-func (s treeShape) choose(domains []*domain) (shown, rest []*domain) {
-	if len(domains) <= s.children {
+func (s treeShape) choose(domains []*domain, level int) (shown, rest []*domain) {
+	if level < s.depth-1 || len(domains) <= s.children {
 		return domains, nil
 	}
 	const most = 10 // once some must go, a long sample says no more than a short one
@@ -84,7 +84,7 @@ func (a *app) printTree(t *topology, all bool) {
 		if level == shape.depth {
 			return
 		}
-		shown, rest := shape.choose(domains)
+		shown, rest := shape.choose(domains, level)
 		for i, d := range shown {
 			branch, below := "├─ ", "│  "
 			if i == len(shown)-1 && len(rest) == 0 {

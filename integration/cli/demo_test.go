@@ -1,0 +1,90 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"bufio"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/schedd-project/schedd/integration/harness"
+)
+
+func TestDemo(t *testing.T) {
+	d := newDemo(t)
+	output, err := d.CombinedOutput()
+	if err != nil {
+		t.Fatalf("demo.sh: %v\n%s", err, output)
+	}
+	story := regexp.MustCompile(`(?s)pod build-9 pending.*Pod build-9 fits nowhere.*Unreachable.*pod build-1 released.*\nbuild-9 +Placed`)
+	if !story.Match(output) {
+		t.Errorf("the output does not match %s:\n%s", story, output)
+	}
+	d.checkNothingIsLeft(t)
+}
+
+func TestDemoCleansUpWhenStopped(t *testing.T) {
+	d := newDemo(t)
+	stdout, err := d.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := d.Start(); err != nil {
+		t.Fatal(err)
+	}
+	stopped := false
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if !stopped && strings.Contains(lines.Text(), "schedctl cluster status") {
+			stopped = d.Process.Signal(syscall.SIGTERM) == nil
+		}
+	}
+	if err := d.Wait(); !stopped || err == nil {
+		t.Fatalf("stopped with its members running: %t; result: %v", stopped, err)
+	}
+	d.checkNothingIsLeft(t)
+}
+
+// A demo is a run of demo.sh in its own process group and temporary directory.
+type demo struct {
+	*exec.Cmd
+	tmp string
+}
+
+func newDemo(t *testing.T) demo {
+	if _, err := exec.LookPath("bash"); err != nil {
+		t.Skip("the demo needs bash")
+	}
+	// This ties the go command's cached test result to the sources that the demo builds.
+	harness.Binaries(t)
+	script, err := filepath.Abs("../../examples/demo.sh")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	d := demo{Cmd: exec.CommandContext(t.Context(), script), tmp: t.TempDir()}
+	d.Dir = t.TempDir()
+	d.Env = append(os.Environ(), "TMPDIR="+d.tmp)
+	d.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	d.Cancel = func() error { return syscall.Kill(-d.Process.Pid, syscall.SIGKILL) }
+	d.WaitDelay = 10 * time.Second
+	return d
+}
+
+func (d demo) checkNothingIsLeft(t *testing.T) {
+	t.Helper()
+	if err := syscall.Kill(-d.Process.Pid, syscall.SIGKILL); !errors.Is(err, syscall.ESRCH) {
+		t.Errorf("the demo left processes running (killing them: %v)", err)
+	}
+	for _, dir := range []string{d.tmp, d.Dir} {
+		if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+			t.Errorf("the demo left %v in %s (%v)", left, dir, err)
+		}
+	}
+}
