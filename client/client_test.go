@@ -27,7 +27,7 @@ func TestNewChecksAddresses(t *testing.T) {
 		"db1:0":           "not a number from 1 to 65535",
 		"db1:65536":       "not a number from 1 to 65535",
 		"db1:http":        "not a number from 1 to 65535",
-		" db1:7070":       "not a host name",
+		"db 1:7070":       "not a host name",
 		"a=db1:7070":      "not a host name",
 	} {
 		_, err := client.New([]string{"127.0.0.1:7070", address})

@@ -143,6 +143,19 @@ func TestDeadlineWhileTheMemberWorks(t *testing.T) {
 	}
 }
 
+func TestNoWriteIsRepeatedJustBeforeTheDeadline(t *testing.T) {
+	t.Parallel()
+	f, ctx := startFake(t, answers(errNoLeader)), within(t, 3*time.Second)
+	deadline, _ := ctx.Deadline()
+	err := place(ctx, connect(t, []string{f.address}, afterEachAttempt(func() {
+		time.Sleep(time.Until(deadline) - 200*time.Millisecond)
+	})))
+	checkError(t, err, "refused", codes.DeadlineExceeded)
+	if f.calls() != 1 || !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("made %d attempts and got %v, want one and a timeout", f.calls(), err)
+	}
+}
+
 func TestEndedContextSendsNothing(t *testing.T) {
 	f := startFake(t, answers(nil))
 	err := place(within(t, 0), connect(t, []string{f.address}))

@@ -73,7 +73,12 @@ type call struct {
 func (c *call) run(ctx context.Context) error {
 	var tried []*link
 	pause := firstPause
+	lastChance := lastChance(ctx)
 	for !expired(ctx) {
+		if c.writes && c.deferral != nil && !lastChance.IsZero() && time.Now().After(lastChance) {
+			<-ctx.Done()
+			break
+		}
 		l, err := c.members.pick(ctx, c.local, tried)
 		if err != nil {
 			return c.giveUp(ctx, err)
@@ -96,6 +101,17 @@ func (c *call) run(ctx context.Context) error {
 		pause, tried = min(2*pause, lastPause), nil
 	}
 	return c.giveUp(ctx, nil)
+}
+
+// lastChance returns when to stop repeating a write that members turn away, or
+// zero for never. The deadline would cut a later attempt off, and so turn a clear
+// refusal into an unknown outcome.
+func lastChance(ctx context.Context) time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Time{}
+	}
+	return deadline.Add(-min(time.Until(deadline)/10, 250*time.Millisecond))
 }
 
 // record notes a failed attempt, and returns the call's error if it is the last.

@@ -103,6 +103,9 @@ func TestFindsTheOneMemberThatWorks(t *testing.T) {
 	}
 }
 
+// Keepalive ends a silent connection after 40 s, which must not pass these tests.
+const beforeKeepalive = 30 * time.Second
+
 // frozenLeader returns a client whose leader has just gone silent, and whose
 // other member follows the script.
 func frozenLeader(t *testing.T, then script) *client.Client {
@@ -122,14 +125,16 @@ func frozenLeader(t *testing.T, then script) *client.Client {
 
 func TestLeavesAHungMember(t *testing.T) {
 	t.Parallel()
-	mustPlace(t, frozenLeader(t, answers(nil)))
+	c := frozenLeader(t, answers(nil))
+	if err := place(within(t, beforeKeepalive), c); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestLeavesAHungMemberThoughEveryDeadlineIsShort(t *testing.T) {
 	t.Parallel()
 	c := frozenLeader(t, answers(nil))
-	// Keepalive would end the connection after 40 s, which must not pass the test.
-	for ctx := within(t, 30*time.Second); place(within(t, 300*time.Millisecond), c) != nil; {
+	for ctx := within(t, beforeKeepalive); place(within(t, 300*time.Millisecond), c) != nil; {
 		if ctx.Err() != nil {
 			t.Fatal("the client still calls the hung member")
 		}
