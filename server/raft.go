@@ -15,6 +15,8 @@ const (
 	// Entries can be megabytes, and Raft bounds both of these by count alone.
 	entriesPerRPC = 16
 	cachedEntries = 64
+
+	handOverTimeout = 3 * time.Second
 )
 
 func raftConfig(cfg Config) *raft.Config {
@@ -106,7 +108,7 @@ func (s *Server) handOver() {
 	if s.raft.State() != raft.Leader || len(s.members()) == 1 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second+4*s.cfg.ElectionTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
 	// Raft picks the member with the longest log. After a fresh entry, that is
 	// one that is alive.

@@ -1,0 +1,203 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func (m *member) path(name ...string) string {
+	return filepath.Join(append([]string{m.config.DataDir}, name...)...)
+}
+
+func (m *member) flipBits(file, text string) error {
+	data, err := os.ReadFile(m.path(file))
+	if err != nil || !bytes.Contains(data, []byte(text)) {
+		m.t.Fatalf("%s lacks %q: %v", file, text, err)
+	}
+	return os.WriteFile(m.path(file), bytes.ReplaceAll(data, []byte(text), []byte(strings.ToUpper(text))), 0o600)
+}
+
+func (m *member) putRaw(file, bucket, key string, value []byte) error {
+	db, err := bbolt.Open(m.path(file), 0o600, boltfile.Options())
+	must(m.t, err)
+	return errors.Join(db.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(bucket)).Put([]byte(key), value) }), db.Close())
+}
+
+func expectRefusal(t *testing.T, config Config, want string) {
+	t.Helper()
+	s, err := Start(config)
+	if err == nil {
+		must(t, s.Close())
+	}
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got %v, want an error with %q", err, want)
+	}
+}
+
+// startCompacted leaves a stopped member whose pods are partly only in a
+// snapshot and partly only in the log, and a copy of an early state file.
+func startCompacted(t *testing.T) (m *member, pods []string) {
+	m = startAlone(t, Config{TrailingEntries: 2})
+	m.shutDown()
+	early, err := os.ReadFile(m.path(stateFile))
+	must(t, err)
+	must(t, os.WriteFile(m.path("early"), early, 0o600))
+	m.start()
+	pods = names("old", 100)
+	m.place(pods...)
+	must(t, m.takeSnapshot())
+	m.place("recent", "very-recent")
+	m.shutDown()
+	return m, append(pods, "recent", "very-recent")
+}
+
+func TestRestartOnAnotherPort(t *testing.T) {
+	m := startAlone(t, Config{})
+	request := placeRequest("p")
+	request.RequestId = "once"
+	first, err := m.Place(t.Context(), request)
+	must(t, err)
+	m.shutDown()
+
+	m.config.Listen = freeAddress(t)
+	m.start()
+	m.expectPods("p")
+	if got := m.status(false).Members; len(got) != 1 || got[0].Address != m.config.Listen || !got[0].Leader {
+		t.Errorf("members are %v, want one leader at %s", got, m.config.Listen)
+	}
+	again, err := m.Place(t.Context(), request)
+	must(t, err)
+	if again.Revision != first.Revision || again.Pods[0].Status.Existed {
+		t.Errorf("the retry got %v, and the first try %v", again, first)
+	}
+	if log := m.logs.String(); strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {
+		t.Error("an ordinary restart logged a complaint")
+	}
+}
+
+func TestStateFileIsRebuilt(t *testing.T) {
+	for name, spoil := range map[string]func(*member) error{
+		"behind the snapshot": func(m *member) error { return os.Rename(m.path("early"), m.path(stateFile)) },
+		"deleted":             func(m *member) error { return os.Remove(m.path(stateFile)) },
+		"truncated":           func(m *member) error { return os.Truncate(m.path(stateFile), 5*4096) },
+		"flipped":             func(m *member) error { return m.flipBits(stateFile, "old-00042") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, pods := startCompacted(t)
+			must(t, spoil(m))
+			must(t, os.Mkdir(m.path(snapshotsDir, "9-999-1.tmp"), 0o700))
+			m.start()
+			m.expectPods(pods...)
+			if !strings.Contains(m.logs.String(), "restoring the state from a snapshot") {
+				t.Error("the snapshot was not needed, so nothing was tested")
+			}
+			if exists(m.path(snapshotsDir, "9-999-1.tmp")) {
+				t.Error("a half-written snapshot was kept")
+			}
+		})
+	}
+	t.Run("from the log alone", func(t *testing.T) {
+		m := startAlone(t, Config{})
+		m.place("p")
+		m.shutDown()
+		must(t, os.Remove(m.path(stateFile)))
+		m.start()
+		m.expectPods("p")
+	})
+}
+
+func TestUnusableFilesAreRefused(t *testing.T) {
+	newer, err := boltfile.Seal(&storagev1.Header{Format: 2})
+	must(t, err)
+	for want, spoil := range map[string]func(*member) error{
+		"raft.db is missing":                   func(m *member) error { return os.Remove(m.path(logFile)) },
+		"raft.db: damaged: only 0 bytes":       func(m *member) error { return os.Truncate(m.path(logFile), 0) },
+		"bytes long instead of":                func(m *member) error { return os.Truncate(m.path(logFile), int64(4*os.Getpagesize())) },
+		"raft.db: entry":                       func(m *member) error { return m.flipBits(logFile, "very-recent") },
+		"neither in the log nor in a snapshot": func(m *member) error { return os.RemoveAll(m.path(snapshotsDir)) },
+		"state.db: written by a newer schedd":  func(m *member) error { return m.putRaw(stateFile, "meta", "header", newer) },
+		"raft.db: written by a newer schedd": func(m *member) error {
+			return m.putRaw(logFile, "conf", string(formatKey), []byte{0, 0, 0, 0, 0, 0, 0, 2})
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			m, _ := startCompacted(t)
+			must(t, spoil(m))
+			// The first refusal must not have "mended" anything.
+			expectRefusal(t, m.config, want)
+			expectRefusal(t, m.config, want)
+		})
+	}
+}
+
+func TestMistakenStartsAreRefused(t *testing.T) {
+	m := startAlone(t, Config{Name: "a"})
+	expectRefusal(t, m.config, "stop the other schedd or use another data directory")
+
+	config := m.config
+	config.Listen, config.DataDir = m.Addr(), filepath.Join(t.TempDir(), "new")
+	expectRefusal(t, config, "the port is in use")
+	if exists(config.DataDir) {
+		t.Error("a start that failed left a data directory")
+	}
+	m.place("p")
+	m.shutDown()
+
+	config = m.config
+	config.Name = "b"
+	expectRefusal(t, config, `belongs to member "a", not "b"`)
+
+	config = m.config
+	config.Listen, config.Peers = "", map[string]string{"a": freeAddress(t), "b": freeAddress(t)}
+	expectRefusal(t, config, "belongs to a cluster of one")
+
+	m.start()
+	m.expectPods("p")
+}
+
+func TestChangedPeersAreRefused(t *testing.T) {
+	m := newTrio(t, Config{}).members[0]
+	m.start()
+	m.shutDown()
+	config, want := m.config, "start with --peers "+formatPeers(m.config.Peers)
+	config.Peers = map[string]string{"a": config.Peers["a"], "b": config.Peers["b"], "c": freeAddress(t)}
+	expectRefusal(t, config, want)
+	config.Listen, config.Peers = config.Peers["a"], nil
+	expectRefusal(t, config, want)
+}
+
+func TestLogIsCompacted(t *testing.T) {
+	kept := func(m *member) uint64 {
+		first, err := m.data.log.FirstIndex()
+		must(m.t, err)
+		return m.raft.LastIndex() - first + 1
+	}
+	t.Run("by entries", func(t *testing.T) {
+		m := startAlone(t, Config{SnapshotEntries: 20, TrailingEntries: 5})
+		m.place(names("p", 10)...)
+		if index := m.snapshotIndex(); index != 0 {
+			t.Fatalf("a snapshot at %d is too early", index)
+		}
+		m.place(names("q", 60)...)
+		eventually(t, "the log is short", func() bool { return kept(m) < 25 && m.snapshotIndex() > 50 })
+	})
+	t.Run("by bytes", func(t *testing.T) {
+		m := startAlone(t, Config{snapshotBytes: 50_000})
+		for i := range 60 {
+			node := &v1.Node{Name: "n1", Annotations: map[string]string{"a": strings.Repeat("x", 10_000+i)}}
+			_, err := m.Apply(t.Context(), &v1.ApplyRequest{Nodes: []*v1.Node{node}})
+			must(t, err)
+		}
+		eventually(t, "the log is short", func() bool { return kept(m) <= 12 })
+	})
+}

@@ -1,0 +1,367 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until", what)
+		}
+	}
+}
+
+func expectReason(t *testing.T, err error, want v1.ErrorReason) {
+	t.Helper()
+	if got := reasonOf(status.Convert(err)); got != want {
+		t.Fatalf("got %v (%v), want %v", got, err, want)
+	}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// A member is a server in this process, and a plain gRPC client of it.
+type member struct {
+	*Server
+	v1.SchedulerServiceClient
+	t      *testing.T
+	config Config
+	logs   logBuffer
+	conn   *grpc.ClientConn
+}
+
+func newMember(t *testing.T, config Config) *member {
+	m := &member{t: t, config: config}
+	m.config.DataDir = t.TempDir()
+	m.config.Logger = slog.New(slog.NewTextHandler(&m.logs, nil))
+	t.Cleanup(func() {
+		m.shutDown()
+		if t.Failed() {
+			t.Logf("log of %q:\n%s", config.Name, m.logs.String())
+		}
+	})
+	return m
+}
+
+// startAlone starts a cluster of one that has a node.
+func startAlone(t *testing.T, config Config) *member {
+	config.Listen = "127.0.0.1:0"
+	m := newMember(t, config)
+	m.start()
+	m.awaitHealth(healthv1.HealthCheckResponse_SERVING)
+	m.addNode()
+	return m
+}
+
+func (m *member) start() {
+	m.t.Helper()
+	var err error
+	m.Server, err = Start(m.config)
+	must(m.t, err)
+	m.conn, err = grpc.NewClient("passthrough:///"+m.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))
+	must(m.t, err)
+	m.SchedulerServiceClient = v1.NewSchedulerServiceClient(m.conn)
+}
+
+func (m *member) shutDown() {
+	if m.Server != nil {
+		if err := errors.Join(m.Close(), m.conn.Close()); err != nil {
+			m.t.Error(err)
+		}
+		m.Server = nil
+	}
+}
+
+// persist repeats an idempotent call through any election that a busy machine causes.
+func (m *member) persist(call func() error) {
+	m.t.Helper()
+	var err error
+	eventually(m.t, "a call is answered", func() bool {
+		err = call()
+		reason := reasonOf(status.Convert(err))
+		return reason != v1.ErrorReason_ERROR_REASON_NO_LEADER && reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN
+	})
+	must(m.t, err)
+}
+
+func (m *member) addNode() {
+	m.t.Helper()
+	m.persist(func() error {
+		_, err := m.Apply(m.t.Context(), &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}})
+		return err
+	})
+}
+
+func placeRequest(name string) *v1.PlaceRequest {
+	return &v1.PlaceRequest{Pods: []*v1.Pod{{Name: name, Spec: &v1.PodSpec{}}}}
+}
+
+// place makes one call for each name.
+func (m *member) place(names ...string) {
+	m.t.Helper()
+	for _, name := range names {
+		m.persist(func() error {
+			_, err := m.Place(m.t.Context(), placeRequest(name))
+			return err
+		})
+	}
+}
+
+func names(prefix string, n int) []string {
+	all := make([]string, n)
+	for i := range all {
+		all[i] = fmt.Sprintf("%s-%05d", prefix, i)
+	}
+	return all
+}
+
+func (m *member) pods(stale bool) (placed []string) {
+	m.t.Helper()
+	m.persist(func() error {
+		list, err := m.ListPods(m.t.Context(), &v1.ListPodsRequest{Stale: stale})
+		for _, p := range list.GetPods() {
+			if p.Status.Node != "" {
+				placed = append(placed, p.Name)
+			}
+		}
+		return err
+	})
+	return placed
+}
+
+func (m *member) expectPods(want ...string) {
+	m.t.Helper()
+	if got := m.pods(false); !slices.Equal(got, want) {
+		m.t.Fatalf("placed pods are %v, want %v", got, want)
+	}
+}
+
+func (m *member) status(local bool) *v1.StatusResponse {
+	m.t.Helper()
+	response, err := v1.NewClusterServiceClient(m.conn).Status(m.t.Context(), &v1.StatusRequest{Local: local})
+	must(m.t, err)
+	return response
+}
+
+func (m *member) snapshotIndex() (index uint64) {
+	for _, other := range m.status(true).Members {
+		index = max(index, other.SnapshotIndex)
+	}
+	return index
+}
+
+func (m *member) awaitHealth(want healthv1.HealthCheckResponse_ServingStatus) {
+	m.t.Helper()
+	eventually(m.t, "health is "+want.String(), func() bool {
+		response, err := healthv1.NewHealthClient(m.conn).Check(m.t.Context(), &healthv1.HealthCheckRequest{})
+		return err == nil && response.Status == want
+	})
+}
+
+// holdState keeps the sequencer from deciding, and the FSM from applying.
+func (m *member) holdState() (release func()) {
+	held, released := make(chan struct{}), make(chan struct{})
+	fsm := m.data.fsm
+	go func() {
+		_ = fsm.With(func(*placement.State) {
+			close(held)
+			<-released
+		})
+	}()
+	<-held
+	release = sync.OnceFunc(func() { close(released) })
+	m.t.Cleanup(release)
+	return release
+}
+
+func (m *member) awaitQueued(calls int) {
+	m.t.Helper()
+	q := m.sequencer.queue
+	eventually(m.t, fmt.Sprint(calls, " calls are queued"), func() bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		return q.load.calls == calls
+	})
+}
+
+// placeAll starts a call for each name, and returns a way to wait for them.
+func (m *member) placeAll(ctx context.Context, names ...string) (wait func() error) {
+	errs := make([]error, len(names))
+	var calls sync.WaitGroup
+	for i, name := range names {
+		calls.Go(func() { _, errs[i] = m.Place(ctx, placeRequest(name)) })
+	}
+	return func() error {
+		calls.Wait()
+		return errors.Join(errs...)
+	}
+}
+
+// A trio is three members on a network that can be cut.
+type trio struct {
+	t       *testing.T
+	members []*member
+
+	mu       sync.Mutex
+	isolated string // an address
+	restored chan struct{}
+}
+
+// freeAddress stays below the ports that the kernel hands out, so that nothing
+// takes it while its member is down. The UDP port keeps other tests off it.
+func freeAddress(t *testing.T) string {
+	var err error
+	for range 1000 {
+		address := fmt.Sprint("127.0.0.1:", 20000+rand.N(12000))
+		var claim net.PacketConn
+		if claim, err = net.ListenPacket("udp", address); err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
+		var trial net.Listener
+		if trial, err = net.Listen("tcp", address); err == nil {
+			must(t, trial.Close())
+			return address
+		}
+	}
+	t.Fatal("no free port:", err)
+	return ""
+}
+
+func newTrio(t *testing.T, config Config) *trio {
+	c := &trio{t: t}
+	config.Peers = map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
+	for _, config.Name = range []string{"a", "b", "c"} {
+		from := config.Peers[config.Name]
+		config.dial = func(ctx context.Context, to string) (net.Conn, error) {
+			conn, err := dialTCP(ctx, to)
+			if err != nil {
+				return nil, err
+			}
+			return &link{Conn: conn, trio: c, ends: []string{from, to}, closed: make(chan struct{})}, nil
+		}
+		c.members = append(c.members, newMember(t, config))
+	}
+	t.Cleanup(c.heal)
+	return c
+}
+
+func startTrio(t *testing.T, config Config) *trio {
+	c := newTrio(t, config)
+	for _, m := range c.members {
+		m.start()
+	}
+	c.members[0].addNode()
+	return c
+}
+
+// isolate silences every link to and from a member, without closing any.
+func (c *trio) isolate(m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.isolated, c.restored = m.Addr(), make(chan struct{})
+}
+
+func (c *trio) heal() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isolated != "" {
+		c.isolated = ""
+		close(c.restored)
+	}
+}
+
+// roles waits until the members that are running agree on a leader.
+func (c *trio) roles() (leader *member, followers []*member) {
+	c.t.Helper()
+	eventually(c.t, "all follow one leader", func() bool {
+		leader, followers = nil, nil
+		views := map[string]bool{}
+		for _, m := range c.members {
+			if m.Server == nil {
+				continue
+			}
+			name := m.leader.current().name
+			if views[name] = true; name == m.config.Name {
+				leader = m
+			} else {
+				followers = append(followers, m)
+			}
+		}
+		return leader != nil && len(views) == 1
+	})
+	return leader, followers
+}
+
+// A link holds back what its dialer writes while either end is isolated.
+type link struct {
+	net.Conn
+	trio   *trio
+	ends   []string
+	closed chan struct{}
+	once   sync.Once
+}
+
+func (l *link) Write(p []byte) (int, error) {
+	l.trio.mu.Lock()
+	cut, restored := slices.Contains(l.ends, l.trio.isolated), l.trio.restored
+	l.trio.mu.Unlock()
+	if cut {
+		select {
+		case <-restored:
+		case <-l.closed:
+		}
+	}
+	return l.Conn.Write(p)
+}
+
+func (l *link) Close() error {
+	defer l.once.Do(func() { close(l.closed) })
+	return l.Conn.Close()
+}
