@@ -87,9 +87,13 @@ func similarNode(s *placement.State, name string, earlierFaults int) string {
 	if earlierFaults >= maxSuggestions || s.NodeCount() > maxNamesToConsider {
 		return ""
 	}
+	// n3 is another node than n1, not a misspelling of it.
+	stem := strings.TrimRight(name, "0123456789")
 	var names []string
 	for n := range s.Nodes("") {
-		names = append(names, n.Name())
+		if strings.TrimRight(n.Name(), "0123456789") != stem {
+			names = append(names, n.Name())
+		}
 	}
 	return suggest.DidYouMean(name, names)
 }

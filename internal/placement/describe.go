@@ -157,13 +157,17 @@ func (d *decision) describeShortage(request resourceAmount, short bitset.Set) *r
 	}
 	mostFree, declared := quantity.Amount(0), false
 	for slot := range short.All() {
-		if item := d.s.hosts.items[slot].stock.find(request.name); item != nil && item.capacity > 0 {
+		if item := d.s.hosts.items[slot].stock.find(request.name); item != nil {
 			mostFree, declared = max(mostFree, item.capacity-item.used), true
 		}
 	}
-	r.Detail = "none declared"
-	if declared {
+	switch {
+	case mostFree > 0:
 		r.Detail = fmt.Sprintf("at most %s free", mostFree)
+	case declared:
+		r.Detail = "none free"
+	default:
+		r.Detail = "none declared"
 	}
 	r.phrase = fmt.Sprintf("%s (needs %s, %s)", name, request.amount, r.Detail)
 	return r

@@ -41,7 +41,7 @@ type State struct {
 	taints     []*taintedNodes // sorted
 	loads      loadIndex
 
-	// What follows is built on first use. trim drops whatever no pod needs.
+	// What follows is built on first use. Trim drops whatever no pod needs.
 	specs          map[string]*Spec // by encoding
 	templates      map[templateKey]*template
 	templateByID   table[*template]

@@ -28,12 +28,14 @@ func (s *State) cacheEntries() int {
 // trimIfDue keeps the caches bounded. It must not run during a decision.
 func (s *State) trimIfDue() {
 	if s.cacheEntries() >= s.trimAt {
-		s.trim()
+		s.Trim()
 		s.trimAt = s.cacheEntries()*5/4 + spareCacheEntries
 	}
 }
 
-func (s *State) trim() {
+// Trim drops the cached entries that no pod needs and nothing has used since the
+// last Trim. The state calls it as its caches grow.
+func (s *State) Trim() {
 	clear(s.specs)
 	for key, t := range s.templates {
 		if t.expired(len(t.placed)+len(t.pending) > 0) {

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/naive"
+	"github.com/schedd-project/schedd/internal/placement"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A cluster is the write path without Raft: a leader's state decides, and its
+// entries reach it, a follower's state and a stand-in for the state file as bytes.
+type cluster struct {
+	testing.TB
+	leader, follower *placement.State
+	records          map[recordKey]*storagev1.Record
+}
+
+type recordKey struct {
+	kind int32 // the field number in Record, whose order is that of Kind
+	id   uint64
+}
+
+func newCluster(tb testing.TB) *cluster {
+	return &cluster{TB: tb, leader: placement.New(), follower: placement.New(), records: map[recordKey]*storagev1.Record{}}
+}
+
+// try runs a request in a batch of its own, and then batches until none has work.
+func (c *cluster) try(request proto.Message) (proto.Message, error) {
+	op, err := Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	b := Begin(c.leader)
+	response, err := b.Run(op)
+	c.commit(b.Finish())
+	c.drain()
+	return response, err
+}
+
+func (c *cluster) drain() (batches int) {
+	for ; HasWork(c.leader); batches++ {
+		c.commit(Begin(c.leader).Finish())
+	}
+	return batches
+}
+
+func must[R proto.Message](c *cluster, request proto.Message) R {
+	c.Helper()
+	response, err := c.try(request)
+	if err != nil {
+		c.Fatalf("%T: %v", request, err)
+	}
+	return response.(R)
+}
+
+func (c *cluster) commit(entry *storagev1.Entry) {
+	c.Helper()
+	if entry == nil {
+		return
+	}
+	if entry.GetBaseRevision() != c.leader.Revision() {
+		c.Fatalf("the entry is based on revision %d, and the state is at %d", entry.GetBaseRevision(), c.leader.Revision())
+	}
+	for _, s := range []*placement.State{c.leader, c.follower} {
+		if err := s.Apply(proto.CloneOf(entry)); err != nil {
+			c.Fatalf("apply: %v", err)
+		}
+	}
+	for _, t := range entry.GetTransactions() {
+		for _, fact := range t.GetFacts() {
+			c.store(entry, fact)
+		}
+	}
+}
+
+func (c *cluster) store(entry *storagev1.Entry, fact *storagev1.Fact) {
+	if gone := fact.GetRemove(); gone != nil {
+		delete(c.records, recordKey{int32(gone.GetKind()), gone.GetId()})
+		return
+	}
+	r := proto.CloneOf(fact.GetPut())
+	if p := r.GetPod(); p != nil {
+		p.Spec, p.SpecIndex = entry.GetSpecs()[p.GetSpecIndex()], 0
+	}
+	m := r.ProtoReflect()
+	object := m.WhichOneof(m.Descriptor().Oneofs().ByName("object"))
+	c.records[recordKey{int32(object.Number()) - 2, r.GetId()}] = r
+}
+
+// failOver makes the follower lead, and restarts the old leader from its records.
+func (c *cluster) failOver() {
+	restarted := placement.New()
+	for _, key := range slices.SortedFunc(maps.Keys(c.records), func(a, b recordKey) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id))
+	}) {
+		if err := restarted.Load(c.records[key]); err != nil {
+			c.Fatalf("load: %v", err)
+		}
+	}
+	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())
+	c.leader, c.follower = c.follower, restarted
+}
+
+// worldOf returns a state's objects as the API shows them.
+func worldOf(s *placement.State) *naive.World {
+	w := &naive.World{}
+	for n := range s.Nodes("") {
+		w.Nodes = append(w.Nodes, nodeView(s, n))
+	}
+	for p := range s.Pods("", "") {
+		w.Pods = append(w.Pods, podView(s, p))
+	}
+	for p := range s.Profiles("") {
+		w.Profiles = append(w.Profiles, p.Object)
+	}
+	for n := range s.Namespaces("") {
+		w.Namespaces = append(w.Namespaces, n.Object)
+	}
+	return w
+}
+
+// dump is everything that callers can see of a state.
+func dump(s *placement.State) *v1.ApplyRequest {
+	w := worldOf(s)
+	return &v1.ApplyRequest{Nodes: w.Nodes, Pods: w.Pods, Profiles: w.Profiles, Namespaces: w.Namespaces}
+}
+
+func (c *cluster) check() {
+	c.Helper()
+	for _, s := range []*placement.State{c.leader, c.follower} {
+		if err := s.Check(); err != nil {
+			c.Fatalf("the indexes differ from a rebuild:\n%v", err)
+		}
+	}
+	c.expectEqual("the follower's state", dump(c.follower), dump(c.leader))
+}
+
+func (c *cluster) expectEqual(what string, got, want proto.Message) {
+	c.Helper()
+	if !proto.Equal(got, want) {
+		c.Fatalf("%s differs (-want +got):\n%s", what, diff(want, got))
+	}
+}

@@ -1,0 +1,287 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/naive"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+var worlds = flag.Int("worlds", 30, "how many seeded worlds each property test plays")
+
+func diff(want, got proto.Message) string { return gocmp.Diff(want, got, protocmp.Transform()) }
+
+// A game plays random requests on a cluster.
+type game struct {
+	*cluster
+	*dice
+}
+
+func newGame(t *testing.T, seed, nodes, pods int) *game {
+	g := &game{newCluster(t), &dice{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), nodes: nodes, pods: pods}}
+	setup := &v1.ApplyRequest{Profiles: []*v1.Profile{g.profile("policy")}}
+	for i := range nodes - 1 {
+		setup.Nodes = append(setup.Nodes, g.node(fmt.Sprintf("n%d", i)))
+	}
+	must[*v1.ApplyResponse](g.cluster, setup)
+	return g
+}
+
+func TestAgreesWithNaiveReference(t *testing.T) {
+	for seed := range *worlds {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			g := newGame(t, seed, 3+seed%9, 30)
+			for range 60 {
+				g.step()
+			}
+		})
+	}
+}
+
+// Past 64 nodes sets span words, and counters of that many domains keep levels.
+func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
+	for seed := range 1 + *worlds/20 {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			g := newGame(t, seed, 140, 200)
+			crowd := &v1.PlaceRequest{}
+			spec := &v1.PodSpec{
+				Labels: map[string]string{"app": "a", "tier": "front"},
+				Limits: []*v1.Limit{{Pods: "app=a", Max: proto.Int32(2)}},
+			}
+			for i := range 130 {
+				crowd.Pods = append(crowd.Pods, &v1.Pod{Name: fmt.Sprintf("p%d", i), Spec: spec})
+			}
+			must[*v1.PlaceResponse](g.cluster, crowd)
+			g.specs = append(g.specs, spec)
+			for range 30 {
+				g.step()
+			}
+		})
+	}
+}
+
+// step makes one random request, and checks everything that must hold after it.
+func (g *game) step() {
+	request, before := g.request(), dump(g.leader)
+	defer func() {
+		if g.Failed() {
+			g.Logf("after %T %v", request, request)
+		}
+	}()
+	if g.chance(25) {
+		g.loseBatch(request, g.request())
+		g.expectEqual("the state after a rollback", dump(g.leader), before)
+	}
+	switch {
+	case g.chance(5):
+		g.failOver()
+	case g.chance(30):
+		g.leader.Trim()
+		g.follower.Trim()
+	}
+
+	_, err := g.try(request)
+	var refusal *apierror.Error
+	if dry, ok := request.(interface{ GetDryRun() bool }); errors.As(err, &refusal) || ok && dry.GetDryRun() {
+		g.expectEqual("the state after a refusal or dry run", dump(g.leader), before)
+	} else if err != nil {
+		g.Fatal(err)
+	} else {
+		g.comparePlacements(before, request)
+	}
+	g.check()
+	g.compareExplanation(g.pod())
+	if pods := worldOf(g.leader).Pods; len(pods) > 0 {
+		g.compareExplanation(pick(g.dice, pods...))
+	}
+}
+
+// loseBatch decides requests and never commits them, as a deposed leader does.
+func (g *game) loseBatch(requests ...proto.Message) {
+	b := Begin(g.leader)
+	for _, request := range requests {
+		if op, err := Prepare(request); err == nil {
+			_, _ = b.Run(op)
+		}
+	}
+	b.Finish()
+}
+
+func (g *game) newPods() []*v1.Pod {
+	var pods []*v1.Pod
+	for range 1 + g.IntN(4) {
+		p := g.pod()
+		taken := g.leader.Pod(p.GetNamespace(), p.GetName()) != nil && g.chance(90)
+		if !taken && !slices.ContainsFunc(pods, func(other *v1.Pod) bool { return other.GetName() == p.GetName() }) {
+			pods = append(pods, p)
+		}
+	}
+	return pods
+}
+
+func (g *game) request() proto.Message {
+	id, dryRun := pick(g.dice, "", strconv.FormatUint(g.Uint64(), 36)), g.chance(5)
+	switch n := g.IntN(100); {
+	case n < 45:
+		return &v1.PlaceRequest{RequestId: id, DryRun: dryRun, Pods: g.newPods(), NoQueue: g.chance(15)}
+	case n < 62:
+		return &v1.ReleaseRequest{RequestId: id, DryRun: dryRun, Pods: []*v1.PodRef{g.storedPod()}}
+	case n < 65:
+		return &v1.ReleaseRequest{Selector: pick(g.dice, "app=b,tier=back", ".name~p2*", "extra"), Namespace: g.namespace()}
+	case n < 73:
+		return &v1.ApplyRequest{RequestId: id, DryRun: dryRun, Nodes: []*v1.Node{g.node(g.nodeName())}, Pods: g.newPods()}
+	case n < 78:
+		return &v1.ApplyRequest{DryRun: dryRun, Profiles: []*v1.Profile{g.profile(pick(g.dice, "policy", "policy", "default"))}}
+	case n < 82:
+		return &v1.ApplyRequest{Namespaces: []*v1.Namespace{{Name: g.namespace(), Labels: map[string]string{"env": pick(g.dice, "prod", "test")}}}}
+	case n < 87:
+		return &v1.UpdateNodesRequest{Names: []string{g.nodeName()}, SetLabels: g.nodeLabels(), RemoveLabels: []string{"zone", "disk"}}
+	case n < 91:
+		return &v1.UpdateNodesRequest{Selector: "rack=r1", Cordoned: proto.Bool(g.chance(40))}
+	case n < 94:
+		return &v1.UpdateNodesRequest{Names: []string{g.nodeName()}, AddTaints: []*v1.Taint{g.taint()}, RemoveTaints: []*v1.Taint{{Key: "gpu"}}}
+	case n < 98:
+		r := &v1.DeleteRequest{Nodes: []string{g.nodeName()}}
+		for _, p := range g.leader.PodsOn(r.GetNodes()[0]) {
+			r.Pods = append(r.Pods, &v1.PodRef{Namespace: p.Namespace, Name: p.Name})
+		}
+		return r
+	default:
+		return &v1.DeleteRequest{Namespaces: []string{g.namespace()}, Profiles: []string{"default"}}
+	}
+}
+
+func (g *game) storedPod() *v1.PodRef {
+	pods := slices.Collect(g.leader.Pods("", ""))
+	if len(pods) == 0 {
+		return &v1.PodRef{Name: g.podName()}
+	}
+	p := pick(g.dice, pods...)
+	return &v1.PodRef{Namespace: p.Namespace, Name: p.Name}
+}
+
+// comparePlacements works out naively where a request should have left every pod.
+func (g *game) comparePlacements(before *v1.ApplyRequest, request proto.Message) {
+	got := worldOf(g.leader)
+	want := &naive.World{Nodes: got.Nodes, Profiles: got.Profiles, Namespaces: got.Namespaces}
+	_, places := request.(podAnswers)
+	for _, p := range before.GetPods() {
+		if places || got.Pod(p.GetNamespace(), p.GetName()) != nil {
+			want.Pods = append(want.Pods, proto.CloneOf(p))
+		}
+	}
+	age := func(p *v1.Pod) int { n, _ := strconv.Atoi(p.GetStatus().GetUid()); return n }
+	slices.SortFunc(want.Pods, func(a, b *v1.Pod) int { return cmp.Compare(age(a), age(b)) })
+
+	existing := len(want.Pods)
+	if r, ok := request.(podAnswers); ok {
+		placeNaively(want, r.GetPods())
+	}
+	settleNaively(want, math.MinInt32)
+	if r, ok := request.(*v1.PlaceRequest); ok && r.GetNoQueue() {
+		want.Pods = append(want.Pods[:existing], slices.DeleteFunc(want.Pods[existing:], isPending)...)
+	}
+
+	if d := gocmp.Diff(whereabouts(want), whereabouts(got)); d != "" {
+		g.Fatalf("placements differ (-naive +engine):\n%s", d)
+	}
+}
+
+func isPending(p *v1.Pod) bool { return p.GetStatus().GetNode() == "" }
+
+func whereabouts(w *naive.World) map[string]string {
+	nodes := map[string]string{}
+	for _, p := range w.Pods {
+		nodes[p.GetNamespace()+"/"+p.GetName()] = p.GetStatus().GetNode()
+	}
+	return nodes
+}
+
+func placeNaively(w *naive.World, pods []*v1.Pod) {
+	turn := func(p *v1.Pod) []int {
+		turn := []int{1, -int(p.GetSpec().GetPriority()), 1}
+		if p.GetAdopt() {
+			turn[0] = 0
+		}
+		if p.GetNode() != "" {
+			turn[2] = 0
+		}
+		return turn
+	}
+	for _, given := range slices.SortedStableFunc(slices.Values(pods), func(a, b *v1.Pod) int { return slices.Compare(turn(a), turn(b)) }) {
+		p := w.Pod(given.GetNamespace(), given.GetName())
+		if p != nil && (!isPending(p) || !given.GetAdopt()) {
+			continue
+		}
+		node := given.GetNode()
+		if !given.GetAdopt() {
+			settleNaively(w, given.GetSpec().GetPriority())
+			node = w.Choose(given)
+		}
+		if p == nil {
+			p = proto.CloneOf(given)
+			w.Pods = append(w.Pods, p)
+		}
+		p.Status = &v1.PodStatus{Node: node}
+	}
+}
+
+// settleNaively places the first pending pod that fits, until none does. The
+// world's pods are in order of age.
+func settleNaively(w *naive.World, minPriority int32) {
+	byPriority := func(a, b *v1.Pod) int { return cmp.Compare(b.GetSpec().GetPriority(), a.GetSpec().GetPriority()) }
+	for _, p := range slices.SortedStableFunc(slices.Values(w.Pods), byPriority) {
+		if !isPending(p) || p.GetSpec().GetPriority() < minPriority {
+			continue
+		}
+		if p.Status.Node = w.Choose(p); !isPending(p) {
+			settleNaively(w, minPriority)
+			return
+		}
+	}
+}
+
+// compareExplanation checks the feasible set, and every node's score and rank.
+func (g *game) compareExplanation(p *v1.Pod) {
+	request := &v1.ExplainRequest{Pods: []*v1.Pod{p}}
+	if p.GetStatus() != nil {
+		request = &v1.ExplainRequest{Stored: []*v1.PodRef{{Namespace: p.GetNamespace(), Name: p.GetName()}}}
+	} else {
+		p.Adopt = false
+	}
+	e := must[*v1.ExplainResponse](g.cluster, request).GetExplanations()[0]
+
+	want, got := &v1.Explanation{}, &v1.Explanation{FeasibleNodes: e.GetFeasibleNodes(), BestNode: e.GetBestNode()}
+	for i, v := range worldOf(g.leader).Rank(p) {
+		want.BestNode = cmp.Or(want.GetBestNode(), v.Node)
+		want.FeasibleNodes = append(want.FeasibleNodes, v.Node)
+		want.Verdicts = append(want.Verdicts, &v1.Verdict{Node: v.Node, Rank: int32(i + 1), Points: v.Points, Excess: v.Excess})
+	}
+	slices.Sort(want.GetFeasibleNodes())
+	refused := 0
+	for _, v := range e.GetVerdicts() {
+		if len(v.GetCauses()) == 0 {
+			got.Verdicts = append(got.Verdicts, &v1.Verdict{Node: v.GetNode(), Rank: v.GetRank(), Points: v.GetPoints(), Excess: v.GetExcess()})
+		}
+	}
+	for _, cause := range e.GetCauses() {
+		refused += int(cause.GetNodes())
+	}
+	g.expectEqual(fmt.Sprintf("the explanation of %v", p), got, want)
+	if refused+len(e.GetFeasibleNodes()) != g.leader.NodeCount() || (e.GetReason() == "") == (e.GetBestNode() == "") {
+		g.Fatalf("the explanation does not account for every node: %v", e)
+	}
+}

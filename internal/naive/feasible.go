@@ -1,0 +1,112 @@
+package naive
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/quantity"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// feasible returns the nodes that admit the pod.
+func (t *trial) feasible() []*v1.Node {
+	closed := t.closedByOthers()
+	return slices.DeleteFunc(slices.Clone(t.Nodes), func(n *v1.Node) bool {
+		return closed[n] || !t.suits(n) || !t.fits(n) || !t.obeys(n, func(rule) bool { return true })
+	})
+}
+
+// Sound reports whether a placed pod keeps the invariants: capacity, and hard
+// conflicts and limits, its own and those of others.
+func (w *World) Sound(p *v1.Pod) bool {
+	t, n := w.trial(p), w.Node(p.GetStatus().GetNode())
+	return !t.closedByOthers()[n] && t.fits(n) && t.obeys(n, func(r rule) bool { return r.conflict != nil || r.limit != nil })
+}
+
+func (t *trial) suits(n *v1.Node) bool {
+	return (t.pod.GetNode() == "" || t.pod.GetNode() == n.GetName()) && toleratesNode(t.pod, n) &&
+		t.allows(t.pod.GetSpec().GetNodes(), t.pod, n) && t.allows(t.profile(t.pod).GetNodes(), t.pod, n)
+}
+
+func (t *trial) used(n *v1.Node, resource string) (used int64) {
+	for _, o := range t.others {
+		if o.node == n && resource == quantity.Pods {
+			used += int64(quantity.One)
+		} else if o.node == n {
+			used += amount(o.GetSpec().GetRequests()[resource])
+		}
+	}
+	return used
+}
+
+func (t *trial) fits(n *v1.Node) bool {
+	for resource, request := range t.pod.GetSpec().GetRequests() {
+		if amount(request) > 0 && t.used(n, resource)+amount(request) > amount(n.GetCapacity()[resource]) {
+			return false
+		}
+	}
+	limit, declared := n.GetCapacity()[quantity.Pods]
+	return !declared || t.used(n, quantity.Pods) < amount(limit)
+}
+
+func (t *trial) obeys(n *v1.Node, checked func(rule) bool) bool {
+	for i, r := range t.rules {
+		if r.soft() || !checked(r) {
+			continue
+		}
+		d, labeled := r.domain(n)
+		count := t.counts[i][d]
+		var ok bool
+		switch {
+		case !labeled:
+			ok = r.allowsUnlabeled()
+		case r.conflict != nil:
+			ok = count == 0
+		case r.limit != nil:
+			ok = count+t.self(r) <= int64(r.limit.GetMax())
+		case r.affinity != nil:
+			ok = count >= int64(max(1, r.affinity.GetMin())) || t.isFirst(r)
+		default:
+			ok = t.skewOver(i, d) <= 0
+		}
+		if !ok {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *trial) isFirst(affinity rule) bool {
+	for i, r := range t.rules {
+		if r.affinity == nil || r.soft() || r.pods.String() != affinity.pods.String() {
+			continue
+		}
+		for _, count := range t.counts[i] {
+			if count > 0 {
+				return false
+			}
+		}
+	}
+	return t.self(affinity) == 1
+}
+
+// closedByOthers returns the nodes that placed pods' rules keep the pod from.
+func (t *trial) closedByOthers() map[*v1.Node]bool {
+	closed := map[*v1.Node]bool{}
+	for _, o := range t.others {
+		for _, r := range o.rules {
+			home, labeled := r.domain(o.node)
+			if r.soft() || r.conflict == nil && r.limit == nil || !labeled || t.self(r) == 0 {
+				continue
+			}
+			if r.limit != nil && t.count(r)[home]+1 <= int64(r.limit.GetMax()) {
+				continue
+			}
+			for _, n := range t.Nodes {
+				if d, ok := r.domain(n); ok && d == home {
+					closed[n] = true
+				}
+			}
+		}
+	}
+	return closed
+}

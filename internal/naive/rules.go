@@ -1,0 +1,186 @@
+package naive
+
+import (
+	"cmp"
+
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A rule is one of a pod's rules, with exactly one of the messages set.
+type rule struct {
+	pods selector.Selector
+	per  []string
+
+	conflict *v1.Conflict
+	limit    *v1.Limit
+	affinity *v1.Affinity
+	spread   *v1.Spread
+}
+
+func (r rule) weight() int64 {
+	return int64(r.conflict.GetWeight() + r.limit.GetWeight() + r.affinity.GetWeight())
+}
+
+func (r rule) soft() bool { return r.weight() != 0 || r.spread.GetSoft() }
+
+func (r rule) allowsUnlabeled() bool {
+	return r.conflict.GetAllowUnlabeled() || r.limit.GetAllowUnlabeled() || r.spread.GetAllowUnlabeled()
+}
+
+type ruleMessage interface {
+	GetPods() string
+	GetPer() []string
+}
+
+// rules returns the rules of a pod and of its profile.
+func (w *World) rules(p *v1.Pod) []rule {
+	var rules []rule
+	own := w.labels(p)
+	add := func(r rule, m ruleMessage, onlyIfSelected bool) {
+		written := parse(cmp.Or(m.GetPods(), p.GetSpec().GetPeers(), "same(.group)"))
+		resolved, err := written.Resolve(own)
+		if err != nil || onlyIfSelected && !selectsItsCarrier(written.InNamespace(p.GetNamespace()), own) {
+			return
+		}
+		r.pods, r.per = resolved.InNamespace(p.GetNamespace()), m.GetPer()
+		rules = append(rules, r)
+	}
+	spec, profile := p.GetSpec(), w.profile(p)
+	for i, source := range []interface {
+		GetConflicts() []*v1.Conflict
+		GetLimits() []*v1.Limit
+	}{spec, profile} {
+		for _, m := range source.GetConflicts() {
+			add(rule{conflict: m}, m, i == 1)
+		}
+		for _, m := range source.GetLimits() {
+			add(rule{limit: m}, m, i == 1)
+		}
+	}
+	for _, m := range spec.GetAffinities() {
+		add(rule{affinity: m}, m, false)
+	}
+	spreads := spec.GetSpreads()
+	if len(spreads) == 0 {
+		spreads = profile.GetDefaultSpreads()
+	}
+	for _, m := range spreads {
+		add(rule{spread: m}, m, false)
+	}
+	return rules
+}
+
+func selectsItsCarrier(pods selector.Selector, own *selector.Labels) bool {
+	for _, alternative := range pods {
+		all := true
+		for _, term := range alternative {
+			all = all && (term.Op == selector.Same || term.Op == selector.Different || term.Matches(own))
+		}
+		if all {
+			return true
+		}
+	}
+	return false
+}
+
+// selects reports whether a pod's node selector, or one it cannot use, has a node.
+func (w *World) selects(nodes string, p *v1.Pod, n *v1.Node) (selected, usable bool) {
+	resolved, err := parse(nodes).Resolve(w.labels(p))
+	return err == nil && resolved.Matches(nodeLabels(n)), err == nil
+}
+
+func (w *World) allows(nodes string, p *v1.Pod, n *v1.Node) bool {
+	selected, usable := w.selects(nodes, p, n)
+	return selected || !usable
+}
+
+// A trial judges one pod with any stored pod of its name removed.
+type trial struct {
+	*World
+	pod    *v1.Pod
+	rules  []rule
+	others []other
+	// counts has, for each rule, the matching pods in every domain it looks at.
+	counts []map[string]int64
+}
+
+// An other is a placed pod.
+type other struct {
+	*v1.Pod
+	labels *selector.Labels
+	node   *v1.Node
+	rules  []rule
+}
+
+func (w *World) trial(p *v1.Pod) *trial {
+	t := &trial{World: w, pod: p, rules: w.rules(p)}
+	for _, o := range w.Pods {
+		if o.GetStatus().GetNode() != "" && (o.GetName() != p.GetName() || o.GetNamespace() != p.GetNamespace()) {
+			t.others = append(t.others, other{o, w.labels(o), w.Node(o.GetStatus().GetNode()), w.rules(o)})
+		}
+	}
+	for _, r := range t.rules {
+		t.counts = append(t.counts, t.count(r))
+	}
+	return t
+}
+
+func (r rule) domain(n *v1.Node) (string, bool) {
+	if d, ok := domain(n, r.per); ok || !r.spread.GetAllowUnlabeled() {
+		return d, ok
+	}
+	return "unlabeled", true
+}
+
+func (t *trial) count(r rule) map[string]int64 {
+	counts := map[string]int64{}
+	for _, n := range t.Nodes {
+		if d, ok := r.domain(n); ok && t.looksAt(r, n) {
+			counts[d] = 0
+		}
+	}
+	for _, o := range t.others {
+		if !r.pods.Matches(o.labels) {
+			continue
+		}
+		if d, ok := r.domain(o.node); ok && t.looksAt(r, o.node) {
+			counts[d]++
+		}
+	}
+	return counts
+}
+
+func (t *trial) looksAt(r rule, n *v1.Node) bool {
+	if r.spread == nil {
+		return true
+	}
+	for _, hard := range t.rules {
+		if _, ok := hard.domain(n); !ok && hard.spread != nil && !hard.soft() {
+			return false
+		}
+	}
+	return (r.spread.GetIgnoreNodes() || t.allows(t.pod.GetSpec().GetNodes(), t.pod, n)) &&
+		(r.spread.GetIgnoreProfile() || t.allows(t.profile(t.pod).GetNodes(), t.pod, n)) &&
+		(r.spread.GetIgnoreTaints() || toleratesNode(t.pod, n))
+}
+
+func (t *trial) self(r rule) int64 {
+	if r.pods.Matches(t.labels(t.pod)) {
+		return 1
+	}
+	return 0
+}
+
+// skewOver returns how far a domain would end above what a spread allows.
+func (t *trial) skewOver(i int, d string) int64 {
+	r, counts := t.rules[i], t.counts[i]
+	var least int64
+	if len(counts) >= int(r.spread.GetMinDomains()) {
+		least = counts[d]
+		for _, count := range counts {
+			least = min(least, count)
+		}
+	}
+	return counts[d] + t.self(r) - least - int64(max(1, r.spread.GetMaxSkew()))
+}

@@ -1,0 +1,122 @@
+// Package naive is the reference that tests hold the scheduler against.
+//
+// It restates docs/rules.md as plainly as possible: every rule is judged by
+// scanning all pods and all nodes, on the API's own messages. It shares nothing
+// with the scheduler but the parsers of selectors and quantities, and expects
+// valid input.
+package naive
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/schedd-project/schedd/internal/quantity"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A World is a cluster's objects. A pod is where its status says.
+type World struct {
+	Nodes      []*v1.Node
+	Pods       []*v1.Pod
+	Profiles   []*v1.Profile
+	Namespaces []*v1.Namespace
+}
+
+func named[T interface{ GetName() string }](objects []T, name string) T {
+	for _, object := range objects {
+		if object.GetName() == name {
+			return object
+		}
+	}
+	var none T
+	return none
+}
+
+// Node returns the named node, or nil.
+func (w *World) Node(name string) *v1.Node { return named(w.Nodes, name) }
+
+// Pod returns the named pod, or nil.
+func (w *World) Pod(namespace, name string) *v1.Pod {
+	at := slices.IndexFunc(w.Pods, func(p *v1.Pod) bool { return p.GetNamespace() == namespace && p.GetName() == name })
+	if at < 0 {
+		return nil
+	}
+	return w.Pods[at]
+}
+
+func (w *World) profile(p *v1.Pod) *v1.Profile {
+	return named(w.Profiles, cmp.Or(p.GetSpec().GetProfile(), "default"))
+}
+
+func (w *World) labels(p *v1.Pod) *selector.Labels {
+	return &selector.Labels{
+		Name: p.GetName(), Namespace: p.GetNamespace(), Group: p.GetStatus().GetGroup(),
+		Own: p.GetSpec().GetLabels(), OfNamespace: named(w.Namespaces, p.GetNamespace()).GetLabels(),
+	}
+}
+
+func nodeLabels(n *v1.Node) *selector.Labels {
+	return &selector.Labels{Name: n.GetName(), Own: n.GetLabels()}
+}
+
+// Selectors and quantities are parsed once each, or tests would do little else.
+var selectors, amounts sync.Map
+
+func once[T any](cache *sync.Map, text string, parse func(string) (T, error)) T {
+	if known, ok := cache.Load(text); ok {
+		return known.(T)
+	}
+	value, err := parse(text)
+	if err != nil {
+		panic(err)
+	}
+	cache.Store(text, value)
+	return value
+}
+
+func parse(text string) selector.Selector { return once(&selectors, text, selector.Parse) }
+
+func amount(text string) int64 { return int64(once(&amounts, cmp.Or(text, "0"), quantity.Parse)) }
+
+// domain names a node's domain, if it has all the keys.
+func domain(n *v1.Node, per []string) (string, bool) {
+	if len(per) == 0 {
+		return n.GetName(), true
+	}
+	var values []string
+	for _, key := range per {
+		value, ok := nodeLabels(n).Get(key)
+		if !ok {
+			return "", false
+		}
+		values = append(values, "="+value)
+	}
+	return strings.Join(values, "\n"), true
+}
+
+func tolerates(p *v1.Pod, t *v1.Taint) bool {
+	for _, o := range p.GetSpec().GetTolerations() {
+		switch {
+		case o.GetEffect() != 0 && o.GetEffect() != t.GetEffect():
+		case o.GetKey() != "" && o.GetKey() != t.GetKey():
+		case o.GetOperator() == v1.Toleration_Exists, o.GetValue() == t.GetValue():
+			return true
+		}
+	}
+	return false
+}
+
+func toleratesNode(p *v1.Pod, n *v1.Node) bool {
+	if n.GetCordoned() && !tolerates(p, &v1.Taint{Key: "node.kubernetes.io/unschedulable", Effect: v1.Taint_NoSchedule}) {
+		return false
+	}
+	for _, t := range n.GetTaints() {
+		if t.GetEffect() != v1.Taint_PreferNoSchedule && !tolerates(p, t) {
+			return false
+		}
+	}
+	return true
+}
