@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -176,6 +177,12 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	}
 	laggard.start()
 	eventually(t, "it has caught up", func() bool { return slices.Equal(laggard.pods(true), want) })
+
+	t.Log("it also catches up from nothing, after its disk is replaced")
+	laggard.shutDown()
+	must(t, os.RemoveAll(laggard.config.DataDir))
+	laggard.start()
+	eventually(t, "it has caught up again", func() bool { return slices.Equal(laggard.pods(true), want) })
 
 	for _, m := range c.members {
 		m.shutDown()

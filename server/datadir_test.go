@@ -142,7 +142,7 @@ func TestUnusableFilesAreRefused(t *testing.T) {
 
 func TestMistakenStartsAreRefused(t *testing.T) {
 	m := startAlone(t, Config{Name: "a"})
-	expectRefusal(t, m.config, "stop the other schedd or use another data directory")
+	expectRefusal(t, m.config, "locked by another schedd")
 
 	config := m.config
 	config.Listen, config.DataDir = m.Addr(), filepath.Join(t.TempDir(), "new")

@@ -16,7 +16,8 @@ const (
 	entriesPerRPC = 16
 	cachedEntries = 64
 
-	handOverTimeout = 3 * time.Second
+	handOverTimeout    = 3 * time.Second
+	snapshotRetryPause = 5 * time.Second
 )
 
 func raftConfig(cfg Config) *raft.Config {
@@ -155,8 +156,12 @@ func (s *Server) compactLog(ctx context.Context) {
 			continue
 		}
 		if err := s.takeSnapshot(); err != nil {
-			// Raft has logged it.
-			sleep(ctx, s.cfg.ElectionTimeout)
+			// Raft has logged it. Having applied nothing yet passes sooner than a fault.
+			pause := snapshotRetryPause
+			if errors.Is(err, raft.ErrNothingNewToSnapshot) {
+				pause = s.cfg.ElectionTimeout
+			}
+			sleep(ctx, pause)
 			log.grew.raise()
 			continue
 		}

@@ -33,12 +33,14 @@ func newChanges(from Position) *changes {
 	return &changes{from: from, to: from, values: map[key][]byte{}}
 }
 
+// isNew reports whether a record cannot be in the file yet. Ids only grow.
+func (c *changes) isNew(k key) bool { return k.id > c.from.LastID }
+
 func (c *changes) add(w write) {
 	if old, ok := c.values[w.key]; ok {
 		c.bytes -= len(old) + bytesPerChange
 	}
-	// Ids only grow, so this record came and went without reaching the file.
-	if w.value == nil && w.key.id > c.from.LastID {
+	if w.value == nil && c.isNew(w.key) {
 		delete(c.values, w.key)
 		return
 	}
@@ -56,7 +58,10 @@ func (c *changes) write(tx *bbolt.Tx) error {
 	buckets := recordBuckets(tx)
 	for _, k := range slices.SortedFunc(maps.Keys(c.values), key.compare) {
 		bucket, name, value := buckets[k.kind], k.bytes(), c.values[k]
-		digest += uint64(boltfile.Checksum(value)) - uint64(boltfile.Checksum(bucket.Get(name)))
+		digest += uint64(boltfile.Checksum(value))
+		if !c.isNew(k) {
+			digest -= uint64(boltfile.Checksum(bucket.Get(name)))
+		}
 		if value == nil {
 			err = bucket.Delete(name)
 		} else {

@@ -27,7 +27,7 @@ var (
 	// ErrDamaged means that stored bytes are not the ones that were written.
 	ErrDamaged = errors.New("damaged")
 	// ErrLocked means that another process has the file open.
-	ErrLocked = errors.New("locked by another process; stop the other schedd or use another data directory")
+	ErrLocked = errors.New("locked by another schedd; stop it or use another data directory")
 )
 
 // Options returns the settings that every file shares.
