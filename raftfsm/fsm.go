@@ -111,7 +111,7 @@ func (f *FSM) applyUnlessFenced(l *raft.Log, entry *storagev1.Entry) error {
 // in revision order and under the state lock. Whatever follows changes, such as
 // a watch, is fed from here and reset by Restore.
 func (f *FSM) commit(index uint64, e *storagev1.Entry) error {
-	if err := f.state.Apply(e); err != nil {
+	if _, err := f.state.Apply(e); err != nil {
 		return err
 	}
 	return f.store.Stage(index, e)

@@ -209,7 +209,8 @@ func TestPanicInWithReloadsTheState(t *testing.T) {
 	m := newMember(t)
 	m.commitAll(1)
 	err := m.With(func(s *placement.State) {
-		must(t, s.Apply(entry(2)))
+		_, err := s.Apply(entry(2))
+		must(t, err)
 		panic("a bug, with a change not yet undone")
 	})
 	if !errors.Is(err, ErrPanicked) {

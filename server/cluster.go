@@ -46,6 +46,14 @@ func (c cluster) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRes
 	return response, nil
 }
 
+func (c cluster) Pause(ctx context.Context, r *v1.PauseRequest) (*v1.PauseResponse, error) {
+	return serve[v1.PauseResponse](ctx, c.server, r)
+}
+
+func (c cluster) Resume(ctx context.Context, r *v1.ResumeRequest) (*v1.ResumeResponse, error) {
+	return serve[v1.ResumeResponse](ctx, c.server, r)
+}
+
 func (c cluster) describeSelf(m *v1.Member) {
 	at := c.server.data.fsm.Position()
 	m.Reachable, m.Version, m.Revision, m.AppliedIndex = true, version.String(), at.Revision, at.Index

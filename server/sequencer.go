@@ -37,6 +37,8 @@ type sequencer struct {
 	waiting []*call
 	// term is one in which this member led and its state had caught up, or 0.
 	term uint64
+	// lead is what the engine remembers within that term; nil until first needed.
+	lead *engine.Term
 }
 
 func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config) *sequencer {
@@ -100,11 +102,12 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 			s.turnAway()
 			return sleep(ctx, retryPause)
 		}
-		s.term = term
+		s.term, s.lead = term, nil
 	}
 
 	b, err := s.decide()
 	if err != nil {
+		s.lead = nil
 		s.queue.fail(internalError(err), b.calls...)
 		return false
 	}
@@ -112,6 +115,7 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 	case b.entry != nil:
 		data, encodeErr := raftfsm.Encode(b.entry, s.term)
 		if encodeErr != nil {
+			s.lead = nil
 			s.log.Error("cannot encode a batch", "error", encodeErr)
 			s.queue.fail(internalError(encodeErr), b.calls...)
 			return false
@@ -160,10 +164,10 @@ func (s *sequencer) decide() (batch, error) {
 		running  *call
 	)
 	err := s.fsm.With(func(state *placement.State) {
-		if len(s.waiting) == 0 && !engine.HasWork(state) {
-			return
+		if s.lead == nil {
+			s.lead = engine.NewTerm(state, time.Now())
 		}
-		decision := engine.Begin(state)
+		decision := s.lead.Begin(state, time.Now())
 		for _, running = range s.waiting {
 			running.response, running.err = decision.Run(running.op)
 			if errors.Is(running.err, engine.ErrBacklog) {
@@ -177,7 +181,7 @@ func (s *sequencer) decide() (batch, error) {
 		}
 		running = nil
 		b.entry = decision.Finish()
-		b.workLeft = engine.HasWork(state)
+		b.workLeft = s.lead.HasWork(state)
 	})
 	switch {
 	case err == nil:

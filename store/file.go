@@ -26,8 +26,10 @@ var (
 		storagev1.Kind_KIND_NAMESPACE,
 		storagev1.Kind_KIND_PROFILE,
 		storagev1.Kind_KIND_NODE,
+		storagev1.Kind_KIND_GROUP,
 		storagev1.Kind_KIND_POD,
 		storagev1.Kind_KIND_REQUEST,
+		storagev1.Kind_KIND_CONTROL,
 	}
 )
 
@@ -45,6 +47,10 @@ func keyOf(r *storagev1.Record) key {
 		k.kind = storagev1.Kind_KIND_PROFILE
 	case *storagev1.Record_Node:
 		k.kind = storagev1.Kind_KIND_NODE
+	case *storagev1.Record_Group:
+		k.kind = storagev1.Kind_KIND_GROUP
+	case *storagev1.Record_Control:
+		k.kind = storagev1.Kind_KIND_CONTROL
 	case *storagev1.Record_Pod:
 		k.kind = storagev1.Kind_KIND_POD
 	case *storagev1.Record_Request:

@@ -72,17 +72,21 @@ func TestScoresAgreeWithPlainArithmetic(t *testing.T) {
 				want[i] += n
 			}
 		}
-		lowest := ^uint64(0)
+		keep, extreme, lowest := scores.KeepLowest, slices.Min[[]uint64], rng.IntN(2) == 0
+		if !lowest {
+			keep, extreme = scores.KeepHighest, slices.Max[[]uint64]
+		}
+		var all []uint64
 		for i := range set.All() {
 			if scores.Of(i) != want[i] {
 				t.Fatalf("score of %d = %d, want %d", i, scores.Of(i), want[i])
 			}
-			lowest = min(lowest, want[i])
+			all = append(all, want[i])
 		}
-		scores.KeepLowest()
-		best := members(func(i int) bool { return inSet[i] && want[i] == lowest })
+		keep()
+		best := members(func(i int) bool { return inSet[i] && want[i] == extreme(all) })
 		if got := slices.Collect(set.All()); !slices.Equal(got, best) {
-			t.Fatalf("lowest = %v, want %v", got, best)
+			t.Fatalf("lowest %t: kept %v, want %v", lowest, got, best)
 		}
 	}
 }

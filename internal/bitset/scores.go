@@ -83,3 +83,15 @@ func (s *Scores) KeepLowest() {
 		}
 	}
 }
+
+// KeepHighest is KeepLowest's opposite.
+func (s *Scores) KeepHighest() {
+	for p := len(s.planes) - 1; p >= 0; p-- {
+		for w, word := range s.members {
+			if word&s.planes[p][w] != 0 {
+				s.members.And(s.planes[p])
+				break
+			}
+		}
+	}
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/validate"
@@ -13,6 +14,7 @@ type applyJob struct {
 	namespaces []*v1.Namespace
 	profiles   []*placement.Profile
 	nodes      []givenNode
+	groups     []*placement.Group
 	placeJob
 }
 
@@ -35,10 +37,8 @@ func (p *preparation) apply(r *v1.ApplyRequest) *Op {
 			keepsCordon: node == nil || node.Cordoned == nil,
 		})
 	})
-	for i := range r.GetGroups() {
-		p.Field("groups").Index(i).Unsupported(true)
-	}
-	job.placeJob = placeJob{pods: p.distinctCandidates(r.GetPods()), dryRun: r.GetDryRun()}
+	job.groups = p.groups(r.GetGroups())
+	job.placeJob = placeJob{pods: p.distinctCandidates(r.GetPods()), dryRun: r.GetDryRun(), updates: true, force: r.GetForce()}
 
 	op := writing(func(b *Batch) (*v1.ApplyResponse, error) { return b.apply(job) })
 	op.pods = job.pods
@@ -57,25 +57,32 @@ func eachNamed[T interface{ GetName() string }](list validate.Field, objects []T
 func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 	var w warnings
 	var e edit
-	for _, n := range job.namespaces {
+	for i, n := range job.namespaces {
+		if err := labelsInUse(b.tx.State, fmt.Sprintf("namespaces[%d]", i), n.GetName(), n.GetLabels()); err != nil {
+			return nil, err
+		}
 		e.putNamespace(b.tx, n)
 	}
 	for _, p := range job.profiles {
 		e.putProfile(b.tx, p)
 	}
 	for _, given := range job.nodes {
-		n := given.Node
-		if old := b.tx.Node(n.Name()); given.keepsCordon && old != nil && old.Object.GetCordoned() {
-			cordoned := withoutStatus(n.Object)
-			setCordon(cordoned, true)
-			var err error
-			if n, err = placement.CompileNode(cordoned); err != nil {
-				return nil, err
-			}
+		n, err := given.over(b.tx.Node(given.Name()))
+		if err != nil {
+			return nil, err
 		}
 		e.putNode(b.tx, n)
 	}
-	e.run(b.tx, &w)
+	warnOfDrift := e.run(b.tx, &w)
+	groupChanges, err := b.putGroups(job.groups)
+	if err != nil {
+		return nil, err
+	}
+	pods, podChanges, err := b.place(job.placeJob, &w)
+	if err != nil {
+		return nil, err
+	}
+	warnOfDrift()
 
 	for i, p := range job.profiles {
 		// The built-in profile names zone labels that many clusters do not have.
@@ -83,6 +90,42 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 			w.advise(fmt.Sprintf("profiles[%d]", i), b.tx.AdviseProfile(p))
 		}
 	}
-	pods, err := b.place(job.placeJob, &w)
-	return &v1.ApplyResponse{Pods: pods, Changes: e.changes, Warnings: w.list()}, err
+	response := &v1.ApplyResponse{Pods: pods, Changes: slices.Concat(e.changes, groupChanges, podChanges)}
+	for i, given := range job.groups {
+		g := b.tx.Group(given.Namespace, given.Name)
+		w.advise(fmt.Sprintf("groups[%d]", i), b.tx.AdviseGroup(g))
+		response.Groups = append(response.Groups, groupView(b.tx.State, b.term, g))
+		if job.dryRun {
+			response.GroupPods = b.appendPreview(response.GroupPods, g)
+		}
+	}
+	response.Warnings = w.list()
+	return response, nil
+}
+
+// over returns the node as it is to replace a stored one, which may be nil. A
+// cordon is the operator's and being lost is the scheduler's, so both outlast
+// the node being registered again.
+func (given givenNode) over(old *placement.Node) (*placement.Node, error) {
+	if old == nil || !old.Lost() && !old.Object.GetCordoned() {
+		return given.Node, nil
+	}
+	object := editable(given.Node)
+	if given.keepsCordon {
+		setCordon(object, old.Object.GetCordoned())
+	}
+	setLost(object, old.Lost() && object.GetTtl() != nil)
+	return placement.CompileNode(object)
+}
+
+// appendPreview adds a group's pods as a dry run shows them.
+func (b *Batch) appendPreview(previews []*v1.Pod, g *placement.Group) []*v1.Pod {
+	pods := b.tx.Members(g).Flat()
+	slices.SortFunc(pods, compareNumbers)
+	for _, p := range pods[:min(len(pods), MaxObjects-len(previews))] {
+		view := podView(b.tx.State, p)
+		view.Status.Uid, view.Status.Revision = "", 0
+		previews = append(previews, view)
+	}
+	return previews
 }

@@ -3,12 +3,15 @@ package engine
 import (
 	"errors"
 	"math"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // Caps on one batch, which keep log entries small and the state's lock short.
@@ -20,9 +23,19 @@ const (
 	// maxQueueWork is the queue's own share, so that neither a backlog nor
 	// callers can starve the other. It lets any one request's pods settle.
 	maxQueueWork = MaxObjects
-	// bytesPerWork weighs large specs, which an entry has to carry.
-	bytesPerWork = 256
+	// maxGroupWork is what one request may set off in groups at once, and
+	// maxChunk how much of that one group gets. The rest follows in later
+	// batches, a chunk in each.
+	maxGroupWork = MaxObjects
+	maxChunk     = 2_000
+	// bytesPerWork weighs large objects: every change to one stores it whole.
+	bytesPerWork = 2 << 10
+	// maxChangedBytes refuses a small request that would rewrite far more.
+	maxChangedBytes = 64 << 20
 )
+
+// costOf is the work of changing one object of a size.
+func costOf(bytes int) int { return 1 + bytes/bytesPerWork }
 
 const anyPriority = math.MinInt32
 
@@ -32,38 +45,56 @@ var ErrBacklog = errors.New("waiting pods go first")
 
 // A Batch decides ops in order, each on the state that the one before left.
 type Batch struct {
-	tx *placement.Tx
+	tx   *placement.Tx
+	term *Term
+	now  time.Time
 	// work and bytes are what callers have used, and queueWork what the queue has.
 	work, bytes, queueWork int
+	// sealed is how many of the transaction's changes are in revisions.
+	sealed int
+	reaction
 }
 
 // Begin starts a batch. The state must not be touched otherwise until Finish.
-func Begin(s *placement.State) *Batch {
-	b := &Batch{tx: s.Begin()}
-	b.catchUp()
+func (t *Term) Begin(s *placement.State, now time.Time) *Batch {
+	b := &Batch{tx: s.Begin(), term: t, now: now}
+	t.forgiveStall(s, now)
+	// What earlier batches or an earlier leader left waiting goes before newcomers.
+	b.reaction = reaction{budget: maxChunk, expelling: t.expelling}
+	b.advance(anyPriority)
+	b.seal()
 	return b
-}
-
-// HasWork reports whether a batch is worth running even with no ops.
-func HasWork(s *placement.State) bool {
-	_, waiting := s.Waiting()
-	return waiting
 }
 
 // Full reports whether the batch should take no more ops.
 func (b *Batch) Full() bool { return b.work >= maxBatchWork || b.bytes >= maxBatchBytes }
 
-// Finish rolls the state back and returns the entry that redoes the batch, or
-// nil if it changed nothing.
+// Finish does what is due with no caller, rolls the state back, and returns the
+// entry that redoes the batch, or nil if it changed nothing. If that entry is not
+// committed, the Term must not be used again.
 func (b *Batch) Finish() *storagev1.Entry {
-	b.catchUp()
+	// Expiry comes last, so that a renewal that has arrived is in time.
+	b.expire()
+	b.advance(anyPriority)
+	b.seal()
+
+	b.continueGroups()
+	b.advance(anyPriority)
+	b.seal()
 	return b.tx.Rollback()
 }
 
-// catchUp does what earlier batches, or an earlier leader, left undone.
-func (b *Batch) catchUp() {
-	b.settle(anyPriority)
+// seal ends a revision, and tells the term what is in it.
+func (b *Batch) seal() {
 	b.tx.Seal()
+	b.term.observe(b.tx.Changes()[b.sealed:], b.now)
+	b.term.expelling = b.expelling
+	b.sealed = len(b.tx.Changes())
+	b.startReaction()
+}
+
+func (b *Batch) startReaction() {
+	b.reaction = reaction{noticed: b.sealed, budget: maxGroupWork, expelling: b.term.expelling, postponed: true}
 }
 
 // Run decides one op. An op that fails changes nothing. The response holds only
@@ -71,7 +102,7 @@ func (b *Batch) catchUp() {
 func (b *Batch) Run(o *Op) (proto.Message, error) {
 	if o.read != nil {
 		b.work += 1 + o.cost
-		return Read(b.tx.State, o)
+		return read(b.tx.State, b.term, o)
 	}
 	if remembered := b.tx.Request(o.requestID); remembered != nil {
 		b.work += 1 + len(o.pods)
@@ -81,60 +112,41 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 		return nil, ErrBacklog
 	}
 
-	mark, changes, bytes, queueWork := b.tx.Mark(), b.tx.Changes(), b.tx.SealedBytes(), b.queueWork
+	mark, bytes, queueWork := b.tx.Mark(), b.tx.SealedBytes(), b.queueWork
+	failedTries := b.tx.FailedTries()
 	response, err := o.write(b)
 	if err == nil {
-		b.settle(anyPriority)
+		b.advance(anyPriority)
+		err = checkChangedBytes(b.tx.Changes()[b.sealed:])
+	}
+	if err == nil {
 		err = b.remember(o, response)
 	}
-	b.work += 1 + max(b.tx.Changes()-changes, len(o.pods))
+	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods)) + b.tx.FailedTries() - failedTries
 	if err != nil || o.dryRun {
 		b.tx.RollbackTo(mark)
 		b.queueWork = queueWork
+		b.forgetProgress()
+		b.startReaction()
 	}
 	if err != nil {
 		return nil, err
 	}
-	b.tx.Seal()
+	b.seal()
 	b.bytes += b.tx.SealedBytes() - bytes
 	setRevision(response, b.tx.Revision())
 	return response, nil
 }
 
-// behindBacklog reports whether waiting pods that this batch has no room to
-// place would have to go before any of these.
-func (b *Batch) behindBacklog(pods []*candidate) bool {
-	if b.queueWork < maxQueueWork {
-		return false
-	}
-	for _, c := range pods {
-		if !b.settle(c.Spec.Priority()) {
-			return true
+func checkChangedBytes(changes []placement.Change) error {
+	bytes := 0
+	for _, c := range changes {
+		if bytes += c.Size(); bytes > maxChangedBytes {
+			return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+				"the request would rewrite more than %d MiB of nodes and pods; change fewer at a time", maxChangedBytes>>20)
 		}
 	}
-	return false
-}
-
-// settle places the waiting pods of at least a priority that now fit. It
-// reports whether it got through them all within the batch's cap.
-func (b *Batch) settle(minPriority int32) bool {
-	var lastSpec *placement.Spec
-	for b.queueWork < maxQueueWork {
-		waiting, node := b.tx.NextToPlace(minPriority)
-		if waiting == nil {
-			return true
-		}
-		placed := *waiting
-		placed.Node = node
-		b.tx.PutPod(placed)
-		b.queueWork++
-		if placed.Spec != lastSpec {
-			lastSpec = placed.Spec
-			b.queueWork += lastSpec.Size() / bytesPerWork
-		}
-	}
-	priority, waiting := b.tx.Waiting()
-	return !waiting || priority < minPriority
+	return nil
 }
 
 // setRevision fills the field that every write's response has.

@@ -46,12 +46,13 @@ func appSpec(workload string, n int) *v1.PodSpec {
 
 func benchState(b *testing.B, pods int, spec func(app int) *v1.PodSpec) *placement.State {
 	s := placement.New()
+	term := NewTerm(s, time.Time{})
 	run := func(request proto.Message) {
-		batch := Begin(s)
+		batch := term.Begin(s, time.Time{})
 		if _, err := batch.Run(mustPrepare(b, request)); err != nil {
 			b.Fatal(err)
 		}
-		if err := s.Apply(batch.Finish()); err != nil {
+		if _, err := s.Apply(batch.Finish()); err != nil {
 			b.Fatal(err)
 		}
 	}

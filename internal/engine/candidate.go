@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
@@ -15,6 +16,8 @@ import (
 type candidate struct {
 	placement.Pod
 	index int // in the request's pods
+	// inherits says that the pod gave a group and no spec.
+	inherits bool
 }
 
 func (c *candidate) field(r *validate.Report) validate.Field { return r.Field("pods").Index(c.index) }
@@ -24,10 +27,14 @@ func (p *preparation) candidates(pods []*v1.Pod) []*candidate {
 	candidates := make([]*candidate, len(pods))
 	for i, pod := range pods {
 		validate.Pod(list.Index(i), pod)
-		candidates[i] = &candidate{index: i, Pod: placement.Pod{
+		owner := validate.BarePod
+		if pod.GetGroup() != "" {
+			owner = validate.ReplicasGroup
+		}
+		candidates[i] = &candidate{index: i, inherits: pod.GetGroup() != "" && pod.GetSpec() == nil, Pod: placement.Pod{
 			Namespace: cmp.Or(pod.GetNamespace(), defaultNamespace), Name: pod.GetName(),
-			Spec: p.spec(list.Index(i).Field("spec"), pod.GetSpec()),
-			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(),
+			Spec: p.spec(list.Index(i).Field("spec"), pod.GetSpec(), owner),
+			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(), Group: pod.GetGroup(),
 		}}
 	}
 	return candidates
@@ -45,11 +52,22 @@ func (p *preparation) distinctCandidates(pods []*v1.Pod) []*candidate {
 	return candidates
 }
 
-// checkReferences finds the faults that only the state can show.
-func checkReferences(s *placement.State, candidates []*candidate) error {
+// resolve finds the faults that only the state can show, and returns the
+// candidates with what they take from their groups.
+func resolve(s *placement.State, candidates []*candidate) ([]*candidate, error) {
 	var report validate.Report
 	var last *candidate
-	for _, c := range candidates {
+	candidates = slices.Clone(candidates)
+	for i, c := range candidates {
+		if g := s.Group(c.Namespace, c.Group); g != nil {
+			member := *c
+			if member.Basis = s.NewPod(g, c.Name).Basis; c.inherits {
+				member.Spec = g.Spec
+			}
+			candidates[i] = &member
+		} else if c.Group != "" {
+			c.field(&report).Field("group").Fail("there is no group %q in namespace %q; apply it too", c.Group, c.Namespace)
+		}
 		if c.Adopted && s.Node(c.Pin) == nil {
 			c.field(&report).Field("node").Fail("cannot adopt on %q, which is not registered%s; apply the node first",
 				c.Pin, similarNode(s, c.Pin, report.Faults()))
@@ -59,7 +77,7 @@ func checkReferences(s *placement.State, candidates []*candidate) error {
 		}
 		last = c
 	}
-	return report.Err()
+	return candidates, report.Err()
 }
 
 func checkSpecReferences(s *placement.State, f validate.Field, namespace string, spec *placement.Spec) {
@@ -87,11 +105,9 @@ func similarNode(s *placement.State, name string, earlierFaults int) string {
 	if earlierFaults >= maxSuggestions || s.NodeCount() > maxNamesToConsider {
 		return ""
 	}
-	// n3 is another node than n1, not a misspelling of it.
-	stem := strings.TrimRight(name, "0123456789")
 	var names []string
 	for n := range s.Nodes("") {
-		if strings.TrimRight(n.Name(), "0123456789") != stem {
+		if !suggest.Siblings(n.Name(), name) {
 			names = append(names, n.Name())
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -19,6 +20,8 @@ import (
 type cluster struct {
 	testing.TB
 	leader, follower *placement.State
+	term             *Term
+	now              time.Time
 	records          map[recordKey]*storagev1.Record
 }
 
@@ -28,7 +31,25 @@ type recordKey struct {
 }
 
 func newCluster(tb testing.TB) *cluster {
-	return &cluster{TB: tb, leader: placement.New(), follower: placement.New(), records: map[recordKey]*storagev1.Record{}}
+	c := &cluster{TB: tb, leader: placement.New(), follower: placement.New(), records: map[recordKey]*storagev1.Record{}}
+	c.now = time.Unix(1, 0)
+	c.newTerm()
+	return c
+}
+
+func (c *cluster) newTerm() { c.term = NewTerm(c.leader, c.now) }
+
+func (c *cluster) begin() *Batch { return c.term.Begin(c.leader, c.now) }
+
+// wait lets time pass, with a batch whenever the term asks for one.
+func (c *cluster) wait(d time.Duration) {
+	end := c.now.Add(d)
+	for tick, ok := c.term.NextTick(); ok && !tick.After(end); tick, ok = c.term.NextTick() {
+		c.now = tick
+		c.commit(c.begin().Finish())
+		c.drain()
+	}
+	c.now = end
 }
 
 // try runs a request in a batch of its own, and then batches until none has work.
@@ -37,7 +58,7 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := Begin(c.leader)
+	b := c.begin()
 	response, err := b.Run(op)
 	c.commit(b.Finish())
 	c.drain()
@@ -45,8 +66,11 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 }
 
 func (c *cluster) drain() (batches int) {
-	for ; HasWork(c.leader); batches++ {
-		c.commit(Begin(c.leader).Finish())
+	for ; c.term.HasWork(c.leader); batches++ {
+		if batches == 1000 {
+			c.Fatal("the leader never runs out of work")
+		}
+		c.commit(c.begin().Finish())
 	}
 	return batches
 }
@@ -69,7 +93,7 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 		c.Fatalf("the entry is based on revision %d, and the state is at %d", entry.GetBaseRevision(), c.leader.Revision())
 	}
 	for _, s := range []*placement.State{c.leader, c.follower} {
-		if err := s.Apply(proto.CloneOf(entry)); err != nil {
+		if _, err := s.Apply(proto.CloneOf(entry)); err != nil {
 			c.Fatalf("apply: %v", err)
 		}
 	}
@@ -106,16 +130,20 @@ func (c *cluster) failOver() {
 	}
 	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())
 	c.leader, c.follower = c.follower, restarted
+	c.newTerm()
 }
 
 // worldOf returns a state's objects as the API shows them.
 func worldOf(s *placement.State) *naive.World {
-	w := &naive.World{}
+	w := &naive.World{Basis: map[string]int32{}}
 	for n := range s.Nodes("") {
 		w.Nodes = append(w.Nodes, nodeView(s, n))
 	}
 	for p := range s.Pods("", "") {
-		w.Pods = append(w.Pods, podView(s, p))
+		w.Pods, w.Basis[uid(p)] = append(w.Pods, podView(s, p)), p.Basis
+	}
+	for g := range s.Groups("", "") {
+		w.Groups = append(w.Groups, storedGroupView(g))
 	}
 	for p := range s.Profiles("") {
 		w.Profiles = append(w.Profiles, p.Object)
@@ -129,7 +157,7 @@ func worldOf(s *placement.State) *naive.World {
 // dump is everything that callers can see of a state.
 func dump(s *placement.State) *v1.ApplyRequest {
 	w := worldOf(s)
-	return &v1.ApplyRequest{Nodes: w.Nodes, Pods: w.Pods, Profiles: w.Profiles, Namespaces: w.Namespaces}
+	return &v1.ApplyRequest{Nodes: w.Nodes, Pods: w.Pods, Groups: w.Groups, Profiles: w.Profiles, Namespaces: w.Namespaces}
 }
 
 func (c *cluster) check() {

@@ -2,17 +2,20 @@ package engine
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 func (p *preparation) delete(r *v1.DeleteRequest) *Op {
 	p.podRefs(p.Field("pods"), r.GetPods())
-	for i := range r.GetGroups() {
-		p.Field("groups").Index(i).Unsupported(true)
+	seen := validate.Unique{}
+	for i, ref := range r.GetGroups() {
+		groupRef(p.Field("groups").Index(i), ref)
+		seen.Check(p.Field("groups"), i, namespaceOf(ref)+"/"+ref.GetName())
 	}
 	p.names(p.Field("nodes"), r.GetNodes())
 	p.names(p.Field("profiles"), r.GetProfiles())
@@ -34,42 +37,41 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 
+	for _, ref := range r.GetGroups() {
+		g := tx.Group(namespaceOf(ref), ref.GetName())
+		e.changes = append(e.changes, deleteChange(kindGroup, namespaceOf(ref), ref.GetName(), g != nil))
+		if g != nil {
+			b.deleteGroup(g)
+		}
+	}
+
 	var inUse []apierror.Violation
+	refuse := func(list string, i int, why string) {
+		if why != "" {
+			inUse = append(inUse, apierror.Violation{Field: fmt.Sprintf("%s[%d]", list, i), Description: why})
+		}
+	}
 	for i, name := range r.GetNodes() {
 		n := tx.Node(name)
-		e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil))
-		if held := tx.PodsOn(name); len(held) > 0 {
-			inUse = append(inUse, apierror.Violation{
-				Field:       fmt.Sprintf("nodes[%d]", i),
-				Description: fmt.Sprintf("node %q holds %s; release them first", name, countPods(held)),
-			})
-		} else if n != nil {
-			tx.DeleteNode(n)
+		if e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil)); n != nil {
+			refuse("nodes", i, b.deleteNode(n))
 		}
 	}
 	for i, name := range r.GetProfiles() {
 		profile := tx.Profile(name)
 		stored := profile != nil && !profile.Builtin()
-		e.changes = append(e.changes, deleteChange(kindProfile, "", name, stored))
-		if !stored {
-			continue
+		if e.changes = append(e.changes, deleteChange(kindProfile, "", name, stored)); stored {
+			refuse("profiles", i, b.deleteProfile(profile))
 		}
-		if name != placement.DefaultProfile {
-			if users := tx.PodsOfProfile(name); len(users) > 0 {
-				inUse = append(inUse, apierror.Violation{
-					Field:       fmt.Sprintf("profiles[%d]", i),
-					Description: fmt.Sprintf("profile %q is used by %s; release them first", name, countPods(users)),
-				})
-				continue
-			}
-		}
-		tx.DeleteProfile(profile)
 	}
 	if inUse != nil {
 		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, inUse...)
 	}
 
-	for _, name := range r.GetNamespaces() {
+	for i, name := range r.GetNamespaces() {
+		if err := labelsInUse(tx.State, fmt.Sprintf("namespaces[%d]", i), name, nil); err != nil {
+			return nil, err
+		}
 		n := tx.Namespace(name)
 		e.changes = append(e.changes, deleteChange(kindNamespace, "", name, n != nil))
 		if n != nil {
@@ -78,22 +80,52 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 	var w warnings
-	e.run(tx, &w)
+	e.run(tx, &w)()
 	return &v1.DeleteResponse{Changes: e.changes, Warnings: w.list()}, nil
+}
+
+// deleteNode queues the node's pods and deletes it, or says why it cannot.
+func (b *Batch) deleteNode(n *placement.Node) (whyNot string) {
+	pods := b.tx.PodsOn(n.Name())
+	if fixed := slices.DeleteFunc(slices.Clone(pods), b.movable); len(fixed) > 0 {
+		return fmt.Sprintf("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
+	}
+	for _, p := range pods {
+		b.unplace(p)
+	}
+	b.tx.DeleteNode(n)
+	return ""
+}
+
+// deleteProfile deletes a profile, or says why it cannot.
+func (b *Batch) deleteProfile(profile *placement.Profile) (whyNot string) {
+	// The built-in default takes over from a deleted one, so that is never in use.
+	if name := profile.Object.GetName(); name != placement.DefaultProfile {
+		for g := range b.tx.Groups("", "") {
+			if g.Spec.Profile() == name {
+				return fmt.Sprintf("profile %q is used by group %s; delete or change it first", name, qualified(g.Namespace, g.Name))
+			}
+		}
+		if users := b.tx.PodsOfProfile(name); len(users) > 0 {
+			return fmt.Sprintf("profile %q is used by %s; release them first", name, countPods(users))
+		}
+	}
+	b.tx.DeleteProfile(profile)
+	return ""
 }
 
 // countPods reads like "5 pods (a, b, c, ...)".
 func countPods(pods []*placement.Pod) string {
-	const shown = 3
-	var names []string
-	for _, p := range pods[:min(len(pods), shown)] {
-		names = append(names, qualified(p.Namespace, p.Name))
+	names := make([]string, len(pods))
+	for i, p := range pods {
+		names[i] = qualified(p.Namespace, p.Name)
 	}
-	if len(pods) > shown {
-		names = append(names, "...")
+	return fmt.Sprintf("%s (%s)", plural(len(pods), "pod"), listSome(names))
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
 	}
-	if len(pods) == 1 {
-		return "1 pod (" + names[0] + ")"
-	}
-	return fmt.Sprintf("%d pods (%s)", len(pods), strings.Join(names, ", "))
+	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -1,10 +1,14 @@
 package engine
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -19,12 +23,27 @@ type edit struct {
 	exposed []*placement.Pod
 }
 
-func (e *edit) run(tx *placement.Tx, w *warnings) {
-	warnOfDrift := w.watchDrift(tx.State, e.exposed)
+// run makes the changes. Call what it returns once the pods that will move have.
+func (e *edit) run(tx *placement.Tx, w *warnings) (warnOfDrift func()) {
+	warnOfDrift = w.watchDrift(tx.State, e.exposed)
 	for _, step := range e.steps {
 		step()
 	}
-	warnOfDrift()
+	return warnOfDrift
+}
+
+// labelsInUse refuses to take from a namespace a label that a rule compares with,
+// since that would switch the rule off.
+func labelsInUse(s *placement.State, field, name string, kept map[string]string) error {
+	for _, label := range missingKeys(s.NamespaceLabels(name), kept) {
+		if user := s.NeedingNamespaceLabel(name, label); user != "" {
+			return apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, apierror.Violation{
+				Field:       field,
+				Description: fmt.Sprintf("a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name),
+			})
+		}
+	}
+	return nil
 }
 
 func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) {
@@ -58,9 +77,48 @@ func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) {
 func (e *edit) putNode(tx *placement.Tx, n *placement.Node) {
 	old := tx.Node(n.Name())
 	same := old != nil && proto.Equal(old.Object, n.Object)
-	e.changes = append(e.changes, putChange(kindNode, n.Name(), old != nil, same))
+	change := putChange(kindNode, n.Name(), old != nil, same)
+	e.changes = append(e.changes, change)
 	if !same {
+		if old != nil {
+			change.Detail = describeRemovals(old.Object, n.Object)
+		}
 		e.exposed = append(e.exposed, tx.PodsOn(n.Name())...)
 		e.steps = append(e.steps, func() { tx.PutNode(*n) })
 	}
+}
+
+// describeRemovals makes it plain that applying a node replaces it.
+func describeRemovals(before, after *v1.Node) string {
+	var parts []string
+	note := func(what string, gone []string) {
+		if len(gone) > 0 {
+			parts = append(parts, what+" "+listSome(gone))
+		}
+	}
+	note("labels", missingKeys(before.GetLabels(), after.GetLabels()))
+	note("capacity", missingKeys(before.GetCapacity(), after.GetCapacity()))
+	note("taints", missingKeys(taintKeys(before), taintKeys(after)))
+	if before.GetTtl() != nil && after.GetTtl() == nil {
+		parts = append(parts, "ttl")
+	}
+	if parts == nil {
+		return ""
+	}
+	return "removed " + strings.Join(parts, "; ")
+}
+
+func missingKeys(before, after map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(key string) bool {
+		_, kept := after[key]
+		return kept
+	})
+}
+
+func taintKeys(n *v1.Node) map[string]string {
+	keys := map[string]string{}
+	for _, t := range n.GetTaints() {
+		keys[t.GetKey()] = ""
+	}
+	return keys
 }

@@ -45,7 +45,7 @@ func explain(s *placement.State, stored []*v1.PodRef, candidates []*candidate, m
 	if err != nil {
 		return nil, err
 	}
-	if err := checkReferences(s, candidates); err != nil {
+	if candidates, err = resolve(s, candidates); err != nil {
 		return nil, err
 	}
 	var w warnings

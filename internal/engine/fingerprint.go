@@ -1,12 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -16,7 +16,7 @@ import (
 // Having to visit every message, it also refuses fields that this version does
 // not know: a newer client's rule must not be dropped in silence.
 func (p *preparation) fingerprint(request proto.Message) uint64 {
-	h := hasher{preparation: p}
+	h := hasher{specs: p.specOf}
 	m := request.ProtoReflect()
 	sum := mix(hashString(string(m.Descriptor().Name())), h.message(m))
 	if h.unknownIn != "" {
@@ -26,16 +26,14 @@ func (p *preparation) fingerprint(request proto.Message) uint64 {
 }
 
 type hasher struct {
-	*preparation
-	specHashes map[*placement.Spec]uint64
-	unknownIn  protoreflect.Name
+	specs     map[*v1.PodSpec]*checkedSpec // those that are hashed already
+	unknownIn protoreflect.Name
 }
 
 func (h *hasher) message(m protoreflect.Message) uint64 {
-	object, _ := m.Interface().(*v1.PodSpec)
-	spec := h.specOf[object]
-	if sum, known := h.specHashes[spec]; known {
-		return sum
+	if object, ok := m.Interface().(*v1.PodSpec); ok && h.specs[object] != nil {
+		h.unknownIn = cmp.Or(h.unknownIn, h.specs[object].unknownIn)
+		return h.specs[object].hash
 	}
 	if len(m.GetUnknown()) > 0 {
 		h.unknownIn = m.Descriptor().Name()
@@ -48,12 +46,6 @@ func (h *hasher) message(m protoreflect.Message) uint64 {
 		}
 		return true
 	})
-	if spec != nil {
-		if h.specHashes == nil {
-			h.specHashes = map[*placement.Spec]uint64{}
-		}
-		h.specHashes[spec] = sum
-	}
 	return sum
 }
 

@@ -19,6 +19,22 @@ func (p *preparation) getPod(r *v1.GetPodRequest) *Op {
 	})
 }
 
+func (p *preparation) getGroup(r *v1.GetGroupRequest) *Op {
+	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
+	validate.Name(p.Field("name"), r.GetName())
+	return readingInTerm(1, func(s *placement.State, t *Term) (*v1.GetGroupResponse, error) {
+		g := s.Group(namespaceOf(r), r.GetName())
+		if g == nil {
+			return nil, groupNotFound(namespaceOf(r), r.GetName())
+		}
+		return &v1.GetGroupResponse{Group: groupView(s, t, g), Revision: s.Revision()}, nil
+	})
+}
+
+func groupNotFound(namespace, name string) error {
+	return apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "there is no group %q in namespace %q", name, namespace)
+}
+
 func podNotFound(namespace, name string) error {
 	return apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "there is no pod %q in namespace %q", name, namespace)
 }

@@ -46,6 +46,20 @@ func podsToList(s *placement.State, node string, pods selector.Selector, phase p
 	return slices.Values(few[start:])
 }
 
+func (p *preparation) listGroups(r *v1.ListGroupsRequest) *Op {
+	pg, pods := p.page(r), p.scopedSelector(r)
+	return readingInTerm(pg.size, func(s *placement.State, t *Term) (*v1.ListGroupsResponse, error) {
+		response := &v1.ListGroupsResponse{}
+		response.Groups, response.NextPageToken, response.Revision = listing[*placement.Group, *v1.Group]{
+			objects: s.Groups(pg.namespace, pg.name),
+			key:     func(g *placement.Group) (string, string) { return g.Namespace, g.Name },
+			keep:    func(g *placement.Group) bool { return g.Matches(pods, s.NamespaceLabels(g.Namespace)) },
+			view:    func(g *placement.Group) *v1.Group { return groupView(s, t, g) },
+		}.read(s, pg)
+		return response, nil
+	})
+}
+
 func (p *preparation) listNodes(r *v1.ListNodesRequest) *Op {
 	pg, nodes := p.page(r), validate.NodeSelector(p.Field("selector"), r.GetSelector())
 	return reading(pg.size, func(s *placement.State) (*v1.ListNodesResponse, error) {

@@ -79,20 +79,22 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 		}
 		var e edit
 		for _, old := range nodes {
-			n, err := updatedNode(old.Object, r)
+			n, err := updatedNode(old, r)
 			if err != nil {
 				return nil, err
 			}
 			e.putNode(b.tx, n)
 		}
 		var w warnings
-		e.run(b.tx, &w)
+		warnOfDrift := e.run(b.tx, &w)
+		b.advance(anyPriority)
+		warnOfDrift()
 		return &v1.UpdateNodesResponse{Changes: e.changes, Warnings: w.list()}, nil
 	})
 }
 
-func updatedNode(old *v1.Node, r *v1.UpdateNodesRequest) (*placement.Node, error) {
-	n := withoutStatus(old)
+func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest) (*placement.Node, error) {
+	old, n := stored.Object, editable(stored)
 	n.Labels = map[string]string{}
 	maps.Copy(n.Labels, old.GetLabels())
 	for _, key := range r.GetRemoveLabels() {

@@ -2,9 +2,10 @@
 //
 // Prepare validates and compiles a request without a state, so callers can do
 // that in parallel. A Batch then runs prepared requests in order inside one
-// transaction, lets the pending queue react, and rolls back, leaving the facts
-// for Raft to carry. Like package placement, it does no I/O, reads no clock and
-// starts no goroutine, and the caller holds the state's lock.
+// transaction, lets the groups and the pending queue react, and rolls back,
+// leaving the facts for Raft to carry. A Term holds what one leader remembers
+// between batches. Like package placement, the engine does no I/O, reads no clock
+// and starts no goroutine, and the caller holds the state's lock.
 package engine
 
 import (
@@ -30,7 +31,7 @@ const defaultNamespace = "default"
 // if its batch is lost.
 type Op struct {
 	// One of read and write is set.
-	read  func(*placement.State) (proto.Message, error)
+	read  func(*placement.State, *Term) (proto.Message, error)
 	write func(*Batch) (proto.Message, error)
 	// pods are those that the op places, in the order of its response.
 	pods []*candidate
@@ -38,14 +39,22 @@ type Op struct {
 	cost int
 
 	stale, dryRun bool
+	renewal       bool
+	bytes         int
 	requestID     string
 	fingerprint   uint64
 	// response makes an empty response, to decode a remembered one into.
 	response func() proto.Message
 }
 
-// Writes reports whether the op can change anything.
-func (o *Op) Writes() bool { return o.write != nil && !o.dryRun }
+// Writes reports whether running the op a second time could do harm.
+func (o *Op) Writes() bool { return o.write != nil && !o.dryRun && !o.renewal }
+
+// Renewal reports whether the op is a Renew or a Heartbeat, whose answer can wait.
+func (o *Op) Renewal() bool { return o.renewal }
+
+// Bytes returns the encoded size of the request.
+func (o *Op) Bytes() int { return o.bytes }
 
 // Stale reports whether the caller accepts an answer from any member's state.
 func (o *Op) Stale() bool { return o.stale }
@@ -53,16 +62,17 @@ func (o *Op) Stale() bool { return o.stale }
 // A preparation gathers the faults of one request and compiles its parts.
 type preparation struct {
 	validate.Report
-	// specs has each distinct spec by its encoding; nil if it is invalid.
-	specs map[string]*placement.Spec
+	// specs has each distinct spec; nil if it is invalid.
+	specs map[specKey]*checkedSpec
 	// specOf has the same by message.
-	specOf map[*v1.PodSpec]*placement.Spec
+	specOf map[*v1.PodSpec]*checkedSpec
 }
 
-// Prepare validates and compiles any unary request of SchedulerService. It does
+// Prepare validates and compiles any unary request but Status. It does
 // not change the request, but keeps parts of it. Errors are *apierror.Error.
 func Prepare(request proto.Message) (*Op, error) {
-	if err := checkSize(request); err != nil {
+	bytes := proto.Size(request)
+	if err := checkSize(request, bytes); err != nil {
 		return nil, err
 	}
 	var p preparation
@@ -71,6 +81,7 @@ func Prepare(request proto.Message) (*Op, error) {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED,
 			"%s is not supported yet", request.ProtoReflect().Descriptor().Name())
 	}
+	op.bytes = bytes
 	if r, ok := request.(interface{ GetStale() bool }); ok {
 		op.stale = r.GetStale()
 	}
@@ -101,6 +112,22 @@ func (p *preparation) prepare(request proto.Message) *Op {
 		return p.delete(r)
 	case *v1.UpdateNodesRequest:
 		return p.updateNodes(r)
+	case *v1.UpdatePodsRequest:
+		return p.updatePods(r)
+	case *v1.ScaleRequest:
+		return p.scale(r)
+	case *v1.RenewRequest:
+		return p.renew(r)
+	case *v1.HeartbeatRequest:
+		return p.heartbeat(r)
+	case *v1.PauseRequest:
+		return writing((*Batch).pause)
+	case *v1.ResumeRequest:
+		return writing((*Batch).resume)
+	case *v1.GetGroupRequest:
+		return p.getGroup(r)
+	case *v1.ListGroupsRequest:
+		return p.listGroups(r)
 	case *v1.ExplainRequest:
 		return p.explain(r)
 	case *v1.GetPodRequest:
@@ -124,7 +151,7 @@ func (p *preparation) prepare(request proto.Message) *Op {
 	}
 }
 
-func checkSize(request proto.Message) error {
+func checkSize(request proto.Message, size int) error {
 	m, objects := request.ProtoReflect(), 0
 	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
 		if field := fields.Get(i); field.IsList() {
@@ -135,7 +162,7 @@ func checkSize(request proto.Message) error {
 		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 			"the request has %d objects and the most is %d; split it", objects, MaxObjects)
 	}
-	if size := proto.Size(request); size > MaxRequestBytes {
+	if size > MaxRequestBytes {
 		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 			"the request has %d bytes and the most is %d; split it", size, MaxRequestBytes)
 	}
@@ -144,7 +171,13 @@ func checkSize(request proto.Message) error {
 
 // reading and writing make an Op of a function with a typed response.
 func reading[R proto.Message](cost int, read func(*placement.State) (R, error)) *Op {
-	return &Op{cost: cost, read: func(s *placement.State) (proto.Message, error) { return read(s) }}
+	return readingInTerm(cost, func(s *placement.State, _ *Term) (R, error) { return read(s) })
+}
+
+// readingInTerm is for reads that say how far the leader has got. The term is
+// nil in a stale read.
+func readingInTerm[R proto.Message](cost int, read func(*placement.State, *Term) (R, error)) *Op {
+	return &Op{cost: cost, read: func(s *placement.State, t *Term) (proto.Message, error) { return read(s, t) }}
 }
 
 func writing[R proto.Message](write func(*Batch) (R, error)) *Op {
@@ -158,11 +191,13 @@ func writing[R proto.Message](write func(*Batch) (R, error)) *Op {
 }
 
 // Read answers an op that does not write, from the state as it is.
-func Read(s *placement.State, o *Op) (proto.Message, error) {
+func Read(s *placement.State, o *Op) (proto.Message, error) { return read(s, nil, o) }
+
+func read(s *placement.State, t *Term, o *Op) (proto.Message, error) {
 	if o.read == nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "only the leader can run this request")
 	}
-	response, err := o.read(s)
+	response, err := o.read(s, t)
 	if err != nil {
 		return nil, err
 	}

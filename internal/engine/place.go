@@ -15,12 +15,17 @@ func (p *preparation) place(r *v1.PlaceRequest) *Op {
 		p.Field("pods").Fail("is required: give at least one pod")
 	}
 	p.Field("together").Unsupported(r.GetTogether())
-	p.Field("replaces").Unsupported(r.GetReplaces() != nil)
-	p.Field("keep").Unsupported(r.GetKeep())
 	job := placeJob{pods: p.distinctCandidates(r.GetPods()), noQueue: r.GetNoQueue(), dryRun: r.GetDryRun()}
+	p.replacement(r)
 	op := writing(func(b *Batch) (*v1.PlaceResponse, error) {
 		var w warnings
-		pods, err := b.place(job, &w)
+		var pods []*v1.Pod
+		var err error
+		if r.GetReplaces() != nil {
+			pods, err = b.replace(job, r.GetReplaces(), r.GetKeep(), &w)
+		} else {
+			pods, _, err = b.place(job, &w)
+		}
 		return &v1.PlaceResponse{Pods: pods, Warnings: w.list()}, err
 	})
 	op.pods = job.pods
@@ -31,104 +36,155 @@ func (p *preparation) place(r *v1.PlaceRequest) *Op {
 type placeJob struct {
 	pods            []*candidate
 	noQueue, dryRun bool
+	// updates lets a bare pod that exists take another spec, with or without force.
+	updates, force bool
 }
 
-// place stores the pods that are new and answers for all of them.
-func (b *Batch) place(job placeJob, w *warnings) ([]*v1.Pod, error) {
+// place stores the pods that are new and answers for all of them. It also
+// returns a change for each pod that it updated.
+func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*v1.Change, err error) {
 	s := b.tx.State
-	if err := checkReferences(s, job.pods); err != nil {
-		return nil, err
+	if job.pods, err = resolve(s, job.pods); err != nil {
+		return nil, nil, err
 	}
-	stored, newcomers, err := sortOutExisting(s, job.pods)
+	sorted, err := sortOut(s, job)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	firstNewID := s.LastID() + 1
-	for _, c := range newcomers {
-		if stored[c.index], err = b.admit(c); err != nil {
-			return nil, err
+	if err := b.updatePods(sorted.updates, w); err != nil {
+		return nil, nil, err
+	}
+	for _, u := range sorted.updates {
+		changes = append(changes, &v1.Change{Kind: kindPod, Namespace: u.old.Namespace, Name: u.old.Name, Action: v1.Change_ACTION_UPDATED})
+	}
+	if err := b.adopt(sorted.adopted); err != nil {
+		return nil, nil, err
+	}
+	// Pods that join a group come before it makes any, or it would take their names.
+	for _, c := range sorted.joining {
+		b.admit(c.Pod, !job.noQueue)
+	}
+	placed := make([]*placement.Pod, len(job.pods))
+	for i, c := range sorted.newcomers {
+		if i == 0 || c.Spec.Priority() != sorted.newcomers[i-1].Spec.Priority() {
+			b.advance(c.Spec.Priority())
 		}
+		// A group that has just reacted may have given a pod this name.
+		if b.replaced != nil && s.Pod(c.Namespace, c.Name) != nil {
+			return nil, nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS,
+				differs(c, "in group "+s.Pod(c.Namespace, c.Name).Group))
+		}
+		placed[c.index] = b.admit(c.Pod, !job.noQueue)
 	}
 	// Later pods of the request may have made room for earlier ones.
-	b.settle(anyPriority)
-	w.advisePods(s, newcomers)
+	b.advance(anyPriority)
+	w.advisePods(s, slices.Concat(sorted.adopted, sorted.newcomers))
+	return b.answer(job, sorted.existed, placed), changes, nil
+}
 
+// answer reports on a job's pods, and takes back those that were not to wait.
+// placed spares looking up the pods that got a node at once.
+func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []*v1.Pod {
 	answers := make([]*v1.Pod, len(job.pods))
 	var refused []*placement.Pod
 	for i, c := range job.pods {
-		p := stored[i]
-		if p.Node == "" {
-			p = s.Pod(c.Namespace, c.Name)
+		p := placed[i]
+		if p == nil || p.Node == "" {
+			p = b.tx.Pod(c.Namespace, c.Name)
 		}
-		answers[i] = podView(s, p)
+		if p == nil {
+			answers[i] = podMessage(&c.Pod, &v1.PodStatus{Reason: "it was replaced, or is more than its group asks for"})
+			continue
+		}
+		answers[i] = podView(b.tx.State, p)
 		status := answers[i].GetStatus()
-		status.Existed = p.ID < firstNewID
-		isRefused := job.noQueue && p.Node == "" && !status.GetExisted()
+		status.Existed = existed[i]
+		isRefused := job.noQueue && p.Node == "" && !existed[i]
 		if isRefused {
 			refused = append(refused, p)
 		}
-		if isRefused || job.dryRun && !status.GetExisted() {
+		if isRefused || job.dryRun && !existed[i] {
 			status.Uid, status.Revision = "", 0
 		}
 	}
 	for _, p := range refused {
 		b.tx.DeletePod(p)
 	}
-	return answers, nil
+	return answers
 }
 
-// sortOutExisting returns the stored pod, if any, for each candidate, and the
-// candidates that have to be admitted, in the order of their turns.
-func sortOutExisting(s *placement.State, candidates []*candidate) (stored []*placement.Pod, newcomers []*candidate, err error) {
-	stored = make([]*placement.Pod, len(candidates))
+// sortedPods is a job's pods by what is to be done with them.
+type sortedPods struct {
+	existed                     []bool
+	updates                     []podUpdate
+	adopted, joining, newcomers []*candidate // the last in the order of their turns
+}
+
+func sortOut(s *placement.State, job placeJob) (sorted sortedPods, err error) {
+	sorted.existed = make([]bool, len(job.pods))
 	var differing []apierror.Violation
-	for i, c := range candidates {
+	for i, c := range job.pods {
 		p := s.Pod(c.Namespace, c.Name)
-		stored[i] = p
-		if difference := podDifference(p, c); difference != "" {
-			differing = append(differing, apierror.Violation{
-				Field:       fmt.Sprintf("pods[%d]", c.index),
-				Description: fmt.Sprintf("pod %q already exists %s; release it first, or use another name", c.Name, difference),
+		sorted.existed[i] = p != nil
+		difference, onlySpec := podDifference(p, c)
+		if onlySpec && job.updates {
+			sorted.updates = append(sorted.updates, podUpdate{
+				field: fmt.Sprintf("pods[%d].spec", c.index), old: p, spec: c.Spec, force: job.force || c.Adopted,
 			})
-		} else if p == nil || p.Node == "" && c.Adopted {
-			newcomers = append(newcomers, c)
+		} else if difference != "" {
+			differing = append(differing, differs(c, difference))
+		}
+		switch {
+		case c.Adopted && (p == nil || p.Node != c.Pin || p.Group != c.Group):
+			sorted.adopted = append(sorted.adopted, c)
+		case p == nil && c.Group != "":
+			sorted.joining = append(sorted.joining, c)
+		case p == nil:
+			sorted.newcomers = append(sorted.newcomers, c)
 		}
 	}
 	if differing != nil {
-		return nil, nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS, differing...)
+		return sorted, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS, differing...)
 	}
-	slices.SortStableFunc(newcomers, compareTurns)
-	return stored, newcomers, nil
+	// Within a priority, pinned pods take their one node before others, who have
+	// a choice, can.
+	slices.SortStableFunc(sorted.newcomers, func(a, b *candidate) int {
+		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), trueFirst(a.Pin != "", b.Pin != ""))
+	})
+	return sorted, nil
 }
 
-// podDifference says how a stored pod is not what a candidate asks for, if so.
-func podDifference(p *placement.Pod, c *candidate) string {
-	if p == nil {
-		return ""
+func differs(c *candidate, difference string) apierror.Violation {
+	return apierror.Violation{
+		Field:       fmt.Sprintf("pods[%d]", c.index),
+		Description: fmt.Sprintf("a pod named %q already exists %s; release it first, or use another name", c.Name, difference),
+	}
+}
+
+// podDifference says how a stored pod is not what a candidate asks for, if so,
+// and whether an update would mend that.
+func podDifference(p *placement.Pod, c *candidate) (difference string, onlySpec bool) {
+	switch {
+	case p == nil:
+		return "", false
+	case p.Group != "" && p.Group != c.Group:
+		return "in group " + p.Group, false
+	case c.Group != "" && (p.Group != "" || c.Adopted):
+		// The group has the say over its pods' specs, and a fact over their nodes.
+		return "", false
+	case c.Group != "":
+		return "outside that group", false
+	case p.Node != "" && c.Pin != "" && c.Pin != p.Node:
+		return "on node " + p.Node, false
+	case p.Node == "" && !c.Adopted && c.Pin != p.Pin && p.Pin != "":
+		return "pinned to " + p.Pin, false
+	case p.Node == "" && !c.Adopted && c.Pin != p.Pin:
+		return "without a pin", false
 	}
 	if field := specDifference(p.Spec, c.Spec); field != "" {
-		return "with different " + field
+		return "with different " + field, true
 	}
-	switch {
-	case p.Node != "" && c.Pin != "" && c.Pin != p.Node:
-		return "on node " + p.Node
-	case p.Node != "" || c.Adopted || c.Pin == p.Pin:
-		return ""
-	case p.Pin != "":
-		return "pinned to " + p.Pin
-	default:
-		return "without a pin"
-	}
-}
-
-// compareTurns puts facts before wishes, and within a priority lets pinned pods
-// take their one node before others, who have a choice, can.
-func compareTurns(a, b *candidate) int {
-	return cmp.Or(
-		trueFirst(a.Adopted, b.Adopted),
-		cmp.Compare(b.Spec.Priority(), a.Spec.Priority()),
-		trueFirst(a.Pin != "", b.Pin != ""),
-	)
+	return "", false
 }
 
 func trueFirst(a, b bool) int {
@@ -142,19 +198,30 @@ func trueFirst(a, b bool) int {
 	}
 }
 
-// admit stores a pod: on its node if one takes it, and otherwise in the queue.
-func (b *Batch) admit(c *candidate) (*placement.Pod, error) {
-	p := c.Pod
-	switch {
-	case c.Adopted && !b.tx.CanCount(c.Pin, c.Spec):
-		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{
-			Field:       fmt.Sprintf("pods[%d].spec.requests", c.index),
-			Description: fmt.Sprintf("would take the total on node %q past what can be counted; use larger units", c.Pin),
-		})
-	case c.Adopted:
-		p.Node = c.Pin
-	case b.settle(c.Spec.Priority()):
-		p.Node = b.tx.Choose(&p)
+// adopt records pods where they already run.
+func (b *Batch) adopt(candidates []*candidate) error {
+	var joined []*placement.Group
+	for _, c := range candidates {
+		p := c.Pod
+		if !b.tx.CanCount(c.Pin, c.Spec) {
+			return uncountable(fmt.Sprintf("pods[%d].spec", c.index), c.Pin)
+		}
+		if p.Node = c.Pin; c.Group != "" {
+			// From here on the group decides where the pod goes.
+			p.Pin, joined = "", append(joined, b.tx.Group(c.Namespace, c.Group))
+		}
+		b.tx.PutPod(p)
 	}
-	return b.tx.PutPod(p), nil
+	slices.SortFunc(joined, func(x, y *placement.Group) int { return cmp.Compare(x.ID, y.ID) })
+	for _, g := range slices.Compact(joined) {
+		b.makeRoomForAdopted(g)
+	}
+	return nil
+}
+
+func uncountable(spec, node string) error {
+	return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{
+		Field:       spec + ".requests",
+		Description: fmt.Sprintf("would take the total on node %q past what can be counted; use larger units", node),
+	})
 }

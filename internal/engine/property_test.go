@@ -111,20 +111,22 @@ func (g *game) step() {
 
 // loseBatch decides requests and never commits them, as a deposed leader does.
 func (g *game) loseBatch(requests ...proto.Message) {
-	b := Begin(g.leader)
+	b := g.begin()
 	for _, request := range requests {
 		if op, err := Prepare(request); err == nil {
 			_, _ = b.Run(op)
 		}
 	}
 	b.Finish()
+	g.newTerm()
 }
 
-func (g *game) newPods() []*v1.Pod {
+// newPods leaves out that percentage of the pods whose names are taken.
+func (g *game) newPods(keepOut int) []*v1.Pod {
 	var pods []*v1.Pod
 	for range 1 + g.IntN(4) {
 		p := g.pod()
-		taken := g.leader.Pod(p.GetNamespace(), p.GetName()) != nil && g.chance(90)
+		taken := g.leader.Pod(p.GetNamespace(), p.GetName()) != nil && g.chance(keepOut)
 		if !taken && !slices.ContainsFunc(pods, func(other *v1.Pod) bool { return other.GetName() == p.GetName() }) {
 			pods = append(pods, p)
 		}
@@ -136,13 +138,13 @@ func (g *game) request() proto.Message {
 	id, dryRun := pick(g.dice, "", strconv.FormatUint(g.Uint64(), 36)), g.chance(5)
 	switch n := g.IntN(100); {
 	case n < 45:
-		return &v1.PlaceRequest{RequestId: id, DryRun: dryRun, Pods: g.newPods(), NoQueue: g.chance(15)}
+		return &v1.PlaceRequest{RequestId: id, DryRun: dryRun, Pods: g.newPods(90), NoQueue: g.chance(15)}
 	case n < 62:
 		return &v1.ReleaseRequest{RequestId: id, DryRun: dryRun, Pods: []*v1.PodRef{g.storedPod()}}
 	case n < 65:
 		return &v1.ReleaseRequest{Selector: pick(g.dice, "app=b,tier=back", ".name~p2*", "extra"), Namespace: g.namespace()}
 	case n < 73:
-		return &v1.ApplyRequest{RequestId: id, DryRun: dryRun, Nodes: []*v1.Node{g.node(g.nodeName())}, Pods: g.newPods()}
+		return &v1.ApplyRequest{RequestId: id, DryRun: dryRun, Nodes: []*v1.Node{g.node(g.nodeName())}, Pods: g.newPods(100)}
 	case n < 78:
 		return &v1.ApplyRequest{DryRun: dryRun, Profiles: []*v1.Profile{g.profile(pick(g.dice, "policy", "policy", "default"))}}
 	case n < 82:

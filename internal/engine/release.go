@@ -57,6 +57,9 @@ func (p *preparation) scopedSelector(r scoped) selector.Selector {
 	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
 	pods := validate.PodSelector(p.Field("selector"), r.GetSelector())
 	if r.GetAllNamespaces() {
+		if r.GetNamespace() != "" {
+			p.Field("allNamespaces").Fail("cannot be combined with namespace")
+		}
 		return pods
 	}
 	return pods.InNamespace(cmp.Or(r.GetNamespace(), defaultNamespace))
@@ -97,7 +100,7 @@ func findPods(s *placement.State, field string, refs []*v1.PodRef) ([]*placement
 		if pods[i] = p; p != nil && ref.GetUid() != "" && ref.GetUid() != uid(p) {
 			others = append(others, apierror.Violation{
 				Field:       fmt.Sprintf("%s[%d].uid", field, i),
-				Description: fmt.Sprintf("pod %q now has uid %s: the one meant is gone, and another has its name", p.Name, uid(p)),
+				Description: otherUID(p),
 			})
 		}
 	}

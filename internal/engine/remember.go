@@ -1,9 +1,8 @@
 package engine
 
 import (
-	"slices"
-
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -26,23 +25,37 @@ func (b *Batch) remember(o *Op, response proto.Message) error {
 	if o.requestID == "" {
 		return nil
 	}
-	if answers, ok := response.(podAnswers); ok {
-		pods := answers.GetPods()
-		defer copy(pods, slices.Clone(pods))
-		for i, p := range pods {
-			status := p.GetStatus()
-			pods[i] = &v1.Pod{Status: &v1.PodStatus{
-				Node: status.GetNode(), Uid: status.GetUid(), Revision: status.GetRevision(), Existed: status.GetExisted(),
-			}}
-		}
-	}
-	encoded, err := proto.Marshal(response)
+	encoded, err := proto.Marshal(withOnlyStatuses(response))
 	if err != nil {
 		return apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "encode the response: %v", err)
 	}
 	b.tx.Remember(&storagev1.Request{RequestId: o.requestID, Fingerprint: o.fingerprint, Response: encoded},
 		maxRemembered, maxRememberedBytes)
 	return nil
+}
+
+// withOnlyStatuses returns a shallow copy of a response without what a retry
+// supplies itself, and without reasons, which are worked out when read.
+func withOnlyStatuses(response proto.Message) proto.Message {
+	answers, ok := response.(podAnswers)
+	if !ok {
+		return response
+	}
+	compact := response.ProtoReflect().New()
+	response.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if field.Name() != "pods" {
+			compact.Set(field, value)
+		}
+		return true
+	})
+	pods := compact.Mutable(compact.Descriptor().Fields().ByName("pods")).List()
+	for _, p := range answers.GetPods() {
+		status := p.GetStatus()
+		pods.Append(protoreflect.ValueOfMessage((&v1.Pod{Status: &v1.PodStatus{
+			Node: status.GetNode(), Uid: status.GetUid(), Revision: status.GetRevision(), Existed: status.GetExisted(),
+		}}).ProtoReflect()))
+	}
+	return compact.Interface()
 }
 
 // replay answers a retry as the first attempt was answered.
@@ -61,6 +74,7 @@ func (b *Batch) replay(o *Op, first *placement.Request) (proto.Message, error) {
 		for i, c := range o.pods {
 			answer := answers.GetPods()[i]
 			status := answer.GetStatus()
+			status.Group = c.Group
 			if status.GetNode() == "" {
 				status.Reason = "it had no node when this request first ran"
 				if p := b.tx.Pod(c.Namespace, c.Name); p != nil && p.Node == "" && uid(p) == status.GetUid() {

@@ -49,7 +49,7 @@ func TestSmallPodPassesThousandsThatWait(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, nodeWith("n1", "1"))
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("big", 2880, needing("2"))})
-	if HasWork(c.leader) {
+	if c.term.HasWork(c.leader) {
 		t.Fatal("pods that fit nowhere are still being retried")
 	}
 	small := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("small", 1, needing("1"))})
@@ -64,14 +64,14 @@ func TestBacklogSpansEntriesAndGoesFirst(t *testing.T) {
 	for pods := range slices.Chunk(replicas("old", waiting, needing("1")), MaxObjects) {
 		must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: pods})
 	}
-	b := Begin(c.leader)
+	b := c.begin()
 	if _, err := b.Run(mustPrepare(t, nodeWith("n1", fmt.Sprint(waiting+1)))); err != nil {
 		t.Fatal(err)
 	}
 	c.commit(b.Finish())
 
 	c.failOver()
-	b = Begin(c.leader)
+	b = c.begin()
 	newcomers := mustPrepare(t, &v1.PlaceRequest{Pods: replicas("new", 1, needing("1"))})
 	if _, err := b.Run(newcomers); !errors.Is(err, ErrBacklog) {
 		t.Fatalf("a newcomer did not wait for the backlog: %v", err)
@@ -84,7 +84,7 @@ func TestBacklogSpansEntriesAndGoesFirst(t *testing.T) {
 	}
 	c.commit(b.Finish())
 
-	b = Begin(c.leader)
+	b = c.begin()
 	if _, err := b.Run(newcomers); err != nil {
 		t.Fatal(err)
 	}
@@ -134,7 +134,7 @@ func TestAnEntryWritesEachSpecOnceAndEachPodOnce(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, nodeWith("n1", "9"))
 	follows := &v1.PodSpec{Affinities: []*v1.Affinity{{Pods: ".name~lead*"}}}
-	b := Begin(c.leader)
+	b := c.begin()
 	for _, pods := range [][]*v1.Pod{
 		append(replicas("follow", 3, follows), replicas("lead", 1, needing("1"))...),
 		replicas("more", 2, needing("1")),

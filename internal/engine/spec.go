@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"sync"
+
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/quantity"
@@ -10,28 +13,88 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+// A checkedSpec is a valid spec, with its part of a request's fingerprint.
+type checkedSpec struct {
+	*placement.Spec
+	hash      uint64
+	unknownIn protoreflect.Name
+}
+
+type specKey struct {
+	encoded string
+	owner   validate.Owner
+}
+
+// recentSpecs saves checking and compiling the same spec in request after
+// request, which is most of the cost of placing replicas one by one.
+var recentSpecs specCache
+
+type specCache struct {
+	mu    sync.Mutex
+	specs map[specKey]*checkedSpec
+	bytes int
+}
+
+// Compiled selectors can be far larger than their text, so both are bounded.
+const (
+	maxRecentSpecs     = 1024
+	maxRecentSpecBytes = 1 << 20
+)
+
+func (c *specCache) get(key specKey) *checkedSpec {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.specs[key]
+}
+
+func (c *specCache) put(key specKey, spec *checkedSpec) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.specs == nil || len(c.specs) >= maxRecentSpecs || c.bytes >= maxRecentSpecBytes {
+		c.specs, c.bytes = map[specKey]*checkedSpec{}, 0
+	}
+	c.specs[key], c.bytes = spec, c.bytes+len(key.encoded)
+}
+
 // spec validates and compiles a spec, or returns nil. Replicas share the work,
 // and a fault in their spec is reported for the first of them.
-func (p *preparation) spec(f validate.Field, object *v1.PodSpec) *placement.Spec {
-	if object == nil {
-		object = &v1.PodSpec{}
-	}
+func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.Owner) *placement.Spec {
 	encoded, err := placement.EncodeSpec(object)
 	if err != nil {
 		f.Fail("has text that is not UTF-8")
 		return nil
 	}
 	if p.specs == nil {
-		p.specs, p.specOf = map[string]*placement.Spec{}, map[*v1.PodSpec]*placement.Spec{}
+		p.specs, p.specOf = map[specKey]*checkedSpec{}, map[*v1.PodSpec]*checkedSpec{}
 	}
-	spec, known := p.specs[string(encoded)]
+	key := specKey{string(encoded), owner}
+	checked, known := p.specs[key]
 	if !known {
-		spec = compiled(p, f, func() { validate.PodSpec(f, object) },
-			func() (*placement.Spec, error) { return placement.CompileSpec(object, encoded) })
-		p.specs[string(encoded)] = spec
+		if checked = recentSpecs.get(key); checked == nil {
+			checked = p.checkSpec(f, object, key)
+		}
+		p.specs[key] = checked
 	}
-	p.specOf[object] = spec
-	return spec
+	if p.specOf[object] = checked; checked == nil {
+		return nil
+	}
+	return checked.Spec
+}
+
+func (p *preparation) checkSpec(f validate.Field, object *v1.PodSpec, key specKey) *checkedSpec {
+	// The cache outlives the request, whose caller may go on to change it.
+	own := &v1.PodSpec{}
+	proto.Merge(own, object)
+	spec := compiled(p, f, func() { validate.PodSpec(f, own, key.owner) },
+		func() (*placement.Spec, error) { return placement.CompileSpec(own, []byte(key.encoded)) })
+	if spec == nil {
+		return nil
+	}
+	var h hasher
+	checked := &checkedSpec{Spec: spec, hash: h.message(own.ProtoReflect())}
+	checked.unknownIn = h.unknownIn
+	recentSpecs.put(key, checked)
+	return checked
 }
 
 // compiled checks an object and, if it is valid, compiles it.

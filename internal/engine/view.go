@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/placement"
@@ -13,15 +14,24 @@ import (
 func uid(p *placement.Pod) string { return strconv.FormatUint(p.ID, 10) }
 
 func podView(s *placement.State, p *placement.Pod) *v1.Pod {
-	status := &v1.PodStatus{Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision}
+	view := storedPodView(p)
 	if p.Node == "" {
-		status.Reason = s.Reason(p)
+		view.Status.Reason = s.Reason(p)
 	}
-	return podMessage(p, status)
+	return view
+}
+
+// storedPodView needs no state, and so has no reason.
+func storedPodView(p *placement.Pod) *v1.Pod {
+	return podMessage(p, &v1.PodStatus{Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision})
 }
 
 func podMessage(p *placement.Pod, status *v1.PodStatus) *v1.Pod {
-	return &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: p.Spec.Object, Node: p.Pin, Adopt: p.Adopted, Status: status}
+	m := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: p.Spec.Object, Node: p.Pin, Group: p.Group, Status: status}
+	if p.Adopted {
+		m.Node, m.Adopt = cmp.Or(p.Pin, p.Node), true
+	}
+	return m
 }
 
 func nodeView(s *placement.State, n *placement.Node) *v1.Node {
@@ -40,6 +50,19 @@ func withoutStatus(n *v1.Node) *v1.Node {
 	return plain
 }
 
+// editable returns a shallow copy of a stored node's message.
+func editable(n *placement.Node) *v1.Node {
+	object := withoutStatus(n.Object)
+	setLost(object, n.Lost())
+	return object
+}
+
+func setLost(n *v1.Node, lost bool) {
+	if n.Status = nil; lost {
+		n.Status = &v1.NodeStatus{Lost: true}
+	}
+}
+
 func setCordon(n *v1.Node, cordoned bool) {
 	if n.Cordoned = nil; cordoned {
 		n.Cordoned = &cordoned
@@ -51,6 +74,7 @@ const (
 	kindNamespace = "Namespace"
 	kindProfile   = "Profile"
 	kindNode      = "Node"
+	kindGroup     = "Group"
 	kindPod       = "Pod"
 )
 

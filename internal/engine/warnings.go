@@ -66,34 +66,45 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 		if !c.Adopted {
 			continue
 		}
-		if p := s.Pod(c.Namespace, c.Name); p != nil && p.Node != "" && !s.Holds(p) {
-			w.add(field(), func() string { return fmt.Sprintf("adopted on %s against %s", p.Node, breaches(s, p)) })
+		if p := s.Pod(c.Namespace, c.Name); p != nil && p.Node != "" && s.Objections(p, placement.Lasting) != nil {
+			w.add(field(), func() string { return "adopted on " + complaint(s, p) })
 		}
 	}
 }
 
-// watchDrift notes which of the pods hold. The function it returns warns of
-// those that have since stopped holding.
+// watchDrift notes what their nodes hold against some pods. The function it
+// returns warns of those that are still there and have got worse.
 func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() {
-	pods = slices.DeleteFunc(pods, func(p *placement.Pod) bool { return p.Node == "" || !s.Holds(p) })
+	pods = slices.DeleteFunc(pods, placement.Pending.Has)
 	slices.SortFunc(pods, placement.ComparePods)
+	pods = slices.Compact(pods)
+	before := make([]placement.Objections, len(pods))
+	for i, p := range pods {
+		before[i] = s.Objections(p, placement.Lasting)
+	}
 	return func() {
-		for _, p := range slices.Compact(pods) {
-			if s.Pod(p.Namespace, p.Name) == p && !s.Holds(p) {
+		for i, p := range pods {
+			if w.omitted == 0 && s.Pod(p.Namespace, p.Name) == p && s.Objections(p, placement.Lasting).Beyond(before[i]) {
 				w.add("", func() string {
-					return fmt.Sprintf("pod %s stays on %s, now against %s", qualified(p.Namespace, p.Name), p.Node, breaches(s, p))
+					return fmt.Sprintf("pod %s stays on %s", qualified(p.Namespace, p.Name), complaint(s, p))
 				})
 			}
 		}
 	}
 }
 
-func breaches(s *placement.State, p *placement.Pod) string {
-	var rules []string
-	for _, cause := range s.Breaches(p) {
-		rules = append(rules, "the "+cause.GetRule())
+// complaint reads like "n1, which lacks cpu".
+func complaint(s *placement.State, p *placement.Pod) string {
+	return p.Node + ", which " + s.Complaint(p, placement.Lasting)
+}
+
+// listSome reads like "a, b, c, ...".
+func listSome(names []string) string {
+	const shown = 3
+	if len(names) > shown {
+		return strings.Join(names[:shown], ", ") + ", ..."
 	}
-	return strings.Join(rules, " and ")
+	return strings.Join(names, ", ")
 }
 
 // qualified names a pod as briefly as is unambiguous.

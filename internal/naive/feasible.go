@@ -23,7 +23,7 @@ func (w *World) Sound(p *v1.Pod) bool {
 }
 
 func (t *trial) suits(n *v1.Node) bool {
-	return (t.pod.GetNode() == "" || t.pod.GetNode() == n.GetName()) && toleratesNode(t.pod, n) &&
+	return !n.GetStatus().GetLost() && (t.pod.GetGroup() != "" || t.pod.GetNode() == "" || t.pod.GetNode() == n.GetName()) && toleratesNode(t.pod, n) &&
 		t.allows(t.pod.GetSpec().GetNodes(), t.pod, n) && t.allows(t.profile(t.pod).GetNodes(), t.pod, n)
 }
 
@@ -62,7 +62,7 @@ func (t *trial) obeys(n *v1.Node, checked func(rule) bool) bool {
 		case r.conflict != nil:
 			ok = count == 0
 		case r.limit != nil:
-			ok = count+t.self(r) <= int64(r.limit.GetMax())
+			ok = count+t.self(r) <= r.max
 		case r.affinity != nil:
 			ok = count >= int64(max(1, r.affinity.GetMin())) || t.isFirst(r)
 		default:
@@ -98,7 +98,7 @@ func (t *trial) closedByOthers() map[*v1.Node]bool {
 			if r.soft() || r.conflict == nil && r.limit == nil || !labeled || t.self(r) == 0 {
 				continue
 			}
-			if r.limit != nil && t.count(r)[home]+1 <= int64(r.limit.GetMax()) {
+			if r.limit != nil && t.count(r)[home]+1 <= r.max {
 				continue
 			}
 			for _, n := range t.Nodes {

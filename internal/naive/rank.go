@@ -71,9 +71,10 @@ func (t *trial) verdict(n *v1.Node) Verdict {
 		}
 	}
 	for i, r := range t.rules {
-		if r.soft() && r.spread != nil {
+		anyDomain := slices.ContainsFunc(t.Nodes, func(n *v1.Node) bool { _, ok := r.domain(n); return ok })
+		if r.soft() && r.spread != nil && anyDomain {
 			v.Excess = append(v.Excess, t.cost(i, n))
-		} else if r.soft() {
+		} else if r.soft() && r.spread == nil {
 			v.Points -= t.cost(i, n)
 		}
 	}
@@ -100,7 +101,7 @@ func (t *trial) domainCost(i int, d string) int64 {
 	case r.conflict != nil:
 		return r.weight() * count
 	case r.limit != nil:
-		return r.weight() * max(0, count+t.self(r)-int64(r.limit.GetMax()))
+		return r.weight() * max(0, count+t.self(r)-r.max)
 	case r.affinity != nil && count >= int64(max(1, r.affinity.GetMin())):
 		return -r.weight()
 	case r.affinity != nil:

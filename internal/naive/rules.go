@@ -14,6 +14,7 @@ type rule struct {
 
 	conflict *v1.Conflict
 	limit    *v1.Limit
+	max      int64 // of the limit
 	affinity *v1.Affinity
 	spread   *v1.Spread
 }
@@ -55,7 +56,9 @@ func (w *World) rules(p *v1.Pod) []rule {
 			add(rule{conflict: m}, m, i == 1)
 		}
 		for _, m := range source.GetLimits() {
-			add(rule{limit: m}, m, i == 1)
+			if most, applies := w.limitOf(m, p); applies {
+				add(rule{limit: m, max: most}, m, i == 1)
+			}
 		}
 	}
 	for _, m := range spec.GetAffinities() {
@@ -69,6 +72,14 @@ func (w *World) rules(p *v1.Pod) []rule {
 		add(rule{spread: m}, m, false)
 	}
 	return rules
+}
+
+func (w *World) limitOf(limit *v1.Limit, p *v1.Pod) (most int64, applies bool) {
+	if limit.MaxPercent == nil {
+		return int64(limit.GetMax()), true
+	}
+	replicas := int64(w.Basis[p.GetStatus().GetUid()])
+	return max(1, replicas*int64(limit.GetMaxPercent())/100), replicas > 0
 }
 
 func selectsItsCarrier(pods selector.Selector, own *selector.Labels) bool {
@@ -154,6 +165,9 @@ func (t *trial) count(r rule) map[string]int64 {
 func (t *trial) looksAt(r rule, n *v1.Node) bool {
 	if r.spread == nil {
 		return true
+	}
+	if n.GetStatus().GetLost() {
+		return false
 	}
 	for _, hard := range t.rules {
 		if _, ok := hard.domain(n); !ok && hard.spread != nil && !hard.soft() {

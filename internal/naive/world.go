@@ -21,8 +21,11 @@ import (
 type World struct {
 	Nodes      []*v1.Node
 	Pods       []*v1.Pod
+	Groups     []*v1.Group
 	Profiles   []*v1.Profile
 	Namespaces []*v1.Namespace
+	// Basis has, by uid, the replicas that a pod's maxPercent is a share of.
+	Basis map[string]int32
 }
 
 func named[T interface{ GetName() string }](objects []T, name string) T {

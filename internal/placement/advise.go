@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -13,7 +14,7 @@ import (
 // AdvisePod returns what is legal but probably a mistake in a pod's spec. Fields
 // are relative to the spec.
 func (s *State) AdvisePod(p *Pod) []*v1.Warning {
-	warnings := s.adviseLabels(p.Spec.nodes, p.Spec.rules)
+	warnings := append(s.adviseLabels(p.Spec.nodes, p.Spec.rules), s.adviseResources(p.Spec)...)
 	rules := s.bindingOf(s.templateOf(p)).rules
 	for i := range rules {
 		r := &rules[i]
@@ -27,6 +28,88 @@ func (s *State) AdvisePod(p *Pod) []*v1.Warning {
 		case r.kind == v1.Cause_KIND_LIMIT && !r.soft && r.bound < self:
 			warnings = append(warnings, &v1.Warning{Field: r.field, Message: "the limit of 0 counts the pod itself, " +
 				"so no domain can take it; to keep other pods away, use a conflict"})
+		case r.kind == v1.Cause_KIND_AFFINITY && !r.soft && r.bound > 1 && self == 1:
+			warnings = append(warnings, &v1.Warning{Field: r.field + ".min", Message: "the affinity selects the pod itself, " +
+				"so with a min above 1 the second such pod can never be placed"})
+		case r.caps():
+			if meant := s.misspelling(r.pods, p); meant != "" {
+				warnings = append(warnings, &v1.Warning{Field: r.field + ".pods", Message: fmt.Sprintf(
+					"%s selects no pod, not even this one (did you mean %q?)", r.pods.WithoutNamespace(p.Namespace), meant)})
+			}
+		}
+	}
+	return warnings
+}
+
+// misspelling returns the label of the pod that a selector which selects nothing
+// almost names, or "".
+func (s *State) misspelling(pods selector.Selector, p *Pod) string {
+	if s.Matches(pods, p) {
+		return ""
+	}
+	for range s.SelectPods(pods, AnyPhase) {
+		return ""
+	}
+	own := p.Spec.Object.GetLabels()
+	for _, term := range slices.Concat(pods...) {
+		if term.Op != selector.In || len(term.Values) != 1 {
+			continue
+		}
+		written := term.Values[0]
+		value, has := own[term.Key]
+		if key, near := suggest.Closest(term.Key, slices.Collect(maps.Keys(own))); !has && near && own[key] == written {
+			return domainTerm(key, written)
+		}
+		// Neither b for a nor shard2 for shard1 is likely to be a slip.
+		if _, near := suggest.Closest(written, []string{value}); has && near && len(written) > 2 && !suggest.Siblings(written, value) {
+			return domainTerm(term.Key, value)
+		}
+	}
+	return ""
+}
+
+func (s *State) adviseResources(spec *Spec) (warnings []*v1.Warning) {
+	for _, r := range spec.requests {
+		if r.name == podsResource || s.declared[r.name] > 0 || s.NodeCount() == 0 {
+			continue
+		}
+		var names []string
+		for name := range s.declared {
+			names = append(names, name.Value())
+		}
+		warnings = append(warnings, &v1.Warning{
+			Field:   fmt.Sprintf("requests[%q]", r.name.Value()),
+			Message: fmt.Sprintf("no node has the resource %q%s", r.name.Value(), suggest.DidYouMean(r.name.Value(), names)),
+		})
+	}
+	return warnings
+}
+
+// AdviseGroup is AdvisePod for a group's pods, and also notices more replicas
+// than the rules can hold. Fields are relative to the group.
+func (s *State) AdviseGroup(g *Group) []*v1.Warning {
+	p := s.NewPod(g, g.Name+"-0")
+	warnings := s.AdvisePod(&p)
+	for _, w := range warnings {
+		w.Field = "spec." + w.GetField()
+	}
+	d := s.decide(&p)
+	selected := s.selectedBy(d.binding)
+	for _, c := range d.checks {
+		if c.boundRule == nil || c.kind != c.rule.kind || !c.caps() || !c.pods.Matches(&d.labels) || selected.Empty() {
+			continue
+		}
+		topology, domains := c.counter.topology, 0
+		for _, domain := range topology.domains {
+			if selected.Intersects(domain.nodes) {
+				domains++
+			}
+		}
+		each := int64(c.bound) + 1 - int64(c.self)
+		unbounded := c.allowUnlabeled && !without(selected, topology.labeled).Empty()
+		if most := int64(domains) * each; !unbounded && most < int64(g.Object.GetReplicas()) {
+			return append(warnings, &v1.Warning{Field: "replicas", Message: fmt.Sprintf(
+				"the %s leaves room for %d of the %d replicas on the present nodes", d.ruleText(&c.term), most, g.Object.GetReplicas())})
 		}
 	}
 	return warnings

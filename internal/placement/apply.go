@@ -10,14 +10,21 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Apply makes the changes of a committed entry. It checks no rule, only that the
-// facts fit the state; after an error the state must not be used.
-func (s *State) Apply(e *storagev1.Entry) error {
+// A Revision is what one transaction changed.
+type Revision struct {
+	Number  uint64
+	Changes []Change
+}
+
+// Apply makes the changes of a committed entry, and returns them. It checks no
+// rule, only that the facts fit the state; after an error the state must not be
+// used. The exported fields of the changed objects may be read without the lock.
+func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 	specs := make([]*Spec, len(e.GetSpecs()))
 	for i, encoded := range e.GetSpecs() {
 		var err error
 		if specs[i], err = s.decodeSpec(encoded); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	specOf := func(p *storagev1.Pod) (*Spec, error) {
@@ -26,27 +33,35 @@ func (s *State) Apply(e *storagev1.Entry) error {
 		}
 		return specs[p.GetSpecIndex()], nil
 	}
-	for _, t := range e.GetTransactions() {
-		for _, fact := range t.GetFacts() {
+	revisions := make([]Revision, len(e.GetTransactions()))
+	for i, t := range e.GetTransactions() {
+		changes := make([]Change, len(t.GetFacts()))
+		for j, fact := range t.GetFacts() {
 			var err error
 			if removal := fact.GetRemove(); removal != nil {
-				err = s.applyRemoval(removal)
+				changes[j], err = s.decodeRemoval(removal)
 			} else {
-				err = s.applyRecord(fact.GetPut(), specOf)
+				changes[j], err = s.decodeRecord(fact.GetPut(), specOf)
 			}
 			if err != nil {
-				return fmt.Errorf("revision %d: %w", t.GetRevision(), err)
+				return nil, fmt.Errorf("revision %d: %w", t.GetRevision(), err)
 			}
+			s.replace(changes[j])
 		}
 		s.SetPosition(t.GetRevision(), t.GetLastId())
+		revisions[i] = Revision{t.GetRevision(), changes}
 	}
 	s.trimIfDue()
-	return nil
+	return revisions, nil
 }
 
 // Load adds a stored record. Records must come in the order of their kinds.
 func (s *State) Load(r *storagev1.Record) error {
-	return s.applyRecord(r, func(p *storagev1.Pod) (*Spec, error) { return s.decodeSpec(p.GetSpec()) })
+	c, err := s.decodeRecord(r, func(p *storagev1.Pod) (*Spec, error) { return s.decodeSpec(p.GetSpec()) })
+	if err == nil {
+		s.replace(c)
+	}
+	return err
 }
 
 func (s *State) decodeSpec(encoded []byte) (*Spec, error) {
@@ -64,35 +79,50 @@ func (s *State) decodeSpec(encoded []byte) (*Spec, error) {
 	return s.internSpec(spec), nil
 }
 
-func (s *State) applyRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*Spec, error)) error {
-	var c change
-	var err error
+func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*Spec, error)) (c Change, err error) {
 	switch o := r.GetObject().(type) {
 	case *storagev1.Record_Namespace:
-		c = change{orNil(s.Namespace(o.Namespace.GetName())), &Namespace{Object: o.Namespace}}
+		c = Change{orNil(s.Namespace(o.Namespace.GetName())), &Namespace{Object: o.Namespace}}
 	case *storagev1.Record_Profile:
-		c.before = s.storedProfile(o.Profile.GetName())
-		c.after, err = CompileProfile(o.Profile)
+		c.Before = s.storedProfile(o.Profile.GetName())
+		c.After, err = CompileProfile(o.Profile)
 	case *storagev1.Record_Node:
-		c.before = orNil(s.Node(o.Node.GetName()))
-		c.after, err = CompileNode(o.Node)
+		c.Before = orNil(s.Node(o.Node.GetName()))
+		c.After, err = CompileNode(o.Node)
+	case *storagev1.Record_Group:
+		c.Before = orNil(s.Group(o.Group.GetGroup().GetNamespace(), o.Group.GetGroup().GetName()))
+		c.After, err = s.decodeGroup(o.Group)
+	case *storagev1.Record_Control:
+		c = Change{orNil(s.control), &Control{Object: o.Control}}
 	case *storagev1.Record_Pod:
-		c.before = orNil(s.Pod(o.Pod.GetNamespace(), o.Pod.GetName()))
-		c.after, err = s.decodePod(o.Pod, specOf)
+		c.Before = orNil(s.Pod(o.Pod.GetNamespace(), o.Pod.GetName()))
+		c.After, err = s.decodePod(o.Pod, specOf)
 	case *storagev1.Record_Request:
-		c = change{orNil(s.Request(o.Request.GetRequestId())), &Request{Object: o.Request}}
+		c = Change{orNil(s.Request(o.Request.GetRequestId())), &Request{Object: o.Request}}
 	default:
 		err = errors.New("it is of a kind that this version does not know")
 	}
-	if err == nil && c.before != nil && c.before.stamp().ID != r.GetId() {
-		err = fmt.Errorf("record %d has its name", c.before.stamp().ID)
+	if err == nil && c.Before != nil && c.Before.stamp().ID != r.GetId() {
+		err = fmt.Errorf("record %d has its name", c.Before.stamp().ID)
 	}
 	if err != nil {
-		return fmt.Errorf("record %d: %w", r.GetId(), err)
+		return c, fmt.Errorf("record %d: %w", r.GetId(), err)
 	}
-	*c.after.stamp() = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
-	s.replace(c)
-	return nil
+	*c.After.stamp() = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
+	return c, nil
+}
+
+func (s *State) decodeGroup(r *storagev1.Group) (*Group, error) {
+	spec, err := s.decodeSpec(r.GetSpec())
+	if err != nil {
+		return nil, err
+	}
+	g, err := CompileGroup(r.GetGroup(), spec)
+	if err != nil {
+		return nil, err
+	}
+	g.Deleting = r.GetDeleting()
+	return g, nil
 }
 
 func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, error)) (*Pod, error) {
@@ -103,7 +133,17 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, 
 	if s.Profile(spec.Profile()) == nil {
 		return nil, fmt.Errorf("pod %q has the unknown profile %q", r.GetName(), spec.Profile())
 	}
-	p := &Pod{Namespace: r.GetNamespace(), Name: r.GetName(), Spec: spec, Pin: r.GetPin(), Adopted: r.GetAdopted()}
+	p := &Pod{
+		Namespace: r.GetNamespace(), Name: r.GetName(), Spec: spec, Pin: r.GetPin(), Adopted: r.GetAdopted(),
+		Domain: r.GetDomain(), Basis: r.GetBasis(), Replaces: r.GetReplaces(),
+	}
+	if r.GetGroup() != "" {
+		g := s.Group(p.Namespace, r.GetGroup())
+		if g == nil {
+			return nil, fmt.Errorf("pod %q is in the unknown group %q", r.GetName(), r.GetGroup())
+		}
+		p.Namespace, p.Group = g.Namespace, g.Name
+	}
 	if r.GetNode() != "" {
 		n := s.Node(r.GetNode())
 		if n == nil {
@@ -114,8 +154,8 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, 
 	return p, nil
 }
 
-func (s *State) applyRemoval(r *storagev1.Removal) error {
-	var before object
+func (s *State) decodeRemoval(r *storagev1.Removal) (Change, error) {
+	var before Object
 	switch r.GetKind() {
 	case storagev1.Kind_KIND_NAMESPACE:
 		before = orNil(s.Namespace(r.GetName()))
@@ -125,6 +165,8 @@ func (s *State) applyRemoval(r *storagev1.Removal) error {
 		if h := s.host(r.GetName()); h != nil && len(h.pods) == 0 {
 			before = h.Node
 		}
+	case storagev1.Kind_KIND_GROUP:
+		before = orNil(s.Group(r.GetNamespace(), r.GetName()))
 	case storagev1.Kind_KIND_POD:
 		before = orNil(s.Pod(r.GetNamespace(), r.GetName()))
 	case storagev1.Kind_KIND_REQUEST:
@@ -132,8 +174,7 @@ func (s *State) applyRemoval(r *storagev1.Removal) error {
 		before = orNil(request)
 	}
 	if before == nil || before.stamp().ID != r.GetId() {
-		return fmt.Errorf("record %d (%v %q) is not there to remove", r.GetId(), r.GetKind(), r.GetName())
+		return Change{}, fmt.Errorf("record %d (%v %q) is not there to remove", r.GetId(), r.GetKind(), r.GetName())
 	}
-	s.replace(change{before: before})
-	return nil
+	return Change{Before: before}, nil
 }

@@ -59,6 +59,7 @@ func (c *checker) members(sparse bitset.Sparse) []int {
 func (c *checker) hostsAndLoads() {
 	all := c.nodesWhere(func(*Node) bool { return true })
 	c.expect(slices.Equal(all, slices.Collect(c.allNodes.All())) && len(all) == c.NodeCount(), "the set of all nodes is wrong")
+	c.expect(slices.Equal(c.nodesWhere((*Node).Lost), slices.Collect(c.lostNodes.All())), "the set of lost nodes is wrong")
 	for _, slot := range all {
 		h := c.hosts.items[slot]
 		pods := c.podsWhere(func(p *Pod) bool { return p.Node == h.Name() })
@@ -114,11 +115,13 @@ func (c *checker) nodeIndexes() {
 func (c *checker) podLists() {
 	listed := slices.SortedFunc(c.SelectPods(selector.Everything(), AnyPhase), ComparePods)
 	c.expect(slices.Equal(listed, c.pods), "templates list %d pods, not %d", len(listed), len(c.pods))
+	replacers := c.podsWhere(func(p *Pod) bool { return p.Replaces != nil })
+	c.expect(slices.Equal(replacers, slices.SortedFunc(maps.Values(c.replacers), ComparePods)), "the index of replacers is wrong")
 	for _, p := range c.pods {
 		t := p.template
 		c.expect(c.templates[t.templateKey] == t && (*t.listFor(p))[p.templateIndex] == p, "pod %s is not in its template", p.Name)
 		own := *c.labelsOf(p)
-		fresh := bind(p.Spec, c.Profile(p.Spec.Profile()), &own)
+		fresh := bind(p.Spec, c.Profile(p.Spec.Profile()), &own, p.Basis)
 		c.expect(fresh.feasibilityKey == c.bindingOf(t).feasibilityKey && fresh.profile == c.bindingOf(t).profile,
 			"pod %s has an outdated binding", p.Name)
 		for i := range fresh.rules {
@@ -184,8 +187,8 @@ func (c *checker) classes() {
 		class := p.class
 		c.expect(c.queue.classes[class.key] == class && class.pods[p.index] == p && class.pods[0].ID <= p.ID,
 			"pod %s is not in its class", p.Name)
-		fits := c.decide(p).choose() != ""
+		fits := c.Choose(p) != ""
 		c.expect(!fits || class.index != asleep, "pod %s fits, but its class sleeps", p.Name)
-		c.expect(fits == (c.decide(class.pods[0]).choose() != ""), "pod %s differs from its class", p.Name)
+		c.expect(fits == (c.Choose(class.pods[0]) != ""), "pod %s differs from its class", p.Name)
 	}
 }

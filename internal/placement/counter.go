@@ -44,6 +44,8 @@ type guard struct {
 	carriers tally
 	// templates counts the carriers by template, to name them in reasons.
 	templates map[*template]int32
+	// outsiders is how many carriers the rule does not itself select.
+	outsiders int32
 	// serial tells guards apart in the keys of waiting classes.
 	serial uint64
 }
@@ -140,6 +142,9 @@ func (s *State) carry(p *Pod, delta int32) {
 		if r := &rules[i]; r.guards() && r.appliesTo(s.labelsOf(p)) {
 			g := s.guardOf(r)
 			g.carriers.add(p.host.slot, delta)
+			if !r.pods.Matches(s.labelsOf(p)) {
+				g.outsiders += delta
+			}
 			if g.templates[p.template] += delta; g.templates[p.template] == 0 {
 				delete(g.templates, p.template)
 			}

@@ -15,9 +15,11 @@ type decision struct {
 	pod     *Pod
 	labels  selector.Labels
 	binding *binding
+	// original is the slot of the pod that this one is a copy of, or noSlot.
+	original int
 
 	checks      []check
-	softRules   []term
+	weights     []weight
 	softSpreads []term
 
 	// allowed is the nodes that pass every check. Resources are no check: they
@@ -41,23 +43,27 @@ type check struct {
 	owner v1.Cause_Owner
 	term
 	filter *nodeFilter
+	domain string
 	taint  *taintedNodes
-	// guard is the rule of placed pods, alone or where the pod has it too.
-	guard *guard
+	guard  *guard
 }
 
 // Choose returns the best node for a pod that is not placed, or "" if none
 // admits it. The pod's profile must exist.
-func (s *State) Choose(p *Pod) string {
-	s.trimIfDue()
-	return s.decide(p).choose()
+func (s *State) Choose(p *Pod) string { return s.ChooseInsteadOf(p, nil) }
+
+// ChooseInsteadOf is Choose with a stored pod out of the way.
+func (s *State) ChooseInsteadOf(p, old *Pod) (node string) {
+	s.judging(p, old, func(d *decision) { node = d.choose() })
+	return node
 }
 
 // decide gathers everything that bears on a pod.
 func (s *State) decide(p *Pod) *decision {
 	d := &s.decision
 	d.pod, d.binding, d.labels = p, s.bindingOf(s.templateOf(p)), *s.labelsOf(p)
-	d.checks, d.softRules, d.softSpreads = d.checks[:0], d.softRules[:0], d.softSpreads[:0]
+	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
+	d.original = noSlot
 	d.addNodeChecks()
 	d.addRules()
 	d.addGuards()
@@ -68,6 +74,12 @@ func (d *decision) addNodeChecks() {
 	if d.pod.Pin != "" {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD})
 	}
+	if d.pod.Domain != "" {
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD, domain: d.pod.Domain})
+	}
+	if !d.s.lostNodes.Empty() {
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_LOST, owner: v1.Cause_OWNER_NODE})
+	}
 	if f := d.binding.profileNodes; f != nil {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_PROFILE, filter: f})
 	}
@@ -75,7 +87,11 @@ func (d *decision) addNodeChecks() {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_POD, filter: f})
 	}
 	for _, t := range d.s.taints {
-		if t.soft() || t.toleratedBy(d.pod.Spec.Object.GetTolerations()) {
+		if t.toleratedBy(d.pod.Spec.Object.GetTolerations()) {
+			continue
+		}
+		if t.soft() {
+			d.weights = append(d.weights, weight{taint: t})
 			continue
 		}
 		kind := v1.Cause_KIND_TAINT
@@ -87,9 +103,14 @@ func (d *decision) addNodeChecks() {
 }
 
 func (d *decision) addRules() {
+	for i := range d.binding.preferences {
+		d.weights = append(d.weights, weight{preference: &d.binding.preferences[i]})
+	}
 	for i := range d.binding.rules {
 		r := &d.binding.rules[i]
-		if !r.appliesTo(&d.labels) {
+		// The default profile spreads over zone labels that many clusters lack.
+		// Such a rule cannot tell nodes apart, and is not worth a counter.
+		if !r.appliesTo(&d.labels) || r.soft && r.spread != nil && len(d.s.topology(r.counter.topology).domains) == 0 {
 			continue
 		}
 		t := term{boundRule: r, counter: d.s.counterOf(r), self: r.self(&d.labels)}
@@ -97,7 +118,7 @@ func (d *decision) addRules() {
 		case r.soft && r.kind == v1.Cause_KIND_SPREAD:
 			d.softSpreads = append(d.softSpreads, t)
 		case r.soft:
-			d.softRules = append(d.softRules, t)
+			d.weights = append(d.weights, weight{term: t})
 		default:
 			if !r.allowUnlabeled && r.counter.topology.per != selector.Name {
 				d.checks = append(d.checks, check{kind: v1.Cause_KIND_UNLABELED, owner: r.owner, term: t})
@@ -120,12 +141,13 @@ func (d *decision) addGuards() {
 }
 
 func (d *decision) addGuard(g *guard) {
-	// Replicas carry the very rule that the newcomer has. To a user that is one rule.
-	for i := range d.checks {
-		if c := &d.checks[i]; c.counter == g.counter && c.kind == c.rule.kind && c.caps() && c.bound == g.max {
-			c.guard = g
-			return
-		}
+	// Replicas carry the very rule that the newcomer has, which then refuses all
+	// that theirs would. A conflict does so only if it selects them too.
+	covered := (g.max > 0 || g.outsiders == 0) && slices.ContainsFunc(d.checks, func(c check) bool {
+		return c.counter == g.counter && c.kind == g.kind() && c.bound == g.max
+	})
+	if covered {
+		return
 	}
 	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g})
 }
@@ -134,11 +156,9 @@ func (d *decision) addGuard(g *guard) {
 func (d *decision) refuse(c *check, set bitset.Set) {
 	switch c.kind {
 	case v1.Cause_KIND_PINNED:
-		h := d.s.host(d.pod.Pin)
-		kept := h != nil && set.Has(h.slot)
-		if clear(set); kept {
-			set.Put(h.slot, true)
-		}
+		set.And(d.pinnedTo(c))
+	case v1.Cause_KIND_LOST:
+		set.AndNot(d.s.lostNodes)
 	case v1.Cause_KIND_NODE_SELECTOR:
 		set.And(d.s.nodeSet(c.filter).nodes)
 	case v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT:
@@ -146,12 +166,10 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 	case v1.Cause_KIND_UNLABELED:
 		set.And(c.counter.topology.labeled)
 	case v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT:
-		if c.boundRule != nil {
-			c.counter.removeAtLeast(int64(c.bound)+1-int64(c.self), set)
-		}
-		// A limit that the pod has too already covers the domains of its carriers.
-		if c.guard != nil && (c.boundRule == nil || c.kind == v1.Cause_KIND_CONFLICT) {
+		if c.guard != nil {
 			d.refuseByGuard(c.guard, set)
+		} else {
+			c.counter.removeAtLeast(int64(c.bound)+1-int64(c.self), set)
 		}
 	case v1.Cause_KIND_AFFINITY:
 		if !d.isFirstOfItsKind(c) {
@@ -163,6 +181,19 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 		floor := c.counter.floor(c.spread.GetMinDomains())
 		c.counter.removeAtLeast(int64(floor)+int64(c.bound)+1-int64(c.self), set)
 	}
+}
+
+// pinnedTo returns the pod's one node, or the nodes of its one domain.
+func (d *decision) pinnedTo(c *check) bitset.Set {
+	if c.domain != "" {
+		// A domain's name is a selector. One that did not parse would select nothing.
+		domain, _ := selector.Parse(c.domain)
+		return d.s.slotsMatching(domain)
+	}
+	if h := d.s.host(d.pod.Pin); h != nil {
+		return h.alone()
+	}
+	return nil
 }
 
 func (d *decision) refuseByGuard(g *guard, set bitset.Set) {
@@ -190,14 +221,10 @@ func (d *decision) choose() string {
 	for i := range d.checks {
 		d.refuse(&d.checks[i], d.allowed)
 	}
-	d.best.CopyFrom(d.allowed)
-	slot, narrowed := d.bestThatFits()
-	if slot == noSlot && narrowed {
-		// The best tier is full. Testing every node once is cheaper than
-		// trying tier after tier.
-		d.best.CopyFrom(d.allowed)
-		d.keepThoseThatFit(d.best)
-		slot, _ = d.bestThatFits()
+	// A copy is of least use on the node of its original.
+	slot := d.bestAllowed(d.original)
+	if slot == noSlot && d.original != noSlot {
+		slot = d.bestAllowed(noSlot)
 	}
 	if slot == noSlot {
 		return ""
@@ -205,11 +232,29 @@ func (d *decision) choose() string {
 	return d.s.hosts.items[slot].Name()
 }
 
+func (d *decision) bestAllowed(except int) int {
+	start := func() {
+		if d.best.CopyFrom(d.allowed); except != noSlot {
+			d.best.Put(except, false)
+		}
+	}
+	start()
+	slot, narrowed := d.bestThatFits()
+	if slot == noSlot && narrowed {
+		// The best tier is full. Testing every node once is cheaper than
+		// trying tier after tier.
+		start()
+		d.keepThoseThatFit(d.best)
+		slot, _ = d.bestThatFits()
+	}
+	return slot
+}
+
 // bestThatFits narrows d.best to its highest-ranked nodes and picks by load.
 func (d *decision) bestThatFits() (slot int, narrowed bool) {
 	candidates := d.best.Len()
 	if candidates > 1 {
-		d.scoreWeights(d.best)
+		d.scoreWeights(d.weights, d.best)
 		d.scores.KeepLowest()
 		for i := range d.softSpreads {
 			d.scoreSpread(&d.softSpreads[i], d.best)

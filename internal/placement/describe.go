@@ -33,10 +33,14 @@ var (
 
 // reason sums refusals up in a sentence, for a pod that fits nowhere.
 func (d *decision) reason(refusals []*refusal) string {
-	total := d.s.NodeCount()
-	if d.pod.Pin != "" {
-		return d.pinnedReason()
+	pin, forOneNode := strings.CutPrefix(d.pod.Domain, selector.Name+"=")
+	if !forOneNode || d.s.host(pin) == nil {
+		pin = d.pod.Pin
 	}
+	if pin != "" {
+		return d.pinnedReason(pin)
+	}
+	total := d.s.NodeCount()
 	if total == 0 {
 		return "0/0 nodes: no node is registered"
 	}
@@ -58,28 +62,37 @@ func (d *decision) reason(refusals []*refusal) string {
 	return fmt.Sprintf("0/%d nodes: %s", total, strings.Join(parts, ", "))
 }
 
-func (d *decision) pinnedReason() string {
-	h := d.s.host(d.pod.Pin)
+func (d *decision) pinnedReason(pin string) string {
+	h := d.s.host(pin)
 	if h == nil {
-		return fmt.Sprintf("pinned to %s, which is not registered", d.pod.Pin)
+		return fmt.Sprintf("pinned to %s, which is not registered", pin)
 	}
-	// Judged again so that the examples and figures are this node's alone.
-	var node bitset.Set
-	node.Put(h.slot, true)
+	return fmt.Sprintf("pinned to %s, which %s", pin, d.complaint(h.alone()))
+}
+
+// complaint completes "the node ..." with everything it holds against the pod.
+func (d *decision) complaint(node bitset.Set) string {
 	refusals, _ := d.judge(node)
 	var parts []string
 	for _, r := range refusals[:min(len(refusals), maxCausesInReason)] {
 		parts = append(parts, r.verb.one+" "+r.phrase)
 	}
-	return fmt.Sprintf("pinned to %s, which %s", d.pod.Pin, strings.Join(parts, " and "))
+	return strings.Join(parts, " and ")
 }
 
-func (d *decision) describeCheck(c *check, refused bitset.Set) *refusal {
-	r := &refusal{Cause: &v1.Cause{Kind: c.kind, Owner: c.owner}, nodes: refused}
+func (d *decision) describe(f finding) *refusal {
+	c := f.checks[0]
+	r := &refusal{Cause: &v1.Cause{Kind: c.kind, Owner: c.owner}, nodes: f.nodes}
 	profile := "profile " + d.binding.profile.Object.GetName()
 	switch c.kind {
 	case v1.Cause_KIND_PINNED:
 		r.Field, r.Rule = "node", "pin to "+d.pod.Pin
+		if c.domain != "" {
+			r.Field, r.Rule = "", "domain "+c.domain
+			r.verb, r.phrase = is, "outside its "+r.Rule
+		}
+	case v1.Cause_KIND_LOST:
+		r.Rule, r.verb, r.phrase = "loss of the node", is, "lost"
 	case v1.Cause_KIND_NODE_SELECTOR:
 		r.Field, r.Rule = "nodes", "node selector "+shorten(c.filter.key)
 		r.verb, r.phrase = doesNot, "match "+shorten(c.filter.key)
@@ -91,34 +104,33 @@ func (d *decision) describeCheck(c *check, refused bitset.Set) *refusal {
 		r.Rule, r.verb, r.phrase = "cordon", is, "cordoned"
 	case v1.Cause_KIND_TAINT:
 		r.Rule = "taint " + c.taint.String()
+		if len(f.checks) > 1 {
+			r.Rule = fmt.Sprintf("taint %s:%s (%d values)", c.taint.key, c.taint.effect, len(f.checks))
+		}
 		r.verb, r.phrase = has, "the "+r.Rule
 	default:
-		d.describeRule(c, r)
+		if c.guard != nil {
+			d.describeGuards(f.checks, r)
+		} else {
+			d.describeRule(c, r)
+		}
 	}
 	return r
 }
 
 func (d *decision) describeRule(c *check, r *refusal) {
-	if c.boundRule == nil {
-		d.describeGuard(c.guard, r)
-		return
-	}
 	r.Field, r.Rule = c.field, d.ruleText(&c.term)
 	switch c.kind {
 	case v1.Cause_KIND_UNLABELED:
 		label := "label " + strings.Join(d.missingKeys(c.per, r.nodes), " or ")
 		r.verb, r.phrase = lacks, fmt.Sprintf("the %s for the %s", label, r.Rule)
-		r.Rule = fmt.Sprintf("%s for the %s", label, r.Rule)
+		r.Rule = fmt.Sprintf("missing %s for the %s", label, r.Rule)
 	case v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT:
-		examples := d.matchingPods(c.counter, r.nodes)
-		if len(examples) == 0 && c.guard != nil {
-			examples = d.carriers(c.guard, r.nodes)
-		}
 		r.verb, r.phrase = is, "at the "+r.Rule
 		if c.kind == v1.Cause_KIND_CONFLICT {
 			r.verb, r.phrase = conflicts, strings.TrimPrefix(r.Rule, "conflict ")
 		}
-		r.phrase += parenthesis(d.nameExamples(r, examples))
+		r.phrase += parenthesis(d.nameExamples(r, d.matchingPods(c.counter, r.nodes)))
 	case v1.Cause_KIND_AFFINITY:
 		if len(c.counter.counts) == 0 {
 			r.Detail = "no such pod is placed"
@@ -130,14 +142,21 @@ func (d *decision) describeRule(c *check, r *refusal) {
 	}
 }
 
-func (d *decision) describeGuard(g *guard, r *refusal) {
+func (d *decision) describeGuards(checks []*check, r *refusal) {
+	g := checks[0].guard
 	rule := d.countingText(g.kind(), g.max, g.counter)
-	carriers := d.carriers(g, r.nodes)
-	names := d.nameExamples(r, carriers)
-	if len(carriers) == 1 {
-		r.Rule = fmt.Sprintf("%s of placed pod %s", rule, names)
+	if len(checks) > 1 {
+		rule = fmt.Sprintf("%d conflicts or limits", len(checks))
+	}
+	var carriers []*Pod
+	for _, c := range checks[:min(len(checks), maxExamples+1)] {
+		carriers = append(carriers, d.carriers(c.guard, r.nodes)...)
+	}
+	slices.SortFunc(carriers, ComparePods)
+	if carriers = slices.Compact(carriers); len(carriers) == 1 {
+		r.Rule = fmt.Sprintf("%s that placed pod %s has", rule, d.nameExamples(r, carriers))
 	} else {
-		r.Rule = fmt.Sprintf("%s of placed pods (%s)", rule, names)
+		r.Rule = fmt.Sprintf("%s that placed pods have (%s)", rule, d.nameExamples(r, carriers))
 	}
 	r.verb, r.phrase = is, "closed by the "+r.Rule
 }
@@ -157,7 +176,7 @@ func (d *decision) describeShortage(request resourceAmount, short bitset.Set) *r
 	}
 	mostFree, declared := quantity.Amount(0), false
 	for slot := range short.All() {
-		if item := d.s.hosts.items[slot].stock.find(request.name); item != nil {
+		if item := d.s.hosts.items[slot].stock.find(request.name); item != nil && item.declared {
 			mostFree, declared = max(mostFree, item.capacity-item.used), true
 		}
 	}
@@ -171,6 +190,19 @@ func (d *decision) describeShortage(request resourceAmount, short bitset.Set) *r
 	}
 	r.phrase = fmt.Sprintf("%s (needs %s, %s)", name, request.amount, r.Detail)
 	return r
+}
+
+func (d *decision) weightText(w *weight) string {
+	switch {
+	case w.taint != nil:
+		return "taint " + w.taint.String()
+	case w.preference == nil:
+		return d.ruleText(&w.term)
+	case w.preference.ofProfile:
+		return fmt.Sprintf("preference for %s of profile %s", shorten(w.preference.nodes.key), d.binding.profile.Object.GetName())
+	default:
+		return "preference for " + shorten(w.preference.nodes.key)
+	}
 }
 
 // ruleText names one of the pod's rules, and the profile if it is the profile's.
@@ -223,7 +255,7 @@ func (d *decision) missingKeys(keys []string, nodes bitset.Set) []string {
 func emptiestDomains(t *term) string {
 	c := t.counter
 	if domains, want := c.domainCount(), int(t.spread.GetMinDomains()); domains < want {
-		return fmt.Sprintf("minDomains is %d, eligible: %d", want, domains)
+		return fmt.Sprintf("it needs %d domains and has %d", want, domains)
 	}
 	floor := c.floor(0)
 	var names []string
@@ -232,7 +264,7 @@ func emptiestDomains(t *term) string {
 			names = keepFirst(names, strings.TrimPrefix(domain.name, selector.Name+"="), strings.Compare)
 		}
 	}
-	return fmt.Sprintf("emptiest with %d: %s", floor, listExamples(names))
+	return fmt.Sprintf("the fewest is %d, in %s", floor, listExamples(names))
 }
 
 // matchingPods returns the first pods that a counter counts in the nodes' domains.

@@ -22,14 +22,8 @@ type refusal struct {
 func (d *decision) judge(nodes bitset.Set) (refusals []*refusal, feasible bitset.Set) {
 	// Guards were gathered in no particular order.
 	slices.SortStableFunc(d.checks, compareGuards)
-	var passed bitset.Set
-	for i := range d.checks {
-		c := &d.checks[i]
-		passed.CopyFrom(nodes)
-		d.refuse(c, passed)
-		if refused := without(nodes, passed); !refused.Empty() {
-			refusals = append(refusals, d.describeCheck(c, refused))
-		}
+	for _, f := range coalesce(d.findings(nodes)) {
+		refusals = append(refusals, d.describe(f))
 	}
 	for _, request := range d.pod.Spec.requests {
 		var short bitset.Set
@@ -47,7 +41,8 @@ func (d *decision) judge(nodes bitset.Set) (refusals []*refusal, feasible bitset
 	several := make(bitset.Set, len(nodes))
 	for _, r := range refusals {
 		again := without(r.nodes, feasible)
-		r.Nodes = int32(r.nodes.Len() - again.Len())
+		r.RefusedNodes = int32(r.nodes.Len())
+		r.Nodes = r.RefusedNodes - int32(again.Len())
 		several.Or(again)
 		feasible.AndNot(r.nodes)
 	}
@@ -55,6 +50,43 @@ func (d *decision) judge(nodes bitset.Set) (refusals []*refusal, feasible bitset
 		r.SoleNodes = int32(without(r.nodes, several).Len())
 	}
 	return refusals, feasible
+}
+
+// A finding is the nodes that one check refuses, or several that are alike.
+type finding struct {
+	checks []*check
+	nodes  bitset.Set
+}
+
+func (d *decision) findings(nodes bitset.Set) (findings []finding) {
+	var passed bitset.Set
+	for i := range d.checks {
+		passed.CopyFrom(nodes)
+		d.refuse(&d.checks[i], passed)
+		if refused := without(nodes, passed); !refused.Empty() {
+			findings = append(findings, finding{[]*check{&d.checks[i]}, refused})
+		}
+	}
+	return findings
+}
+
+// coalesce joins the findings that would otherwise crowd out all others: a taint
+// with a value for each team, or hundreds of placed pods with a rule each.
+func coalesce(findings []finding) (joined []finding) {
+	manyGuards := len(findings) > maxExamples && findings[len(findings)-1-maxExamples].checks[0].guard != nil
+	alike := func(a, b *check) bool {
+		return manyGuards && a.guard != nil && b.guard != nil ||
+			a.kind == v1.Cause_KIND_TAINT && b.kind == a.kind && a.taint.key == b.taint.key && a.taint.effect == b.taint.effect
+	}
+	for _, f := range findings {
+		if last := len(joined) - 1; last >= 0 && alike(joined[last].checks[0], f.checks[0]) {
+			joined[last].checks = append(joined[last].checks, f.checks[0])
+			joined[last].nodes.Or(f.nodes)
+		} else {
+			joined = append(joined, f)
+		}
+	}
+	return joined
 }
 
 func compareGuards(a, b check) int {
@@ -77,26 +109,15 @@ func without(set, other bitset.Set) bitset.Set {
 	return rest
 }
 
-// withLifted runs f while a pod, if it is placed, counts nowhere.
-func (s *State) withLifted(p *Pod, f func()) {
-	if p != nil && p.host != nil {
-		s.lift(p)
-		defer s.lower(p)
-	}
-	f()
-}
-
 // Explain judges every node for a pod, with any stored pod of its name removed.
 // It lists at most maxVerdicts nodes one by one.
 func (s *State) Explain(p *Pod, maxVerdicts int) *v1.Explanation {
-	s.trimIfDue()
 	e := &v1.Explanation{Namespace: p.Namespace, Name: p.Name, TotalNodes: int32(s.NodeCount())}
 	stored := s.Pod(p.Namespace, p.Name)
 	if stored != nil {
 		e.CurrentNode = stored.Node
 	}
-	s.withLifted(stored, func() {
-		d := s.decide(p)
+	s.judging(p, stored, func(d *decision) {
 		e.BestNode = d.choose()
 		refusals, feasible := d.judge(s.allNodes)
 		for _, r := range refusals {
@@ -104,6 +125,9 @@ func (s *State) Explain(p *Pod, maxVerdicts int) *v1.Explanation {
 		}
 		for i := range d.softSpreads {
 			e.SoftSpreads = append(e.SoftSpreads, d.ruleText(&d.softSpreads[i]))
+		}
+		for i := range d.weights {
+			e.Weights = append(e.Weights, d.weightText(&d.weights[i]))
 		}
 		if e.BestNode == "" {
 			e.Reason = d.reason(refusals)
@@ -145,11 +169,17 @@ func (d *decision) rank(feasible bitset.Set) []*v1.Verdict {
 		slot int
 	}
 	var nodes []ranked
-	base := d.scoreWeights(feasible)
+	base := d.scoreWeights(d.weights, feasible)
 	for slot := range feasible.All() {
 		v := d.s.verdict(slot)
 		v.Points = -(base + int64(d.scores.Of(slot)))
 		nodes = append(nodes, ranked{v, slot})
+	}
+	for i := range d.weights {
+		base := d.scoreWeights(d.weights[i:i+1], feasible)
+		for _, n := range nodes {
+			n.PointsByWeight = append(n.PointsByWeight, -(base + int64(d.scores.Of(n.slot))))
+		}
 	}
 	for i := range d.softSpreads {
 		base := d.scoreSpread(&d.softSpreads[i], feasible)
@@ -173,19 +203,19 @@ func (d *decision) rank(feasible bitset.Set) []*v1.Verdict {
 	return verdicts
 }
 
-// Reason says why a pod that is not placed fits nowhere.
-func (s *State) Reason(p *Pod) string {
+// Reason says why a pod fits nowhere, with any stored pod of its name removed.
+func (s *State) Reason(p *Pod) (reason string) {
 	c := p.class
 	if c != nil && c.reason != "" && c.reasonVersion == s.version {
 		return c.reason
 	}
-	s.trimIfDue()
-	d := s.decide(p)
-	refusals, feasible := d.judge(s.allNodes)
-	reason := "a node has room, but pods ahead in the queue go first"
-	if feasible.Empty() {
-		reason = d.reason(refusals)
-	}
+	s.judging(p, s.Pod(p.Namespace, p.Name), func(d *decision) {
+		if refusals, feasible := d.judge(s.allNodes); feasible.Empty() {
+			reason = d.reason(refusals)
+		} else {
+			reason = "a node has room, but pods ahead in the queue go first"
+		}
+	})
 	if c != nil {
 		c.reason, c.reasonVersion = reason, s.version
 	}

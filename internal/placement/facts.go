@@ -19,28 +19,28 @@ type entryBuilder struct {
 
 // facts returns the net effect of some changes: at most one fact for an object,
 // in an order where each finds what it refers to.
-func (b *entryBuilder) facts(changes []change) []*storagev1.Fact {
+func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 	changes = slices.Clone(changes)
-	id := func(c change) uint64 { return c.object().stamp().ID }
-	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(id(a), id(b)) })
+	id := func(c Change) uint64 { return c.Subject().stamp().ID }
+	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(id(a), id(b)) })
 	net := changes[:0]
 	for i := 0; i < len(changes); {
 		first := changes[i]
 		for i++; i < len(changes) && id(changes[i]) == id(first); {
 			i++
 		}
-		if c := (change{first.before, changes[i-1].after}); c != (change{}) {
+		if c := (Change{first.Before, changes[i-1].After}); c != (Change{}) {
 			net = append(net, c)
 		}
 	}
-	slices.SortStableFunc(net, func(a, b change) int { return cmp.Compare(a.turn(), b.turn()) })
+	slices.SortStableFunc(net, func(a, b Change) int { return cmp.Compare(a.turn(), b.turn()) })
 
 	facts := make([]*storagev1.Fact, len(net))
 	for i, c := range net {
-		if c.after != nil {
-			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Put{Put: b.record(c.after)}}
+		if c.After != nil {
+			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Put{Put: b.record(c.After)}}
 		} else {
-			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: removal(c.before)}}
+			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: removal(c.Before)}}
 		}
 	}
 	return facts
@@ -48,11 +48,11 @@ func (b *entryBuilder) facts(changes []change) []*storagev1.Fact {
 
 // turn orders facts. Pods go first, which frees their names; then everything is
 // put, kind by kind; then what pods referred to can go.
-func (c change) turn() storagev1.Kind {
+func (c Change) turn() storagev1.Kind {
 	const first, last = -1, 100
-	kind := kindOf(c.object())
+	kind := kindOf(c.Subject())
 	switch {
-	case c.after != nil:
+	case c.After != nil:
 		return kind
 	case kind == storagev1.Kind_KIND_POD:
 		return first
@@ -61,7 +61,7 @@ func (c change) turn() storagev1.Kind {
 	}
 }
 
-func kindOf(o object) storagev1.Kind {
+func kindOf(o Object) storagev1.Kind {
 	switch o.(type) {
 	case *Namespace:
 		return storagev1.Kind_KIND_NAMESPACE
@@ -69,14 +69,18 @@ func kindOf(o object) storagev1.Kind {
 		return storagev1.Kind_KIND_PROFILE
 	case *Node:
 		return storagev1.Kind_KIND_NODE
+	case *Group:
+		return storagev1.Kind_KIND_GROUP
 	case *Pod:
 		return storagev1.Kind_KIND_POD
+	case *Control:
+		return storagev1.Kind_KIND_CONTROL
 	default:
 		return storagev1.Kind_KIND_REQUEST
 	}
 }
 
-func (b *entryBuilder) record(o object) *storagev1.Record {
+func (b *entryBuilder) record(o Object) *storagev1.Record {
 	r := &storagev1.Record{Id: o.stamp().ID, Revision: o.stamp().Revision}
 	switch o := o.(type) {
 	case *Namespace:
@@ -88,14 +92,21 @@ func (b *entryBuilder) record(o object) *storagev1.Record {
 	case *Pod:
 		r.Object = &storagev1.Record_Pod{Pod: &storagev1.Pod{
 			Namespace: o.Namespace, Name: o.Name, SpecIndex: b.spec(o.Spec), Node: o.Node, Pin: o.Pin, Adopted: o.Adopted,
+			Group: o.Group, Domain: o.Domain, Basis: o.Basis, Replaces: o.Replaces,
 		}}
+	case *Group:
+		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{
+			Group: o.Object, Spec: []byte(o.Spec.encoded), Deleting: o.Deleting,
+		}}
+	case *Control:
+		r.Object = &storagev1.Record_Control{Control: o.Object}
 	case *Request:
 		r.Object = &storagev1.Record_Request{Request: o.Object}
 	}
 	return r
 }
 
-func removal(o object) *storagev1.Removal {
+func removal(o Object) *storagev1.Removal {
 	r := &storagev1.Removal{Kind: kindOf(o), Id: o.stamp().ID}
 	switch o := o.(type) {
 	case *Namespace:
@@ -104,6 +115,8 @@ func removal(o object) *storagev1.Removal {
 		r.Name = o.Object.GetName()
 	case *Node:
 		r.Name = o.Name()
+	case *Group:
+		r.Namespace, r.Name = o.Namespace, o.Name
 	case *Pod:
 		r.Namespace, r.Name = o.Namespace, o.Name
 	}

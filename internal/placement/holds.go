@@ -4,42 +4,108 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/quantity"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Holds reports whether a placed pod's node would admit it with itself removed,
-// going by what is meant to stay true: node selectors, NoExecute taints,
-// capacity, and hard conflicts and limits.
-func (s *State) Holds(p *Pod) (holds bool) {
-	s.judgeInPlace(p, func(d *decision, node bitset.Set) {
+// A Standard says what a pod on a node is held to.
+type Standard int
+
+const (
+	// Lasting is what is meant to stay true: node selectors, NoExecute taints,
+	// capacity, and hard conflicts and limits.
+	Lasting Standard = iota
+	// Admission is everything that would be checked to place the pod there.
+	Admission
+)
+
+func (standard Standard) includes(c check) bool {
+	switch {
+	case standard == Admission:
+		return true
+	case c.taint != nil:
+		return c.taint.effect == v1.Taint_NoExecute
+	case c.boundRule != nil:
+		return c.caps()
+	default:
+		return c.kind != v1.Cause_KIND_LOST
+	}
+}
+
+// judgeInPlace judges a pod on the node it names, with its stored self removed.
+func (s *State) judgeInPlace(p *Pod, standard Standard, judge func(d *decision, node bitset.Set)) {
+	stored := p
+	if p.template == nil {
+		stored = s.Pod(p.Namespace, p.Name)
+	}
+	s.judging(p, stored, func(d *decision) {
+		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !standard.includes(c) })
+		judge(d, s.host(p.Node).alone())
+	})
+}
+
+// Objections are what a node holds against a pod on it, in a form that can be
+// compared from one version of the pod to the next.
+type Objections []objection
+
+type objection struct {
+	subject
+	// request is how much the pod asks for of a resource that is short.
+	request quantity.Amount
+}
+
+type subject struct {
+	kind        v1.Cause_Kind
+	counter     counterKey
+	bound, self int32
+	taint       taint
+	name        string // of a node selector or a resource
+}
+
+// Objections judges a pod, stored or not, on the node it names, with any stored
+// pod of its name removed.
+func (s *State) Objections(p *Pod, standard Standard) (objections Objections) {
+	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) {
 		for i := range d.checks {
-			d.refuse(&d.checks[i], node)
+			d.best.CopyFrom(node)
+			if d.refuse(&d.checks[i], d.best); d.best.Empty() {
+				objections = append(objections, objection{subject: d.checks[i].subject()})
+			}
 		}
-		d.keepThoseThatFit(node)
-		holds = !node.Empty()
-	})
-	return holds
-}
-
-// Breaches describes why a placed pod does not hold.
-func (s *State) Breaches(p *Pod) (causes []*v1.Cause) {
-	s.judgeInPlace(p, func(d *decision, node bitset.Set) {
-		refusals, _ := d.judge(node)
-		for _, r := range refusals {
-			causes = append(causes, r.Cause)
+		stock := s.host(p.Node).stock
+		for _, r := range p.Spec.requests {
+			if stock.free(r.name) < r.amount {
+				objections = append(objections, objection{subject{kind: v1.Cause_KIND_RESOURCE, name: r.name.Value()}, r.amount})
+			}
 		}
 	})
-	return causes
+	return objections
 }
 
-func (s *State) judgeInPlace(p *Pod, judge func(d *decision, node bitset.Set)) {
-	var node bitset.Set
-	node.Put(p.host.slot, true)
-	s.withLifted(p, func() {
-		d := s.decide(p)
-		d.checks = slices.DeleteFunc(d.checks, func(c check) bool {
-			return c.taint != nil && c.taint.effect != v1.Taint_NoExecute || c.boundRule != nil && !c.caps()
-		})
-		judge(d, node)
+func (c *check) subject() subject {
+	s := subject{kind: c.kind}
+	switch {
+	case c.boundRule != nil:
+		s.counter, s.bound, s.self = c.counter.key, c.bound, c.self
+	case c.guard != nil:
+		s.counter, s.bound = c.guard.counter.key, c.guard.max
+	case c.taint != nil:
+		s.taint = c.taint.taint
+	case c.filter != nil:
+		s.name = c.filter.key
+	}
+	return s
+}
+
+// Beyond reports whether any objection is new, or worse than it was before.
+func (o Objections) Beyond(before Objections) bool {
+	return slices.ContainsFunc(o, func(now objection) bool {
+		return !slices.ContainsFunc(before, func(was objection) bool { return was.subject == now.subject && was.request >= now.request })
 	})
+}
+
+// Complaint words a pod's Objections, to complete "the node ...".
+func (s *State) Complaint(p *Pod, standard Standard) (text string) {
+	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) { text = d.complaint(node) })
+	return text
 }

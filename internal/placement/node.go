@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -14,7 +16,7 @@ import (
 // A Node is a compiled node. It never changes: an edit makes a new one.
 type Node struct {
 	Stamp
-	Object *v1.Node // without status
+	Object *v1.Node // with a status only if it is lost
 
 	labels   selector.Labels
 	taints   []taint // with the cordon's
@@ -38,6 +40,20 @@ func CompileNode(object *v1.Node) (*Node, error) {
 // Name returns the node's name.
 func (n *Node) Name() string { return n.labels.Name }
 
+// Size returns the length of the node's encoding.
+func (n *Node) Size() int { return proto.Size(n.Object) }
+
+// Lost reports whether the node has missed its heartbeats.
+func (n *Node) Lost() bool { return n.Object.GetStatus().GetLost() }
+
+// Expels reports whether the node is lost, or has a NoExecute taint that the spec
+// does not tolerate.
+func (n *Node) Expels(spec *Spec) bool {
+	return n.Lost() || slices.ContainsFunc(n.taints, func(t taint) bool {
+		return t.effect == v1.Taint_NoExecute && !t.toleratedBy(spec.Object.GetTolerations())
+	})
+}
+
 // Matches reports whether a node selector selects the node.
 func (n *Node) Matches(nodes selector.Selector) bool { return nodes.Matches(&n.labels) }
 
@@ -47,6 +63,12 @@ type host struct {
 	slot  int
 	pods  []*Pod
 	stock stock
+}
+
+// alone returns the set of just this node.
+func (h *host) alone() (set bitset.Set) {
+	set.Put(h.slot, true)
+	return set
 }
 
 func (s *State) host(name string) *host {
@@ -66,6 +88,30 @@ func (s *State) Node(name string) *Node {
 
 // NodeCount returns the number of nodes.
 func (s *State) NodeCount() int { return s.slots.Len() }
+
+// LostCount returns the number of lost nodes.
+func (s *State) LostCount() int { return s.lostNodes.Len() }
+
+// Expelled returns the pods of groups that their nodes expel, by namespace and name.
+func (s *State) Expelled() []*Pod {
+	harmless := without(s.allNodes, s.lostNodes)
+	for _, t := range s.taints {
+		if t.effect == v1.Taint_NoExecute {
+			harmless.Subtract(t.nodes)
+		}
+	}
+	var pods []*Pod
+	for slot := range without(s.allNodes, harmless).All() {
+		h := s.hosts.items[slot]
+		for _, p := range h.pods {
+			if p.Group != "" && h.Expels(p.Spec) {
+				pods = append(pods, p)
+			}
+		}
+	}
+	slices.SortFunc(pods, ComparePods)
+	return pods
+}
 
 // Nodes yields the nodes whose names are from or later, in order.
 func (s *State) Nodes(from string) iter.Seq[*Node] {
@@ -109,7 +155,7 @@ func (s *State) PodsOn(node string) []*Pod {
 // NodeStatus reports on a node of the state.
 func (s *State) NodeStatus(n *Node) *v1.NodeStatus {
 	h := s.host(n.Name())
-	return &v1.NodeStatus{Allocated: h.stock.allocated(), Pods: int32(len(h.pods)), Revision: n.Revision}
+	return &v1.NodeStatus{Lost: n.Lost(), Allocated: h.stock.allocated(), Pods: int32(len(h.pods)), Revision: n.Revision}
 }
 
 // replaceNode adds, changes or removes a node. One that is removed holds no pods.
@@ -131,17 +177,20 @@ func (s *State) replaceNode(before, after *Node) {
 	if before != nil {
 		s.nodeLabels.Remove(uint32(h.slot), &before.labels)
 		s.indexTaints(h, false)
+		s.declare(before.capacity, -1)
 	}
 	h.Node = after
 	if after != nil {
 		s.nodeLabels.Add(uint32(h.slot), &after.labels)
 		s.indexTaints(h, true)
+		s.declare(after.capacity, 1)
 		h.stock = newStock(after.capacity)
 	} else {
 		s.slots.Delete(name)
 		s.hosts.remove(h.slot)
 	}
 	s.allNodes.Put(h.slot, after != nil)
+	s.lostNodes.Put(h.slot, after != nil && after.Lost())
 	s.loads.update(h)
 	for _, t := range s.topologies {
 		t.update(h)
@@ -153,5 +202,5 @@ func (s *State) replaceNode(before, after *Node) {
 		s.lower(p)
 	}
 	s.version++
-	s.queue.wakeAll()
+	s.queue.nodeChanged(h)
 }

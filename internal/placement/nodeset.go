@@ -15,6 +15,7 @@ type nodeFilter struct {
 	key       string // equal for equal filters
 	selectors []selector.Selector
 	labelKeys []string
+	onlyLive  bool
 	// With honorTaints, the node's hard taints must all be tolerated.
 	honorTaints bool
 	tolerations []*v1.Toleration
@@ -25,7 +26,7 @@ func selectorFilter(nodes selector.Selector) *nodeFilter {
 }
 
 func eligibilityFilter(within []*nodeFilter, labelKeys []string, honorTaints bool, tolerations []*v1.Toleration) *nodeFilter {
-	f := &nodeFilter{labelKeys: distinct(labelKeys), honorTaints: honorTaints}
+	f := &nodeFilter{labelKeys: distinct(labelKeys), onlyLive: true, honorTaints: honorTaints}
 	// No selector starts with a NUL, so these keys are apart from selectorFilter's.
 	f.key = "\x00" + strings.Join(f.labelKeys, ",")
 	for _, other := range within {
@@ -55,6 +56,9 @@ func (f *nodeFilter) String() string {
 }
 
 func (f *nodeFilter) admits(n *Node) bool {
+	if f.onlyLive && n.Lost() {
+		return false
+	}
 	for _, nodes := range f.selectors {
 		if !n.Matches(nodes) {
 			return false

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/selector"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
 // A Pod is a stored pod, or one to be judged. Its exported fields never change
@@ -18,6 +19,14 @@ type Pod struct {
 	Node            string // empty while it is pending
 	Pin             string // the only node it may go to, if any
 	Adopted         bool
+	// Domain selects the only nodes that a pending pod of an `each` group may go to.
+	Domain string
+	// Basis is the number of replicas that its maxPercent limits are a share of.
+	// It changes with the pod and not with the group, so that scaling is judged
+	// like any other change and can never break a limit.
+	Basis int32
+	// Replaces names a pod that is out of this one's way, if it still exists.
+	Replaces *storagev1.Replacement
 
 	links
 }
@@ -67,12 +76,18 @@ func (s *State) replacePod(before, after *Pod) {
 		s.lift(before)
 		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
 		before.template = nil
+		if before.Replaces != nil {
+			delete(s.replacers, before.Replaces.GetId())
+		}
 	}
 	if after == nil {
 		s.pods.Delete(before)
 		return
 	}
 	s.pods.Set(after)
+	if after.Replaces != nil {
+		s.replacers[after.Replaces.GetId()] = after
+	}
 	after.template = s.templateOf(after)
 	list := after.template.listFor(after)
 	after.templateIndex, *list = int32(len(*list)), append(*list, after)

@@ -75,10 +75,8 @@ func (s *State) Profiles(from string) iter.Seq[*Profile] { return ascend(&s.prof
 // PodsOfProfile returns the pods that use a profile, by namespace and name.
 func (s *State) PodsOfProfile(name string) []*Pod {
 	var pods []*Pod
-	for _, t := range s.templates {
-		if t.spec.Profile() == name {
-			pods = append(append(pods, t.placed...), t.pending...)
-		}
+	for _, t := range s.templatesOfProfile(name) {
+		pods = append(append(pods, t.placed...), t.pending...)
 	}
 	slices.SortFunc(pods, ComparePods)
 	return pods
@@ -86,7 +84,7 @@ func (s *State) PodsOfProfile(name string) []*Pod {
 
 func (s *State) replaceProfile(before, after *Profile) {
 	name := either(before, after).Object.GetName()
-	s.rebind(func(t *template) bool { return t.spec.Profile() == name }, before.hasGuards() || after.hasGuards(), func() {
+	s.rebind(s.templatesOfProfile(name), before.hasGuards() || after.hasGuards(), func() {
 		switch {
 		case after != nil:
 			s.profiles.Set(name, after)

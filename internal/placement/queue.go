@@ -27,6 +27,9 @@ type queue struct {
 	// their requests.
 	shortOfRoom map[string]*roomList
 	guardSerial uint64
+	failedTries int
+	// muted is set while pods are set aside only to be put straight back.
+	muted bool
 }
 
 type classSet map[*class]struct{}
@@ -46,11 +49,16 @@ type roomList struct {
 type class struct {
 	key      string
 	priority int32
-	spec     *Spec // any member's, for its requests
-	pods     podHeap
-	index    int // in queue.awake, or asleep
+	// What must come free on a node to be worth a try, and its key.
+	requests    []resourceAmount
+	requestsKey string
+	pods        podHeap
+	index       int // in queue.awake, or asleep
 
 	sources []*podSet // those it listens to
+	// binding is that of its last try, and spreads says that it had a hard spread.
+	binding *binding
+	spreads bool
 	// roomOn is where resources came free, if it is awake yet still listening:
 	// only these nodes can have started to fit.
 	roomOn []*host
@@ -76,6 +84,7 @@ func (s *State) classKey(p *Pod) []byte {
 	key := append(make([]byte, 0, len(b.feasibilityKey)+64), b.feasibilityKey...)
 	key = strconv.AppendInt(append(key, 0), int64(p.Spec.Priority()), 10)
 	key = append(append(append(key, 0), p.Pin...), 0)
+	key = strconv.AppendUint(append(append(key, p.Domain...), 0), p.Replaces.GetId(), 10)
 	labels := s.labelsOf(p)
 	for i := range b.rules {
 		if r := &b.rules[i]; !r.soft {
@@ -102,7 +111,11 @@ func (s *State) enqueue(p *Pod) {
 	c := q.classes[string(key)]
 	isNew := c == nil
 	if isNew {
-		c = &class{key: string(key), priority: p.Spec.Priority(), spec: p.Spec, index: asleep}
+		c = &class{key: string(key), priority: p.Spec.Priority(), index: asleep}
+		// A replacement also has the room of the pod it replaces, so any may do.
+		if p.Replaces == nil {
+			c.requests, c.requestsKey = p.Spec.requests, "needs "+p.Spec.requestsKey
+		}
 		q.classes[c.key] = c
 	}
 	p.class = c
@@ -158,16 +171,19 @@ func (s *State) Waiting() (priority int32, ok bool) {
 func (s *State) NextToPlace(minPriority int32) (*Pod, string) {
 	q := &s.queue
 	for len(q.awake) > 0 && q.awake[0].priority >= minPriority {
-		s.trimIfDue()
 		c := q.awake[0]
 		_, onlyRoom := q.listening[c]
 		// Earlier classes may have taken the room that woke this one.
-		if !onlyRoom || slices.ContainsFunc(c.roomOn, func(h *host) bool { return h.stock.fits(c.spec.requests) }) {
-			d := s.decide(c.pods[0])
-			if node := d.choose(); node != "" {
+		if !onlyRoom || slices.ContainsFunc(c.roomOn, func(h *host) bool { return h.stock.fits(c.requests) }) {
+			var node string
+			s.judging(c.pods[0], nil, func(d *decision) {
+				if node = d.choose(); node == "" {
+					q.listen(c, d)
+				}
+			})
+			if node != "" {
 				return c.pods[0], node
 			}
-			q.listen(c, d)
 		}
 		c.roomOn = nil
 		heap.Pop(&q.awake)
@@ -179,6 +195,8 @@ func (s *State) NextToPlace(minPriority int32) (*Pod, string) {
 func (q *queue) listen(c *class, d *decision) {
 	q.stopListening(c)
 	q.listening.add(c)
+	q.failedTries++
+	c.binding, c.spreads = d.binding, false
 	for _, check := range d.checks {
 		counter := check.counter
 		if check.guard != nil {
@@ -189,18 +207,23 @@ func (q *queue) listen(c *class, d *decision) {
 		}
 		c.sources = append(c.sources, counter.pods)
 		counter.pods.onFall.add(c)
+		c.spreads = c.spreads || check.kind == v1.Cause_KIND_SPREAD
 		if check.kind == v1.Cause_KIND_AFFINITY || check.kind == v1.Cause_KIND_SPREAD {
 			counter.pods.onRise.add(c)
 		}
 	}
 	if !d.allowed.Empty() {
-		list := q.shortOfRoom[c.spec.requestsKey]
-		if list == nil {
-			list = &roomList{requests: c.spec.requests}
-			q.shortOfRoom[c.spec.requestsKey] = list
-		}
-		list.classes.add(c)
+		q.listenForRoom(c)
 	}
+}
+
+func (q *queue) listenForRoom(c *class) {
+	list := q.shortOfRoom[c.requestsKey]
+	if list == nil {
+		list = &roomList{requests: c.requests}
+		q.shortOfRoom[c.requestsKey] = list
+	}
+	list.classes.add(c)
 }
 
 func (q *queue) stopListening(c *class) {
@@ -210,24 +233,52 @@ func (q *queue) stopListening(c *class) {
 		delete(set.onRise, c)
 	}
 	c.sources, c.roomOn = nil, nil
-	if list := q.shortOfRoom[c.spec.requestsKey]; list != nil {
+	if list := q.shortOfRoom[c.requestsKey]; list != nil {
 		if delete(list.classes, c); len(list.classes) == 0 {
-			delete(q.shortOfRoom, c.spec.requestsKey)
+			delete(q.shortOfRoom, c.requestsKey)
 		}
 	}
 }
 
-func (q *queue) wakeAll() { q.wakeEach(q.listening) }
+// nodeChanged wakes the classes that a node might now admit, and those with a
+// spread, whose domains may have changed. What the node's pods count for
+// elsewhere is the business of the counters.
+func (q *queue) nodeChanged(h *host) {
+	for c := range q.listening {
+		switch {
+		case c.spreads:
+			q.wake(c)
+		case h.Node == nil || h.Lost() || !c.binding.selects(h.Node):
+		case h.stock.fits(c.requests):
+			q.wake(c)
+		default:
+			q.listenForRoom(c)
+		}
+	}
+}
+
+func (q *queue) wake(c *class) {
+	q.stopListening(c)
+	q.rouse(c)
+}
+
+// FailedTries returns how often a waiting pod has been tried in vain. It only grows.
+func (s *State) FailedTries() int { return s.queue.failedTries }
 
 func (q *queue) wakeEach(classes classSet) {
+	if q.muted {
+		return
+	}
 	for c := range classes {
-		q.stopListening(c)
-		q.rouse(c)
+		q.wake(c)
 	}
 }
 
 // roomOn wakes the classes whose requests now fit on a node.
 func (q *queue) roomOn(h *host) {
+	if q.muted {
+		return
+	}
 	for _, list := range q.shortOfRoom {
 		if !h.stock.fits(list.requests) {
 			continue

@@ -19,46 +19,59 @@ type piece struct {
 	nodes bitset.Sparse
 }
 
-// scoreWeights scores the nodes by all weights. A node's points are the negative
-// of its cost.
-func (d *decision) scoreWeights(nodes bitset.Set) (base int64) {
+// A weight gives or takes points. One of its fields is set.
+type weight struct {
+	taint      *taintedNodes
+	preference *boundPreference
+	term
+}
+
+// scoreWeights scores the nodes by some weights. A node's points are the
+// negative of its cost.
+func (d *decision) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
 	d.scores.Reset(nodes)
-	for _, t := range d.s.taints {
-		if t.soft() && !t.toleratedBy(d.pod.Spec.Object.GetTolerations()) {
-			d.scores.AddSparse(softTaintCost, t.nodes)
+	for i := range weights {
+		switch w := &weights[i]; {
+		case w.taint != nil:
+			d.scores.AddSparse(softTaintCost, w.taint.nodes)
+		case w.preference != nil:
+			base += d.scorePreference(w.preference, nodes)
+		default:
+			base += d.scoreCounts(&w.term, nodes, w.cost)
 		}
-	}
-	for _, p := range d.binding.preferences {
-		preferred := d.s.nodeSet(p.nodes).nodes
-		if p.weight < 0 {
-			d.scores.Add(uint64(-p.weight), preferred)
-			continue
-		}
-		d.spare.CopyFrom(nodes)
-		d.spare.AndNot(preferred)
-		d.scores.Add(uint64(p.weight), d.spare)
-		base -= p.weight
-	}
-	for i := range d.softRules {
-		t := &d.softRules[i]
-		base += d.scoreCounts(t, nodes, func(count int32) int64 {
-			if t.kind != v1.Cause_KIND_AFFINITY {
-				return t.weight * max(0, int64(count+t.self)-int64(t.bound))
-			}
-			if count >= t.bound {
-				return -t.weight
-			}
-			return 0
-		})
 	}
 	return base
+}
+
+func (d *decision) scorePreference(p *boundPreference, nodes bitset.Set) (base int64) {
+	preferred := d.s.nodeSet(p.nodes).nodes
+	if p.weight < 0 {
+		d.scores.Add(uint64(-p.weight), preferred)
+		return 0
+	}
+	d.spare.CopyFrom(nodes)
+	d.spare.AndNot(preferred)
+	d.scores.Add(uint64(p.weight), d.spare)
+	return -p.weight
+}
+
+// cost is what a soft conflict, limit or affinity costs a domain with some pods.
+func (t *term) cost(count int32) int64 {
+	switch {
+	case t.kind != v1.Cause_KIND_AFFINITY:
+		return t.weight * max(0, int64(count+t.self)-int64(t.bound))
+	case count >= t.bound:
+		return -t.weight
+	default:
+		return 0
+	}
 }
 
 // scoreSpread scores the nodes by their excess over a soft spread's maxSkew.
 func (d *decision) scoreSpread(t *term, nodes bitset.Set) (base int64) {
 	d.scores.Reset(nodes)
 	if len(t.spread.GetShares()) > 0 {
-		return d.scoreShares(t, nodes)
+		return d.scoreShares(t, nodes, false)
 	}
 	allowed := int64(t.counter.floor(t.spread.GetMinDomains())) + int64(t.bound)
 	return d.scoreCounts(t, nodes, func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
@@ -121,7 +134,9 @@ func compareFills(a, b fill) int { return cmp.Compare(a.pods*b.share, b.pods*a.s
 // due to the domain that it would leave least full for its share. maxSkew - 1
 // more are let through anywhere, so equal shares act as a plain spread. Domains
 // past that cost their place in order of fullness; unlisted ones come last.
-func (d *decision) scoreShares(t *term, nodes bitset.Set) (base int64) {
+//
+// For shrinking, every domain costs its place in order of present fullness.
+func (d *decision) scoreShares(t *term, nodes bitset.Set, shrinking bool) (base int64) {
 	var listed []fill
 	for value, share := range t.spread.GetShares() {
 		domain := t.counter.topology.domains[domainTerm(t.per[0], value)]
@@ -133,8 +148,12 @@ func (d *decision) scoreShares(t *term, nodes bitset.Set) (base int64) {
 	var cost int64
 	if len(listed) > 0 {
 		previous := slices.MinFunc(listed, compareFills)
+		shift := int64(t.self) - int64(t.bound)
+		if shrinking {
+			previous, shift = fill{share: 1}, -1
+		}
 		for i := range listed {
-			listed[i].pods += int64(t.self) - int64(t.bound)
+			listed[i].pods += shift
 		}
 		slices.SortFunc(listed, compareFills)
 		for _, f := range listed {

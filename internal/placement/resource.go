@@ -40,12 +40,14 @@ type stock []stockItem
 type stockItem struct {
 	name           resourceName
 	capacity, used quantity.Amount
+	// declared is false for a resource that only an adopted pod brought.
+	declared bool
 }
 
 func newStock(capacity []resourceAmount) stock {
 	s := make(stock, len(capacity))
 	for i, c := range capacity {
-		s[i] = stockItem{name: c.name, capacity: c.amount}
+		s[i] = stockItem{name: c.name, capacity: c.amount, declared: true}
 	}
 	return s
 }
@@ -121,6 +123,14 @@ func (s stock) largestShare() uint64 {
 		largest = max(largest, share)
 	}
 	return min(largest, maxShare)
+}
+
+func (s *State) declare(capacity []resourceAmount, delta int) {
+	for _, c := range capacity {
+		if s.declared[c.name] += delta; s.declared[c.name] == 0 {
+			delete(s.declared, c.name)
+		}
+	}
 }
 
 // CanCount reports whether the node's totals can take the spec's requests

@@ -51,7 +51,9 @@ type rule struct {
 	per       []string // never empty: each node is per .name
 	// bound is a limit's max, an affinity's min or a spread's maxSkew. A
 	// conflict is a limit of 0 that does not count the pod itself.
-	bound          int32
+	bound int32
+	// percent is a limit's maxPercent, which becomes its bound when it is bound.
+	percent        int32
 	soft           bool
 	weight         int64
 	allowUnlabeled bool
@@ -60,6 +62,11 @@ type rule struct {
 
 // guards reports whether the rule is an invariant, which binds later pods too.
 func (r *rule) guards() bool { return !r.soft && r.caps() }
+
+// shareOf returns a maxPercent limit's bound for some replicas, or 0 for none.
+func (r *rule) shareOf(replicas int32) int32 {
+	return min(replicas, max(1, replicas*r.percent/100))
+}
 
 func (r *rule) caps() bool {
 	return r.kind == v1.Cause_KIND_CONFLICT || r.kind == v1.Cause_KIND_LIMIT
@@ -155,7 +162,7 @@ func (c *compiler) ruleSet(source ruleSource) ruleSet {
 	for i, limit := range source.GetLimits() {
 		r := c.rule(v1.Cause_KIND_LIMIT, "limits", i, limit)
 		r.weight, r.soft, r.allowUnlabeled = int64(limit.GetWeight()), limit.Weight != nil, limit.GetAllowUnlabeled()
-		r.bound = limit.GetMax()
+		r.bound, r.percent = limit.GetMax(), limit.GetMaxPercent()
 		set.rules = append(set.rules, r)
 	}
 	return set

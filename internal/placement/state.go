@@ -14,12 +14,14 @@ package placement
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/tidwall/btree"
 
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/postings"
 	"github.com/schedd-project/schedd/internal/selector"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -30,15 +32,21 @@ type State struct {
 
 	namespaces btree.Map[string, *Namespace]
 	profiles   btree.Map[string, *Profile]
+	groups     btree.Map[string, *Group] // by groupKey
 	pods       *btree.BTreeG[*Pod]
 	requests   requestTable
+	control    *Control // nil until first set
+	// replacers has the pods that replace or copy another, by the other's id.
+	replacers map[uint64]*Pod
 
 	// A node's place in hosts is its slot: its number in every node bitset.
 	slots      btree.Map[string, int]
 	hosts      table[*host]
 	allNodes   bitset.Set
+	lostNodes  bitset.Set
 	nodeLabels *postings.Index
-	taints     []*taintedNodes // sorted
+	taints     []*taintedNodes      // sorted
+	declared   map[resourceName]int // how many nodes declare each resource
 	loads      loadIndex
 
 	// What follows is built on first use. Trim drops whatever no pod needs.
@@ -67,6 +75,8 @@ func New() *State {
 	s := &State{
 		pods:           btree.NewBTreeGOptions(func(a, b *Pod) bool { return ComparePods(a, b) < 0 }, btree.Options{NoLocks: true}),
 		requests:       requestTable{byRequestID: map[string]*Request{}},
+		declared:       map[resourceName]int{},
+		replacers:      map[uint64]*Pod{},
 		nodeLabels:     postings.NewIndex(),
 		specs:          map[string]*Spec{},
 		templates:      map[templateKey]*template{},
@@ -93,6 +103,20 @@ func (s *State) LastID() uint64 { return s.lastID }
 // SetPosition completes a state that was built with Load.
 func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = revision, lastID }
 
+// Control holds the switches of the whole cluster.
+type Control struct {
+	Stamp
+	Object *storagev1.Control
+}
+
+// Control returns the cluster's switches, or nil, which has them all off.
+func (s *State) Control() *storagev1.Control {
+	if s.control == nil {
+		return nil
+	}
+	return s.control.Object
+}
+
 // A Namespace attaches labels to a namespace name.
 type Namespace struct {
 	Stamp
@@ -116,9 +140,34 @@ func (s *State) NamespaceLabels(name string) map[string]string {
 	return nil
 }
 
+// NeedingNamespaceLabel returns a pod or group of the namespace, by name, whose
+// own rules compare with one of its labels, or "".
+func (s *State) NeedingNamespaceLabel(namespace, label string) string {
+	var names []string
+	needs := func(spec *Spec) bool { return slices.Contains(spec.relativeKeys, selector.NamespacePrefix+label) }
+	for _, t := range s.templatesIn(namespace) {
+		if needs(t.spec) {
+			for _, p := range slices.Concat(t.placed, t.pending) {
+				names = append(names, "pod "+p.Name)
+			}
+		}
+	}
+	for g := range s.Groups(namespace, "") {
+		if g.Namespace != namespace {
+			break
+		} else if needs(g.Spec) {
+			return "group " + g.Name
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return slices.Min(names)
+}
+
 func (s *State) replaceNamespace(before, after *Namespace) {
 	name := either(before, after).Object.GetName()
-	s.rebind(func(t *template) bool { return t.namespace == name }, true, func() {
+	s.rebind(s.templatesIn(name), true, func() {
 		if after == nil {
 			s.namespaces.Delete(name)
 		} else {

@@ -55,7 +55,7 @@ type taintedNodes struct {
 func (s *State) indexTaints(h *host, present bool) {
 	for _, t := range h.taints {
 		at, found := slices.BinarySearchFunc(s.taints, t, func(have *taintedNodes, t taint) int {
-			return cmp.Or(cmp.Compare(have.key, t.key), cmp.Compare(have.value, t.value), cmp.Compare(have.effect, t.effect))
+			return cmp.Or(cmp.Compare(have.key, t.key), cmp.Compare(have.effect, t.effect), cmp.Compare(have.value, t.value))
 		})
 		if !found {
 			s.taints = slices.Insert(s.taints, at, &taintedNodes{taint: t})

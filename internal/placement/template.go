@@ -22,6 +22,7 @@ type template struct {
 type templateKey struct {
 	spec             *Spec
 	namespace, group string
+	basis            int32
 	name             string // set only if the spec compares names with its pod's
 }
 
@@ -41,7 +42,7 @@ func (s *State) templateOf(p *Pod) *template {
 	if p.template != nil {
 		return p.template
 	}
-	key := templateKey{spec: s.internSpec(p.Spec), namespace: p.Namespace, group: p.Group}
+	key := templateKey{spec: s.internSpec(p.Spec), namespace: p.Namespace, group: p.Group, basis: p.Basis}
 	if slices.Contains(p.Spec.relativeKeys, selector.Name) {
 		key.name = p.Name
 	}
@@ -68,6 +69,7 @@ func (s *State) internSpec(spec *Spec) *Spec {
 // with peers, same(), different() and the namespace filled in.
 type binding struct {
 	profile *Profile
+	basis   int32
 	// nodes and profileNodes are nil if they allow every node.
 	nodes, profileNodes *nodeFilter
 	preferences         []boundPreference
@@ -76,9 +78,15 @@ type binding struct {
 	feasibilityKey string
 }
 
+// selects reports whether the pod's and the profile's selectors allow a node.
+func (b *binding) selects(n *Node) bool {
+	return (b.nodes == nil || b.nodes.admits(n)) && (b.profileNodes == nil || b.profileNodes.admits(n))
+}
+
 type boundPreference struct {
-	nodes  *nodeFilter
-	weight int64
+	nodes     *nodeFilter
+	weight    int64
+	ofProfile bool
 }
 
 type boundRule struct {
@@ -107,18 +115,18 @@ func (s *State) bindingOf(t *template) *binding {
 	if t.binding == nil {
 		own := t.indexedLabels()
 		own.Name, own.OfNamespace = t.name, s.NamespaceLabels(t.namespace)
-		t.binding = bind(t.spec, s.Profile(t.spec.Profile()), own)
+		t.binding = bind(t.spec, s.Profile(t.spec.Profile()), own, t.basis)
 	}
 	return t.binding
 }
 
-// bind leaves out whatever needs a label or peers that the pod lacks. That is
+// bind leaves out whatever needs a label, peers or replicas that the pod lacks. That is
 // how a profile's rule is skipped; a pod's own was refused when it was given.
-func bind(spec *Spec, profile *Profile, own *selector.Labels) *binding {
-	b := &binding{profile: profile, nodes: bindNodes(spec.nodes, own), profileNodes: bindNodes(profile.nodes, own)}
-	for _, p := range slices.Concat(spec.preferences, profile.preferences) {
+func bind(spec *Spec, profile *Profile, own *selector.Labels, basis int32) *binding {
+	b := &binding{profile: profile, basis: basis, nodes: bindNodes(spec.nodes, own), profileNodes: bindNodes(profile.nodes, own)}
+	for i, p := range slices.Concat(spec.preferences, profile.preferences) {
 		if nodes, err := p.nodes.Resolve(own); err == nil {
-			b.preferences = append(b.preferences, boundPreference{selectorFilter(nodes), p.weight})
+			b.preferences = append(b.preferences, boundPreference{selectorFilter(nodes), p.weight, i >= len(spec.preferences)})
 		}
 	}
 
@@ -154,6 +162,13 @@ var sameGroup = selector.Selector{{{Key: selector.Group, Op: selector.Same}}}
 
 func (b *binding) addRules(rules []*rule, owner v1.Cause_Owner, spec *Spec, own *selector.Labels) {
 	for _, r := range rules {
+		if r.percent > 0 {
+			scaled := *r
+			if scaled.bound = r.shareOf(b.basis); scaled.bound == 0 {
+				continue
+			}
+			r = &scaled
+		}
 		written := r.pods
 		switch {
 		case r.usesPeers && spec.hasPeers:
@@ -219,19 +234,25 @@ func (b *binding) bindSpreads(spec *Spec) {
 	}
 }
 
+func (s *State) templatesIn(namespace string) (templates []*template) {
+	for id := range s.templateLabels.Select(selector.Everything().InNamespace(namespace)[0]) {
+		templates = append(templates, s.templateByID.items[id])
+	}
+	return templates
+}
+
+func (s *State) templatesOfProfile(name string) []*template {
+	return slices.DeleteFunc(slices.Clone(s.templateByID.items), func(t *template) bool { return t == nil || t.spec.Profile() != name })
+}
+
 // rebind runs a change that alters the bindings of some templates. Their
 // pending pods are queued afresh, and so are their placed pods counted, if the
 // change can alter what those match or carry.
-func (s *State) rebind(affected func(*template) bool, recount bool, change func()) {
-	var templates []*template
+func (s *State) rebind(templates []*template, recount bool, change func()) {
 	var pods []*Pod
-	for _, t := range s.templates {
-		if affected(t) {
-			templates = append(templates, t)
-			pods = append(pods, t.pending...)
-			if recount {
-				pods = append(pods, t.placed...)
-			}
+	for _, t := range templates {
+		if pods = append(pods, t.pending...); recount {
+			pods = append(pods, t.placed...)
 		}
 	}
 	for _, p := range pods {

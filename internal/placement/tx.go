@@ -13,27 +13,47 @@ type Stamp struct {
 
 func (s *Stamp) stamp() *Stamp { return s }
 
-// An object is a *Namespace, *Profile, *Node, *Pod or *Request.
-type object interface{ stamp() *Stamp }
+// An Object is a *Namespace, *Profile, *Node, *Group, *Pod, *Request or *Control.
+type Object interface{ stamp() *Stamp }
 
-// A change replaces one object. Either side may be nil; swapping them undoes it.
-type change struct{ before, after object }
+// A Change replaces one object. Either side may be nil; swapping them undoes it.
+type Change struct{ Before, After Object }
 
-func (c change) object() object {
-	if c.after != nil {
-		return c.after
+// Size returns about how many bytes the change takes in the state file.
+func (c Change) Size() int {
+	switch o := c.After.(type) {
+	case *Node:
+		return o.Size()
+	case *Group:
+		return o.Spec.Size()
+	case *Pod:
+		return o.Spec.Size()
+	default:
+		return 0
 	}
-	return c.before
 }
 
-func (s *State) replace(c change) {
-	switch c.object().(type) {
+// Subject returns the object after the change, or before it if it was removed.
+func (c Change) Subject() Object {
+	if c.After != nil {
+		return c.After
+	}
+	return c.Before
+}
+
+func (s *State) replace(c Change) {
+	switch c.Subject().(type) {
 	case *Namespace:
 		s.replaceNamespace(sides[Namespace](c))
 	case *Profile:
 		s.replaceProfile(sides[Profile](c))
 	case *Node:
 		s.replaceNode(sides[Node](c))
+	case *Group:
+		s.replaceGroup(sides[Group](c))
+	case *Control:
+		_, s.control = sides[Control](c)
+		s.version++
 	case *Pod:
 		s.replacePod(sides[Pod](c))
 	case *Request:
@@ -44,17 +64,17 @@ func (s *State) replace(c change) {
 // stored is the pointer types that are objects.
 type stored[T any] interface {
 	*T
-	object
+	Object
 }
 
-func sides[T any, P stored[T]](c change) (before, after P) {
-	before, _ = c.before.(P)
-	after, _ = c.after.(P)
+func sides[T any, P stored[T]](c Change) (before, after P) {
+	before, _ = c.Before.(P)
+	after, _ = c.After.(P)
 	return before, after
 }
 
 // orNil keeps a nil pointer from becoming an object that is not nil.
-func orNil[T any, P stored[T]](p P) object {
+func orNil[T any, P stored[T]](p P) Object {
 	if p == nil {
 		return nil
 	}
@@ -68,7 +88,7 @@ func orNil[T any, P stored[T]](p P) object {
 type Tx struct {
 	*State
 	start  Mark
-	log    []change
+	log    []Change
 	sealed int // how much of the log is in the entry
 	entry  entryBuilder
 }
@@ -92,7 +112,7 @@ func (tx *Tx) Mark() Mark { return Mark{len(tx.log), tx.revision, tx.lastID} }
 // RollbackTo undoes the changes since a mark, none of which may be sealed.
 func (tx *Tx) RollbackTo(m Mark) {
 	for i := len(tx.log) - 1; i >= m.changes; i-- {
-		tx.replace(change{before: tx.log[i].after, after: tx.log[i].before})
+		tx.replace(Change{Before: tx.log[i].After, After: tx.log[i].Before})
 	}
 	tx.log, tx.revision, tx.lastID = tx.log[:m.changes], m.revision, m.lastID
 }
@@ -115,16 +135,13 @@ func (tx *Tx) Seal() {
 	}
 }
 
-// Dirty reports whether anything has changed since the last Seal.
-func (tx *Tx) Dirty() bool { return len(tx.log) > tx.sealed }
-
-// Changes returns how many changes have been made, sealed or not.
-func (tx *Tx) Changes() int { return len(tx.log) }
+// Changes returns every change that has been made and not undone, sealed or not.
+func (tx *Tx) Changes() []Change { return tx.log }
 
 // SealedBytes returns about how large the entry is so far.
 func (tx *Tx) SealedBytes() int { return tx.entry.bytes }
 
-func (tx *Tx) put(before, after object) {
+func (tx *Tx) put(before, after Object) {
 	stamp := after.stamp()
 	stamp.Revision = tx.revision + 1
 	if before != nil {
@@ -133,16 +150,16 @@ func (tx *Tx) put(before, after object) {
 		tx.lastID++
 		stamp.ID = tx.lastID
 	}
-	tx.do(change{before, after})
+	tx.do(Change{before, after})
 }
 
-func (tx *Tx) do(c change) {
+func (tx *Tx) do(c Change) {
 	tx.log = append(tx.log, c)
 	tx.replace(c)
 }
 
 // PutPod stores a copy of a pod in place of any of its name, and returns it.
-// Its node, if it has one, and its profile must exist.
+// Its profile must exist, and its node and group if it has them.
 func (tx *Tx) PutPod(p Pod) *Pod {
 	p.links, p.Spec = links{}, tx.internSpec(p.Spec)
 	tx.put(orNil(tx.Pod(p.Namespace, p.Name)), &p)
@@ -150,22 +167,34 @@ func (tx *Tx) PutPod(p Pod) *Pod {
 }
 
 // DeletePod removes a stored pod.
-func (tx *Tx) DeletePod(p *Pod) { tx.do(change{before: p}) }
+func (tx *Tx) DeletePod(p *Pod) { tx.do(Change{Before: p}) }
 
 // PutNode stores a copy of a node in place of any of its name, whose pods stay.
 func (tx *Tx) PutNode(n Node) { tx.put(orNil(tx.Node(n.Name())), &n) }
 
 // DeleteNode removes a stored node that holds no pods.
-func (tx *Tx) DeleteNode(n *Node) { tx.do(change{before: n}) }
+func (tx *Tx) DeleteNode(n *Node) { tx.do(Change{Before: n}) }
+
+// PutGroup stores a copy of a group in place of any of its name, and returns it.
+func (tx *Tx) PutGroup(g Group) *Group {
+	tx.put(orNil(tx.Group(g.Namespace, g.Name)), &g)
+	return &g
+}
+
+// DeleteGroup removes a stored group that has no pods.
+func (tx *Tx) DeleteGroup(g *Group) { tx.do(Change{Before: g}) }
+
+// PutControl sets the cluster's switches.
+func (tx *Tx) PutControl(c *storagev1.Control) { tx.put(orNil(tx.control), &Control{Object: c}) }
 
 // PutProfile stores a copy of a profile in place of any of its name.
 func (tx *Tx) PutProfile(p Profile) { tx.put(tx.storedProfile(p.Object.GetName()), &p) }
 
 // DeleteProfile removes a profile that is not built in. No pod may use it,
 // unless it is the default one.
-func (tx *Tx) DeleteProfile(p *Profile) { tx.do(change{before: p}) }
+func (tx *Tx) DeleteProfile(p *Profile) { tx.do(Change{Before: p}) }
 
-func (s *State) storedProfile(name string) object {
+func (s *State) storedProfile(name string) Object {
 	if p := s.Profile(name); p != nil && !p.Builtin() {
 		return p
 	}
@@ -178,13 +207,13 @@ func (tx *Tx) PutNamespace(n *v1.Namespace) {
 }
 
 // DeleteNamespace removes a stored namespace. Its pods stay.
-func (tx *Tx) DeleteNamespace(n *Namespace) { tx.do(change{before: n}) }
+func (tx *Tx) DeleteNamespace(n *Namespace) { tx.do(Change{Before: n}) }
 
 // Remember stores a request, and forgets the oldest ones beyond the limits.
 func (tx *Tx) Remember(r *storagev1.Request, maxCount, maxBytes int) {
 	tx.put(nil, &Request{Object: r})
 	for t := &tx.requests; t.byAge.Len() > 1 && (t.byAge.Len() > maxCount || t.bytes > maxBytes); {
 		_, oldest, _ := t.byAge.Min()
-		tx.do(change{before: oldest})
+		tx.do(Change{Before: oldest})
 	}
 }

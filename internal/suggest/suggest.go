@@ -30,6 +30,13 @@ func DidYouMean(word string, candidates []string) string {
 	return ""
 }
 
+// Siblings reports whether two words differ at most in a closing number. n3 is
+// another node than n1, not a misspelling of it.
+func Siblings(a, b string) bool {
+	const digits = "0123456789"
+	return strings.TrimRight(a, digits) == strings.TrimRight(b, digits)
+}
+
 // distance counts edits, except that swapped letters and a missing prefix such
 // as "topology.kubernetes.io/" count as one.
 func distance(word, candidate string) int {

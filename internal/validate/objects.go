@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/schedd-project/schedd/internal/quantity"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -24,7 +26,13 @@ func Node(f Field, n *v1.Node) {
 		capacity.Key(quantity.Pods).Fail("must be a whole number")
 	}
 	Taints(f.Field("taints"), n.GetTaints())
-	f.Field("ttl").Unsupported(n.GetTtl() != nil)
+	ttl(f.Field("ttl"), n.GetTtl())
+}
+
+func ttl(f Field, d *durationpb.Duration) {
+	if d != nil && (!d.IsValid() || d.AsDuration() < minTTL || d.AsDuration() > maxTTL) {
+		f.Fail("must be between %v and a year; leave it out for none", minTTL)
+	}
 }
 
 // resources returns the amounts that it could read.
@@ -87,6 +95,10 @@ func Pod(f Field, p *v1.Pod) {
 	OptionalName(f.Field("namespace"), p.GetNamespace())
 	Name(f.Field("name"), p.GetName())
 	OptionalName(f.Field("node"), p.GetNode())
+	OptionalName(f.Field("group"), p.GetGroup())
+	if p.GetGroup() != "" && p.GetNode() != "" && !p.GetAdopt() {
+		f.Field("node").Fail("cannot pin a pod of a group; set adopt if it already runs there")
+	}
 	if p.GetAdopt() && p.GetNode() == "" {
 		f.Field("adopt").Fail("needs node: say where the pod already runs")
 	}
@@ -98,8 +110,63 @@ func PodRef(f Field, ref *v1.PodRef) {
 	Name(f.Field("name"), ref.GetName())
 }
 
-// PodSpec checks the spec of a bare pod.
-func PodSpec(f Field, spec *v1.PodSpec) {
+// Group checks a group, apart from its spec.
+func Group(f Field, g *v1.Group) {
+	OptionalName(f.Field("namespace"), g.GetNamespace())
+	Name(f.Field("name"), g.GetName())
+	if len(g.GetName()) <= maxNameBytes {
+		f.Field("name").atMost(len(g.GetName()), maxNameBytes-len("-1000000000"), "bytes")
+	}
+	f.Field("enforce").Unsupported(g.GetEnforce())
+	f.Field("together").Unsupported(g.GetTogether())
+	switch hasReplicas := g != nil && g.Replicas != nil; {
+	case hasReplicas && g.GetEach() != nil:
+		f.Field("each").Fail("cannot be combined with replicas")
+	case hasReplicas:
+		Replicas(f.Field("replicas"), g.Replicas)
+	case g.GetEach() != nil:
+		eachDomain(f.Field("each"), g.GetEach())
+	default:
+		f.Field("replicas").Fail("is required, or else each; each: {} keeps one pod on every node")
+	}
+}
+
+// Replicas checks a group's number of replicas.
+func Replicas(f Field, replicas *int32) {
+	if replicas == nil {
+		f.Fail("is required")
+	}
+	f.between(replicas, 0, maxReplicas)
+}
+
+func eachDomain(f Field, e *v1.Each) {
+	per(f.Field("per"), e.GetPer())
+	f.Field("count").between(e.Count, 0, maxEachCount)
+	if len(e.GetOverrides()) > 0 && len(e.GetPer()) > 0 {
+		f.Field("overrides").Fail("apply to single nodes, so they cannot be combined with per")
+	}
+	each(f.Field("overrides"), e.GetOverrides(), func(f Field, override *v1.Each_Override) {
+		if NodeSelector(f.Field("nodes"), override.GetNodes()); Blank(override.GetNodes()) {
+			f.Field("nodes").Fail("is required: say which nodes get this count, such as size=big")
+		}
+		if f.Field("count").between(override.Count, 0, maxEachCount); override.Count == nil {
+			f.Field("count").Fail("is required")
+		}
+	})
+}
+
+// An Owner is whose spec is being checked, which decides what it may leave out.
+type Owner uint8
+
+// The owners.
+const (
+	BarePod Owner = iota
+	EachGroup
+	ReplicasGroup
+)
+
+// PodSpec checks a spec.
+func PodSpec(f Field, spec *v1.PodSpec, owner Owner) {
 	Labels(f.Field("labels"), spec.GetLabels())
 	annotations(f.Field("annotations"), spec.GetAnnotations())
 	requests := f.Field("requests")
@@ -109,12 +176,12 @@ func PodSpec(f Field, spec *v1.PodSpec) {
 	tolerations(f.Field("tolerations"), spec.GetTolerations())
 	OptionalName(f.Field("profile"), spec.GetProfile())
 	f.Field("preempt").Unsupported(spec.GetPreempt())
-	f.Field("ttl").Unsupported(spec.GetTtl() != nil)
+	ttl(f.Field("ttl"), spec.GetTtl())
 
-	owner := newCarrier(f, spec)
-	owner.sharedRules(f, spec)
-	owner.affinities(f.Field("affinities"), spec.GetAffinities())
-	owner.spreads(f.Field("spreads"), spec.GetSpreads())
+	pod := newCarrier(f, spec, owner)
+	pod.sharedRules(f, spec)
+	pod.affinities(f.Field("affinities"), spec.GetAffinities())
+	pod.spreads(f.Field("spreads"), spec.GetSpreads())
 }
 
 // Profile checks a profile.
@@ -123,7 +190,7 @@ func Profile(f Field, p *v1.Profile) {
 	if v1.Profile_Strategy_name[int32(p.GetStrategy())] == "" {
 		f.Field("strategy").Fail("must be SPREAD or PACK")
 	}
-	var owner carrier
-	owner.sharedRules(f, p)
-	owner.spreads(f.Field("defaultSpreads"), p.GetDefaultSpreads())
+	var profile carrier
+	profile.sharedRules(f, p)
+	profile.spreads(f.Field("defaultSpreads"), p.GetDefaultSpreads())
 }

@@ -16,13 +16,20 @@ type carrier struct {
 	pod      *selector.Labels
 	peers    selector.Selector
 	hasPeers bool
+	owner    Owner
 }
 
-func newCarrier(f Field, spec *v1.PodSpec) *carrier {
+func newCarrier(f Field, spec *v1.PodSpec, owner Owner) *carrier {
 	// The spec may serve many pods, so these stand for any name and namespace.
-	c := &carrier{pod: &selector.Labels{Name: "?", Namespace: "?", Own: spec.GetLabels()}}
-	if c.hasPeers = !Blank(spec.GetPeers()); c.hasPeers {
-		c.peers = c.selector(f.Field("peers"), spec.GetPeers())
+	c := &carrier{pod: &selector.Labels{Name: "?", Namespace: "?", Own: spec.GetLabels()}, owner: owner}
+	peers := spec.GetPeers()
+	if owner != BarePod {
+		if c.pod.Group = "?"; Blank(peers) {
+			peers = "same(.group)"
+		}
+	}
+	if c.hasPeers = !Blank(peers); c.hasPeers {
+		c.peers = c.selector(f.Field("peers"), peers)
 	}
 	return c
 }
@@ -153,10 +160,15 @@ func per(f Field, keys []string) {
 
 func (c *carrier) limit(f Field, limit *v1.Limit) {
 	c.rule(f, limit)
-	f.Field("maxPercent").Unsupported(limit.MaxPercent != nil)
-	if limit.Max == nil && limit.MaxPercent == nil {
+	switch {
+	case limit.Max == nil && limit.MaxPercent == nil:
 		f.Field("max").Fail("is required: say how many pods a domain may hold")
+	case limit.Max != nil && limit.MaxPercent != nil:
+		f.Field("maxPercent").Fail("cannot be combined with max; write two limits")
+	case limit.MaxPercent != nil && c.pod != nil && c.owner != ReplicasGroup:
+		f.Field("maxPercent").Fail("is a share of replicas, so it needs a Group that has them; use max")
 	}
+	f.Field("maxPercent").between(limit.MaxPercent, 1, 100)
 	f.Field("max").between(limit.Max, 0, math.MaxInt32)
 	f.Field("weight").between(limit.Weight, 1, maxWeight)
 }
@@ -166,9 +178,20 @@ func (c *carrier) affinities(f Field, affinities []*v1.Affinity) {
 		pods := c.rule(f, a)
 		f.Field("min").between(a.Min, 1, math.MaxInt32)
 		f.Field("weight").between(a.Weight, 1, maxWeight)
-		if own, err := pods.Resolve(c.pod); err == nil && a.GetMin() > 1 && a.Weight == nil && own.Matches(c.pod) {
+		if a.GetMin() > 1 && a.Weight == nil && c.surelySelects(pods) {
 			f.Field("min").Fail("cannot be above 1 when the affinity selects the pod itself: the second pod could never be placed")
 		}
+	})
+}
+
+// surelySelects reports whether a selector has the pod, whatever its name and
+// namespace.
+func (c *carrier) surelySelects(pods selector.Selector) bool {
+	return slices.ContainsFunc(pods, func(a selector.Alternative) bool {
+		return !slices.ContainsFunc(a, func(t selector.Term) bool {
+			builtin := strings.HasPrefix(t.Key, ".") && t.Op != selector.Exists
+			return t.Op != selector.Same && (builtin || !t.Matches(c.pod))
+		})
 	})
 }
 

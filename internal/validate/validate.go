@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -28,6 +29,10 @@ const (
 	maxResources       = 128
 	maxListItems       = 128 // rules of one sort, taints, tolerations
 	maxPerKeys         = 16
+	maxReplicas        = 1_000_000
+	maxEachCount       = 1000
+	minTTL             = 500 * time.Millisecond
+	maxTTL             = 366 * 24 * time.Hour
 	maxWeight          = 1_000_000
 )
 

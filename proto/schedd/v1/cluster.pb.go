@@ -21,6 +21,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// The sorts of alarm.
+type Alarm_Kind int32
+
+const (
+	// Never sent.
+	Alarm_KIND_UNSPECIFIED Alarm_Kind = 0
+	// The brake is on: most nodes went silent at once, so no pod is moved until
+	// most are back or Resume is called.
+	Alarm_KIND_NODES_SILENT Alarm_Kind = 1
+)
+
+// Enum value maps for Alarm_Kind.
+var (
+	Alarm_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_NODES_SILENT",
+	}
+	Alarm_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED":  0,
+		"KIND_NODES_SILENT": 1,
+	}
+)
+
+func (x Alarm_Kind) Enum() *Alarm_Kind {
+	p := new(Alarm_Kind)
+	*p = x
+	return p
+}
+
+func (x Alarm_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Alarm_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_schedd_v1_cluster_proto_enumTypes[0].Descriptor()
+}
+
+func (Alarm_Kind) Type() protoreflect.EnumType {
+	return &file_schedd_v1_cluster_proto_enumTypes[0]
+}
+
+func (x Alarm_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Alarm_Kind.Descriptor instead.
+func (Alarm_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{2, 0}
+}
+
 // StatusRequest asks about the cluster.
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -78,7 +128,11 @@ type StatusResponse struct {
 	// The name of the member that answered.
 	AnsweredBy string `protobuf:"bytes,3,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
 	// The Raft term of the member that answered.
-	Term          uint64 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	Term uint64 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	// The cluster is paused.
+	Paused bool `protobuf:"varint,5,opt,name=paused,proto3" json:"paused,omitempty"`
+	// What needs an operator's attention.
+	Alarms        []*Alarm `protobuf:"bytes,6,rep,name=alarms,proto3" json:"alarms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -141,6 +195,259 @@ func (x *StatusResponse) GetTerm() uint64 {
 	return 0
 }
 
+func (x *StatusResponse) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *StatusResponse) GetAlarms() []*Alarm {
+	if x != nil {
+		return x.Alarms
+	}
+	return nil
+}
+
+// An Alarm is a condition that needs an operator's attention.
+type Alarm struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What sort of alarm this is.
+	Kind Alarm_Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=schedd.v1.Alarm_Kind" json:"kind,omitempty"`
+	// What happened and what to do, for people.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alarm) Reset() {
+	*x = Alarm{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alarm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alarm) ProtoMessage() {}
+
+func (x *Alarm) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
+func (*Alarm) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Alarm) GetKind() Alarm_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Alarm_KIND_UNSPECIFIED
+}
+
+func (x *Alarm) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// PauseRequest pauses the cluster.
+type PauseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a retry safe; see PlaceRequest.
+	RequestId     string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseRequest) Reset() {
+	*x = PauseRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseRequest) ProtoMessage() {}
+
+func (x *PauseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
+func (*PauseRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PauseRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// PauseResponse confirms the pause.
+type PauseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's revision after the call.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseResponse) Reset() {
+	*x = PauseResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseResponse) ProtoMessage() {}
+
+func (x *PauseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
+func (*PauseResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PauseResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// ResumeRequest resumes the cluster.
+type ResumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a retry safe; see PlaceRequest.
+	RequestId     string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeRequest) Reset() {
+	*x = ResumeRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeRequest) ProtoMessage() {}
+
+func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
+func (*ResumeRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ResumeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// ResumeResponse confirms that the cluster runs.
+type ResumeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's revision after the call.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeResponse) Reset() {
+	*x = ResumeResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeResponse) ProtoMessage() {}
+
+func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
+func (*ResumeResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ResumeResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // A Member is one schedd process.
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -166,7 +473,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -178,7 +485,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -191,7 +498,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{2}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Member) GetName() string {
@@ -256,13 +563,31 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x17schedd/v1/cluster.proto\x12\tschedd.v1\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05local\x18\x01 \x01(\bR\x05local\"\x8a\x01\n" +
+	"\x05local\x18\x01 \x01(\bR\x05local\"\xcc\x01\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12+\n" +
 	"\amembers\x18\x02 \x03(\v2\x11.schedd.v1.MemberR\amembers\x12\x1f\n" +
 	"\vanswered_by\x18\x03 \x01(\tR\n" +
 	"answeredBy\x12\x12\n" +
-	"\x04term\x18\x04 \x01(\x04R\x04term\"\xee\x01\n" +
+	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
+	"\x06paused\x18\x05 \x01(\bR\x06paused\x12(\n" +
+	"\x06alarms\x18\x06 \x03(\v2\x10.schedd.v1.AlarmR\x06alarms\"\x81\x01\n" +
+	"\x05Alarm\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Alarm.KindR\x04kind\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"3\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11KIND_NODES_SILENT\x10\x01\"-\n" +
+	"\fPauseRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\"+\n" +
+	"\rPauseResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\".\n" +
+	"\rResumeRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\",\n" +
+	"\x0eResumeResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"\xee\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -271,9 +596,11 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12#\n" +
 	"\rapplied_index\x18\a \x01(\x04R\fappliedIndex\x12%\n" +
-	"\x0esnapshot_index\x18\b \x01(\x04R\rsnapshotIndex2O\n" +
+	"\x0esnapshot_index\x18\b \x01(\x04R\rsnapshotIndex2\xca\x01\n" +
 	"\x0eClusterService\x12=\n" +
-	"\x06Status\x12\x18.schedd.v1.StatusRequest\x1a\x19.schedd.v1.StatusResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x06Status\x12\x18.schedd.v1.StatusRequest\x1a\x19.schedd.v1.StatusResponse\x12:\n" +
+	"\x05Pause\x12\x17.schedd.v1.PauseRequest\x1a\x18.schedd.v1.PauseResponse\x12=\n" +
+	"\x06Resume\x12\x18.schedd.v1.ResumeRequest\x1a\x19.schedd.v1.ResumeResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_cluster_proto_rawDescOnce sync.Once
@@ -287,21 +614,34 @@ func file_schedd_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_cluster_proto_rawDescData
 }
 
-var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_schedd_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_schedd_v1_cluster_proto_goTypes = []any{
-	(*StatusRequest)(nil),  // 0: schedd.v1.StatusRequest
-	(*StatusResponse)(nil), // 1: schedd.v1.StatusResponse
-	(*Member)(nil),         // 2: schedd.v1.Member
+	(Alarm_Kind)(0),        // 0: schedd.v1.Alarm.Kind
+	(*StatusRequest)(nil),  // 1: schedd.v1.StatusRequest
+	(*StatusResponse)(nil), // 2: schedd.v1.StatusResponse
+	(*Alarm)(nil),          // 3: schedd.v1.Alarm
+	(*PauseRequest)(nil),   // 4: schedd.v1.PauseRequest
+	(*PauseResponse)(nil),  // 5: schedd.v1.PauseResponse
+	(*ResumeRequest)(nil),  // 6: schedd.v1.ResumeRequest
+	(*ResumeResponse)(nil), // 7: schedd.v1.ResumeResponse
+	(*Member)(nil),         // 8: schedd.v1.Member
 }
 var file_schedd_v1_cluster_proto_depIdxs = []int32{
-	2, // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
-	0, // 1: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	1, // 2: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	8, // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
+	3, // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
+	0, // 2: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
+	1, // 3: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	4, // 4: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	6, // 5: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	2, // 6: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	5, // 7: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	7, // 8: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	6, // [6:9] is the sub-list for method output_type
+	3, // [3:6] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }
@@ -314,13 +654,14 @@ func file_schedd_v1_cluster_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_cluster_proto_rawDesc), len(file_schedd_v1_cluster_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      1,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_schedd_v1_cluster_proto_goTypes,
 		DependencyIndexes: file_schedd_v1_cluster_proto_depIdxs,
+		EnumInfos:         file_schedd_v1_cluster_proto_enumTypes,
 		MessageInfos:      file_schedd_v1_cluster_proto_msgTypes,
 	}.Build()
 	File_schedd_v1_cluster_proto = out.File

@@ -41,7 +41,8 @@ const (
 	ErrorReason_ERROR_REASON_NOT_FOUND ErrorReason = 3
 	// ALREADY_EXISTS: a pod of that name exists with another spec.
 	ErrorReason_ERROR_REASON_SPEC_DIFFERS ErrorReason = 4
-	// FAILED_PRECONDITION: the node or profile still has pods.
+	// FAILED_PRECONDITION: the node or profile still has pods, or the pod is
+	// already being replaced.
 	ErrorReason_ERROR_REASON_IN_USE ErrorReason = 5
 	// FAILED_PRECONDITION: the pod of that name has another uid.
 	ErrorReason_ERROR_REASON_UID_DIFFERS ErrorReason = 6
@@ -58,6 +59,8 @@ const (
 	ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN ErrorReason = 11
 	// INTERNAL: a fault in the server.
 	ErrorReason_ERROR_REASON_INTERNAL ErrorReason = 12
+	// FAILED_PRECONDITION: a pod's new spec does not hold on its node.
+	ErrorReason_ERROR_REASON_WOULD_BREAK ErrorReason = 13
 )
 
 // Enum value maps for ErrorReason.
@@ -76,6 +79,7 @@ var (
 		10: "ERROR_REASON_NO_LEADER",
 		11: "ERROR_REASON_OUTCOME_UNKNOWN",
 		12: "ERROR_REASON_INTERNAL",
+		13: "ERROR_REASON_WOULD_BREAK",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":       0,
@@ -91,6 +95,7 @@ var (
 		"ERROR_REASON_NO_LEADER":         10,
 		"ERROR_REASON_OUTCOME_UNKNOWN":   11,
 		"ERROR_REASON_INTERNAL":          12,
+		"ERROR_REASON_WOULD_BREAK":       13,
 	}
 )
 
@@ -184,7 +189,7 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x16schedd/v1/errors.proto\x12\tschedd.v1\"9\n" +
 	"\aWarning\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\x8d\x03\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\xab\x03\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ERROR_REASON_INVALID\x10\x01\x12\x1e\n" +
@@ -199,7 +204,8 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x16ERROR_REASON_NO_LEADER\x10\n" +
 	"\x12 \n" +
 	"\x1cERROR_REASON_OUTCOME_UNKNOWN\x10\v\x12\x19\n" +
-	"\x15ERROR_REASON_INTERNAL\x10\fB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x15ERROR_REASON_INTERNAL\x10\f\x12\x1c\n" +
+	"\x18ERROR_REASON_WOULD_BREAK\x10\rB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_errors_proto_rawDescOnce sync.Once

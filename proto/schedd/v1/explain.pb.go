@@ -27,7 +27,7 @@ type Cause_Kind int32
 const (
 	// Never sent.
 	Cause_KIND_UNSPECIFIED Cause_Kind = 0
-	// The pod is pinned to another node.
+	// The pod is pinned to another node, or meant for another domain.
 	Cause_KIND_PINNED Cause_Kind = 1
 	// The node is lost.
 	Cause_KIND_LOST Cause_Kind = 2
@@ -194,8 +194,12 @@ type Explanation struct {
 	Verdicts []*Verdict `protobuf:"bytes,8,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	// How many nodes the cluster has.
 	TotalNodes int32 `protobuf:"varint,9,opt,name=total_nodes,json=totalNodes,proto3" json:"total_nodes,omitempty"`
-	// The pod's soft spreads, in the order of each verdict's `excess`.
-	SoftSpreads   []string `protobuf:"bytes,10,rep,name=soft_spreads,json=softSpreads,proto3" json:"soft_spreads,omitempty"`
+	// The pod's soft spreads, in the order of each verdict's `excess`. One whose
+	// labels no node has is left out.
+	SoftSpreads []string `protobuf:"bytes,10,rep,name=soft_spreads,json=softSpreads,proto3" json:"soft_spreads,omitempty"`
+	// The preferences, soft rules and soft taints that give or take points, in the
+	// order of each verdict's `points_by_weight`.
+	Weights       []string `protobuf:"bytes,11,rep,name=weights,proto3" json:"weights,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,7 +304,15 @@ func (x *Explanation) GetSoftSpreads() []string {
 	return nil
 }
 
-// A Cause is one rule or resource that refuses nodes.
+func (x *Explanation) GetWeights() []string {
+	if x != nil {
+		return x.Weights
+	}
+	return nil
+}
+
+// A Cause is one rule or resource that refuses nodes. Taints that differ only in
+// value are one cause, and so are the rules of placed pods if there are many.
 type Cause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What sort of cause this is.
@@ -320,7 +332,9 @@ type Cause struct {
 	SoleNodes int32 `protobuf:"varint,7,opt,name=sole_nodes,json=soleNodes,proto3" json:"sole_nodes,omitempty"`
 	// More about what is in the way, for people, such as the emptiest domain of a
 	// spread or the most of a resource that is free.
-	Detail        string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	// How many nodes it refuses in all.
+	RefusedNodes  int32 `protobuf:"varint,9,opt,name=refused_nodes,json=refusedNodes,proto3" json:"refused_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +425,13 @@ func (x *Cause) GetDetail() string {
 	return ""
 }
 
+func (x *Cause) GetRefusedNodes() int32 {
+	if x != nil {
+		return x.RefusedNodes
+	}
+	return 0
+}
+
 // A Verdict is the judgement of one node for one pod.
 type Verdict struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -428,9 +449,11 @@ type Verdict struct {
 	// The node's largest allocated share of any resource; 1 is full.
 	Load float64 `protobuf:"fixed64,6,opt,name=load,proto3" json:"load,omitempty"`
 	// How many pods the node holds.
-	Pods          int32 `protobuf:"varint,7,opt,name=pods,proto3" json:"pods,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Pods int32 `protobuf:"varint,7,opt,name=pods,proto3" json:"pods,omitempty"`
+	// What each of the explanation's `weights` adds to `points`.
+	PointsByWeight []int64 `protobuf:"varint,8,rep,packed,name=points_by_weight,json=pointsByWeight,proto3" json:"points_by_weight,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
@@ -512,11 +535,18 @@ func (x *Verdict) GetPods() int32 {
 	return 0
 }
 
+func (x *Verdict) GetPointsByWeight() []int64 {
+	if x != nil {
+		return x.PointsByWeight
+	}
+	return nil
+}
+
 var File_schedd_v1_explain_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/explain.proto\x12\tschedd.v1\"\xdc\x02\n" +
+	"\x17schedd/v1/explain.proto\x12\tschedd.v1\"\xf6\x02\n" +
 	"\vExplanation\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
@@ -529,7 +559,8 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\vtotal_nodes\x18\t \x01(\x05R\n" +
 	"totalNodes\x12!\n" +
 	"\fsoft_spreads\x18\n" +
-	" \x03(\tR\vsoftSpreads\"\xb9\x04\n" +
+	" \x03(\tR\vsoftSpreads\x12\x18\n" +
+	"\aweights\x18\v \x03(\tR\aweights\"\xde\x04\n" +
 	"\x05Cause\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Cause.KindR\x04kind\x12,\n" +
 	"\x05owner\x18\x02 \x01(\x0e2\x16.schedd.v1.Cause.OwnerR\x05owner\x12\x14\n" +
@@ -539,7 +570,8 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\x05nodes\x18\x06 \x01(\x05R\x05nodes\x12\x1d\n" +
 	"\n" +
 	"sole_nodes\x18\a \x01(\x05R\tsoleNodes\x12\x16\n" +
-	"\x06detail\x18\b \x01(\tR\x06detail\"\xe3\x01\n" +
+	"\x06detail\x18\b \x01(\tR\x06detail\x12#\n" +
+	"\rrefused_nodes\x18\t \x01(\x05R\frefusedNodes\"\xe3\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_PINNED\x10\x01\x12\r\n" +
@@ -562,7 +594,7 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\rOWNER_PROFILE\x10\x02\x12\x14\n" +
 	"\x10OWNER_PLACED_POD\x10\x03\x12\x0e\n" +
 	"\n" +
-	"OWNER_NODE\x10\x04\"\xa1\x01\n" +
+	"OWNER_NODE\x10\x04\"\xcb\x01\n" +
 	"\aVerdict\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\x05R\x04rank\x12\x16\n" +
@@ -570,7 +602,8 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\x06points\x18\x04 \x01(\x03R\x06points\x12\x16\n" +
 	"\x06excess\x18\x05 \x03(\x03R\x06excess\x12\x12\n" +
 	"\x04load\x18\x06 \x01(\x01R\x04load\x12\x12\n" +
-	"\x04pods\x18\a \x01(\x05R\x04podsB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x04pods\x18\a \x01(\x05R\x04pods\x12(\n" +
+	"\x10points_by_weight\x18\b \x03(\x03R\x0epointsByWeightB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_explain_proto_rawDescOnce sync.Once

@@ -21,7 +21,12 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A Group keeps a number of like pods placed. Not supported yet.
+// A Group keeps a number of like pods placed. It replaces the ones that are
+// released, and moves them off nodes that are lost or tainted NoExecute.
+//
+// A change to `spec` is judged for each pod where it stands, and only for what
+// changed. The pod stays if it still fits and moves if not. With nowhere to go it
+// keeps its place and its old spec, and counts as outdated.
 type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Defaults to `default`.
@@ -30,15 +35,16 @@ type Group struct {
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// The spec of each pod.
 	Spec *PodSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
-	// How many pods to keep. Set this or `each`.
+	// How many pods to keep. Set this or `each`. At most 1,000,000.
 	Replicas *int32 `protobuf:"varint,4,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	// Keeps pods in every domain, however many domains there are.
 	Each *Each `protobuf:"bytes,5,opt,name=each,proto3" json:"each,omitempty"`
-	// The scheduler never moves these pods on its own.
+	// The scheduler never moves these pods on its own, and scales them down from
+	// the highest number.
 	Sticky bool `protobuf:"varint,6,opt,name=sticky,proto3" json:"sticky,omitempty"`
-	// Pods whose hard rules no longer hold are moved at once.
+	// Pods whose hard rules no longer hold are moved at once. Not supported yet.
 	Enforce bool `protobuf:"varint,7,opt,name=enforce,proto3" json:"enforce,omitempty"`
-	// The first placement takes all the pods or none.
+	// The first placement takes all the pods or none. Not supported yet.
 	Together bool `protobuf:"varint,8,opt,name=together,proto3" json:"together,omitempty"`
 	// Set by the server and ignored on input.
 	Status        *GroupStatus `protobuf:"bytes,9,opt,name=status,proto3" json:"status,omitempty"`
@@ -217,7 +223,12 @@ type GroupStatus struct {
 	// Why pods are pending or outdated, for people.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The revision of the last change to the group itself.
-	Revision      uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The scheduler is still adding, removing or changing pods. A large change
+	// proceeds over many revisions, after the call that asked for it has returned.
+	Working bool `protobuf:"varint,7,opt,name=working,proto3" json:"working,omitempty"`
+	// The group was deleted, and goes once its pods have.
+	Deleting      bool `protobuf:"varint,8,opt,name=deleting,proto3" json:"deleting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +303,20 @@ func (x *GroupStatus) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *GroupStatus) GetWorking() bool {
+	if x != nil {
+		return x.Working
+	}
+	return false
+}
+
+func (x *GroupStatus) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
 }
 
 // Another count for some nodes.
@@ -373,14 +398,16 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
 	"\x06_countB\b\n" +
-	"\x06_count\"\xa9\x01\n" +
+	"\x06_count\"\xdf\x01\n" +
 	"\vGroupStatus\x12\x18\n" +
 	"\adesired\x18\x01 \x01(\x05R\adesired\x12\x16\n" +
 	"\x06placed\x18\x02 \x01(\x05R\x06placed\x12\x18\n" +
 	"\apending\x18\x03 \x01(\x05R\apending\x12\x1a\n" +
 	"\boutdated\x18\x04 \x01(\x05R\boutdated\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1a\n" +
-	"\brevision\x18\x06 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x18\n" +
+	"\aworking\x18\a \x01(\bR\aworking\x12\x1a\n" +
+	"\bdeleting\x18\b \x01(\bR\bdeletingB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_group_proto_rawDescOnce sync.Once

@@ -32,8 +32,8 @@ const (
 	Taint_NoSchedule Taint_Effect = 1
 	// The node loses 100 points.
 	Taint_PreferNoSchedule Taint_Effect = 2
-	// The pod is not placed here. Pods already here stay: moving them away is
-	// not supported yet, and setting the taint over them returns a warning.
+	// The pod is not placed here. Movable pods that are here move away; the
+	// rest stay, with a warning.
 	Taint_NoExecute Taint_Effect = 3
 )
 
@@ -152,7 +152,7 @@ type Node struct {
 	// node with this unset keeps its present cordon.
 	Cordoned *bool `protobuf:"varint,6,opt,name=cordoned,proto3,oneof" json:"cordoned,omitempty"`
 	// The node is lost after this long without a heartbeat. Unset: never.
-	// Not supported yet.
+	// From 500 ms to a year.
 	Ttl *durationpb.Duration `protobuf:"bytes,7,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Set by the server and ignored on input, so output can be applied again.
 	Status        *NodeStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`

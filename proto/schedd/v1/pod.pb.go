@@ -37,7 +37,11 @@ type Pod struct {
 	// runs there.
 	Adopt bool `protobuf:"varint,5,opt,name=adopt,proto3" json:"adopt,omitempty"`
 	// Set by the server and ignored on input, so output can be applied again.
-	Status        *PodStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
+	Status *PodStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
+	// The group that the pod is in. On input it makes the pod join that group,
+	// usually with `adopt`, in place of one that the group would have made. With
+	// `spec` omitted it takes the group's.
+	Group         string `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -114,6 +118,13 @@ func (x *Pod) GetStatus() *PodStatus {
 	return nil
 }
 
+func (x *Pod) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // A PodSpec says what a pod is and where it may go.
 type PodSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -145,7 +156,8 @@ type PodSpec struct {
 	Priority int32 `protobuf:"varint,13,opt,name=priority,proto3" json:"priority,omitempty"`
 	// The pod may evict pods of lower priority. Not supported yet.
 	Preempt bool `protobuf:"varint,14,opt,name=preempt,proto3" json:"preempt,omitempty"`
-	// The pod is released after this long without a Renew. Not supported yet.
+	// The pod is released after this long without a Renew, placed or not. From
+	// 500 ms to a year.
 	Ttl           *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -503,14 +515,15 @@ var File_schedd_v1_pod_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x13schedd/v1/pod.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14schedd/v1/node.proto\x1a\x15schedd/v1/rules.proto\"\xb7\x01\n" +
+	"\x13schedd/v1/pod.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14schedd/v1/node.proto\x1a\x15schedd/v1/rules.proto\"\xcd\x01\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
 	"\x04spec\x18\x03 \x01(\v2\x12.schedd.v1.PodSpecR\x04spec\x12\x12\n" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x14\n" +
 	"\x05adopt\x18\x05 \x01(\bR\x05adopt\x12,\n" +
-	"\x06status\x18\x06 \x01(\v2\x14.schedd.v1.PodStatusR\x06status\"\xd8\x06\n" +
+	"\x06status\x18\x06 \x01(\v2\x14.schedd.v1.PodStatusR\x06status\x12\x14\n" +
+	"\x05group\x18\a \x01(\tR\x05group\"\xd8\x06\n" +
 	"\aPodSpec\x126\n" +
 	"\x06labels\x18\x01 \x03(\v2\x1e.schedd.v1.PodSpec.LabelsEntryR\x06labels\x12E\n" +
 	"\vannotations\x18\x02 \x03(\v2#.schedd.v1.PodSpec.AnnotationsEntryR\vannotations\x12<\n" +

@@ -112,7 +112,8 @@ type Limit struct {
 	// The most matching pods a domain may hold. Set this or `max_percent`.
 	Max *int32 `protobuf:"varint,3,opt,name=max,proto3,oneof" json:"max,omitempty"`
 	// The most, as a share of the group's `replicas`, rounded down and at least
-	// 1. Not supported yet.
+	// 1. From 1 to 100. It follows scaling. In a profile, it is skipped for pods
+	// that are not in a group with `replicas`.
 	MaxPercent *int32 `protobuf:"varint,4,opt,name=max_percent,json=maxPercent,proto3,oneof" json:"max_percent,omitempty"`
 	// Makes the rule soft: a node loses this many points for each pod over.
 	Weight *int32 `protobuf:"varint,5,opt,name=weight,proto3,oneof" json:"weight,omitempty"`

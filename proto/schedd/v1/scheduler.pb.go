@@ -99,9 +99,12 @@ type PlaceRequest struct {
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Places all the pods or none. Not supported yet.
 	Together bool `protobuf:"varint,5,opt,name=together,proto3" json:"together,omitempty"`
-	// A pod to release in the same step, if the new one fits. Not supported yet.
+	// A pod to release in the same step, once the one pod in `pods` fits. Until
+	// then the new pod waits and the old one stays. A pod may replace itself: that
+	// gives it a new spec and uid on whichever node is best, and never waits.
 	Replaces *PodRef `protobuf:"bytes,6,opt,name=replaces,proto3" json:"replaces,omitempty"`
-	// The replaced pod stays until it is released. Not supported yet.
+	// The replaced pod stays until it is released. It holds its resources, and
+	// the two ignore each other's rules. Its node is the last choice for the copy.
 	Keep          bool `protobuf:"varint,7,opt,name=keep,proto3" json:"keep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -420,12 +423,15 @@ type ApplyRequest struct {
 	Profiles []*Profile `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
 	// Nodes; each replaces any of its name, and keeps its pods.
 	Nodes []*Node `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	// Groups. Not supported yet.
+	// Groups; each replaces any of its name, and keeps its pods.
 	Groups []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
-	// Pods, treated as by Place.
+	// Pods, treated as by Place, or by UpdatePods if a bare pod exists with
+	// another spec.
 	Pods []*Pod `protobuf:"bytes,6,rep,name=pods,proto3" json:"pods,omitempty"`
 	// Stores nothing.
-	DryRun        bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// As in UpdatePodsRequest. It is implied for an adopted pod.
+	Force         bool `protobuf:"varint,8,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -509,17 +515,29 @@ func (x *ApplyRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *ApplyRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 // ApplyResponse says what became of each object.
 type ApplyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The request's pods, in its order, each with its status.
 	Pods []*Pod `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
-	// What happened to each of the other objects.
+	// What happened to each of the other objects, and to pods that were updated.
 	Changes []*Change `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
 	// What looks like a mistake.
 	Warnings []*Warning `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The request's groups, in its order, each with its status.
+	Groups []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
+	// In a dry run, the pods that those groups would have, up to 10,000. Otherwise
+	// list them with the selector `.group=NAME`.
+	GroupPods     []*Pod `protobuf:"bytes,6,rep,name=group_pods,json=groupPods,proto3" json:"group_pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,6 +600,20 @@ func (x *ApplyResponse) GetRevision() uint64 {
 	return 0
 }
 
+func (x *ApplyResponse) GetGroups() []*Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetGroupPods() []*Pod {
+	if x != nil {
+		return x.GroupPods
+	}
+	return nil
+}
+
 // A Change says what a call did to one object.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -592,7 +624,9 @@ type Change struct {
 	// The object's name.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// What happened.
-	Action        Change_Action `protobuf:"varint,4,opt,name=action,proto3,enum=schedd.v1.Change_Action" json:"action,omitempty"`
+	Action Change_Action `protobuf:"varint,4,opt,name=action,proto3,enum=schedd.v1.Change_Action" json:"action,omitempty"`
+	// For people: what an update took away, such as a node's labels.
+	Detail        string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -655,6 +689,13 @@ func (x *Change) GetAction() Change_Action {
 	return Change_ACTION_UNSPECIFIED
 }
 
+func (x *Change) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 // DeleteRequest names objects to delete. Pods go first, so a node or profile can
 // be deleted together with its pods.
 type DeleteRequest struct {
@@ -663,11 +704,12 @@ type DeleteRequest struct {
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Pods, treated as by Release.
 	Pods []*PodRef `protobuf:"bytes,2,rep,name=pods,proto3" json:"pods,omitempty"`
-	// Groups. Not supported yet.
+	// Groups, with their pods.
 	Groups []*GroupRef `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
-	// Nodes. One that holds pods fails the request with IN_USE.
+	// Nodes. Their movable pods are placed again. One that holds bare or sticky
+	// pods fails the request with IN_USE.
 	Nodes []string `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	// Profiles. One that pods use fails the request with IN_USE. Deleting
+	// Profiles. One that pods or groups use fails the request with IN_USE. Deleting
 	// `default` brings back the built-in one.
 	Profiles []string `protobuf:"bytes,5,rep,name=profiles,proto3" json:"profiles,omitempty"`
 	// Namespaces. Only their labels go; their pods stay.
@@ -1268,7 +1310,9 @@ type ScaleResponse struct {
 	// The group, with its status.
 	Group *Group `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// What looks like a mistake.
+	Warnings      []*Warning `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1317,7 +1361,17 @@ func (x *ScaleResponse) GetRevision() uint64 {
 	return 0
 }
 
+func (x *ScaleResponse) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // UpdatePodsRequest gives bare pods new specs where they stand, all or none.
+// It is judged on the end state, so two pods can swap labels. It fails with
+// WOULD_BREAK if a change breaks capacity, a node selector, a NoExecute taint, or
+// a hard conflict or limit. What was broken before does not count.
 type UpdatePodsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe; see PlaceRequest.
@@ -1454,7 +1508,9 @@ func (x *UpdatePodsResponse) GetRevision() uint64 {
 	return 0
 }
 
-// RenewRequest extends leases by each pod's `ttl`.
+// RenewRequest extends leases by each pod's `ttl`. The holder must count that
+// from when it sent the request. The answer may be held back for a moment, so
+// that many renewals share one round of the log.
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pods.
@@ -1503,8 +1559,10 @@ func (x *RenewRequest) GetPods() []*PodRef {
 // RenewResponse says which leases could not be extended.
 type RenewResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The pods that are gone.
-	Gone          []*PodRef `protobuf:"bytes,1,rep,name=gone,proto3" json:"gone,omitempty"`
+	// The pods that are gone, or whose name now has another uid.
+	Gone []*PodRef `protobuf:"bytes,1,rep,name=gone,proto3" json:"gone,omitempty"`
+	// The cluster's revision after the call.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1546,7 +1604,14 @@ func (x *RenewResponse) GetGone() []*PodRef {
 	return nil
 }
 
-// HeartbeatRequest keeps nodes live for their `ttl`.
+func (x *RenewResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// HeartbeatRequest keeps nodes live for their `ttl`, and brings lost ones back.
 type HeartbeatRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The nodes' names.
@@ -1596,7 +1661,9 @@ func (x *HeartbeatRequest) GetNodes() []string {
 type HeartbeatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The names that are not registered.
-	Unknown       []string `protobuf:"bytes,1,rep,name=unknown,proto3" json:"unknown,omitempty"`
+	Unknown []string `protobuf:"bytes,1,rep,name=unknown,proto3" json:"unknown,omitempty"`
+	// The cluster's revision after the call.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1636,6 +1703,13 @@ func (x *HeartbeatResponse) GetUnknown() []string {
 		return x.Unknown
 	}
 	return nil
+}
+
+func (x *HeartbeatResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // One pod's new spec.
@@ -1722,7 +1796,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x0fReleaseResponse\x12-\n" +
 	"\breleased\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\breleased\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x12\n" +
-	"\x04more\x18\x03 \x01(\bR\x04more\"\xa1\x02\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"\xb7\x02\n" +
 	"\fApplyRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x124\n" +
@@ -1733,17 +1807,22 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x05nodes\x18\x04 \x03(\v2\x0f.schedd.v1.NodeR\x05nodes\x12(\n" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12\"\n" +
 	"\x04pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12\x17\n" +
-	"\adry_run\x18\a \x01(\bR\x06dryRun\"\xac\x01\n" +
+	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x14\n" +
+	"\x05force\x18\b \x01(\bR\x05force\"\x85\x02\n" +
 	"\rApplyResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12+\n" +
 	"\achanges\x18\x02 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x03 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\"\xf4\x01\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12(\n" +
+	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12-\n" +
+	"\n" +
+	"group_pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\tgroupPods\"\x8c\x02\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x120\n" +
-	"\x06action\x18\x04 \x01(\x0e2\x18.schedd.v1.Change.ActionR\x06action\"r\n" +
+	"\x06action\x18\x04 \x01(\x0e2\x18.schedd.v1.Change.ActionR\x06action\x12\x16\n" +
+	"\x06detail\x18\x05 \x01(\tR\x06detail\"r\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eACTION_CREATED\x10\x01\x12\x12\n" +
@@ -1804,10 +1883,11 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12)\n" +
 	"\x05group\x18\x02 \x01(\v2\x13.schedd.v1.GroupRefR\x05group\x12\x1f\n" +
 	"\breplicas\x18\x03 \x01(\x05H\x00R\breplicas\x88\x01\x01B\v\n" +
-	"\t_replicas\"S\n" +
+	"\t_replicas\"\x83\x01\n" +
 	"\rScaleResponse\x12&\n" +
 	"\x05group\x18\x01 \x01(\v2\x10.schedd.v1.GroupR\x05group\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"\xf7\x01\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12.\n" +
+	"\bwarnings\x18\x03 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\"\xf7\x01\n" +
 	"\x11UpdatePodsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12=\n" +
@@ -1822,13 +1902,15 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\"5\n" +
 	"\fRenewRequest\x12%\n" +
-	"\x04pods\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x04pods\"6\n" +
+	"\x04pods\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x04pods\"R\n" +
 	"\rRenewResponse\x12%\n" +
-	"\x04gone\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x04gone\"(\n" +
+	"\x04gone\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x04gone\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"(\n" +
 	"\x10HeartbeatRequest\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"-\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"I\n" +
 	"\x11HeartbeatResponse\x12\x18\n" +
-	"\aunknown\x18\x01 \x03(\tR\aunknown2\xcb\r\n" +
+	"\aunknown\x18\x01 \x03(\tR\aunknown\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision2\xcb\r\n" +
 	"\x10SchedulerService\x12:\n" +
 	"\x05Place\x12\x17.schedd.v1.PlaceRequest\x1a\x18.schedd.v1.PlaceResponse\x12@\n" +
 	"\aRelease\x12\x19.schedd.v1.ReleaseRequest\x1a\x1a.schedd.v1.ReleaseResponse\x12:\n" +
@@ -1955,84 +2037,87 @@ var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	25, // 11: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
 	7,  // 12: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
 	27, // 13: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
-	0,  // 14: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
-	26, // 15: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
-	9,  // 16: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
-	7,  // 17: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
-	27, // 18: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
-	23, // 19: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
-	32, // 20: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
-	32, // 21: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
-	7,  // 22: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
-	27, // 23: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
-	26, // 24: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
-	25, // 25: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
-	33, // 26: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
-	27, // 27: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
-	9,  // 28: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
-	31, // 29: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
-	24, // 30: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
-	25, // 31: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
-	27, // 32: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
-	26, // 33: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
-	26, // 34: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
-	26, // 35: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
-	34, // 36: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
-	1,  // 37: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
-	3,  // 38: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
-	5,  // 39: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
-	8,  // 40: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
-	11, // 41: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
-	35, // 42: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
-	36, // 43: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
-	37, // 44: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
-	38, // 45: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
-	39, // 46: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
-	40, // 47: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
-	41, // 48: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
-	42, // 49: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
-	13, // 50: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
-	43, // 51: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
-	44, // 52: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
-	15, // 53: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
-	17, // 54: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
-	19, // 55: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
-	21, // 56: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
-	45, // 57: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
-	46, // 58: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
-	47, // 59: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
-	48, // 60: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
-	49, // 61: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
-	2,  // 62: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
-	4,  // 63: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
-	6,  // 64: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
-	10, // 65: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
-	12, // 66: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
-	50, // 67: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
-	51, // 68: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
-	52, // 69: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
-	53, // 70: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
-	54, // 71: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
-	55, // 72: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
-	56, // 73: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
-	57, // 74: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
-	14, // 75: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
-	58, // 76: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
-	59, // 77: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
-	16, // 78: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
-	18, // 79: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
-	20, // 80: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
-	22, // 81: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
-	60, // 82: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
-	61, // 83: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
-	62, // 84: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
-	63, // 85: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
-	64, // 86: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
-	62, // [62:87] is the sub-list for method output_type
-	37, // [37:62] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	31, // 14: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
+	25, // 15: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
+	0,  // 16: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
+	26, // 17: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
+	9,  // 18: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
+	7,  // 19: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
+	27, // 20: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
+	23, // 21: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
+	32, // 22: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
+	32, // 23: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
+	7,  // 24: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
+	27, // 25: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
+	26, // 26: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
+	25, // 27: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
+	33, // 28: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
+	27, // 29: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
+	9,  // 30: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
+	31, // 31: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
+	27, // 32: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
+	24, // 33: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
+	25, // 34: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
+	27, // 35: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
+	26, // 36: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
+	26, // 37: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
+	26, // 38: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
+	34, // 39: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
+	1,  // 40: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
+	3,  // 41: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
+	5,  // 42: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
+	8,  // 43: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
+	11, // 44: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
+	35, // 45: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
+	36, // 46: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
+	37, // 47: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
+	38, // 48: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
+	39, // 49: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
+	40, // 50: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
+	41, // 51: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
+	42, // 52: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
+	13, // 53: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
+	43, // 54: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
+	44, // 55: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
+	15, // 56: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
+	17, // 57: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
+	19, // 58: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
+	21, // 59: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
+	45, // 60: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
+	46, // 61: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
+	47, // 62: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
+	48, // 63: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
+	49, // 64: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
+	2,  // 65: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
+	4,  // 66: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
+	6,  // 67: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
+	10, // 68: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
+	12, // 69: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
+	50, // 70: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
+	51, // 71: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
+	52, // 72: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
+	53, // 73: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
+	54, // 74: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
+	55, // 75: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
+	56, // 76: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
+	57, // 77: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
+	14, // 78: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
+	58, // 79: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
+	59, // 80: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
+	16, // 81: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
+	18, // 82: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
+	20, // 83: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
+	22, // 84: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
+	60, // 85: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
+	61, // 86: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
+	62, // 87: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
+	63, // 88: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
+	64, // 89: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
+	65, // [65:90] is the sub-list for method output_type
+	40, // [40:65] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_scheduler_proto_init() }

@@ -85,19 +85,21 @@ type SchedulerServiceClient interface {
 	ListNamespaces(ctx context.Context, in *ListNamespacesRequest, opts ...grpc.CallOption) (*ListNamespacesResponse, error)
 	// Explain judges every node for some pods and stores nothing.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
-	// GetGroup returns one group. Not supported yet.
+	// GetGroup returns one group.
 	GetGroup(ctx context.Context, in *GetGroupRequest, opts ...grpc.CallOption) (*GetGroupResponse, error)
-	// ListGroups returns a page of groups. Not supported yet.
+	// ListGroups returns a page of groups.
 	ListGroups(ctx context.Context, in *ListGroupsRequest, opts ...grpc.CallOption) (*ListGroupsResponse, error)
-	// Scale sets a group's replicas. Not supported yet.
+	// Scale sets a group's replicas.
 	Scale(ctx context.Context, in *ScaleRequest, opts ...grpc.CallOption) (*ScaleResponse, error)
-	// UpdatePods changes bare pods where they stand. Not supported yet.
+	// UpdatePods changes bare pods where they stand.
 	UpdatePods(ctx context.Context, in *UpdatePodsRequest, opts ...grpc.CallOption) (*UpdatePodsResponse, error)
-	// Renew extends the leases of pods. Not supported yet.
+	// Renew extends the leases of pods.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
-	// Heartbeat keeps nodes live. Not supported yet.
+	// Heartbeat keeps nodes live.
 	Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatResponse, error)
-	// Watch streams changes in order. Not supported yet.
+	// Watch streams changes in order, from the member that is asked. A member
+	// that is behind `after_revision` waits until it has caught up. Any stream can
+	// end with NO_LEADER; resume it on another member.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Audit lists the placed pods that no longer hold. Not supported yet.
 	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (*AuditResponse, error)
@@ -415,19 +417,21 @@ type SchedulerServiceServer interface {
 	ListNamespaces(context.Context, *ListNamespacesRequest) (*ListNamespacesResponse, error)
 	// Explain judges every node for some pods and stores nothing.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
-	// GetGroup returns one group. Not supported yet.
+	// GetGroup returns one group.
 	GetGroup(context.Context, *GetGroupRequest) (*GetGroupResponse, error)
-	// ListGroups returns a page of groups. Not supported yet.
+	// ListGroups returns a page of groups.
 	ListGroups(context.Context, *ListGroupsRequest) (*ListGroupsResponse, error)
-	// Scale sets a group's replicas. Not supported yet.
+	// Scale sets a group's replicas.
 	Scale(context.Context, *ScaleRequest) (*ScaleResponse, error)
-	// UpdatePods changes bare pods where they stand. Not supported yet.
+	// UpdatePods changes bare pods where they stand.
 	UpdatePods(context.Context, *UpdatePodsRequest) (*UpdatePodsResponse, error)
-	// Renew extends the leases of pods. Not supported yet.
+	// Renew extends the leases of pods.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
-	// Heartbeat keeps nodes live. Not supported yet.
+	// Heartbeat keeps nodes live.
 	Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error)
-	// Watch streams changes in order. Not supported yet.
+	// Watch streams changes in order, from the member that is asked. A member
+	// that is behind `after_revision` waits until it has caught up. Any stream can
+	// end with NO_LEADER; resume it on another member.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Audit lists the placed pods that no longer hold. Not supported yet.
 	Audit(context.Context, *AuditRequest) (*AuditResponse, error)

@@ -24,13 +24,16 @@ const (
 // WatchRequest says which changes to stream.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Streams the changes after this revision. 0 starts with the current state.
+	// Streams the changes after this revision. With 0, or one that the member no
+	// longer remembers, the stream starts with `resync` and the current state.
 	AfterRevision uint64 `protobuf:"varint,1,opt,name=after_revision,json=afterRevision,proto3" json:"after_revision,omitempty"`
 	// Only this node, and the pods that come to it or leave it.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
 	// Only the pods and groups of this namespace. Empty: all.
 	Namespace string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	// Only the pods that match this selector, before or after the change.
+	// Only the pods that match this selector, and the groups whose pod labels do.
+	// It cannot use `.namespace/KEY`. With `selector` or `namespace` but no `node`,
+	// nodes are left out; with `node`, groups are.
 	Selector      string `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -166,7 +169,8 @@ type Event struct {
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The object is gone, or has left the watch's filter.
 	Removed bool `protobuf:"varint,2,opt,name=removed,proto3" json:"removed,omitempty"`
-	// The object after the change, or before its removal.
+	// The object after the change, or before its removal. Its status has only what
+	// is stored: no reason, no allocation, no counts.
 	//
 	// Types that are valid to be assigned to Object:
 	//

@@ -35,10 +35,14 @@ const (
 	Kind_KIND_PROFILE Kind = 2
 	// A node.
 	Kind_KIND_NODE Kind = 3
+	// A group.
+	Kind_KIND_GROUP Kind = 4
 	// A pod.
-	Kind_KIND_POD Kind = 4
+	Kind_KIND_POD Kind = 5
 	// A remembered request.
-	Kind_KIND_REQUEST Kind = 5
+	Kind_KIND_REQUEST Kind = 6
+	// The one Control.
+	Kind_KIND_CONTROL Kind = 7
 )
 
 // Enum value maps for Kind.
@@ -48,16 +52,20 @@ var (
 		1: "KIND_NAMESPACE",
 		2: "KIND_PROFILE",
 		3: "KIND_NODE",
-		4: "KIND_POD",
-		5: "KIND_REQUEST",
+		4: "KIND_GROUP",
+		5: "KIND_POD",
+		6: "KIND_REQUEST",
+		7: "KIND_CONTROL",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"KIND_NAMESPACE":   1,
 		"KIND_PROFILE":     2,
 		"KIND_NODE":        3,
-		"KIND_POD":         4,
-		"KIND_REQUEST":     5,
+		"KIND_GROUP":       4,
+		"KIND_POD":         5,
+		"KIND_REQUEST":     6,
+		"KIND_CONTROL":     7,
 	}
 )
 
@@ -337,8 +345,10 @@ type Record struct {
 	//	*Record_Namespace
 	//	*Record_Profile
 	//	*Record_Node
+	//	*Record_Group
 	//	*Record_Pod
 	//	*Record_Request
+	//	*Record_Control
 	Object        isRecord_Object `protobuf_oneof:"object"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -422,6 +432,15 @@ func (x *Record) GetNode() *v1.Node {
 	return nil
 }
 
+func (x *Record) GetGroup() *Group {
+	if x != nil {
+		if x, ok := x.Object.(*Record_Group); ok {
+			return x.Group
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetPod() *Pod {
 	if x != nil {
 		if x, ok := x.Object.(*Record_Pod); ok {
@@ -435,6 +454,15 @@ func (x *Record) GetRequest() *Request {
 	if x != nil {
 		if x, ok := x.Object.(*Record_Request); ok {
 			return x.Request
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetControl() *Control {
+	if x != nil {
+		if x, ok := x.Object.(*Record_Control); ok {
+			return x.Control
 		}
 	}
 	return nil
@@ -455,18 +483,28 @@ type Record_Profile struct {
 }
 
 type Record_Node struct {
-	// A node.
+	// A node. Its status is set only to say that it is lost.
 	Node *v1.Node `protobuf:"bytes,5,opt,name=node,proto3,oneof"`
+}
+
+type Record_Group struct {
+	// A group.
+	Group *Group `protobuf:"bytes,6,opt,name=group,proto3,oneof"`
 }
 
 type Record_Pod struct {
 	// A pod.
-	Pod *Pod `protobuf:"bytes,6,opt,name=pod,proto3,oneof"`
+	Pod *Pod `protobuf:"bytes,7,opt,name=pod,proto3,oneof"`
 }
 
 type Record_Request struct {
 	// A remembered request.
-	Request *Request `protobuf:"bytes,7,opt,name=request,proto3,oneof"`
+	Request *Request `protobuf:"bytes,8,opt,name=request,proto3,oneof"`
+}
+
+type Record_Control struct {
+	// The one Control.
+	Control *Control `protobuf:"bytes,9,opt,name=control,proto3,oneof"`
 }
 
 func (*Record_Namespace) isRecord_Object() {}
@@ -475,9 +513,13 @@ func (*Record_Profile) isRecord_Object() {}
 
 func (*Record_Node) isRecord_Object() {}
 
+func (*Record_Group) isRecord_Object() {}
+
 func (*Record_Pod) isRecord_Object() {}
 
 func (*Record_Request) isRecord_Object() {}
+
+func (*Record_Control) isRecord_Object() {}
 
 // A Removal names a record both as the state file and as memory index it.
 type Removal struct {
@@ -486,7 +528,7 @@ type Removal struct {
 	Kind Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=schedd.storage.v1.Kind" json:"kind,omitempty"`
 	// The record's id.
 	Id uint64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
-	// A pod's namespace.
+	// A pod's or group's namespace.
 	Namespace string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// The object's name. Empty for a request: those go oldest first.
 	Name          string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
@@ -569,7 +611,16 @@ type Pod struct {
 	// The node it is pinned to, if any.
 	Pin string `protobuf:"bytes,6,opt,name=pin,proto3" json:"pin,omitempty"`
 	// It was adopted rather than placed.
-	Adopted       bool `protobuf:"varint,7,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	Adopted bool `protobuf:"varint,7,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	// The group it is in, if any.
+	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	// A node selector for the one domain that a pending pod of an `each` group is
+	// meant for.
+	Domain string `protobuf:"bytes,9,opt,name=domain,proto3" json:"domain,omitempty"`
+	// The number of replicas that its `max_percent` limits are a share of.
+	Basis int32 `protobuf:"varint,10,opt,name=basis,proto3" json:"basis,omitempty"`
+	// The pod it is to replace or is a copy of, if any.
+	Replaces      *Replacement `protobuf:"bytes,11,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +704,236 @@ func (x *Pod) GetAdopted() bool {
 	return false
 }
 
+func (x *Pod) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Pod) GetDomain() string {
+	if x != nil {
+		return x.Domain
+	}
+	return ""
+}
+
+func (x *Pod) GetBasis() int32 {
+	if x != nil {
+		return x.Basis
+	}
+	return 0
+}
+
+func (x *Pod) GetReplaces() *Replacement {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
+// A Replacement names the pod that another takes the place of.
+type Replacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The old pod's record id.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The old pod's namespace.
+	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The old pod's name.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The old pod stays until it is released.
+	Keep          bool `protobuf:"varint,4,opt,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replacement) Reset() {
+	*x = Replacement{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replacement) ProtoMessage() {}
+
+func (x *Replacement) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
+func (*Replacement) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Replacement) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Replacement) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Replacement) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Replacement) GetKeep() bool {
+	if x != nil {
+		return x.Keep
+	}
+	return false
+}
+
+// A Group is a stored group.
+type Group struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group, without spec or status.
+	Group *v1.Group `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// Its encoded `schedd.v1.PodSpec`. The pods that have these very bytes are up
+	// to date.
+	Spec []byte `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// It was deleted, and goes once its pods have.
+	Deleting      bool `protobuf:"varint,3,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Group) GetGroup() *v1.Group {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *Group) GetSpec() []byte {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Group) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+// Control holds the switches of the whole cluster.
+type Control struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Nothing expires and nothing is moved.
+	Paused bool `protobuf:"varint,1,opt,name=paused,proto3" json:"paused,omitempty"`
+	// Most nodes went silent at once, so nothing is moved.
+	Braked bool `protobuf:"varint,2,opt,name=braked,proto3" json:"braked,omitempty"`
+	// How many nodes were lost already when the brake came on.
+	LostBeforeBrake int32 `protobuf:"varint,3,opt,name=lost_before_brake,json=lostBeforeBrake,proto3" json:"lost_before_brake,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Control) Reset() {
+	*x = Control{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Control) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Control) ProtoMessage() {}
+
+func (x *Control) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Control.ProtoReflect.Descriptor instead.
+func (*Control) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Control) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *Control) GetBraked() bool {
+	if x != nil {
+		return x.Braked
+	}
+	return false
+}
+
+func (x *Control) GetLostBeforeBrake() int32 {
+	if x != nil {
+		return x.LostBeforeBrake
+	}
+	return 0
+}
+
 // A Request is a write that has run, kept so that a retry does not run it again.
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -669,7 +950,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +962,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +975,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{6}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Request) GetRequestId() string {
@@ -722,7 +1003,7 @@ var File_schedd_storage_v1_storage_proto protoreflect.FileDescriptor
 
 const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\xb2\x01\n" +
+	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\xb2\x01\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12#\n" +
@@ -736,21 +1017,23 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04Fact\x12-\n" +
 	"\x03put\x18\x01 \x01(\v2\x19.schedd.storage.v1.RecordH\x00R\x03put\x124\n" +
 	"\x06remove\x18\x02 \x01(\v2\x1a.schedd.storage.v1.RemovalH\x00R\x06removeB\b\n" +
-	"\x06change\"\xaf\x02\n" +
+	"\x06change\"\x99\x03\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x124\n" +
 	"\tnamespace\x18\x03 \x01(\v2\x14.schedd.v1.NamespaceH\x00R\tnamespace\x12.\n" +
 	"\aprofile\x18\x04 \x01(\v2\x12.schedd.v1.ProfileH\x00R\aprofile\x12%\n" +
-	"\x04node\x18\x05 \x01(\v2\x0f.schedd.v1.NodeH\x00R\x04node\x12*\n" +
-	"\x03pod\x18\x06 \x01(\v2\x16.schedd.storage.v1.PodH\x00R\x03pod\x126\n" +
-	"\arequest\x18\a \x01(\v2\x1a.schedd.storage.v1.RequestH\x00R\arequestB\b\n" +
+	"\x04node\x18\x05 \x01(\v2\x0f.schedd.v1.NodeH\x00R\x04node\x120\n" +
+	"\x05group\x18\x06 \x01(\v2\x18.schedd.storage.v1.GroupH\x00R\x05group\x12*\n" +
+	"\x03pod\x18\a \x01(\v2\x16.schedd.storage.v1.PodH\x00R\x03pod\x126\n" +
+	"\arequest\x18\b \x01(\v2\x1a.schedd.storage.v1.RequestH\x00R\arequest\x126\n" +
+	"\acontrol\x18\t \x01(\v2\x1a.schedd.storage.v1.ControlH\x00R\acontrolB\b\n" +
 	"\x06object\"x\n" +
 	"\aRemoval\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xaa\x01\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\xaa\x02\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -759,19 +1042,40 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"spec_index\x18\x04 \x01(\rR\tspecIndex\x12\x12\n" +
 	"\x04node\x18\x05 \x01(\tR\x04node\x12\x10\n" +
 	"\x03pin\x18\x06 \x01(\tR\x03pin\x12\x18\n" +
-	"\aadopted\x18\a \x01(\bR\aadopted\"f\n" +
+	"\aadopted\x18\a \x01(\bR\aadopted\x12\x14\n" +
+	"\x05group\x18\b \x01(\tR\x05group\x12\x16\n" +
+	"\x06domain\x18\t \x01(\tR\x06domain\x12\x14\n" +
+	"\x05basis\x18\n" +
+	" \x01(\x05R\x05basis\x12:\n" +
+	"\breplaces\x18\v \x01(\v2\x1e.schedd.storage.v1.ReplacementR\breplaces\"c\n" +
+	"\vReplacement\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x12\n" +
+	"\x04keep\x18\x04 \x01(\bR\x04keep\"_\n" +
+	"\x05Group\x12&\n" +
+	"\x05group\x18\x01 \x01(\v2\x10.schedd.v1.GroupR\x05group\x12\x12\n" +
+	"\x04spec\x18\x02 \x01(\fR\x04spec\x12\x1a\n" +
+	"\bdeleting\x18\x03 \x01(\bR\bdeleting\"e\n" +
+	"\aControl\x12\x16\n" +
+	"\x06paused\x18\x01 \x01(\bR\x06paused\x12\x16\n" +
+	"\x06braked\x18\x02 \x01(\bR\x06braked\x12*\n" +
+	"\x11lost_before_brake\x18\x03 \x01(\x05R\x0flostBeforeBrake\"f\n" +
 	"\aRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\x06R\vfingerprint\x12\x1a\n" +
-	"\bresponse\x18\x03 \x01(\fR\bresponse*q\n" +
+	"\bresponse\x18\x03 \x01(\fR\bresponse*\x93\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eKIND_NAMESPACE\x10\x01\x12\x10\n" +
 	"\fKIND_PROFILE\x10\x02\x12\r\n" +
-	"\tKIND_NODE\x10\x03\x12\f\n" +
-	"\bKIND_POD\x10\x04\x12\x10\n" +
-	"\fKIND_REQUEST\x10\x05BDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
+	"\tKIND_NODE\x10\x03\x12\x0e\n" +
+	"\n" +
+	"KIND_GROUP\x10\x04\x12\f\n" +
+	"\bKIND_POD\x10\x05\x12\x10\n" +
+	"\fKIND_REQUEST\x10\x06\x12\x10\n" +
+	"\fKIND_CONTROL\x10\aBDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_schedd_storage_v1_storage_proto_rawDescOnce sync.Once
@@ -786,7 +1090,7 @@ func file_schedd_storage_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_storage_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(Kind)(0),            // 0: schedd.storage.v1.Kind
 	(*Entry)(nil),        // 1: schedd.storage.v1.Entry
@@ -795,27 +1099,35 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*Record)(nil),       // 4: schedd.storage.v1.Record
 	(*Removal)(nil),      // 5: schedd.storage.v1.Removal
 	(*Pod)(nil),          // 6: schedd.storage.v1.Pod
-	(*Request)(nil),      // 7: schedd.storage.v1.Request
-	(*v1.Namespace)(nil), // 8: schedd.v1.Namespace
-	(*v1.Profile)(nil),   // 9: schedd.v1.Profile
-	(*v1.Node)(nil),      // 10: schedd.v1.Node
+	(*Replacement)(nil),  // 7: schedd.storage.v1.Replacement
+	(*Group)(nil),        // 8: schedd.storage.v1.Group
+	(*Control)(nil),      // 9: schedd.storage.v1.Control
+	(*Request)(nil),      // 10: schedd.storage.v1.Request
+	(*v1.Namespace)(nil), // 11: schedd.v1.Namespace
+	(*v1.Profile)(nil),   // 12: schedd.v1.Profile
+	(*v1.Node)(nil),      // 13: schedd.v1.Node
+	(*v1.Group)(nil),     // 14: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	2,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
 	3,  // 1: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
 	4,  // 2: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
 	5,  // 3: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
-	8,  // 4: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
-	9,  // 5: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
-	10, // 6: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
-	6,  // 7: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
-	7,  // 8: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
-	0,  // 9: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	11, // 4: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
+	12, // 5: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
+	13, // 6: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
+	8,  // 7: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
+	6,  // 8: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
+	10, // 9: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
+	9,  // 10: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
+	0,  // 11: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
+	7,  // 12: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
+	14, // 13: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
@@ -831,8 +1143,10 @@ func file_schedd_storage_v1_storage_proto_init() {
 		(*Record_Namespace)(nil),
 		(*Record_Profile)(nil),
 		(*Record_Node)(nil),
+		(*Record_Group)(nil),
 		(*Record_Pod)(nil),
 		(*Record_Request)(nil),
+		(*Record_Control)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -840,7 +1154,7 @@ func file_schedd_storage_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_storage_v1_storage_proto_rawDesc), len(file_schedd_storage_v1_storage_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// progress is how far the leader has got with one revision of a group. It only
+// saves work: what is left to do always follows from the state.
+type progress struct {
+	revision uint64
+	// unfinished says that pods may remain to be added or removed.
+	unfinished bool
+
+	// Outdated pods are tried in passes. The first moves none, because a pod may
+	// fit where it is once the others have changed.
+	passes int
+	todo   []*placement.Pod
+	// changesAtPass is the term's count when the latest pass began.
+	changesAtPass uint64
+}
+
+// judged reports whether every outdated pod has had its chance to move.
+func (p *progress) judged() bool { return p.passes > 2 || p.passes == 2 && len(p.todo) == 0 }
+
+func (t *Term) isDue(p *progress) bool {
+	return p.unfinished || !p.judged() || len(p.todo) > 0 || p.changesAtPass != t.changes
+}
+
+// attendTo brings a group in line as far as the request's budget goes.
+func (b *Batch) attendTo(g *placement.Group) {
+	name := nameOf(g)
+	old := b.term.groups[name]
+	if _, saved := b.replaced[name]; !saved {
+		if b.replaced == nil {
+			b.replaced = map[groupName]*progress{}
+		}
+		b.replaced[name] = old
+	}
+	p := &progress{revision: g.Revision}
+	known := old != nil && old.revision == g.Revision
+	if known {
+		*p = *old
+	}
+	budget := max(0, min(b.budget, maxChunk))
+	// A caller that only brushes against a large change does not wait for it.
+	if known && p.unfinished && b.tx.Members(g).Len() > maxChunk {
+		budget = 0
+	}
+	b.budget -= b.reconcile(g, p, budget, !known)
+}
+
+// forgetProgress goes with undoing an op.
+func (b *Batch) forgetProgress() {
+	for name, old := range b.replaced {
+		if old == nil {
+			delete(b.term.groups, name)
+		} else {
+			b.term.groups[name] = old
+		}
+	}
+}
+
+// continueGroups spends one chunk on the groups that have work left, in turns.
+func (b *Batch) continueGroups() {
+	t := b.term
+	due := slices.DeleteFunc(slices.Collect(maps.Keys(t.groups)), func(name groupName) bool { return !t.isDue(t.groups[name]) })
+	slices.SortFunc(due, compareGroupNames)
+	next, served := slices.BinarySearchFunc(due, t.turn, compareGroupNames)
+	if served {
+		next++
+	}
+	budget := maxChunk
+	for _, name := range slices.Concat(due[next:], due[:next]) {
+		if budget <= 0 {
+			break
+		}
+		t.turn = name
+		if g := b.tx.Group(name.namespace, name.name); g != nil {
+			budget -= 1 + b.reconcile(g, t.groups[name], budget, true)
+		} else {
+			delete(t.groups, name)
+		}
+	}
+	b.noticed = len(b.tx.Changes())
+}
+
+// reconcile removes, updates and adds a group's pods, and returns the work done.
+// The term keeps the progress if anything is left.
+func (b *Batch) reconcile(g *placement.Group, p *progress, budget int, mayUpdate bool) (work int) {
+	cost := costOf(g.Spec.Size())
+	budget = (budget + cost - 1) / cost
+	plan := planFor(b.tx.State, g, budget)
+	if work = b.shrink(g, plan, budget); work >= plan.surplus && mayUpdate {
+		// Pods that cannot be updated must not keep new ones from being added.
+		share := budget - work
+		if plan.missing > 0 {
+			share -= share / 2
+		}
+		work += b.updateOutdated(g, p, share)
+	}
+	added := 0
+	if work >= plan.surplus {
+		added = b.grow(g, plan, budget-work)
+	}
+	p.unfinished = work < plan.surplus || added < plan.missing
+
+	members := b.tx.Members(g)
+	if g.Deleting && members.Len() == 0 {
+		b.tx.DeleteGroup(g)
+	}
+	if p.unfinished || members.Outdated.Len() > 0 {
+		b.term.groups[nameOf(g)] = p
+	} else {
+		delete(b.term.groups, nameOf(g))
+	}
+	return (work + added) * cost
+}

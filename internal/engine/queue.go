@@ -1,0 +1,57 @@
+package engine
+
+import "github.com/schedd-project/schedd/internal/placement"
+
+// admit stores a new pod: on the best node if one takes it, after the waiting
+// pods that go before it, and otherwise in the queue. If the batch has no room
+// left for those, it waits behind them, unless it cannot wait.
+func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
+	if b.settle(p.Spec.Priority()) || !mayWait {
+		if node := b.tx.Choose(&p); node != "" {
+			return b.putOn(p, node)
+		}
+	}
+	return b.tx.PutPod(p)
+}
+
+// putOn stores a pod on the node that was chosen for it.
+func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
+	p.Node, p.Domain = node, ""
+	if !p.Replaces.GetKeep() {
+		if old := b.tx.Replaced(&p); old != nil {
+			b.tx.DeletePod(old)
+		}
+		p.Replaces = nil
+	}
+	return b.tx.PutPod(p)
+}
+
+// settle places the waiting pods of at least a priority that now fit. It
+// reports whether it got through them all within the batch's cap.
+func (b *Batch) settle(minPriority int32) bool {
+	for b.queueWork < maxQueueWork {
+		waiting, node := b.tx.NextToPlace(minPriority)
+		if waiting == nil {
+			return true
+		}
+		b.putOn(*waiting, node)
+		b.queueWork += costOf(waiting.Spec.Size())
+	}
+	return !b.anyWaiting(minPriority)
+}
+
+func (b *Batch) anyWaiting(minPriority int32) bool {
+	priority, waiting := b.tx.Waiting()
+	return waiting && priority >= minPriority
+}
+
+// behindBacklog reports whether waiting pods that this batch has no room to
+// place would have to go before any of these.
+func (b *Batch) behindBacklog(pods []*candidate) bool {
+	for _, c := range pods {
+		if b.queueWork >= maxQueueWork && !c.Adopted && b.anyWaiting(c.Spec.Priority()) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// A reaction is what the changes of the present revision still call for. It is
+// read off the transaction's own log, so no request can forget to set it off.
+type reaction struct {
+	noticed int // how many of the transaction's changes have been looked at
+	touched map[groupName]bool
+	// expelling says that nodes may hold pods that they expel; postponed, that
+	// this is left over from an earlier revision and waits for the next batch.
+	expelling, postponed bool
+	budget               int // of group work
+	// replaced has the term's progress as it was, in case the op is undone.
+	replaced map[groupName]*progress
+}
+
+// advance lets everything of at least a priority react to the changes so far:
+// pods leave the nodes that expel them, groups make and remove pods, and waiting
+// pods are placed.
+func (b *Batch) advance(minPriority int32) {
+	b.notice()
+	if b.expelling && !b.postponed {
+		b.expel()
+		b.notice()
+	}
+	for _, g := range b.takeTouched(minPriority) {
+		b.attendTo(g)
+	}
+	b.settle(minPriority)
+	// A group's own changes concern no other group, and neither do placements.
+	b.noticed = len(b.tx.Changes())
+}
+
+func (b *Batch) notice() {
+	var nodesChanged, anythingChanged bool
+	for _, c := range b.tx.Changes()[b.noticed:] {
+		switch o := c.Subject().(type) {
+		case *placement.Pod:
+			if o.Group != "" {
+				b.touch(groupName{o.Namespace, o.Group})
+				b.expelAgain(o.Adopted && b.tx.Node(o.Node) != nil && b.tx.Node(o.Node).Expels(o.Spec))
+			}
+		case *placement.Group:
+			b.touch(nameOf(o))
+			b.expelAgain(c.Before != nil)
+		case *placement.Node:
+			nodesChanged = true
+			b.expelAgain(c.Before != nil)
+		case *placement.Profile, *placement.Namespace, *placement.Control:
+			anythingChanged = true
+			b.expelAgain(true)
+		}
+	}
+	b.noticed = len(b.tx.Changes())
+	if nodesChanged || anythingChanged {
+		for g := range b.tx.Groups("", "") {
+			if anythingChanged || g.Object.GetEach() != nil {
+				b.touch(nameOf(g))
+			}
+		}
+	}
+}
+
+func (b *Batch) expelAgain(needed bool) {
+	if needed {
+		b.expelling, b.postponed = true, false
+	}
+}
+
+func (b *Batch) touch(name groupName) {
+	if b.touched == nil {
+		b.touched = map[groupName]bool{}
+	}
+	b.touched[name] = true
+}
+
+// takeTouched returns groups in the order of their turns: by priority, and then
+// those whose pods have no choice of domain before those that do.
+func (b *Batch) takeTouched(minPriority int32) (groups []*placement.Group) {
+	for name := range b.touched {
+		g := b.tx.Group(name.namespace, name.name)
+		if g != nil && g.Spec.Priority() < minPriority {
+			continue
+		}
+		if delete(b.touched, name); g != nil {
+			groups = append(groups, g)
+		}
+	}
+	slices.SortFunc(groups, func(x, y *placement.Group) int {
+		return cmp.Or(
+			cmp.Compare(y.Spec.Priority(), x.Spec.Priority()),
+			trueFirst(x.Object.GetEach() != nil, y.Object.GetEach() != nil),
+			cmp.Compare(x.ID, y.ID),
+		)
+	})
+	return groups
+}
+
+// expel queues the movable pods of lost nodes and of NoExecute taints.
+func (b *Batch) expel() {
+	b.expelling, b.postponed = false, true
+	if movesHeld(b.tx.State) {
+		return
+	}
+	pods := slices.DeleteFunc(b.tx.Expelled(), func(p *placement.Pod) bool { return !b.movable(p) })
+	// If they take several batches, those that go first get the room that there is.
+	slices.SortStableFunc(pods, func(x, y *placement.Pod) int { return cmp.Compare(y.Spec.Priority(), x.Spec.Priority()) })
+	work := 0
+	for _, p := range pods {
+		if b.expelling = work >= maxChunk; b.expelling {
+			return
+		}
+		work += costOf(p.Spec.Size())
+		b.unplace(p)
+	}
+}
+
+// movesHeld reports whether the scheduler is to move no pod on its own.
+func movesHeld(s *placement.State) bool { return s.Control().GetPaused() || s.Control().GetBraked() }
+
+// movable reports whether a pod is the scheduler's to move.
+func (b *Batch) movable(p *placement.Pod) bool {
+	return p.Group != "" && !b.tx.Group(p.Namespace, p.Group).Object.GetSticky()
+}
+
+// unplace returns a group's pod to the queue, where it keeps its age.
+func (b *Batch) unplace(p *placement.Pod) {
+	waiting := *p
+	waiting.Domain = b.tx.DomainsOf(b.tx.Group(p.Namespace, p.Group))(p)
+	waiting.Node, waiting.Adopted = "", false
+	b.tx.PutPod(waiting)
+}

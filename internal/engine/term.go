@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// A Term is what a leader remembers between batches: when leases run out, and
+// which groups have work left. None of it is replicated, and all of it can be
+// started afresh from the state, as NewTerm does.
+type Term struct {
+	leases
+	// groups has those with work left, or with outdated pods to try again.
+	groups map[groupName]*progress
+	// turn is the last of them that was served.
+	turn groupName
+	// expelling says that nodes may still hold pods that they expel.
+	expelling bool
+	// changes grows with every revision that could give an outdated pod room.
+	changes uint64
+}
+
+type groupName struct{ namespace, name string }
+
+func nameOf(g *placement.Group) groupName { return groupName{g.Namespace, g.Name} }
+
+func compareGroupNames(a, b groupName) int {
+	return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+}
+
+// NewTerm starts leading a state. Everyone gets a full ttl, and everything that
+// may have been left half done is looked at again.
+func NewTerm(s *placement.State, now time.Time) *Term {
+	t := &Term{leases: newLeases(s, now), groups: map[groupName]*progress{}, expelling: true}
+	for g := range s.Groups("", "") {
+		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
+	}
+	return t
+}
+
+// HasWork reports whether a batch is worth running at once, even with no ops.
+func (t *Term) HasWork(s *placement.State) bool {
+	if _, waiting := s.Waiting(); waiting || t.expelling {
+		return true
+	}
+	for _, p := range t.groups {
+		if t.isDue(p) {
+			return true
+		}
+	}
+	return false
+}
+
+// observe takes note of changes that have become a revision.
+func (t *Term) observe(changes []placement.Change, now time.Time) {
+	for _, c := range changes {
+		switch o := c.Subject().(type) {
+		case *placement.Request:
+			continue
+		case *placement.Pod:
+			t.trackPod(o, c.After != nil, now)
+		case *placement.Node:
+			t.trackNode(o, c.After != nil, now)
+		}
+		t.changes++
+	}
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Watch is a valid, compiled WatchRequest. It is safe for concurrent use, and
+// only Current needs the state's lock.
+type Watch struct {
+	node      string
+	pods      selector.Selector
+	withNodes bool
+}
+
+// PrepareWatch validates and compiles a request. Errors are *apierror.Error.
+func PrepareWatch(r *v1.WatchRequest) (*Watch, error) {
+	var p preparation
+	validate.OptionalName(p.Field("node"), r.GetNode())
+	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
+	w := &Watch{
+		node: r.GetNode(), pods: validate.PodSelector(p.Field("selector"), r.GetSelector()),
+		withNodes: r.GetNode() != "" || r.GetNamespace() == "" && validate.Blank(r.GetSelector()),
+	}
+	if slices.ContainsFunc(slices.Concat(w.pods...), func(t selector.Term) bool { return strings.HasPrefix(t.Key, selector.NamespacePrefix) }) {
+		p.Field("selector").Fail("cannot use the labels of namespaces, which change without their pods changing; name the namespaces")
+	}
+	if r.GetNamespace() != "" {
+		w.pods = w.pods.InNamespace(r.GetNamespace())
+	}
+	p.fingerprint(r)
+	if err := p.Err(); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// sees reports whether an object, which may be nil, passes the filter.
+func (w *Watch) sees(object placement.Object) bool {
+	switch o := object.(type) {
+	case *placement.Node:
+		return w.withNodes && cmp.Or(w.node, o.Name()) == o.Name()
+	case *placement.Group:
+		return w.node == "" && o.Matches(w.pods, nil)
+	case *placement.Pod:
+		return cmp.Or(w.node, o.Node) == o.Node &&
+			w.pods.Matches(&selector.Labels{Name: o.Name, Namespace: o.Namespace, Group: o.Group, Own: o.Spec.Object.GetLabels()})
+	default:
+		return false
+	}
+}
+
+// Current returns the objects that pass the filter: nodes, groups, then pods.
+// Give each to EventOf.
+func (w *Watch) Current(s *placement.State) (objects []placement.Object) {
+	add := func(object placement.Object) {
+		if w.sees(object) {
+			objects = append(objects, object)
+		}
+	}
+	if w.node != "" {
+		if n := s.Node(w.node); n != nil {
+			add(n)
+		}
+		for _, p := range s.PodsOn(w.node) {
+			add(p)
+		}
+		return objects
+	}
+	for n := range s.Nodes("") {
+		add(n)
+	}
+	for g := range s.Groups("", "") {
+		add(g)
+	}
+	for p := range s.SelectPods(w.pods, placement.AnyPhase) {
+		objects = append(objects, p)
+	}
+	return objects
+}
+
+// Events returns what the watcher is to see of a revision, removals first.
+func (w *Watch) Events(r placement.Revision) (events []*v1.Event) {
+	for _, c := range r.Changes {
+		if !w.sees(c.After) && w.sees(c.Before) {
+			e := EventOf(c.Before, r.Number)
+			e.Removed, events = true, append(events, e)
+		}
+	}
+	for _, c := range r.Changes {
+		if w.sees(c.After) {
+			events = append(events, EventOf(c.After, r.Number))
+		}
+	}
+	return events
+}
+
+// EventOf shows a node, group or pod as of a revision.
+func EventOf(object placement.Object, revision uint64) *v1.Event {
+	e := &v1.Event{Revision: revision}
+	switch o := object.(type) {
+	case *placement.Node:
+		view := withoutStatus(o.Object)
+		view.Status = &v1.NodeStatus{Lost: o.Lost(), Revision: o.Revision}
+		e.Object = &v1.Event_Node{Node: view}
+	case *placement.Group:
+		e.Object = &v1.Event_Group{Group: storedGroupView(o)}
+	case *placement.Pod:
+		e.Object = &v1.Event_Pod{Pod: storedPodView(o)}
+	}
+	return e
+}

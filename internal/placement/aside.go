@@ -1,0 +1,62 @@
+package placement
+
+// judging runs f on the decision for a pod, with the pods that are not in its
+// way set aside: its stored self, the pod it replaces, and its copy or original,
+// which keeps only its resources. Everything is put back, so the queue and the
+// caches need not hear of it.
+func (s *State) judging(p, self *Pod, f func(*decision)) {
+	s.trimIfDue()
+	old, copied := s.Replaced(p), s.Replacer(p)
+	if self == nil && old == nil && copied == nil {
+		f(s.decide(p))
+		return
+	}
+
+	version := s.version
+	s.queue.muted = true
+	defer func() { s.queue.muted, s.version = false, version }()
+	original := noSlot
+	if p.Replaces.GetKeep() && old != nil && old.host != nil {
+		original = old.host.slot
+	}
+	defer s.setAside(self, false)()
+	defer s.setAside(old, p.Replaces.GetKeep())()
+	if copied != nil && copied.Replaces.GetKeep() {
+		defer s.setAside(copied, true)()
+	}
+	d := s.decide(p)
+	d.original = original
+	f(d)
+}
+
+// setAside lifts a pod, if it is placed, and returns the way to put it back.
+func (s *State) setAside(p *Pod, keepResources bool) (putBack func()) {
+	if p == nil || p.host == nil {
+		return func() {}
+	}
+	h := p.host
+	s.lift(p)
+	if !keepResources {
+		return func() { s.lower(p) }
+	}
+	h.stock.use(p.Spec.requests, 1)
+	s.loads.update(h)
+	return func() {
+		h.stock.use(p.Spec.requests, -1)
+		s.lower(p)
+	}
+}
+
+// Replaced returns the pod that p is to replace or is a copy of, if it exists.
+func (s *State) Replaced(p *Pod) *Pod {
+	if p.Replaces == nil {
+		return nil
+	}
+	if old := s.Pod(p.Replaces.GetNamespace(), p.Replaces.GetName()); old != nil && old.ID == p.Replaces.GetId() {
+		return old
+	}
+	return nil
+}
+
+// Replacer returns the pod that is to replace p or is a copy of it, if any.
+func (s *State) Replacer(p *Pod) *Pod { return s.replacers[p.ID] }

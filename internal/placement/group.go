@@ -1,0 +1,202 @@
+package placement
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Group is a compiled group. It never changes: an edit is a copy, given to
+// Tx.PutGroup. Keeping its pods in line with it is the caller's job.
+type Group struct {
+	Stamp
+	Namespace, Name string
+	Object          *v1.Group // without spec or status
+	Spec            *Spec
+	Deleting        bool
+
+	overrides []selector.Selector
+}
+
+// CompileGroup prepares a group for the state, which keeps the message.
+func CompileGroup(object *v1.Group, spec *Spec) (*Group, error) {
+	var c compiler
+	g := &Group{Namespace: object.GetNamespace(), Name: object.GetName(), Object: object, Spec: spec}
+	for _, override := range object.GetEach().GetOverrides() {
+		g.overrides = append(g.overrides, c.parse(override.GetNodes()))
+	}
+	if c.err != nil {
+		return nil, fmt.Errorf("group %q: %w", g.Name, c.err)
+	}
+	return g, nil
+}
+
+// groupKey sorts by namespace and then name, since no name holds a NUL.
+func groupKey(namespace, name string) string { return namespace + "\x00" + name }
+
+// Group returns the named group, or nil.
+func (s *State) Group(namespace, name string) *Group {
+	g, _ := s.groups.Get(groupKey(namespace, name))
+	return g
+}
+
+// Groups yields the groups from the given one on, by namespace and name.
+func (s *State) Groups(namespace, name string) iter.Seq[*Group] {
+	return ascend(&s.groups, groupKey(namespace, name))
+}
+
+func (s *State) replaceGroup(before, after *Group) {
+	if after == nil {
+		s.groups.Delete(groupKey(before.Namespace, before.Name))
+	} else {
+		s.groups.Set(groupKey(after.Namespace, after.Name), after)
+	}
+}
+
+// Matches reports whether a pod selector selects the labels of the group's pods.
+// To it, the group's name is `.name` as well as `.group`.
+func (g *Group) Matches(pods selector.Selector, namespaceLabels map[string]string) bool {
+	return pods.Matches(&selector.Labels{
+		Name: g.Name, Namespace: g.Namespace, Group: g.Name, Own: g.Spec.Object.GetLabels(), OfNamespace: namespaceLabels,
+	})
+}
+
+// NewPod returns a pending pod as the group would make it now.
+func (s *State) NewPod(g *Group, name string) Pod {
+	p := Pod{Namespace: g.Namespace, Name: name, Group: g.Name, Spec: g.Spec}
+	// With no limit that needs it, replicas of any vintage can share a template.
+	if !s.sameShares(g, 0) {
+		p.Basis = g.Object.GetReplicas()
+	}
+	return p
+}
+
+// sameShares reports whether a basis gives every maxPercent limit of the group's
+// pods the bound that its replicas do.
+func (s *State) sameShares(g *Group, basis int32) bool {
+	differs := func(r *rule) bool { return r.percent > 0 && r.shareOf(basis) != r.shareOf(g.Object.GetReplicas()) }
+	return !slices.ContainsFunc(g.Spec.rules, differs) && !slices.ContainsFunc(s.Profile(g.Spec.Profile()).rules, differs)
+}
+
+// Outdated reports whether a pod of the group has an earlier spec, or limits
+// that follow from an earlier number of replicas.
+func (s *State) Outdated(g *Group, p *Pod) bool {
+	return !p.Spec.SameBytes(g.Spec) || !s.sameShares(g, p.Basis)
+}
+
+// Members is a group's pods, in lists that are valid until the state changes.
+type Members struct {
+	Placed, Pending Lists
+	// Outdated has those of both lists that are.
+	Outdated Lists
+}
+
+// Lists is pods in pieces, in no particular order.
+type Lists [][]*Pod
+
+// Len returns the number of pods.
+func (l Lists) Len() (n int) {
+	for _, list := range l {
+		n += len(list)
+	}
+	return n
+}
+
+// Flat returns the pods in a new slice.
+func (l Lists) Flat() []*Pod { return slices.Concat(l...) }
+
+// Len returns the number of pods.
+func (m Members) Len() int { return m.Placed.Len() + m.Pending.Len() }
+
+// Flat returns the pods in a new slice.
+func (m Members) Flat() []*Pod { return slices.Concat(m.Placed, m.Pending).Flat() }
+
+// Members returns a group's pods, at the cost of its templates only.
+func (s *State) Members(g *Group) (m Members) {
+	for id := range s.templateLabels.Select(g.members()[0]) {
+		t := s.templateByID.items[id]
+		m.Placed, m.Pending = append(m.Placed, t.placed), append(m.Pending, t.pending)
+		if s.Outdated(g, &Pod{Spec: t.spec, Basis: t.basis}) {
+			m.Outdated = append(m.Outdated, t.placed, t.pending)
+		}
+	}
+	return m
+}
+
+func (g *Group) members() selector.Selector {
+	return selector.Selector{{{Key: selector.Group, Op: selector.In, Values: []string{g.Name}}}}.InNamespace(g.Namespace)
+}
+
+// A Quota is how many pods an `each` group keeps in one domain.
+type Quota struct {
+	Count int
+	// Open says that some node of the domain is live and has only taints that the
+	// pods tolerate. If none is, the pods that are there stay, and no more come.
+	Open bool
+}
+
+// Quotas returns the domains that an `each` group's node selectors allow, by name.
+func (s *State) Quotas(g *Group) map[string]Quota {
+	p := s.NewPod(g, g.Name+"-0")
+	selected := s.selectedBy(s.bindingOf(s.templateOf(&p)))
+	open := slices.Clone(selected)
+	open.And(s.nodeSet(eligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
+
+	each, topology := g.Object.GetEach(), s.eachTopology(g)
+	quotas := make(map[string]Quota, len(topology.domains))
+	for slot := range selected.All() {
+		domain := topology.domainOf[slot]
+		if domain == nil {
+			continue
+		}
+		quota := Quota{Count: 1, Open: open.Has(slot) || quotas[domain.name].Open}
+		if at := slices.IndexFunc(g.overrides, s.hosts.items[slot].Matches); at >= 0 {
+			quota.Count = int(each.GetOverrides()[at].GetCount())
+		} else if each.Count != nil {
+			quota.Count = int(each.GetCount())
+		}
+		quotas[domain.name] = quota
+	}
+	return quotas
+}
+
+// selectedBy returns the nodes that the pod's and the profile's selectors allow.
+func (s *State) selectedBy(b *binding) bitset.Set {
+	selected := slices.Clone(s.allNodes)
+	for _, filter := range []*nodeFilter{b.nodes, b.profileNodes} {
+		if filter != nil {
+			selected.And(s.nodeSet(filter).nodes)
+		}
+	}
+	return selected
+}
+
+func (s *State) eachTopology(g *Group) *topology {
+	per := g.Object.GetEach().GetPer()
+	if len(per) == 0 {
+		per = eachNode
+	}
+	return s.topology(newTopologyKey(per, false))
+}
+
+// DomainsOf returns a function that names the domain that a pod of the group is
+// in or is meant for. That is "" if there is none, or the group has no `each`.
+func (s *State) DomainsOf(g *Group) func(*Pod) string {
+	if g.Object.GetEach() == nil {
+		return func(*Pod) string { return "" }
+	}
+	topology := s.eachTopology(g)
+	return func(p *Pod) string {
+		if p.Node == "" {
+			return p.Domain
+		}
+		if domain := topology.domainOf[p.host.slot]; domain != nil {
+			return domain.name
+		}
+		return ""
+	}
+}
