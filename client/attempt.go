@@ -26,8 +26,8 @@ const (
 	faulted                  // may have had an effect, and a retry would not help
 	unsent                   // never left this process
 	deferred                 // no effect: there is no leader, or it is overloaded
-	lost                     // may have had an effect; a retry finds out
-	abandoned                // cut off by the client, so it may yet have an effect
+	lost                     // may have had an effect, or may yet; a retry can find out
+	abandoned                // the same, because the client cut it off
 )
 
 // attempt sends the request once. The error is nil if it was served.
@@ -44,7 +44,7 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 	var leader string
 	if named := trailer.Get(leaderTrailer); len(named) > 0 {
 		leader = named[0]
-	} else if err == nil && !c.local {
+	} else if err == nil && c.route == toLeader {
 		leader = l.address
 	}
 	if err == nil {
@@ -61,6 +61,10 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 		if v == refused && leader != "" {
 			c.members.served(l, leader)
 		}
+		if v == lost {
+			// The call's own error will say what the member's does, once.
+			e.Message = l.address + " could not confirm it"
+		}
 		return v, e
 	case remote.Addr == nil && interrupted(e.Code):
 		return unsent, e
@@ -73,7 +77,7 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 		e.Message = l.address + " did not answer: " + e.Message
 		return lost, e
 	}
-	return c.judgeForeign(e, header != nil), e
+	return judgeForeign(e, c.message, header != nil), e
 }
 
 // watch checks that the member is alive until stop is called. Most attempts end
@@ -119,7 +123,7 @@ func judgeReason(reason v1.ErrorReason) verdict {
 
 // judgeForeign judges an error from gRPC itself or from a proxy, and gives it a
 // reason where one fits. It is a refusal only if it precedes any handler.
-func (c *call) judgeForeign(e *Error, responseBegan bool) verdict {
+func judgeForeign(e *Error, request proto.Message, responseBegan bool) verdict {
 	switch e.Code {
 	case codes.Unimplemented:
 		e.Reason = v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED
@@ -135,7 +139,7 @@ func (c *call) judgeForeign(e *Error, responseBegan bool) verdict {
 		}
 	case codes.Internal:
 		// gRPC opens the stream before it finds that a string is not UTF-8.
-		if _, err := proto.Marshal(c.message); err != nil {
+		if _, err := proto.Marshal(request); err != nil {
 			e.Code, e.Reason = codes.InvalidArgument, v1.ErrorReason_ERROR_REASON_INVALID
 			e.Message = "the request cannot be encoded: " + err.Error()
 			return refused

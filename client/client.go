@@ -1,9 +1,10 @@
 // Package client is the Go client of a schedd cluster.
 //
 // A [Client] has every method of the gRPC API. Given any of the members, it
-// finds the leader, rides out elections, leaves members that stop responding,
-// and waits while the cluster is overloaded. It keeps trying until the call's
-// context ends, so give every call a deadline. It never changes a request.
+// learns the others, finds the leader, rides out elections, leaves members that
+// stop responding, and waits while the cluster is overloaded. It keeps trying
+// until the call's context ends, so give every call a deadline. It never changes
+// a request.
 //
 // Retries are safe: each write carries a request id, the caller's or a random
 // one, and the cluster does not run a recent id twice.
@@ -18,8 +19,12 @@
 //   - [ErrOutcomeUnknown]: the write may have happened. Send the same request
 //     with the error's [RequestID] to find out.
 //
+// Once an attempt of a write is lost, only a success settles it. A refusal of the
+// retry is reported as unknown, since the lost attempt may yet be accepted.
+//
 // Only a write can be unknown: a request that has a request id field and is not
-// a dry run. Any other error, such as a read that timed out, had no effect.
+// a dry run. Any other error, such as a read that timed out, had no effect, except
+// that a Renew or Heartbeat may have counted.
 //
 // [google.golang.org/grpc/status.Code] works on every error. When the context
 // ended the call, the code is DeadlineExceeded or Canceled, and the error also
@@ -27,13 +32,17 @@
 //
 // # Which member answers
 //
-// Calls go straight to the leader once a member has named it, and through the
-// given members while the leader's own address cannot be reached. Status and
-// stale reads are about the member that answers, so they go only to the given
-// members. Give all the members, so that the client outlives any one of them.
+// Calls go straight to the leader once a member has named it, and through any
+// other member while the leader's own address cannot be reached. The first call
+// also asks for the list of members, so the client outlives those it was given.
+// Status and stale reads are about the member that answers, so they go only to
+// the given members.
 //
-// A stream is opened on a connected member and is not moved or retried. Its
-// errors are plain gRPC errors.
+// # Over time
+//
+// [Client.Follow] is a watch that moves between members. Watch itself is one
+// stream, which is not moved or retried, and whose errors are plain gRPC errors.
+// [Client.KeepPod] and [Client.KeepNode] send renewals and heartbeats.
 package client
 
 import (
@@ -70,7 +79,8 @@ func WithConnectTimeout(d time.Duration) Option {
 
 // WithDialOptions adds options to every connection. They come after the client's
 // own, so transport credentials given here replace the default of plain text.
-// Interceptors see each attempt of a call, and the client's health checks.
+// Interceptors see each attempt of a call, and the client's own health checks
+// and Status calls.
 func WithDialOptions(opts ...grpc.DialOption) Option {
 	return func(o *options) { o.dial = append(o.dial, opts...) }
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,10 +15,6 @@ import (
 )
 
 const (
-	// The pause between rounds of attempts doubles from the first to the last.
-	firstPause = 10 * time.Millisecond
-	lastPause  = 500 * time.Millisecond
-
 	// How long a member may take to answer a probe. It doubles with each attempt
 	// that is abandoned, so that a call gets through on a very slow network.
 	firstPatience = 2 * time.Second
@@ -48,7 +43,7 @@ func (f failover) Invoke(ctx context.Context, method string, args, reply any, op
 
 // NewStream opens a stream on the best connected member.
 func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	l, err := f.members.pick(ctx, false, nil)
+	l, err := f.members.pick(ctx, toLeader, nil)
 	if err != nil {
 		return nil, new(call).giveUp(ctx, err)
 	}
@@ -64,22 +59,21 @@ type call struct {
 	opts     []grpc.CallOption
 	patience time.Duration
 
-	deferral  *Error // the last NO_LEADER or OVERLOADED
-	loss      *Error // from the last attempt that may have had an effect
-	straggler bool   // an attempt may still be on its way to the leader
+	deferral *Error // the last NO_LEADER or OVERLOADED, if no loss came after it
+	loss     *Error // from the last attempt that may have had an effect
 }
 
 // run tries each connected member in turn, and pauses between rounds.
 func (c *call) run(ctx context.Context) error {
 	var tried []*link
-	pause := firstPause
+	var pause pause
 	lastChance := lastChance(ctx)
 	for !expired(ctx) {
-		if c.writes && c.deferral != nil && !lastChance.IsZero() && time.Now().After(lastChance) {
+		if c.writes && c.loss == nil && c.deferral != nil && !lastChance.IsZero() && time.Now().After(lastChance) {
 			<-ctx.Done()
 			break
 		}
-		l, err := c.members.pick(ctx, c.local, tried)
+		l, err := c.members.pick(ctx, c.route, tried)
 		if err != nil {
 			return c.giveUp(ctx, err)
 		}
@@ -97,8 +91,8 @@ func (c *call) run(ctx context.Context) error {
 				continue
 			}
 		}
-		sleep(ctx, pause/2+rand.N(pause/2))
-		pause, tried = min(2*pause, lastPause), nil
+		pause.take(ctx)
+		tried = nil
 	}
 	return c.giveUp(ctx, nil)
 }
@@ -118,11 +112,11 @@ func lastChance(ctx context.Context) time.Time {
 func (c *call) record(v verdict, e *Error) error {
 	switch v {
 	case refused:
-		// Had an earlier attempt committed, the request id would have brought its
-		// answer instead. But a hung member may wake and deliver its copy later,
-		// to a state that accepts it.
-		if c.writes && c.straggler {
-			return c.unknown(e.Code, "a member that stopped responding may yet run it, though a retry was refused: "+e.Message)
+		// The refusal is of this attempt alone. The lost one may have committed, if
+		// this one never reached the table of request ids, or may still be on its
+		// way to a state that accepts it.
+		if c.writes && c.loss != nil {
+			return c.unknown(codes.Unavailable, c.loss.Message+"; a retry was refused, which does not settle that attempt: "+e.Message)
 		}
 		return e
 	case faulted:
@@ -133,9 +127,9 @@ func (c *call) record(v verdict, e *Error) error {
 	case deferred:
 		c.deferral = e
 	case lost:
-		c.loss = e
+		c.loss, c.deferral = e, nil
 	case abandoned:
-		c.loss, c.straggler = e, true
+		c.loss, c.deferral = e, nil
 		c.patience = min(2*c.patience, lastPatience)
 	}
 	return nil
@@ -158,25 +152,33 @@ func (c *call) giveUp(ctx context.Context, cause error) error {
 	}
 
 	switch {
+	case c.writes && c.loss != nil:
+		return c.unknown(f.code, c.loss.Message+c.sequel(cause), f.matches...)
 	case cause != nil:
-		f.message = cause.Error()
+		f.message, f.matches = cause.Error(), append(f.matches, cause)
 	case c.deferral != nil:
-		f.message = fmt.Sprintf("%v: %s", ended, c.deferral.Message)
+		return &Error{Code: f.code, Reason: c.deferral.Reason, Message: fmt.Sprintf("%v: %s", ended, c.deferral.Message), cause: ended}
 	case c.loss != nil:
 		f.message = c.loss.Message
 	default:
 		f.message = fmt.Sprint(ended)
 	}
-
-	switch {
-	case c.writes && c.loss != nil:
-		return c.unknown(f.code, f.message, f.matches...)
-	case cause != nil:
-		f.matches = append(f.matches, cause)
-	case c.deferral != nil:
-		return &Error{Code: f.code, Reason: c.deferral.Reason, Message: f.message, cause: ended}
-	}
 	return f
+}
+
+// sequel says why retries did not settle a lost write. It does not quote members,
+// whose "the request was not run" is true of the retry alone.
+func (c *call) sequel(cause error) string {
+	switch {
+	case cause != nil:
+		return "; now " + cause.Error()
+	case c.deferral == nil:
+		return ""
+	case c.deferral.Reason == v1.ErrorReason_ERROR_REASON_OVERLOADED:
+		return "; retries found the leader overloaded"
+	default:
+		return "; retries found no leader"
+	}
 }
 
 func (c *call) unknown(code codes.Code, why string, matches ...error) error {
@@ -185,21 +187,5 @@ func (c *call) unknown(code codes.Code, why string, matches ...error) error {
 		message:   fmt.Sprintf("%v (request id %q): %s", ErrOutcomeUnknown, c.id, why),
 		requestID: c.id,
 		matches:   append(matches, ErrOutcomeUnknown),
-	}
-}
-
-// expired reports whether ctx has ended or is past its deadline.
-func expired(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -11,16 +11,27 @@ import (
 	"time"
 )
 
+// A route says which members may get a request.
+type route int
+
+const (
+	toLeader    route = iota // any, since they all forward; the leader is best
+	anyMember                // any, and each answers from its own state
+	givenMember              // the caller chose whose state is to answer
+)
+
 // members holds the links to a cluster and knows which to try first.
 type members struct {
 	options
 	given  []string    // immutable
 	closed atomic.Bool // set under mu
 
-	mu     sync.Mutex
-	links  map[string]*link // the given members and the leader
-	leader string           // the last known; "" at first
-	recent string           // the given member that last served a call
+	mu            sync.Mutex
+	links         map[string]*link // the given members, the learned ones and the leader
+	learned       []string         // the members that one of them last listed
+	leader        string           // the last known; "" at first
+	recent        string           // the given member that last served a call
+	nextDiscovery time.Time
 }
 
 func newMembers(servers []string, o options) (*members, error) {
@@ -57,7 +68,7 @@ func (m *members) add(address string) error {
 }
 
 // candidates returns the links that a request may use, best first.
-func (m *members) candidates(local bool) []*link {
+func (m *members) candidates(r route) []*link {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	links := make([]*link, 0, len(m.links))
@@ -66,12 +77,18 @@ func (m *members) candidates(local bool) []*link {
 			links = append(links, l)
 		}
 	}
-	if !local {
+	if r == toLeader {
 		offer(m.leader)
 	}
 	offer(m.recent)
 	for _, address := range m.given {
 		offer(address)
+	}
+	if r != givenMember {
+		for _, address := range m.learned {
+			offer(address)
+		}
+		offer(m.leader)
 	}
 	return links
 }
@@ -81,14 +98,15 @@ func (m *members) candidates(local bool) []*link {
 //
 // Nothing is sent on a link that is still connecting. So a member that is down
 // or hung costs no time, and never makes an outcome unknown.
-func (m *members) pick(ctx context.Context, local bool, tried []*link) (*link, error) {
+func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, error) {
 	waiting := ctx
 	for first := true; !m.closed.Load(); first = false {
-		links := m.candidates(local)
+		links := m.candidates(r)
 		connected := false
 		for _, l := range links {
 			if l.ready() {
 				if !slices.Contains(tried, l) {
+					m.discover(l)
 					return l, nil
 				}
 				connected = true
@@ -139,19 +157,10 @@ func (m *members) served(l *link, leader string) {
 	if slices.Contains(m.given, l.address) {
 		m.recent = l.address
 	}
-	if leader == "" || leader == m.leader || m.closed.Load() {
-		return
+	if leader != "" && leader != m.leader && m.admit(leader, l) {
+		m.leader = leader
+		m.prune()
 	}
-	// Another machine's loopback address means something else on this one,
-	// perhaps a different cluster.
-	if meansThisMachine(leader) && !meansThisMachine(l.address) || m.add(leader) != nil {
-		return
-	}
-	if former := m.links[m.leader]; former != nil && !slices.Contains(m.given, m.leader) {
-		delete(m.links, m.leader)
-		former.drop()
-	}
-	m.leader = leader
 }
 
 // replaceIfHung drops the link to a hung member, which sends all its calls

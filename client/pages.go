@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -24,6 +23,13 @@ func (c *Client) AllNodes(ctx context.Context, req *v1.ListNodesRequest) (*v1.Li
 	})
 }
 
+// AllGroups joins the pages of ListGroups, like [Client.AllPods].
+func (c *Client) AllGroups(ctx context.Context, req *v1.ListGroupsRequest) (*v1.ListGroupsResponse, error) {
+	return allPages(ctx, c.ListGroups, req, func(all, page *v1.ListGroupsResponse) {
+		all.Groups, all.NextPageToken = append(all.Groups, page.Groups...), page.NextPageToken
+	})
+}
+
 // AllProfiles joins the pages of ListProfiles, like [Client.AllPods].
 func (c *Client) AllProfiles(ctx context.Context, req *v1.ListProfilesRequest) (*v1.ListProfilesResponse, error) {
 	return allPages(ctx, c.ListProfiles, req, func(all, page *v1.ListProfilesResponse) {
@@ -41,7 +47,7 @@ func (c *Client) AllNamespaces(ctx context.Context, req *v1.ListNamespacesReques
 // allPages joins each later page to the first. Join must carry over the token.
 func allPages[Request proto.Message, Page interface{ GetNextPageToken() string }](
 	ctx context.Context,
-	list func(context.Context, Request, ...grpc.CallOption) (Page, error),
+	list rpc[Request, Page],
 	req Request,
 	join func(all, page Page),
 ) (Page, error) {

@@ -1,13 +1,18 @@
 package client
 
 import (
+	"context"
 	"crypto/rand"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
+
+// An rpc is a unary method of the API.
+type rpc[Request, Response any] = func(context.Context, Request, ...grpc.CallOption) (Response, error)
 
 // A request is a message ready to send, with what its fields say about retrying
 // it. Going by fields means that a new RPC needs no code here.
@@ -15,16 +20,18 @@ type request struct {
 	message proto.Message
 	id      string
 	writes  bool
-	local   bool // the member that gets it answers from its own state
+	route   route
 }
 
 func newRequest(message proto.Message) request {
 	r := request{message: message}
 	switch m := message.(type) {
 	case *v1.StatusRequest:
-		r.local = true
+		r.route = givenMember
 	case interface{ GetStale() bool }:
-		r.local = m.GetStale()
+		if m.GetStale() {
+			r.route = givenMember
+		}
 	}
 	if m, ok := message.(interface{ GetRequestId() string }); ok {
 		r.writes = !isDryRun(message)

@@ -1,0 +1,157 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Follow streams changes until ctx ends. When its member dies, falls silent or
+// loses the leader, it resumes on another, so every change comes once, in order.
+//
+// Each response holds whole revisions, and its Revision is where a later watch
+// can resume. One with Resync holds the whole current state, which replaces all
+// that is known. That is the first if AfterRevision is 0, and any other if the
+// caller has fallen further behind than the cluster remembers.
+//
+// Unless the caller stops first, the sequence ends with an error: the context's,
+// a refusal of the request, or [ErrUnreachable] if the connect timeout passes
+// before any member has answered. After that Follow waits out any outage.
+func (c *Client) Follow(ctx context.Context, r *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error] {
+	return func(yield func(*v1.WatchResponse, error) bool) {
+		f := follower{members: c.members, request: &v1.WatchRequest{}, silence: firstSilence}
+		proto.Merge(f.request, r)
+		err := f.run(ctx, func(changes *v1.WatchResponse) bool { return yield(changes, nil) })
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+const (
+	// How long a stream may be silent, given that a member reports progress when
+	// there are no changes. It doubles with each stream that is left for that, so
+	// that large messages get through on a very slow network.
+	firstSilence = 5 * time.Second
+	lastSilence  = time.Minute
+)
+
+var (
+	errSilent = errors.New("the member is silent")
+	errEnough = errors.New("the caller wants no more")
+)
+
+// A follower is one watch, over as many streams as it takes.
+type follower struct {
+	members *members
+	request *v1.WatchRequest // AfterRevision moves on with the watch
+	silence time.Duration
+	pause   pause
+	heard   bool // some member has answered
+}
+
+// run tries each connected member in turn, and pauses between rounds. It returns
+// nil only if deliver returned false.
+func (f *follower) run(ctx context.Context, deliver func(*v1.WatchResponse) bool) error {
+	var tried []*link
+	for !expired(ctx) {
+		l, err := f.members.pick(ctx, anyMember, tried)
+		switch {
+		case errors.Is(err, ErrUnreachable) && f.heard:
+			continue
+		case err != nil:
+			return new(call).giveUp(ctx, err)
+		case l == nil:
+			f.pause.take(ctx)
+			tried = nil
+			continue
+		}
+		tried = append(tried, l)
+
+		switch err := f.stream(ctx, l, deliver); {
+		case errors.Is(err, errEnough):
+			return nil
+		case errors.Is(err, errSilent):
+			f.silence = min(2*f.silence, lastSilence)
+			go f.members.replaceIfHung(l, l.answers.Load(), firstPatience)
+		case !errors.Is(err, io.EOF):
+			if e := f.refusal(err); e != nil {
+				return e
+			}
+		}
+	}
+	return new(call).giveUp(ctx, nil)
+}
+
+// stream follows one member until that fails.
+func (f *follower) stream(ctx context.Context, l *link, deliver func(*v1.WatchResponse) bool) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(f.silence, func() { cancel(errSilent) })
+	defer watchdog.Stop()
+
+	stream, err := v1.NewSchedulerServiceClient(l).Watch(ctx, proto.CloneOf(f.request))
+	// Parts are held back, because the next stream would send them again.
+	whole := &v1.WatchResponse{}
+	for err == nil {
+		var part *v1.WatchResponse
+		if part, err = stream.Recv(); err != nil {
+			break
+		}
+		watchdog.Stop() // a slow caller is not a silent member
+		l.answers.Add(1)
+		f.heard = true
+
+		if part.GetResync() {
+			whole = &v1.WatchResponse{Resync: true}
+		}
+		whole.Events = append(whole.Events, part.GetEvents()...)
+		if whole.Revision = part.GetRevision(); whole.Revision != 0 {
+			if !f.advance(whole, deliver) {
+				return errEnough
+			}
+			whole = &v1.WatchResponse{}
+		}
+		watchdog.Reset(f.silence)
+	}
+	if errors.Is(context.Cause(ctx), errSilent) {
+		return errSilent
+	}
+	return err
+}
+
+// advance moves the watch past whole revisions, and reports whether to go on.
+func (f *follower) advance(whole *v1.WatchResponse, deliver func(*v1.WatchResponse) bool) bool {
+	if !whole.GetResync() && len(whole.GetEvents()) == 0 {
+		// Mere progress. It keeps a quiet watch within what members remember, and
+		// shows that silence is not down to the network.
+		f.request.AfterRevision = max(f.request.GetAfterRevision(), whole.GetRevision())
+		f.silence = firstSilence
+		return true
+	}
+	f.request.AfterRevision, f.pause = whole.GetRevision(), 0
+	return deliver(whole)
+}
+
+// refusal returns why a stream ended, or nil if another stream may do better.
+func (f *follower) refusal(err error) *Error {
+	e, fromSchedd := decode(err)
+	switch {
+	case fromSchedd:
+		if judgeReason(e.Reason) == deferred {
+			return nil
+		}
+	case interrupted(e.Code):
+		return nil
+	case judgeForeign(e, f.request, f.heard) == faulted && e.Code == codes.Internal:
+		return nil // a proxy has reset the stream
+	}
+	return e
+}

@@ -1,0 +1,134 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+var (
+	// ErrGone matches the error of [Client.KeepPod] and [Client.KeepNode] when the
+	// cluster no longer has the pod or node.
+	ErrGone = errors.New("is gone")
+
+	// ErrLapsed matches the error of [Client.KeepPod] when no renewal got through
+	// in time. The pod's place may have been given to another.
+	ErrLapsed = errors.New("has lapsed")
+)
+
+const (
+	// beatsPerTTL leaves two thirds of a ttl to get a renewal or heartbeat through.
+	beatsPerTTL = 3
+
+	// nodeRefresh is how often KeepNode looks whether the node's ttl has changed.
+	nodeRefresh = 30 * time.Second
+)
+
+// KeepPod renews a pod's lease until ctx ends, and then returns the context's
+// error. It does not release the pod. The pod is one that Place returned, with a
+// ttl, and since is when that Place was sent.
+//
+// It returns [ErrGone] if the pod was released, even if its name is in use again,
+// and [ErrLapsed] once a ttl has passed since the last acknowledged renewal was
+// sent. The cluster counts from when it got that renewal, so the holder is the
+// first to know. After any error, stop the pod's work.
+func (c *Client) KeepPod(ctx context.Context, pod *v1.Pod, since time.Time) error {
+	ttl := pod.GetSpec().GetTtl().AsDuration()
+	ref := &v1.PodRef{Namespace: pod.GetNamespace(), Name: pod.GetName(), Uid: pod.GetStatus().GetUid()}
+	switch {
+	case ttl <= 0:
+		return fmt.Errorf("pod %q has no lease to keep: place it with a ttl", ref.Name)
+	case ref.Uid == "":
+		return fmt.Errorf("pod %q has no uid: give the stored pod that Place returned", ref.Name)
+	}
+
+	for sleep(ctx, time.Until(since.Add(ttl/beatsPerTTL))) {
+		sent := time.Now()
+		lease, cancel := context.WithDeadline(ctx, since.Add(ttl))
+		renewed, err := insist(lease, c.Renew, &v1.RenewRequest{Pods: []*v1.PodRef{ref}})
+		lapsed := err != nil && expired(lease)
+		cancel()
+		switch {
+		case len(renewed.GetGone()) > 0:
+			return fmt.Errorf("pod %q %w", ref.Name, ErrGone)
+		case expired(ctx):
+			<-ctx.Done()
+			return ctx.Err()
+		case lapsed:
+			// The cause is only text, or this would pass for the end of ctx.
+			return fmt.Errorf("the lease of pod %q %w: no renewal was confirmed within %v (%s)", ref.Name, ErrLapsed, ttl, err.Error())
+		case err != nil:
+			return fmt.Errorf("renew pod %q: %w", ref.Name, err)
+		}
+		since = sent
+	}
+	return ctx.Err()
+}
+
+// KeepNode sends heartbeats for a node, three in each ttl, until ctx ends, and
+// then returns the context's error. It returns [ErrGone] if the node is not
+// registered. It notices a new ttl within 30 s.
+//
+// Once it has found the node it waits out any outage, since the next heartbeat
+// brings a lost node back.
+func (c *Client) KeepNode(ctx context.Context, name string) error {
+	get := &v1.GetNodeRequest{Name: name}
+	found, err := c.GetNode(ctx, get)
+	for err == nil {
+		if err = c.beat(ctx, found.GetNode()); err == nil {
+			found, err = insist(ctx, c.GetNode, get)
+		}
+	}
+	refusal, _ := errors.AsType[*Error](err)
+	switch {
+	case expired(ctx):
+		<-ctx.Done()
+		return ctx.Err()
+	case errors.Is(err, ErrGone), refusal != nil && refusal.Reason == v1.ErrorReason_ERROR_REASON_NOT_FOUND:
+		return fmt.Errorf("node %q %w, or was never registered", name, ErrGone)
+	}
+	return fmt.Errorf("keep node %q live: %w", name, err)
+}
+
+// beat sends a node's heartbeats until it is time to read the node again.
+func (c *Client) beat(ctx context.Context, node *v1.Node) error {
+	interval := nodeRefresh
+	if ttl := node.GetTtl().AsDuration(); ttl > 0 {
+		interval = min(interval, ttl/beatsPerTTL)
+	}
+	for refresh := time.Now().Add(nodeRefresh); ; {
+		next := time.Now().Add(interval)
+		answer, err := insist(ctx, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
+		switch {
+		case err != nil:
+			return err
+		case len(answer.GetUnknown()) > 0:
+			return ErrGone
+		case !sleep(ctx, time.Until(next)):
+			return ctx.Err()
+		case !next.Before(refresh):
+			return nil
+		}
+	}
+}
+
+// insist makes a harmless call until ctx ends, through what would end any other
+// call but may pass: the connect timeout, or a fault in a server.
+func insist[Request, Response any](ctx context.Context, call rpc[Request, Response], request Request) (Response, error) {
+	var pause pause
+	for {
+		response, err := call(ctx, request)
+		if !errors.Is(err, ErrUnreachable) && status.Code(err) != codes.Internal {
+			return response, err
+		}
+		if pause.take(ctx); expired(ctx) {
+			return response, err
+		}
+	}
+}
