@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -43,12 +44,32 @@ type FSM struct {
 	log   *slog.Logger
 
 	// mu is exclusive because even reads fill the state's caches.
-	mu    sync.Mutex
-	state *placement.State
+	mu       sync.Mutex
+	state    *placement.State
+	observer Observer // may be nil
+	// control is the state's, for those who cannot wait for the lock.
+	control atomic.Pointer[storagev1.Control]
 
 	haltOnce sync.Once
 	halted   chan struct{}
 	haltErr  error
+}
+
+// An Observer follows the state's changes. It is called under the state lock, so
+// it must be quick and must not call the FSM.
+type Observer interface {
+	// Applied is given every revision once, in order.
+	Applied([]placement.Revision)
+	// Reset says that the state is at a revision that Applied did not lead up to.
+	Reset(revision uint64)
+}
+
+// Observe sets the one observer, and resets it to the present revision.
+func (f *FSM) Observe(o Observer) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.observer = o
+	o.Reset(f.state.Revision())
 }
 
 // Encode stamps an entry with the term it was decided in, and returns the bytes
@@ -108,13 +129,20 @@ func (f *FSM) applyUnlessFenced(l *raft.Log, entry *storagev1.Entry) error {
 }
 
 // commit is the one place where facts take effect: on every member, once each,
-// in revision order and under the state lock. Whatever follows changes, such as
-// a watch, is fed from here and reset by Restore.
+// in revision order and under the state lock.
 func (f *FSM) commit(index uint64, e *storagev1.Entry) error {
-	if _, err := f.state.Apply(e); err != nil {
+	revisions, err := f.state.Apply(e)
+	if err != nil {
 		return err
 	}
-	return f.store.Stage(index, e)
+	if err := f.store.Stage(index, e); err != nil {
+		return err
+	}
+	f.control.Store(f.state.Control())
+	if f.observer != nil {
+		f.observer.Applied(revisions)
+	}
+	return nil
 }
 
 // With runs use on the state, under the lock. use must undo what it changes,
@@ -160,6 +188,10 @@ func loadState(source func(store.Loader) (store.Position, error)) (*placement.St
 
 // Position says what has been applied. It does not wait for the state lock.
 func (f *FSM) Position() store.Position { return f.store.Position() }
+
+// Control says whether the cluster is paused or braked, and may be nil if it is
+// neither. It does not wait for the state lock.
+func (f *FSM) Control() *storagev1.Control { return f.control.Load() }
 
 // FlushErr returns why the state file cannot be written at present, or nil.
 func (f *FSM) FlushErr() error { return f.store.Err() }

@@ -26,6 +26,7 @@ func Open(path string, snapshots raft.SnapshotStore, lastLogIndex uint64, log *s
 	if err := f.catchUp(path, snapshots, lastLogIndex); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
+	f.control.Store(f.state.Control())
 	return f, nil
 }
 

@@ -52,5 +52,9 @@ func (f *FSM) Restore(r io.ReadCloser) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.state = state
+	f.control.Store(state.Control())
+	if f.observer != nil {
+		f.observer.Reset(state.Revision())
+	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/version"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -31,6 +32,8 @@ func (c cluster) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRes
 	defer cancel()
 
 	response := &v1.StatusResponse{Leader: s.leader.current().name, AnsweredBy: s.cfg.Name, Term: s.raft.CurrentTerm()}
+	control := s.data.fsm.Control()
+	response.Paused, response.Alarms = control.GetPaused(), engine.Alarms(control)
 	addresses := s.members()
 	var asking sync.WaitGroup
 	for _, name := range slices.Sorted(maps.Keys(addresses)) {

@@ -60,6 +60,11 @@ type Config struct {
 	dial          dialFunc
 	queueLimit    load
 	snapshotBytes int64
+	watchLimits   watchLimits
+	// progressInterval is the longest that a watch goes without a message.
+	progressInterval time.Duration
+	// renewalInterval is the least time between batches that only renewals ask for.
+	renewalInterval time.Duration
 }
 
 type dialFunc func(ctx context.Context, address string) (net.Conn, error)
@@ -80,6 +85,9 @@ func (c Config) withDefaults() Config {
 	c.TrailingEntries = cmp.Or(c.TrailingEntries, DefaultTrailingEntries)
 	c.queueLimit = cmp.Or(c.queueLimit, load{calls: 16384, bytes: 64 << 20})
 	c.snapshotBytes = cmp.Or(c.snapshotBytes, 64<<20)
+	c.watchLimits = cmp.Or(c.watchLimits, watchLimits{watchers: 16384, revisions: 100_000, bytes: 64 << 20})
+	c.progressInterval = cmp.Or(c.progressInterval, 5*time.Second)
+	c.renewalInterval = cmp.Or(c.renewalInterval, 100*time.Millisecond)
 	if c.dial == nil {
 		c.dial = dialTCP
 	}

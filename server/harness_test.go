@@ -25,14 +25,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
+const serving = healthv1.HealthCheckResponse_SERVING
+
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -41,7 +43,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func expectReason(t *testing.T, err error, want v1.ErrorReason) {
+func expectReason(t testing.TB, err error, want v1.ErrorReason) {
 	t.Helper()
 	if got := reasonOf(status.Convert(err)); got != want {
 		t.Fatalf("got %v (%v), want %v", got, err, want)
@@ -69,13 +71,13 @@ func (b *logBuffer) String() string {
 type member struct {
 	*Server
 	v1.SchedulerServiceClient
-	t      *testing.T
+	t      testing.TB
 	config Config
 	logs   logBuffer
 	conn   *grpc.ClientConn
 }
 
-func newMember(t *testing.T, config Config) *member {
+func newMember(t testing.TB, config Config) *member {
 	m := &member{t: t, config: config}
 	m.config.DataDir = t.TempDir()
 	m.config.Logger = slog.New(slog.NewTextHandler(&m.logs, nil))
@@ -89,11 +91,11 @@ func newMember(t *testing.T, config Config) *member {
 }
 
 // startAlone starts a cluster of one that has a node.
-func startAlone(t *testing.T, config Config) *member {
+func startAlone(t testing.TB, config Config) *member {
 	config.Listen = "127.0.0.1:0"
 	m := newMember(t, config)
 	m.start()
-	m.awaitHealth(healthv1.HealthCheckResponse_SERVING)
+	m.awaitHealth(serving)
 	m.addNode()
 	return m
 }
@@ -103,17 +105,25 @@ func (m *member) start() {
 	var err error
 	m.Server, err = Start(m.config)
 	must(m.t, err)
-	m.conn, err = grpc.NewClient("passthrough:///"+m.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))
-	must(m.t, err)
+	m.conn = m.connect()
 	m.SchedulerServiceClient = v1.NewSchedulerServiceClient(m.conn)
+}
+
+func (m *member) connect(options ...grpc.DialOption) *grpc.ClientConn {
+	m.t.Helper()
+	conn, err := grpc.NewClient("passthrough:///"+m.Addr(), append(options, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))...)
+	must(m.t, err)
+	m.t.Cleanup(func() { _ = conn.Close() })
+	return conn
 }
 
 func (m *member) shutDown() {
 	if m.Server != nil {
-		if err := errors.Join(m.Close(), m.conn.Close()); err != nil {
+		if err := m.Close(); err != nil {
 			m.t.Error(err)
 		}
+		_ = m.conn.Close() // the test's cleanup may have come first
 		m.Server = nil
 	}
 }
@@ -245,7 +255,7 @@ func (m *member) placeAll(ctx context.Context, names ...string) (wait func() err
 
 // A trio is three members on a network that can be cut.
 type trio struct {
-	t       *testing.T
+	t       testing.TB
 	members []*member
 
 	mu       sync.Mutex
@@ -255,7 +265,7 @@ type trio struct {
 
 // freeAddress stays below the ports that the kernel hands out, so that nothing
 // takes it while its member is down. The UDP port keeps other tests off it.
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	var err error
 	for range 1000 {
 		address := fmt.Sprint("127.0.0.1:", 20000+rand.N(12000))
@@ -274,7 +284,7 @@ func freeAddress(t *testing.T) string {
 	return ""
 }
 
-func newTrio(t *testing.T, config Config) *trio {
+func newTrio(t testing.TB, config Config) *trio {
 	c := &trio{t: t}
 	config.Peers = map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
 	for _, config.Name = range []string{"a", "b", "c"} {
@@ -292,13 +302,20 @@ func newTrio(t *testing.T, config Config) *trio {
 	return c
 }
 
-func startTrio(t *testing.T, config Config) *trio {
+func startTrio(t testing.TB, config Config) *trio {
 	c := newTrio(t, config)
+	c.start()
+	return c
+}
+
+func (c *trio) start() {
 	for _, m := range c.members {
 		m.start()
 	}
-	c.members[0].addNode()
-	return c
+	// Through each, so that each has found the leader.
+	for _, m := range c.members {
+		m.addNode()
+	}
 }
 
 // isolate silences every link to and from a member, without closing any.

@@ -88,7 +88,7 @@ func (p *peers) foreign(ctx context.Context) bool {
 }
 
 // forward repeats the incoming call at the leader, with the same deadline.
-func (p *peers) forward(ctx context.Context, leader *leaderView, op *engine.Op, request, response proto.Message) error {
+func (p *peers) forward(ctx context.Context, leader *leaderView, method string, op *engine.Op, request, response proto.Message) error {
 	conn, err := p.conn(leader.address)
 	if err != nil {
 		return errNotDone
@@ -99,7 +99,6 @@ func (p *peers) forward(ctx context.Context, leader *leaderView, op *engine.Op, 
 	defer context.AfterFunc(leader.expired, cancel)()
 
 	// Invoke takes the same steps, but hides whether it got as far as sending.
-	method, _ := grpc.Method(ctx)
 	stream, err := conn.NewStream(attempt, &grpc.StreamDesc{}, method)
 	if err != nil {
 		return errNotDone

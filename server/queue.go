@@ -29,7 +29,8 @@ type load struct {
 // A queue admits calls, up to a limit, and hands them to the sequencer in order.
 type queue struct {
 	limit load
-	ready signal
+	// ready asks for a batch at once, and renewing for one soon.
+	ready, renewing signal
 
 	mu      sync.Mutex
 	arrived []*call
@@ -49,7 +50,11 @@ func (q *queue) push(c *call) error {
 	q.load.calls++
 	q.load.bytes += c.bytes
 	q.arrived = append(q.arrived, c)
-	q.ready.raise()
+	if c.op.Renewal() {
+		q.renewing.raise()
+	} else {
+		q.ready.raise()
+	}
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/engine"
@@ -19,12 +20,20 @@ const (
 	answerMargin = 200 * time.Millisecond
 )
 
-// serve answers any unary call of the SchedulerService.
-func serve[R any, P interface {
-	*R
+type messagePointer[M any] interface {
+	*M
 	proto.Message
-}](ctx context.Context, s *Server, request proto.Message) (P, error) {
-	response, err := s.route(ctx, request, func() proto.Message { return P(new(R)) })
+}
+
+// serve answers any unary call that the engine decides.
+func serve[R any, P messagePointer[R]](ctx context.Context, s *Server, request proto.Message) (P, error) {
+	method, _ := grpc.Method(ctx)
+	return serveAs[R, P](ctx, s, method, request)
+}
+
+// serveAs is serve for a request that may not be the incoming call's own.
+func serveAs[R any, P messagePointer[R]](ctx context.Context, s *Server, method string, request proto.Message) (P, error) {
+	response, err := s.route(ctx, method, request, func() proto.Message { return P(new(R)) })
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +42,7 @@ func serve[R any, P interface {
 
 // route gets a request answered by whoever leads. It tries again only after an
 // attempt that certainly had no effect, so it never runs a request twice.
-func (s *Server) route(ctx context.Context, request proto.Message, newResponse func() proto.Message) (proto.Message, error) {
+func (s *Server) route(ctx context.Context, method string, request proto.Message, newResponse func() proto.Message) (proto.Message, error) {
 	op, err := engine.Prepare(request)
 	if err != nil {
 		return nil, err
@@ -47,12 +56,12 @@ func (s *Server) route(ctx context.Context, request proto.Message, newResponse f
 		leader := s.leader.current()
 		switch {
 		case leader.name == s.cfg.Name:
-			response, err = s.sequencer.submit(ctx, op, proto.Size(request))
+			response, err = s.sequencer.submit(ctx, op, op.Bytes())
 		case leader.name == "" || forwarded(ctx):
 			err = errNotDone
 		default:
 			response = newResponse()
-			err = s.peers.forward(ctx, leader, op, request, response)
+			err = s.peers.forward(ctx, leader, method, op, request, response)
 		}
 		if !errors.Is(err, errNotDone) {
 			return response, err
@@ -78,9 +87,11 @@ func (s *Server) route(ctx context.Context, request proto.Message, newResponse f
 	return nil, noLeader(s.cfg.Name, "is stopping")
 }
 
+func (s *Server) electionPatience() time.Duration { return electionRounds * s.cfg.ElectionTimeout }
+
 // patience returns how long a request that found no working leader waits for one.
 func (s *Server) patience(ctx context.Context, leader *leaderView) time.Duration {
-	limit := electionRounds * s.cfg.ElectionTimeout
+	limit := s.electionPatience()
 	if leader.name == "" {
 		// After that long it is no mere election, and the caller should look elsewhere.
 		limit = max(limit-time.Since(leader.since), s.cfg.ElectionTimeout)

@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -17,8 +16,8 @@ type scheduler struct {
 	server *Server
 }
 
-func (scheduler) Watch(*v1.WatchRequest, grpc.ServerStreamingServer[v1.WatchResponse]) error {
-	return apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "Watch is not supported yet; poll with the List calls")
+func (a scheduler) Watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1.WatchResponse]) error {
+	return a.server.watch(r, stream)
 }
 
 func (a scheduler) Place(ctx context.Context, r *v1.PlaceRequest) (*v1.PlaceResponse, error) {

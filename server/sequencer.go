@@ -17,17 +17,22 @@ import (
 	"github.com/schedd-project/schedd/raftfsm"
 )
 
-// retryPause keeps a refusal that repeats, as during a handover, from spinning.
-const retryPause = 10 * time.Millisecond
+const (
+	// retryPause keeps a refusal that repeats, as during a handover, from spinning.
+	retryPause = 10 * time.Millisecond
+	// faultPause is when a leader goes on, with no caller, after a fault of its own.
+	faultPause = time.Second
+)
 
 // A sequencer decides the leader's calls in batches, one batch at a time, and
 // answers each batch once the log has confirmed it. docs/write-path.md gives
 // the argument that this is linearizable.
 type sequencer struct {
-	raft  *raft.Raft
-	fsm   *raftfsm.FSM
-	log   *slog.Logger
-	queue *queue
+	raft            *raft.Raft
+	fsm             *raftfsm.FSM
+	log             *slog.Logger
+	queue           *queue
+	renewalInterval time.Duration
 	// inFlightSince is when the entry that is being committed was submitted, or nil.
 	inFlightSince atomic.Pointer[time.Time]
 
@@ -39,10 +44,17 @@ type sequencer struct {
 	term uint64
 	// lead is what the engine remembers within that term; nil until first needed.
 	lead *engine.Term
+	// tick is when a batch must run with or without calls, or zero.
+	tick time.Time
+	// renewedAt is when the last batch with a renewal was decided.
+	renewedAt time.Time
 }
 
 func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config) *sequencer {
-	return &sequencer{raft: r, fsm: fsm, log: cfg.Logger, queue: &queue{limit: cfg.queueLimit, ready: newSignal()}}
+	return &sequencer{
+		raft: r, fsm: fsm, log: cfg.Logger, renewalInterval: cfg.renewalInterval,
+		queue: &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
+	}
 }
 
 // submit runs an op. errNotDone means that it had no effect and never will.
@@ -77,7 +89,7 @@ func (s *sequencer) stalledFor() time.Duration {
 func (s *sequencer) run(ctx context.Context) {
 	for again := false; ctx.Err() == nil; {
 		if !again && len(s.waiting) == 0 {
-			s.queue.ready.wait(ctx)
+			s.idle(ctx)
 		}
 		var open bool
 		if s.waiting, open = s.queue.take(s.waiting); !open && len(s.waiting) == 0 {
@@ -90,9 +102,32 @@ func (s *sequencer) run(ctx context.Context) {
 	s.turnAway()
 }
 
+// idle waits until a batch is due. Renewals ask for one only every
+// renewalInterval, so that many share a barrier. None is late because of that:
+// nothing expires but in a batch, and every batch takes the renewals first.
+func (s *sequencer) idle(ctx context.Context) {
+	var tick, renew <-chan time.Time
+	if !s.tick.IsZero() {
+		tick = time.After(time.Until(s.tick))
+	}
+	for renewing := s.queue.renewing; ; {
+		select {
+		case <-renewing:
+			renewing, renew = nil, time.After(s.renewalInterval-time.Since(s.renewedAt))
+			continue
+		case <-renew:
+		case <-tick:
+		case <-s.queue.ready:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
 // round serves one batch, and reports whether another is due with or without calls.
 func (s *sequencer) round(ctx context.Context) (again bool) {
 	if s.raft.State() != raft.Leader {
+		s.lead, s.tick = nil, time.Time{}
 		s.turnAway()
 		return false
 	}
@@ -107,17 +142,15 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 
 	b, err := s.decide()
 	if err != nil {
-		s.lead = nil
-		s.queue.fail(internalError(err), b.calls...)
+		s.discard(b, err)
 		return false
 	}
 	switch {
 	case b.entry != nil:
 		data, encodeErr := raftfsm.Encode(b.entry, s.term)
 		if encodeErr != nil {
-			s.lead = nil
 			s.log.Error("cannot encode a batch", "error", encodeErr)
-			s.queue.fail(internalError(encodeErr), b.calls...)
+			s.discard(b, encodeErr)
 			return false
 		}
 		err = s.apply(ctx, data)
@@ -133,6 +166,12 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 	s.queue.answer(b.calls...)
 	// Applying the entry may itself have made waiting pods worth a retry.
 	return b.entry != nil || b.workLeft
+}
+
+// discard fails a batch that never reached Raft, with what the engine learnt from it.
+func (s *sequencer) discard(b batch, fault error) {
+	s.lead, s.tick = nil, time.Now().Add(faultPause)
+	s.queue.fail(internalError(fault), b.calls...)
 }
 
 func (s *sequencer) turnAway() {
@@ -157,6 +196,10 @@ func (s *sequencer) decide() (batch, error) {
 		s.queue.fail(errNotDone, c)
 		return true
 	})
+	// A lease must not run out while its renewal waits behind a full batch.
+	if renewalsFirst(s.waiting) {
+		s.renewedAt = time.Now()
+	}
 	var (
 		b        batch
 		deferred []*call
@@ -182,6 +225,7 @@ func (s *sequencer) decide() (batch, error) {
 		running = nil
 		b.entry = decision.Finish()
 		b.workLeft = s.lead.HasWork(state)
+		s.tick, _ = s.lead.NextTick()
 	})
 	switch {
 	case err == nil:
@@ -193,6 +237,22 @@ func (s *sequencer) decide() (batch, error) {
 		b.calls, s.waiting = s.waiting, nil
 	}
 	return b, err
+}
+
+// renewalsFirst moves renewals to the front, keeps the order otherwise, and
+// reports whether there are any.
+func renewalsFirst(calls []*call) bool {
+	var others []*call
+	renewals := calls[:0]
+	for _, c := range calls {
+		if c.op.Renewal() {
+			renewals = append(renewals, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	copy(calls[len(renewals):], others)
+	return len(renewals) > 0
 }
 
 // abandon releases the calls of a batch that was not confirmed.

@@ -91,7 +91,7 @@ func TestPanicCostsOnlyItsOwnCall(t *testing.T) {
 	m.awaitQueued(2)
 	failed := make(chan error)
 	go func() {
-		_, err := m.sequencer.submit(t.Context(), nil, 1) // the engine panics on a nil op
+		_, err := m.sequencer.submit(t.Context(), &engine.Op{}, 1) // the engine panics on an empty op
 		failed <- err
 	}()
 	m.awaitQueued(3)

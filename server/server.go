@@ -1,8 +1,8 @@
 // Package server runs one member of a schedd cluster.
 //
 // A member serves gRPC and Raft on one port. It takes any call, and forwards it
-// to the leader unless it leads itself or the call is a stale read. An answer is
-// durable on a majority and linearizable; docs/write-path.md says why.
+// to the leader unless it leads itself or the call is a stale read or a watch. An
+// answer is durable on a majority and linearizable; docs/write-path.md says why.
 //
 // A failed write says what is known. NO_LEADER and OVERLOADED mean that it was
 // not run and never will be. OUTCOME_UNKNOWN means that it may have been.
@@ -33,6 +33,7 @@ type Server struct {
 	transport  *transport
 	leader     *leaderTracker
 	sequencer  *sequencer
+	history    *history
 	peers      *peers
 	grpc       *grpc.Server
 	health     *health.Server
@@ -80,6 +81,8 @@ func (s *Server) open() (err error) {
 	if s.data, err = openDataDir(s.cfg, s.raftLogger); err != nil {
 		return errors.Join(err, s.port.listener.Close())
 	}
+	s.history = newHistory(s.cfg.watchLimits)
+	s.data.fsm.Observe(s.history)
 	if err := s.startRaft(); err != nil {
 		return errors.Join(err, s.data.close(), s.port.listener.Close())
 	}
