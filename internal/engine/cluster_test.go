@@ -23,6 +23,9 @@ type cluster struct {
 	term             *Term
 	now              time.Time
 	records          map[recordKey]*storagev1.Record
+	// events is what watch, if it is set, has seen on the follower.
+	watch  *Watch
+	events []*v1.Event
 }
 
 type recordKey struct {
@@ -93,8 +96,14 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 		c.Fatalf("the entry is based on revision %d, and the state is at %d", entry.GetBaseRevision(), c.leader.Revision())
 	}
 	for _, s := range []*placement.State{c.leader, c.follower} {
-		if _, err := s.Apply(proto.CloneOf(entry)); err != nil {
+		revisions, err := s.Apply(proto.CloneOf(entry))
+		if err != nil {
 			c.Fatalf("apply: %v", err)
+		}
+		for _, r := range revisions {
+			if c.watch != nil && s == c.follower {
+				c.events = append(c.events, c.watch.Events(r)...)
+			}
 		}
 	}
 	for _, t := range entry.GetTransactions() {

@@ -20,8 +20,8 @@ func (p *preparation) explain(r *v1.ExplainRequest) *Op {
 	for i, ref := range r.GetStored() {
 		validate.PodRef(p.Field("stored").Index(i), ref)
 	}
-	candidates := p.candidates(r.GetPods())
-	count := len(r.GetStored()) + len(candidates)
+	candidates, groups := p.candidates(r.GetPods()), p.groups(r.GetGroups())
+	count := len(r.GetStored()) + len(candidates) + len(groups)
 	if count == 0 {
 		p.Field("pods").Fail("is required, or else stored: give at least one pod")
 	}
@@ -36,16 +36,21 @@ func (p *preparation) explain(r *v1.ExplainRequest) *Op {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 				"with %d nodes one call explains at most %d pods, not %d; split it", s.NodeCount(), most, count)
 		}
-		return explain(s, r.GetStored(), candidates, maxVerdicts)
+		return explain(s, r.GetStored(), candidates, groups, maxVerdicts)
 	})
 }
 
-func explain(s *placement.State, stored []*v1.PodRef, candidates []*candidate, maxVerdicts int) (*v1.ExplainResponse, error) {
+func explain(
+	s *placement.State, stored []*v1.PodRef, candidates []*candidate, groups []*placement.Group, maxVerdicts int,
+) (*v1.ExplainResponse, error) {
 	pods, err := findPods(s, "stored", stored)
 	if err != nil {
 		return nil, err
 	}
 	if candidates, err = resolve(s, candidates); err != nil {
+		return nil, err
+	}
+	if err := checkGroupReferences(s, groups); err != nil {
 		return nil, err
 	}
 	var w warnings
@@ -58,6 +63,11 @@ func explain(s *placement.State, stored []*v1.PodRef, candidates []*candidate, m
 	for _, c := range candidates {
 		pods = append(pods, &c.Pod)
 		w.advise(fmt.Sprintf("pods[%d].spec", c.index), s.AdvisePod(&c.Pod))
+	}
+	for i, g := range groups {
+		first := s.NewPod(g, g.Name+"-0")
+		pods = append(pods, &first)
+		w.advise(fmt.Sprintf("groups[%d]", i), s.AdviseGroup(g))
 	}
 	response := &v1.ExplainResponse{Warnings: w.list(), Revision: s.Revision()}
 	for _, p := range pods {

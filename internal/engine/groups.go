@@ -43,9 +43,10 @@ func groupRef(f validate.Field, ref *v1.GroupRef) {
 
 // putGroups stores groups. Their pods follow when the batch advances.
 func (b *Batch) putGroups(groups []*placement.Group) (changes []*v1.Change, err error) {
-	var report validate.Report
-	for i, given := range groups {
-		checkSpecReferences(b.tx.State, report.Field("groups").Index(i).Field("spec"), given.Namespace, given.Spec)
+	if err := checkGroupReferences(b.tx.State, groups); err != nil {
+		return nil, err
+	}
+	for _, given := range groups {
 		g, old := *given, b.tx.Group(given.Namespace, given.Name)
 		// Another spelling of the same spec must not outdate every pod.
 		if old != nil && specDifference(old.Spec, g.Spec) == "" {
@@ -58,7 +59,15 @@ func (b *Batch) putGroups(groups []*placement.Group) (changes []*v1.Change, err 
 			b.tx.PutGroup(g)
 		}
 	}
-	return changes, report.Err()
+	return changes, nil
+}
+
+func checkGroupReferences(s *placement.State, groups []*placement.Group) error {
+	var report validate.Report
+	for i, g := range groups {
+		checkSpecReferences(s, report.Field("groups").Index(i).Field("spec"), g.Namespace, g.Spec)
+	}
+	return report.Err()
 }
 
 // deleteGroup removes as many pods at once as it may, so that the same request

@@ -188,3 +188,35 @@ func TestOversizedRequestsAreRefused(t *testing.T) {
 	_, err = newCluster(t).try(&v1.ExplainRequest{Pods: replicas("p", MaxExplainPods+1, nil)})
 	expectRefusal(t, err, v1.ErrorReason_ERROR_REASON_TOO_LARGE)
 }
+
+func TestWaitingPodOutlastsTheCaches(t *testing.T) {
+	c := newCluster(t)
+	must[*v1.ApplyResponse](c, nodeWith("n1", "1"))
+	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{
+		{Name: "in-the-way", Spec: &v1.PodSpec{Labels: map[string]string{"app": "a"}}},
+		{Name: "waiter", Spec: &v1.PodSpec{Conflicts: []*v1.Conflict{{Pods: "app=a"}}}},
+	}})
+	c.leader.Trim()
+	c.leader.Trim()
+	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "in-the-way"}}})
+	if c.leader.Pod("default", "waiter").Node == "" {
+		t.Fatal("the release did not reach the waiting pod")
+	}
+}
+
+func TestRefusesSmallRequestThatRewritesTooMuch(t *testing.T) {
+	c := newCluster(t)
+	notes := map[string]string{"notes": strings.Repeat("x", 60<<10)}
+	for i := 0; i*len(notes["notes"]) < maxChangedBytes; {
+		r := &v1.ApplyRequest{}
+		for ; len(r.GetNodes()) < 100; i++ {
+			r.Nodes = append(r.Nodes, &v1.Node{Name: fmt.Sprint("n", i), Annotations: notes})
+		}
+		must[*v1.ApplyResponse](c, r)
+	}
+	before := c.leader.Revision()
+	_, err := c.try(&v1.UpdateNodesRequest{Selector: "*", Cordoned: proto.Bool(true)})
+	if expectRefusal(t, err, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Revision() != before {
+		t.Fatal("the refused request changed something")
+	}
+}

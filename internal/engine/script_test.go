@@ -1,18 +1,18 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/datadriven"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -20,24 +20,32 @@ import (
 // TestScripts runs the stories in testdata; -rewrite updates their outputs. A
 // script has these commands, and every index is checked after each:
 //
-//	nodes                 a node on each line: NAME, then label=value, resource:amount or taint:Effect
-//	apply                 a native manifest
-//	place [count=N] [no-queue] [dry-run]
+//	nodes [ttl=D]         a node on each line: NAME, then label=value, resource:amount or taint:Effect
+//	apply [force]         a native manifest
+//	place [count=N] [no-queue] [dry-run] [replaces=POD [keep]]
 //	                      a manifest of pods; with count, each is repeated as NAME-0 upward
 //	release NAME...
+//	scale GROUP to=N
+//	wait for=D [beat=(NODE,...)] [renew=(POD,...)]
+//	                      time passes, with heartbeats and renewals every second
 //	explain NAME
 //	call METHOD           any request, as JSON
 //	pods                  where every pod is
+//	groups                the status of every group
+//	watch [node=N] [selector=SEL]
+//	                      from here on, print what this watch sees
 //	tally by=KEY [of=SEL] pods for each value of a node label
 //	fail-over             the follower takes over
 //
-// After a write come its answers, then whatever it did to other pods.
+// After a write come its answers, then whatever it did to other pods and to
+// nodes, unless it has the argument brief.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		c := newCluster(t)
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			s := &script{cluster: c, t: t, TestData: d}
 			s.run()
+			s.printEvents()
 			c.check()
 			if s.out.Len() == 0 {
 				return "ok"
@@ -62,9 +70,31 @@ func (s *script) run() {
 		s.send(&v1.ApplyRequest{Nodes: s.nodes()})
 	case "apply":
 		b := s.manifest()
-		s.send(&v1.ApplyRequest{Namespaces: b.Namespaces, Profiles: b.Profiles, Nodes: b.Nodes, Groups: b.Groups, Pods: b.Pods})
+		s.send(&v1.ApplyRequest{Namespaces: b.Namespaces, Profiles: b.Profiles, Nodes: b.Nodes, Groups: b.Groups, Pods: b.Pods, Force: s.HasArg("force")})
 	case "place":
-		s.send(&v1.PlaceRequest{Pods: s.replicas(), NoQueue: s.HasArg("no-queue"), DryRun: s.HasArg("dry-run")})
+		r := &v1.PlaceRequest{Pods: s.replicas(), NoQueue: s.HasArg("no-queue"), DryRun: s.HasArg("dry-run"), Keep: s.HasArg("keep")}
+		if old := s.arg("replaces"); old != "" {
+			r.Replaces = &v1.PodRef{Name: old}
+		}
+		s.send(r)
+	case "scale":
+		var replicas int
+		s.ScanArgs(s.t, "to", &replicas)
+		s.send(&v1.ScaleRequest{Group: &v1.GroupRef{Name: s.CmdArgs[0].Key}, Replicas: proto.Int32(int32(replicas))})
+	case "wait":
+		s.passTime()
+	case "groups":
+		for _, g := range must[*v1.ListGroupsResponse](s.cluster, &v1.ListGroupsRequest{}).GetGroups() {
+			s.printGroup(g)
+		}
+	case "watch":
+		var err error
+		if s.watch, err = PrepareWatch(&v1.WatchRequest{Node: s.arg("node"), Selector: s.arg("selector")}); err != nil {
+			s.t.Fatal(err)
+		}
+		for _, object := range s.watch.Current(s.leader) {
+			s.events = append(s.events, EventOf(object, s.leader.Revision()))
+		}
 	case "release":
 		s.send(&v1.ReleaseRequest{Pods: s.namedPods()})
 	case "explain":
@@ -84,6 +114,38 @@ func (s *script) run() {
 	}
 }
 
+func (s *script) arg(key string) (value string) {
+	s.MaybeScanArgs(s.t, key, &value)
+	return value
+}
+
+func (s *script) duration(key string) time.Duration {
+	d, err := time.ParseDuration(s.arg(key))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return d
+}
+
+func (s *script) passTime() {
+	before := worldOf(s.leader)
+	beat, _ := s.Arg("beat")
+	renew, _ := s.Arg("renew")
+	for range s.duration("for") / time.Second {
+		if beat.Vals != nil {
+			must[*v1.HeartbeatResponse](s.cluster, &v1.HeartbeatRequest{Nodes: beat.Vals})
+		}
+		for _, name := range renew.Vals {
+			must[*v1.RenewResponse](s.cluster, &v1.RenewRequest{Pods: []*v1.PodRef{{Name: name}}})
+		}
+		s.wait(time.Second)
+	}
+	s.printEffects(before, nil)
+	for _, alarm := range Alarms(s.leader.Control()) {
+		s.printf("alarm: %s", alarm.GetKind())
+	}
+}
+
 func (s *script) nodes() (nodes []*v1.Node) {
 	for line := range strings.Lines(s.Input) {
 		words := strings.Fields(line)
@@ -96,6 +158,9 @@ func (s *script) nodes() (nodes []*v1.Node) {
 			} else {
 				n.Capacity[key] = value
 			}
+		}
+		if s.HasArg("ttl") {
+			n.Ttl = durationpb.New(s.duration("ttl"))
 		}
 		nodes = append(nodes, n)
 	}
@@ -166,70 +231,3 @@ func (s *script) tally() {
 	s.printf("%s", strings.NewReplacer("map[", "", "]", "", "~", "").Replace(fmt.Sprint(counts)))
 }
 
-func (s *script) send(request proto.Message) {
-	before := worldOf(s.leader)
-	response, err := s.try(request)
-	var refusal *apierror.Error
-	if errors.As(err, &refusal) {
-		s.printf("%s: %s", refusal.Code, refusal.Message)
-		for _, v := range refusal.Violations[min(1, len(refusal.Violations)):] {
-			s.printf("  %s: %s", v.Field, v.Description)
-		}
-		return
-	} else if err != nil {
-		s.t.Fatal(err)
-	}
-
-	answered := map[string]bool{}
-	if r, ok := response.(podAnswers); ok {
-		for _, p := range r.GetPods() {
-			s.printPod(p)
-			answered[p.GetName()] = true
-		}
-	}
-	if r, ok := response.(*v1.ExplainResponse); ok {
-		s.printExplanation(r.GetExplanations()[0])
-	}
-	if r, ok := response.(interface{ GetWarnings() []*v1.Warning }); ok {
-		for _, w := range r.GetWarnings() {
-			s.printf("warning: %s", strings.TrimPrefix(w.GetField()+": "+w.GetMessage(), ": "))
-		}
-	}
-	after := worldOf(s.leader)
-	for _, p := range before.Pods {
-		if after.Pod(p.GetNamespace(), p.GetName()) == nil {
-			s.printf("%s is gone", p.GetName())
-		}
-	}
-	for _, p := range after.Pods {
-		old := before.Pod(p.GetNamespace(), p.GetName())
-		if !answered[p.GetName()] && (old == nil || old.GetStatus().GetNode() != p.GetStatus().GetNode()) {
-			s.printPod(p)
-		}
-	}
-}
-
-func (s *script) printPod(p *v1.Pod) {
-	name := qualified(p.GetNamespace(), p.GetName())
-	if p.GetStatus().GetExisted() {
-		name += " (existed)"
-	}
-	if isPending(p) {
-		s.printf("%s waits: %s", name, p.GetStatus().GetReason())
-	} else {
-		s.printf("%s -> %s", name, p.GetStatus().GetNode())
-	}
-}
-
-func (s *script) printExplanation(e *v1.Explanation) {
-	for i, c := range e.GetCauses() {
-		s.printf("cause %d: %s; %s %q; first on %d, alone on %d", i, c.GetRule(), c.GetOwner(), c.GetField(), c.GetNodes(), c.GetSoleNodes())
-	}
-	for _, v := range e.GetVerdicts() {
-		if v.GetRank() == 0 {
-			s.printf("%s: refused by %v", v.GetNode(), v.GetCauses())
-		} else {
-			s.printf("%s: rank %d, points %d, excess %v, load %.2f", v.GetNode(), v.GetRank(), v.GetPoints(), v.GetExcess(), v.GetLoad())
-		}
-	}
-}

@@ -1113,7 +1113,10 @@ type ExplainRequest struct {
 	// The most verdicts for each pod. Unset: one for every node.
 	MaxVerdicts *int32 `protobuf:"varint,3,opt,name=max_verdicts,json=maxVerdicts,proto3,oneof" json:"max_verdicts,omitempty"`
 	// Answers from the member's own state, which may be behind.
-	Stale         bool `protobuf:"varint,4,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,4,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Groups that need not exist. For each, its pod `NAME-0` is judged as one of
+	// `pods` would be.
+	Groups        []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1176,10 +1179,17 @@ func (x *ExplainRequest) GetStale() bool {
 	return false
 }
 
+func (x *ExplainRequest) GetGroups() []*Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // ExplainResponse explains each pod.
 type ExplainResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For `stored` and then for `pods`, in the order given.
+	// For `stored`, `pods` and then `groups`, in the order given.
 	Explanations []*Explanation `protobuf:"bytes,1,rep,name=explanations,proto3" json:"explanations,omitempty"`
 	// What looks like a mistake.
 	Warnings []*Warning `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
@@ -1867,12 +1877,13 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x13UpdateNodesResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xae\x01\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\xd8\x01\n" +
 	"\x0eExplainRequest\x12)\n" +
 	"\x06stored\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x06stored\x12\"\n" +
 	"\x04pods\x18\x02 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12&\n" +
 	"\fmax_verdicts\x18\x03 \x01(\x05H\x00R\vmaxVerdicts\x88\x01\x01\x12\x14\n" +
-	"\x05stale\x18\x04 \x01(\bR\x05staleB\x0f\n" +
+	"\x05stale\x18\x04 \x01(\bR\x05stale\x12(\n" +
+	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groupsB\x0f\n" +
 	"\r_max_verdicts\"\x99\x01\n" +
 	"\x0fExplainResponse\x12:\n" +
 	"\fexplanations\x18\x01 \x03(\v2\x16.schedd.v1.ExplanationR\fexplanations\x12.\n" +
@@ -2051,73 +2062,74 @@ var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	27, // 25: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
 	26, // 26: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
 	25, // 27: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
-	33, // 28: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
-	27, // 29: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
-	9,  // 30: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
-	31, // 31: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
-	27, // 32: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
-	24, // 33: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
-	25, // 34: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
-	27, // 35: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
-	26, // 36: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
-	26, // 37: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
-	26, // 38: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
-	34, // 39: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
-	1,  // 40: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
-	3,  // 41: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
-	5,  // 42: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
-	8,  // 43: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
-	11, // 44: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
-	35, // 45: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
-	36, // 46: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
-	37, // 47: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
-	38, // 48: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
-	39, // 49: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
-	40, // 50: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
-	41, // 51: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
-	42, // 52: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
-	13, // 53: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
-	43, // 54: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
-	44, // 55: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
-	15, // 56: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
-	17, // 57: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
-	19, // 58: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
-	21, // 59: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
-	45, // 60: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
-	46, // 61: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
-	47, // 62: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
-	48, // 63: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
-	49, // 64: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
-	2,  // 65: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
-	4,  // 66: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
-	6,  // 67: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
-	10, // 68: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
-	12, // 69: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
-	50, // 70: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
-	51, // 71: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
-	52, // 72: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
-	53, // 73: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
-	54, // 74: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
-	55, // 75: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
-	56, // 76: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
-	57, // 77: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
-	14, // 78: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
-	58, // 79: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
-	59, // 80: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
-	16, // 81: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
-	18, // 82: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
-	20, // 83: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
-	22, // 84: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
-	60, // 85: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
-	61, // 86: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
-	62, // 87: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
-	63, // 88: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
-	64, // 89: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
-	65, // [65:90] is the sub-list for method output_type
-	40, // [40:65] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	31, // 28: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
+	33, // 29: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
+	27, // 30: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
+	9,  // 31: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
+	31, // 32: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
+	27, // 33: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
+	24, // 34: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
+	25, // 35: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
+	27, // 36: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
+	26, // 37: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
+	26, // 38: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
+	26, // 39: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
+	34, // 40: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
+	1,  // 41: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
+	3,  // 42: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
+	5,  // 43: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
+	8,  // 44: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
+	11, // 45: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
+	35, // 46: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
+	36, // 47: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
+	37, // 48: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
+	38, // 49: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
+	39, // 50: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
+	40, // 51: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
+	41, // 52: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
+	42, // 53: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
+	13, // 54: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
+	43, // 55: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
+	44, // 56: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
+	15, // 57: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
+	17, // 58: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
+	19, // 59: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
+	21, // 60: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
+	45, // 61: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
+	46, // 62: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
+	47, // 63: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
+	48, // 64: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
+	49, // 65: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
+	2,  // 66: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
+	4,  // 67: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
+	6,  // 68: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
+	10, // 69: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
+	12, // 70: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
+	50, // 71: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
+	51, // 72: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
+	52, // 73: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
+	53, // 74: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
+	54, // 75: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
+	55, // 76: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
+	56, // 77: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
+	57, // 78: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
+	14, // 79: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
+	58, // 80: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
+	59, // 81: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
+	16, // 82: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
+	18, // 83: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
+	20, // 84: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
+	22, // 85: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
+	60, // 86: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
+	61, // 87: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
+	62, // 88: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
+	63, // 89: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
+	64, // 90: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
+	66, // [66:91] is the sub-list for method output_type
+	41, // [41:66] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_scheduler_proto_init() }

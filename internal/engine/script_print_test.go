@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"errors"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/naive"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func (s *script) send(request proto.Message) {
+	before := worldOf(s.leader)
+	response, err := s.try(request)
+	var refusal *apierror.Error
+	if errors.As(err, &refusal) {
+		s.printf("%s: %s", refusal.Code, refusal.Message)
+		for _, v := range refusal.Violations[min(1, len(refusal.Violations)):] {
+			s.printf("  %s: %s", v.Field, v.Description)
+		}
+		return
+	} else if err != nil {
+		s.t.Fatal(err)
+	}
+
+	answered := map[string]bool{}
+	if r, ok := response.(podAnswers); ok && !s.HasArg("brief") {
+		for _, p := range r.GetPods() {
+			s.printPod(p)
+			answered[p.GetName()] = true
+		}
+	}
+	if r, ok := response.(*v1.ExplainResponse); ok {
+		s.printExplanation(r.GetExplanations()[0])
+	}
+	if r, ok := response.(interface{ GetWarnings() []*v1.Warning }); ok {
+		for _, w := range r.GetWarnings() {
+			s.printf("warning: %s", strings.TrimPrefix(w.GetField()+": "+w.GetMessage(), ": "))
+		}
+	}
+	s.printEffects(before, answered)
+}
+
+func (s *script) printEffects(before *naive.World, answered map[string]bool) {
+	if s.HasArg("brief") || s.watch != nil {
+		return
+	}
+	after := worldOf(s.leader)
+	for _, n := range after.Nodes {
+		if lost := n.GetStatus().GetLost(); lost != before.Node(n.GetName()).GetStatus().GetLost() {
+			s.printf("%s is %s", n.GetName(), map[bool]string{true: "lost", false: "back"}[lost])
+		}
+	}
+	for _, p := range before.Pods {
+		if after.Pod(p.GetNamespace(), p.GetName()) == nil {
+			s.printf("%s is gone", p.GetName())
+		}
+	}
+	for _, p := range after.Pods {
+		old := before.Pod(p.GetNamespace(), p.GetName())
+		if !answered[p.GetName()] && (old == nil || old.GetStatus().GetNode() != p.GetStatus().GetNode()) {
+			s.printPod(p)
+		}
+	}
+}
+
+func (s *script) printPod(p *v1.Pod) {
+	name := qualified(p.GetNamespace(), p.GetName())
+	if p.GetStatus().GetExisted() {
+		name += " (existed)"
+	}
+	if isPending(p) {
+		s.printf("%s waits: %s", name, p.GetStatus().GetReason())
+	} else {
+		s.printf("%s -> %s", name, p.GetStatus().GetNode())
+	}
+}
+
+func (s *script) printExplanation(e *v1.Explanation) {
+	for i, c := range e.GetCauses() {
+		s.printf("cause %d: %s; %s %q; first on %d, alone on %d", i, c.GetRule(), c.GetOwner(), c.GetField(), c.GetNodes(), c.GetSoleNodes())
+	}
+	for _, v := range e.GetVerdicts() {
+		if v.GetRank() == 0 {
+			s.printf("%s: refused by %v", v.GetNode(), v.GetCauses())
+		} else {
+			s.printf("%s: rank %d, points %d, excess %v, load %.2f", v.GetNode(), v.GetRank(), v.GetPoints(), v.GetExcess(), v.GetLoad())
+		}
+	}
+}
+
+func (s *script) printGroup(g *v1.Group) {
+	status := g.GetStatus()
+	s.printf("%s: %d desired, %d placed, %d pending, %d outdated", g.GetName(), status.GetDesired(), status.GetPlaced(), status.GetPending(), status.GetOutdated())
+	if status.GetReason() != "" {
+		s.printf("  %s", status.GetReason())
+	}
+}
+
+func (s *script) printEvents() {
+	for _, e := range s.events {
+		what := "put"
+		if e.GetRemoved() {
+			what = "removed"
+		}
+		switch p := e.GetPod(); {
+		case p != nil:
+			s.printf("@%d %s pod %s on %q", e.GetRevision(), what, p.GetName(), p.GetStatus().GetNode())
+		case e.GetNode() != nil:
+			s.printf("@%d %s node %s", e.GetRevision(), what, e.GetNode().GetName())
+		default:
+			s.printf("@%d %s group %s", e.GetRevision(), what, e.GetGroup().GetName())
+		}
+	}
+	s.events = nil
+}
