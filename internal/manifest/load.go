@@ -31,16 +31,30 @@ type Options struct {
 	Namespace string
 	// Stdin is what the path "-" reads.
 	Stdin io.Reader
+	// InferGroups gives Kubernetes pods a group even if their owner is not in the
+	// input, as in the output of `kubectl get nodes,pods`.
+	InferGroups bool
+}
+
+// A NoObjectsError says that the input was read, and held nothing to act on.
+type NoObjectsError struct {
+	// Warnings say what was skipped, as a Bundle's do.
+	Warnings []string
+}
+
+func (*NoObjectsError) Error() string {
+	return "no objects: the input has no node, pod, group, profile or namespace"
 }
 
 // Load reads files, the manifests directly inside directories, and "-". Its error
-// lists every problem, a line each. Input with no objects is an error.
+// lists every problem, a line each. Input with no objects is a *NoObjectsError.
 func Load(paths []string, o Options) (*Bundle, error) {
-	l := &loader{options: o, read: map[string]bool{}, kubernetes: kubernetes.NewImporter(orDefault(o.Namespace))}
+	l := &loader{options: o, read: map[string]bool{}}
+	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{Namespace: orDefault(o.Namespace), InferGroups: o.InferGroups})
 	for _, path := range paths {
 		l.path(path)
 	}
-	l.kubernetes.Finish()
+	l.objects = l.kubernetes.Finish(l.objects)
 
 	b := &Bundle{origins: map[string][]document.Origin{}}
 	first := map[identity]document.Origin{}
@@ -57,8 +71,7 @@ func Load(paths []string, o Options) (*Bundle, error) {
 	}
 	b.Warnings = l.report.Warnings()
 	if len(l.objects) == 0 {
-		// The warnings say why.
-		return nil, errors.New(strings.Join(append(b.Warnings, "no objects: the input has no node, pod, group, profile or namespace"), "\n"))
+		return nil, &NoObjectsError{b.Warnings}
 	}
 	return b, nil
 }

@@ -58,7 +58,7 @@ func TestUnreadableInput(t *testing.T) {
 		bomb += fmt.Sprintf("- &a%d [*a%d, *a%d]\n", i+1, i, i)
 	}
 	for _, test := range []struct{ name, input, want string }{
-		{"empty", "", "<stdin>: the file is empty\nno objects"},
+		{"empty", "", "no objects"},
 		{"only comments", "# nothing\n---\n", "no objects"},
 		{"Latin-1", "kind: Node\nname: caf\xe9\n", "<stdin>:2: this line is not valid UTF-8"},
 		{"binary", "\x1f\x8b\x08\x00", "<stdin>:1: this is not a text file"},

@@ -1,6 +1,7 @@
 package manifest_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +18,8 @@ import (
 
 // TestScripts runs the files in testdata/scripts. Update them with -rewrite.
 //
-//	load [namespace=NS]  prints the errors, or the warnings and the objects
+//	load [namespace=NS] [infer]
+//	                     prints the errors, or the warnings and the objects
 //	locate               locates the fields of its input in the last bundle
 //
 // The input of load is the file in.yaml, until a line "-- NAME --" starts another.
@@ -29,16 +31,17 @@ func TestScripts(t *testing.T) {
 			var out strings.Builder
 			switch d.Cmd {
 			case "load":
-				var options manifest.Options
+				options := manifest.Options{InferGroups: d.HasArg("infer")}
 				d.MaybeScanArgs(t, "namespace", &options.Namespace)
 				var err error
 				if bundle, err = manifest.Load(writeFiles(t, dir, d.Input), options); err != nil {
+					if none, ok := errors.AsType[*manifest.NoObjectsError](err); ok {
+						writeWarnings(&out, none.Warnings)
+					}
 					out.WriteString(err.Error())
 					break
 				}
-				for _, warning := range bundle.Warnings {
-					out.WriteString("warning: " + warning + "\n")
-				}
+				writeWarnings(&out, bundle.Warnings)
 				out.WriteString(checkRoundTrip(t, bundle))
 			case "locate":
 				for _, field := range strings.Split(d.Input, "\n") {
@@ -50,6 +53,12 @@ func TestScripts(t *testing.T) {
 			return strings.ReplaceAll(out.String(), dir, "")
 		})
 	})
+}
+
+func writeWarnings(out *strings.Builder, warnings []string) {
+	for _, warning := range warnings {
+		out.WriteString("warning: " + warning + "\n")
+	}
 }
 
 func writeFiles(t *testing.T, dir, input string) (paths []string) {

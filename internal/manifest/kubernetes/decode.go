@@ -156,10 +156,16 @@ func reportUnknown(in source, f document.Field, names []string, target any) {
 		return
 	}
 	hint := suggest.DidYouMean(f.Key, names)
-	if isPartial && p.unread() == nil && hint == "" {
+	home, misplaced := placementFields[f.Key]
+	// A pod's status has resources of its own.
+	if isPartial && p.unread() == nil && hint == "" && (!misplaced || f.Key == "resources") {
 		return
 	}
-	if home, ok := placementFields[f.Key]; ok {
+	if misplaced {
+		_, inWorkload := target.(*workloadSpec)
+		if (inWorkload || strings.HasPrefix(string(in.path), "spec.template")) && !strings.HasPrefix(home, "a ") {
+			home = "spec.template." + home
+		}
 		hint = "; it belongs under " + home
 	} else if hint == "" && !isPartial {
 		hint = "; the fields here are " + strings.Join(names, ", ")

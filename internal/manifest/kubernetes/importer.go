@@ -18,25 +18,33 @@ import (
 	"github.com/schedd-project/schedd/internal/suggest"
 )
 
-// An Importer translates the documents of one world. A pod depends on objects
-// that may come after it, so pods are complete only after Finish.
+// Options adjust an Importer.
+type Options struct {
+	// Namespace is that of the objects that name none.
+	Namespace string
+	// InferGroups makes groups for the owners of pods that are not in the input.
+	InferGroups bool
+}
+
+// An Importer translates the documents of one world. Pods and workloads depend on
+// objects that may come after them, so they are complete only after Finish.
 type Importer struct {
-	namespace string
+	options   Options
 	pods      []unfinishedPod
+	workloads []*workload
 
 	services        []service
-	owners          map[ownerID]labelTerms
+	owners          map[ownerID]*workload
 	priorities      map[string]int32
 	defaultPriority int32
 	profiles        map[string]bool
 }
 
-// NewImporter returns an importer that takes objects with no namespace to be in
-// the given one.
-func NewImporter(namespace string) *Importer {
+// NewImporter returns an importer for an empty world.
+func NewImporter(o Options) *Importer {
 	return &Importer{
-		namespace:  namespace,
-		owners:     map[ownerID]labelTerms{},
+		options:    o,
+		owners:     map[ownerID]*workload{},
 		priorities: maps.Clone(systemPriorities),
 		profiles:   map[string]bool{},
 	}
@@ -61,13 +69,13 @@ var readers = map[string]reader{
 	"Service":                    (*Importer).service,
 	"PriorityClass":              (*Importer).priorityClass,
 	"ConfigMap":                  (*Importer).configMap,
-	"ReplicationController":      (*Importer).replicationController,
-	"ReplicaSet":                 (*Importer).owner,
-	"StatefulSet":                (*Importer).owner,
-	"Deployment":                 (*Importer).workload,
-	"DaemonSet":                  (*Importer).workload,
-	"Job":                        (*Importer).workload,
-	"CronJob":                    (*Importer).workload,
+	"CronJob":                    (*Importer).cronJob,
+	kindReplicationController:    (*Importer).workload,
+	kindReplicaSet:               (*Importer).workload,
+	kindStatefulSet:              (*Importer).workload,
+	kindDeployment:               (*Importer).workload,
+	kindDaemonSet:                (*Importer).workload,
+	kindJob:                      (*Importer).workload,
 }
 
 var (
@@ -78,8 +86,8 @@ var (
 // An object is a document on its way to a reader.
 type object struct {
 	document.Scope
-	kind string
-	root *document.Node
+	version, kind string
+	root          *document.Node
 }
 
 func (o object) origin() document.Origin { return document.NewOrigin(o.Scope, o.root.Line) }
@@ -114,7 +122,7 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	name := n.Get("metadata").TextOf("name")
 	switch read, builtIn := readers[kind], isBuiltIn(version); {
 	case builtIn && read != nil:
-		return read(im, object{s.About(subject(kind), name), kind, n})
+		return read(im, object{s.About(subject(kind), name), version, kind, n})
 	case builtIn && kind == "List":
 		s.Errorf(n.Line, "this List has no items")
 	case !kindName.MatchString(kind), builtIn && suggest.DidYouMean(kind, kinds) != "":
@@ -140,11 +148,6 @@ func subject(kind string) string {
 	return kind
 }
 
-func (im *Importer) workload(o object) []document.Object {
-	o.Warnf(o.root.Line, "skipped: the pods of a %s are not placed yet; give them as Pods", o.kind)
-	return nil
-}
-
 func (im *Importer) configMap(o object) []document.Object {
 	why := "schedd does not read ConfigMaps"
 	if data := o.root.Get("data"); data != nil {
@@ -158,12 +161,20 @@ func (im *Importer) configMap(o object) []document.Object {
 	return nil
 }
 
-// Finish gives each pod what depends on other objects: peers, priority and profile.
-func (im *Importer) Finish() {
+// Finish gives each pod what depends on other objects: its group, peers, priority
+// and profile. It takes all the objects of the world, and returns them with the
+// groups.
+func (im *Importer) Finish(objects []document.Object) []document.Object {
 	services := indexServices(im.services)
+	im.foldReplicaSets()
 	for _, p := range im.pods {
-		im.setPeers(p, services)
+		owner := im.ownerOf(p)
+		if owner != nil {
+			owner.pods = append(owner.pods, p)
+		}
+		im.setPeers(p, owner, services)
 		im.setPriority(p)
 		im.checkProfile(p)
 	}
+	return im.addGroups(objects, services)
 }

@@ -27,10 +27,11 @@ type metadata struct {
 	UID               string           `k8s:"uid"`
 	Labels            stringMap        `k8s:"labels"`
 	OwnerReferences   []ownerReference `k8s:"ownerReferences"`
+	CreationTimestamp string           `k8s:"creationTimestamp"`
 	DeletionTimestamp string           `k8s:"deletionTimestamp"`
 }
 
-var unreadMetadata = strings.Fields(`annotations clusterName creationTimestamp deletionGracePeriodSeconds
+var unreadMetadata = strings.Fields(`annotations clusterName deletionGracePeriodSeconds
 	finalizers generateName generation managedFields resourceVersion selfLink`)
 
 func (metadata) unread() []string { return unreadMetadata }
@@ -53,4 +54,4 @@ func (m metadata) requireName(origin document.Origin) string {
 	return m.Name
 }
 
-func (im *Importer) namespaceOf(m metadata) string { return cmp.Or(m.Namespace, im.namespace) }
+func (im *Importer) namespaceOf(m metadata) string { return cmp.Or(m.Namespace, im.options.Namespace) }

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
@@ -9,27 +10,14 @@ import (
 
 // peerOwners are the controllers whose selector kube-scheduler spreads by. The
 // pods of a Deployment are owned by its ReplicaSets.
-var peerOwners = []string{"ReplicationController", "ReplicaSet", "StatefulSet"}
+var peerOwners = []string{kindReplicationController, kindReplicaSet, kindStatefulSet}
 
-type ownerReference struct {
+type serviceSpec struct {
 	source
-	APIVersion string `k8s:"apiVersion"`
-	Kind       string `k8s:"kind"`
-	Name       string `k8s:"name"`
-	Controller bool   `k8s:"controller"`
+	Selector stringMap `k8s:"selector"`
 }
 
-func (ownerReference) unread() []string { return []string{"uid", "blockOwnerDeletion"} }
-
-type ownerID struct{ kind, namespace, name string }
-
-// A selectorSpec is the spec of a Service or a controller.
-type selectorSpec[Selector any] struct {
-	source
-	Selector Selector `k8s:"selector"`
-}
-
-func (selectorSpec[_]) unread() []string { return nil }
+func (serviceSpec) unread() []string { return nil }
 
 type service struct {
 	namespace string
@@ -37,32 +25,11 @@ type service struct {
 }
 
 func (im *Importer) service(o object) []document.Object {
-	in := decode[manifest[selectorSpec[stringMap], ignored]](o.Scope, o.root, "")
+	in := decode[manifest[serviceSpec, ignored]](o.Scope, o.root, "")
 	if terms := in.Spec.Selector.equalities(ownLabels); len(terms) > 0 {
 		im.services = append(im.services, service{im.namespaceOf(in.Metadata), terms})
 	}
 	return nil
-}
-
-func (im *Importer) owner(o object) []document.Object {
-	in := decode[manifest[selectorSpec[labelSelector], ignored]](o.Scope, o.root, "")
-	im.addOwner(o, in.Metadata, in.Spec.Selector.terms(ownLabels))
-	return nil
-}
-
-func (im *Importer) replicationController(o object) []document.Object {
-	in := decode[manifest[selectorSpec[stringMap], ignored]](o.Scope, o.root, "")
-	selected := in.Spec.Selector
-	if labels := in.Spec.node.Get("template").Get("metadata").Get("labels"); len(selected.entries) == 0 && labels != nil {
-		selected = *decode[stringMap](o.Scope, labels, "spec.template.metadata.labels")
-	}
-	im.addOwner(o, in.Metadata, selected.equalities(ownLabels))
-	return nil
-}
-
-func (im *Importer) addOwner(o object, meta metadata, terms labelTerms) {
-	im.owners[ownerID{o.kind, im.namespaceOf(meta), meta.Name}] = terms
-	o.Warnf(o.root.Line, "the pods of a %s are not placed yet; it only gives peers to the Pods that it owns", o.kind)
 }
 
 // A serviceIndex files each service under one label that its pods must have.
@@ -91,27 +58,29 @@ func indexServices(services []service) serviceIndex {
 	return index
 }
 
-// setPeers gives the pod the selector of kube-scheduler's default constraints:
-// that of its controller and those of all the Services that select it.
-func (im *Importer) setPeers(p unfinishedPod, services serviceIndex) {
-	var peers labelTerms
-	labels := &selector.Labels{Own: p.out.GetLabels()}
-	for key, value := range labels.Own {
-		for _, terms := range services[scopedLabel{p.namespace, key, value}] {
-			if terms.Matches(labels) {
-				peers = append(peers, terms...)
+// selecting returns the terms of all the Services that select a pod.
+func (index serviceIndex) selecting(namespace string, labels map[string]string) (all labelTerms) {
+	for key, value := range labels {
+		for _, terms := range index[scopedLabel{namespace, key, value}] {
+			if terms.Matches(&selector.Labels{Own: labels}) {
+				all = append(all, terms...)
 			}
 		}
 	}
-	for _, ref := range p.meta.OwnerReferences {
-		if !ref.Controller || !slices.Contains(peerOwners, ref.Kind) || !isBuiltIn(ref.APIVersion) {
-			continue
-		}
-		terms, ok := im.owners[ownerID{ref.Kind, p.namespace, ref.Name}]
-		if !ok && !p.bound && len(p.in.Spreads) == 0 {
+	return all
+}
+
+// setPeers gives the pod the selector of kube-scheduler's default constraints:
+// that of its controller and those of all the Services that select it. The pod
+// is to join the group of owner, which may be nil.
+func (im *Importer) setPeers(p unfinishedPod, owner *workload, services serviceIndex) {
+	peers := services.selecting(p.namespace, p.out.GetLabels())
+	if ref, _ := p.meta.controller(); slices.Contains(peerOwners, ref.Kind) {
+		if w := cmp.Or(im.owners[ownerID{ref.Kind, p.namespace, ref.Name}], owner); w != nil {
+			peers = append(peers, w.selector...)
+		} else if !p.bound && len(p.in.Spreads) == 0 {
 			ref.warnf("name", "its %s is not in the input, so default spreads do not use that selector; add it with another -f", ref.Kind)
 		}
-		peers = append(peers, terms...)
 	}
 	if len(peers) > 0 {
 		p.out.Peers = peers.String()

@@ -57,7 +57,8 @@ type toleration struct {
 // An unfinishedPod is translated, but for what Finish adds.
 type unfinishedPod struct {
 	template
-	bound bool
+	message *v1.Pod // nil for the template of a workload
+	bound   bool
 }
 
 func (im *Importer) pod(o object) []document.Object {
@@ -72,17 +73,18 @@ func (im *Importer) pod(o object) []document.Object {
 		return nil
 	}
 	t := newTemplate(im.namespaceOf(in.Metadata), in.Metadata, in.Spec, origin)
-	im.pods = append(im.pods, unfinishedPod{t, bound})
 	if bound {
 		origin.Mark("node", in.Spec.line("nodeName"))
 	}
-	return []document.Object{{Origin: origin, Message: &v1.Pod{
+	pod := &v1.Pod{
 		Namespace: in.Metadata.Namespace,
 		Name:      in.Metadata.requireName(origin),
 		Spec:      t.out,
 		Node:      in.Spec.NodeName,
 		Adopt:     bound,
-	}}}
+	}
+	im.pods = append(im.pods, unfinishedPod{t, pod, bound})
+	return []document.Object{{Origin: origin, Message: pod}}
 }
 
 // A template is the metadata and spec of a pod, or of a workload's pods, and the
@@ -123,12 +125,20 @@ func appendMarked[T any](list *[]T, item T, origin document.Origin, path documen
 }
 
 func (t template) addNodeRules() {
-	required, preferences := t.in.Affinity.Node.translate(t.origin, "spec")
+	_, t.out.Preferences = t.in.Affinity.Node.translate(t.origin, "spec")
 	if t.in.NodeSelector.present() {
 		t.origin.Mark("spec.nodes", t.in.line("nodeSelector"))
 	}
-	t.out.Nodes = nodesText(selector.And(required, selector.Selector{t.in.NodeSelector.equalities(ownLabels)}))
-	t.out.Preferences = preferences
+	t.out.Nodes = nodesText(t.nodes())
+}
+
+// nodes returns what the node selector and the required node affinity allow.
+func (t template) nodes() selector.Selector {
+	nodes := selector.Selector{t.in.NodeSelector.equalities(ownLabels)}
+	if required := t.in.Affinity.Node.Required; required.present() {
+		return selector.And(required.translate(), nodes)
+	}
+	return nodes
 }
 
 func (t template) addTolerations() {

@@ -80,6 +80,18 @@ func (m stringMap) equalities(keys keySpace) labelTerms {
 	return terms
 }
 
+func (m stringMap) asLabels() *selector.Labels {
+	labels := &selector.Labels{Own: map[string]string{}}
+	for _, e := range m.entries {
+		labels.Own[e.key] = e.value
+	}
+	return labels
+}
+
+func withoutKey(terms labelTerms, key string) labelTerms {
+	return slices.DeleteFunc(slices.Clone(terms), func(t selector.Term) bool { return t.Key == key })
+}
+
 func translateRequirements(requirements []requirement, keys keySpace, allowed []string) labelTerms {
 	var terms labelTerms
 	for _, r := range requirements {

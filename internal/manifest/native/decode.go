@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/suggest"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // A decoder fills one object by reflection, and notes the line of each field.
@@ -33,12 +35,50 @@ func (d decoder) message(n *document.Node, path document.Path, m protoreflect.Me
 			d.Errorf(f.Line, "%sunknown field %.80q%s", path.Prefix(), f.Key, hint(descriptor, n, f))
 		case seen[field.Number()] != "":
 			d.Errorf(f.Line, "%s%q and %q are the same field; remove one", path.Prefix(), seen[field.Number()], f.Key)
-		case f.Value.Kind != document.Null && field.Name() != "status":
+		case field.Name() == "status":
+			d.checkStatus(f.Value, descriptor, field.Message())
+		case f.Value.Kind == document.Null:
+			if advice := adviceForNull(n, field); advice != "" {
+				d.Errorf(f.Line, "%s: the value is missing; %s", path.Field(field.JSONName()), advice)
+			}
+		default:
 			seen[field.Number()] = f.Key
 			path := path.Field(field.JSONName())
 			d.Mark(path, f.Line)
 			d.field(f.Value, path, m, field)
 		}
+	}
+}
+
+// checkStatus finds the fields that were indented into a status, which is ignored.
+// Any other unknown field there may come from a newer server.
+func (d decoder) checkStatus(n *document.Node, object, status protoreflect.MessageDescriptor) {
+	spec := object.Fields().ByName("spec")
+	for _, f := range n.Fields {
+		switch name := cmp.Or(kubernetesNames[f.Key], f.Key); {
+		case fieldNamed(status, f.Key) != nil:
+		case fieldNamed(object, name) != nil:
+			d.Errorf(f.Line, "status: unknown field %q; %s belongs at the top level of a %s", f.Key, name, object.Name())
+		case spec != nil && fieldNamed(spec.Message(), name) != nil:
+			d.Errorf(f.Line, "status: unknown field %q; %s belongs under spec", f.Key, name)
+		}
+	}
+}
+
+// adviceForNull is empty unless leaving the field of n unset would change what a
+// rule or a group means, where an empty value is more likely a slip.
+func adviceForNull(n *document.Node, field protoreflect.FieldDescriptor) string {
+	switch {
+	case field.Name() == "each" && n.Get("replicas") == nil:
+		return "write each: {} for one pod on every node"
+	case field.Name() == "per":
+		return "give a node label, as in per: zone, or remove the field to mean each node"
+	case isSelector(field):
+		return "give a selector, in quotes if it starts with !, or remove the field"
+	case field.Kind() == protoreflect.Int32Kind && field.HasPresence():
+		return "give a number, or remove the field"
+	default:
+		return ""
 	}
 }
 
@@ -105,11 +145,28 @@ func (d decoder) value(n *document.Node, path document.Path, field protoreflect.
 		if _, ok := blank.Message().Interface().(*durationpb.Duration); ok {
 			return protoreflect.ValueOfMessage(d.duration(n, path).ProtoReflect())
 		}
-		d.message(n, path, blank.Message())
+		if taint, ok := blank.Message().Interface().(*v1.Taint); ok && n.Kind == document.Scalar {
+			d.taint(n, path, taint)
+		} else {
+			d.message(n, path, blank.Message())
+		}
 	default:
 		d.Errorf(n.Line, "%s: a field of type %s cannot be set in a manifest", path, field.Kind())
 	}
 	return blank
+}
+
+// taint decodes the form that kubectl and schedctl take on the command line.
+func (d decoder) taint(n *document.Node, path document.Path, taint *v1.Taint) {
+	colon := strings.LastIndex(n.Text, ":")
+	if colon < 0 || colon == len(n.Text)-1 || n.IsTemplate() {
+		d.Mismatch(n, path, "KEY=VALUE:EFFECT, as in gpu=yes:NoSchedule, or a map of key, value and effect")
+		return
+	}
+	taint.Key, taint.Value, _ = strings.Cut(n.Text[:colon], "=")
+	effect := *n
+	effect.Text = n.Text[colon+1:]
+	taint.Effect = v1.Taint_Effect(d.enum(&effect, path, taint.GetEffect().Descriptor()))
 }
 
 func isSelector(field protoreflect.FieldDescriptor) bool {

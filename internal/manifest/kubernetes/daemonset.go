@@ -1,0 +1,100 @@
+package kubernetes
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// addDaemonTolerations adds what the DaemonSet controller gives each of its pods.
+func (t template) addDaemonTolerations() {
+	add := func(effect v1.Taint_Effect, conditions ...string) {
+		for _, condition := range conditions {
+			added := &v1.Toleration{Key: "node.kubernetes.io/" + condition, Operator: v1.Toleration_Exists, Effect: effect}
+			if !slices.ContainsFunc(t.out.GetTolerations(), func(own *v1.Toleration) bool { return proto.Equal(own, added) }) {
+				t.out.Tolerations = append(t.out.Tolerations, added)
+			}
+		}
+	}
+	add(v1.Taint_NoExecute, "not-ready", "unreachable")
+	add(v1.Taint_NoSchedule, "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+	if t.in.HostNetwork {
+		add(v1.Taint_NoSchedule, "network-unavailable")
+	}
+}
+
+// daemonNodes returns the nodes of a DaemonSet's pod, without the affinity by
+// which the controller ties it to one of them.
+func (t template) daemonNodes() string {
+	var nodes selector.Selector
+	for _, terms := range t.nodes() {
+		nodes = append(nodes, withoutKey(terms, selector.Name))
+	}
+	return nodesText(nodes)
+}
+
+// daemonNode returns the node that a DaemonSet's pod is on or is meant for.
+func (p unfinishedPod) daemonNode() string {
+	for _, term := range p.in.Affinity.Node.Required.Terms {
+		for _, field := range term.MatchFields {
+			if !p.bound && field.Operator == "In" && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return p.in.NodeName
+}
+
+// keepOnePerNode drops pending pods, since only a pod that the group makes itself
+// waits for a given node. A second pod on a node, as in a surge, stays bare.
+func (w *workload) keepOnePerNode(dropped map[proto.Message]bool) {
+	taken := map[string]bool{}
+	for _, p := range w.pods {
+		switch node := p.in.NodeName; {
+		case !p.bound:
+			dropped[p.message] = true
+		case taken[node]:
+			p.origin.Warnf(p.origin.Line(""), "its DaemonSet has another pod on this node, so it stays a bare pod")
+			p.message.Group, p.message.Spec = "", p.out
+		default:
+			taken[node] = true
+		}
+	}
+}
+
+// namesPerOverride keeps an override within the size of a selector.
+const namesPerOverride = 250
+
+// nodesWithoutPods keeps an inferred DaemonSet off the nodes where it has no pod.
+// Its node affinity would say why, but the controller replaces that in each pod.
+func (w *workload) nodesWithoutPods(spec *v1.PodSpec, nodes []*v1.Node) (overrides []*v1.Each_Override) {
+	served := map[string]bool{}
+	for _, p := range w.pods {
+		served[p.daemonNode()] = true
+	}
+	selected, err := selector.Parse(spec.GetNodes())
+	var names []string
+	for _, n := range nodes {
+		if !served[n.GetName()] && (err != nil || selected.Matches(&selector.Labels{Own: n.GetLabels()})) {
+			names = append(names, n.GetName())
+		}
+	}
+	for chunk := range slices.Chunk(names, namesPerOverride) {
+		unserved := labelTerms{mustTerm(selector.Name, selector.In, chunk...)}
+		overrides = append(overrides, &v1.Each_Override{Nodes: unserved.String(), Count: new(int32(0))})
+	}
+	return overrides
+}
+
+func nodesIn(objects []document.Object) (nodes []*v1.Node) {
+	for _, o := range objects {
+		if n, ok := o.Message.(*v1.Node); ok {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}

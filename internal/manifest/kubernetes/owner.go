@@ -1,0 +1,99 @@
+package kubernetes
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+)
+
+// templateHash is the label by which a Deployment tells its ReplicaSets apart. It
+// also ends their names.
+const templateHash = "pod-template-hash"
+
+type ownerReference struct {
+	source
+	APIVersion string `k8s:"apiVersion"`
+	Kind       string `k8s:"kind"`
+	Name       string `k8s:"name"`
+	Controller bool   `k8s:"controller"`
+}
+
+func (ownerReference) unread() []string { return []string{"uid", "blockOwnerDeletion"} }
+
+type ownerID struct{ kind, namespace, name string }
+
+// controller returns the object's controller, if that is a workload. A static
+// pod's is its Node.
+func (m metadata) controller() (ownerReference, bool) {
+	for _, ref := range m.OwnerReferences {
+		if ref.Controller && isBuiltIn(ref.APIVersion) && slices.Contains(workloadKinds, ref.Kind) {
+			return ref, true
+		}
+	}
+	return ownerReference{}, false
+}
+
+// imply adds a workload that is not in the input, at the place of what it owns.
+func (im *Importer) imply(id ownerID, owned document.Origin) *workload {
+	w := &workload{ownerID: id, origin: document.NewOrigin(owned.About(id.kind, id.name), owned.Line("")), implied: true}
+	im.workloads, im.owners[id] = append(im.workloads, w), w
+	return w
+}
+
+// deploymentOf returns the Deployment that a ReplicaSet is a revision of, if any.
+func (w *workload) deploymentOf() (id ownerID, ok bool) {
+	ref, _ := w.meta.controller()
+	return ownerID{kindDeployment, w.namespace, ref.Name}, w.kind == kindReplicaSet && ref.Kind == kindDeployment
+}
+
+// foldReplicaSets leaves one group for a Deployment and its ReplicaSets. If the
+// Deployment is not in the input, they stand for it, with the newest template.
+func (im *Importer) foldReplicaSets() {
+	for _, set := range im.workloads {
+		id, ok := set.deploymentOf()
+		if !ok || set.idle {
+			continue
+		}
+		set.idle = true
+		d := im.owners[id]
+		if d == nil {
+			d = im.imply(id, set.origin)
+		}
+		if !d.implied {
+			continue
+		}
+		d.replicas += set.replicas
+		if set.meta.CreationTimestamp >= d.meta.CreationTimestamp {
+			d.origin = document.NewOrigin(set.origin.Scope, set.origin.Line(""))
+			d.meta, d.template, d.selector = set.meta, set.template, withoutKey(set.selector, templateHash)
+		}
+	}
+}
+
+// ownerOf returns the workload whose group a pod belongs in, or nil.
+func (im *Importer) ownerOf(p unfinishedPod) *workload {
+	ref, ok := p.meta.controller()
+	if !ok {
+		return nil
+	}
+	id := ownerID{ref.Kind, p.namespace, ref.Name}
+	if set := im.owners[id]; set != nil {
+		if deployment, ok := set.deploymentOf(); ok {
+			id = deployment
+		}
+	} else if name, ok := strings.CutSuffix(ref.Name, "-"+p.out.GetLabels()[templateHash]); ok && ref.Kind == kindReplicaSet {
+		id = ownerID{kindDeployment, p.namespace, name}
+	}
+	switch w := im.owners[id]; {
+	// Other controllers replace a pod as soon as it starts to terminate.
+	case p.meta.DeletionTimestamp != "" && id.kind != kindStatefulSet && id.kind != kindDaemonSet:
+		return nil
+	case w == nil && im.options.InferGroups:
+		return im.imply(id, p.origin)
+	case w == nil || w.idle:
+		return nil
+	default:
+		return w
+	}
+}

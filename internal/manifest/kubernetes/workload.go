@@ -1,0 +1,190 @@
+package kubernetes
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+)
+
+// The kinds that become groups.
+const (
+	kindDeployment            = "Deployment"
+	kindReplicaSet            = "ReplicaSet"
+	kindReplicationController = "ReplicationController"
+	kindStatefulSet           = "StatefulSet"
+	kindDaemonSet             = "DaemonSet"
+	kindJob                   = "Job"
+)
+
+var workloadKinds = []string{kindDeployment, kindReplicaSet, kindReplicationController, kindStatefulSet, kindDaemonSet, kindJob}
+
+// A workloadSpec has the fields of every kind of workload. Only the shape of the
+// selector differs between them.
+type workloadSpec struct {
+	source
+	Selector    *document.Node `k8s:"selector"`
+	Template    podTemplate    `k8s:"template"`
+	Replicas    *int32         `k8s:"replicas"`
+	Parallelism *int32         `k8s:"parallelism"`
+	Completions *int32         `k8s:"completions"`
+	Suspend     bool           `k8s:"suspend"`
+	Claims      []ignored      `k8s:"volumeClaimTemplates"`
+}
+
+var unreadWorkloadSpec = strings.Fields(`activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode
+	managedBy manualSelector maxFailedIndexes minReadySeconds ordinals paused persistentVolumeClaimRetentionPolicy
+	podFailurePolicy podManagementPolicy podReplacementPolicy progressDeadlineSeconds revisionHistoryLimit
+	rollbackTo serviceName strategy successPolicy templateGeneration ttlSecondsAfterFinished updateStrategy`)
+
+func (workloadSpec) unread() []string { return unreadWorkloadSpec }
+
+type podTemplate struct {
+	source
+	Metadata metadata `k8s:"metadata"`
+	Spec     podSpec  `k8s:"spec"`
+}
+
+func (podTemplate) unread() []string { return []string{} }
+
+type workloadStatus struct {
+	source
+	Active     int32       `k8s:"active"`
+	Succeeded  int32       `k8s:"succeeded"`
+	Conditions []condition `k8s:"conditions"`
+}
+
+func (workloadStatus) unread() []string { return nil }
+
+type condition struct {
+	source
+	Type   string `k8s:"type"`
+	Status string `k8s:"status"`
+}
+
+func (condition) unread() []string { return nil }
+
+// A workload is a controller of pods: one in the input, or one that is known only
+// from the objects that it owns.
+type workload struct {
+	ownerID
+	origin   document.Origin
+	meta     metadata
+	template podTemplate // absent if the workload is known only from its pods
+	selector labelTerms
+	replicas int32
+	// implied says that the workload is not in the input.
+	implied bool
+	// idle says that the workload gives no group of its own.
+	idle bool
+	pods []unfinishedPod
+}
+
+func (im *Importer) workload(o object) []document.Object {
+	in, origin := decode[manifest[workloadSpec, workloadStatus]](o.Scope, o.root, ""), o.origin()
+	spec := in.Spec
+	w := &workload{
+		ownerID: ownerID{o.kind, im.namespaceOf(in.Metadata), in.Metadata.requireName(origin)},
+		origin:  origin, meta: in.Metadata, template: spec.Template,
+		selector: spec.selector(o), replicas: spec.wanted(o.kind, in.Status),
+	}
+	if spec.present() {
+		origin.Mark("replicas", spec.line("replicas"))
+	}
+	im.workloads, im.owners[w.ownerID] = append(im.workloads, w), w
+
+	w.idle = true
+	switch {
+	case o.kind == kindJob && in.Status.finished():
+		o.Warnf(o.root.Line, "skipped: it has finished")
+	case in.Metadata.DeletionTimestamp != "":
+		o.Warnf(o.root.Line, "skipped: it is being deleted")
+	case !spec.Template.Spec.present():
+		o.Warnf(o.root.Line, "skipped: it has no spec.template.spec to make pods from")
+	case o.kind == kindReplicaSet && w.replicas == 0:
+		// A Deployment keeps its earlier revisions in this way.
+		if _, owned := in.Metadata.controller(); !owned {
+			o.Warnf(o.root.Line, "skipped: it has 0 replicas; to empty a group, use schedctl scale")
+		}
+	default:
+		w.idle = false
+		if len(spec.Claims) > 0 {
+			spec.warnf("volumeClaimTemplates", "volumeClaimTemplates is not translated: where a volume can be attached does not limit the nodes")
+		}
+	}
+	return nil
+}
+
+func (im *Importer) cronJob(o object) []document.Object {
+	o.Warnf(o.root.Line, "skipped: schedd starts nothing on a schedule; apply the Jobs that it makes")
+	return nil
+}
+
+// selector returns the workload's selector, or else the template's labels. All
+// versions before apps/v1beta2 default it in that way.
+func (s workloadSpec) selector(o object) labelTerms {
+	labels := s.Template.Metadata.Labels
+	var terms labelTerms
+	switch {
+	case s.Selector == nil:
+	case o.kind == kindReplicationController:
+		terms = decode[stringMap](o.Scope, s.Selector, "spec.selector").equalities(ownLabels)
+	default:
+		terms = decode[labelSelector](o.Scope, s.Selector, "spec.selector").terms(ownLabels)
+	}
+	if len(terms) == 0 {
+		if (o.version == "apps/v1" || o.version == "apps/v1beta2") && s.Template.Spec.present() {
+			s.warnf("selector", "%s needs spec.selector; if this is a patch, merge it first, as it is read as a whole %s", o.version, o.kind)
+		}
+		return labels.equalities(ownLabels)
+	}
+	if labels.present() && !terms.Matches(labels.asLabels()) {
+		s.errorf("selector", "does not match spec.template.metadata.labels; a %s must select its own pods", o.kind)
+	}
+	return terms
+}
+
+// wanted returns how many pods the controller would keep now.
+func (s workloadSpec) wanted(kind string, status workloadStatus) int32 {
+	count := func(field string, n *int32) int32 {
+		if n == nil {
+			return 1
+		} else if *n < 0 {
+			s.errorf(field, "give a number of 0 or more")
+		}
+		return *n
+	}
+	foreign := []string{"parallelism", "completions", "suspend"}
+	if kind == kindJob {
+		foreign = []string{"replicas"}
+	} else if kind == kindDaemonSet {
+		foreign = append(foreign, "replicas")
+	}
+	for _, field := range foreign {
+		if s.node.Get(field) != nil {
+			s.errorf(field, "a %s has no such field; %s", kind, cmp.Or(sizedBy[kind], "its size is spec.replicas"))
+		}
+	}
+
+	switch {
+	case kind != kindJob:
+		return count("replicas", s.Replicas)
+	case s.Suspend:
+		return 0
+	case s.Completions != nil:
+		return min(count("parallelism", s.Parallelism), max(0, count("completions", s.Completions)-status.Succeeded))
+	case status.Succeeded > 0: // a work queue starts no pod once one has succeeded
+		return status.Active
+	default:
+		return count("parallelism", s.Parallelism)
+	}
+}
+
+var sizedBy = map[string]string{kindJob: "its size is spec.parallelism", kindDaemonSet: "it keeps one pod on each node"}
+
+func (s workloadStatus) finished() bool {
+	return slices.ContainsFunc(s.Conditions, func(c condition) bool {
+		return c.Status == "True" && slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, c.Type)
+	})
+}
