@@ -3,11 +3,13 @@ package client_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/client"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -65,6 +67,20 @@ func TestRequestIDs(t *testing.T) {
 	original.RequestId = ids[0]
 	if got := f.received()[0]; !proto.Equal(got, original) {
 		t.Errorf("the member got %v, want %v", got, original)
+	}
+}
+
+// A new call that changes the state must have a request id, or be added here.
+func TestEveryCallIsSafeToRepeat(t *testing.T) {
+	harmless := regexp.MustCompile(`^(Get.*|List.*|Explain|Audit|Simulate|Watch|Status|Renew|Heartbeat)$`)
+	for _, file := range []protoreflect.FileDescriptor{v1.File_schedd_v1_scheduler_proto, v1.File_schedd_v1_cluster_proto} {
+		methods := file.Services().Get(0).Methods()
+		for i := range methods.Len() {
+			m := methods.Get(i)
+			if m.Input().Fields().ByName("request_id") == nil && !harmless.MatchString(string(m.Name())) {
+				t.Errorf("%s has no request id, so a retry would run it twice", m.Name())
+			}
+		}
 	}
 }
 

@@ -48,7 +48,7 @@ func TestWhatAnswersAddUpTo(t *testing.T) {
 		{name: "overload", answers: []error{errOverloaded, errOverloaded, nil}},
 		{name: "unknown, then settled", answers: []error{errUnknown, errProxy, nil}},
 		{name: "refusal", answers: []error{errDiffers}, write: "refused", read: "refused", code: codes.AlreadyExists},
-		{name: "unknown, then refused", answers: []error{errUnknown, errDiffers}, write: "refused", read: "refused", code: codes.AlreadyExists},
+		{name: "no leader, then refused", answers: []error{errNoLeader, errDiffers}, write: "refused", read: "refused", code: codes.AlreadyExists},
 		{name: "server fault", answers: []error{errInternal}, write: "unknown", read: "refused", code: codes.Internal},
 		{name: "foreign fault", answers: []error{errors.New("oops")}, write: "unknown", read: "refused", code: codes.Unknown},
 		{name: "denied", answers: []error{status.Error(codes.PermissionDenied, "no")}, write: "refused", read: "refused", code: codes.PermissionDenied},
@@ -85,13 +85,53 @@ func TestWhatAnswersAddUpTo(t *testing.T) {
 	}
 }
 
+func TestOnlySuccessSettlesALostWrite(t *testing.T) {
+	errReset := status.Error(codes.Unavailable, "reset")
+	errUnconfirmed := apierror.New(v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN, "it may or may not have happened")
+	errNotRun := apierror.New(v1.ErrorReason_ERROR_REASON_NO_LEADER, "the request was not run")
+	const refusal = "; a retry was refused, which does not settle that attempt: "
+	for _, tc := range []struct {
+		answers []error
+		code    codes.Code // Canceled if the context ends after the last answer
+		want    string
+	}{
+		{[]error{errUnconfirmed, errDiffers}, codes.Unavailable, "could not confirm it" + refusal + "another spec"},
+		{[]error{errReset, errNotRun, errDiffers}, codes.Unavailable, "did not answer: reset" + refusal + "another spec"},
+		{[]error{errReset, status.Error(codes.PermissionDenied, "no")}, codes.Unavailable, "did not answer: reset" + refusal + "no"},
+		{[]error{errUnconfirmed}, codes.Canceled, "could not confirm it"},
+		{[]error{errNotRun, errUnconfirmed}, codes.Canceled, "could not confirm it"},
+		{[]error{errUnconfirmed, errNotRun}, codes.Canceled, "could not confirm it; retries found no leader"},
+		{[]error{errReset, errOverloaded}, codes.Canceled, "did not answer: reset; retries found the leader overloaded"},
+	} {
+		f := startFake(t, answers(tc.answers...))
+		ctx, cancel := context.WithCancel(patient(t))
+		c := connect(t, []string{f.address}, afterEachAttempt(func() {
+			if f.calls() == len(tc.answers) {
+				cancel()
+			}
+		}))
+		_, err := c.Place(ctx, &v1.PlaceRequest{RequestId: "r1"})
+		checkError(t, err, "unknown", tc.code)
+		if want := `the write may or may not have happened (request id "r1"): ` + f.address + " " + tc.want; err.Error() != want {
+			t.Errorf("after %v:\n got %s\nwant %s", tc.answers, err, want)
+		}
+	}
+}
+
+func TestRefusalSettlesALostRead(t *testing.T) {
+	for _, call := range harmlessCalls {
+		c := connect(t, []string{startFake(t, answers(errUnknown, errDiffers)).address})
+		checkError(t, call(patient(t), c), "refused", codes.AlreadyExists)
+	}
+}
+
 // afterEachAttempt calls f between an attempt's answer and the client seeing it.
 func afterEachAttempt(f func()) client.Option {
 	return client.WithDialOptions(grpc.WithUnaryInterceptor(func(
 		ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 	) error {
 		err := invoke(ctx, method, req, reply, cc, opts...)
-		if strings.HasPrefix(method, "/schedd.") {
+		if strings.HasPrefix(method, "/schedd.v1.SchedulerService/") {
 			f()
 		}
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -103,6 +104,46 @@ func TestFindsTheOneMemberThatWorks(t *testing.T) {
 	}
 }
 
+// afterDiscovery returns an option, and a channel that closes once a member has
+// told a client with that option of the others.
+func afterDiscovery() (client.Option, <-chan struct{}) {
+	done := make(chan struct{})
+	tell := sync.OnceFunc(func() { close(done) })
+	return client.WithDialOptions(grpc.WithUnaryInterceptor(func(
+		ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+	) error {
+		if method == v1.ClusterService_Status_FullMethodName {
+			defer tell()
+		}
+		return invoke(ctx, method, req, reply, cc, opts...)
+	})), done
+}
+
+func TestOutlivesTheOneMemberItWasGiven(t *testing.T) {
+	given, other := startFake(t, answers(nil)), startFake(t, answers(nil))
+	given.lists(given.address, other.address)
+	option, discovered := afterDiscovery()
+	c := connect(t, []string{given.address}, option)
+	mustPlace(t, c)
+	<-discovered
+	given.server.Stop()
+	mustPlace(t, c)
+
+	_, err := c.GetPod(within(t, 200*time.Millisecond), &v1.GetPodRequest{Stale: true})
+	if err == nil || other.calls() != 1 {
+		t.Errorf("the other member got %d calls, and a stale read %v; want only the write to move", other.calls(), err)
+	}
+}
+
+func TestLearnsOfOthersFromAMemberWithNoLeader(t *testing.T) {
+	cutOff, stranger := startFake(t, answers(errNoLeader)), startFake(t, answers(errDiffers))
+	cutOff.lists("127.0.0.1:7070", "what?", "good:1")
+	mustPlace(t, connect(t, []string{"cut-off:1"}, routes(map[string]string{
+		"cut-off:1": cutOff.address, "good:1": startFake(t, answers(nil)).address,
+		"127.0.0.1:7070": stranger.address, "what?": stranger.address,
+	})))
+}
+
 // Keepalive ends a silent connection after 40 s, which must not pass these tests.
 const beforeKeepalive = 30 * time.Second
 
@@ -143,7 +184,7 @@ func TestLeavesAHungMemberThoughEveryDeadlineIsShort(t *testing.T) {
 
 func TestRefusalDoesNotSettleAWriteThatAHungMemberHolds(t *testing.T) {
 	t.Parallel()
-	checkError(t, place(patient(t), frozenLeader(t, answers(errDiffers))), "unknown", codes.AlreadyExists)
+	checkError(t, place(patient(t), frozenLeader(t, answers(errDiffers))), "unknown", codes.Unavailable)
 }
 
 func TestWaitsForASlowCallOnALiveMember(t *testing.T) {
@@ -210,7 +251,7 @@ func TestCallOptionsAndMetadataPassThrough(t *testing.T) {
 }
 
 func TestStreamOpensOnAConnectedMember(t *testing.T) {
-	network := routes(map[string]string{"good:1": startFake(t, answers(nil)).address})
+	network := routes(map[string]string{"good:1": startFake(t, streams(nil, &v1.WatchResponse{})).address})
 	stream, err := connect(t, []string{"down:1", "good:1"}, network).Watch(patient(t), &v1.WatchRequest{})
 	if err != nil {
 		t.Fatal(err)

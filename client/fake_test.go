@@ -58,6 +58,7 @@ type fake struct {
 
 	mu       sync.Mutex
 	requests []proto.Message
+	members  []*v1.Member // what it says when a client asks for them
 }
 
 func startFake(t *testing.T, s script, opts ...grpc.ServerOption) *fake {
@@ -104,11 +105,53 @@ func (f *fake) ListPods(ctx context.Context, req *v1.ListPodsRequest) (*v1.ListP
 }
 
 func (f *fake) Status(ctx context.Context, req *v1.StatusRequest) (*v1.StatusResponse, error) {
+	if req.GetLocal() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return &v1.StatusResponse{Members: f.members}, nil
+	}
 	return &v1.StatusResponse{}, f.serve(ctx, req)
 }
 
-func (f *fake) Watch(_ *v1.WatchRequest, stream grpc.ServerStreamingServer[v1.WatchResponse]) error {
-	return stream.Send(&v1.WatchResponse{})
+// lists makes the fake name these addresses as the cluster's members.
+func (f *fake) lists(addresses ...string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, address := range addresses {
+		f.members = append(f.members, &v1.Member{Address: address})
+	}
+}
+
+// streamKey finds a watch's stream in the context that its script gets.
+type streamKey struct{}
+
+func (f *fake) Watch(req *v1.WatchRequest, stream grpc.ServerStreamingServer[v1.WatchResponse]) error {
+	return f.serve(context.WithValue(stream.Context(), streamKey{}, stream), req)
+}
+
+// streams is a script for a watch that sends the messages and ends with err. With
+// nil it falls silent instead.
+func streams(err error, messages ...*v1.WatchResponse) script {
+	return func(ctx context.Context, _ int) error {
+		for _, m := range messages {
+			if err := ctx.Value(streamKey{}).(grpc.ServerStream).SendMsg(m); err != nil {
+				return err
+			}
+		}
+		if err == nil {
+			<-ctx.Done()
+		}
+		return err
+	}
+}
+
+// inTurn is a script that follows each script for one call, and the last for ever.
+func inTurn(scripts ...script) script {
+	return func(ctx context.Context, n int) error { return scripts[min(n, len(scripts)-1)](ctx, n) }
+}
+
+func (f *fake) Renew(ctx context.Context, req *v1.RenewRequest) (*v1.RenewResponse, error) {
+	return &v1.RenewResponse{}, f.serve(ctx, req)
 }
 
 func listen(t *testing.T) net.Listener {

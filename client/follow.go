@@ -36,10 +36,10 @@ func (c *Client) Follow(ctx context.Context, r *v1.WatchRequest) iter.Seq2[*v1.W
 }
 
 const (
-	// How long a stream may be silent, given that a member reports progress when
-	// there are no changes. It doubles with each stream that is left for that, so
+	// How long a stream may be silent, given that a member reports progress after
+	// 5 s without changes. It doubles with each stream that is left for that, so
 	// that large messages get through on a very slow network.
-	firstSilence = 5 * time.Second
+	firstSilence = 8 * time.Second
 	lastSilence  = time.Minute
 )
 
@@ -113,7 +113,8 @@ func (f *follower) stream(ctx context.Context, l *link, deliver func(*v1.WatchRe
 			whole = &v1.WatchResponse{Resync: true}
 		}
 		whole.Events = append(whole.Events, part.GetEvents()...)
-		if whole.Revision = part.GetRevision(); whole.Revision != 0 {
+		// Revision 0 means that more follows, unless the cluster is still empty.
+		if whole.Revision = part.GetRevision(); whole.Revision != 0 || len(whole.Events) == 0 {
 			if !f.advance(whole, deliver) {
 				return errEnough
 			}

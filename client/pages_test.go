@@ -45,6 +45,7 @@ func TestAllJoinsPages(t *testing.T) {
 		name := fmt.Sprint("x", i)
 		want = append(want, name)
 		apply.Nodes = append(apply.Nodes, &v1.Node{Name: name})
+		apply.Groups = append(apply.Groups, &v1.Group{Name: name, Replicas: proto.Int32(0)})
 		apply.Profiles = append(apply.Profiles, &v1.Profile{Name: name})
 		apply.Namespaces = append(apply.Namespaces, &v1.Namespace{Name: name})
 		apply.Pods = append(apply.Pods, &v1.Pod{Name: name}, &v1.Pod{Name: name + "-unselected"})
@@ -75,6 +76,8 @@ func TestAllJoinsPages(t *testing.T) {
 	}
 	nodes, err := c.AllNodes(ctx, &v1.ListNodesRequest{PageSize: 3})
 	check("nodes", names(nodes.GetNodes()), want, nodes, err)
+	groups, err := c.AllGroups(ctx, &v1.ListGroupsRequest{PageSize: 5})
+	check("groups", names(groups.GetGroups()), want, groups, err)
 	profiles, err := c.AllProfiles(ctx, &v1.ListProfilesRequest{PageSize: 4})
 	check("profiles", names(profiles.GetProfiles()), append([]string{"default"}, want...), profiles, err)
 	namespaces, err := c.AllNamespaces(ctx, &v1.ListNamespacesRequest{PageSize: 1})
