@@ -152,11 +152,9 @@ func (w *workload) followPods(g *v1.Group) {
 		}
 	}
 	g.Spec = spec
-	for _, key := range identityLabels {
-		delete(spec.Labels, key)
-	}
 
 	var joined, apart int32
+	var alike []unfinishedPod
 	for _, p := range w.pods {
 		var field string
 		if w.kind == kindDaemonSet {
@@ -168,14 +166,14 @@ func (w *workload) followPods(g *v1.Group) {
 			continue
 		}
 		joined++
-		maps.DeleteFunc(spec.Labels, func(key, value string) bool {
-			own, ok := p.out.GetLabels()[key]
-			return field == "" && (!ok || own != value)
-		})
-		if p.message.Group = g.GetName(); p.bound && field == "" {
-			p.message.Spec = nil
+		if p.message.Group = g.GetName(); field == "" {
+			alike = append(alike, p)
+			if p.bound {
+				p.message.Spec = nil
+			}
 		}
 	}
+	spec.Labels = w.sharedLabels(alike)
 	if w.kind == kindDaemonSet {
 		return
 	}
@@ -188,6 +186,30 @@ func (w *workload) followPods(g *v1.Group) {
 // identityLabels tell a controller's pods apart, so a group's spec cannot have them.
 var identityLabels = []string{
 	"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index",
+}
+
+// sharedLabels returns the labels that all the pods have, since a group has one set.
+func (w *workload) sharedLabels(pods []unfinishedPod) map[string]string {
+	holders := map[[2]string]int{}
+	for _, p := range pods {
+		for key, value := range p.out.GetLabels() {
+			holders[[2]string{key, value}]++
+		}
+	}
+	shared, lost := map[string]string{}, map[string]bool{}
+	for label, count := range holders {
+		switch key := label[0]; {
+		case slices.Contains(identityLabels, key):
+		case count == len(pods):
+			shared[key] = label[1]
+		case !slices.Contains(revisionLabels[w.kind], key) && key != "pod-template-generation":
+			lost[key] = true
+		}
+	}
+	if len(lost) > 0 {
+		w.origin.Warnf(w.origin.Line(""), "its pods lose the labels in which they differ: %.200s", strings.Join(slices.Sorted(maps.Keys(lost)), ", "))
+	}
+	return shared
 }
 
 // difference returns the first field in which two specs differ, or "". It leaves

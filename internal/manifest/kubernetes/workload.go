@@ -149,16 +149,21 @@ func (s workloadSpec) selector(o object) labelTerms {
 func (s workloadSpec) wanted(kind string, status workloadStatus) int32 {
 	count := func(field string, n *int32) int32 {
 		if n == nil {
+			if _, blank := s.node.Field(field); blank {
+				s.warnf(field, "%s has no value, so it is 1", field)
+			}
 			return 1
-		} else if *n < 0 {
+		}
+		if *n < 0 {
 			s.errorf(field, "give a number of 0 or more")
 		}
 		return *n
 	}
 	foreign := []string{"parallelism", "completions", "suspend"}
-	if kind == kindJob {
+	switch kind {
+	case kindJob:
 		foreign = []string{"replicas"}
-	} else if kind == kindDaemonSet {
+	case kindDaemonSet:
 		foreign = append(foreign, "replicas")
 	}
 	for _, field := range foreign {
