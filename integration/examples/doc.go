@@ -1,0 +1,2 @@
+// Package examples tests the programs in examples/ against real daemons.
+package examples

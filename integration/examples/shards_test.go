@@ -1,0 +1,189 @@
+//go:build unix
+
+package examples
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/schedd-project/schedd/integration/harness"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+const shardCount = 36
+
+func TestShards(t *testing.T) {
+	cluster := harness.StartCluster(t, 1)
+	program := filepath.Join(t.TempDir(), "shards")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../examples/shards").CombinedOutput(); err != nil {
+		t.Fatalf("build: %v\n%s", err, out)
+	}
+	start := func(shards int, copyTime string) (kill func() (log string)) {
+		var log strings.Builder
+		cmd := exec.CommandContext(t.Context(), program,
+			"-servers", cluster.Addresses()[0], "-shards", fmt.Sprint(shards), "-copy-time", copyTime)
+		cmd.Stderr = &log
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		kill = func() string {
+			_ = cmd.Process.Kill() // fails only if it has exited
+			if _ = cmd.Wait(); cmd.ProcessState.Exited() {
+				t.Errorf("the controller exited unasked:\n%s", &log)
+			}
+			return log.String()
+		}
+		t.Cleanup(func() { kill() })
+		return kill
+	}
+
+	c, ctx := cluster.Client(), harness.Context(t)
+	must := func(_ proto.Message, err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	host := func(name string) *v1.Node { return &v1.Node{Name: name, Labels: map[string]string{"rack": name[:1]}} }
+	must(c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{host("a1"), host("a2"), host("b1"), host("b2"), host("c1"), host("c2")}}))
+	next, stop := iter.Pull2(c.Follow(ctx, &v1.WatchRequest{Namespace: "shards"}))
+	defer stop()
+	db := &database{t: t, next: next, pods: map[string]*v1.Pod{}, complete: map[string]bool{}}
+	db.advance()
+
+	t.Log("a controller that is killed while it creates the shards leaves the rest to the next")
+	kill := start(shardCount, "1h")
+	db.await("a first replica", func() bool { return len(db.pods) > 0 })
+	kill()
+	kill = start(shardCount, "1h")
+	db.await("every replica", func() bool { return db.settledWithout() })
+
+	t.Log("a cordoned host's primaries fail over, and the controller is killed while it copies")
+	must(c.UpdateNodes(ctx, &v1.UpdateNodesRequest{Names: []string{"a1"}, Cordoned: proto.Bool(true)}))
+	db.await("a copy", func() bool { return len(db.pods) > 3*shardCount })
+	if log := kill(); !strings.Contains(log, "failed over from a1") {
+		t.Errorf("nothing failed over:\n%s", log)
+	}
+
+	t.Log("the next one finishes those moves, and keeps the copies")
+	copies := slices.DeleteFunc(slices.Collect(maps.Values(db.pods)), func(p *v1.Pod) bool { return !db.isCopy(p) })
+	kill = start(shardCount, "0s")
+	db.await("a1 to be empty", func() bool { return db.settledWithout("a1") })
+	for _, p := range copies {
+		if db.pods[p.GetStatus().GetUid()] == nil {
+			t.Errorf("the copy %s was thrown away", p.GetName())
+		}
+	}
+
+	t.Log("a host that misses its heartbeats is emptied too")
+	silent := host("b1")
+	silent.Ttl = durationpb.New(500 * time.Millisecond)
+	must(c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{silent, host("b3")}}))
+	db.await("b1 to be empty", func() bool { return db.settledWithout("a1", "b1") })
+
+	t.Log("five hosts have room for fifty primaries, and no more")
+	kill()
+	start(51, "0s")
+	db.await("a primary to wait", func() bool { return db.primaries()[""] > 0 })
+}
+
+// A database mirrors the replicas through a watch, and checks every state it sees.
+type database struct {
+	t        *testing.T
+	next     func() (*v1.WatchResponse, error, bool)
+	pods     map[string]*v1.Pod // by uid
+	complete map[string]bool    // shards that have had three replicas
+}
+
+func (db *database) await(what string, done func() bool) {
+	db.t.Log("waiting for", what)
+	for !done() {
+		db.advance()
+	}
+}
+
+func (db *database) advance() {
+	changes, err, _ := db.next()
+	if err != nil {
+		db.t.Fatal(err)
+	}
+	events := changes.GetEvents()
+	for i, e := range events {
+		if uid := e.GetPod().GetStatus().GetUid(); e.GetRemoved() {
+			delete(db.pods, uid)
+		} else {
+			db.pods[uid] = e.GetPod()
+		}
+		if i+1 == len(events) || events[i+1].GetRevision() != e.GetRevision() {
+			if err := db.check(); err != nil {
+				db.t.Fatalf("at revision %d: %v", e.GetRevision(), err)
+			}
+		}
+	}
+}
+
+func (db *database) check() (err error) {
+	racks, primaries := map[string][]string{}, map[string]int{}
+	for _, p := range db.pods {
+		if shard := p.GetSpec().GetLabels()["shard"]; !db.isCopy(p) {
+			racks[shard] = append(racks[shard], strings.TrimRight(p.GetStatus().GetNode(), "123"))
+			if isPrimary(p) {
+				primaries[shard]++
+			}
+		}
+	}
+	for shard, in := range racks {
+		slices.Sort(in)
+		db.complete[shard] = db.complete[shard] || len(in) >= 3
+		if primaries[shard] != 1 || db.complete[shard] && !slices.Equal(in, []string{"a", "b", "c"}) {
+			err = errors.Join(err, fmt.Errorf("shard %s has %d primaries, and is in racks %q", shard, primaries[shard], in))
+		}
+	}
+	for host, n := range db.primaries() {
+		if n > 10 {
+			err = errors.Join(err, fmt.Errorf("host %s has %d primaries", host, n))
+		}
+	}
+	return err
+}
+
+// settledWithout reports whether each shard has just its replicas, none on these hosts.
+func (db *database) settledWithout(hosts ...string) bool {
+	for _, p := range db.pods {
+		if db.isCopy(p) || slices.Contains(hosts, p.GetStatus().GetNode()) {
+			return false
+		}
+	}
+	return len(db.pods) == 3*shardCount
+}
+
+// primaries counts them by host.
+func (db *database) primaries() map[string]int {
+	count := map[string]int{}
+	for _, p := range db.pods {
+		if isPrimary(p) {
+			count[p.GetStatus().GetNode()]++
+		}
+	}
+	return count
+}
+
+// isCopy reports whether the replica that p is to replace still exists.
+func (db *database) isCopy(p *v1.Pod) bool {
+	return db.pods[p.GetSpec().GetAnnotations()["copy-of"]] != nil
+}
+
+func isPrimary(p *v1.Pod) bool { return p.GetSpec().GetLabels()["role"] == "primary" }
