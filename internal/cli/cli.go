@@ -89,7 +89,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
 	flags := root.PersistentFlags()
 	flags.StringArrayVarP(&a.servers, "servers", "s", nil,
 		"`addresses` of any members, comma-separated (default $"+serversVariable+", or "+defaultServer+")")
-	flags.StringVarP(&a.namespace, "namespace", "n", "", "the `namespace` of pods that name none (default \""+defaultNamespace+"\")")
+	flags.StringVarP(&a.namespace, "namespace", "n", "", "the `namespace` of pods and groups that name none (default \""+defaultNamespace+"\")")
 	flags.VarP(&a.format, "output", "o", "print results as table, json or yaml")
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to keep trying each request, elections included")
 	refuseBlank(flags, "servers", "namespace")
@@ -103,12 +103,13 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
 		}
 		root.AddCommand(commands...)
 	}
-	section("Change things:", a.applyCommand(), a.placeCommand(), a.releaseCommand(), a.deleteCommand(), a.nodeCommand())
-	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.clusterCommand())
+	section("Change things:", a.applyCommand(), a.placeCommand(), a.runCommand(), a.releaseCommand(), a.scaleCommand(),
+		a.deleteCommand(), a.nodeCommand())
+	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand(), a.clusterCommand())
 	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
 	root.SetHelpCommand(helpCommand())
 	root.SetHelpCommandGroupID("Without a daemon:")
-	laterCommands(root, "scale", "watch", "run", "simulate", "audit", "rebalance", "snapshot", "tls", "ui")
+	laterCommands(root, "simulate", "audit", "rebalance", "snapshot", "tls", "ui")
 	return root
 }
 

@@ -18,12 +18,12 @@ const (
 )
 
 func (a *app) clusterCommand() *cobra.Command {
-	cmd := commandGroup("cluster", "Look at the members of the cluster")
+	cmd := commandGroup("cluster", "Look at the members of the cluster, and pause it")
 	cmd.Example = "  schedctl cluster status"
 	cmd.AddCommand(&cobra.Command{
 		Use:   "status",
 		Short: "Show the members, and which one leads",
-		Long: `Show the members, and which one leads.
+		Long: `Show the members, which one leads, and any pause or alarm.
 
 It works without a leader. It waits a few seconds for one to be elected, and if
 there is still none the exit status is 1.`,
@@ -35,14 +35,53 @@ there is still none the exit status is 1.`,
 			if err != nil {
 				return err
 			}
-			if err := a.print(status, func() { a.printTable(memberTable(status.Members)) }); err != nil {
+			if err := a.print(status, func() { a.printStatus(status) }); err != nil {
 				return err
 			}
 			return checkLeader(status)
 		},
 	})
-	laterCommands(cmd, "remove", "transfer", "pause", "resume")
+	cmd.AddCommand(a.pauseCommand(), a.resumeCommand())
+	laterCommands(cmd, "remove", "transfer")
 	return cmd
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "pause",
+		Short: "Stop leases from expiring and pods from being moved",
+		Long: `Stop leases and heartbeats from expiring, and pods from being moved, until
+'schedctl cluster resume'. Placing and releasing go on.`,
+		Example: `  # Before work on the network
+  schedctl cluster pause`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			r, err := send(cmd.Context(), a, (*client.Client).Pause, &v1.PauseRequest{}, unlocated)
+			if err != nil {
+				return err
+			}
+			return a.print(r, func() { a.linef("cluster paused") })
+		},
+	}
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resume",
+		Short: "End a pause, and release the brake",
+		Long: `End a pause, giving every lease and node a full ttl.
+
+This also releases the brake that stops moves when most nodes go silent at once.`,
+		Example: "  schedctl cluster resume",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			r, err := send(cmd.Context(), a, (*client.Client).Resume, &v1.ResumeRequest{}, unlocated)
+			if err != nil {
+				return err
+			}
+			return a.print(r, func() { a.linef("cluster resumed") })
+		},
+	}
 }
 
 // awaitLeader returns the first status with a leader, or else the last.
@@ -71,6 +110,19 @@ func checkLeader(status *v1.StatusResponse) error {
 	}
 	return failf(exitFailed, "the cluster has no leader").advise("Member %s reaches %d of %s, itself included, and an election needs %d.",
 		status.AnsweredBy, reachable, counted(len(status.Members), "member"), len(status.Members)/2+1)
+}
+
+func (a *app) printStatus(status *v1.StatusResponse) {
+	a.printTable(memberTable(status.Members))
+	if status.Paused || len(status.Alarms) > 0 {
+		a.linef("")
+	}
+	if status.Paused {
+		a.linef("The cluster is paused: nothing expires and no pod is moved until 'schedctl cluster resume'.")
+	}
+	for _, alarm := range status.Alarms {
+		a.linef("Alarm: %s", alarm.Message)
+	}
 }
 
 func memberTable(members []*v1.Member) *table {

@@ -21,7 +21,7 @@ func (a *app) completionCommand() *cobra.Command {
 		Long: `Print a completion script for bash, zsh, fish or powershell.
 
 It completes commands and flags, and asks the cluster for the names of pods,
-nodes, profiles and namespaces. Bash needs the bash-completion package.`,
+groups, nodes, profiles and namespaces. Bash needs the bash-completion package.`,
 		Example: `  # In ~/.bashrc, or with "zsh" in ~/.zshrc
   source <(schedctl completion bash)
 
@@ -51,7 +51,7 @@ func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc
 func (a *app) completeNames(k kind) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		q := query{kind: k, stale: true}
-		if term, err := selector.NewTerm(selector.Name, selector.Like, prefix+"*"); err == nil {
+		if term, err := selector.NewTerm(selector.Name, selector.Like, prefix+"*"); err == nil && k != groupKind {
 			q.selector = term.String()
 		}
 		a.timeout = min(a.timeout, completionTimeout)

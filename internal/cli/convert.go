@@ -39,16 +39,10 @@ without a cluster. With -o json it prints the request that apply would send.`,
 func (a *app) convert(b *manifest.Bundle) error {
 	var problems []string
 	for _, p := range applyPieces(b) {
-		if delete(p, listGroups); len(p) > 0 {
-			problems = append(problems, validate(applyRequest(b, p), p.locator(b.Locate))...)
-		}
+		problems = append(problems, validate(applyRequest(b, p), p.locator(b.Locate))...)
 	}
 	if err := badInput(problems); err != nil {
 		return err
-	}
-	if len(b.Groups) > 0 {
-		a.notef("warning: groups are not supported yet, so the values in %s were not checked, and apply would refuse the input",
-			counted(len(b.Groups), "group"))
 	}
 
 	if a.format == formatJSON {

@@ -14,7 +14,10 @@ import (
 
 var (
 	deleteWording = wording{v1.Change_ACTION_DELETED: "deleted", v1.Change_ACTION_UNCHANGED: "already gone"}
-	resetWording  = wording{v1.Change_ACTION_DELETED: "reset to the built-in one", v1.Change_ACTION_UNCHANGED: "already the built-in one"}
+	resetWording  = wording{
+		v1.Change_ACTION_DELETED:   "reset: it cannot be deleted, and has its built-in rules again",
+		v1.Change_ACTION_UNCHANGED: "unchanged: it cannot be deleted, and already has its built-in rules",
+	}
 )
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -24,10 +27,11 @@ func (a *app) deleteCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "delete (KIND NAME... | -f FILE)",
-		Short: "Delete nodes, pods, profiles or namespaces",
-		Long: `Delete nodes, pods, profiles or namespaces.
+		Short: "Delete nodes, pods, groups, profiles or namespaces",
+		Long: `Delete nodes, pods, groups, profiles or namespaces.
 
-A node or profile that still has pods is refused, unless they are deleted with
+A group takes its pods with it. A node's movable pods are placed again. A node
+with other pods, or a profile in use, is refused unless those are deleted with
 it. Deleting a namespace removes only its labels. Deleting the profile "default"
 brings back the built-in one. Deleting what is already gone succeeds.`,
 		Example: `  # Retire two empty nodes
@@ -45,7 +49,8 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 				if err != nil {
 					return err
 				}
-				return a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
+				_, err = a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
+				return err
 			}
 
 			k, names, err := parseKind(cmd, args)
@@ -55,7 +60,9 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 			if len(names) == 0 {
 				return usagef("give the names of the %s to delete", k.list()).withHelp(cmd)
 			}
-			return a.delete(cmd.Context(), a.named(k, names), argumentLocator(k.list(), string(k), names), write)
+			changes, err := a.delete(cmd.Context(), a.named(k, names), argumentLocator(k.list(), string(k), names), write)
+			a.hintAtMissing(cmd.Context(), k, changes)
+			return err
 		},
 	}
 	addFilesFlag(cmd, &files)
@@ -67,12 +74,35 @@ func (a *app) named(k kind, names []string) *v1.DeleteRequest {
 	switch k {
 	case podKind:
 		return &v1.DeleteRequest{Pods: a.podRefs(names)}
+	case groupKind:
+		request := &v1.DeleteRequest{}
+		for _, name := range names {
+			request.Groups = append(request.Groups, a.groupRef(name))
+		}
+		return request
 	case nodeKind:
 		return &v1.DeleteRequest{Nodes: names}
 	case profileKind:
 		return &v1.DeleteRequest{Profiles: names}
 	}
 	return &v1.DeleteRequest{Namespaces: names}
+}
+
+func (a *app) hintAtMissing(ctx context.Context, k kind, changes []*v1.Change) {
+	var missing []string
+	for _, c := range changes {
+		if c.Action == v1.Change_ACTION_UNCHANGED && len(missing) < maxHints {
+			missing = append(missing, a.podName(c.Namespace, c.Name))
+		}
+	}
+	switch k {
+	case podKind, groupKind:
+		a.noteHints(ctx, k, missing...)
+	case nodeKind:
+		for _, name := range missing {
+			a.warnIfNoNode(ctx, name, false)
+		}
+	}
 }
 
 func namesIn(b *manifest.Bundle) *v1.DeleteRequest {
@@ -86,7 +116,7 @@ func namesIn(b *manifest.Bundle) *v1.DeleteRequest {
 	return all
 }
 
-func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, write writeFlags) error {
+func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, write writeFlags) ([]*v1.Change, error) {
 	pieces := split(slices.Concat(
 		items(listPods, all.Pods),
 		items(listGroups, all.Groups),
@@ -94,8 +124,8 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, 
 		nameItems(listProfiles, all.Profiles),
 		nameItems(listNamespaces, all.Namespaces),
 	), engine.MaxObjects)
-	if write.dryRun && len(pieces) > 1 && len(all.Pods) > 0 && len(all.Nodes)+len(all.Profiles) > 0 {
-		return needsOneRequest("--dry-run", pieces)
+	if write.dryRun && len(pieces) > 1 && len(all.Pods)+len(all.Groups) > 0 && len(all.Nodes)+len(all.Profiles) > 0 {
+		return nil, needsOneRequest("--dry-run", pieces)
 	}
 
 	joined := &v1.DeleteResponse{}
@@ -122,9 +152,16 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, 
 	}.send(ctx, a)
 	a.warn(joined.Warnings, where)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return a.print(joined, func() {
+	for _, c := range joined.Changes {
+		if c.Kind == "Group" && c.Action == v1.Change_ACTION_DELETED && !write.dryRun {
+			if _, err := a.awaitGroup(ctx, c.Namespace, c.Name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return joined.Changes, a.print(joined, func() {
 		for _, c := range joined.Changes {
 			if c.Kind == "Profile" && c.Name == "default" {
 				a.printChange(c, resetWording, write)

@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -27,7 +31,8 @@ func (a *app) explainCommand() *cobra.Command {
 Lists each rule or resource that refuses nodes and whose it is, then ranks the
 nodes that admit the pod: by most points, then least excess over each soft
 spread, then load. A placed pod is judged with itself removed. The pods in a
-file are judged one by one against the present state, and nothing is stored.
+file are judged one by one against the present state, and nothing is stored. A
+group in a file is judged by one of its pods.
 
 The exit status is 3 if a pod that is not placed fits nowhere.`,
 		Example: `  # Why does this pod wait?
@@ -46,6 +51,9 @@ The exit status is 3 if a pod that is not placed fits nowhere.`,
 			}
 			whole.Stale = stale
 			response, err := a.explain(cmd.Context(), whole, where)
+			if err != nil && !stale {
+				return a.withHints(cmd.Context(), err, podKind, args...)
+			}
 			if err != nil {
 				return err
 			}
@@ -81,23 +89,46 @@ func (a *app) podsToExplain(cmd *cobra.Command, files, names []string) (*v1.Expl
 	if err != nil {
 		return nil, nil, err
 	}
-	others := otherThanPods(bundle)
-	if len(bundle.Pods) == 0 {
-		return nil, nil, usagef("the input has %s, but no pods to explain", others)
+	others := otherThanWork(bundle)
+	if len(bundle.Pods)+len(bundle.Groups) == 0 {
+		return nil, nil, usagef("the input has %s, but no pods or groups to explain", others)
 	}
 	if others != "" {
 		a.notef("warning: not applying %s in the input; pods are judged against the cluster as it is", others)
 	}
-	return &v1.ExplainRequest{Pods: bundle.Pods}, bundle.Locate, nil
+	detachFromGroups(bundle)
+	return &v1.ExplainRequest{Pods: bundle.Pods, Groups: bundle.Groups}, bundle.Locate, nil
+}
+
+// detachFromGroups lets the bundle's pods be judged although its groups may not be
+// stored. They keep their group's spec, and their peers.
+func detachFromGroups(b *manifest.Bundle) {
+	groups := map[nameKey]*v1.Group{}
+	for _, g := range b.Groups {
+		groups[keyOf(g.Namespace, g.Name)] = g
+	}
+	for _, pod := range b.Pods {
+		g := groups[keyOf(pod.Namespace, pod.Group)]
+		if g == nil {
+			continue
+		}
+		pod.Group, pod.Spec = "", proto.CloneOf(cmp.Or(pod.Spec, g.Spec, &v1.PodSpec{}))
+		if peers, err := selector.NewTerm(selector.Group, selector.In, g.Name); err == nil {
+			pod.Spec.Peers = cmp.Or(pod.Spec.Peers, peers.String())
+		}
+	}
 }
 
 // explain asks about any number of pods. How many fit in one answer depends on
 // the size of the cluster, so it halves its requests until the server takes them.
 func (a *app) explain(ctx context.Context, whole *v1.ExplainRequest, where locator) (*v1.ExplainResponse, error) {
 	request := func(p piece) *v1.ExplainRequest {
-		return &v1.ExplainRequest{Stored: pick(whole.Stored, p[listStored]), Pods: pick(whole.Pods, p[listPods]), Stale: whole.Stale}
+		return &v1.ExplainRequest{
+			Stored: pick(whole.Stored, p[listStored]), Pods: pick(whole.Pods, p[listPods]), Groups: pick(whole.Groups, p[listGroups]),
+			Stale: whole.Stale,
+		}
 	}
-	rest := slices.Concat(items(listStored, whole.Stored), items(listPods, whole.Pods))
+	rest := slices.Concat(items(listStored, whole.Stored), items(listPods, whole.Pods), items(listGroups, whole.Groups))
 
 	var problems []string
 	for _, p := range split(rest, engine.MaxExplainPods) {
@@ -110,7 +141,7 @@ func (a *app) explain(ctx context.Context, whole *v1.ExplainRequest, where locat
 	joined := &v1.ExplainResponse{}
 	for most := engine.MaxExplainPods; len(rest) > 0; {
 		p := split(rest[:min(most, len(rest))], most)[0]
-		size := len(p[listStored]) + len(p[listPods])
+		size := len(p[listStored]) + len(p[listPods]) + len(p[listGroups])
 		response, err := send(ctx, a, (*client.Client).Explain, request(p), p.locator(where))
 		if size > 1 && refusedFor(err, v1.ErrorReason_ERROR_REASON_TOO_LARGE) {
 			most = size / 2

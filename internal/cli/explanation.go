@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -26,6 +28,7 @@ func (a *app) printExplanations(explanations []*v1.Explanation, all bool) {
 			a.linef("")
 		}
 		a.linef("%s", headline(a.podName(e.Namespace, e.Name), e))
+		e = biggestFirst(e)
 		causes := shownCauses(e, all)
 		a.printCauses(e, causes)
 		if fitsNowhere(e) {
@@ -53,29 +56,41 @@ func headline(name string, e *v1.Explanation) string {
 // A numberedCause is a cause as the tables refer to it.
 type numberedCause struct {
 	*v1.Cause
-	index   int32
-	refused int // all the nodes it refuses, whether or not it is the first to
+	index int32
 }
 
 func causeNumber(index int32) string { return "#" + itoa(index+1) }
 
-// shownCauses returns the causes to list, in the order they are checked. Of
-// too many, it keeps those whose removal would help most.
+// biggestFirst returns e with its causes ordered by how many nodes they refuse.
+func biggestFirst(e *v1.Explanation) *v1.Explanation {
+	e = proto.CloneOf(e)
+	checked := slices.Clone(e.Causes)
+	slices.SortStableFunc(e.Causes, func(x, y *v1.Cause) int { return cmp.Compare(y.RefusedNodes, x.RefusedNodes) })
+	indexOf := make(map[*v1.Cause]int32, len(e.Causes))
+	for i, c := range e.Causes {
+		indexOf[c] = int32(i)
+	}
+	for _, v := range e.Verdicts {
+		for i, old := range v.Causes {
+			v.Causes[i] = indexOf[checked[old]]
+		}
+		slices.Sort(v.Causes)
+	}
+	return e
+}
+
+// shownCauses returns the causes to list. Of too many, it keeps those whose
+// removal would help most.
 func shownCauses(e *v1.Explanation, all bool) []numberedCause {
 	causes := make([]numberedCause, len(e.Causes))
 	for i, c := range e.Causes {
 		causes[i] = numberedCause{Cause: c, index: int32(i)}
 	}
-	for _, v := range e.Verdicts {
-		for _, i := range v.Causes {
-			causes[i].refused++
-		}
-	}
 	if all || len(causes) <= mostCauses {
 		return causes
 	}
 	slices.SortStableFunc(causes, func(x, y numberedCause) int {
-		return cmp.Or(cmp.Compare(y.SoleNodes, x.SoleNodes), cmp.Compare(y.refused, x.refused))
+		return cmp.Or(cmp.Compare(y.SoleNodes, x.SoleNodes), cmp.Compare(y.RefusedNodes, x.RefusedNodes))
 	})
 	causes = causes[:mostCauses]
 	slices.SortFunc(causes, func(x, y numberedCause) int { return cmp.Compare(x.index, y.index) })
@@ -88,7 +103,7 @@ func (a *app) printCauses(e *v1.Explanation, causes []numberedCause) {
 	}
 	t := newTable("CAUSE", "REFUSES", "WHOSE", "RULE")
 	for _, c := range causes {
-		t.add(causeNumber(c.index), counted(c.refused, "node"), whose(c.Cause), c.Rule)
+		t.add(causeNumber(c.index), counted(c.RefusedNodes, "node"), whose(c.Cause), c.Rule)
 		if c.Detail != "" {
 			t.add("", "", "", "  "+c.Detail)
 		}
@@ -160,12 +175,15 @@ func (a *app) printVerdicts(e *v1.Explanation, causes []numberedCause, all bool)
 		}
 	}
 
+	showExcess := slices.ContainsFunc(feasible, func(v *v1.Verdict) bool {
+		return shown(v) && slices.ContainsFunc(v.Excess, func(n int64) bool { return n != 0 })
+	})
 	t := newTable("NODE", "RANK", "POINTS", "EXCESS", "LOAD", "PODS", "REFUSED BY")
 	addRows := func(verdicts []*v1.Verdict, predicate string) {
 		hidden := 0
 		for _, v := range verdicts {
 			if shown(v) {
-				t.add(verdictRow(e, v)...)
+				t.add(verdictRow(e, v, showExcess)...)
 			} else {
 				hidden++
 			}
@@ -179,7 +197,14 @@ func (a *app) printVerdicts(e *v1.Explanation, causes []numberedCause, all bool)
 	a.linef("")
 	a.printTable(t)
 
-	if len(feasible) > 0 && len(e.SoftSpreads) > 0 {
+	if len(feasible) > 0 && len(e.Weights) > 0 {
+		a.linef("")
+		a.linef("POINTS come from:")
+		for i, weight := range e.Weights {
+			a.linef("  %s %s", weightNumber(i), weight)
+		}
+	}
+	if showExcess {
 		a.linef("")
 		a.linef("EXCESS is how far the pod would overshoot each soft spread, in this order:")
 		for _, spread := range e.SoftSpreads {
@@ -203,18 +228,36 @@ func examplesOf(causes []numberedCause, refused []*v1.Verdict) map[*v1.Verdict]b
 	return examples
 }
 
-func verdictRow(e *v1.Explanation, v *v1.Verdict) []string {
+func weightNumber(index int) string { return "w" + itoa(index+1) }
+
+// points reads like "5 (w1 +10, w2 -5)".
+func points(v *v1.Verdict) string {
+	var parts []string
+	for i, n := range v.PointsByWeight {
+		if n != 0 {
+			parts = append(parts, fmt.Sprintf("%s %+d", weightNumber(i), n))
+		}
+	}
+	if len(parts) == 0 {
+		return itoa(v.Points)
+	}
+	return fmt.Sprintf("%d (%s)", v.Points, strings.Join(parts, ", "))
+}
+
+func verdictRow(e *v1.Explanation, v *v1.Verdict, showExcess bool) []string {
 	node := v.Node
 	if node == e.CurrentNode {
 		node += " (here)"
 	}
 	load, pods := fmt.Sprintf("%.0f%%", 100*v.Load), itoa(v.Pods)
 	if v.Rank > 0 {
-		excess := make([]string, len(v.Excess))
-		for i, n := range v.Excess {
-			excess[i] = itoa(n)
+		var excess []string
+		if showExcess {
+			for _, n := range v.Excess {
+				excess = append(excess, itoa(n))
+			}
 		}
-		return []string{node, itoa(v.Rank), itoa(v.Points), strings.Join(excess, ","), load, pods, ""}
+		return []string{node, itoa(v.Rank), points(v), strings.Join(excess, ","), load, pods, ""}
 	}
 
 	// The first cause is spelled out, and the numbers keep the line short.

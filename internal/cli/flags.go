@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -38,11 +39,21 @@ func flagError(cmd *cobra.Command, err error) error {
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		if number, ok := errors.AsType[*strconv.NumError](err); ok && number.Func == "ParseInt" {
 			err = fmt.Errorf("--%s %q: want a whole number of at most nine digits", bad.GetFlag().Name, bad.GetValue())
+		} else if bad.GetFlag().Value.Type() == "duration" {
+			err = fmt.Errorf("--%s %q: want a number and a unit, such as %s", bad.GetFlag().Name, bad.GetValue(), durationLike(bad.GetValue()))
 		} else {
 			err = fmt.Errorf("--%s %q: %w", bad.GetFlag().Name, bad.GetValue(), bad.Unwrap())
 		}
 	}
 	return usagef("%v%s", err, hint).withHelp(cmd)
+}
+
+// durationLike returns a duration that text may have meant.
+func durationLike(text string) string {
+	if _, err := time.ParseDuration(text + "s"); err == nil && strings.Trim(text, "0123456789.") == "" {
+		return text + "s"
+	}
+	return "30s, 5m or 1h"
 }
 
 // A checkedValue is a flag that looks at each value before taking it.

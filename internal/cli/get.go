@@ -36,8 +36,8 @@ func (a *app) getCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "get KIND [NAME...]",
-		Short: "List nodes, pods, profiles or namespaces",
-		Long: `List nodes, pods, profiles or namespaces.
+		Short: "List nodes, pods, groups, profiles or namespaces",
+		Long: `List nodes, pods, groups, profiles or namespaces.
 
 With -o yaml the output is a manifest that can be applied again. With -o json it
 is always a list, such as {"pods": [...]}, even for one name.`,
@@ -46,6 +46,10 @@ is always a list, such as {"pods": [...]}, even for one name.`,
 
   # What a node should be running, in every namespace
   schedctl get pods --node n1 -A
+
+  # How far each group has got, and the pods of one
+  schedctl get groups
+  schedctl get pods -l .group=web
 
   # Some of the nodes, with their labels
   schedctl get nodes -l 'zone in (a,b),disk=ssd' --show-labels
@@ -66,7 +70,7 @@ is always a list, such as {"pods": [...]}, even for one name.`,
 		},
 	}
 	addSelectorFlag(cmd, &q.selector, "only what matches this `selector`")
-	cmd.Flags().BoolVarP(&q.allNamespaces, "all-namespaces", "A", false, "list the pods of every namespace")
+	cmd.Flags().BoolVarP(&q.allNamespaces, "all-namespaces", "A", false, "list the pods or groups of every namespace")
 	cmd.Flags().StringVar(&q.node, "node", "", "only the pods on the node with this `name`")
 	cmd.Flags().BoolVar(&q.pending, "pending", false, "only the pods that wait for a node")
 	cmd.Flags().BoolVar(&showLabels, "show-labels", false, "add a column of labels to the table")
@@ -89,8 +93,8 @@ func (q query) check(names []string) error {
 		return usagef("give --node or --pending, not both: a pending pod has no node")
 	case len(names) > 0 && q.filtered():
 		return usagef("give names or a filter (-l, --node, --pending), not both")
-	case len(names) > 0 && q.kind == podKind && q.allNamespaces:
-		return usagef("-A does not go with names; name a pod in another namespace as NAMESPACE/NAME")
+	case len(names) > 0 && q.kind.namespaced() && q.allNamespaces:
+		return usagef("-A does not go with names; name a %s in another namespace as NAMESPACE/NAME", q.kind)
 	}
 	return nil
 }
@@ -106,13 +110,16 @@ func (a *app) get(ctx context.Context, q query, names []string, showLabels bool)
 	if found.response == nil {
 		return err
 	}
+	if q.node != "" && len(found.objects) == 0 {
+		a.warnIfNoNode(ctx, q.node, q.stale)
+	}
 
 	// Like kubectl, print what was found even if some names were not.
 	switch {
 	case a.format == formatJSON:
 		return cmp.Or(a.printMessageJSON(found.response), err)
-	case len(found.objects) == 0 && q.kind == podKind:
-		a.notef("No pods found%s.", a.scope(q.allNamespaces))
+	case len(found.objects) == 0 && q.kind.namespaced():
+		a.notef("No %s found%s.", q.kind.list(), a.scope(q.allNamespaces))
 	case len(found.objects) == 0:
 		a.notef("No %s found.", q.kind.list())
 	case a.format == formatYAML:
@@ -128,6 +135,13 @@ func (a *app) list(ctx context.Context, q query) (listing, error) {
 	case podKind:
 		r, err := a.listPods(ctx, q)
 		return newListing(r, r.GetPods(), err)
+	case groupKind:
+		request := &v1.ListGroupsRequest{Selector: q.selector, AllNamespaces: q.allNamespaces, Stale: q.stale}
+		if !q.allNamespaces {
+			request.Namespace = a.namespace
+		}
+		r, err := call(ctx, a, paged((*client.Client).AllGroups), request, unlocated)
+		return newListing(r, r.GetGroups(), err)
 	case nodeKind:
 		r, err := call(ctx, a, paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: q.selector, Stale: q.stale}, unlocated)
 		return newListing(r, r.GetNodes(), err)
@@ -151,12 +165,12 @@ func (a *app) listPods(ctx context.Context, q query) (*v1.ListPodsResponse, erro
 // as well as an error.
 func (a *app) fetchAll(ctx context.Context, q query, names []string) (listing, error) {
 	var all listing
-	var missing []string
+	var missing, problems []string
 	for _, name := range distinct(names) {
 		one, err := a.fetch(ctx, q, name)
 		switch {
 		case refusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND):
-			missing = slices.Concat(missing, asFailure(err).problems)
+			missing, problems = append(missing, name), slices.Concat(problems, asFailure(err).problems)
 		case err != nil:
 			return listing{}, err
 		case all.response == nil:
@@ -166,10 +180,14 @@ func (a *app) fetchAll(ctx context.Context, q query, names []string) (listing, e
 			all.objects = append(all.objects, one.objects...)
 		}
 	}
-	if len(missing) > 0 {
-		return all, &failure{status: exitFailed, problems: missing}
+	if len(missing) == 0 {
+		return all, nil
 	}
-	return all, nil
+	f := &failure{status: exitFailed, problems: problems}
+	if q.kind.namespaced() && !q.stale {
+		f.advice = a.hints(ctx, q.kind, missing...)
+	}
+	return all, f
 }
 
 // fetch gets one object, as a list of one.
@@ -181,6 +199,11 @@ func (a *app) fetch(ctx context.Context, q query, name string) (listing, error) 
 		r, err := call(ctx, a, (*client.Client).GetPod, &v1.GetPodRequest{Namespace: ref.Namespace, Name: ref.Name, Stale: q.stale}, where)
 		list := &v1.ListPodsResponse{Pods: []*v1.Pod{r.GetPod()}, Revision: r.GetRevision()}
 		return newListing(list, list.Pods, err)
+	case groupKind:
+		ref := a.groupRef(name)
+		r, err := call(ctx, a, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ref.Namespace, Name: ref.Name, Stale: q.stale}, where)
+		list := &v1.ListGroupsResponse{Groups: []*v1.Group{r.GetGroup()}, Revision: r.GetRevision()}
+		return newListing(list, list.Groups, err)
 	case nodeKind:
 		r, err := call(ctx, a, (*client.Client).GetNode, &v1.GetNodeRequest{Name: name, Stale: q.stale}, where)
 		list := &v1.ListNodesResponse{Nodes: []*v1.Node{r.GetNode()}, Revision: r.GetRevision()}

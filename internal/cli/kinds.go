@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -16,14 +17,17 @@ type kind string
 const (
 	nodeKind      kind = "node"
 	podKind       kind = "pod"
+	groupKind     kind = "group"
 	profileKind   kind = "profile"
 	namespaceKind kind = "namespace"
 )
 
-var kindLists = []string{listNodes, listPods, listProfiles, listNamespaces}
+var kindLists = []string{listNodes, listPods, listGroups, listProfiles, listNamespaces}
 
 // list returns the plural, which is also the name of the kind's list in requests.
 func (k kind) list() string { return string(k) + "s" }
+
+func (k kind) namespaced() bool { return k == podKind || k == groupKind }
 
 // parseKind reads the arguments KIND [NAME...], or KIND/NAME.
 func parseKind(cmd *cobra.Command, args []string) (kind, []string, error) {
@@ -46,8 +50,6 @@ func parseKind(cmd *cobra.Command, args []string) (kind, []string, error) {
 		return podKind, names, nil
 	case "ns":
 		return namespaceKind, names, nil
-	case "group", listGroups:
-		return "", nil, notSupported(cmd.CommandPath() + " " + word)
 	}
 	if k := kind(strings.TrimSuffix(word, "s")); slices.Contains(kindLists, k.list()) {
 		return k, names, nil
@@ -60,6 +62,11 @@ type object interface {
 	proto.Message
 	GetName() string
 }
+
+// A nameKey identifies a pod or a group.
+type nameKey struct{ namespace, name string }
+
+func keyOf(namespace, name string) nameKey { return nameKey{cmp.Or(namespace, defaultNamespace), name} }
 
 func namesOf[O object](objects []O) []string {
 	names := make([]string, len(objects))

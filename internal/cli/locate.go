@@ -32,7 +32,10 @@ func (where locator) describe(field, message string) string {
 }
 
 // commonFlags are the request fields that one flag sets in every command.
-var commonFlags = map[string]string{"requestId": "--request-id", "namespace": "--namespace", "selector": "--selector"}
+var commonFlags = map[string]string{
+	"requestId": "--request-id", "namespace": "--namespace", "selector": "--selector",
+	"replaces": "--replaces", "replaces.name": "--replaces", "replaces.namespace": "--replaces", "keep": "--keep",
+}
 
 // unlocated is the locator of a request whose fields need no naming.
 func unlocated(string) string { return "" }
@@ -68,6 +71,11 @@ func flagLocator(flags map[string]string) locator {
 // validate checks a request as the server will, and returns every problem.
 func validate(request proto.Message, where locator) []string {
 	_, err := engine.Prepare(request)
+	return where.problems(err)
+}
+
+// problems lists what the engine found wrong with a request.
+func (where locator) problems(err error) []string {
 	if err == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,21 +15,33 @@ func (a *app) load(cmd *cobra.Command, files []string) (*manifest.Bundle, error)
 		return nil, usagef("give a manifest with -f FILE, or -f - for stdin").withHelp(cmd)
 	}
 	bundle, err := manifest.Load(files, manifest.Options{Namespace: a.namespace, Stdin: a.stdin})
+	if empty, ok := errors.AsType[*manifest.NoObjectsError](err); ok {
+		a.warnOfInput(empty.Warnings)
+	}
 	if err != nil {
 		return nil, badInput(strings.Split(err.Error(), "\n"))
 	}
-	for _, warning := range bundle.Warnings {
-		a.notef("warning: %s", warning)
-	}
+	a.warnOfInput(bundle.Warnings)
 	return bundle, nil
 }
 
-// otherThanPods sums up the bundle's other objects. It is "" if there are none.
-func otherThanPods(b *manifest.Bundle) string {
+func (a *app) warnOfInput(warnings []string) {
+	for _, warning := range warnings {
+		// Most Kubernetes manifests have objects that have nothing to do with placement.
+		if strings.Contains(warning, ": skipped: ") {
+			a.notef("note: %s", warning)
+		} else {
+			a.notef("warning: %s", warning)
+		}
+	}
+}
+
+// otherThanWork sums up the bundle's objects that are neither pods nor groups. It
+// is "" if there are none.
+func otherThanWork(b *manifest.Bundle) string {
 	return contents(piece{
 		listNamespaces: make([]int, len(b.Namespaces)),
 		listProfiles:   make([]int, len(b.Profiles)),
 		listNodes:      make([]int, len(b.Nodes)),
-		listGroups:     make([]int, len(b.Groups)),
 	})
 }

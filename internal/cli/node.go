@@ -4,8 +4,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/manifest"
@@ -13,22 +15,24 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := commandGroup("node", "Register nodes, and change their labels, taints and cordons")
+	cmd := commandGroup("node", "Register nodes, keep them live, and change their labels, taints and cordons")
 	cmd.Aliases = []string{"nodes"}
 	cmd.Example = `  schedctl node add n1 --label zone=a --capacity cpu=8
   schedctl node cordon -l zone=a`
-	cmd.AddCommand(a.nodeAddCommand(), a.labelCommand(), a.taintCommand(), a.cordonCommand(), a.uncordonCommand())
-	laterCommands(cmd, "drain", "heartbeat")
+	cmd.AddCommand(a.nodeAddCommand(), a.labelCommand(), a.taintCommand(), a.cordonCommand(), a.uncordonCommand(), a.heartbeatCommand())
+	laterCommands(cmd, "drain")
 	return cmd
 }
 
 type nodeFlags struct {
 	labels, annotations, capacity, taints []string
+	ttl                                   *durationpb.Duration
 }
 
 func (a *app) nodeAddCommand() *cobra.Command {
 	var (
 		f     nodeFlags
+		ttl   time.Duration
 		write writeFlags
 	)
 	cmd := &cobra.Command{
@@ -37,8 +41,8 @@ func (a *app) nodeAddCommand() *cobra.Command {
 		Long: `Register nodes.
 
 A node has none of a resource that it does not declare. Adding a node again
-replaces its labels, annotations, capacity and taints, and keeps its pods and
-its cordon.`,
+replaces its labels, annotations, capacity, taints and ttl, and keeps its pods
+and its cordon.`,
 		Example: `  # Two like machines in one rack
   schedctl node add n1 n2 --label zone=a,rack=r1 --capacity cpu=8,memory=32Gi
 
@@ -49,17 +53,21 @@ its cordon.`,
 				return usagef("give the node a name").withHelp(cmd)
 			}
 			names = distinct(names)
+			if cmd.Flags().Changed("ttl") {
+				f.ttl = durationpb.New(ttl)
+			}
 			nodes, err := f.build(names)
 			if err != nil {
 				return err
 			}
-			return a.apply(cmd.Context(), &manifest.Bundle{Nodes: nodes}, f.locator(names), write)
+			return a.apply(cmd.Context(), &manifest.Bundle{Nodes: nodes}, f.locator(names), applyOptions{write: write})
 		},
 	}
 	cmd.Flags().StringArrayVar(&f.labels, "label", nil, "labels for selectors and topology, as `key=value`,...")
 	cmd.Flags().StringArrayVar(&f.annotations, "annotation", nil, "a `key=value` that the scheduler does not read; can be repeated")
 	cmd.Flags().StringArrayVar(&f.capacity, "capacity", nil, "what the node has, as `resource=quantity`,...")
 	cmd.Flags().StringArrayVar(&f.taints, "taint", nil, "a `taint`, as key[=value]:effect; can be repeated")
+	cmd.Flags().DurationVar(&ttl, "ttl", 0, "the node is lost after this long without a heartbeat (default: never)")
 	write.addTo(cmd)
 	return cmd
 }
@@ -86,13 +94,13 @@ func (f *nodeFlags) build(names []string) ([]*v1.Node, error) {
 
 	nodes := make([]*v1.Node, len(names))
 	for i, name := range names {
-		nodes[i] = &v1.Node{Name: name, Labels: labels, Annotations: annotations, Capacity: capacity, Taints: taints}
+		nodes[i] = &v1.Node{Name: name, Labels: labels, Annotations: annotations, Capacity: capacity, Taints: taints, Ttl: f.ttl}
 	}
 	return nodes, nil
 }
 
 func (f *nodeFlags) locator(names []string) locator {
-	flags := map[string]string{"nodes.labels": "--label", "nodes.annotations": "--annotation", "nodes.capacity": "--capacity"}
+	flags := map[string]string{"nodes.labels": "--label", "nodes.annotations": "--annotation", "nodes.capacity": "--capacity", "nodes.ttl": "--ttl"}
 	maps.Copy(flags, argumentPlaces(listNodes, "node", names))
 	maps.Copy(flags, argumentPlaces("nodes.taints", "--taint", f.taints))
 	return flagLocator(flags)
@@ -159,7 +167,8 @@ func (a *app) taintCommand() *cobra.Command {
 		Long: `Add taints with KEY[=VALUE]:EFFECT, and remove them with KEY:EFFECT- or KEY-.
 
 NoSchedule and NoExecute keep out new pods that do not tolerate the taint, and
-PreferNoSchedule makes the node their last choice. Pods already there stay.`,
+PreferNoSchedule makes the node their last choice. Pods already there stay,
+except that NoExecute moves those of groups that are not sticky.`,
 		Example: `  # Keep the GPU nodes for the pods that ask for them
   schedctl node taint -l gpu dedicated=ml:NoSchedule
 

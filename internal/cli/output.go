@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/term"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -48,6 +50,14 @@ func (a *app) linef(format string, args ...any) {
 func (a *app) notef(format string, args ...any) {
 	_ = a.stdout.Flush() // Run reports a failure
 	fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...)))
+}
+
+// progress shows a line that the next one overwrites, if stderr is a terminal. An
+// empty line erases it.
+func (a *app) progress(line string) {
+	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		fmt.Fprint(file, "\r\x1b[K", printable(line))
+	}
 }
 
 // print prints a response in the chosen format, calling forPeople for a table.
@@ -97,9 +107,26 @@ func (a *app) printJSON(compact []byte) error {
 	if err := json.Indent(&indented, compact, "", "  "); err != nil {
 		return err
 	}
+	return a.writeJSON(indented.String())
+}
+
+// printJSONLine prints a message on one line.
+func (a *app) printJSONLine(m proto.Message) error {
+	spaced, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	var line bytes.Buffer
+	if err := json.Compact(&line, spaced); err != nil {
+		return err
+	}
+	return a.writeJSON(line.String())
+}
+
+func (a *app) writeJSON(text string) error {
 	// JSON encoders leave DEL, the C1 controls and direction overrides as they
 	// are. These can only be inside strings, where an escape means the same.
-	for _, r := range indented.String() {
+	for _, r := range text {
 		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
 			fmt.Fprintf(a.stdout, `\u%04x`, r)
 		} else {

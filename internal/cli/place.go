@@ -3,19 +3,24 @@ package cli
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 type placeOptions struct {
-	files   []string
-	pod     podFlags
-	noQueue bool
-	write   writeFlags
+	files         []string
+	pod           podFlags
+	replaces      string
+	keep          bool
+	noQueue, wait bool
+	waitLimit     time.Duration
+	write         writeFlags
 }
 
 func (a *app) placeCommand() *cobra.Command {
@@ -26,11 +31,13 @@ func (a *app) placeCommand() *cobra.Command {
 		Long: `Find a node for a pod, described by flags or by a manifest.
 
 A pod that fits nowhere waits, and is placed as soon as there is room; the exit
-status is then 3. Placing the same pod again returns its standing answer.
+status is then 3. Placing the same pod again returns its standing answer. --wait
+returns only once every pod has a node, or after --timeout if that is given.
 
 --conflict and --max look at each node, or with --per at each domain: the nodes
 that share their values of those labels. They also bind the pods that come
-later. For affinities, spreads, soft rules or several limits, use a manifest.`,
+later. For affinities, spreads, soft rules or several limits, use a manifest.
+A manifest that has groups is handled as by apply.`,
 		Example: `  # A database on an SSD node with room for it
   schedctl place db --request cpu=2,memory=8Gi --nodes disk=ssd
 
@@ -40,35 +47,68 @@ later. For affinities, spreads, soft rules or several limits, use a manifest.`,
   # At most two builds on a node; fail rather than wait
   schedctl place build-17 --label job=build --max 2 --no-queue
 
+  # Copy, then delete: db-2 may go where db-1's rules would refuse it
+  schedctl place db-2 --label app=db --conflict app=db --per rack --replaces db-1 --keep
+
   # Record work that already runs
   schedctl place legacy --node n3 --adopt
 
   # The node's name, for a script
   schedctl place -f db.yaml -o json | jq -r '.pods[0].status.node'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			pods, where, err := a.podsToPlace(cmd, &o, args)
+			b, where, err := a.toPlace(cmd, &o, args)
 			if err != nil {
 				return err
 			}
-			return a.place(cmd.Context(), pods, where, &o)
+			if err := o.check(b); err != nil {
+				return err
+			}
+			o.waitLimit = a.waitLimit(cmd)
+			if len(b.Groups) > 0 {
+				return a.apply(cmd.Context(), b, where, applyOptions{write: o.write, wait: o.wait, waitLimit: o.waitLimit})
+			}
+			return a.place(cmd.Context(), b.Pods, where, &o)
 		},
 	}
 	cmd.Flags().SortFlags = false
-	o.pod.addTo(cmd)
+	o.pod.addTo(cmd, manyPods)
 	addFilesFlag(cmd, &o.files)
 	cmd.Flags().BoolVar(&o.noQueue, "no-queue", false, "refuse a pod that fits nowhere instead of letting it wait")
+	cmd.Flags().BoolVar(&o.wait, "wait", false, "return only once every pod has a node")
+	cmd.Flags().StringVar(&o.replaces, "replaces", "", "release this `pod` in the same step, and only if the new one fits")
+	cmd.Flags().BoolVar(&o.keep, "keep", false, "leave the replaced pod until it is released; the two ignore each other's rules")
 	o.write.addTo(cmd)
-	laterFlags(cmd, "together", "replaces", "keep", "wait")
+	refuseBlank(cmd.Flags(), "replaces")
+	refuseRepeats(cmd.Flags(), "replaces")
+	laterFlags(cmd, "together")
+	completeFlag(cmd, "replaces", a.completeNames(podKind))
 	completeFlag(cmd, "node", a.completeNames(nodeKind))
 	completeFlag(cmd, "profile", a.completeNames(profileKind))
 	return cmd
 }
 
-func (a *app) podsToPlace(cmd *cobra.Command, o *placeOptions, args []string) ([]*v1.Pod, locator, error) {
+func (o *placeOptions) check(b *manifest.Bundle) error {
+	switch {
+	case o.wait && o.noQueue:
+		return usagef("give --wait or --no-queue, not both")
+	case o.wait && o.write.dryRun:
+		return usagef("give --wait or --dry-run, not both: a dry run stores no pod to wait for")
+	case o.keep && o.replaces == "":
+		return usagef("--keep needs --replaces, to say which pod to keep")
+	case o.replaces != "" && (len(b.Pods) != 1 || len(b.Groups) > 0):
+		return usagef("--replaces needs exactly one pod to take the place, but was given %s",
+			contents(piece{listGroups: make([]int, len(b.Groups)), listPods: make([]int, len(b.Pods))}))
+	case o.noQueue && len(b.Groups) > 0:
+		return usagef("--no-queue does not apply to groups, whose pods always wait; --dry-run shows whether they fit")
+	}
+	return nil
+}
+
+func (a *app) toPlace(cmd *cobra.Command, o *placeOptions, args []string) (*manifest.Bundle, locator, error) {
 	switch {
 	case len(o.files) == 0 && len(args) == 1:
 		pods, err := o.pod.build(a.namespace, args[0])
-		return pods, o.pod.locator(), err
+		return &manifest.Bundle{Pods: pods}, o.pod.locator(), err
 	case len(o.files) == 0 && len(args) == 0:
 		return nil, nil, usagef("give the pod a name, or give a manifest with -f FILE").withHelp(cmd)
 	case len(o.files) == 0:
@@ -84,10 +124,10 @@ func (a *app) podsToPlace(cmd *cobra.Command, o *placeOptions, args []string) ([
 	if err != nil {
 		return nil, nil, err
 	}
-	if others := otherThanPods(bundle); others != "" {
-		return nil, nil, usagef("place takes only pods, but the input has %s; use 'schedctl apply' for those", others)
+	if others := otherThanWork(bundle); others != "" {
+		return nil, nil, usagef("place takes only pods and groups, but the input has %s; use 'schedctl apply' for those", others)
 	}
-	return bundle.Pods, bundle.Locate, nil
+	return bundle, bundle.Locate, nil
 }
 
 func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *placeOptions) error {
@@ -99,20 +139,28 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 		return needsOneRequest("--no-queue", pieces)
 	}
 
+	var replaces *v1.PodRef
+	if o.replaces != "" {
+		replaces = a.podRef(o.replaces)
+	}
+	var firstRevision uint64
 	joined := &v1.PlaceResponse{Pods: make([]*v1.Pod, len(pods))}
 	err := bulkWrite[*v1.PlaceRequest, *v1.PlaceResponse]{
 		pieces: pieces,
 		where:  where,
 		method: (*client.Client).Place,
 		request: func(n int, p piece) *v1.PlaceRequest {
-			return &v1.PlaceRequest{RequestId: o.write.id(n), Pods: pick(pods, p[listPods]), NoQueue: o.noQueue, DryRun: o.write.dryRun}
+			return &v1.PlaceRequest{
+				RequestId: o.write.id(n), Pods: pick(pods, p[listPods]), NoQueue: o.noQueue, DryRun: o.write.dryRun,
+				Replaces: replaces, Keep: o.keep,
+			}
 		},
 		answer: func(p piece, response *v1.PlaceResponse) {
 			for i, pod := range response.Pods {
 				joined.Pods[p[listPods][i]] = pod
 			}
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
-			joined.Revision = response.Revision
+			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
 		},
 	}.send(ctx, a)
 	a.warn(joined.Warnings, where)
@@ -120,6 +168,17 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 		return err
 	}
 
-	err = a.print(joined, func() { a.printPlacements(joined.Pods, o.write, o.noQueue) })
+	// A pod that replaces itself cannot queue, since the old one has its name.
+	first := joined.Pods[0]
+	refusing := o.noQueue || replaces != nil && replaces.Namespace == first.Namespace && replaces.Name == first.Name
+	if o.pod.node != "" && isPending(first) {
+		a.warnIfNoNode(ctx, o.pod.node, false)
+	}
+	if o.wait && !refusing {
+		if err := a.awaitRoom(ctx, joined.Pods, firstRevision, o.waitLimit); err != nil {
+			return err
+		}
+	}
+	err = a.print(joined, func() { a.printPlacements(joined.Pods, o.write, refusing) })
 	return cmp.Or(err, a.checkPlaced(joined.Pods))
 }

@@ -6,9 +6,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -25,10 +27,17 @@ type podFlags struct {
 	nodes, conflicts, per, tolerations []string
 	of, peers, node, profile           string
 	max, count, priority               int32
+	ttl                                time.Duration // set beforehand, it is the default
 	adopt                              bool
 }
 
-func (f *podFlags) addTo(cmd *cobra.Command) {
+// Whether a command takes --count.
+const (
+	onePod   = false
+	manyPods = true
+)
+
+func (f *podFlags) addTo(cmd *cobra.Command, many bool) {
 	s := pflag.NewFlagSet("pod", pflag.ContinueOnError)
 	s.SortFlags = false
 	s.StringArrayVar(&f.labels, "label", nil, "labels for selectors to match, as `key=value`,...")
@@ -39,15 +48,19 @@ func (f *podFlags) addTo(cmd *cobra.Command) {
 	s.Int32Var(&f.max, "max", 0, "at most `N` matching pods on a node or in a domain, this one included")
 	s.StringVar(&f.of, "of", "", "the `selector` of the pods that --max counts (default: peers, or else pods with all of this one's labels)")
 	s.StringArrayVar(&f.per, "per", nil, "node label `keys` that together form the domain of --conflict and --max (default: each node)")
-	s.Int32Var(&f.count, "count", 0, "place `N` pods, NAME-0 upward, which are each other's peers")
+	if many {
+		s.Int32Var(&f.count, "count", 0, "place `N` pods, NAME-0 upward, which are each other's peers")
+		refuseRepeats(s, "count")
+	}
 	s.StringVar(&f.peers, "peers", "", "the `selector` of the pods to spread out from and to count for --max")
 	s.StringArrayVar(&f.tolerations, "toleration", nil, "ignore a `taint`, as key[=value][:effect], or * for all; can be repeated")
 	s.StringVar(&f.profile, "profile", "", "the `name` of the profile whose rules and strategy apply")
 	s.Int32Var(&f.priority, "priority", 0, "waiting pods with a higher `N` are placed first")
 	s.StringVar(&f.node, "node", "", "pin the pod to the node with this `name`, if the rules allow")
 	s.BoolVar(&f.adopt, "adopt", false, "record the pod on --node whatever the rules say, because it already runs there")
-	refuseBlank(s, "conflict", "of", "per", "peers", "profile", "node")
-	refuseRepeats(s, "max", "of", "count", "peers", "profile", "priority", "node")
+	s.DurationVar(&f.ttl, "ttl", f.ttl, "release the pod once it has gone this long without being renewed")
+	refuseBlank(s, "nodes", "conflict", "of", "per", "peers", "profile", "node")
+	refuseRepeats(s, "max", "of", "peers", "profile", "priority", "node")
 	f.set = s
 	cmd.Flags().AddFlagSet(s)
 }
@@ -97,6 +110,9 @@ func (f *podFlags) build(namespace, name string) ([]*v1.Pod, error) {
 
 func (f *podFlags) spec(name string) (spec *v1.PodSpec, err error) {
 	spec = &v1.PodSpec{Peers: f.peers, Profile: f.profile, Priority: f.priority}
+	if f.ttl != 0 || f.set.Changed("ttl") {
+		spec.Ttl = durationpb.New(f.ttl)
+	}
 	if spec.Labels, err = parsePairLists("--label", f.labels); err != nil {
 		return nil, err
 	}
@@ -196,6 +212,7 @@ func (f *podFlags) locator() locator {
 		"pods.spec.peers":         "--peers",
 		"pods.spec.profile":       "--profile",
 		"pods.spec.priority":      "--priority",
+		"pods.spec.ttl":           "--ttl",
 		"pods.spec.tolerations":   "--toleration",
 		"pods.spec.conflicts":     "--conflict",
 		"pods.spec.conflicts.per": "--per",

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long: `Free the places of pods, or take pending pods out of the queue.
 
 Pods that wait for the room are placed at once. Releasing a pod that is already
-gone succeeds.`,
+gone succeeds. A group replaces its released pods, so scale or delete it instead.`,
 		Example: `  # Two builds have finished
   schedctl release build-17 build-18
 
@@ -92,7 +93,20 @@ func (a *app) release(ctx context.Context, names []string, o *releaseOptions) er
 	if joined.More {
 		a.notef("warning: more pods match than the %d that a dry run can list", len(joined.Released))
 	}
-	return a.print(joined, func() { a.printReleased(request, joined.Released, o.write) })
+	if err := a.print(joined, func() { a.printReleased(request, joined.Released, o.write) }); err != nil {
+		return err
+	}
+	if len(joined.Released) < len(names) && o.uid == "" {
+		released := map[string]bool{}
+		for _, ref := range joined.Released {
+			released[a.podName(ref.Namespace, ref.Name)] = true
+		}
+		a.noteHints(ctx, podKind, slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			ref := a.podRef(name)
+			return released[a.podName(ref.Namespace, ref.Name)]
+		})...)
+	}
+	return nil
 }
 
 func (a *app) printReleased(request *v1.ReleaseRequest, released []*v1.PodRef, write writeFlags) {

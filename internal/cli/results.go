@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -47,13 +48,30 @@ func (a *app) printChanges(changes []*v1.Change, words wording, write writeFlags
 }
 
 func (a *app) printChange(c *v1.Change, words wording, write writeFlags) {
-	a.linef("%s %s %s%s", strings.ToLower(c.Kind), a.podName(c.Namespace, c.Name), words[c.Action], write.suffix())
+	line := fmt.Sprintf("%s %s %s%s", strings.ToLower(c.Kind), a.podName(c.Namespace, c.Name), words[c.Action], write.suffix())
+	if c.Detail != "" {
+		line += ": " + c.Detail
+	}
+	a.linef("%s", line)
 }
 
+// printPlacements prints a line for each pod, except that of three or more with
+// the same reason, all but the first share a line.
 func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
+	alike := map[string][]string{}
+	for _, pod := range pods {
+		if isPending(pod) {
+			reason := pod.GetStatus().GetReason()
+			alike[reason] = append(alike[reason], a.podName(pod.Namespace, pod.Name))
+		}
+	}
 	for _, pod := range pods {
 		name, status := a.podName(pod.Namespace, pod.Name), pod.GetStatus()
+		same := alike[status.GetReason()]
+		collapsed := isPending(pod) && len(same) >= 3
 		switch {
+		case collapsed && name != same[0]:
+			continue
 		case status.GetNode() != "" && status.GetExisted():
 			a.linef("pod %s already on %s%s", name, status.Node, write.suffix())
 		case status.GetNode() != "" && pod.Adopt:
@@ -66,6 +84,9 @@ func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
 			a.linef("pod %s refused%s: %s", name, write.suffix(), status.GetReason())
 		default:
 			a.linef("pod %s pending%s: %s", name, write.suffix(), status.GetReason())
+		}
+		if collapsed {
+			a.linef("  and %d more for the same reason: %s", len(same)-1, listSome(same[1:], 10))
 		}
 	}
 }

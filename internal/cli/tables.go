@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,6 +23,9 @@ func (a *app) tableOf(response proto.Message, allNamespaces, showLabels bool) *t
 	case *v1.ListPodsResponse:
 		elsewhere := func(p *v1.Pod) bool { return p.Namespace != a.currentNamespace() }
 		return podTable(r.Pods, allNamespaces || slices.ContainsFunc(r.Pods, elsewhere), labels)
+	case *v1.ListGroupsResponse:
+		elsewhere := func(g *v1.Group) bool { return g.Namespace != a.currentNamespace() }
+		return groupTable(r.Groups, allNamespaces || slices.ContainsFunc(r.Groups, elsewhere), labels)
 	case *v1.ListNodesResponse:
 		return nodeTable(r.Nodes, labels)
 	case *v1.ListProfilesResponse:
@@ -37,29 +39,40 @@ func (a *app) tableOf(response proto.Message, allNamespaces, showLabels bool) *t
 }
 
 func podTable(pods []*v1.Pod, showNamespace bool, labels func(map[string]string) string) *table {
-	pods = byName(pods)
-	slices.SortStableFunc(pods, func(p, q *v1.Pod) int { return compareNames(p.Namespace, q.Namespace) })
-
-	t := newTable("NAMESPACE", "NAME", "STATUS", "NODE", "REQUESTS", "LABELS", "REASON")
-	for _, pod := range pods {
+	t := newTable("NAMESPACE", "NAME", "STATUS", "NODE", "GROUP", "REQUESTS", "LABELS", "REASON")
+	var firstAlike *v1.Pod // of a run of pending pods with one reason
+	for _, pod := range byNamespaceAndName(pods) {
 		namespace, state := "", "Placed"
 		if showNamespace {
 			namespace = pod.Namespace
 		}
 		spec, status := pod.GetSpec(), pod.GetStatus()
-		if status.GetNode() == "" {
+		reason := status.GetReason()
+		if isPending(pod) {
 			state = "Pending"
+			if firstAlike != nil && firstAlike.Namespace == pod.Namespace && firstAlike.GetStatus().GetReason() == reason {
+				reason = "same as " + firstAlike.Name
+			} else {
+				firstAlike = pod
+			}
 		}
-		t.add(namespace, pod.Name, state, orNone(status.GetNode()), joinPairs(spec.GetRequests()), labels(spec.GetLabels()), status.GetReason())
+		t.add(namespace, pod.Name, state, orNone(status.GetNode()), status.GetGroup(), joinPairs(spec.GetRequests()), labels(spec.GetLabels()), reason)
 	}
 	return t
 }
 
 func nodeTable(nodes []*v1.Node, labels func(map[string]string) string) *table {
-	t := newTable("NAME", "STATUS", "PODS", "ALLOCATED", "TAINTS", "LABELS")
+	t := newTable("NAME", "STATUS", "PODS", "ALLOCATED", "TTL", "TAINTS", "LABELS")
 	for _, node := range byName(nodes) {
-		t.add(node.Name, cmp.Or(nodeTrouble(node), "Ready"), itoa(node.GetStatus().GetPods()),
-			allocation(node), formatTaints(node.Taints), labels(node.Labels))
+		state, ttl := cmp.Or(nodeTrouble(node), "Ready"), ""
+		allocated, overcommitted := allocation(node)
+		if overcommitted {
+			state += ",Overcommitted"
+		}
+		if node.Ttl != nil {
+			ttl = node.Ttl.AsDuration().String()
+		}
+		t.add(node.Name, state, itoa(node.GetStatus().GetPods()), allocated, ttl, formatTaints(node.Taints), labels(node.Labels))
 	}
 	return t
 }
@@ -67,29 +80,14 @@ func nodeTable(nodes []*v1.Node, labels func(map[string]string) string) *table {
 // nodeTrouble says why a node takes no new pods. It is "" if the node does.
 func nodeTrouble(node *v1.Node) string {
 	switch {
+	case node.GetStatus().GetLost() && node.GetCordoned():
+		return "Lost,Cordoned"
 	case node.GetStatus().GetLost():
 		return "Lost"
 	case node.GetCordoned():
 		return "Cordoned"
 	}
 	return ""
-}
-
-// allocation returns a summary such as "cpu=2/8,memory=1Gi/32Gi". Adopted pods
-// may use a resource that the node does not declare.
-func allocation(node *v1.Node) string {
-	used := map[string]string{}
-	maps.Copy(used, node.GetStatus().GetAllocated())
-	if _, declared := node.Capacity["pods"]; declared && used["pods"] == "" {
-		used["pods"] = itoa(node.GetStatus().GetPods())
-	}
-	shares := map[string]string{}
-	for _, resources := range []map[string]string{node.Capacity, used} {
-		for name := range resources {
-			shares[name] = cmp.Or(used[name], "0") + "/" + cmp.Or(node.Capacity[name], "0")
-		}
-	}
-	return joinPairs(shares)
 }
 
 func profileTable(profiles []*v1.Profile) *table {
@@ -112,6 +110,15 @@ func profileTable(profiles []*v1.Profile) *table {
 
 func byName[O object](objects []O) []O {
 	return slices.SortedStableFunc(slices.Values(objects), func(x, y O) int { return compareNames(x.GetName(), y.GetName()) })
+}
+
+func byNamespaceAndName[O interface {
+	object
+	GetNamespace() string
+}](objects []O) []O {
+	sorted := byName(objects)
+	slices.SortStableFunc(sorted, func(x, y O) int { return compareNames(x.GetNamespace(), y.GetNamespace()) })
+	return sorted
 }
 
 func orNone(cell string) string { return cmp.Or(cell, "-") }

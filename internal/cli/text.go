@@ -50,6 +50,14 @@ func joinPairs(pairs map[string]string) string {
 	return strings.Join(items, ",")
 }
 
+// listSome returns "a, b, …", with at most so many names.
+func listSome(names []string, most int) string {
+	if len(names) > most {
+		return strings.Join(names[:most], ", ") + ", …"
+	}
+	return strings.Join(names, ", ")
+}
+
 // distinct drops repeated lines and keeps the order of the rest.
 func distinct(lines []string) []string {
 	var first []string

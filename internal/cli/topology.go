@@ -38,6 +38,7 @@ type domain struct {
 	Unlabeled bool      `json:"unlabeled" yaml:"unlabeled"`
 	Nodes     int       `json:"nodes" yaml:"nodes"`
 	Cordoned  int       `json:"cordoned" yaml:"cordoned"`
+	Lost      int       `json:"lost" yaml:"lost"`
 	Pods      int       `json:"pods" yaml:"pods"`
 	Domains   []*domain `json:"domains" yaml:"domains"`
 }
@@ -81,6 +82,7 @@ drawn to fewer levels, and the last shows only its fullest and emptiest domains.
 	cmd.Flags().StringVar(&o.nodes, "nodes", "", "show only the nodes that match this `selector`")
 	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "count the pods of every namespace, even with -n")
 	cmd.Flags().BoolVar(&o.all, "all", false, "show every domain and node")
+	refuseBlank(cmd.Flags(), "nodes")
 	refuseRepeats(cmd.Flags(), "nodes")
 	return cmd
 }
@@ -169,6 +171,9 @@ func divide(nodes []*v1.Node, keys []string, podsOn map[string]int) []*domain {
 			d.Pods += podsOn[node.Name]
 			if node.GetCordoned() {
 				d.Cordoned++
+			}
+			if node.GetStatus().GetLost() {
+				d.Lost++
 			}
 		}
 		domains = append(domains, d)

@@ -130,11 +130,18 @@ func (d *domain) title() string {
 	case d.Unlabeled:
 		title = "(no " + d.Key + ")"
 	}
-	switch {
-	case d.Cordoned == d.Nodes:
-		title += " (cordoned)"
-	case d.Cordoned > 0:
-		title += fmt.Sprintf(" (%d cordoned)", d.Cordoned)
+	var troubles []string
+	add := func(nodes int, trouble string) {
+		if nodes == d.Nodes {
+			troubles = append(troubles, trouble)
+		} else if nodes > 0 {
+			troubles = append(troubles, itoa(nodes)+" "+trouble)
+		}
+	}
+	add(d.Lost, "lost")
+	add(d.Cordoned, "cordoned")
+	if len(troubles) > 0 {
+		title += " (" + strings.Join(troubles, ", ") + ")"
 	}
 	return title
 }

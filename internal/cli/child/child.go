@@ -1,0 +1,29 @@
+// Package child runs a command that must not outlive its parent's right to run it.
+//
+// The command gets the parent's own standard streams and a process group of its
+// own. When Run returns, that group has been stopped, and it is killed if the
+// parent dies. A process that leaves the group, as a daemon does, escapes both.
+package child
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+// ErrCannotStart matches the error of a command that never ran.
+var ErrCannotStart = errors.New("cannot start the command")
+
+// A Command is what Run runs.
+type Command struct {
+	// Argv is the program, which is looked up in $PATH, and its arguments.
+	Argv []string
+	// Env is its whole environment.
+	Env []string
+	// Signals, from Notify, are passed on to its process group.
+	Signals <-chan os.Signal
+	// Grace is how long the group has between SIGTERM and SIGKILL.
+	Grace time.Duration
+	// Warn tells the user of something that does not end the command.
+	Warn func(message string)
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func (a *app) scaleCommand() *cobra.Command {
+	var write writeFlags
+	cmd := &cobra.Command{
+		Use:   "scale GROUP N",
+		Short: "Set how many pods a group keeps",
+		Long: `Set how many pods a group keeps, and wait until they are added or removed.
+
+Scaling down removes pending pods first, and then those that leave the best
+spread; a sticky group loses its highest numbers. The exit status is 3 if pods
+are left pending or outdated.`,
+		Example: `  schedctl scale web 10
+
+  # Would 50 fit?
+  schedctl scale web 50 --dry-run`,
+		ValidArgsFunction: a.completeNames(groupKind),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return usagef("give a group and a number of pods").withHelp(cmd)
+			}
+			replicas, err := strconv.ParseInt(args[1], 10, 32)
+			if err != nil {
+				return usagef("%q is not a number of pods; want a whole number, after the group's name", args[1]).withHelp(cmd)
+			}
+			return a.scale(cmd.Context(), &v1.ScaleRequest{RequestId: write.id(0), Group: a.groupRef(args[0]), Replicas: new(int32(replicas))}, write)
+		},
+	}
+	write.addTo(cmd)
+	return cmd
+}
+
+func (a *app) scale(ctx context.Context, request *v1.ScaleRequest, write writeFlags) error {
+	where := flagLocator(map[string]string{"group": "", "group.name": "name", "replicas": "the number of pods"})
+	if err := badInput(validate(request, where)); err != nil {
+		return err
+	}
+	if write.dryRun {
+		return a.previewScale(ctx, request, write)
+	}
+	response, err := send(ctx, a, (*client.Client).Scale, request, where)
+	if err != nil {
+		return a.withHints(ctx, err, groupKind, a.podName(request.Group.Namespace, request.Group.Name))
+	}
+	a.warn(response.Warnings, where)
+	if groups := []*v1.Group{response.Group}; isWorking(response.Group) {
+		if err := a.settle(ctx, groups); err != nil {
+			return err
+		}
+		response.Group = groups[0]
+	}
+	return cmp.Or(a.print(response, func() { a.printGroupStatus(response.Group, write) }), checkGroups(response.Group))
+}
+
+// previewScale goes through Apply, since Scale has no dry run.
+func (a *app) previewScale(ctx context.Context, request *v1.ScaleRequest, write writeFlags) error {
+	ref := request.Group
+	stored, err := send(ctx, a, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ref.Namespace, Name: ref.Name}, unlocated)
+	if err != nil {
+		return a.withHints(ctx, err, groupKind, a.podName(ref.Namespace, ref.Name))
+	}
+	if stored.Group.Each != nil {
+		return usagef("group %q has each, so its size follows the nodes", ref.Name)
+	}
+	stored.Group.Replicas = request.Replicas
+	r, err := send(ctx, a, (*client.Client).Apply, &v1.ApplyRequest{Groups: []*v1.Group{stored.Group}, DryRun: true}, unlocated)
+	if err != nil {
+		return err
+	}
+	a.warn(r.Warnings, unlocated)
+	a.warnOfPartialPreview(r.Groups)
+	response := &v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings}
+	return cmp.Or(a.print(response, func() { a.printGroupStatus(response.Group, write) }), checkGroups(response.Group))
+}

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// namesPerWatch keeps a selector that names pods within the server's limit.
+const namesPerWatch = 100
+
+// waitLimit returns how long a command may wait for room: --timeout if the user
+// gave it, and otherwise 0, for no limit.
+func (a *app) waitLimit(cmd *cobra.Command) time.Duration {
+	if cmd.Flags().Changed("timeout") {
+		return a.timeout
+	}
+	return 0
+}
+
+func withLimit(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	if limit == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, limit)
+}
+
+func isPending(pod *v1.Pod) bool { return pod.GetStatus().GetNode() == "" }
+
+// awaitRoom waits until every pod has a node or the limit has passed, and updates
+// each pod's status. Meanwhile it renews the pods' leases. All were as given at
+// revision.
+func (a *app) awaitRoom(ctx context.Context, pods []*v1.Pod, revision uint64, limit time.Duration) error {
+	waiting := map[string]*v1.Pod{}
+	for _, pod := range pods {
+		if isPending(pod) {
+			waiting[pod.Status.Uid] = pod
+		}
+	}
+	if len(waiting) == 0 {
+		return nil
+	}
+	first := pods[slices.IndexFunc(pods, isPending)]
+	a.notef("Waiting for room for %s. Pod %s: %s", counted(len(waiting), "pod"), a.podName(first.Namespace, first.Name), first.Status.Reason)
+	c, err := a.connect()
+	if err != nil {
+		return err
+	}
+
+	var renewals sync.WaitGroup
+	defer renewals.Wait()
+	ctx, cancel := withLimit(ctx, limit)
+	defer cancel()
+	for _, pod := range pods {
+		if pod.GetSpec().GetTtl() != nil {
+			lease := &v1.Pod{Namespace: pod.Namespace, Name: pod.Name, Spec: pod.Spec, Status: pod.Status}
+			renewals.Go(func() { keepRenewing(ctx, c, lease) })
+		}
+	}
+
+	for e, err := range followPods(ctx, c, slices.Collect(maps.Values(waiting)), revision) {
+		if err != nil && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
+			break
+		}
+		if err != nil {
+			return a.callFailure(err, unlocated)
+		}
+		switch now, pod := e.GetPod(), waiting[e.GetPod().GetStatus().GetUid()]; {
+		case pod == nil:
+		case e.Removed:
+			return failf(exitFailed, "pod %s was released while it waited", a.podName(pod.Namespace, pod.Name))
+		case !isPending(now):
+			pod.Status = now.Status
+			if delete(waiting, now.Status.Uid); len(waiting) == 0 {
+				return nil
+			}
+		}
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	a.notef("Gave up waiting after %v.", limit)
+	return nil
+}
+
+// keepRenewing goes on after a lapse, which is harmless while no work depends on
+// the lease: a new leader grants a full ttl, and a watch tells if the pod is gone.
+func keepRenewing(ctx context.Context, c *client.Client, pod *v1.Pod) {
+	// A pod that already existed may be near the end of its lease.
+	ttl := pod.Spec.Ttl.AsDuration()
+	for errors.Is(c.KeepPod(ctx, pod, time.Now().Add(-ttl/2)), client.ErrLapsed) {
+		continue
+	}
+}
+
+// followPods yields the changes to pods after a revision. A pod that is missing
+// from a resync is yielded as removed.
+func followPods(ctx context.Context, c *client.Client, pods []*v1.Pod, revision uint64) iter.Seq2[*v1.Event, error] {
+	request := &v1.WatchRequest{AfterRevision: revision}
+	if term, err := selector.NewTerm(selector.Name, selector.In, namesOf(pods)...); err == nil && len(pods) <= namesPerWatch {
+		request.Selector = term.String()
+	}
+	byUID := make(map[string]*v1.Pod, len(pods))
+	for _, pod := range pods {
+		byUID[pod.Status.Uid] = pod
+	}
+
+	changes := func(r *v1.WatchResponse) (events []*v1.Event) {
+		var missing map[string]*v1.Pod
+		if r.Resync {
+			missing = maps.Clone(byUID)
+		}
+		for _, e := range r.Events {
+			if uid := e.GetPod().GetStatus().GetUid(); byUID[uid] != nil {
+				events = append(events, e)
+				delete(missing, uid)
+			}
+		}
+		for _, pod := range missing {
+			events = append(events, &v1.Event{Revision: r.Revision, Removed: true, Object: &v1.Event_Pod{Pod: pod}})
+		}
+		return events
+	}
+
+	return func(yield func(*v1.Event, error) bool) {
+		for ctx.Err() == nil {
+			for r, err := range c.Follow(ctx, request) {
+				if errors.Is(err, client.ErrUnreachable) {
+					break // the cluster answered before, so this is an outage to wait out
+				}
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				for _, e := range changes(r) {
+					if !yield(e, nil) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// awaitGroupRoom waits until no group has pods that are pending or outdated, or
+// the limit has passed. It polls, since only a read tells a group's counts.
+func (a *app) awaitGroupRoom(ctx context.Context, groups []*v1.Group, limit time.Duration) error {
+	const poll = 500 * time.Millisecond
+	start := time.Now()
+	for i := range groups {
+		if g := groups[i]; checkGroups(g) != nil {
+			a.notef("Waiting for room for group %s: %s", a.podName(g.Namespace, g.Name), g.Status.Reason)
+		}
+		for checkGroups(groups[i]) != nil {
+			if limit > 0 && time.Since(start) >= limit {
+				a.notef("Gave up waiting after %v.", limit)
+				return nil
+			}
+			time.Sleep(poll)
+			if err := a.settle(ctx, groups[i:i+1]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
