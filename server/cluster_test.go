@@ -113,7 +113,7 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 		m.start()
 	}
 	first := c.members[0]
-	must(t, first.transport.TimeoutNow("a", raft.ServerAddress(first.Addr()),
+	must(t, c.members[1].transport.TimeoutNow("a", raft.ServerAddress(first.Addr()),
 		&raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}, &raft.TimeoutNowResponse{}))
 	first.addNode()
 

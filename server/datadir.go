@@ -49,6 +49,7 @@ func (id clusterID) String() string { return hex.EncodeToString(id[:]) }
 type dataDir struct {
 	lock      *flock.Flock
 	log       *raftLog
+	roster    *roster
 	snapshots *raft.FileSnapshotStore
 	fsm       *raftfsm.FSM
 }
@@ -84,6 +85,9 @@ func (d *dataDir) open(cfg Config, logger *raftLogger) (err error) {
 		}
 	}
 	if d.log, err = openRaftLog(logPath, cfg.Name, snapshot.Index); err != nil {
+		return err
+	}
+	if d.roster, err = openRoster(d.log, cfg.Name); err != nil {
 		return err
 	}
 	last, err := d.log.LastIndex()

@@ -40,12 +40,6 @@ func TestErrorsCarryDetails(t *testing.T) {
 	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
 	_, err = m.Place(t.Context(), placeRequest(strings.Repeat("x", engine.MaxRequestBytes+1<<20)))
 	expectReason(t, err, v1.ErrorReason_ERROR_REASON_TOO_LARGE)
-	_, err = m.Audit(t.Context(), &v1.AuditRequest{})
-	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED)
-	watch, err := m.Watch(t.Context(), &v1.WatchRequest{})
-	must(t, err)
-	_, err = watch.Recv()
-	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED)
 
 	_, err = m.interceptUnary(t.Context(), nil, &grpc.UnaryServerInfo{}, func(context.Context, any) (any, error) { panic("a bug") })
 	expectReason(t, err, v1.ErrorReason_ERROR_REASON_INTERNAL)

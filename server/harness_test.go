@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/status"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -43,9 +43,14 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+func reasonOf(err error) v1.ErrorReason {
+	e, _ := apierror.Decode(err)
+	return e.Reason
+}
+
 func expectReason(t testing.TB, err error, want v1.ErrorReason) {
 	t.Helper()
-	if got := reasonOf(status.Convert(err)); got != want {
+	if got := reasonOf(err); got != want {
 		t.Fatalf("got %v (%v), want %v", got, err, want)
 	}
 }
@@ -134,7 +139,7 @@ func (m *member) persist(call func() error) {
 	var err error
 	eventually(m.t, "a call is answered", func() bool {
 		err = call()
-		reason := reasonOf(status.Convert(err))
+		reason := reasonOf(err)
 		return reason != v1.ErrorReason_ERROR_REASON_NO_LEADER && reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN
 	})
 	must(m.t, err)

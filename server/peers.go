@@ -7,14 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
@@ -107,33 +105,22 @@ func (p *peers) forward(ctx context.Context, leader *leaderView, method string, 
 		err = stream.RecvMsg(response)
 	}
 
-	failure := status.Convert(err)
-	switch reason := reasonOf(failure); {
-	case reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
+	switch failure, fromSchedd := apierror.Decode(err); {
+	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
 		return errNotDone
-	case err == nil || reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED:
+	case err == nil || fromSchedd:
 		_ = grpc.SetTrailer(ctx, metadata.Pairs(leaderTrailer, leader.address)) // only a hint
 		return err
 	case ctx.Err() != nil:
 		return callerGone(ctx, op)
 	case op.Writes():
-		return outcomeUnknown("no answer from the leader, " + leader.name + ": " + failure.Message())
-	case failure.Code() == codes.ResourceExhausted:
-		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "the answer is too large to forward; ask for less: %s", failure.Message())
-	case failure.Code() == codes.Unavailable, failure.Code() == codes.Canceled:
+		return outcomeUnknown("no answer from the leader, " + leader.name + ": " + failure.Message)
+	case failure.Code == codes.ResourceExhausted:
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "the answer is too large to forward; ask for less: %s", failure.Message)
+	case failure.Code == codes.Unavailable, failure.Code == codes.Canceled:
 		return errNotDone
 	}
 	return err
-}
-
-// reasonOf returns the reason if the status came from schedd rather than gRPC.
-func reasonOf(s *status.Status) v1.ErrorReason {
-	for _, detail := range s.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Domain == "schedd" {
-			return v1.ErrorReason(v1.ErrorReason_value["ERROR_REASON_"+info.Reason])
-		}
-	}
-	return v1.ErrorReason_ERROR_REASON_UNSPECIFIED
 }
 
 func (p *peers) close() error {

@@ -20,8 +20,7 @@ const (
 
 // A port shares one TCP listener between gRPC and Raft.
 //
-// A Raft connection starts with raftMarker and the dialer's cluster id, and is
-// answered with the listener's. Each side hangs up if the two differ.
+// A Raft connection starts with raftMarker, and goes on with exchangeGreetings.
 type port struct {
 	listener   net.Listener
 	grpc, raft *branch
@@ -39,7 +38,7 @@ func listen(address string) (*port, error) {
 }
 
 // serve sorts connections until the listener is closed.
-func (p *port) serve(cluster clusterID, warn func(msg string, args ...any)) {
+func (p *port) serve(roster *roster, warn func(msg string, args ...any)) {
 	var greeting sync.WaitGroup
 	defer greeting.Wait()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -58,9 +57,9 @@ func (p *port) serve(cluster clusterID, warn func(msg string, args ...any)) {
 		greeting.Go(func() {
 			stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 			defer stop()
-			if err := p.sort(conn, cluster); err != nil {
+			if err := p.sort(conn, roster); err != nil {
 				_ = conn.Close()
-				if errors.Is(err, errOtherCluster) {
+				if errors.Is(err, errOtherCluster) || errors.Is(err, errReplaced) {
 					warn("refused a connection", "from", conn.RemoteAddr(), "error", err)
 				}
 			}
@@ -68,7 +67,7 @@ func (p *port) serve(cluster clusterID, warn func(msg string, args ...any)) {
 	}
 }
 
-func (p *port) sort(conn net.Conn, cluster clusterID) error {
+func (p *port) sort(conn net.Conn, roster *roster) error {
 	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
 		return err
 	}
@@ -79,26 +78,10 @@ func (p *port) sort(conn net.Conn, cluster clusterID) error {
 	if first[0] != raftMarker {
 		return p.grpc.deliver(&peekedConn{Conn: conn, peeked: first})
 	}
-	if err := exchangeIDs(conn, cluster); err != nil {
+	if err := exchangeGreetings(conn, roster); err != nil {
 		return err
 	}
 	return p.raft.deliver(conn)
-}
-
-var errOtherCluster = errors.New("the member belongs to another cluster; all members must first start with the same --peers")
-
-func exchangeIDs(conn net.Conn, ours clusterID) error {
-	if _, err := conn.Write(ours[:]); err != nil {
-		return err
-	}
-	var theirs clusterID
-	if _, err := io.ReadFull(conn, theirs[:]); err != nil {
-		return err
-	}
-	if theirs != ours {
-		return errOtherCluster
-	}
-	return nil
 }
 
 // A branch is a net.Listener for one protocol's share of the connections.

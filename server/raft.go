@@ -49,7 +49,7 @@ func (s *Server) startRaft() error {
 	if err != nil {
 		return err
 	}
-	transport := newTransport(s.cfg, s.data.log.cluster, s.port.raft, s.raftLogger)
+	transport := newTransport(s.cfg, s.data.roster, s.port.raft, s.raftLogger)
 	r, err := raft.NewRaft(config, s.data.fsm, cache, s.data.log, s.data.snapshots, transport)
 	if err != nil {
 		return errors.Join(fmt.Errorf("start Raft: %w", err), transport.Close())

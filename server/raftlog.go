@@ -24,6 +24,7 @@ var (
 	formatKey  = []byte("schedd.format")
 	nameKey    = []byte("schedd.name")
 	clusterKey = []byte("schedd.cluster")
+	rosterKey  = []byte("schedd.roster")
 )
 
 const lostLogAdvice = `restore the directory from a copy, or see "Replacing a member's disk" in docs/operations.md`

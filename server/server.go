@@ -113,7 +113,13 @@ func (s *Server) run() {
 	background.Go(func() { s.trackLeader(monitoring) })
 	background.Go(func() { s.monitorHealth(monitoring) })
 	background.Go(func() { s.compactLog(monitoring) })
-	background.Go(func() { s.port.serve(s.data.log.cluster, s.raftLogger.Error) })
+	background.Go(func() { s.port.serve(s.data.roster, s.raftLogger.Error) })
+	background.Go(func() { s.readmit(monitoring) })
+	for name, address := range s.cfg.Peers {
+		if name != s.cfg.Name {
+			background.Go(func() { s.introduce(monitoring, address) })
+		}
+	}
 	// A branch fails only by being closed, so Serve has nothing to report.
 	background.Go(func() { _ = s.grpc.Serve(s.port.grpc) })
 

@@ -32,8 +32,8 @@ type transport struct {
 	raft    atomic.Pointer[raft.Raft]
 }
 
-func newTransport(cfg Config, cluster clusterID, incoming *branch, logger *raftLogger) *transport {
-	s := &streams{incoming: incoming, advertise: cfg.Advertise, cluster: cluster, dial: cfg.dial, open: map[net.Conn]struct{}{}}
+func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogger) *transport {
+	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: roster, dial: cfg.dial, open: map[net.Conn]struct{}{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
@@ -95,11 +95,11 @@ func pastDeadConns(send func() error) error {
 }
 
 // streams is a raft.StreamLayer. Unlike Raft's own, it takes host names, checks
-// the cluster id, and leaves no connection open when it is closed.
+// who is at the other end, and leaves no connection open when it is closed.
 type streams struct {
 	incoming  *branch
 	advertise string
-	cluster   clusterID
+	roster    *roster
 	dial      dialFunc
 	ctx       context.Context // ends on Close
 	cancel    context.CancelFunc
@@ -144,7 +144,7 @@ func (s *streams) greet(conn net.Conn) error {
 	if _, err := conn.Write([]byte{raftMarker}); err != nil {
 		return err
 	}
-	return exchangeIDs(conn, s.cluster)
+	return exchangeGreetings(conn, s.roster)
 }
 
 // track registers a connection and the number of Raft's goroutines that serve it.

@@ -22,6 +22,11 @@ const (
 	maxViolationBytes = 4000
 )
 
+const (
+	domain       = "schedd"
+	reasonPrefix = "ERROR_REASON_"
+)
+
 // A Violation is one bad field of a request.
 type Violation struct {
 	// Field is a path in JSON names, such as pods[2].spec.labels["app"].
@@ -68,13 +73,34 @@ func Fields(reason v1.ErrorReason, violations ...Violation) *Error {
 	return e
 }
 
+// Decode reads a gRPC error, and reports whether schedd wrote it rather than gRPC
+// or a proxy. A reason that this version does not know is unspecified.
+func Decode(err error) (e *Error, fromSchedd bool) {
+	s := status.Convert(err)
+	e = &Error{Code: s.Code(), Message: s.Message()}
+	for _, detail := range s.Details() {
+		switch d := detail.(type) {
+		case *errdetails.ErrorInfo:
+			if d.GetDomain() == domain {
+				fromSchedd = true
+				e.Reason = v1.ErrorReason(v1.ErrorReason_value[reasonPrefix+d.GetReason()])
+			}
+		case *errdetails.BadRequest:
+			for _, v := range d.GetFieldViolations() {
+				e.Violations = append(e.Violations, Violation{Field: v.GetField(), Description: v.GetDescription()})
+			}
+		}
+	}
+	return e, fromSchedd
+}
+
 func (e *Error) Error() string { return e.Message }
 
 // GRPCStatus lets gRPC send the error with its details.
 func (e *Error) GRPCStatus() *status.Status {
 	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{
-		Domain: "schedd",
-		Reason: strings.TrimPrefix(e.Reason.String(), "ERROR_REASON_"),
+		Domain: domain,
+		Reason: strings.TrimPrefix(e.Reason.String(), reasonPrefix),
 	}}
 	if len(e.Violations) > 0 {
 		details = append(details, e.badRequest())
