@@ -7,6 +7,7 @@
 //	crash leader|follower     kill a member with SIGKILL
 //	schedctl ARGS             run schedctl, which must succeed
 //	exit N schedctl ARGS      run schedctl, which must exit with status N
+//	await RE schedctl ARGS    repeat schedctl until its stdout matches RE
 //	json PATH WANT            compare part of the JSON on stdout, in compact form
 //	remember VAR PATH         set a variable to part of the JSON on stdout
 //	lines MOST                stdout has at most so many lines
@@ -30,6 +31,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -68,6 +70,7 @@ func TestStories(t *testing.T) {
 			"crash":    command(1, crash),
 			"schedctl": command(0, func(ts *testscript.TestScript, args []string) { run(ts, 0, "schedctl", args) }),
 			"exit":     command(2, func(ts *testscript.TestScript, args []string) { run(ts, number(ts, args[0]), args[1], args[2:]) }),
+			"await":    command(2, await),
 			"json":     command(2, compareJSON),
 			"remember": command(2, remember),
 			"lines":    command(1, limitLines),
@@ -126,6 +129,20 @@ func run(ts *testscript.TestScript, want int, program string, args []string) {
 		ts.Fatalf("it crashed")
 	case unsafeOutput.MatchString(output):
 		ts.Fatalf("it printed the control character %q", unsafeOutput.FindString(output))
+	}
+}
+
+func await(ts *testscript.TestScript, args []string) {
+	want, err := regexp.Compile("(?m)" + args[0])
+	ts.Check(err)
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+		_ = ts.Exec(args[1], args[2:]...) // only the output counts
+		if want.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("stdout never matched %s", args[0])
+		}
 	}
 }
 

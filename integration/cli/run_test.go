@@ -1,0 +1,157 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/schedd-project/schedd/integration/harness"
+)
+
+// stubborn is a command with a child, both of which ignore SIGTERM.
+const stubborn = `trap '' TERM; sleep 600 & echo started; wait`
+
+// gated is a command that logs its start and its end, and runs until the test has
+// opened its gate or all gates. Appends are atomic, so the log has the true order.
+const gated = `echo "start $SCHEDD_NODE $SCHEDD_POD" >>log
+until [ -e open ] || [ -e "$SCHEDD_POD.open" ]; do sleep 0.1; done
+sleep 0.1
+echo "end $SCHEDD_NODE $SCHEDD_POD" >>log`
+
+// A tally sums up the log of gated commands.
+type tally struct {
+	started []string // pods
+	most    int
+	mostOn  map[string]int
+}
+
+func (s *site) tally() tally {
+	log, _ := os.ReadFile(filepath.Join(s.dir, "log")) // it is missing until a command starts
+	t, running, runningOn := tally{mostOn: map[string]int{}}, 0, map[string]int{}
+	for line := range strings.Lines(string(log)) {
+		words, step := strings.Fields(line), -1
+		if words[0] == "start" {
+			t.started, step = append(t.started, words[2]), 1
+		}
+		running += step
+		runningOn[words[1]] += step
+		t.most, t.mostOn[words[1]] = max(t.most, running), max(t.mostOn[words[1]], runningOn[words[1]])
+	}
+	return t
+}
+
+func (s *site) awaitStarts(n int) []string {
+	s.t.Helper()
+	harness.Eventually(s.t, fmt.Sprintf("%d commands to start", n), func() error {
+		if started := s.tally().started; len(started) < n {
+			return fmt.Errorf("only %d have", len(started))
+		}
+		return nil
+	})
+	return s.tally().started
+}
+
+func (s *site) touch(name string) {
+	s.t.Helper()
+	if err := os.WriteFile(filepath.Join(s.dir, name), nil, 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func TestFortyRunsKeepTheLimitAcrossALeaderKill(t *testing.T) {
+	s := newSite(t, 3)
+	s.schedctl("node", "add", "n1", "n2", "n3")
+	runs := make([]*process, 40)
+	for i := range runs {
+		runs[i] = s.start("schedctl", "run", "--label", "job=build", "--max", "2", "--ttl", "60s", "--", "sh", "-c", gated)
+	}
+	first := s.awaitStarts(6)
+	s.awaitPods(6, 34)
+
+	// The leader dies while some commands release, some start and some run on.
+	leader := s.Leader()
+	for _, pod := range first[:4] {
+		s.touch(pod + ".open")
+	}
+	s.awaitStarts(7)
+	leader.Kill()
+	s.touch(first[4] + ".open")
+	s.awaitStarts(11)
+	s.touch("open")
+
+	for _, run := range runs {
+		run.finish(0)
+	}
+	got := s.tally()
+	if len(got.started) != 40 || got.most != 6 || fmt.Sprint(got.mostOn) != "map[n1:2 n2:2 n3:2]" {
+		t.Errorf("%d commands ran, at most %d at once and by node %v; want 40, 6 and 2 each", len(got.started), got.most, got.mostOn)
+	}
+	s.awaitPods(0, 0)
+}
+
+func TestAKilledRunTakesItsCommandAlongAndFreesItsSlot(t *testing.T) {
+	s := newSite(t, 3)
+	s.schedctl("node", "add", "n1", "--capacity", "slots=1")
+	victim := s.start("schedctl", "run", "--request", "slots=1", "--ttl", "6s", "--", "sh", "-c", stubborn)
+	victim.expect("^started$")
+	next := s.start("schedctl", "run", "--request", "slots=1", "--", "echo", "my turn")
+	next.expect("^Waiting for room")
+
+	victim.signal(syscall.SIGKILL)
+	victim.finish(-1)
+	next.expect("^my turn$")
+	next.finish(0)
+}
+
+func TestRunOutlastsItsTTL(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1")
+	s.start("schedctl", "run", "--ttl", "5s", "--", "sleep", "6").finish(0)
+}
+
+func TestRunStopsItsCommand(t *testing.T) {
+	for name, c := range map[string]struct {
+		cause func(*site)
+		says  string
+	}{
+		"released": {func(s *site) { s.schedctl("release", "-l", "*") }, "was released, so the command was stopped"},
+		"lapsed":   {func(s *site) { s.Members[0].Kill() }, "could not be renewed within its ttl of 5s, so the command was stopped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, 1)
+			s.schedctl("node", "add", "n1")
+			run := s.start("schedctl", "run", "--ttl", "5s", "--", "sh", "-c", stubborn)
+			run.expect("^started$")
+			c.cause(s)
+			run.expect(c.says)
+			run.finish(1)
+		})
+	}
+}
+
+func TestRunPassesOnSignalsAndLeavesNothing(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1", "--capacity", "slots=1")
+	run := s.start("schedctl", "run", "--request", "slots=1", "--", "sh", "-c",
+		`trap 'echo got USR1' USR1; trap 'exit 9' TERM; echo started; while :; do sleep 0.1; done`)
+	run.expect("^started$")
+	run.signal(syscall.SIGUSR1)
+	run.expect("^got USR1$")
+
+	waiter := s.start("schedctl", "run", "--request", "slots=1", "--ttl", "1h", "--", "true")
+	waiter.expect("^Waiting for room")
+	waiter.signal(syscall.SIGTERM)
+	waiter.finish(128 + int(syscall.SIGTERM))
+	run.signal(syscall.SIGTERM)
+	run.finish(9)
+
+	s.start("schedctl", "run", "--", "sh", "-c", "sleep 600 &").finish(0)
+	if pods := s.schedctl("get", "pods"); !strings.HasPrefix(pods, "No pods") {
+		t.Errorf("pods are left:\n%s", pods)
+	}
+}

@@ -1,0 +1,58 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// startOnTerminal runs a script in a session of its own, and returns its keyboard.
+func (s *site) startOnTerminal(script string) (*process, *os.File) {
+	s.t.Helper()
+	check := func(err error) {
+		s.t.Helper()
+		if err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
+	if err != nil {
+		s.t.Skipf("no pseudo-terminals: %v", err)
+	}
+	check(unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
+	check(err)
+	tty, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
+	check(err)
+	defer tty.Close()
+
+	cmd := s.command("sh", "-c", script)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	return startReading(s.t, cmd, master), master
+}
+
+func TestRunOnATerminal(t *testing.T) {
+	for name, redirection := range map[string]string{"alone": "", "redirected": ">/dev/null"} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, 1)
+			s.schedctl("node", "add", "n1")
+			shell, keyboard := s.startOnTerminal(`schedctl run -- sh -c 'while read -r line; do echo "command read $line" >&2; done' ` + redirection + `
+				echo "status $?"; read -r line; echo "shell read $line"`)
+			for _, step := range [][2]string{
+				{"one\n", "command read one"},
+				{"\x1a", "cannot be suspended"},
+				{"two\n", "command read two"},
+				{"\x03", "status 130"},
+				{"three\n", "shell read three"},
+			} {
+				fmt.Fprint(keyboard, step[0])
+				shell.expect(step[1])
+			}
+			shell.finish(0)
+		})
+	}
+}

@@ -1,0 +1,72 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func TestWatchPrintsEachChangeOnceAcrossALeaderKill(t *testing.T) {
+	s := newSite(t, 3)
+	s.schedctl("node", "add", "n1", "--capacity", "cpu=1")
+	s.schedctl("place", "a", "--request", "cpu=1")
+	watch := s.start("schedctl", "watch", "--node", "n1")
+	watch.expect("synced")
+
+	s.schedctl("node", "cordon", "n1")
+	s.Leader().Kill()
+	s.schedctl("node", "uncordon", "n1")
+	s.schedctl("place", "b", "-n", "team", "--request", "cpu=1", "--replaces", "default/a")
+	watch.expect("team/b")
+	watch.signal(syscall.SIGTERM)
+	watch.finish(0)
+
+	var got []string
+	for line := range strings.Lines(watch.output()) {
+		_, event, _ := strings.Cut(strings.TrimSpace(line), " ")
+		event, _, _ = strings.Cut(event, " uid=")
+		got = append(got, event)
+	}
+	want := []string{
+		"resync", "node n1 ready", "pod a placed on n1", "synced",
+		"node n1 cordoned", "node n1 ready", "pod a removed from n1", "pod team/b placed on n1",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestWatchPrintsAMessageALine(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1")
+	next := func(p *process) *v1.WatchResponse {
+		t.Helper()
+		r := &v1.WatchResponse{}
+		if err := protojson.Unmarshal([]byte(p.expect("")), r); err != nil {
+			t.Fatalf("%v:\n%s", err, p.output())
+		}
+		return r
+	}
+	watch := s.start("schedctl", "watch", "-l", "app=web", "-o", "json")
+	state := next(watch)
+	if !state.Resync || len(state.Events) > 0 {
+		t.Fatalf("the watch starts with %v, want an empty state", state)
+	}
+	s.schedctl("place", "db", "--label", "app=db")
+	s.schedctl("place", "web", "--label", "app=web")
+
+	resumed := s.start("schedctl", "watch", "-l", "app=web", "-o", "json", "--after", fmt.Sprint(state.Revision))
+	for _, p := range []*process{watch, resumed} {
+		if r := next(p); r.Resync || len(r.Events) != 1 || r.Events[0].GetPod().GetName() != "web" {
+			t.Errorf("%s printed %v, want only the pod web", p, r)
+		}
+	}
+}

@@ -1,0 +1,2 @@
+// Package upkeep measures what heartbeats and watches cost three real members.
+package upkeep
