@@ -16,6 +16,9 @@ func (s *Sparse) Put(i int, member bool) {
 	s.PutAll(Sparse{{i / WordBits, bit(i)}}, member)
 }
 
+// Single reports whether s has exactly one member.
+func (s Sparse) Single() bool { return len(s) == 1 && s[0].bits&(s[0].bits-1) == 0 }
+
 // PutAll adds or removes all the members of other.
 func (s *Sparse) PutAll(other Sparse, member bool) {
 	for _, w := range other {

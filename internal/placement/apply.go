@@ -135,7 +135,7 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, 
 	}
 	p := &Pod{
 		Namespace: r.GetNamespace(), Name: r.GetName(), Spec: spec, Pin: r.GetPin(), Adopted: r.GetAdopted(),
-		Domain: r.GetDomain(), Basis: r.GetBasis(), Replaces: r.GetReplaces(),
+		Domain: r.GetDomain(), Basis: r.GetBasis(), Replaces: r.GetReplaces(), Set: r.GetSet(), Eviction: r.GetEviction(),
 	}
 	if r.GetGroup() != "" {
 		g := s.Group(p.Namespace, r.GetGroup())

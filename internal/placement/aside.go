@@ -12,9 +12,8 @@ func (s *State) judging(p, self *Pod, f func(*decision)) {
 		return
 	}
 
-	version := s.version
-	s.queue.muted = true
-	defer func() { s.queue.muted, s.version = false, version }()
+	defer func(version uint64) { s.version = version }(s.version)
+	defer s.queue.mute()()
 	original := noSlot
 	if p.Replaces.GetKeep() && old != nil && old.host != nil {
 		original = old.host.slot

@@ -187,6 +187,9 @@ func (c *checker) classes() {
 		class := p.class
 		c.expect(c.queue.classes[class.key] == class && class.pods[p.index] == p && class.pods[0].ID <= p.ID,
 			"pod %s is not in its class", p.Name)
+		if p.Set != 0 {
+			continue
+		}
 		fits := c.Choose(p) != ""
 		c.expect(!fits || class.index != asleep, "pod %s fits, but its class sleeps", p.Name)
 		c.expect(fits == (c.Choose(class.pods[0]) != ""), "pod %s differs from its class", p.Name)

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -119,6 +120,23 @@ func (c *counter) floor(minDomains int32) int32 {
 		least = min(least, count)
 	}
 	return least
+}
+
+// floorAfter returns the highest that the floor can be with some more pods.
+func (c *counter) floorAfter(more, minDomains int32) int32 {
+	domains := c.domainCount()
+	if more <= 0 || domains < max(1, int(minDomains)) {
+		return c.floor(minDomains)
+	}
+	// Level the emptiest domains up, taking in each further one as it is reached.
+	levelled, pods := domains-len(c.counts), int(more)
+	for _, count := range slices.Sorted(maps.Values(c.counts)) {
+		if levelled > 0 && pods/levelled < int(count) {
+			break
+		}
+		levelled, pods = levelled+1, pods+int(count)
+	}
+	return int32(pods / levelled)
 }
 
 // count adds a placed pod to every counter that selects it, or takes it out.

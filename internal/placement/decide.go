@@ -17,6 +17,9 @@ type decision struct {
 	binding *binding
 	// original is the slot of the pod that this one is a copy of, or noSlot.
 	original int
+	// coming is how many more pods each pod selector may yet count, by its key.
+	// Affinities and spreads refuse only the nodes that those could not redeem.
+	coming map[string]int32
 
 	checks      []check
 	weights     []weight
@@ -48,6 +51,19 @@ type check struct {
 	guard  *guard
 }
 
+// anyCounter returns the counter of the check's rule or guard, if it has either.
+func (c *check) anyCounter() *counter {
+	if c.guard != nil {
+		return c.guard.counter
+	}
+	return c.counter
+}
+
+// hasCeiling reports whether the check is the pod's own conflict, limit or spread.
+func (c *check) hasCeiling() bool {
+	return c.boundRule != nil && c.kind != v1.Cause_KIND_UNLABELED && c.kind != v1.Cause_KIND_AFFINITY
+}
+
 // Choose returns the best node for a pod that is not placed, or "" if none
 // admits it. The pod's profile must exist.
 func (s *State) Choose(p *Pod) string { return s.ChooseInsteadOf(p, nil) }
@@ -58,12 +74,19 @@ func (s *State) ChooseInsteadOf(p, old *Pod) (node string) {
 	return node
 }
 
+// ChooseAmong is ChooseInsteadOf on some of the nodes.
+func (s *State) ChooseAmong(nodes Nodes, p, old *Pod) (node string) {
+	s.judging(p, old, func(d *decision) { node = d.chooseAmong(nodes.slots) })
+	return node
+}
+
 // decide gathers everything that bears on a pod.
 func (s *State) decide(p *Pod) *decision {
 	d := &s.decision
 	d.pod, d.binding, d.labels = p, s.bindingOf(s.templateOf(p)), *s.labelsOf(p)
 	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
-	d.original = noSlot
+	d.original, d.coming = noSlot, nil
+	s.effort++
 	d.addNodeChecks()
 	d.addRules()
 	d.addGuards()
@@ -169,18 +192,32 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 		if c.guard != nil {
 			d.refuseByGuard(c.guard, set)
 		} else {
-			c.counter.removeAtLeast(int64(c.bound)+1-int64(c.self), set)
+			c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
 		}
 	case v1.Cause_KIND_AFFINITY:
 		if !d.isFirstOfItsKind(c) {
 			d.spare.CopyFrom(c.counter.topology.labeled)
-			c.counter.removeAtLeast(int64(c.bound), d.spare)
+			c.counter.removeAtLeast(int64(c.bound)-int64(d.coming[c.counter.key.pods]), d.spare)
 			set.AndNot(d.spare)
 		}
 	case v1.Cause_KIND_SPREAD:
-		floor := c.counter.floor(c.spread.GetMinDomains())
-		c.counter.removeAtLeast(int64(floor)+int64(c.bound)+1-int64(c.self), set)
+		c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
 	}
+}
+
+// ceiling returns how many pods a conflict, limit or spread lets a domain end with.
+func (d *decision) ceiling(c *check) int64 {
+	if c.kind != v1.Cause_KIND_SPREAD {
+		return int64(c.bound)
+	}
+	return int64(c.counter.floorAfter(d.coming[c.counter.key.pods], c.spread.GetMinDomains())) + int64(c.bound)
+}
+
+// refuses reports whether a check refuses the one node of a set.
+func (d *decision) refuses(c *check, node bitset.Set) bool {
+	d.best.CopyFrom(node)
+	d.refuse(c, d.best)
+	return d.best.Empty()
 }
 
 // pinnedTo returns the pod's one node, or the nodes of its one domain.
@@ -216,11 +253,18 @@ func (d *decision) isFirstOfItsKind(affinity *check) bool {
 	})
 }
 
-func (d *decision) choose() string {
-	d.allowed.CopyFrom(d.s.allNodes)
+func (d *decision) choose() string { return d.chooseAmong(d.s.allNodes) }
+
+// allow sets d.allowed to those of the nodes that pass every check.
+func (d *decision) allow(nodes bitset.Set) {
+	d.allowed.CopyFrom(nodes)
 	for i := range d.checks {
 		d.refuse(&d.checks[i], d.allowed)
 	}
+}
+
+func (d *decision) chooseAmong(nodes bitset.Set) string {
+	d.allow(nodes)
 	// A copy is of least use on the node of its original.
 	slot := d.bestAllowed(d.original)
 	if slot == noSlot && d.original != noSlot {
@@ -254,15 +298,19 @@ func (d *decision) bestAllowed(except int) int {
 func (d *decision) bestThatFits() (slot int, narrowed bool) {
 	candidates := d.best.Len()
 	if candidates > 1 {
-		d.scoreWeights(d.weights, d.best)
-		d.scores.KeepLowest()
-		for i := range d.softSpreads {
-			d.scoreSpread(&d.softSpreads[i], d.best)
-			d.scores.KeepLowest()
-		}
+		d.keepBestRanked(d.best)
 	}
 	slot = d.s.firstThatFits(d.binding.profile.order, d.best, d.pod.Spec.requests)
 	return slot, slot == noSlot && d.best.Len() < candidates
+}
+
+func (d *decision) keepBestRanked(nodes bitset.Set) {
+	d.scoreWeights(d.weights, nodes)
+	d.scores.KeepLowest()
+	for i := range d.softSpreads {
+		d.scoreSpread(&d.softSpreads[i], nodes)
+		d.scores.KeepLowest()
+	}
 }
 
 func (d *decision) keepThoseThatFit(set bitset.Set) {

@@ -20,6 +20,7 @@ type refusal struct {
 // judge tests each check and resource by itself on some nodes. It returns those
 // that refuse any, and the nodes that none refuses.
 func (d *decision) judge(nodes bitset.Set) (refusals []*refusal, feasible bitset.Set) {
+	d.s.effort += nodes.Len() / visitsPerStep
 	// Guards were gathered in no particular order.
 	slices.SortStableFunc(d.checks, compareGuards)
 	for _, f := range coalesce(d.findings(nodes)) {
@@ -129,7 +130,9 @@ func (s *State) Explain(p *Pod, maxVerdicts int) *v1.Explanation {
 		for i := range d.weights {
 			e.Weights = append(e.Weights, d.weightText(&d.weights[i]))
 		}
-		if e.BestNode == "" {
+		if p.Set != 0 {
+			e.Reason = s.Verdict(p.Set).Reason
+		} else if e.BestNode == "" {
 			e.Reason = d.reason(refusals)
 		}
 		if maxVerdicts > 0 {
@@ -205,6 +208,9 @@ func (d *decision) rank(feasible bitset.Set) []*v1.Verdict {
 
 // Reason says why a pod fits nowhere, with any stored pod of its name removed.
 func (s *State) Reason(p *Pod) (reason string) {
+	if p.Set != 0 {
+		return s.Verdict(p.Set).Reason
+	}
 	c := p.class
 	if c != nil && c.reason != "" && c.reasonVersion == s.version {
 		return c.reason

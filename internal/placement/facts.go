@@ -92,7 +92,7 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 	case *Pod:
 		r.Object = &storagev1.Record_Pod{Pod: &storagev1.Pod{
 			Namespace: o.Namespace, Name: o.Name, SpecIndex: b.spec(o.Spec), Node: o.Node, Pin: o.Pin, Adopted: o.Adopted,
-			Group: o.Group, Domain: o.Domain, Basis: o.Basis, Replaces: o.Replaces,
+			Group: o.Group, Domain: o.Domain, Basis: o.Basis, Replaces: o.Replaces, Set: o.Set, Eviction: o.Eviction,
 		}}
 	case *Group:
 		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{

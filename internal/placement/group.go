@@ -50,12 +50,21 @@ func (s *State) Groups(namespace, name string) iter.Seq[*Group] {
 }
 
 func (s *State) replaceGroup(before, after *Group) {
+	if before != nil && before.Object.GetEnforce() {
+		s.enforcing--
+	}
+	if after != nil && after.Object.GetEnforce() {
+		s.enforcing++
+	}
 	if after == nil {
 		s.groups.Delete(groupKey(before.Namespace, before.Name))
 	} else {
 		s.groups.Set(groupKey(after.Namespace, after.Name), after)
 	}
 }
+
+// Enforcing reports whether any group has enforce.
+func (s *State) Enforcing() bool { return s.enforcing > 0 }
 
 // Matches reports whether a pod selector selects the labels of the group's pods.
 // To it, the group's name is `.name` as well as `.group`.

@@ -15,20 +15,26 @@ const (
 	// Lasting is what is meant to stay true: node selectors, NoExecute taints,
 	// capacity, and hard conflicts and limits.
 	Lasting Standard = iota
+	// Holding adds affinities, spreads and the loss of the node. It leaves out only
+	// the cordon and NoSchedule taints, which are meant for newcomers alone.
+	Holding
 	// Admission is everything that would be checked to place the pod there.
 	Admission
 )
 
-func (standard Standard) includes(c check) bool {
+func (standard Standard) includes(c check, slot int) bool {
 	switch {
 	case standard == Admission:
 		return true
 	case c.taint != nil:
 		return c.taint.effect == v1.Taint_NoExecute
-	case c.boundRule != nil:
-		return c.caps()
+	case c.boundRule == nil:
+		return standard == Holding || c.kind != v1.Cause_KIND_LOST
+	case c.kind == v1.Cause_KIND_SPREAD:
+		// A spread does not count the pod on a cordoned node, so it has no say.
+		return standard == Holding && c.counter.eligible.nodes.Has(slot)
 	default:
-		return c.kind != v1.Cause_KIND_LOST
+		return standard == Holding || c.caps()
 	}
 }
 
@@ -39,8 +45,9 @@ func (s *State) judgeInPlace(p *Pod, standard Standard, judge func(d *decision, 
 		stored = s.Pod(p.Namespace, p.Name)
 	}
 	s.judging(p, stored, func(d *decision) {
-		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !standard.includes(c) })
-		judge(d, s.host(p.Node).alone())
+		h := s.host(p.Node)
+		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !standard.includes(c, h.slot) })
+		judge(d, h.alone())
 	})
 }
 
@@ -67,8 +74,7 @@ type subject struct {
 func (s *State) Objections(p *Pod, standard Standard) (objections Objections) {
 	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) {
 		for i := range d.checks {
-			d.best.CopyFrom(node)
-			if d.refuse(&d.checks[i], d.best); d.best.Empty() {
+			if d.refuses(&d.checks[i], node) {
 				objections = append(objections, objection{subject: d.checks[i].subject()})
 			}
 		}
@@ -108,4 +114,15 @@ func (o Objections) Beyond(before Objections) bool {
 func (s *State) Complaint(p *Pod, standard Standard) (text string) {
 	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) { text = d.complaint(node) })
 	return text
+}
+
+// Causes is Complaint for programs.
+func (s *State) Causes(p *Pod, standard Standard) (causes []*v1.Cause) {
+	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) {
+		refusals, _ := d.judge(node)
+		for _, r := range refusals {
+			causes = append(causes, r.Cause)
+		}
+	})
+	return causes
 }

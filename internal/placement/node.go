@@ -134,6 +134,18 @@ func (s *State) SelectNodes(nodes selector.Selector) []*Node {
 	return selected
 }
 
+// Nodes is a set of nodes, valid until a node is added or removed.
+type Nodes struct{ slots bitset.Set }
+
+// AllBut returns every node except some.
+func (s *State) AllBut(nodes []*Node) Nodes {
+	rest := slices.Clone(s.allNodes)
+	for _, n := range nodes {
+		rest.Put(s.host(n.Name()).slot, false)
+	}
+	return Nodes{rest}
+}
+
 func (s *State) slotsMatching(nodes selector.Selector) bitset.Set {
 	var slots bitset.Set
 	for _, alternative := range nodes {

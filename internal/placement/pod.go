@@ -27,9 +27,23 @@ type Pod struct {
 	Basis int32
 	// Replaces names a pod that is out of this one's way, if it still exists.
 	Replaces *storagev1.Replacement
+	// Set is shared by the pending pods that are to be placed together, or is 0.
+	Set      uint64
+	Eviction *storagev1.Eviction
 
 	links
 }
+
+// detached copies a pod without reading its links, so it needs no lock.
+func (p *Pod) detached() *Pod {
+	return &Pod{
+		Stamp: p.Stamp, Namespace: p.Namespace, Name: p.Name, Group: p.Group, Spec: p.Spec, Node: p.Node, Pin: p.Pin,
+		Adopted: p.Adopted, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
+	}
+}
+
+// Stored reports whether this very version of the pod is in its state.
+func (p *Pod) Stored() bool { return p.template != nil }
 
 // links tie a pod into the indexes while it is in a state.
 type links struct {
@@ -123,6 +137,7 @@ func (s *State) lift(p *Pod) {
 	h.stock.use(p.Spec.requests, -1)
 	s.loads.update(h)
 	s.queue.roomOn(h)
+	s.queue.wakePreemptors(p.Spec.Priority())
 	s.version++
 }
 

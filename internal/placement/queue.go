@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/selector"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // The queue holds pending pods in classes. The pods of a class fit the same
@@ -26,6 +25,10 @@ type queue struct {
 	// shortOfRoom is those of them that lacked only resources on some node, by
 	// their requests.
 	shortOfRoom map[string]*roomList
+	// preempting is those of them whose pods may evict others.
+	preempting classSet
+	// verdicts has the outcome of each waiting set's last try.
+	verdicts    map[uint64]Verdict
 	guardSerial uint64
 	failedTries int
 	// muted is set while pods are set aside only to be put straight back.
@@ -56,9 +59,10 @@ type class struct {
 	index       int // in queue.awake, or asleep
 
 	sources []*podSet // those it listens to
-	// binding is that of its last try, and spreads says that it had a hard spread.
+	// binding is that of its last try. With anyNode, a change to a node that it does
+	// not select or fit on could help too.
 	binding *binding
-	spreads bool
+	anyNode bool
 	// roomOn is where resources came free, if it is awake yet still listening:
 	// only these nodes can have started to fit.
 	roomOn []*host
@@ -74,17 +78,23 @@ const (
 )
 
 func newQueue() queue {
-	return queue{classes: map[string]*class{}, shortOfRoom: map[string]*roomList{}}
+	return queue{classes: map[string]*class{}, shortOfRoom: map[string]*roomList{}, verdicts: map[uint64]Verdict{}}
 }
 
 // classKey is equal for pods that fit the same nodes: they have the same hard
 // rules, count for the same ones of them, and are bound by the same guards.
 func (s *State) classKey(p *Pod) []byte {
+	if p.Set != 0 {
+		return []byte(setKey(p.Set))
+	}
 	b := s.bindingOf(p.template)
 	key := append(make([]byte, 0, len(b.feasibilityKey)+64), b.feasibilityKey...)
 	key = strconv.AppendInt(append(key, 0), int64(p.Spec.Priority()), 10)
 	key = append(append(append(key, 0), p.Pin...), 0)
 	key = strconv.AppendUint(append(append(key, p.Domain...), 0), p.Replaces.GetId(), 10)
+	if p.Spec.Object.GetPreempt() {
+		key = strconv.AppendQuote(key, p.Spec.Object.GetVictims())
+	}
 	labels := s.labelsOf(p)
 	for i := range b.rules {
 		if r := &b.rules[i]; !r.soft {
@@ -112,8 +122,9 @@ func (s *State) enqueue(p *Pod) {
 	isNew := c == nil
 	if isNew {
 		c = &class{key: string(key), priority: p.Spec.Priority(), index: asleep}
-		// A replacement also has the room of the pod it replaces, so any may do.
-		if p.Replaces == nil {
+		// A replacement also has the room of the pod it replaces, and a set may need
+		// room for any of its pods, so for them any may do.
+		if p.Replaces == nil && p.Set == 0 {
 			c.requests, c.requestsKey = p.Spec.requests, "needs "+p.Spec.requestsKey
 		}
 		q.classes[c.key] = c
@@ -122,7 +133,17 @@ func (s *State) enqueue(p *Pod) {
 	heap.Push(&c.pods, p)
 	if isNew {
 		heap.Push(&q.awake, c)
-	} else if c.index != asleep {
+	} else {
+		q.membersChanged(c)
+	}
+}
+
+func (q *queue) membersChanged(c *class) {
+	// A set that has gained or lost a pod is another puzzle.
+	if c.priority = c.pods[0].Spec.Priority(); c.pods[0].Set != 0 && !q.muted {
+		q.wake(c)
+	}
+	if c.index != asleep {
 		heap.Fix(&q.awake, c.index)
 	}
 }
@@ -131,9 +152,8 @@ func (q *queue) remove(p *Pod) {
 	c := p.class
 	p.class = nil
 	if len(c.pods) > 1 {
-		if heap.Remove(&c.pods, int(p.index)); c.index != asleep {
-			heap.Fix(&q.awake, c.index)
-		}
+		heap.Remove(&c.pods, int(p.index))
+		q.membersChanged(c)
 		return
 	}
 	if c.index != asleep {
@@ -150,7 +170,7 @@ func (s *State) splitClasses(guarded selector.Selector) {
 		return
 	}
 	for _, p := range slices.Collect(s.SelectPods(guarded, Pending)) {
-		if p.class != nil {
+		if p.class != nil && p.Set == 0 {
 			s.queue.remove(p)
 			s.enqueue(p)
 		}
@@ -168,20 +188,27 @@ func (s *State) Waiting() (priority int32, ok bool) {
 // NextToPlace returns the first pending pod, by priority and age, that some node
 // admits, and the best such node. It looks no lower than minPriority, and
 // returns nil if there is none.
+//
+// A pod that is in a set, or that may evict and fits nowhere, is returned with no
+// node. The caller must then search for a way, and call Sleep if it finds none.
 func (s *State) NextToPlace(minPriority int32) (*Pod, string) {
 	q := &s.queue
 	for len(q.awake) > 0 && q.awake[0].priority >= minPriority {
 		c := q.awake[0]
+		if c.pods[0].Set != 0 {
+			return c.pods[0], ""
+		}
 		_, onlyRoom := q.listening[c]
 		// Earlier classes may have taken the room that woke this one.
 		if !onlyRoom || slices.ContainsFunc(c.roomOn, func(h *host) bool { return h.stock.fits(c.requests) }) {
-			var node string
+			node, preempts := "", c.pods[0].Spec.Object.GetPreempt()
 			s.judging(c.pods[0], nil, func(d *decision) {
-				if node = d.choose(); node == "" {
+				if node = d.choose(); node == "" && !preempts {
+					q.startListening(c)
 					q.listen(c, d)
 				}
 			})
-			if node != "" {
+			if node != "" || preempts {
 				return c.pods[0], node
 			}
 		}
@@ -189,111 +216,4 @@ func (s *State) NextToPlace(minPriority int32) (*Pod, string) {
 		heap.Pop(&q.awake)
 	}
 	return nil, ""
-}
-
-// listen subscribes a class to what stood in the way of its failed decision.
-func (q *queue) listen(c *class, d *decision) {
-	q.stopListening(c)
-	q.listening.add(c)
-	q.failedTries++
-	c.binding, c.spreads = d.binding, false
-	for _, check := range d.checks {
-		counter := check.counter
-		if check.guard != nil {
-			counter = check.guard.counter
-		}
-		if counter == nil {
-			continue
-		}
-		c.sources = append(c.sources, counter.pods)
-		counter.pods.onFall.add(c)
-		c.spreads = c.spreads || check.kind == v1.Cause_KIND_SPREAD
-		if check.kind == v1.Cause_KIND_AFFINITY || check.kind == v1.Cause_KIND_SPREAD {
-			counter.pods.onRise.add(c)
-		}
-	}
-	if !d.allowed.Empty() {
-		q.listenForRoom(c)
-	}
-}
-
-func (q *queue) listenForRoom(c *class) {
-	list := q.shortOfRoom[c.requestsKey]
-	if list == nil {
-		list = &roomList{requests: c.requests}
-		q.shortOfRoom[c.requestsKey] = list
-	}
-	list.classes.add(c)
-}
-
-func (q *queue) stopListening(c *class) {
-	delete(q.listening, c)
-	for _, set := range c.sources {
-		delete(set.onFall, c)
-		delete(set.onRise, c)
-	}
-	c.sources, c.roomOn = nil, nil
-	if list := q.shortOfRoom[c.requestsKey]; list != nil {
-		if delete(list.classes, c); len(list.classes) == 0 {
-			delete(q.shortOfRoom, c.requestsKey)
-		}
-	}
-}
-
-// nodeChanged wakes the classes that a node might now admit, and those with a
-// spread, whose domains may have changed. What the node's pods count for
-// elsewhere is the business of the counters.
-func (q *queue) nodeChanged(h *host) {
-	for c := range q.listening {
-		switch {
-		case c.spreads:
-			q.wake(c)
-		case h.Node == nil || h.Lost() || !c.binding.selects(h.Node):
-		case h.stock.fits(c.requests):
-			q.wake(c)
-		default:
-			q.listenForRoom(c)
-		}
-	}
-}
-
-func (q *queue) wake(c *class) {
-	q.stopListening(c)
-	q.rouse(c)
-}
-
-// FailedTries returns how often a waiting pod has been tried in vain. It only grows.
-func (s *State) FailedTries() int { return s.queue.failedTries }
-
-func (q *queue) wakeEach(classes classSet) {
-	if q.muted {
-		return
-	}
-	for c := range classes {
-		q.wake(c)
-	}
-}
-
-// roomOn wakes the classes whose requests now fit on a node.
-func (q *queue) roomOn(h *host) {
-	if q.muted {
-		return
-	}
-	for _, list := range q.shortOfRoom {
-		if !h.stock.fits(list.requests) {
-			continue
-		}
-		for c := range list.classes {
-			if c.roomOn = append(c.roomOn, h); len(c.roomOn) > maxRoomHints {
-				q.stopListening(c)
-			}
-			q.rouse(c)
-		}
-	}
-}
-
-func (q *queue) rouse(c *class) {
-	if c.index == asleep {
-		heap.Push(&q.awake, c)
-	}
 }

@@ -81,6 +81,14 @@ func (s stock) fits(requests []resourceAmount) bool {
 	return true
 }
 
+// times returns how many times over the requests fit, up to a limit.
+func (s stock) times(requests []resourceAmount, limit int64) int64 {
+	for _, r := range requests {
+		limit = min(limit, int64(max(0, s.free(r.name))/r.amount))
+	}
+	return limit
+}
+
 // use takes (sign 1) or returns (sign -1) what a pod requests.
 func (s *stock) use(requests []resourceAmount, sign quantity.Amount) {
 	for _, r := range requests {

@@ -24,6 +24,7 @@ type Spec struct {
 	requestsKey string
 	peers       selector.Selector
 	hasPeers    bool
+	victims     selector.Selector // nil for any pod
 	ruleSet
 	// relativeKeys are the keys under same() or different() anywhere in the spec.
 	relativeKeys []string
@@ -68,6 +69,10 @@ func (r *rule) shareOf(replicas int32) int32 {
 	return min(replicas, max(1, replicas*r.percent/100))
 }
 
+// leans reports whether the rule is hard, yet can be met or broken by what later
+// happens to other pods.
+func (r *rule) leans() bool { return !r.soft && !r.caps() }
+
 func (r *rule) caps() bool {
 	return r.kind == v1.Cause_KIND_CONFLICT || r.kind == v1.Cause_KIND_LIMIT
 }
@@ -101,6 +106,9 @@ func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
 		hasPeers:    !blank(object.GetPeers()),
 		ruleSet:     c.ruleSet(object),
 	}
+	if !blank(object.GetVictims()) {
+		spec.victims = c.parse(object.GetVictims())
+	}
 	for i, a := range object.GetAffinities() {
 		r := c.rule(v1.Cause_KIND_AFFINITY, "affinities", i, a)
 		r.bound, r.weight, r.soft = max(1, a.GetMin()), int64(a.GetWeight()), a.Weight != nil
@@ -116,6 +124,14 @@ func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultPr
 
 // Priority returns the spec's priority.
 func (s *Spec) Priority() int32 { return s.Object.GetPriority() }
+
+// Victims returns the pods that a pod of the namespace may evict, priority apart.
+func (s *Spec) Victims(namespace string) selector.Selector {
+	if s.victims == nil {
+		return selector.Everything()
+	}
+	return s.victims.InNamespace(namespace)
+}
 
 // RelativeKeys returns the keys that the spec uses in same() or different().
 func (s *Spec) RelativeKeys() []string { return s.relativeKeys }

@@ -60,10 +60,15 @@ type State struct {
 	podSetsByLabel *postings.Reverse[*podSet]
 	counters       map[counterKey]*counter
 	trimAt         int
+	// leaners and dependents lead from a pod to the templates whose rules count it.
+	leaners, dependents dependentIndex
 
 	queue queue
 	// version changes with everything that a decision depends on.
 	version uint64
+	effort  int
+	// enforcing is how many groups have enforce.
+	enforcing int
 
 	decision decision
 	matched  []*podSet       // scratch for podSetsOf
@@ -90,6 +95,8 @@ func New() *State {
 		queue:          newQueue(),
 	}
 	s.decision.s = s
+	s.leaners.follows = (*rule).leans
+	s.dependents.follows = func(r *rule) bool { return !r.guards() }
 	s.profiles.Set(DefaultProfile, builtinProfile)
 	return s
 }
@@ -99,6 +106,13 @@ func (s *State) Revision() uint64 { return s.revision }
 
 // LastID returns the highest record id given out.
 func (s *State) LastID() uint64 { return s.lastID }
+
+// Effort counts the steps of all judging so far, each about one decision's worth.
+// What a call adds does not depend on the caches, so budgets can be set in it.
+func (s *State) Effort() int { return s.effort }
+
+// visitsPerStep is how many pods or nodes can be looked at in the time of a step.
+const visitsPerStep = 100
 
 // SetPosition completes a state that was built with Load.
 func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = revision, lastID }

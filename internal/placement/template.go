@@ -116,8 +116,16 @@ func (s *State) bindingOf(t *template) *binding {
 		own := t.indexedLabels()
 		own.Name, own.OfNamespace = t.name, s.NamespaceLabels(t.namespace)
 		t.binding = bind(t.spec, s.Profile(t.spec.Profile()), own, t.basis)
+		s.leaners.add(t)
+		s.dependents.add(t)
 	}
 	return t.binding
+}
+
+func (s *State) unbind(t *template) {
+	t.binding = nil
+	s.leaners.remove(t)
+	s.dependents.remove(t)
 }
 
 // bind leaves out whatever needs a label, peers or replicas that the pod lacks. That is
@@ -260,7 +268,7 @@ func (s *State) rebind(templates []*template, recount bool, change func()) {
 	}
 	change()
 	for _, t := range templates {
-		t.binding = nil
+		s.unbind(t)
 	}
 	for _, p := range pods {
 		s.lower(p)

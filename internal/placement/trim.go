@@ -22,7 +22,7 @@ func (c *cached) expired(needed bool) bool {
 }
 
 func (s *State) cacheEntries() int {
-	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies)
+	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies) + len(s.queue.verdicts)
 }
 
 // trimIfDue keeps the caches bounded. It must not run during a decision.
@@ -41,6 +41,7 @@ func (s *State) Trim() {
 		if t.expired(len(t.placed)+len(t.pending) > 0) {
 			s.templateLabels.Remove(uint32(t.id), t.indexedLabels())
 			s.templateByID.remove(t.id)
+			s.unbind(t)
 			delete(s.templates, key)
 		} else {
 			s.specs[t.spec.encoded] = t.spec
@@ -63,6 +64,7 @@ func (s *State) Trim() {
 			c.eligible.touch()
 		}
 	}
+	maps.DeleteFunc(s.queue.verdicts, func(set uint64, _ Verdict) bool { return s.queue.classes[setKey(set)] == nil })
 	maps.DeleteFunc(s.nodeSets, func(_ string, set *nodeSet) bool { return set.expired(false) })
 	maps.DeleteFunc(s.topologies, func(_ topologyKey, t *topology) bool { return t.expired(false) })
 }

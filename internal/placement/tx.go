@@ -54,6 +54,7 @@ func (s *State) replace(c Change) {
 	case *Control:
 		_, s.control = sides[Control](c)
 		s.version++
+		s.queue.wakeEach(s.queue.preempting)
 	case *Pod:
 		s.replacePod(sides[Pod](c))
 	case *Request:
@@ -117,6 +118,14 @@ func (tx *Tx) RollbackTo(m Mark) {
 	tx.log, tx.revision, tx.lastID = tx.log[:m.changes], m.revision, m.lastID
 }
 
+// Try runs f and undoes what it changed. The queue hears of neither, or the
+// failed tries of two waiting classes would wake each other for ever.
+func (tx *Tx) Try(f func()) {
+	defer tx.queue.mute()()
+	defer tx.RollbackTo(tx.Mark())
+	f()
+}
+
 // Rollback undoes everything, and returns the entry that would redo what was
 // sealed, or nil if nothing was.
 func (tx *Tx) Rollback() *storagev1.Entry {
@@ -134,6 +143,10 @@ func (tx *Tx) Seal() {
 		tx.entry.add(&storagev1.Transaction{Revision: tx.revision, LastId: tx.lastID, Facts: facts})
 	}
 }
+
+// Pretend ends a revision as Seal does, but makes no facts, so that it can still
+// be rolled back to a mark. A Tx that pretends must not Seal.
+func (tx *Tx) Pretend() { tx.revision++ }
 
 // Changes returns every change that has been made and not undone, sealed or not.
 func (tx *Tx) Changes() []Change { return tx.log }

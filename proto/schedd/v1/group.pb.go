@@ -42,9 +42,11 @@ type Group struct {
 	// The scheduler never moves these pods on its own, and scales them down from
 	// the highest number.
 	Sticky bool `protobuf:"varint,6,opt,name=sticky,proto3" json:"sticky,omitempty"`
-	// Pods whose hard rules no longer hold are moved at once. Not supported yet.
+	// Pods that no longer hold are moved as soon as a node admits them. It cannot
+	// be combined with `sticky`.
 	Enforce bool `protobuf:"varint,7,opt,name=enforce,proto3" json:"enforce,omitempty"`
-	// The first placement takes all the pods or none. Not supported yet.
+	// While none of its pods is placed, they are placed all or none. After that
+	// they come singly. It needs `replicas`, at most 10,000.
 	Together bool `protobuf:"varint,8,opt,name=together,proto3" json:"together,omitempty"`
 	// Set by the server and ignored on input.
 	Status        *GroupStatus `protobuf:"bytes,9,opt,name=status,proto3" json:"status,omitempty"`

@@ -24,16 +24,20 @@ const (
 // A Move takes a pod from one node to another.
 type Move struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The pod's namespace.
+	// The pod's namespace. Defaults to `default`.
 	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// The pod's name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The node it is on.
+	// The node it is on. Empty if there is none.
 	From string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
 	// The node it goes to. Empty if there is none.
 	To string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
 	// Why it moves or cannot, for people.
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The pod's uid, if it is stored.
+	Uid string `protobuf:"bytes,6,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The pod is bare or sticky, so only `force` moves it.
+	NeedsForce    bool `protobuf:"varint,7,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,7 +107,77 @@ func (x *Move) GetReason() string {
 	return ""
 }
 
-// A Violation is a placed pod that its node would no longer admit.
+func (x *Move) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Move) GetNeedsForce() bool {
+	if x != nil {
+		return x.NeedsForce
+	}
+	return false
+}
+
+// An Eviction is a pod that lost its node to one of higher priority.
+type Eviction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The evicted pod, the node it lost, and the node it found instead, if any.
+	Move *Move `protobuf:"bytes,1,opt,name=move,proto3" json:"move,omitempty"`
+	// The pod that it made room for.
+	EvictedFor    *PodRef `protobuf:"bytes,2,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Eviction) Reset() {
+	*x = Eviction{}
+	mi := &file_schedd_v1_plan_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Eviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Eviction) ProtoMessage() {}
+
+func (x *Eviction) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_plan_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
+func (*Eviction) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Eviction) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+func (x *Eviction) GetEvictedFor() *PodRef {
+	if x != nil {
+		return x.EvictedFor
+	}
+	return nil
+}
+
+// A Violation is a placed pod that no longer holds: with itself removed, its
+// node would not admit it. A cordon or a NoSchedule taint does not count.
 type Violation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pod's namespace.
@@ -113,14 +187,16 @@ type Violation struct {
 	// The node it is on.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	// What would refuse it.
-	Causes        []*Cause `protobuf:"bytes,4,rep,name=causes,proto3" json:"causes,omitempty"`
+	Causes []*Cause `protobuf:"bytes,4,rep,name=causes,proto3" json:"causes,omitempty"`
+	// The same, for people, such as `n1 does not match disk=ssd`.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Violation) Reset() {
 	*x = Violation{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[1]
+	mi := &file_schedd_v1_plan_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -132,7 +208,7 @@ func (x *Violation) String() string {
 func (*Violation) ProtoMessage() {}
 
 func (x *Violation) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[1]
+	mi := &file_schedd_v1_plan_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -145,7 +221,7 @@ func (x *Violation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Violation.ProtoReflect.Descriptor instead.
 func (*Violation) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{1}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Violation) GetNamespace() string {
@@ -176,18 +252,29 @@ func (x *Violation) GetCauses() []*Cause {
 	return nil
 }
 
+func (x *Violation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // AuditRequest asks which placed pods no longer hold.
 type AuditRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only this namespace. Empty: all.
-	Namespace     string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Only the pods that match this selector.
+	Selector string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
+	// Answers from the member's own state, which may be behind.
+	Stale         bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[2]
+	mi := &file_schedd_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +286,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[2]
+	mi := &file_schedd_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +299,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AuditRequest) GetNamespace() string {
@@ -222,20 +309,36 @@ func (x *AuditRequest) GetNamespace() string {
 	return ""
 }
 
+func (x *AuditRequest) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *AuditRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 // AuditResponse lists the drift.
 type AuditResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The pods that no longer hold.
+	// The first 10,000 pods that no longer hold, by namespace and name.
 	Violations []*Violation `protobuf:"bytes,1,rep,name=violations,proto3" json:"violations,omitempty"`
 	// The revision that was audited.
-	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// How many pods no longer hold.
+	Total         int32 `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[3]
+	mi := &file_schedd_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +350,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[3]
+	mi := &file_schedd_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +363,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AuditResponse) GetViolations() []*Violation {
@@ -277,22 +380,33 @@ func (x *AuditResponse) GetRevision() uint64 {
 	return 0
 }
 
+func (x *AuditResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
 // RebalanceRequest asks for moves that mend drift or improve soft rules.
 type RebalanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Makes a retry safe; see PlaceRequest.
-	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The most moves to plan. 0: no limit.
-	MaxMoves int32 `protobuf:"varint,2,opt,name=max_moves,json=maxMoves,proto3" json:"max_moves,omitempty"`
-	// Makes the moves instead of only planning them.
-	Apply         bool `protobuf:"varint,3,opt,name=apply,proto3" json:"apply,omitempty"`
+	// Moves only the pods of this namespace. Empty: all.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Moves only the pods that match this selector.
+	Selector string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
+	// The most moves to plan, up to 10,000, which is also what 0 means.
+	MaxMoves int32 `protobuf:"varint,3,opt,name=max_moves,json=maxMoves,proto3" json:"max_moves,omitempty"`
+	// Plans to move bare and sticky pods too.
+	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	// Answers from the member's own state, which may be behind.
+	Stale         bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[4]
+	mi := &file_schedd_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +418,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[4]
+	mi := &file_schedd_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,12 +431,19 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *RebalanceRequest) GetRequestId() string {
+func (x *RebalanceRequest) GetNamespace() string {
 	if x != nil {
-		return x.RequestId
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *RebalanceRequest) GetSelector() string {
+	if x != nil {
+		return x.Selector
 	}
 	return ""
 }
@@ -334,27 +455,38 @@ func (x *RebalanceRequest) GetMaxMoves() int32 {
 	return 0
 }
 
-func (x *RebalanceRequest) GetApply() bool {
+func (x *RebalanceRequest) GetForce() bool {
 	if x != nil {
-		return x.Apply
+		return x.Force
 	}
 	return false
 }
 
-// RebalanceResponse is the plan.
+func (x *RebalanceRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+// RebalanceResponse is a plan. MovePods carries it out.
 type RebalanceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The moves, in order.
+	// The moves, in order. Each is a strict gain and breaks no other pod's rule.
 	Moves []*Move `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
-	// The revision after the call.
-	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The revision that the plan starts from.
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The first 10,000 pods that would still not hold, each with where it could go.
+	Remaining []*Move `protobuf:"bytes,3,rep,name=remaining,proto3" json:"remaining,omitempty"`
+	// The plan was cut short, so another would follow it.
+	More          bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[5]
+	mi := &file_schedd_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +498,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[5]
+	mi := &file_schedd_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +511,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RebalanceResponse) GetMoves() []*Move {
@@ -396,14 +528,177 @@ func (x *RebalanceResponse) GetRevision() uint64 {
 	return 0
 }
 
-// DrainRequest cordons nodes and moves their pods away.
+func (x *RebalanceResponse) GetRemaining() []*Move {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
+}
+
+func (x *RebalanceResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+// MovePodsRequest moves pods, one after the other. A move is skipped if its pod
+// is no longer `from`, if `to` does not admit it, or if it would stop another pod
+// from holding. So a plan that has gone stale breaks nothing.
+type MovePodsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a retry safe; see PlaceRequest.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The moves. `name` and `to` are required; `from` and `uid` are checked if set.
+	Moves []*Move `protobuf:"bytes,2,rep,name=moves,proto3" json:"moves,omitempty"`
+	// Moves bare and sticky pods too.
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// Also skips a move that is no longer a gain, as Rebalance judges it.
+	OnlyGains bool `protobuf:"varint,4,opt,name=only_gains,json=onlyGains,proto3" json:"only_gains,omitempty"`
+	// Stores nothing.
+	DryRun        bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MovePodsRequest) Reset() {
+	*x = MovePodsRequest{}
+	mi := &file_schedd_v1_plan_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MovePodsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MovePodsRequest) ProtoMessage() {}
+
+func (x *MovePodsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_plan_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MovePodsRequest.ProtoReflect.Descriptor instead.
+func (*MovePodsRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MovePodsRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *MovePodsRequest) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+func (x *MovePodsRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *MovePodsRequest) GetOnlyGains() bool {
+	if x != nil {
+		return x.OnlyGains
+	}
+	return false
+}
+
+func (x *MovePodsRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// MovePodsResponse says what moved.
+type MovePodsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The moves made.
+	Moves []*Move `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
+	// The moves not made, each with the reason.
+	Skipped []*Move `protobuf:"bytes,2,rep,name=skipped,proto3" json:"skipped,omitempty"`
+	// The cluster's revision after the call.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MovePodsResponse) Reset() {
+	*x = MovePodsResponse{}
+	mi := &file_schedd_v1_plan_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MovePodsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MovePodsResponse) ProtoMessage() {}
+
+func (x *MovePodsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_plan_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MovePodsResponse.ProtoReflect.Descriptor instead.
+func (*MovePodsResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *MovePodsResponse) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+func (x *MovePodsResponse) GetSkipped() []*Move {
+	if x != nil {
+		return x.Skipped
+	}
+	return nil
+}
+
+func (x *MovePodsResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// DrainRequest cordons nodes and moves their pods away. A pod with nowhere to go
+// stays where it is. Call again to try it again. The nodes may hold 20,000 pods.
 type DrainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe; see PlaceRequest.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The nodes, by name.
+	// The nodes, by name. Each must exist.
 	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
-	// The nodes, by selector.
+	// A node selector, instead of `names`. It must match a node.
 	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
 	// Moves bare and sticky pods too.
 	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
@@ -415,7 +710,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[6]
+	mi := &file_schedd_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +722,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[6]
+	mi := &file_schedd_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +735,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DrainRequest) GetRequestId() string {
@@ -483,17 +778,24 @@ type DrainResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The moves made.
 	Moves []*Move `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
-	// The pods that stay, each with where it could go.
+	// The pods that stay, each with the reason and with where it could go.
 	Remaining []*Move `protobuf:"bytes,2,rep,name=remaining,proto3" json:"remaining,omitempty"`
-	// The revision after the call.
-	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The cluster's revision after the call.
+	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The pods of `each` groups that exist only for these nodes. They stay, and go
+	// when the nodes are deleted.
+	Residents []*Move `protobuf:"bytes,4,rep,name=residents,proto3" json:"residents,omitempty"`
+	// The nodes, which are all cordoned now.
+	Nodes []string `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// What looks like a mistake.
+	Warnings      []*Warning `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[7]
+	mi := &file_schedd_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +807,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[7]
+	mi := &file_schedd_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +820,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DrainResponse) GetMoves() []*Move {
@@ -542,215 +844,98 @@ func (x *DrainResponse) GetRevision() uint64 {
 	return 0
 }
 
-// SimulateRequest describes hypothetical changes.
-type SimulateRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Pods to add or change.
-	Pods []*Pod `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
-	// Groups to add or change.
-	Groups []*Group `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
-	// Profiles to add or change.
-	Profiles []*Profile `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
-	// A selector for the nodes that fail.
-	Fail string `protobuf:"bytes,4,opt,name=fail,proto3" json:"fail,omitempty"`
-	// Kinds of node that may be added to place what is pending.
-	NodeTemplates []*Node `protobuf:"bytes,5,rep,name=node_templates,json=nodeTemplates,proto3" json:"node_templates,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SimulateRequest) Reset() {
-	*x = SimulateRequest{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SimulateRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SimulateRequest) ProtoMessage() {}
-
-func (x *SimulateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[8]
+func (x *DrainResponse) GetResidents() []*Move {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SimulateRequest.ProtoReflect.Descriptor instead.
-func (*SimulateRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *SimulateRequest) GetPods() []*Pod {
-	if x != nil {
-		return x.Pods
+		return x.Residents
 	}
 	return nil
 }
 
-func (x *SimulateRequest) GetGroups() []*Group {
+func (x *DrainResponse) GetNodes() []string {
 	if x != nil {
-		return x.Groups
+		return x.Nodes
 	}
 	return nil
 }
 
-func (x *SimulateRequest) GetProfiles() []*Profile {
+func (x *DrainResponse) GetWarnings() []*Warning {
 	if x != nil {
-		return x.Profiles
+		return x.Warnings
 	}
 	return nil
-}
-
-func (x *SimulateRequest) GetFail() string {
-	if x != nil {
-		return x.Fail
-	}
-	return ""
-}
-
-func (x *SimulateRequest) GetNodeTemplates() []*Node {
-	if x != nil {
-		return x.NodeTemplates
-	}
-	return nil
-}
-
-// SimulateResponse says what would happen.
-type SimulateResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The pods that would move.
-	Moves []*Move `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
-	// The pods that would have no node, with reasons.
-	Unplaced []*Pod `protobuf:"bytes,2,rep,name=unplaced,proto3" json:"unplaced,omitempty"`
-	// The nodes that would have to be added.
-	AddedNodes []*Node `protobuf:"bytes,3,rep,name=added_nodes,json=addedNodes,proto3" json:"added_nodes,omitempty"`
-	// The revision the simulation started from.
-	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SimulateResponse) Reset() {
-	*x = SimulateResponse{}
-	mi := &file_schedd_v1_plan_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SimulateResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SimulateResponse) ProtoMessage() {}
-
-func (x *SimulateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_plan_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SimulateResponse.ProtoReflect.Descriptor instead.
-func (*SimulateResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_plan_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *SimulateResponse) GetMoves() []*Move {
-	if x != nil {
-		return x.Moves
-	}
-	return nil
-}
-
-func (x *SimulateResponse) GetUnplaced() []*Pod {
-	if x != nil {
-		return x.Unplaced
-	}
-	return nil
-}
-
-func (x *SimulateResponse) GetAddedNodes() []*Node {
-	if x != nil {
-		return x.AddedNodes
-	}
-	return nil
-}
-
-func (x *SimulateResponse) GetRevision() uint64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
 }
 
 var File_schedd_v1_plan_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x14schedd/v1/plan.proto\x12\tschedd.v1\x1a\x17schedd/v1/explain.proto\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"t\n" +
+	"\x14schedd/v1/plan.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x13schedd/v1/pod.proto\"\xa7\x01\n" +
 	"\x04Move\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x04 \x01(\tR\x02to\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"{\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x10\n" +
+	"\x03uid\x18\x06 \x01(\tR\x03uid\x12\x1f\n" +
+	"\vneeds_force\x18\a \x01(\bR\n" +
+	"needsForce\"c\n" +
+	"\bEviction\x12#\n" +
+	"\x04move\x18\x01 \x01(\v2\x0f.schedd.v1.MoveR\x04move\x122\n" +
+	"\vevicted_for\x18\x02 \x01(\v2\x11.schedd.v1.PodRefR\n" +
+	"evictedFor\"\x93\x01\n" +
 	"\tViolation\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12(\n" +
-	"\x06causes\x18\x04 \x03(\v2\x10.schedd.v1.CauseR\x06causes\",\n" +
+	"\x06causes\x18\x04 \x03(\v2\x10.schedd.v1.CauseR\x06causes\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"^\n" +
 	"\fAuditRequest\x12\x1c\n" +
-	"\tnamespace\x18\x01 \x01(\tR\tnamespace\"a\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1a\n" +
+	"\bselector\x18\x02 \x01(\tR\bselector\x12\x14\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\"w\n" +
 	"\rAuditResponse\x124\n" +
 	"\n" +
 	"violations\x18\x01 \x03(\v2\x14.schedd.v1.ViolationR\n" +
 	"violations\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"d\n" +
-	"\x10RebalanceRequest\x12\x1d\n" +
-	"\n" +
-	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1b\n" +
-	"\tmax_moves\x18\x02 \x01(\x05R\bmaxMoves\x12\x14\n" +
-	"\x05apply\x18\x03 \x01(\bR\x05apply\"V\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\x05R\x05total\"\x95\x01\n" +
+	"\x10RebalanceRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1a\n" +
+	"\bselector\x18\x02 \x01(\tR\bselector\x12\x1b\n" +
+	"\tmax_moves\x18\x03 \x01(\x05R\bmaxMoves\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\x12\x14\n" +
+	"\x05stale\x18\x05 \x01(\bR\x05stale\"\x99\x01\n" +
 	"\x11RebalanceResponse\x12%\n" +
 	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"\x8e\x01\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12-\n" +
+	"\tremaining\x18\x03 \x03(\v2\x0f.schedd.v1.MoveR\tremaining\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\"\xa5\x01\n" +
+	"\x0fMovePodsRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12%\n" +
+	"\x05moves\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x1d\n" +
+	"\n" +
+	"only_gains\x18\x04 \x01(\bR\tonlyGains\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\x80\x01\n" +
+	"\x10MovePodsResponse\x12%\n" +
+	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12)\n" +
+	"\askipped\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\askipped\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\x8e\x01\n" +
 	"\fDrainRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1a\n" +
 	"\bselector\x18\x03 \x01(\tR\bselector\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x17\n" +
-	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\x81\x01\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xf6\x01\n" +
 	"\rDrainResponse\x12%\n" +
 	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12-\n" +
 	"\tremaining\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\tremaining\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xdb\x01\n" +
-	"\x0fSimulateRequest\x12\"\n" +
-	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12(\n" +
-	"\x06groups\x18\x02 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12.\n" +
-	"\bprofiles\x18\x03 \x03(\v2\x12.schedd.v1.ProfileR\bprofiles\x12\x12\n" +
-	"\x04fail\x18\x04 \x01(\tR\x04fail\x126\n" +
-	"\x0enode_templates\x18\x05 \x03(\v2\x0f.schedd.v1.NodeR\rnodeTemplates\"\xb3\x01\n" +
-	"\x10SimulateResponse\x12%\n" +
-	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12*\n" +
-	"\bunplaced\x18\x02 \x03(\v2\x0e.schedd.v1.PodR\bunplaced\x120\n" +
-	"\vadded_nodes\x18\x03 \x03(\v2\x0f.schedd.v1.NodeR\n" +
-	"addedNodes\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12-\n" +
+	"\tresidents\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\tresidents\x12\x14\n" +
+	"\x05nodes\x18\x05 \x03(\tR\x05nodes\x12.\n" +
+	"\bwarnings\x18\x06 \x03(\v2\x12.schedd.v1.WarningR\bwarningsB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_plan_proto_rawDescOnce sync.Once
@@ -764,42 +949,42 @@ func file_schedd_v1_plan_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_plan_proto_rawDescData
 }
 
-var file_schedd_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_schedd_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_schedd_v1_plan_proto_goTypes = []any{
 	(*Move)(nil),              // 0: schedd.v1.Move
-	(*Violation)(nil),         // 1: schedd.v1.Violation
-	(*AuditRequest)(nil),      // 2: schedd.v1.AuditRequest
-	(*AuditResponse)(nil),     // 3: schedd.v1.AuditResponse
-	(*RebalanceRequest)(nil),  // 4: schedd.v1.RebalanceRequest
-	(*RebalanceResponse)(nil), // 5: schedd.v1.RebalanceResponse
-	(*DrainRequest)(nil),      // 6: schedd.v1.DrainRequest
-	(*DrainResponse)(nil),     // 7: schedd.v1.DrainResponse
-	(*SimulateRequest)(nil),   // 8: schedd.v1.SimulateRequest
-	(*SimulateResponse)(nil),  // 9: schedd.v1.SimulateResponse
-	(*Cause)(nil),             // 10: schedd.v1.Cause
-	(*Pod)(nil),               // 11: schedd.v1.Pod
-	(*Group)(nil),             // 12: schedd.v1.Group
-	(*Profile)(nil),           // 13: schedd.v1.Profile
-	(*Node)(nil),              // 14: schedd.v1.Node
+	(*Eviction)(nil),          // 1: schedd.v1.Eviction
+	(*Violation)(nil),         // 2: schedd.v1.Violation
+	(*AuditRequest)(nil),      // 3: schedd.v1.AuditRequest
+	(*AuditResponse)(nil),     // 4: schedd.v1.AuditResponse
+	(*RebalanceRequest)(nil),  // 5: schedd.v1.RebalanceRequest
+	(*RebalanceResponse)(nil), // 6: schedd.v1.RebalanceResponse
+	(*MovePodsRequest)(nil),   // 7: schedd.v1.MovePodsRequest
+	(*MovePodsResponse)(nil),  // 8: schedd.v1.MovePodsResponse
+	(*DrainRequest)(nil),      // 9: schedd.v1.DrainRequest
+	(*DrainResponse)(nil),     // 10: schedd.v1.DrainResponse
+	(*PodRef)(nil),            // 11: schedd.v1.PodRef
+	(*Cause)(nil),             // 12: schedd.v1.Cause
+	(*Warning)(nil),           // 13: schedd.v1.Warning
 }
 var file_schedd_v1_plan_proto_depIdxs = []int32{
-	10, // 0: schedd.v1.Violation.causes:type_name -> schedd.v1.Cause
-	1,  // 1: schedd.v1.AuditResponse.violations:type_name -> schedd.v1.Violation
-	0,  // 2: schedd.v1.RebalanceResponse.moves:type_name -> schedd.v1.Move
-	0,  // 3: schedd.v1.DrainResponse.moves:type_name -> schedd.v1.Move
-	0,  // 4: schedd.v1.DrainResponse.remaining:type_name -> schedd.v1.Move
-	11, // 5: schedd.v1.SimulateRequest.pods:type_name -> schedd.v1.Pod
-	12, // 6: schedd.v1.SimulateRequest.groups:type_name -> schedd.v1.Group
-	13, // 7: schedd.v1.SimulateRequest.profiles:type_name -> schedd.v1.Profile
-	14, // 8: schedd.v1.SimulateRequest.node_templates:type_name -> schedd.v1.Node
-	0,  // 9: schedd.v1.SimulateResponse.moves:type_name -> schedd.v1.Move
-	11, // 10: schedd.v1.SimulateResponse.unplaced:type_name -> schedd.v1.Pod
-	14, // 11: schedd.v1.SimulateResponse.added_nodes:type_name -> schedd.v1.Node
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	0,  // 0: schedd.v1.Eviction.move:type_name -> schedd.v1.Move
+	11, // 1: schedd.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	12, // 2: schedd.v1.Violation.causes:type_name -> schedd.v1.Cause
+	2,  // 3: schedd.v1.AuditResponse.violations:type_name -> schedd.v1.Violation
+	0,  // 4: schedd.v1.RebalanceResponse.moves:type_name -> schedd.v1.Move
+	0,  // 5: schedd.v1.RebalanceResponse.remaining:type_name -> schedd.v1.Move
+	0,  // 6: schedd.v1.MovePodsRequest.moves:type_name -> schedd.v1.Move
+	0,  // 7: schedd.v1.MovePodsResponse.moves:type_name -> schedd.v1.Move
+	0,  // 8: schedd.v1.MovePodsResponse.skipped:type_name -> schedd.v1.Move
+	0,  // 9: schedd.v1.DrainResponse.moves:type_name -> schedd.v1.Move
+	0,  // 10: schedd.v1.DrainResponse.remaining:type_name -> schedd.v1.Move
+	0,  // 11: schedd.v1.DrainResponse.residents:type_name -> schedd.v1.Move
+	13, // 12: schedd.v1.DrainResponse.warnings:type_name -> schedd.v1.Warning
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_plan_proto_init() }
@@ -807,18 +992,16 @@ func file_schedd_v1_plan_proto_init() {
 	if File_schedd_v1_plan_proto != nil {
 		return
 	}
+	file_schedd_v1_errors_proto_init()
 	file_schedd_v1_explain_proto_init()
-	file_schedd_v1_group_proto_init()
-	file_schedd_v1_node_proto_init()
 	file_schedd_v1_pod_proto_init()
-	file_schedd_v1_profile_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_plan_proto_rawDesc), len(file_schedd_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

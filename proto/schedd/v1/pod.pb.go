@@ -154,11 +154,16 @@ type PodSpec struct {
 	Profile string `protobuf:"bytes,12,opt,name=profile,proto3" json:"profile,omitempty"`
 	// Waiting pods are placed by priority, highest first, and then by age.
 	Priority int32 `protobuf:"varint,13,opt,name=priority,proto3" json:"priority,omitempty"`
-	// The pod may evict pods of lower priority. Not supported yet.
+	// If no node admits the pod, it evicts pods of lower priority, bare and sticky
+	// ones too: those with the lowest top priority, and then the fewest. They
+	// return to the queue. Pods placed `together` cannot preempt.
 	Preempt bool `protobuf:"varint,14,opt,name=preempt,proto3" json:"preempt,omitempty"`
 	// The pod is released after this long without a Renew, placed or not. From
 	// 500 ms to a year.
-	Ttl           *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Ttl *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// With `preempt`, a pod selector for the only pods that it may evict. As in a
+	// rule, `*` means its own namespace. Omitted: the pods of every namespace.
+	Victims       string `protobuf:"bytes,16,opt,name=victims,proto3" json:"victims,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +303,13 @@ func (x *PodSpec) GetTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *PodSpec) GetVictims() string {
+	if x != nil {
+		return x.Victims
+	}
+	return ""
+}
+
 // PodStatus is the answer for a pod.
 type PodStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -314,7 +326,9 @@ type PodStatus struct {
 	// fencing token.
 	Revision uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
 	// In the answer to Place or Apply: the pod was already there.
-	Existed       bool `protobuf:"varint,6,opt,name=existed,proto3" json:"existed,omitempty"`
+	Existed bool `protobuf:"varint,6,opt,name=existed,proto3" json:"existed,omitempty"`
+	// The pod that this one was evicted for, if that is why it last left a node.
+	EvictedFor    *PodRef `protobuf:"bytes,7,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +403,13 @@ func (x *PodStatus) GetExisted() bool {
 		return x.Existed
 	}
 	return false
+}
+
+func (x *PodStatus) GetEvictedFor() *PodRef {
+	if x != nil {
+		return x.EvictedFor
+	}
+	return nil
 }
 
 // A PodRef names a pod.
@@ -523,7 +544,7 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x14\n" +
 	"\x05adopt\x18\x05 \x01(\bR\x05adopt\x12,\n" +
 	"\x06status\x18\x06 \x01(\v2\x14.schedd.v1.PodStatusR\x06status\x12\x14\n" +
-	"\x05group\x18\a \x01(\tR\x05group\"\xd8\x06\n" +
+	"\x05group\x18\a \x01(\tR\x05group\"\xf2\x06\n" +
 	"\aPodSpec\x126\n" +
 	"\x06labels\x18\x01 \x03(\v2\x1e.schedd.v1.PodSpec.LabelsEntryR\x06labels\x12E\n" +
 	"\vannotations\x18\x02 \x03(\v2#.schedd.v1.PodSpec.AnnotationsEntryR\vannotations\x12<\n" +
@@ -542,7 +563,8 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\aprofile\x18\f \x01(\tR\aprofile\x12\x1a\n" +
 	"\bpriority\x18\r \x01(\x05R\bpriority\x12\x18\n" +
 	"\apreempt\x18\x0e \x01(\bR\apreempt\x12+\n" +
-	"\x03ttl\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1a9\n" +
+	"\x03ttl\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x18\n" +
+	"\avictims\x18\x10 \x01(\tR\avictims\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -551,14 +573,16 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc9\x01\n" +
 	"\tPodStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05group\x18\x03 \x01(\tR\x05group\x12\x10\n" +
 	"\x03uid\x18\x04 \x01(\tR\x03uid\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x18\n" +
-	"\aexisted\x18\x06 \x01(\bR\aexisted\"L\n" +
+	"\aexisted\x18\x06 \x01(\bR\aexisted\x122\n" +
+	"\vevicted_for\x18\a \x01(\v2\x11.schedd.v1.PodRefR\n" +
+	"evictedFor\"L\n" +
 	"\x06PodRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -614,12 +638,13 @@ var file_schedd_v1_pod_proto_depIdxs = []int32{
 	13, // 9: schedd.v1.PodSpec.affinities:type_name -> schedd.v1.Affinity
 	14, // 10: schedd.v1.PodSpec.spreads:type_name -> schedd.v1.Spread
 	15, // 11: schedd.v1.PodSpec.ttl:type_name -> google.protobuf.Duration
-	8,  // 12: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	3,  // 12: schedd.v1.PodStatus.evicted_for:type_name -> schedd.v1.PodRef
+	8,  // 13: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_pod_proto_init() }

@@ -21,6 +21,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// How a search ended.
+type PlaceResponse_Search int32
+
+const (
+	// There was none.
+	PlaceResponse_SEARCH_UNSPECIFIED PlaceResponse_Search = 0
+	// All the pods are placed.
+	PlaceResponse_SEARCH_FOUND PlaceResponse_Search = 1
+	// There is no way to place them all now.
+	PlaceResponse_SEARCH_IMPOSSIBLE PlaceResponse_Search = 2
+	// The search used up its steps, so there may be a way.
+	PlaceResponse_SEARCH_GAVE_UP PlaceResponse_Search = 3
+)
+
+// Enum value maps for PlaceResponse_Search.
+var (
+	PlaceResponse_Search_name = map[int32]string{
+		0: "SEARCH_UNSPECIFIED",
+		1: "SEARCH_FOUND",
+		2: "SEARCH_IMPOSSIBLE",
+		3: "SEARCH_GAVE_UP",
+	}
+	PlaceResponse_Search_value = map[string]int32{
+		"SEARCH_UNSPECIFIED": 0,
+		"SEARCH_FOUND":       1,
+		"SEARCH_IMPOSSIBLE":  2,
+		"SEARCH_GAVE_UP":     3,
+	}
+)
+
+func (x PlaceResponse_Search) Enum() *PlaceResponse_Search {
+	p := new(PlaceResponse_Search)
+	*p = x
+	return p
+}
+
+func (x PlaceResponse_Search) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PlaceResponse_Search) Descriptor() protoreflect.EnumDescriptor {
+	return file_schedd_v1_scheduler_proto_enumTypes[0].Descriptor()
+}
+
+func (PlaceResponse_Search) Type() protoreflect.EnumType {
+	return &file_schedd_v1_scheduler_proto_enumTypes[0]
+}
+
+func (x PlaceResponse_Search) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PlaceResponse_Search.Descriptor instead.
+func (PlaceResponse_Search) EnumDescriptor() ([]byte, []int) {
+	return file_schedd_v1_scheduler_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // The possible results.
 type Change_Action int32
 
@@ -66,11 +123,11 @@ func (x Change_Action) String() string {
 }
 
 func (Change_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_schedd_v1_scheduler_proto_enumTypes[0].Descriptor()
+	return file_schedd_v1_scheduler_proto_enumTypes[1].Descriptor()
 }
 
 func (Change_Action) Type() protoreflect.EnumType {
-	return &file_schedd_v1_scheduler_proto_enumTypes[0]
+	return &file_schedd_v1_scheduler_proto_enumTypes[1]
 }
 
 func (x Change_Action) Number() protoreflect.EnumNumber {
@@ -97,7 +154,8 @@ type PlaceRequest struct {
 	NoQueue bool `protobuf:"varint,3,opt,name=no_queue,json=noQueue,proto3" json:"no_queue,omitempty"`
 	// Stores nothing.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Places all the pods or none. Not supported yet.
+	// Places all the new pods or none, so that each holds in the end. If they wait,
+	// they hold nothing and are tried again as one set, at their highest priority.
 	Together bool `protobuf:"varint,5,opt,name=together,proto3" json:"together,omitempty"`
 	// A pod to release in the same step, once the one pod in `pods` fits. Until
 	// then the new pod waits and the old one stays. A pod may replace itself: that
@@ -197,7 +255,11 @@ type PlaceResponse struct {
 	// What looks like a mistake.
 	Warnings []*Warning `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// With `together`, how the search ended.
+	Search PlaceResponse_Search `protobuf:"varint,4,opt,name=search,proto3,enum=schedd.v1.PlaceResponse_Search" json:"search,omitempty"`
+	// The pods that the call evicted.
+	Evictions     []*Eviction `protobuf:"bytes,5,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +313,20 @@ func (x *PlaceResponse) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *PlaceResponse) GetSearch() PlaceResponse_Search {
+	if x != nil {
+		return x.Search
+	}
+	return PlaceResponse_SEARCH_UNSPECIFIED
+}
+
+func (x *PlaceResponse) GetEvictions() []*Eviction {
+	if x != nil {
+		return x.Evictions
+	}
+	return nil
 }
 
 // ReleaseRequest names the pods to release, by name or by selector.
@@ -537,7 +613,9 @@ type ApplyResponse struct {
 	Groups []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// In a dry run, the pods that those groups would have, up to 10,000. Otherwise
 	// list them with the selector `.group=NAME`.
-	GroupPods     []*Pod `protobuf:"bytes,6,rep,name=group_pods,json=groupPods,proto3" json:"group_pods,omitempty"`
+	GroupPods []*Pod `protobuf:"bytes,6,rep,name=group_pods,json=groupPods,proto3" json:"group_pods,omitempty"`
+	// The pods that the call evicted.
+	Evictions     []*Eviction `protobuf:"bytes,7,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +688,13 @@ func (x *ApplyResponse) GetGroups() []*Group {
 func (x *ApplyResponse) GetGroupPods() []*Pod {
 	if x != nil {
 		return x.GroupPods
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetEvictions() []*Eviction {
+	if x != nil {
+		return x.Evictions
 	}
 	return nil
 }
@@ -1322,7 +1407,9 @@ type ScaleResponse struct {
 	// The cluster's revision after the call.
 	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// What looks like a mistake.
-	Warnings      []*Warning `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []*Warning `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The pods that the call evicted.
+	Evictions     []*Eviction `protobuf:"bytes,4,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1374,6 +1461,13 @@ func (x *ScaleResponse) GetRevision() uint64 {
 func (x *ScaleResponse) GetWarnings() []*Warning {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *ScaleResponse) GetEvictions() []*Eviction {
+	if x != nil {
+		return x.Evictions
 	}
 	return nil
 }
@@ -1781,7 +1875,7 @@ var File_schedd_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\x19schedd/v1/scheduler.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x14schedd/v1/plan.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\x1a\x14schedd/v1/read.proto\x1a\x15schedd/v1/watch.proto\"\xe4\x01\n" +
+	"\x19schedd/v1/scheduler.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x14schedd/v1/plan.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\x1a\x14schedd/v1/read.proto\x1a\x18schedd/v1/simulate.proto\x1a\x15schedd/v1/watch.proto\"\xe4\x01\n" +
 	"\fPlaceRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\"\n" +
@@ -1790,11 +1884,18 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x1a\n" +
 	"\btogether\x18\x05 \x01(\bR\btogether\x12-\n" +
 	"\breplaces\x18\x06 \x01(\v2\x11.schedd.v1.PodRefR\breplaces\x12\x12\n" +
-	"\x04keep\x18\a \x01(\bR\x04keep\"\x7f\n" +
+	"\x04keep\x18\a \x01(\bR\x04keep\"\xca\x02\n" +
 	"\rPlaceResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xd0\x01\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x127\n" +
+	"\x06search\x18\x04 \x01(\x0e2\x1f.schedd.v1.PlaceResponse.SearchR\x06search\x121\n" +
+	"\tevictions\x18\x05 \x03(\v2\x13.schedd.v1.EvictionR\tevictions\"]\n" +
+	"\x06Search\x12\x16\n" +
+	"\x12SEARCH_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fSEARCH_FOUND\x10\x01\x12\x15\n" +
+	"\x11SEARCH_IMPOSSIBLE\x10\x02\x12\x12\n" +
+	"\x0eSEARCH_GAVE_UP\x10\x03\"\xd0\x01\n" +
 	"\x0eReleaseRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12%\n" +
@@ -1818,7 +1919,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12\"\n" +
 	"\x04pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12\x17\n" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05force\x18\b \x01(\bR\x05force\"\x85\x02\n" +
+	"\x05force\x18\b \x01(\bR\x05force\"\xb8\x02\n" +
 	"\rApplyResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12+\n" +
 	"\achanges\x18\x02 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
@@ -1826,7 +1927,8 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\brevision\x18\x04 \x01(\x04R\brevision\x12(\n" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12-\n" +
 	"\n" +
-	"group_pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\tgroupPods\"\x8c\x02\n" +
+	"group_pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\tgroupPods\x121\n" +
+	"\tevictions\x18\a \x03(\v2\x13.schedd.v1.EvictionR\tevictions\"\x8c\x02\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1894,11 +1996,12 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12)\n" +
 	"\x05group\x18\x02 \x01(\v2\x13.schedd.v1.GroupRefR\x05group\x12\x1f\n" +
 	"\breplicas\x18\x03 \x01(\x05H\x00R\breplicas\x88\x01\x01B\v\n" +
-	"\t_replicas\"\x83\x01\n" +
+	"\t_replicas\"\xb6\x01\n" +
 	"\rScaleResponse\x12&\n" +
 	"\x05group\x18\x01 \x01(\v2\x10.schedd.v1.GroupR\x05group\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12.\n" +
-	"\bwarnings\x18\x03 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\"\xf7\x01\n" +
+	"\bwarnings\x18\x03 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x121\n" +
+	"\tevictions\x18\x04 \x03(\v2\x13.schedd.v1.EvictionR\tevictions\"\xf7\x01\n" +
 	"\x11UpdatePodsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12=\n" +
@@ -1921,7 +2024,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"I\n" +
 	"\x11HeartbeatResponse\x12\x18\n" +
 	"\aunknown\x18\x01 \x03(\tR\aunknown\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision2\xcb\r\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision2\x90\x0e\n" +
 	"\x10SchedulerService\x12:\n" +
 	"\x05Place\x12\x17.schedd.v1.PlaceRequest\x1a\x18.schedd.v1.PlaceResponse\x12@\n" +
 	"\aRelease\x12\x19.schedd.v1.ReleaseRequest\x1a\x1a.schedd.v1.ReleaseResponse\x12:\n" +
@@ -1948,7 +2051,8 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\tHeartbeat\x12\x1b.schedd.v1.HeartbeatRequest\x1a\x1c.schedd.v1.HeartbeatResponse\x12<\n" +
 	"\x05Watch\x12\x17.schedd.v1.WatchRequest\x1a\x18.schedd.v1.WatchResponse0\x01\x12:\n" +
 	"\x05Audit\x12\x17.schedd.v1.AuditRequest\x1a\x18.schedd.v1.AuditResponse\x12F\n" +
-	"\tRebalance\x12\x1b.schedd.v1.RebalanceRequest\x1a\x1c.schedd.v1.RebalanceResponse\x12:\n" +
+	"\tRebalance\x12\x1b.schedd.v1.RebalanceRequest\x1a\x1c.schedd.v1.RebalanceResponse\x12C\n" +
+	"\bMovePods\x12\x1a.schedd.v1.MovePodsRequest\x1a\x1b.schedd.v1.MovePodsResponse\x12:\n" +
 	"\x05Drain\x12\x17.schedd.v1.DrainRequest\x1a\x18.schedd.v1.DrainResponse\x12C\n" +
 	"\bSimulate\x12\x1a.schedd.v1.SimulateRequest\x1a\x1b.schedd.v1.SimulateResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
@@ -1964,172 +2068,182 @@ func file_schedd_v1_scheduler_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_scheduler_proto_rawDescData
 }
 
-var file_schedd_v1_scheduler_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_schedd_v1_scheduler_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_schedd_v1_scheduler_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_schedd_v1_scheduler_proto_goTypes = []any{
-	(Change_Action)(0),               // 0: schedd.v1.Change.Action
-	(*PlaceRequest)(nil),             // 1: schedd.v1.PlaceRequest
-	(*PlaceResponse)(nil),            // 2: schedd.v1.PlaceResponse
-	(*ReleaseRequest)(nil),           // 3: schedd.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),          // 4: schedd.v1.ReleaseResponse
-	(*ApplyRequest)(nil),             // 5: schedd.v1.ApplyRequest
-	(*ApplyResponse)(nil),            // 6: schedd.v1.ApplyResponse
-	(*Change)(nil),                   // 7: schedd.v1.Change
-	(*DeleteRequest)(nil),            // 8: schedd.v1.DeleteRequest
-	(*GroupRef)(nil),                 // 9: schedd.v1.GroupRef
-	(*DeleteResponse)(nil),           // 10: schedd.v1.DeleteResponse
-	(*UpdateNodesRequest)(nil),       // 11: schedd.v1.UpdateNodesRequest
-	(*UpdateNodesResponse)(nil),      // 12: schedd.v1.UpdateNodesResponse
-	(*ExplainRequest)(nil),           // 13: schedd.v1.ExplainRequest
-	(*ExplainResponse)(nil),          // 14: schedd.v1.ExplainResponse
-	(*ScaleRequest)(nil),             // 15: schedd.v1.ScaleRequest
-	(*ScaleResponse)(nil),            // 16: schedd.v1.ScaleResponse
-	(*UpdatePodsRequest)(nil),        // 17: schedd.v1.UpdatePodsRequest
-	(*UpdatePodsResponse)(nil),       // 18: schedd.v1.UpdatePodsResponse
-	(*RenewRequest)(nil),             // 19: schedd.v1.RenewRequest
-	(*RenewResponse)(nil),            // 20: schedd.v1.RenewResponse
-	(*HeartbeatRequest)(nil),         // 21: schedd.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),        // 22: schedd.v1.HeartbeatResponse
-	nil,                              // 23: schedd.v1.UpdateNodesRequest.SetLabelsEntry
-	(*UpdatePodsRequest_Update)(nil), // 24: schedd.v1.UpdatePodsRequest.Update
-	(*Pod)(nil),                      // 25: schedd.v1.Pod
-	(*PodRef)(nil),                   // 26: schedd.v1.PodRef
-	(*Warning)(nil),                  // 27: schedd.v1.Warning
-	(*Namespace)(nil),                // 28: schedd.v1.Namespace
-	(*Profile)(nil),                  // 29: schedd.v1.Profile
-	(*Node)(nil),                     // 30: schedd.v1.Node
-	(*Group)(nil),                    // 31: schedd.v1.Group
-	(*Taint)(nil),                    // 32: schedd.v1.Taint
-	(*Explanation)(nil),              // 33: schedd.v1.Explanation
-	(*PodSpec)(nil),                  // 34: schedd.v1.PodSpec
-	(*GetPodRequest)(nil),            // 35: schedd.v1.GetPodRequest
-	(*GetNodeRequest)(nil),           // 36: schedd.v1.GetNodeRequest
-	(*GetProfileRequest)(nil),        // 37: schedd.v1.GetProfileRequest
-	(*GetNamespaceRequest)(nil),      // 38: schedd.v1.GetNamespaceRequest
-	(*ListPodsRequest)(nil),          // 39: schedd.v1.ListPodsRequest
-	(*ListNodesRequest)(nil),         // 40: schedd.v1.ListNodesRequest
-	(*ListProfilesRequest)(nil),      // 41: schedd.v1.ListProfilesRequest
-	(*ListNamespacesRequest)(nil),    // 42: schedd.v1.ListNamespacesRequest
-	(*GetGroupRequest)(nil),          // 43: schedd.v1.GetGroupRequest
-	(*ListGroupsRequest)(nil),        // 44: schedd.v1.ListGroupsRequest
-	(*WatchRequest)(nil),             // 45: schedd.v1.WatchRequest
-	(*AuditRequest)(nil),             // 46: schedd.v1.AuditRequest
-	(*RebalanceRequest)(nil),         // 47: schedd.v1.RebalanceRequest
-	(*DrainRequest)(nil),             // 48: schedd.v1.DrainRequest
-	(*SimulateRequest)(nil),          // 49: schedd.v1.SimulateRequest
-	(*GetPodResponse)(nil),           // 50: schedd.v1.GetPodResponse
-	(*GetNodeResponse)(nil),          // 51: schedd.v1.GetNodeResponse
-	(*GetProfileResponse)(nil),       // 52: schedd.v1.GetProfileResponse
-	(*GetNamespaceResponse)(nil),     // 53: schedd.v1.GetNamespaceResponse
-	(*ListPodsResponse)(nil),         // 54: schedd.v1.ListPodsResponse
-	(*ListNodesResponse)(nil),        // 55: schedd.v1.ListNodesResponse
-	(*ListProfilesResponse)(nil),     // 56: schedd.v1.ListProfilesResponse
-	(*ListNamespacesResponse)(nil),   // 57: schedd.v1.ListNamespacesResponse
-	(*GetGroupResponse)(nil),         // 58: schedd.v1.GetGroupResponse
-	(*ListGroupsResponse)(nil),       // 59: schedd.v1.ListGroupsResponse
-	(*WatchResponse)(nil),            // 60: schedd.v1.WatchResponse
-	(*AuditResponse)(nil),            // 61: schedd.v1.AuditResponse
-	(*RebalanceResponse)(nil),        // 62: schedd.v1.RebalanceResponse
-	(*DrainResponse)(nil),            // 63: schedd.v1.DrainResponse
-	(*SimulateResponse)(nil),         // 64: schedd.v1.SimulateResponse
+	(PlaceResponse_Search)(0),        // 0: schedd.v1.PlaceResponse.Search
+	(Change_Action)(0),               // 1: schedd.v1.Change.Action
+	(*PlaceRequest)(nil),             // 2: schedd.v1.PlaceRequest
+	(*PlaceResponse)(nil),            // 3: schedd.v1.PlaceResponse
+	(*ReleaseRequest)(nil),           // 4: schedd.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),          // 5: schedd.v1.ReleaseResponse
+	(*ApplyRequest)(nil),             // 6: schedd.v1.ApplyRequest
+	(*ApplyResponse)(nil),            // 7: schedd.v1.ApplyResponse
+	(*Change)(nil),                   // 8: schedd.v1.Change
+	(*DeleteRequest)(nil),            // 9: schedd.v1.DeleteRequest
+	(*GroupRef)(nil),                 // 10: schedd.v1.GroupRef
+	(*DeleteResponse)(nil),           // 11: schedd.v1.DeleteResponse
+	(*UpdateNodesRequest)(nil),       // 12: schedd.v1.UpdateNodesRequest
+	(*UpdateNodesResponse)(nil),      // 13: schedd.v1.UpdateNodesResponse
+	(*ExplainRequest)(nil),           // 14: schedd.v1.ExplainRequest
+	(*ExplainResponse)(nil),          // 15: schedd.v1.ExplainResponse
+	(*ScaleRequest)(nil),             // 16: schedd.v1.ScaleRequest
+	(*ScaleResponse)(nil),            // 17: schedd.v1.ScaleResponse
+	(*UpdatePodsRequest)(nil),        // 18: schedd.v1.UpdatePodsRequest
+	(*UpdatePodsResponse)(nil),       // 19: schedd.v1.UpdatePodsResponse
+	(*RenewRequest)(nil),             // 20: schedd.v1.RenewRequest
+	(*RenewResponse)(nil),            // 21: schedd.v1.RenewResponse
+	(*HeartbeatRequest)(nil),         // 22: schedd.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),        // 23: schedd.v1.HeartbeatResponse
+	nil,                              // 24: schedd.v1.UpdateNodesRequest.SetLabelsEntry
+	(*UpdatePodsRequest_Update)(nil), // 25: schedd.v1.UpdatePodsRequest.Update
+	(*Pod)(nil),                      // 26: schedd.v1.Pod
+	(*PodRef)(nil),                   // 27: schedd.v1.PodRef
+	(*Warning)(nil),                  // 28: schedd.v1.Warning
+	(*Eviction)(nil),                 // 29: schedd.v1.Eviction
+	(*Namespace)(nil),                // 30: schedd.v1.Namespace
+	(*Profile)(nil),                  // 31: schedd.v1.Profile
+	(*Node)(nil),                     // 32: schedd.v1.Node
+	(*Group)(nil),                    // 33: schedd.v1.Group
+	(*Taint)(nil),                    // 34: schedd.v1.Taint
+	(*Explanation)(nil),              // 35: schedd.v1.Explanation
+	(*PodSpec)(nil),                  // 36: schedd.v1.PodSpec
+	(*GetPodRequest)(nil),            // 37: schedd.v1.GetPodRequest
+	(*GetNodeRequest)(nil),           // 38: schedd.v1.GetNodeRequest
+	(*GetProfileRequest)(nil),        // 39: schedd.v1.GetProfileRequest
+	(*GetNamespaceRequest)(nil),      // 40: schedd.v1.GetNamespaceRequest
+	(*ListPodsRequest)(nil),          // 41: schedd.v1.ListPodsRequest
+	(*ListNodesRequest)(nil),         // 42: schedd.v1.ListNodesRequest
+	(*ListProfilesRequest)(nil),      // 43: schedd.v1.ListProfilesRequest
+	(*ListNamespacesRequest)(nil),    // 44: schedd.v1.ListNamespacesRequest
+	(*GetGroupRequest)(nil),          // 45: schedd.v1.GetGroupRequest
+	(*ListGroupsRequest)(nil),        // 46: schedd.v1.ListGroupsRequest
+	(*WatchRequest)(nil),             // 47: schedd.v1.WatchRequest
+	(*AuditRequest)(nil),             // 48: schedd.v1.AuditRequest
+	(*RebalanceRequest)(nil),         // 49: schedd.v1.RebalanceRequest
+	(*MovePodsRequest)(nil),          // 50: schedd.v1.MovePodsRequest
+	(*DrainRequest)(nil),             // 51: schedd.v1.DrainRequest
+	(*SimulateRequest)(nil),          // 52: schedd.v1.SimulateRequest
+	(*GetPodResponse)(nil),           // 53: schedd.v1.GetPodResponse
+	(*GetNodeResponse)(nil),          // 54: schedd.v1.GetNodeResponse
+	(*GetProfileResponse)(nil),       // 55: schedd.v1.GetProfileResponse
+	(*GetNamespaceResponse)(nil),     // 56: schedd.v1.GetNamespaceResponse
+	(*ListPodsResponse)(nil),         // 57: schedd.v1.ListPodsResponse
+	(*ListNodesResponse)(nil),        // 58: schedd.v1.ListNodesResponse
+	(*ListProfilesResponse)(nil),     // 59: schedd.v1.ListProfilesResponse
+	(*ListNamespacesResponse)(nil),   // 60: schedd.v1.ListNamespacesResponse
+	(*GetGroupResponse)(nil),         // 61: schedd.v1.GetGroupResponse
+	(*ListGroupsResponse)(nil),       // 62: schedd.v1.ListGroupsResponse
+	(*WatchResponse)(nil),            // 63: schedd.v1.WatchResponse
+	(*AuditResponse)(nil),            // 64: schedd.v1.AuditResponse
+	(*RebalanceResponse)(nil),        // 65: schedd.v1.RebalanceResponse
+	(*MovePodsResponse)(nil),         // 66: schedd.v1.MovePodsResponse
+	(*DrainResponse)(nil),            // 67: schedd.v1.DrainResponse
+	(*SimulateResponse)(nil),         // 68: schedd.v1.SimulateResponse
 }
 var file_schedd_v1_scheduler_proto_depIdxs = []int32{
-	25, // 0: schedd.v1.PlaceRequest.pods:type_name -> schedd.v1.Pod
-	26, // 1: schedd.v1.PlaceRequest.replaces:type_name -> schedd.v1.PodRef
-	25, // 2: schedd.v1.PlaceResponse.pods:type_name -> schedd.v1.Pod
-	27, // 3: schedd.v1.PlaceResponse.warnings:type_name -> schedd.v1.Warning
-	26, // 4: schedd.v1.ReleaseRequest.pods:type_name -> schedd.v1.PodRef
-	26, // 5: schedd.v1.ReleaseResponse.released:type_name -> schedd.v1.PodRef
-	28, // 6: schedd.v1.ApplyRequest.namespaces:type_name -> schedd.v1.Namespace
-	29, // 7: schedd.v1.ApplyRequest.profiles:type_name -> schedd.v1.Profile
-	30, // 8: schedd.v1.ApplyRequest.nodes:type_name -> schedd.v1.Node
-	31, // 9: schedd.v1.ApplyRequest.groups:type_name -> schedd.v1.Group
-	25, // 10: schedd.v1.ApplyRequest.pods:type_name -> schedd.v1.Pod
-	25, // 11: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
-	7,  // 12: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
-	27, // 13: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
-	31, // 14: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
-	25, // 15: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
-	0,  // 16: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
-	26, // 17: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
-	9,  // 18: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
-	7,  // 19: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
-	27, // 20: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
-	23, // 21: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
-	32, // 22: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
-	32, // 23: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
-	7,  // 24: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
-	27, // 25: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
-	26, // 26: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
-	25, // 27: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
-	31, // 28: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
-	33, // 29: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
-	27, // 30: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
-	9,  // 31: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
-	31, // 32: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
-	27, // 33: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
-	24, // 34: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
-	25, // 35: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
-	27, // 36: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
-	26, // 37: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
-	26, // 38: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
-	26, // 39: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
-	34, // 40: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
-	1,  // 41: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
-	3,  // 42: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
-	5,  // 43: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
-	8,  // 44: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
-	11, // 45: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
-	35, // 46: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
-	36, // 47: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
-	37, // 48: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
-	38, // 49: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
-	39, // 50: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
-	40, // 51: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
-	41, // 52: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
-	42, // 53: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
-	13, // 54: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
-	43, // 55: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
-	44, // 56: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
-	15, // 57: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
-	17, // 58: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
-	19, // 59: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
-	21, // 60: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
-	45, // 61: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
-	46, // 62: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
-	47, // 63: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
-	48, // 64: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
-	49, // 65: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
-	2,  // 66: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
-	4,  // 67: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
-	6,  // 68: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
-	10, // 69: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
-	12, // 70: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
-	50, // 71: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
-	51, // 72: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
-	52, // 73: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
-	53, // 74: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
-	54, // 75: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
-	55, // 76: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
-	56, // 77: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
-	57, // 78: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
-	14, // 79: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
-	58, // 80: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
-	59, // 81: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
-	16, // 82: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
-	18, // 83: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
-	20, // 84: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
-	22, // 85: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
-	60, // 86: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
-	61, // 87: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
-	62, // 88: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
-	63, // 89: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
-	64, // 90: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
-	66, // [66:91] is the sub-list for method output_type
-	41, // [41:66] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	26, // 0: schedd.v1.PlaceRequest.pods:type_name -> schedd.v1.Pod
+	27, // 1: schedd.v1.PlaceRequest.replaces:type_name -> schedd.v1.PodRef
+	26, // 2: schedd.v1.PlaceResponse.pods:type_name -> schedd.v1.Pod
+	28, // 3: schedd.v1.PlaceResponse.warnings:type_name -> schedd.v1.Warning
+	0,  // 4: schedd.v1.PlaceResponse.search:type_name -> schedd.v1.PlaceResponse.Search
+	29, // 5: schedd.v1.PlaceResponse.evictions:type_name -> schedd.v1.Eviction
+	27, // 6: schedd.v1.ReleaseRequest.pods:type_name -> schedd.v1.PodRef
+	27, // 7: schedd.v1.ReleaseResponse.released:type_name -> schedd.v1.PodRef
+	30, // 8: schedd.v1.ApplyRequest.namespaces:type_name -> schedd.v1.Namespace
+	31, // 9: schedd.v1.ApplyRequest.profiles:type_name -> schedd.v1.Profile
+	32, // 10: schedd.v1.ApplyRequest.nodes:type_name -> schedd.v1.Node
+	33, // 11: schedd.v1.ApplyRequest.groups:type_name -> schedd.v1.Group
+	26, // 12: schedd.v1.ApplyRequest.pods:type_name -> schedd.v1.Pod
+	26, // 13: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
+	8,  // 14: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
+	28, // 15: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
+	33, // 16: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
+	26, // 17: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
+	29, // 18: schedd.v1.ApplyResponse.evictions:type_name -> schedd.v1.Eviction
+	1,  // 19: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
+	27, // 20: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
+	10, // 21: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
+	8,  // 22: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
+	28, // 23: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
+	24, // 24: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
+	34, // 25: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
+	34, // 26: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
+	8,  // 27: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
+	28, // 28: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
+	27, // 29: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
+	26, // 30: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
+	33, // 31: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
+	35, // 32: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
+	28, // 33: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
+	10, // 34: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
+	33, // 35: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
+	28, // 36: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
+	29, // 37: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
+	25, // 38: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
+	26, // 39: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
+	28, // 40: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
+	27, // 41: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
+	27, // 42: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
+	27, // 43: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
+	36, // 44: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
+	2,  // 45: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
+	4,  // 46: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
+	6,  // 47: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
+	9,  // 48: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
+	12, // 49: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
+	37, // 50: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
+	38, // 51: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
+	39, // 52: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
+	40, // 53: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
+	41, // 54: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
+	42, // 55: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
+	43, // 56: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
+	44, // 57: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
+	14, // 58: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
+	45, // 59: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
+	46, // 60: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
+	16, // 61: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
+	18, // 62: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
+	20, // 63: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
+	22, // 64: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
+	47, // 65: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
+	48, // 66: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
+	49, // 67: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
+	50, // 68: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
+	51, // 69: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
+	52, // 70: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
+	3,  // 71: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
+	5,  // 72: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
+	7,  // 73: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
+	11, // 74: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
+	13, // 75: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
+	53, // 76: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
+	54, // 77: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
+	55, // 78: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
+	56, // 79: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
+	57, // 80: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
+	58, // 81: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
+	59, // 82: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
+	60, // 83: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
+	15, // 84: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
+	61, // 85: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
+	62, // 86: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
+	17, // 87: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
+	19, // 88: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
+	21, // 89: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
+	23, // 90: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
+	63, // 91: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
+	64, // 92: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
+	65, // 93: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
+	66, // 94: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
+	67, // 95: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
+	68, // 96: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
+	71, // [71:97] is the sub-list for method output_type
+	45, // [45:71] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_scheduler_proto_init() }
@@ -2145,6 +2259,7 @@ func file_schedd_v1_scheduler_proto_init() {
 	file_schedd_v1_pod_proto_init()
 	file_schedd_v1_profile_proto_init()
 	file_schedd_v1_read_proto_init()
+	file_schedd_v1_simulate_proto_init()
 	file_schedd_v1_watch_proto_init()
 	file_schedd_v1_scheduler_proto_msgTypes[10].OneofWrappers = []any{}
 	file_schedd_v1_scheduler_proto_msgTypes[12].OneofWrappers = []any{}
@@ -2154,7 +2269,7 @@ func file_schedd_v1_scheduler_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_scheduler_proto_rawDesc), len(file_schedd_v1_scheduler_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,

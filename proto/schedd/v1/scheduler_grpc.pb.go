@@ -42,6 +42,7 @@ const (
 	SchedulerService_Watch_FullMethodName          = "/schedd.v1.SchedulerService/Watch"
 	SchedulerService_Audit_FullMethodName          = "/schedd.v1.SchedulerService/Audit"
 	SchedulerService_Rebalance_FullMethodName      = "/schedd.v1.SchedulerService/Rebalance"
+	SchedulerService_MovePods_FullMethodName       = "/schedd.v1.SchedulerService/MovePods"
 	SchedulerService_Drain_FullMethodName          = "/schedd.v1.SchedulerService/Drain"
 	SchedulerService_Simulate_FullMethodName       = "/schedd.v1.SchedulerService/Simulate"
 )
@@ -101,13 +102,15 @@ type SchedulerServiceClient interface {
 	// that is behind `after_revision` waits until it has caught up. Any stream can
 	// end with NO_LEADER; resume it on another member.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
-	// Audit lists the placed pods that no longer hold. Not supported yet.
+	// Audit lists the placed pods that no longer hold.
 	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (*AuditResponse, error)
-	// Rebalance plans moves that mend drift. Not supported yet.
+	// Rebalance plans moves that mend drift or improve soft rules, and makes none.
 	Rebalance(ctx context.Context, in *RebalanceRequest, opts ...grpc.CallOption) (*RebalanceResponse, error)
-	// Drain cordons nodes and moves their pods away. Not supported yet.
+	// MovePods moves pods to given nodes, such as those of a plan.
+	MovePods(ctx context.Context, in *MovePodsRequest, opts ...grpc.CallOption) (*MovePodsResponse, error)
+	// Drain cordons nodes and moves their pods away.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
-	// Simulate says what changes would do and stores nothing. Not supported yet.
+	// Simulate says what changes would do and stores nothing.
 	Simulate(ctx context.Context, in *SimulateRequest, opts ...grpc.CallOption) (*SimulateResponse, error)
 }
 
@@ -358,6 +361,16 @@ func (c *schedulerServiceClient) Rebalance(ctx context.Context, in *RebalanceReq
 	return out, nil
 }
 
+func (c *schedulerServiceClient) MovePods(ctx context.Context, in *MovePodsRequest, opts ...grpc.CallOption) (*MovePodsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MovePodsResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_MovePods_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *schedulerServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DrainResponse)
@@ -433,13 +446,15 @@ type SchedulerServiceServer interface {
 	// that is behind `after_revision` waits until it has caught up. Any stream can
 	// end with NO_LEADER; resume it on another member.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
-	// Audit lists the placed pods that no longer hold. Not supported yet.
+	// Audit lists the placed pods that no longer hold.
 	Audit(context.Context, *AuditRequest) (*AuditResponse, error)
-	// Rebalance plans moves that mend drift. Not supported yet.
+	// Rebalance plans moves that mend drift or improve soft rules, and makes none.
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
-	// Drain cordons nodes and moves their pods away. Not supported yet.
+	// MovePods moves pods to given nodes, such as those of a plan.
+	MovePods(context.Context, *MovePodsRequest) (*MovePodsResponse, error)
+	// Drain cordons nodes and moves their pods away.
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
-	// Simulate says what changes would do and stores nothing. Not supported yet.
+	// Simulate says what changes would do and stores nothing.
 	Simulate(context.Context, *SimulateRequest) (*SimulateResponse, error)
 	mustEmbedUnimplementedSchedulerServiceServer()
 }
@@ -519,6 +534,9 @@ func (UnimplementedSchedulerServiceServer) Audit(context.Context, *AuditRequest)
 }
 func (UnimplementedSchedulerServiceServer) Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Rebalance not implemented")
+}
+func (UnimplementedSchedulerServiceServer) MovePods(context.Context, *MovePodsRequest) (*MovePodsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MovePods not implemented")
 }
 func (UnimplementedSchedulerServiceServer) Drain(context.Context, *DrainRequest) (*DrainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
@@ -954,6 +972,24 @@ func _SchedulerService_Rebalance_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_MovePods_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MovePodsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).MovePods(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_MovePods_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).MovePods(ctx, req.(*MovePodsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SchedulerService_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainRequest)
 	if err := dec(in); err != nil {
@@ -1084,6 +1120,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Rebalance",
 			Handler:    _SchedulerService_Rebalance_Handler,
+		},
+		{
+			MethodName: "MovePods",
+			Handler:    _SchedulerService_MovePods_Handler,
 		},
 		{
 			MethodName: "Drain",

@@ -177,7 +177,9 @@ type Event struct {
 	//	*Event_Pod
 	//	*Event_Node
 	//	*Event_Group
-	Object        isEvent_Object `protobuf_oneof:"object"`
+	Object isEvent_Object `protobuf_oneof:"object"`
+	// This change evicted the pod, to make room for the one named here.
+	EvictedFor    *PodRef `protobuf:"bytes,6,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +262,13 @@ func (x *Event) GetGroup() *Group {
 	return nil
 }
 
+func (x *Event) GetEvictedFor() *PodRef {
+	if x != nil {
+		return x.EvictedFor
+	}
+	return nil
+}
+
 type isEvent_Object interface {
 	isEvent_Object()
 }
@@ -298,13 +307,15 @@ const file_schedd_v1_watch_proto_rawDesc = "" +
 	"\rWatchResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
 	"\x06resync\x18\x02 \x01(\bR\x06resync\x12(\n" +
-	"\x06events\x18\x03 \x03(\v2\x10.schedd.v1.EventR\x06events\"\xbc\x01\n" +
+	"\x06events\x18\x03 \x03(\v2\x10.schedd.v1.EventR\x06events\"\xf0\x01\n" +
 	"\x05Event\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\"\n" +
 	"\x03pod\x18\x03 \x01(\v2\x0e.schedd.v1.PodH\x00R\x03pod\x12%\n" +
 	"\x04node\x18\x04 \x01(\v2\x0f.schedd.v1.NodeH\x00R\x04node\x12(\n" +
-	"\x05group\x18\x05 \x01(\v2\x10.schedd.v1.GroupH\x00R\x05groupB\b\n" +
+	"\x05group\x18\x05 \x01(\v2\x10.schedd.v1.GroupH\x00R\x05group\x122\n" +
+	"\vevicted_for\x18\x06 \x01(\v2\x11.schedd.v1.PodRefR\n" +
+	"evictedForB\b\n" +
 	"\x06objectB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
@@ -327,17 +338,19 @@ var file_schedd_v1_watch_proto_goTypes = []any{
 	(*Pod)(nil),           // 3: schedd.v1.Pod
 	(*Node)(nil),          // 4: schedd.v1.Node
 	(*Group)(nil),         // 5: schedd.v1.Group
+	(*PodRef)(nil),        // 6: schedd.v1.PodRef
 }
 var file_schedd_v1_watch_proto_depIdxs = []int32{
 	2, // 0: schedd.v1.WatchResponse.events:type_name -> schedd.v1.Event
 	3, // 1: schedd.v1.Event.pod:type_name -> schedd.v1.Pod
 	4, // 2: schedd.v1.Event.node:type_name -> schedd.v1.Node
 	5, // 3: schedd.v1.Event.group:type_name -> schedd.v1.Group
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6, // 4: schedd.v1.Event.evicted_for:type_name -> schedd.v1.PodRef
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_watch_proto_init() }

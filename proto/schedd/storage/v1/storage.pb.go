@@ -620,7 +620,12 @@ type Pod struct {
 	// The number of replicas that its `max_percent` limits are a share of.
 	Basis int32 `protobuf:"varint,10,opt,name=basis,proto3" json:"basis,omitempty"`
 	// The pod it is to replace or is a copy of, if any.
-	Replaces      *Replacement `protobuf:"bytes,11,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Replaces *Replacement `protobuf:"bytes,11,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// The set that a pending pod is to be placed with, if any: the id of the set's
+	// first pod, or of its group.
+	Set uint64 `protobuf:"varint,12,opt,name=set,proto3" json:"set,omitempty"`
+	// Set if it last left a node by eviction.
+	Eviction      *Eviction `protobuf:"bytes,13,opt,name=eviction,proto3" json:"eviction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +737,75 @@ func (x *Pod) GetReplaces() *Replacement {
 	return nil
 }
 
+func (x *Pod) GetSet() uint64 {
+	if x != nil {
+		return x.Set
+	}
+	return 0
+}
+
+func (x *Pod) GetEviction() *Eviction {
+	if x != nil {
+		return x.Eviction
+	}
+	return nil
+}
+
+// An Eviction says when and for whom a pod lost its node.
+type Eviction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision in which it happened.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The pod that it made room for.
+	EvictedFor    *v1.PodRef `protobuf:"bytes,2,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Eviction) Reset() {
+	*x = Eviction{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Eviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Eviction) ProtoMessage() {}
+
+func (x *Eviction) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
+func (*Eviction) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Eviction) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Eviction) GetEvictedFor() *v1.PodRef {
+	if x != nil {
+		return x.EvictedFor
+	}
+	return nil
+}
+
 // A Replacement names the pod that another takes the place of.
 type Replacement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -749,7 +823,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +835,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +848,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{6}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Replacement) GetId() uint64 {
@@ -821,7 +895,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +907,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +920,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{7}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Group) GetGroup() *v1.Group {
@@ -885,7 +959,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +971,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +984,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{8}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Control) GetPaused() bool {
@@ -950,7 +1024,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1036,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1049,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{9}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Request) GetRequestId() string {
@@ -1033,7 +1107,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xaa\x02\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\xf5\x02\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1047,7 +1121,13 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x06domain\x18\t \x01(\tR\x06domain\x12\x14\n" +
 	"\x05basis\x18\n" +
 	" \x01(\x05R\x05basis\x12:\n" +
-	"\breplaces\x18\v \x01(\v2\x1e.schedd.storage.v1.ReplacementR\breplaces\"c\n" +
+	"\breplaces\x18\v \x01(\v2\x1e.schedd.storage.v1.ReplacementR\breplaces\x12\x10\n" +
+	"\x03set\x18\f \x01(\x04R\x03set\x127\n" +
+	"\beviction\x18\r \x01(\v2\x1b.schedd.storage.v1.EvictionR\beviction\"Z\n" +
+	"\bEviction\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x122\n" +
+	"\vevicted_for\x18\x02 \x01(\v2\x11.schedd.v1.PodRefR\n" +
+	"evictedFor\"c\n" +
 	"\vReplacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1090,7 +1170,7 @@ func file_schedd_storage_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_storage_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(Kind)(0),            // 0: schedd.storage.v1.Kind
 	(*Entry)(nil),        // 1: schedd.storage.v1.Entry
@@ -1099,35 +1179,39 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*Record)(nil),       // 4: schedd.storage.v1.Record
 	(*Removal)(nil),      // 5: schedd.storage.v1.Removal
 	(*Pod)(nil),          // 6: schedd.storage.v1.Pod
-	(*Replacement)(nil),  // 7: schedd.storage.v1.Replacement
-	(*Group)(nil),        // 8: schedd.storage.v1.Group
-	(*Control)(nil),      // 9: schedd.storage.v1.Control
-	(*Request)(nil),      // 10: schedd.storage.v1.Request
-	(*v1.Namespace)(nil), // 11: schedd.v1.Namespace
-	(*v1.Profile)(nil),   // 12: schedd.v1.Profile
-	(*v1.Node)(nil),      // 13: schedd.v1.Node
-	(*v1.Group)(nil),     // 14: schedd.v1.Group
+	(*Eviction)(nil),     // 7: schedd.storage.v1.Eviction
+	(*Replacement)(nil),  // 8: schedd.storage.v1.Replacement
+	(*Group)(nil),        // 9: schedd.storage.v1.Group
+	(*Control)(nil),      // 10: schedd.storage.v1.Control
+	(*Request)(nil),      // 11: schedd.storage.v1.Request
+	(*v1.Namespace)(nil), // 12: schedd.v1.Namespace
+	(*v1.Profile)(nil),   // 13: schedd.v1.Profile
+	(*v1.Node)(nil),      // 14: schedd.v1.Node
+	(*v1.PodRef)(nil),    // 15: schedd.v1.PodRef
+	(*v1.Group)(nil),     // 16: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	2,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
 	3,  // 1: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
 	4,  // 2: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
 	5,  // 3: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
-	11, // 4: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
-	12, // 5: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
-	13, // 6: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
-	8,  // 7: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
+	12, // 4: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
+	13, // 5: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
+	14, // 6: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
+	9,  // 7: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
 	6,  // 8: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
-	10, // 9: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
-	9,  // 10: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
+	11, // 9: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
+	10, // 10: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
 	0,  // 11: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
-	7,  // 12: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
-	14, // 13: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	8,  // 12: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
+	7,  // 13: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
+	15, // 14: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	16, // 15: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
@@ -1154,7 +1238,7 @@ func file_schedd_storage_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_storage_v1_storage_proto_rawDesc), len(file_schedd_storage_v1_storage_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,45 @@
+package placement
+
+import "github.com/tidwall/btree"
+
+// Frozen is the objects of a state at one moment. Taking it is quick, because
+// objects never change and the trees that hold them are copied on write.
+type Frozen struct {
+	revision, lastID uint64
+	namespaces       *btree.Map[string, *Namespace]
+	profiles         *btree.Map[string, *Profile]
+	nodes            []*Node
+	groups           *btree.Map[string, *Group]
+	pods             *btree.BTreeG[*Pod]
+	control          *Control
+}
+
+// Freeze captures everything but the remembered requests.
+func (s *State) Freeze() *Frozen {
+	f := &Frozen{
+		revision: s.revision, lastID: s.lastID, control: s.control, nodes: make([]*Node, 0, s.NodeCount()),
+		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.pods.Copy(),
+	}
+	for slot := range s.allNodes.All() {
+		f.nodes = append(f.nodes, s.hosts.items[slot].Node)
+	}
+	return f
+}
+
+// Thaw builds a state of its own. It does not need the original's lock.
+func (f *Frozen) Thaw() *State {
+	s := New()
+	s.revision, s.lastID, s.control = f.revision, f.lastID, f.control
+	s.namespaces, s.profiles = *f.namespaces.Copy(), *f.profiles.Copy()
+	for _, n := range f.nodes {
+		s.replaceNode(nil, n)
+	}
+	for g := range ascend(f.groups, "") {
+		s.replaceGroup(nil, g)
+	}
+	f.pods.Scan(func(p *Pod) bool {
+		s.replacePod(nil, p.detached())
+		return true
+	})
+	return s
+}

@@ -1,0 +1,168 @@
+package placement
+
+import (
+	"container/heap"
+	"slices"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Sleep leaves the class of a pod from NextToPlace alone until a change could
+// help it.
+func (s *State) Sleep(p *Pod) {
+	q, c := &s.queue, p.class
+	q.startListening(c)
+	pods := c.pods
+	if p.Set == 0 {
+		pods = pods[:1]
+		q.preempting.add(c)
+	}
+	for _, member := range slices.Clone(pods) {
+		s.judging(member, nil, func(d *decision) { q.listen(c, d) })
+	}
+	c.anyNode = true
+	q.listenForRoom(c)
+	if c.index != asleep {
+		heap.Remove(&q.awake, c.index)
+	}
+}
+
+// ClassOf names the class of a pending pod, for Wake.
+func (s *State) ClassOf(p *Pod) string { return p.class.key }
+
+// Wake makes a class worth a try, if it still exists.
+func (s *State) Wake(class string) {
+	if c := s.queue.classes[class]; c != nil {
+		s.queue.wake(c)
+	}
+}
+
+func (q *queue) startListening(c *class) {
+	q.stopListening(c)
+	q.listening.add(c)
+	q.failedTries++
+	c.anyNode = false
+}
+
+// listen subscribes a class to what stood in the way of a failed decision.
+func (q *queue) listen(c *class, d *decision) {
+	c.binding = d.binding
+	for _, check := range d.checks {
+		counter := check.anyCounter()
+		if counter == nil {
+			continue
+		}
+		if _, listens := counter.pods.onFall[c]; !listens {
+			c.sources = append(c.sources, counter.pods)
+			counter.pods.onFall.add(c)
+		}
+		// A spread's domains may change with any node.
+		c.anyNode = c.anyNode || check.kind == v1.Cause_KIND_SPREAD
+		if check.kind == v1.Cause_KIND_AFFINITY || check.kind == v1.Cause_KIND_SPREAD {
+			counter.pods.onRise.add(c)
+		}
+	}
+	if !d.allowed.Empty() {
+		q.listenForRoom(c)
+	}
+}
+
+func (q *queue) listenForRoom(c *class) {
+	list := q.shortOfRoom[c.requestsKey]
+	if list == nil {
+		list = &roomList{requests: c.requests}
+		q.shortOfRoom[c.requestsKey] = list
+	}
+	list.classes.add(c)
+}
+
+func (q *queue) stopListening(c *class) {
+	delete(q.listening, c)
+	delete(q.preempting, c)
+	for _, set := range c.sources {
+		delete(set.onFall, c)
+		delete(set.onRise, c)
+	}
+	c.sources, c.roomOn = nil, nil
+	if list := q.shortOfRoom[c.requestsKey]; list != nil {
+		if delete(list.classes, c); len(list.classes) == 0 {
+			delete(q.shortOfRoom, c.requestsKey)
+		}
+	}
+}
+
+// nodeChanged wakes the classes that a node might now admit. What the node's pods
+// count for elsewhere is the business of the counters.
+func (q *queue) nodeChanged(h *host) {
+	for c := range q.listening {
+		switch {
+		case c.anyNode:
+			q.wake(c)
+		case h.Node == nil || h.Lost() || !c.binding.selects(h.Node):
+		case h.stock.fits(c.requests):
+			q.wake(c)
+		default:
+			q.listenForRoom(c)
+		}
+	}
+}
+
+func (q *queue) wake(c *class) {
+	q.stopListening(c)
+	q.rouse(c)
+}
+
+// FailedTries returns how often a waiting pod has been tried in vain. It only grows.
+func (s *State) FailedTries() int { return s.queue.failedTries }
+
+func (q *queue) wakeEach(classes classSet) {
+	if q.muted {
+		return
+	}
+	for c := range classes {
+		q.wake(c)
+	}
+}
+
+// roomOn wakes the classes whose requests now fit on a node.
+func (q *queue) roomOn(h *host) {
+	if q.muted {
+		return
+	}
+	for _, list := range q.shortOfRoom {
+		if !h.stock.fits(list.requests) {
+			continue
+		}
+		for c := range list.classes {
+			if c.roomOn = append(c.roomOn, h); len(c.roomOn) > maxRoomHints {
+				q.stopListening(c)
+			}
+			q.rouse(c)
+		}
+	}
+}
+
+func (q *queue) rouse(c *class) {
+	if c.index == asleep {
+		heap.Push(&q.awake, c)
+	}
+}
+
+// wakePreemptors wakes the classes that could not have evicted a pod that has left.
+func (q *queue) wakePreemptors(priority int32) {
+	if q.muted {
+		return
+	}
+	for c := range q.preempting {
+		if priority >= c.priority || c.pods[0].Spec.victims != nil {
+			q.wake(c)
+		}
+	}
+}
+
+// mute keeps changes from waking any class, and returns the way to end that.
+func (q *queue) mute() (unmute func()) {
+	was := q.muted
+	q.muted = true
+	return func() { q.muted = was }
+}
