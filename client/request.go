@@ -44,14 +44,8 @@ func newRequest(message proto.Message) request {
 }
 
 func isDryRun(message proto.Message) bool {
-	switch m := message.(type) {
-	case interface{ GetDryRun() bool }:
-		return m.GetDryRun()
-	case *v1.RebalanceRequest:
-		return !m.GetApply()
-	default:
-		return false
-	}
+	m, ok := message.(interface{ GetDryRun() bool })
+	return ok && m.GetDryRun()
 }
 
 // with returns a copy of message with one string field set. The copy shares its

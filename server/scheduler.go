@@ -108,6 +108,10 @@ func (a scheduler) Rebalance(ctx context.Context, r *v1.RebalanceRequest) (*v1.R
 	return serve[v1.RebalanceResponse](ctx, a.server, r)
 }
 
+func (a scheduler) MovePods(ctx context.Context, r *v1.MovePodsRequest) (*v1.MovePodsResponse, error) {
+	return serve[v1.MovePodsResponse](ctx, a.server, r)
+}
+
 func (a scheduler) Drain(ctx context.Context, r *v1.DrainRequest) (*v1.DrainResponse, error) {
 	return serve[v1.DrainResponse](ctx, a.server, r)
 }

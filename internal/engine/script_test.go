@@ -230,4 +230,3 @@ func (s *script) tally() {
 	}
 	s.printf("%s", strings.NewReplacer("map[", "", "]", "", "~", "").Replace(fmt.Sprint(counts)))
 }
-
