@@ -130,6 +130,7 @@ func TestResponsesAreReadBack(t *testing.T) {
 	for _, response := range []proto.Message{
 		&v1.ListPodsResponse{Pods: []*v1.Pod{stored}, Revision: 9},
 		&v1.GetPodResponse{Pod: stored, Revision: 9},
+		&v1.PlaceResponse{Pods: []*v1.Pod{stored}, Search: v1.PlaceResponse_SEARCH_FOUND, Evictions: []*v1.Eviction{{}}},
 		&v1.ApplyResponse{Pods: []*v1.Pod{stored}, Changes: []*v1.Change{{Kind: "Node"}}, Warnings: []*v1.Warning{{Message: "m"}}},
 	} {
 		var yaml strings.Builder

@@ -3,6 +3,7 @@ package native
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -170,7 +171,7 @@ func (d decoder) taint(n *document.Node, path document.Path, taint *v1.Taint) {
 }
 
 func isSelector(field protoreflect.FieldDescriptor) bool {
-	return field.Name() == "nodes" || field.Name() == "pods" || field.Name() == "peers"
+	return slices.Contains([]protoreflect.Name{"nodes", "pods", "peers", "victims"}, field.Name())
 }
 
 func (d decoder) enum(n *document.Node, path document.Path, enum protoreflect.EnumDescriptor) protoreflect.EnumNumber {

@@ -24,7 +24,7 @@ const kindList = "Node, Pod, Group, Profile or Namespace"
 var prototypes = []proto.Message{&v1.Node{}, &v1.Pod{}, &v1.Group{}, &v1.Profile{}, &v1.Namespace{}}
 
 // responseExtras are the fields of a response that hold no objects.
-var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes", "groupPods"}
+var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes", "groupPods", "evictions", "search"}
 
 // Kind returns the kind that a manifest gives for m.
 func Kind(m proto.Message) string { return string(m.ProtoReflect().Descriptor().Name()) }
