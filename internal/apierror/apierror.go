@@ -52,6 +52,8 @@ var usualCodes = map[v1.ErrorReason]codes.Code{
 	v1.ErrorReason_ERROR_REASON_WOULD_BREAK:       codes.FailedPrecondition,
 	v1.ErrorReason_ERROR_REASON_REQUEST_ID_REUSED: codes.InvalidArgument,
 	v1.ErrorReason_ERROR_REASON_TOO_LARGE:         codes.InvalidArgument,
+	v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:   codes.Unauthenticated,
+	v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED: codes.PermissionDenied,
 	v1.ErrorReason_ERROR_REASON_OVERLOADED:        codes.ResourceExhausted,
 	v1.ErrorReason_ERROR_REASON_NO_LEADER:         codes.Unavailable,
 	v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN:   codes.Unavailable,

@@ -30,6 +30,17 @@ const (
 	// The brake is on: most nodes went silent at once, so no pod is moved until
 	// most are back or Resume is called.
 	Alarm_KIND_NODES_SILENT Alarm_Kind = 1
+	// The member's data directory is short of free space.
+	Alarm_KIND_DISK_LOW Alarm_Kind = 2
+	// The member's last write to its log or its state file failed.
+	Alarm_KIND_DISK_FAILING Alarm_Kind = 3
+	// The member leads, and an entry has waited five seconds to commit.
+	Alarm_KIND_COMMITS_STALLED Alarm_Kind = 4
+	// The member's certificate, or its authority's, is about to expire or has.
+	Alarm_KIND_CERTIFICATE_EXPIRING Alarm_Kind = 5
+	// The member's TLS files have changed and cannot be used, so it goes on with
+	// the earlier ones. It would not start again.
+	Alarm_KIND_CERTIFICATE_UNUSABLE Alarm_Kind = 6
 )
 
 // Enum value maps for Alarm_Kind.
@@ -37,10 +48,20 @@ var (
 	Alarm_Kind_name = map[int32]string{
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_NODES_SILENT",
+		2: "KIND_DISK_LOW",
+		3: "KIND_DISK_FAILING",
+		4: "KIND_COMMITS_STALLED",
+		5: "KIND_CERTIFICATE_EXPIRING",
+		6: "KIND_CERTIFICATE_UNUSABLE",
 	}
 	Alarm_Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED":  0,
-		"KIND_NODES_SILENT": 1,
+		"KIND_UNSPECIFIED":          0,
+		"KIND_NODES_SILENT":         1,
+		"KIND_DISK_LOW":             2,
+		"KIND_DISK_FAILING":         3,
+		"KIND_COMMITS_STALLED":      4,
+		"KIND_CERTIFICATE_EXPIRING": 5,
+		"KIND_CERTIFICATE_UNUSABLE": 6,
 	}
 )
 
@@ -215,7 +236,9 @@ type Alarm struct {
 	// What sort of alarm this is.
 	Kind Alarm_Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=schedd.v1.Alarm_Kind" json:"kind,omitempty"`
 	// What happened and what to do, for people.
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The member that has the trouble. Empty if it is the whole cluster's.
+	Member        string `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +283,13 @@ func (x *Alarm) GetKind() Alarm_Kind {
 func (x *Alarm) GetMessage() string {
 	if x != nil {
 		return x.Message
+	}
+	return ""
+}
+
+func (x *Alarm) GetMember() string {
+	if x != nil {
+		return x.Member
 	}
 	return ""
 }
@@ -571,13 +601,19 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"answeredBy\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06paused\x18\x05 \x01(\bR\x06paused\x12(\n" +
-	"\x06alarms\x18\x06 \x03(\v2\x10.schedd.v1.AlarmR\x06alarms\"\x81\x01\n" +
+	"\x06alarms\x18\x06 \x03(\v2\x10.schedd.v1.AlarmR\x06alarms\"\x9c\x02\n" +
 	"\x05Alarm\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Alarm.KindR\x04kind\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"3\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\"\xb5\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11KIND_NODES_SILENT\x10\x01\"-\n" +
+	"\x11KIND_NODES_SILENT\x10\x01\x12\x11\n" +
+	"\rKIND_DISK_LOW\x10\x02\x12\x15\n" +
+	"\x11KIND_DISK_FAILING\x10\x03\x12\x18\n" +
+	"\x14KIND_COMMITS_STALLED\x10\x04\x12\x1d\n" +
+	"\x19KIND_CERTIFICATE_EXPIRING\x10\x05\x12\x1d\n" +
+	"\x19KIND_CERTIFICATE_UNUSABLE\x10\x06\"-\n" +
 	"\fPauseRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\"+\n" +

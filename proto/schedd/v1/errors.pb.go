@@ -61,6 +61,12 @@ const (
 	ErrorReason_ERROR_REASON_INTERNAL ErrorReason = 12
 	// FAILED_PRECONDITION: a pod's new spec does not hold on its node.
 	ErrorReason_ERROR_REASON_WOULD_BREAK ErrorReason = 13
+	// UNAUTHENTICATED: the member needs TLS and a certificate, and the call came
+	// in plain text.
+	ErrorReason_ERROR_REASON_UNAUTHENTICATED ErrorReason = 14
+	// PERMISSION_DENIED: the role in the caller's certificate does not allow the
+	// call, or the fields that are named.
+	ErrorReason_ERROR_REASON_PERMISSION_DENIED ErrorReason = 15
 )
 
 // Enum value maps for ErrorReason.
@@ -80,6 +86,8 @@ var (
 		11: "ERROR_REASON_OUTCOME_UNKNOWN",
 		12: "ERROR_REASON_INTERNAL",
 		13: "ERROR_REASON_WOULD_BREAK",
+		14: "ERROR_REASON_UNAUTHENTICATED",
+		15: "ERROR_REASON_PERMISSION_DENIED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":       0,
@@ -96,6 +104,8 @@ var (
 		"ERROR_REASON_OUTCOME_UNKNOWN":   11,
 		"ERROR_REASON_INTERNAL":          12,
 		"ERROR_REASON_WOULD_BREAK":       13,
+		"ERROR_REASON_UNAUTHENTICATED":   14,
+		"ERROR_REASON_PERMISSION_DENIED": 15,
 	}
 )
 
@@ -189,7 +199,7 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x16schedd/v1/errors.proto\x12\tschedd.v1\"9\n" +
 	"\aWarning\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\xab\x03\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\xf1\x03\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ERROR_REASON_INVALID\x10\x01\x12\x1e\n" +
@@ -205,7 +215,9 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x12 \n" +
 	"\x1cERROR_REASON_OUTCOME_UNKNOWN\x10\v\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\f\x12\x1c\n" +
-	"\x18ERROR_REASON_WOULD_BREAK\x10\rB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x18ERROR_REASON_WOULD_BREAK\x10\r\x12 \n" +
+	"\x1cERROR_REASON_UNAUTHENTICATED\x10\x0e\x12\"\n" +
+	"\x1eERROR_REASON_PERMISSION_DENIED\x10\x0fB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_errors_proto_rawDescOnce sync.Once
