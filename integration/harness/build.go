@@ -3,6 +3,8 @@
 package harness
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -47,25 +49,72 @@ func Binaries(tb testing.TB) (dir string) {
 	return binDir
 }
 
+// Mutant builds a schedd in which one piece of one file is replaced, and returns
+// its path, for Member.Binary. The file is named from the module's root, and is
+// not touched. The test fails unless the piece is there exactly once.
+func Mutant(tb testing.TB, file, piece, replacement string) string {
+	tb.Helper()
+	binary, err := buildMutant(tb.TempDir(), file, piece, replacement)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return binary
+}
+
+func buildMutant(dir, file, piece, replacement string) (binary string, err error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	original := filepath.Join(root, file)
+	source, err := os.ReadFile(original)
+	if err != nil {
+		return "", err
+	}
+	if n := strings.Count(string(source), piece); n != 1 {
+		return "", fmt.Errorf("the patch no longer applies: %s has this %d times, want once:\n%s", file, n, piece)
+	}
+	patched, overlay, binary := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "schedd")
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: patched}})
+	if err := errors.Join(err,
+		os.WriteFile(patched, []byte(strings.Replace(string(source), piece, replacement, 1)), 0o600),
+		os.WriteFile(overlay, replacements, 0o600),
+	); err != nil {
+		return "", err
+	}
+	return binary, goBuild("schedd", binary, "-overlay", overlay)
+}
+
 func build(name string) error {
 	if binDir == "" {
 		return fmt.Errorf("build %s: call harness.Main from TestMain", name)
 	}
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	return goBuild(name, filepath.Join(binDir, name))
+}
+
+func goBuild(name, binary string, flags ...string) error {
+	root, err := moduleRoot()
 	if err != nil {
-		return fmt.Errorf("find the module: go env GOMOD: %w", err)
+		return err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	if err := dependOn(root); err != nil {
 		return fmt.Errorf("list the sources: %w", err)
 	}
-	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", raceEnabled()),
-		"-o", filepath.Join(binDir, name), "./cmd/"+name)
+	cmd := exec.Command("go", slices.Concat(
+		[]string{"build", "-buildvcs=false", fmt.Sprintf("-race=%t", raceEnabled()), "-o", binary}, flags, []string{"./cmd/" + name})...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", name, err, out)
 	}
 	return nil
+}
+
+func moduleRoot() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: go env GOMOD: %w", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
 }
 
 // dependOn opens every directory of the module. The go command reuses a test's

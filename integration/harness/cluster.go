@@ -21,8 +21,13 @@ const logLines = 150
 type Cluster struct {
 	// Members are named a, b, c and so on.
 	Members []*Member
+	// Network is nil unless the cluster came from NewProxiedCluster.
+	Network *Network
 
-	tb testing.TB
+	tb    testing.TB
+	dir   string
+	flags []string
+	ever  []*Member // Members, and those that were dropped
 }
 
 // StartCluster starts the members, each with the extra flags, and waits until
@@ -30,45 +35,85 @@ type Cluster struct {
 func StartCluster(tb testing.TB, members int, flags ...string) *Cluster {
 	tb.Helper()
 	c := NewCluster(tb, members, flags...)
-	for _, m := range c.Members {
-		m.Start()
-	}
-	c.Leader()
+	c.Start()
 	return c
 }
 
 // NewCluster is like StartCluster but starts no member.
 func NewCluster(tb testing.TB, members int, flags ...string) *Cluster {
 	tb.Helper()
+	return newCluster(tb, nil, members, flags)
+}
+
+// NewProxiedCluster is like NewCluster, but the members reach each other through
+// a Network. It skips the test on anything but Linux.
+func NewProxiedCluster(tb testing.TB, members int, flags ...string) *Cluster {
+	tb.Helper()
+	return newCluster(tb, newNetwork(tb), members, flags)
+}
+
+func newCluster(tb testing.TB, network *Network, members int, flags []string) *Cluster {
+	tb.Helper()
 	if err := buildSchedd(); err != nil {
 		tb.Fatal(err)
 	}
-	c := &Cluster{tb: tb}
-	dir := tb.TempDir()
+	c := &Cluster{Network: network, tb: tb, dir: tb.TempDir(), flags: flags}
 	var peers []string
-	for i := range members {
-		name := string(rune('a' + i))
-		m := &Member{
-			Name:    name,
-			Address: FreeAddress(tb),
-			DataDir: filepath.Join(dir, name),
-			tb:      tb,
-			logPath: filepath.Join(dir, name+".log"),
-		}
-		c.Members = append(c.Members, m)
+	for range members {
+		m := c.Add()
 		peers = append(peers, m.Name+"="+m.Address)
 	}
 	for _, m := range c.Members {
-		m.args = append([]string{
-			"--name", m.Name, "--data-dir", m.DataDir, "--listen", m.Address, "--peers", strings.Join(peers, ","),
-		}, flags...)
+		m.Flags = append(m.Flags, "--peers", strings.Join(peers, ","))
 	}
 	tb.Cleanup(c.finish)
 	return c
 }
 
-func (c *Cluster) finish() {
+// Add makes one more member, with the cluster's extra flags and these, and does
+// not start it. It has no --peers, so give it --join.
+func (c *Cluster) Add(flags ...string) *Member {
+	c.tb.Helper()
+	name := string(rune('a' + len(c.ever)%26))
+	if round := len(c.ever) / 26; round > 0 {
+		name += fmt.Sprint(round)
+	}
+	m := &Member{
+		Name:    name,
+		Address: FreeAddress(c.tb),
+		DataDir: filepath.Join(c.dir, name),
+		Binary:  filepath.Join(binDir, "schedd"),
+		tb:      c.tb,
+		network: c.Network,
+		logPath: filepath.Join(c.dir, name+".log"),
+	}
+	m.listen = m.Address
+	if c.Network != nil {
+		m.listen = FreeAddress(c.tb)
+		c.Network.attach(m)
+		m.Flags = []string{"--advertise", m.Address}
+	}
+	m.Flags = slices.Concat([]string{"--name", m.Name, "--data-dir", m.DataDir, "--listen", m.listen}, m.Flags, c.flags, flags)
+	c.Members, c.ever = append(c.Members, m), append(c.ever, m)
+	return m
+}
+
+// Drop takes a member that has left the cluster out of Members. It does not stop it.
+func (c *Cluster) Drop(m *Member) { c.Members = c.Others(m) }
+
+// Start starts the members that are stopped, and waits until all agree on a leader.
+func (c *Cluster) Start() {
+	c.tb.Helper()
 	for _, m := range c.Members {
+		if m.process == nil {
+			m.Start()
+		}
+	}
+	c.Leader()
+}
+
+func (c *Cluster) finish() {
+	for _, m := range c.ever {
 		m.finish()
 	}
 	if !c.tb.Failed() {
@@ -93,7 +138,7 @@ func (c *Cluster) Addresses() []string {
 // Client returns a client that is given every member. It closes with the test.
 func (c *Cluster) Client(opts ...client.Option) *client.Client {
 	c.tb.Helper()
-	return NewClient(c.tb, c.Addresses(), opts...)
+	return NewClient(c.tb, c.Addresses(), c.Network.bypass(opts)...)
 }
 
 // NewClient returns a client that closes with the test.
@@ -116,18 +161,25 @@ func (c *Cluster) Others(m *Member) []*Member {
 // the same one of them as leader, and returns it.
 func (c *Cluster) Leader() *Member {
 	c.tb.Helper()
+	return c.LeaderAmong(c.Members)
+}
+
+// LeaderAmong is like Leader but asks only these members, such as one side of a
+// partition.
+func (c *Cluster) LeaderAmong(members []*Member) *Member {
+	c.tb.Helper()
 	var leader *Member
 	Eventually(c.tb, "a leader", func() (err error) {
-		leader, err = c.agreedLeader()
+		leader, err = c.agreedLeader(members)
 		return err
 	})
 	return leader
 }
 
-func (c *Cluster) agreedLeader() (*Member, error) {
+func (c *Cluster) agreedLeader(members []*Member) (*Member, error) {
 	var leader *Member
 	var named []string
-	for _, m := range c.Members {
+	for _, m := range members {
 		if m.process == nil || m.paused {
 			continue
 		}

@@ -6,15 +6,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/schedd-project/schedd/client"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -25,46 +28,16 @@ type Member struct {
 	Name    string
 	Address string
 	DataDir string
+	// Binary and Flags are its command line. A test may change them between starts.
+	Binary string
+	Flags  []string
 
 	tb      testing.TB
-	args    []string
+	network *Network // may be nil
+	listen  string   // Address, unless that is a proxy's
 	logPath string
 	process *process // nil while stopped
 	paused  bool
-}
-
-// A process is one run of a member.
-type process struct {
-	*exec.Cmd
-	exited chan struct{}
-	err    error // from Wait; set before exited closes
-}
-
-func startProcess(cmd *exec.Cmd) (*process, error) {
-	p := &process{Cmd: cmd, exited: make(chan struct{})}
-	cmd.SysProcAttr = dieWithParent()
-	started := make(chan error)
-	go func() {
-		// The child dies with this thread, so keep it until the child is gone.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			p.err = cmd.Wait()
-		}
-		close(p.exited)
-	}()
-	return p, <-started
-}
-
-func (p *process) hasExited() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
 }
 
 // Start starts the member, or starts it again, and waits until it listens.
@@ -77,28 +50,75 @@ func (m *Member) Start() {
 	if err != nil {
 		m.tb.Fatal(err)
 	}
-	defer log.Close()
 	earlier := len(m.Log())
 
-	cmd := exec.Command(filepath.Join(binDir, "schedd"), m.args...)
-	cmd.Stdout, cmd.Stderr = log, log
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
-	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	cmd := m.command()
+	// Hiding the file makes exec copy from a pipe, which LimitFileSize spares.
+	cmd.Stdout = struct{ io.Writer }{log}
+	cmd.Stderr = cmd.Stdout
 	p, err := startProcess(cmd)
+	go func() {
+		<-p.exited
+		_ = log.Close()
+	}()
 	if err != nil {
 		m.tb.Fatalf("start member %s: %v", m.Name, err)
 	}
 	m.process = p
+	m.network.started(m, p.Process.Pid)
 	Eventually(m.tb, "member "+m.Name+" to listen", func() error {
-		if p.hasExited() {
+		exited := p.hasExited()
+		if strings.Contains(m.Log()[earlier:], "listening") {
+			return nil
+		}
+		if exited {
 			m.process = nil
 			m.tb.Fatalf("member %s exited at start: %v", m.Name, p.err)
 		}
-		if !strings.Contains(m.Log()[earlier:], "listening") {
-			return errors.New("its log does not say so")
-		}
-		return nil
+		return errors.New("its log does not say so")
 	})
+}
+
+func (m *Member) command(flags ...string) *exec.Cmd {
+	cmd := exec.Command(m.Binary, slices.Concat(m.Flags, flags)...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// Refused runs another process with the member's command line and these flags,
+// and returns what it printed. The test fails unless it exits with status 1.
+func (m *Member) Refused(flags ...string) string {
+	m.tb.Helper()
+	var output strings.Builder
+	cmd := m.command(flags...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	p, err := startProcess(cmd)
+	if err != nil {
+		m.tb.Fatal(err)
+	}
+	defer time.AfterFunc(Patience, func() { _ = p.Process.Kill() }).Stop()
+	if <-p.exited; p.ProcessState.ExitCode() != 1 {
+		m.tb.Fatalf("member %s ended with %v, want exit status 1:\n%s", m.Name, p.ProcessState, &output)
+	}
+	return output.String()
+}
+
+// Exited reports whether the member has ended by itself since it was started.
+// Wait acknowledges that.
+func (m *Member) Exited() bool { return m.process != nil && m.process.hasExited() }
+
+// Wait waits for the member to exit, and returns an error unless it did so cleanly.
+func (m *Member) Wait() error {
+	m.tb.Helper()
+	p := m.process
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		m.tb.Fatalf("waited %v for member %s to exit", Patience, m.Name)
+	}
+	m.process, m.paused = nil, false
+	return p.err
 }
 
 // Kill ends the member with SIGKILL and waits until it is gone.
@@ -113,15 +133,8 @@ func (m *Member) Kill() {
 func (m *Member) Stop() {
 	m.tb.Helper()
 	m.signal(syscall.SIGTERM)
-	p := m.process
-	select {
-	case <-p.exited:
-	case <-time.After(Patience):
-		m.tb.Fatalf("member %s is still running %v after SIGTERM", m.Name, Patience)
-	}
-	m.process = nil
-	if p.err != nil {
-		m.tb.Fatalf("member %s after SIGTERM: %v", m.Name, p.err)
+	if err := m.Wait(); err != nil {
+		m.tb.Fatalf("member %s after SIGTERM: %v", m.Name, err)
 	}
 }
 
@@ -162,7 +175,25 @@ func (m *Member) Log() string {
 // Client returns a client that is given only this member. It closes with the test.
 func (m *Member) Client(opts ...client.Option) *client.Client {
 	m.tb.Helper()
-	return NewClient(m.tb, []string{m.Address}, opts...)
+	return NewClient(m.tb, []string{m.Address}, m.network.bypass(opts)...)
+}
+
+// Conn returns a plain gRPC connection to the member, on which a call is sent
+// once and to nobody else. It closes with the test.
+func (m *Member) Conn() *grpc.ClientConn {
+	m.tb.Helper()
+	conn, err := grpc.NewClient("passthrough:///"+m.listen,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1},
+			MinConnectTimeout: Patience,
+		}))
+	if err != nil {
+		m.tb.Fatal(err)
+	}
+	m.tb.Cleanup(func() { _ = conn.Close() })
+	return conn
 }
 
 // Status returns the member's report on itself.
@@ -181,7 +212,7 @@ func (m *Member) Status() *v1.Member {
 
 // view returns the cluster as this member sees it.
 func (m *Member) view(timeout time.Duration) (*v1.StatusResponse, error) {
-	c, err := client.New([]string{m.Address})
+	c, err := client.New([]string{m.Address}, m.network.bypass(nil)...)
 	if err != nil {
 		return nil, err
 	}
