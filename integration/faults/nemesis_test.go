@@ -1,0 +1,114 @@
+//go:build linux
+
+package faults
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/schedd-project/schedd/integration/harness"
+)
+
+// A fault is something that goes wrong with a member for a while, until undo.
+type fault struct {
+	name    string
+	inflict func(s *suite, victim *harness.Member) (undo func())
+}
+
+var processFaults = []fault{
+	{"kill", func(_ *suite, m *harness.Member) func() { m.Kill(); return m.Start }},
+	{"pause", func(_ *suite, m *harness.Member) func() { m.Pause(); return m.Resume }},
+	{"stop", func(_ *suite, m *harness.Member) func() { m.Stop(); return m.Start }},
+	{"kill-all", killAll},
+	{"lose-state-file", func(s *suite, m *harness.Member) func() {
+		m.Kill()
+		if err := os.Remove(filepath.Join(m.DataDir, "state.db")); err != nil {
+			s.t.Fatal(err)
+		}
+		return m.Start
+	}},
+}
+
+func killAll(s *suite, _ *harness.Member) (undo func()) {
+	for _, m := range s.cluster.Members {
+		m.Kill()
+	}
+	return func() {
+		for _, m := range s.cluster.Members {
+			m.Start()
+		}
+	}
+}
+
+var networkFaults = []fault{
+	{"isolate", partition(func(n *harness.Network, m, other *harness.Member) { n.Split(m, other) })},
+	{"mute", partition(func(n *harness.Network, m, other *harness.Member) { n.Cut(m, other) })},
+	{"deafen", partition(func(n *harness.Network, m, other *harness.Member) { n.Cut(other, m) })},
+	{"block-outgoing", partition(func(n *harness.Network, m, other *harness.Member) { n.Block(m, other) })},
+	{"block-incoming", partition(func(n *harness.Network, m, other *harness.Member) { n.Block(other, m) })},
+	{"cut-one-link", func(s *suite, m *harness.Member) func() {
+		s.cluster.Network.Split(m, pick(s, s.cluster.Others(m)))
+		return s.mendNetwork
+	}},
+}
+
+// partition makes a fault that cuts the victim from every other member.
+func partition(cut func(n *harness.Network, victim, other *harness.Member)) func(*suite, *harness.Member) func() {
+	return func(s *suite, victim *harness.Member) func() {
+		for _, other := range s.cluster.Others(victim) {
+			cut(s.cluster.Network, victim, other)
+		}
+		return s.mendNetwork
+	}
+}
+
+func (s *suite) mendNetwork() {
+	pick(s, []func(){s.cluster.Network.Heal, s.cluster.Network.Reset})()
+}
+
+// inflictEachKind inflicts every kind of fault, in a random order. A third of
+// the faults of a process overlap with one of the network, and the reverse.
+func (s *suite) inflictEachKind() {
+	var steps []func()
+	for _, families := range [][2][]fault{{processFaults, networkFaults}, {networkFaults, processFaults}} {
+		for _, f := range families[0] {
+			together := []fault{f}
+			if s.dice.IntN(3) == 0 {
+				together = append(together, pick(s, families[1]))
+			}
+			steps = append(steps, func() { s.endure(together) })
+		}
+	}
+	s.dice.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+	for _, step := range steps {
+		s.awaitProgress()
+		step()
+	}
+}
+
+// endure inflicts faults one on top of the other, mostly on the leader. Each lasts
+// from less than an election timeout to more than a failover.
+func (s *suite) endure(faults []fault) {
+	leader := s.cluster.Leader()
+	var undos []func()
+	for _, f := range faults {
+		victim := pick(s, slices.Concat(s.cluster.Members, []*harness.Member{leader, leader, leader}))
+		s.note(f.name, "member "+victim.Name+", with "+leader.Name+" leading")
+		undos = append(undos, f.inflict(s, victim))
+		time.Sleep(between(s.dice, 100*time.Millisecond, 1200*time.Millisecond))
+	}
+	for _, undo := range undos {
+		undo()
+	}
+}
+
+// note counts a fault, and logs it on the history's clock.
+func (s *suite) note(kind, detail string) {
+	s.t.Helper()
+	s.inflicted[kind]++
+	s.t.Logf("%.3f s: %s: %s", time.Since(s.began).Seconds(), kind, detail)
+}
+
+func pick[T any](s *suite, from []T) T { return from[s.dice.IntN(len(from))] }
