@@ -109,12 +109,15 @@ func (a *app) run(ctx context.Context, pod *v1.Pod, argv []string, o *runOptions
 	var held lease
 	acquiring, cancel := context.WithCancel(ctx)
 	defer cancel()
-	acquired := make(chan error, 1)
-	go func() { acquired <- a.acquire(acquiring, pod, &held, o) }()
 	var err error
+	acquired := make(chan struct{})
+	go func() {
+		defer close(acquired)
+		err = a.acquire(acquiring, pod, &held, o)
+	}()
 	for waiting := true; waiting; {
 		select {
-		case err = <-acquired:
+		case <-acquired:
 			waiting = false
 		case s := <-signals:
 			if status, fatal := child.StatusAfter(s); fatal {
@@ -198,8 +201,10 @@ func (a *app) runHolding(ctx context.Context, held lease, argv []string, signals
 	keepers.Go(func() { lose(c.KeepPod(ctx, pod, held.since)) })
 	keepers.Go(func() {
 		// A release frees the place at once, so the next renewal is too late to learn of it.
-		for e := range followPods(ctx, c, []*v1.Pod{pod}, held.revision) {
-			if e.GetRemoved() {
+		for e, err := range followPods(ctx, c, []*v1.Pod{pod}, held.revision) {
+			if err != nil {
+				lose(err)
+			} else if e.Removed {
 				lose(client.ErrGone)
 			}
 		}

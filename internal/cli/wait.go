@@ -107,6 +107,10 @@ func keepRenewing(ctx context.Context, c *client.Client, pod *v1.Pod) {
 // from a resync is yielded as removed.
 func followPods(ctx context.Context, c *client.Client, pods []*v1.Pod, revision uint64) iter.Seq2[*v1.Event, error] {
 	request := &v1.WatchRequest{AfterRevision: revision}
+	// The caller's certificate may be good for one namespace only.
+	if !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Namespace != pods[0].Namespace }) {
+		request.Namespace = pods[0].Namespace
+	}
 	if term, err := selector.NewTerm(selector.Name, selector.In, namesOf(pods)...); err == nil && len(pods) <= namesPerWatch {
 		request.Selector = term.String()
 	}
