@@ -35,6 +35,7 @@ type sequencer struct {
 	renewalInterval time.Duration
 	// inFlightSince is when the entry that is being committed was submitted, or nil.
 	inFlightSince atomic.Pointer[time.Time]
+	stall         stall
 
 	// The rest belongs to run.
 
@@ -59,6 +60,12 @@ func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config) *sequencer {
 
 // submit runs an op. errNotDone means that it had no effect and never will.
 func (s *sequencer) submit(ctx context.Context, op *engine.Op, bytes int) (proto.Message, error) {
+	stalled := s.stall.signal()
+	select {
+	case <-stalled:
+		return nil, errRefusedInStall
+	default:
+	}
 	c := &call{ctx: ctx, op: op, bytes: bytes, done: make(chan struct{})}
 	if err := s.queue.push(c); err != nil {
 		return nil, err
@@ -68,6 +75,8 @@ func (s *sequencer) submit(ctx context.Context, op *engine.Op, bytes int) (proto
 		return c.response, c.err
 	case <-ctx.Done():
 		return nil, callerGone(ctx, op)
+	case <-stalled:
+		return nil, caughtInStall(op)
 	}
 }
 
@@ -299,5 +308,6 @@ func (s *sequencer) commit(ctx context.Context, submit func() error) error {
 	now := time.Now()
 	s.inFlightSince.Store(&now)
 	defer s.inFlightSince.Store(nil)
+	defer s.stall.after(stallLimit)()
 	return await(ctx, submit)
 }

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"sync"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+var errRefusedInStall = apierror.New(v1.ErrorReason_ERROR_REASON_OVERLOADED,
+	"the leader did not run the request: %v", errStalled)
+
+// caughtInStall is the answer to an op that was queued or in flight.
+func caughtInStall(op *engine.Op) error {
+	if op.Writes() {
+		return outcomeUnknown(errStalled.Error())
+	}
+	return errRefusedInStall
+}
+
+// A stall lets callers go while an entry does not commit. Raft waits for one as
+// long as a majority answers heartbeats, which full disks do not prevent.
+type stall struct {
+	mu      sync.Mutex
+	stalled chan struct{} // made when first needed
+}
+
+// signal returns a channel that is closed if there is a stall, or at the next.
+func (s *stall) signal() chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stalled == nil {
+		s.stalled = make(chan struct{})
+	}
+	return s.stalled
+}
+
+// after starts a stall once limit has passed, unless end is called first.
+func (s *stall) after(limit time.Duration) (end func()) {
+	stalled := s.signal()
+	timer := time.AfterFunc(limit, func() { close(stalled) })
+	return func() {
+		if !timer.Stop() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.stalled = nil
+		}
+	}
+}
