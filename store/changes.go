@@ -122,5 +122,6 @@ func withSpec(r *storagev1.Record, spec []byte) *storagev1.Record {
 	p := r.GetPod()
 	return &storagev1.Record{Id: r.Id, Revision: r.Revision, Object: &storagev1.Record_Pod{Pod: &storagev1.Pod{
 		Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Pin: p.Pin, Adopted: p.Adopted,
+		Group: p.Group, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
 	}}}
 }

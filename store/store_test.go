@@ -96,6 +96,10 @@ func (m *model) put(k key, text string) {
 		r.Object = &storagev1.Record_Node{Node: &v1.Node{Name: text}}
 	case storagev1.Kind_KIND_POD:
 		r.Object = &storagev1.Record_Pod{Pod: &storagev1.Pod{Name: "p", SpecIndex: 1}}
+	case storagev1.Kind_KIND_GROUP:
+		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{Spec: []byte(text)}}
+	case storagev1.Kind_KIND_CONTROL:
+		r.Object = &storagev1.Record_Control{Control: &storagev1.Control{LostBeforeBrake: int32(len(text))}}
 	default:
 		r.Object = &storagev1.Record_Request{Request: &storagev1.Request{RequestId: text}}
 	}
@@ -222,7 +226,10 @@ func TestEveryKindAndPodFieldIsStored(t *testing.T) {
 	if want := len(storagev1.Kind_name) - 1; len(kinds) != want || !slices.IsSorted(kinds) {
 		t.Errorf("kinds is %v; the proto has %d", kinds, want)
 	}
-	pod := &storagev1.Pod{Namespace: "ns", Name: "p", SpecIndex: 1, Node: "n", Pin: "n", Adopted: true}
+	pod := &storagev1.Pod{
+		Namespace: "ns", Name: "p", SpecIndex: 1, Node: "n", Pin: "n", Adopted: true, Group: "g", Domain: "zone=a", Basis: 3,
+		Replaces: &storagev1.Replacement{}, Set: 7, Eviction: &storagev1.Eviction{},
+	}
 	stored := withSpec(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}}, []byte("spec")).GetPod().ProtoReflect()
 	fields := stored.Descriptor().Fields()
 	for i := range fields.Len() {
@@ -327,7 +334,7 @@ func TestOpenNoticesDamage(t *testing.T) {
 			must(m.t, os.WriteFile(m.path, bytes.ReplaceAll(data, []byte(text), []byte(strings.ToUpper(text))), 0o600))
 		}
 	}
-	pod := key{storagev1.Kind_KIND_POD, 4}
+	pod := key{storagev1.Kind_KIND_POD, 5}
 	for name, damage := range map[string]func(*model){
 		"empty":          truncate(0),
 		"cut in a page":  truncate(5000),
