@@ -30,6 +30,11 @@ import (
 // entryFormat is the version of the log entries that this build writes and reads.
 const entryFormat = 1
 
+// FeatureLevel is the highest feature level that this build supports. Raise it
+// with any new kind of fact, field or command that an older build would drop or
+// misread, and write that only once the state's level allows it.
+const FeatureLevel = store.FirstLevel
+
 var (
 	// ErrFenced is Apply's response to an entry that had no effect, because it
 	// was decided in another term or on another revision.
@@ -41,7 +46,9 @@ var (
 // An FSM is a raft.FSM. It is safe for concurrent use.
 type FSM struct {
 	store *store.Store
+	level uint32 // the highest that it supports
 	log   *slog.Logger
+	parts backupParts
 
 	// mu is exclusive because even reads fill the state's caches.
 	mu       sync.Mutex
@@ -89,22 +96,34 @@ func (f *FSM) Apply(l *raft.Log) any {
 		return err
 	}
 	// Raft replays everything since its snapshot, and the file is usually ahead.
-	if l.Index <= f.store.Position().Index {
-		return nil
-	}
+	replayed := l.Index <= f.store.Position().Index
 	entry, err := decode(l.Data)
-	f.store.WaitForRoom()
+	if err == nil {
+		// The parts of a backup are not in the file, so even a replay gathers them.
+		backup := f.parts.gather(l.Term, entry)
+		if replayed {
+			return nil
+		}
+		f.store.WaitForRoom()
+		if entry.GetRestore() != nil {
+			return f.restoreBackup(l, entry, backup)
+		}
+	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err == nil {
 		err = f.applyUnlessFenced(l, entry)
 	}
-	if err != nil && !errors.Is(err, ErrFenced) {
-		// Halt before unlocking, or a reader could see half an entry.
-		return f.halt(fmt.Errorf("cannot apply log entry %d: %w", l.Index, err))
+	// Halt before unlocking, or a reader could see half an entry.
+	return f.haltUnlessFenced(l, err)
+}
+
+func (f *FSM) haltUnlessFenced(l *raft.Log, err error) error {
+	if err == nil || errors.Is(err, ErrFenced) {
+		return err
 	}
-	return err
+	return f.halt(fmt.Errorf("cannot apply log entry %d: %w", l.Index, err))
 }
 
 func decode(data []byte) (*storagev1.Entry, error) {
@@ -122,11 +141,27 @@ func decode(data []byte) (*storagev1.Entry, error) {
 func (f *FSM) applyUnlessFenced(l *raft.Log, entry *storagev1.Entry) error {
 	// Revisions alone repeat: another leader can reach this revision with other
 	// contents. The term ties the entry to the state it was decided on.
-	if entry.Term != l.Term || entry.BaseRevision != f.state.Revision() {
-		return cmp.Or(f.store.Stage(l.Index, nil), ErrFenced)
+	if entry.Term != l.Term || entry.Command == nil && entry.BaseRevision != f.state.Revision() {
+		return f.fence(l)
+	}
+	switch command := entry.Command.(type) {
+	case *storagev1.Entry_FeatureLevel:
+		if err := store.CheckLevel(command.FeatureLevel, f.level); err != nil {
+			return err
+		}
+		f.state.SetFeatureLevel(max(f.state.FeatureLevel(), command.FeatureLevel))
+	case *storagev1.Entry_Recover:
+		entry = jump(f.state, command.Recover.GetFloor())
 	}
 	return f.commit(l.Index, entry)
 }
+
+// fence passes over an entry.
+func (f *FSM) fence(l *raft.Log) error { return cmp.Or(f.store.Stage(l.Index, nil), ErrFenced) }
+
+// StoreConfiguration makes the FSM a raft.ConfigurationStore. Raft counts a change
+// of members as applied only for one of those, and takes no snapshot until it is.
+func (f *FSM) StoreConfiguration(uint64, raft.Configuration) {}
 
 // commit is the one place where facts take effect: on every member, once each,
 // in revision order and under the state lock.
@@ -183,6 +218,7 @@ func loadState(source func(store.Loader) (store.Position, error)) (*placement.St
 		return nil, err
 	}
 	state.SetPosition(at.Revision, at.LastID)
+	state.SetFeatureLevel(at.Level)
 	return state, nil
 }
 

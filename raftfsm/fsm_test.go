@@ -37,13 +37,14 @@ type member struct {
 	*FSM
 	t         *testing.T
 	dir, path string
+	level     uint32
 	snapshots *raft.FileSnapshotStore
 }
 
 const letters = "?abcdefg"
 
 func newMember(t *testing.T) *member {
-	m := &member{t: t, dir: t.TempDir()}
+	m := &member{t: t, dir: t.TempDir(), level: FeatureLevel}
 	m.path = filepath.Join(m.dir, "state.db")
 	var err error
 	m.snapshots, err = raft.NewFileSnapshotStore(m.dir, 2, io.Discard)
@@ -54,7 +55,7 @@ func newMember(t *testing.T) *member {
 }
 
 func (m *member) open(lastLogIndex uint64) (err error) {
-	m.FSM, err = Open(m.path, m.snapshots, lastLogIndex, slog.New(slog.DiscardHandler))
+	m.FSM, err = Open(m.path, m.snapshots, lastLogIndex, store.Options{Level: m.level, Log: slog.New(slog.DiscardHandler)})
 	return err
 }
 
@@ -136,7 +137,7 @@ func (m *member) expect(nodes string, index uint64) {
 			m.t.Errorf("revision %d and last id %d, want %d", s.Revision(), s.LastID(), n)
 		}
 	}))
-	if want := (store.Position{Index: index, Revision: n, LastID: n}); got != nodes || m.Position() != want {
+	if want := (store.Position{Index: index, Revision: n, LastID: n, Level: store.FirstLevel}); got != nodes || m.Position() != want {
 		m.t.Fatalf("nodes %q at %+v, want %q at %+v", got, m.Position(), nodes, want)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 
 	"github.com/hashicorp/raft"
@@ -18,9 +17,9 @@ import (
 // none, and Raft's replay does the rest. lastLogIndex is the end of Raft's log.
 //
 // Raft must be started with NoSnapshotRestoreOnStart.
-func Open(path string, snapshots raft.SnapshotStore, lastLogIndex uint64, log *slog.Logger) (*FSM, error) {
-	f := &FSM{log: log, halted: make(chan struct{})}
-	if err := f.openFile(path, lastLogIndex > 1); err != nil {
+func Open(path string, snapshots raft.SnapshotStore, lastLogIndex uint64, o store.Options) (*FSM, error) {
+	f := &FSM{level: o.Level, log: o.Log, halted: make(chan struct{})}
+	if err := f.openFile(path, o, lastLogIndex > 1); err != nil {
 		return nil, err
 	}
 	if err := f.catchUp(path, snapshots, lastLogIndex); err != nil {
@@ -30,9 +29,9 @@ func Open(path string, snapshots raft.SnapshotStore, lastLogIndex uint64, log *s
 	return f, nil
 }
 
-func (f *FSM) openFile(path string, expected bool) (err error) {
+func (f *FSM) openFile(path string, o store.Options, expected bool) (err error) {
 	f.state, err = loadState(func(load store.Loader) (_ store.Position, err error) {
-		if f.store, err = store.Open(path, load, f.log); err != nil {
+		if f.store, err = store.Open(path, load, o); err != nil {
 			return store.Position{}, err
 		}
 		return f.store.Position(), nil
@@ -52,7 +51,8 @@ func (f *FSM) openFile(path string, expected bool) (err error) {
 		return err
 	}
 	f.state = placement.New()
-	f.store, err = store.Create(path, f.log)
+	f.state.SetFeatureLevel(store.FirstLevel)
+	f.store, err = store.Create(path, o)
 	return err
 }
 

@@ -1,11 +1,13 @@
 package raftfsm
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/store"
 )
 
@@ -19,6 +21,9 @@ import (
 func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
 	if err := f.Err(); err != nil {
 		return nil, err
+	}
+	if f.Restoring() {
+		return nil, ErrRestoring
 	}
 	return &snapshot{store: f.store, atLeast: f.store.Position().Index}, nil
 }
@@ -46,9 +51,19 @@ func (f *FSM) Restore(r io.ReadCloser) error {
 		return err
 	}
 	state, err := loadState(func(load store.Loader) (store.Position, error) { return f.store.Restore(r, load) })
+	if errors.Is(err, store.ErrNewerFormat) {
+		// The leader would only send it again.
+		return f.halt(fmt.Errorf("cannot load a snapshot: %w", err))
+	}
 	if err != nil {
 		return err
 	}
+	f.parts.drop()
+	f.replace(state)
+	return nil
+}
+
+func (f *FSM) replace(state *placement.State) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.state = state
@@ -56,5 +71,13 @@ func (f *FSM) Restore(r io.ReadCloser) error {
 	if f.observer != nil {
 		f.observer.Reset(state.Revision())
 	}
-	return nil
+}
+
+// WriteSnapshot writes the state as of the call or later, in the form that a
+// backup holds. w should be fast: until the call ends, the file cannot reuse pages.
+func (f *FSM) WriteSnapshot(w io.Writer) (store.Position, error) {
+	if err := f.Err(); err != nil {
+		return store.Position{}, err
+	}
+	return f.store.WriteSnapshot(w)
 }

@@ -1,8 +1,8 @@
 package server
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,8 +13,12 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// statusTimeout is how long Status waits for the other members.
-const statusTimeout = time.Second
+const (
+	// statusTimeout is how long Status waits for the other members.
+	statusTimeout = time.Second
+	// reconnectPause is longer than a connection to a member waits between attempts.
+	reconnectPause = 300 * time.Millisecond
+)
 
 // cluster is the ClusterService.
 type cluster struct {
@@ -24,28 +28,35 @@ type cluster struct {
 
 func (c cluster) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusResponse, error) {
 	s := c.server
-	timeout := statusTimeout
-	if deadline, ok := ctx.Deadline(); ok {
-		timeout = min(timeout, time.Until(deadline)/2)
+	control, self := s.data.fsm.Control(), s.data.roster.self
+	response := &v1.StatusResponse{
+		Leader: s.leader.current().name, AnsweredBy: s.cfg.Name, Term: s.raft.CurrentTerm(),
+		Paused: control.GetPaused(), Alarms: engine.Alarms(control),
+		ClusterId: s.data.roster.cluster.String(), FeatureLevel: s.data.fsm.Position().Level,
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-
-	response := &v1.StatusResponse{Leader: s.leader.current().name, AnsweredBy: s.cfg.Name, Term: s.raft.CurrentTerm()}
-	control := s.data.fsm.Control()
-	response.Paused, response.Alarms = control.GetPaused(), engine.Alarms(control)
-	addresses := s.members()
-	var asking sync.WaitGroup
-	for _, name := range slices.Sorted(maps.Keys(addresses)) {
-		m := &v1.Member{Name: name, Address: addresses[name], Leader: name == response.Leader}
-		response.Members = append(response.Members, m)
-		if name == s.cfg.Name {
-			c.describeSelf(m)
-		} else if !r.Local {
-			asking.Go(func() { c.describePeer(ctx, m) })
+	members := s.members()
+	if !members.has(self) {
+		// It has yet to get the entry that added it, or has got the one that removed it.
+		earlier, _ := members.named(s.cfg.Name)
+		members = append(members.without(earlier.id), seat{id: self, address: s.cfg.Advertise})
+		members.sort()
+	}
+	if r.Local {
+		for _, m := range members {
+			response.Members = append(response.Members, s.describe(m))
+		}
+	} else {
+		response.Members = s.survey(ctx, members)
+	}
+	var highest uint64
+	for _, m := range response.Members {
+		highest = max(highest, m.AppliedIndex)
+	}
+	for _, m := range response.Members {
+		if m.Leader = m.Name == response.Leader; m.Reachable {
+			m.Lag = highest - m.AppliedIndex
 		}
 	}
-	asking.Wait()
 	return response, nil
 }
 
@@ -57,26 +68,78 @@ func (c cluster) Resume(ctx context.Context, r *v1.ResumeRequest) (*v1.ResumeRes
 	return serve[v1.ResumeResponse](ctx, c.server, r)
 }
 
-func (c cluster) describeSelf(m *v1.Member) {
-	at := c.server.data.fsm.Position()
-	m.Reachable, m.Version, m.Revision, m.AppliedIndex = true, version.String(), at.Revision, at.Index
-	m.SnapshotIndex, _ = strconv.ParseUint(c.server.raft.Stats()["last_snapshot_index"], 10, 64)
+// describe says what is known of a member without asking it.
+func (s *Server) describe(m seat) *v1.Member {
+	report := &v1.Member{Name: m.id.name(), Id: string(m.id), Address: m.address, Voter: m.voter}
+	if m.id != s.data.roster.self {
+		return report
+	}
+	at := s.data.fsm.Position()
+	report.Reachable, report.Version, report.FeatureLevel = true, version.String(), s.cfg.featureLevel
+	report.Revision, report.AppliedIndex = at.Revision, at.Index
+	report.SnapshotIndex, _ = strconv.ParseUint(s.raft.Stats()["last_snapshot_index"], 10, 64)
+	switch fault := s.fault(); {
+	case fault != nil:
+		report.Problem = fault.Error()
+	case s.stopping():
+		report.Problem = "it is stopping"
+	case s.leader.current().name == "":
+		report.Problem = "it knows no leader"
+	}
+	return report
+}
+
+// survey asks members about themselves, and returns a report on each.
+func (s *Server) survey(ctx context.Context, members seats) []*v1.Member {
+	timeout := statusTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reports := make([]*v1.Member, len(members))
+	var asking sync.WaitGroup
+	for i, m := range members {
+		if reports[i] = s.describe(m); !reports[i].Reachable {
+			asking.Go(func() { s.describePeer(ctx, reports[i]) })
+		}
+	}
+	asking.Wait()
+	return reports
 }
 
 // describePeer leaves m unreachable unless that very member answers.
-func (c cluster) describePeer(ctx context.Context, m *v1.Member) {
-	conn, err := c.server.peers.conn(m.Address)
+func (s *Server) describePeer(ctx context.Context, m *v1.Member) {
+	conn, err := s.peers.conn(m.Address)
 	if err != nil {
 		return
 	}
-	answer, err := v1.NewClusterServiceClient(conn).Status(c.server.peers.mark(ctx), &v1.StatusRequest{Local: true})
+	answer, err := v1.NewClusterServiceClient(conn).Status(s.peers.mark(ctx), &v1.StatusRequest{Local: true})
 	if err != nil {
 		return
 	}
 	for _, own := range answer.Members {
-		if own.Name == m.Name && own.Reachable {
-			m.Reachable, m.Version, m.Revision = true, own.Version, own.Revision
-			m.AppliedIndex, m.SnapshotIndex = own.AppliedIndex, own.SnapshotIndex
+		if own.Id == m.Id && own.Reachable {
+			m.Reachable, m.Version, m.FeatureLevel, m.Problem = true, own.Version, own.FeatureLevel, own.Problem
+			m.Revision, m.AppliedIndex, m.SnapshotIndex = own.Revision, own.AppliedIndex, own.SnapshotIndex
 		}
 	}
+}
+
+func works(m *v1.Member) bool { return m.Reachable && m.Problem == "" }
+
+// working returns the members that answer and are healthy, least behind first.
+func (s *Server) working(ctx context.Context, members seats) (working seats) {
+	// The connection to a member that has just come back may still be backing off.
+	reports := s.survey(ctx, members)
+	if slices.ContainsFunc(reports, func(m *v1.Member) bool { return !works(m) }) && sleep(ctx, reconnectPause) {
+		reports = s.survey(ctx, members)
+	}
+	slices.SortStableFunc(reports, func(a, b *v1.Member) int { return cmp.Compare(b.AppliedIndex, a.AppliedIndex) })
+	for _, report := range reports {
+		if m, _ := members.named(report.Name); works(report) {
+			working = append(working, m)
+		}
+	}
+	return working
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -178,12 +177,6 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	laggard.start()
 	eventually(t, "it has caught up", func() bool { return slices.Equal(laggard.pods(true), want) })
 
-	t.Log("it also catches up from nothing, after its disk is replaced")
-	laggard.shutDown()
-	must(t, os.RemoveAll(laggard.config.DataDir))
-	laggard.start()
-	eventually(t, "it has caught up again", func() bool { return slices.Equal(laggard.pods(true), want) })
-
 	for _, m := range c.members {
 		m.shutDown()
 	}
@@ -197,7 +190,8 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 func TestReplicationWaitsForAMemberToReturn(t *testing.T) {
 	t.Parallel()
 	c := startTrio(t, steady)
-	leader, _ := c.roles()
+	leader, followers := c.roles()
+	follower := raft.ServerID(followers[0].config.Name)
 	attempts := 0
 	send := func() error {
 		if attempts++; attempts < 4 {
@@ -205,10 +199,14 @@ func TestReplicationWaitsForAMemberToReturn(t *testing.T) {
 		}
 		return nil
 	}
-	must(t, leader.transport.onceConnected(leader.raft.CurrentTerm(), send))
+	must(t, leader.transport.onceConnected(follower, leader.raft.CurrentTerm(), send))
 	attempts = 0
-	if err := leader.transport.onceConnected(leader.raft.CurrentTerm()-1, send); !errors.Is(err, errNotConnected) {
+	if err := leader.transport.onceConnected(follower, leader.raft.CurrentTerm()-1, send); !errors.Is(err, errNotConnected) {
 		t.Errorf("for a term that is over: %v", err)
+	}
+	attempts = 0
+	if err := leader.transport.onceConnected("removed", leader.raft.CurrentTerm(), send); !errors.Is(err, errNotConnected) {
+		t.Errorf("for a member that is gone: %v", err)
 	}
 }
 

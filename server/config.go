@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // The values that zero fields of a Config stand for.
@@ -29,7 +31,7 @@ const minElectionTimeout = 10 * time.Millisecond
 
 // Config describes one member. Errors name its fields as schedd's flags do.
 type Config struct {
-	// Name is unique in the cluster. It is required with Peers.
+	// Name is unique in the cluster. It is required with Peers or Join.
 	Name string
 	// DataDir holds the member's files. It is created if need be.
 	DataDir string
@@ -39,9 +41,12 @@ type Config struct {
 	// Advertise is the HOST:PORT where others reach this member. It defaults to
 	// its own address in Peers, and then to Listen.
 	Advertise string
-	// Peers maps the name of every member, this one included, to its address.
-	// Empty means a cluster of one.
+	// Peers maps the name of each of a cluster's first members, this one included,
+	// to its address. With neither Peers nor Join, it is a cluster of one.
 	Peers map[string]string
+	// Join has addresses of members of a running cluster, for a new member to join.
+	// Once the member has data, Peers and Join only say where to look for others.
+	Join []string
 	// Insecure allows addresses beyond loopback, with no encryption or
 	// authentication.
 	Insecure bool
@@ -65,6 +70,9 @@ type Config struct {
 	progressInterval time.Duration
 	// renewalInterval is the least time between batches that only renewals ask for.
 	renewalInterval time.Duration
+	// featureLevel is the highest that the member claims to support.
+	featureLevel uint32
+	joinPatience time.Duration
 }
 
 type dialFunc func(ctx context.Context, address string) (net.Conn, error)
@@ -74,7 +82,7 @@ func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (c Config) withDefaults() Config {
-	if len(c.Peers) == 0 {
+	if len(c.Peers) == 0 && len(c.Join) == 0 {
 		c.Name = cmp.Or(c.Name, DefaultName)
 	}
 	c.Listen = cmp.Or(c.Listen, c.Peers[c.Name], DefaultListen)
@@ -88,6 +96,8 @@ func (c Config) withDefaults() Config {
 	c.watchLimits = cmp.Or(c.watchLimits, watchLimits{watchers: 16384, revisions: 100_000, bytes: 64 << 20})
 	c.progressInterval = cmp.Or(c.progressInterval, 5*time.Second)
 	c.renewalInterval = cmp.Or(c.renewalInterval, 100*time.Millisecond)
+	c.featureLevel = cmp.Or(c.featureLevel, raftfsm.FeatureLevel)
+	c.joinPatience = cmp.Or(c.joinPatience, joinPatience)
 	if c.dial == nil {
 		c.dial = dialTCP
 	}
@@ -104,7 +114,7 @@ func (c Config) Validate() error {
 	if c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > time.Minute {
 		return fmt.Errorf("--election-timeout %v: must be from %v to 1m", c.ElectionTimeout, minElectionTimeout)
 	}
-	if err := c.validatePeers(); err != nil {
+	if err := cmp.Or(c.validateJoin(), c.validatePeers()); err != nil {
 		return err
 	}
 	if err := checkName(c.Name); err != nil {

@@ -2,9 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +15,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
 )
 
 const (
@@ -29,22 +27,6 @@ const (
 	retainedSnapshots = 2
 )
 
-// A clusterID keeps members of different clusters from talking to each other.
-type clusterID [8]byte
-
-// newClusterID derives the id from the first membership, so that the first
-// members agree on it without talking, and only if they agree on that.
-func newClusterID(peers map[string]string) clusterID {
-	seed := formatPeers(peers)
-	if len(peers) == 1 {
-		seed = rand.Text()
-	}
-	sum := sha256.Sum256([]byte(seed))
-	return clusterID(sum[:])
-}
-
-func (id clusterID) String() string { return hex.EncodeToString(id[:]) }
-
 // A dataDir is a member's files, open and checked against each other.
 type dataDir struct {
 	lock      *flock.Flock
@@ -54,7 +36,7 @@ type dataDir struct {
 	fsm       *raftfsm.FSM
 }
 
-// openDataDir opens the files, or creates them for a cluster of cfg.Peers.
+// openDataDir opens the files, or creates them for a new member.
 func openDataDir(cfg Config, logger *raftLogger) (*dataDir, error) {
 	d := &dataDir{}
 	if err := d.open(cfg, logger); err != nil {
@@ -63,14 +45,8 @@ func openDataDir(cfg Config, logger *raftLogger) (*dataDir, error) {
 	return d, nil
 }
 
-func (d *dataDir) open(cfg Config, logger *raftLogger) (err error) {
-	if d.lock, err = lockDir(cfg.DataDir); err != nil {
-		return err
-	}
-	if d.snapshots, err = openSnapshots(cfg.DataDir, logger); err != nil {
-		return err
-	}
-	snapshot, err := d.newestSnapshot()
+func (d *dataDir) open(cfg Config, logger *raftLogger) error {
+	snapshot, err := d.openSnapshots(cfg.DataDir, logger)
 	if err != nil {
 		return err
 	}
@@ -80,22 +56,45 @@ func (d *dataDir) open(cfg Config, logger *raftLogger) (err error) {
 		if exists(statePath) || snapshot.Index > 0 {
 			return fmt.Errorf("%s is missing and cannot be rebuilt from the other files; %s", logFile, lostLogAdvice)
 		}
-		if err := createRaftLog(logPath, cfg); err != nil {
-			return fmt.Errorf("create %s: %w", logFile, err)
+		if err := createMember(logPath, cfg); err != nil {
+			return err
 		}
 	}
-	if d.log, err = openRaftLog(logPath, cfg.Name, snapshot.Index); err != nil {
+	if d.log, err = openRaftLog(logPath, snapshot.Index); err != nil {
 		return err
 	}
-	if d.roster, err = openRoster(d.log, cfg.Name); err != nil {
-		return err
+	switch identity, err := loadIdentity(d.log); {
+	case err != nil:
+		return fmt.Errorf("%s: %w; %s", logFile, err, lostLogAdvice)
+	case identity.Name != cfg.Name:
+		return fmt.Errorf("it belongs to member %q, not %q; start with --name %[1]q, or use another data directory", identity.Name, cfg.Name)
+	case identity.Recovering:
+		return errors.New("a recovery was interrupted; run 'schedd recover' on it again")
+	default:
+		d.roster = newRoster(d.log, identity, cfg.Advertise)
 	}
 	last, err := d.log.LastIndex()
 	if err != nil {
 		return err
 	}
-	d.fsm, err = raftfsm.Open(statePath, d.snapshots, last, cfg.Logger)
+	d.fsm, err = raftfsm.Open(statePath, d.snapshots, last, store.Options{Level: cfg.featureLevel, Log: cfg.Logger})
 	return err
+}
+
+// createMember writes the log of a member that joins a cluster or founds one.
+func createMember(logPath string, cfg Config) error {
+	if len(cfg.Join) > 0 {
+		identity, err := join(cfg)
+		if err != nil {
+			return err
+		}
+		return createRaftLog(logPath, identity, nil)
+	}
+	founders := cfg.Peers
+	if len(founders) == 0 {
+		founders = map[string]string{cfg.Name: cfg.Advertise}
+	}
+	return createRaftLog(logPath, founderIdentity(cfg.Name, founders), founders)
 }
 
 func lockDir(dir string) (*flock.Flock, error) {
@@ -117,10 +116,13 @@ func lockDir(dir string) (*flock.Flock, error) {
 	return lock, err
 }
 
-func openSnapshots(dir string, logger *raftLogger) (*raft.FileSnapshotStore, error) {
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, retainedSnapshots, logger)
-	if err != nil {
-		return nil, err
+// openSnapshots locks the directory first. It returns the newest snapshot.
+func (d *dataDir) openSnapshots(dir string, logger *raftLogger) (newest raft.SnapshotMeta, err error) {
+	if d.lock, err = lockDir(dir); err != nil {
+		return newest, err
+	}
+	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, retainedSnapshots, logger); err != nil {
+		return newest, err
 	}
 	// Raft never removes a snapshot that a crash left half written.
 	entries, err := os.ReadDir(filepath.Join(dir, snapshotsDir))
@@ -129,7 +131,10 @@ func openSnapshots(dir string, logger *raftLogger) (*raft.FileSnapshotStore, err
 			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, snapshotsDir, entry.Name())))
 		}
 	}
-	return snapshots, err
+	if err != nil {
+		return newest, err
+	}
+	return d.newestSnapshot()
 }
 
 // newestSnapshot returns zeros if there is none.

@@ -159,21 +159,14 @@ func TestMistakenStartsAreRefused(t *testing.T) {
 
 	config = m.config
 	config.Listen, config.Peers = "", map[string]string{"a": freeAddress(t), "b": freeAddress(t)}
-	expectRefusal(t, config, "belongs to a cluster of one")
+	expectRefusal(t, config, "--peers cannot add b")
+
+	config = m.config
+	config.Join = []string{freeAddress(t)}
+	expectRefusal(t, config, "it holds a cluster of its own")
 
 	m.start()
 	m.expectPods("p")
-}
-
-func TestChangedPeersAreRefused(t *testing.T) {
-	m := newTrio(t, Config{}).members[0]
-	m.start()
-	m.shutDown()
-	config, want := m.config, "start with --peers "+formatPeers(m.config.Peers)
-	config.Peers = map[string]string{"a": config.Peers["a"], "b": config.Peers["b"], "c": freeAddress(t)}
-	expectRefusal(t, config, want)
-	config.Listen, config.Peers = config.Peers["a"], nil
-	expectRefusal(t, config, want)
 }
 
 func TestLogIsCompacted(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/engine"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -27,10 +26,10 @@ func outcomeUnknown(cause string) *apierror.Error {
 		"the write was not confirmed and may or may not have happened (%s); retry with the same request id", cause)
 }
 
-// callerGone is the answer when ctx ends while an op may be running.
-func callerGone(ctx context.Context, op *engine.Op) error {
+// callerGone is the answer when ctx ends while a request may be running.
+func callerGone(ctx context.Context, writes bool) error {
 	plain := status.FromContextError(ctx.Err())
-	if !op.Writes() {
+	if !writes {
 		return plain.Err()
 	}
 	err := outcomeUnknown(ctx.Err().Error())

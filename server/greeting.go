@@ -4,68 +4,84 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 )
 
 var (
-	errOtherCluster = errors.New("the member belongs to another cluster; all members must first start with the same --peers")
-	errBadGreeting  = errors.New("the other end did not greet as a member does")
+	errOtherCluster = errors.New("the member belongs to another cluster; the first members must start with the same --peers, " +
+		"and later ones with --join and an empty data directory")
+	errBadGreeting = errors.New("the other end did not greet as a member does")
 )
 
 // A greeting says who opens or accepts a Raft connection.
 type greeting struct {
-	Name string `json:"name"`
-	// Known includes the sender's own incarnation.
-	Known incarnations `json:"known"`
+	cluster clusterID
+
+	Name    string   `json:"name"`
+	ID      memberID `json:"id"`
+	Address string   `json:"address"`
+	// These two are from the sender's Identity.
+	Founders       map[string]string `json:"founders"`
+	FormerClusters []string          `json:"formerClusters,omitempty"`
 }
 
 // exchangeGreetings is run by both ends of a Raft connection, which must hang up
-// after an error. Each sends its cluster id, and if the two agree, a big-endian
-// 16-bit length and its greeting in JSON.
-func exchangeGreetings(conn net.Conn, r *roster) error {
-	if _, err := conn.Write(r.cluster[:]); err != nil {
-		return err
+// after an error. Each sends its cluster id, a big-endian 16-bit length and its
+// greeting in JSON.
+func exchangeGreetings(conn net.Conn, r *roster) (theirs greeting, err error) {
+	ours := r.greeting()
+	ours.cluster = r.cluster
+	if err := ours.write(conn); err != nil {
+		return theirs, err
 	}
-	var cluster clusterID
-	if _, err := io.ReadFull(conn, cluster[:]); err != nil {
-		return err
+	if theirs, err = readGreeting(conn); err != nil {
+		return theirs, err
 	}
-	if cluster != r.cluster {
-		return errOtherCluster
+	if theirs.cluster != r.cluster {
+		return theirs, errOtherCluster
 	}
-	if err := r.greeting().write(conn); err != nil {
-		return err
+	return theirs, r.meet(theirs)
+}
+
+// greetMember is exchangeGreetings for the end that dialed, and that wants one
+// member or, with no id, any. An address alone may have passed to another.
+func greetMember(conn net.Conn, r *roster, want memberID) error {
+	theirs, err := exchangeGreetings(conn, r)
+	if errors.Is(err, errOtherCluster) {
+		// Not when accepting, or a recovered copy of a directory could stop a live cluster.
+		r.noticeRecovery(theirs)
 	}
-	theirs, err := readGreeting(conn)
-	if err != nil {
-		return err
+	if err == nil && want != "" && theirs.ID != want {
+		return fmt.Errorf("the member there is %s, not %s", theirs.ID, want)
 	}
-	if theirs.Name == r.self || theirs.Known[theirs.Name] == "" {
-		return errBadGreeting
-	}
-	return r.meet(theirs)
+	return err
 }
 
 func (g greeting) write(w io.Writer) error {
 	encoded, err := json.Marshal(g)
 	if err == nil {
-		_, err = w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(encoded))), encoded...))
+		_, err = w.Write(append(binary.BigEndian.AppendUint16(g.cluster[:], uint16(len(encoded))), encoded...))
 	}
 	return err
 }
 
 func readGreeting(r io.Reader) (g greeting, err error) {
-	var length uint16
-	if err := binary.Read(r, binary.BigEndian, &length); err != nil {
+	var prefix struct {
+		Cluster clusterID
+		Length  uint16
+	}
+	if err := binary.Read(r, binary.BigEndian, &prefix); err != nil {
 		return g, err
 	}
-	encoded := make([]byte, length)
+	encoded := make([]byte, prefix.Length)
 	if _, err := io.ReadFull(r, encoded); err != nil {
 		return g, err
 	}
 	if json.Unmarshal(encoded, &g) != nil {
 		return g, errBadGreeting
 	}
+	g.cluster = prefix.Cluster
 	return g, nil
 }

@@ -56,6 +56,7 @@ func (s *Server) setUpGRPC() {
 
 	v1.RegisterSchedulerServiceServer(s.grpc, scheduler{server: s})
 	v1.RegisterClusterServiceServer(s.grpc, cluster{server: s})
+	v1.RegisterMemberServiceServer(s.grpc, memberService{server: s})
 	healthv1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 }

@@ -49,12 +49,13 @@ func (s *Server) trackLeader(ctx context.Context) {
 	defer s.raft.DeregisterObserver(observer)
 	for {
 		address, id := s.raft.LeaderWithID()
-		if old := s.leader.current(); string(id) != old.name {
-			s.leader.view.Store(newLeaderView(string(id), string(address)))
+		name := memberID(id).name()
+		if old := s.leader.current(); name != old.name || string(address) != old.address {
+			s.leader.view.Store(newLeaderView(name, string(address)))
 			close(old.changed)
 			time.AfterFunc(s.cfg.ElectionTimeout, old.expire)
 			if id != "" {
-				s.cfg.Logger.Info("leader elected", "leader", string(id), "term", s.raft.CurrentTerm())
+				s.cfg.Logger.Info("leader elected", "leader", name, "term", s.raft.CurrentTerm())
 			} else if !s.stopping() {
 				s.cfg.Logger.Info("no leader", "was", old.name)
 			}

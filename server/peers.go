@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/engine"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -86,7 +85,7 @@ func (p *peers) foreign(ctx context.Context) bool {
 }
 
 // forward repeats the incoming call at the leader, with the same deadline.
-func (p *peers) forward(ctx context.Context, leader *leaderView, method string, op *engine.Op, request, response proto.Message) error {
+func (p *peers) forward(ctx context.Context, leader *leaderView, method string, writes bool, request, response proto.Message) error {
 	conn, err := p.conn(leader.address)
 	if err != nil {
 		return errNotDone
@@ -112,8 +111,8 @@ func (p *peers) forward(ctx context.Context, leader *leaderView, method string, 
 		_ = grpc.SetTrailer(ctx, metadata.Pairs(leaderTrailer, leader.address)) // only a hint
 		return err
 	case ctx.Err() != nil:
-		return callerGone(ctx, op)
-	case op.Writes():
+		return callerGone(ctx, writes)
+	case writes:
 		return outcomeUnknown("no answer from the leader, " + leader.name + ": " + failure.Message)
 	case failure.Code == codes.ResourceExhausted:
 		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "the answer is too large to forward; ask for less: %s", failure.Message)

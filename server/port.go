@@ -78,7 +78,7 @@ func (p *port) sort(conn net.Conn, roster *roster) error {
 	if first[0] != raftMarker {
 		return p.grpc.deliver(&peekedConn{Conn: conn, peeked: first})
 	}
-	if err := exchangeGreetings(conn, roster); err != nil {
+	if _, err := exchangeGreetings(conn, roster); err != nil {
 		return err
 	}
 	return p.raft.deliver(conn)

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 const (
@@ -16,19 +17,19 @@ const (
 	entriesPerRPC = 16
 	cachedEntries = 64
 
-	handOverTimeout    = 3 * time.Second
 	snapshotRetryPause = 5 * time.Second
 )
 
-func raftConfig(cfg Config) *raft.Config {
+func raftConfig(cfg Config, self memberID) *raft.Config {
 	c := raft.DefaultConfig()
-	c.LocalID = raft.ServerID(cfg.Name)
+	c.LocalID = raft.ServerID(self)
 	c.HeartbeatTimeout = cfg.ElectionTimeout
 	c.ElectionTimeout = cfg.ElectionTimeout
 	// No answer rests on the lease, so it can be as long as Raft allows.
 	c.LeaderLeaseTimeout = cfg.ElectionTimeout
 	c.MaxAppendEntries = entriesPerRPC
 	c.NoSnapshotRestoreOnStart = true
+	c.ShutdownOnRemove = false
 	c.NoLegacyTelemetry = true
 	// Raft's own trigger is periodic and blind to bytes; see compactLog.
 	c.SnapshotThreshold = math.MaxUint64
@@ -38,13 +39,11 @@ func raftConfig(cfg Config) *raft.Config {
 }
 
 func (s *Server) startRaft() error {
-	config := raftConfig(s.cfg)
+	config := raftConfig(s.cfg, s.data.roster.self)
 	config.Logger = s.raftLogger
-	alone := len(s.cfg.Peers) == 1
-	if alone {
-		config.HeartbeatTimeout++
-		config.ElectionTimeout++
-	}
+	// A nanosecond to take back below.
+	config.HeartbeatTimeout++
+	config.ElectionTimeout++
 	cache, err := raft.NewLogCache(cachedEntries, s.data.log)
 	if err != nil {
 		return err
@@ -57,7 +56,9 @@ func (s *Server) startRaft() error {
 	s.raft, s.transport = r, transport
 	transport.raft.Store(r)
 
-	if err = s.checkMembership(); err == nil && alone {
+	if err = s.checkMembership(); err != nil {
+		err = fmt.Errorf("data directory %s: %w", s.cfg.DataDir, err)
+	} else if s.onlyVoter() {
 		// Lowering the timeout, however little, makes Raft look for its leader at
 		// once. A cluster of one has nobody to wait for.
 		reload := r.ReloadableConfig()
@@ -76,61 +77,6 @@ func (s *Server) stopRaft() error {
 	stopped := s.raft.Shutdown()
 	// Shutdown waits for RPCs, so cut off any that a silent peer is holding up.
 	return errors.Join(s.transport.Close(), stopped.Error())
-}
-
-// members returns the stored membership: names and addresses.
-func (s *Server) members() map[string]string {
-	members := map[string]string{}
-	for _, m := range s.raft.GetConfiguration().Configuration().Servers {
-		members[string(m.ID)] = string(m.Address)
-	}
-	// Nobody dials the member of a cluster of one, so it is free to move.
-	if _, ok := members[s.cfg.Name]; ok && len(members) == 1 {
-		members[s.cfg.Name] = s.cfg.Advertise
-	}
-	return members
-}
-
-func (s *Server) checkMembership() error {
-	stored := s.members()
-	switch {
-	case maps.Equal(stored, s.cfg.Peers):
-		return nil
-	case len(stored) == 1:
-		return fmt.Errorf("data directory %s belongs to a cluster of one, and this version cannot add members; "+
-			"start without --peers, or use an empty directory", s.cfg.DataDir)
-	}
-	return fmt.Errorf("data directory %s belongs to a cluster with other members or addresses than given, and this version "+
-		"cannot change them; start with --peers %s, or use an empty directory", s.cfg.DataDir, formatPeers(stored))
-}
-
-// handOver passes leadership on, which spares the others an election timeout.
-func (s *Server) handOver() {
-	if s.raft.State() != raft.Leader || len(s.members()) == 1 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
-	defer cancel()
-	// Raft picks the member with the longest log. After a fresh entry, that is
-	// one that is alive.
-	err := await(ctx, func() error { return s.raft.Barrier(0).Error() })
-	if err == nil {
-		err = await(ctx, func() error { return s.raft.LeadershipTransfer().Error() })
-	}
-	// The transfer succeeds as soon as leadership is lost, to anyone or no one.
-	for err == nil {
-		view := s.leader.current()
-		if view.name != "" && view.name != s.cfg.Name {
-			s.cfg.Logger.Info("handed leadership over", "leader", view.name)
-			return
-		}
-		select {
-		case <-view.changed:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	s.cfg.Logger.Warn("could not hand leadership over", "error", err)
 }
 
 // await waits for a Raft future, which has no deadline of its own.
@@ -156,9 +102,9 @@ func (s *Server) compactLog(ctx context.Context) {
 			continue
 		}
 		if err := s.takeSnapshot(); err != nil {
-			// Raft has logged it. Having applied nothing yet passes sooner than a fault.
+			// Raft has logged any fault. Having applied nothing yet, or a restore, passes sooner than a fault.
 			pause := snapshotRetryPause
-			if errors.Is(err, raft.ErrNothingNewToSnapshot) {
+			if errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raftfsm.ErrRestoring) {
 				pause = s.cfg.ElectionTimeout
 			}
 			sleep(ctx, pause)
@@ -178,6 +124,9 @@ func (s *Server) snapshotBytes() int64 {
 }
 
 func (s *Server) takeSnapshot() error {
+	if s.data.fsm.Restoring() {
+		return raftfsm.ErrRestoring // as Raft would, but with nothing in the log
+	}
 	config := s.raft.ReloadableConfig()
 	config.TrailingLogs = s.data.log.tail(growth{entries: s.cfg.TrailingEntries, bytes: s.cfg.snapshotBytes})
 	if err := s.raft.ReloadConfig(config); err != nil {

@@ -12,6 +12,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/raftfsm"
 	"github.com/schedd-project/schedd/store"
 )
@@ -21,19 +22,19 @@ const logFormat = 1
 
 // These keys sit beside Raft's term and vote, so they are lost only together.
 var (
-	formatKey  = []byte("schedd.format")
-	nameKey    = []byte("schedd.name")
-	clusterKey = []byte("schedd.cluster")
-	rosterKey  = []byte("schedd.roster")
+	formatKey   = []byte("schedd.format")
+	identityKey = []byte("schedd.identity")
 )
 
-const lostLogAdvice = `restore the directory from a copy, or see "Replacing a member's disk" in docs/operations.md`
+const lostLogAdvice = `see "Replace a member" in docs/operations.md`
+
+// bootstrapIndex is that of the entry with the first membership.
+const bootstrapIndex = 1
 
 // A raftLog is Raft's log and stable store. It also checks what it reads,
 // counts what it appends, and remembers whether the last append failed.
 type raftLog struct {
 	*raftboltdb.BoltStore
-	cluster clusterID
 	// grew is signalled after each append.
 	grew signal
 
@@ -57,38 +58,42 @@ func openBolt(path string) (*raftboltdb.BoltStore, error) {
 	return raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltfile.Options(), MsgpackUseNewTimeFormat: true})
 }
 
-// createRaftLog writes the log of a new member, whole or not at all.
-func createRaftLog(path string, cfg Config) error {
+// createRaftLog writes the log of a new member, whole or not at all. One that
+// joins has no founders, and gets every entry from the leader.
+func createRaftLog(path string, identity *storagev1.Identity, founders map[string]string) error {
 	temporary := path + ".tmp"
 	if err := os.RemoveAll(temporary); err != nil {
 		return err
 	}
 	db, err := openBolt(temporary)
+	if err == nil {
+		err = errors.Join(db.SetUint64(formatKey, logFormat), saveIdentity(db, identity), bootstrap(db, idOf(identity), founders), db.Close())
+	}
+	if err == nil {
+		err = boltfile.Publish(temporary, path)
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("create %s: %w", logFile, err)
 	}
-	// Every first member must write the very same first entry.
-	var membership raft.Configuration
-	for _, name := range slices.Sorted(maps.Keys(cfg.Peers)) {
-		membership.Servers = append(membership.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(cfg.Peers[name])})
-	}
-	id := newClusterID(cfg.Peers)
-	err = errors.Join(
-		db.SetUint64(formatKey, logFormat),
-		db.Set(nameKey, []byte(cfg.Name)),
-		db.Set(clusterKey, id[:]),
-		raft.BootstrapCluster(raftConfig(cfg), db, db, raft.NewDiscardSnapshotStore(), nil, membership),
-		db.Close(),
-	)
-	if err != nil {
-		return err
-	}
-	return boltfile.Publish(temporary, path)
+	return nil
 }
 
-// openRaftLog opens the log of the named member, which must carry on from the
-// snapshot at snapshotIndex.
-func openRaftLog(path, name string, snapshotIndex uint64) (*raftLog, error) {
+func bootstrap(db *raftboltdb.BoltStore, self memberID, founders map[string]string) error {
+	if len(founders) == 0 {
+		return nil
+	}
+	// Every founder must write the very same first entry.
+	var membership raft.Configuration
+	for _, name := range slices.Sorted(maps.Keys(founders)) {
+		membership.Servers = append(membership.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(founders[name])})
+	}
+	config := raft.DefaultConfig()
+	config.LocalID = raft.ServerID(self)
+	return raft.BootstrapCluster(config, db, db, raft.NewDiscardSnapshotStore(), nil, membership)
+}
+
+// openRaftLog opens a log, which must carry on from the snapshot at snapshotIndex.
+func openRaftLog(path string, snapshotIndex uint64) (*raftLog, error) {
 	l := &raftLog{grew: newSignal()}
 	err := boltfile.Check(path)
 	if err == nil {
@@ -96,7 +101,7 @@ func openRaftLog(path, name string, snapshotIndex uint64) (*raftLog, error) {
 			if l.BoltStore, err = openBolt(path); err != nil {
 				return err
 			}
-			if err := l.checkIdentity(name); err != nil {
+			if err := l.checkFormat(); err != nil {
 				return err
 			}
 			return l.checkEntries(snapshotIndex)
@@ -114,21 +119,15 @@ func openRaftLog(path, name string, snapshotIndex uint64) (*raftLog, error) {
 	return l, nil
 }
 
-func (l *raftLog) checkIdentity(name string) error {
+func (l *raftLog) checkFormat() error {
 	format, err := l.GetUint64(formatKey)
-	if err == nil && format != logFormat {
+	if err != nil {
+		return fmt.Errorf("%w: it does not say what format it has", boltfile.ErrDamaged)
+	}
+	if format != logFormat {
 		return fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
 			store.ErrNewerFormat, format, logFormat)
 	}
-	owner, nameErr := l.Get(nameKey)
-	id, idErr := l.Get(clusterKey)
-	if errors.Join(err, nameErr, idErr) != nil || len(id) != len(l.cluster) {
-		return fmt.Errorf("%w: it does not say whose it is", boltfile.ErrDamaged)
-	}
-	if string(owner) != name {
-		return fmt.Errorf("it belongs to member %q, not %q; start with --name %[1]q, or use another data directory", owner, name)
-	}
-	l.cluster = clusterID(id)
 	return nil
 }
 

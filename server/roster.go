@@ -1,113 +1,130 @@
 package server
 
 import (
-	"crypto/rand"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
-	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
+// ErrNotMember is what Close returns after a member has stopped by itself because
+// its cluster no longer takes it. Starting it again will not help.
+var ErrNotMember = errors.New("no longer a member")
+
 // errReplaced marks a connection that is refused because one end has a new data directory.
-var errReplaced = errors.New("it is kept out until a majority has a leader without it")
+var errReplaced = errors.New("it has forgotten its votes, and could help elect a leader that lacks a committed write")
 
-// incarnations maps members' names to the random ids of their data directories.
-type incarnations map[string]string
-
-// A roster remembers which data directory each member has.
+// A roster knows who this member is, and what it has heard of the others.
 //
 // Raft is safe only if members keep their votes and the entries that they
-// acknowledged. One that comes back with an empty directory could elect a leader
-// that lacks a committed entry, so the others do not talk to it; see readmit.
+// acknowledged, so a member is tied to its data directory. One that joined has the
+// directory in its id. The founders' ids had to be agreed before they met, so the
+// roster remembers the first directory that each was seen with.
 type roster struct {
 	cluster clusterID
-	self    string
-	store   raft.StableStore
-	// suspected is raised when there is a suspect.
-	suspected signal
+	self    memberID
+	address string
+	log     *raftLog
+	// expelled gets the first reason why this member must stop for good.
+	expelled chan error
 
-	mu    sync.Mutex
-	known incarnations // is replaced, never changed
-	// suspects have shown another incarnation than the known one.
-	suspects incarnations
+	mu       sync.Mutex
+	identity *storagev1.Identity // is replaced, never changed
+	// heard is where members last said they are. It comes before the address in
+	// Raft's configuration, which cannot be changed until a majority can connect.
+	heard map[memberID]string
 }
 
-func openRoster(log *raftLog, self string) (*roster, error) {
-	r := &roster{cluster: log.cluster, self: self, store: log, suspected: newSignal(), suspects: incarnations{}}
-	stored, err := log.Get(rosterKey)
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return r, r.save(incarnations{self: rand.Text()})
+func newRoster(log *raftLog, identity *storagev1.Identity, address string) *roster {
+	self := idOf(identity)
+	return &roster{
+		cluster: clusterID(identity.Cluster), self: self, address: address, log: log, expelled: make(chan error, 1),
+		identity: identity, heard: map[memberID]string{self: address},
 	}
-	if err == nil && (json.Unmarshal(stored, &r.known) != nil || r.known[self] == "") {
-		err = fmt.Errorf("%s: %w: its list of members is unreadable; %s", logFile, boltfile.ErrDamaged, lostLogAdvice)
-	}
-	return r, err
-}
-
-func (r *roster) save(known incarnations) error {
-	if maps.Equal(known, r.known) {
-		return nil
-	}
-	encoded, err := json.Marshal(known)
-	if err == nil {
-		err = r.store.Set(rosterKey, encoded)
-	}
-	if err != nil {
-		return fmt.Errorf("record the members' data directories: %w", err)
-	}
-	r.known = known
-	return nil
 }
 
 func (r *roster) greeting() greeting {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return greeting{Name: r.self, Known: r.known}
+	return greeting{
+		Name: r.self.name(), ID: r.self, Address: r.address,
+		Founders: r.identity.Founders, FormerClusters: r.identity.FormerClusters,
+	}
 }
 
-// meet returns nil if Raft may talk to the sender of a greeting. By then the
-// sender's incarnation is on disk.
+// addressOf returns where to find a member whose stored address is given.
+func (r *roster) addressOf(id memberID, stored string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return cmp.Or(r.heard[id], stored)
+}
+
+// meet returns nil if Raft may talk to the sender of a greeting from this
+// cluster. By then the sender's directory is on disk.
 func (r *roster) meet(g greeting) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if known := r.known[g.Name]; known != "" && known != g.Known[g.Name] {
-		r.suspects[g.Name] = g.Known[g.Name]
-		r.suspected.raise()
-		return fmt.Errorf("member %s has a new data directory, and has forgotten its votes; %w", g.Name, errReplaced)
+	differs := func(id memberID) bool {
+		ours, theirs := r.identity.Founders[id.name()], g.Founders[id.name()]
+		return id.founder() && ours != "" && theirs != "" && ours != theirs
 	}
-	// Hearsay covers members that have never been up at the same time as this one.
-	merged := maps.Clone(g.Known)
-	maps.Copy(merged, r.known)
-	if err := r.save(merged); err != nil {
+	switch name := r.self.name(); {
+	case g.ID == r.self || g.ID.founder() && g.Founders[g.ID.name()] == "":
+		return errBadGreeting
+	case differs(g.ID):
+		return fmt.Errorf("member %s has a new data directory: %w; remove it, and join it again", g.Name, errReplaced)
+	case differs(r.self):
+		err := fmt.Errorf("%s knew member %s with another data directory: %w", g.Name, name, errReplaced)
+		// If it has been led, then it is the greeter who is left over from an older cluster.
+		if last, logErr := r.log.LastIndex(); logErr == nil && last == bootstrapIndex {
+			r.expel(fmt.Errorf("%w. Run 'schedctl cluster remove %s'", err, name))
+		}
 		return err
 	}
-	if was := g.Known[r.self]; was != "" && was != r.known[r.self] {
-		return fmt.Errorf("%s knew this member with another data directory; %w", g.Name, errReplaced)
+	if err := r.learn(g.Founders); err != nil {
+		return fmt.Errorf("record the members' data directories: %w", err)
 	}
+	r.heard[g.ID] = g.Address
 	return nil
 }
 
-func (r *roster) currentSuspects() incarnations {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.suspects)
-}
-
-// admit makes suspects' new incarnations the known ones.
-func (r *roster) admit(suspects incarnations) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	known := maps.Clone(r.known)
-	maps.Copy(known, suspects)
-	if err := r.save(known); err != nil {
+// learn takes hearsay too, which covers founders that have never been up at the
+// same time as this member.
+func (r *roster) learn(founders map[string]string) error {
+	merged := map[string]string{}
+	maps.Copy(merged, founders)
+	for name, directory := range r.identity.Founders {
+		merged[name] = cmp.Or(directory, merged[name])
+	}
+	if maps.Equal(merged, r.identity.Founders) {
+		return nil
+	}
+	identity := proto.CloneOf(r.identity)
+	identity.Founders = merged
+	if err := saveIdentity(r.log, identity); err != nil {
 		return err
 	}
-	maps.DeleteFunc(r.suspects, func(name, id string) bool { return known[name] == id })
+	r.identity = identity
 	return nil
+}
+
+// noticeRecovery stops a member whose cluster has gone on without it. With others
+// like it, it could otherwise form a second majority and serve clients.
+func (r *roster) noticeRecovery(g greeting) {
+	if slices.Contains(g.FormerClusters, r.cluster.String()) {
+		r.expel(fmt.Errorf("%s says that the cluster was recovered without member %s", g.Name, r.self.name()))
+	}
+}
+
+func (r *roster) expel(cause error) {
+	select {
+	case r.expelled <- fmt.Errorf("%w: %w. To bring it back, empty its data directory and start it with --join instead of --peers", ErrNotMember, cause):
+	default:
+	}
 }

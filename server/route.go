@@ -40,8 +40,7 @@ func serveAs[R any, P messagePointer[R]](ctx context.Context, s *Server, method 
 	return response.(P), nil
 }
 
-// route gets a request answered by whoever leads. It tries again only after an
-// attempt that certainly had no effect, so it never runs a request twice.
+// route gets a request answered by whoever leads.
 func (s *Server) route(ctx context.Context, method string, request proto.Message, newResponse func() proto.Message) (proto.Message, error) {
 	op, err := engine.Prepare(request)
 	if err != nil {
@@ -50,25 +49,38 @@ func (s *Server) route(ctx context.Context, method string, request proto.Message
 	if op.Stale() {
 		return s.readLocally(op)
 	}
+	var response proto.Message
+	err = s.atLeader(ctx, func() (err error) {
+		response, err = s.sequencer.submit(ctx, op, op.Bytes())
+		return err
+	}, func(leader *leaderView) error {
+		response = newResponse()
+		return s.peers.forward(ctx, leader, method, op.Writes(), request, response)
+	})
+	return response, err
+}
+
+// atLeader calls here if this member leads, and else forward. It tries again only
+// after errNotDone, which certainly had no effect, so it never runs a request twice.
+func (s *Server) atLeader(ctx context.Context, here func() error, forward func(*leaderView) error) error {
 	var giveUp <-chan time.Time
 	for !s.stopping() {
-		var response proto.Message
+		var err error
 		leader := s.leader.current()
 		switch {
 		case leader.name == s.cfg.Name:
-			response, err = s.sequencer.submit(ctx, op, op.Bytes())
+			err = here()
 		case leader.name == "" || forwarded(ctx):
 			err = errNotDone
 		default:
-			response = newResponse()
-			err = s.peers.forward(ctx, leader, method, op, request, response)
+			err = forward(leader)
 		}
 		if !errors.Is(err, errNotDone) {
-			return response, err
+			return err
 		}
 		if forwarded(ctx) {
 			// One hop only. The member that forwarded it will look again.
-			return nil, noLeader(s.cfg.Name, "is not the leader")
+			return noLeader(s.cfg.Name, "is not the leader")
 		}
 
 		if giveUp == nil {
@@ -79,12 +91,12 @@ func (s *Server) route(ctx context.Context, method string, request proto.Message
 		case <-time.After(2 * retryPause):
 		case <-s.stop:
 		case <-giveUp:
-			return nil, noLeader(s.cfg.Name, "reaches no leader: an election is under way, or most members are down or cut off")
+			return noLeader(s.cfg.Name, "reaches no leader: an election is under way, or most members are down or cut off")
 		case <-ctx.Done():
-			return nil, noLeader(s.cfg.Name, "reached no leader before the call ended")
+			return noLeader(s.cfg.Name, "reached no leader before the call ended")
 		}
 	}
-	return nil, noLeader(s.cfg.Name, "is stopping")
+	return noLeader(s.cfg.Name, "is stopping")
 }
 
 func (s *Server) electionPatience() time.Duration { return electionRounds * s.cfg.ElectionTimeout }

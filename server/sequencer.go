@@ -45,6 +45,8 @@ type sequencer struct {
 	term uint64
 	// lead is what the engine remembers within that term; nil until first needed.
 	lead *engine.Term
+	// led is the state that lead is about. A restore puts another in its place.
+	led *placement.State
 	// tick is when a batch must run with or without calls, or zero.
 	tick time.Time
 	// renewedAt is when the last batch with a renewal was decided.
@@ -74,7 +76,7 @@ func (s *sequencer) submit(ctx context.Context, op *engine.Op, bytes int) (proto
 	case <-c.done:
 		return c.response, c.err
 	case <-ctx.Done():
-		return nil, callerGone(ctx, op)
+		return nil, callerGone(ctx, op.Writes())
 	case <-stalled:
 		return nil, caughtInStall(op)
 	}
@@ -216,8 +218,8 @@ func (s *sequencer) decide() (batch, error) {
 		running  *call
 	)
 	err := s.fsm.With(func(state *placement.State) {
-		if s.lead == nil {
-			s.lead = engine.NewTerm(state, time.Now())
+		if s.lead == nil || s.led != state {
+			s.lead, s.led = engine.NewTerm(state, time.Now()), state
 		}
 		decision := s.lead.Begin(state, time.Now())
 		for _, running = range s.waiting {

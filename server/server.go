@@ -25,7 +25,7 @@ const drainTimeout = 3 * time.Second
 
 // A Server is a running member.
 type Server struct {
-	cfg        Config // with defaults, and with Peers even for a cluster of one
+	cfg        Config // with defaults
 	port       *port
 	data       *dataDir
 	raft       *raft.Raft
@@ -38,6 +38,9 @@ type Server struct {
 	grpc       *grpc.Server
 	health     *health.Server
 
+	changing chan struct{} // is full while the cluster itself is being changed
+	backups  chan struct{} // has a value for each backup in memory
+
 	streaming  context.Context // ends when open streams must
 	endStreams context.CancelFunc
 
@@ -48,17 +51,18 @@ type Server struct {
 }
 
 // Start opens the member's files, creating them on a first start, and begins to
-// serve. It does not wait for a leader, since calls do that.
+// serve. It does not wait for a leader, since calls do that, except to join.
 func Start(cfg Config) (*Server, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
 	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), stop: make(chan struct{}), done: make(chan struct{})}
+	s.changing, s.backups = make(chan struct{}, 1), make(chan struct{}, maxBackups)
 	if err := s.open(); err != nil {
 		return nil, err
 	}
 	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg)
-	s.peers = newPeers(s.data.log.cluster, s.cfg.dial)
+	s.peers = newPeers(s.data.roster.cluster, s.cfg.dial)
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.setUpGRPC()
 	s.logStart()
@@ -74,9 +78,6 @@ func (s *Server) open() (err error) {
 	if s.cfg.Advertise == "" {
 		s.cfg.Advertise = s.Addr()
 	}
-	if len(s.cfg.Peers) == 0 {
-		s.cfg.Peers = map[string]string{s.cfg.Name: s.cfg.Advertise}
-	}
 	s.raftLogger = newRaftLogger(s.cfg.Logger)
 	if s.data, err = openDataDir(s.cfg, s.raftLogger); err != nil {
 		return errors.Join(err, s.port.listener.Close())
@@ -91,8 +92,8 @@ func (s *Server) open() (err error) {
 
 func (s *Server) logStart() {
 	log := s.cfg.Logger
-	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.cfg.Peers),
-		"cluster", s.data.log.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir)
+	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.members()),
+		"cluster", s.data.roster.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir)
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
@@ -114,20 +115,18 @@ func (s *Server) run() {
 	background.Go(func() { s.monitorHealth(monitoring) })
 	background.Go(func() { s.compactLog(monitoring) })
 	background.Go(func() { s.port.serve(s.data.roster, s.raftLogger.Error) })
-	background.Go(func() { s.readmit(monitoring) })
-	for name, address := range s.cfg.Peers {
-		if name != s.cfg.Name {
-			background.Go(func() { s.introduce(monitoring, address) })
-		}
-	}
+	background.Go(func() { s.keepInTouch(monitoring) })
+	background.Go(func() { s.tendMembers(monitoring) })
 	// A branch fails only by being closed, so Serve has nothing to report.
 	background.Go(func() { _ = s.grpc.Serve(s.port.grpc) })
 
+	var expelled error
 	select {
 	case <-s.stop:
 	case <-s.data.fsm.Halted():
-		s.beginStop()
+	case expelled = <-s.data.roster.expelled:
 	}
+	s.beginStop()
 	s.health.Shutdown()
 	s.sequencer.drain()
 	abort := time.AfterFunc(drainTimeout, stopDeciding)
@@ -139,7 +138,7 @@ func (s *Server) run() {
 	stopMonitoring()
 	err := errors.Join(s.peers.close(), s.port.listener.Close(), s.stopRaft())
 	background.Wait()
-	s.err = errors.Join(s.data.fsm.Err(), err, s.data.close())
+	s.err = errors.Join(expelled, s.data.fsm.Err(), err, s.data.close())
 }
 
 func (s *Server) beginStop() { s.stopOnce.Do(func() { close(s.stop) }) }
@@ -157,7 +156,8 @@ func (s *Server) stopping() bool {
 func (s *Server) Addr() string { return s.port.listener.Addr().String() }
 
 // Done is closed when the member has stopped: after Close, or on its own after
-// a committed entry that it cannot apply. Close then returns the cause.
+// a committed entry that it cannot apply or once it is no longer a member. Close
+// then returns the cause.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
 // Close stops taking calls, answers those it has, hands leadership over, and

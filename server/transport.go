@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,39 +48,55 @@ func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogg
 	})}
 }
 
+// target is what Raft's transport dials and pools by, in place of an address.
+func (t *transport) target(id raft.ServerID, stored raft.ServerAddress) raft.ServerAddress {
+	return dialTarget(memberID(id), t.streams.roster.addressOf(memberID(id), string(stored)))
+}
+
+// dialTarget names the member that must answer at an address, or with no id any.
+func dialTarget(id memberID, address string) raft.ServerAddress {
+	return raft.ServerAddress(string(id) + "@" + address)
+}
+
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	send := func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) }
+	send := func() error { return t.NetworkTransport.AppendEntries(id, t.target(id, to), req, resp) }
 	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; heartbeat {
 		return send()
 	}
-	return t.onceConnected(req.Term, send)
+	return t.onceConnected(id, req.Term, send)
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	return t.onceConnected(req.Term, func() error { return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data) })
+	return t.onceConnected(id, req.Term, func() error { return t.NetworkTransport.InstallSnapshot(id, t.target(id, to), req, resp, data) })
 }
 
-// onceConnected keeps dialing for as long as this member leads in term. If Raft
-// saw the failures it would back off for up to ten seconds, during which a
+// onceConnected keeps dialing a member for as long as this one leads it in term. If
+// Raft saw the failures it would back off for up to ten seconds, during which a
 // restarted member gets no entries and so cannot help to commit any.
-func (t *transport) onceConnected(term uint64, send func() error) error {
+func (t *transport) onceConnected(id raft.ServerID, term uint64, send func() error) error {
 	for {
 		err := send()
 		if !errors.Is(err, errNotConnected) || !sleep(t.streams.ctx, redialPause) {
 			return err
 		}
-		if r := t.raft.Load(); r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+		r := t.raft.Load()
+		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term ||
+			!slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(m raft.Server) bool { return m.ID == id }) {
 			return err
 		}
 	}
 }
 
 func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+	return pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, t.target(id, to), req, resp) })
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+	return pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, t.target(id, to), req, resp) })
+}
+
+func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
+	return t.NetworkTransport.TimeoutNow(id, t.target(id, to), req, resp)
 }
 
 // pastDeadConns retries on pooled connections to a member that has restarted
@@ -118,15 +136,17 @@ func (s *streams) Accept() (net.Conn, error) {
 	return s.track(conn, 1)
 }
 
-func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+// Dial takes a dialTarget.
+func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	id, address, _ := strings.Cut(string(target), "@")
 	ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
 	defer cancel()
-	conn, err := s.dial(ctx, string(address))
+	conn, err := s.dial(ctx, address)
 	if err == nil {
 		conn, err = s.track(conn, 0)
 	}
 	if err == nil {
-		if err = s.greet(conn); err != nil {
+		if err = s.greet(conn, memberID(id)); err != nil {
 			_ = conn.Close()
 		}
 	}
@@ -137,14 +157,14 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 }
 
 // greet leaves its deadline set. Raft sets another before each RPC.
-func (s *streams) greet(conn net.Conn) error {
+func (s *streams) greet(conn net.Conn, want memberID) error {
 	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
 		return err
 	}
 	if _, err := conn.Write([]byte{raftMarker}); err != nil {
 		return err
 	}
-	return exchangeGreetings(conn, s.roster)
+	return greetMember(conn, s.roster, want)
 }
 
 // track registers a connection and the number of Raft's goroutines that serve it.

@@ -48,6 +48,18 @@ func (c *changes) add(w write) {
 	c.bytes += len(w.value) + bytesPerChange
 }
 
+// addEntry adds the writes of the log entry at index.
+func (c *changes) addEntry(index uint64, e *storagev1.Entry, writes []write) {
+	for _, w := range writes {
+		c.add(w)
+	}
+	c.to.Index, c.to.Level = index, max(c.to.Level, e.GetFeatureLevel())
+	if n := len(e.GetTransactions()); n > 0 {
+		last := e.Transactions[n-1]
+		c.to.Revision, c.to.LastID = last.Revision, last.LastId
+	}
+}
+
 // write goes in key order, which bbolt takes many times faster than any other.
 func (c *changes) write(tx *bbolt.Tx) error {
 	header, err := readHeader(tx)

@@ -79,7 +79,7 @@ func recordBuckets(tx *bbolt.Tx) map[storagev1.Kind]*bbolt.Bucket {
 
 func writeHeader(tx *bbolt.Tx, at Position, digest uint64) error {
 	sealed, err := boltfile.Seal(&storagev1.Header{
-		Format: format, AppliedIndex: at.Index, Revision: at.Revision, LastId: at.LastID, Digest: digest,
+		Format: format, AppliedIndex: at.Index, Revision: at.Revision, LastId: at.LastID, Digest: digest, FeatureLevel: at.Level,
 	})
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func decodeHeader(sealed []byte) (*storagev1.Header, error) {
 }
 
 func positionOf(h *storagev1.Header) Position {
-	return Position{Index: h.AppliedIndex, Revision: h.Revision, LastID: h.LastId}
+	return Position{Index: h.AppliedIndex, Revision: h.Revision, LastID: h.LastId, Level: h.FeatureLevel}
 }
 
 // eachValue visits the sealed records in loading order, and fails at the end if
@@ -142,8 +142,12 @@ func checkDigest(digest uint64, header *storagev1.Header) error {
 	return nil
 }
 
-func loadRecords(tx *bbolt.Tx, load Loader) (Position, error) {
+func loadRecords(tx *bbolt.Tx, level uint32, load Loader) (Position, error) {
 	header, err := readHeader(tx)
+	if err == nil {
+		// Before any record, since those of a higher level would look like damage.
+		err = CheckLevel(header.FeatureLevel, level)
+	}
 	if err != nil {
 		return Position{}, err
 	}
@@ -163,7 +167,7 @@ func loadRecords(tx *bbolt.Tx, load Loader) (Position, error) {
 	})
 }
 
-func openFile(path string, load Loader) (*bbolt.DB, Position, error) {
+func openFile(path string, level uint32, load Loader) (*bbolt.DB, Position, error) {
 	var at Position
 	if err := boltfile.Check(path); err != nil {
 		return nil, at, err
@@ -174,7 +178,7 @@ func openFile(path string, load Loader) (*bbolt.DB, Position, error) {
 	}
 	err = boltfile.Guard(func() error {
 		return db.View(func(tx *bbolt.Tx) (err error) {
-			at, err = loadRecords(tx, load)
+			at, err = loadRecords(tx, level, load)
 			return err
 		})
 	})

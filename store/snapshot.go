@@ -80,17 +80,64 @@ func SnapshotPosition(r io.Reader) (Position, error) {
 	return positionOf(header), nil
 }
 
-// Restore replaces the file, and all that is staged, with a snapshot, and passes
-// its records to load. If it fails, the store is as it was.
-func (s *Store) Restore(r io.Reader, load Loader) (Position, error) {
-	in := bufio.NewReaderSize(r, 256<<10)
-	header, err := readSnapshotHeader(in)
+// ReadSnapshot checks a snapshot as Restore would for a caller that supports
+// level, and passes its records to load. It writes nothing.
+func ReadSnapshot(r io.Reader, level uint32, load Loader) (Position, error) {
+	in, err := newSnapshotReader(r, level, load)
 	if err != nil {
 		return Position{}, err
 	}
+	for {
+		if w, err := in.next(); err != nil || w.value == nil {
+			return positionOf(in.header), err
+		}
+	}
+}
+
+// Restore replaces the file, and all that is staged, with a snapshot, and passes
+// its records to load. If it fails, the store is as it was.
+func (s *Store) Restore(r io.Reader, load Loader) (Position, error) {
+	return s.restore(r, load, nil)
+}
+
+// An Amendment is told the position of a snapshot whose records have all been
+// loaded, and returns facts to apply on top of them.
+type Amendment func(Position) (*storagev1.Entry, error)
+
+// RestoreAmended is Restore for a snapshot from another time or cluster, which
+// the log entry at index brings in. The store keeps its feature level. The file
+// never holds the snapshot without the amendment.
+func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Amendment) (Position, error) {
+	level := s.Position().Level
+	return s.restore(r, load, func(c *changes) error {
+		e, err := amend(c.from)
+		if err != nil {
+			return err
+		}
+		writes, err := encodeFacts(e)
+		c.addEntry(index, e, writes)
+		c.to.Level = max(c.to.Level, level)
+		return err
+	})
+}
+
+func (s *Store) restore(r io.Reader, load Loader, amend func(*changes) error) (Position, error) {
+	in, err := newSnapshotReader(r, s.level, load)
+	if err != nil {
+		return Position{}, err
+	}
+	amendment := newChanges(positionOf(in.header))
 	s.fileMu.Lock()
 	defer s.fileMu.Unlock()
-	db, err := buildFile(s.path, func(db *bbolt.DB) error { return copyRecords(db, in, header, load) })
+	db, err := buildFile(s.path, func(db *bbolt.DB) error {
+		if err := copyRecords(db, in); err != nil || amend == nil {
+			return err
+		}
+		if err := amend(amendment); err != nil {
+			return err
+		}
+		return db.Update(amendment.write)
+	})
 	if err != nil {
 		return Position{}, err
 	}
@@ -101,44 +148,27 @@ func (s *Store) Restore(r io.Reader, load Loader) (Position, error) {
 	s.db = db
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.staged = newChanges(positionOf(header))
+	s.staged = newChanges(amendment.to)
 	s.forgetFlushing()
 	return s.staged.to, nil
 }
 
-func copyRecords(db *bbolt.DB, in io.Reader, header *storagev1.Header, load Loader) error {
-	var (
-		digest uint64
-		last   key
-		done   bool
-	)
+func copyRecords(db *bbolt.DB, in *snapshotReader) error {
+	done := false
 	copySome := func(tx *bbolt.Tx) error {
 		buckets := recordBuckets(tx)
 		for size := 0; size < restoreBytes; {
-			value, err := readFrame(in)
+			w, err := in.next()
 			if err != nil {
 				return err
 			}
-			if done = len(value) == 0; done {
-				return errors.Join(checkDigest(digest, header), writeHeader(tx, positionOf(header), digest))
+			if done = w.value == nil; done {
+				return writeHeader(tx, positionOf(in.header), in.digest)
 			}
-			record := &storagev1.Record{}
-			if err := boltfile.Unseal(value, record); err != nil {
-				return fmt.Errorf("the record after %d: %w", last.id, err)
+			if err := buckets[w.key.kind].Put(w.key.bytes(), w.value); err != nil {
+				return fmt.Errorf("record %d: %w", w.key.id, err)
 			}
-			k := keyOf(record)
-			if buckets[k.kind] == nil {
-				return fmt.Errorf("record %d: %w", k.id, errUnknownKind)
-			}
-			if k.compare(last) <= 0 {
-				return fmt.Errorf("%w: record %d is out of order", ErrDamaged, k.id)
-			}
-			if err := errors.Join(load(record), buckets[k.kind].Put(k.bytes(), value)); err != nil {
-				return fmt.Errorf("record %d: %w", k.id, err)
-			}
-			digest += uint64(boltfile.Checksum(value))
-			size += len(value)
-			last = k
+			size += len(w.value)
 		}
 		return nil
 	}
@@ -148,6 +178,55 @@ func copyRecords(db *bbolt.DB, in io.Reader, header *storagev1.Header, load Load
 		}
 	}
 	return nil
+}
+
+// A snapshotReader checks and loads a snapshot's records one by one.
+type snapshotReader struct {
+	in     io.Reader
+	load   Loader
+	header *storagev1.Header
+	digest uint64
+	last   key
+}
+
+func newSnapshotReader(r io.Reader, level uint32, load Loader) (*snapshotReader, error) {
+	in := bufio.NewReaderSize(r, 256<<10)
+	header, err := readSnapshotHeader(in)
+	if err != nil {
+		return nil, err
+	}
+	return &snapshotReader{in: in, load: load, header: header}, CheckLevel(header.FeatureLevel, level)
+}
+
+// next returns a write with no value once all records have come, and are the
+// set that the header describes.
+func (r *snapshotReader) next() (write, error) {
+	value, err := readFrame(r.in)
+	if err != nil {
+		return write{}, err
+	}
+	if len(value) == 0 {
+		return write{}, checkDigest(r.digest, r.header)
+	}
+	record := &storagev1.Record{}
+	if err := boltfile.Unseal(value, record); err != nil {
+		return write{}, fmt.Errorf("the record after %d: %w", r.last.id, err)
+	}
+	k := keyOf(record)
+	switch {
+	case k.kind == storagev1.Kind_KIND_UNSPECIFIED:
+		err = errUnknownKind
+	case k.compare(r.last) <= 0 || k.id > r.header.LastId:
+		err = fmt.Errorf("%w: it is out of order", ErrDamaged)
+	default:
+		err = r.load(record)
+	}
+	if err != nil {
+		return write{}, fmt.Errorf("record %d: %w", k.id, err)
+	}
+	r.digest += uint64(boltfile.Checksum(value))
+	r.last = k
+	return write{k, value}, nil
 }
 
 func readSnapshotHeader(in io.Reader) (*storagev1.Header, error) {

@@ -6,7 +6,7 @@
 // one synced transaction, so whenever the process dies, the file holds exactly
 // the state as of some applied entry.
 //
-// Stage and Restore must be called from one goroutine at a time. Everything
+// Stage, Restore and RestoreAmended must be called from one goroutine at a time. Everything
 // else is safe for concurrent use.
 package store
 
@@ -44,6 +44,27 @@ type Position struct {
 	Index    uint64 // of the last Raft log entry applied
 	Revision uint64
 	LastID   uint64
+	Level    uint32 // the cluster's feature level
+}
+
+// FirstLevel is the feature level of a new cluster.
+const FirstLevel = 1
+
+// CheckLevel fails with ErrNewerFormat if a cluster's feature level is more than
+// a build supports.
+func CheckLevel(level, supported uint32) error {
+	if level <= supported {
+		return nil
+	}
+	return fmt.Errorf("%w: it needs feature level %d and this version supports up to %d; run the newer version",
+		ErrNewerFormat, level, supported)
+}
+
+// Options are what a Store is opened with.
+type Options struct {
+	// Level is the highest feature level whose records the caller can load.
+	Level uint32
+	Log   *slog.Logger
 }
 
 // A Loader receives records in order of kind and then id, and may keep them.
@@ -52,8 +73,9 @@ type Loader func(*storagev1.Record) error
 
 // A Store is an open state file and the changes on their way to it.
 type Store struct {
-	path string
-	log  *slog.Logger
+	path  string
+	level uint32
+	log   *slog.Logger
 
 	// fileMu is held to write to the file or to replace it. It comes before mu.
 	fileMu sync.Mutex
@@ -75,28 +97,29 @@ type Store struct {
 
 // Open opens an existing state file, verifies it, and passes every record to
 // load. It fails with fs.ErrNotExist or ErrDamaged if the file must be rebuilt.
-func Open(path string, load Loader, log *slog.Logger) (*Store, error) {
-	db, at, err := openFile(path, load)
+func Open(path string, load Loader, o Options) (*Store, error) {
+	db, at, err := openFile(path, o.Level, load)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	return start(path, db, at, log), nil
+	return start(path, db, at, o), nil
 }
 
 // Create makes an empty state file, in place of any that is there.
-func Create(path string, log *slog.Logger) (*Store, error) {
+func Create(path string, o Options) (*Store, error) {
+	at := Position{Level: FirstLevel}
 	db, err := buildFile(path, func(db *bbolt.DB) error {
-		return db.Update(func(tx *bbolt.Tx) error { return writeHeader(tx, Position{}, 0) })
+		return db.Update(func(tx *bbolt.Tx) error { return writeHeader(tx, at, 0) })
 	})
 	if err != nil {
 		return nil, fmt.Errorf("create %s: %w", path, err)
 	}
-	return start(path, db, Position{}, log), nil
+	return start(path, db, at, o), nil
 }
 
-func start(path string, db *bbolt.DB, at Position, log *slog.Logger) *Store {
+func start(path string, db *bbolt.DB, at Position, o Options) *Store {
 	s := &Store{
-		path: path, log: log, db: db, staged: newChanges(at),
+		path: path, level: o.Level, log: o.Log, db: db, staged: newChanges(at),
 		hurry: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.room = sync.NewCond(&s.mu)
@@ -120,14 +143,7 @@ func (s *Store) Stage(index uint64, e *storagev1.Entry) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, w := range writes {
-		s.staged.add(w)
-	}
-	s.staged.to.Index = index
-	if n := len(e.GetTransactions()); n > 0 {
-		last := e.Transactions[n-1]
-		s.staged.to.Revision, s.staged.to.LastID = last.Revision, last.LastId
-	}
+	s.staged.addEntry(index, e, writes)
 	if s.staged.bytes >= flushBytes {
 		select {
 		case s.hurry <- struct{}{}:
@@ -253,7 +269,7 @@ func (s *Store) beginAfterFlush() (*bbolt.Tx, error) {
 func (s *Store) Load(load Loader) (Position, error) {
 	var at Position
 	err := s.view(func(tx *bbolt.Tx) (err error) {
-		at, err = loadRecords(tx, load)
+		at, err = loadRecords(tx, s.level, load)
 		return err
 	})
 	return at, err

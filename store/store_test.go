@@ -29,7 +29,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var quiet = slog.New(slog.DiscardHandler)
+var quiet = Options{Level: FirstLevel, Log: slog.New(slog.DiscardHandler)}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -55,7 +55,7 @@ type model struct {
 }
 
 func newModel(t *testing.T) *model {
-	m := &model{t: t, path: filepath.Join(t.TempDir(), "state.db"), want: map[key]*storagev1.Record{}}
+	m := &model{t: t, path: filepath.Join(t.TempDir(), "state.db"), at: Position{Level: FirstLevel}, want: map[key]*storagev1.Record{}}
 	var err error
 	m.store, err = Create(m.path, quiet)
 	must(t, err)
@@ -197,7 +197,7 @@ func TestFlushesInTheBackground(t *testing.T) {
 		var got records
 		var at Position
 		must(t, m.store.db.View(func(tx *bbolt.Tx) (err error) {
-			at, err = loadRecords(tx, got.load)
+			at, err = loadRecords(tx, FirstLevel, got.load)
 			return err
 		}))
 		if at == m.at || time.Now().After(deadline) {

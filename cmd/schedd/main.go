@@ -19,6 +19,8 @@ import (
 const (
 	exitFailed   = 1
 	exitBadUsage = 2
+	// exitNotMember tells a supervisor that a restart will not help.
+	exitNotMember = 3
 )
 
 // gcPercent trades memory for time: most of the heap is long-lived state, which
@@ -53,11 +55,19 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 		return 0
 	}
 	o.config.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: o.logLevel}))
-	if err := serve(ctx, o); err != nil {
-		fmt.Fprintln(stderr, "schedd:", err)
-		return exitFailed
+	if o.recover {
+		err = recoverMember(o.config, stdout)
+	} else {
+		err = serve(ctx, o)
 	}
-	return 0
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "schedd:", err)
+	if errors.Is(err, server.ErrNotMember) {
+		return exitNotMember
+	}
+	return exitFailed
 }
 
 func serve(ctx context.Context, o *options) (err error) {

@@ -23,6 +23,12 @@ One member that keeps its data:
 
 Each of three members, with the same --peers:
   schedd --name a --data-dir DIR --peers a=127.0.0.1:7071,b=127.0.0.1:7072,c=127.0.0.1:7073
+
+One more, for a cluster that is running:
+  schedd --name d --data-dir DIR --listen 127.0.0.1:7074 --join 127.0.0.1:7071
+
+After a majority is lost for good, on one stopped survivor:
+  schedd recover --data-dir DIR
 `
 
 var errNothingAsked = errors.New("give --dev or --data-dir")
@@ -30,12 +36,13 @@ var errNothingAsked = errors.New("give --dev or --data-dir")
 type options struct {
 	config             server.Config
 	dev, help, version bool
+	recover            bool
 	logLevel           slog.Level
 
 	// These are as typed, and checked by finish.
-	peers            []string
-	logLevelName     string
-	join, httpListen string
+	peers        []string
+	logLevelName string
+	httpListen   string
 }
 
 func (o *options) flags() *pflag.FlagSet {
@@ -44,11 +51,12 @@ func (o *options) flags() *pflag.FlagSet {
 	f.SortFlags = false
 	c := &o.config
 	f.BoolVar(&o.dev, "dev", false, "run one member on a temporary directory that is deleted on exit")
-	f.StringVar(&c.Name, "name", "", "this member's `name`; required with --peers")
+	f.StringVar(&c.Name, "name", "", "this member's `name`; required with --peers or --join")
 	f.StringVar(&c.DataDir, "data-dir", "", "the `directory` for this member's files")
 	f.StringVar(&c.Listen, "listen", "", "`host:port` for clients and other members (default: this member's in --peers, or "+server.DefaultListen+")")
 	f.StringVar(&c.Advertise, "advertise", "", "`host:port` where others reach this member (default: this member's in --peers, or --listen)")
-	f.StringArrayVar(&o.peers, "peers", nil, "every member, this one too, as `name=host:port,...` (default: a cluster of one)")
+	f.StringArrayVar(&o.peers, "peers", nil, "the first members, this one too, as `name=host:port,...` (default: a cluster of one)")
+	f.StringSliceVar(&c.Join, "join", nil, "join the running cluster that has a member at one of `host:port,...`")
 	f.BoolVar(&c.Insecure, "insecure", false, "allow addresses beyond loopback, with no encryption or authentication")
 	f.StringVar(&o.logLevelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	f.DurationVar(&c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "how long a leader may be silent before it is replaced")
@@ -56,9 +64,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large")
 	f.BoolVar(&o.version, "version", false, "print the version and exit")
 	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")
-	f.StringVar(&o.join, "join", "", "")
 	f.StringVar(&o.httpListen, "http-listen", "", "")
-	f.Lookup("join").Hidden = true
 	f.Lookup("http-listen").Hidden = true
 	return f
 }
@@ -78,10 +84,10 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 	switch {
 	case o.help || o.version:
 		return o, nil
-	case f.Arg(0) == "recover":
-		return nil, errors.New("recover is not supported yet")
+	case f.Arg(0) == "recover" && f.NArg() == 1:
+		o.recover = true
 	case f.NArg() > 0:
-		return nil, fmt.Errorf("unexpected argument %q: schedd takes only flags; commands go to schedctl", f.Arg(0))
+		return nil, fmt.Errorf("unexpected argument %q: schedd takes only flags and 'recover'; other commands go to schedctl", strings.Join(f.Args(), " "))
 	}
 	if err := readEnvironment(f, getenv); err != nil {
 		return nil, err
@@ -119,13 +125,15 @@ func readEnvironment(f *pflag.FlagSet, getenv func(string) string) error {
 func (o *options) finish() (err error) {
 	c := &o.config
 	switch {
-	case o.join != "":
-		return errors.New("--join is not supported yet: give all members the same --peers at their first start")
+	case o.recover && (c.DataDir == "" || o.dev):
+		return errors.New("recover needs --data-dir, with the directory of a member that is stopped")
+	case o.recover:
+		return nil // the member's other flags may come along, and say nothing to it
 	case o.httpListen != "":
 		return errors.New("--http-listen is not supported yet: use the gRPC health service on --listen")
-	case o.dev && (c.DataDir != "" || len(o.peers) > 0):
-		return errors.New("--dev is one member whose data is deleted on exit, so it takes neither --data-dir nor --peers")
-	case !o.dev && c.DataDir == "" && len(o.peers) == 0:
+	case o.dev && (c.DataDir != "" || len(o.peers) > 0 || len(c.Join) > 0):
+		return errors.New("--dev is one member whose data is deleted on exit, so it takes neither --data-dir nor --peers nor --join")
+	case !o.dev && c.DataDir == "" && len(o.peers) == 0 && len(c.Join) == 0:
 		return errNothingAsked
 	case c.ElectionTimeout == 0 || c.SnapshotEntries == 0 || c.TrailingEntries == 0:
 		return errors.New("--election-timeout, --snapshot-entries and --trailing-entries must be above 0")

@@ -68,6 +68,13 @@ var rules = map[string]rule{
 	v1.ClusterService_Pause_FullMethodName:  {roles: admins},
 	v1.ClusterService_Resume_FullMethodName: {roles: admins},
 
+	v1.ClusterService_RemoveMember_FullMethodName:       {roles: admins},
+	v1.ClusterService_TransferLeadership_FullMethodName: {roles: admins},
+	v1.ClusterService_SaveSnapshot_FullMethodName:       {roles: admins},
+	v1.ClusterService_RestoreSnapshot_FullMethodName:    {roles: admins},
+	v1.MemberService_Join_FullMethodName:                {roles: members},
+	v1.MemberService_ConfirmMember_FullMethodName:       {roles: members},
+
 	healthv1.Health_Check_FullMethodName:                                   {roles: everyone},
 	healthv1.Health_List_FullMethodName:                                    {roles: everyone},
 	healthv1.Health_Watch_FullMethodName:                                   {roles: everyone},

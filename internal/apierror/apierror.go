@@ -50,6 +50,7 @@ var usualCodes = map[v1.ErrorReason]codes.Code{
 	v1.ErrorReason_ERROR_REASON_IN_USE:            codes.FailedPrecondition,
 	v1.ErrorReason_ERROR_REASON_UID_DIFFERS:       codes.FailedPrecondition,
 	v1.ErrorReason_ERROR_REASON_WOULD_BREAK:       codes.FailedPrecondition,
+	v1.ErrorReason_ERROR_REASON_MEMBERSHIP:        codes.FailedPrecondition,
 	v1.ErrorReason_ERROR_REASON_REQUEST_ID_REUSED: codes.InvalidArgument,
 	v1.ErrorReason_ERROR_REASON_TOO_LARGE:         codes.InvalidArgument,
 	v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:   codes.Unauthenticated,

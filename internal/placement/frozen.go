@@ -6,6 +6,7 @@ import "github.com/tidwall/btree"
 // objects never change and the trees that hold them are copied on write.
 type Frozen struct {
 	revision, lastID uint64
+	level            uint32
 	namespaces       *btree.Map[string, *Namespace]
 	profiles         *btree.Map[string, *Profile]
 	nodes            []*Node
@@ -17,7 +18,7 @@ type Frozen struct {
 // Freeze captures everything but the remembered requests.
 func (s *State) Freeze() *Frozen {
 	f := &Frozen{
-		revision: s.revision, lastID: s.lastID, control: s.control, nodes: make([]*Node, 0, s.NodeCount()),
+		revision: s.revision, lastID: s.lastID, level: s.level, control: s.control, nodes: make([]*Node, 0, s.NodeCount()),
 		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.pods.Copy(),
 	}
 	for slot := range s.allNodes.All() {
@@ -29,7 +30,7 @@ func (s *State) Freeze() *Frozen {
 // Thaw builds a state of its own. It does not need the original's lock.
 func (f *Frozen) Thaw() *State {
 	s := New()
-	s.revision, s.lastID, s.control = f.revision, f.lastID, f.control
+	s.revision, s.lastID, s.level, s.control = f.revision, f.lastID, f.level, f.control
 	s.namespaces, s.profiles = *f.namespaces.Copy(), *f.profiles.Copy()
 	for _, n := range f.nodes {
 		s.replaceNode(nil, n)

@@ -29,6 +29,7 @@ import (
 type State struct {
 	revision uint64
 	lastID   uint64
+	level    uint32
 
 	namespaces btree.Map[string, *Namespace]
 	profiles   btree.Map[string, *Profile]
@@ -116,6 +117,13 @@ const visitsPerStep = 100
 
 // SetPosition completes a state that was built with Load.
 func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = revision, lastID }
+
+// FeatureLevel returns the level that every member of the cluster supports. Facts
+// that came with a higher one must not be written. It is 0 outside a cluster.
+func (s *State) FeatureLevel() uint32 { return s.level }
+
+// SetFeatureLevel records a level that is committed.
+func (s *State) SetFeatureLevel(level uint32) { s.level = level }
 
 // Control holds the switches of the whole cluster.
 type Control struct {

@@ -153,7 +153,11 @@ type StatusResponse struct {
 	// The cluster is paused.
 	Paused bool `protobuf:"varint,5,opt,name=paused,proto3" json:"paused,omitempty"`
 	// What needs an operator's attention.
-	Alarms        []*Alarm `protobuf:"bytes,6,rep,name=alarms,proto3" json:"alarms,omitempty"`
+	Alarms []*Alarm `protobuf:"bytes,6,rep,name=alarms,proto3" json:"alarms,omitempty"`
+	// Tells this cluster from others. Only `schedd recover` changes it.
+	ClusterId string `protobuf:"bytes,7,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// The feature level in use. It rises once every member supports a higher one.
+	FeatureLevel  uint32 `protobuf:"varint,8,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +232,20 @@ func (x *StatusResponse) GetAlarms() []*Alarm {
 		return x.Alarms
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *StatusResponse) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
 }
 
 // An Alarm is a condition that needs an operator's attention.
@@ -487,7 +505,7 @@ type Member struct {
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	// It is the leader.
 	Leader bool `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
-	// It answered in time. If not, the fields below are unset.
+	// It answered in time. If not, the only other fields set are `id` and `voter`.
 	Reachable bool `protobuf:"varint,4,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	// Its build.
 	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
@@ -497,6 +515,16 @@ type Member struct {
 	AppliedIndex uint64 `protobuf:"varint,7,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	// The Raft log index of its newest snapshot.
 	SnapshotIndex uint64 `protobuf:"varint,8,opt,name=snapshot_index,json=snapshotIndex,proto3" json:"snapshot_index,omitempty"`
+	// Tells it from earlier and later members of the same name.
+	Id string `protobuf:"bytes,9,opt,name=id,proto3" json:"id,omitempty"`
+	// It counts towards a majority. One that joins does not until it has caught up.
+	Voter bool `protobuf:"varint,10,opt,name=voter,proto3" json:"voter,omitempty"`
+	// How many log entries its `applied_index` is behind the highest in this answer.
+	Lag uint64 `protobuf:"varint,11,opt,name=lag,proto3" json:"lag,omitempty"`
+	// What keeps it from serving, for people. Empty if it is healthy.
+	Problem string `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The highest feature level that its build supports.
+	FeatureLevel  uint32 `protobuf:"varint,13,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,13 +615,448 @@ func (x *Member) GetSnapshotIndex() uint64 {
 	return 0
 }
 
+func (x *Member) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Member) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
+func (x *Member) GetLag() uint64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
+}
+
+func (x *Member) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Member) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
+}
+
+// RemoveMemberRequest names the member to remove.
+type RemoveMemberRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The member's id, from Status. It makes a retry safe: the call then succeeds
+	// if that member is gone, and spares a later one of the same name. Without it,
+	// an unknown name is NOT_FOUND.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMemberRequest) Reset() {
+	*x = RemoveMemberRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMemberRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMemberRequest) ProtoMessage() {}
+
+func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
+func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RemoveMemberRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RemoveMemberRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// RemoveMemberResponse confirms the removal.
+type RemoveMemberResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMemberResponse) Reset() {
+	*x = RemoveMemberResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMemberResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMemberResponse) ProtoMessage() {}
+
+func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
+func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+// TransferLeadershipRequest names the next leader.
+type TransferLeadershipRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A voter's name; the leader's own changes nothing. Empty picks the healthy
+	// voter that is least behind.
+	To            string `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TransferLeadershipRequest) Reset() {
+	*x = TransferLeadershipRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransferLeadershipRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransferLeadershipRequest) ProtoMessage() {}
+
+func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransferLeadershipRequest.ProtoReflect.Descriptor instead.
+func (*TransferLeadershipRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TransferLeadershipRequest) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+// TransferLeadershipResponse confirms the transfer.
+type TransferLeadershipResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the member that leads now.
+	Leader        string `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TransferLeadershipResponse) Reset() {
+	*x = TransferLeadershipResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransferLeadershipResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransferLeadershipResponse) ProtoMessage() {}
+
+func (x *TransferLeadershipResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransferLeadershipResponse.ProtoReflect.Descriptor instead.
+func (*TransferLeadershipResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *TransferLeadershipResponse) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+// SaveSnapshotRequest asks for a backup.
+type SaveSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Takes whatever the answering member has, which needs no leader. Otherwise
+	// the backup has every write acknowledged before the call.
+	Stale         bool `protobuf:"varint,1,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveSnapshotRequest) Reset() {
+	*x = SaveSnapshotRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveSnapshotRequest) ProtoMessage() {}
+
+func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SaveSnapshotRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+// SaveSnapshotResponse is one part of a backup.
+type SaveSnapshotResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of the file.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// The size of the whole file.
+	TotalBytes uint64 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	// The revision that it holds.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveSnapshotResponse) Reset() {
+	*x = SaveSnapshotResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveSnapshotResponse) ProtoMessage() {}
+
+func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SaveSnapshotResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *SaveSnapshotResponse) GetTotalBytes() uint64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *SaveSnapshotResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// RestoreSnapshotRequest is one part of a backup.
+type RestoreSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of a file from SaveSnapshot.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreSnapshotRequest) Reset() {
+	*x = RestoreSnapshotRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSnapshotRequest) ProtoMessage() {}
+
+func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RestoreSnapshotRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// RestoreSnapshotResponse confirms the restore.
+type RestoreSnapshotResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's revision after the call. It is above all that this cluster, or
+	// the one that was backed up, has given out.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The revision that the backup holds.
+	SavedRevision uint64 `protobuf:"varint,2,opt,name=saved_revision,json=savedRevision,proto3" json:"saved_revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreSnapshotResponse) Reset() {
+	*x = RestoreSnapshotResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSnapshotResponse) ProtoMessage() {}
+
+func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RestoreSnapshotResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *RestoreSnapshotResponse) GetSavedRevision() uint64 {
+	if x != nil {
+		return x.SavedRevision
+	}
+	return 0
+}
+
 var File_schedd_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x17schedd/v1/cluster.proto\x12\tschedd.v1\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05local\x18\x01 \x01(\bR\x05local\"\xcc\x01\n" +
+	"\x05local\x18\x01 \x01(\bR\x05local\"\x90\x02\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12+\n" +
 	"\amembers\x18\x02 \x03(\v2\x11.schedd.v1.MemberR\amembers\x12\x1f\n" +
@@ -601,7 +1064,10 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"answeredBy\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06paused\x18\x05 \x01(\bR\x06paused\x12(\n" +
-	"\x06alarms\x18\x06 \x03(\v2\x10.schedd.v1.AlarmR\x06alarms\"\x9c\x02\n" +
+	"\x06alarms\x18\x06 \x03(\v2\x10.schedd.v1.AlarmR\x06alarms\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\a \x01(\tR\tclusterId\x12#\n" +
+	"\rfeature_level\x18\b \x01(\rR\ffeatureLevel\"\x9c\x02\n" +
 	"\x05Alarm\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Alarm.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
@@ -623,7 +1089,7 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\",\n" +
 	"\x0eResumeResponse\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"\xee\x01\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"\xe5\x02\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -632,11 +1098,41 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12#\n" +
 	"\rapplied_index\x18\a \x01(\x04R\fappliedIndex\x12%\n" +
-	"\x0esnapshot_index\x18\b \x01(\x04R\rsnapshotIndex2\xca\x01\n" +
+	"\x0esnapshot_index\x18\b \x01(\x04R\rsnapshotIndex\x12\x0e\n" +
+	"\x02id\x18\t \x01(\tR\x02id\x12\x14\n" +
+	"\x05voter\x18\n" +
+	" \x01(\bR\x05voter\x12\x10\n" +
+	"\x03lag\x18\v \x01(\x04R\x03lag\x12\x18\n" +
+	"\aproblem\x18\f \x01(\tR\aproblem\x12#\n" +
+	"\rfeature_level\x18\r \x01(\rR\ffeatureLevel\"9\n" +
+	"\x13RemoveMemberRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\x16\n" +
+	"\x14RemoveMemberResponse\"+\n" +
+	"\x19TransferLeadershipRequest\x12\x0e\n" +
+	"\x02to\x18\x01 \x01(\tR\x02to\"4\n" +
+	"\x1aTransferLeadershipResponse\x12\x16\n" +
+	"\x06leader\x18\x01 \x01(\tR\x06leader\"+\n" +
+	"\x13SaveSnapshotRequest\x12\x14\n" +
+	"\x05stale\x18\x01 \x01(\bR\x05stale\"g\n" +
+	"\x14SaveSnapshotResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1f\n" +
+	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
+	"totalBytes\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\",\n" +
+	"\x16RestoreSnapshotRequest\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\\\n" +
+	"\x17RestoreSnapshotResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
+	"\x0esaved_revision\x18\x02 \x01(\x04R\rsavedRevision2\xad\x04\n" +
 	"\x0eClusterService\x12=\n" +
 	"\x06Status\x12\x18.schedd.v1.StatusRequest\x1a\x19.schedd.v1.StatusResponse\x12:\n" +
 	"\x05Pause\x12\x17.schedd.v1.PauseRequest\x1a\x18.schedd.v1.PauseResponse\x12=\n" +
-	"\x06Resume\x12\x18.schedd.v1.ResumeRequest\x1a\x19.schedd.v1.ResumeResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x06Resume\x12\x18.schedd.v1.ResumeRequest\x1a\x19.schedd.v1.ResumeResponse\x12O\n" +
+	"\fRemoveMember\x12\x1e.schedd.v1.RemoveMemberRequest\x1a\x1f.schedd.v1.RemoveMemberResponse\x12a\n" +
+	"\x12TransferLeadership\x12$.schedd.v1.TransferLeadershipRequest\x1a%.schedd.v1.TransferLeadershipResponse\x12Q\n" +
+	"\fSaveSnapshot\x12\x1e.schedd.v1.SaveSnapshotRequest\x1a\x1f.schedd.v1.SaveSnapshotResponse0\x01\x12Z\n" +
+	"\x0fRestoreSnapshot\x12!.schedd.v1.RestoreSnapshotRequest\x1a\".schedd.v1.RestoreSnapshotResponse(\x01B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_cluster_proto_rawDescOnce sync.Once
@@ -651,33 +1147,49 @@ func file_schedd_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_schedd_v1_cluster_proto_goTypes = []any{
-	(Alarm_Kind)(0),        // 0: schedd.v1.Alarm.Kind
-	(*StatusRequest)(nil),  // 1: schedd.v1.StatusRequest
-	(*StatusResponse)(nil), // 2: schedd.v1.StatusResponse
-	(*Alarm)(nil),          // 3: schedd.v1.Alarm
-	(*PauseRequest)(nil),   // 4: schedd.v1.PauseRequest
-	(*PauseResponse)(nil),  // 5: schedd.v1.PauseResponse
-	(*ResumeRequest)(nil),  // 6: schedd.v1.ResumeRequest
-	(*ResumeResponse)(nil), // 7: schedd.v1.ResumeResponse
-	(*Member)(nil),         // 8: schedd.v1.Member
+	(Alarm_Kind)(0),                    // 0: schedd.v1.Alarm.Kind
+	(*StatusRequest)(nil),              // 1: schedd.v1.StatusRequest
+	(*StatusResponse)(nil),             // 2: schedd.v1.StatusResponse
+	(*Alarm)(nil),                      // 3: schedd.v1.Alarm
+	(*PauseRequest)(nil),               // 4: schedd.v1.PauseRequest
+	(*PauseResponse)(nil),              // 5: schedd.v1.PauseResponse
+	(*ResumeRequest)(nil),              // 6: schedd.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 7: schedd.v1.ResumeResponse
+	(*Member)(nil),                     // 8: schedd.v1.Member
+	(*RemoveMemberRequest)(nil),        // 9: schedd.v1.RemoveMemberRequest
+	(*RemoveMemberResponse)(nil),       // 10: schedd.v1.RemoveMemberResponse
+	(*TransferLeadershipRequest)(nil),  // 11: schedd.v1.TransferLeadershipRequest
+	(*TransferLeadershipResponse)(nil), // 12: schedd.v1.TransferLeadershipResponse
+	(*SaveSnapshotRequest)(nil),        // 13: schedd.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 14: schedd.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 15: schedd.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 16: schedd.v1.RestoreSnapshotResponse
 }
 var file_schedd_v1_cluster_proto_depIdxs = []int32{
-	8, // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
-	3, // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
-	0, // 2: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
-	1, // 3: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	4, // 4: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
-	6, // 5: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
-	2, // 6: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	5, // 7: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
-	7, // 8: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
-	6, // [6:9] is the sub-list for method output_type
-	3, // [3:6] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	8,  // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
+	3,  // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
+	0,  // 2: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
+	1,  // 3: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	4,  // 4: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	6,  // 5: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	9,  // 6: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
+	11, // 7: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
+	13, // 8: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
+	15, // 9: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
+	2,  // 10: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	5,  // 11: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	7,  // 12: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	10, // 13: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
+	12, // 14: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
+	14, // 15: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
+	16, // 16: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
+	10, // [10:17] is the sub-list for method output_type
+	3,  // [3:10] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }
@@ -691,7 +1203,7 @@ func file_schedd_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_cluster_proto_rawDesc), len(file_schedd_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

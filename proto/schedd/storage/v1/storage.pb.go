@@ -109,7 +109,16 @@ type Entry struct {
 	// Each distinct `schedd.v1.PodSpec` of the entry's pods, encoded.
 	Specs [][]byte `protobuf:"bytes,4,rep,name=specs,proto3" json:"specs,omitempty"`
 	// The transactions, in order.
-	Transactions  []*Transaction `protobuf:"bytes,5,rep,name=transactions,proto3" json:"transactions,omitempty"`
+	Transactions []*Transaction `protobuf:"bytes,5,rep,name=transactions,proto3" json:"transactions,omitempty"`
+	// Set in an entry that has no transactions and ignores `base_revision`.
+	//
+	// Types that are valid to be assigned to Command:
+	//
+	//	*Entry_FeatureLevel
+	//	*Entry_BackupPart
+	//	*Entry_Restore
+	//	*Entry_Recover
+	Command       isEntry_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +188,184 @@ func (x *Entry) GetTransactions() []*Transaction {
 	return nil
 }
 
+func (x *Entry) GetCommand() isEntry_Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Entry) GetFeatureLevel() uint32 {
+	if x != nil {
+		if x, ok := x.Command.(*Entry_FeatureLevel); ok {
+			return x.FeatureLevel
+		}
+	}
+	return 0
+}
+
+func (x *Entry) GetBackupPart() *BackupPart {
+	if x != nil {
+		if x, ok := x.Command.(*Entry_BackupPart); ok {
+			return x.BackupPart
+		}
+	}
+	return nil
+}
+
+func (x *Entry) GetRestore() *Jump {
+	if x != nil {
+		if x, ok := x.Command.(*Entry_Restore); ok {
+			return x.Restore
+		}
+	}
+	return nil
+}
+
+func (x *Entry) GetRecover() *Jump {
+	if x != nil {
+		if x, ok := x.Command.(*Entry_Recover); ok {
+			return x.Recover
+		}
+	}
+	return nil
+}
+
+type isEntry_Command interface {
+	isEntry_Command()
+}
+
+type Entry_FeatureLevel struct {
+	// Raises the cluster's feature level to this.
+	FeatureLevel uint32 `protobuf:"varint,6,opt,name=feature_level,json=featureLevel,proto3,oneof"`
+}
+
+type Entry_BackupPart struct {
+	// The next part of a backup.
+	BackupPart *BackupPart `protobuf:"bytes,7,opt,name=backup_part,json=backupPart,proto3,oneof"`
+}
+
+type Entry_Restore struct {
+	// Replaces the state with the backup whose parts came before, in this term.
+	Restore *Jump `protobuf:"bytes,8,opt,name=restore,proto3,oneof"`
+}
+
+type Entry_Recover struct {
+	// Keeps the state, which may lack writes that were acknowledged.
+	Recover *Jump `protobuf:"bytes,9,opt,name=recover,proto3,oneof"`
+}
+
+func (*Entry_FeatureLevel) isEntry_Command() {}
+
+func (*Entry_BackupPart) isEntry_Command() {}
+
+func (*Entry_Restore) isEntry_Command() {}
+
+func (*Entry_Recover) isEntry_Command() {}
+
+// A BackupPart is some bytes of a backup file, which members keep until it is
+// whole.
+type BackupPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where they go. 0 drops all earlier parts, so an empty one cancels a restore.
+	Offset uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The bytes.
+	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupPart) Reset() {
+	*x = BackupPart{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupPart) ProtoMessage() {}
+
+func (x *BackupPart) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupPart.ProtoReflect.Descriptor instead.
+func (*BackupPart) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BackupPart) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *BackupPart) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// A Jump pauses the cluster, in a revision that is beyond all that may have been
+// given out and forgotten.
+type Jump struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision and the ids of new records are above this.
+	Floor         uint64 `protobuf:"varint,1,opt,name=floor,proto3" json:"floor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Jump) Reset() {
+	*x = Jump{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Jump) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Jump) ProtoMessage() {}
+
+func (x *Jump) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Jump.ProtoReflect.Descriptor instead.
+func (*Jump) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Jump) GetFloor() uint64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
+}
+
 // A Transaction is what one request, and the queue's reaction to it, changed.
 type Transaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -194,7 +381,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[1]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -206,7 +393,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[1]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -219,7 +406,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{1}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Transaction) GetRevision() uint64 {
@@ -259,7 +446,7 @@ type Fact struct {
 
 func (x *Fact) Reset() {
 	*x = Fact{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[2]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -271,7 +458,7 @@ func (x *Fact) String() string {
 func (*Fact) ProtoMessage() {}
 
 func (x *Fact) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[2]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -284,7 +471,7 @@ func (x *Fact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fact.ProtoReflect.Descriptor instead.
 func (*Fact) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{2}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Fact) GetChange() isFact_Change {
@@ -356,7 +543,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[3]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +555,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[3]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +568,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{3}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Record) GetId() uint64 {
@@ -538,7 +725,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[4]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +737,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[4]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +750,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{4}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Removal) GetKind() Kind {
@@ -632,7 +819,7 @@ type Pod struct {
 
 func (x *Pod) Reset() {
 	*x = Pod{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[5]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +831,7 @@ func (x *Pod) String() string {
 func (*Pod) ProtoMessage() {}
 
 func (x *Pod) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[5]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +844,7 @@ func (x *Pod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pod.ProtoReflect.Descriptor instead.
 func (*Pod) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{5}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Pod) GetNamespace() string {
@@ -764,7 +951,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +963,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[6]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +976,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{6}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Eviction) GetRevision() uint64 {
@@ -823,7 +1010,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +1022,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[7]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1035,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{7}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Replacement) GetId() uint64 {
@@ -895,7 +1082,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -907,7 +1094,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[8]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -920,7 +1107,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{8}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Group) GetGroup() *v1.Group {
@@ -959,7 +1146,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1158,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[9]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1171,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{9}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Control) GetPaused() bool {
@@ -1024,7 +1211,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[10]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1223,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[10]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1236,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{10}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Request) GetRequestId() string {
@@ -1077,13 +1264,25 @@ var File_schedd_storage_v1_storage_proto protoreflect.FileDescriptor
 
 const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\xb2\x01\n" +
+	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\x90\x03\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12#\n" +
 	"\rbase_revision\x18\x03 \x01(\x04R\fbaseRevision\x12\x14\n" +
 	"\x05specs\x18\x04 \x03(\fR\x05specs\x12B\n" +
-	"\ftransactions\x18\x05 \x03(\v2\x1e.schedd.storage.v1.TransactionR\ftransactions\"q\n" +
+	"\ftransactions\x18\x05 \x03(\v2\x1e.schedd.storage.v1.TransactionR\ftransactions\x12%\n" +
+	"\rfeature_level\x18\x06 \x01(\rH\x00R\ffeatureLevel\x12@\n" +
+	"\vbackup_part\x18\a \x01(\v2\x1d.schedd.storage.v1.BackupPartH\x00R\n" +
+	"backupPart\x123\n" +
+	"\arestore\x18\b \x01(\v2\x17.schedd.storage.v1.JumpH\x00R\arestore\x123\n" +
+	"\arecover\x18\t \x01(\v2\x17.schedd.storage.v1.JumpH\x00R\arecoverB\t\n" +
+	"\acommand\"8\n" +
+	"\n" +
+	"BackupPart\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x1c\n" +
+	"\x04Jump\x12\x14\n" +
+	"\x05floor\x18\x01 \x01(\x04R\x05floor\"q\n" +
 	"\vTransaction\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x17\n" +
 	"\alast_id\x18\x02 \x01(\x04R\x06lastId\x12-\n" +
@@ -1170,48 +1369,53 @@ func file_schedd_storage_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_storage_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(Kind)(0),            // 0: schedd.storage.v1.Kind
 	(*Entry)(nil),        // 1: schedd.storage.v1.Entry
-	(*Transaction)(nil),  // 2: schedd.storage.v1.Transaction
-	(*Fact)(nil),         // 3: schedd.storage.v1.Fact
-	(*Record)(nil),       // 4: schedd.storage.v1.Record
-	(*Removal)(nil),      // 5: schedd.storage.v1.Removal
-	(*Pod)(nil),          // 6: schedd.storage.v1.Pod
-	(*Eviction)(nil),     // 7: schedd.storage.v1.Eviction
-	(*Replacement)(nil),  // 8: schedd.storage.v1.Replacement
-	(*Group)(nil),        // 9: schedd.storage.v1.Group
-	(*Control)(nil),      // 10: schedd.storage.v1.Control
-	(*Request)(nil),      // 11: schedd.storage.v1.Request
-	(*v1.Namespace)(nil), // 12: schedd.v1.Namespace
-	(*v1.Profile)(nil),   // 13: schedd.v1.Profile
-	(*v1.Node)(nil),      // 14: schedd.v1.Node
-	(*v1.PodRef)(nil),    // 15: schedd.v1.PodRef
-	(*v1.Group)(nil),     // 16: schedd.v1.Group
+	(*BackupPart)(nil),   // 2: schedd.storage.v1.BackupPart
+	(*Jump)(nil),         // 3: schedd.storage.v1.Jump
+	(*Transaction)(nil),  // 4: schedd.storage.v1.Transaction
+	(*Fact)(nil),         // 5: schedd.storage.v1.Fact
+	(*Record)(nil),       // 6: schedd.storage.v1.Record
+	(*Removal)(nil),      // 7: schedd.storage.v1.Removal
+	(*Pod)(nil),          // 8: schedd.storage.v1.Pod
+	(*Eviction)(nil),     // 9: schedd.storage.v1.Eviction
+	(*Replacement)(nil),  // 10: schedd.storage.v1.Replacement
+	(*Group)(nil),        // 11: schedd.storage.v1.Group
+	(*Control)(nil),      // 12: schedd.storage.v1.Control
+	(*Request)(nil),      // 13: schedd.storage.v1.Request
+	(*v1.Namespace)(nil), // 14: schedd.v1.Namespace
+	(*v1.Profile)(nil),   // 15: schedd.v1.Profile
+	(*v1.Node)(nil),      // 16: schedd.v1.Node
+	(*v1.PodRef)(nil),    // 17: schedd.v1.PodRef
+	(*v1.Group)(nil),     // 18: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
-	2,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
-	3,  // 1: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
-	4,  // 2: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
-	5,  // 3: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
-	12, // 4: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
-	13, // 5: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
-	14, // 6: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
-	9,  // 7: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
-	6,  // 8: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
-	11, // 9: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
-	10, // 10: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
-	0,  // 11: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
-	8,  // 12: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
-	7,  // 13: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
-	15, // 14: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	16, // 15: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	4,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
+	2,  // 1: schedd.storage.v1.Entry.backup_part:type_name -> schedd.storage.v1.BackupPart
+	3,  // 2: schedd.storage.v1.Entry.restore:type_name -> schedd.storage.v1.Jump
+	3,  // 3: schedd.storage.v1.Entry.recover:type_name -> schedd.storage.v1.Jump
+	5,  // 4: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
+	6,  // 5: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
+	7,  // 6: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
+	14, // 7: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
+	15, // 8: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
+	16, // 9: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
+	11, // 10: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
+	8,  // 11: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
+	13, // 12: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
+	12, // 13: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
+	0,  // 14: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
+	10, // 15: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
+	9,  // 16: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
+	17, // 17: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	18, // 18: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
@@ -1219,11 +1423,17 @@ func file_schedd_storage_v1_storage_proto_init() {
 	if File_schedd_storage_v1_storage_proto != nil {
 		return
 	}
-	file_schedd_storage_v1_storage_proto_msgTypes[2].OneofWrappers = []any{
+	file_schedd_storage_v1_storage_proto_msgTypes[0].OneofWrappers = []any{
+		(*Entry_FeatureLevel)(nil),
+		(*Entry_BackupPart)(nil),
+		(*Entry_Restore)(nil),
+		(*Entry_Recover)(nil),
+	}
+	file_schedd_storage_v1_storage_proto_msgTypes[4].OneofWrappers = []any{
 		(*Fact_Put)(nil),
 		(*Fact_Remove)(nil),
 	}
-	file_schedd_storage_v1_storage_proto_msgTypes[3].OneofWrappers = []any{
+	file_schedd_storage_v1_storage_proto_msgTypes[5].OneofWrappers = []any{
 		(*Record_Namespace)(nil),
 		(*Record_Profile)(nil),
 		(*Record_Node)(nil),
@@ -1238,7 +1448,7 @@ func file_schedd_storage_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_storage_v1_storage_proto_rawDesc), len(file_schedd_storage_v1_storage_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

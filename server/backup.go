@@ -1,0 +1,200 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/version"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
+)
+
+// maxBackups is how many backups a member saves or restores at once, each in memory.
+const maxBackups = 4
+
+func (s *Server) beginBackup() (end func(), err error) {
+	select {
+	case s.backups <- struct{}{}:
+		return func() { <-s.backups }, nil
+	default:
+		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_OVERLOADED,
+			"member %s is already saving or restoring %d backups; retry when one is done", s.cfg.Name, maxBackups)
+	}
+}
+
+func (c cluster) SaveSnapshot(r *v1.SaveSnapshotRequest, stream grpc.ServerStreamingServer[v1.SaveSnapshotResponse]) error {
+	s := c.server
+	end, err := s.beginBackup()
+	if err != nil {
+		return err
+	}
+	defer end()
+	if !r.GetStale() {
+		if err := s.catchUp(stream.Context()); err != nil {
+			return err
+		}
+	}
+	// It is made whole first, so that a slow caller holds no transaction open.
+	var at store.Position
+	header := &storagev1.BackupHeader{ClusterId: s.data.roster.cluster.String(), SavedAt: timestamppb.Now(), Version: version.String()}
+	file, err := backup.Make(header, func(w io.Writer) (err error) {
+		at, err = s.data.fsm.WriteSnapshot(w)
+		return err
+	})
+	if errors.Is(err, backup.ErrTooLarge) {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "%v; copy a stopped member's data directory instead", err)
+	}
+	if err != nil {
+		s.cfg.Logger.Error("cannot make a backup", "error", err)
+		return internalError(err)
+	}
+	for part := range slices.Chunk(file, backup.PartBytes) {
+		if err := stream.Send(&v1.SaveSnapshotResponse{Data: part, TotalBytes: uint64(len(file)), Revision: at.Revision}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// catchUp returns once this member has every write acknowledged before the call.
+func (s *Server) catchUp(ctx context.Context) error {
+	committed, err := s.committedRevision(ctx)
+	if err != nil {
+		return err
+	}
+	giveUp := time.After(rpcTimeout)
+	for head, more := s.history.position(); head < committed; head, more = s.history.position() {
+		select {
+		case <-more:
+		case <-giveUp:
+			return noLeader(s.cfg.Name, "is still catching up with the leader")
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+	}
+	return nil
+}
+
+func (c cluster) RestoreSnapshot(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) error {
+	s, ctx := c.server, stream.Context()
+	end, err := s.beginBackup()
+	if err != nil {
+		return err
+	}
+	defer end()
+	file, err := receiveBackup(stream)
+	if err != nil {
+		return err
+	}
+	var response *v1.RestoreSnapshotResponse
+	err = s.atLeader(ctx, func() error {
+		return s.asLeader(ctx, func(term uint64) (err error) {
+			response, err = s.restore(ctx, term, file)
+			return err
+		})
+	}, func(leader *leaderView) (err error) {
+		response, err = s.forwardBackup(ctx, leader, file)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return stream.SendAndClose(response)
+}
+
+func receiveBackup(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) (file []byte, err error) {
+	for {
+		part, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF):
+			return file, nil
+		case err != nil:
+			return nil, err
+		case len(file)+len(part.Data) > backup.MaxBytes:
+			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "%v", backup.ErrTooLarge)
+		}
+		file = append(file, part.Data...)
+	}
+}
+
+func (s *Server) forwardBackup(ctx context.Context, leader *leaderView, file []byte) (*v1.RestoreSnapshotResponse, error) {
+	conn, err := s.peers.conn(leader.address)
+	if err != nil {
+		return nil, errNotDone
+	}
+	attempt, cancel := context.WithCancel(s.peers.mark(ctx))
+	defer cancel()
+	defer context.AfterFunc(leader.expired, cancel)()
+	stream, err := v1.NewClusterServiceClient(conn).RestoreSnapshot(attempt)
+	if err != nil {
+		return nil, errNotDone
+	}
+	for part := range slices.Chunk(file, backup.PartBytes) {
+		if stream.Send(&v1.RestoreSnapshotRequest{Data: part}) != nil {
+			break // the answer has the cause
+		}
+	}
+	response, err := stream.CloseAndRecv()
+	switch failure, fromSchedd := apierror.Decode(err); {
+	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
+		return nil, errNotDone
+	case err != nil && !fromSchedd:
+		return nil, unconfirmed("no answer from the leader, " + leader.name + ": " + failure.Message)
+	}
+	return response, err
+}
+
+// restore sends a backup through the log, between the entries of other calls.
+// Nothing changes until the last one.
+func (s *Server) restore(ctx context.Context, term uint64, file []byte) (*v1.RestoreSnapshotResponse, error) {
+	saved, err := raftfsm.CheckBackup(file, s.data.fsm.Position().Level)
+	if errors.Is(err, store.ErrNewerFormat) {
+		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "cannot restore the backup: %v on every member", err)
+	}
+	if err != nil {
+		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INVALID, "cannot restore the backup: %v", err)
+	}
+	offset := 0
+	for data := range slices.Chunk(file, backup.PartBytes) {
+		if s.sendPart(ctx, term, &storagev1.BackupPart{Offset: uint64(offset), Data: data}) != nil {
+			return nil, errNotDone
+		}
+		offset += len(data)
+	}
+	jump := &storagev1.Jump{Floor: revisionFloor(time.Now())}
+	if err := s.command(ctx, term, &storagev1.Entry{Command: &storagev1.Entry_Restore{Restore: jump}}); err != nil {
+		return nil, err
+	}
+	s.sequencer.wake()
+	return &v1.RestoreSnapshotResponse{Revision: s.data.fsm.Position().Revision, SavedRevision: saved.Revision}, nil
+}
+
+func (s *Server) sendPart(ctx context.Context, term uint64, part *storagev1.BackupPart) error {
+	return s.command(ctx, term, &storagev1.Entry{Command: &storagev1.Entry_BackupPart{BackupPart: part}})
+}
+
+// cancelRestore drops the parts of a restore that was cut short, which would
+// otherwise keep every member from taking snapshots.
+func (s *Server) cancelRestore(ctx context.Context, term uint64) error {
+	if !s.data.fsm.Restoring() {
+		return nil
+	}
+	return s.sendPart(ctx, term, &storagev1.BackupPart{})
+}
+
+// revisionFloor returns a number beyond every revision and record id that any
+// cluster has given out by now, since none gives out a million a second for long.
+// A fixed step beyond the backup would repeat if that backup were restored twice.
+// It stays below 2^53, which JavaScript counts exactly, until the year 2255.
+func revisionFloor(now time.Time) uint64 { return uint64(max(0, now.UnixMicro())) }

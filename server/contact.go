@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// keepInTouch greets every member once. Followers have no other reason to connect,
+// and must know each other's directories and addresses before the leader is lost.
+//
+// While there is no leader it greets them all again, and the addresses in its
+// flags too: the others may have moved, or have gone on without this member.
+func (s *Server) keepInTouch(ctx context.Context) {
+	greeted := map[string]bool{}
+	for {
+		var addresses []string
+		for _, m := range s.members().without(s.data.roster.self) {
+			addresses = append(addresses, m.address)
+		}
+		leader := s.leader.current()
+		if leader.name == "" {
+			addresses = slices.Concat(addresses, s.cfg.Join, slices.Collect(maps.Values(s.cfg.Peers)))
+			clear(greeted)
+		}
+		slices.Sort(addresses)
+		addresses = slices.DeleteFunc(slices.Compact(addresses), func(a string) bool { return greeted[a] || a == s.cfg.Advertise })
+
+		answered := make([]bool, len(addresses))
+		var calls sync.WaitGroup
+		for i, address := range addresses {
+			calls.Go(func() {
+				answered[i] = s.greet(address)
+				if answered[i] && leader.name == "" && time.Since(leader.since) > s.cfg.ElectionTimeout {
+					s.askIfRemoved(ctx, address)
+				}
+			})
+		}
+		calls.Wait()
+		for i, address := range addresses {
+			greeted[address] = answered[i]
+		}
+		if !sleep(ctx, s.cfg.ElectionTimeout) {
+			return
+		}
+	}
+}
+
+// greet reports whether a member at an address is up and on good terms with this one.
+func (s *Server) greet(address string) bool {
+	conn, err := s.transport.streams.Dial(dialTarget("", address), dialTimeout)
+	if err == nil {
+		_ = conn.Close()
+	} else if errors.Is(err, errReplaced) || errors.Is(err, errOtherCluster) {
+		s.raftLogger.Error("cannot work with a member", "peer", address, "error", err)
+	}
+	return err == nil
+}
+
+// askIfRemoved asks the leader, through another member. Its own log could not tell:
+// a removed member is sent nothing more, and an entry that it has may not commit.
+func (s *Server) askIfRemoved(ctx context.Context, address string) {
+	conn, err := s.peers.conn(address)
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, joinAttempt)
+	defer cancel()
+	roster := s.data.roster
+	answer, err := v1.NewMemberServiceClient(conn).ConfirmMember(ctx, &v1.ConfirmMemberRequest{ClusterId: roster.cluster.String(), Id: string(roster.self)})
+	if err == nil && answer.Removed {
+		roster.expel(fmt.Errorf("%s was removed from the cluster", s.cfg.Name))
+	}
+}

@@ -1,0 +1,305 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func (m *member) admin() v1.ClusterServiceClient { return v1.NewClusterServiceClient(m.conn) }
+
+// newJoiner returns a member that joins through another when it is started.
+func newJoiner(name string, through *member, config Config) *member {
+	config.Name, config.Listen, config.Join = name, freeAddress(through.t), []string{through.Addr()}
+	config.joinPatience = time.Minute
+	return newMember(through.t, config)
+}
+
+func startJoiner(name string, through *member, config Config) *member {
+	m := newJoiner(name, through, config)
+	m.start()
+	return m
+}
+
+func (m *member) awaitVoters(want ...string) {
+	m.t.Helper()
+	eventually(m.t, fmt.Sprint(m.config.Name, " has the voters ", want), func() bool {
+		return m.members().voters().String() == strings.Join(want, ", ")
+	})
+}
+
+func (m *member) report(name string) *v1.Member {
+	m.t.Helper()
+	members := m.status(false).Members
+	if i := slices.IndexFunc(members, func(r *v1.Member) bool { return r.Name == name }); i >= 0 {
+		return members[i]
+	}
+	return nil
+}
+
+// insist repeats a change that is refused while a busy machine makes members look dead.
+func (m *member) insist(change func() error) {
+	m.t.Helper()
+	eventually(m.t, "a change is made", func() bool {
+		err := change()
+		switch reasonOf(err) {
+		case v1.ErrorReason_ERROR_REASON_MEMBERSHIP, v1.ErrorReason_ERROR_REASON_NO_LEADER, v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN:
+			return false
+		}
+		must(m.t, err)
+		return true
+	})
+}
+
+func (m *member) removeMember(name string) {
+	m.t.Helper()
+	request := &v1.RemoveMemberRequest{Name: name, Id: m.report(name).GetId()}
+	m.insist(func() error {
+		_, err := m.admin().RemoveMember(m.t.Context(), request)
+		return err
+	})
+}
+
+// expectFailure repeats a call until a leader answers it, which must be to refuse.
+func (m *member) expectFailure(reason v1.ErrorReason, text string, call func() error) {
+	m.t.Helper()
+	var err error
+	eventually(m.t, "a leader answers", func() bool {
+		err = call()
+		return reasonOf(err) != v1.ErrorReason_ERROR_REASON_NO_LEADER
+	})
+	if expectReason(m.t, err, reason); !strings.Contains(err.Error(), text) {
+		m.t.Fatalf("got %v, want %q", err, text)
+	}
+}
+
+func (m *member) tryRemove(name, id string) func() error {
+	return func() error {
+		_, err := m.admin().RemoveMember(m.t.Context(), &v1.RemoveMemberRequest{Name: name, Id: id})
+		return err
+	}
+}
+
+func (m *member) tryTransfer(to string) func() error {
+	return func() error {
+		_, err := m.admin().TransferLeadership(m.t.Context(), &v1.TransferLeadershipRequest{To: to})
+		return err
+	}
+}
+
+func (m *member) tryJoin(id, address string) func() error {
+	return func() error {
+		_, err := v1.NewMemberServiceClient(m.conn).Join(m.t.Context(), &v1.JoinRequest{Id: id, Address: address, FeatureLevel: 1})
+		return err
+	}
+}
+
+const (
+	refusedChange = v1.ErrorReason_ERROR_REASON_MEMBERSHIP
+	notFound      = v1.ErrorReason_ERROR_REASON_NOT_FOUND
+	invalid       = v1.ErrorReason_ERROR_REASON_INVALID
+)
+
+func TestClusterOfOneGrowsAndShrinks(t *testing.T) {
+	t.Parallel()
+	a := startAlone(t, Config{Name: "a", TrailingEntries: 2})
+	pods := names("p", 20)
+	a.place(pods...)
+	must(t, a.takeSnapshot())
+	a.shutDown()
+	a.start() // on another port
+
+	b := startJoiner("b", a, Config{})
+	b.awaitVoters("a", "b")
+	c := startJoiner("c", b, Config{})
+	for _, m := range []*member{a, b, c} {
+		m.awaitVoters("a", "b", "c")
+		m.awaitPods(pods...)
+		if got, want := m.status(true).ClusterId, a.status(true).ClusterId; got != want || len(got) != 16 {
+			t.Errorf("%s is in cluster %q, and a in %q", m.config.Name, got, want)
+		}
+	}
+
+	t.Log("the same flags serve for a restart, with nobody at the address to join")
+	b.shutDown()
+	c.shutDown()
+	c.start()
+	c.place("q")
+	b.start()
+
+	t.Log("the leader can be removed, and stops")
+	b.insist(b.tryTransfer("a"))
+	b.removeMember("a")
+	a.awaitExpulsion("a was removed from the cluster")
+	b.removeMember("c")
+	c.awaitExpulsion("c was removed from the cluster")
+	b.expectFailure(refusedChange, "only voter", b.tryRemove("b", ""))
+	b.expectFailure(refusedChange, "only voter", b.tryTransfer(""))
+	b.shutDown()
+	b.start()
+	b.expectPods(append(pods, "q")...)
+}
+
+// AddVoter would count the newcomer at once, and a cluster of one would stop.
+func TestNewMemberDoesNotCountUntilItHasCaughtUp(t *testing.T) {
+	t.Parallel()
+	a := startAlone(t, Config{Name: "a"})
+	b := newJoiner("b", a, Config{})
+	for range 2 {
+		must(t, a.tryJoin("b/cutshort", b.config.Listen)())
+	}
+	a.place("p")
+	if r := a.report("b"); r.Voter || r.Reachable || len(a.members()) != 2 {
+		t.Fatalf("a member that never came is %v", r)
+	}
+	a.expectFailure(refusedChange, "cannot lead yet", a.tryTransfer("b"))
+	a.expectFailure(refusedChange, "has a member named b", a.tryJoin("b/other", freeAddress(t)))
+	a.expectFailure(refusedChange, "has a member named a", a.tryJoin("a/other", a.Addr()))
+	a.expectFailure(refusedChange, "member b has the address", a.tryJoin("c/other", b.config.Listen))
+	a.expectFailure(invalid, "NAME/DIRECTORY", a.tryJoin("c", freeAddress(t)))
+	a.expectFailure(invalid, "HOST:PORT", a.tryJoin("c/other", "nowhere"))
+
+	t.Log("a second try replaces what the first left behind")
+	b.start()
+	b.awaitVoters("a", "b")
+	b.awaitPods("p")
+}
+
+func TestMemberThatLagsIsNotPromoted(t *testing.T) {
+	t.Parallel()
+	a := startAlone(t, Config{Name: "a", ElectionTimeout: time.Minute})
+	b := startJoiner("b", a, Config{ElectionTimeout: time.Minute})
+	b.awaitVoters("a", "b")
+	b.awaitHealth(serving)
+	release := b.holdState()
+	a.place("p")
+	// Promotion is too quick to be caught before it happens, so take it back.
+	must(t, a.asLeader(t.Context(), func(uint64) error {
+		time.Sleep(2 * DefaultElectionTimeout) // tending measures against the round before
+		return a.raft.DemoteVoter(a.raft.GetConfiguration().Configuration().Servers[1].ID, 0, 0).Error()
+	}))
+	eventually(t, "it answers", func() bool { return works(a.report("b")) })
+	must(t, a.tend(t.Context(), a.data.fsm.Position().Index))
+	if r := a.report("b"); r.Voter || r.Lag == 0 {
+		t.Fatalf("a member that applies nothing is %v", r)
+	}
+	release()
+	a.awaitVoters("a", "b")
+}
+
+// Raft refuses a snapshot after a change of members, until its FSM has seen an entry.
+func TestSnapshotRightAfterAChangeOfMembers(t *testing.T) {
+	t.Parallel()
+	a := startAlone(t, Config{Name: "a"})
+	must(t, a.tryJoin("b/absent", freeAddress(t))())
+	must(t, a.takeSnapshot())
+	a.shutDown()
+	a.start()
+	if a.report("b") == nil {
+		t.Error("the snapshot lacks the new member")
+	}
+}
+
+func TestRemoveKeepsAMajority(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, Config{})
+	leader, followers := c.roles()
+	live, dead := followers[0], followers[1]
+	dead.shutDown()
+	for _, m := range []*member{leader, live} {
+		live.expectFailure(refusedChange, "would need 2 of", live.tryRemove(m.config.Name, ""))
+	}
+	live.expectFailure(refusedChange, "unreachable", live.tryTransfer(dead.config.Name))
+	live.expectFailure(notFound, "the members are a, b, c", live.tryRemove("z", ""))
+	live.expectFailure(notFound, "the members are a, b, c", live.tryTransfer("z"))
+	live.expectFailure(invalid, "not a member name", live.tryRemove("", ""))
+	live.expectFailure(invalid, "is not that of", live.tryRemove("a", "b"))
+
+	t.Log("a member that was removed while it was down finds out, and disturbs nobody")
+	name := dead.config.Name
+	live.removeMember(name)
+	successor := startJoiner(name, live, Config{})
+	live.awaitVoters("a", "b", "c")
+	dead.start()
+	dead.awaitExpulsion("was removed")
+
+	t.Log("a late retry of the removal spares the new member of that name")
+	live.persist(live.tryRemove(name, name))
+	successor.place("p")
+	if got := live.report(name); !got.GetVoter() || got.GetAddress() != successor.Addr() {
+		t.Errorf("the successor is %v", got)
+	}
+}
+
+func TestTransfer(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, steady)
+	for _, to := range []string{"a", "b", "b", "c", ""} {
+		before, followers := c.roles()
+		var response *v1.TransferLeadershipResponse
+		followers[0].insist(func() (err error) {
+			response, err = followers[0].admin().TransferLeadership(t.Context(), &v1.TransferLeadershipRequest{To: to})
+			return err
+		})
+		after, _ := c.roles()
+		if got := after.config.Name; got != response.Leader || got != to && to != "" || to == "" && after == before {
+			t.Fatalf("from %s to %q: %s leads, and the answer is %v", before.config.Name, to, got, response)
+		}
+	}
+}
+
+func (m *member) awaitStoredAddresses(want map[string]string) {
+	m.t.Helper()
+	eventually(m.t, "the log has the new addresses", func() bool {
+		stored := map[string]string{}
+		for _, seat := range m.members() {
+			stored[seat.id.name()] = seat.storedAddress
+		}
+		return maps.Equal(stored, want)
+	})
+}
+
+func TestChangedAddresses(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, Config{})
+	a, b, gone := c.members[0], c.members[1], c.members[2]
+	a.place("p")
+
+	t.Log("one member moves, while the majority that could record it depends on it")
+	gone.shutDown()
+	b.shutDown()
+	peers := maps.Clone(a.config.Peers)
+	peers["b"] = freeAddress(t)
+	b.config.Peers, b.config.Listen = nil, peers["b"]
+	b.start()
+	a.place("q")
+	a.awaitStoredAddresses(peers)
+
+	t.Log("all move at once")
+	a.shutDown()
+	b.shutDown()
+	peers = map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
+	for _, m := range c.members {
+		m.config.Peers, m.config.Listen = peers, ""
+		m.start()
+	}
+	for _, m := range c.members {
+		m.awaitStoredAddresses(peers)
+		m.awaitPods("p", "q")
+		m.awaitVoters("a", "b", "c")
+	}
+}
+
+func TestJoinWithNobodyThereLeavesNoMember(t *testing.T) {
+	t.Parallel()
+	m := newMember(t, Config{Name: "b", Listen: freeAddress(t), Join: []string{freeAddress(t)}, joinPatience: time.Millisecond})
+	expectRefusal(t, m.config, "no leader answered")
+	if exists(m.path(logFile)) {
+		t.Error("it has a log")
+	}
+}

@@ -1,0 +1,129 @@
+package server
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func (m *member) wipe() {
+	m.shutDown()
+	must(m.t, os.RemoveAll(m.config.DataDir))
+}
+
+func (m *member) awaitLog(text string) {
+	m.t.Helper()
+	eventually(m.t, m.config.Name+" logs "+text, func() bool { return strings.Contains(m.logs.String(), text) })
+}
+
+func (m *member) awaitPods(want ...string) {
+	m.t.Helper()
+	eventually(m.t, m.config.Name+" has the pods", func() bool { return slices.Equal(m.pods(true), want) })
+}
+
+// awaitExit waits until the member stops by itself, and returns why.
+func (m *member) awaitExit(want string) error {
+	m.t.Helper()
+	select {
+	case <-m.Done():
+	case <-time.After(time.Minute):
+		m.t.Fatalf("%s is still running", m.config.Name)
+	}
+	err := m.Close()
+	m.Server = nil
+	if err == nil || !strings.Contains(err.Error(), want) {
+		m.t.Fatalf("%s stopped with %v, want %q", m.config.Name, err, want)
+	}
+	return err
+}
+
+func (m *member) awaitExpulsion(want string) {
+	m.t.Helper()
+	if err := m.awaitExit(want); !errors.Is(err, ErrNotMember) {
+		m.t.Fatalf("%v is not ErrNotMember", err)
+	}
+}
+
+func (m *member) awaitAcquaintance() {
+	m.t.Helper()
+	eventually(m.t, m.config.Name+" knows the founders", func() bool {
+		return !slices.Contains(slices.Collect(maps.Values(m.data.roster.greeting().Founders)), "")
+	})
+}
+
+func TestWipedMemberCannotElectALaggard(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, Config{})
+	witness, followers := c.roles()
+	wiped, laggard := followers[0], followers[1]
+	name := wiped.config.Name
+	laggard.awaitAcquaintance()
+	laggard.shutDown()
+	witness.place("acknowledged")
+	wiped.wipe()
+	witness.shutDown()
+
+	laggard.start()
+	wiped.start()
+	wiped.awaitExpulsion("schedctl cluster remove " + name)
+	laggard.awaitLog("has a new data directory")
+	_, err := laggard.Place(t.Context(), placeRequest("refused"))
+	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NO_LEADER)
+
+	t.Log("it stays out of a cluster that works, by either flag")
+	witness.start()
+	laggard.expectPods("acknowledged")
+	wiped.start()
+	wiped.awaitExpulsion("another data directory")
+	wiped.wipe()
+	wiped.config.Listen, wiped.config.Peers, wiped.config.Join = wiped.config.Peers[name], nil, []string{laggard.Addr()}
+	expectRefusal(t, wiped.config, "run 'schedctl cluster remove "+name+"' and join again")
+
+	t.Log("once removed, it joins under the same name and address, and then votes")
+	laggard.removeMember(name)
+	wiped.start()
+	laggard.awaitVoters("a", "b", "c")
+	wiped.awaitVoters("a", "b", "c")
+	witness.shutDown()
+	wiped.place("later")
+	laggard.expectPods("acknowledged", "later")
+
+	t.Log("a member that joined is refused too if it is wiped")
+	witness.start()
+	wiped.wipe()
+	expectRefusal(t, wiped.config, "run 'schedctl cluster remove "+name+"' and join again")
+}
+
+func TestWipedMajorityDoesNotOverwriteTheSurvivor(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, Config{})
+	survivor, others := c.members[0], c.members[1:]
+	survivor.place("kept")
+	survivor.awaitPods("kept")
+	survivor.awaitAcquaintance()
+	survivor.shutDown()
+	for _, m := range others {
+		m.wipe()
+	}
+	for _, m := range others {
+		m.start()
+	}
+	others[0].addNode()
+	fresh := names("new", 20)
+	others[0].place(fresh...)
+
+	survivor.start()
+	survivor.awaitLog("member b has a new data directory")
+	survivor.awaitLog("member c has a new data directory")
+	_, err := survivor.Place(t.Context(), placeRequest("refused"))
+	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NO_LEADER)
+	survivor.awaitPods("kept")
+	t.Log("nor does the survivor stop a cluster that has data of its own")
+	others[1].expectPods(fresh...)
+}
