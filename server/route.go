@@ -47,11 +47,11 @@ func (s *Server) route(ctx context.Context, method string, request proto.Message
 		return nil, err
 	}
 	if op.Stale() {
-		return s.readLocally(op)
+		return s.answerHere(ctx, op, func() (proto.Message, error) { return s.readLocally(op) })
 	}
 	var response proto.Message
 	err = s.atLeader(ctx, func() (err error) {
-		response, err = s.sequencer.submit(ctx, op, op.Bytes())
+		response, err = s.answerHere(ctx, op, func() (proto.Message, error) { return s.sequencer.submit(ctx, op, op.Bytes()) })
 		return err
 	}, func(leader *leaderView) error {
 		response = newResponse()
@@ -97,6 +97,40 @@ func (s *Server) atLeader(ctx context.Context, here func() error, forward func(*
 		}
 	}
 	return noLeader(s.cfg.Name, "is stopping")
+}
+
+// answerHere runs an op on this member's state. Those that work on a copy of it
+// take turns, which bounds their memory and leaves the other cores to placing.
+func (s *Server) answerHere(ctx context.Context, op *engine.Op, run func() (proto.Message, error)) (proto.Message, error) {
+	if !op.Studies() {
+		return run()
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.stop:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+
+	var response proto.Message
+	err := s.studies.Acquire(ctx, 1)
+	if err == nil {
+		defer s.studies.Release(1)
+		if response, err = run(); err == nil {
+			response, err = op.Complete(ctx, response)
+		}
+	}
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return response, err
+	case s.stopping():
+		return nil, noLeader(s.cfg.Name, "is stopping")
+	default:
+		return nil, callerGone(ctx, op.Writes())
+	}
 }
 
 func (s *Server) electionPatience() time.Duration { return electionRounds * s.cfg.ElectionTimeout }

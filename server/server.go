@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 )
@@ -34,6 +35,7 @@ type Server struct {
 	leader     *leaderTracker
 	sequencer  *sequencer
 	history    *history
+	studies    *semaphore.Weighted // see answerHere
 	peers      *peers
 	grpc       *grpc.Server
 	health     *health.Server
@@ -64,6 +66,7 @@ func Start(cfg Config) (*Server, error) {
 	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg)
 	s.peers = newPeers(s.data.roster.cluster, s.cfg.dial)
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
+	s.studies = semaphore.NewWeighted(1)
 	s.setUpGRPC()
 	s.logStart()
 	go s.run()

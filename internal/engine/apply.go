@@ -24,6 +24,13 @@ type givenNode struct {
 }
 
 func (p *preparation) apply(r *v1.ApplyRequest) *Op {
+	job := p.applyJob(r)
+	op := writing(func(b *Batch) (*v1.ApplyResponse, error) { return b.apply(job) })
+	op.pods = job.pods
+	return op
+}
+
+func (p *preparation) applyJob(r *v1.ApplyRequest) applyJob {
 	job := applyJob{namespaces: r.GetNamespaces()}
 	eachNamed(p.Field("namespaces"), r.GetNamespaces(), validate.Namespace)
 	eachNamed(p.Field("profiles"), r.GetProfiles(), func(f validate.Field, profile *v1.Profile) {
@@ -39,10 +46,7 @@ func (p *preparation) apply(r *v1.ApplyRequest) *Op {
 	})
 	job.groups = p.groups(r.GetGroups())
 	job.placeJob = placeJob{pods: p.distinctCandidates(r.GetPods()), dryRun: r.GetDryRun(), updates: true, force: r.GetForce()}
-
-	op := writing(func(b *Batch) (*v1.ApplyResponse, error) { return b.apply(job) })
-	op.pods = job.pods
-	return op
+	return job
 }
 
 // eachNamed checks the objects of a list, and that their names differ.

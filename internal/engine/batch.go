@@ -30,6 +30,8 @@ const (
 	maxChunk     = 2_000
 	// bytesPerWork weighs large objects: every change to one stores it whole.
 	bytesPerWork = 2 << 10
+	// stepsPerWork weighs searches, which judge much and change little.
+	stepsPerWork = 4
 	// maxChangedBytes refuses a small request that would rewrite far more.
 	maxChangedBytes = 64 << 20
 )
@@ -48,22 +50,43 @@ type Batch struct {
 	tx   *placement.Tx
 	term *Term
 	now  time.Time
-	// work and bytes are what callers have used, and queueWork what the queue has.
-	work, bytes, queueWork int
+	mode mode
+	// work and bytes are what callers have used; the others, the queue and enforce.
+	work, bytes, queueWork, patrolWork int
+	// entitled is the waiting pod whose postponed search is due in this batch.
+	entitled *placement.Pod
 	// sealed is how many of the transaction's changes are in revisions.
 	sealed int
 	reaction
 }
 
+// A mode says what a batch is for.
+type mode int
+
+const (
+	deciding mode = iota
+	// pretending makes no facts, and never postpones a search.
+	pretending
+	// loading stores what it is given and lets nothing react.
+	loading
+)
+
 // Begin starts a batch. The state must not be touched otherwise until Finish.
 func (t *Term) Begin(s *placement.State, now time.Time) *Batch {
 	b := &Batch{tx: s.Begin(), term: t, now: now}
-	t.forgiveStall(s, now)
-	// What earlier batches or an earlier leader left waiting goes before newcomers.
-	b.reaction = reaction{budget: maxChunk, expelling: t.expelling}
+	b.catchUp()
+	return b
+}
+
+// catchUp lets what earlier batches or an earlier leader left waiting go before
+// newcomers.
+func (b *Batch) catchUp() {
+	b.term.forgiveStall(b.tx.State, b.now)
+	b.resumeSearch()
+	b.startReaction()
+	b.budget, b.postponed = maxChunk, false
 	b.advance(anyPriority)
 	b.seal()
-	return b
 }
 
 // Full reports whether the batch should take no more ops.
@@ -73,6 +96,11 @@ func (b *Batch) Full() bool { return b.work >= maxBatchWork || b.bytes >= maxBat
 // entry that redoes the batch, or nil if it changed nothing. If that entry is not
 // committed, the Term must not be used again.
 func (b *Batch) Finish() *storagev1.Entry {
+	b.windUp()
+	return b.tx.Rollback()
+}
+
+func (b *Batch) windUp() {
 	// Expiry comes last, so that a renewal that has arrived is in time.
 	b.expire()
 	b.advance(anyPriority)
@@ -81,12 +109,16 @@ func (b *Batch) Finish() *storagev1.Entry {
 	b.continueGroups()
 	b.advance(anyPriority)
 	b.seal()
-	return b.tx.Rollback()
+	b.term.searches.waiting = b.tx.AnyPostponed()
 }
 
 // seal ends a revision, and tells the term what is in it.
 func (b *Batch) seal() {
-	b.tx.Seal()
+	if b.mode != pretending {
+		b.tx.Seal()
+	} else if len(b.tx.Changes()) > b.sealed {
+		b.tx.Pretend()
+	}
 	b.term.observe(b.tx.Changes()[b.sealed:], b.now)
 	b.term.expelling = b.expelling
 	b.sealed = len(b.tx.Changes())
@@ -94,7 +126,7 @@ func (b *Batch) seal() {
 }
 
 func (b *Batch) startReaction() {
-	b.reaction = reaction{noticed: b.sealed, budget: maxGroupWork, expelling: b.term.expelling, postponed: true}
+	b.reaction = reaction{noticed: b.sealed, patrolled: b.sealed, budget: maxGroupWork, expelling: b.term.expelling, postponed: true}
 }
 
 // Run decides one op. An op that fails changes nothing. The response holds only
@@ -113,16 +145,17 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 
 	mark, bytes, queueWork := b.tx.Mark(), b.tx.SealedBytes(), b.queueWork
-	failedTries := b.tx.FailedTries()
+	failedTries, effort := b.tx.FailedTries(), b.tx.Effort()
 	response, err := o.write(b)
 	if err == nil {
 		b.advance(anyPriority)
+		b.reportEvictions(response, o.dryRun)
 		err = checkChangedBytes(b.tx.Changes()[b.sealed:])
 	}
 	if err == nil {
 		err = b.remember(o, response)
 	}
-	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods)) + b.tx.FailedTries() - failedTries
+	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods), (b.tx.Effort()-effort)/stepsPerWork) + b.tx.FailedTries() - failedTries
 	if err != nil || o.dryRun {
 		b.tx.RollbackTo(mark)
 		b.queueWork = queueWork

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,8 +65,10 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 	b := c.begin()
 	response, err := b.Run(op)
 	c.commit(b.Finish())
-	c.drain()
-	return response, err
+	if c.drain(); err != nil {
+		return nil, err
+	}
+	return op.Complete(c.Context(), response)
 }
 
 func (c *cluster) drain() (batches int) {
@@ -166,6 +169,12 @@ func worldOf(s *placement.State) *naive.World {
 // dump is everything that callers can see of a state.
 func dump(s *placement.State) *v1.ApplyRequest {
 	w := worldOf(s)
+	for _, p := range w.Pods {
+		// Only the member that searched knows why a set waits.
+		if strings.HasPrefix(p.GetStatus().GetReason(), "together") {
+			p.Status.Reason = "together"
+		}
+	}
 	return &v1.ApplyRequest{Nodes: w.Nodes, Pods: w.Pods, Groups: w.Groups, Profiles: w.Profiles, Namespaces: w.Namespaces}
 }
 

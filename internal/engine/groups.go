@@ -94,6 +94,9 @@ func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INVALID,
 				"group %q has each, so its size follows the nodes; apply it with another count or with replicas", name)
 		case g.Object.GetReplicas() != r.GetReplicas():
+			if err := checkSetSize(g, r.GetReplicas()); err != nil {
+				return nil, err
+			}
 			scaled := *g
 			scaled.Object = settingsOf(g.Object)
 			scaled.Object.Replicas = r.Replicas

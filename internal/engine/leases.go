@@ -36,20 +36,22 @@ type lease struct {
 
 func (l *lease) ofNode() bool { return l.namespace == "" }
 
-func newLeases(s *placement.State, now time.Time) leases {
-	l := leases{
+func newLeases(now time.Time) leases {
+	return leases{
 		byID: map[uint64]*lease{}, lastBatch: now,
 		byDeadline: btree.NewBTreeGOptions(func(a, b *lease) bool {
 			return a.deadline.Before(b.deadline) || a.deadline.Equal(b.deadline) && a.id < b.id
 		}, btree.Options{NoLocks: true}),
 	}
+}
+
+func (l *leases) trackAll(s *placement.State, now time.Time) {
 	for n := range s.Nodes("") {
 		l.trackNode(n, true, now)
 	}
 	for p := range s.Pods("", "") {
 		l.trackPod(p, true, now)
 	}
-	return l
 }
 
 func (l *leases) trackPod(p *placement.Pod, exists bool, now time.Time) {
@@ -112,9 +114,8 @@ func (l *leases) due(now time.Time, limit int) (due []*lease) {
 	return due
 }
 
-// NextTick returns when a batch must run, even with no ops, for leases to expire
-// on time. It returns false if none need ever.
-func (l *leases) NextTick() (time.Time, bool) {
+// nextExpiry is the leases' part of NextTick.
+func (l *leases) nextExpiry() (time.Time, bool) {
 	first, found := l.byDeadline.Min()
 	if !found || l.paused {
 		return time.Time{}, false

@@ -68,7 +68,7 @@ func (b *Batch) resume() (*v1.ResumeResponse, error) {
 	if b.tx.Control().GetPaused() {
 		b.term.renewAll(b.now)
 	}
-	if movesHeld(b.tx.State) {
+	if b.tx.MovesHeld() {
 		b.tx.PutControl(&storagev1.Control{})
 	}
 	return &v1.ResumeResponse{}, nil
@@ -106,11 +106,13 @@ func (b *Batch) expire() {
 // not run out yet, since they do so one by one over a heartbeat interval.
 func (b *Batch) considerBrake() {
 	lost := b.tx.LostCount()
-	if silent, _ := b.term.silentNodes(b.now); silent > 1 && 2*silent > b.tx.NodeCount()-lost {
+	if silent, _ := b.term.silentNodes(b.now); mostAreSilent(silent, b.tx.NodeCount()-lost) {
 		b.tx.PutControl(&storagev1.Control{Braked: true, LostBeforeBrake: int32(lost)})
 		b.term.recoveredAt = time.Time{}
 	}
 }
+
+func mostAreSilent(silent, live int) bool { return silent > 1 && 2*silent > live }
 
 // considerRelease takes the brake off once half the nodes have been back for a
 // whole ttl, which gives the others time to follow.

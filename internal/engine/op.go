@@ -33,6 +33,8 @@ type Op struct {
 	// One of read and write is set.
 	read  func(*placement.State, *Term) (proto.Message, error)
 	write func(*Batch) (proto.Message, error)
+	// study, if set, turns what read captured into the response; see Complete.
+	study func(*sandbox) (proto.Message, error)
 	// pods are those that the op places, in the order of its response.
 	pods []*candidate
 	// cost is roughly the number of objects that a read visits.
@@ -79,7 +81,7 @@ func Prepare(request proto.Message) (*Op, error) {
 	op := p.prepare(request)
 	if op == nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED,
-			"%s is not supported yet", request.ProtoReflect().Descriptor().Name())
+			"%s is no request of the scheduler", request.ProtoReflect().Descriptor().Name())
 	}
 	op.bytes = bytes
 	if r, ok := request.(interface{ GetStale() bool }); ok {
@@ -116,6 +118,16 @@ func (p *preparation) prepare(request proto.Message) *Op {
 		return p.updatePods(r)
 	case *v1.ScaleRequest:
 		return p.scale(r)
+	case *v1.MovePodsRequest:
+		return p.movePods(r)
+	case *v1.DrainRequest:
+		return p.drain(r)
+	case *v1.AuditRequest:
+		return p.audit(r)
+	case *v1.RebalanceRequest:
+		return p.rebalance(r)
+	case *v1.SimulateRequest:
+		return p.simulate(r)
 	case *v1.RenewRequest:
 		return p.renew(r)
 	case *v1.HeartbeatRequest:

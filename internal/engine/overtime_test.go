@@ -191,7 +191,7 @@ func (g *game) expectGroupsInLine(w *naive.World) {
 		for _, p := range members {
 			stored := g.leader.Pod(p.GetNamespace(), p.GetName())
 			have[g.leader.DomainsOf(g.leader.Group(p.GetNamespace(), p.GetGroup()))(stored)]++
-			if !isPending(p) && !group.GetSticky() && !movesHeld(g.leader) && w.Expels(p) {
+			if !isPending(p) && !group.GetSticky() && !g.leader.MovesHeld() && w.Expels(p) {
 				g.Fatalf("%v stays on a node that expels it", p)
 			}
 		}

@@ -14,19 +14,23 @@ func (p *preparation) place(r *v1.PlaceRequest) *Op {
 	if len(r.GetPods()) == 0 {
 		p.Field("pods").Fail("is required: give at least one pod")
 	}
-	p.Field("together").Unsupported(r.GetTogether())
 	job := placeJob{pods: p.distinctCandidates(r.GetPods()), noQueue: r.GetNoQueue(), dryRun: r.GetDryRun()}
 	p.replacement(r)
+	p.set(r)
 	op := writing(func(b *Batch) (*v1.PlaceResponse, error) {
 		var w warnings
 		var pods []*v1.Pod
 		var err error
-		if r.GetReplaces() != nil {
+		var search v1.PlaceResponse_Search
+		switch {
+		case r.GetTogether():
+			pods, search, err = b.placeTogether(job, &w)
+		case r.GetReplaces() != nil:
 			pods, err = b.replace(job, r.GetReplaces(), r.GetKeep(), &w)
-		} else {
+		default:
 			pods, _, err = b.place(job, &w)
 		}
-		return &v1.PlaceResponse{Pods: pods, Warnings: w.list()}, err
+		return &v1.PlaceResponse{Pods: pods, Search: search, Warnings: w.list()}, err
 	})
 	op.pods = job.pods
 	return op
@@ -83,13 +87,13 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 }
 
 // answer reports on a job's pods, and takes back those that were not to wait.
-// placed spares looking up the pods that got a node at once.
+// placed spares looking up the pods that have not changed since they were stored.
 func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []*v1.Pod {
 	answers := make([]*v1.Pod, len(job.pods))
 	var refused []*placement.Pod
 	for i, c := range job.pods {
 		p := placed[i]
-		if p == nil || p.Node == "" {
+		if p == nil || !p.Stored() {
 			p = b.tx.Pod(c.Namespace, c.Name)
 		}
 		if p == nil {

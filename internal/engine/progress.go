@@ -54,6 +54,9 @@ func (b *Batch) attendTo(g *placement.Group) {
 
 // forgetProgress goes with undoing an op.
 func (b *Batch) forgetProgress() {
+	if b.patrols != nil {
+		b.term.patrols = b.patrols
+	}
 	for name, old := range b.replaced {
 		if old == nil {
 			delete(b.term.groups, name)
@@ -66,14 +69,8 @@ func (b *Batch) forgetProgress() {
 // continueGroups spends one chunk on the groups that have work left, in turns.
 func (b *Batch) continueGroups() {
 	t := b.term
-	due := slices.DeleteFunc(slices.Collect(maps.Keys(t.groups)), func(name groupName) bool { return !t.isDue(t.groups[name]) })
-	slices.SortFunc(due, compareGroupNames)
-	next, served := slices.BinarySearchFunc(due, t.turn, compareGroupNames)
-	if served {
-		next++
-	}
 	budget := maxChunk
-	for _, name := range slices.Concat(due[next:], due[:next]) {
+	for _, name := range inTurns(t.groups, t.isDue, t.turn) {
 		if budget <= 0 {
 			break
 		}
@@ -85,6 +82,17 @@ func (b *Batch) continueGroups() {
 		}
 	}
 	b.noticed = len(b.tx.Changes())
+}
+
+// inTurns returns the groups that are due, starting after the one last served.
+func inTurns[T any](groups map[groupName]T, isDue func(T) bool, last groupName) []groupName {
+	due := slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(name groupName) bool { return !isDue(groups[name]) })
+	slices.SortFunc(due, compareGroupNames)
+	next, served := slices.BinarySearchFunc(due, last, compareGroupNames)
+	if served {
+		next++
+	}
+	return slices.Concat(due[next:], due[:next])
 }
 
 // reconcile removes, updates and adds a group's pods, and returns the work done.
@@ -107,6 +115,7 @@ func (b *Batch) reconcile(g *placement.Group, p *progress, budget int, mayUpdate
 	}
 	p.unfinished = work < plan.surplus || added < plan.missing
 
+	work += b.regroup(g)
 	members := b.tx.Members(g)
 	if g.Deleting && members.Len() == 0 {
 		b.tx.DeleteGroup(g)

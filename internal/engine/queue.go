@@ -1,12 +1,24 @@
 package engine
 
-import "github.com/schedd-project/schedd/internal/placement"
+import (
+	"math"
+
+	"github.com/schedd-project/schedd/internal/placement"
+)
 
 // admit stores a new pod: on the best node if one takes it, after the waiting
 // pods that go before it, and otherwise in the queue. If the batch has no room
 // left for those, it waits behind them, unless it cannot wait.
 func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
-	if b.settle(p.Spec.Priority()) || !mayWait {
+	if p.Set = b.setOfGroup(&p); p.Set != 0 || b.mode == loading {
+		return b.tx.PutPod(p)
+	}
+	ahead := p.Spec.Priority()
+	if p.Domain != "" && ahead < math.MaxInt32 {
+		// Or waiting pods would fill a new node before its own agents arrive.
+		ahead++
+	}
+	if b.settle(ahead) || !mayWait {
 		if node := b.tx.Choose(&p); node != "" {
 			return b.putOn(p, node)
 		}
@@ -16,7 +28,7 @@ func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
 
 // putOn stores a pod on the node that was chosen for it.
 func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
-	p.Node, p.Domain = node, ""
+	p.Node, p.Domain, p.Set = node, "", 0
 	if !p.Replaces.GetKeep() {
 		if old := b.tx.Replaced(&p); old != nil {
 			b.tx.DeletePod(old)
@@ -31,11 +43,17 @@ func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
 func (b *Batch) settle(minPriority int32) bool {
 	for b.queueWork < maxQueueWork {
 		waiting, node := b.tx.NextToPlace(minPriority)
-		if waiting == nil {
+		switch {
+		case waiting == nil:
 			return true
+		case waiting.Group != "" && waiting.Set != b.setOfGroup(waiting):
+			b.queueWork += b.regroup(b.tx.Group(waiting.Namespace, waiting.Group))
+		case node == "":
+			b.searchFor(waiting)
+		default:
+			b.putOn(*waiting, node)
+			b.queueWork += costOf(waiting.Spec.Size())
 		}
-		b.putOn(*waiting, node)
-		b.queueWork += costOf(waiting.Spec.Size())
 	}
 	return !b.anyWaiting(minPriority)
 }

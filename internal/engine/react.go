@@ -17,24 +17,32 @@ type reaction struct {
 	expelling, postponed bool
 	budget               int // of group work
 	// replaced has the term's progress as it was, in case the op is undone.
-	replaced map[groupName]*progress
+	replaced  map[groupName]*progress
+	evictions []eviction
+	// patrolled is noticed for enforce, and patrols is replaced.
+	patrolled int
+	patrols   map[groupName]patrol
 }
 
 // advance lets everything of at least a priority react to the changes so far:
-// pods leave the nodes that expel them, groups make and remove pods, and waiting
-// pods are placed.
+// pods leave the nodes that expel them, groups make and remove pods, waiting pods
+// are placed, and at the very last enforced rules are mended.
 func (b *Batch) advance(minPriority int32) {
-	b.notice()
-	if b.expelling && !b.postponed {
-		b.expel()
+	for again := b.mode != loading; again; {
 		b.notice()
+		if b.expelling && !b.postponed {
+			b.expel()
+			b.notice()
+		}
+		evictions := len(b.evictions)
+		for _, g := range b.takeTouched(minPriority) {
+			b.attendTo(g)
+		}
+		b.settle(minPriority)
+		// A group's own changes concern no other group, and neither do placements.
+		b.noticed = len(b.tx.Changes())
+		again = len(b.evictions) > evictions || minPriority == anyPriority && b.enforce()
 	}
-	for _, g := range b.takeTouched(minPriority) {
-		b.attendTo(g)
-	}
-	b.settle(minPriority)
-	// A group's own changes concern no other group, and neither do placements.
-	b.noticed = len(b.tx.Changes())
 }
 
 func (b *Batch) notice() {
@@ -105,7 +113,7 @@ func (b *Batch) takeTouched(minPriority int32) (groups []*placement.Group) {
 // expel queues the movable pods of lost nodes and of NoExecute taints.
 func (b *Batch) expel() {
 	b.expelling, b.postponed = false, true
-	if movesHeld(b.tx.State) {
+	if b.tx.MovesHeld() {
 		return
 	}
 	pods := slices.DeleteFunc(b.tx.Expelled(), func(p *placement.Pod) bool { return !b.movable(p) })
@@ -121,18 +129,24 @@ func (b *Batch) expel() {
 	}
 }
 
-// movesHeld reports whether the scheduler is to move no pod on its own.
-func movesHeld(s *placement.State) bool { return s.Control().GetPaused() || s.Control().GetBraked() }
-
 // movable reports whether a pod is the scheduler's to move.
 func (b *Batch) movable(p *placement.Pod) bool {
 	return p.Group != "" && !b.tx.Group(p.Namespace, p.Group).Object.GetSticky()
 }
 
-// unplace returns a group's pod to the queue, where it keeps its age.
-func (b *Batch) unplace(p *placement.Pod) {
-	waiting := *p
-	waiting.Domain = b.tx.DomainsOf(b.tx.Group(p.Namespace, p.Group))(p)
-	waiting.Node, waiting.Adopted = "", false
-	b.tx.PutPod(waiting)
+// unplace returns a pod to the queue, where it keeps its age.
+func (b *Batch) unplace(p *placement.Pod) { b.tx.PutPod(*b.loosened(p)) }
+
+// loosened returns a copy of a placed pod, in search of another node.
+func (b *Batch) loosened(p *placement.Pod) *placement.Pod {
+	loose := p.Detached()
+	if p.Group != "" {
+		loose.Domain = b.tx.DomainsOf(b.tx.Group(p.Namespace, p.Group))(p)
+	}
+	if p.Adopted {
+		// That pin only said where it ran.
+		loose.Pin = ""
+	}
+	loose.Node, loose.Adopted, loose.Eviction = "", false, nil
+	return loose
 }

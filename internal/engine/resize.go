@@ -45,7 +45,7 @@ func planEach(s *placement.State, g *placement.Group, members placement.Members,
 		domain := domainOf(pod)
 		inDomain[domain] = append(inDomain[domain], pod)
 	}
-	mayLeave := !g.Object.GetSticky() && !movesHeld(s)
+	mayLeave := !g.Object.GetSticky() && !s.MovesHeld()
 	for domain, pods := range inDomain {
 		quota, allowed := quotas[domain]
 		keep := quota.Count

@@ -74,7 +74,7 @@ func (b *Batch) move(next placement.Pod, old *placement.Pod) bool {
 // updated returns a pod with its group's present spec.
 func updated(s *placement.State, g *placement.Group, p *placement.Pod) placement.Pod {
 	next := s.NewPod(g, p.Name)
-	next.Node, next.Domain, next.Adopted = p.Node, p.Domain, p.Adopted
+	next.Node, next.Domain, next.Adopted, next.Set, next.Eviction = p.Node, p.Domain, p.Adopted, p.Set, p.Eviction
 	return next
 }
 
@@ -90,7 +90,7 @@ func whyUnmovable(s *placement.State, g *placement.Group, p *placement.Pod) stri
 	switch {
 	case g.Object.GetSticky():
 		return "the group is sticky"
-	case movesHeld(s):
+	case s.MovesHeld():
 		return "moves are paused"
 	case p.Spec.SameBytes(g.Spec) && p.Basis == 0:
 		// Only the profile's first maxPercent limit outdates a pod in this way.

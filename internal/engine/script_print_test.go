@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -35,12 +37,65 @@ func (s *script) send(request proto.Message) {
 	if r, ok := response.(*v1.ExplainResponse); ok {
 		s.printExplanation(r.GetExplanations()[0])
 	}
+	s.printPlan(response)
 	if r, ok := response.(interface{ GetWarnings() []*v1.Warning }); ok {
 		for _, w := range r.GetWarnings() {
 			s.printf("warning: %s", strings.TrimPrefix(w.GetField()+": "+w.GetMessage(), ": "))
 		}
 	}
 	s.printEffects(before, answered)
+}
+
+func (s *script) printPlan(response proto.Message) {
+	if r, ok := response.(interface{ GetEvictions() []*v1.Eviction }); ok {
+		for _, e := range r.GetEvictions() {
+			s.printMoves("for "+e.GetEvictedFor().GetName(), e.GetMove())
+		}
+	}
+	if r, ok := response.(interface{ GetMoves() []*v1.Move }); ok {
+		s.printMoves("move", r.GetMoves()...)
+	}
+	switch r := response.(type) {
+	case *v1.AuditResponse:
+		for _, v := range r.GetViolations() {
+			s.printf("%s does not hold: %s", v.GetName(), v.GetReason())
+		}
+	case *v1.RebalanceResponse:
+		if s.printMoves("remains", r.GetRemaining()...); r.GetMore() {
+			s.printf("and more")
+		}
+	case *v1.MovePodsResponse:
+		s.printMoves("skipped", r.GetSkipped()...)
+	case *v1.DrainResponse:
+		s.printMoves("remains", r.GetRemaining()...)
+		s.printMoves("resident", r.GetResidents()...)
+	case *v1.SimulateResponse:
+		s.printSimulation(r)
+	}
+}
+
+func (s *script) printMoves(what string, moves ...*v1.Move) {
+	for _, m := range moves {
+		line := fmt.Sprintf("%s: %s %s -> %s", what, m.GetName(), cmp.Or(m.GetFrom(), "none"), cmp.Or(m.GetTo(), "none"))
+		if m.GetNeedsForce() {
+			line += " by force"
+		}
+		s.printf("%s", strings.TrimSuffix(line+": "+m.GetReason(), ": "))
+	}
+}
+
+func (s *script) printSimulation(r *v1.SimulateResponse) {
+	s.printMoves("placed", r.GetPlaced()...)
+	s.printMoves("removed", r.GetRemoved()...)
+	for _, p := range r.GetUnplaced() {
+		s.printPod(p)
+	}
+	for _, g := range r.GetGroups() {
+		s.printf("%s: %d of %d survive, %d in the end", g.GetName(), g.GetSurvivors(), g.GetBefore(), g.GetStatus().GetPlaced())
+	}
+	for _, need := range r.GetNeeds() {
+		s.printf("%s: %d needed, %d for soft rules", need.GetTemplate(), need.GetCount(), need.GetCountForSoftRules())
+	}
 }
 
 func (s *script) printEffects(before *naive.World, answered map[string]bool) {
@@ -104,6 +159,9 @@ func (s *script) printEvents() {
 		what := "put"
 		if e.GetRemoved() {
 			what = "removed"
+		}
+		if winner := e.GetEvictedFor(); winner != nil {
+			what += " (evicted for " + winner.GetName() + ")"
 		}
 		switch p := e.GetPod(); {
 		case p != nil:

@@ -22,13 +22,17 @@ import (
 //
 //	nodes [ttl=D]         a node on each line: NAME, then label=value, resource:amount or taint:Effect
 //	apply [force]         a native manifest
-//	place [count=N] [no-queue] [dry-run] [replaces=POD [keep]]
+//	place [count=N] [no-queue] [dry-run] [together] [replaces=POD [keep]]
 //	                      a manifest of pods; with count, each is repeated as NAME-0 upward
 //	release NAME...
 //	scale GROUP to=N
 //	wait for=D [beat=(NODE,...)] [renew=(POD,...)]
 //	                      time passes, with heartbeats and renewals every second
 //	explain NAME
+//	audit
+//	rebalance [max-moves=N] [force] [apply]
+//	drain NODE [force] [dry-run]
+//	simulate [fail=SEL]   a manifest of changes; nodes whose names start with new- are templates
 //	call METHOD           any request, as JSON
 //	pods                  where every pod is
 //	groups                the status of every group
@@ -73,6 +77,7 @@ func (s *script) run() {
 		s.send(&v1.ApplyRequest{Namespaces: b.Namespaces, Profiles: b.Profiles, Nodes: b.Nodes, Groups: b.Groups, Pods: b.Pods, Force: s.HasArg("force")})
 	case "place":
 		r := &v1.PlaceRequest{Pods: s.replicas(), NoQueue: s.HasArg("no-queue"), DryRun: s.HasArg("dry-run"), Keep: s.HasArg("keep")}
+ r.Together = s.HasArg("together")
 		if old := s.arg("replaces"); old != "" {
 			r.Replaces = &v1.PodRef{Name: old}
 		}
@@ -99,6 +104,14 @@ func (s *script) run() {
 		s.send(&v1.ReleaseRequest{Pods: s.namedPods()})
 	case "explain":
 		s.send(&v1.ExplainRequest{Stored: s.namedPods()})
+	case "audit":
+		s.send(&v1.AuditRequest{})
+	case "rebalance":
+		s.rebalance()
+	case "drain":
+		s.send(&v1.DrainRequest{Names: []string{s.CmdArgs[0].Key}, Force: s.HasArg("force"), DryRun: s.HasArg("dry-run")})
+	case "simulate":
+		s.simulate()
 	case "call":
 		s.send(s.request())
 	case "pods":
@@ -173,6 +186,33 @@ func (s *script) manifest() *manifest.Bundle {
 		s.t.Fatal(err)
 	}
 	return b
+}
+
+func (s *script) rebalance() {
+	var most int
+	s.MaybeScanArgs(s.t, "max-moves", &most)
+	r := &v1.RebalanceRequest{MaxMoves: int32(most), Force: s.HasArg("force")}
+	if s.HasArg("apply") {
+		s.send(&v1.MovePodsRequest{Moves: must[*v1.RebalanceResponse](s.cluster, r).GetMoves(), Force: r.GetForce(), OnlyGains: true})
+	} else {
+		s.send(r)
+	}
+}
+
+func (s *script) simulate() {
+	r := &v1.SimulateRequest{Fail: s.arg("fail")}
+	if s.Input != "" {
+		b := s.manifest()
+		r.Profiles, r.Groups, r.Pods = b.Profiles, b.Groups, b.Pods
+		for _, n := range b.Nodes {
+			if strings.HasPrefix(n.GetName(), "new-") {
+				r.NodeTemplates = append(r.NodeTemplates, n)
+			} else {
+				r.Nodes = append(r.Nodes, n)
+			}
+		}
+	}
+	s.send(r)
 }
 
 func (s *script) replicas() (pods []*v1.Pod) {

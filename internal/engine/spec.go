@@ -135,7 +135,7 @@ func normalized(spec *placement.Spec) *v1.PodSpec {
 			n.Requests[name] = amount.String()
 		}
 	}
-	selectors := []*string{&n.Nodes, &n.Peers}
+	selectors := []*string{&n.Nodes, &n.Peers, &n.Victims}
 	for _, r := range n.GetPreferences() {
 		selectors = append(selectors, &r.Nodes)
 	}

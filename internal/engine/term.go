@@ -20,6 +20,10 @@ type Term struct {
 	expelling bool
 	// changes grows with every revision that could give an outdated pod room.
 	changes uint64
+	// patrols has the groups with enforce that may have pods that do not hold.
+	patrols    map[groupName]patrol
+	patrolTurn groupName
+	searches   throttle
 }
 
 type groupName struct{ namespace, name string }
@@ -33,11 +37,31 @@ func compareGroupNames(a, b groupName) int {
 // NewTerm starts leading a state. Everyone gets a full ttl, and everything that
 // may have been left half done is looked at again.
 func NewTerm(s *placement.State, now time.Time) *Term {
-	t := &Term{leases: newLeases(s, now), groups: map[groupName]*progress{}, expelling: true}
+	t := termWithoutLeases(s, now)
+	t.trackAll(s, now)
+	return t
+}
+
+func termWithoutLeases(s *placement.State, now time.Time) *Term {
+	t := &Term{leases: newLeases(now), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
+	t.searches.waiting = s.AnyPostponed()
 	for g := range s.Groups("", "") {
 		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
+		if g.Object.GetEnforce() {
+			t.patrols[nameOf(g)] = patrol{suspect: true}
+		}
 	}
 	return t
+}
+
+// NextTick returns when a batch must run, even with no ops, for leases to expire
+// and postponed searches to run on time. It returns false if none need ever.
+func (t *Term) NextTick() (time.Time, bool) {
+	tick, needed := t.nextExpiry()
+	if search := t.searches.opensAt; t.searches.waiting && (!needed || search.Before(tick)) {
+		return later(search, t.lastBatch), true
+	}
+	return tick, needed
 }
 
 // HasWork reports whether a batch is worth running at once, even with no ops.
@@ -47,6 +71,11 @@ func (t *Term) HasWork(s *placement.State) bool {
 	}
 	for _, p := range t.groups {
 		if t.isDue(p) {
+			return true
+		}
+	}
+	for _, p := range t.patrols {
+		if t.patrolIsDue(p) {
 			return true
 		}
 	}

@@ -23,7 +23,9 @@ func podView(s *placement.State, p *placement.Pod) *v1.Pod {
 
 // storedPodView needs no state, and so has no reason.
 func storedPodView(p *placement.Pod) *v1.Pod {
-	return podMessage(p, &v1.PodStatus{Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision})
+	return podMessage(p, &v1.PodStatus{
+		Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision, EvictedFor: p.Eviction.GetEvictedFor(),
+	})
 }
 
 func podMessage(p *placement.Pod, status *v1.PodStatus) *v1.Pod {

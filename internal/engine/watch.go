@@ -90,15 +90,23 @@ func (w *Watch) Events(r placement.Revision) (events []*v1.Event) {
 	for _, c := range r.Changes {
 		if !w.sees(c.After) && w.sees(c.Before) {
 			e := EventOf(c.Before, r.Number)
-			e.Removed, events = true, append(events, e)
+			e.Removed, e.EvictedFor, events = true, evictedFor(c, r.Number), append(events, e)
 		}
 	}
 	for _, c := range r.Changes {
 		if w.sees(c.After) {
-			events = append(events, EventOf(c.After, r.Number))
+			e := EventOf(c.After, r.Number)
+			e.EvictedFor, events = evictedFor(c, r.Number), append(events, e)
 		}
 	}
 	return events
+}
+
+func evictedFor(c placement.Change, revision uint64) *v1.PodRef {
+	if p, ok := c.After.(*placement.Pod); ok && p.Eviction.GetRevision() == revision {
+		return p.Eviction.GetEvictedFor()
+	}
+	return nil
 }
 
 // EventOf shows a node, group or pod as of a revision.

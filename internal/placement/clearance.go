@@ -285,6 +285,11 @@ func (c *Clearance) blockade(o obstacle, allowed func(*Pod) bool) (b Blockade) {
 	return b
 }
 
+// IsClear reports whether a node admits the pod as things stand.
+func (c *Clearance) IsClear(node string) bool {
+	return c.s.ChooseAmong(Nodes{c.s.host(node).alone()}, c.pod, nil) != ""
+}
+
 // Interchangeable reports whether evicting one placed pod does just what evicting
 // another does.
 func (c *Clearance) Interchangeable(a, b *Pod) bool {

@@ -86,7 +86,7 @@ func (s *State) decide(p *Pod) *decision {
 	d.pod, d.binding, d.labels = p, s.bindingOf(s.templateOf(p)), *s.labelsOf(p)
 	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
 	d.original, d.coming = noSlot, nil
-	s.effort++
+	s.effort += 1 + len(s.allNodes)/wordsPerStep
 	d.addNodeChecks()
 	d.addRules()
 	d.addGuards()

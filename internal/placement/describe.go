@@ -32,7 +32,7 @@ var (
 )
 
 // reason sums refusals up in a sentence, for a pod that fits nowhere.
-func (d *decision) reason(refusals []*refusal) string {
+func (d *decision) reason(refusals []*refusal, total int) string {
 	pin, forOneNode := strings.CutPrefix(d.pod.Domain, selector.Name+"=")
 	if !forOneNode || d.s.host(pin) == nil {
 		pin = d.pod.Pin
@@ -40,9 +40,10 @@ func (d *decision) reason(refusals []*refusal) string {
 	if pin != "" {
 		return d.pinnedReason(pin)
 	}
-	total := d.s.NodeCount()
-	if total == 0 {
+	if d.s.NodeCount() == 0 {
 		return "0/0 nodes: no node is registered"
+	} else if total == 0 {
+		return "0/0 nodes: there is no other node"
 	}
 	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r *refusal) bool { return r.Nodes == 0 })
 	slices.SortStableFunc(refusals, func(a, b *refusal) int { return cmp.Compare(b.Nodes, a.Nodes) })
@@ -60,6 +61,18 @@ func (d *decision) reason(refusals []*refusal) string {
 		parts = append(parts, fmt.Sprintf("%d more for other causes", rest))
 	}
 	return fmt.Sprintf("0/%d nodes: %s", total, strings.Join(parts, ", "))
+}
+
+// preemptionNote ends the reason of a waiting pod that may evict.
+func (s *State) preemptionNote(p *Pod) string {
+	switch {
+	case !p.Spec.Object.GetPreempt() || p.class == nil:
+		return ""
+	case s.MovesHeld():
+		return "; it evicts nobody while moves are paused"
+	default:
+		return "; it has found no pods of lower priority whose eviction would help"
+	}
 }
 
 func (d *decision) pinnedReason(pin string) string {
@@ -270,11 +283,19 @@ func emptiestDomains(t *term) string {
 // matchingPods returns the first pods that a counter counts in the nodes' domains.
 func (d *decision) matchingPods(c *counter, nodes bitset.Set) []*Pod {
 	var pods []*Pod
-	for p := range d.s.SelectPods(c.pods.selector, Placed) {
-		if inDomains(p, c.topology, nodes) {
+	candidates, visits := d.s.SelectPods(c.pods.selector, Placed), 0
+	oneNode := c.key.topology.per == selector.Name && nodes.Len() == 1
+	if oneNode {
+		for slot := range nodes.All() {
+			candidates = slices.Values(d.s.hosts.items[slot].pods)
+		}
+	}
+	for p := range candidates {
+		if visits++; inDomains(p, c.topology, nodes) && (!oneNode || d.s.Matches(c.pods.selector, p)) {
 			pods = keepFirst(pods, p, ComparePods)
 		}
 	}
+	d.s.effort += visits / visitsPerStep
 	return pods
 }
 
@@ -282,6 +303,7 @@ func (d *decision) matchingPods(c *counter, nodes bitset.Set) []*Pod {
 func (d *decision) carriers(g *guard, nodes bitset.Set) []*Pod {
 	var pods []*Pod
 	for t := range g.templates {
+		d.s.effort += len(t.placed) / visitsPerStep
 		for _, p := range t.placed {
 			if inDomains(p, g.counter.topology, nodes) && d.s.carries(p, g) {
 				pods = keepFirst(pods, p, ComparePods)

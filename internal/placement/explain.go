@@ -133,7 +133,7 @@ func (s *State) Explain(p *Pod, maxVerdicts int) *v1.Explanation {
 		if p.Set != 0 {
 			e.Reason = s.Verdict(p.Set).Reason
 		} else if e.BestNode == "" {
-			e.Reason = d.reason(refusals)
+			e.Reason = d.reason(refusals, s.NodeCount()) + s.preemptionNote(p)
 		}
 		if maxVerdicts > 0 {
 			e.Verdicts = d.rank(feasible)
@@ -217,7 +217,7 @@ func (s *State) Reason(p *Pod) (reason string) {
 	}
 	s.judging(p, s.Pod(p.Namespace, p.Name), func(d *decision) {
 		if refusals, feasible := d.judge(s.allNodes); feasible.Empty() {
-			reason = d.reason(refusals)
+			reason = d.reason(refusals, s.NodeCount()) + s.preemptionNote(p)
 		} else {
 			reason = "a node has room, but pods ahead in the queue go first"
 		}
@@ -225,5 +225,16 @@ func (s *State) Reason(p *Pod) (reason string) {
 	if c != nil {
 		c.reason, c.reasonVersion = reason, s.version
 	}
+	return reason
+}
+
+// ReasonAmong says why none of some nodes admits a pod by itself, with any stored
+// pod of its name removed. It returns "" if one does.
+func (s *State) ReasonAmong(nodes Nodes, p *Pod) (reason string) {
+	s.judging(p, s.Pod(p.Namespace, p.Name), func(d *decision) {
+		if refusals, feasible := d.judge(nodes.slots); feasible.Empty() {
+			reason = d.reason(refusals, nodes.slots.Len())
+		}
+	})
 	return reason
 }

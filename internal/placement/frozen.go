@@ -39,7 +39,7 @@ func (f *Frozen) Thaw() *State {
 		s.replaceGroup(nil, g)
 	}
 	f.pods.Scan(func(p *Pod) bool {
-		s.replacePod(nil, p.detached())
+		s.replacePod(nil, p.Detached())
 		return true
 	})
 	return s

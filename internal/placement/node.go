@@ -146,6 +146,18 @@ func (s *State) AllBut(nodes []*Node) Nodes {
 	return Nodes{rest}
 }
 
+// AnyMatches reports whether a node selector selects any node of a set.
+func (s *State) AnyMatches(nodes Nodes, wanted selector.Selector) bool {
+	return slices.ContainsFunc(wanted, func(a selector.Alternative) bool {
+		for slot := range s.nodeLabels.Select(a) {
+			if nodes.slots.Has(int(slot)) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 func (s *State) slotsMatching(nodes selector.Selector) bitset.Set {
 	var slots bitset.Set
 	for _, alternative := range nodes {

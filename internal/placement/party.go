@@ -38,8 +38,9 @@ func (k *Kind) Left() int { return len(k.pods) - k.entered }
 // Next returns the first of them.
 func (k *Kind) Next() *Pod { return k.pods[k.entered] }
 
-// NewParty sorts pending pods into kinds, in the order of their first pods.
-func (s *State) NewParty(pods []*Pod) *Party {
+// NewParty sorts pending pods into kinds, in the order of their first pods. They
+// may go to the given nodes.
+func (s *State) NewParty(pods []*Pod, within Nodes) *Party {
 	party := &Party{s: s, coming: map[string]int32{}}
 	// Caches hold other selectors too, which must not change the course of a search.
 	for _, p := range pods {
@@ -53,6 +54,7 @@ func (s *State) NewParty(pods []*Pod) *Party {
 	for _, p := range pods {
 		kind, key := party.kindOf(p)
 		if kinds[key] == nil {
+			kind.Open = within
 			kinds[key], party.Kinds = kind, append(party.Kinds, kind)
 		}
 		kinds[key].pods = append(kinds[key].pods, p)
@@ -63,7 +65,7 @@ func (s *State) NewParty(pods []*Pod) *Party {
 
 func (party *Party) kindOf(p *Pod) (kind *Kind, key string) {
 	s, b := party.s, party.s.bindingOf(p.template)
-	kind, key = &Kind{Open: Nodes{s.allNodes}}, b.feasibilityKey+strconv.Quote(p.Pin)
+	kind, key = &Kind{}, b.feasibilityKey+strconv.Quote(p.Pin)+strconv.Quote(p.Domain)
 	for i := range b.rules {
 		if r := &b.rules[i]; !r.soft {
 			kind.leans = kind.leans || r.leans()
@@ -114,10 +116,14 @@ func (party *Party) hoping(k *Kind, judge func(*decision)) {
 	})
 }
 
-// Hope returns the best open node where the kind's next pod might hold in the end.
-func (party *Party) Hope(k *Kind) (node string) {
+// NodeFor returns the best open node that admits the kind's next pod already, or
+// failing that, the best where it might hold in the end.
+func (party *Party) NodeFor(k *Kind) (node string, already bool) {
+	if node = party.s.ChooseAmong(k.Open, k.Next(), nil); node != "" || !k.leans {
+		return node, node != ""
+	}
 	party.hoping(k, func(d *decision) { node = d.chooseAmong(k.Open.slots) })
-	return node
+	return node, false
 }
 
 // MayHold reports whether a pod that has entered might hold in the end. Once all

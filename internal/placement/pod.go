@@ -34,8 +34,9 @@ type Pod struct {
 	links
 }
 
-// detached copies a pod without reading its links, so it needs no lock.
-func (p *Pod) detached() *Pod {
+// Detached returns a copy of the pod that is in no state. It needs no lock. If it
+// were called Copy, the pod tree would use it on every pod that it shares.
+func (p *Pod) Detached() *Pod {
 	return &Pod{
 		Stamp: p.Stamp, Namespace: p.Namespace, Name: p.Name, Group: p.Group, Spec: p.Spec, Node: p.Node, Pin: p.Pin,
 		Adopted: p.Adopted, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
@@ -68,6 +69,12 @@ func (s *State) Pod(namespace, name string) *Pod {
 	return p
 }
 
+// PodCount returns the number of pods, placed or not.
+func (s *State) PodCount() int { return s.pods.Len() }
+
+// PendingCount returns the number of pods that have no node.
+func (s *State) PendingCount() int { return s.pending }
+
 // Pods yields the pods from the given one on, by namespace and name.
 func (s *State) Pods(namespace, name string) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) { s.pods.Ascend(&Pod{Namespace: namespace, Name: name}, yield) }
@@ -90,6 +97,9 @@ func (s *State) replacePod(before, after *Pod) {
 		s.lift(before)
 		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
 		before.template = nil
+		if before.Node == "" {
+			s.pending--
+		}
 		if before.Replaces != nil {
 			delete(s.replacers, before.Replaces.GetId())
 		}
@@ -99,6 +109,9 @@ func (s *State) replacePod(before, after *Pod) {
 		return
 	}
 	s.pods.Set(after)
+	if after.Node == "" {
+		s.pending++
+	}
 	if after.Replaces != nil {
 		s.replacers[after.Replaces.GetId()] = after
 	}

@@ -27,6 +27,8 @@ type queue struct {
 	shortOfRoom map[string]*roomList
 	// preempting is those of them whose pods may evict others.
 	preempting classSet
+	// postponed is the classes that sleep untried: the one exception.
+	postponed []*class
 	// verdicts has the outcome of each waiting set's last try.
 	verdicts    map[uint64]Verdict
 	guardSerial uint64
@@ -57,6 +59,7 @@ type class struct {
 	requestsKey string
 	pods        podHeap
 	index       int // in queue.awake, or asleep
+	postponed   bool
 
 	sources []*podSet // those it listens to
 	// binding is that of its last try. With anyNode, a change to a node that it does
@@ -190,7 +193,8 @@ func (s *State) Waiting() (priority int32, ok bool) {
 // returns nil if there is none.
 //
 // A pod that is in a set, or that may evict and fits nowhere, is returned with no
-// node. The caller must then search for a way, and call Sleep if it finds none.
+// node. The caller must then search for a way, and call Sleep if it finds none,
+// or else call Postpone.
 func (s *State) NextToPlace(minPriority int32) (*Pod, string) {
 	q := &s.queue
 	for len(q.awake) > 0 && q.awake[0].priority >= minPriority {

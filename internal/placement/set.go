@@ -36,3 +36,6 @@ func (s *State) SetVerdict(set uint64, verdict Verdict) {
 		delete(s.queue.verdicts, set)
 	}
 }
+
+// HasSet reports whether any pod waits in a set.
+func (s *State) HasSet(set uint64) bool { return s.queue.classes[setKey(set)] != nil }

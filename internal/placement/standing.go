@@ -220,3 +220,9 @@ func (now Dependents) Undermined(before Dependents) (first *Pod) {
 	}
 	return first
 }
+
+// Leans reports whether a pod has a hard affinity or spread, and so can stop
+// holding when others come or go.
+func (s *State) Leans(p *Pod) bool {
+	return slices.ContainsFunc(s.bindingOf(s.templateOf(p)).rules, func(r boundRule) bool { return r.leans() })
+}

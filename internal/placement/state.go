@@ -68,6 +68,7 @@ type State struct {
 	// version changes with everything that a decision depends on.
 	version uint64
 	effort  int
+	pending int // how many pods are
 	// enforcing is how many groups have enforce.
 	enforcing int
 
@@ -112,8 +113,9 @@ func (s *State) LastID() uint64 { return s.lastID }
 // What a call adds does not depend on the caches, so budgets can be set in it.
 func (s *State) Effort() int { return s.effort }
 
-// visitsPerStep is how many pods or nodes can be looked at in the time of a step.
-const visitsPerStep = 100
+// In the time of a step, this many pods or nodes can be looked at, or a decision
+// made over this many words of nodes.
+const visitsPerStep, wordsPerStep = 100, 128
 
 // SetPosition completes a state that was built with Load.
 func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = revision, lastID }
@@ -138,6 +140,9 @@ func (s *State) Control() *storagev1.Control {
 	}
 	return s.control.Object
 }
+
+// MovesHeld reports whether the scheduler is to move no pod on its own.
+func (s *State) MovesHeld() bool { return s.Control().GetPaused() || s.Control().GetBraked() }
 
 // A Namespace attaches labels to a namespace name.
 type Namespace struct {

@@ -27,15 +27,34 @@ func (s *State) Sleep(p *Pod) {
 	}
 }
 
-// ClassOf names the class of a pending pod, for Wake.
-func (s *State) ClassOf(p *Pod) string { return p.class.key }
-
-// Wake makes a class worth a try, if it still exists.
-func (s *State) Wake(class string) {
-	if c := s.queue.classes[class]; c != nil {
-		s.queue.wake(c)
+// Postpone puts the class of a pod from NextToPlace at the end of a line, untried.
+func (s *State) Postpone(p *Pod) {
+	q, c := &s.queue, p.class
+	q.stopListening(c)
+	heap.Remove(&q.awake, c.index)
+	if !c.postponed {
+		c.postponed, q.postponed = true, append(q.postponed, c)
 	}
 }
+
+// AnyPostponed reports whether any class is in that line.
+func (s *State) AnyPostponed() bool { return len(s.queue.postponed) > 0 }
+
+// WakePostponed wakes the first class in line, and returns its first pod, if it
+// still has any.
+func (s *State) WakePostponed() *Pod {
+	q := &s.queue
+	c := q.postponed[0]
+	c.postponed, q.postponed = false, q.postponed[1:]
+	if q.classes[c.key] != c {
+		return nil
+	}
+	q.wake(c)
+	return c.pods[0]
+}
+
+// Wake makes a pending pod worth a try.
+func (s *State) Wake(p *Pod) { s.queue.wake(p.class) }
 
 func (q *queue) startListening(c *class) {
 	q.stopListening(c)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/quantity"
@@ -117,8 +118,12 @@ func Group(f Field, g *v1.Group) {
 	if len(g.GetName()) <= maxNameBytes {
 		f.Field("name").atMost(len(g.GetName()), maxNameBytes-len("-1000000000"), "bytes")
 	}
-	f.Field("enforce").Unsupported(g.GetEnforce())
-	f.Field("together").Unsupported(g.GetTogether())
+	if g.GetEnforce() && g.GetSticky() {
+		f.Field("enforce").Fail("moves pods, and sticky forbids that; remove one of them")
+	}
+	if g.GetTogether() {
+		together(f, g)
+	}
 	switch hasReplicas := g != nil && g.Replicas != nil; {
 	case hasReplicas && g.GetEach() != nil:
 		f.Field("each").Fail("cannot be combined with replicas")
@@ -128,6 +133,28 @@ func Group(f Field, g *v1.Group) {
 		eachDomain(f.Field("each"), g.GetEach())
 	default:
 		f.Field("replicas").Fail("is required, or else each; each: {} keeps one pod on every node")
+	}
+}
+
+func together(f Field, g *v1.Group) {
+	if g.GetEach() != nil {
+		f.Field("together").Fail("needs replicas, not each")
+	}
+	SetMember(f.Field("spec"), g.GetSpec())
+	SetSize(f.Field("replicas"), g.GetReplicas(), proto.Size(g.GetSpec()))
+}
+
+// SetMember checks the spec of a pod that is to be placed together with others.
+func SetMember(f Field, spec *v1.PodSpec) {
+	if spec.GetPreempt() {
+		f.Field("preempt").Fail("cannot be combined with together; remove one of them")
+	}
+}
+
+// SetSize checks that the pods of a `together` group fit one log entry.
+func SetSize(f Field, replicas int32, specBytes int) {
+	if most := min(maxSetPods, maxSetBytes/max(1, specBytes)); int(replicas) > most {
+		f.Fail("is %d; with together and a spec of this size the most is %d", replicas, most)
 	}
 }
 
@@ -175,7 +202,9 @@ func PodSpec(f Field, spec *v1.PodSpec, owner Owner) {
 	}
 	tolerations(f.Field("tolerations"), spec.GetTolerations())
 	OptionalName(f.Field("profile"), spec.GetProfile())
-	f.Field("preempt").Unsupported(spec.GetPreempt())
+	if PodSelector(f.Field("victims"), spec.GetVictims()); !Blank(spec.GetVictims()) && !spec.GetPreempt() {
+		f.Field("victims").Fail("needs preempt: true")
+	}
 	ttl(f.Field("ttl"), spec.GetTtl())
 
 	pod := newCarrier(f, spec, owner)

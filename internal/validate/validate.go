@@ -30,6 +30,8 @@ const (
 	maxListItems       = 128 // rules of one sort, taints, tolerations
 	maxPerKeys         = 16
 	maxReplicas        = 1_000_000
+	maxSetPods         = 10_000
+	maxSetBytes        = 16 << 20
 	maxEachCount       = 1000
 	minTTL             = 500 * time.Millisecond
 	maxTTL             = 366 * 24 * time.Hour

@@ -634,7 +634,10 @@ type MovePodsResponse struct {
 	// The moves not made, each with the reason.
 	Skipped []*Move `protobuf:"bytes,2,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The last moves of the request, if it was too much work for one call. Send
+	// them again, with a new request id.
+	Deferred      []*Move `protobuf:"bytes,4,rep,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -688,6 +691,13 @@ func (x *MovePodsResponse) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *MovePodsResponse) GetDeferred() []*Move {
+	if x != nil {
+		return x.Deferred
+	}
+	return nil
 }
 
 // DrainRequest cordons nodes and moves their pods away. A pod with nowhere to go
@@ -917,11 +927,12 @@ const file_schedd_v1_plan_proto_rawDesc = "" +
 	"\x05force\x18\x03 \x01(\bR\x05force\x12\x1d\n" +
 	"\n" +
 	"only_gains\x18\x04 \x01(\bR\tonlyGains\x12\x17\n" +
-	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\x80\x01\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xad\x01\n" +
 	"\x10MovePodsResponse\x12%\n" +
 	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12)\n" +
 	"\askipped\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\askipped\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\x8e\x01\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12+\n" +
+	"\bdeferred\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\bdeferred\"\x8e\x01\n" +
 	"\fDrainRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -976,15 +987,16 @@ var file_schedd_v1_plan_proto_depIdxs = []int32{
 	0,  // 6: schedd.v1.MovePodsRequest.moves:type_name -> schedd.v1.Move
 	0,  // 7: schedd.v1.MovePodsResponse.moves:type_name -> schedd.v1.Move
 	0,  // 8: schedd.v1.MovePodsResponse.skipped:type_name -> schedd.v1.Move
-	0,  // 9: schedd.v1.DrainResponse.moves:type_name -> schedd.v1.Move
-	0,  // 10: schedd.v1.DrainResponse.remaining:type_name -> schedd.v1.Move
-	0,  // 11: schedd.v1.DrainResponse.residents:type_name -> schedd.v1.Move
-	13, // 12: schedd.v1.DrainResponse.warnings:type_name -> schedd.v1.Warning
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	0,  // 9: schedd.v1.MovePodsResponse.deferred:type_name -> schedd.v1.Move
+	0,  // 10: schedd.v1.DrainResponse.moves:type_name -> schedd.v1.Move
+	0,  // 11: schedd.v1.DrainResponse.remaining:type_name -> schedd.v1.Move
+	0,  // 12: schedd.v1.DrainResponse.residents:type_name -> schedd.v1.Move
+	13, // 13: schedd.v1.DrainResponse.warnings:type_name -> schedd.v1.Warning
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_plan_proto_init() }

@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A podFilter is a request that is about some of the placed pods.
+type podFilter interface {
+	GetNamespace() string
+	GetSelector() string
+}
+
+func (p *preparation) podFilter(r podFilter) selector.Selector {
+	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
+	pods := validate.PodSelector(p.Field("selector"), r.GetSelector())
+	if r.GetNamespace() != "" {
+		pods = pods.InNamespace(r.GetNamespace())
+	}
+	return pods
+}
+
+func (x *sandbox) placedPods(pods selector.Selector) []*placement.Pod {
+	return slices.SortedFunc(x.tx.SelectPods(pods, placement.Placed), placement.ComparePods)
+}
+
+// eachStray visits the selected pods that no longer hold, by namespace and name.
+func (x *sandbox) eachStray(pods selector.Selector, visit func(*placement.Pod)) error {
+	for _, p := range x.placedPods(pods) {
+		if err := x.stopped(); err != nil {
+			return err
+		}
+		if x.tx.Objections(p, placement.Holding) != nil {
+			visit(p)
+		}
+	}
+	return nil
+}
+
+// drift reads like "n1 does not match disk=ssd".
+func drift(s *placement.State, p *placement.Pod) string {
+	return p.Node + " " + s.Complaint(p, placement.Holding)
+}
+
+func (p *preparation) audit(r *v1.AuditRequest) *Op {
+	pods := p.podFilter(r)
+	return studying(func(x *sandbox) (*v1.AuditResponse, error) {
+		response := &v1.AuditResponse{Revision: x.revision}
+		return response, x.eachStray(pods, func(p *placement.Pod) {
+			if response.Total++; len(response.Violations) < MaxObjects {
+				response.Violations = append(response.Violations, &v1.Violation{
+					Namespace: p.Namespace, Name: p.Name, Node: p.Node,
+					Causes: x.tx.Causes(p, placement.Holding), Reason: drift(x.tx.State, p),
+				})
+			}
+		})
+	})
+}

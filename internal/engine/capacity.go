@@ -1,0 +1,192 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const (
+	maxTemplates  = 16
+	maxAddedNodes = 10_000
+	// minDomains can call for more nodes than there are pods to place.
+	minNodesTried = 128
+	hostnameLabel = "kubernetes.io/hostname"
+)
+
+func (p *preparation) templates(nodes []*v1.Node) []*v1.Node {
+	list := p.Field("nodeTemplates")
+	if len(nodes) > maxTemplates {
+		list.Fail("has %d templates; the most is %d", len(nodes), maxTemplates)
+	}
+	eachNamed(list, nodes, validate.Node)
+	return nodes
+}
+
+// planCapacity ends a scenario that has been played, with nodes added for what it
+// left pending. start goes back to before the scenario.
+func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResponse, error) {
+	played, newest, pending := s.checkpoint(), s.tx.LastID(), len(s.pending())
+	taken := map[string]bool{}
+	for n := range s.tx.Nodes("") {
+		taken[n.Name()] = true
+	}
+	// The pods that come with a new node do not count, or each would ask for more.
+	hard := newSizing(make([]int, len(s.templates)), max(pending, minNodesTried), func(counts []int) (merit, error) {
+		played()
+		_, err := s.addNodes(counts, taken)
+		left := slices.DeleteFunc(s.pending(), func(p *placement.Pod) bool { return p.ID > newest })
+		return merit{unplaced: len(left), final: len(left) == 0}, err
+	})
+	counts, err := hard.solve()
+	if err != nil {
+		return nil, err
+	}
+	played()
+	added, err := s.addNodes(counts, taken)
+	if err != nil {
+		return nil, err
+	}
+	response := s.report(lastID)
+	response.AddedNodes = added
+	arrivals := slices.DeleteFunc(s.fates(), func(f fate) bool { return !f.arrived() || f.is.ID > newest })
+	if err := s.explainUnplaced(response, counts, taken); err != nil {
+		return nil, err
+	}
+
+	soft := newSizing(counts, len(arrivals), func(counts []int) (merit, error) {
+		// Placed pods do not move to a better node, so it has to be there first.
+		start()
+		if _, err := s.addNodes(counts, taken); err != nil {
+			return merit{}, err
+		}
+		err := s.play()
+		return s.softMerit(arrivals), err
+	})
+	soft.stopsAtPlateau = true
+	softCounts, err := soft.solve()
+	if err != nil {
+		return nil, err
+	}
+	for i, template := range s.templates {
+		response.Needs = append(response.Needs,
+			&v1.NodeNeed{Template: template.GetName(), Count: int32(counts[i]), CountForSoftRules: int32(softCounts[i])})
+	}
+	return response, nil
+}
+
+// softMerit sums up how the pods with some names do.
+func (s *simulation) softMerit(pods []fate) merit {
+	m := merit{final: true}
+	for _, f := range pods {
+		if p := s.tx.Pod(f.is.Namespace, f.is.Name); p != nil && p.Node != "" {
+			standing := s.tx.Standing(p)
+			m.score, m.final = m.score.Plus(standing.Score, 1), m.final && standing.Content
+		} else {
+			m.unplaced, m.final = m.unplaced+1, false
+		}
+	}
+	return m
+}
+
+// newNodes returns the first nodes of a template whose names are not taken.
+func newNodes(template *v1.Node, count int, taken map[string]bool) (nodes []*v1.Node) {
+	for number := 1; len(nodes) < count; number++ {
+		n := withoutStatus(template)
+		if n.Name += "-" + strconv.Itoa(number); taken[n.GetName()] {
+			continue
+		}
+		if _, has := n.GetLabels()[hostnameLabel]; has {
+			n.Labels = maps.Clone(n.GetLabels())
+			n.Labels[hostnameLabel] = n.GetName()
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func (s *simulation) addNodes(counts []int, taken map[string]bool) (added []*v1.Node, err error) {
+	for i, template := range s.templates {
+		added = append(added, newNodes(template, counts[i], taken)...)
+	}
+	return added, s.register(added)
+}
+
+func (s *simulation) register(nodes []*v1.Node) error {
+	return s.do(func() error {
+		for _, object := range nodes {
+			n, err := placement.CompileNode(object)
+			if err != nil {
+				return err
+			}
+			s.tx.PutNode(*n)
+		}
+		return nil
+	})
+}
+
+// explainUnplaced adds to each reason what one more node of each template would
+// hold against the pod.
+func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int, taken map[string]bool) error {
+	if len(response.GetUnplaced()) == 0 {
+		return nil
+	}
+	var extra []*v1.Node
+	for i, template := range s.templates {
+		extra = append(extra, newNodes(template, counts[i]+1, taken)[counts[i]])
+	}
+	if err := s.register(extra); err != nil {
+		return err
+	}
+	type alike struct {
+		spec   *v1.PodSpec
+		reason string
+	}
+	notes, capped := map[alike]string{}, false
+	for _, view := range response.GetUnplaced() {
+		p, key := s.tx.Pod(view.GetNamespace(), view.GetName()), alike{view.GetSpec(), view.GetStatus().GetReason()}
+		if p == nil || p.Node != "" {
+			capped = capped || p != nil
+			continue
+		}
+		if _, known := notes[key]; !known {
+			notes[key] = s.whyNoNodeHelps(p, extra)
+		}
+		view.Status.Reason += notes[key]
+	}
+	if capped {
+		response.Warnings = append(response.Warnings, &v1.Warning{
+			Field: "nodeTemplates", Message: fmt.Sprintf("more nodes would place more pods; a plan adds at most %d", maxAddedNodes),
+		})
+	}
+	return s.stopped()
+}
+
+func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
+	if p.Pin != "" || strings.HasPrefix(p.Domain, ".name=") {
+		return "; no new node helps, since it is meant for that one"
+	}
+	// Templates that differ only in their zone usually fail in the same way.
+	var complaints []string
+	templates := map[string][]string{}
+	for i, n := range extra {
+		there := p.Detached()
+		there.Node = n.GetName()
+		complaint := cmp.Or(s.tx.Complaint(there, placement.Admission), "admits it, but not its whole set")
+		if templates[complaint] == nil {
+			complaints = append(complaints, complaint)
+		}
+		templates[complaint] = append(templates[complaint], s.templates[i].GetName())
+	}
+	for i, complaint := range complaints {
+		complaints[i] = fmt.Sprintf("one from %s %s", listSome(templates[complaint]), complaint)
+	}
+	return "; no new node helps: " + strings.Join(complaints, "; ")
+}

@@ -1,0 +1,189 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const (
+	maxDrainPods = 20_000
+	// drainSteps is what a drain may spend beyond trying each pod once: on
+	// searches and second tries, and again on wording reasons.
+	drainSteps = 60_000
+)
+
+func (p *preparation) drain(r *v1.DrainRequest) *Op {
+	choice := p.nodeChoice(r.GetNames(), r.GetSelector())
+	return writing(func(b *Batch) (*v1.DrainResponse, error) {
+		nodes, err := choice.resolve(b.tx.State)
+		if err != nil {
+			return nil, err
+		}
+		return b.drain(nodes, r.GetForce())
+	})
+}
+
+// A drain moves pods to the nodes that are not being drained.
+type drain struct {
+	*Batch
+	elsewhere placement.Nodes
+	limit     int
+	moved     []*v1.Move
+}
+
+func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, error) {
+	response := &v1.DrainResponse{}
+	var pods []*placement.Pod
+	for _, n := range nodes {
+		response.Nodes = append(response.Nodes, n.Name())
+		if pods = append(pods, b.tx.PodsOn(n.Name())...); len(pods) > maxDrainPods {
+			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+				"the nodes hold more than %d pods; cordon them all, and drain fewer at a time", maxDrainPods)
+		}
+		if !n.Object.GetCordoned() {
+			object := editable(n)
+			setCordon(object, true)
+			cordoned, err := placement.CompileNode(object)
+			if err != nil {
+				return nil, err
+			}
+			b.tx.PutNode(*cordoned)
+		}
+	}
+	slices.SortStableFunc(pods, func(x, y *placement.Pod) int { return cmp.Compare(y.Spec.Priority(), x.Spec.Priority()) })
+
+	d := &drain{Batch: b, elsewhere: b.tx.AllBut(nodes)}
+	var free, fixed []*placement.Pod
+	for _, p := range pods {
+		switch {
+		case d.isResident(p):
+			response.Residents = append(response.Residents, moveOf(p, "", fmt.Sprintf("group %s keeps it for %s", p.Group, b.loosened(p).Domain)))
+		case b.whyFixed(p, force) == "":
+			free = append(free, p)
+		default:
+			fixed = append(fixed, p)
+		}
+	}
+	stuck := d.moveAll(free)
+	response.Moves, response.Warnings = d.moved, d.warnOfStrays()
+	response.Remaining = d.remaining(stuck, fixed, force)
+	return response, nil
+}
+
+// isResident reports whether a pod is kept for a domain that is drained whole.
+func (d *drain) isResident(p *placement.Pod) bool {
+	if p.Group == "" || d.tx.Group(p.Namespace, p.Group).Object.GetEach() == nil {
+		return false
+	}
+	domain, err := selector.Parse(d.loosened(p).Domain)
+	return err == nil && !d.tx.AnyMatches(d.elsewhere, domain)
+}
+
+// moveAll returns the pods that it found no place for.
+func (d *drain) moveAll(pods []*placement.Pod) []*placement.Pod {
+	d.limit = d.tx.Effort() + drainSteps
+	// Pods that share a node may need each other, or need room for each other.
+	pods = d.moveHouseholds(pods)
+	d.limit += 2 * len(pods)
+	for before := 0; before != len(pods) && (before == 0 || d.tx.Effort() < d.limit); {
+		before = len(pods)
+		pods = slices.DeleteFunc(pods, func(p *placement.Pod) bool {
+			node := d.tx.ChooseAmong(d.elsewhere, d.loosened(p), p)
+			if node != "" {
+				d.move(p, node)
+			}
+			return node != ""
+		})
+	}
+	return d.moveHouseholds(pods)
+}
+
+func (d *drain) move(p *placement.Pod, node string) {
+	d.moved = append(d.moved, d.plannedMove(p, node, "its node is drained"))
+	d.relocate(p, node)
+}
+
+// moveHouseholds searches for the pods of one node together, if any of them has
+// an affinity, and returns the pods that have not moved.
+func (d *drain) moveHouseholds(pods []*placement.Pod) []*placement.Pod {
+	byNode := map[string][]*placement.Pod{}
+	var nodes []string
+	for _, p := range pods {
+		byNode[p.Node] = append(byNode[p.Node], p)
+		if slices.ContainsFunc(p.Spec.Object.GetAffinities(), func(a *v1.Affinity) bool { return a.Weight == nil }) {
+			nodes = append(nodes, p.Node)
+		}
+	}
+	slices.Sort(nodes)
+	for _, node := range slices.Compact(nodes) {
+		if d.tx.Effort() >= d.limit {
+			break
+		}
+		var found solution
+		d.tx.Try(func() {
+			var loose []*placement.Pod
+			for _, p := range byNode[node] {
+				loose = append(loose, d.tx.PutPod(*d.loosened(p)))
+			}
+			found = searchTogether(d.tx, loose, d.elsewhere)
+		})
+		if found.search == v1.PlaceResponse_SEARCH_FOUND {
+			for _, p := range byNode[node] {
+				d.move(p, found.nodes[p.ID])
+			}
+		}
+	}
+	return slices.DeleteFunc(pods, func(p *placement.Pod) bool { return !p.Stored() })
+}
+
+// warnOfStrays looks for moved pods that leant on one that moved after them.
+func (d *drain) warnOfStrays() []*v1.Warning {
+	var w warnings
+	for _, m := range d.moved {
+		if p := d.tx.Pod(m.GetNamespace(), m.GetName()); d.tx.Leans(p) && d.tx.Objections(p, placement.Holding) != nil {
+			w.add("", func() string {
+				return fmt.Sprintf("pod %s ends on %s, which %s", qualified(p.Namespace, p.Name), p.Node, d.tx.Complaint(p, placement.Holding))
+			})
+		}
+	}
+	return w.list()
+}
+
+// remaining says why pods stay, and where they would all go if forced.
+func (d *drain) remaining(stuck, fixed []*placement.Pod, force bool) (remaining []*v1.Move) {
+	pods := slices.Concat(stuck, fixed)
+	slices.SortFunc(pods, placement.ComparePods)
+	remaining = make([]*v1.Move, len(pods))
+	d.tx.Try(func() {
+		forced := &drain{Batch: d.Batch, elsewhere: d.elsewhere}
+		if len(fixed) > 0 {
+			forced.moveAll(slices.DeleteFunc(slices.Concat(stuck, fixed), func(p *placement.Pod) bool { return d.whyFixed(p, true) != "" }))
+		}
+		limit := d.tx.Effort() + drainSteps
+		for i, p := range pods {
+			m, why := d.plannedMove(p, "", ""), d.whyFixed(p, force)
+			switch now := d.tx.Pod(p.Namespace, p.Name); {
+			case now != p:
+				m.To, m.Reason = now.Node, cmp.Or(why, "it can move only after a pod that needs force")
+			case d.whyFixed(p, true) != "":
+				m.Reason = why
+			default:
+				nowhere := "no other node admits it"
+				if d.tx.Effort() < limit {
+					nowhere = cmp.Or(d.tx.ReasonAmong(d.elsewhere, d.loosened(p)), "it was not reached; drain again")
+				}
+				if m.Reason = nowhere; why != "" {
+					m.Reason = why + ", and " + nowhere
+				}
+			}
+			remaining[i] = m
+		}
+	})
+	return remaining
+}

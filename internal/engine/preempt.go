@@ -1,0 +1,229 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// maxVictimWork keeps the evictions for one pod within a log entry.
+const maxVictimWork = maxQueueWork
+
+// An eviction is a victim as it was on its node, and whom it made room for.
+type eviction struct{ victim, winner *placement.Pod }
+
+// preempt places a waiting pod that fits nowhere by evicting others, if it can.
+func (b *Batch) preempt(p *placement.Pod) (placed bool) {
+	if b.tx.MovesHeld() {
+		return false
+	}
+	node, victims := findVictims(b.tx, p)
+	if node == "" {
+		return false
+	}
+	why := &storagev1.Eviction{Revision: b.tx.Revision() + 1, EvictedFor: refTo(p)}
+	for _, victim := range victims {
+		loose := b.loosened(victim)
+		loose.Eviction = why
+		b.tx.PutPod(*loose)
+		if victim.Group != "" {
+			b.touch(groupName{victim.Namespace, victim.Group})
+		}
+		b.evictions = append(b.evictions, eviction{victim, p})
+		b.queueWork += costOf(victim.Spec.Size())
+	}
+	b.putOn(*p, node)
+	return true
+}
+
+func refTo(p *placement.Pod) *v1.PodRef {
+	return &v1.PodRef{Namespace: p.Namespace, Name: p.Name, Uid: uid(p)}
+}
+
+// reportEvictions adds those of the present op to a response that has room for them.
+func (b *Batch) reportEvictions(response proto.Message, dryRun bool) {
+	var list []*v1.Eviction
+	for _, e := range b.evictions {
+		report := &v1.Eviction{Move: moveOf(e.victim, "", "evicted"), EvictedFor: refTo(e.winner)}
+		if now := b.tx.Pod(e.victim.Namespace, e.victim.Name); now != nil && now.ID == e.victim.ID {
+			report.Move.To = now.Node
+		}
+		if dryRun {
+			report.EvictedFor.Uid = ""
+		}
+		list = append(list, report)
+	}
+	switch r := response.(type) {
+	case *v1.PlaceResponse:
+		r.Evictions = list
+	case *v1.ApplyResponse:
+		r.Evictions = list
+	case *v1.ScaleResponse:
+		r.Evictions = list
+	}
+}
+
+// A hunt looks for the lightest toll for which some node admits a pod.
+type hunt struct {
+	tx *placement.Tx
+	*placement.Clearance
+	limit int
+
+	// The branch being tried: who is gone, and who may not go.
+	node        string
+	topPriority int32
+	gone        []*placement.Pod
+	spared      map[*placement.Pod]bool
+
+	bestNode    string
+	bestVictims []*placement.Pod
+	best        placement.Toll
+}
+
+// findVictims returns a node and the pods that must go for it to admit p, or "".
+// If the budget runs out, they are the best so far, and still none is needless.
+func findVictims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placement.Pod) {
+	h := &hunt{tx: tx, spared: map[*placement.Pod]bool{}, best: placement.Toll{Priority: math.MaxInt32}}
+	tx.Try(func() {
+		h.Clearance = tx.NewClearance(p)
+		prospects := h.Prospects()
+		h.limit = tx.Effort() + searchSteps
+		for _, prospect := range prospects {
+			for prospect.AtLeast.Compare(h.best) < 0 && !h.outOfSteps() {
+				if h.node = h.Take(prospect); h.node == "" {
+					break
+				}
+				h.tryNode(prospect.AtLeast.Priority)
+			}
+		}
+		if h.bestNode != "" && h.outOfSteps() {
+			h.reprieve()
+		}
+	})
+	slices.SortFunc(h.bestVictims, placement.ComparePods)
+	return h.bestNode, h.bestVictims
+}
+
+func (h *hunt) outOfSteps() bool { return h.tx.Effort() > h.limit }
+
+func (h *hunt) blockades() ([]placement.Blockade, bool) {
+	return h.Blockades(h.node, func(p *placement.Pod) bool { return p.Spec.Priority() <= h.topPriority && !h.spared[p] })
+}
+
+// tryNode lets ever higher priorities go, until that clears the node.
+func (h *hunt) tryNode(lowest int32) {
+	h.topPriority = h.best.Priority
+	blockades, possible := h.blockades()
+	if !possible {
+		return
+	}
+	var priorities []int32
+	for _, blockade := range blockades {
+		for _, p := range blockade.Pods {
+			priorities = append(priorities, max(lowest, p.Spec.Priority()))
+		}
+	}
+	slices.Sort(priorities)
+	for _, h.topPriority = range slices.Compact(priorities) {
+		if h.topPriority > h.best.Priority || h.outOfSteps() {
+			return
+		}
+		h.greedily()
+		h.branch()
+	}
+}
+
+// without runs f with some more pods gone.
+func (h *hunt) without(pods []*placement.Pod, f func()) {
+	mark, before := h.tx.Mark(), len(h.gone)
+	for _, p := range pods {
+		h.tx.DeletePod(p)
+	}
+	h.gone = append(h.gone, pods...)
+	f()
+	h.gone = h.gone[:before]
+	h.tx.RollbackTo(mark)
+}
+
+// narrowest returns the blockade that leaves the least choice. It returns false
+// if the branch ends here, because the node is clear or cannot beat the best.
+func (h *hunt) narrowest() (placement.Blockade, bool) {
+	blockades, possible := h.blockades()
+	if !possible {
+		return placement.Blockade{}, false
+	}
+	if len(blockades) == 0 {
+		h.record()
+		return placement.Blockade{}, false
+	}
+	needed := slices.MaxFunc(blockades, func(a, b placement.Blockade) int { return cmp.Compare(a.AtLeast, b.AtLeast) }).AtLeast
+	atLeast := placement.Toll{Priority: h.topPriority, Pods: len(h.gone) + needed}
+	return slices.MinFunc(blockades, func(a, b placement.Blockade) int {
+		return cmp.Compare(len(a.Pods)-a.AtLeast, len(b.Pods)-b.AtLeast)
+	}), atLeast.Compare(h.best) < 0 && atLeast.Pods <= maxVictimWork
+}
+
+func (h *hunt) record() {
+	toll, work := placement.Toll{Priority: math.MinInt32, Pods: len(h.gone)}, 0
+	for _, p := range h.gone {
+		toll.Priority, work = max(toll.Priority, p.Spec.Priority()), work+costOf(p.Spec.Size())
+	}
+	if toll.Compare(h.best) < 0 && work <= maxVictimWork {
+		h.best, h.bestNode, h.bestVictims = toll, h.node, slices.Clone(h.gone)
+	}
+}
+
+// greedily finds a first answer in few steps, however many victims it takes.
+func (h *hunt) greedily() {
+	if blockade, open := h.narrowest(); open {
+		h.without(blockade.Pods[:blockade.AtLeast], h.greedily)
+	}
+}
+
+// branch tries each pod of a blockade as the first of it to go.
+func (h *hunt) branch() {
+	blockade, open := h.narrowest()
+	if !open {
+		return
+	}
+	pods := blockade.Pods[:len(blockade.Pods)-blockade.AtLeast+1]
+	for i, p := range pods {
+		if h.outOfSteps() {
+			break
+		}
+		if !slices.ContainsFunc(pods[:i], func(tried *placement.Pod) bool { return h.Interchangeable(tried, p) }) {
+			h.without(pods[i:i+1], h.branch)
+		}
+		h.spared[p] = true
+	}
+	for _, p := range pods {
+		delete(h.spared, p)
+	}
+}
+
+// reprieve puts back the victims that turn out not to be in the way, the most
+// important first.
+func (h *hunt) reprieve() {
+	slices.SortStableFunc(h.bestVictims, func(a, b *placement.Pod) int { return cmp.Compare(b.Spec.Priority(), a.Spec.Priority()) })
+	for _, p := range h.bestVictims {
+		h.tx.DeletePod(p)
+	}
+	for before := 0; before != len(h.bestVictims); {
+		before = len(h.bestVictims)
+		h.bestVictims = slices.DeleteFunc(h.bestVictims, func(p *placement.Pod) bool {
+			mark := h.tx.Mark()
+			h.tx.PutPod(*p)
+			needless := h.IsClear(h.bestNode)
+			if !needless {
+				h.tx.RollbackTo(mark)
+			}
+			return needless
+		})
+	}
+}

@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A scenario is a compiled SimulateRequest.
+type scenario struct {
+	changes   applyJob
+	fail      selector.Selector // nil for no node
+	templates []*v1.Node
+}
+
+func (p *preparation) simulate(r *v1.SimulateRequest) *Op {
+	given := scenario{
+		changes: p.applyJob(&v1.ApplyRequest{
+			Namespaces: r.GetNamespaces(), Profiles: r.GetProfiles(), Nodes: r.GetNodes(), Groups: r.GetGroups(), Pods: r.GetPods(),
+		}),
+		templates: p.templates(r.GetNodeTemplates()),
+	}
+	if !validate.Blank(r.GetFail()) {
+		given.fail = validate.NodeSelector(p.Field("fail"), r.GetFail())
+	}
+	return studying(func(x *sandbox) (*v1.SimulateResponse, error) {
+		return (&simulation{sandbox: x, scenario: given}).run()
+	})
+}
+
+// A simulation plays a scenario in a sandbox.
+type simulation struct {
+	*sandbox
+	scenario
+	failed   []string
+	outcomes map[groupName]*v1.GroupOutcome
+	warnings []*v1.Warning
+}
+
+func (s *simulation) run() (*v1.SimulateResponse, error) {
+	start, lastID := s.checkpoint(), s.tx.LastID()
+	if err := s.play(); err != nil {
+		return nil, err
+	}
+	if len(s.templates) == 0 {
+		return s.report(lastID), nil
+	}
+	return s.planCapacity(start, lastID)
+}
+
+// play makes the changes, and then fails the nodes.
+func (s *simulation) play() error {
+	s.warnings = nil
+	if s.tx.MovesHeld() {
+		s.warn("moves are paused; this is what happens once the cluster is resumed")
+		if err := s.do(func() error { _, err := s.resume(); return err }); err != nil {
+			return err
+		}
+	}
+	if err := s.finishWork(); err != nil {
+		return err
+	}
+	err := s.do(func() error {
+		applied, err := s.apply(s.changes)
+		s.warnings = append(s.warnings, applied.GetWarnings()...)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.do(s.loseNodes); err != nil {
+		return err
+	}
+	// Bare and sticky pods come last, as they would: somebody has to force them.
+	return s.do(func() error {
+		for _, node := range s.failed {
+			for _, p := range s.tx.PodsOn(node) {
+				s.unplace(p)
+			}
+		}
+		return nil
+	})
+}
+
+func (s *simulation) warn(format string, args ...any) {
+	s.warnings = append(s.warnings, &v1.Warning{Message: fmt.Sprintf(format, args...)})
+}
+
+func (s *simulation) loseNodes() error {
+	// A scenario that is played again fails the same nodes, and none that were added.
+	if s.fail != nil && s.failed == nil {
+		for _, n := range s.tx.SelectNodes(s.fail) {
+			s.failed = append(s.failed, n.Name())
+		}
+		if s.failed == nil {
+			return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID,
+				apierror.Violation{Field: "fail", Description: fmt.Sprintf("no node matches %s; check the labels", s.fail)})
+		}
+	}
+
+	before, live, silent := s.livePods(), s.tx.NodeCount()-s.tx.LostCount(), 0
+	for _, name := range s.failed {
+		if n := s.tx.Node(name); !n.Lost() {
+			if s.markLost(n, true); n.Object.GetTtl() != nil {
+				silent++
+			}
+		}
+	}
+	if mostAreSilent(silent, live) {
+		s.warn("%d of %d live nodes failing at once sets off the brake; this is what happens once the cluster is resumed", silent, live)
+	}
+	s.outcomes = map[groupName]*v1.GroupOutcome{}
+	for name, survivors := range s.livePods() {
+		s.outcomes[name] = &v1.GroupOutcome{Namespace: name.namespace, Name: name.name, Before: before[name], Survivors: survivors}
+	}
+	return nil
+}
+
+// livePods counts each group's pods on nodes that are not lost.
+func (s *simulation) livePods() map[groupName]int32 {
+	live := map[groupName]int32{}
+	for g := range s.tx.Groups("", "") {
+		live[nameOf(g)] = int32(s.tx.Members(g).Placed.Len())
+	}
+	for n := range s.tx.Nodes("") {
+		if !n.Lost() {
+			continue
+		}
+		for _, p := range s.tx.PodsOn(n.Name()) {
+			if p.Group != "" {
+				live[groupName{p.Namespace, p.Group}]--
+			}
+		}
+	}
+	return live
+}
+
+func (s *simulation) pending() []*placement.Pod {
+	return slices.SortedFunc(s.tx.SelectPods(selector.Everything(), placement.Pending), placement.ComparePods)
+}
+
+// A fate is one pod as it was at the start and as it is now. Either may be nil.
+type fate struct{ was, is *placement.Pod }
+
+func (f fate) pod() *placement.Pod {
+	if f.is != nil {
+		return f.is
+	}
+	return f.was
+}
+
+// arrived reports whether the pod has a node that it did not start on.
+func (f fate) arrived() bool {
+	return f.is != nil && f.is.Node != "" && (f.was == nil || f.was.Node != f.is.Node)
+}
+
+// fates returns those of the pods that have changed, by namespace and name.
+func (s *simulation) fates() (fates []fate) {
+	index := map[uint64]int{}
+	for _, c := range s.tx.Changes() {
+		p, ok := c.Subject().(*placement.Pod)
+		if !ok {
+			continue
+		}
+		if _, seen := index[p.ID]; !seen {
+			was, _ := c.Before.(*placement.Pod)
+			index[p.ID], fates = len(fates), append(fates, fate{was: was})
+		}
+		fates[index[p.ID]].is, _ = c.After.(*placement.Pod)
+	}
+	fates = slices.DeleteFunc(fates, func(f fate) bool { return f.pod() == nil })
+	slices.SortStableFunc(fates, func(a, b fate) int { return placement.ComparePods(a.pod(), b.pod()) })
+	return fates
+}
+
+// report compares the present with the start, when lastID was the newest record.
+func (s *simulation) report(lastID uint64) *v1.SimulateResponse {
+	response := &v1.SimulateResponse{Revision: s.revision, FailedNodes: s.failed, Warnings: s.warnings}
+	for _, f := range s.fates() {
+		wasPlaced := f.was != nil && f.was.Node != ""
+		switch {
+		case wasPlaced && f.is == nil:
+			response.Removed = append(response.Removed, moveOf(f.was, "", ""))
+		case wasPlaced && f.arrived():
+			response.Moves = append(response.Moves, s.moveOf(f))
+		case f.arrived():
+			m := &v1.Move{Namespace: f.is.Namespace, Name: f.is.Name, To: f.is.Node}
+			if response.Placed = append(response.Placed, m); f.was != nil {
+				m.Uid = uid(f.was)
+			}
+		}
+	}
+	for _, p := range s.pending() {
+		view := podView(s.tx.State, p)
+		if view.Status.Revision = 0; p.ID > lastID {
+			view.Status.Uid = ""
+		}
+		response.Unplaced = append(response.Unplaced, view)
+	}
+	for g := range s.tx.Groups("", "") {
+		outcome := s.outcomes[nameOf(g)]
+		outcome.Status = groupView(s.tx.State, s.term, g).GetStatus()
+		outcome.Status.Revision = 0
+		response.Groups = append(response.Groups, outcome)
+	}
+	return response
+}
+
+func (s *simulation) moveOf(f fate) *v1.Move {
+	m := moveOf(f.was, f.is.Node, "its node no longer admits it")
+	if winner := f.is.Eviction.GetEvictedFor(); winner != nil {
+		m.Reason = "evicted for " + qualified(winner.GetNamespace(), winner.GetName())
+	} else if _, failed := slices.BinarySearch(s.failed, f.was.Node); failed {
+		m.Reason, m.NeedsForce = "its node fails", !s.movable(f.is)
+	}
+	return m
+}

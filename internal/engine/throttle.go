@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// Almost any release makes a waiting set or preemptor worth another search. The
+// searches that fail are therefore paid for in time: at about 5 µs a step, they
+// get a fifth of it, and a burst of some twenty full budgets beyond that.
+const (
+	timePerStep = 25 * time.Microsecond
+	searchBurst = 15 * time.Second
+)
+
+// A throttle spaces out the retries of searches.
+type throttle struct {
+	opensAt time.Time
+	// waiting says that a search has been postponed until then.
+	waiting bool
+}
+
+func (t *throttle) charge(steps int, now time.Time) {
+	t.opensAt = later(t.opensAt, now.Add(-searchBurst)).Add(time.Duration(steps) * timePerStep)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// resumeSearch gives the search that has been postponed longest its turn.
+func (b *Batch) resumeSearch() {
+	for b.entitled == nil && b.tx.AnyPostponed() && !b.term.searches.opensAt.After(b.now) {
+		b.entitled = b.tx.WakePostponed()
+	}
+}
+
+// searchFor deals with a waiting pod that takes more than a decision to place.
+func (b *Batch) searchFor(p *placement.Pod) {
+	isNew, entitled := p.Revision > b.tx.Revision(), p == b.entitled
+	if entitled {
+		b.entitled = nil
+	}
+	if b.mode == deciding && !isNew && !entitled && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now)) {
+		b.tx.Postpone(p)
+		return
+	}
+	start := b.tx.Effort()
+	place := b.preempt
+	if p.Set != 0 {
+		place = b.placeSet
+	}
+	if !place(p) {
+		b.tx.Sleep(p)
+		b.term.searches.charge(b.tx.Effort()-start, b.now)
+	}
+	b.queueWork += (b.tx.Effort() - start) / stepsPerWork
+}
