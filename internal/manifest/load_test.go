@@ -69,6 +69,12 @@ func TestUnreadableInput(t *testing.T) {
 		{"no-break indent", "apiVersion: v1\nspec:\n\u00a0\u00a0nodeName: a\n", "<stdin>:3: this line has a no-break space"},
 		{"JSON comment", "[\n// nodes\n{\"kind\": \"Node\",\n\"name\": \"a\"}]", "<stdin>:2: JSON has no comments"},
 		{"impossible kind", `{"apiVersion": "v1", "kind": " Pod "}`, `<stdin>:1: unknown kind " Pod " (did you mean "Pod"?)`},
+		{
+			"nameless owner",
+			"{apiVersion: apps/v1, kind: ReplicaSet, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}},\n" +
+				"metadata: {name: r, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, controller: true}]}}",
+			"the Deployment that owns it has no name",
+		},
 		{"alias bomb", bomb, "aliases expand this file"},
 		{"alias cycle", "kind: Node\nlabels: &a {b: *a}\n", "<stdin>:2: the alias *a is inside the value it refers to"},
 		{"deep JSON", strings.Repeat(`{"a":`, 100_000), "<stdin>:1: values are nested more than 200 deep"},

@@ -36,6 +36,9 @@ func (m metadata) controller() (ownerReference, bool) {
 
 // imply adds a workload that is not in the input, at the place of what it owns.
 func (im *Importer) imply(id ownerID, owned document.Origin) *workload {
+	if id.name == "" {
+		owned.Errorf(owned.Line(""), "metadata.ownerReferences: the %s that owns it has no name", id.kind)
+	}
 	w := &workload{ownerID: id, origin: document.NewOrigin(owned.About(id.kind, id.name), owned.Line("")), implied: true}
 	im.workloads, im.owners[id] = append(im.workloads, w), w
 	return w
