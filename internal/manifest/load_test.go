@@ -71,7 +71,7 @@ func TestUnreadableInput(t *testing.T) {
 		{"impossible kind", `{"apiVersion": "v1", "kind": " Pod "}`, `<stdin>:1: unknown kind " Pod " (did you mean "Pod"?)`},
 		{
 			"nameless owner",
-			"{apiVersion: apps/v1, kind: ReplicaSet, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}},\n" +
+			"{apiVersion: apps/v1, kind: ReplicaSet, spec: {template: {spec: {}}},\n" +
 				"metadata: {name: r, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, controller: true}]}}",
 			"the Deployment that owns it has no name",
 		},
