@@ -36,9 +36,9 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 		remote          peer.Peer // stays unset unless a stream was opened
 		header, trailer metadata.MD
 	)
-	opts := append([]grpc.CallOption{grpc.Peer(&remote), grpc.Header(&header), grpc.Trailer(&trailer)}, c.opts...)
+	opts := []grpc.CallOption{grpc.Peer(&remote), grpc.Header(&header), grpc.Trailer(&trailer)}
 	stop := c.watch(ctx, l)
-	err := l.Invoke(ctx, c.method, c.message, c.reply, opts...)
+	err := c.exchange(ctx, l, opts)
 	stop()
 
 	var leader string

@@ -23,8 +23,9 @@
 // retry is reported as unknown, since the lost attempt may yet be accepted.
 //
 // Only a write can be unknown: a request that has a request id field and is not
-// a dry run. Any other error, such as a read that timed out, had no effect, except
-// that a Renew or Heartbeat may have counted.
+// a dry run, a change of members or of the leader, or a restore. Any other error,
+// such as a read that timed out, had no effect, except that a Renew or Heartbeat
+// may have counted.
 //
 // [google.golang.org/grpc/status.Code] works on every error. When the context
 // ended the call, the code is DeadlineExceeded or Canceled, and the error also

@@ -30,12 +30,13 @@ var _ grpc.ClientConnInterface = failover{}
 
 // Invoke makes a unary call, in as many attempts as it takes.
 func (f failover) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
+	request := newRequest(args.(proto.Message))
 	c := call{
-		request:  newRequest(args.(proto.Message)),
-		members:  f.members,
-		method:   method,
-		reply:    reply.(proto.Message),
-		opts:     opts,
+		request: request,
+		members: f.members,
+		exchange: func(ctx context.Context, l *link, own []grpc.CallOption) error {
+			return l.Invoke(ctx, method, request.message, reply, append(own, opts...)...)
+		},
 		patience: firstPatience,
 	}
 	return c.run(ctx)
@@ -53,10 +54,9 @@ func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 // A call is one request, and what its attempts have shown so far.
 type call struct {
 	request
-	members  *members
-	method   string
-	reply    proto.Message
-	opts     []grpc.CallOption
+	members *members
+	// exchange sends the request once, and takes the answer.
+	exchange func(context.Context, *link, []grpc.CallOption) error
 	patience time.Duration
 
 	deferral *Error // the last NO_LEADER or OVERLOADED, if no loss came after it
@@ -132,6 +132,9 @@ func (c *call) record(v verdict, e *Error) error {
 		c.loss, c.deferral = e, nil
 		c.patience = min(2*c.patience, lastPatience)
 	}
+	if c.unrepeatable && c.loss != nil {
+		return c.unknown(c.loss.Code, c.loss.Message)
+	}
 	return nil
 }
 
@@ -182,9 +185,13 @@ func (c *call) sequel(cause error) string {
 }
 
 func (c *call) unknown(code codes.Code, why string, matches ...error) error {
+	message := ErrOutcomeUnknown.Error()
+	if c.id != "" {
+		message += fmt.Sprintf(" (request id %q)", c.id)
+	}
 	return &failure{
 		code:      code,
-		message:   fmt.Sprintf("%v (request id %q): %s", ErrOutcomeUnknown, c.id, why),
+		message:   message + ": " + why,
 		requestID: c.id,
 		matches:   append(matches, ErrOutcomeUnknown),
 	}

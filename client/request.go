@@ -21,6 +21,8 @@ type request struct {
 	id      string
 	writes  bool
 	route   route
+	// unrepeatable is a write that a retry would run again.
+	unrepeatable bool
 }
 
 func newRequest(message proto.Message) request {
@@ -28,6 +30,8 @@ func newRequest(message proto.Message) request {
 	switch m := message.(type) {
 	case *v1.StatusRequest:
 		r.route = givenMember
+	case *v1.RemoveMemberRequest, *v1.TransferLeadershipRequest:
+		r.writes = true
 	case interface{ GetStale() bool }:
 		if m.GetStale() {
 			r.route = givenMember

@@ -105,11 +105,12 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
 	}
 	section("Change things:", a.applyCommand(), a.placeCommand(), a.runCommand(), a.releaseCommand(), a.scaleCommand(),
 		a.deleteCommand(), a.nodeCommand())
-	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand(), a.clusterCommand())
+	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand())
+	section("Run the cluster:", a.clusterCommand(), a.snapshotCommand())
 	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
 	root.SetHelpCommand(helpCommand())
 	root.SetHelpCommandGroupID("Without a daemon:")
-	laterCommands(root, "simulate", "audit", "rebalance", "snapshot", "tls", "ui")
+	laterCommands(root, "simulate", "audit", "rebalance", "tls", "ui")
 	return root
 }
 

@@ -18,12 +18,15 @@ const (
 )
 
 func (a *app) clusterCommand() *cobra.Command {
-	cmd := commandGroup("cluster", "Look at the members of the cluster, and pause it")
+	cmd := commandGroup("cluster", "Look at the members of the cluster, change them, and pause it")
 	cmd.Example = "  schedctl cluster status"
 	cmd.AddCommand(&cobra.Command{
 		Use:   "status",
 		Short: "Show the members, and which one leads",
 		Long: `Show the members, which one leads, and any pause or alarm.
+
+A member that is Joining does not vote until it has caught up. LAG is how many
+log entries it is behind the one that is furthest on.
 
 It works without a leader. It waits a few seconds for one to be elected, and if
 there is still none the exit status is 1.`,
@@ -41,8 +44,7 @@ there is still none the exit status is 1.`,
 			return checkLeader(status)
 		},
 	})
-	cmd.AddCommand(a.pauseCommand(), a.resumeCommand())
-	laterCommands(cmd, "remove", "transfer")
+	cmd.AddCommand(a.pauseCommand(), a.resumeCommand(), a.removeMemberCommand(), a.transferCommand())
 	return cmd
 }
 
@@ -99,23 +101,32 @@ func (a *app) awaitLeader(ctx context.Context) (*v1.StatusResponse, error) {
 // checkLeader also wants the leader to answer: a member goes on naming a dead
 // one until its election timer runs out.
 func checkLeader(status *v1.StatusResponse) error {
-	reachable := 0
+	voters, reachable := 0, 0
 	for _, m := range status.Members {
-		if m.Reachable {
-			if m.Name == status.Leader {
-				return nil
+		if m.Reachable && m.Name == status.Leader {
+			return nil
+		}
+		if m.Voter {
+			if voters++; m.Reachable {
+				reachable++
 			}
-			reachable++
 		}
 	}
-	return failf(exitFailed, "the cluster has no leader").advise("Member %s reaches %d of %s, itself included, and an election needs %d.",
-		status.AnsweredBy, reachable, counted(len(status.Members), "member"), len(status.Members)/2+1)
+	f := failf(exitFailed, "the cluster has no leader")
+	if voters == 0 {
+		return f.advise("Member %s has joined, but has not heard from a leader yet.", status.AnsweredBy)
+	}
+	return f.advise("Member %s reaches %d of %s, and an election needs %d.", status.AnsweredBy, reachable, counted(voters, "voter"), voters/2+1)
 }
 
 func (a *app) printStatus(status *v1.StatusResponse) {
 	a.printTable(memberTable(status.Members))
-	if status.Paused || len(status.Alarms) > 0 {
-		a.linef("")
+	a.linef("")
+	a.linef("Cluster %s is at feature level %d.", status.ClusterId, status.FeatureLevel)
+	for _, m := range byName(status.Members) {
+		if m.Problem != "" {
+			a.linef("Member %s is unhealthy: %s.", m.Name, m.Problem)
+		}
 	}
 	if status.Paused {
 		a.linef("The cluster is paused: nothing expires and no pod is moved until 'schedctl cluster resume'.")
@@ -126,16 +137,28 @@ func (a *app) printStatus(status *v1.StatusResponse) {
 }
 
 func memberTable(members []*v1.Member) *table {
-	t := newTable("NAME", "ADDRESS", "STATUS", "REVISION", "VERSION")
+	t := newTable("NAME", "ADDRESS", "ROLE", "HEALTH", "REVISION", "LAG", "VERSION")
 	for _, m := range byName(members) {
 		switch {
 		case !m.Reachable:
-			t.add(m.Name, m.Address, "Unreachable", "-", "-")
-		case m.Leader:
-			t.add(m.Name, m.Address, "Leader", itoa(m.Revision), m.Version)
+			t.add(m.Name, m.Address, memberRole(m), "Unreachable", "-", "-", "-")
+		case m.Problem != "":
+			t.add(m.Name, m.Address, memberRole(m), "Unhealthy", itoa(m.Revision), itoa(m.Lag), m.Version)
 		default:
-			t.add(m.Name, m.Address, "Follower", itoa(m.Revision), m.Version)
+			t.add(m.Name, m.Address, memberRole(m), "Healthy", itoa(m.Revision), itoa(m.Lag), m.Version)
 		}
 	}
 	return t
+}
+
+func memberRole(m *v1.Member) string {
+	switch {
+	case !m.Voter:
+		return "Joining"
+	case !m.Reachable:
+		return "Voter" // whether it takes itself for the leader is not known
+	case m.Leader:
+		return "Leader"
+	}
+	return "Follower"
 }

@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/backup"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// transferTimeout replaces the default of --timeout, which suits small requests.
+const transferTimeout = 10 * time.Minute
+
+func (a *app) snapshotCommand() *cobra.Command {
+	cmd := commandGroup("snapshot", "Back the cluster up, and restore it")
+	cmd.Example = `  schedctl snapshot save monday.backup
+  schedctl snapshot restore monday.backup`
+	cmd.AddCommand(a.saveCommand(), a.restoreCommand())
+	return cmd
+}
+
+func (a *app) saveCommand() *cobra.Command {
+	request := &v1.SaveSnapshotRequest{}
+	cmd := &cobra.Command{
+		Use:   "save FILE",
+		Short: "Write a backup of every object",
+		Long: `Write a backup of every object, with all writes acknowledged before it began.
+
+FILE is replaced only once the new backup is whole and on disk. The cluster keeps
+working meanwhile. --timeout defaults to 10m.`,
+		Example: `  schedctl snapshot save monday.backup
+
+  # From one member, when the cluster has no leader
+  schedctl -s 10.0.0.1:7070 snapshot save --stale last.backup`,
+		Args:              oneFile,
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := args[0]
+			if err := checkWritable(path); err != nil {
+				return usagef("cannot save to %s: %v", path, withoutPath(err))
+			}
+			a.allowForTransfer(cmd)
+			saved, err := send(cmd.Context(), a, func(c *client.Client, ctx context.Context, r *v1.SaveSnapshotRequest, _ ...grpc.CallOption) (*v1.SaveSnapshotResponse, error) {
+				a.progress("waiting for the backup")
+				defer a.progress("")
+				return c.Backup(ctx, r, func(done, total int) { a.progress(transferred("received", done, total)) })
+			}, request, unlocated)
+			if err != nil {
+				return err
+			}
+			if err := writeAtomically(path, saved.Data); err != nil {
+				return fmt.Errorf("cannot save to %s: %w", path, withoutPath(err))
+			}
+			size := byteSize(len(saved.Data))
+			saved.Data = nil
+			return a.print(saved, func() { a.linef("revision %d saved to %s (%s)", saved.Revision, path, size) })
+		},
+	}
+	addStaleFlag(cmd, &request.Stale)
+	return cmd
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Replace every object with those of a backup",
+		Long: `Replace every object with those of a backup, from this cluster or another.
+
+Whatever has happened since the backup is lost. The whole file is checked before
+anything changes. The members stay as they are, revisions go on from a higher
+number, and the cluster is paused until 'schedctl cluster resume'.
+--timeout defaults to 10m.`,
+		Example:           "  schedctl snapshot restore monday.backup",
+		Args:              oneFile,
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := args[0]
+			file, err := readBackup(path)
+			if err != nil {
+				return usagef("%s: %v", path, withoutPath(err))
+			}
+			header, _, err := backup.Open(file)
+			if err != nil {
+				return usagef("%s: %v", path, err)
+			}
+			a.allowForTransfer(cmd)
+			r, err := a.restore(cmd.Context(), file)
+			if err != nil {
+				return err
+			}
+			return a.print(r, func() {
+				a.linef("revision %d of %s restored as revision %d", r.SavedRevision, header.SavedAt.AsTime().Format(time.RFC3339), r.Revision)
+				a.linef("The cluster is paused. Compare the pods with what really runs, then run 'schedctl cluster resume'.")
+			})
+		},
+	}
+}
+
+func (a *app) restore(ctx context.Context, file []byte) (*v1.RestoreSnapshotResponse, error) {
+	unknown := false
+	r, err := send(ctx, a, func(c *client.Client, ctx context.Context, _ *v1.RestoreSnapshotRequest, _ ...grpc.CallOption) (*v1.RestoreSnapshotResponse, error) {
+		defer a.progress("")
+		r, err := c.Restore(ctx, file, func(done, total int) {
+			if done < total {
+				a.progress(transferred("sent", done, total))
+			} else {
+				a.progress("sent " + byteSize(total) + "; the cluster is checking and loading it")
+			}
+		})
+		unknown = errors.Is(err, client.ErrOutcomeUnknown)
+		return r, err
+	}, nil, unlocated)
+	if unknown {
+		asFailure(err).advice = []string{"If it happened, 'schedctl cluster status' shows a pause and a far higher revision. If not, run it again."}
+	}
+	return r, err
+}
+
+func oneFile(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || args[0] == "" || args[0] == "-" {
+		return usagef("give the name of one file").withHelp(cmd)
+	}
+	return nil
+}
+
+func (a *app) allowForTransfer(cmd *cobra.Command) {
+	if !cmd.Flags().Changed("timeout") {
+		a.timeout = transferTimeout
+	}
+}
+
+func transferred(verb string, done, total int) string {
+	return fmt.Sprintf("%s %s of %s", verb, byteSize(done), byteSize(total))
+}
+
+func byteSize(n int) string {
+	switch {
+	case n < 1<<10:
+		return counted(n, "byte")
+	case n < 1<<20:
+		return fmt.Sprintf("%.1f KiB", float64(n)/(1<<10))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
+}
+
+// withoutPath is for messages that name the user's file, and not a temporary one.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func readBackup(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	file, err := io.ReadAll(io.LimitReader(f, backup.MaxBytes+1))
+	if len(file) > backup.MaxBytes {
+		return nil, backup.ErrTooLarge
+	}
+	return file, err
+}
+
+// checkWritable finds out early what writeAtomically would find out late.
+func checkWritable(path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	trial, err := createBeside(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+}
+
+func createBeside(path string) (*os.File, error) {
+	return os.CreateTemp(filepath.Dir(path), ".schedctl-*.tmp")
+}
+
+// writeAtomically leaves the old file or the new one, even if the power fails.
+func writeAtomically(path string, data []byte) error {
+	f, err := createBeside(path)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name()) // gone already, if all went well
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), path); err != nil || runtime.GOOS == "windows" {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
