@@ -33,6 +33,9 @@ type call struct {
 
 type history []call
 
+// never is when a call with an unknown outcome returns.
+const never = math.MaxInt64
+
 // check gives Porcupine the timeout for each namespace.
 func (h history) check(timeout time.Duration) error {
 	namespaces := map[string]history{}
@@ -78,10 +81,10 @@ func (h history) operations() []porcupine.Operation {
 		case c.verb == place && wasSeen:
 			// Callers release only what they have seen, and a history ends with a
 			// list, so every pod that was ever placed is seen.
-			c.pods, c.answered = []pod{p}, math.MaxInt64
+			c.pods, c.answered = []pod{p}, never
 		case c.verb == release && !released[c.name]:
 			// The earliest can do all that a later one could.
-			released[c.name], c.answered = true, math.MaxInt64
+			released[c.name], c.answered = true, never
 		default:
 			continue
 		}
@@ -110,8 +113,12 @@ func impasse(operations []porcupine.Operation, timeout time.Duration) string {
 
 	var text strings.Builder
 	show := func(mark string, o porcupine.Operation) {
-		fmt.Fprintf(&text, "\n%10s %.3f to %.3f s, caller %d: %s", mark,
-			time.Duration(o.Call).Seconds(), time.Duration(o.Return).Seconds(), o.ClientId, model.DescribeOperation(o.Input, o.Output))
+		until := "for ever"
+		if o.Return != never {
+			until = fmt.Sprintf("to %.3f s", time.Duration(o.Return).Seconds())
+		}
+		fmt.Fprintf(&text, "\n%10s %.3f s %s, caller %d: %s",
+			mark, time.Duration(o.Call).Seconds(), until, o.ClientId, model.DescribeOperation(o.Input, o.Output))
 	}
 	for _, o := range longest[max(0, len(longest)-8):] {
 		show("", o)

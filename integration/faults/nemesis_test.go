@@ -71,14 +71,21 @@ func (s *suite) mendNetwork() {
 // inflictEachKind inflicts every kind of fault, in a random order. A third of
 // the faults of a process overlap with one of the network, and the reverse.
 func (s *suite) inflictEachKind() {
-	var steps []func()
+	steps := []func(){s.replace, func() {
+		to := pick(s, s.cluster.Others(s.cluster.Leader()))
+		s.note("transfer", "to member "+to.Name)
+		s.transfer(to)
+	}}
+	for _, f := range directedFaults {
+		steps = append(steps, func() { s.direct(f) })
+	}
 	for _, families := range [][2][]fault{{processFaults, networkFaults}, {networkFaults, processFaults}} {
 		for _, f := range families[0] {
 			together := []fault{f}
 			if s.dice.IntN(3) == 0 {
 				together = append(together, pick(s, families[1]))
 			}
-			steps = append(steps, func() { s.endure(together) })
+			steps = append(steps, func() { s.endure(s.cluster.Leader(), together...) })
 		}
 	}
 	s.dice.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
@@ -88,13 +95,12 @@ func (s *suite) inflictEachKind() {
 	}
 }
 
-// endure inflicts faults one on top of the other, mostly on the leader. Each lasts
-// from less than an election timeout to more than a failover.
-func (s *suite) endure(faults []fault) {
-	leader := s.cluster.Leader()
+// endure inflicts faults one on top of the other. Each lasts from less than an
+// election timeout to more than a failover.
+func (s *suite) endure(leader *harness.Member, faults ...fault) {
 	var undos []func()
 	for _, f := range faults {
-		victim := pick(s, slices.Concat(s.cluster.Members, []*harness.Member{leader, leader, leader}))
+		victim := s.victim(leader)
 		s.note(f.name, "member "+victim.Name+", with "+leader.Name+" leading")
 		undos = append(undos, f.inflict(s, victim))
 		time.Sleep(between(s.dice, 100*time.Millisecond, 1200*time.Millisecond))
@@ -103,6 +109,24 @@ func (s *suite) endure(faults []fault) {
 		undo()
 	}
 }
+
+func (s *suite) direct(f directed) {
+	s.floor.Lock()
+	defer s.floor.Unlock()
+	s.note(f.name, "with the callers hushed")
+	f.inflict(s)
+}
+
+// victim picks a member, and more often than not the leader.
+func (s *suite) victim(leader *harness.Member) *harness.Member {
+	anyone, aim := pick(s, s.cluster.Members), s.dice.IntN(2) == 0
+	if aim && slices.Contains(s.cluster.Members, leader) {
+		return leader
+	}
+	return anyone
+}
+
+func (s *suite) anyFault() fault { return pick(s, slices.Concat(processFaults, networkFaults)) }
 
 // note counts a fault, and logs it on the history's clock.
 func (s *suite) note(kind, detail string) {

@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -23,6 +22,7 @@ import (
 	"github.com/schedd-project/schedd/integration/harness"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 	"github.com/schedd-project/schedd/store"
 )
 
@@ -71,7 +71,7 @@ func startSuite(t *testing.T, binary string) *suite {
 	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", "32", "--trailing-entries", "8", "--log-level", "debug")
 	s := &suite{
 		workload: &workload{t: t, began: time.Now()},
-		cluster:  cluster, binary: binary, client: cluster.Client(),
+		cluster:  cluster, binary: binary,
 		plain:     map[*harness.Member]v1.SchedulerServiceClient{},
 		dice:      rand.New(rand.NewPCG(*seed, director)),
 		inflicted: map[string]int{},
@@ -82,26 +82,36 @@ func startSuite(t *testing.T, binary string) *suite {
 	for _, name := range nodes {
 		req.Nodes = append(req.Nodes, &v1.Node{Name: name, Labels: map[string]string{"rack": rackOf(name)}})
 	}
+	for i := range ballast {
+		req.Nodes = append(req.Nodes, &v1.Node{Name: fmt.Sprint("rackless-", i)})
+	}
 	if _, err := s.client.Apply(harness.Context(t), req); err != nil {
 		t.Fatal(err)
 	}
-	s.stopCallers = s.start(*seed, s.client)
+	s.stopCallers = s.start(*seed)
 	return s
 }
 
-// noteMembers spreads the plain callers over the cluster's present members.
+// noteMembers spreads the callers over the cluster's present members.
 func (s *suite) noteMembers() {
-	var members []v1.SchedulerServiceClient
-	for _, m := range s.cluster.Members {
+	members := s.cluster.Members
+	for _, m := range members {
 		if s.plain[m] == nil {
 			s.plain[m] = v1.NewSchedulerServiceClient(m.Conn())
 			if s.binary != "" {
 				m.Binary = s.binary
 			}
 		}
-		members = append(members, s.plain[m])
 	}
-	s.members.Store(&members)
+	if s.client != nil {
+		defer s.client.Close()
+	}
+	s.client = s.cluster.Client()
+	apis := slices.Repeat([]v1.SchedulerServiceClient{s.client}, plainCallers+retryingCallers)
+	for id := range plainCallers {
+		apis[id] = s.plain[members[id%len(members)]]
+	}
+	s.apis.Store(&apis)
 }
 
 // awaitProgress waits until callers have changed the state a few more times.
@@ -121,10 +131,8 @@ func (s *suite) awaitProgress() {
 func (s *suite) insist(api v1.SchedulerServiceClient, req request) (rep reply) {
 	s.t.Helper()
 	harness.Eventually(s.t, fmt.Sprint("an answer to ", req), func() error {
-		ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Second)
-		defer cancel()
 		var answered bool
-		if rep, answered = s.call(ctx, director, api, req); !answered {
+		if rep, answered = s.attempt(5*time.Second, api, req); !answered {
 			return errors.New("there was none")
 		}
 		return nil
@@ -180,7 +188,7 @@ func (s *suite) checkFilesAgree() {
 		file, err := store.Open(filepath.Join(m.DataDir, "state.db"), func(r *storagev1.Record) error {
 			got = append(got, r)
 			return nil
-		}, slog.New(slog.DiscardHandler))
+		}, store.Options{Level: raftfsm.FeatureLevel, Log: slog.New(slog.DiscardHandler)})
 		if err == nil {
 			err = file.Close()
 		}

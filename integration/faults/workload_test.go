@@ -34,7 +34,7 @@ const (
 type workload struct {
 	t       *testing.T
 	began   time.Time
-	members atomic.Pointer[[]v1.SchedulerServiceClient] // for the plain callers
+	apis    atomic.Pointer[[]v1.SchedulerServiceClient] // by caller
 	names   atomic.Int64
 	changes atomic.Int64 // acknowledged writes that placed or released a pod
 	// floor is shared by the callers, and taken by whoever needs them quiet.
@@ -45,18 +45,11 @@ type workload struct {
 }
 
 // start starts the callers. They end on stop, or with the test.
-func (w *workload) start(seed uint64, retrying v1.SchedulerServiceClient) (stop func()) {
+func (w *workload) start(seed uint64) (stop func()) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var callers sync.WaitGroup
 	for id := range plainCallers + retryingCallers {
-		api := func() v1.SchedulerServiceClient {
-			if id >= plainCallers {
-				return retrying
-			}
-			members := *w.members.Load()
-			return members[id%len(members)]
-		}
-		callers.Go(func() { w.compete(ctx, id, rand.New(rand.NewPCG(seed, uint64(id))), api) })
+		callers.Go(func() { w.compete(ctx, id, rand.New(rand.NewPCG(seed, uint64(id)))) })
 	}
 	stop = func() {
 		cancel()
@@ -66,7 +59,7 @@ func (w *workload) start(seed uint64, retrying v1.SchedulerServiceClient) (stop 
 	return stop
 }
 
-func (w *workload) compete(ctx context.Context, id int, dice *rand.Rand, api func() v1.SchedulerServiceClient) {
+func (w *workload) compete(ctx context.Context, id int, dice *rand.Rand) {
 	var seen []pod // in the last namespace that this caller used
 	for last := ""; ctx.Err() == nil; {
 		time.Sleep(between(dice, 0, longestThought))
@@ -88,7 +81,7 @@ func (w *workload) compete(ctx context.Context, id int, dice *rand.Rand, api fun
 			req.verb = glance
 		}
 		attempt, cancel := context.WithTimeout(ctx, between(dice, 300*time.Millisecond, 3*time.Second))
-		rep, ok := w.call(attempt, id, api(), req)
+		rep, ok := w.call(attempt, id, (*w.apis.Load())[id], req)
 		cancel()
 		w.floor.RUnlock()
 		if ok && req.verb == list {

@@ -1,0 +1,164 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/integration/harness"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A directed fault aims at a window that random ones almost never hit. It uses
+// only what an operator could, and makes its own calls while the callers are
+// hushed. On a busy machine it can miss, and then shows nothing.
+type directed struct {
+	name    string
+	inflict func(*suite)
+}
+
+var (
+	overtakenDecision = directed{"overtaken-decision", overtakeADecision}
+	slowClock         = directed{"slow-clock", readAtADeposedLeader}
+	coldRead          = directed{"cold-read", readDuringReplay}
+
+	directedFaults = []directed{overtakenDecision, slowClock, coldRead}
+)
+
+// overtakeADecision holds the leader up between seeing that it leads and giving
+// Raft its decision on the last slot. Meanwhile another member leads, gives that
+// slot away, and hands leadership back. Only the fence can stop the decision now.
+func overtakeADecision(s *suite) {
+	leader := s.cluster.Leader()
+	other := pick(s, s.cluster.Others(leader))
+	namespace := s.namespace()
+	s.leaveOneSlot(namespace)
+
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	// The state lock serves its waiters in order, so the decision comes after these
+	// reads, and before the other leader's entries are applied.
+	reads := s.keepBusy(leader, &calls)
+	<-reads
+	calls.Go(func() {
+		s.attempt(harness.Patience, s.plain[leader], request{place, namespace, s.newName()})
+	})
+	<-reads
+	<-reads
+
+	s.transfer(other)
+	s.attempt(time.Second, s.plain[other], request{place, namespace, s.newName()})
+	s.transfer(leader)
+}
+
+// leaveOneSlot fills a namespace and releases one pod.
+func (s *suite) leaveOneSlot(namespace string) {
+	harness.Eventually(s.t, "the slots to run out", func() error {
+		if rep, answered := s.attempt(5*time.Second, s.client, request{place, namespace, s.newName()}); !answered || len(rep.pods) > 0 {
+			return errors.New("no pod has been denied")
+		}
+		return nil
+	})
+	s.releaseOne(s.client, namespace)
+}
+
+func (s *suite) releaseOne(api v1.SchedulerServiceClient, namespace string) {
+	if pods := s.insist(api, request{verb: list, namespace: namespace}).pods; len(pods) > 0 {
+		s.insist(api, request{release, namespace, pods[0].name})
+	}
+}
+
+// ballast is how many more nodes there are, which no contender can use. They make
+// an explanation slow.
+const ballast = 300
+
+// keepBusy sends a member about a second's worth of stale reads at once. The
+// channel gets a value as each is answered.
+func (s *suite) keepBusy(m *harness.Member, calls *sync.WaitGroup) <-chan struct{} {
+	req := &v1.ExplainRequest{Stale: true, MaxVerdicts: proto.Int32(0)}
+	for i := range 100 {
+		req.Pods = append(req.Pods, &v1.Pod{Name: fmt.Sprint("idle-", i), Spec: contender})
+	}
+	ctx, api := harness.Context(s.t), s.plain[m]
+	read := func() time.Duration {
+		began := time.Now()
+		if _, err := api.Explain(ctx, req); err != nil {
+			s.t.Errorf("a stale read from member %s: %v", m.Name, err)
+		}
+		return time.Since(began)
+	}
+	count := min(max(8, int(time.Second/min(read(), read(), read()))), 1000)
+	answered := make(chan struct{}, count)
+	for range count {
+		calls.Go(func() {
+			read()
+			answered <- struct{}{}
+		})
+	}
+	return answered
+}
+
+// readAtADeposedLeader cuts off a leader whose timeouts are forty times too long,
+// as if its clock were slow, so that it still takes itself for the leader after
+// the others have moved on. Only the barrier can stop it from answering a read.
+func readAtADeposedLeader(s *suite) {
+	slow := pick(s, s.cluster.Members)
+	others, namespace, usual := s.cluster.Others(slow), s.namespace(), slow.Flags
+	restart := func(flags []string) {
+		slow.Kill()
+		slow.Flags = flags
+		slow.Start()
+	}
+	restart(append(slices.Clone(usual), "--election-timeout", "10s"))
+	s.transfer(slow)
+	s.insist(s.plain[slow], request{verb: list, namespace: namespace})
+
+	s.cluster.Network.Split(slow, others...)
+	s.change(s.plain[s.cluster.LeaderAmong(others)], namespace)
+	s.attempt(300*time.Millisecond, s.plain[slow], request{verb: list, namespace: namespace})
+
+	s.mendNetwork()
+	restart(usual)
+}
+
+// readDuringReplay kills every member just after a write, which is then in their
+// logs and not yet in their state files, and has reads waiting for the next leader.
+// Only the barrier that starts a term can keep those behind the replay.
+func readDuringReplay(s *suite) {
+	namespace := s.namespace()
+	s.change(s.client, namespace)
+	killAll(s, nil)()
+
+	var calls sync.WaitGroup
+	for _, m := range s.cluster.Members {
+		calls.Go(func() {
+			for range 100 {
+				if _, answered := s.attempt(time.Second, s.plain[m], request{verb: list, namespace: namespace}); answered {
+					return
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+		})
+	}
+	calls.Wait()
+}
+
+// change releases a pod, if there is one, and places another.
+func (s *suite) change(api v1.SchedulerServiceClient, namespace string) {
+	s.releaseOne(api, namespace)
+	s.attempt(time.Second, api, request{place, namespace, s.newName()})
+}
+
+// attempt makes one call of the test's own. Any goroutine may use it.
+func (s *suite) attempt(timeout time.Duration, api v1.SchedulerServiceClient, req request) (_ reply, answered bool) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
+	defer cancel()
+	return s.call(ctx, director, api, req)
+}

@@ -1,0 +1,55 @@
+//go:build linux
+
+package faults
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/schedd-project/schedd/integration/harness"
+)
+
+// A suite that cannot fail shows nothing. Each case builds a schedd that lacks one
+// safeguard, and the suite's own fault, model and checker must find it out.
+func TestMutantsAreCaught(t *testing.T) {
+	for name, mutant := range map[string]struct {
+		file, safeguard, without string
+		fault                    directed
+	}{
+		"no fence": {
+			"raftfsm/fsm.go",
+			"if entry.Term != l.Term || entry.Command == nil && entry.BaseRevision != f.state.Revision() {",
+			"if false {",
+			overtakenDecision,
+		},
+		"no read barrier": {
+			"server/sequencer.go",
+			"err = s.barrier(ctx, s.term)",
+			"",
+			slowClock,
+		},
+		"no election barrier": {
+			"server/sequencer.go",
+			"if err := s.barrier(ctx, term); err != nil {",
+			"if false {",
+			coldRead,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startSuite(t, harness.Mutant(t, mutant.file, mutant.safeguard, mutant.without))
+			s.awaitProgress()
+			// Callers could crash a mutant whose state has gone wrong.
+			s.stopCallers()
+			const tries = 20
+			for range tries {
+				s.direct(mutant.fault)
+				s.readEverything()
+				if err := s.recorded().check(harness.Patience); errors.Is(err, errNotLinearizable) {
+					t.Logf("as it should, the check says: %v", err)
+					return
+				}
+			}
+			t.Errorf("the history is still linearizable after %d tries", tries)
+		})
+	}
+}
