@@ -83,10 +83,12 @@ func CheckBackup(file []byte, level uint32) (at store.Position, err error) {
 // restoreBackup takes the state lock only at the end, so the old state is served
 // while the new one loads.
 func (f *FSM) restoreBackup(l *raft.Log, e *storagev1.Entry, file []byte) error {
-	if e.Term != l.Term || len(file) == 0 {
-		return f.fence(l)
-	}
 	_, snapshot, err := backup.Open(file)
+	// The leader checked the file, so a wrong checksum is a part missing from the
+	// log, and every member finds the same.
+	if len(file) == 0 || errors.Is(err, backup.ErrDamaged) {
+		return f.haltUnlessFenced(l, f.fence(l))
+	}
 	if err == nil {
 		err = f.loadBackup(l.Index, snapshot, e.GetRestore().GetFloor())
 	}

@@ -32,12 +32,8 @@ type Recovery struct {
 // when a majority is lost for good. Every entry in its log counts as committed,
 // and writes that never reached it are lost. The old members are refused from then
 // on. If it is interrupted, the member does not start until it has been run again.
-func Recover(dir string, logger *slog.Logger) (Recovery, error) {
-	return recoverDir(dir, cmp.Or(logger, slog.Default()), func(string) error { return nil })
-}
-
-// recoverDir calls reached after each step that changes a file.
-func recoverDir(dir string, logger *slog.Logger, reached func(step string) error) (result Recovery, err error) {
+func Recover(dir string, logger *slog.Logger) (result Recovery, err error) {
+	logger = cmp.Or(logger, slog.Default())
 	d := &dataDir{}
 	defer func() {
 		if err = errors.Join(err, d.close()); err != nil {
@@ -59,7 +55,8 @@ func recoverDir(dir string, logger *slog.Logger, reached func(step string) error
 		return result, err
 	}
 
-	// Raft's RecoverCluster would do, but for the jump, which must be in the snapshot.
+	// This is Raft's RecoverCluster, with a jump between the replay and the snapshot.
+	// The replay commits what the member never did, so it gets a file of its own.
 	scratch := filepath.Join(dir, scratchFile)
 	defer os.Remove(scratch)
 	end, err := d.replayInto(scratch, filepath.Join(dir, stateFile), snapshot, logger)
@@ -70,29 +67,30 @@ func recoverDir(dir string, logger *slog.Logger, reached func(step string) error
 	if err := d.jump(end); err != nil {
 		return result, err
 	}
-	if err := reached("replayed"); err != nil {
+	if err := d.secede(identity, end); err != nil {
 		return result, err
 	}
+	result.Name, result.ClusterID, result.Revision = identity.Name, clusterID(identity.Cluster).String(), d.fsm.Position().Revision
+	return result, nil
+}
 
+// secede makes the changes to the member's own files.
+func (d *dataDir) secede(identity *storagev1.Identity, end *raft.Log) error {
 	// The id changes first: under the old one, a second majority could reach the first.
 	cluster := randomClusterID()
 	identity.FormerClusters = append(identity.FormerClusters, clusterID(identity.Cluster).String())
 	identity.Cluster, identity.Recovering = cluster[:], true
-	for _, step := range []struct {
-		name string
-		run  func() error
-	}{
-		{"new cluster id", func() error { return saveIdentity(d.log, identity) }},
-		{"snapshot", func() error { return d.snapshotAlone(idOf(identity), end) }},
-		{"empty log", func() error { return d.log.DeleteRange(0, end.Index) }},
-	} {
-		if err := cmp.Or(step.run(), reached(step.name)); err != nil {
-			return result, fmt.Errorf("%s: %w", step.name, err)
-		}
+	if err := saveIdentity(d.log, identity); err != nil {
+		return err
+	}
+	if err := d.snapshotAlone(idOf(identity), end); err != nil {
+		return err
+	}
+	if err := d.log.DeleteRange(0, end.Index); err != nil {
+		return err
 	}
 	identity.Recovering = false
-	result.Name, result.ClusterID, result.Revision = identity.Name, cluster.String(), d.fsm.Position().Revision
-	return result, saveIdentity(d.log, identity)
+	return saveIdentity(d.log, identity)
 }
 
 // replayInto opens d.fsm on a copy of the state file, and applies the whole log. It

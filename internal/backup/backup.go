@@ -33,9 +33,10 @@ const (
 var (
 	// ErrTooLarge means that a file has more than MaxBytes.
 	ErrTooLarge = fmt.Errorf("a backup can have at most %d MiB", MaxBytes>>20)
+	// ErrDamaged means that a backup is not as it was saved.
+	ErrDamaged = errors.New("the backup is damaged or cut short: its checksum is wrong; use another copy")
 
 	errNotABackup = errors.New("not a schedd backup; give a file from 'schedctl snapshot save'")
-	errDamaged    = errors.New("the backup is damaged or cut short: its checksum is wrong; use another copy")
 )
 
 // Make returns a backup of the snapshot that write writes. It sets the header's format.
@@ -68,12 +69,12 @@ func Open(file []byte) (*storagev1.BackupHeader, io.Reader, error) {
 		return nil, nil, errNotABackup
 	}
 	if len(rest) < lengthBytes+sha256.Size {
-		return nil, nil, errDamaged
+		return nil, nil, ErrDamaged
 	}
 	// Every format ends in this checksum, so damage never passes for a newer one.
 	end := len(file) - sha256.Size
 	if sha256.Sum256(file[:end]) != [sha256.Size]byte(file[end:]) {
-		return nil, nil, errDamaged
+		return nil, nil, ErrDamaged
 	}
 	length, rest := int(binary.BigEndian.Uint16(rest)), file[len(magic)+lengthBytes:end]
 	header := &storagev1.BackupHeader{}

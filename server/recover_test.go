@@ -1,0 +1,102 @@
+package server
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func (m *member) recover() Recovery {
+	m.t.Helper()
+	r, err := Recover(m.config.DataDir, m.config.Logger)
+	must(m.t, err)
+	return r
+}
+
+func TestRecoverFromASurvivorThatWasBehind(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, Config{TrailingEntries: 2})
+	leader, followers := c.roles()
+	survivor, others := followers[0], []*member{leader, followers[1]}
+	leader.place("compacted")
+	survivor.awaitPods("compacted")
+	must(t, survivor.takeSnapshot())
+	leader.place("recent")
+	survivor.awaitPods("compacted", "recent")
+	oldID := survivor.status(true).ClusterId
+	survivor.shutDown()
+	leader.place(names("lost", 10)...)
+	lost := leader.tokens("lost")
+	for _, m := range others {
+		m.shutDown()
+	}
+
+	r := survivor.recover()
+	survivor.start()
+	survivor.expectPods("compacted", "recent")
+	if s := survivor.status(false); len(s.Members) != 1 || !s.Paused || s.ClusterId == oldID || s.ClusterId != r.ClusterID || r.Kept != 3 {
+		t.Fatalf("after %+v the status is %v", r, s)
+	}
+	expectResync(t, survivor.watchAfter(lost[0]), "compacted", "recent")
+	expectLater(t, lost, survivor.tokens("new"))
+
+	t.Log("the old members, which are a majority of the old cluster, stop if they return")
+	for _, m := range others {
+		m.start()
+	}
+	for _, m := range others {
+		m.awaitExpulsion("recovered without")
+	}
+
+	t.Log("emptied, they join")
+	for _, m := range others {
+		m.wipe()
+		m.config.Listen, m.config.Peers, m.config.Join = m.config.Peers[m.config.Name], nil, []string{survivor.Addr()}
+		m.start()
+	}
+	for _, m := range c.members {
+		m.awaitVoters("a", "b", "c")
+		m.awaitPods("compacted", "new", "recent")
+	}
+}
+
+// The last entries may have been acknowledged by a leader that is gone.
+func TestRecoverKeepsEntriesThatWereNotKnownToBeCommitted(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, steady)
+	leader, followers := c.roles()
+	for _, m := range followers {
+		m.shutDown()
+	}
+	_, err := leader.Place(t.Context(), placeRequest("unconfirmed"))
+	if err == nil || len(leader.pods(true)) != 0 {
+		t.Fatal("a leader committed alone")
+	}
+	leader.shutDown()
+	leader.recover()
+	leader.recover()
+	leader.start()
+	leader.expectPods("unconfirmed")
+}
+
+func TestRecoverRefusesMistakes(t *testing.T) {
+	t.Parallel()
+	running := startAlone(t, Config{})
+	unused := newTrio(t, Config{}).members[0]
+	unused.start()
+	unused.shutDown()
+	absent := filepath.Join(t.TempDir(), "absent")
+	for dir, want := range map[string]string{
+		running.config.DataDir: "locked by another schedd",
+		unused.config.DataDir:  "never got any data",
+		absent:                 "there is no raft.db",
+	} {
+		if _, err := Recover(dir, running.config.Logger); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if exists(absent) {
+		t.Error("a mistyped directory was created")
+	}
+	running.place("p")
+}
