@@ -120,6 +120,10 @@ func TestRunStopsItsCommand(t *testing.T) {
 		says  string
 	}{
 		"released": {func(s *site) { s.schedctl("release", "-l", "*") }, "was released, so the command was stopped"},
+		"evicted": {func(s *site) { s.schedctl("place", "urgent", "--conflict", "*", "--priority", "1", "--preempt") },
+			"was evicted from n1 for urgent, so the command was stopped"},
+		"moved": {func(s *site) { s.schedctl("node", "add", "n2"); s.schedctl("node", "drain", "n1", "--force") },
+			"was moved from n1 to n2, so the command was stopped"},
 		"lapsed":   {func(s *site) { s.Members[0].Kill() }, "could not be renewed within its ttl of 5s, so the command was stopped"},
 	} {
 		t.Run(name, func(t *testing.T) {

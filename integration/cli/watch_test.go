@@ -44,6 +44,20 @@ func TestWatchPrintsEachChangeOnceAcrossALeaderKill(t *testing.T) {
 	}
 }
 
+func TestWatchSaysWhoWasEvictedForWhom(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1", "--capacity", "slots=1")
+	s.schedctl("place", "batch", "--request", "slots=1")
+	whole, node := s.start("schedctl", "watch"), s.start("schedctl", "watch", "--node", "n1")
+	whole.expect(" synced$")
+	node.expect(" synced$")
+
+	s.schedctl("place", "urgent", "-n", "ops", "--request", "slots=1", "--priority", "1", "--preempt")
+	whole.expect(`^\d+ pod batch pending evicted-for=ops/urgent uid=\S+$`)
+	node.expect(`^\d+ pod batch removed from n1 evicted-for=ops/urgent uid=\S+$`)
+	node.expect(`^\d+ pod ops/urgent placed on n1 uid=\S+$`)
+}
+
 func TestWatchPrintsAMessageALine(t *testing.T) {
 	s := newSite(t, 1)
 	s.schedctl("node", "add", "n1")

@@ -87,6 +87,7 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 				joined.Groups[p[listGroups][i]] = g
 			}
 			joined.GroupPods = append(joined.GroupPods, response.GroupPods...)
+			joined.Evictions = append(joined.Evictions, response.Evictions...)
 			joined.Changes = append(joined.Changes, response.Changes...)
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
@@ -117,11 +118,12 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 	err = a.print(joined, func() {
 		a.printChanges(joined.Changes, applyWording, write)
 		a.printPlacements(joined.Pods, write, false)
+		a.printEvictions(joined.Evictions, write)
 		for _, g := range joined.Groups {
 			a.printGroupStatus(g, write)
 		}
 	})
-	return cmp.Or(err, a.checkPlaced(joined.Pods[:given]), checkGroups(joined.Groups...))
+	return cmp.Or(err, a.checkPlaced(joined.Pods[:given], false), checkGroups(joined.Groups...))
 }
 
 // completeGroups waits for the scheduler to finish with the response's groups, and

@@ -2,7 +2,7 @@
 //
 // Results go to stdout; warnings, progress and errors go to stderr. The exit
 // status is 0 for done, 1 for failed, 2 for bad usage or input, and 3 when the
-// request was understood but a pod has no place.
+// request was understood but a pod has no place or breaks a rule.
 //
 // A command validates all of its input before it sends any, and speaks of a
 // bad field in the user's terms: a flag, or a file and line. Control characters
@@ -38,6 +38,9 @@ type app struct {
 	format    format
 	timeout   time.Duration
 
+	dump       []string // the files of --cluster
+	stdinTaken bool     // some flag has read "-"
+
 	client           *client.Client // nil until a command needs it
 	somethingListens atomic.Bool    // some address has accepted a connection
 }
@@ -67,7 +70,7 @@ func (a *app) rootCommand() *cobra.Command {
 A pod is anything that needs a place: a container, a VM, a build, a shard. A
 node is somewhere it can go. schedd decides and remembers; you start the work.
 
-Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
+Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 	root.Example = `  # With "schedd --dev" running: register two nodes, then place two pods apart
   schedctl node add n1 n2 --capacity cpu=8
   schedctl place db --count 2 --label app=db --conflict app=db
@@ -106,11 +109,12 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 a pod has no place.`
 	section("Change things:", a.applyCommand(), a.placeCommand(), a.runCommand(), a.releaseCommand(), a.scaleCommand(),
 		a.deleteCommand(), a.nodeCommand())
 	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand())
+	section("Plan ahead:", a.simulateCommand(), a.auditCommand(), a.rebalanceCommand())
 	section("Run the cluster:", a.clusterCommand(), a.snapshotCommand())
 	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
 	root.SetHelpCommand(helpCommand())
 	root.SetHelpCommandGroupID("Without a daemon:")
-	laterCommands(root, "simulate", "audit", "rebalance", "tls", "ui")
+	laterCommands(root, "tls", "ui")
 	return root
 }
 

@@ -78,6 +78,7 @@ is always a list, such as {"pods": [...]}, even for one name.`,
 	refuseBlank(cmd.Flags(), "node")
 	refuseRepeats(cmd.Flags(), "node")
 	completeFlag(cmd, "node", a.completeNames(nodeKind))
+	a.acceptDump(cmd)
 	return cmd
 }
 

@@ -131,9 +131,11 @@ func (a *app) printGroupStatus(g *v1.Group, write writeFlags) {
 	a.linef("%s", line)
 }
 
+func fallsShort(s *v1.GroupStatus) bool { return s.GetPending()+s.GetOutdated() > 0 }
+
 // checkGroups returns errUnplaced if a group has pods that are pending or outdated.
 func checkGroups(groups ...*v1.Group) error {
-	if slices.ContainsFunc(groups, func(g *v1.Group) bool { return g.GetStatus().GetPending()+g.GetStatus().GetOutdated() > 0 }) {
+	if slices.ContainsFunc(groups, func(g *v1.Group) bool { return fallsShort(g.GetStatus()) }) {
 		return errUnplaced
 	}
 	return nil

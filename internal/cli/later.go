@@ -21,11 +21,3 @@ func laterCommands(parent *cobra.Command, names ...string) {
 		})
 	}
 }
-
-// laterFlags reserves flags, hidden from help.
-func laterFlags(cmd *cobra.Command, names ...string) {
-	for _, name := range names {
-		cmd.Flags().BoolFunc(name, "", func(string) error { return notSupported("--" + name) })
-		cmd.Flags().Lookup(name).Hidden = true
-	}
-}

@@ -35,6 +35,7 @@ func (where locator) describe(field, message string) string {
 var commonFlags = map[string]string{
 	"requestId": "--request-id", "namespace": "--namespace", "selector": "--selector",
 	"replaces": "--replaces", "replaces.name": "--replaces", "replaces.namespace": "--replaces", "keep": "--keep",
+	"together": "--together",
 }
 
 // unlocated is the locator of a request whose fields need no naming.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,19 @@ func (a *app) load(cmd *cobra.Command, files []string) (*manifest.Bundle, error)
 	if len(files) == 0 {
 		return nil, usagef("give a manifest with -f FILE, or -f - for stdin").withHelp(cmd)
 	}
-	bundle, err := manifest.Load(files, manifest.Options{Namespace: a.namespace, Stdin: a.stdin})
+	return a.read(files, manifest.Options{})
+}
+
+// read reads the files of one flag and prints their warnings.
+func (a *app) read(files []string, o manifest.Options) (*manifest.Bundle, error) {
+	if slices.Contains(files, "-") {
+		if a.stdinTaken {
+			return nil, usagef("two flags are given -, and only one can read stdin; put the other input in a file")
+		}
+		a.stdinTaken = true
+	}
+	o.Namespace, o.Stdin = a.namespace, a.stdin
+	bundle, err := manifest.Load(files, o)
 	if empty, ok := errors.AsType[*manifest.NoObjectsError](err); ok {
 		a.warnOfInput(empty.Warnings)
 	}

@@ -15,12 +15,12 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := commandGroup("node", "Register nodes, keep them live, and change their labels, taints and cordons")
+	cmd := commandGroup("node", "Register nodes, keep them live, drain them, and change their labels, taints and cordons")
 	cmd.Aliases = []string{"nodes"}
 	cmd.Example = `  schedctl node add n1 --label zone=a --capacity cpu=8
   schedctl node cordon -l zone=a`
-	cmd.AddCommand(a.nodeAddCommand(), a.labelCommand(), a.taintCommand(), a.cordonCommand(), a.uncordonCommand(), a.heartbeatCommand())
-	laterCommands(cmd, "drain")
+	cmd.AddCommand(a.nodeAddCommand(), a.labelCommand(), a.taintCommand(), a.cordonCommand(), a.uncordonCommand(), a.drainCommand(),
+		a.heartbeatCommand())
 	return cmd
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ type placeOptions struct {
 	pod           podFlags
 	replaces      string
 	keep          bool
+	together      bool
 	noQueue, wait bool
 	waitLimit     time.Duration
 	write         writeFlags
@@ -34,6 +36,10 @@ A pod that fits nowhere waits, and is placed as soon as there is room; the exit
 status is then 3. Placing the same pod again returns its standing answer. --wait
 returns only once every pod has a node, or after --timeout if that is given.
 
+--together places all of the pods or none, and searches for a way where one by
+one would fail. If there is none they wait as a set, and hold nothing meanwhile.
+--preempt evicts pods of lower --priority if that is the only way to fit.
+
 --conflict and --max look at each node, or with --per at each domain: the nodes
 that share their values of those labels. They also bind the pods that come
 later. For affinities, spreads, soft rules or several limits, use a manifest.
@@ -46,6 +52,12 @@ A manifest that has groups is handled as by apply.`,
 
   # At most two builds on a node; fail rather than wait
   schedctl place build-17 --label job=build --max 2 --no-queue
+
+  # Eight workers or none
+  schedctl place train --count 8 --request gpu=1 --together
+
+  # Make room among the batch jobs if need be
+  schedctl place hotfix --request cpu=4 --priority 10 --preempt --victims tier=batch
 
   # Copy, then delete: db-2 may go where db-1's rules would refuse it
   schedctl place db-2 --label app=db --conflict app=db --per rack --replaces db-1 --keep
@@ -73,6 +85,7 @@ A manifest that has groups is handled as by apply.`,
 	cmd.Flags().SortFlags = false
 	o.pod.addTo(cmd, manyPods)
 	addFilesFlag(cmd, &o.files)
+	cmd.Flags().BoolVar(&o.together, "together", false, "place all of the pods or none")
 	cmd.Flags().BoolVar(&o.noQueue, "no-queue", false, "refuse a pod that fits nowhere instead of letting it wait")
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "return only once every pod has a node")
 	cmd.Flags().StringVar(&o.replaces, "replaces", "", "release this `pod` in the same step, and only if the new one fits")
@@ -80,7 +93,6 @@ A manifest that has groups is handled as by apply.`,
 	o.write.addTo(cmd)
 	refuseBlank(cmd.Flags(), "replaces")
 	refuseRepeats(cmd.Flags(), "replaces")
-	laterFlags(cmd, "together")
 	completeFlag(cmd, "replaces", a.completeNames(podKind))
 	completeFlag(cmd, "node", a.completeNames(nodeKind))
 	completeFlag(cmd, "profile", a.completeNames(profileKind))
@@ -98,6 +110,10 @@ func (o *placeOptions) check(b *manifest.Bundle) error {
 	case o.replaces != "" && (len(b.Pods) != 1 || len(b.Groups) > 0):
 		return usagef("--replaces needs exactly one pod to take the place, but was given %s",
 			contents(piece{listGroups: make([]int, len(b.Groups)), listPods: make([]int, len(b.Pods))}))
+	case o.together && len(b.Groups) > 0:
+		return usagef("--together does not apply to groups; say together: true in the group, and leave out the flag")
+	case o.together && o.pod.preempt:
+		return usagef("give --together or --preempt, not both: pods that are placed together cannot evict")
 	case o.noQueue && len(b.Groups) > 0:
 		return usagef("--no-queue does not apply to groups, whose pods always wait; --dry-run shows whether they fit")
 	}
@@ -133,6 +149,8 @@ func (a *app) toPlace(cmd *cobra.Command, o *placeOptions, args []string) (*mani
 func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *placeOptions) error {
 	pieces := split(inPlacingOrder(pods), engine.MaxObjects)
 	switch {
+	case len(pieces) > 1 && o.together:
+		return needsOneRequest("--together", pieces)
 	case len(pieces) > 1 && o.write.dryRun:
 		return needsOneRequest("--dry-run", pieces)
 	case len(pieces) > 1 && o.noQueue:
@@ -152,13 +170,14 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 		request: func(n int, p piece) *v1.PlaceRequest {
 			return &v1.PlaceRequest{
 				RequestId: o.write.id(n), Pods: pick(pods, p[listPods]), NoQueue: o.noQueue, DryRun: o.write.dryRun,
-				Replaces: replaces, Keep: o.keep,
+				Replaces: replaces, Keep: o.keep, Together: o.together,
 			}
 		},
 		answer: func(p piece, response *v1.PlaceResponse) {
 			for i, pod := range response.Pods {
 				joined.Pods[p[listPods][i]] = pod
 			}
+			joined.Evictions, joined.Search = append(joined.Evictions, response.Evictions...), response.Search
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
 		},
@@ -178,7 +197,13 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 		if err := a.awaitRoom(ctx, joined.Pods, firstRevision, o.waitLimit); err != nil {
 			return err
 		}
+		if o.together && !slices.ContainsFunc(joined.Pods, isPending) {
+			joined.Search = v1.PlaceResponse_SEARCH_FOUND
+		}
 	}
-	err = a.print(joined, func() { a.printPlacements(joined.Pods, o.write, refusing) })
-	return cmp.Or(err, a.checkPlaced(joined.Pods))
+	err = a.print(joined, func() {
+		a.printPlacements(joined.Pods, o.write, refusing)
+		a.printEvictions(joined.Evictions, o.write)
+	})
+	return cmp.Or(err, a.checkPlaced(joined.Pods, o.together))
 }

@@ -25,10 +25,10 @@ type podFlags struct {
 
 	labels, annotations, requests      []string
 	nodes, conflicts, per, tolerations []string
-	of, peers, node, profile           string
+	of, peers, node, profile, victims  string
 	max, count, priority               int32
 	ttl                                time.Duration // set beforehand, it is the default
-	adopt                              bool
+	adopt, preempt                     bool
 }
 
 // Whether a command takes --count.
@@ -56,11 +56,13 @@ func (f *podFlags) addTo(cmd *cobra.Command, many bool) {
 	s.StringArrayVar(&f.tolerations, "toleration", nil, "ignore a `taint`, as key[=value][:effect], or * for all; can be repeated")
 	s.StringVar(&f.profile, "profile", "", "the `name` of the profile whose rules and strategy apply")
 	s.Int32Var(&f.priority, "priority", 0, "waiting pods with a higher `N` are placed first")
+	s.BoolVar(&f.preempt, "preempt", false, "if there is no room, evict pods of lower priority")
+	s.StringVar(&f.victims, "victims", "", "with --preempt, evict only pods that match this `selector` (default: those of any namespace)")
 	s.StringVar(&f.node, "node", "", "pin the pod to the node with this `name`, if the rules allow")
 	s.BoolVar(&f.adopt, "adopt", false, "record the pod on --node whatever the rules say, because it already runs there")
 	s.DurationVar(&f.ttl, "ttl", f.ttl, "release the pod once it has gone this long without being renewed")
-	refuseBlank(s, "nodes", "conflict", "of", "per", "peers", "profile", "node")
-	refuseRepeats(s, "max", "of", "peers", "profile", "priority", "node")
+	refuseBlank(s, "nodes", "conflict", "of", "per", "peers", "profile", "node", "victims")
+	refuseRepeats(s, "max", "of", "peers", "profile", "priority", "node", "victims")
 	f.set = s
 	cmd.Flags().AddFlagSet(s)
 }
@@ -84,6 +86,8 @@ func (f *podFlags) build(namespace, name string) ([]*v1.Pod, error) {
 		return nil, usagef("--of says which pods --max counts; give --max too")
 	case len(f.per) > 0 && !limited && len(f.conflicts) == 0:
 		return nil, usagef("--per says where --conflict and --max look; give one of those too")
+	case f.victims != "" && !f.preempt:
+		return nil, usagef("--victims says which pods --preempt may evict; give --preempt too")
 	case f.adopt && f.node == "":
 		return nil, usagef("--adopt needs --node, to say where the pod already runs")
 	}
@@ -109,7 +113,7 @@ func (f *podFlags) build(namespace, name string) ([]*v1.Pod, error) {
 }
 
 func (f *podFlags) spec(name string) (spec *v1.PodSpec, err error) {
-	spec = &v1.PodSpec{Peers: f.peers, Profile: f.profile, Priority: f.priority}
+	spec = &v1.PodSpec{Peers: f.peers, Profile: f.profile, Priority: f.priority, Preempt: f.preempt, Victims: f.victims}
 	if f.ttl != 0 || f.set.Changed("ttl") {
 		spec.Ttl = durationpb.New(f.ttl)
 	}
@@ -212,6 +216,8 @@ func (f *podFlags) locator() locator {
 		"pods.spec.peers":         "--peers",
 		"pods.spec.profile":       "--profile",
 		"pods.spec.priority":      "--priority",
+		"pods.spec.preempt":       "--preempt",
+		"pods.spec.victims":       "--victims",
 		"pods.spec.ttl":           "--ttl",
 		"pods.spec.tolerations":   "--toleration",
 		"pods.spec.conflicts":     "--conflict",

@@ -16,6 +16,9 @@ func (a *app) podName(namespace, name string) string {
 	return namespace + "/" + name
 }
 
+// refName is podName for a reference. It is "" for nil.
+func (a *app) refName(ref *v1.PodRef) string { return a.podName(ref.GetNamespace(), ref.GetName()) }
+
 // podRef reads an argument of the form NAME or NAMESPACE/NAME.
 func (a *app) podRef(arg string) *v1.PodRef {
 	if namespace, name, ok := strings.Cut(arg, "/"); ok && namespace != "" {
@@ -93,7 +96,7 @@ func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
 
 // checkPlaced returns errUnplaced unless every pod has a node, and says what
 // happens next to those that wait.
-func (a *app) checkPlaced(pods []*v1.Pod) error {
+func (a *app) checkPlaced(pods []*v1.Pod, together bool) error {
 	var err error
 	var waiting []*v1.Pod
 	for _, pod := range pods {
@@ -104,7 +107,11 @@ func (a *app) checkPlaced(pods []*v1.Pod) error {
 			}
 		}
 	}
-	if len(waiting) > 0 && a.format == formatTable {
+	switch {
+	case len(waiting) == 0 || a.format != formatTable:
+	case together && len(waiting) > 1:
+		a.notef("The %d pods wait as a set and hold nothing. They will be placed as soon as there is room for all.", len(waiting))
+	default:
 		first := strings.TrimPrefix(waiting[0].Namespace+"/"+waiting[0].Name, defaultNamespace+"/")
 		a.notef("%s will be placed as soon as there is room. To see what is in the way: schedctl explain %s",
 			counted(len(waiting), "pending pod"), first)

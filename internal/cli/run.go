@@ -53,8 +53,9 @@ $SCHEDD_UID and $SCHEDD_REVISION. Signals are passed on, and the exit status is
 the command's. With --no-queue or --timeout, it is 3 if no place was found.
 
 The place is a lease. If it cannot be renewed within --ttl, or the pod is
-released, the command's process group is stopped and the exit status is 1. If
-schedctl is killed, so is the command, and the place is free after --ttl.`,
+released, evicted or moved, the command's process group is stopped and the exit
+status is 1. If schedctl is killed, so is the command, and the place is free
+after --ttl.`,
 		Example: `  # A build on whichever host has a free slot
   schedctl run --request slots=1 -- sh -c 'ssh "$SCHEDD_NODE" make'
 
@@ -148,6 +149,9 @@ func (a *app) acquire(ctx context.Context, pod *v1.Pod, held *lease, o *runOptio
 	}
 	*held = lease{pod: r.Pods[0], since: sent, revision: r.Revision}
 	a.warn(r.Warnings, where)
+	for _, e := range r.Evictions {
+		a.notef("%s", a.describeEviction(e, writeFlags{}))
+	}
 	if !o.noQueue {
 		if err := a.awaitRoom(ctx, r.Pods, r.Revision, o.waitLimit); err != nil {
 			return err
@@ -200,12 +204,14 @@ func (a *app) runHolding(ctx context.Context, held lease, argv []string, signals
 	defer lose(nil)
 	keepers.Go(func() { lose(c.KeepPod(ctx, pod, held.since)) })
 	keepers.Go(func() {
-		// A release frees the place at once, so the next renewal is too late to learn of it.
-		for e, err := range followPods(ctx, c, []*v1.Pod{pod}, held.revision) {
+		// A release frees the place at once, so the next renewal is too late to learn of
+		// it, and renewals go on succeeding for a pod that was evicted or moved.
+		for e, err := range followPods(ctx, c, []*v1.Pod{pod}, max(held.revision, pod.Status.Revision)) {
+			if err == nil {
+				err = a.lossOfPlace(pod, e)
+			}
 			if err != nil {
 				lose(err)
-			} else if e.Removed {
-				lose(client.ErrGone)
 			}
 		}
 	})
@@ -227,7 +233,27 @@ func (a *app) runHolding(ctx context.Context, held lease, argv []string, signals
 	case errors.Is(err, client.ErrGone):
 		return failf(exitFailed, "pod %s was released, so the command was stopped", pod.Name)
 	}
-	return fmt.Errorf("the command was stopped: %w", err)
+	return fmt.Errorf("%w, so the command was stopped", err)
+}
+
+// lossOfPlace returns an error if the event has taken the pod off its node.
+func (a *app) lossOfPlace(pod *v1.Pod, e *v1.Event) error {
+	before, now := pod.Status, e.GetPod().GetStatus()
+	evictedFor := e.EvictedFor
+	if !proto.Equal(now.EvictedFor, before.EvictedFor) {
+		evictedFor = now.EvictedFor // a resync has only this to show for it
+	}
+	switch {
+	case e.Removed:
+		return client.ErrGone
+	case evictedFor != nil:
+		return fmt.Errorf("pod %s was evicted from %s for %s", pod.Name, before.Node, a.refName(evictedFor))
+	case now.Node == "":
+		return fmt.Errorf("pod %s lost its place on %s", pod.Name, before.Node)
+	case now.Node != before.Node:
+		return fmt.Errorf("pod %s was moved from %s to %s", pod.Name, before.Node, now.Node)
+	}
+	return nil
 }
 
 func cannotRun(err error) error {

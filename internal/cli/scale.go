@@ -60,7 +60,15 @@ func (a *app) scale(ctx context.Context, request *v1.ScaleRequest, write writeFl
 		}
 		response.Group = groups[0]
 	}
-	return cmp.Or(a.print(response, func() { a.printGroupStatus(response.Group, write) }), checkGroups(response.Group))
+	return a.printScaled(response, write)
+}
+
+func (a *app) printScaled(r *v1.ScaleResponse, write writeFlags) error {
+	err := a.print(r, func() {
+		a.printEvictions(r.Evictions, write)
+		a.printGroupStatus(r.Group, write)
+	})
+	return cmp.Or(err, checkGroups(r.Group))
 }
 
 // previewScale goes through Apply, since Scale has no dry run.
@@ -80,6 +88,5 @@ func (a *app) previewScale(ctx context.Context, request *v1.ScaleRequest, write 
 	}
 	a.warn(r.Warnings, unlocated)
 	a.warnOfPartialPreview(r.Groups)
-	response := &v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings}
-	return cmp.Or(a.print(response, func() { a.printGroupStatus(response.Group, write) }), checkGroups(response.Group))
+	return a.printScaled(&v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings, Evictions: r.Evictions}, write)
 }

@@ -22,7 +22,7 @@ func (a *app) tableOf(response proto.Message, allNamespaces, showLabels bool) *t
 	switch r := response.(type) {
 	case *v1.ListPodsResponse:
 		elsewhere := func(p *v1.Pod) bool { return p.Namespace != a.currentNamespace() }
-		return podTable(r.Pods, allNamespaces || slices.ContainsFunc(r.Pods, elsewhere), labels)
+		return a.podTable(r.Pods, allNamespaces || slices.ContainsFunc(r.Pods, elsewhere), labels)
 	case *v1.ListGroupsResponse:
 		elsewhere := func(g *v1.Group) bool { return g.Namespace != a.currentNamespace() }
 		return groupTable(r.Groups, allNamespaces || slices.ContainsFunc(r.Groups, elsewhere), labels)
@@ -38,8 +38,8 @@ func (a *app) tableOf(response proto.Message, allNamespaces, showLabels bool) *t
 	return t
 }
 
-func podTable(pods []*v1.Pod, showNamespace bool, labels func(map[string]string) string) *table {
-	t := newTable("NAMESPACE", "NAME", "STATUS", "NODE", "GROUP", "REQUESTS", "LABELS", "REASON")
+func (a *app) podTable(pods []*v1.Pod, showNamespace bool, labels func(map[string]string) string) *table {
+	t := newTable("NAMESPACE", "NAME", "STATUS", "NODE", "GROUP", "REQUESTS", "LABELS", "EVICTED FOR", "REASON")
 	var firstAlike *v1.Pod // of a run of pending pods with one reason
 	for _, pod := range byNamespaceAndName(pods) {
 		namespace, state := "", "Placed"
@@ -56,7 +56,8 @@ func podTable(pods []*v1.Pod, showNamespace bool, labels func(map[string]string)
 				firstAlike = pod
 			}
 		}
-		t.add(namespace, pod.Name, state, orNone(status.GetNode()), status.GetGroup(), joinPairs(spec.GetRequests()), labels(spec.GetLabels()), reason)
+		t.add(namespace, pod.Name, state, orNone(status.GetNode()), status.GetGroup(), joinPairs(spec.GetRequests()), labels(spec.GetLabels()),
+			a.refName(status.GetEvictedFor()), reason)
 	}
 	return t
 }

@@ -84,6 +84,7 @@ drawn to fewer levels, and the last shows only its fullest and emptiest domains.
 	cmd.Flags().BoolVar(&o.all, "all", false, "show every domain and node")
 	refuseBlank(cmd.Flags(), "nodes")
 	refuseRepeats(cmd.Flags(), "nodes")
+	a.acceptDump(cmd)
 	return cmd
 }
 

@@ -41,10 +41,11 @@ func isPending(pod *v1.Pod) bool { return pod.GetStatus().GetNode() == "" }
 // each pod's status. Meanwhile it renews the pods' leases. All were as given at
 // revision.
 func (a *app) awaitRoom(ctx context.Context, pods []*v1.Pod, revision uint64, limit time.Duration) error {
-	waiting := map[string]*v1.Pod{}
+	// The placed ones are followed too, since they can be evicted or moved meanwhile.
+	byUID, waiting := map[string]*v1.Pod{}, map[string]bool{}
 	for _, pod := range pods {
-		if isPending(pod) {
-			waiting[pod.Status.Uid] = pod
+		if byUID[pod.Status.Uid] = pod; isPending(pod) {
+			waiting[pod.Status.Uid] = true
 		}
 	}
 	if len(waiting) == 0 {
@@ -68,22 +69,27 @@ func (a *app) awaitRoom(ctx context.Context, pods []*v1.Pod, revision uint64, li
 		}
 	}
 
-	for e, err := range followPods(ctx, c, slices.Collect(maps.Values(waiting)), revision) {
+	for e, err := range followPods(ctx, c, pods, revision) {
 		if err != nil && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
 			break
 		}
 		if err != nil {
 			return a.callFailure(err, unlocated)
 		}
-		switch now, pod := e.GetPod(), waiting[e.GetPod().GetStatus().GetUid()]; {
-		case pod == nil:
-		case e.Removed:
+		now := e.GetPod().GetStatus()
+		switch pod := byUID[now.Uid]; {
+		case e.Removed && waiting[now.Uid]:
 			return failf(exitFailed, "pod %s was released while it waited", a.podName(pod.Namespace, pod.Name))
-		case !isPending(now):
-			pod.Status = now.Status
-			if delete(waiting, now.Status.Uid); len(waiting) == 0 {
-				return nil
-			}
+		case e.Removed, now.Node == pod.Status.Node, now.Revision < pod.Status.Revision:
+		case now.Node == "":
+			now.Reason = "it lost its place on " + pod.Status.Node
+			pod.Status, waiting[now.Uid] = now, true
+		default:
+			pod.Status = now
+			delete(waiting, now.Uid)
+		}
+		if len(waiting) == 0 {
+			return nil
 		}
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {

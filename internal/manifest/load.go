@@ -34,6 +34,9 @@ type Options struct {
 	// InferGroups gives Kubernetes pods a group even if their owner is not in the
 	// input, as in the output of `kubectl get nodes,pods`.
 	InferGroups bool
+	// KeepStatus reads native manifests as a record of a cluster: a pod is adopted
+	// on its status.node, and a node keeps its status.lost.
+	KeepStatus bool
 }
 
 // A NoObjectsError says that the input was read, and held nothing to act on.
@@ -50,6 +53,7 @@ func (*NoObjectsError) Error() string {
 // lists every problem, a line each. Input with no objects is a *NoObjectsError.
 func Load(paths []string, o Options) (*Bundle, error) {
 	l := &loader{options: o, read: map[string]bool{}}
+	l.decode = l.document
 	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{Namespace: orDefault(o.Namespace), InferGroups: o.InferGroups})
 	for _, path := range paths {
 		l.path(path)
@@ -80,6 +84,7 @@ type loader struct {
 	options Options
 	report  document.Report
 	read    map[string]bool // so that a file named twice does not clash with itself
+	decode  func(document.Scope, *document.Node)
 	objects []document.Object
 
 	kubernetes *kubernetes.Importer
@@ -146,7 +151,7 @@ func (l *loader) file(name, key string, read func() ([]byte, error)) {
 	empty := true
 	for n := range document.Read(s, data) {
 		empty = false
-		l.document(s, n)
+		l.decode(s, n)
 	}
 	if empty {
 		s.Warnf(0, "the file is empty")
@@ -164,7 +169,7 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	case kubernetes.Recognize(n):
 		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	default:
-		l.objects = append(l.objects, native.Decode(s, n)...)
+		l.objects = append(l.objects, native.Decode(s, n, native.Options{KeepStatus: l.options.KeepStatus})...)
 	}
 }
 

@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,8 +19,9 @@ import (
 
 // TestScripts runs the files in testdata/scripts. Update them with -rewrite.
 //
-//	load [namespace=NS] [infer]
+//	load [namespace=NS] [infer] [status]
 //	                     prints the errors, or the warnings and the objects
+//	plan                 prints the errors, or the moves of a saved plan
 //	locate               locates the fields of its input in the last bundle
 //
 // The input of load is the file in.yaml, until a line "-- NAME --" starts another.
@@ -31,7 +33,7 @@ func TestScripts(t *testing.T) {
 			var out strings.Builder
 			switch d.Cmd {
 			case "load":
-				options := manifest.Options{InferGroups: d.HasArg("infer")}
+				options := manifest.Options{InferGroups: d.HasArg("infer"), KeepStatus: d.HasArg("status")}
 				d.MaybeScanArgs(t, "namespace", &options.Namespace)
 				var err error
 				if bundle, err = manifest.Load(writeFiles(t, dir, d.Input), options); err != nil {
@@ -42,7 +44,20 @@ func TestScripts(t *testing.T) {
 					break
 				}
 				writeWarnings(&out, bundle.Warnings)
-				out.WriteString(checkRoundTrip(t, bundle))
+				if options.KeepStatus {
+					writeWhereabouts(&out, bundle)
+				} else {
+					out.WriteString(checkRoundTrip(t, bundle))
+				}
+			case "plan":
+				plan, err := manifest.LoadPlan(writeFiles(t, dir, d.Input)[0], manifest.Options{})
+				if err != nil {
+					out.WriteString(err.Error())
+					break
+				}
+				for i, m := range plan.Moves {
+					fmt.Fprintf(&out, "%s: %s/%s uid=%s %s -> %s\n", plan.Locate(fmt.Sprintf("moves[%d]", i)), m.Namespace, m.Name, m.Uid, m.From, m.To)
+				}
 			case "locate":
 				for _, field := range strings.Split(d.Input, "\n") {
 					out.WriteString(bundle.Locate(field) + "\n")
@@ -53,6 +68,15 @@ func TestScripts(t *testing.T) {
 			return strings.ReplaceAll(out.String(), dir, "")
 		})
 	})
+}
+
+func writeWhereabouts(out *strings.Builder, b *manifest.Bundle) {
+	for _, n := range b.Nodes {
+		fmt.Fprintf(out, "node %s lost=%v\n", n.Name, n.GetStatus().GetLost())
+	}
+	for _, p := range b.Pods {
+		fmt.Fprintf(out, "pod %s node=%s adopt=%v\n", p.Name, p.Node, p.Adopt)
+	}
 }
 
 func writeWarnings(out *strings.Builder, warnings []string) {

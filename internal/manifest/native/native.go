@@ -31,11 +31,11 @@ func Kind(m proto.Message) string { return string(m.ProtoReflect().Descriptor().
 
 // Decode returns the objects of a document, which must be a map. Problems are
 // reported to s.
-func Decode(s document.Scope, n *document.Node) []document.Object {
+func Decode(s document.Scope, n *document.Node, o Options) []document.Object {
 	kind := n.Get("kind")
 	if kind == nil {
 		if isResponse(n) {
-			return decodeResponse(s, n)
+			return o.decodeResponse(s, n)
 		}
 		reportNoKind(s, n)
 		return nil
@@ -43,7 +43,7 @@ func Decode(s document.Scope, n *document.Node) []document.Object {
 	var kinds []string
 	for _, prototype := range prototypes {
 		if Kind(prototype) == kind.Text {
-			return []document.Object{decodeObject(s, n, prototype)}
+			return []document.Object{o.decodeObject(s, n, prototype)}
 		}
 		kinds = append(kinds, Kind(prototype))
 	}
@@ -68,14 +68,18 @@ func isKnown(key string) bool {
 		slices.ContainsFunc(prototypes, func(m proto.Message) bool { return fieldNamed(m.ProtoReflect().Descriptor(), key) != nil })
 }
 
-func decodeObject(s document.Scope, n *document.Node, prototype proto.Message) document.Object {
+func (o Options) decodeObject(s document.Scope, n *document.Node, prototype proto.Message) document.Object {
 	m := prototype.ProtoReflect().New()
 	d := decoder{document.NewOrigin(s.About(strings.ToLower(Kind(prototype)), n.TextOf("name")), n.Line)}
 	d.message(n, "", m)
 	if name := n.Get("name"); n.Kind == document.Map && (name == nil || name.Kind == document.Scalar && name.Text == "") {
 		d.Errorf(n.Line, "name is missing")
 	}
-	return document.Object{Message: m.Interface(), Origin: d.Origin}
+	object := document.Object{Message: m.Interface(), Origin: d.Origin}
+	if o.KeepStatus {
+		keepStatus(object, n.Get("status"))
+	}
+	return object
 }
 
 // responseField returns the kind of object that a response holds under key, and
@@ -107,7 +111,7 @@ func isResponse(n *document.Node) bool {
 	})
 }
 
-func decodeResponse(s document.Scope, n *document.Node) []document.Object {
+func (o Options) decodeResponse(s document.Scope, n *document.Node) []document.Object {
 	var objects []document.Object
 	for _, f := range n.Fields {
 		switch prototype, list := responseField(f.Key); {
@@ -116,10 +120,10 @@ func decodeResponse(s document.Scope, n *document.Node) []document.Object {
 			s.Errorf(f.Line, "unknown field %.80q%s", f.Key, suggest.DidYouMean(f.Key, responseKeys()))
 		case f.Value.Kind == document.Null:
 		case !list:
-			objects = append(objects, decodeObject(s, f.Value, prototype))
+			objects = append(objects, o.decodeObject(s, f.Value, prototype))
 		case s.Expect(f.Value, document.Path(f.Key), document.List, "a list"):
 			for _, item := range f.Value.Items {
-				objects = append(objects, decodeObject(s, item, prototype))
+				objects = append(objects, o.decodeObject(s, item, prototype))
 			}
 		}
 	}

@@ -1,0 +1,50 @@
+package manifest
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/manifest/native"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Plan is the moves of a saved RebalanceResponse.
+type Plan struct {
+	Moves []*v1.Move
+
+	origin document.Origin
+}
+
+// LoadPlan reads a RebalanceResponse in YAML or JSON from a file or from "-". Its
+// error lists every problem, a line each.
+func LoadPlan(path string, o Options) (*Plan, error) {
+	var plan *Plan
+	l := &loader{options: o, read: map[string]bool{}}
+	l.decode = func(s document.Scope, n *document.Node) {
+		if plan != nil {
+			s.Errorf(n.Line, "a second plan starts here; apply one at a time")
+			return
+		}
+		plan = &Plan{}
+		plan.Moves, plan.origin = native.DecodePlan(s, n)
+	}
+	if path == "-" {
+		l.file(stdinName, path, l.readStdin)
+	} else {
+		l.diskFile(path)
+	}
+
+	if problems := l.report.Errors(); len(problems) > 0 {
+		return nil, errors.New(strings.Join(problems, "\n"))
+	}
+	if plan == nil {
+		return nil, errors.New(strings.Join(l.report.Warnings(), "\n"))
+	}
+	return plan, nil
+}
+
+// Locate turns a path such as moves[3].to into its place in the file.
+func (p *Plan) Locate(field string) string {
+	return p.origin.Where(p.origin.Line(document.Path(field))) + ": " + field
+}
