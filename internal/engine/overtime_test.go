@@ -63,6 +63,7 @@ func (g *game) stepInTime() {
 	}
 	g.expectNothingPlaceable(after)
 	g.expectGroupsInLine(after)
+	g.expectEnforced(after)
 }
 
 func (d *dice) groupName() string { return pick(d, "g", "h", "i") }
@@ -72,6 +73,8 @@ func (d *dice) group() *v1.Group {
 	if d.chance(50) {
 		g.Spec.Peers = ""
 	}
+	g.Enforce, g.Together = !g.GetSticky() && d.chance(30), g.Replicas != nil && d.chance(20)
+	g.Spec.Preempt = !g.GetTogether() && d.chance(20)
 	switch {
 	case g.Replicas == nil && d.chance(50):
 		g.Each = &v1.Each{Per: pick(d, []string{"zone"}, []string{"zone", "rack"}), Count: d.maybe(40, 1, 2)}
@@ -115,7 +118,16 @@ func (g *game) requestInTime() proto.Message {
 			}
 		}
 		return r
-	case n < 67:
+	case n < 66:
+		return &v1.PlaceRequest{Pods: g.set(), Together: true}
+	case n < 69:
+		return &v1.PlaceRequest{Pods: []*v1.Pod{g.preemptor(g.podName())}}
+	case n < 71:
+		return &v1.DrainRequest{Names: []string{g.nodeName()}, Force: g.chance(50), DryRun: g.chance(10)}
+	case n < 74:
+		ref := g.storedPod()
+		return &v1.MovePodsRequest{Force: true, Moves: []*v1.Move{{Namespace: ref.GetNamespace(), Name: ref.GetName(), To: g.nodeName()}}}
+	case n < 78:
 		return &v1.ResumeRequest{}
 	default:
 		return g.request()
@@ -166,6 +178,10 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 			continue
 		}
 		stored, world := g.leader.Pod(p.GetNamespace(), p.GetName()), *w
+		if stored.Set != 0 {
+			g.expectSetStuck(w, stored)
+			continue
+		}
 		if old := g.leader.Replaced(stored); old != nil {
 			world.Pods = slices.DeleteFunc(slices.Clone(w.Pods), func(o *v1.Pod) bool { return o.GetStatus().GetUid() == uid(old) })
 		}
@@ -178,6 +194,45 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 				g.Fatalf("%v waits, and fits on %s", p, v.Node)
 			}
 		}
+	}
+}
+
+func (g *game) expectSetStuck(w *naive.World, member *placement.Pod) {
+	set := g.leader.SetOf(member)
+	if member != set[0] || len(set) > 3 || g.leader.AnyPostponed() {
+		return
+	}
+	var pods []*v1.Pod
+	for _, p := range set {
+		pods = append(pods, w.Pod(p.Namespace, p.Name))
+	}
+	if canPlaceAll(w, pods) {
+		g.Fatalf("the set of %s waits, and there is a way", member.Name)
+	}
+}
+
+// expectEnforced lets a pod with enforce break an invariant only if it has nowhere
+// to go, and finds Audit to list just the pods that do not hold.
+func (g *game) expectEnforced(w *naive.World) {
+	var want, got []string
+	for _, p := range w.Pods {
+		if isPending(p) || w.Holds(p) {
+			continue
+		}
+		want = append(want, p.GetName())
+		group := g.leader.Group(p.GetNamespace(), p.GetGroup())
+		if group == nil || !group.Object.GetEnforce() || group.Object.GetEach() != nil || g.leader.MovesHeld() {
+			continue
+		}
+		if node := w.Choose(p); node != "" && !w.Sound(p) {
+			g.Fatalf("%v does not hold, and could go to %s", p, node)
+		}
+	}
+	for _, v := range must[*v1.AuditResponse](g.cluster, &v1.AuditRequest{}).GetViolations() {
+		got = append(got, v.GetName())
+	}
+	if !slices.Equal(got, want) {
+		g.Fatalf("audit lists %v, not %v", got, want)
 	}
 }
 
@@ -237,7 +292,7 @@ func subjectOf(e *v1.Event) string {
 
 func (w *watcher) compare() {
 	for _, e := range w.events {
-		e.Revision, w.seen[subjectOf(e)] = 0, e
+		e.Revision, e.EvictedFor, w.seen[subjectOf(e)] = 0, nil, e
 	}
 	w.events = nil
 	maps.DeleteFunc(w.seen, func(_ string, e *v1.Event) bool { return e.GetRemoved() })

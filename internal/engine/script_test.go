@@ -77,7 +77,7 @@ func (s *script) run() {
 		s.send(&v1.ApplyRequest{Namespaces: b.Namespaces, Profiles: b.Profiles, Nodes: b.Nodes, Groups: b.Groups, Pods: b.Pods, Force: s.HasArg("force")})
 	case "place":
 		r := &v1.PlaceRequest{Pods: s.replicas(), NoQueue: s.HasArg("no-queue"), DryRun: s.HasArg("dry-run"), Keep: s.HasArg("keep")}
- r.Together = s.HasArg("together")
+		r.Together = s.HasArg("together")
 		if old := s.arg("replaces"); old != "" {
 			r.Replaces = &v1.PodRef{Name: old}
 		}

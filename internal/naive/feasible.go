@@ -22,9 +22,29 @@ func (w *World) Sound(p *v1.Pod) bool {
 	return !t.closedByOthers()[n] && t.fits(n) && t.obeys(n, func(r rule) bool { return r.conflict != nil || r.limit != nil })
 }
 
+// Holds reports whether a placed pod's node would admit it with itself removed,
+// leaving aside a cordon and NoSchedule taints.
+func (w *World) Holds(p *v1.Pod) bool {
+	t, n := w.trial(p), w.Node(p.GetStatus().GetNode())
+	return !w.Expels(p) && t.selected(n) && !t.closedByOthers()[n] && t.fits(n) &&
+		t.obeys(n, func(r rule) bool { return t.looksAt(r, n) || !r.labels(n) })
+}
+
+func (r rule) labels(n *v1.Node) bool {
+	_, labeled := r.domain(n)
+	return labeled
+}
+
+func (t *trial) selected(n *v1.Node) bool {
+	return t.allows(t.pod.GetSpec().GetNodes(), t.pod, n) && t.allows(t.profile(t.pod).GetNodes(), t.pod, n)
+}
+
+// Admits reports whether a node admits a pod, with any stored pod of its name removed.
+func (w *World) Admits(n *v1.Node, p *v1.Pod) bool { return slices.Contains(w.trial(p).feasible(), n) }
+
 func (t *trial) suits(n *v1.Node) bool {
-	return !n.GetStatus().GetLost() && (t.pod.GetGroup() != "" || t.pod.GetNode() == "" || t.pod.GetNode() == n.GetName()) && toleratesNode(t.pod, n) &&
-		t.allows(t.pod.GetSpec().GetNodes(), t.pod, n) && t.allows(t.profile(t.pod).GetNodes(), t.pod, n)
+	pinnedElsewhere := t.pod.GetGroup() == "" && t.pod.GetNode() != "" && t.pod.GetNode() != n.GetName()
+	return !n.GetStatus().GetLost() && !pinnedElsewhere && toleratesNode(t.pod, n) && t.selected(n)
 }
 
 func (t *trial) used(n *v1.Node, resource string) (used int64) {

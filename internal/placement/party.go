@@ -174,7 +174,8 @@ func (d *decision) roomUnder(c *check, roomOn func(slot int) int64) (room int64)
 }
 
 // ShortOfResources reports whether the pods still to come need more of some
-// resource than is free on all the nodes that any of them could go to.
+// resource than is free on all the nodes that any of them could go to, or if those
+// nodes take fewer pods than are to come even were each the smallest.
 func (party *Party) ShortOfResources() bool {
 	usable := make(bitset.Set, len(party.s.allNodes))
 	party.eachAllowed(usable.Or)
@@ -187,7 +188,33 @@ func (party *Party) ShortOfResources() bool {
 			return true
 		}
 	}
-	return false
+	least, left := party.leastRequests()
+	for slot := range usable.All() {
+		left -= party.s.hosts.items[slot].stock.times(least, left)
+	}
+	return left > 0
+}
+
+// leastRequests returns what every pod still to come asks for, and their number.
+func (party *Party) leastRequests() (least []resourceAmount, pods int64) {
+	for _, k := range party.Kinds {
+		if k.Left() == 0 {
+			continue
+		}
+		requests := k.pods[0].Spec.requests
+		if pods == 0 {
+			least = slices.Clone(requests)
+		}
+		pods += int64(k.Left())
+		kept := least[:0]
+		for _, r := range least {
+			if at := slices.IndexFunc(requests, func(other resourceAmount) bool { return other.name == r.name }); at >= 0 {
+				kept = append(kept, resourceAmount{name: r.name, amount: min(r.amount, requests[at].amount)})
+			}
+		}
+		least = kept
+	}
+	return least, pods
 }
 
 func (party *Party) eachAllowed(visit func(allowed bitset.Set)) {

@@ -1,0 +1,219 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/naive"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// smallWorlds is how many worlds a test plays that takes one request in each.
+func smallWorlds() int { return *worlds * 70 }
+
+// newSmallGame has a few nodes, and those of some pods that fit.
+func newSmallGame(t *testing.T, seed, pods int) *game {
+	g := newGame(t, seed, 3+seed%3, 20)
+	if g.chance(40) {
+		// Nodes that are alike are where a search takes short cuts.
+		like, twins := g.node(""), &v1.ApplyRequest{}
+		for i := range g.nodes {
+			n := proto.CloneOf(like)
+			if n.Name, n.Taints, n.Cordoned = fmt.Sprint("n", i), nil, nil; g.chance(50) {
+				n.Labels["zone"] = pick(g.dice, "a", "b")
+			}
+			twins.Nodes = append(twins.Nodes, n)
+		}
+		must[*v1.ApplyResponse](g.cluster, twins)
+	}
+	r := &v1.PlaceRequest{NoQueue: true}
+	for i := range 1 + g.IntN(pods) {
+		r.Pods = append(r.Pods, &v1.Pod{Namespace: g.namespace(), Name: fmt.Sprint("p", i), Spec: g.tightSpec()})
+	}
+	must[*v1.PlaceResponse](g.cluster, r)
+	return g
+}
+
+// tightSpec is mostly one that fits somewhere alone, but not with many others.
+func (d *dice) tightSpec() *v1.PodSpec {
+	if d.chance(35) {
+		return d.spec()
+	}
+	spec := &v1.PodSpec{
+		Labels:   d.labels([]string{"app", "tier"}, []string{"a", "b", "c"}, []string{"front", "back"}),
+		Requests: d.labels([]string{"cpu"}, []string{"500m", "1", "2", "3", "-"}),
+		Priority: pick[int32](d, 0, 0, 1, 2, -5),
+	}
+	pods, per := pick(d, "app=a", "app=b", "same(app)", "different(app)", "tier=front"), pick(d, nil, nil, []string{"zone"})
+	switch d.IntN(6) {
+	case 0:
+		spec.Conflicts = []*v1.Conflict{{Pods: pods, Per: per}}
+	case 1:
+		spec.Limits = []*v1.Limit{{Pods: pods, Per: per, Max: d.maybe(100, 1, 2)}}
+	case 2:
+		spec.Affinities = []*v1.Affinity{{Pods: pods, Per: per}}
+	case 3:
+		spec.Spreads = []*v1.Spread{{Pods: pods, Per: per}}
+	}
+	d.specs = append(d.specs, spec)
+	return spec
+}
+
+func (g *game) set() (pods []*v1.Pod) {
+	first, spec := 20+g.IntN(4)*10, g.tightSpec()
+	for i := range 2 + g.IntN(3) {
+		if g.chance(60) {
+			spec = g.tightSpec()
+		}
+		pods = append(pods, &v1.Pod{Namespace: "default", Name: fmt.Sprint("p", first+i), Spec: spec})
+		if g.chance(5) {
+			pods[i].Node = g.nodeName()
+		}
+	}
+	return pods
+}
+
+// withPlaced returns a world in which a pod is on a node.
+func withPlaced(w *naive.World, p *v1.Pod, node string) *naive.World {
+	placed, next := proto.CloneOf(p), *w
+	placed.Status = &v1.PodStatus{Node: node, Group: p.GetStatus().GetGroup(), Uid: p.GetStatus().GetUid()}
+	next.Pods = append(slices.DeleteFunc(slices.Clone(w.Pods), func(other *v1.Pod) bool { return other == p }), placed)
+	return &next
+}
+
+func allAdmitted(w *naive.World, pods []*v1.Pod) bool {
+	return !slices.ContainsFunc(pods, func(given *v1.Pod) bool {
+		p := w.Pod(given.GetNamespace(), given.GetName())
+		return !w.Admits(w.Node(p.GetStatus().GetNode()), p)
+	})
+}
+
+// canPlaceAll tries every node for every pod.
+func canPlaceAll(w *naive.World, pods []*v1.Pod) bool {
+	var from func(*naive.World, int) bool
+	from = func(w *naive.World, i int) bool {
+		if i == len(pods) {
+			return allAdmitted(w, pods)
+		}
+		return slices.ContainsFunc(w.Nodes, func(n *v1.Node) bool {
+			next := withPlaced(w, pods[i], n.GetName())
+			// More pods never mend an invariant.
+			return next.Sound(next.Pods[len(next.Pods)-1]) && from(next, i+1)
+		})
+	}
+	return from(w, 0)
+}
+
+func TestTogetherAgreesWithBruteForce(t *testing.T) {
+	var found, bySearch, impossible int
+	for seed := range smallWorlds() {
+		g := newSmallGame(t, seed, 4)
+		pods, before := g.set(), worldOf(g.leader)
+		singly := must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: pods, DryRun: true})
+		r := must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: pods, Together: true})
+		pending := len(slices.DeleteFunc(slices.Clone(r.GetPods()), func(p *v1.Pod) bool { return !isPending(p) }))
+		switch {
+		case r.GetSearch() == v1.PlaceResponse_SEARCH_FOUND && pending == 0 && allAdmitted(worldOf(g.leader), pods):
+			if found++; slices.ContainsFunc(singly.GetPods(), isPending) {
+				bySearch++
+			}
+		case r.GetSearch() == v1.PlaceResponse_SEARCH_IMPOSSIBLE && pending == len(pods) && !canPlaceAll(before, pods):
+			impossible++
+		default:
+			t.Fatalf("seed %d: wrong answer %v\nin %v", seed, r, before)
+		}
+		g.check()
+	}
+	t.Logf("%d found, %d of them only by searching; %d impossible", found, bySearch, impossible)
+	if bySearch < smallWorlds()/200 || impossible < smallWorlds()/10 {
+		t.Error("the worlds are too dull to show much")
+	}
+}
+
+func cpuNodes(n int, cpu func(i int) int) *v1.ApplyRequest {
+	r := &v1.ApplyRequest{}
+	for i := range n {
+		r.Nodes = append(r.Nodes, &v1.Node{
+			Name: fmt.Sprint("n", i), Labels: map[string]string{"zone": fmt.Sprint(i % 3)}, Capacity: map[string]string{"cpu": fmt.Sprint(cpu(i))},
+		})
+	}
+	return r
+}
+
+func cpuSpec(cpu int) *v1.PodSpec {
+	return &v1.PodSpec{Requests: map[string]string{"cpu": fmt.Sprint(cpu)}}
+}
+
+// hardSet fits by its sum, but no node takes three of its pods and there are more
+// than two for each. With all sizes different and one tiny, nothing short-cuts
+// the search.
+func hardSet(c *cluster) *v1.PlaceRequest {
+	must[*v1.ApplyResponse](c, cpuNodes(12, func(i int) int { return 2900 + i }))
+	r := &v1.PlaceRequest{Together: true, Pods: []*v1.Pod{{Name: "tiny", Spec: cpuSpec(1)}}}
+	for i := range 25 {
+		r.Pods = append(r.Pods, &v1.Pod{Name: fmt.Sprint("p", i), Spec: cpuSpec(1000 + i)})
+	}
+	return r
+}
+
+func TestTogetherGivesUpAndSaysSo(t *testing.T) {
+	c := newCluster(t)
+	set, start := hardSet(c), c.leader.Effort()
+	set.NoQueue = true
+	r := must[*v1.PlaceResponse](c, set)
+	if reason := r.GetPods()[0].GetStatus().GetReason(); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || !strings.Contains(reason, "gave up") {
+		t.Errorf("got %v: %s", r.GetSearch(), reason)
+	}
+	if steps := c.leader.Effort() - start; steps > searchSteps*11/10 {
+		t.Errorf("it took %d steps", steps)
+	}
+}
+
+func TestLargeSetsOfAlikePodsAreDecided(t *testing.T) {
+	c := newCluster(t)
+	must[*v1.ApplyResponse](c, cpuNodes(600, func(i int) int { return 3 + 2*(i%2) }))
+	worker, server := cpuSpec(3), cpuSpec(5)
+	for _, tc := range []struct {
+		pods []*v1.Pod
+		want v1.PlaceResponse_Search
+	}{
+		// One by one, the workers would take half of the large nodes.
+		{slices.Concat(replicas("worker", 300, worker), replicas("server", 300, server)), v1.PlaceResponse_SEARCH_FOUND},
+		{slices.Concat(replicas("worker", 301, worker), replicas("server", 300, server)), v1.PlaceResponse_SEARCH_IMPOSSIBLE},
+		{slices.Concat(replicas("worker", 401, worker), replicas("server", 200, server)), v1.PlaceResponse_SEARCH_IMPOSSIBLE},
+	} {
+		if r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: tc.pods, Together: true, DryRun: true}); r.GetSearch() != tc.want {
+			t.Errorf("%d pods: got %v, want %v", len(tc.pods), r.GetSearch(), tc.want)
+		}
+	}
+}
+
+func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
+	c := newCluster(t)
+	must[*v1.PlaceResponse](c, hardSet(c))
+	churn := func() {
+		must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: "brief"}}})
+		must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "brief"}}})
+	}
+	c.term.searches.opensAt = c.now.Add(time.Second)
+	start := c.leader.Effort()
+	for range 50 {
+		churn()
+	}
+	if steps := c.leader.Effort() - start; steps > searchSteps/10 {
+		t.Errorf("with no time left for searches, releases took %d steps", steps)
+	}
+
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: cpuNodes(13, func(int) int { return 2900 }).GetNodes()[12:]})
+	if c.leader.PendingCount() == 0 {
+		t.Fatal("the set did not wait for its turn")
+	}
+	if c.wait(time.Second); c.leader.PendingCount() != 0 {
+		t.Errorf("%d pods still wait", c.leader.PendingCount())
+	}
+}

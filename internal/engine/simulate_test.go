@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/schedd-project/schedd/internal/naive"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// predicted returns where a simulation says that the pods of a world end.
+func predicted(w *naive.World, r *v1.SimulateResponse) map[string]string {
+	nodes := whereabouts(w)
+	for name, node := range nodes {
+		if node == "" {
+			delete(nodes, name)
+		}
+	}
+	for _, m := range r.GetRemoved() {
+		delete(nodes, m.GetNamespace()+"/"+m.GetName())
+	}
+	for _, m := range slices.Concat(r.GetMoves(), r.GetPlaced()) {
+		nodes[m.GetNamespace()+"/"+m.GetName()] = m.GetTo()
+	}
+	for _, p := range r.GetUnplaced() {
+		nodes[p.GetNamespace()+"/"+p.GetName()] = ""
+	}
+	return nodes
+}
+
+func TestWhatSimulatePredictsHappens(t *testing.T) {
+	var compared, moves, added int
+	for seed := range smallWorlds() / 3 {
+		g := newDriftedGame(t, seed)
+		mortal := editable(g.leader.Node("n0"))
+		mortal.Ttl = durationpb.New(time.Second)
+		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: []*v1.Node{mortal}, Groups: []*v1.Group{g.group()}})
+
+		changes := &v1.ApplyRequest{Groups: []*v1.Group{g.group()}, Pods: some(g.dice, 20, func() *v1.Pod { return g.preemptor(fmt.Sprint("q", g.Uint64())) })}
+		if g.chance(20) {
+			changes.Profiles = []*v1.Profile{g.profile("default")}
+		}
+		request := &v1.SimulateRequest{Groups: changes.GetGroups(), Pods: changes.GetPods(), Profiles: changes.GetProfiles()}
+		if g.chance(60) {
+			request.Fail = ".name=n0"
+			for _, p := range g.leader.PodsOn("n0") {
+				must[*v1.ReleaseResponse](g.cluster, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Namespace: p.Namespace, Name: p.Name}}})
+			}
+		}
+		if g.chance(15) {
+			request.NodeTemplates = []*v1.Node{g.node("this"), g.node("that")}
+		}
+
+		before, state := worldOf(g.leader), dump(g.leader)
+		r := must[*v1.SimulateResponse](g.cluster, request)
+		g.expectEqual("the state after a simulation", dump(g.leader), state)
+		g.check()
+
+		must[*v1.ApplyResponse](g.cluster, changes)
+		if request.GetFail() != "" {
+			// What is left on the node is for an operator to move, in an order of their own.
+			if g.wait(time.Second); len(g.leader.PodsOn("n0")) > 0 {
+				continue
+			}
+		}
+		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: r.GetAddedNodes()})
+		if d := gocmp.Diff(predicted(before, r), whereabouts(worldOf(g.leader))); d != "" {
+			t.Fatalf("seed %d (-predicted +happened):\n%s", seed, d)
+		}
+		for _, outcome := range r.GetGroups() {
+			status := must[*v1.GetGroupResponse](g.cluster, &v1.GetGroupRequest{Name: outcome.GetName()}).GetGroup().GetStatus()
+			if status.Revision = 0; strings.Contains(status.GetReason(), "together") {
+				// A set's reason is that of its last search, which may be an earlier one.
+				status.Reason = outcome.GetStatus().GetReason()
+			}
+			g.expectEqual(fmt.Sprint("seed ", seed, ": the group's status"), outcome.GetStatus(), status)
+		}
+		compared, moves, added = compared+1, moves+len(r.GetMoves()), added+len(r.GetAddedNodes())
+	}
+	if t.Logf("%d compared, with %d moves and %d added nodes", compared, moves, added); min(moves, added) < smallWorlds()/100 {
+		t.Error("the worlds are too dull to show much")
+	}
+}
+
+func TestASimulationEndsWithItsCaller(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := NewLocal().Do(ctx, &v1.SimulateRequest{Groups: []*v1.Group{{Name: "vast", Replicas: proto.Int32(1_000_000)}}})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSizingFindsCountsThatCannotBeLowered(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		unplaced func(counts []int) int
+		want     []int
+	}{
+		{"alike templates", func(c []int) int { return 37 - c[0] - c[1] - c[2] }, []int{37, 0, 0}},
+		{"a large one", func(c []int) int { return 37 - c[0] - 10*c[1] }, []int{0, 4, 0}},
+		{"each has its own pods", func(c []int) int { return max(0, 5-c[0]) + max(0, 100-c[2]) }, []int{5, 0, 100}},
+		{"one does harm", func(c []int) int { return max(0, 3-c[0]) + max(0, 3-c[1]) + 9*min(1, c[2]) }, []int{3, 3, 0}},
+		{"none helps", func([]int) int { return 4 }, []int{0, 0, 0}},
+	} {
+		got, err := newSizing(make([]int, 3), 128, func(counts []int) (merit, error) {
+			left := max(0, tc.unplaced(counts))
+			return merit{unplaced: left, final: left == 0}, nil
+		}).solve()
+		if err != nil || !slices.Equal(got, tc.want) {
+			t.Errorf("%s: got %v, %v; want %v", tc.name, got, err, tc.want)
+		}
+	}
+}
