@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,32 +55,45 @@ func Binaries(tb testing.TB) (dir string) {
 // not touched. The test fails unless the piece is there exactly once.
 func Mutant(tb testing.TB, file, piece, replacement string) string {
 	tb.Helper()
-	binary, err := buildMutant(tb.TempDir(), file, piece, replacement)
+	return Patched(tb, Patch{file, piece, replacement})
+}
+
+// A Patch is the arguments of Mutant.
+type Patch struct{ File, Piece, Replacement string }
+
+// Patched is Mutant for any number of patches, which are applied in order.
+func Patched(tb testing.TB, patches ...Patch) string {
+	tb.Helper()
+	binary, err := buildPatched(tb.TempDir(), patches)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	return binary
 }
 
-func buildMutant(dir, file, piece, replacement string) (binary string, err error) {
+func buildPatched(dir string, patches []Patch) (binary string, err error) {
 	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}
-	original := filepath.Join(root, file)
-	source, err := os.ReadFile(original)
-	if err != nil {
-		return "", err
+	patched := map[string]string{}
+	for i, p := range patches {
+		original := filepath.Join(root, p.File)
+		source, err := os.ReadFile(cmp.Or(patched[original], original))
+		if err != nil {
+			return "", err
+		}
+		if n := strings.Count(string(source), p.Piece); n != 1 {
+			return "", fmt.Errorf("the patch no longer applies: %s has this %d times, want once:\n%s", p.File, n, p.Piece)
+		}
+		patched[original] = filepath.Join(dir, fmt.Sprintf("patched-%d.go", i))
+		if err := os.WriteFile(patched[original], []byte(strings.Replace(string(source), p.Piece, p.Replacement, 1)), 0o600); err != nil {
+			return "", err
+		}
 	}
-	if n := strings.Count(string(source), piece); n != 1 {
-		return "", fmt.Errorf("the patch no longer applies: %s has this %d times, want once:\n%s", file, n, piece)
-	}
-	patched, overlay, binary := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "schedd")
-	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: patched}})
-	if err := errors.Join(err,
-		os.WriteFile(patched, []byte(strings.Replace(string(source), piece, replacement, 1)), 0o600),
-		os.WriteFile(overlay, replacements, 0o600),
-	); err != nil {
+	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "schedd")
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": patched})
+	if err := errors.Join(err, os.WriteFile(overlay, replacements, 0o600)); err != nil {
 		return "", err
 	}
 	return binary, goBuild("schedd", binary, "-overlay", overlay)

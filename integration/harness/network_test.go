@@ -98,7 +98,7 @@ func TestNetwork(t *testing.T) {
 
 func TestMutantNeedsItsPatchToApply(t *testing.T) {
 	for _, piece := range []string{"no such code", "func "} {
-		_, err := buildMutant(t.TempDir(), "cmd/schedd/main.go", piece, "")
+		_, err := buildPatched(t.TempDir(), []Patch{{"cmd/schedd/main.go", piece, ""}})
 		if err == nil || !strings.Contains(err.Error(), "no longer applies") {
 			t.Errorf("replacing %q: got %v", piece, err)
 		}

@@ -1,0 +1,263 @@
+//go:build unix
+
+package operations_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/integration/harness"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// crashFunction kills the process at the step named in the file DATA-DIR.crash.
+const crashFunction = `
+func Crash(step string) {
+	for i, arg := range os.Args {
+		if arg != "--data-dir" {
+			continue
+		}
+		if want, _ := os.ReadFile(os.Args[i+1] + ".crash"); string(want) == step {
+			_ = os.Remove(os.Args[i+1] + ".crash")
+			self, _ := os.FindProcess(os.Getpid())
+			_ = self.Kill()
+			select {}
+		}
+	}
+}
+`
+
+// crashPoints puts each step just before a piece of code.
+func crashPoints() []harness.Patch {
+	const local = "func crash(step string) { boltfile.Crash(step) }\n"
+	prepend := func(file, piece, code string) harness.Patch {
+		return harness.Patch{File: file, Piece: piece, Replacement: code + piece}
+	}
+	at := func(step, file, piece string) harness.Patch {
+		return prepend(file, piece, fmt.Sprintf("crash(%q)\n", step))
+	}
+	return []harness.Patch{
+		prepend("internal/boltfile/boltfile.go", "// Publish durably", crashFunction+"func crash(step string) { Crash(step) }\n"),
+		prepend("store/file.go", "type key struct", local),
+		prepend("raftfsm/fsm.go", "func decode(", local),
+		prepend("server/raftlog.go", "func openBolt(", local+`
+			func (l *raftLog) DeleteRange(from, to uint64) error {
+				crash("before cutting the log")
+				defer crash("log cut")
+				return l.BoltStore.DeleteRange(from, to)
+			}
+		`),
+
+		at("before a flush", "store/store.go", "err := boltfile.Guard(func() error { return s.db.Update(s.flushing.write) })"),
+		at("amid a flush", "store/changes.go", "return writeHeader(tx, c.to, digest)"),
+		at("flushed", "store/store.go", "s.forgetFlushing()\n\treturn nil"),
+
+		at("snapshot begun", "raftfsm/snapshot.go", "at, err := s.store.WriteSnapshot(sink)"),
+		at("amid a snapshot", "store/snapshot.go", "_ = writeFrame(out, nil)"),
+		at("snapshot written", "raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
+
+		at("backup checked", "server/backup.go", "offset := 0"),
+		at("backup in the log", "server/backup.go", "jump := &storagev1.Jump{"),
+		at("before the new file", "store/snapshot.go", "amendment := newChanges("),
+		at("amid the new file", "store/snapshot.go", "size += len(w.value)"),
+		at("before the jump", "store/snapshot.go", "return db.Update(amendment.write)"),
+		at("new file written", "internal/boltfile/boltfile.go", "if err := os.Rename(temporary, path)"),
+		at("new file renamed", "internal/boltfile/boltfile.go", "return SyncDir(filepath.Dir(path))"),
+		at("new file in use", "raftfsm/snapshot.go", "f.state = state"),
+
+		at("log replayed", "server/recover.go", "cluster := randomClusterID()"),
+		at("cluster id changed", "server/recover.go", "if err := d.snapshotAlone("),
+	}
+}
+
+// A crashSite is a cluster that can be killed at a step, and the pods that it has
+// acknowledged.
+type crashSite struct {
+	*harness.Cluster
+	t      *testing.T
+	client *client.Client
+	placed []string
+	tried  int
+}
+
+func newCrashSite(t *testing.T, binary string, members int) *crashSite {
+	s := &crashSite{t: t, Cluster: harness.NewCluster(t, members, "--snapshot-entries", "10", "--trailing-entries", "2")}
+	for _, m := range s.Members {
+		m.Binary = binary
+	}
+	s.Start()
+	s.client = s.Client()
+	_, err := s.client.Apply(harness.Context(t), &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}})
+	must(t, err)
+	s.place(3)
+	return s
+}
+
+func (s *crashSite) arm(m *harness.Member, step string) {
+	s.t.Log("crash:", step)
+	must(s.t, os.WriteFile(m.DataDir+".crash", []byte(step), 0o600))
+}
+
+func (s *crashSite) expectCrash(m *harness.Member, err error) {
+	s.t.Helper()
+	if _, armed := os.Stat(m.DataDir + ".crash"); armed == nil || err == nil || !strings.Contains(err.Error(), "killed") {
+		s.t.Fatalf("the process ended with %v, and not at the step", err)
+	}
+}
+
+func (s *crashSite) tryPlace(ctx context.Context, c v1.SchedulerServiceClient) error {
+	s.tried++
+	name := fmt.Sprintf("p-%05d", s.tried)
+	_, err := c.Place(ctx, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: name}}})
+	if err == nil {
+		s.placed = append(s.placed, name)
+	}
+	return err
+}
+
+func (s *crashSite) place(n int) {
+	s.t.Helper()
+	for range n {
+		must(s.t, s.tryPlace(harness.Context(s.t), s.client))
+	}
+}
+
+func podNames(ctx context.Context, c *client.Client, stale bool) (names []string, err error) {
+	list, err := c.AllPods(ctx, &v1.ListPodsRequest{Stale: stale})
+	for _, p := range list.GetPods() {
+		names = append(names, p.Name)
+	}
+	return names, err
+}
+
+// expectPlaced allows for one more pod, whose answer the crash took.
+func (s *crashSite) expectPlaced() {
+	s.t.Helper()
+	got, err := podNames(harness.Context(s.t), s.client, false)
+	must(s.t, err)
+	if len(got) < len(s.placed) || len(got) > len(s.placed)+1 || !slices.Equal(got[:len(s.placed)], s.placed) {
+		s.t.Fatalf("the pods are %v, and these were acknowledged: %v", got, s.placed)
+	}
+	s.placed = got
+}
+
+func TestCrashAtEachStep(t *testing.T) {
+	binary := harness.Patched(t, crashPoints()...)
+	newFileSteps := []string{"before the new file", "amid the new file", "new file written", "new file renamed", "new file in use"}
+
+	// A member that is alone has nobody to get lost writes from.
+	t.Run("flush and snapshot", func(t *testing.T) {
+		s := newCrashSite(t, binary, 1)
+		m := s.Members[0]
+		for _, step := range []string{
+			"before a flush", "amid a flush", "flushed",
+			"snapshot begun", "amid a snapshot", "snapshot written", "before cutting the log", "log cut",
+		} {
+			s.arm(m, step)
+			for ctx, direct := harness.Context(t), v1.NewSchedulerServiceClient(m.Conn()); s.tryPlace(ctx, direct) == nil; {
+			}
+			s.expectCrash(m, m.Wait())
+			m.Start()
+			s.expectPlaced()
+		}
+	})
+
+	t.Run("snapshot from the leader", func(t *testing.T) {
+		s := newCrashSite(t, binary, 3)
+		m := s.Others(s.Leader())[0]
+		m.Stop()
+		for _, step := range append(newFileSteps, "before cutting the log", "log cut") {
+			s.place(30)
+			s.arm(m, step)
+			m.Start()
+			s.expectCrash(m, m.Wait())
+			m.Start()
+			s.place(1)
+			own := m.Client()
+			harness.Eventually(t, "the member to catch up", func() error {
+				got, err := podNames(harness.Context(t), own, true)
+				if err == nil && !slices.Equal(got, s.placed) {
+					err = fmt.Errorf("it has %v, want %v", got, s.placed)
+				}
+				return err
+			})
+			m.Stop()
+		}
+	})
+
+	t.Run("restore", func(t *testing.T) {
+		s := newCrashSite(t, binary, 1)
+		m, ctx := s.Members[0], harness.Context(t)
+		saved, err := s.client.Backup(ctx, &v1.SaveSnapshotRequest{}, nil)
+		must(t, err)
+		inBackup := slices.Clone(s.placed)
+		tooEarly := []string{"backup checked", "backup in the log"}
+		for _, step := range slices.Concat(tooEarly, newFileSteps, []string{"before the jump"}) {
+			s.place(2)
+			before := m.Status().Revision
+			s.arm(m, step)
+			if _, err := s.client.Restore(harness.Context(t), saved.Data, nil); !errors.Is(err, client.ErrOutcomeUnknown) {
+				t.Fatalf("the restore gave %v", err)
+			}
+			s.expectCrash(m, m.Wait())
+			m.Start()
+			happened := !slices.Contains(tooEarly, step)
+			if happened {
+				s.placed = slices.Clone(inBackup)
+			}
+			s.expectPlaced()
+			status, err := s.client.Status(harness.Context(t), &v1.StatusRequest{})
+			must(t, err)
+			if status.Paused != happened || status.Members[0].Revision > before != happened {
+				t.Fatalf("after revision %d the status is %v", before, status)
+			}
+			_, err = s.client.Resume(harness.Context(t), &v1.ResumeRequest{})
+			must(t, err)
+		}
+	})
+
+	t.Run("recover", func(t *testing.T) {
+		s := newCrashSite(t, binary, 1)
+		m := s.Members[0]
+		recoverIt := func() error {
+			cmd := exec.CommandContext(harness.Context(t), binary, "recover", "--data-dir", m.DataDir)
+			cmd.WaitDelay = time.Second
+			output, err := cmd.CombinedOutput()
+			if err != nil {
+				err = fmt.Errorf("%w: %s", err, output)
+			}
+			return err
+		}
+		for _, step := range []string{"log replayed", "cluster id changed", "amid a snapshot", "before cutting the log", "log cut"} {
+			s.place(2)
+			m.Kill()
+			s.arm(m, step)
+			s.expectCrash(m, recoverIt())
+			if step != "log replayed" {
+				if refusal := m.Refused(); !strings.Contains(refusal, "a recovery was interrupted") {
+					t.Fatalf("a start in between says %q", refusal)
+				}
+				must(t, recoverIt())
+			}
+			m.Start()
+			s.expectPlaced()
+		}
+	})
+}
