@@ -39,6 +39,12 @@
 // Status and stale reads are about the member that answers, so they go only to
 // the given members.
 //
+// # TLS
+//
+// Connections are plain text unless [WithTLS] or [WithTLSFromEnv] is given. A call
+// that the certificate's role does not allow is refused with PERMISSION_DENIED,
+// and any plain call to a cluster with TLS with UNAUTHENTICATED.
+//
 // # Over time
 //
 // [Client.Follow] is a watch that moves between members. Watch itself is one
@@ -51,6 +57,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/schedd-project/schedd/internal/certs"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -69,6 +76,8 @@ type Option func(*options)
 type options struct {
 	connectTimeout time.Duration
 	dial           []grpc.DialOption
+	files          *certs.Files
+	tls            *certs.Source // opened from files
 }
 
 // WithConnectTimeout makes a call give up once it has had no connection to any
@@ -79,7 +88,7 @@ func WithConnectTimeout(d time.Duration) Option {
 }
 
 // WithDialOptions adds options to every connection. They come after the client's
-// own, so transport credentials given here replace the default of plain text.
+// own, so transport credentials given here replace those.
 // Interceptors see each attempt of a call, and the client's own health checks
 // and Status calls.
 func WithDialOptions(opts ...grpc.DialOption) Option {
@@ -87,11 +96,14 @@ func WithDialOptions(opts ...grpc.DialOption) Option {
 }
 
 // New returns a client of the cluster that has members at the given addresses,
-// each HOST:PORT. It does no I/O: the first call connects.
+// each HOST:PORT. It reads any TLS files, and the first call connects.
 func New(servers []string, opts ...Option) (*Client, error) {
 	var o options
 	for _, opt := range opts {
 		opt(&o)
+	}
+	if err := o.openTLS(); err != nil {
+		return nil, err
 	}
 	members, err := newMembers(servers, o)
 	if err != nil {

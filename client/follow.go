@@ -23,7 +23,8 @@ import (
 //
 // Unless the caller stops first, the sequence ends with an error: the context's,
 // a refusal of the request, or [ErrUnreachable] if the connect timeout passes
-// before any member has answered. After that Follow waits out any outage.
+// or TLS fails before any member has answered. After that Follow waits out any
+// outage, and for an expired certificate to be replaced.
 func (c *Client) Follow(ctx context.Context, r *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error] {
 	return func(yield func(*v1.WatchResponse, error) bool) {
 		f := follower{members: c.members, request: &v1.WatchRequest{}, silence: firstSilence}
@@ -65,6 +66,7 @@ func (f *follower) run(ctx context.Context, deliver func(*v1.WatchResponse) bool
 		l, err := f.members.pick(ctx, anyMember, tried)
 		switch {
 		case errors.Is(err, ErrUnreachable) && f.heard:
+			f.pause.take(ctx)
 			continue
 		case err != nil:
 			return new(call).giveUp(ctx, err)

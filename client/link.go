@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
+
+	"github.com/schedd-project/schedd/internal/certs"
 )
 
 const (
@@ -32,11 +34,18 @@ type link struct {
 	answers atomic.Uint64 // counts signs of life
 	probing atomic.Bool   // one probe serves all calls
 	dropped atomic.Bool   // the client closed it, cutting off any calls
+	// refusal is why the latest TLS handshake failed, if the next would fail too.
+	refusal atomic.Pointer[certs.Refusal]
 }
 
-func newLink(address string, extra []grpc.DialOption) (*link, error) {
+func newLink(address string, o options) (*link, error) {
+	l := &link{address: address}
+	security := insecure.NewCredentials()
+	if o.tls != nil {
+		security = o.tls.Credentials(l.handshaken)
+	}
 	opts := append([]grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(security),
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
 		// By default gRPC would ignore a restarted member for up to two minutes.
@@ -46,14 +55,12 @@ func newLink(address string, extra []grpc.DialOption) (*link, error) {
 		}),
 		// For streams. Unary calls notice a dead member sooner, through hangs.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 20 * time.Second}),
-	}, extra...)
+	}, o.dial...)
 	// With passthrough the name is resolved on each dial, so a member can move.
 	target := url.URL{Scheme: "passthrough", Path: "/" + address}
-	conn, err := grpc.NewClient(target.String(), opts...)
-	if err != nil {
-		return nil, err
-	}
-	return &link{ClientConn: conn, address: address}, nil
+	var err error
+	l.ClientConn, err = grpc.NewClient(target.String(), opts...)
+	return l, err
 }
 
 // ready reports whether the member has completed a handshake on a connection
@@ -66,11 +73,17 @@ func (l *link) ready() bool {
 	return state == connectivity.Ready
 }
 
-// awaitReady returns once the link is connected or dropped, or ctx ends.
-func (l *link) awaitReady(ctx context.Context) {
+// refused reports whether the link is down because of a certificate.
+func (l *link) refused() bool {
+	return l.refusal.Load() != nil && l.GetState() == connectivity.TransientFailure
+}
+
+// awaitReady returns once the link is connected or dropped, or ctx ends, or the
+// link's state has changed and it is hopeless to wait.
+func (l *link) awaitReady(ctx context.Context, hopeless func() bool) {
 	for {
 		state := l.GetState()
-		if l.ready() || state == connectivity.Shutdown || !l.WaitForStateChange(ctx, state) {
+		if l.ready() || state == connectivity.Shutdown || hopeless() || !l.WaitForStateChange(ctx, state) {
 			return
 		}
 	}
@@ -103,6 +116,9 @@ func (l *link) probe(timeout time.Duration) error {
 
 // trouble says why there is no connection.
 func (l *link) trouble() string {
+	if refusal := l.refusal.Load(); refusal != nil {
+		return refusal.Error()
+	}
 	// gRPC reveals its last dial error only by failing a call, which in this
 	// state it does at once and without I/O.
 	if l.GetState() == connectivity.TransientFailure {

@@ -59,7 +59,7 @@ func (m *members) add(address string) error {
 	if err := checkAddress(address); err != nil {
 		return err
 	}
-	l, err := newLink(address, m.dial)
+	l, err := newLink(address, m.options)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 			waiting, cancel = context.WithTimeout(ctx, m.connectTimeout)
 			defer cancel()
 		}
-		if waiting.Err() != nil {
+		if waiting.Err() != nil || allRefused(links) {
 			return nil, unreachable(links)
 		}
 		awaitAny(waiting, links)
@@ -128,14 +128,18 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 	return nil, errClosed
 }
 
-// awaitAny returns once ctx ends, or one of links is connected or dropped.
+func allRefused(links []*link) bool {
+	return !slices.ContainsFunc(links, func(l *link) bool { return !l.refused() })
+}
+
+// awaitAny returns once ctx ends, one of links is connected or dropped, or all are refused.
 func awaitAny(ctx context.Context, links []*link) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var wg sync.WaitGroup
 	for _, l := range links {
 		wg.Go(func() {
-			l.awaitReady(ctx)
+			l.awaitReady(ctx, func() bool { return allRefused(links) })
 			cancel()
 		})
 	}
@@ -146,6 +150,9 @@ func unreachable(links []*link) error {
 	troubles := make([]string, len(links))
 	for i, l := range links {
 		troubles[i] = l.address + ": " + l.trouble()
+	}
+	if slices.ContainsFunc(links, (*link).refused) {
+		return fmt.Errorf("%w: %w (%s)", ErrUnreachable, ErrHandshake, strings.Join(troubles, "; "))
 	}
 	return fmt.Errorf("%w (%s)", ErrUnreachable, strings.Join(troubles, "; "))
 }
@@ -174,7 +181,7 @@ func (m *members) replaceIfHung(l *link, since uint64, patience time.Duration) {
 	if m.links[l.address] != l || m.closed.Load() {
 		return
 	}
-	if fresh, err := newLink(l.address, m.dial); err == nil {
+	if fresh, err := newLink(l.address, m.options); err == nil {
 		m.links[l.address] = fresh
 		l.drop()
 	}

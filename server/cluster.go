@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/version"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -31,7 +30,7 @@ func (c cluster) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRes
 	control, self := s.data.fsm.Control(), s.data.roster.self
 	response := &v1.StatusResponse{
 		Leader: s.leader.current().name, AnsweredBy: s.cfg.Name, Term: s.raft.CurrentTerm(),
-		Paused: control.GetPaused(), Alarms: engine.Alarms(control),
+		Paused: control.GetPaused(), Alarms: s.allAlarms(),
 		ClusterId: s.data.roster.cluster.String(), FeatureLevel: s.data.fsm.Position().Level,
 	}
 	members := s.members()
@@ -46,7 +45,10 @@ func (c cluster) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRes
 			response.Members = append(response.Members, s.describe(m))
 		}
 	} else {
-		response.Members = s.survey(ctx, members)
+		var others []*v1.Alarm
+		response.Members, others = s.surveyWithAlarms(ctx, members)
+		response.Alarms = append(response.Alarms, others...)
+		slices.SortStableFunc(response.Alarms, func(a, b *v1.Alarm) int { return cmp.Compare(a.Member, b.Member) })
 	}
 	var highest uint64
 	for _, m := range response.Members {
@@ -91,39 +93,48 @@ func (s *Server) describe(m seat) *v1.Member {
 
 // survey asks members about themselves, and returns a report on each.
 func (s *Server) survey(ctx context.Context, members seats) []*v1.Member {
+	reports, _ := s.surveyWithAlarms(ctx, members)
+	return reports
+}
+
+// surveyWithAlarms also returns the alarms of the members but this one.
+func (s *Server) surveyWithAlarms(ctx context.Context, members seats) ([]*v1.Member, []*v1.Alarm) {
 	timeout := statusTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)/2)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reports := make([]*v1.Member, len(members))
+	reports, alarms := make([]*v1.Member, len(members)), make([][]*v1.Alarm, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
 		if reports[i] = s.describe(m); !reports[i].Reachable {
-			asking.Go(func() { s.describePeer(ctx, reports[i]) })
+			asking.Go(func() { alarms[i] = s.describePeer(ctx, reports[i]) })
 		}
 	}
 	asking.Wait()
-	return reports
+	return reports, slices.Concat(alarms...)
 }
 
-// describePeer leaves m unreachable unless that very member answers.
-func (s *Server) describePeer(ctx context.Context, m *v1.Member) {
+// describePeer leaves m unreachable unless that very member answers. It returns
+// the member's own alarms.
+func (s *Server) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
 	conn, err := s.peers.conn(m.Address)
 	if err != nil {
-		return
+		return nil
 	}
 	answer, err := v1.NewClusterServiceClient(conn).Status(s.peers.mark(ctx), &v1.StatusRequest{Local: true})
 	if err != nil {
-		return
+		return nil
 	}
 	for _, own := range answer.Members {
 		if own.Id == m.Id && own.Reachable {
 			m.Reachable, m.Version, m.FeatureLevel, m.Problem = true, own.Version, own.FeatureLevel, own.Problem
 			m.Revision, m.AppliedIndex, m.SnapshotIndex = own.Revision, own.AppliedIndex, own.SnapshotIndex
+			return slices.DeleteFunc(answer.Alarms, func(a *v1.Alarm) bool { return a.Member != m.Name })
 		}
 	}
+	return nil
 }
 
 func works(m *v1.Member) bool { return m.Reachable && m.Problem == "" }

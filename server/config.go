@@ -47,9 +47,14 @@ type Config struct {
 	// Join has addresses of members of a running cluster, for a new member to join.
 	// Once the member has data, Peers and Join only say where to look for others.
 	Join []string
-	// Insecure allows addresses beyond loopback, with no encryption or
-	// authentication.
+	// TLS, if set, is required of clients and other members too.
+	TLS TLSFiles
+	// Insecure allows addresses beyond loopback without TLS.
 	Insecure bool
+	// HTTPListen is the HOST:PORT for metrics and health checks, or empty for none.
+	HTTPListen string
+	// HTTPTLS serves those over HTTPS, with the member's certificate.
+	HTTPTLS bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 
@@ -62,7 +67,11 @@ type Config struct {
 	// that is a little behind does not need it. Fewer are kept if they are large.
 	TrailingEntries uint64
 
-	dial          dialFunc
+	dial      dialFunc
+	security  *security // opened from TLS
+	allowance allowance
+	// spareBytes is the free space to have besides that for copies of the state.
+	spareBytes    int64
 	queueLimit    load
 	snapshotBytes int64
 	watchLimits   watchLimits
@@ -92,6 +101,8 @@ func (c Config) withDefaults() Config {
 	c.SnapshotEntries = cmp.Or(c.SnapshotEntries, DefaultSnapshotEntries)
 	c.TrailingEntries = cmp.Or(c.TrailingEntries, DefaultTrailingEntries)
 	c.queueLimit = cmp.Or(c.queueLimit, load{calls: 16384, bytes: 64 << 20})
+	c.allowance = cmp.Or(c.allowance, defaultAllowance)
+	c.spareBytes = cmp.Or(c.spareBytes, 256<<20)
 	c.snapshotBytes = cmp.Or(c.snapshotBytes, 64<<20)
 	c.watchLimits = cmp.Or(c.watchLimits, watchLimits{watchers: 16384, revisions: 100_000, bytes: 64 << 20})
 	c.progressInterval = cmp.Or(c.progressInterval, 5*time.Second)
@@ -114,7 +125,7 @@ func (c Config) Validate() error {
 	if c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > time.Minute {
 		return fmt.Errorf("--election-timeout %v: must be from %v to 1m", c.ElectionTimeout, minElectionTimeout)
 	}
-	if err := cmp.Or(c.validateJoin(), c.validatePeers()); err != nil {
+	if err := cmp.Or(c.TLS.Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err
 	}
 	if err := checkName(c.Name); err != nil {
@@ -191,11 +202,11 @@ func (c Config) parseReachable(text string) (address, error) {
 }
 
 func (c Config) checkExposure(a address) error {
-	if a.loopback() || c.Insecure {
+	if a.loopback() || c.Insecure || c.TLS.Enabled() {
 		return nil
 	}
-	return errors.New("not a loopback address, and this version has no TLS: anyone who can reach the port " +
-		"could read and change everything; on a network you trust, add --insecure")
+	return errors.New("not a loopback address, and with no TLS anyone who can reach the port could read and change everything; " +
+		"give --tls-cert (see 'schedctl tls --help') or, on a network you trust, add --insecure")
 }
 
 var (

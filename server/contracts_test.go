@@ -83,9 +83,7 @@ func TestMembersByHostName(t *testing.T) {
 // gRPC does not recover, so a panic would end the process.
 func TestPanicInAHandlerCostsOnlyItsCall(t *testing.T) {
 	m := startAlone(t, Config{})
-	info := &grpc.UnaryServerInfo{FullMethod: v1.SchedulerService_Place_FullMethodName}
-	_, err := m.interceptUnary(t.Context(), placeRequest("p"), info, func(context.Context, any) (any, error) { panic("a bug") })
-	expectReason(t, err, v1.ErrorReason_ERROR_REASON_INTERNAL)
+	expectReason(t, m.callBuggy(), v1.ErrorReason_ERROR_REASON_INTERNAL)
 	if !strings.Contains(m.logs.String(), "a bug") {
 		t.Error("the log does not have the cause")
 	}
@@ -95,11 +93,11 @@ func TestPanicInAHandlerCostsOnlyItsCall(t *testing.T) {
 // minutes. The clock here is a fake one.
 func TestClientMayPingAsOftenAsGRPCLetsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &Server{}
+		s := &Server{cfg: Config{}.withDefaults(), budget: newBudget(defaultAllowance), metrics: newMetrics()}
 		s.setUpGRPC()
 		defer s.grpc.Stop()
 		listener := bufconn.Listen(1 << 16)
-		go func() { _ = s.grpc.Serve(listener) }()
+		go func() { _ = s.grpc.Serve(countingListener{listener, s.budget}) }()
 		conn, err := grpc.NewClient("passthrough:///member",
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),
@@ -115,4 +113,18 @@ func TestClientMayPingAsOftenAsGRPCLetsIt(t *testing.T) {
 			t.Errorf("the connection is %v", conn.GetState())
 		}
 	})
+}
+
+// A countingListener does for gRPC what the port does.
+type countingListener struct {
+	net.Listener
+	budget *budget
+}
+
+func (l countingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return newClientConn(conn, nil, l.budget)
 }

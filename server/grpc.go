@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -20,7 +21,10 @@ const (
 	// The margin lets the engine, rather than gRPC, refuse most oversized requests.
 	maxReceiveBytes = engine.MaxRequestBytes + 4<<20
 
-	streamWindow = 1 << 20
+	maxHeaderBytes = 16 << 10
+
+	// streamWindow is what a caller may send of a request before its turn to be read.
+	streamWindow = 64 << 10
 	connWindow   = 16 << 20
 	// streamWorkers are reused goroutines, whose stacks have already grown. Calls
 	// beyond that many get a goroutine of their own.
@@ -38,9 +42,14 @@ const (
 
 func (s *Server) setUpGRPC() {
 	s.grpc = grpc.NewServer(
+		grpc.Creds(portCredentials{}),
+		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxReceiveBytes),
-		grpc.InitialWindowSize(streamWindow),
-		grpc.InitialConnWindowSize(connWindow),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		// A client waits in silence at this limit, so the budget's refusal comes first.
+		grpc.MaxConcurrentStreams(uint32(s.cfg.allowance[openCalls])),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.ConnectionTimeout(greetingTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout}),
@@ -54,15 +63,15 @@ func (s *Server) setUpGRPC() {
 	// Status works with no leader.
 	s.health.SetServingStatus(v1.ClusterService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 
-	v1.RegisterSchedulerServiceServer(s.grpc, scheduler{server: s})
-	v1.RegisterClusterServiceServer(s.grpc, cluster{server: s})
-	v1.RegisterMemberServiceServer(s.grpc, memberService{server: s})
-	healthv1.RegisterHealthServer(s.grpc, s.health)
-	reflection.Register(s.grpc)
+	gated := gates{s.grpc, s}
+	v1.RegisterSchedulerServiceServer(gated, scheduler{server: s})
+	v1.RegisterClusterServiceServer(gated, cluster{server: s})
+	v1.RegisterMemberServiceServer(gated, memberService{server: s})
+	healthv1.RegisterHealthServer(gated, s.health)
+	reflection.Register(gated)
 }
 
-func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (_ any, err error) {
-	defer s.recoverPanic(info.FullMethod, &err)
+func (s *Server) interceptUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	if s.peers.foreign(ctx) {
 		return nil, noLeader(s.cfg.Name, "belongs to another cluster")
 	}
@@ -77,6 +86,9 @@ func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *gr
 	defer context.AfterFunc(s.streaming, cancel)()
 	err = handle(service, streamWithContext{stream, ctx})
 	if err != nil && s.streaming.Err() != nil {
+		if failure, _ := apierror.Decode(err); failure.Reason == v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN {
+			return err
+		}
 		return noLeader(s.cfg.Name, "is stopping")
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/peer"
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
@@ -40,9 +41,17 @@ func TestErrorsCarryDetails(t *testing.T) {
 	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
 	_, err = m.Place(t.Context(), placeRequest(strings.Repeat("x", engine.MaxRequestBytes+1<<20)))
 	expectReason(t, err, v1.ErrorReason_ERROR_REASON_TOO_LARGE)
+}
 
-	_, err = m.interceptUnary(t.Context(), nil, &grpc.UnaryServerInfo{}, func(context.Context, any) (any, error) { panic("a bug") })
-	expectReason(t, err, v1.ErrorReason_ERROR_REASON_INTERNAL)
+// callBuggy makes a call whose handler panics.
+func (m *member) callBuggy() error {
+	buggy := gates{m.grpc, m.Server}.gate(&v1.SchedulerService_ServiceDesc, "Place").unary(
+		func(any, context.Context, func(any) error, grpc.UnaryServerInterceptor) (any, error) { panic("a bug") })
+	near, _ := net.Pipe()
+	conn, err := newClientConn(near, nil, m.budget)
+	must(m.t, err)
+	_, err = buggy(nil, peer.NewContext(m.t.Context(), &peer.Peer{AuthInfo: conn}), nil, nil)
+	return err
 }
 
 func TestReflection(t *testing.T) {

@@ -15,7 +15,6 @@ import (
 
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/schedd-project/schedd/internal/apierror"
@@ -116,11 +115,7 @@ func (m *member) start() {
 
 func (m *member) connect(options ...grpc.DialOption) *grpc.ClientConn {
 	m.t.Helper()
-	conn, err := grpc.NewClient("passthrough:///"+m.Addr(), append(options, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))...)
-	must(m.t, err)
-	m.t.Cleanup(func() { _ = conn.Close() })
-	return conn
+	return m.as(m.config.TLS, options...)
 }
 
 func (m *member) shutDown() {

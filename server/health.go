@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -25,7 +24,7 @@ func (s *Server) fault() error {
 	if s.sequencer.stalledFor() > stallLimit {
 		return errStalled
 	}
-	return cmp.Or(s.data.log.err(), s.data.fsm.FlushErr())
+	return s.diskFault()
 }
 
 func (s *Server) setServing(serving bool) {

@@ -111,6 +111,12 @@ func (h *history) Reset(revision uint64) {
 	}
 }
 
+func (h *history) watching() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.watchers
+}
+
 func watchable(c placement.Change) bool {
 	switch c.Subject().(type) {
 	case *placement.Pod, *placement.Node, *placement.Group:

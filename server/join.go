@@ -46,7 +46,7 @@ func join(cfg Config) (*storagev1.Identity, error) {
 	cfg.Logger.Info("joining", "through", strings.Join(cfg.Join, ","))
 	identity := &storagev1.Identity{Name: cfg.Name, Directory: newDirectoryID()}
 	request := &v1.JoinRequest{Id: string(idOf(identity)), Address: cfg.Advertise, FeatureLevel: cfg.featureLevel}
-	peers := newPeers(clusterID{}, cfg.dial)
+	peers := newPeers(clusterID{}, cfg)
 	defer peers.close()
 
 	for i, deadline := 0, time.Now().Add(cfg.joinPatience); ; i++ {
@@ -57,6 +57,9 @@ func join(cfg Config) (*storagev1.Identity, error) {
 				return nil, fmt.Errorf("--join %s: %q is not a cluster id", address, response.ClusterId)
 			}
 			return identity, nil
+		}
+		if refusal := peers.refusal.Load(); refusal != nil {
+			return nil, fmt.Errorf("--join %s: %w", address, refusal)
 		}
 		failure, _ := apierror.Decode(err)
 		if failure.Code != codes.Unavailable && failure.Code != codes.DeadlineExceeded {

@@ -55,6 +55,7 @@ func (s *Server) trackLeader(ctx context.Context) {
 			close(old.changed)
 			time.AfterFunc(s.cfg.ElectionTimeout, old.expire)
 			if id != "" {
+				s.metrics.leaderChanges.Inc()
 				s.cfg.Logger.Info("leader elected", "leader", name, "term", s.raft.CurrentTerm())
 			} else if !s.stopping() {
 				s.cfg.Logger.Info("no leader", "was", old.name)

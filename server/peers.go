@@ -5,17 +5,18 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/certs"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -26,6 +27,7 @@ const (
 	leaderTrailer = "schedd-leader"
 
 	maxResponseBytes = 256 << 20
+	answerWindow     = 1 << 20
 )
 
 func forwarded(ctx context.Context) bool {
@@ -34,15 +36,18 @@ func forwarded(ctx context.Context) bool {
 
 // peers holds a gRPC connection to each member that has been needed.
 type peers struct {
-	cluster string
-	dial    dialFunc
+	cluster  string
+	dial     dialFunc
+	security *security
+	// refusal is from the last handshake that failed because of a certificate.
+	refusal atomic.Pointer[certs.Refusal]
 
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn // nil once closed
 }
 
-func newPeers(cluster clusterID, dial dialFunc) *peers {
-	return &peers{cluster: cluster.String(), dial: dial, conns: map[string]*grpc.ClientConn{}}
+func newPeers(cluster clusterID, cfg Config) *peers {
+	return &peers{cluster: cluster.String(), dial: cfg.dial, security: cfg.security, conns: map[string]*grpc.ClientConn{}}
 }
 
 func (p *peers) conn(address string) (*grpc.ClientConn, error) {
@@ -54,8 +59,7 @@ func (p *peers) conn(address string) (*grpc.ClientConn, error) {
 	if conn, ok := p.conns[address]; ok {
 		return conn, nil
 	}
-	conn, err := grpc.NewClient("passthrough:///"+strings.ReplaceAll(address, "%", "%25"),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+	conn, err := grpc.NewClient("passthrough:///"+strings.ReplaceAll(address, "%", "%25"), append(p.security.dialOptions(p.handshaken),
 		grpc.WithContextDialer(p.dial),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -63,14 +67,20 @@ func (p *peers) conn(address string) (*grpc.ClientConn, error) {
 			MinConnectTimeout: dialTimeout,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingTimeout}),
-		grpc.WithInitialWindowSize(streamWindow),
+		grpc.WithInitialWindowSize(answerWindow),
 		grpc.WithInitialConnWindowSize(connWindow),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
-	)
+	)...)
 	if err == nil {
 		p.conns[address] = conn
 	}
 	return conn, err
+}
+
+func (p *peers) handshaken(err error) {
+	if refusal, ok := errors.AsType[*certs.Refusal](err); ok {
+		p.refusal.Store(refusal)
+	}
 }
 
 // mark adds the header by which a member knows a call from another.

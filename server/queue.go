@@ -58,6 +58,12 @@ func (q *queue) push(c *call) error {
 	return nil
 }
 
+func (q *queue) current() load {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.load
+}
+
 // take appends the calls that have arrived, and says whether more may follow.
 func (q *queue) take(to []*call) (_ []*call, open bool) {
 	q.mu.Lock()

@@ -32,6 +32,7 @@ type sequencer struct {
 	fsm             *raftfsm.FSM
 	log             *slog.Logger
 	queue           *queue
+	metrics         *metrics
 	renewalInterval time.Duration
 	// inFlightSince is when the entry that is being committed was submitted, or nil.
 	inFlightSince atomic.Pointer[time.Time]
@@ -53,9 +54,9 @@ type sequencer struct {
 	renewedAt time.Time
 }
 
-func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config) *sequencer {
+func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config, m *metrics) *sequencer {
 	return &sequencer{
-		raft: r, fsm: fsm, log: cfg.Logger, renewalInterval: cfg.renewalInterval,
+		raft: r, fsm: fsm, log: cfg.Logger, metrics: m, renewalInterval: cfg.renewalInterval,
 		queue: &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
 	}
 }
@@ -151,7 +152,12 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 		s.term, s.lead = term, nil
 	}
 
+	start := time.Now()
 	b, err := s.decide()
+	if b.entry != nil || len(b.calls) > 0 {
+		s.metrics.decisionSeconds.Observe(time.Since(start).Seconds())
+		s.metrics.batchCalls.Observe(float64(len(b.calls)))
+	}
 	if err != nil {
 		s.discard(b, err)
 		return false
@@ -311,5 +317,6 @@ func (s *sequencer) commit(ctx context.Context, submit func() error) error {
 	s.inFlightSince.Store(&now)
 	defer s.inFlightSince.Store(nil)
 	defer s.stall.after(stallLimit)()
+	defer func() { s.metrics.commitSeconds.Observe(time.Since(now).Seconds()) }()
 	return await(ctx, submit)
 }

@@ -39,6 +39,9 @@ type Server struct {
 	peers      *peers
 	grpc       *grpc.Server
 	health     *health.Server
+	budget     *budget
+	metrics    *metrics
+	*complaints
 
 	changing chan struct{} // is full while the cluster itself is being changed
 	backups  chan struct{} // has a value for each backup in memory
@@ -60,11 +63,12 @@ func Start(cfg Config) (*Server, error) {
 	}
 	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), stop: make(chan struct{}), done: make(chan struct{})}
 	s.changing, s.backups = make(chan struct{}, 1), make(chan struct{}, maxBackups)
+	s.budget, s.metrics, s.complaints = newBudget(s.cfg.allowance), newMetrics(), &complaints{log: s.cfg.Logger}
 	if err := s.open(); err != nil {
 		return nil, err
 	}
-	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg)
-	s.peers = newPeers(s.data.roster.cluster, s.cfg.dial)
+	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg, s.metrics)
+	s.peers = newPeers(s.data.roster.cluster, s.cfg)
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.studies = semaphore.NewWeighted(1)
 	s.setUpGRPC()
@@ -74,8 +78,11 @@ func Start(cfg Config) (*Server, error) {
 }
 
 func (s *Server) open() (err error) {
-	// The port comes first, so that failing to get it leaves no files behind.
-	if s.port, err = listen(s.cfg.Listen); err != nil {
+	if s.cfg.security, err = openSecurity(s.cfg); err != nil {
+		return err
+	}
+	// The port comes before the files, so that failing to get it leaves none behind.
+	if s.port, err = listen(s.cfg); err != nil {
 		return err
 	}
 	if s.cfg.Advertise == "" {
@@ -83,12 +90,12 @@ func (s *Server) open() (err error) {
 	}
 	s.raftLogger = newRaftLogger(s.cfg.Logger)
 	if s.data, err = openDataDir(s.cfg, s.raftLogger); err != nil {
-		return errors.Join(err, s.port.listener.Close())
+		return errors.Join(err, s.port.close())
 	}
 	s.history = newHistory(s.cfg.watchLimits)
 	s.data.fsm.Observe(s.history)
 	if err := s.startRaft(); err != nil {
-		return errors.Join(err, s.data.close(), s.port.listener.Close())
+		return errors.Join(err, s.data.close(), s.port.close())
 	}
 	return nil
 }
@@ -96,12 +103,12 @@ func (s *Server) open() (err error) {
 func (s *Server) logStart() {
 	log := s.cfg.Logger
 	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.members()),
-		"cluster", s.data.roster.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir)
+		"cluster", s.data.roster.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.Enabled())
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
 	}
-	if s.cfg.Insecure {
+	if s.cfg.Insecure && !s.cfg.TLS.Enabled() {
 		log.Warn("connections are neither encrypted nor authenticated")
 	}
 }
@@ -117,7 +124,10 @@ func (s *Server) run() {
 	background.Go(func() { s.trackLeader(monitoring) })
 	background.Go(func() { s.monitorHealth(monitoring) })
 	background.Go(func() { s.compactLog(monitoring) })
-	background.Go(func() { s.port.serve(s.data.roster, s.raftLogger.Error) })
+	background.Go(s.servePort)
+	background.Go(func() { s.serveHTTP(monitoring) })
+	background.Go(func() { s.monitorCertificates(monitoring) })
+	background.Go(func() { s.logAlarms(monitoring) })
 	background.Go(func() { s.keepInTouch(monitoring) })
 	background.Go(func() { s.tendMembers(monitoring) })
 	// A branch fails only by being closed, so Serve has nothing to report.
@@ -139,7 +149,7 @@ func (s *Server) run() {
 	s.stopGRPC()
 
 	stopMonitoring()
-	err := errors.Join(s.peers.close(), s.port.listener.Close(), s.stopRaft())
+	err := errors.Join(s.peers.close(), s.port.close(), s.stopRaft())
 	background.Wait()
 	s.err = errors.Join(expelled, s.data.fsm.Err(), err, s.data.close())
 }

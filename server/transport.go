@@ -35,7 +35,7 @@ type transport struct {
 }
 
 func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogger) *transport {
-	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: roster, dial: cfg.dial, open: map[net.Conn]struct{}{}}
+	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: roster, dial: cfg.dial, security: cfg.security, open: map[net.Conn]struct{}{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
@@ -119,6 +119,7 @@ type streams struct {
 	advertise string
 	roster    *roster
 	dial      dialFunc
+	security  *security
 	ctx       context.Context // ends on Close
 	cancel    context.CancelFunc
 	// handlers counts accepted connections that Raft has not finished with.
@@ -143,6 +144,9 @@ func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, er
 	defer cancel()
 	conn, err := s.dial(ctx, address)
 	if err == nil {
+		conn, err = s.security.openRaft(s.ctx, conn, address)
+	}
+	if err == nil {
 		conn, err = s.track(conn, 0)
 	}
 	if err == nil {
@@ -159,9 +163,6 @@ func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, er
 // greet leaves its deadline set. Raft sets another before each RPC.
 func (s *streams) greet(conn net.Conn, want memberID) error {
 	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
-		return err
-	}
-	if _, err := conn.Write([]byte{raftMarker}); err != nil {
 		return err
 	}
 	return greetMember(conn, s.roster, want)

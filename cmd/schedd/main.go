@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -54,7 +53,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 		fmt.Fprintln(stdout, "schedd", version.String())
 		return 0
 	}
-	o.config.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: o.logLevel}))
+	o.config.Logger = o.logger(stderr)
 	if o.recover {
 		err = recoverMember(o.config, stdout)
 	} else {
@@ -63,7 +62,11 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "schedd:", err)
+	if o.logFormat == "json" {
+		o.config.Logger.Error("exiting", "error", err)
+	} else {
+		fmt.Fprintln(stderr, "schedd:", err)
+	}
 	if errors.Is(err, server.ErrNotMember) {
 		return exitNotMember
 	}

@@ -42,7 +42,7 @@ type options struct {
 	// These are as typed, and checked by finish.
 	peers        []string
 	logLevelName string
-	httpListen   string
+	logFormat    string
 }
 
 func (o *options) flags() *pflag.FlagSet {
@@ -57,15 +57,19 @@ func (o *options) flags() *pflag.FlagSet {
 	f.StringVar(&c.Advertise, "advertise", "", "`host:port` where others reach this member (default: this member's in --peers, or --listen)")
 	f.StringArrayVar(&o.peers, "peers", nil, "the first members, this one too, as `name=host:port,...` (default: a cluster of one)")
 	f.StringSliceVar(&c.Join, "join", nil, "join the running cluster that has a member at one of `host:port,...`")
-	f.BoolVar(&c.Insecure, "insecure", false, "allow addresses beyond loopback, with no encryption or authentication")
+	f.StringVar(&c.TLS.Cert, "tls-cert", "", "require TLS of clients and members, with this member's certificate `file`")
+	f.StringVar(&c.TLS.Key, "tls-key", "", "its key `file` (default: the .key beside it)")
+	f.StringVar(&c.TLS.CA, "tls-ca", "", "the `file` of authorities to trust (default: the ca.crt beside it)")
+	f.BoolVar(&c.Insecure, "insecure", false, "allow addresses beyond loopback without TLS")
+	f.StringVar(&c.HTTPListen, "http-listen", "", "`host:port` for /metrics, /healthz and /readyz (default: none)")
+	f.BoolVar(&c.HTTPTLS, "http-tls", false, "serve those over HTTPS, with this member's certificate")
+	f.StringVar(&o.logFormat, "log-format", "text", "the `format` of the log: text or json")
 	f.StringVar(&o.logLevelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	f.DurationVar(&c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "how long a leader may be silent before it is replaced")
 	f.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "take a snapshot after `N` log entries, or sooner if they are large")
 	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large")
 	f.BoolVar(&o.version, "version", false, "print the version and exit")
 	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")
-	f.StringVar(&o.httpListen, "http-listen", "", "")
-	f.Lookup("http-listen").Hidden = true
 	return f
 }
 
@@ -129,8 +133,8 @@ func (o *options) finish() (err error) {
 		return errors.New("recover needs --data-dir, with the directory of a member that is stopped")
 	case o.recover:
 		return nil // the member's other flags may come along, and say nothing to it
-	case o.httpListen != "":
-		return errors.New("--http-listen is not supported yet: use the gRPC health service on --listen")
+	case o.logFormat != "text" && o.logFormat != "json":
+		return fmt.Errorf("--log-format %q: want text or json", o.logFormat)
 	case o.dev && (c.DataDir != "" || len(o.peers) > 0 || len(c.Join) > 0):
 		return errors.New("--dev is one member whose data is deleted on exit, so it takes neither --data-dir nor --peers nor --join")
 	case !o.dev && c.DataDir == "" && len(o.peers) == 0 && len(c.Join) == 0:
@@ -148,6 +152,13 @@ func (o *options) finish() (err error) {
 		c.DataDir = os.TempDir() // serve makes a directory in it
 	}
 	return c.Validate()
+}
+
+func (o *options) logger(w io.Writer) *slog.Logger {
+	if o.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: o.logLevel}))
+	}
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: o.logLevel}))
 }
 
 func parsePeers(lists []string) (map[string]string, error) {

@@ -20,6 +20,9 @@ import (
 // Scheme is that of the URI by which a certificate names its holder.
 const Scheme = "schedd"
 
+// maxNamespacesBytes lets an identity fit the header of a forwarded call.
+const maxNamespacesBytes = 8 << 10
+
 // A Role is a set of rights.
 type Role string
 
@@ -56,6 +59,8 @@ func (id Identity) Validate() error {
 		return errors.New("a writer needs at least one namespace")
 	case id.Role != Writer && len(id.Namespaces) > 0:
 		return fmt.Errorf("only a writer has namespaces; the role %s is not limited to any", role)
+	case len(strings.Join(id.Namespaces, ",")) > maxNamespacesBytes:
+		return fmt.Errorf("the list of namespaces has more than %d bytes", maxNamespacesBytes)
 	}
 	var report validate.Report
 	validate.Name(report.Field("name"), id.Name)

@@ -186,3 +186,11 @@ func (s *Source) explain(err error) error {
 	why := strings.TrimPrefix(alert.Err.Error(), "tls: ")
 	return refuse("the member refused the certificate %s (%s); its log says more", s.files.Cert, why)
 }
+
+// PublicConfig serves with a member's current certificate, and asks clients for none.
+func (s *Source) PublicConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS13,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &s.current.Load().pair, nil },
+	}
+}

@@ -1,0 +1,144 @@
+package server
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"math"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/access"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func (m *member) get(path string) (code int, body string) {
+	m.t.Helper()
+	scheme, transport := "http://", &http.Transport{DisableKeepAlives: true}
+	if m.config.HTTPTLS {
+		bundle, err := os.ReadFile(m.config.TLS.CA)
+		must(m.t, err)
+		scheme, transport.TLSClientConfig = "https://", &tls.Config{RootCAs: x509.NewCertPool()}
+		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(bundle)
+	}
+	response, err := (&http.Client{Transport: transport, Timeout: time.Minute}).Get(scheme + m.HTTPAddr() + path)
+	must(m.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(m.t, err)
+	return response.StatusCode, string(text)
+}
+
+func (m *member) awaitPage(path string, code int, text string) {
+	m.t.Helper()
+	eventually(m.t, path+" says "+text, func() bool {
+		got, body := m.get(path)
+		return got == code && strings.Contains(body, text)
+	})
+}
+
+func (m *member) awaitMetrics(lines ...string) {
+	m.t.Helper()
+	for _, line := range lines {
+		m.awaitPage("/metrics", http.StatusOK, "\nschedd_"+line+"\n")
+	}
+}
+
+func TestMetrics(t *testing.T) {
+	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", HTTPTLS: true, TLS: newPKI(t).issue(access.Member, "a")})
+	m.place("p", "q")
+	waiting := placeRequest("r")
+	waiting.Pods[0].Spec.Nodes = "zone=none"
+	_, err := m.Place(t.Context(), waiting)
+	must(t, err)
+	_, err = m.GetPod(t.Context(), &v1.GetPodRequest{Name: "none"})
+	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
+	must(t, openWatch(t.Context(), m.conn))
+	m.awaitMetrics("pods 3", "pending_pods 1", "nodes 1", "watchers 1", "is_leader 1", "leader_changes_total 1",
+		`calls_total{code="OK",method="Place",service="SchedulerService"} 3`,
+		`calls_total{code="NotFound",method="GetPod",service="SchedulerService"} 1`,
+		`call_duration_seconds_count{method="Place",service="SchedulerService"} 3`)
+
+	// A member that is stuck is the one to look at.
+	release := m.holdState()
+	wait := m.placeAll(t.Context(), "s")
+	m.awaitMetrics("queued_calls 1")
+	release()
+	must(t, wait())
+
+	_, page := m.get("/metrics")
+	for _, histogram := range []string{"decision_duration_seconds", "commit_duration_seconds", "batch_calls"} {
+		if strings.Contains(page, "schedd_"+histogram+"_count 0\n") {
+			t.Errorf("%s has recorded nothing", histogram)
+		}
+	}
+	manual, err := os.ReadFile("../docs/monitoring.md")
+	must(t, err)
+	find := func(pattern, text string) (found []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+			found = append(found, match[1])
+		}
+		return slices.Compact(slices.Sorted(slices.Values(found)))
+	}
+	if served, listed := find(`# TYPE (schedd_\w+)`, page), find("`(schedd_\\w+)`", string(manual)); !slices.Equal(served, listed) {
+		t.Errorf("the member serves\n%v\nand the manual lists\n%v", served, listed)
+	}
+	for _, kind := range find(`schedd_alarm\{kind="(\w+)"`, page) {
+		if !strings.Contains(string(manual), "| `"+kind+"` |") {
+			t.Errorf("the manual does not say what to do about %s", kind)
+		}
+	}
+}
+
+func TestProbesNoticeAStalledCommit(t *testing.T) {
+	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
+	m.awaitPage("/readyz", http.StatusOK, "ok")
+	m.awaitPage("/healthz", http.StatusOK, "ok")
+
+	m.sequencer.inFlightSince.Store(new(time.Now().Add(-2 * stallLimit)))
+	m.awaitPage("/healthz", http.StatusServiceUnavailable, "entries are not committing")
+	m.awaitPage("/readyz", http.StatusServiceUnavailable, "entries are not committing")
+	m.awaitAlarms(v1.Alarm_KIND_COMMITS_STALLED)
+	m.awaitMetrics(`alarm{kind="commits_stalled"} 1`, `alarm{kind="disk_low"} 0`)
+	m.place("p")
+	m.awaitPage("/readyz", http.StatusOK, "ok")
+}
+
+// Nothing but the probe asks for a commit, and Raft's heartbeats go on.
+func TestAFollowerIsNotReadyWhileItsLeaderIsStuck(t *testing.T) {
+	c := startTrio(t, Config{HTTPListen: "127.0.0.1:0"})
+	_, followers := c.roles()
+	m := followers[0]
+	m.awaitPage("/readyz", http.StatusOK, "ok")
+	var releases []func()
+	for _, each := range c.members { // whoever leads by then
+		releases = append(releases, each.holdState())
+	}
+	m.awaitPage("/readyz", http.StatusServiceUnavailable, "a read was not confirmed")
+	m.awaitPage("/healthz", http.StatusOK, "ok")
+	for _, release := range releases {
+		release()
+	}
+	m.awaitPage("/readyz", http.StatusOK, "ok")
+}
+
+func TestAnyMemberShowsTheAlarmsOfAll(t *testing.T) {
+	if _, _, err := diskSpace("."); err != nil {
+		t.Skip(err)
+	}
+	c := newTrio(t, Config{})
+	c.members[1].config.spareBytes = math.MaxInt64 / 2
+	c.start()
+	for _, m := range c.members {
+		var alarms []*v1.Alarm
+		eventually(t, "there is an alarm", func() bool { alarms = m.status(false).Alarms; return len(alarms) > 0 })
+		if len(alarms) != 1 || alarms[0].Kind != v1.Alarm_KIND_DISK_LOW || alarms[0].Member != "b" {
+			t.Errorf("%s shows %v", m.config.Name, alarms)
+		}
+	}
+}

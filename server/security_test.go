@@ -1,0 +1,280 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/schedd-project/schedd/internal/access"
+	"github.com/schedd-project/schedd/internal/certs"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const denied = v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED
+
+// A pki issues certificates into one directory.
+type pki struct {
+	t         testing.TB
+	dir       string
+	authority *certs.Authority
+}
+
+func newPKI(t testing.TB) pki {
+	dir := t.TempDir()
+	authority, err := certs.Init(dir, time.Now().Add(48*time.Hour))
+	must(t, err)
+	return pki{t, dir, authority}
+}
+
+func (p pki) issueFor(life time.Duration, role access.Role, name string, namespaces ...string) TLSFiles {
+	p.t.Helper()
+	order := certs.Order{
+		Identity: access.Identity{Role: role, Name: name, Namespaces: namespaces}, Until: time.Now().Add(life), Dir: p.dir, Replace: true,
+	}
+	if role == access.Member {
+		order.Hosts = []string{"127.0.0.1"}
+	}
+	files, err := p.authority.Issue(order)
+	must(p.t, err)
+	return files
+}
+
+func (p pki) issue(role access.Role, name string, namespaces ...string) TLSFiles {
+	p.t.Helper()
+	return p.issueFor(time.Hour, role, name, namespaces...)
+}
+
+// as returns a connection with a certificate, or in plain text if there is none.
+func (m *member) as(files TLSFiles, options ...grpc.DialOption) *grpc.ClientConn {
+	m.t.Helper()
+	security := insecure.NewCredentials()
+	if files.Enabled() {
+		source, err := certs.Open(files)
+		must(m.t, err)
+		security = source.Credentials(nil)
+	}
+	conn, err := grpc.NewClient("passthrough:///"+m.Addr(), append(options, grpc.WithTransportCredentials(security),
+		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))...)
+	must(m.t, err)
+	m.t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func placeIn(namespace, requestID string) *v1.PlaceRequest {
+	request := placeRequest("p")
+	request.Pods[0].Namespace, request.RequestId = namespace, requestID
+	return request
+}
+
+// callEmpty makes any call with an empty request, and returns the error before the first answer.
+func callEmpty(ctx context.Context, conn *grpc.ClientConn, method string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
+	if err != nil {
+		return err
+	}
+	if err := stream.SendMsg(&emptypb.Empty{}); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return stream.RecvMsg(&emptypb.Empty{})
+}
+
+func TestEveryServedCallIsGated(t *testing.T) {
+	p := newPKI(t)
+	m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
+	plain, node := m.as(TLSFiles{}), m.as(p.issue(access.Node, "n1"))
+	var open []string
+	for service, info := range m.grpc.GetServiceInfo() {
+		for _, call := range info.Methods {
+			method := "/" + service + "/" + call.Name
+			if err := (access.Identity{Role: access.Member}).CheckCall(method); err != nil {
+				t.Errorf("%s is served, but: %v", method, err)
+			}
+			eventually(t, method+" is refused in plain text", func() bool {
+				return reasonOf(callEmpty(t.Context(), plain, method)) == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED
+			})
+			if reasonOf(callEmpty(t.Context(), node, method)) != denied {
+				open = append(open, call.Name)
+			}
+		}
+	}
+	// An empty Apply or Heartbeat names no other node, and an empty GetPod is invalid.
+	want := []string{"Apply", "Check", "GetPod", "Heartbeat", "List", "ServerReflectionInfo", "ServerReflectionInfo", "Status", "Watch"}
+	if slices.Sort(open); !slices.Equal(open, want) {
+		t.Errorf("a node may send an empty request to %v, want %v", open, want)
+	}
+}
+
+func TestRolesHoldThroughAFollower(t *testing.T) {
+	p := newPKI(t)
+	c := startTrio(t, Config{TLS: p.issue(access.Member, "any")})
+	leader, followers := c.roles()
+	m, ctx := followers[0], t.Context()
+	ciFiles := p.issue(access.Writer, "ci", "builds")
+	ci, web := v1.NewSchedulerServiceClient(m.as(ciFiles)), v1.NewSchedulerServiceClient(m.as(p.issue(access.Writer, "web", "web")))
+	place := func(as v1.SchedulerServiceClient, request *v1.PlaceRequest) (response *v1.PlaceResponse) {
+		m.persist(func() (err error) {
+			response, err = as.Place(ctx, request)
+			return err
+		})
+		return response
+	}
+
+	_, err := ci.Place(ctx, placeIn("web", ""))
+	expectReason(t, err, denied)
+	m.awaitLog(`msg="denied a call" caller="writer ci"`)
+
+	// One's request id is nothing to another, and is the same on every member.
+	first := place(ci, placeIn("builds", "1"))
+	place(web, placeIn("web", "1"))
+	if again := place(v1.NewSchedulerServiceClient(leader.as(ciFiles)), placeIn("builds", "1")); again.Revision != first.Revision {
+		t.Errorf("the repeat is answered at revision %d, and the first at %d", again.Revision, first.Revision)
+	}
+
+	// The read before a resync is the member's own; a node could not make it.
+	n1, n2 := v1.NewSchedulerServiceClient(m.as(p.issue(access.Node, "n1"))), v1.NewSchedulerServiceClient(m.as(p.issue(access.Node, "n2")))
+	m.persist(func() error {
+		watch, err := n1.Watch(ctx, &v1.WatchRequest{Node: "n1"})
+		must(t, err)
+		state, err := watch.Recv()
+		if err == nil && len(state.Events) != 3 {
+			t.Errorf("got %v, want the node and two pods", state)
+		}
+		return err
+	})
+	get := &v1.GetPodRequest{Namespace: "web", Name: "p", Stale: true}
+	_, err = n1.GetPod(ctx, get)
+	must(t, err)
+	_, err = n2.GetPod(ctx, get)
+	expectReason(t, err, denied)
+
+	// The leader is told who called, and judges too.
+	get.Stale = false
+	eventually(t, "the leader denies a forwarded call", func() bool {
+		leader, followers := c.roles()
+		name := rand.Text()
+		_, err := v1.NewSchedulerServiceClient(followers[0].as(p.issue(access.Node, name))).GetPod(ctx, get)
+		return reasonOf(err) == denied && strings.Contains(leader.logs.String(), `caller="node `+name)
+	})
+}
+
+func TestOnlyMembersVouchAndSpeakRaft(t *testing.T) {
+	p := newPKI(t)
+	m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
+	adminFiles := p.issue(access.Admin, "ops")
+	admin := v1.NewSchedulerServiceClient(m.as(adminFiles))
+	with := func(header, value string) context.Context {
+		return metadata.AppendToOutgoingContext(t.Context(), header, value)
+	}
+
+	for _, ctx := range []context.Context{with(callerHeader, "schedd://member/a"), with(forwardedHeader, m.peers.cluster)} {
+		_, err := admin.Place(ctx, placeRequest("p"))
+		expectReason(t, err, denied)
+	}
+	for _, caller := range []string{"schedd://reader/r", "schedd://future/r"} {
+		_, err := m.Place(with(callerHeader, caller), placeRequest("p"))
+		expectReason(t, err, denied)
+	}
+	m.expectPods()
+
+	source, err := certs.Open(adminFiles)
+	must(t, err)
+	for want, sec := range map[string]*security{"only members speak Raft": {Source: source}, errPlainMember.Error(): nil} {
+		raw, err := net.Dial("tcp", m.Addr())
+		must(t, err)
+		conn, err := sec.openRaft(t.Context(), raw, m.Addr())
+		if err == nil {
+			_, err = conn.Read(make([]byte, 1))
+		}
+		if _ = raw.Close(); err == nil {
+			t.Error("the member greets a stranger")
+		}
+		m.awaitLog(want)
+	}
+}
+
+func TestAWatchEndsWithItsCertificate(t *testing.T) {
+	p := newPKI(t)
+	m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
+	var watch grpc.ServerStreamingClient[v1.WatchResponse]
+	var err error
+	eventually(t, "a watch starts in time", func() bool {
+		reader := v1.NewSchedulerServiceClient(m.as(p.issueFor(4*time.Second, access.Reader, "brief")))
+		if watch, err = reader.Watch(t.Context(), &v1.WatchRequest{}); err == nil {
+			_, err = watch.Recv()
+		}
+		return err == nil
+	})
+	m.awaitLog("the certificate of reader brief expired at")
+	for err == nil {
+		_, err = watch.Recv()
+	}
+	if status.Code(err) != codes.Unavailable {
+		t.Errorf("the watch ended with %v", err)
+	}
+}
+
+func (m *member) awaitAlarms(want ...v1.Alarm_Kind) {
+	m.t.Helper()
+	eventually(m.t, "the alarms are as wanted", func() bool {
+		return slices.EqualFunc(m.status(false).Alarms, want, func(a *v1.Alarm, kind v1.Alarm_Kind) bool { return a.Kind == kind })
+	})
+}
+
+func TestAMemberTakesUpNewFiles(t *testing.T) {
+	p := newPKI(t)
+	// With the minutes that it is dated back, this is the last fifth of its life.
+	files := p.issueFor(70*time.Second, access.Member, "a")
+	m := startAlone(t, Config{TLS: files})
+	m.awaitAlarms(v1.Alarm_KIND_CERTIFICATE_EXPIRING)
+
+	must(t, os.Truncate(files.Key, 50))
+	m.awaitAlarms(v1.Alarm_KIND_CERTIFICATE_EXPIRING, v1.Alarm_KIND_CERTIFICATE_UNUSABLE)
+	_, err := v1.NewSchedulerServiceClient(m.as(p.issue(access.Admin, "ops"))).ListNodes(t.Context(), &v1.ListNodesRequest{Stale: true})
+	must(t, err)
+
+	p.issue(access.Member, "a")
+	m.awaitAlarms()
+	m.awaitLog(`msg="alarm cleared" kind=certificate_expiring`)
+}
+
+func TestExposure(t *testing.T) {
+	const away = "192.0.2.1:7070"
+	tls := TLSFiles{Cert: "a.crt"}
+	for _, c := range []struct {
+		config Config
+		want   string
+	}{
+		{Config{Listen: away}, "--tls-cert"},
+		{Config{Listen: away, TLS: tls}, ""},
+		{Config{Listen: away, TLS: TLSFiles{CA: "ca.crt"}}, "need --tls-cert"},
+		{Config{HTTPListen: "127.0.0.1:9090"}, ""},
+		{Config{HTTPListen: DefaultListen}, "a port of its own"},
+		{Config{HTTPListen: "9090"}, "want HOST:PORT"},
+		{Config{HTTPListen: ":9090"}, "not a loopback address"},
+		{Config{HTTPListen: away, TLS: tls}, "add --http-tls"},
+		{Config{HTTPListen: away, TLS: tls, HTTPTLS: true}, ""},
+		{Config{HTTPListen: away, Insecure: true}, ""},
+		{Config{HTTPListen: away, HTTPTLS: true}, "--http-tls needs"},
+	} {
+		c.config.DataDir = "unused"
+		if err := c.config.Validate(); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v, want %q", c.config, err, c.want)
+		}
+	}
+}
