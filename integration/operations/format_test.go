@@ -1,0 +1,144 @@
+//go:build unix
+
+package operations_test
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/backup"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
+)
+
+// Each directory under testdata is one cluster as some version left it, and is
+// never changed. The JSON names its fields, so it notices renumbered ones.
+const (
+	dataFile    = "data.zip"     // the data directory of member a
+	backupFile  = "backup"       // from `snapshot save`
+	recordsFile = "records.json" // the stored records, as the facts of one transaction
+	objectsFile = "objects.json" // what the API lists
+)
+
+func TestEarlierFormatsOpen(t *testing.T) {
+	samples, err := filepath.Glob("testdata/format-*")
+	if err != nil || len(samples) == 0 {
+		t.Fatal("no samples:", err)
+	}
+	for _, sample := range samples {
+		for name, without := range map[string]string{"as it was left": "", "from snapshot and log": "state.db"} {
+			t.Run(filepath.Base(sample)+"/"+name, func(t *testing.T) {
+				cluster := harness.NewCluster(t, 1)
+				dir := cluster.Members[0].DataDir
+				archive, err := zip.OpenReader(filepath.Join(sample, dataFile))
+				must(t, err)
+				defer archive.Close()
+				must(t, os.CopyFS(dir, archive))
+				if without != "" {
+					must(t, os.Remove(filepath.Join(dir, without)))
+				}
+				cluster.Start()
+				checkContent(t, cluster.Client(), sample)
+			})
+		}
+		t.Run(filepath.Base(sample)+"/backup", func(t *testing.T) {
+			c := harness.StartCluster(t, 1).Client()
+			file, err := os.ReadFile(filepath.Join(sample, backupFile))
+			must(t, err)
+			_, err = c.Restore(harness.Context(t), file, nil)
+			must(t, err)
+			// A restore moves the position on, and replaces the switches with a pause.
+			checkContent(t, c, sample, protocmp.IgnoreFields(&storagev1.Transaction{}, "revision", "last_id"),
+				protocmp.FilterMessage(&storagev1.Record{}, cmp.FilterValues(func(a, b protocmp.Message) bool {
+					return a["control"] != nil && b["control"] != nil
+				}, cmp.Ignore())))
+		})
+	}
+}
+
+func checkContent(t *testing.T, c *client.Client, sample string, options ...cmp.Option) {
+	t.Helper()
+	for file, got := range map[string]proto.Message{recordsFile: records(t, c), objectsFile: objects(t, c)} {
+		text, err := os.ReadFile(filepath.Join(sample, file))
+		must(t, err)
+		want := got.ProtoReflect().New().Interface()
+		must(t, protojson.Unmarshal(text, want))
+		if diff := cmp.Diff(want, got, append(options, protocmp.Transform())...); diff != "" {
+			t.Errorf("%s (-then +now):\n%s", file, diff)
+		}
+	}
+
+	again, err := c.Place(harness.Context(t), rememberedRequest())
+	must(t, err)
+	if status := again.Pods[0].Status; status.Node != "a1" || status.Existed {
+		t.Errorf("a retry of a remembered request got %v", status)
+	}
+	if _, err := c.GetPod(harness.Context(t), &v1.GetPodRequest{Name: again.Pods[0].Name}); err == nil {
+		t.Error("a retry of a remembered request ran it again")
+	}
+}
+
+// rememberedRequest placed a pod that was released afterwards.
+func rememberedRequest() *v1.PlaceRequest {
+	return &v1.PlaceRequest{RequestId: "remembered", Pods: []*v1.Pod{{Name: "released", Node: "a1", Spec: &v1.PodSpec{Labels: map[string]string{"app": "once"}}}}}
+}
+
+func records(t *testing.T, c *client.Client) *storagev1.Transaction {
+	t.Helper()
+	saved, err := c.Backup(harness.Context(t), &v1.SaveSnapshotRequest{}, nil)
+	must(t, err)
+	_, snapshot, err := backup.Open(saved.Data)
+	must(t, err)
+	all := &storagev1.Transaction{}
+	at, err := store.ReadSnapshot(snapshot, raftfsm.FeatureLevel, func(r *storagev1.Record) error {
+		all.Facts = append(all.Facts, &storagev1.Fact{Change: &storagev1.Fact_Put{Put: r}})
+		return nil
+	})
+	must(t, err)
+	all.Revision, all.LastId = at.Revision, at.LastID
+	return all
+}
+
+// objects leaves out the reasons, whose wording is free to change.
+func objects(t *testing.T, c *client.Client) *v1.ApplyRequest {
+	t.Helper()
+	ctx := harness.Context(t)
+	namespaces, err := c.AllNamespaces(ctx, &v1.ListNamespacesRequest{})
+	must(t, err)
+	profiles, err := c.AllProfiles(ctx, &v1.ListProfilesRequest{})
+	must(t, err)
+	nodes, err := c.AllNodes(ctx, &v1.ListNodesRequest{})
+	must(t, err)
+	groups, err := c.AllGroups(ctx, &v1.ListGroupsRequest{AllNamespaces: true})
+	must(t, err)
+	pods, err := c.AllPods(ctx, &v1.ListPodsRequest{AllNamespaces: true})
+	must(t, err)
+	for _, g := range groups.Groups {
+		g.Status.Reason, g.Status.Working = "", false
+	}
+	for _, p := range pods.Pods {
+		p.Status.Reason = ""
+	}
+	return &v1.ApplyRequest{Namespaces: namespaces.Namespaces, Profiles: profiles.Profiles, Nodes: nodes.Nodes, Groups: groups.Groups, Pods: pods.Pods}
+}
+
+func writeJSON(t *testing.T, path string, m proto.Message) {
+	t.Helper()
+	compact, err := protojson.Marshal(m)
+	must(t, err)
+	text, err := json.MarshalIndent(json.RawMessage(compact), "", " ")
+	must(t, err)
+	must(t, os.WriteFile(path, append(text, '\n'), 0o644))
+}

@@ -1,0 +1,195 @@
+//go:build unix
+
+package operations_test
+
+import (
+	"archive/zip"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/integration/harness"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+var newSample = flag.String("sample", "", "write what this version stores to a new `directory`, such as testdata/format-2")
+
+// notInSamples are the fields that no record of a cluster at rest has.
+var notInSamples = []string{
+	"schedd.storage.v1.Group.deleting", // until the group's pods are gone
+	"schedd.storage.v1.Pod.spec_index", // only in the log
+	"schedd.v1.Group.spec", "schedd.v1.Group.status",
+	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.pods", "schedd.v1.NodeStatus.revision",
+}
+
+// TestSampleHasEveryField keeps the recipe complete, for the next sample.
+func TestSampleHasEveryField(t *testing.T) {
+	cluster := harness.NewCluster(t, 1)
+	m := cluster.Members[0]
+	flags := m.Flags
+	m.Flags = append(slices.Clone(flags), "--snapshot-entries", "5", "--trailing-entries", "1")
+	cluster.Start()
+	c := cluster.Client()
+	fillFirstHalf(t, c)
+	harness.Eventually(t, "a snapshot", func() error {
+		if m.Status().SnapshotIndex == 0 {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+	m.Stop()
+	m.Flags = flags
+	m.Start()
+	fillSecondHalf(t, c)
+
+	stored := records(t, c)
+	if unset := unsetFields(t, stored); !slices.Equal(unset, notInSamples) {
+		t.Fatalf("no record has these fields:\n%s", strings.Join(unset, "\n"))
+	}
+	if *newSample == "" {
+		return
+	}
+	must(t, os.Mkdir(*newSample, 0o755)) // fails rather than replace a sample
+	writeJSON(t, filepath.Join(*newSample, recordsFile), stored)
+	writeJSON(t, filepath.Join(*newSample, objectsFile), objects(t, c))
+	saved, err := c.Backup(harness.Context(t), &v1.SaveSnapshotRequest{}, nil)
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(*newSample, backupFile), saved.Data, 0o644))
+	m.Stop()
+	file, err := os.Create(filepath.Join(*newSample, dataFile))
+	must(t, err)
+	archive := zip.NewWriter(file)
+	must(t, errors.Join(archive.AddFS(os.DirFS(m.DataDir)), archive.Close(), file.Close()))
+}
+
+func parse[M proto.Message](t *testing.T, m M, text string) M {
+	t.Helper()
+	must(t, prototext.Unmarshal([]byte(text), m))
+	return m
+}
+
+func apply(t *testing.T, c *client.Client, text string) {
+	t.Helper()
+	_, err := c.Apply(harness.Context(t), parse(t, &v1.ApplyRequest{}, text))
+	must(t, err)
+}
+
+func place(t *testing.T, c *client.Client, text string) {
+	t.Helper()
+	_, err := c.Place(harness.Context(t), parse(t, &v1.PlaceRequest{}, text))
+	must(t, err)
+}
+
+func fillFirstHalf(t *testing.T, c *client.Client) {
+	apply(t, c, `
+		namespaces { name: "team" labels { key: "tier" value: "gold" } }
+		namespaces { name: "deleted" }
+		profiles {
+			name: "packed" nodes: "zone" strategy: PACK
+			preferences { nodes: "zone=a" weight: 5 }
+			conflicts { pods: "app=noisy" per: "zone" weight: 2 allow_unlabeled: true }
+			limits { pods: "app=noisy" per: "zone" max: 9 weight: 3 allow_unlabeled: true }
+			default_spreads { per: "zone" max_skew: 2 soft: true }
+		}
+		profiles { name: "deleted" }
+		nodes {
+			name: "a1" labels { key: "zone" value: "a" } annotations { key: "note" value: "naïve ☃" } capacity { key: "cpu" value: "4" }
+			taints { key: "old" value: "yes" effect: PreferNoSchedule }
+		}
+		nodes { name: "b1" labels { key: "zone" value: "b" } capacity { key: "cpu" value: "4" } capacity { key: "gpu" value: "1" } }
+		nodes { name: "deleted" cordoned: true }`)
+	apply(t, c, `
+		groups {
+			namespace: "team" name: "web" replicas: 2 sticky: true
+			spec { labels { key: "app" value: "web" } requests { key: "cpu" value: "500m" } profile: "packed" limits { per: "zone" max_percent: 50 } }
+		}
+		groups { name: "gateway" enforce: true each { per: "zone" } spec { requests { key: "cpu" value: "100" } } }
+		groups { name: "agent" each { count: 1 overrides { nodes: "zone=b" count: 2 } } spec { nodes: "zone" } }
+		groups { name: "job" replicas: 2 together: true spec { requests { key: "cpu" value: "50" } } }
+		groups { name: "deleted" replicas: 1 }`)
+	place(t, c, `pods { namespace: "team" name: "rules" spec {
+		labels { key: "app" value: "rules" } annotations { key: "owner" value: "ops" } nodes: "zone in (a, b)" peers: "app=rules"
+		preferences { nodes: "zone=b" weight: 1 }
+		tolerations { key: "old" operator: Equal value: "yes" effect: PreferNoSchedule }
+		affinities { pods: "app=web" per: "zone" min: 1 }
+		affinities { pods: "app=db" per: "zone" weight: 4 }
+		conflicts { pods: "app=noisy" }
+		spreads { pods: "app=rules" per: "zone" max_skew: 1 min_domains: 2 ignore_nodes: true ignore_profile: true ignore_taints: true }
+		spreads { pods: "app=rules" per: "zone" soft: true allow_unlabeled: true shares { key: "a" value: 70 } shares { key: "b" value: 30 } }
+		ttl { seconds: 86400 }
+	} }`)
+	place(t, c, `pods { name: "adopted" node: "a1" adopt: true }`)
+	place(t, c, `pods { name: "evicted" spec { requests { key: "gpu" value: "1" } labels { key: "app" value: "batch" } } }`)
+	_, err := c.Place(harness.Context(t), rememberedRequest())
+	must(t, err)
+}
+
+// fillSecondHalf is only in the log, and removes a record of each kind that can go.
+func fillSecondHalf(t *testing.T, c *client.Client) {
+	_, err := c.Delete(harness.Context(t), parse(t, &v1.DeleteRequest{},
+		`pods { name: "released" } groups { name: "deleted" } nodes: "deleted" profiles: "deleted" namespaces: "deleted"`))
+	must(t, err)
+	place(t, c, `pods { name: "urgent" spec { requests { key: "gpu" value: "1" } priority: 10 preempt: true victims: "app=batch" } }`)
+	place(t, c, `together: true pods { name: "set-0" } pods { name: "set-1" spec { requests { key: "cpu" value: "64" } } }`)
+	place(t, c, `replaces { name: "adopted" } keep: true pods { name: "copy" node: "b1" }`)
+
+	// One node is lost alone, and then so many that the brake comes on.
+	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3"}} {
+		text := ""
+		for _, name := range names {
+			text += fmt.Sprintf("nodes { name: %q cordoned: true ttl { nanos: 500000000 } }", name)
+		}
+		apply(t, c, text)
+		harness.Eventually(t, "nodes to be lost", func() error {
+			got, err := c.GetNode(harness.Context(t), &v1.GetNodeRequest{Name: names[0]})
+			if err == nil && !got.Node.Status.Lost {
+				err = errors.New("it is live")
+			}
+			return err
+		})
+	}
+	_, err = c.Pause(harness.Context(t), &v1.PauseRequest{})
+	must(t, err)
+}
+
+// unsetFields returns the fields of the records' messages that none has set.
+func unsetFields(t *testing.T, all *storagev1.Transaction) []string {
+	isSet := map[string]bool{}
+	var visit func(protoreflect.Message)
+	visit = func(m protoreflect.Message) {
+		for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
+			f := fields.Get(i)
+			isSet[string(f.FullName())] = isSet[string(f.FullName())] || m.Has(f)
+			switch {
+			case !m.Has(f) || f.IsMap():
+			case f.Name() == "spec" && f.Kind() == protoreflect.BytesKind:
+				spec := &v1.PodSpec{}
+				must(t, proto.Unmarshal(m.Get(f).Bytes(), spec))
+				visit(spec.ProtoReflect())
+			case f.Message() != nil && f.IsList():
+				for j := range m.Get(f).List().Len() {
+					visit(m.Get(f).List().Get(j).Message())
+				}
+			case f.Message() != nil:
+				visit(m.Get(f).Message())
+			}
+		}
+	}
+	for _, fact := range all.Facts {
+		visit(fact.GetPut().ProtoReflect())
+	}
+	maps.DeleteFunc(isSet, func(_ string, set bool) bool { return set })
+	return slices.Sorted(maps.Keys(isSet))
+}
