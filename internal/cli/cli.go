@@ -21,6 +21,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/suggest"
 	"github.com/schedd-project/schedd/internal/version"
 )
@@ -37,6 +38,7 @@ type app struct {
 	namespace string // empty unless given
 	format    format
 	timeout   time.Duration
+	tls       certs.Files // as given by flags
 
 	dump       []string // the files of --cluster
 	stdinTaken bool     // some flag has read "-"
@@ -96,6 +98,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 	flags.VarP(&a.format, "output", "o", "print results as table, json or yaml")
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to keep trying each request, elections included")
 	refuseBlank(flags, "servers", "namespace")
+	a.addTLSFlags(flags)
 	completeFlag(root, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
@@ -110,11 +113,11 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 		a.deleteCommand(), a.nodeCommand())
 	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand())
 	section("Plan ahead:", a.simulateCommand(), a.auditCommand(), a.rebalanceCommand())
-	section("Run the cluster:", a.clusterCommand(), a.snapshotCommand())
+	section("Run the cluster:", a.clusterCommand(), a.snapshotCommand(), a.tlsCommand())
 	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
 	root.SetHelpCommand(helpCommand())
 	root.SetHelpCommandGroupID("Without a daemon:")
-	laterCommands(root, "tls", "ui")
+	laterCommands(root, "ui")
 	return root
 }
 

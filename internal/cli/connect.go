@@ -8,12 +8,14 @@ import (
 	"os"
 	"time"
 
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/certs"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -35,13 +37,40 @@ func (a *app) connect() (*client.Client, error) {
 	if len(a.servers) == 0 {
 		source, a.servers = "$"+serversVariable, []string{cmp.Or(os.Getenv(serversVariable), defaultServer)}
 	}
+	options, err := a.tlsOptions()
+	if err != nil {
+		return nil, err
+	}
 	c, err := client.New(splitCommas(a.servers),
-		client.WithConnectTimeout(connectTimeout), client.WithDialOptions(grpc.WithContextDialer(a.dial)))
+		append(options, client.WithConnectTimeout(connectTimeout), client.WithDialOptions(grpc.WithContextDialer(a.dial)))...)
 	if err != nil {
 		return nil, usagef("%s: %v", source, err)
 	}
 	a.client = c
 	return c, nil
+}
+
+func (a *app) addTLSFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&a.tls.Cert, "tls-cert", "", "connect with TLS, as the holder of this certificate `file` (default $"+certs.CertVariable+")")
+	flags.StringVar(&a.tls.Key, "tls-key", "", "its key `file` (default $"+certs.KeyVariable+", or the .key beside it)")
+	flags.StringVar(&a.tls.CA, "tls-ca", "", "the `file` of authorities to trust (default $"+certs.CAVariable+", or the "+certs.CAFile+" beside it)")
+	refuseBlank(flags, "tls-cert", "tls-key", "tls-ca")
+}
+
+func (a *app) tlsOptions() ([]client.Option, error) {
+	files := certs.Files{
+		Cert: cmp.Or(a.tls.Cert, os.Getenv(certs.CertVariable)),
+		Key:  cmp.Or(a.tls.Key, os.Getenv(certs.KeyVariable)),
+		CA:   cmp.Or(a.tls.CA, os.Getenv(certs.CAVariable)),
+	}
+	if !files.Enabled() {
+		return nil, nil
+	}
+	// The client would find the same faults, but among those of the addresses.
+	if _, err := certs.Open(files); err != nil {
+		return nil, usagef("%v", err)
+	}
+	return []client.Option{client.WithTLS(client.TLSFiles(files))}, nil
 }
 
 func (a *app) dial(ctx context.Context, address string) (net.Conn, error) {
@@ -91,7 +120,8 @@ func send[Request, Response proto.Message](ctx context.Context, a *app, m method
 		if err == nil {
 			return response, nil
 		}
-		if !errors.Is(err, client.ErrUnreachable) || !a.somethingListens.Load() || try == connectTries || ctx.Err() != nil {
+		absent := errors.Is(err, client.ErrUnreachable) && !errors.Is(err, client.ErrHandshake)
+		if !absent || !a.somethingListens.Load() || try == connectTries || ctx.Err() != nil {
 			return none, a.callFailure(err, where)
 		}
 	}
@@ -104,6 +134,10 @@ func (a *app) callFailure(err error, where locator) *failure {
 	case errors.Is(err, client.ErrOutcomeUnknown):
 		return failf(exitFailed, "%v", err).
 			advise("No answer came, so it may have been applied. It is safe to run the command again.")
+	case errors.Is(err, client.ErrHandshake):
+		return failf(exitFailed, "%v", err).advise("Check --tls-cert and --tls-ca, or $%s and $%s.", certs.CertVariable, certs.CAVariable)
+	case refused && refusal.Reason == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:
+		return refusalFailure(refusal, where).advise("Give one with --tls-cert or $%s. 'schedctl tls issue' makes them.", certs.CertVariable)
 	case errors.Is(err, client.ErrUnreachable):
 		return failf(exitFailed, "cannot connect to schedd: %v", err).
 			advise("Start one with 'schedd --dev', or say where yours is with --servers or $%s.", serversVariable)

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/internal/access"
+	"github.com/schedd-project/schedd/internal/certs"
+)
+
+const (
+	defaultAuthorityDir = "pki"
+
+	day = 24 * time.Hour
+	// maxValidDays keeps a validity within a time.Duration.
+	maxValidDays = 36500
+)
+
+func (a *app) tlsCommand() *cobra.Command {
+	cmd := commandGroup("tls", "Make a certificate authority, and certificates with roles")
+	cmd.Example = `  schedctl tls init
+  schedctl tls issue member a --host a.example.com
+  schedctl tls issue admin alice`
+	cmd.AddCommand(a.tlsInitCommand(), a.tlsIssueCommand())
+	return cmd
+}
+
+func (a *app) tlsInitCommand() *cobra.Command {
+	var dir, validFor string
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Make a certificate authority for one cluster",
+		Long: `Make a certificate authority for one cluster: ca.crt and ca.key.
+
+Every member and client needs ca.crt. Whoever has ca.key can give themselves any
+role, and only 'schedctl tls issue' needs it. Nothing is ever overwritten.`,
+		Example: "  schedctl tls init --dir pki",
+		Args:    noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			validity, err := parseValidity(validFor)
+			if err != nil {
+				return err
+			}
+			authority, err := certs.Init(dir, time.Now().Add(validity))
+			if errors.Is(err, fs.ErrExist) {
+				return failf(exitFailed, "%v", err).advise("To make another authority, give another --dir.")
+			} else if err != nil {
+				return err
+			}
+			a.linef("authority created: %s, valid until %s", filepath.Join(dir, certs.CAFile), formatExpiry(authority.Expires()))
+			a.notef("Keep %s secret, and off the members.", filepath.Join(dir, certs.CAKeyFile))
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&dir, "dir", defaultAuthorityDir, "the `directory` for its files; created if need be")
+	cmd.Flags().StringVar(&validFor, "valid-for", "3650d", "its `lifetime`, such as 365d")
+	refuseBlank(cmd.Flags(), "dir")
+	return cmd
+}
+
+type issueFlags struct {
+	dir, out, validFor string
+	hosts, namespaces  []string
+	replace            bool
+}
+
+func (a *app) tlsIssueCommand() *cobra.Command {
+	var f issueFlags
+	cmd := &cobra.Command{
+		Use:   "issue ROLE NAME",
+		Short: "Make a key and a certificate with a role",
+		Long: `Make a key and a certificate with a role: NAME.key and NAME.crt.
+
+  member  a schedd, at the addresses given with --host; may do anything
+  admin   may change anything, and run the cluster
+  reader  may read everything, and change nothing
+  writer  may read and change the pods and groups of its --namespaces
+  node    may register the node NAME, keep it live, and read its pods
+
+Give NAME.crt to schedd or schedctl with --tls-cert. They find NAME.key and ca.crt
+beside it, and a running one takes up new files by itself.`,
+		Example: `  # With a directory to copy to each machine
+  schedctl tls issue member a --host a.example.com,10.0.0.1 --out a
+  schedctl tls issue node n1 --out n1
+
+  # A writer, and its renewal
+  schedctl tls issue writer ci --namespaces builds,tests --valid-for 30d
+  schedctl tls issue writer ci --namespaces builds,tests --valid-for 30d --replace`,
+		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return access.Roles(), cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return usagef("give a role and a name; the roles are %s", strings.Join(access.Roles(), ", ")).withHelp(cmd)
+			}
+			if a.namespace != "" {
+				return usagef("give a writer's namespaces with --namespaces, not --namespace")
+			}
+			return a.issue(cmd, access.Identity{Role: access.Role(args[0]), Name: args[1], Namespaces: distinct(splitCommas(f.namespaces))}, f)
+		},
+	}
+	cmd.Flags().StringArrayVar(&f.hosts, "host", nil, "for a member, the `names` and IP addresses by which it is reached, comma-separated")
+	cmd.Flags().StringArrayVar(&f.namespaces, "namespaces", nil, "for a writer, its `namespaces`, comma-separated")
+	cmd.Flags().StringVar(&f.validFor, "valid-for", "365d", "its `lifetime`, such as 90d or 12h")
+	cmd.Flags().StringVar(&f.dir, "dir", defaultAuthorityDir, "the `directory` of the authority")
+	cmd.Flags().StringVar(&f.out, "out", "", "the `directory` for the new files and a copy of ca.crt (default: --dir)")
+	cmd.Flags().BoolVar(&f.replace, "replace", false, "overwrite the files of that name; the old certificate stays valid")
+	refuseBlank(cmd.Flags(), "dir", "out")
+	return cmd
+}
+
+func (a *app) issue(cmd *cobra.Command, id access.Identity, f issueFlags) error {
+	validity, err := parseValidity(f.validFor)
+	if err != nil {
+		return err
+	}
+	order := certs.Order{Identity: id, Hosts: splitCommas(f.hosts), Until: time.Now().Add(validity), Dir: cmp.Or(f.out, f.dir), Replace: f.replace}
+	if err := order.Validate(); err != nil {
+		return usagef("%v", err).withHelp(cmd)
+	}
+	authority, err := certs.OpenAuthority(f.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return usagef("there is no authority in %s: %v", f.dir, err).advise("Make one with 'schedctl tls init', or say where it is with --dir.")
+	} else if err != nil {
+		return err
+	}
+	files, err := authority.Issue(order)
+	if errors.Is(err, fs.ErrExist) {
+		return failf(exitFailed, "%v", err).advise("To renew it, add --replace.")
+	} else if err != nil {
+		return err
+	}
+	a.linef("%v issued: %s and %s, valid until %s", id, files.Cert, files.Key, formatExpiry(order.Until))
+	return nil
+}
+
+// parseValidity reads a duration, which may also be a number of days.
+func parseValidity(text string) (time.Duration, error) {
+	validity, err := time.ParseDuration(text)
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		validity = time.Duration(days) * day
+	}
+	if err != nil || validity < time.Second || validity > maxValidDays*day {
+		return 0, usagef("--valid-for %q: want a time from 1s to %dd, such as 90d or 12h", text, maxValidDays)
+	}
+	return validity, nil
+}
+
+func formatExpiry(t time.Time) string { return t.UTC().Format(time.RFC3339) }
