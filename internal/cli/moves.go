@@ -25,15 +25,26 @@ func (a *app) printStaying(remaining []*v1.Move, write writeFlags) {
 
 // adviseForce follows printStaying.
 func (a *app) adviseForce(remaining []*v1.Move) {
-	forcible := 0
-	for _, m := range remaining {
-		if m.NeedsForce && m.To != "" {
-			forcible++
-		}
-	}
-	if forcible > 0 {
+	if forcible := countForced(remaining); forcible > 0 {
 		a.notef("--force would move %s. schedd only records a move: the work is yours to restart.", counted(forcible, "pod"))
 	}
+}
+
+// countForced counts the moves that have a destination and need force.
+func countForced(moves []*v1.Move) (n int) {
+	for _, m := range moves {
+		if m.NeedsForce && m.To != "" {
+			n++
+		}
+	}
+	return n
+}
+
+func whyMoved(m *v1.Move) string {
+	if m.NeedsForce {
+		return m.Reason + " (needs force)"
+	}
+	return m.Reason
 }
 
 func (a *app) printEvictions(evictions []*v1.Eviction, write writeFlags) {

@@ -131,7 +131,7 @@ func (o outlook) printMoves(title string, moves []*v1.Move) {
 		shown = outlookNames // they are only examples then
 	}
 	for _, m := range byNamespaceAndName(moves)[:shown] {
-		t.add(o.podName(m.Namespace, m.Name), m.From, m.To, m.Reason)
+		t.add(o.podName(m.Namespace, m.Name), m.From, m.To, whyMoved(m))
 	}
 	if shown < len(moves) {
 		t.add(fmt.Sprintf("… and %d more (--all lists them)", len(moves)-shown))
@@ -223,6 +223,9 @@ func (o outlook) verdict() string {
 		}
 	}
 	summary := cmp.Or(strings.Join(changes, ", "), "Nothing moves")
+	if n := countForced(o.Moves); n > 0 {
+		summary += fmt.Sprintf(". Without force, %s would stay behind", counted(n, "bare or sticky pod"))
+	}
 	if len(o.Unplaced) > 0 {
 		return fmt.Sprintf("%s. %s left unplaced.", summary, counted(len(o.Unplaced), "pod"))
 	}

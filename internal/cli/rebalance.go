@@ -106,7 +106,7 @@ func (a *app) rebalance(ctx context.Context, o *rebalanceOptions) error {
 		if len(plan.Moves) > 0 {
 			t := newTable("POD", "FROM", "TO", "WHY")
 			for _, m := range plan.Moves {
-				t.add(a.podName(m.Namespace, m.Name), m.From, m.To, m.Reason)
+				t.add(a.podName(m.Namespace, m.Name), m.From, m.To, whyMoved(m))
 			}
 			a.printTable(t)
 		}
