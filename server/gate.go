@@ -12,8 +12,11 @@ import (
 	"github.com/schedd-project/schedd/internal/access"
 )
 
-// maxRequestIDBytes is the engine's limit.
-const maxRequestIDBytes = 128
+// gates is a gRPC server as services should be registered on it.
+type gates struct {
+	*grpc.Server
+	server *Server
+}
 
 // RegisterService puts a gate before each method of a service. Interceptors would
 // not do, since gRPC reads and decodes a unary request before it runs them. The
@@ -28,12 +31,6 @@ func (g gates) RegisterService(service *grpc.ServiceDesc, implementation any) {
 		gated.Streams[i].Handler = g.gate(service, m.StreamName).stream(m)
 	}
 	g.Server.RegisterService(&gated, implementation)
-}
-
-// gates is a gRPC server as services should be registered on it.
-type gates struct {
-	*grpc.Server
-	server *Server
 }
 
 func (g gates) gate(service *grpc.ServiceDesc, method string) *gate {
@@ -94,7 +91,7 @@ func (v *visit) receive(request any, decode func(any) error) error {
 		return v.denied(err)
 	}
 	if !v.vouched {
-		v.caller.ScopeRequestID(v.message, maxRequestIDBytes)
+		v.caller.ScopeRequestID(v.message)
 	}
 	return nil
 }

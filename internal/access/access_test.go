@@ -237,7 +237,7 @@ func TestANodeSeesOnlyItsOwnPods(t *testing.T) {
 func TestRequestIDsOfCallersNeverMeet(t *testing.T) {
 	scoped := func(id Identity, requestID string) string {
 		request := &v1.PlaceRequest{RequestId: requestID}
-		id.ScopeRequestID(request, 10)
+		id.ScopeRequestID(request)
 		return request.RequestId
 	}
 	ci := callers["writer"]
@@ -251,10 +251,8 @@ func TestRequestIDsOfCallersNeverMeet(t *testing.T) {
 	if got := scoped(Identity{Role: Writer, Name: ci.Name, Namespaces: []string{"c"}}, "x"); got != ids[0] {
 		t.Errorf("with a new certificate the id is %q, and it was %q", got, ids[0])
 	}
-	for _, kept := range []string{"", "more than ten bytes"} {
-		if got := scoped(ci, kept); got != kept {
-			t.Errorf("%q became %q", kept, got)
-		}
+	if none, long := scoped(ci, ""), scoped(ci, strings.Repeat("x", 200)); none != "" || len(long) != 200 {
+		t.Errorf("no id became %q, and one of 200 bytes %q", none, long)
 	}
 }
 

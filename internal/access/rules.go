@@ -145,13 +145,15 @@ func denied(format string, args ...any) error {
 
 // ScopeRequestID replaces the id in a writer's or a node's request with one that
 // no other caller can produce. Otherwise one could use up another's id, or be
-// given its answer. An id of more than maxBytes is left for validation to refuse.
-func (id Identity) ScopeRequestID(request proto.Message, maxBytes int) {
+// given its answer. A long id keeps its length, for validation to judge.
+func (id Identity) ScopeRequestID(request proto.Message) {
 	r, ok := request.(interface{ GetRequestId() string })
-	if !ok || slices.Contains(admins, id.Role) || r.GetRequestId() == "" || len(r.GetRequestId()) > maxBytes {
+	if !ok || slices.Contains(admins, id.Role) || r.GetRequestId() == "" {
 		return
 	}
 	sum := sha256.Sum256([]byte(id.String() + " " + r.GetRequestId())) // a name has no space
+	scoped := hex.EncodeToString(sum[:16])
+	scoped += strings.Repeat(".", max(0, len(r.GetRequestId())-len(scoped)))
 	m := request.ProtoReflect()
-	m.Set(m.Descriptor().Fields().ByName("request_id"), protoreflect.ValueOfString(hex.EncodeToString(sum[:16])))
+	m.Set(m.Descriptor().Fields().ByName("request_id"), protoreflect.ValueOfString(scoped))
 }
