@@ -3,11 +3,13 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/internal/apierror"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -40,9 +42,11 @@ func TestFullDiskOnAMinority(t *testing.T) {
 			full.LimitFileSize(diskBytes)
 			place(t, c, bulky("during"))
 			awaitHealth(t, full, healthv1.HealthCheckResponse_NOT_SERVING)
+			awaitAlarms(t, c, map[string]v1.Alarm_Kind{full.Name: v1.Alarm_KIND_DISK_FAILING})
 
 			full.LiftFileSizeLimit()
 			awaitHealth(t, full, healthv1.HealthCheckResponse_SERVING)
+			awaitAlarms(t, c, map[string]v1.Alarm_Kind{})
 
 			t.Log("it counts towards a majority again")
 			cluster.Others(full)[0].Kill()
@@ -84,6 +88,11 @@ func TestFullDiskOnBothFollowers(t *testing.T) {
 		}
 		awaitHealth(t, m, healthv1.HealthCheckResponse_NOT_SERVING)
 	}
+	awaitAlarms(t, c, map[string]v1.Alarm_Kind{
+		leader.Name:       v1.Alarm_KIND_COMMITS_STALLED,
+		followers[0].Name: v1.Alarm_KIND_DISK_FAILING,
+		followers[1].Name: v1.Alarm_KIND_DISK_FAILING,
+	})
 
 	for _, m := range followers {
 		m.LiftFileSizeLimit()
@@ -96,6 +105,7 @@ func TestFullDiskOnBothFollowers(t *testing.T) {
 	for _, m := range cluster.Members {
 		awaitHealth(t, m, healthv1.HealthCheckResponse_SERVING)
 	}
+	awaitAlarms(t, c, map[string]v1.Alarm_Kind{})
 }
 
 // With no byte to write, not even a vote, a member exits.
@@ -116,6 +126,25 @@ func TestMemberThatCannotRecordAnElection(t *testing.T) {
 	full.Start()
 	checkPods(t, c, map[string]string{"before": "n1", "during": "n2"})
 	awaitCaughtUp(t, cluster.Members...)
+}
+
+// awaitAlarms waits until exactly these members have these alarms.
+func awaitAlarms(t *testing.T, c *client.Client, want map[string]v1.Alarm_Kind) {
+	t.Helper()
+	harness.Eventually(t, fmt.Sprint("the alarms ", want), func() error {
+		view, err := c.Status(harness.Context(t), &v1.StatusRequest{})
+		got := map[string]v1.Alarm_Kind{}
+		for _, alarm := range view.GetAlarms() {
+			// That one is about the machine's real disk.
+			if alarm.GetKind() != v1.Alarm_KIND_DISK_LOW {
+				got[alarm.GetMember()] = alarm.GetKind()
+			}
+		}
+		if err == nil && !maps.Equal(got, want) {
+			return fmt.Errorf("they are %v", view.GetAlarms())
+		}
+		return err
+	})
 }
 
 func awaitHealth(t *testing.T, m *harness.Member, want healthv1.HealthCheckResponse_ServingStatus) {

@@ -17,7 +17,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/test/bufconn"
 
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // These tests cover what Raft, bbolt and gRPC leave to their user, and no other
@@ -127,4 +129,28 @@ func (l countingListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	return newClientConn(conn, nil, l.budget)
+}
+
+// Raft's futures have no deadline, and those that wait for the state machine when
+// it shuts down never resolve. TestMain checks that nothing is left waiting.
+func TestCloseWhileEntriesWaitToBeApplied(t *testing.T) {
+	m := startAlone(t, Config{})
+	release := m.holdState()
+	data, err := raftfsm.Encode(&storagev1.Entry{}, 0)
+	must(t, err)
+	last := m.raft.LastIndex()
+	m.raft.Apply(data, 0)
+	eventually(t, "the entry is committed", func() bool { return m.raft.CommitIndex() > last })
+	// Each asks for a barrier, which queues behind that entry, and gives up on it.
+	for range 20 {
+		ctx, cancel := context.WithCancel(t.Context())
+		last = m.raft.LastIndex()
+		go func() { _ = m.confirmLead(ctx, m.raft.CurrentTerm()) }()
+		eventually(t, "the barrier is committed", func() bool { return m.raft.CommitIndex() > last })
+		cancel()
+	}
+
+	// Late enough for Raft to have been stopped, if nothing waited for the entries.
+	time.AfterFunc(500*time.Millisecond, release)
+	m.shutDown()
 }

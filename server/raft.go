@@ -74,6 +74,11 @@ func (s *Server) startRaft() error {
 func (s *Server) stopRaft() error {
 	s.raftLogger.quiet()
 	s.data.fsm.Unblock()
+	// Shutdown drops the entries that are queued for the FSM, and whoever waits for
+	// one then waits for ever.
+	for deadline := time.Now().Add(drainTimeout); s.raft.Stats()["fsm_pending"] != "0" && time.Now().Before(deadline); {
+		time.Sleep(retryPause)
+	}
 	stopped := s.raft.Shutdown()
 	// Shutdown waits for RPCs, so cut off any that a silent peer is holding up.
 	return errors.Join(s.transport.Close(), stopped.Error())
