@@ -9,7 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
@@ -136,4 +139,35 @@ func edit(original string, nth uint, piece string) (string, error) {
 		texts = append(texts, string(text))
 	}
 	return strings.Join(texts, "---\n"), nil
+}
+
+func FuzzPlan(f *testing.F) {
+	for _, seed := range []string{
+		"moves:\n- {namespace: a, name: web-0, from: n1, to: n2, uid: \"7\", needsForce: true}\nrevision: \"12\"\n",
+		`{"moves": [{"name": "p", "to": "no", "reason": "a\nb"}]}`, "{}", "moves: []\n---\nmoves: []", "kind: Node\nname: n1", "- a",
+	} {
+		f.Add(seed)
+	}
+	loadPlan := func(input string) (*manifest.Plan, error) {
+		return manifest.LoadPlan("-", manifest.Options{Stdin: strings.NewReader(input)})
+	}
+	f.Fuzz(func(t *testing.T, input string) {
+		plan, err := loadPlan(input)
+		if err != nil {
+			checkLocated(t, strings.Split(err.Error(), "\n"))
+			return
+		}
+		checkLocated(t, []string{plan.Locate("moves[0].to")})
+		saved, err := protojson.Marshal(&v1.RebalanceResponse{Moves: plan.Moves})
+		if err != nil {
+			t.Fatal(err)
+		}
+		again, err := loadPlan(string(saved))
+		if err != nil {
+			t.Fatalf("%v\nin: %s", err, saved)
+		}
+		if diff := cmp.Diff(plan.Moves, again.Moves, protocmp.Transform()); diff != "" {
+			t.Errorf("the saved plan reads back otherwise (-first +again):\n%s", diff)
+		}
+	})
 }
