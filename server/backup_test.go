@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -204,6 +205,9 @@ func TestLeasesFollowARestore(t *testing.T) {
 	_, err = m.admin().Resume(t.Context(), &v1.ResumeRequest{})
 	must(t, err)
 	m.awaitPods()
+	if strings.Contains(m.logs.String(), "ERROR") {
+		t.Error("it got there by way of a fault")
+	}
 }
 
 func TestBadBackupChangesNothing(t *testing.T) {

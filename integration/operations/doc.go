@@ -1,4 +1,3 @@
-// Package operations tests what operators rely on, with real processes: the
-// commands of docs/operations.md, crashes at each step of writing files, and data
-// that earlier versions wrote.
+// Package operations tests what operators rely on, with real processes: a crash
+// at each step of writing files, and data that earlier versions wrote.
 package operations
