@@ -2,5 +2,5 @@
 // they promise while members are killed, paused, stopped and restarted.
 //
 //	go test ./integration
-//	go test ./integration -run '^$' -bench . -benchtime 100000x
+//	go test ./integration -run '^$' -bench Failover -benchtime 50x
 package integration

@@ -39,6 +39,7 @@ func benchCommand(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	bin, w := binFlag(flags), workloadFlags(flags)
 	timeout := flags.Duration("timeout", 10*time.Minute, "limit for the whole run")
+	stopAfter := flags.Duration("stop-after", 0, "end the measurement after this long, with the pods bound so far (default: never)")
 	_ = flags.Parse(args) // exits on an error
 	ctx, cancel := context.WithTimeout(ctx, *timeout)
 	defer cancel()
@@ -57,15 +58,16 @@ func benchCommand(ctx context.Context, args []string) error {
 		return err
 	}
 	log.Print("scheduling")
-	result, err := measure(ctx, cp, *w)
+	result, err := measure(ctx, cp, *w, *stopAfter)
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(result)
 }
 
-// measure starts the scheduler on a loaded cluster and times it from ready to all bound.
-func measure(ctx context.Context, cp *controlPlane, w workload) (*benchResult, error) {
+// measure starts the scheduler on a loaded cluster and times it from ready to all
+// bound, or for stopAfter if that is positive and sooner.
+func measure(ctx context.Context, cp *controlPlane, w workload, stopAfter time.Duration) (*benchResult, error) {
 	var version struct{ GitVersion string }
 	if err := cp.api.get(ctx, "/version", &version); err != nil {
 		return nil, err
@@ -92,9 +94,16 @@ func measure(ctx context.Context, cp *controlPlane, w workload) (*benchResult, e
 			return nil, err
 		}
 	}
-	if err := awaitBindings(ctx, cp.api, loaded.Metadata.ResourceVersion, w.Pods); err != nil {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	if stopAfter > 0 {
+		defer time.AfterFunc(stopAfter, stop).Stop()
+	}
+	unbound, err := awaitBindings(watching, cp.api, loaded.Metadata.ResourceVersion, w.Pods)
+	if stopped := watching.Err() != nil && ctx.Err() == nil; err != nil && (!stopped || unbound == w.Pods) {
 		return nil, err
 	}
+	w.Pods -= unbound
 	seconds := time.Since(ready).Seconds()
 
 	result := &benchResult{
@@ -124,11 +133,11 @@ func measure(ctx context.Context, cp *controlPlane, w workload) (*benchResult, e
 // awaitBindings returns when n pods have been bound since the given resource version.
 // It watches the unbound pods, which a pod leaves with a DELETED event, and resumes
 // the watch if the API server closes it.
-func awaitBindings(ctx context.Context, api client, since string, n int) error {
+func awaitBindings(ctx context.Context, api client, since string, n int) (unbound int, err error) {
 	for n > 0 {
 		body, err := api.open(ctx, http.MethodGet, "/api/v1/pods?watch=true&fieldSelector=spec.nodeName%3D&resourceVersion="+since, nil)
 		if err != nil {
-			return fmt.Errorf("%d pods are still unbound: %w", n, err)
+			return n, fmt.Errorf("%d pods are still unbound: %w", n, err)
 		}
 		for events := json.NewDecoder(body); n > 0; {
 			var event struct {
@@ -141,7 +150,7 @@ func awaitBindings(ctx context.Context, api client, since string, n int) error {
 			switch event.Type {
 			case "ERROR":
 				body.Close()
-				return fmt.Errorf("the watch failed with %d pods unbound", n)
+				return n, fmt.Errorf("the watch failed with %d pods unbound", n)
 			case "DELETED":
 				n--
 			}
@@ -149,7 +158,7 @@ func awaitBindings(ctx context.Context, api client, since string, n int) error {
 		}
 		body.Close()
 	}
-	return nil
+	return 0, nil
 }
 
 // histogram returns the sum and count of an unlabelled Prometheus histogram.

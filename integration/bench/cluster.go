@@ -1,0 +1,207 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A cluster is three schedd processes with default flags, the Go client, and a
+// ledger of what they have acknowledged.
+type cluster struct {
+	*client.Client
+	bench   *bench
+	dir     string
+	members []*member
+	// apps hands out the pods of the mixed workload.
+	apps apps
+
+	mu     sync.Mutex
+	ledger map[string]placement // by pod
+}
+
+// startCluster returns a cluster that has the nodes and that many pods of the
+// mixed workload. The caller must close it.
+func (b *bench) startCluster(ctx context.Context, nodes []*v1.Node, pods int) (*cluster, error) {
+	c := &cluster{bench: b, ledger: map[string]placement{}}
+	err := c.start(ctx)
+	for some := range slices.Chunk(nodes, 5000) {
+		if err == nil {
+			_, err = c.Apply(ctx, &v1.ApplyRequest{Nodes: some})
+		}
+	}
+	if err == nil {
+		err = c.fill(ctx, pods)
+	}
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *cluster) start(ctx context.Context) (err error) {
+	if c.dir, err = os.MkdirTemp(c.bench.dir, "schedd-"); err != nil {
+		return err
+	}
+	addresses, err := freeAddresses(clusterSize)
+	if err != nil {
+		return err
+	}
+	c.members = newMembers(c.dir, addresses)
+	var peers []string
+	for _, m := range c.members {
+		peers = append(peers, m.name+"="+m.address)
+	}
+	for _, m := range c.members {
+		m.command = []string{c.bench.program("schedd"), "--name", m.name, "--data-dir", m.dataDir, "--peers", strings.Join(peers, ",")}
+		if err := m.start(); err != nil {
+			return err
+		}
+	}
+	if c.Client, err = client.New(addresses, client.WithConnectTimeout(patience)); err != nil {
+		return err
+	}
+	_, _, err = c.roles(ctx)
+	return err
+}
+
+func (c *cluster) close() {
+	if c.Client != nil {
+		_ = c.Close()
+	}
+	for _, m := range c.members {
+		m.kill()
+	}
+	_ = os.RemoveAll(c.dir) // run tries again at its end
+}
+
+// roles waits for a leader, and returns it and a follower.
+func (c *cluster) roles(ctx context.Context) (leader, follower *member, err error) {
+	err = await(ctx, "a leader", c.members, func() error {
+		status, err := c.Status(ctx, &v1.StatusRequest{Local: true})
+		i := slices.IndexFunc(c.members, func(m *member) bool { return m.name == status.GetLeader() })
+		if i < 0 {
+			return errors.Join(errors.New("there is none"), err)
+		}
+		leader, follower = c.members[i], c.members[(i+1)%len(c.members)]
+		return nil
+	})
+	return leader, follower, err
+}
+
+// connect makes a plain connection to one member.
+func connect(m *member) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+m.address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+}
+
+// submit sends one Place, and enters the answers in the ledger.
+func (c *cluster) submit(ctx context.Context, pods []*v1.Pod) ([]placement, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	response, err := c.Place(ctx, &v1.PlaceRequest{Pods: pods})
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]placement, len(pods))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, pod := range pods {
+		answers[i] = placement{pod: pod.Name, spec: pod.Spec, node: response.Pods[i].Status.Node}
+		c.ledger[pod.Name] = answers[i]
+	}
+	return answers, nil
+}
+
+// place is submit for pods that must get a node.
+func (c *cluster) place(ctx context.Context, pods []*v1.Pod) ([]placement, error) {
+	answers, err := c.submit(ctx, pods)
+	for _, a := range answers {
+		if a.node == "" {
+			return nil, fmt.Errorf("pod %s got no node", a.pod)
+		}
+	}
+	return answers, err
+}
+
+func (c *cluster) release(ctx context.Context, pods []placement) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	request := &v1.ReleaseRequest{}
+	c.mu.Lock()
+	for _, p := range pods {
+		request.Pods = append(request.Pods, &v1.PodRef{Name: p.pod})
+		delete(c.ledger, p.pod)
+	}
+	c.mu.Unlock()
+	response, err := c.Release(ctx, request)
+	if err == nil && len(response.Released) != len(pods) {
+		err = fmt.Errorf("released %d of %d pods", len(response.Released), len(pods))
+	}
+	return err
+}
+
+// fill places that many more pods of the mixed workload, in batches.
+func (c *cluster) fill(ctx context.Context, pods int) error {
+	return inBatches(ctx, pods, func(ctx context.Context, from, to int) error {
+		_, err := c.place(ctx, c.apps.next(to-from))
+		return err
+	})
+}
+
+// verify reads the cluster back. It must hold just what the ledger says and that
+// many other pods, all placed, and every placement must obey its rules.
+func (c *cluster) verify(ctx context.Context, others int) error {
+	nodes, err := c.AllNodes(ctx, &v1.ListNodesRequest{PageSize: 10_000})
+	if err != nil {
+		return err
+	}
+	var placed []placement
+	known, unknown := 0, 0
+	for request := (&v1.ListPodsRequest{PageSize: 10_000}); ; {
+		page, err := c.ListPods(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, pod := range page.Pods {
+			p, acknowledged := c.ledger[pod.Name]
+			switch node := pod.Status.Node; {
+			case acknowledged && node != p.node:
+				return fmt.Errorf("pod %s was acknowledged on node %q and is on %q", pod.Name, p.node, node)
+			case acknowledged:
+				known++
+			case node == "":
+				return fmt.Errorf("pod %s has no node: %s", pod.Name, pod.Status.Reason)
+			default:
+				p = placement{pod: pod.Name, spec: pod.Spec, node: node}
+				unknown++
+			}
+			if p.node != "" {
+				placed = append(placed, p)
+			}
+		}
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			break
+		}
+	}
+	if known != len(c.ledger) || unknown != others {
+		return fmt.Errorf("the cluster has %d of %d acknowledged pods, and %d others where %d are expected", known, len(c.ledger), unknown, others)
+	}
+	if err := newChecker(nodes.Nodes).check(placed); err != nil {
+		return err
+	}
+	c.bench.checked += len(placed)
+	return nil
+}

@@ -1,0 +1,93 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// A timing is one result of a Go benchmark.
+type timing struct {
+	name    string
+	seconds float64
+}
+
+// goBenchmarks runs some of the engine's, and returns one metric of each.
+func (b *bench) goBenchmarks(ctx context.Context, pattern, metric string) ([]timing, error) {
+	out, err := output(ctx, "go", "test", module+"/internal/engine", "-run", "^$", "-bench", pattern,
+		"-benchtime", (b.roundTime / 4).String(), "-timeout", "1h")
+	if err != nil {
+		return nil, err
+	}
+	return parseBenchmarks(string(out), metric)
+}
+
+// The suffix is GOMAXPROCS.
+var benchmarkName = regexp.MustCompile(`^Benchmark(\S+?)(-\d+)?$`)
+
+func parseBenchmarks(output, metric string) (timings []timing, err error) {
+	for line := range strings.Lines(output) {
+		fields := strings.Fields(line)
+		for i := 3; i < len(fields); i += 2 {
+			if name := benchmarkName.FindStringSubmatch(fields[0]); name != nil && fields[i] == metric {
+				nanoseconds, err := strconv.ParseFloat(fields[i-1], 64)
+				if err != nil {
+					return nil, err
+				}
+				timings = append(timings, timing{name[1], nanoseconds / 1e9})
+			}
+		}
+	}
+	if len(timings) == 0 {
+		return nil, fmt.Errorf("no benchmark reported %s:\n%s", metric, output)
+	}
+	return timings, nil
+}
+
+// decisions times choosing a node, in process.
+func (b *bench) decisions(ctx context.Context) error {
+	timings, err := b.goBenchmarks(ctx, "^BenchmarkDecision$", "choose-ns/op")
+	if err != nil {
+		return err
+	}
+	of := func(name string) float64 {
+		for _, t := range timings {
+			if t.name == "Decision/"+name {
+				return t.seconds
+			}
+		}
+		err = fmt.Errorf("there is no BenchmarkDecision/%s", name)
+		return 0
+	}
+	const small, standard, large = "/nodes=5000/pods=15000", "/nodes=5000/pods=150000", "/nodes=100000/pods=2000000"
+	for _, name := range workloads {
+		measure, took := fmt.Sprintf("A decision at 5,000 nodes and 150,000 pods, `%s`", name), of(name+standard)
+		if b.kubeDecision == 0 {
+			b.state(measure, duration(took))
+		} else {
+			b.compare(measure, duration(took), "kube-scheduler "+duration(b.kubeDecision), b.kubeDecision/took, target{atLeast: 400})
+		}
+	}
+	growth := func(measure, larger, smaller string, atMost float64) {
+		b.compare(measure, duration(of(larger)), duration(of(smaller)), of(larger)/of(smaller), target{atMost: atMost})
+	}
+	for _, name := range workloads {
+		growth(fmt.Sprintf("The same against 15,000 pods, `%s`", name), name+standard, name+small, 1.5)
+	}
+	growth("A decision with 30,000 distinct rules against 3,000", "rules=30000", "rules=3000", 1.5)
+	growth("A decision at 100,000 nodes and 2,000,000 pods against 5,000 and 150,000, `mixed`", "mixed"+large, "mixed"+standard, 15)
+	return err
+}
+
+// shapes times requests that could hit a cliff, in process.
+func (b *bench) shapes(ctx context.Context) error {
+	timings, err := b.goBenchmarks(ctx, "^Benchmark(Shape|ZoneLoss)$", "ns/op")
+	for _, t := range timings {
+		b.shaped = append(b.shaped, [2]string{strings.TrimPrefix(t.name, "Shape/"), duration(t.seconds)})
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/manifest"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+var workloads = []string{"basic", "conflict", "spread", "preferred", "mixed"}
+
+// kubeQueue is how many pods to load for each second of -kube-time. Loading is
+// slow, and if kube-scheduler runs out of pods its rate is still right.
+const kubeQueue = 250
+
+// kube gives both schedulers the rig's workloads: a cluster that holds some pods,
+// and as many again to place.
+func (b *bench) kube(ctx context.Context) error {
+	nodes, pods := b.scaled(standardNodes), b.scaled(standardPods)
+	var peer kubeResult
+	for _, name := range workloads {
+		b.log.Printf("kube: %s", name)
+		workload := []string{"-name", name, "-nodes", fmt.Sprint(nodes), "-existing", fmt.Sprint(pods)}
+		rate, err := b.placeWorkload(ctx, workload, pods)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		measure := fmt.Sprintf("Batched Place of %s pods, `%s`", count(pods), name)
+		if b.peerDir == "" {
+			b.state(measure, perSecond(rate))
+			continue
+		}
+		if peer, err = b.runKube(ctx, workload, pods); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		want := target{atLeast: 500}
+		if name == "basic" {
+			want, b.kubeDecision = target{atLeast: 100}, peer.AlgorithmMeanMs/1000
+		}
+		b.compare(measure, perSecond(rate), "kube-scheduler "+perSecond(peer.PodsPerSecond), rate/peer.PodsPerSecond, want)
+	}
+	if b.peerDir != "" && b.kubeTime > 0 {
+		b.notef("kube-scheduler %s was stopped after %v on each workload. That flatters it, since it slows down as the cluster fills.", peer.Version, b.kubeTime)
+	} else if b.peerDir != "" {
+		b.notef("kube-scheduler %s placed every pod.", peer.Version)
+	}
+	return nil
+}
+
+// kubeResult is part of what `rig bench` prints.
+type kubeResult struct {
+	Version                        string
+	PodsPerSecond, AlgorithmMeanMs float64
+}
+
+func (b *bench) runKube(ctx context.Context, workload []string, pods int) (result kubeResult, err error) {
+	if b.kubeTime > 0 {
+		pods = min(pods, 1+int(b.kubeTime.Seconds()*kubeQueue))
+	}
+	out, err := output(ctx, b.program("rig"), slices.Concat([]string{"bench"}, workload,
+		[]string{"-pods", fmt.Sprint(pods), "-bin", b.peerDir, "-stop-after", b.kubeTime.String(), "-timeout", "3h"})...)
+	if err != nil {
+		return result, err
+	}
+	return result, json.Unmarshal(out, &result)
+}
+
+// writeWorkload returns the paths of the rig's cluster and of its pods to place.
+func (b *bench) writeWorkload(ctx context.Context, workload []string, pods int) (cluster, pending string, err error) {
+	dir := filepath.Join(b.dir, "workload")
+	_, err = output(ctx, b.program("rig"), slices.Concat([]string{"workload"}, workload, []string{"-pods", fmt.Sprint(pods), "-out", dir})...)
+	return filepath.Join(dir, "cluster.json"), filepath.Join(dir, "pods.json"), err
+}
+
+// placeWorkload returns schedd's pods per second, on a new cluster in each round.
+func (b *bench) placeWorkload(ctx context.Context, workload []string, pods int) (float64, error) {
+	cluster, pending, err := b.writeWorkload(ctx, workload, pods)
+	if err != nil {
+		return 0, err
+	}
+	input, err := manifest.Load([]string{cluster, pending}, manifest.Options{})
+	if err != nil {
+		return 0, err
+	}
+	var rates []float64
+	for range b.rounds {
+		seconds, err := b.placeBundle(ctx, input)
+		if err != nil {
+			return 0, err
+		}
+		rates = append(rates, float64(pods)/seconds)
+	}
+	return median(rates), nil
+}
+
+// placeBundle adopts the pods that are bound, and times placing the others.
+func (b *bench) placeBundle(ctx context.Context, input *manifest.Bundle) (float64, error) {
+	c, err := b.startCluster(ctx, input.Nodes, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer c.close()
+	if _, err := c.Apply(ctx, &v1.ApplyRequest{Profiles: input.Profiles}); err != nil {
+		return 0, err
+	}
+	placeThose := func(adopted bool) (float64, error) {
+		pods := slices.DeleteFunc(slices.Clone(input.Pods), func(p *v1.Pod) bool { return p.Adopt != adopted })
+		return timed(func() error {
+			return inBatches(ctx, len(pods), func(ctx context.Context, from, to int) error {
+				_, err := c.place(ctx, pods[from:to])
+				return err
+			})
+		})
+	}
+	if _, err := placeThose(true); err != nil {
+		return 0, err
+	}
+	seconds, err := placeThose(false)
+	if err != nil {
+		return 0, err
+	}
+	return seconds, c.verify(ctx, 0)
+}

@@ -1,0 +1,187 @@
+//go:build linux
+
+// Command bench measures schedd beside kube-scheduler and etcd on this machine,
+// checks every placement, and prints a table of ratios and targets. Run it inside
+// the repository. docs/performance.md explains the method.
+//
+// It exits with 1 if a row cannot be measured or a placement breaks a rule. A
+// missed target is a result, not a failure.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const module = "github.com/schedd-project/schedd"
+
+// A part measures some rows of the table, on clusters of its own.
+type part struct {
+	name string
+	// peers are the programs that it needs.
+	peers []string
+	run   func(*bench, context.Context) error
+}
+
+var parts = []part{
+	{"kube", []string{"etcd", "kube-apiserver", "kube-scheduler"}, (*bench).kube},
+	{"etcd", []string{"etcd"}, (*bench).etcd},
+	{"decisions", nil, (*bench).decisions},
+	{"large", nil, (*bench).large},
+	{"pending", nil, (*bench).pending},
+	{"watchers", nil, (*bench).watchers},
+	{"simulate", nil, (*bench).simulate},
+	{"heartbeats", nil, (*bench).heartbeats},
+	{"apply", nil, (*bench).apply},
+	{"get", nil, (*bench).get},
+	{"shapes", nil, (*bench).shapes},
+	{"soak", nil, (*bench).soak},
+}
+
+type options struct {
+	parts []part
+	// peerDir holds the peers' programs. It is empty if schedd runs alone.
+	peerDir            string
+	scale              float64
+	rounds             int
+	roundTime          time.Duration
+	kubeTime, soakTime time.Duration
+}
+
+// A bench is one run of the command.
+type bench struct {
+	options
+	report
+	dir string
+	log *log.Logger
+	// kubeDecision is kube-scheduler's algorithm time with no rules, in seconds, or 0.
+	kubeDecision float64
+}
+
+func main() {
+	// The callers share the cores with what they measure.
+	debug.SetGCPercent(400)
+	o, err := parseOptions(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err = run(ctx, o, os.Stdout, os.Stderr)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseOptions(args []string) (o options, err error) {
+	var names []string
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	rows := flags.String("rows", strings.Join(names, ","), "which `rows` to measure")
+	flags.StringVar(&o.peerDir, "peers", "", "`directory` that holds etcd, kube-apiserver and kube-scheduler")
+	alone := flags.Bool("alone", false, "measure schedd without its peers")
+	flags.Float64Var(&o.scale, "scale", 1, "multiplies the numbers of nodes and pods on real processes")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often to repeat a measurement; the median counts")
+	flags.DurationVar(&o.roundTime, "round-time", 2*time.Second, "length of one round of steady load")
+	flags.DurationVar(&o.kubeTime, "kube-time", 0, "stop kube-scheduler after this long on each workload, which flatters it (default: never)")
+	flags.DurationVar(&o.soakTime, "soak-time", 10*time.Minute, "length of the soak")
+	_ = flags.Parse(args) // exits on an error
+	switch {
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q; choose rows with -rows", flags.Arg(0))
+	case !(o.scale > 0 && o.scale <= 10):
+		return o, errors.New("-scale must be above 0 and at most 10")
+	case o.rounds < 1 || o.roundTime <= 0 || o.soakTime <= 0 || o.kubeTime < 0:
+		return o, errors.New("-rounds and the times must be positive")
+	case *alone && o.peerDir != "":
+		return o, errors.New("give -peers or -alone, not both")
+	}
+	chosen := strings.Split(*rows, ",")
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
+			return o, fmt.Errorf("-rows: there is no %q; choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	o.parts = slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !slices.Contains(chosen, p.name) })
+	if *alone {
+		return o, nil
+	}
+	return o, o.findPeers()
+}
+
+func (o *options) findPeers() error {
+	for _, p := range o.parts {
+		for _, program := range p.peers {
+			if _, err := exec.LookPath(o.peerDir + "/" + program); o.peerDir == "" || err != nil {
+				return fmt.Errorf(`the %s rows need %s in the directory that -peers names. To get the peers:
+
+  micromamba create -y -p ~/schedd-peers -c conda-forge kubernetes-server=1.34.3 etcd
+  go run ./integration/bench -peers ~/schedd-peers/bin
+
+To measure schedd without them, add -alone`, p.name, program)
+			}
+		}
+	}
+	return nil
+}
+
+// run goes on after a part fails, so that one fault does not cost the whole table.
+func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
+	dir, err := os.MkdirTemp("", "schedd-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b := &bench{options: o, dir: dir, log: log.New(stderr, "", log.Ltime)}
+	b.log.Print("building")
+	if _, err := output(ctx, "go", "build", "-buildvcs=false", "-o", dir, module+"/cmd/...", module+"/integration/kube/rig"); err != nil {
+		return err
+	}
+	b.notef("Measured on %s.", machine())
+	if o.scale != 1 {
+		b.notef("Sizes on real processes are %g times those that the targets are set for.", o.scale)
+	}
+	var failures []error
+	for _, p := range o.parts {
+		start, rows := time.Now(), len(b.rows)
+		b.log.Printf("%s: started", p.name)
+		if err := p.run(b, ctx); err != nil {
+			// What it measured may rest on a wrong placement.
+			b.rows = append(b.rows[:rows], row{measure: p.name, verdict: "**failed**"})
+			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
+			b.log.Printf("%s: %v", p.name, err)
+		}
+		for _, r := range b.rows[rows:] {
+			b.log.Print(r)
+		}
+		b.log.Printf("%s: took %v", p.name, time.Since(start).Round(time.Second))
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	b.print(stdout)
+	return errors.Join(failures...)
+}
+
+// program returns the path of one that run has built.
+func (b *bench) program(name string) string { return filepath.Join(b.dir, name) }
+
+// scaled applies -scale, and keeps at least one app's worth.
+func (b *bench) scaled(n int) int { return max(1, int(float64(n)*b.scale)/appSize) * appSize }

@@ -1,0 +1,163 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// watchers measures single load with and without watchers, each of one node and
+// on a connection of its own. In the smaller cluster they see every change.
+func (b *bench) watchers(ctx context.Context) error {
+	watchers := b.scaled(1000)
+	for _, nodes := range []int{b.scaled(standardNodes), watchers} {
+		if err := b.watchersAmong(ctx, watchers, makeNodes(nodes)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) watchersAmong(ctx context.Context, watchers int, nodes []*v1.Node) error {
+	c, err := b.startCluster(ctx, nodes, len(nodes)*standardPods/standardNodes)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	rates, err := alternate(b, []int{watchers, 0}, func(n int) (float64, error) { return c.churnWatched(ctx, nodes[:n]) })
+	if err != nil {
+		return err
+	}
+	b.compare(fmt.Sprintf("Place and Release, 1 per call, with watchers on %s of %s nodes", count(watchers), count(len(nodes))),
+		perSecond(rates[0]), "no watchers "+perSecond(rates[1]), rates[0]/rates[1], target{atLeast: 0.7})
+	return c.verify(ctx, 0)
+}
+
+// churnWatched returns pods per second. The watchers are spread over the
+// members, and the time runs until they have seen every change.
+func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (float64, error) {
+	var watching errgroup.Group
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var unseen atomic.Int64
+	watched := map[string]bool{}
+	for i, node := range nodes {
+		conn, err := connect(c.members[i%len(c.members)])
+		if err != nil {
+			return 0, err
+		}
+		defer conn.Close()
+		stream, err := v1.NewSchedulerServiceClient(conn).Watch(ctx, &v1.WatchRequest{Node: node.Name})
+		if err == nil {
+			_, err = stream.Recv() // the present state
+		}
+		if err != nil {
+			return 0, err
+		}
+		watched[node.Name] = true
+		watching.Go(func() error {
+			for {
+				message, err := stream.Recv()
+				if err != nil {
+					return err
+				}
+				unseen.Add(-int64(len(message.Events)))
+			}
+		})
+	}
+
+	var pods atomic.Int64
+	seconds, err := timed(func() error {
+		_, err := repeat(ctx, singleCallers, c.bench.roundTime, func(ctx context.Context) error {
+			placed, err := c.place(ctx, c.apps.next(1))
+			if err != nil {
+				return err
+			}
+			if pods.Add(1); watched[placed[0].node] {
+				unseen.Add(2)
+			}
+			return c.release(ctx, placed)
+		})
+		if err != nil {
+			return err
+		}
+		return await(ctx, "the watchers", c.members, func() error {
+			if n := unseen.Load(); n != 0 {
+				return fmt.Errorf("they have %d changes yet to see", n)
+			}
+			return nil
+		})
+	})
+	cancel()
+	if ended := watching.Wait(); err != nil {
+		return 0, errors.Join(err, ended)
+	}
+	return float64(pods.Load()) / seconds, nil
+}
+
+// heartbeats measures the processor time that nodes cost by beating, evenly
+// spaced and each on a connection of its own to the leader.
+func (b *bench) heartbeats(ctx context.Context) error {
+	nodes, period := makeNodes(b.scaled(standardNodes)), time.Duration(b.scale*float64(5*time.Second))
+	for _, node := range nodes {
+		node.Ttl = durationpb.New(time.Hour)
+	}
+	c, err := b.startCluster(ctx, nodes, 0)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	leader, follower, err := c.roles(ctx)
+	if err != nil {
+		return err
+	}
+	var beats []step
+	for _, node := range nodes {
+		conn, err := connect(leader)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		beats = append(beats, func(ctx context.Context) error {
+			response, err := v1.NewSchedulerServiceClient(conn).Heartbeat(ctx, &v1.HeartbeatRequest{Nodes: []string{node.Name}})
+			if len(response.GetUnknown()) > 0 {
+				return fmt.Errorf("node %s is unknown", node.Name)
+			}
+			return err
+		})
+	}
+	// The first period connects.
+	if err := beatFor(ctx, beats, period, 1); err != nil {
+		return err
+	}
+	leaderBefore, err1 := leader.cpuSeconds()
+	followerBefore, err2 := follower.cpuSeconds()
+	seconds, err := timed(func() error { return beatFor(ctx, beats, period, b.rounds) })
+	leaderAfter, err3 := leader.cpuSeconds()
+	followerAfter, err4 := follower.cpuSeconds()
+	if err := errors.Join(err, err1, err2, err3, err4); err != nil {
+		return err
+	}
+	b.state(fmt.Sprintf("Share of one core for %s nodes that beat every %v: leader, follower", count(len(nodes)), period),
+		fmt.Sprintf("%.1f%%, %.1f%%", 100*(leaderAfter-leaderBefore)/seconds, 100*(followerAfter-followerBefore)/seconds))
+	return nil
+}
+
+func beatFor(ctx context.Context, beats []step, period time.Duration, periods int) error {
+	group, ctx := errgroup.WithContext(ctx)
+	start := time.Now()
+	for i := 0; i < periods*len(beats) && ctx.Err() == nil; i++ {
+		group.Go(func() error { return beats[i%len(beats)](ctx) })
+		time.Sleep(time.Until(start.Add(period * time.Duration(i+1) / time.Duration(len(beats)))))
+	}
+	return group.Wait()
+}

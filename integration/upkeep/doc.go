@@ -1,2 +1,0 @@
-// Package upkeep measures what heartbeats and watches cost three real members.
-package upkeep
