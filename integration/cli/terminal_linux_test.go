@@ -56,3 +56,12 @@ func TestRunOnATerminal(t *testing.T) {
 		})
 	}
 }
+
+func TestLongCommandsShowProgress(t *testing.T) {
+	shell, _ := newSite(t, 1).startOnTerminal(`seq 10001 | sed 's/.*/--- {kind: Pod, name: p&, spec: {}}/' | schedctl apply -f - >/dev/null
+		schedctl get pods | wc -l`)
+	for _, text := range []string{"reading <stdin>: 1000 objects", "request 2 of 2 done", "received 1000 pods.*10002"} {
+		shell.expect(text)
+	}
+	shell.finish(0)
+}

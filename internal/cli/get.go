@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -159,7 +160,25 @@ func (a *app) listPods(ctx context.Context, q query) (*v1.ListPodsResponse, erro
 	if !q.allNamespaces {
 		request.Namespace = a.namespace
 	}
-	return call(ctx, a, paged((*client.Client).AllPods), request, flagLocator(map[string]string{"node": "--node"}))
+	// Each page is a request of its own, so --timeout does not bound the whole list.
+	defer a.progress("")
+	var all *v1.ListPodsResponse
+	for {
+		page, err := call(ctx, a, (*client.Client).ListPods, request, flagLocator(map[string]string{"node": "--node"}))
+		if err != nil {
+			return nil, err
+		}
+		if all == nil {
+			all = page
+		} else {
+			all.Pods, all.NextPageToken = append(all.Pods, page.Pods...), page.NextPageToken
+		}
+		if page.NextPageToken == "" {
+			return all, nil
+		}
+		a.progress("received " + counted(len(all.Pods), "pod"))
+		request.PageToken, request.PageSize = page.NextPageToken, engine.MaxObjects
+	}
 }
 
 // fetchAll gets objects by name. If only some are missing, it returns the rest

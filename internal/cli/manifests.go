@@ -27,7 +27,11 @@ func (a *app) read(files []string, o manifest.Options) (*manifest.Bundle, error)
 		a.stdinTaken = true
 	}
 	o.Namespace, o.Stdin = a.namespace, a.stdin
+	o.Progress = func(file string, objects int) {
+		a.progress("reading " + file + ": " + counted(objects, "object") + " so far")
+	}
 	bundle, err := manifest.Load(files, o)
+	a.progress("")
 	if empty, ok := errors.AsType[*manifest.NoObjectsError](err); ok {
 		a.warnOfInput(empty.Warnings)
 	}

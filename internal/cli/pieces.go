@@ -135,9 +135,13 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 	requests := make([]Request, len(w.pieces))
 	var problems []string
 	for n, p := range w.pieces {
+		if len(w.pieces) > 1 {
+			a.progress(fmt.Sprintf("checking request %d of %d", n+1, len(w.pieces)))
+		}
 		requests[n] = w.request(n, p)
 		problems = append(problems, validate(requests[n], p.locator(w.where))...)
 	}
+	a.progress("")
 	if err := badInput(problems); err != nil {
 		return err
 	}

@@ -20,7 +20,11 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest/native"
 )
 
-const stdinName = "<stdin>"
+const (
+	stdinName = "<stdin>"
+	// progressObjects is how many objects are read between calls of Progress.
+	progressObjects = 1000
+)
 
 // extensions are those of the files that are read from a directory.
 var extensions = []string{".yaml", ".yml", ".json"}
@@ -37,6 +41,9 @@ type Options struct {
 	// KeepStatus reads native manifests as a record of a cluster: a pod is adopted
 	// on its status.node, and a node keeps its status.lost.
 	KeepStatus bool
+	// Progress, if set, is told now and then which file is being decoded, and how
+	// many objects have been read in all.
+	Progress func(file string, objects int)
 }
 
 // A NoObjectsError says that the input was read, and held nothing to act on.
@@ -86,6 +93,8 @@ type loader struct {
 	read    map[string]bool // so that a file named twice does not clash with itself
 	decode  func(document.Scope, *document.Node)
 	objects []document.Object
+	current string // the name of the file
+	told    int    // how many objects Progress has heard of
 
 	kubernetes *kubernetes.Importer
 }
@@ -148,6 +157,8 @@ func (l *loader) file(name, key string, read func() ([]byte, error)) {
 		s.Errorf(0, "%v", withoutPath(err))
 		return
 	}
+	l.current = name
+	l.tell()
 	empty := true
 	for n := range document.Read(s, data) {
 		empty = false
@@ -170,6 +181,15 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	default:
 		l.objects = append(l.objects, native.Decode(s, n, native.Options{KeepStatus: l.options.KeepStatus})...)
+	}
+	if len(l.objects) >= l.told+progressObjects {
+		l.tell()
+	}
+}
+
+func (l *loader) tell() {
+	if l.told = len(l.objects); l.options.Progress != nil {
+		l.options.Progress(l.current, l.told)
 	}
 }
 
