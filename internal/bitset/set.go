@@ -66,6 +66,24 @@ func (s Set) Subtract(other Sparse) {
 	}
 }
 
+// AddCommon adds the members that are in all three sets. The first must be no
+// longer than s.
+func (s Set) AddCommon(within Set, a, b Sparse) {
+	for len(a) > 0 && len(b) > 0 {
+		switch w := a[0].index; {
+		case w < b[0].index:
+			a = a[1:]
+		case w > b[0].index:
+			b = b[1:]
+		default:
+			if w < len(within) {
+				s[w] |= within[w] & a[0].bits & b[0].bits
+			}
+			a, b = a[1:], b[1:]
+		}
+	}
+}
+
 // Intersects reports whether s and other share a member.
 func (s Set) Intersects(other Sparse) bool {
 	for _, w := range other {
@@ -74,6 +92,16 @@ func (s Set) Intersects(other Sparse) bool {
 		}
 	}
 	return false
+}
+
+// FirstAbsent returns the least integer that is no member.
+func (s Set) FirstAbsent() int {
+	for w, word := range s {
+		if ^word != 0 {
+			return w*WordBits + bits.TrailingZeros64(^word)
+		}
+	}
+	return len(s) * WordBits
 }
 
 // Empty reports whether s has no member.

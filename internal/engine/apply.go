@@ -26,7 +26,7 @@ type givenNode struct {
 func (p *preparation) apply(r *v1.ApplyRequest) *Op {
 	job := p.applyJob(r)
 	op := writing(func(b *Batch) (*v1.ApplyResponse, error) { return b.apply(job) })
-	op.pods = job.pods
+	op.pods, op.asks = job.pods, true
 	return op
 }
 
@@ -77,7 +77,10 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 		}
 		e.putNode(b.tx, n)
 	}
-	warnOfDrift := e.run(b.tx, &w)
+	warnOfDrift, err := e.run(b, &w)
+	if err != nil {
+		return nil, err
+	}
 	groupChanges, err := b.putGroups(job.groups)
 	if err != nil {
 		return nil, err
@@ -96,6 +99,9 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 	}
 	response := &v1.ApplyResponse{Pods: pods, Changes: slices.Concat(e.changes, groupChanges, podChanges)}
 	for i, given := range job.groups {
+		if err := b.allowance.check(); err != nil && i > 0 {
+			return nil, err
+		}
 		g := b.tx.Group(given.Namespace, given.Name)
 		w.advise(fmt.Sprintf("groups[%d]", i), b.tx.AdviseGroup(g))
 		response.Groups = append(response.Groups, groupView(b.tx.State, b.term, g))

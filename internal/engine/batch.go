@@ -8,10 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // Caps on one batch, which keep log entries small and the state's lock short.
@@ -30,10 +28,8 @@ const (
 	maxChunk     = 2_000
 	// bytesPerWork weighs large objects: every change to one stores it whole.
 	bytesPerWork = 2 << 10
-	// stepsPerWork weighs searches, which judge much and change little.
-	stepsPerWork = 4
-	// maxChangedBytes refuses a small request that would rewrite far more.
-	maxChangedBytes = 64 << 20
+	// visitsPerWork weighs what judges much and changes little, by State.Toil.
+	visitsPerWork = 1_000
 )
 
 // costOf is the work of changing one object of a size.
@@ -53,6 +49,8 @@ type Batch struct {
 	mode mode
 	// work and bytes are what callers have used; the others, the queue and enforce.
 	work, bytes, queueWork, patrolWork int
+	// allowance is that of the op being run.
+	allowance allowance
 	// entitled is the waiting pod whose postponed search is due in this batch.
 	entitled *placement.Pod
 	// sealed is how many of the transaction's changes are in revisions.
@@ -132,9 +130,11 @@ func (b *Batch) startReaction() {
 // Run decides one op. An op that fails changes nothing. The response holds only
 // if the batch's entry, or with none a barrier, commits in this term.
 func (b *Batch) Run(o *Op) (proto.Message, error) {
+	toil := b.tx.Toil()
 	if o.read != nil {
-		b.work += 1 + o.cost
-		return read(b.tx.State, b.term, o)
+		response, err := read(b.tx.State, b.term, o)
+		b.work += 1 + o.cost + (b.tx.Toil()-toil)/visitsPerWork
+		return response, err
 	}
 	if remembered := b.tx.Request(o.requestID); remembered != nil {
 		b.work += 1 + len(o.pods)
@@ -145,17 +145,22 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 
 	mark, bytes, queueWork := b.tx.Mark(), b.tx.SealedBytes(), b.queueWork
-	failedTries, effort := b.tx.FailedTries(), b.tx.Effort()
+	pending := b.tx.PendingCount()
+	b.allowance = allowanceOf(b.tx.State)
 	response, err := o.write(b)
 	if err == nil {
 		b.advance(anyPriority)
+		err = b.checkWaiting(o, pending)
+	}
+	b.allowance = allowance{}
+	if err == nil {
 		b.reportEvictions(response, o.dryRun)
 		err = checkChangedBytes(b.tx.Changes()[b.sealed:])
 	}
 	if err == nil {
 		err = b.remember(o, response)
 	}
-	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods), (b.tx.Effort()-effort)/stepsPerWork) + b.tx.FailedTries() - failedTries
+	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods), (b.tx.Toil()-toil)/visitsPerWork)
 	if err != nil || o.dryRun {
 		b.tx.RollbackTo(mark)
 		b.queueWork = queueWork
@@ -169,17 +174,6 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	b.bytes += b.tx.SealedBytes() - bytes
 	setRevision(response, b.tx.Revision())
 	return response, nil
-}
-
-func checkChangedBytes(changes []placement.Change) error {
-	bytes := 0
-	for _, c := range changes {
-		if bytes += c.Size(); bytes > maxChangedBytes {
-			return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
-				"the request would rewrite more than %d MiB of nodes and pods; change fewer at a time", maxChangedBytes>>20)
-		}
-	}
-	return nil
 }
 
 // setRevision fills the field that every write's response has.

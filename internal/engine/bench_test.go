@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -44,51 +43,89 @@ func appSpec(workload string, n int) *v1.PodSpec {
 	return spec
 }
 
-func benchState(b *testing.B, pods int, spec func(app int) *v1.PodSpec) *placement.State {
-	s := placement.New()
-	term := NewTerm(s, time.Time{})
-	run := func(request proto.Message) {
-		batch := term.Begin(s, time.Time{})
-		if _, err := batch.Run(mustPrepare(b, request)); err != nil {
-			b.Fatal(err)
+// A rig is a leader with no follower, for states too large to have twice.
+type rig struct {
+	*testing.B
+	*placement.State
+	term *Term
+}
+
+func newRig(b *testing.B, nodes int) *rig {
+	r := &rig{B: b, State: placement.New()}
+	r.term = NewTerm(r.State, time.Time{})
+	for from := 0; from < nodes; from += benchNodes {
+		request := &v1.ApplyRequest{}
+		for i := from; i < from+benchNodes; i++ {
+			request.Nodes = append(request.Nodes, benchNode(i))
 		}
-		if _, err := s.Apply(batch.Finish()); err != nil {
-			b.Fatal(err)
+		r.commit(request)
+	}
+	return r
+}
+
+func benchNode(i int) *v1.Node {
+	return &v1.Node{
+		Name:     fmt.Sprintf("node-%06d", i),
+		Labels:   map[string]string{"zone": fmt.Sprint(i % 10), "rack": fmt.Sprint(i%10, "-", i/400)},
+		Capacity: map[string]string{"cpu": "64", "memory": "256Gi", "pods": "110"},
+	}
+}
+
+func (r *rig) commit(request proto.Message) proto.Message { return r.run(mustPrepare(r.B, request)) }
+
+// run decides an op and applies its facts, as a leader does.
+func (r *rig) run(op *Op) proto.Message {
+	batch := r.term.Begin(r.State, time.Time{})
+	response, err := batch.Run(op)
+	for {
+		if entry := batch.Finish(); entry != nil && err == nil {
+			_, err = r.Apply(entry)
+		}
+		if err != nil {
+			r.Fatal(err)
+		}
+		if !r.term.HasWork(r.State) {
+			return response
+		}
+		batch = r.term.Begin(r.State, time.Time{})
+	}
+}
+
+// fill places apps of some size, until they make a number of pods.
+func (r *rig) fill(pods, size int, spec func(app int) *v1.PodSpec) *rig {
+	request := &v1.PlaceRequest{}
+	for app := range pods / size {
+		request.Pods = append(request.Pods, replicas(fmt.Sprint("old", app), size, spec(app))...)
+		if len(request.GetPods()) >= 500 || app == pods/size-1 {
+			r.commit(request)
+			request = &v1.PlaceRequest{}
 		}
 	}
-	nodes := &v1.ApplyRequest{}
-	for i := range benchNodes {
-		nodes.Nodes = append(nodes.Nodes, &v1.Node{
-			Name:     fmt.Sprintf("node-%05d", i),
-			Labels:   map[string]string{"zone": fmt.Sprint(i % 10), "rack": fmt.Sprint(i%10, "-", i/400)},
-			Capacity: map[string]string{"cpu": "64", "memory": "256Gi", "pods": "110"},
-		})
-	}
-	run(nodes)
-	for app := range pods / appSize {
-		run(&v1.PlaceRequest{Pods: replicas(fmt.Sprint("old", app), appSize, spec(app))})
-	}
-	return s
+	return r
+}
+
+func specsOf(workload string) func(app int) *v1.PodSpec {
+	return func(app int) *v1.PodSpec { return appSpec(workload, app) }
 }
 
 // BenchmarkDecision places new apps pod by pod, each decision seeing the last.
 // choose-ns/op is choosing a node, which includes building an app's counters on
 // its first pod. ns/op adds recording the pod and rolling it back.
 func BenchmarkDecision(b *testing.B) {
-	for _, workload := range append(slices.Clone(workloads), "one-limit") {
-		spec := func(app int) *v1.PodSpec { return appSpec(workload, app) }
-		if workload == "one-limit" {
-			spec = func(app int) *v1.PodSpec {
-				spec := appSpec("basic", app)
-				spec.Labels["job"], spec.Limits = "build", []*v1.Limit{{Pods: "job=build", Max: proto.Int32(40)}}
-				return spec
-			}
-		}
+	run := func(name, workload string, nodes, pods, size int) {
+		b.Run(name, func(b *testing.B) {
+			r := newRig(b, nodes).fill(pods, size, specsOf(workload))
+			benchDecisions(b, r.State, func(n int) *v1.PodSpec { return appSpec(workload, pods/size+n) })
+		})
+	}
+	for _, workload := range workloads {
 		for _, pods := range []int{15_000, 150_000} {
-			b.Run(fmt.Sprintf("%s/pods=%d", workload, pods), func(b *testing.B) {
-				benchDecisions(b, benchState(b, pods, spec), func(n int) *v1.PodSpec { return spec(pods/appSize + n) })
-			})
+			run(fmt.Sprintf("%s/nodes=%d/pods=%d", workload, benchNodes, pods), workload, benchNodes, pods, appSize)
 		}
+	}
+	run("mixed/nodes=100000/pods=2000000", "mixed", 100_000, 2_000_000, appSize)
+	for _, rules := range []int{3_000, 30_000} {
+		run(fmt.Sprint("rules=", rules), "conflict", benchNodes, 150_000, 150_000/rules)
 	}
 }
 
@@ -120,4 +157,28 @@ func benchDecisions(b *testing.B, s *placement.State, spec func(app int) *v1.Pod
 		tx.PutPod(p)
 	}
 	b.ReportMetric(float64(choosing.Nanoseconds())/float64(b.N), "choose-ns/op")
+}
+
+// BenchmarkZoneLoss simulates losing 500 of 5,000 nodes, with 150,000 pods in groups.
+func BenchmarkZoneLoss(b *testing.B) {
+	r, groups := newRig(b, benchNodes), &v1.ApplyRequest{}
+	for app := range 150_000 / appSize {
+		groups.Groups = append(groups.Groups, &v1.Group{Name: fmt.Sprint("app", app), Replicas: proto.Int32(appSize), Spec: appSpec("mixed", app)})
+	}
+	r.commit(groups)
+	op := mustPrepare(b, &v1.SimulateRequest{Fail: "zone=3"})
+	var locked time.Duration
+	for b.Loop() {
+		start := time.Now()
+		captured, _ := Read(r.State, op)
+		locked += time.Since(start)
+		response, err := op.Complete(b.Context(), captured)
+		if err != nil {
+			b.Fatal(err)
+		}
+		if outcome := response.(*v1.SimulateResponse); len(outcome.GetMoves()) < 14_000 || len(outcome.GetUnplaced()) > 0 {
+			b.Fatalf("%d moves, %d unplaced", len(outcome.GetMoves()), len(outcome.GetUnplaced()))
+		}
+	}
+	b.ReportMetric(float64(locked.Nanoseconds())/float64(b.N), "locked-ns/op")
 }

@@ -33,17 +33,16 @@ func (p *preparation) templates(nodes []*v1.Node) []*v1.Node {
 // planCapacity ends a scenario that has been played, with nodes added for what it
 // left pending. start goes back to before the scenario.
 func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResponse, error) {
-	played, newest, pending := s.checkpoint(), s.tx.LastID(), len(s.pending())
+	played, newest := s.checkpoint(), s.tx.LastID()
 	taken := map[string]bool{}
 	for n := range s.tx.Nodes("") {
 		taken[n.Name()] = true
 	}
-	// The pods that come with a new node do not count, or each would ask for more.
-	hard := newSizing(make([]int, len(s.templates)), max(pending, minNodesTried), func(counts []int) (merit, error) {
+	hard := newSizing(make([]int, len(s.templates)), max(s.wanting(newest), minNodesTried), func(counts []int) (merit, error) {
 		played()
 		_, err := s.addNodes(counts, taken)
-		left := slices.DeleteFunc(s.pending(), func(p *placement.Pod) bool { return p.ID > newest })
-		return merit{unplaced: len(left), final: len(left) == 0}, err
+		left := s.wanting(newest)
+		return merit{unplaced: left, final: left == 0}, err
 	})
 	counts, err := hard.solve()
 	if err != nil {
@@ -82,12 +81,28 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 	return response, nil
 }
 
+// wanting counts the pods that wait for a node, or for one that admits their
+// group's new spec. Those after newest came with an added node and do not count,
+// or each would ask for more.
+func (s *simulation) wanting(newest uint64) int {
+	pods := s.pending()
+	for name := range s.term.groups {
+		if g := s.tx.Group(name.namespace, name.name); g != nil {
+			pods = append(pods, slices.DeleteFunc(s.tx.Members(g).Outdated.Flat(), placement.Pending.Has)...)
+		}
+	}
+	return len(slices.DeleteFunc(pods, func(p *placement.Pod) bool { return p.ID > newest }))
+}
+
 // softMerit sums up how the pods with some names do.
 func (s *simulation) softMerit(pods []fate) merit {
 	m := merit{final: true}
 	for _, f := range pods {
 		if p := s.tx.Pod(f.is.Namespace, f.is.Name); p != nil && p.Node != "" {
 			standing := s.tx.Standing(p)
+			if g := s.tx.Group(p.Namespace, p.Group); g != nil && s.tx.Outdated(g, p) {
+				m.unplaced++
+			}
 			m.score, m.final = m.score.Plus(standing.Score, 1), m.final && standing.Content
 		} else {
 			m.unplaced, m.final = m.unplaced+1, false
@@ -170,7 +185,7 @@ func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int
 }
 
 func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
-	if p.Pin != "" || strings.HasPrefix(p.Domain, ".name=") {
+	if p.Pin != "" || p.ForOneNode() {
 		return "; no new node helps, since it is meant for that one"
 	}
 	// Templates that differ only in their zone usually fail in the same way.

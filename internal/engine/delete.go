@@ -80,7 +80,12 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 	var w warnings
-	e.run(tx, &w)()
+	warnOfDrift, err := e.run(b, &w)
+	if err != nil {
+		return nil, err
+	}
+	b.advance(anyPriority)
+	warnOfDrift()
 	return &v1.DeleteResponse{Changes: e.changes, Warnings: w.list()}, nil
 }
 

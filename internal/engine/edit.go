@@ -24,12 +24,15 @@ type edit struct {
 }
 
 // run makes the changes. Call what it returns once the pods that will move have.
-func (e *edit) run(tx *placement.Tx, w *warnings) (warnOfDrift func()) {
-	warnOfDrift = w.watchDrift(tx.State, e.exposed)
+func (e *edit) run(b *Batch, w *warnings) (warnOfDrift func(), err error) {
+	warnOfDrift = w.watchDrift(b.tx.State, e.exposed)
 	for _, step := range e.steps {
+		if err := b.allowance.check(); err != nil {
+			return nil, err
+		}
 		step()
 	}
-	return warnOfDrift
+	return warnOfDrift, nil
 }
 
 // labelsInUse refuses to take from a namespace a label that a rule compares with,

@@ -124,7 +124,7 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 	}
 	n := min(len(p.todo), 1+(maxPatrolWork-b.patrolWork)/cost)
 	var strays []*placement.Pod
-	m, start := improver{Batch: b, enforcing: true}, b.tx.Effort()
+	m, start, toil := improver{Batch: b, enforcing: true}, b.tx.Effort(), b.tx.Toil()
 	for _, was := range p.todo[:n] {
 		pod := b.tx.Pod(was.Namespace, was.Name)
 		if pod != nil && pod.Node != "" && pod.Group == g.Name && b.tx.Objections(pod, placement.Holding) != nil {
@@ -142,6 +142,6 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 	}
 	p.suspect = p.suspect || moved && len(m.offers) > 0
 	p.stuck = slices.Concat(p.stuck, slices.DeleteFunc(strays, func(pod *placement.Pod) bool { return !pod.Stored() }))
-	b.patrolWork += 1 + max(n*cost, (b.tx.Effort()-start)/stepsPerWork)
+	b.patrolWork += 1 + max(n*cost, (b.tx.Toil()-toil)/visitsPerWork)
 	return moved
 }

@@ -70,7 +70,11 @@ func explain(
 		w.advise(fmt.Sprintf("groups[%d]", i), s.AdviseGroup(g))
 	}
 	response := &v1.ExplainResponse{Warnings: w.list(), Revision: s.Revision()}
+	allowance := allowanceOf(s)
 	for _, p := range pods {
+		if err := allowance.check(); err != nil {
+			return nil, err
+		}
 		response.Explanations = append(response.Explanations, s.Explain(p, maxVerdicts))
 	}
 	return response, nil

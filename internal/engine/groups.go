@@ -78,14 +78,14 @@ func (b *Batch) deleteGroup(g *placement.Group) {
 		doomed.Deleting = true
 		g = b.tx.PutGroup(doomed)
 	}
-	b.attendTo(g)
+	b.attendTo(g, nil)
 }
 
 func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 	groupRef(p.Field("group"), r.GetGroup())
 	validate.Replicas(p.Field("replicas"), r.Replicas)
 	namespace, name := namespaceOf(r.GetGroup()), r.GetGroup().GetName()
-	return writing(func(b *Batch) (*v1.ScaleResponse, error) {
+	op := writing(func(b *Batch) (*v1.ScaleResponse, error) {
 		g := b.tx.Group(namespace, name)
 		switch {
 		case g == nil || g.Deleting:
@@ -107,6 +107,8 @@ func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 		w.advise("group", b.tx.AdviseGroup(g))
 		return &v1.ScaleResponse{Group: groupView(b.tx.State, b.term, g), Warnings: w.list()}, nil
 	})
+	op.asks = true
+	return op
 }
 
 // storedGroupView needs no state, and so has no counts.
@@ -118,7 +120,7 @@ func storedGroupView(g *placement.Group) *v1.Group {
 
 // groupView reports on a group. The term is nil on a member that does not lead.
 func groupView(s *placement.State, t *Term, g *placement.Group) *v1.Group {
-	view, members, plan := storedGroupView(g), s.Members(g), planFor(s, g, 0)
+	view, members, plan := storedGroupView(g), s.Members(g), planFor(s, g, nil, 0)
 	status := view.GetStatus()
 	status.Desired, status.Outdated = int32(plan.desired), int32(members.Outdated.Len())
 	status.Placed, status.Pending = int32(members.Placed.Len()), int32(members.Pending.Len())

@@ -86,7 +86,10 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 			e.putNode(b.tx, n)
 		}
 		var w warnings
-		warnOfDrift := e.run(b.tx, &w)
+		warnOfDrift, err := e.run(b, &w)
+		if err != nil {
+			return nil, err
+		}
 		b.advance(anyPriority)
 		warnOfDrift()
 		return &v1.UpdateNodesResponse{Changes: e.changes, Warnings: w.list()}, nil

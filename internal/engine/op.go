@@ -42,6 +42,7 @@ type Op struct {
 
 	stale, dryRun bool
 	renewal       bool
+	asks          bool // for more pods
 	bytes         int
 	requestID     string
 	fingerprint   uint64

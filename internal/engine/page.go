@@ -70,10 +70,10 @@ func (l listing[T, M]) read(s *placement.State, pg page) (items []M, nextToken s
 	if revision = s.Revision(); pg.resumed {
 		revision = pg.revision
 	}
-	bytes, visits := 0, 0
+	bytes, visits, wording := 0, 0, allowanceOf(s)
 	for object := range l.objects {
 		kept := l.keep == nil || l.keep(object)
-		if visits++; visits > maxPageVisits || kept && (len(items) == pg.size || bytes > maxPageBytes) {
+		if visits++; visits > maxPageVisits || kept && (len(items) == pg.size || bytes > maxPageBytes || wording.past(maxWordingToil)) {
 			namespace, name := l.key(object)
 			return items, base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", revision, namespace, name)), revision
 		}

@@ -32,7 +32,7 @@ func (p *preparation) place(r *v1.PlaceRequest) *Op {
 		}
 		return &v1.PlaceResponse{Pods: pods, Search: search, Warnings: w.list()}, err
 	})
-	op.pods = job.pods
+	op.pods, op.asks = job.pods, true
 	return op
 }
 
@@ -66,10 +66,16 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 	}
 	// Pods that join a group come before it makes any, or it would take their names.
 	for _, c := range sorted.joining {
+		if err := b.allowance.check(); err != nil {
+			return nil, nil, err
+		}
 		b.admit(c.Pod, !job.noQueue)
 	}
 	placed := make([]*placement.Pod, len(job.pods))
 	for i, c := range sorted.newcomers {
+		if err := b.allowance.check(); err != nil {
+			return nil, nil, err
+		}
 		if i == 0 || c.Spec.Priority() != sorted.newcomers[i-1].Spec.Priority() {
 			b.advance(c.Spec.Priority())
 		}
@@ -91,6 +97,7 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []*v1.Pod {
 	answers := make([]*v1.Pod, len(job.pods))
 	var refused []*placement.Pod
+	wording := allowanceOf(b.tx.State)
 	for i, c := range job.pods {
 		p := placed[i]
 		if p == nil || !p.Stored() {
@@ -100,7 +107,7 @@ func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []
 			answers[i] = podMessage(&c.Pod, &v1.PodStatus{Reason: "it was replaced, or is more than its group asks for"})
 			continue
 		}
-		answers[i] = podView(b.tx.State, p)
+		answers[i] = wording.podView(p)
 		status := answers[i].GetStatus()
 		status.Existed = existed[i]
 		isRefused := job.noQueue && p.Node == "" && !existed[i]
@@ -206,6 +213,9 @@ func trueFirst(a, b bool) int {
 func (b *Batch) adopt(candidates []*candidate) error {
 	var joined []*placement.Group
 	for _, c := range candidates {
+		if err := b.allowance.check(); err != nil {
+			return err
+		}
 		p := c.Pod
 		if !b.tx.CanCount(c.Pin, c.Spec) {
 			return uncountable(fmt.Sprintf("pods[%d].spec", c.index), c.Pin)

@@ -13,6 +13,7 @@ type progress struct {
 	revision uint64
 	// unfinished says that pods may remain to be added or removed.
 	unfinished bool
+	missing    int
 
 	// Outdated pods are tried in passes. The first moves none, because a pod may
 	// fit where it is once the others have changed.
@@ -20,6 +21,14 @@ type progress struct {
 	todo   []*placement.Pod
 	// changesAtPass is the term's count when the latest pass began.
 	changesAtPass uint64
+}
+
+// toMake returns how many pods the group was last known to lack.
+func (p *progress) toMake() int {
+	if p == nil {
+		return 0
+	}
+	return p.missing
 }
 
 // judged reports whether every outdated pod has had its chance to move.
@@ -30,15 +39,9 @@ func (t *Term) isDue(p *progress) bool {
 }
 
 // attendTo brings a group in line as far as the request's budget goes.
-func (b *Batch) attendTo(g *placement.Group) {
-	name := nameOf(g)
-	old := b.term.groups[name]
-	if _, saved := b.replaced[name]; !saved {
-		if b.replaced == nil {
-			b.replaced = map[groupName]*progress{}
-		}
-		b.replaced[name] = old
-	}
+// If nodes is set, nothing about the group has changed elsewhere.
+func (b *Batch) attendTo(g *placement.Group, nodes nodeNames) {
+	old := b.saveProgress(g)
 	p := &progress{revision: g.Revision}
 	known := old != nil && old.revision == g.Revision
 	if known {
@@ -49,7 +52,28 @@ func (b *Batch) attendTo(g *placement.Group) {
 	if known && p.unfinished && b.tx.Members(g).Len() > maxChunk {
 		budget = 0
 	}
-	b.budget -= b.reconcile(g, p, budget, !known)
+	if old != nil && (!known || old.unfinished) {
+		nodes = nil
+	}
+	b.budget -= b.reconcile(g, p, nodes, budget, !known)
+}
+
+// postpone leaves a group to later batches, unseen.
+func (b *Batch) postpone(g *placement.Group) {
+	old := b.saveProgress(g)
+	b.term.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true, missing: old.toMake()}
+}
+
+// saveProgress returns a group's progress, and keeps it in case the op is undone.
+func (b *Batch) saveProgress(g *placement.Group) *progress {
+	name := nameOf(g)
+	if _, saved := b.replaced[name]; !saved {
+		if b.replaced == nil {
+			b.replaced = map[groupName]*progress{}
+		}
+		b.replaced[name] = b.term.groups[name]
+	}
+	return b.term.groups[name]
 }
 
 // forgetProgress goes with undoing an op.
@@ -76,7 +100,7 @@ func (b *Batch) continueGroups() {
 		}
 		t.turn = name
 		if g := b.tx.Group(name.namespace, name.name); g != nil {
-			budget -= 1 + b.reconcile(g, t.groups[name], budget, true)
+			budget -= 1 + b.reconcile(g, t.groups[name], nil, budget, true)
 		} else {
 			delete(t.groups, name)
 		}
@@ -97,10 +121,10 @@ func inTurns[T any](groups map[groupName]T, isDue func(T) bool, last groupName) 
 
 // reconcile removes, updates and adds a group's pods, and returns the work done.
 // The term keeps the progress if anything is left.
-func (b *Batch) reconcile(g *placement.Group, p *progress, budget int, mayUpdate bool) (work int) {
-	cost := costOf(g.Spec.Size())
+func (b *Batch) reconcile(g *placement.Group, p *progress, nodes nodeNames, budget int, mayUpdate bool) (work int) {
+	cost, toil := costOf(g.Spec.Size()), b.tx.Toil()
 	budget = (budget + cost - 1) / cost
-	plan := planFor(b.tx.State, g, budget)
+	plan := planFor(b.tx.State, g, nodes, budget)
 	if work = b.shrink(g, plan, budget); work >= plan.surplus && mayUpdate {
 		// Pods that cannot be updated must not keep new ones from being added.
 		share := budget - work
@@ -113,7 +137,7 @@ func (b *Batch) reconcile(g *placement.Group, p *progress, budget int, mayUpdate
 	if work >= plan.surplus {
 		added = b.grow(g, plan, budget-work)
 	}
-	p.unfinished = work < plan.surplus || added < plan.missing
+	p.unfinished, p.missing = work < plan.surplus || added < plan.missing, plan.missing-added
 
 	work += b.regroup(g)
 	members := b.tx.Members(g)
@@ -125,5 +149,5 @@ func (b *Batch) reconcile(g *placement.Group, p *progress, budget int, mayUpdate
 	} else {
 		delete(b.term.groups, nameOf(g))
 	}
-	return (work + added) * cost
+	return max((work+added)*cost, (b.tx.Toil()-toil)/visitsPerWork)
 }

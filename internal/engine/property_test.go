@@ -73,6 +73,32 @@ func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
 	}
 }
 
+// Tenants that exclude each other share a counter, less a part of it each.
+func TestAgreesWithNaiveReferenceOnTenants(t *testing.T) {
+	g := newGame(t, 1, 250, 400)
+	for i, app := range []string{"a", "b", "c"} {
+		spec := &v1.PodSpec{
+			Labels: map[string]string{"app": app, "tier": "front"}, Conflicts: []*v1.Conflict{{Pods: "different(app)"}},
+			Limits: []*v1.Limit{{Pods: "same(app)", Max: proto.Int32(2)}}, Nodes: fmt.Sprintf(".name~/[%s]$/", []string{"0-3", "4-7", "8"}[i]),
+		}
+		must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: replicas(app, 100, spec), NoQueue: true})
+		g.specs = append(g.specs, &v1.PodSpec{Labels: spec.GetLabels(), Conflicts: spec.GetConflicts()}, &v1.PodSpec{Labels: spec.GetLabels()})
+	}
+	for range 20 {
+		g.step()
+	}
+}
+
+// Ties go by name, however the names arrive: here each between the last two.
+func TestNamesRankInAnyOrder(t *testing.T) {
+	c, name := newCluster(t), "n"
+	for i := range 200 {
+		name += []string{"a", "z"}[i%2]
+		must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: name + "m"}}})
+	}
+	c.check()
+}
+
 // step makes one random request, and checks everything that must hold after it.
 func (g *game) step() {
 	request, before := g.request(), dump(g.leader)

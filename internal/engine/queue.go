@@ -42,10 +42,11 @@ func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
 // reports whether it got through them all within the batch's cap.
 func (b *Batch) settle(minPriority int32) bool {
 	for b.queueWork < maxQueueWork {
-		waiting, node := b.tx.NextToPlace(minPriority)
-		switch {
+		start := b.tx.Toil()
+		switch waiting, node := b.tx.NextToPlace(minPriority, start+(maxQueueWork-b.queueWork)*visitsPerWork); {
 		case waiting == nil:
-			return true
+			b.queueWork += (b.tx.Toil() - start) / visitsPerWork
+			return !b.anyWaiting(minPriority)
 		case waiting.Group != "" && waiting.Set != b.setOfGroup(waiting):
 			b.queueWork += b.regroup(b.tx.Group(waiting.Namespace, waiting.Group))
 		case node == "":
@@ -54,6 +55,7 @@ func (b *Batch) settle(minPriority int32) bool {
 			b.putOn(*waiting, node)
 			b.queueWork += costOf(waiting.Spec.Size())
 		}
+		b.queueWork += (b.tx.Toil() - start) / visitsPerWork
 	}
 	return !b.anyWaiting(minPriority)
 }

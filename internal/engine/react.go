@@ -11,7 +11,10 @@ import (
 // read off the transaction's own log, so no request can forget to set it off.
 type reaction struct {
 	noticed int // how many of the transaction's changes have been looked at
-	touched map[groupName]bool
+	// touched has the groups to attend to: true if anything about them may have
+	// changed, and false if only on touchedNodes.
+	touched      map[groupName]bool
+	touchedNodes nodeNames
 	// expelling says that nodes may hold pods that they expel; postponed, that
 	// this is left over from an earlier revision and waits for the next batch.
 	expelling, postponed bool
@@ -35,8 +38,17 @@ func (b *Batch) advance(minPriority int32) {
 			b.notice()
 		}
 		evictions := len(b.evictions)
-		for _, g := range b.takeTouched(minPriority) {
-			b.attendTo(g)
+		for _, g := range b.touchedGroups(minPriority) {
+			nodes := b.touchedNodes
+			if b.touched[nameOf(g)] {
+				nodes = nil
+			}
+			if delete(b.touched, nameOf(g)); b.allowance.past(maxToil) {
+				// The op may yet be let through, and then a later batch goes on.
+				b.postpone(g)
+			} else {
+				b.attendTo(g, nodes)
+			}
 		}
 		b.settle(minPriority)
 		// A group's own changes concern no other group, and neither do placements.
@@ -51,7 +63,7 @@ func (b *Batch) notice() {
 		switch o := c.Subject().(type) {
 		case *placement.Pod:
 			if o.Group != "" {
-				b.touch(groupName{o.Namespace, o.Group})
+				b.touchPod(c)
 				b.expelAgain(o.Adopted && b.tx.Node(o.Node) != nil && b.tx.Node(o.Node).Expels(o.Spec))
 			}
 		case *placement.Group:
@@ -59,6 +71,7 @@ func (b *Batch) notice() {
 			b.expelAgain(c.Before != nil)
 		case *placement.Node:
 			nodesChanged = true
+			b.touchNode(o.Name())
 			b.expelAgain(c.Before != nil)
 		case *placement.Profile, *placement.Namespace, *placement.Control:
 			anythingChanged = true
@@ -66,11 +79,13 @@ func (b *Batch) notice() {
 		}
 	}
 	b.noticed = len(b.tx.Changes())
-	if nodesChanged || anythingChanged {
+	if anythingChanged {
 		for g := range b.tx.Groups("", "") {
-			if anythingChanged || g.Object.GetEach() != nil {
-				b.touch(nameOf(g))
-			}
+			b.touch(nameOf(g))
+		}
+	} else if nodesChanged {
+		for g := range b.tx.EachGroups() {
+			b.touchInPart(nameOf(g))
 		}
 	}
 }
@@ -82,21 +97,48 @@ func (b *Batch) expelAgain(needed bool) {
 }
 
 func (b *Batch) touch(name groupName) {
-	if b.touched == nil {
-		b.touched = map[groupName]bool{}
-	}
+	b.touchInPart(name)
 	b.touched[name] = true
 }
 
-// takeTouched returns groups in the order of their turns: by priority, and then
+func (b *Batch) touchInPart(name groupName) {
+	if b.touched == nil {
+		b.touched = map[groupName]bool{}
+	}
+	if _, known := b.touched[name]; !known {
+		b.touched[name] = false
+	}
+}
+
+func (b *Batch) touchNode(name string) {
+	if b.touchedNodes == nil {
+		b.touchedNodes = nodeNames{}
+	}
+	b.touchedNodes[name] = true
+}
+
+// touchPod is for a change to a pod of a group.
+func (b *Batch) touchPod(c placement.Change) {
+	subject := c.Subject().(*placement.Pod)
+	name := groupName{subject.Namespace, subject.Group}
+	before, _ := c.Before.(*placement.Pod)
+	// A pod that only leaves its node concerns no other. One that arrives may be
+	// one too many, wherever it was meant for.
+	if before != nil && before.Node != "" && (c.After == nil || subject.Node == "") {
+		b.touchInPart(name)
+		b.touchNode(before.Node)
+	} else {
+		b.touch(name)
+	}
+}
+
+// touchedGroups returns groups in the order of their turns: by priority, and then
 // those whose pods have no choice of domain before those that do.
-func (b *Batch) takeTouched(minPriority int32) (groups []*placement.Group) {
+func (b *Batch) touchedGroups(minPriority int32) (groups []*placement.Group) {
 	for name := range b.touched {
-		g := b.tx.Group(name.namespace, name.name)
-		if g != nil && g.Spec.Priority() < minPriority {
-			continue
-		}
-		if delete(b.touched, name); g != nil {
+		if g := b.tx.Group(name.namespace, name.name); g == nil {
+			delete(b.touched, name)
+		} else if g.Spec.Priority() >= minPriority {
 			groups = append(groups, g)
 		}
 	}

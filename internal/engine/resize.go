@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
@@ -21,27 +19,46 @@ type plan struct {
 	domains []string
 }
 
-// planFor lists at most limit domains.
-func planFor(s *placement.State, g *placement.Group, limit int) plan {
+type nodeNames map[string]bool
+
+// planFor lists at most limit domains. For a group with pods on each node, it
+// looks only at some nodes if those are given.
+func planFor(s *placement.State, g *placement.Group, nodes nodeNames, limit int) plan {
 	members := s.Members(g)
 	switch {
 	case g.Deleting:
 		return plan{surplus: members.Len(), unwanted: members.Flat()}
+	case g.Object.GetEach() != nil && nodes != nil && len(g.Object.GetEach().GetPer()) == 0:
+		return planEach(s, g, membersFor(s, g, nodes), s.Only(maps.Keys(nodes)), limit)
 	case g.Object.GetEach() != nil:
-		return planEach(s, g, members, limit)
+		return planEach(s, g, members.Flat(), s.AllBut(nil), limit)
 	}
 	// Pods still meant for a domain are left from when the group had `each`.
 	p := plan{desired: int(g.Object.GetReplicas())}
-	p.unwanted = slices.DeleteFunc(members.Pending.Flat(), func(p *placement.Pod) bool { return p.Domain == "" })
+	if s.AnyForDomain(g) {
+		p.unwanted = slices.DeleteFunc(members.Pending.Flat(), func(p *placement.Pod) bool { return p.Domain == "" })
+	}
 	have := members.Len() - len(p.unwanted)
 	p.surplus, p.missing = len(p.unwanted)+max(0, have-p.desired), max(0, p.desired-have)
 	return p
 }
 
-func planEach(s *placement.State, g *placement.Group, members placement.Members, limit int) (p plan) {
-	quotas, domainOf := s.Quotas(g), s.DomainsOf(g)
-	inDomain := make(map[string][]*placement.Pod, members.Len())
-	for _, pod := range members.Flat() {
+// membersFor returns a group's pods that are on some nodes or wait for them.
+func membersFor(s *placement.State, g *placement.Group, nodes nodeNames) (pods []*placement.Pod) {
+	domains := map[string]bool{}
+	for node := range nodes {
+		domains[placement.NodeDomain(node)] = true
+		pods = append(pods, s.MembersOn(g, node)...)
+	}
+	return append(pods, slices.DeleteFunc(s.Members(g).Pending.Flat(), func(p *placement.Pod) bool {
+		return p.ForOneNode() && !domains[p.Domain]
+	})...)
+}
+
+func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, among placement.Nodes, limit int) (p plan) {
+	quotas, domainOf := s.Quotas(g, among), s.DomainsOf(g)
+	inDomain := make(map[string][]*placement.Pod, len(members))
+	for _, pod := range members {
 		domain := domainOf(pod)
 		inDomain[domain] = append(inDomain[domain], pod)
 	}
@@ -131,40 +148,14 @@ func (b *Batch) grow(g *placement.Group, plan plan, limit int) int {
 	if n <= 0 {
 		return 0
 	}
-	taken, number := b.takenNumbers(g), 0
-	for i := range n {
-		for taken.Has(number) {
-			number++
-		}
-		p := b.tx.NewPod(g, g.Name+"-"+strconv.Itoa(number))
-		if number++; plan.domains != nil {
+	for i, name := range b.tx.FreeNames(g, n) {
+		p := b.tx.NewPod(g, name)
+		if plan.domains != nil {
 			p.Domain = plan.domains[i]
 		}
 		b.admit(p, true)
 	}
 	return n
-}
-
-// takenNumbers includes those of bare pods that happen to have such a name.
-func (b *Batch) takenNumbers(g *placement.Group) (taken bitset.Set) {
-	var numbers []int
-	prefix := g.Name + "-"
-	for p := range b.tx.Pods(g.Namespace, prefix) {
-		suffix, ok := strings.CutPrefix(p.Name, prefix)
-		if !ok || p.Namespace != g.Namespace {
-			break
-		}
-		if number, err := strconv.Atoi(suffix); err == nil && number >= 0 {
-			numbers = append(numbers, number)
-		}
-	}
-	for _, number := range numbers {
-		// One chunk never gets further than this, whatever numbers there are.
-		if number < len(numbers)+maxChunk {
-			taken.Put(number, true)
-		}
-	}
-	return taken
 }
 
 // makeRoomForAdopted removes pods that a group made itself in favour of those

@@ -39,6 +39,10 @@ func searchTogether(tx *placement.Tx, pods []*placement.Pod, within placement.No
 		return solution{search: v1.PlaceResponse_SEARCH_FOUND, nodes: s.nodes}
 	}
 
+	if s.gaveUp {
+		return solution{search: v1.PlaceResponse_SEARCH_GAVE_UP, obstacle: obstacle}
+	}
+
 	result := solution{search: v1.PlaceResponse_SEARCH_IMPOSSIBLE, obstacle: obstacle}
 	tx.Try(func() {
 		s.limit = tx.Effort() + searchSteps + stepsPerPod*len(pods)
@@ -71,7 +75,11 @@ func (s *search) put(p *placement.Pod, node string) *placement.Pod {
 // nothing where that works. It returns what goes wrong, if anything.
 func (s *search) oneByOne(pods []*placement.Pod, within placement.Nodes) (obstacle string) {
 	var leaning []*placement.Pod
+	allowance := allowanceOf(s.tx.State)
 	for _, p := range pods {
+		if s.gaveUp = allowance.check() != nil; s.gaveUp {
+			return "its rules take too long to judge"
+		}
 		node := s.tx.ChooseAmong(within, p, nil)
 		if node == "" {
 			return fmt.Sprintf("%s would wait: %s", p.Name, s.tx.ReasonAmong(within, p))

@@ -24,6 +24,7 @@ type Term struct {
 	patrols    map[groupName]patrol
 	patrolTurn groupName
 	searches   throttle
+	maxWaiting int
 }
 
 type groupName struct{ namespace, name string }
@@ -44,7 +45,7 @@ func NewTerm(s *placement.State, now time.Time) *Term {
 
 func termWithoutLeases(s *placement.State, now time.Time) *Term {
 	t := &Term{leases: newLeases(now), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
-	t.searches.waiting = s.AnyPostponed()
+	t.searches.waiting, t.maxWaiting = s.AnyPostponed(), maxWaiting
 	for g := range s.Groups("", "") {
 		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
 		if g.Object.GetEnforce() {

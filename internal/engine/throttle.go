@@ -58,5 +58,4 @@ func (b *Batch) searchFor(p *placement.Pod) {
 		b.tx.Sleep(p)
 		b.term.searches.charge(b.tx.Effort()-start, b.now)
 	}
-	b.queueWork += (b.tx.Effort() - start) / stepsPerWork
 }

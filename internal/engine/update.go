@@ -97,6 +97,9 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 	}
 	pods := make([]*placement.Pod, len(updates))
 	for i, u := range updates {
+		if err := b.allowance.check(); err != nil {
+			return err
+		}
 		if u.old.Node != "" && !s.CanCount(u.old.Node, u.spec) {
 			return uncountable(u.field, u.old.Node)
 		}
@@ -107,6 +110,9 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 
 	var broken []apierror.Violation
 	for i, p := range pods {
+		if err := b.allowance.check(); err != nil && i > 0 {
+			return err
+		}
 		u := updates[i]
 		w.advise(u.field, s.AdvisePod(p))
 		switch {

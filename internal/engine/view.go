@@ -21,6 +21,16 @@ func podView(s *placement.State, p *placement.Pod) *v1.Pod {
 	return view
 }
 
+// podView is one of many, whose reasons must not take too long.
+func (a allowance) podView(p *placement.Pod) *v1.Pod {
+	if p.Node != "" || !a.past(maxWordingToil) {
+		return podView(a.state, p)
+	}
+	view := storedPodView(p)
+	view.Status.Reason = "too many different pods wait to give each its reason here; ask about this one alone"
+	return view
+}
+
 // storedPodView needs no state, and so has no reason.
 func storedPodView(p *placement.Pod) *v1.Pod {
 	return podMessage(p, &v1.PodStatus{

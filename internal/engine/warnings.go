@@ -12,6 +12,9 @@ import (
 // maxWarnings keeps a response readable, and describing them quick.
 const maxWarnings = 50
 
+// maxWatchedPods is how many pods one request checks for drift.
+const maxWatchedPods = 20_000
+
 // warnings gathers the warnings of one response.
 type warnings struct {
 	kept    []*v1.Warning
@@ -47,8 +50,9 @@ func (w *warnings) advise(field string, advice []*v1.Warning) {
 
 func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 	var last *placement.Spec
+	wording := allowanceOf(s)
 	for _, c := range candidates {
-		if w.omitted > 0 {
+		if w.omitted > 0 || wording.past(maxWordingToil) {
 			return
 		}
 		field := func() string { return fmt.Sprintf("pods[%d]", c.index) }
@@ -76,6 +80,12 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 // returns warns of those that are still there and have got worse.
 func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() {
 	pods = slices.DeleteFunc(pods, placement.Pending.Has)
+	if len(pods) > maxWatchedPods {
+		w.add("", func() string {
+			return "the change concerns too many pods to check them all here; audit lists any that no longer hold"
+		})
+		pods = pods[:maxWatchedPods]
+	}
 	slices.SortFunc(pods, placement.ComparePods)
 	pods = slices.Compact(pods)
 	before := make([]placement.Objections, len(pods))

@@ -75,7 +75,10 @@ func (s *State) adviseResources(spec *Spec) (warnings []*v1.Warning) {
 		}
 		var names []string
 		for name := range s.declared {
-			names = append(names, name.Value())
+			// A gpu is no misspelt cpu.
+			if wanted := r.name.Value(); len(wanted) > 3 || wanted[0] == name.Value()[0] {
+				names = append(names, name.Value())
+			}
 		}
 		warnings = append(warnings, &v1.Warning{
 			Field:   fmt.Sprintf("requests[%q]", r.name.Value()),
@@ -100,6 +103,7 @@ func (s *State) AdviseGroup(g *Group) []*v1.Warning {
 			continue
 		}
 		topology, domains := c.counter.topology, 0
+		s.visits += len(topology.domains)
 		for _, domain := range topology.domains {
 			if selected.Intersects(domain.nodes) {
 				domains++

@@ -39,7 +39,7 @@ func (s *State) setAside(p *Pod, keepResources bool) (putBack func()) {
 		return func() { s.lower(p) }
 	}
 	h.stock.use(p.Spec.requests, 1)
-	s.loads.update(h)
+	s.restock(h)
 	return func() {
 		h.stock.use(p.Spec.requests, -1)
 		s.lower(p)

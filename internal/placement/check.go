@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -60,6 +61,9 @@ func (c *checker) hostsAndLoads() {
 	all := c.nodesWhere(func(*Node) bool { return true })
 	c.expect(slices.Equal(all, slices.Collect(c.allNodes.All())) && len(all) == c.NodeCount(), "the set of all nodes is wrong")
 	c.expect(slices.Equal(c.nodesWhere((*Node).Lost), slices.Collect(c.lostNodes.All())), "the set of lost nodes is wrong")
+	c.expect(slices.IsSortedFunc(slices.Collect(ascend(&c.slots, "")), func(a, b int) int {
+		return cmp.Or(cmp.Compare(c.loads.ranks[a], c.loads.ranks[b]), -1)
+	}), "the ranks of names are out of order")
 	for _, slot := range all {
 		h := c.hosts.items[slot]
 		pods := c.podsWhere(func(p *Pod) bool { return p.Node == h.Name() })
@@ -127,7 +131,7 @@ func (c *checker) podLists() {
 		for i := range fresh.rules {
 			if r := &fresh.rules[i]; p.Node != "" && r.guards() && r.appliesTo(&own) {
 				counter := c.counters[r.counter]
-				c.expect(counter != nil && slices.ContainsFunc(counter.guards, func(g *guard) bool { return g.max == r.bound }),
+				c.expect(counter != nil && slices.ContainsFunc(counter.guards, func(g *guard) bool { return g.enforces(r) }),
 					"%s of pod %s has no guard", r.field, p.Name)
 			}
 		}
@@ -150,15 +154,26 @@ func (c *checker) counter(counter *counter) {
 	}
 	c.tally(&counter.tally, want, key)
 	for _, g := range counter.guards {
-		want := map[*domain]int32{}
+		want, sparing := map[*domain]int32{}, map[exception]map[*domain]int32{}
 		for _, p := range c.podsWhere(Placed.Has) {
 			for _, r := range c.bindingOf(p.template).rules {
-				if r.guards() && r.counter == key && r.bound == g.max && r.appliesTo(c.labelsOf(p)) {
-					want[counter.topology.domainOf[p.host.slot]]++
+				home := counter.topology.domainOf[p.host.slot]
+				if home == nil || !g.enforces(&r) || !r.appliesTo(c.labelsOf(p)) {
+					continue
+				}
+				if want[home]++; r.spared != nil {
+					if sparing[r.except] == nil {
+						sparing[r.except] = map[*domain]int32{}
+					}
+					sparing[r.except][home]++
 				}
 			}
 		}
 		c.tally(&g.carriers, want, key)
+		c.expect(len(sparing) == len(g.sparing), "a guard of %v has the wrong exceptions", key)
+		for e, t := range g.sparing {
+			c.tally(t, sparing[e], key)
+		}
 	}
 }
 
@@ -191,7 +206,9 @@ func (c *checker) classes() {
 			continue
 		}
 		fits := c.Choose(p) != ""
-		c.expect(!fits || class.index != asleep, "pod %s fits, but its class sleeps", p.Name)
+		c.queue.first()
+		hasTurn := class.room != nil && class.room.turns.has(class) && class.room.hasRoom()
+		c.expect(!fits || c.queue.awake.has(class) || hasTurn || class.postponed, "pod %s fits, but its class sleeps", p.Name)
 		c.expect(fits == (c.Choose(class.pods[0]) != ""), "pod %s differs from its class", p.Name)
 	}
 }

@@ -58,7 +58,7 @@ func (s *State) NewClearance(p *Pod) *Clearance {
 
 func (c *Clearance) list(k *check) {
 	counter := k.anyCounter()
-	c.byName = c.byName || strings.Contains(strings.ReplaceAll(counter.key.pods, selector.Namespace, ""), selector.Name)
+	c.byName = c.byName || k.exempt.key == selector.Name || strings.Contains(strings.ReplaceAll(counter.key.pods, selector.Namespace, ""), selector.Name)
 	add := func(carriers bool, p *Pod) {
 		key := countedKey{k.subject(), carriers}
 		if c.counted[key] == nil {
@@ -68,8 +68,11 @@ func (c *Clearance) list(k *check) {
 		c.counted[key][domain] = append(c.counted[key][domain], p)
 	}
 	visits := 0
-	if c.counted[countedKey{k.subject(), false}] == nil {
-		for p := range c.s.SelectPods(counter.pods.selector, Placed) {
+	if pods := counter.pods.selector; c.counted[countedKey{k.subject(), false}] == nil && (k.guard == nil || k.guard.max > 0) {
+		if k.guard == nil {
+			pods = k.pods
+		}
+		for p := range c.s.SelectPods(pods, Placed) {
 			if visits++; p.host != nil && (counter.eligible == nil || counter.eligible.nodes.Has(p.host.slot)) {
 				add(false, p)
 			}
@@ -78,7 +81,7 @@ func (c *Clearance) list(k *check) {
 	if k.guard != nil {
 		for t := range k.guard.templates {
 			for _, p := range t.placed {
-				if visits++; p.host != nil && c.s.carries(p, k.guard) {
+				if visits++; p.host != nil && c.s.ruleBehind(k, p) != nil {
 					add(true, p)
 				}
 			}
@@ -111,9 +114,9 @@ func (o *obstacle) weight(p *Pod) int64 {
 func (c *Clearance) ruleObstacle(d *decision, k *check, slot int) obstacle {
 	counter := k.anyCounter()
 	domain := counter.topology.domainOf[slot]
-	counted, count := c.counted[countedKey{k.subject(), false}][domain], int64(counter.counts[domain])
+	counted := c.counted[countedKey{k.subject(), false}][domain]
 	if k.guard == nil {
-		return obstacle{pods: counted, amount: count + int64(k.self) - d.ceiling(k)}
+		return obstacle{pods: counted, amount: k.count(domain) + int64(k.self) - d.ceiling(k)}
 	}
 	carriers := slices.DeleteFunc(slices.Clone(c.counted[countedKey{k.subject(), true}][domain]), func(p *Pod) bool { return p.host == nil })
 	if k.guard.max == 0 {
@@ -122,7 +125,7 @@ func (c *Clearance) ruleObstacle(d *decision, k *check, slot int) obstacle {
 	// Either the domain gets room under the limit, or all who carry it go.
 	either := slices.Concat(carriers, counted)
 	slices.SortFunc(either, ComparePods)
-	return obstacle{pods: slices.Compact(either), amount: min(int64(len(carriers)), count+1-int64(k.guard.max))}
+	return obstacle{pods: slices.Compact(either), amount: min(int64(len(carriers)), int64(counter.counts[domain]+1-k.guard.max))}
 }
 
 func (c *Clearance) shortages(h *host) (obstacles []obstacle) {
@@ -229,7 +232,7 @@ func (c *Clearance) Take(from *Prospect) (node string) {
 	c.s.judging(c.pod, nil, func(d *decision) {
 		d.best.CopyFrom(from.nodes)
 		d.keepBestRanked(d.best)
-		if slot := c.s.firstThatFits(d.binding.profile.order, d.best, nil); slot != noSlot {
+		if slot, _ := c.s.firstThatFits(d.binding.profile.order, d.best, nil); slot != noSlot {
 			from.nodes.Put(slot, false)
 			node = c.s.hosts.items[slot].Name()
 		}

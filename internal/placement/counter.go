@@ -43,9 +43,14 @@ type guard struct {
 	counter  *counter
 	max      int32
 	carriers tally
+	// exceptKey is the key of the carriers' exceptions, if they have any, and
+	// sparing has the carriers again by exception.
+	exceptKey string
+	sparing   map[exception]*tally
 	// templates counts the carriers by template, to name them in reasons.
 	templates map[*template]int32
-	// outsiders is how many carriers the rule does not itself select.
+	// outsiders is how many carriers the rule would not count for a pod that their
+	// own binds.
 	outsiders int32
 	// serial tells guards apart in the keys of waiting classes.
 	serial uint64
@@ -66,12 +71,7 @@ func (s *State) counterOf(r *boundRule) *counter {
 		if r.eligible != nil {
 			c.eligible = s.nodeSet(r.eligible)
 		}
-		for p := range s.SelectPods(r.pods, Placed) {
-			// A pod that is lifted just now is counted when it is lowered.
-			if p.host != nil {
-				c.count(p.host.slot, 1)
-			}
-		}
+		s.fill(c)
 		c.pods.counters = append(c.pods.counters, c)
 		s.counters[c.key] = c
 	}
@@ -79,10 +79,37 @@ func (s *State) counterOf(r *boundRule) *counter {
 	return c
 }
 
+// fill counts the placed pods. One that is lifted just now is counted when it is
+// lowered.
+func (s *State) fill(c *counter) {
+	slots := s.scratch[:0]
+	for p := range s.SelectPods(c.pods.selector, Placed) {
+		if p.host != nil {
+			slots = append(slots, p.slot)
+		}
+	}
+	s.scratch = slots
+	if len(slots) < len(s.hosts.items) {
+		for _, slot := range slots {
+			c.count(int(slot), 1)
+		}
+		return
+	}
+	onNode := make([]int32, len(s.hosts.items))
+	for _, slot := range slots {
+		onNode[slot]++
+	}
+	for slot, n := range onNode {
+		if n > 0 {
+			c.count(slot, n)
+		}
+	}
+}
+
 func (s *State) podSetOf(r *boundRule) *podSet {
 	set := s.podSets[r.counter.pods]
 	if set == nil {
-		set = &podSet{key: r.counter.pods, selector: r.pods}
+		set = &podSet{key: r.counter.pods, selector: r.counted}
 		s.podSets[set.key] = set
 		s.podSetsByLabel.Add(set.selector, set)
 	}
@@ -92,6 +119,7 @@ func (s *State) podSetOf(r *boundRule) *podSet {
 // podSetsOf returns the podSets that a pod is in. It is valid until the next call.
 func (s *State) podSetsOf(p *Pod) []*podSet {
 	s.matched = s.podSetsByLabel.Match(s.labelsOf(p), s.matched[:0])
+	s.visits += len(s.matched)
 	return s.matched
 }
 
@@ -160,8 +188,11 @@ func (s *State) carry(p *Pod, delta int32) {
 		if r := &rules[i]; r.guards() && r.appliesTo(s.labelsOf(p)) {
 			g := s.guardOf(r)
 			g.carriers.add(p.host.slot, delta)
-			if !r.pods.Matches(s.labelsOf(p)) {
+			if labels := s.labelsOf(p); !r.counted.Matches(labels) || exceptionFor(r.except.key, labels) != r.except {
 				g.outsiders += delta
+			}
+			if r.spared != nil {
+				g.spare(r.except, p.host.slot, delta)
 			}
 			if g.templates[p.template] += delta; g.templates[p.template] == 0 {
 				delete(g.templates, p.template)
@@ -173,23 +204,48 @@ func (s *State) carry(p *Pod, delta int32) {
 	}
 }
 
-func (s *State) carries(p *Pod, g *guard) bool {
-	return slices.ContainsFunc(s.bindingOf(p.template).rules, func(r boundRule) bool {
-		return r.guards() && r.counter == g.counter.key && r.bound == g.max && r.appliesTo(s.labelsOf(p))
-	})
+func (g *guard) spare(e exception, slot int, delta int32) {
+	t := g.sparing[e]
+	if t == nil {
+		t = &tally{topology: g.carriers.topology}
+		g.sparing[e] = t
+	}
+	if t.add(slot, delta); len(t.counts) == 0 {
+		delete(g.sparing, e)
+	}
+}
+
+// enforces reports whether the guard stands for a rule.
+func (g *guard) enforces(r *boundRule) bool {
+	return r.guards() && r.counter == g.counter.key && r.bound == g.max && r.except.key == g.exceptKey
+}
+
+// ruleBehind returns the rule by which a placed pod takes part in a guard's check,
+// or nil.
+func (s *State) ruleBehind(c *check, p *Pod) *boundRule {
+	rules := s.bindingOf(p.template).rules
+	for i := range rules {
+		if r := &rules[i]; c.guard.enforces(r) && r.appliesTo(s.labelsOf(p)) && (r.spared == nil || r.except != c.exempt) {
+			return r
+		}
+	}
+	return nil
 }
 
 func (s *State) guardOf(r *boundRule) *guard {
 	c := s.counterOf(r)
-	if at := slices.IndexFunc(c.guards, func(g *guard) bool { return g.max == r.bound }); at >= 0 {
+	if at := slices.IndexFunc(c.guards, func(g *guard) bool { return g.enforces(r) }); at >= 0 {
 		return c.guards[at]
 	}
 	s.queue.guardSerial++
 	g := &guard{
-		counter: c, max: r.bound, serial: s.queue.guardSerial,
+		counter: c, max: r.bound, exceptKey: r.except.key, serial: s.queue.guardSerial,
 		carriers: tally{topology: c.topology}, templates: map[*template]int32{},
 	}
+	if r.spared != nil {
+		g.sparing = map[exception]*tally{}
+	}
 	c.guards = append(c.guards, g)
-	s.splitClasses(r.pods)
+	s.splitClasses(r.counted)
 	return g
 }

@@ -49,6 +49,18 @@ type check struct {
 	domain string
 	taint  *taintedNodes
 	guard  *guard
+	// exempt is the conflict's exception, or with a guard the one that would spare
+	// this pod. unmeant is the part of the counter, or of the carriers, that it spares.
+	exempt  exception
+	unmeant *tally
+}
+
+// count returns what the check's own rule counts in a domain.
+func (c *check) count(d *domain) int64 {
+	if c.unmeant == nil {
+		return int64(c.counter.counts[d])
+	}
+	return int64(c.counter.counts[d] - c.unmeant.counts[d])
 }
 
 // anyCounter returns the counter of the check's rule or guard, if it has either.
@@ -90,6 +102,7 @@ func (s *State) decide(p *Pod) *decision {
 	d.addNodeChecks()
 	d.addRules()
 	d.addGuards()
+	s.visits += (len(d.checks) + len(d.weights) + len(d.softSpreads)) * (1 + len(s.allNodes)/8)
 	return d
 }
 
@@ -146,33 +159,38 @@ func (d *decision) addRules() {
 			if !r.allowUnlabeled && r.counter.topology.per != selector.Name {
 				d.checks = append(d.checks, check{kind: v1.Cause_KIND_UNLABELED, owner: r.owner, term: t})
 			}
-			d.checks = append(d.checks, check{kind: r.kind, owner: r.owner, term: t})
+			c := check{kind: r.kind, owner: r.owner, term: t, exempt: r.except}
+			if r.spared != nil {
+				c.unmeant = &d.s.counterOf(r.spared).tally
+			}
+			d.checks = append(d.checks, c)
 		}
 	}
 }
 
 func (d *decision) addGuards() {
+	own := d.checks
 	for _, set := range d.s.podSetsOf(d.pod) {
 		for _, c := range set.counters {
 			for _, g := range c.guards {
 				if len(g.carriers.counts) > 0 {
-					d.addGuard(g)
+					d.addGuard(g, own)
 				}
 			}
 		}
 	}
 }
 
-func (d *decision) addGuard(g *guard) {
+func (d *decision) addGuard(g *guard, own []check) {
 	// Replicas carry the very rule that the newcomer has, which then refuses all
 	// that theirs would. A conflict does so only if it selects them too.
-	covered := (g.max > 0 || g.outsiders == 0) && slices.ContainsFunc(d.checks, func(c check) bool {
-		return c.counter == g.counter && c.kind == g.kind() && c.bound == g.max
-	})
-	if covered {
-		return
+	exempt := exceptionFor(g.exceptKey, &d.labels)
+	for i := range own {
+		if c := &own[i]; c.counter == g.counter && c.kind == g.kind() && c.bound == g.max && c.exempt == exempt && (g.max > 0 || g.outsiders == 0) {
+			return
+		}
 	}
-	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g})
+	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g, exempt: exempt, unmeant: g.sparing[exempt]})
 }
 
 // refuse removes from the set the nodes that a check refuses.
@@ -189,9 +207,12 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 	case v1.Cause_KIND_UNLABELED:
 		set.And(c.counter.topology.labeled)
 	case v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT:
-		if c.guard != nil {
-			d.refuseByGuard(c.guard, set)
-		} else {
+		switch {
+		case c.guard != nil:
+			d.refuseByGuard(c, set)
+		case c.unmeant != nil:
+			d.removeUnspared(&c.counter.tally, c.unmeant, set)
+		default:
 			c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
 		}
 	case v1.Cause_KIND_AFFINITY:
@@ -233,9 +254,10 @@ func (d *decision) pinnedTo(c *check) bitset.Set {
 	return nil
 }
 
-func (d *decision) refuseByGuard(g *guard, set bitset.Set) {
+func (d *decision) refuseByGuard(c *check, set bitset.Set) {
+	g := c.guard
 	if g.max == 0 {
-		g.carriers.removeAtLeast(1, set)
+		d.removeUnspared(&g.carriers, c.unmeant, set)
 		return
 	}
 	// A node stays if its domain has no carrier, or still has room.
@@ -276,32 +298,31 @@ func (d *decision) chooseAmong(nodes bitset.Set) string {
 	return d.s.hosts.items[slot].Name()
 }
 
+// bestAllowed narrows d.allowed to its highest-ranked nodes and picks by load.
 func (d *decision) bestAllowed(except int) int {
+	s, spec := d.s, d.pod.Spec
 	start := func() {
 		if d.best.CopyFrom(d.allowed); except != noSlot {
 			d.best.Put(except, false)
 		}
 	}
-	start()
-	slot, narrowed := d.bestThatFits()
-	if slot == noSlot && narrowed {
-		// The best tier is full. Testing every node once is cheaper than
-		// trying tier after tier.
-		start()
-		d.keepThoseThatFit(d.best)
-		slot, _ = d.bestThatFits()
-	}
-	return slot
-}
-
-// bestThatFits narrows d.best to its highest-ranked nodes and picks by load.
-func (d *decision) bestThatFits() (slot int, narrowed bool) {
-	candidates := d.best.Len()
-	if candidates > 1 {
+	// Mostly the best nodes have room, so they are all that is tested.
+	if start(); s.fitSets[spec.requestsKey] == nil {
 		d.keepBestRanked(d.best)
+		if slot, sure := s.firstThatFits(d.binding.profile.order, d.best, spec.requests); sure && slot != noSlot {
+			return slot
+		}
+		if start(); d.best.Len() <= maxMisfits {
+			d.keepThoseThatFit(d.best)
+		} else {
+			d.best.And(s.thatFit(spec))
+		}
+	} else {
+		d.best.And(s.thatFit(spec))
 	}
-	slot = d.s.firstThatFits(d.binding.profile.order, d.best, d.pod.Spec.requests)
-	return slot, slot == noSlot && d.best.Len() < candidates
+	d.keepBestRanked(d.best)
+	slot, _ := s.firstThatFits(d.binding.profile.order, d.best, nil)
+	return slot
 }
 
 func (d *decision) keepBestRanked(nodes bitset.Set) {

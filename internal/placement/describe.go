@@ -143,7 +143,7 @@ func (d *decision) describeRule(c *check, r *refusal) {
 		if c.kind == v1.Cause_KIND_CONFLICT {
 			r.verb, r.phrase = conflicts, strings.TrimPrefix(r.Rule, "conflict ")
 		}
-		r.phrase += parenthesis(d.nameExamples(r, d.matchingPods(c.counter, r.nodes)))
+		r.phrase += parenthesis(d.nameExamples(r, d.matchingPods(&c.term, r.nodes)))
 	case v1.Cause_KIND_AFFINITY:
 		if len(c.counter.counts) == 0 {
 			r.Detail = "no such pod is placed"
@@ -156,14 +156,13 @@ func (d *decision) describeRule(c *check, r *refusal) {
 }
 
 func (d *decision) describeGuards(checks []*check, r *refusal) {
-	g := checks[0].guard
-	rule := d.countingText(g.kind(), g.max, g.counter)
-	if len(checks) > 1 {
-		rule = fmt.Sprintf("%d conflicts or limits", len(checks))
-	}
 	var carriers []*Pod
+	rule := fmt.Sprintf("%d conflicts or limits", len(checks))
 	for _, c := range checks[:min(len(checks), maxExamples+1)] {
-		carriers = append(carriers, d.carriers(c.guard, r.nodes)...)
+		carriers = append(carriers, d.carriers(c, r.nodes)...)
+	}
+	if len(checks) == 1 {
+		rule = d.countingText(d.s.ruleBehind(checks[0], carriers[0]))
 	}
 	slices.SortFunc(carriers, ComparePods)
 	if carriers = slices.Compact(carriers); len(carriers) == 1 {
@@ -220,7 +219,7 @@ func (d *decision) weightText(w *weight) string {
 
 // ruleText names one of the pod's rules, and the profile if it is the profile's.
 func (d *decision) ruleText(t *term) string {
-	text := d.countingText(t.kind, t.bound, t.counter)
+	text := d.countingText(t.boundRule)
 	if t.kind == v1.Cause_KIND_SPREAD && len(t.spread.GetShares()) > 0 {
 		text += " by shares"
 	}
@@ -230,10 +229,10 @@ func (d *decision) ruleText(t *term) string {
 	return text
 }
 
-func (d *decision) countingText(kind v1.Cause_Kind, bound int32, c *counter) string {
-	pods := shorten(c.pods.selector.WithoutNamespace(d.pod.Namespace).String())
-	per := " per " + c.key.topology.per
-	if c.key.topology.per == selector.Name {
+func (d *decision) countingText(r *boundRule) string {
+	kind, bound, pods := r.kind, r.bound, shorten(r.pods.WithoutNamespace(d.pod.Namespace).String())
+	per := " per " + r.counter.topology.per
+	if r.counter.topology.per == selector.Name {
 		per = " per node"
 	}
 	switch {
@@ -280,10 +279,10 @@ func emptiestDomains(t *term) string {
 	return fmt.Sprintf("the fewest is %d, in %s", floor, listExamples(names))
 }
 
-// matchingPods returns the first pods that a counter counts in the nodes' domains.
-func (d *decision) matchingPods(c *counter, nodes bitset.Set) []*Pod {
+// matchingPods returns the first pods that a rule counts in the nodes' domains.
+func (d *decision) matchingPods(t *term, nodes bitset.Set) []*Pod {
 	var pods []*Pod
-	candidates, visits := d.s.SelectPods(c.pods.selector, Placed), 0
+	c, candidates, visits := t.counter, d.s.SelectPods(t.pods, Placed), 0
 	oneNode := c.key.topology.per == selector.Name && nodes.Len() == 1
 	if oneNode {
 		for slot := range nodes.All() {
@@ -291,7 +290,7 @@ func (d *decision) matchingPods(c *counter, nodes bitset.Set) []*Pod {
 		}
 	}
 	for p := range candidates {
-		if visits++; inDomains(p, c.topology, nodes) && (!oneNode || d.s.Matches(c.pods.selector, p)) {
+		if visits++; inDomains(p, c.topology, nodes) && (!oneNode || d.s.Matches(t.pods, p)) {
 			pods = keepFirst(pods, p, ComparePods)
 		}
 	}
@@ -300,12 +299,12 @@ func (d *decision) matchingPods(c *counter, nodes bitset.Set) []*Pod {
 }
 
 // carriers returns the first pods that carry a guard in the nodes' domains.
-func (d *decision) carriers(g *guard, nodes bitset.Set) []*Pod {
-	var pods []*Pod
+func (d *decision) carriers(c *check, nodes bitset.Set) (pods []*Pod) {
+	g := c.guard
 	for t := range g.templates {
 		d.s.effort += len(t.placed) / visitsPerStep
 		for _, p := range t.placed {
-			if inDomains(p, g.counter.topology, nodes) && d.s.carries(p, g) {
+			if inDomains(p, g.counter.topology, nodes) && d.s.ruleBehind(c, p) != nil {
 				pods = keepFirst(pods, p, ComparePods)
 			}
 		}

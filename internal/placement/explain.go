@@ -101,7 +101,8 @@ func compareGuards(a, b check) int {
 		return 1
 	}
 	x, y := a.guard.counter.key, b.guard.counter.key
-	return cmp.Or(cmp.Compare(x.pods, y.pods), cmp.Compare(x.topology.per, y.topology.per), cmp.Compare(a.guard.max, b.guard.max))
+	return cmp.Or(cmp.Compare(x.pods, y.pods), cmp.Compare(x.topology.per, y.topology.per), cmp.Compare(a.guard.max, b.guard.max),
+		cmp.Compare(a.guard.exceptKey, b.guard.exceptKey))
 }
 
 func without(set, other bitset.Set) bitset.Set {

@@ -59,12 +59,22 @@ func (s *State) replaceGroup(before, after *Group) {
 	if after != nil && after.Object.GetEnforce() {
 		s.enforcing++
 	}
+	key := groupKey(either(before, after).Namespace, either(before, after).Name)
+	s.eachGroups.Delete(key)
 	if after == nil {
-		s.groups.Delete(groupKey(before.Namespace, before.Name))
-	} else {
-		s.groups.Set(groupKey(after.Namespace, after.Name), after)
+		s.groups.Delete(key)
+		return
+	}
+	if s.groups.Set(key, after); after.Object.GetEach() != nil {
+		s.eachGroups.Set(key, after)
 	}
 }
+
+// EachGroups yields the groups that have each, by namespace and name.
+func (s *State) EachGroups() iter.Seq[*Group] { return ascend(&s.eachGroups, "") }
+
+// NodeDomain names the domain that is just one node.
+func NodeDomain(node string) string { return domainTerm(selector.Name, node) }
 
 // Enforcing reports whether any group has enforce.
 func (s *State) Enforcing() bool { return s.enforcing > 0 }
@@ -139,6 +149,29 @@ func (s *State) Members(g *Group) (m Members) {
 	return m
 }
 
+// AnyForDomain reports whether any pod of a group waits for a particular domain.
+func (s *State) AnyForDomain(g *Group) bool {
+	for id := range s.templateLabels.Select(g.members()[0]) {
+		if s.templateByID.items[id].forDomain > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// MembersOn returns a group's pods on a node, in no particular order.
+func (s *State) MembersOn(g *Group, node string) (pods []*Pod) {
+	if h := s.host(node); h != nil {
+		s.visits += len(h.pods)
+		for _, p := range h.pods {
+			if p.Group == g.Name && p.Namespace == g.Namespace {
+				pods = append(pods, p)
+			}
+		}
+	}
+	return pods
+}
+
 func (g *Group) members() selector.Selector {
 	return selector.Selector{{{Key: selector.Group, Op: selector.In, Values: []string{g.Name}}}}.InNamespace(g.Namespace)
 }
@@ -152,14 +185,17 @@ type Quota struct {
 }
 
 // Quotas returns the domains that an `each` group's node selectors allow, by name.
-func (s *State) Quotas(g *Group) map[string]Quota {
+// It looks only at some nodes, which must have whole domains.
+func (s *State) Quotas(g *Group, among Nodes) map[string]Quota {
 	p := s.NewPod(g, g.Name+"-0")
 	selected := s.selectedBy(s.bindingOf(s.templateOf(&p)))
+	selected.And(among.slots)
+	s.visits += 16 * selected.Len()
 	open := slices.Clone(selected)
 	open.And(s.nodeSet(eligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
 
 	each, topology := g.Object.GetEach(), s.eachTopology(g)
-	quotas := make(map[string]Quota, len(topology.domains))
+	quotas := make(map[string]Quota, min(selected.Len(), len(topology.domains)))
 	for slot := range selected.All() {
 		domain := topology.domainOf[slot]
 		if domain == nil {

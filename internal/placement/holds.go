@@ -65,6 +65,7 @@ type subject struct {
 	kind        v1.Cause_Kind
 	counter     counterKey
 	bound, self int32
+	exempt      exception
 	taint       taint
 	name        string // of a node selector or a resource
 }
@@ -89,7 +90,7 @@ func (s *State) Objections(p *Pod, standard Standard) (objections Objections) {
 }
 
 func (c *check) subject() subject {
-	s := subject{kind: c.kind}
+	s := subject{kind: c.kind, exempt: c.exempt}
 	switch {
 	case c.boundRule != nil:
 		s.counter, s.bound, s.self = c.counter.key, c.bound, c.self

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/schedd-project/schedd/internal/bitset"
@@ -25,18 +26,18 @@ const (
 // first node does not beat the best so far is skipped whole.
 type loadIndex struct {
 	loads []uint64
-	names []string
+	// ranks follow the order of the nodes' names, and compare far quicker.
+	ranks []uint64
 	// first[order][word] is a slot, or noSlot when it must be worked out again.
 	first [2][]int
 }
 
 func (x *loadIndex) update(h *host) {
 	if h.slot == len(x.loads) {
-		x.loads, x.names = append(x.loads, 0), append(x.names, "")
+		x.loads = append(x.loads, 0)
 	}
 	if h.Node != nil {
 		x.loads[h.slot] = h.stock.largestShare()<<podCountBits | uint64(min(len(h.pods), 1<<podCountBits-1))
-		x.names[h.slot] = h.Name()
 	}
 	word := h.slot / bitset.WordBits
 	for o := range x.first {
@@ -44,6 +45,41 @@ func (x *loadIndex) update(h *host) {
 			x.first[o] = append(x.first[o], noSlot)
 		}
 		x.first[o][word] = noSlot
+	}
+}
+
+// Ranks leave gaps, so that a new name seldom makes all be ranked afresh.
+const rankGap, rankShare = 1 << 40, 8
+
+// rank fits a node that has just got its slot between its neighbours by name.
+func (s *State) rank(name string, slot int) {
+	x := &s.loads
+	if slot == len(x.ranks) {
+		x.ranks = append(x.ranks, 0)
+	}
+	neighbour := func(rank *uint64) func(string, int) bool {
+		return func(other string, slot int) bool {
+			if other != name {
+				*rank = x.ranks[slot]
+			}
+			return other == name
+		}
+	}
+	low, high := uint64(0), uint64(math.MaxUint64)
+	s.slots.Descend(name, neighbour(&low))
+	s.slots.Ascend(name, neighbour(&high))
+	switch gap := high - low; {
+	case high == math.MaxUint64 && gap > rankGap:
+		x.ranks[slot] = low + rankGap
+	case gap > 1:
+		// Names that are added in order leave most of the gap for the next.
+		x.ranks[slot] = low + max(1, gap/rankShare)
+	default:
+		rank := uint64(0)
+		for other := range ascend(&s.slots, "") {
+			rank += rankGap
+			x.ranks[other] = rank
+		}
 	}
 }
 
@@ -55,13 +91,13 @@ func (x *loadIndex) before(o order, a, b int) bool {
 	if x.loads[a] != x.loads[b] {
 		return (x.loads[a] < x.loads[b]) == (o == leastLoaded)
 	}
-	return x.names[a] < x.names[b]
+	return x.ranks[a] < x.ranks[b]
 }
 
 // firstThatFits returns the first of the candidates that has room for the
-// requests, or noSlot.
-func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourceAmount) int {
-	x, best := &s.loads, noSlot
+// requests, or noSlot. It gives up, and is not sure, if too many have none.
+func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourceAmount) (best int, sure bool) {
+	x, best, misfits := &s.loads, noSlot, 0
 	for w, word := range candidates {
 		if word == 0 {
 			continue
@@ -75,13 +111,19 @@ func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourc
 			continue
 		}
 		for ; word != 0; word &= word - 1 {
-			slot := w*bitset.WordBits + bits.TrailingZeros64(word)
-			if x.before(o, slot, best) && s.hosts.items[slot].stock.fits(requests) {
+			switch slot := w*bitset.WordBits + bits.TrailingZeros64(word); {
+			case !x.before(o, slot, best):
+			case s.hosts.items[slot].stock.fits(requests):
 				best = slot
+			default:
+				misfits++
 			}
 		}
+		if misfits > maxMisfits {
+			return noSlot, false
+		}
 	}
-	return best
+	return best, true
 }
 
 func (x *loadIndex) firstOfWord(o order, w int, nodes uint64) int {

@@ -63,6 +63,7 @@ type host struct {
 	slot  int
 	pods  []*Pod
 	stock stock
+	freed bool // it is in roomIndex.freed
 }
 
 // alone returns the set of just this node.
@@ -146,6 +147,16 @@ func (s *State) AllBut(nodes []*Node) Nodes {
 	return Nodes{rest}
 }
 
+// Only returns those of the named nodes that exist.
+func (s *State) Only(names iter.Seq[string]) (nodes Nodes) {
+	for name := range names {
+		if h := s.host(name); h != nil {
+			nodes.slots.Put(h.slot, true)
+		}
+	}
+	return nodes
+}
+
 // AnyMatches reports whether a node selector selects any node of a set.
 func (s *State) AnyMatches(nodes Nodes, wanted selector.Selector) bool {
 	return slices.ContainsFunc(wanted, func(a selector.Alternative) bool {
@@ -190,6 +201,7 @@ func (s *State) replaceNode(before, after *Node) {
 		h = &host{}
 		h.slot = s.hosts.add(h)
 		s.slots.Set(name, h.slot)
+		s.rank(name, h.slot)
 	}
 
 	// Taking the pods out of every counter and putting them back is what keeps
@@ -215,7 +227,7 @@ func (s *State) replaceNode(before, after *Node) {
 	}
 	s.allNodes.Put(h.slot, after != nil)
 	s.lostNodes.Put(h.slot, after != nil && after.Lost())
-	s.loads.update(h)
+	s.restock(h)
 	for _, t := range s.topologies {
 		t.update(h)
 	}
@@ -226,5 +238,6 @@ func (s *State) replaceNode(before, after *Node) {
 		s.lower(p)
 	}
 	s.version++
+	s.visits += 8*len(s.topologies) + len(s.nodeSets) + len(s.queue.listening) + 2*visitsPerStep*len(pods)
 	s.queue.nodeChanged(h)
 }

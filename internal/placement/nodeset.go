@@ -94,7 +94,7 @@ func (s *State) nodeSet(f *nodeFilter) *nodeSet {
 		for slot := range candidates.All() {
 			set.nodes.Put(slot, f.admits(s.hosts.items[slot].Node))
 		}
-		s.nodeSets[f.key] = set
+		s.nodeSets[f.key], s.visits = set, s.visits+s.NodeCount()
 	}
 	set.touch()
 	return set
@@ -108,7 +108,10 @@ func (set *nodeSet) update(h *host) {
 // domainCount returns how many of the topology's domains have a node in the set.
 func (set *nodeSet) domainCount(t *topology) int {
 	n, known := set.domains[t.key]
-	if !known {
+	if !known && t.key.per == selector.Name {
+		n = set.nodes.Len()
+		set.domains[t.key] = n
+	} else if !known {
 		for _, d := range t.domains {
 			if set.nodes.Intersects(d.nodes) {
 				n++

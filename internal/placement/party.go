@@ -17,6 +17,8 @@ type Party struct {
 	Kinds []*Kind
 	// coming counts the pods that have not entered, for decision.coming.
 	coming map[string]int32
+	// exceptKeys are those of the exceptions that bear on any of the pods.
+	exceptKeys []string
 	// Leaning is the pods that have entered and have a hard affinity or spread.
 	// Only they can stop holding as the others come.
 	Leaning []*Pod
@@ -48,6 +50,9 @@ func (s *State) NewParty(pods []*Pod, within Nodes) *Party {
 			if counter := c.anyCounter(); counter != nil {
 				party.coming[counter.key.pods] = 0
 			}
+			if c.exempt.key != "" && !slices.Contains(party.exceptKeys, c.exempt.key) {
+				party.exceptKeys = append(party.exceptKeys, c.exempt.key)
+			}
 		}
 	}
 	kinds := map[string]*Kind{}
@@ -71,6 +76,9 @@ func (party *Party) kindOf(p *Pod) (kind *Kind, key string) {
 			kind.leans = kind.leans || r.leans()
 			key += strconv.FormatBool(r.appliesTo(s.labelsOf(p)))
 		}
+	}
+	for _, label := range party.exceptKeys {
+		key += exceptionFor(label, s.labelsOf(p)).String()
 	}
 	for _, set := range s.podSetsOf(p) {
 		if _, matters := party.coming[set.key]; matters {
@@ -166,7 +174,7 @@ func (d *decision) roomUnder(c *check, roomOn func(slot int) int64) (room int64)
 	}
 	for domain, n := range inDomain {
 		if domain != nil {
-			n = min(n, ceiling-int64(c.counter.counts[domain]))
+			n = min(n, ceiling-c.count(domain))
 		}
 		room += n
 	}
@@ -283,7 +291,9 @@ func (party *Party) counters() []*counter {
 	counters := map[*counter]bool{}
 	for _, k := range party.Kinds {
 		for _, c := range party.s.decide(k.pods[0]).checks {
-			counters[c.anyCounter()] = true
+			if counters[c.anyCounter()] = true; c.boundRule != nil && c.spared != nil {
+				counters[party.s.counterOf(c.spared)] = true
+			}
 		}
 	}
 	delete(counters, nil)
@@ -297,5 +307,8 @@ func (c *counter) mirrors(a, b int) bool {
 	}
 	x, y := c.topology.domainOf[a], c.topology.domainOf[b]
 	return x == y || x != nil && y != nil && x.nodes.Single() && y.nodes.Single() && c.counts[x] == c.counts[y] &&
-		!slices.ContainsFunc(c.guards, func(g *guard) bool { return g.carriers.counts[x] > 0 != (g.carriers.counts[y] > 0) })
+		!slices.ContainsFunc(c.guards, func(g *guard) bool {
+			inX, inY := g.carriers.counts[x] > 0, g.carriers.counts[y] > 0
+			return inX != inY || inX && g.exceptKey != ""
+		})
 }

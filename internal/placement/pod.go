@@ -46,6 +46,12 @@ func (p *Pod) Detached() *Pod {
 // Stored reports whether this very version of the pod is in its state.
 func (p *Pod) Stored() bool { return p.template != nil }
 
+// ForOneNode reports whether the pod's domain is a single node.
+func (p *Pod) ForOneNode() bool {
+	// A name has no comma, so one would start another key.
+	return strings.HasPrefix(p.Domain, selector.Name+"=") && !strings.Contains(p.Domain, ",")
+}
+
 // links tie a pod into the indexes while it is in a state.
 type links struct {
 	template *template
@@ -53,6 +59,7 @@ type links struct {
 	class    *class // set while it waits
 	// Its places in the template's list, and in the host's or the class's.
 	templateIndex, index int32
+	slot                 int32 // the host's, to spare looking at it
 }
 
 // ComparePods orders pods by namespace and name.
@@ -96,29 +103,37 @@ func (s *State) replacePod(before, after *Pod) {
 	if before != nil {
 		s.lift(before)
 		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
+		s.countPending(before, -1)
 		before.template = nil
-		if before.Node == "" {
-			s.pending--
-		}
 		if before.Replaces != nil {
 			delete(s.replacers, before.Replaces.GetId())
 		}
+	}
+	if before == nil || after == nil {
+		s.renumber(either(before, after), after != nil)
 	}
 	if after == nil {
 		s.pods.Delete(before)
 		return
 	}
 	s.pods.Set(after)
-	if after.Node == "" {
-		s.pending++
-	}
 	if after.Replaces != nil {
 		s.replacers[after.Replaces.GetId()] = after
 	}
 	after.template = s.templateOf(after)
 	list := after.template.listFor(after)
 	after.templateIndex, *list = int32(len(*list)), append(*list, after)
+	s.countPending(after, 1)
 	s.lower(after)
+}
+
+func (s *State) countPending(p *Pod, delta int) {
+	if p.Node == "" {
+		s.pending += delta
+	}
+	if p.Domain != "" {
+		p.template.forDomain += delta
+	}
 }
 
 // lower makes a stored pod take effect: on its node, or in the queue.
@@ -128,9 +143,9 @@ func (s *State) lower(p *Pod) {
 		return
 	}
 	h := s.host(p.Node)
-	p.host, p.index, h.pods = h, int32(len(h.pods)), append(h.pods, p)
+	p.host, p.slot, p.index, h.pods = h, int32(h.slot), int32(len(h.pods)), append(h.pods, p)
 	h.stock.use(p.Spec.requests, 1)
-	s.loads.update(h)
+	s.restock(h)
 	s.count(p, 1)
 	s.carry(p, 1)
 	s.version++
@@ -148,7 +163,7 @@ func (s *State) lift(p *Pod) {
 	p.host = nil
 	removePod(&h.pods, p, func(p *Pod) *int32 { return &p.index })
 	h.stock.use(p.Spec.requests, -1)
-	s.loads.update(h)
+	s.restock(h)
 	s.queue.roomOn(h)
 	s.queue.wakePreemptors(p.Spec.Priority())
 	s.version++

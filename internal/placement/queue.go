@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
 	"strconv"
@@ -22,9 +23,8 @@ type queue struct {
 	// listening is the classes that have failed a try and not been woken for
 	// every node since.
 	listening classSet
-	// shortOfRoom is those of them that lacked only resources on some node, by
-	// their requests.
-	shortOfRoom map[string]*roomList
+	// rooms has those of them that lacked only resources on some node.
+	rooms roomIndex
 	// preempting is those of them whose pods may evict others.
 	preempting classSet
 	// postponed is the classes that sleep untried: the one exception.
@@ -32,7 +32,6 @@ type queue struct {
 	// verdicts has the outcome of each waiting set's last try.
 	verdicts    map[uint64]Verdict
 	guardSerial uint64
-	failedTries int
 	// muted is set while pods are set aside only to be put straight back.
 	muted bool
 }
@@ -46,42 +45,30 @@ func (set *classSet) add(c *class) {
 	(*set)[c] = struct{}{}
 }
 
-type roomList struct {
-	requests []resourceAmount
-	classes  classSet
-}
-
 type class struct {
 	key      string
 	priority int32
-	// What must come free on a node to be worth a try, and its key.
-	requests    []resourceAmount
-	requestsKey string
-	pods        podHeap
-	index       int // in queue.awake, or asleep
-	postponed   bool
+	pods     podHeap
+	index    [2]int // by heapKind
+	// postponed says that it is in queue.postponed.
+	postponed bool
 
 	sources []*podSet // those it listens to
+	room    *roomList // the one it is in, if any
 	// binding is that of its last try. With anyNode, a change to a node that it does
 	// not select or fit on could help too.
 	binding *binding
 	anyNode bool
-	// roomOn is where resources came free, if it is awake yet still listening:
-	// only these nodes can have started to fit.
-	roomOn []*host
 
 	reason        string
 	reasonVersion uint64
 }
 
-const (
-	asleep = -1
-	// maxRoomHints bounds class.roomOn; past it a full try is as cheap.
-	maxRoomHints = 32
-)
-
 func newQueue() queue {
-	return queue{classes: map[string]*class{}, shortOfRoom: map[string]*roomList{}, verdicts: map[uint64]Verdict{}}
+	return queue{
+		classes: map[string]*class{}, verdicts: map[uint64]Verdict{},
+		rooms: roomIndex{byKey: map[roomKey]*roomList{}, byNode: map[string][]*roomList{}},
+	}
 }
 
 // classKey is equal for pods that fit the same nodes: they have the same hard
@@ -104,17 +91,17 @@ func (s *State) classKey(p *Pod) []byte {
 			key = append(strconv.AppendBool(key, r.appliesTo(labels)), byte(r.self(labels)))
 		}
 	}
-	var serials []uint64
+	var guards []*guard
 	for _, set := range s.podSetsOf(p) {
 		for _, c := range set.counters {
-			for _, g := range c.guards {
-				serials = append(serials, g.serial)
-			}
+			guards = append(guards, c.guards...)
 		}
 	}
-	slices.Sort(serials)
-	for _, serial := range serials {
-		key = strconv.AppendUint(append(key, ' '), serial, 36)
+	slices.SortFunc(guards, func(a, b *guard) int { return cmp.Compare(a.serial, b.serial) })
+	for _, g := range guards {
+		if key = strconv.AppendUint(append(key, ' '), g.serial, 36); g.exceptKey != "" {
+			key = append(key, exceptionFor(g.exceptKey, labels).String()...)
+		}
 	}
 	return key
 }
@@ -124,30 +111,26 @@ func (s *State) enqueue(p *Pod) {
 	c := q.classes[string(key)]
 	isNew := c == nil
 	if isNew {
-		c = &class{key: string(key), priority: p.Spec.Priority(), index: asleep}
-		// A replacement also has the room of the pod it replaces, and a set may need
-		// room for any of its pods, so for them any may do.
-		if p.Replaces == nil && p.Set == 0 {
-			c.requests, c.requestsKey = p.Spec.requests, "needs "+p.Spec.requestsKey
-		}
+		c = &class{key: string(key), priority: p.Spec.Priority(), index: [2]int{outside, outside}}
 		q.classes[c.key] = c
 	}
 	p.class = c
 	heap.Push(&c.pods, p)
 	if isNew {
-		heap.Push(&q.awake, c)
+		q.awake.add(c)
 	} else {
 		q.membersChanged(c)
 	}
 }
 
 func (q *queue) membersChanged(c *class) {
-	// A set that has gained or lost a pod is another puzzle.
-	if c.priority = c.pods[0].Spec.Priority(); c.pods[0].Set != 0 && !q.muted {
-		q.wake(c)
+	c.priority = c.pods[0].Spec.Priority()
+	if q.awake.fix(c); c.room != nil {
+		c.room.turns.fix(c)
 	}
-	if c.index != asleep {
-		heap.Fix(&q.awake, c.index)
+	// A set that has gained or lost a pod is another puzzle.
+	if c.pods[0].Set != 0 && !q.muted {
+		q.wake(c)
 	}
 }
 
@@ -159,9 +142,7 @@ func (q *queue) remove(p *Pod) {
 		q.membersChanged(c)
 		return
 	}
-	if c.index != asleep {
-		heap.Remove(&q.awake, c.index)
-	}
+	q.awake.remove(c)
 	q.stopListening(c)
 	delete(q.classes, c.key)
 }
@@ -182,42 +163,49 @@ func (s *State) splitClasses(guarded selector.Selector) {
 
 // Waiting returns the priority of the first pending pod that is worth a try.
 func (s *State) Waiting() (priority int32, ok bool) {
-	if len(s.queue.awake) == 0 {
-		return 0, false
+	if c := s.queue.first(); c != nil {
+		return c.priority, true
 	}
-	return s.queue.awake[0].priority, true
+	return 0, false
+}
+
+// first returns the first class that is worth a try, or nil.
+func (q *queue) first() *class {
+	q.rooms.rouseFirst(&q.awake)
+	for {
+		c := q.awake.first()
+		// Earlier classes may have taken the room that roused this one.
+		if _, listens := q.listening[c]; !listens || c.room.hasRoom() {
+			return c
+		}
+		q.awake.remove(c)
+	}
 }
 
 // NextToPlace returns the first pending pod, by priority and age, that some node
 // admits, and the best such node. It looks no lower than minPriority, and
-// returns nil if there is none.
+// returns nil if there is none, or once Toil has passed a limit.
 //
 // A pod that is in a set, or that may evict and fits nowhere, is returned with no
 // node. The caller must then search for a way, and call Sleep if it finds none,
 // or else call Postpone.
-func (s *State) NextToPlace(minPriority int32) (*Pod, string) {
+func (s *State) NextToPlace(minPriority int32, toilLimit int) (*Pod, string) {
 	q := &s.queue
-	for len(q.awake) > 0 && q.awake[0].priority >= minPriority {
-		c := q.awake[0]
-		if c.pods[0].Set != 0 {
-			return c.pods[0], ""
+	for c := q.first(); c != nil && c.priority >= minPriority && s.Toil() <= toilLimit; c = q.first() {
+		p, node := c.pods[0], ""
+		if p.Set != 0 {
+			return p, ""
 		}
-		_, onlyRoom := q.listening[c]
-		// Earlier classes may have taken the room that woke this one.
-		if !onlyRoom || slices.ContainsFunc(c.roomOn, func(h *host) bool { return h.stock.fits(c.requests) }) {
-			node, preempts := "", c.pods[0].Spec.Object.GetPreempt()
-			s.judging(c.pods[0], nil, func(d *decision) {
-				if node = d.choose(); node == "" && !preempts {
-					q.startListening(c)
-					q.listen(c, d)
-				}
-			})
-			if node != "" || preempts {
-				return c.pods[0], node
+		preempts := p.Spec.Object.GetPreempt()
+		s.judging(p, nil, func(d *decision) {
+			if node = d.choose(); node == "" && !preempts {
+				q.startListening(c)
+				q.listen(c, d)
 			}
+		})
+		if node != "" || preempts {
+			return p, node
 		}
-		c.roomOn = nil
-		heap.Pop(&q.awake)
 	}
 	return nil, ""
 }

@@ -31,6 +31,7 @@ func (phase Phase) Has(p *Pod) bool {
 func (s *State) SelectPods(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		for i, alternative := range pods {
+			s.visits += s.templateScan(alternative)
 			for p := range s.selectAlternative(alternative, phase) {
 				if (i == 0 || !s.Matches(pods[:i], p)) && !yield(p) {
 					return
@@ -59,7 +60,7 @@ func (s *State) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[
 	}
 	return func(yield func(*Pod) bool) {
 		for p := range candidates {
-			if phase.Has(p) && (len(rest) == 0 || rest.Matches(s.labelsOf(p))) && !yield(p) {
+			if s.visits++; phase.Has(p) && (len(rest) == 0 || rest.Matches(s.labelsOf(p))) && !yield(p) {
 				return
 			}
 		}
@@ -120,4 +121,15 @@ func (s *State) podsByName(a selector.Alternative) iter.Seq[*Pod] {
 
 func distinct(values []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+// templateScan guesses at the templates that finding an alternative's pods looks
+// at in vain: all, unless some label must have a given value or prefix.
+func (s *State) templateScan(a selector.Alternative) int {
+	if slices.ContainsFunc(a, func(t selector.Term) bool {
+		return t.Key != selector.Namespace && (t.Op == selector.In || t.Op == selector.Like && t.Prefix() != "")
+	}) {
+		return 0
+	}
+	return len(s.templates)
 }

@@ -15,8 +15,8 @@ import (
 // domain of each soft spread, and the most pods of the group.
 func (s *State) BestToRemove(g *Group, pods []*Pod) int {
 	s.trimIfDue()
-	members := boundRule{rule: &rule{}, pods: g.members()}
-	members.counter = counterKey{pods: members.pods.String(), topology: newTopologyKey(eachNode, false)}
+	members := boundRule{rule: &rule{}, counted: g.members()}
+	members.counter = counterKey{pods: members.counted.String(), topology: newTopologyKey(eachNode, false)}
 	perNode := term{boundRule: &members, counter: s.counterOf(&members)}
 
 	p := s.NewPod(g, pods[0].Name)

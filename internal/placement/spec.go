@@ -19,6 +19,7 @@ type Spec struct {
 	Object *v1.PodSpec
 
 	encoded  string
+	priority int32
 	requests []resourceAmount // without zeros, with one of podsResource
 	// requestsKey is equal for equal requests.
 	requestsKey string
@@ -100,6 +101,7 @@ func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
 	spec := &Spec{
 		Object:      object,
 		encoded:     string(encoded),
+		priority:    object.GetPriority(),
 		requests:    append(requests, resourceAmount{podsResource, quantity.One}),
 		requestsKey: key.String(),
 		peers:       c.parse(object.GetPeers()),
@@ -123,7 +125,7 @@ func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
 func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultProfile) }
 
 // Priority returns the spec's priority.
-func (s *Spec) Priority() int32 { return s.Object.GetPriority() }
+func (s *Spec) Priority() int32 { return s.priority }
 
 // Victims returns the pods that a pod of the namespace may evict, priority apart.
 func (s *Spec) Victims(namespace string) selector.Selector {

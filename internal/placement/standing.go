@@ -70,7 +70,7 @@ func (d *decision) standing(h *host, node bitset.Set) Standing {
 		leans := c.kind == v1.Cause_KIND_AFFINITY || c.kind == v1.Cause_KIND_SPREAD
 		s.Unsupported, s.Unsound = s.Unsupported || leans, s.Unsound || !leans
 		if c.hasCeiling() {
-			s.Crowd += int64(c.counter.counts[c.counter.topology.domainOf[h.slot]])
+			s.Crowd += c.count(c.counter.topology.domainOf[h.slot])
 		}
 	}
 	s.Points = -d.scoreWeights(d.weights, node)

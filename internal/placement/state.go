@@ -34,6 +34,7 @@ type State struct {
 	namespaces btree.Map[string, *Namespace]
 	profiles   btree.Map[string, *Profile]
 	groups     btree.Map[string, *Group] // by groupKey
+	eachGroups btree.Map[string, *Group] // those of them with each
 	pods       *btree.BTreeG[*Pod]
 	requests   requestTable
 	control    *Control // nil until first set
@@ -60,19 +61,23 @@ type State struct {
 	podSets        map[string]*podSet
 	podSetsByLabel *postings.Reverse[*podSet]
 	counters       map[counterKey]*counter
+	fitSets        map[string]*fitSet // by requestsKey
+	restocked      journal
+	numberings     map[namePrefix]*numbering
 	trimAt         int
 	// leaners and dependents lead from a pod to the templates whose rules count it.
 	leaners, dependents dependentIndex
 
 	queue queue
 	// version changes with everything that a decision depends on.
-	version uint64
-	effort  int
-	pending int // how many pods are
+	version        uint64
+	effort, visits int
+	pending        int // how many pods are
 	// enforcing is how many groups have enforce.
 	enforcing int
 
 	decision decision
+	scratch  []int32         // for fill
 	matched  []*podSet       // scratch for podSetsOf
 	labels   selector.Labels // scratch for labelsOf
 }
@@ -93,6 +98,8 @@ func New() *State {
 		podSets:        map[string]*podSet{},
 		podSetsByLabel: postings.NewReverse[*podSet](),
 		counters:       map[counterKey]*counter{},
+		fitSets:        map[string]*fitSet{},
+		numberings:     map[namePrefix]*numbering{},
 		trimAt:         spareCacheEntries,
 		queue:          newQueue(),
 	}
@@ -112,6 +119,10 @@ func (s *State) LastID() uint64 { return s.lastID }
 // Effort counts the steps of all judging so far, each about one decision's worth.
 // What a call adds does not depend on the caches, so budgets can be set in it.
 func (s *State) Effort() int { return s.effort }
+
+// Toil counts all work so far, building caches included, in visits to a pod or
+// node. It is for sharing time out, and must not decide where a pod goes.
+func (s *State) Toil() int { return s.effort*visitsPerStep + s.visits }
 
 // In the time of a step, this many pods or nodes can be looked at, or a decision
 // made over this many words of nodes.

@@ -56,13 +56,17 @@ func (t *tally) putLevel(count int32, d *domain, member bool) {
 	if count == 0 {
 		return
 	}
-	at, found := slices.BinarySearchFunc(t.levels, count, func(l level, count int32) int { return int(l.count - count) })
+	at, found := t.findLevel(count)
 	if !found {
 		t.levels = slices.Insert(t.levels, at, level{count: count})
 	}
 	if t.levels[at].nodes.PutAll(d.nodes, member); len(t.levels[at].nodes) == 0 {
 		t.levels = slices.Delete(t.levels, at, at+1)
 	}
+}
+
+func (t *tally) findLevel(count int32) (at int, found bool) {
+	return slices.BinarySearchFunc(t.levels, count, func(l level, count int32) int { return int(l.count - count) })
 }
 
 // occupied yields the nodes of all the domains that hold pods, with their

@@ -16,6 +16,7 @@ type template struct {
 	cached
 	id              int
 	placed, pending []*Pod
+	forDomain       int      // how many of the pending have a domain
 	binding         *binding // nil until needed
 }
 
@@ -96,7 +97,12 @@ type boundRule struct {
 	// onlyFor narrows a profile's conflict or limit to the pods it selects.
 	onlyFor  selector.Selector
 	eligible *nodeFilter // nil except in a spread
-	counter  counterKey
+	// counted is the counter's pods. It differs from pods only with an exception,
+	// and then spared names the counter of those that are not meant.
+	counted selector.Selector
+	counter counterKey
+	except  exception
+	spared  *boundRule
 }
 
 func (r *boundRule) appliesTo(pod *selector.Labels) bool {
@@ -150,8 +156,8 @@ func bind(spec *Spec, profile *Profile, own *selector.Labels, basis int32) *bind
 		spec.requestsKey, tolerationsKey(spec.Object.GetTolerations()))
 	for _, r := range b.rules {
 		if !r.soft {
-			fmt.Fprintf(&key, " %d %s %d %d %t %q %q %q", r.owner, r.field, r.bound, r.spread.GetMinDomains(),
-				r.allowUnlabeled, r.counter.pods, r.counter.topology.per, r.counter.eligible)
+			fmt.Fprintf(&key, " %d %s %d %d %t %q %q %q %q %q", r.owner, r.field, r.bound, r.spread.GetMinDomains(),
+				r.allowUnlabeled, r.counter.pods, r.counter.topology.per, r.counter.eligible, r.except.key, r.except.value)
 		}
 	}
 	b.feasibilityKey = key.String()
@@ -198,6 +204,8 @@ func (b *binding) addRules(rules []*rule, owner v1.Cause_Owner, spec *Spec, own 
 			pods:     bound.pods.String(),
 			topology: newTopologyKey(r.per, r.kind == v1.Cause_KIND_SPREAD && r.allowUnlabeled),
 		}
+		bound.counted = bound.pods
+		bound.splitException()
 		b.rules = append(b.rules, bound)
 	}
 }

@@ -15,7 +15,7 @@ type topology struct {
 	domains  map[string]*domain // by name
 	domainOf []*domain          // by slot; nil for a node in none
 	labeled  bitset.Set         // the nodes that are in a domain
-	// version changes whenever a node enters or leaves a domain.
+	// version changes whenever a node enters or leaves a domain that has others.
 	version uint64
 }
 
@@ -43,7 +43,7 @@ func (s *State) topology(key topologyKey) *topology {
 		for slot := range s.allNodes.All() {
 			t.update(s.hosts.items[slot])
 		}
-		s.topologies[key] = t
+		s.topologies[key], s.visits = t, s.visits+8*s.NodeCount()
 	}
 	t.touch()
 	return t
@@ -59,7 +59,10 @@ func (t *topology) update(h *host) {
 	if old == nil && name == "" || old != nil && old.name == name {
 		return
 	}
-	t.version++
+	// No tally counts anything in a domain that is new or gone.
+	if old != nil && !old.nodes.Single() || t.domains[name] != nil {
+		t.version++
+	}
 	if old != nil {
 		if old.nodes.Put(h.slot, false); len(old.nodes) == 0 {
 			delete(t.domains, old.name)

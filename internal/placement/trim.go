@@ -22,7 +22,8 @@ func (c *cached) expired(needed bool) bool {
 }
 
 func (s *State) cacheEntries() int {
-	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies) + len(s.queue.verdicts)
+	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies) + len(s.queue.verdicts) +
+		len(s.fitSets) + len(s.numberings)
 }
 
 // trimIfDue keeps the caches bounded. It must not run during a decision.
@@ -65,6 +66,8 @@ func (s *State) Trim() {
 		}
 	}
 	maps.DeleteFunc(s.queue.verdicts, func(set uint64, _ Verdict) bool { return s.queue.classes[setKey(set)] == nil })
+	maps.DeleteFunc(s.fitSets, func(_ string, set *fitSet) bool { return set.expired(false) })
+	maps.DeleteFunc(s.numberings, func(_ namePrefix, n *numbering) bool { return n.expired(false) })
 	maps.DeleteFunc(s.nodeSets, func(_ string, set *nodeSet) bool { return set.expired(false) })
 	maps.DeleteFunc(s.topologies, func(_ topologyKey, t *topology) bool { return t.expired(false) })
 }

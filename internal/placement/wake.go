@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"container/heap"
 	"slices"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -21,17 +20,14 @@ func (s *State) Sleep(p *Pod) {
 		s.judging(member, nil, func(d *decision) { q.listen(c, d) })
 	}
 	c.anyNode = true
-	q.listenForRoom(c)
-	if c.index != asleep {
-		heap.Remove(&q.awake, c.index)
-	}
+	q.rooms.add(c)
 }
 
 // Postpone puts the class of a pod from NextToPlace at the end of a line, untried.
 func (s *State) Postpone(p *Pod) {
 	q, c := &s.queue, p.class
 	q.stopListening(c)
-	heap.Remove(&q.awake, c.index)
+	q.awake.remove(c)
 	if !c.postponed {
 		c.postponed, q.postponed = true, append(q.postponed, c)
 	}
@@ -59,7 +55,7 @@ func (s *State) Wake(p *Pod) { s.queue.wake(p.class) }
 func (q *queue) startListening(c *class) {
 	q.stopListening(c)
 	q.listening.add(c)
-	q.failedTries++
+	q.awake.remove(c)
 	c.anyNode = false
 }
 
@@ -82,17 +78,8 @@ func (q *queue) listen(c *class, d *decision) {
 		}
 	}
 	if !d.allowed.Empty() {
-		q.listenForRoom(c)
+		q.rooms.add(c)
 	}
-}
-
-func (q *queue) listenForRoom(c *class) {
-	list := q.shortOfRoom[c.requestsKey]
-	if list == nil {
-		list = &roomList{requests: c.requests}
-		q.shortOfRoom[c.requestsKey] = list
-	}
-	list.classes.add(c)
 }
 
 func (q *queue) stopListening(c *class) {
@@ -102,12 +89,8 @@ func (q *queue) stopListening(c *class) {
 		delete(set.onFall, c)
 		delete(set.onRise, c)
 	}
-	c.sources, c.roomOn = nil, nil
-	if list := q.shortOfRoom[c.requestsKey]; list != nil {
-		if delete(list.classes, c); len(list.classes) == 0 {
-			delete(q.shortOfRoom, c.requestsKey)
-		}
-	}
+	c.sources = nil
+	q.rooms.remove(c)
 }
 
 // nodeChanged wakes the classes that a node might now admit. What the node's pods
@@ -118,21 +101,18 @@ func (q *queue) nodeChanged(h *host) {
 		case c.anyNode:
 			q.wake(c)
 		case h.Node == nil || h.Lost() || !c.binding.selects(h.Node):
-		case h.stock.fits(c.requests):
+		case c.pods[0].Replaces != nil || h.stock.fits(c.pods[0].Spec.requests):
 			q.wake(c)
 		default:
-			q.listenForRoom(c)
+			q.rooms.add(c)
 		}
 	}
 }
 
 func (q *queue) wake(c *class) {
 	q.stopListening(c)
-	q.rouse(c)
+	q.awake.add(c)
 }
-
-// FailedTries returns how often a waiting pod has been tried in vain. It only grows.
-func (s *State) FailedTries() int { return s.queue.failedTries }
 
 func (q *queue) wakeEach(classes classSet) {
 	if q.muted {
@@ -143,27 +123,10 @@ func (q *queue) wakeEach(classes classSet) {
 	}
 }
 
-// roomOn wakes the classes whose requests now fit on a node.
+// roomOn notes that resources have come free on a node.
 func (q *queue) roomOn(h *host) {
-	if q.muted {
-		return
-	}
-	for _, list := range q.shortOfRoom {
-		if !h.stock.fits(list.requests) {
-			continue
-		}
-		for c := range list.classes {
-			if c.roomOn = append(c.roomOn, h); len(c.roomOn) > maxRoomHints {
-				q.stopListening(c)
-			}
-			q.rouse(c)
-		}
-	}
-}
-
-func (q *queue) rouse(c *class) {
-	if c.index == asleep {
-		heap.Push(&q.awake, c)
+	if !q.muted {
+		q.rooms.free(h)
 	}
 }
 

@@ -42,6 +42,9 @@ func parse(f Field, text string) selector.Selector {
 	if err != nil {
 		f.Fail("%v", err)
 	}
+	if len(parsed) > maxAlternatives {
+		f.Fail("has %d alternatives, and the most is %d; list values instead, as in key in (a,b)", len(parsed), maxAlternatives)
+	}
 	return parsed
 }
 

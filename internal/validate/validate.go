@@ -28,6 +28,7 @@ const (
 	maxLabels          = 1024
 	maxResources       = 128
 	maxListItems       = 128 // rules of one sort, taints, tolerations
+	maxAlternatives    = 256 // of one selector
 	maxPerKeys         = 16
 	maxReplicas        = 1_000_000
 	maxSetPods         = 10_000

@@ -70,6 +70,8 @@ const (
 	// FAILED_PRECONDITION: the members cannot be changed in that way at present,
 	// as when that would leave no majority.
 	ErrorReason_ERROR_REASON_MEMBERSHIP ErrorReason = 16
+	// RESOURCE_EXHAUSTED: too many pods would be waiting; release or place some.
+	ErrorReason_ERROR_REASON_QUEUE_FULL ErrorReason = 17
 )
 
 // Enum value maps for ErrorReason.
@@ -92,6 +94,7 @@ var (
 		14: "ERROR_REASON_UNAUTHENTICATED",
 		15: "ERROR_REASON_PERMISSION_DENIED",
 		16: "ERROR_REASON_MEMBERSHIP",
+		17: "ERROR_REASON_QUEUE_FULL",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":       0,
@@ -111,6 +114,7 @@ var (
 		"ERROR_REASON_UNAUTHENTICATED":   14,
 		"ERROR_REASON_PERMISSION_DENIED": 15,
 		"ERROR_REASON_MEMBERSHIP":        16,
+		"ERROR_REASON_QUEUE_FULL":        17,
 	}
 )
 
@@ -204,7 +208,7 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x16schedd/v1/errors.proto\x12\tschedd.v1\"9\n" +
 	"\aWarning\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\x8e\x04\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\xab\x04\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ERROR_REASON_INVALID\x10\x01\x12\x1e\n" +
@@ -223,7 +227,8 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x18ERROR_REASON_WOULD_BREAK\x10\r\x12 \n" +
 	"\x1cERROR_REASON_UNAUTHENTICATED\x10\x0e\x12\"\n" +
 	"\x1eERROR_REASON_PERMISSION_DENIED\x10\x0f\x12\x1b\n" +
-	"\x17ERROR_REASON_MEMBERSHIP\x10\x10B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x17ERROR_REASON_MEMBERSHIP\x10\x10\x12\x1b\n" +
+	"\x17ERROR_REASON_QUEUE_FULL\x10\x11B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_errors_proto_rawDescOnce sync.Once

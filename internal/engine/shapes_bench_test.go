@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"fmt"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A shape sets a cluster of 5,000 nodes up, and returns its n-th request.
+type shape func(r *rig) func(n int) proto.Message
+
+const shapePods = 100_000
+
+func placeOne(n int, spec *v1.PodSpec) proto.Message {
+	return &v1.PlaceRequest{Pods: []*v1.Pod{{Name: fmt.Sprint("new-", n), Spec: spec}}}
+}
+
+// apps is the shape of a cluster that has apps of some size, and gets more.
+func apps(pods, size int, edit func(spec *v1.PodSpec, app int)) shape {
+	spec := func(app int) *v1.PodSpec {
+		spec := appSpec("basic", app)
+		edit(spec, app)
+		return spec
+	}
+	return func(r *rig) func(int) proto.Message {
+		r.fill(pods, size, spec)
+		return func(n int) proto.Message { return placeOne(n, spec((pods+n)/size)) }
+	}
+}
+
+func avoid(spec *v1.PodSpec, format string, args ...any) {
+	spec.Conflicts = append(spec.Conflicts, &v1.Conflict{Pods: fmt.Sprintf(format, args...)})
+}
+
+func packed(r *rig) {
+	r.commit(&v1.ApplyRequest{Profiles: []*v1.Profile{{Name: "default", Strategy: v1.Profile_PACK}}})
+	r.fill(shapePods, appSize, func(int) *v1.PodSpec { return cpuSpec(3) })
+}
+
+var shapes = []struct {
+	name string
+	shape
+}{
+	{"plain", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) { avoid(spec, "app=app-%d", app) })},
+	{"own-labels-and-rule", apps(shapePods, 1, func(spec *v1.PodSpec, app int) { avoid(spec, "app=app-%d", app) })},
+	{"one-shared-rule", apps(shapePods, appSize, func(spec *v1.PodSpec, _ int) {
+		spec.Labels["job"], spec.Limits = "build", []*v1.Limit{{Pods: "job=build", Max: proto.Int32(40)}}
+	})},
+	{"conflicts-across-apps", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) {
+		avoid(spec, "app in (app-%d,app-%d,app-%d)", app/2, app+1, app+7)
+	})},
+	{"glob", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) { avoid(spec, "app~app-%d?", app/10) })},
+	{"glob-on-names", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) { avoid(spec, ".name~old%d-*", app) })},
+	{"negative", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) {
+		spec.Labels["team"] = fmt.Sprint(app / 10)
+		avoid(spec, "same(team),app!=app-%d", app)
+	})},
+	{"1000-exclusive-tenants", func(r *rig) func(int) proto.Message {
+		spec := func(tenant int) *v1.PodSpec {
+			spec := cpuSpec(1)
+			spec.Labels = map[string]string{"tenant": fmt.Sprint(tenant)}
+			avoid(spec, "different(tenant)")
+			return spec
+		}
+		r.commit(&v1.ApplyRequest{Profiles: []*v1.Profile{{Name: "default", Strategy: v1.Profile_PACK}}})
+		r.fill(shapePods, 100, spec)
+		return func(n int) proto.Message { return placeOne(n, spec(n%1000)) }
+	}},
+	{"pack-nearly-full", func(r *rig) func(int) proto.Message {
+		packed(r)
+		return func(n int) proto.Message { return placeOne(n, cpuSpec(2)) }
+	}},
+	{"nothing-fits", func(r *rig) func(int) proto.Message {
+		packed(r)
+		return func(n int) proto.Message { return placeOne(n, cpuSpec(65)) }
+	}},
+	{"nothing-fits-and-all-differ", func(r *rig) func(int) proto.Message {
+		packed(r)
+		return func(n int) proto.Message { return placeOne(n, cpuSpec(65+n)) }
+	}},
+	{"release-with-2000-kinds-waiting", func(r *rig) func(int) proto.Message {
+		packed(r)
+		for app := range 2000 {
+			r.commit(&v1.PlaceRequest{Pods: replicas(fmt.Sprint("waiting", app), appSize, cpuSpec(65+app))})
+		}
+		return func(n int) proto.Message {
+			return &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: fmt.Sprintf("old%d-%05d", n%2000, n/2000)}}}
+		}
+	}},
+	{"preempt-on-a-full-cluster", func(r *rig) func(int) proto.Message {
+		r.fill(shapePods, appSize, func(int) *v1.PodSpec { return cpuSpec(3) })
+		spec := cpuSpec(8)
+		spec.Priority, spec.Preempt = 1, true
+		return func(n int) proto.Message { return placeOne(n, spec) }
+	}},
+	{"cold-counter-of-50-pods", func(r *rig) func(int) proto.Message {
+		r.fill(shapePods, appSize, specsOf("basic"))
+		return func(n int) proto.Message {
+			spec := cpuSpec(0)
+			avoid(spec, "app=app-%d | unseen=%d", n%2000, n)
+			return placeOne(n, spec)
+		}
+	}},
+	{"cold-counter-of-all-pods", func(r *rig) func(int) proto.Message {
+		r.fill(shapePods, appSize, specsOf("basic"))
+		return func(n int) proto.Message {
+			spec := cpuSpec(0)
+			spec.Conflicts = []*v1.Conflict{{Pods: fmt.Sprintf("app | unseen=%d", n), Weight: proto.Int32(1)}}
+			return placeOne(n, spec)
+		}
+	}},
+	{"relabel-a-busy-node", func(r *rig) func(int) proto.Message {
+		r.fill(5*shapePods, appSize, func(app int) *v1.PodSpec {
+			spec := appSpec("mixed", app)
+			spec.Requests = nil
+			return spec
+		})
+		return func(n int) proto.Message {
+			return &v1.UpdateNodesRequest{Names: []string{benchNode(n % 97).GetName()}, SetLabels: map[string]string{"rack": fmt.Sprint(n)}}
+		}
+	}},
+	{"node-joins-with-10-agents", func(r *rig) func(int) proto.Message {
+		for agent := range 10 {
+			r.commit(&v1.ApplyRequest{Groups: []*v1.Group{{Name: fmt.Sprint("agent", agent), Each: &v1.Each{}}}})
+		}
+		return func(n int) proto.Message { return &v1.ApplyRequest{Nodes: []*v1.Node{benchNode(benchNodes + n)}} }
+	}},
+}
+
+// BenchmarkShape times all that a leader does for one request but the log: it is
+// validated, decided, rolled back and applied. Each request stays, so compare
+// runs of the same length, such as -benchtime 2000x.
+func BenchmarkShape(b *testing.B) {
+	for _, s := range shapes {
+		b.Run(s.name, func(b *testing.B) {
+			r := newRig(b, benchNodes)
+			request := s.shape(r)
+			for n := 0; b.Loop(); n++ {
+				r.commit(request(n))
+			}
+		})
+	}
+}
