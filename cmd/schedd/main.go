@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/schedd-project/schedd/internal/version"
@@ -22,13 +21,9 @@ const (
 	exitNotMember = 3
 )
 
-// gcPercent trades memory for time: most of the heap is long-lived state, which
-// every collection has to mark again.
-const gcPercent = 200
-
 func main() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		paceCollector(struct{}{})
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal is no longer caught, and so ends the process at once.
