@@ -151,20 +151,17 @@ func loadRecords(tx *bbolt.Tx, level uint32, load Loader) (Position, error) {
 	if err != nil {
 		return Position{}, err
 	}
-	return positionOf(header), eachValue(tx, header, func(k key, value []byte) error {
-		record := &storagev1.Record{}
-		err := boltfile.Unseal(value, record)
-		if err == nil && keyOf(record) != k {
-			err = fmt.Errorf("%w: stored under another key", ErrDamaged)
+	for batch := range decodeAhead(tx, header) {
+		for _, record := range batch.records {
+			if err := load(record); err != nil {
+				return Position{}, fmt.Errorf("record %d: %w", record.Id, err)
+			}
 		}
-		if err == nil {
-			err = load(record)
+		if batch.err != nil {
+			return Position{}, batch.err
 		}
-		if err != nil {
-			return fmt.Errorf("record %d: %w", k.id, err)
-		}
-		return nil
-	})
+	}
+	return positionOf(header), nil
 }
 
 func openFile(path string, level uint32, load Loader) (*bbolt.DB, Position, error) {

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+const (
+	// A batch is small enough to be in the processor's cache when it is loaded.
+	batchRecords = 256
+	batchesAhead = 8
+)
+
+// A batch is the next records in loading order, and why no more follow, if so.
+type batch struct {
+	records []*storagev1.Record
+	err     error
+}
+
+// decodeAhead reads and decodes on another goroutine, so that a restart takes only
+// as long as loading. That goroutine has tx to itself until the loop ends.
+func decodeAhead(tx *bbolt.Tx, header *storagev1.Header) iter.Seq[batch] {
+	return func(yield func(batch) bool) {
+		batches, stop := make(chan batch, batchesAhead), make(chan struct{})
+		go func() {
+			defer close(batches)
+			decodeBatches(tx, header, batches, stop)
+		}()
+		defer func() {
+			close(stop)
+			for open := true; open; {
+				_, open = <-batches
+			}
+		}()
+		for b := range batches {
+			if !yield(b) {
+				return
+			}
+		}
+	}
+}
+
+var errStopped = errors.New("nobody wants the records")
+
+func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch, stop <-chan struct{}) {
+	var records []*storagev1.Record
+	err := boltfile.Guard(func() error {
+		return eachValue(tx, header, func(k key, value []byte) error {
+			record, err := decodeRecord(k, value)
+			if err != nil {
+				return fmt.Errorf("record %d: %w", k.id, err)
+			}
+			if records = append(records, record); len(records) < batchRecords {
+				return nil
+			}
+			select {
+			case batches <- batch{records: records}:
+				records = make([]*storagev1.Record, 0, batchRecords)
+				return nil
+			case <-stop:
+				return errStopped
+			}
+		})
+	})
+	batches <- batch{records, err}
+}
+
+func decodeRecord(k key, value []byte) (*storagev1.Record, error) {
+	record := &storagev1.Record{}
+	if err := boltfile.Unseal(value, record); err != nil {
+		return nil, err
+	}
+	if keyOf(record) != k {
+		return nil, fmt.Errorf("%w: stored under another key", ErrDamaged)
+	}
+	return record, nil
+}
