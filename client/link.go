@@ -21,6 +21,8 @@ import (
 
 const (
 	maxResponseBytes = 256 << 20
+	streamWindow     = 1 << 20
+	connWindow       = 16 << 20
 
 	// probeInterval is how long a member may be silent during a call before it
 	// is asked for a sign of life.
@@ -47,7 +49,10 @@ func newLink(address string, o options) (*link, error) {
 	opts := append([]grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes), grpc.ForceCodecV2(newCodec())),
+		// To size its windows, gRPC would follow every answer with a ping.
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connWindow),
 		// By default gRPC would ignore a restarted member for up to two minutes.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},

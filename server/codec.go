@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/podwire"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -60,7 +61,7 @@ func (a *arrival) decode(wire []byte) error {
 		return err
 	}
 	a.weight += weight
-	if err := (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(wire, a.message); err != nil {
+	if err := podwire.Unmarshal(proto.UnmarshalOptions{RecursionLimit: maxDepth}, wire, a.message); err != nil {
 		return apierror.New(v1.ErrorReason_ERROR_REASON_INVALID, "the request cannot be decoded: %v", err)
 	}
 	return nil
@@ -112,9 +113,10 @@ var smallAnswers = sync.Pool{New: func() any { return new(make([]byte, 0, smallA
 
 func (codec) Marshal(v any) (mem.BufferSlice, error) {
 	d := v.(*departure)
-	buffer := d.Get(proto.Size(d.message))
+	message := podwire.Pack(d.message)
+	buffer := d.Get(proto.Size(message))
 	var err error
-	if *buffer, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*buffer)[:0], d.message); err != nil {
+	if *buffer, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*buffer)[:0], message); err != nil {
 		return nil, err
 	}
 	conn, size := d.conn, cap(*buffer)
