@@ -29,6 +29,7 @@ type watchLimits struct {
 // off the end. It is a raftfsm.Observer.
 type history struct {
 	limits watchLimits
+	pace   pace
 
 	mu       sync.Mutex
 	head     uint64 // the last revision applied

@@ -67,6 +67,8 @@ func (w *watcher) run(ctx context.Context) (err error) {
 		}
 		if due, err = w.wait(ctx, next.more); due {
 			err = w.checkRevisionExists(ctx)
+		} else if delay := w.server.history.pace.turn(time.Now()); delay > 0 {
+			sleep(ctx, delay)
 		}
 	}
 	return err

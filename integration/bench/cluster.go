@@ -102,9 +102,10 @@ func (c *cluster) roles(ctx context.Context) (leader, follower *member, err erro
 	return leader, follower, err
 }
 
-// connect makes a plain connection to one member.
+// connect makes a plain connection to one member, with the Go client's windows.
 func connect(m *member) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+m.address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	return grpc.NewClient("passthrough:///"+m.address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(16<<20))
 }
 
 // submit sends one Place, and enters the answers in the ledger.

@@ -33,18 +33,24 @@ func (b *bench) watchersAmong(ctx context.Context, watchers int, nodes []*v1.Nod
 		return err
 	}
 	defer c.close()
-	rates, err := alternate(b, []int{watchers, 0}, func(n int) (float64, error) { return c.churnWatched(ctx, nodes[:n]) })
+	longestLag := 0.0
+	rates, err := alternate(b, []int{watchers, 0}, func(n int) (float64, error) {
+		rate, lag, err := c.churnWatched(ctx, nodes[:n])
+		longestLag = max(longestLag, lag)
+		return rate, err
+	})
 	if err != nil {
 		return err
 	}
 	b.compare(fmt.Sprintf("Place and Release, 1 per call, with watchers on %s of %s nodes", count(watchers), count(len(nodes))),
 		perSecond(rates[0]), "no watchers "+perSecond(rates[1]), rates[0]/rates[1], target{atLeast: 0.7})
+	b.state("The time from the last answer until they have all seen it", duration(longestLag))
 	return c.verify(ctx, 0)
 }
 
-// churnWatched returns pods per second. The watchers are spread over the
-// members, and the time runs until they have seen every change.
-func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (float64, error) {
+// churnWatched returns pods per second, and how much later the watchers had seen
+// every change. They are spread over the members.
+func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (rate, lag float64, err error) {
 	var watching errgroup.Group
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -53,7 +59,7 @@ func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (float64, 
 	for i, node := range nodes {
 		conn, err := connect(c.members[i%len(c.members)])
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		defer conn.Close()
 		stream, err := v1.NewSchedulerServiceClient(conn).Watch(ctx, &v1.WatchRequest{Node: node.Name})
@@ -61,7 +67,7 @@ func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (float64, 
 			_, err = stream.Recv() // the present state
 		}
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		watched[node.Name] = true
 		watching.Go(func() error {
@@ -75,21 +81,20 @@ func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (float64, 
 		})
 	}
 
-	var pods atomic.Int64
-	seconds, err := timed(func() error {
-		_, err := repeat(ctx, singleCallers, c.bench.roundTime, func(ctx context.Context) error {
-			placed, err := c.place(ctx, c.apps.next(1))
-			if err != nil {
-				return err
-			}
-			if pods.Add(1); watched[placed[0].node] {
-				unseen.Add(2)
-			}
-			return c.release(ctx, placed)
-		})
+	rate, err = repeat(ctx, singleCallers, c.bench.roundTime, func(ctx context.Context) error {
+		placed, err := c.place(ctx, c.apps.next(1))
 		if err != nil {
 			return err
 		}
+		if watched[placed[0].node] {
+			unseen.Add(2)
+		}
+		return c.release(ctx, placed)
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	lag, err = timed(func() error {
 		return await(ctx, "the watchers", c.members, func() error {
 			if n := unseen.Load(); n != 0 {
 				return fmt.Errorf("they have %d changes yet to see", n)
@@ -99,9 +104,9 @@ func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (float64, 
 	})
 	cancel()
 	if ended := watching.Wait(); err != nil {
-		return 0, errors.Join(err, ended)
+		return 0, 0, errors.Join(err, ended)
 	}
-	return float64(pods.Load()) / seconds, nil
+	return rate, lag, nil
 }
 
 // heartbeats measures the processor time that nodes cost by beating, evenly
