@@ -6,8 +6,9 @@ import "math/bits"
 // plane p has bit p of every number. Adding to many members and finding the
 // lowest therefore cost a few operations per word, not per member.
 type Scores struct {
-	members Set
-	planes  []Set
+	members       Set
+	planes        []Set
+	addend, carry Set // scratch for Add
 }
 
 // Reset gives every member of the set the score 0. Scores keeps the set, and
@@ -21,8 +22,26 @@ func (s *Scores) Add(n uint64, to Set) {
 	if n == 0 {
 		return
 	}
-	for w, word := range to {
-		s.addWord(n, w, word)
+	// This is addWord with the loops exchanged, which keeps each plane in the cache.
+	s.addend.CopyFrom(s.members)
+	s.addend.And(to)
+	s.carry = append(s.carry[:0], make(Set, len(s.members))...)
+	addend, carry, anyCarry := s.addend, s.carry[:len(s.addend)], uint64(0)
+	for p := bits.TrailingZeros64(n); n>>p != 0 || anyCarry != 0; p++ {
+		mask := -(n >> p & 1)
+		if mask|anyCarry == 0 {
+			continue
+		}
+		for len(s.planes) <= p {
+			s.addPlane()
+		}
+		plane := s.planes[p][:len(addend)]
+		anyCarry = 0
+		for w, old := range plane {
+			added, carried := addend[w]&mask, carry[w]
+			plane[w], carry[w] = old^added^carried, old&added|carried&(old^added)
+			anyCarry |= carry[w]
+		}
 	}
 }
 
@@ -38,7 +57,7 @@ func (s *Scores) AddSparse(n uint64, to Sparse) {
 
 // addWord is a ripple-carry adder that works on 64 numbers side by side.
 func (s *Scores) addWord(n uint64, w int, word uint64) {
-	if word &= s.members.word(w); word == 0 {
+	if word &= s.members.Word(w); word == 0 {
 		return
 	}
 	var carry uint64

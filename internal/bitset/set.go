@@ -15,7 +15,7 @@ const WordBits = 64
 type Set []uint64
 
 // Has reports whether i is a member.
-func (s Set) Has(i int) bool { return s.word(i/WordBits)&bit(i) != 0 }
+func (s Set) Has(i int) bool { return s.Word(i/WordBits)&bit(i) != 0 }
 
 // Put adds i if member is true and removes it otherwise.
 func (s *Set) Put(i int, member bool) {
@@ -66,6 +66,15 @@ func (s Set) Subtract(other Sparse) {
 	}
 }
 
+// Include adds the members of other that are within the length of s.
+func (s Set) Include(other Sparse) {
+	for _, w := range other {
+		if w.index < len(s) {
+			s[w.index] |= w.bits
+		}
+	}
+}
+
 // AddCommon adds the members that are in all three sets. The first must be no
 // longer than s.
 func (s Set) AddCommon(within Set, a, b Sparse) {
@@ -87,7 +96,7 @@ func (s Set) AddCommon(within Set, a, b Sparse) {
 // Intersects reports whether s and other share a member.
 func (s Set) Intersects(other Sparse) bool {
 	for _, w := range other {
-		if s.word(w.index)&w.bits != 0 {
+		if s.Word(w.index)&w.bits != 0 {
 			return true
 		}
 	}
@@ -136,7 +145,8 @@ func (s Set) All() iter.Seq[int] {
 	}
 }
 
-func (s Set) word(w int) uint64 {
+// Word returns the members from w*WordBits on, as bits.
+func (s Set) Word(w int) uint64 {
 	if w < len(s) {
 		return s[w]
 	}

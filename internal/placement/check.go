@@ -77,7 +77,8 @@ func (c *checker) hostsAndLoads() {
 		c.expect(c.loads.loads[slot] == want.largestShare()<<podCountBits|uint64(len(pods)), "node %s has the wrong load", h.Name())
 		for o, first := range c.loads.first {
 			best := first[slot/bitset.WordBits]
-			c.expect(best == noSlot || c.allNodes.Has(best) && !c.loads.before(order(o), slot, best),
+			current := best.slot >= 0 && c.allNodes.Has(best.slot) && best == c.loads.turnOf(order(o), best.slot)
+			c.expect(best.slot == stale || h.Lost() || current && !c.loads.turnOf(order(o), slot).before(best),
 				"node %s beats the first of its word", h.Name())
 		}
 	}

@@ -195,7 +195,7 @@ func (d *decision) rank(feasible bitset.Set) []*v1.Verdict {
 		if byRules := cmp.Or(cmp.Compare(b.Points, a.Points), slices.Compare(a.Excess, b.Excess)); byRules != 0 {
 			return byRules
 		}
-		if d.s.loads.before(d.binding.profile.order, a.slot, b.slot) {
+		if o := d.binding.profile.order; d.s.loads.turnOf(o, a.slot).before(d.s.loads.turnOf(o, b.slot)) {
 			return -1
 		}
 		return 1

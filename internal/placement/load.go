@@ -10,6 +10,7 @@ import (
 // An order ranks nodes by load and then by name.
 type order int
 
+// The second is 1, so its negative flips all the bits of a load.
 const (
 	leastLoaded order = iota
 	mostLoaded
@@ -22,14 +23,32 @@ const (
 )
 
 // A loadIndex finds the first node of a set in either order without comparing
-// them all. It knows the first node of every bitset word, and a word whose
+// them all. It knows the first live node of every bitset word, and a word whose
 // first node does not beat the best so far is skipped whole.
 type loadIndex struct {
 	loads []uint64
 	// ranks follow the order of the nodes' names, and compare far quicker.
 	ranks []uint64
-	// first[order][word] is a slot, or noSlot when it must be worked out again.
-	first [2][]int
+	// first[order][word] has the slot stale when it must be worked out again.
+	first [2][]turn
+}
+
+// A turn is a node's place in an order, the lowest first.
+type turn struct {
+	load, rank uint64
+	slot       int
+}
+
+const stale = -2
+
+var lastTurn = turn{math.MaxUint64, math.MaxUint64, noSlot}
+
+func (t turn) before(other turn) bool {
+	return t.load < other.load || t.load == other.load && t.rank < other.rank
+}
+
+func (x *loadIndex) turnOf(o order, slot int) turn {
+	return turn{x.loads[slot] ^ -uint64(o), x.ranks[slot], slot}
 }
 
 func (x *loadIndex) update(h *host) {
@@ -42,9 +61,9 @@ func (x *loadIndex) update(h *host) {
 	word := h.slot / bitset.WordBits
 	for o := range x.first {
 		if word == len(x.first[o]) {
-			x.first[o] = append(x.first[o], noSlot)
+			x.first[o] = append(x.first[o], turn{})
 		}
-		x.first[o][word] = noSlot
+		x.first[o][word].slot = stale
 	}
 }
 
@@ -80,61 +99,56 @@ func (s *State) rank(name string, slot int) {
 			rank += rankGap
 			x.ranks[other] = rank
 		}
+		for _, words := range x.first {
+			for w := range words {
+				words[w].slot = stale
+			}
+		}
 	}
 }
 
-// before reports whether slot a comes before b. Any slot comes before noSlot.
-func (x *loadIndex) before(o order, a, b int) bool {
-	if b == noSlot {
-		return true
-	}
-	if x.loads[a] != x.loads[b] {
-		return (x.loads[a] < x.loads[b]) == (o == leastLoaded)
-	}
-	return x.ranks[a] < x.ranks[b]
-}
-
-// firstThatFits returns the first of the candidates that has room for the
+// firstThatFits returns the first of some live nodes that has room for the
 // requests, or noSlot. It gives up, and is not sure, if too many have none.
-func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourceAmount) (best int, sure bool) {
-	x, best, misfits := &s.loads, noSlot, 0
+func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourceAmount) (slot int, sure bool) {
+	x, best, misfits := &s.loads, lastTurn, 0
 	for w, word := range candidates {
 		if word == 0 {
 			continue
 		}
-		first := x.firstOfWord(o, w, s.allNodes[w])
-		if !x.before(o, first, best) {
+		first := &x.first[o][w]
+		if first.slot == stale {
+			*first = x.firstOf(o, w, s.allNodes[w]&^s.lostNodes.Word(w), lastTurn)
+		}
+		if !first.before(best) {
 			continue
 		}
-		if candidates.Has(first) && s.hosts.items[first].stock.fits(requests) {
-			best = first
-			continue
+		t := *first
+		if !candidates.Has(t.slot) {
+			t = x.firstOf(o, w, word, best)
 		}
-		for ; word != 0; word &= word - 1 {
-			switch slot := w*bitset.WordBits + bits.TrailingZeros64(word); {
-			case !x.before(o, slot, best):
-			case s.hosts.items[slot].stock.fits(requests):
-				best = slot
-			default:
-				misfits++
+		for ; t != best; t = x.firstOf(o, w, word, best) {
+			if s.hosts.items[t.slot].stock.fits(requests) {
+				best = t
+				break
 			}
-		}
-		if misfits > maxMisfits {
-			return noSlot, false
+			if misfits++; misfits > maxMisfits {
+				return noSlot, false
+			}
+			word &^= 1 << (t.slot % bitset.WordBits)
 		}
 	}
-	return best, true
+	return best.slot, true
 }
 
-func (x *loadIndex) firstOfWord(o order, w int, nodes uint64) int {
-	first := x.first[o][w]
-	if first == noSlot {
-		for ; nodes != 0; nodes &= nodes - 1 {
-			if slot := w*bitset.WordBits + bits.TrailingZeros64(nodes); x.before(o, slot, first) {
-				first = slot
+// firstOf returns the first of some nodes of a word, if it beats the best so far.
+func (x *loadIndex) firstOf(o order, w int, nodes uint64, best turn) turn {
+	for ; nodes != 0; nodes &= nodes - 1 {
+		slot := w*bitset.WordBits + bits.TrailingZeros64(nodes)
+		if x.loads[slot]^-uint64(o) <= best.load {
+			if t := x.turnOf(o, slot); t.before(best) {
+				best = t
 			}
 		}
-		x.first[o][w] = first
 	}
-	return first
+	return best
 }

@@ -72,7 +72,8 @@ func ComparePods(a, b *Pod) int {
 
 // Pod returns the named pod, or nil.
 func (s *State) Pod(namespace, name string) *Pod {
-	p, _ := s.pods.Get(&Pod{Namespace: namespace, Name: name})
+	s.sought.Namespace, s.sought.Name = namespace, name
+	p, _ := s.pods.GetHint(&s.sought, &s.podHint)
 	return p
 }
 
@@ -113,10 +114,10 @@ func (s *State) replacePod(before, after *Pod) {
 		s.renumber(either(before, after), after != nil)
 	}
 	if after == nil {
-		s.pods.Delete(before)
+		s.pods.DeleteHint(before, &s.podHint)
 		return
 	}
-	s.pods.Set(after)
+	s.pods.SetHint(after, &s.podHint)
 	if after.Replaces != nil {
 		s.replacers[after.Replaces.GetId()] = after
 	}

@@ -109,9 +109,7 @@ func (d *decision) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRes
 		}
 		d.scores.Add(uint64(worst-base), d.spare)
 	}
-	for _, p := range d.pieces {
-		d.scores.AddSparse(uint64(p.cost-base), p.nodes)
-	}
+	d.addPieces(base, len(nodes))
 	if anyRest && restCost > base {
 		d.rest.CopyFrom(labeled)
 		for _, p := range d.pieces {
@@ -120,6 +118,28 @@ func (d *decision) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRes
 		d.scores.Add(uint64(restCost-base), d.rest)
 	}
 	return base
+}
+
+// addPieces scores the pieces by their costs above a base. Large ones of one cost,
+// such as zones that are level, are added as one.
+func (d *decision) addPieces(base int64, words int) {
+	const large = 8
+	for i, p := range d.pieces {
+		alike := func(other piece) bool { return other.cost == p.cost && len(other.nodes) >= large }
+		switch {
+		case p.cost == base:
+		case len(p.nodes) < large:
+			d.scores.AddSparse(uint64(p.cost-base), p.nodes)
+		case !slices.ContainsFunc(d.pieces[:i], alike):
+			d.rest = append(d.rest[:0], make(bitset.Set, words)...)
+			for _, other := range d.pieces[i:] {
+				if alike(other) {
+					d.rest.Include(other.nodes)
+				}
+			}
+			d.scores.Add(uint64(p.cost-base), d.rest)
+		}
+	}
 }
 
 // A fill is how full a domain is for its share.

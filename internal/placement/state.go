@@ -76,6 +76,10 @@ type State struct {
 	// enforcing is how many groups have enforce.
 	enforcing int
 
+	// podHint is the path to the last pod used. The next is mostly it or a neighbour.
+	podHint btree.PathHint
+	sought  Pod // scratch for Pod
+
 	decision decision
 	scratch  []int32         // for fill
 	matched  []*podSet       // scratch for podSetsOf
