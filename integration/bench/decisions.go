@@ -16,10 +16,10 @@ type timing struct {
 	seconds float64
 }
 
-// goBenchmarks runs some of the engine's, and returns one metric of each.
-func (b *bench) goBenchmarks(ctx context.Context, pattern, metric string) ([]timing, error) {
-	out, err := output(ctx, "go", "test", module+"/internal/engine", "-run", "^$", "-bench", pattern,
-		"-benchtime", (b.roundTime / 4).String(), "-timeout", "1h")
+// goBenchmark runs one of the engine's, and returns a metric of each of its cases.
+func goBenchmark(ctx context.Context, name string, iterations int, metric string) ([]timing, error) {
+	out, err := output(ctx, "go", "test", module+"/internal/engine", "-run", "^$", "-bench", "^Benchmark"+name+"$",
+		"-benchtime", fmt.Sprint(iterations, "x"), "-timeout", "1h")
 	if err != nil {
 		return nil, err
 	}
@@ -50,15 +50,20 @@ func parseBenchmarks(output, metric string) (timings []timing, err error) {
 
 // decisions times choosing a node, in process.
 func (b *bench) decisions(ctx context.Context) error {
-	timings, err := b.goBenchmarks(ctx, "^BenchmarkDecision$", "choose-ns/op")
-	if err != nil {
-		return err
-	}
-	of := func(name string) float64 {
+	seconds := map[string][]float64{}
+	for range b.rounds {
+		timings, err := goBenchmark(ctx, "Decision", 20_000, "choose-ns/op")
+		if err != nil {
+			return err
+		}
 		for _, t := range timings {
-			if t.name == "Decision/"+name {
-				return t.seconds
-			}
+			seconds[t.name] = append(seconds[t.name], t.seconds)
+		}
+	}
+	var err error
+	of := func(name string) float64 {
+		if rounds := seconds["Decision/"+name]; rounds != nil {
+			return median(rounds)
 		}
 		err = fmt.Errorf("there is no BenchmarkDecision/%s", name)
 		return 0
@@ -85,9 +90,13 @@ func (b *bench) decisions(ctx context.Context) error {
 
 // shapes times requests that could hit a cliff, in process.
 func (b *bench) shapes(ctx context.Context) error {
-	timings, err := b.goBenchmarks(ctx, "^Benchmark(Shape|ZoneLoss)$", "ns/op")
-	for _, t := range timings {
-		b.shaped = append(b.shaped, [2]string{strings.TrimPrefix(t.name, "Shape/"), duration(t.seconds)})
+	shapes, err := goBenchmark(ctx, "Shape", 1000, "ns/op")
+	if err != nil {
+		return err
+	}
+	zoneLoss, err := goBenchmark(ctx, "ZoneLoss", 3, "ns/op")
+	for _, t := range append(shapes, zoneLoss...) {
+		b.shaped = append(b.shaped, [2]string{"`" + strings.TrimPrefix(t.name, "Shape/") + "`", duration(t.seconds)})
 	}
 	return err
 }
