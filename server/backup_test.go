@@ -20,11 +20,11 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func (m *member) save(stale bool) (file []byte) {
+func (m *member) save() (file []byte) {
 	m.t.Helper()
 	m.persist(func() error {
 		file = nil
-		stream, err := m.admin().SaveSnapshot(m.t.Context(), &v1.SaveSnapshotRequest{Stale: stale})
+		stream, err := m.admin().SaveSnapshot(m.t.Context(), &v1.SaveSnapshotRequest{})
 		for err == nil {
 			var part *v1.SaveSnapshotResponse
 			part, err = stream.Recv()
@@ -130,7 +130,7 @@ func TestRestoreIntoTheSameCluster(t *testing.T) {
 	through, absent := followers[0], followers[1]
 	leader.addBulk()
 	leader.place("saved")
-	file := through.save(false)
+	file := through.save()
 	if len(file) <= 2*backup.PartBytes {
 		t.Fatalf("a backup of %d bytes tests too few parts", len(file))
 	}
@@ -166,7 +166,7 @@ func TestRestoreIntoNewClustersNeverRepeats(t *testing.T) {
 	t.Parallel()
 	m := startAlone(t, Config{Name: "first"})
 	m.place("saved")
-	file := m.save(false)
+	file := m.save()
 	m.place(names("lost", 20)...)
 	for _, name := range []string{"second", "third"} {
 		lost := m.tokens("lost")
@@ -195,7 +195,7 @@ func TestLeasesFollowARestore(t *testing.T) {
 	_, err := m.admin().Pause(t.Context(), &v1.PauseRequest{})
 	must(t, err)
 	lease("saved")
-	file := m.save(false)
+	file := m.save()
 	_, err = m.Release(t.Context(), &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "saved"}}})
 	must(t, err)
 	lease("lost")
@@ -213,7 +213,7 @@ func TestLeasesFollowARestore(t *testing.T) {
 func TestBadBackupChangesNothing(t *testing.T) {
 	t.Parallel()
 	m := startAlone(t, Config{})
-	file := m.save(false)
+	file := m.save()
 	m.place("kept")
 	notASnapshot, err := backup.Make(&storagev1.BackupHeader{}, func(w io.Writer) error {
 		_, err := w.Write(make([]byte, 100))
@@ -247,7 +247,7 @@ func TestAbandonedRestoreDoesNotBlockSnapshots(t *testing.T) {
 func TestSlowSaversHoldNoTransaction(t *testing.T) {
 	t.Parallel()
 	m := startAlone(t, Config{})
-	small := m.save(false)
+	small := m.save()
 	m.addBulk()
 	stall := func() error {
 		slow := v1.NewClusterServiceClient(m.connect(grpc.WithInitialWindowSize(64<<10), grpc.WithInitialConnWindowSize(64<<10)))

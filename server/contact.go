@@ -12,14 +12,18 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// keepInTouch greets every member once. Followers have no other reason to connect,
-// and must know each other's directories and addresses before the leader is lost.
+// roundsPerGreeting is how many election timeouts a greeting is good for.
+const roundsPerGreeting = 20
+
+// keepInTouch greets every member now and then. Followers have no other reason to
+// connect, and must know each other's directories and addresses before the leader
+// is lost.
 //
-// While there is no leader it greets them all again, and the addresses in its
+// While there is no leader it does so in every round, and to the addresses in its
 // flags too: the others may have moved, or have gone on without this member.
 func (s *Server) keepInTouch(ctx context.Context) {
 	greeted := map[string]bool{}
-	for {
+	for round := 0; ; round++ {
 		var addresses []string
 		for _, m := range s.members().without(s.data.roster.self) {
 			addresses = append(addresses, m.address)
@@ -27,6 +31,8 @@ func (s *Server) keepInTouch(ctx context.Context) {
 		leader := s.leader.current()
 		if leader.name == "" {
 			addresses = slices.Concat(addresses, s.cfg.Join, slices.Collect(maps.Values(s.cfg.Peers)))
+		}
+		if leader.name == "" || round%roundsPerGreeting == 0 {
 			clear(greeted)
 		}
 		slices.Sort(addresses)

@@ -63,15 +63,17 @@ func (d *dataDir) open(cfg Config, logger *raftLogger) error {
 	if d.log, err = openRaftLog(logPath, snapshot.Index); err != nil {
 		return err
 	}
-	switch identity, err := loadIdentity(d.log); {
+	identity, err := loadIdentity(d.log)
+	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w; %s", logFile, err, lostLogAdvice)
 	case identity.Name != cfg.Name:
 		return fmt.Errorf("it belongs to member %q, not %q; start with --name %[1]q, or use another data directory", identity.Name, cfg.Name)
 	case identity.Recovering:
 		return errors.New("a recovery was interrupted; run 'schedd recover' on it again")
-	default:
-		d.roster = newRoster(d.log, identity, cfg.Advertise)
+	}
+	if d.roster, err = openRoster(d.log, identity, cfg.Advertise); err != nil {
+		return err
 	}
 	last, err := d.log.LastIndex()
 	if err != nil {

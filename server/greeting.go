@@ -19,12 +19,17 @@ var (
 type greeting struct {
 	cluster clusterID
 
-	Name    string   `json:"name"`
-	ID      memberID `json:"id"`
-	Address string   `json:"address"`
-	// These two are from the sender's Identity.
-	Founders       map[string]string `json:"founders"`
-	FormerClusters []string          `json:"formerClusters,omitempty"`
+	Name string   `json:"name"`
+	ID   memberID `json:"id"`
+	// The rest is from the sender's Identity.
+	Founders       map[string]string     `json:"founders"`
+	Moved          map[memberID]location `json:"moved,omitempty"`
+	FormerClusters []string              `json:"formerClusters,omitempty"`
+}
+
+type location struct {
+	Address string `json:"address"`
+	Moves   uint64 `json:"moves"`
 }
 
 // exchangeGreetings is run by both ends of a Raft connection, which must hang up

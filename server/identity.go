@@ -51,14 +51,17 @@ func (id memberID) name() string {
 
 func (id memberID) founder() bool { return string(id) == id.name() }
 
-func newDirectoryID() string { return strings.ToLower(rand.Text()[:16]) }
+// newIdentity is for a new data directory, and has no cluster yet.
+func newIdentity(name, address string, founder bool) *storagev1.Identity {
+	identity := &storagev1.Identity{Name: name, Directory: strings.ToLower(rand.Text()[:16]), Founder: founder}
+	identity.Locations = map[string]*storagev1.Location{string(idOf(identity)): {Address: address}}
+	return identity
+}
 
-// founderIdentity is for a new data directory of one of the given first members.
+// founderIdentity is newIdentity for one of the given first members.
 func founderIdentity(name string, peers map[string]string) *storagev1.Identity {
-	cluster := newClusterID(peers)
-	identity := &storagev1.Identity{
-		Name: name, Directory: newDirectoryID(), Founder: true, Cluster: cluster[:], Founders: map[string]string{},
-	}
+	identity, cluster := newIdentity(name, peers[name], true), newClusterID(peers)
+	identity.Cluster, identity.Founders = cluster[:], map[string]string{}
 	for peer := range peers {
 		identity.Founders[peer] = ""
 	}
@@ -77,7 +80,7 @@ func saveIdentity(to raft.StableStore, identity *storagev1.Identity) error {
 func loadIdentity(from raft.StableStore) (*storagev1.Identity, error) {
 	identity := &storagev1.Identity{}
 	sealed, err := from.Get(identityKey)
-	if err != nil || boltfile.Unseal(sealed, identity) != nil || len(identity.Cluster) != len(clusterID{}) {
+	if err != nil || boltfile.Unseal(sealed, identity) != nil || len(identity.Cluster) != len(clusterID{}) || len(identity.Locations) == 0 {
 		return nil, fmt.Errorf("%w: it does not say whose it is", boltfile.ErrDamaged)
 	}
 	return identity, nil

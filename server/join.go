@@ -44,7 +44,7 @@ func (c Config) validateJoin() error {
 // join gets a member with an empty data directory into the cluster at cfg.Join.
 func join(cfg Config) (*storagev1.Identity, error) {
 	cfg.Logger.Info("joining", "through", strings.Join(cfg.Join, ","))
-	identity := &storagev1.Identity{Name: cfg.Name, Directory: newDirectoryID()}
+	identity := newIdentity(cfg.Name, cfg.Advertise, false)
 	request := &v1.JoinRequest{Id: string(idOf(identity)), Address: cfg.Advertise, FeatureLevel: cfg.featureLevel}
 	peers := newPeers(clusterID{}, cfg)
 	defer peers.close()
@@ -119,7 +119,7 @@ func (s *Server) admit(ctx context.Context, id memberID, address string, level u
 			"run 'schedctl cluster remove %[1]s' and join again, or choose another --name", id.name())
 	}
 	others := members.without(earlier.id)
-	if other, ok := others.find(func(m seat) bool { return m.address == address || m.storedAddress == address }); ok {
+	if other, ok := others.find(func(m seat) bool { return m.address == address }); ok {
 		return refuseChange("member %s has the address %s; run 'schedctl cluster remove %[1]s' and join again, or use another address", other.id.name(), address)
 	}
 	if len(others) >= maxMembers {
@@ -130,8 +130,9 @@ func (s *Server) admit(ctx context.Context, id memberID, address string, level u
 			return err
 		}
 	}
+	// Raft wants every address to differ, and this may be one that a member has left.
 	err := propose(ctx, func() raft.Future {
-		return s.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(address), 0, rpcTimeout)
+		return s.raft.AddNonvoter(raft.ServerID(id), dialTarget(id, address), 0, rpcTimeout)
 	})
 	if err == nil {
 		s.cfg.Logger.Info("a member joined, and will vote once it has caught up", "member", id.name(), "address", address)

@@ -30,7 +30,7 @@ func TestRollingUpgrade(t *testing.T) {
 			t.Fatalf("the level is %d, although %s", got, why)
 		}
 	}
-	before := a.save(false)
+	before := a.save()
 	restart(a, next)
 	restart(b, next)
 	expectNoRaise("one member is old")
@@ -56,7 +56,7 @@ func TestRollingUpgrade(t *testing.T) {
 	expectRefusal(t, last.config, "run the newer version")
 	expectRefusal(t, newJoiner("d", a, Config{}).config, "run a newer schedd there")
 	elsewhere := startAlone(t, Config{})
-	elsewhere.expectFailure(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "feature level", elsewhere.tryRestore(a.save(false)))
+	elsewhere.expectFailure(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "feature level", elsewhere.tryRestore(a.save()))
 
 	t.Log("an older backup is restored at the present level")
 	a.persist(a.tryRestore(before))

@@ -13,10 +13,11 @@ import (
 
 // A seat is one member's place in Raft's configuration.
 type seat struct {
-	id    memberID
-	voter bool
-	// address is where the member is, which the stored one may not say yet.
-	address, storedAddress string
+	id      memberID
+	voter   bool
+	address string
+	// configured is what Raft has for an address; see roster.addressOf.
+	configured raft.ServerAddress
 }
 
 type seats []seat
@@ -25,8 +26,8 @@ type seats []seat
 // committed, and on a member that is catching up it may be an old one.
 func (s *Server) members() (members seats) {
 	for _, m := range s.raft.GetConfiguration().Configuration().Servers {
-		id, stored := memberID(m.ID), string(m.Address)
-		members = append(members, seat{id: id, voter: m.Suffrage == raft.Voter, address: s.data.roster.addressOf(id, stored), storedAddress: stored})
+		id := memberID(m.ID)
+		members = append(members, seat{id: id, voter: m.Suffrage == raft.Voter, address: s.data.roster.addressOf(id, m.Address), configured: m.Address})
 	}
 	members.sort()
 	return members

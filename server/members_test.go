@@ -253,45 +253,65 @@ func TestTransfer(t *testing.T) {
 	}
 }
 
-func (m *member) awaitStoredAddresses(want map[string]string) {
+func (m *member) awaitAddresses(want map[string]string) {
 	m.t.Helper()
-	eventually(m.t, "the log has the new addresses", func() bool {
-		stored := map[string]string{}
-		for _, seat := range m.members() {
-			stored[seat.id.name()] = seat.storedAddress
+	eventually(m.t, m.config.Name+" has the new addresses", func() bool {
+		known := map[string]string{}
+		for _, other := range m.status(true).Members {
+			known[other.Name] = other.Address
 		}
-		return maps.Equal(stored, want)
+		return maps.Equal(known, want)
 	})
 }
 
 func TestChangedAddresses(t *testing.T) {
 	t.Parallel()
-	c := startTrio(t, Config{})
-	a, b, gone := c.members[0], c.members[1], c.members[2]
-	a.place("p")
-
-	t.Log("one member moves, while the majority that could record it depends on it")
-	gone.shutDown()
-	b.shutDown()
-	peers := maps.Clone(a.config.Peers)
-	peers["b"] = freeAddress(t)
-	b.config.Peers, b.config.Listen = nil, peers["b"]
-	b.start()
-	a.place("q")
-	a.awaitStoredAddresses(peers)
-
-	t.Log("all move at once")
-	a.shutDown()
-	b.shutDown()
-	peers = map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
-	for _, m := range c.members {
-		m.config.Peers, m.config.Listen = peers, ""
+	trio := startTrio(t, Config{})
+	a, b, c := trio.members[0], trio.members[1], trio.members[2]
+	peers, vacated := maps.Clone(a.config.Peers), b.Addr()
+	move := func(m *member) {
+		m.shutDown()
+		peers[m.config.Name] = freeAddress(t)
+		m.config.Peers, m.config.Listen = nil, peers[m.config.Name]
 		m.start()
 	}
-	for _, m := range c.members {
-		m.awaitStoredAddresses(peers)
-		m.awaitPods("p", "q")
-		m.awaitVoters("a", "b", "c")
+
+	t.Log("one member moves, while the majority depends on it")
+	c.shutDown()
+	move(b)
+	a.place("p")
+	a.awaitAddresses(peers)
+
+	t.Log("two that moved while the other was down find each other through the third")
+	b.shutDown()
+	a.shutDown()
+	a.start()
+	move(c)
+	c.awaitAddresses(peers)
+	a.shutDown()
+	b.start()
+	b.place("q")
+
+	t.Log("all move at once")
+	b.shutDown()
+	c.shutDown()
+	moved := map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
+	for _, m := range trio.members {
+		m.config.Peers, m.config.Listen = moved, ""
+		m.start()
+	}
+	a.place("r")
+
+	t.Log("a newcomer takes an address that was left, and learns where all are")
+	d := newJoiner("d", a, Config{})
+	d.config.Listen = vacated
+	d.start()
+	peers = maps.Clone(moved)
+	peers["d"] = vacated
+	for _, m := range append(trio.members, d) {
+		m.awaitAddresses(peers)
+		m.awaitPods("p", "q", "r")
+		m.awaitVoters("a", "b", "c", "d")
 	}
 }
 

@@ -83,7 +83,7 @@ func (d *dataDir) secede(identity *storagev1.Identity, end *raft.Log) error {
 	if err := saveIdentity(d.log, identity); err != nil {
 		return err
 	}
-	if err := d.snapshotAlone(idOf(identity), end); err != nil {
+	if err := d.snapshotAlone(identity, end); err != nil {
 		return err
 	}
 	if err := d.log.DeleteRange(0, end.Index); err != nil {
@@ -131,10 +131,10 @@ func (d *dataDir) jump(at *raft.Log) (err error) {
 	return err
 }
 
-// snapshotAlone stores the state with a membership of one. Once that member
-// leads, it records its real address.
-func (d *dataDir) snapshotAlone(id memberID, at *raft.Log) error {
-	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: DefaultListen}}}
+// snapshotAlone stores the state with a membership of one.
+func (d *dataDir) snapshotAlone(identity *storagev1.Identity, at *raft.Log) error {
+	id := idOf(identity)
+	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: dialTarget(id, identity.Locations[string(id)].GetAddress())}}}
 	_, addresses := raft.NewInmemTransport("") // it only encodes the address
 	sink, err := d.snapshots.Create(raft.SnapshotVersionMax, at.Index, at.Term, alone, at.Index, addresses)
 	if err != nil {

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -29,40 +30,44 @@ var errReplaced = errors.New("it has forgotten its votes, and could help elect a
 type roster struct {
 	cluster clusterID
 	self    memberID
-	address string
 	log     *raftLog
 	// expelled gets the first reason why this member must stop for good.
 	expelled chan error
 
 	mu       sync.Mutex
 	identity *storagev1.Identity // is replaced, never changed
-	// heard is where members last said they are. It comes before the address in
-	// Raft's configuration, which cannot be changed until a majority can connect.
-	heard map[memberID]string
 }
 
-func newRoster(log *raftLog, identity *storagev1.Identity, address string) *roster {
-	self := idOf(identity)
-	return &roster{
-		cluster: clusterID(identity.Cluster), self: self, address: address, log: log, expelled: make(chan error, 1),
-		identity: identity, heard: map[memberID]string{self: address},
+// openRoster records that the member is now at an address.
+func openRoster(log *raftLog, identity *storagev1.Identity, address string) (*roster, error) {
+	r := &roster{cluster: clusterID(identity.Cluster), self: idOf(identity), log: log, expelled: make(chan error, 1), identity: identity}
+	was := identity.Locations[string(r.self)]
+	if was.GetAddress() == address {
+		return r, nil
 	}
+	return r, r.learn(greeting{Moved: map[memberID]location{r.self: {Address: address, Moves: was.GetMoves() + 1}}})
 }
 
 func (r *roster) greeting() greeting {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return greeting{
-		Name: r.self.name(), ID: r.self, Address: r.address,
-		Founders: r.identity.Founders, FormerClusters: r.identity.FormerClusters,
+	moved := map[memberID]location{}
+	for id, l := range r.identity.Locations {
+		if l.Moves > 0 {
+			moved[memberID(id)] = location{Address: l.Address, Moves: l.Moves}
+		}
 	}
+	return greeting{Name: r.self.name(), ID: r.self, Founders: r.identity.Founders, Moved: moved, FormerClusters: r.identity.FormerClusters}
 }
 
-// addressOf returns where to find a member whose stored address is given.
-func (r *roster) addressOf(id memberID, stored string) string {
+// addressOf returns where a member is, given its address in Raft's configuration.
+//
+// That is only ever its first. Changing it would take a majority, which may be
+// waiting to find this very member, and is a data race in Raft's replication.
+func (r *roster) addressOf(id memberID, configured raft.ServerAddress) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return cmp.Or(r.heard[id], stored)
+	return cmp.Or(r.identity.Locations[string(id)].GetAddress(), strings.TrimPrefix(string(configured), string(dialTarget(id, ""))))
 }
 
 // meet returns nil if Raft may talk to the sender of a greeting from this
@@ -87,28 +92,29 @@ func (r *roster) meet(g greeting) error {
 		}
 		return err
 	}
-	if err := r.learn(g.Founders); err != nil {
-		return fmt.Errorf("record the members' data directories: %w", err)
-	}
-	r.heard[g.ID] = g.Address
-	return nil
+	return r.learn(g)
 }
 
-// learn takes hearsay too, which covers founders that have never been up at the
-// same time as this member.
-func (r *roster) learn(founders map[string]string) error {
-	merged := map[string]string{}
-	maps.Copy(merged, founders)
-	for name, directory := range r.identity.Founders {
-		merged[name] = cmp.Or(directory, merged[name])
+// learn takes hearsay too, which covers members that have never been up at the
+// same time as this one.
+func (r *roster) learn(g greeting) error {
+	identity := proto.CloneOf(r.identity)
+	if identity.Founders == nil {
+		identity.Founders = map[string]string{}
 	}
-	if maps.Equal(merged, r.identity.Founders) {
+	for name, directory := range g.Founders {
+		identity.Founders[name] = cmp.Or(identity.Founders[name], directory)
+	}
+	for id, l := range g.Moved {
+		if l.Moves > identity.Locations[string(id)].GetMoves() {
+			identity.Locations[string(id)] = &storagev1.Location{Address: l.Address, Moves: l.Moves}
+		}
+	}
+	if proto.Equal(identity, r.identity) {
 		return nil
 	}
-	identity := proto.CloneOf(r.identity)
-	identity.Founders = merged
 	if err := saveIdentity(r.log, identity); err != nil {
-		return err
+		return fmt.Errorf("record the members' directories and addresses: %w", err)
 	}
 	r.identity = identity
 	return nil

@@ -46,13 +46,10 @@ func (s *Server) tend(ctx context.Context, caughtUp uint64) error {
 		return change(func(term uint64) error { return s.cancelRestore(ctx, term) })
 	}
 
-	unsettled := slices.DeleteFunc(slices.Clone(members), func(m seat) bool { return m.voter && m.address == m.storedAddress })
-	for i, report := range s.survey(ctx, unsettled) {
-		switch m := unsettled[i]; {
-		case report.Reachable && m.address != m.storedAddress:
-			return change(func(uint64) error { return s.recordAddress(ctx, m) })
-		case works(report) && report.AppliedIndex >= caughtUp:
-			return change(func(uint64) error { return s.promote(ctx, m) })
+	joining := slices.DeleteFunc(slices.Clone(members), func(m seat) bool { return m.voter })
+	for i, report := range s.survey(ctx, joining) {
+		if works(report) && report.AppliedIndex >= caughtUp {
+			return change(func(uint64) error { return s.promote(ctx, joining[i]) })
 		}
 	}
 
@@ -64,20 +61,9 @@ func (s *Server) tend(ctx context.Context, caughtUp uint64) error {
 	return nil
 }
 
-func (s *Server) recordAddress(ctx context.Context, m seat) error {
-	// For a known id this changes the address, and leaves a voter a voter.
-	err := propose(ctx, func() raft.Future {
-		return s.raft.AddNonvoter(raft.ServerID(m.id), raft.ServerAddress(m.address), 0, rpcTimeout)
-	})
-	if err == nil {
-		s.cfg.Logger.Info("a member has a new address", "member", m.id.name(), "address", m.address)
-	}
-	return err
-}
-
 func (s *Server) promote(ctx context.Context, m seat) error {
 	err := propose(ctx, func() raft.Future {
-		return s.raft.AddVoter(raft.ServerID(m.id), raft.ServerAddress(m.address), 0, rpcTimeout)
+		return s.raft.AddVoter(raft.ServerID(m.id), m.configured, 0, rpcTimeout)
 	})
 	if err == nil {
 		s.cfg.Logger.Info("a member has caught up, and now votes", "member", m.id.name())

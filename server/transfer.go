@@ -59,7 +59,7 @@ func (s *Server) transfer(ctx context.Context, to seat) (err error) {
 	term := s.raft.CurrentTerm()
 	for range transferAttempts {
 		err = await(ctx, func() error {
-			return s.raft.LeadershipTransferToServer(raft.ServerID(to.id), raft.ServerAddress(to.address)).Error()
+			return s.raft.LeadershipTransferToServer(raft.ServerID(to.id), to.configured).Error()
 		})
 		if s.raft.State() != raft.Leader || s.raft.CurrentTerm() != term {
 			waiting, cancel := context.WithTimeout(ctx, s.electionPatience())

@@ -50,7 +50,7 @@ func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogg
 
 // target is what Raft's transport dials and pools by, in place of an address.
 func (t *transport) target(id raft.ServerID, stored raft.ServerAddress) raft.ServerAddress {
-	return dialTarget(memberID(id), t.streams.roster.addressOf(memberID(id), string(stored)))
+	return dialTarget(memberID(id), t.streams.roster.addressOf(memberID(id), stored))
 }
 
 // dialTarget names the member that must answer at an address, or with no id any.

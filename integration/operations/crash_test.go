@@ -171,7 +171,9 @@ func TestCrashAtEachStep(t *testing.T) {
 			"snapshot begun", "amid a snapshot", "snapshot written", "before cutting the log", "log cut",
 		} {
 			s.arm(m, step)
-			for ctx, direct := harness.Context(t), v1.NewSchedulerServiceClient(m.Conn()); s.tryPlace(ctx, direct) == nil; {
+			ctx, direct := harness.Context(t), v1.NewSchedulerServiceClient(m.Conn())
+			for err := error(nil); err == nil; {
+				err = s.tryPlace(ctx, direct)
 			}
 			s.expectCrash(m, m.Wait())
 			m.Start()

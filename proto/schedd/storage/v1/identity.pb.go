@@ -37,7 +37,9 @@ type Identity struct {
 	// The first members' directories by name; empty for one not heard of yet.
 	Founders map[string]string `protobuf:"bytes,6,rep,name=founders,proto3" json:"founders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A recovery has begun and not finished.
-	Recovering    bool `protobuf:"varint,7,opt,name=recovering,proto3" json:"recovering,omitempty"`
+	Recovering bool `protobuf:"varint,7,opt,name=recovering,proto3" json:"recovering,omitempty"`
+	// Where this member is, and the others that have moved, by member id.
+	Locations     map[string]*Location `protobuf:"bytes,8,rep,name=locations,proto3" json:"locations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,11 +123,73 @@ func (x *Identity) GetRecovering() bool {
 	return false
 }
 
+func (x *Identity) GetLocations() map[string]*Location {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+// A Location is where a member can be reached.
+type Location struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its HOST:PORT.
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// How often the member has moved, which tells the newer of two locations.
+	Moves         uint64 `protobuf:"varint,2,opt,name=moves,proto3" json:"moves,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Location) Reset() {
+	*x = Location{}
+	mi := &file_schedd_storage_v1_identity_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Location) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Location) ProtoMessage() {}
+
+func (x *Location) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_identity_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Location.ProtoReflect.Descriptor instead.
+func (*Location) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_identity_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Location) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Location) GetMoves() uint64 {
+	if x != nil {
+		return x.Moves
+	}
+	return 0
+}
+
 var File_schedd_storage_v1_identity_proto protoreflect.FileDescriptor
 
 const file_schedd_storage_v1_identity_proto_rawDesc = "" +
 	"\n" +
-	" schedd/storage/v1/identity.proto\x12\x11schedd.storage.v1\"\xbd\x02\n" +
+	" schedd/storage/v1/identity.proto\x12\x11schedd.storage.v1\"\xe2\x03\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tdirectory\x18\x02 \x01(\tR\tdirectory\x12\x18\n" +
@@ -135,10 +199,17 @@ const file_schedd_storage_v1_identity_proto_rawDesc = "" +
 	"\bfounders\x18\x06 \x03(\v2).schedd.storage.v1.Identity.FoundersEntryR\bfounders\x12\x1e\n" +
 	"\n" +
 	"recovering\x18\a \x01(\bR\n" +
-	"recovering\x1a;\n" +
+	"recovering\x12H\n" +
+	"\tlocations\x18\b \x03(\v2*.schedd.storage.v1.Identity.LocationsEntryR\tlocations\x1a;\n" +
 	"\rFoundersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01BDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aY\n" +
+	"\x0eLocationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.schedd.storage.v1.LocationR\x05value:\x028\x01\":\n" +
+	"\bLocation\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05moves\x18\x02 \x01(\x04R\x05movesBDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_schedd_storage_v1_identity_proto_rawDescOnce sync.Once
@@ -152,18 +223,22 @@ func file_schedd_storage_v1_identity_proto_rawDescGZIP() []byte {
 	return file_schedd_storage_v1_identity_proto_rawDescData
 }
 
-var file_schedd_storage_v1_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_schedd_storage_v1_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_schedd_storage_v1_identity_proto_goTypes = []any{
 	(*Identity)(nil), // 0: schedd.storage.v1.Identity
-	nil,              // 1: schedd.storage.v1.Identity.FoundersEntry
+	(*Location)(nil), // 1: schedd.storage.v1.Location
+	nil,              // 2: schedd.storage.v1.Identity.FoundersEntry
+	nil,              // 3: schedd.storage.v1.Identity.LocationsEntry
 }
 var file_schedd_storage_v1_identity_proto_depIdxs = []int32{
-	1, // 0: schedd.storage.v1.Identity.founders:type_name -> schedd.storage.v1.Identity.FoundersEntry
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: schedd.storage.v1.Identity.founders:type_name -> schedd.storage.v1.Identity.FoundersEntry
+	3, // 1: schedd.storage.v1.Identity.locations:type_name -> schedd.storage.v1.Identity.LocationsEntry
+	1, // 2: schedd.storage.v1.Identity.LocationsEntry.value:type_name -> schedd.storage.v1.Location
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_identity_proto_init() }
@@ -177,7 +252,7 @@ func file_schedd_storage_v1_identity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_storage_v1_identity_proto_rawDesc), len(file_schedd_storage_v1_identity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
