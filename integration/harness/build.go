@@ -114,8 +114,9 @@ func goBuild(name, binary string, flags ...string) error {
 	if err := dependOn(root); err != nil {
 		return fmt.Errorf("list the sources: %w", err)
 	}
+	// Linking is quicker without DWARF, which stack traces do not need.
 	cmd := exec.Command("go", slices.Concat(
-		[]string{"build", "-buildvcs=false", fmt.Sprintf("-race=%t", raceEnabled()), "-o", binary}, flags, []string{"./cmd/" + name})...)
+		[]string{"build", "-buildvcs=false", "-ldflags=-w", fmt.Sprintf("-race=%t", raceEnabled()), "-o", binary}, flags, []string{"./cmd/" + name})...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", name, err, out)
