@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"sync"
@@ -80,6 +81,35 @@ func TestMembersByHostName(t *testing.T) {
 	_, followers := c.roles()
 	followers[0].place("p")
 	followers[1].expectPods("p")
+}
+
+// The leader drops a queued call whose caller has left, so it must know the deadline.
+func TestForwardedCallKeepsItsDeadline(t *testing.T) {
+	t.Parallel()
+	c := startTrio(t, steady)
+	leader, followers := c.roles()
+	release := leader.holdState()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	// The sequencer takes the first calls and waits for the state. The next stays queued.
+	var queued *call
+	var waits []func() error
+	for queue := leader.sequencer.queue; queued == nil; {
+		waits = append(waits, followers[0].placeAll(ctx, fmt.Sprint("p", len(waits))))
+		leader.awaitQueued(len(waits))
+		queue.mu.Lock()
+		if len(queue.arrived) > 0 {
+			queued = queue.arrived[0]
+		}
+		queue.mu.Unlock()
+	}
+	release()
+	for _, wait := range waits {
+		must(t, wait())
+	}
+	if deadline, ok := queued.ctx.Deadline(); !ok || time.Until(deadline) > 2*time.Hour {
+		t.Errorf("at the leader its deadline is %v", deadline)
+	}
 }
 
 // gRPC does not recover, so a panic would end the process.
