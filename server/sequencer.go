@@ -235,7 +235,8 @@ func (s *sequencer) decide() (batch, error) {
 			} else {
 				b.calls = append(b.calls, running)
 			}
-			if taken++; decision.Full() {
+			// A renewal that is left for the next batch could see its lease expire in this one.
+			if taken++; decision.Full() && (taken == len(s.waiting) || !s.waiting[taken].op.Renewal()) {
 				break
 			}
 		}

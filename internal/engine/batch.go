@@ -52,7 +52,8 @@ type Batch struct {
 	// allowance is that of the op being run.
 	allowance allowance
 	// entitled is the waiting pod whose postponed search is due in this batch.
-	entitled *placement.Pod
+	entitled   *placement.Pod
+	quickTries int
 	// sealed is how many of the transaction's changes are in revisions.
 	sealed int
 	reaction

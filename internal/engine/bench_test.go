@@ -71,12 +71,10 @@ func benchNode(i int) *v1.Node {
 	}
 }
 
-func (r *rig) commit(request proto.Message) proto.Message { return r.run(mustPrepare(r.B, request)) }
-
-// run decides an op and applies its facts, as a leader does.
-func (r *rig) run(op *Op) proto.Message {
+// commit decides a request and applies its facts, as a leader does.
+func (r *rig) commit(request proto.Message) {
 	batch := r.term.Begin(r.State, time.Time{})
-	response, err := batch.Run(op)
+	_, err := batch.Run(mustPrepare(r.B, request))
 	for {
 		if entry := batch.Finish(); entry != nil && err == nil {
 			_, err = r.Apply(entry)
@@ -85,7 +83,7 @@ func (r *rig) run(op *Op) proto.Message {
 			r.Fatal(err)
 		}
 		if !r.term.HasWork(r.State) {
-			return response
+			return
 		}
 		batch = r.term.Begin(r.State, time.Time{})
 	}

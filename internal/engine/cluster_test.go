@@ -71,14 +71,13 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 	return op.Complete(c.Context(), response)
 }
 
-func (c *cluster) drain() (batches int) {
-	for ; c.term.HasWork(c.leader); batches++ {
+func (c *cluster) drain() {
+	for batches := 0; c.term.HasWork(c.leader); batches++ {
 		if batches == 1000 {
 			c.Fatal("the leader never runs out of work")
 		}
 		c.commit(c.begin().Finish())
 	}
-	return batches
 }
 
 func must[R proto.Message](c *cluster, request proto.Message) R {

@@ -14,7 +14,7 @@ import (
 const (
 	maxDrainPods = 20_000
 	// drainSteps is what a drain may spend beyond trying each pod once: on
-	// searches and second tries, and again on wording reasons.
+	// searches and second tries.
 	drainSteps = 60_000
 )
 
@@ -70,8 +70,9 @@ func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, e
 			fixed = append(fixed, p)
 		}
 	}
+	warnOfStrays := d.watchDependents(free)
 	stuck := d.moveAll(free)
-	response.Moves, response.Warnings = d.moved, d.warnOfStrays()
+	response.Moves, response.Warnings = d.moved, warnOfStrays()
 	response.Remaining = d.remaining(stuck, fixed, force)
 	return response, nil
 }
@@ -94,6 +95,9 @@ func (d *drain) moveAll(pods []*placement.Pod) []*placement.Pod {
 	for before := 0; before != len(pods) && (before == 0 || d.tx.Effort() < d.limit); {
 		before = len(pods)
 		pods = slices.DeleteFunc(pods, func(p *placement.Pod) bool {
+			if d.allowance.past(maxToil) {
+				return false
+			}
 			node := d.tx.ChooseAmong(d.elsewhere, d.loosened(p), p)
 			if node != "" {
 				d.move(p, node)
@@ -122,7 +126,7 @@ func (d *drain) moveHouseholds(pods []*placement.Pod) []*placement.Pod {
 	}
 	slices.Sort(nodes)
 	for _, node := range slices.Compact(nodes) {
-		if d.tx.Effort() >= d.limit {
+		if d.tx.Effort() >= d.limit || d.allowance.past(maxToil) {
 			break
 		}
 		var found solution
@@ -131,7 +135,7 @@ func (d *drain) moveHouseholds(pods []*placement.Pod) []*placement.Pod {
 			for _, p := range byNode[node] {
 				loose = append(loose, d.tx.PutPod(*d.loosened(p)))
 			}
-			found = searchTogether(d.tx, loose, d.elsewhere)
+			found = searchTogether(d.tx, loose, d.elsewhere, true)
 		})
 		if found.search == v1.PlaceResponse_SEARCH_FOUND {
 			for _, p := range byNode[node] {
@@ -142,17 +146,40 @@ func (d *drain) moveHouseholds(pods []*placement.Pod) []*placement.Pod {
 	return slices.DeleteFunc(pods, func(p *placement.Pod) bool { return !p.Stored() })
 }
 
-// warnOfStrays looks for moved pods that leant on one that moved after them.
-func (d *drain) warnOfStrays() []*v1.Warning {
-	var w warnings
-	for _, m := range d.moved {
-		if p := d.tx.Pod(m.GetNamespace(), m.GetName()); d.tx.Leans(p) && d.tx.Objections(p, placement.Holding) != nil {
-			w.add("", func() string {
-				return fmt.Sprintf("pod %s ends on %s, which %s", qualified(p.Namespace, p.Name), p.Node, d.tx.Complaint(p, placement.Holding))
-			})
+// watchDependents notes the pods whose affinities and spreads count any of some
+// pods. The function it returns warns of those that have since stopped holding.
+func (d *drain) watchDependents(pods []*placement.Pod) func() []*v1.Warning {
+	type replicas struct {
+		spec             *placement.Spec
+		namespace, group string
+	}
+	seen, before := map[replicas]bool{}, map[*placement.Pod]placement.Dependents{}
+	wording := allowanceOf(d.tx.State)
+	for _, p := range pods {
+		if key := (replicas{p.Spec, p.Namespace, p.Group}); !seen[key] && !wording.past(maxWordingToil) {
+			seen[key], before[p] = true, d.tx.Dependents(p, false)
 		}
 	}
-	return w.list()
+	return func() []*v1.Warning {
+		var strays []*placement.Pod
+		for p, was := range before {
+			now := d.tx.Pod(p.Namespace, p.Name)
+			strays = append(strays, d.tx.Dependents(now, false).Undermined(was)...)
+		}
+		for _, m := range d.moved {
+			if p := d.tx.Pod(m.GetNamespace(), m.GetName()); d.tx.Leans(p) && d.tx.Objections(p, placement.Holding) != nil {
+				strays = append(strays, p)
+			}
+		}
+		slices.SortFunc(strays, placement.ComparePods)
+		var w warnings
+		for _, p := range slices.Compact(strays) {
+			w.add("", func() string {
+				return fmt.Sprintf("pod %s no longer holds: %s", qualified(p.Namespace, p.Name), drift(d.tx.State, p))
+			})
+		}
+		return w.list()
+	}
 }
 
 // remaining says why pods stay, and where they would all go if forced.
@@ -165,7 +192,7 @@ func (d *drain) remaining(stuck, fixed []*placement.Pod, force bool) (remaining 
 		if len(fixed) > 0 {
 			forced.moveAll(slices.DeleteFunc(slices.Concat(stuck, fixed), func(p *placement.Pod) bool { return d.whyFixed(p, true) != "" }))
 		}
-		limit := d.tx.Effort() + drainSteps
+		wording := allowanceOf(d.tx.State)
 		for i, p := range pods {
 			m, why := d.plannedMove(p, "", ""), d.whyFixed(p, force)
 			switch now := d.tx.Pod(p.Namespace, p.Name); {
@@ -174,9 +201,9 @@ func (d *drain) remaining(stuck, fixed []*placement.Pod, force bool) (remaining 
 			case d.whyFixed(p, true) != "":
 				m.Reason = why
 			default:
-				nowhere := "no other node admits it"
-				if d.tx.Effort() < limit {
-					nowhere = cmp.Or(d.tx.ReasonAmong(d.elsewhere, d.loosened(p)), "it was not reached; drain again")
+				nowhere := "there was too much to do to find it a node or say why not; drain again, or fewer nodes"
+				if !wording.past(maxWordingToil) {
+					nowhere = cmp.Or(d.tx.ReasonAmong(d.elsewhere, d.loosened(p)), nowhere)
 				}
 				if m.Reason = nowhere; why != "" {
 					m.Reason = why + ", and " + nowhere

@@ -26,8 +26,8 @@ type edit struct {
 // run makes the changes. Call what it returns once the pods that will move have.
 func (e *edit) run(b *Batch, w *warnings) (warnOfDrift func(), err error) {
 	warnOfDrift = w.watchDrift(b.tx.State, e.exposed)
-	for _, step := range e.steps {
-		if err := b.allowance.check(); err != nil {
+	for i, step := range e.steps {
+		if err := b.allowance.check(); err != nil && i > 0 {
 			return nil, err
 		}
 		step()

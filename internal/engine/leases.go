@@ -24,7 +24,8 @@ type leases struct {
 	lastBatch  time.Time
 	paused     bool
 	// recoveredAt is since when most nodes have been back, with the brake on.
-	recoveredAt time.Time
+	recoveredAt    time.Time
+	brakeCheckedAt time.Time
 }
 
 type lease struct {

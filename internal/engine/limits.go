@@ -8,7 +8,7 @@ import (
 
 // Limits on what a request sets off, which its size does not show.
 const (
-	// maxToil is about two seconds of judging, by State.Toil.
+	// maxToil is a few seconds of judging, by State.Toil.
 	maxToil = 60_000_000
 	// maxWordingToil is what reasons and warnings may cost before they are left out.
 	maxWordingToil = 6_000_000

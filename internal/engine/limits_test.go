@@ -62,6 +62,10 @@ func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
 	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Toil()-start > maxToil*11/10 {
 		t.Errorf("it took %d visits", c.leader.Toil()-start)
 	}
+	greedy.Together, greedy.DryRun, start = true, true, c.leader.Toil()
+	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.leader.Toil()-start > maxToil*3/2 {
+		t.Errorf("together, it took %d visits: %v", c.leader.Toil()-start, r.GetSearch())
+	}
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: greedy.GetPods()[:1]})
 }
 
@@ -80,5 +84,16 @@ func TestReasonsAreRationed(t *testing.T) {
 	page := must[*v1.ListPodsResponse](c, &v1.ListPodsRequest{PageSize: MaxObjects})
 	if n := len(page.GetPods()); n == len(pods) || page.GetNextPageToken() == "" || !strings.Contains(page.GetPods()[n-1].GetStatus().GetReason(), "lack cpu") {
 		t.Errorf("the page has %d pods, and the token %q", n, page.GetNextPageToken())
+	}
+}
+
+func TestALargeNumberInANameCostsNothing(t *testing.T) {
+	c := newCluster(t)
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Pods: []*v1.Pod{{Name: "g-1"}, {Name: "g-40"}, {Name: "g-9000000000000000000"}}})
+	for _, replicas := range []int32{2, 50} {
+		must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{groupOf("g", replicas)}})
+	}
+	if c.leader.PodCount() != 53 || c.leader.Pod("default", "g-40").Group != "" || c.leader.Pod("default", "g-51") == nil {
+		t.Errorf("there are %d pods", c.leader.PodCount())
 	}
 }

@@ -77,7 +77,7 @@ func (b *Batch) resume() (*v1.ResumeResponse, error) {
 // expire releases the pods and loses the nodes whose leases have run out.
 func (b *Batch) expire() {
 	t := b.term
-	if t.paused = b.tx.Control().GetPaused(); t.paused {
+	if t.paused = b.tx.Control().GetPaused(); t.paused || b.mode == pretending {
 		return
 	}
 	due := t.due(b.now, maxChunk)
@@ -118,6 +118,11 @@ func mostAreSilent(silent, live int) bool { return silent > 1 && 2*silent > live
 // whole ttl, which gives the others time to follow.
 func (b *Batch) considerRelease() {
 	t, before := b.term, int(b.tx.Control().GetLostBeforeBrake())
+	if b.now.Sub(t.brakeCheckedAt) < tickEvery/4 {
+		// It takes a look at every lease.
+		return
+	}
+	t.brakeCheckedAt = b.now
 	// The first heartbeats of a new leader's term are not late yet, so this is
 	// checked over time and not just once.
 	silent, longest := t.silentNodes(b.now)

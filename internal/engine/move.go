@@ -55,8 +55,8 @@ func (b *Batch) whyHarmful(p *placement.Pod, node string, gain *placement.Score)
 	before := b.tx.Dependents(p, gain != nil)
 	b.tx.Try(func() {
 		after := b.tx.Dependents(b.relocate(p, node), gain != nil)
-		if other := after.Undermined(before); other != nil {
-			why = fmt.Sprintf("%s would no longer hold on %s", qualified(other.Namespace, other.Name), other.Node)
+		if others := after.Undermined(before); others != nil {
+			why = fmt.Sprintf("%s would no longer hold on %s", qualified(others[0].Namespace, others[0].Name), others[0].Node)
 		} else if gain != nil && after.Plus(*gain, 1).Compare(before.Score) <= 0 {
 			why = "other pods' soft rules would lose as much as it gains"
 		}
@@ -75,7 +75,7 @@ func (p *preparation) movePods(r *v1.MovePodsRequest) *Op {
 	return writing(func(b *Batch) (*v1.MovePodsResponse, error) {
 		response, limit := &v1.MovePodsResponse{}, b.tx.Effort()+moveSteps
 		for i, m := range r.GetMoves() {
-			if i > 0 && (b.tx.Effort() > limit || b.queueWork >= maxQueueWork) {
+			if i > 0 && (b.tx.Effort() > limit || b.queueWork >= maxQueueWork || b.allowance.past(maxToil/4)) {
 				response.Deferred = r.GetMoves()[i:]
 				break
 			}

@@ -28,10 +28,11 @@ func diff(want, got proto.Message) string { return gocmp.Diff(want, got, protocm
 type game struct {
 	*cluster
 	*dice
+	copies bool // whether pods are replaced with keep
 }
 
 func newGame(t *testing.T, seed, nodes, pods int) *game {
-	g := &game{newCluster(t), &dice{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), nodes: nodes, pods: pods}}
+	g := &game{cluster: newCluster(t), dice: &dice{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), nodes: nodes, pods: pods}}
 	setup := &v1.ApplyRequest{Profiles: []*v1.Profile{g.profile("policy")}}
 	for i := range nodes - 1 {
 		setup.Nodes = append(setup.Nodes, g.node(fmt.Sprintf("n%d", i)))

@@ -67,11 +67,15 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 		quota, allowed := quotas[domain]
 		keep := quota.Count
 		if !quota.Open {
-			placed := len(slices.DeleteFunc(slices.Clone(pods), placement.Pending.Has))
+			placed := len(pods) - countPending(pods)
 			if keep = min(keep, placed); !allowed && !mayLeave {
 				keep = placed
 			}
 			p.desired += keep
+		}
+		if placed := len(pods) - countPending(pods); placed > keep && !mayLeave && relabelled(s, g, pods) {
+			p.desired += placed - keep
+			keep = placed
 		}
 		if len(pods) > keep {
 			slices.SortFunc(pods, compareClaims)
@@ -95,6 +99,27 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 		p.domains = append(p.domains, slices.Repeat([]string{domain}, min(short[domain], limit-len(p.domains)))...)
 	}
 	return p
+}
+
+func countPending(pods []*placement.Pod) (n int) {
+	for _, p := range pods {
+		if p.Node == "" {
+			n++
+		}
+	}
+	return n
+}
+
+// relabelled reports whether it is a node that changed last, and not the group or
+// any of these pods. If they are too many, nobody has then asked for fewer.
+func relabelled(s *placement.State, g *placement.Group, pods []*placement.Pod) bool {
+	asked, changed := g.Revision, uint64(0)
+	for _, p := range pods {
+		if p.Node != "" {
+			asked, changed = max(asked, p.Revision), max(changed, s.Node(p.Node).Revision)
+		}
+	}
+	return changed > asked
 }
 
 // compareNumbers orders NAME-2 before NAME-10.

@@ -71,7 +71,7 @@ func (b *Batch) move(next placement.Pod, old *placement.Pod) bool {
 	return node != ""
 }
 
-// updated returns a pod with its group's present spec.
+// updated returns a pod with its group's present spec. A group's pod has no pin.
 func updated(s *placement.State, g *placement.Group, p *placement.Pod) placement.Pod {
 	next := s.NewPod(g, p.Name)
 	next.Node, next.Domain, next.Adopted, next.Set, next.Eviction = p.Node, p.Domain, p.Adopted, p.Set, p.Eviction

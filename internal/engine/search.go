@@ -31,23 +31,23 @@ type solution struct {
 }
 
 // searchTogether looks for nodes on which pending pods all hold in the end. It
-// changes nothing.
-func searchTogether(tx *placement.Tx, pods []*placement.Pod, within placement.Nodes) solution {
-	s := &search{tx: tx, nodes: make(map[uint64]string, len(pods))}
+// changes nothing. Unless it may backtrack, it gives up where one by one fails.
+func searchTogether(tx *placement.Tx, pods []*placement.Pod, within placement.Nodes, backtrack bool) solution {
+	s := &search{tx: tx, allowance: allowanceOf(tx.State), nodes: make(map[uint64]string, len(pods))}
 	var obstacle string
 	if tx.Try(func() { obstacle = s.oneByOne(pods, within) }); obstacle == "" {
 		return solution{search: v1.PlaceResponse_SEARCH_FOUND, nodes: s.nodes}
 	}
 
-	if s.gaveUp {
+	if s.gaveUp || !backtrack {
 		return solution{search: v1.PlaceResponse_SEARCH_GAVE_UP, obstacle: obstacle}
 	}
 
 	result := solution{search: v1.PlaceResponse_SEARCH_IMPOSSIBLE, obstacle: obstacle}
 	tx.Try(func() {
 		s.limit = tx.Effort() + searchSteps + stepsPerPod*len(pods)
-		s.party = tx.NewParty(pods, within)
-		if s.survey() && s.startKind() {
+		s.party = tx.NewParty(pods, within, s.allowance.start+maxToil)
+		if s.gaveUp = s.party == nil; !s.gaveUp && s.survey() && s.startKind() {
 			result = solution{search: v1.PlaceResponse_SEARCH_FOUND, nodes: s.nodes}
 		} else if s.gaveUp {
 			result.search = v1.PlaceResponse_SEARCH_GAVE_UP
@@ -58,11 +58,13 @@ func searchTogether(tx *placement.Tx, pods []*placement.Pod, within placement.No
 
 // A search places one kind of pod after the other, and backtracks.
 type search struct {
-	tx     *placement.Tx
-	party  *placement.Party
-	nodes  map[uint64]string
-	limit  int
-	gaveUp bool
+	tx    *placement.Tx
+	party *placement.Party
+	nodes map[uint64]string
+	limit int
+	// allowance stops rules that take seconds to count, before any step is made.
+	allowance allowance
+	gaveUp    bool
 }
 
 func (s *search) put(p *placement.Pod, node string) *placement.Pod {
@@ -75,9 +77,8 @@ func (s *search) put(p *placement.Pod, node string) *placement.Pod {
 // nothing where that works. It returns what goes wrong, if anything.
 func (s *search) oneByOne(pods []*placement.Pod, within placement.Nodes) (obstacle string) {
 	var leaning []*placement.Pod
-	allowance := allowanceOf(s.tx.State)
 	for _, p := range pods {
-		if s.gaveUp = allowance.check() != nil; s.gaveUp {
+		if s.gaveUp = s.allowance.past(maxToil); s.gaveUp {
 			return "its rules take too long to judge"
 		}
 		node := s.tx.ChooseAmong(within, p, nil)

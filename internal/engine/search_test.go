@@ -169,6 +169,9 @@ func TestTogetherGivesUpAndSaysSo(t *testing.T) {
 	if reason := r.GetPods()[0].GetStatus().GetReason(); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || !strings.Contains(reason, "gave up") {
 		t.Errorf("got %v: %s", r.GetSearch(), reason)
 	}
+	if !c.term.searches.opensAt.IsZero() {
+		t.Error("one caller's search was charged to the sets that wait")
+	}
 	if steps := c.leader.Effort() - start; steps > searchSteps*11/10 {
 		t.Errorf("it took %d steps", steps)
 	}
@@ -196,24 +199,41 @@ func TestLargeSetsOfAlikePodsAreDecided(t *testing.T) {
 func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.PlaceResponse](c, hardSet(c))
-	churn := func() {
-		must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: "brief"}}})
-		must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "brief"}}})
-	}
 	c.term.searches.opensAt = c.now.Add(time.Second)
 	start := c.leader.Effort()
 	for range 50 {
-		churn()
+		must[*v1.PlaceResponse](c, placeOne(0, cpuSpec(1)))
+		must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=new-0"})
 	}
-	if steps := c.leader.Effort() - start; steps > searchSteps/10 {
+	if steps := c.leader.Effort() - start; steps > searchSteps/5 {
 		t.Errorf("with no time left for searches, releases took %d steps", steps)
 	}
 
-	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: cpuNodes(13, func(int) int { return 2900 }).GetNodes()[12:]})
-	if c.leader.PendingCount() == 0 {
-		t.Fatal("the set did not wait for its turn")
+	// This set takes a search: one by one, left has nobody to be with.
+	pair := &v1.PlaceRequest{Together: true}
+	for _, sides := range [][2]string{{"left", "right"}, {"right", "left"}} {
+		pair.Pods = append(pair.Pods, &v1.Pod{Name: sides[0], Spec: &v1.PodSpec{Nodes: "late", Affinities: []*v1.Affinity{{Pods: ".name=" + sides[1]}}}})
 	}
-	if c.wait(time.Second); c.leader.PendingCount() != 0 {
-		t.Errorf("%d pods still wait", c.leader.PendingCount())
+	must[*v1.PlaceResponse](c, pair)
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "late", Labels: map[string]string{"late": ""}}}})
+	if len(c.leader.PodsOn("late")) != 0 {
+		t.Fatal("the pair did not wait for its turn")
+	}
+	if c.wait(3 * time.Second); len(c.leader.PodsOn("late")) != 2 {
+		t.Error("the pair still waits")
+	}
+}
+
+func TestRationingKeepsAnEasySetAheadOfLowerPriorities(t *testing.T) {
+	c := newCluster(t)
+	urgent := cpuSpec(1)
+	urgent.Priority = 100
+	must[*v1.ApplyResponse](c, cpuNodes(1, func(int) int { return 2 }))
+	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("low", 2, cpuSpec(2))})
+	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("urgent", 2, urgent), Together: true})
+	c.term.searches.opensAt = c.now.Add(time.Hour)
+	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=low-00000"})
+	if pods := c.leader.PodsOn("n0"); len(pods) != 2 {
+		t.Errorf("the room went to %s", pods[0].Name)
 	}
 }

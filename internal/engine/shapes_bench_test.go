@@ -19,15 +19,15 @@ func placeOne(n int, spec *v1.PodSpec) proto.Message {
 }
 
 // apps is the shape of a cluster that has apps of some size, and gets more.
-func apps(pods, size int, edit func(spec *v1.PodSpec, app int)) shape {
+func apps(size int, edit func(spec *v1.PodSpec, app int)) shape {
 	spec := func(app int) *v1.PodSpec {
 		spec := appSpec("basic", app)
 		edit(spec, app)
 		return spec
 	}
 	return func(r *rig) func(int) proto.Message {
-		r.fill(pods, size, spec)
-		return func(n int) proto.Message { return placeOne(n, spec((pods+n)/size)) }
+		r.fill(shapePods, size, spec)
+		return func(n int) proto.Message { return placeOne(n, spec((shapePods+n)/size)) }
 	}
 }
 
@@ -44,17 +44,17 @@ var shapes = []struct {
 	name string
 	shape
 }{
-	{"plain", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) { avoid(spec, "app=app-%d", app) })},
-	{"own-labels-and-rule", apps(shapePods, 1, func(spec *v1.PodSpec, app int) { avoid(spec, "app=app-%d", app) })},
-	{"one-shared-rule", apps(shapePods, appSize, func(spec *v1.PodSpec, _ int) {
+	{"plain", apps(appSize, func(spec *v1.PodSpec, app int) { avoid(spec, "app=app-%d", app) })},
+	{"own-labels-and-rule", apps(1, func(spec *v1.PodSpec, app int) { avoid(spec, "app=app-%d", app) })},
+	{"one-shared-rule", apps(appSize, func(spec *v1.PodSpec, _ int) {
 		spec.Labels["job"], spec.Limits = "build", []*v1.Limit{{Pods: "job=build", Max: proto.Int32(40)}}
 	})},
-	{"conflicts-across-apps", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) {
+	{"conflicts-across-apps", apps(appSize, func(spec *v1.PodSpec, app int) {
 		avoid(spec, "app in (app-%d,app-%d,app-%d)", app/2, app+1, app+7)
 	})},
-	{"glob", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) { avoid(spec, "app~app-%d?", app/10) })},
-	{"glob-on-names", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) { avoid(spec, ".name~old%d-*", app) })},
-	{"negative", apps(shapePods, appSize, func(spec *v1.PodSpec, app int) {
+	{"glob", apps(appSize, func(spec *v1.PodSpec, app int) { avoid(spec, "app~app-%d?", app/10) })},
+	{"glob-on-names", apps(appSize, func(spec *v1.PodSpec, app int) { avoid(spec, ".name~old%d-*", app) })},
+	{"negative", apps(appSize, func(spec *v1.PodSpec, app int) {
 		spec.Labels["team"] = fmt.Sprint(app / 10)
 		avoid(spec, "same(team),app!=app-%d", app)
 	})},

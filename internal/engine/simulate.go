@@ -66,7 +66,9 @@ func (s *simulation) play() error {
 		return err
 	}
 	err := s.do(func() error {
+		s.allowance = allowanceOf(s.tx.State)
 		applied, err := s.apply(s.changes)
+		s.allowance = allowance{}
 		s.warnings = append(s.warnings, applied.GetWarnings()...)
 		return err
 	})

@@ -14,6 +14,10 @@ const (
 	searchBurst = 15 * time.Second
 )
 
+// While searches are postponed, each batch still tries its first few small sets
+// one by one.
+const maxQuickTries, maxQuickPods = 8, 256
+
 // A throttle spaces out the retries of searches.
 type throttle struct {
 	opensAt time.Time
@@ -40,22 +44,24 @@ func (b *Batch) resumeSearch() {
 }
 
 // searchFor deals with a waiting pod that takes more than a decision to place.
+// The first search is the caller's own, and only retries are rationed.
 func (b *Batch) searchFor(p *placement.Pod) {
 	isNew, entitled := p.Revision > b.tx.Revision(), p == b.entitled
 	if entitled {
 		b.entitled = nil
 	}
 	if b.mode == deciding && !isNew && !entitled && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now)) {
-		b.tx.Postpone(p)
+		// Mostly no search is needed, and then lower priorities must not get in first.
+		if b.quickTries++; p.Set == 0 || b.quickTries > maxQuickTries || !b.placeSet(p, false) {
+			b.tx.Postpone(p)
+		}
 		return
 	}
 	start := b.tx.Effort()
-	place := b.preempt
-	if p.Set != 0 {
-		place = b.placeSet
+	if p.Set != 0 && b.placeSet(p, true) || p.Set == 0 && b.preempt(p) {
+		return
 	}
-	if !place(p) {
-		b.tx.Sleep(p)
+	if b.tx.Sleep(p); !isNew {
 		b.term.searches.charge(b.tx.Effort()-start, b.now)
 	}
 }

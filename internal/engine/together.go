@@ -115,8 +115,11 @@ func (b *Batch) regroup(g *placement.Group) (work int) {
 }
 
 // placeSet places a waiting pod's whole set if it can, and otherwise records why not.
-func (b *Batch) placeSet(first *placement.Pod) (placed bool) {
+func (b *Batch) placeSet(first *placement.Pod, backtrack bool) (placed bool) {
 	pods := b.tx.SetOf(first)
+	if !backtrack && len(pods) > maxQuickPods {
+		return false
+	}
 	if g := b.tx.Group(first.Namespace, first.Group); g != nil {
 		if members := b.tx.Members(g); g.Deleting || len(pods) != int(g.Object.GetReplicas()) || members.Outdated.Len() > 0 {
 			b.tx.SetVerdict(first.Set, placement.Verdict{})
@@ -125,7 +128,10 @@ func (b *Batch) placeSet(first *placement.Pod) (placed bool) {
 		slices.SortFunc(pods, compareNumbers)
 	}
 
-	found := searchTogether(b.tx, pods, b.tx.AllBut(nil))
+	found := searchTogether(b.tx, pods, b.tx.AllBut(nil), backtrack)
+	if !backtrack && found.search != v1.PlaceResponse_SEARCH_FOUND {
+		return false
+	}
 	verdict := placement.Verdict{Search: found.search}
 	switch found.search {
 	case v1.PlaceResponse_SEARCH_FOUND:

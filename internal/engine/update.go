@@ -91,13 +91,16 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 	s := b.tx.State
 	before := make([]placement.Objections, len(updates))
 	for i, u := range updates {
+		if err := b.allowance.check(); err != nil {
+			return err
+		}
 		if u.old.Node != "" {
 			before[i] = s.Objections(u.old, placement.Lasting)
 		}
 	}
 	pods := make([]*placement.Pod, len(updates))
 	for i, u := range updates {
-		if err := b.allowance.check(); err != nil {
+		if err := b.allowance.check(); err != nil && i > 0 {
 			return err
 		}
 		if u.old.Node != "" && !s.CanCount(u.old.Node, u.spec) {

@@ -80,17 +80,22 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 // returns warns of those that are still there and have got worse.
 func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() {
 	pods = slices.DeleteFunc(pods, placement.Pending.Has)
-	if len(pods) > maxWatchedPods {
+	all := len(pods) <= maxWatchedPods
+	pods = pods[:min(len(pods), maxWatchedPods)]
+	slices.SortFunc(pods, placement.ComparePods)
+	pods = slices.Compact(pods)
+	before, wording := make([]placement.Objections, 0, len(pods)), allowanceOf(s)
+	for i, p := range pods {
+		if wording.past(maxWordingToil) {
+			all, pods = false, pods[:i]
+			break
+		}
+		before = append(before, s.Objections(p, placement.Lasting))
+	}
+	if !all {
 		w.add("", func() string {
 			return "the change concerns too many pods to check them all here; audit lists any that no longer hold"
 		})
-		pods = pods[:maxWatchedPods]
-	}
-	slices.SortFunc(pods, placement.ComparePods)
-	pods = slices.Compact(pods)
-	before := make([]placement.Objections, len(pods))
-	for i, p := range pods {
-		before[i] = s.Objections(p, placement.Lasting)
 	}
 	return func() {
 		for i, p := range pods {

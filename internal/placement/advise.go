@@ -96,7 +96,7 @@ func (s *State) AdviseGroup(g *Group) []*v1.Warning {
 	for _, w := range warnings {
 		w.Field = "spec." + w.GetField()
 	}
-	d := s.decide(&p)
+	d := s.decide(&p, hardRules)
 	selected := s.selectedBy(d.binding)
 	for _, c := range d.checks {
 		if c.boundRule == nil || c.kind != c.rule.kind || !c.caps() || !c.pods.Matches(&d.labels) || selected.Empty() {

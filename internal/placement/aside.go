@@ -4,11 +4,13 @@ package placement
 // way set aside: its stored self, the pod it replaces, and its copy or original,
 // which keeps only its resources. Everything is put back, so the queue and the
 // caches need not hear of it.
-func (s *State) judging(p, self *Pod, f func(*decision)) {
+func (s *State) judging(p, self *Pod, f func(*decision)) { s.judgingBy(allRules, p, self, f) }
+
+func (s *State) judgingBy(rules scope, p, self *Pod, f func(*decision)) {
 	s.trimIfDue()
 	old, copied := s.Replaced(p), s.Replacer(p)
 	if self == nil && old == nil && copied == nil {
-		f(s.decide(p))
+		f(s.decide(p, rules))
 		return
 	}
 
@@ -23,7 +25,7 @@ func (s *State) judging(p, self *Pod, f func(*decision)) {
 	if copied != nil && copied.Replaces.GetKeep() {
 		defer s.setAside(copied, true)()
 	}
-	d := s.decide(p)
+	d := s.decide(p, rules)
 	d.original = original
 	f(d)
 }
@@ -46,16 +48,33 @@ func (s *State) setAside(p *Pod, keepResources bool) (putBack func()) {
 	}
 }
 
-// Replaced returns the pod that p is to replace or is a copy of, if it exists.
+// Replaced returns the pod that p is to replace or is a copy of, if it exists
+// and has not joined a group since.
 func (s *State) Replaced(p *Pod) *Pod {
 	if p.Replaces == nil {
 		return nil
 	}
-	if old := s.Pod(p.Replaces.GetNamespace(), p.Replaces.GetName()); old != nil && old.ID == p.Replaces.GetId() {
+	if old := s.Pod(p.Replaces.GetNamespace(), p.Replaces.GetName()); old != nil && old.ID == p.Replaces.GetId() && old.Group == "" {
 		return old
 	}
 	return nil
 }
 
 // Replacer returns the pod that is to replace p or is a copy of it, if any.
-func (s *State) Replacer(p *Pod) *Pod { return s.replacers[p.ID] }
+func (s *State) Replacer(p *Pod) *Pod {
+	if p.Group != "" {
+		return nil
+	}
+	return s.replacers[p.ID]
+}
+
+// requeueOriginal follows a pod's copy coming or going: it alone ignores the copy.
+func (s *State) requeueOriginal(copied *Pod) {
+	if copied == nil || !copied.Replaces.GetKeep() {
+		return
+	}
+	if original := s.Replaced(copied); original != nil && original.class != nil {
+		s.queue.remove(original)
+		s.enqueue(original)
+	}
+}

@@ -9,7 +9,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A podSet is a pod selector that some counter follows. The reverse index leads
+// A podSet is a pod selector that some counter or waiting class follows. The reverse index leads
 // from a pod's labels to its podSets, and so to every count that it changes and
 // every placed pod's rule that binds it.
 type podSet struct {

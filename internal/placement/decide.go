@@ -92,15 +92,21 @@ func (s *State) ChooseAmong(nodes Nodes, p, old *Pod) (node string) {
 	return node
 }
 
+// A scope says which rules a decision takes in. Soft ones may take building
+// counters, which is wasted where no nodes are ranked.
+type scope bool
+
+const allRules, hardRules scope = true, false
+
 // decide gathers everything that bears on a pod.
-func (s *State) decide(p *Pod) *decision {
+func (s *State) decide(p *Pod, rules scope) *decision {
 	d := &s.decision
 	d.pod, d.binding, d.labels = p, s.bindingOf(s.templateOf(p)), *s.labelsOf(p)
 	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
 	d.original, d.coming = noSlot, nil
 	s.effort += 1 + len(s.allNodes)/wordsPerStep
 	d.addNodeChecks()
-	d.addRules()
+	d.addRules(rules)
 	d.addGuards()
 	s.visits += (len(d.checks) + len(d.weights) + len(d.softSpreads)) * (1 + len(s.allNodes)/8)
 	return d
@@ -138,12 +144,15 @@ func (d *decision) addNodeChecks() {
 	}
 }
 
-func (d *decision) addRules() {
+func (d *decision) addRules(rules scope) {
 	for i := range d.binding.preferences {
 		d.weights = append(d.weights, weight{preference: &d.binding.preferences[i]})
 	}
 	for i := range d.binding.rules {
 		r := &d.binding.rules[i]
+		if r.soft && rules == hardRules {
+			continue
+		}
 		// The default profile spreads over zone labels that many clusters lack.
 		// Such a rule cannot tell nodes apart, and is not worth a counter.
 		if !r.appliesTo(&d.labels) || r.soft && r.spread != nil && len(d.s.topology(r.counter.topology).domains) == 0 {

@@ -216,7 +216,7 @@ func (s *State) Reason(p *Pod) (reason string) {
 	if c != nil && c.reason != "" && c.reasonVersion == s.version {
 		return c.reason
 	}
-	s.judging(p, s.Pod(p.Namespace, p.Name), func(d *decision) {
+	s.judgingBy(hardRules, p, s.Pod(p.Namespace, p.Name), func(d *decision) {
 		if refusals, feasible := d.judge(s.allNodes); feasible.Empty() {
 			reason = d.reason(refusals, s.NodeCount()) + s.preemptionNote(p)
 		} else {
@@ -232,7 +232,7 @@ func (s *State) Reason(p *Pod) (reason string) {
 // ReasonAmong says why none of some nodes admits a pod by itself, with any stored
 // pod of its name removed. It returns "" if one does.
 func (s *State) ReasonAmong(nodes Nodes, p *Pod) (reason string) {
-	s.judging(p, s.Pod(p.Namespace, p.Name), func(d *decision) {
+	s.judgingBy(hardRules, p, s.Pod(p.Namespace, p.Name), func(d *decision) {
 		if refusals, feasible := d.judge(nodes.slots); feasible.Empty() {
 			reason = d.reason(refusals, nodes.slots.Len())
 		}

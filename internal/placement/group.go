@@ -44,9 +44,6 @@ func (s *State) Group(namespace, name string) *Group {
 	return g
 }
 
-// GroupCount returns the number of groups.
-func (s *State) GroupCount() int { return s.groups.Len() }
-
 // Groups yields the groups from the given one on, by namespace and name.
 func (s *State) Groups(namespace, name string) iter.Seq[*Group] {
 	return ascend(&s.groups, groupKey(namespace, name))

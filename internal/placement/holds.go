@@ -39,12 +39,12 @@ func (standard Standard) includes(c check, slot int) bool {
 }
 
 // judgeInPlace judges a pod on the node it names, with its stored self removed.
-func (s *State) judgeInPlace(p *Pod, standard Standard, judge func(d *decision, node bitset.Set)) {
+func (s *State) judgeInPlace(rules scope, p *Pod, standard Standard, judge func(d *decision, node bitset.Set)) {
 	stored := p
 	if p.template == nil {
 		stored = s.Pod(p.Namespace, p.Name)
 	}
-	s.judging(p, stored, func(d *decision) {
+	s.judgingBy(rules, p, stored, func(d *decision) {
 		h := s.host(p.Node)
 		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !standard.includes(c, h.slot) })
 		judge(d, h.alone())
@@ -73,7 +73,7 @@ type subject struct {
 // Objections judges a pod, stored or not, on the node it names, with any stored
 // pod of its name removed.
 func (s *State) Objections(p *Pod, standard Standard) (objections Objections) {
-	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) {
+	s.judgeInPlace(hardRules, p, standard, func(d *decision, node bitset.Set) {
 		for i := range d.checks {
 			if d.refuses(&d.checks[i], node) {
 				objections = append(objections, objection{subject: d.checks[i].subject()})
@@ -113,13 +113,13 @@ func (o Objections) Beyond(before Objections) bool {
 
 // Complaint words a pod's Objections, to complete "the node ...".
 func (s *State) Complaint(p *Pod, standard Standard) (text string) {
-	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) { text = d.complaint(node) })
+	s.judgeInPlace(hardRules, p, standard, func(d *decision, node bitset.Set) { text = d.complaint(node) })
 	return text
 }
 
 // Causes is Complaint for programs.
 func (s *State) Causes(p *Pod, standard Standard) (causes []*v1.Cause) {
-	s.judgeInPlace(p, standard, func(d *decision, node bitset.Set) {
+	s.judgeInPlace(hardRules, p, standard, func(d *decision, node bitset.Set) {
 		refusals, _ := d.judge(node)
 		for _, r := range refusals {
 			causes = append(causes, r.Cause)

@@ -7,16 +7,21 @@ import (
 	"github.com/schedd-project/schedd/internal/bitset"
 )
 
-// No group gets as far as maxNumber, so pods named with more are in nobody's way.
-const maxNumber = 1 << 26
-
 // A namePrefix is what the pods PREFIX-0, PREFIX-1 and so on have in common.
 type namePrefix struct{ namespace, prefix string }
 
-// A numbering is the numbers that are taken after a prefix, by any pod.
+// A numbering is the numbers that are taken after a prefix, by any pod. It
+// leaves out those from limit on, or one pod named after a date would cost megabytes.
 type numbering struct {
 	cached
 	taken bitset.Set
+	limit int
+}
+
+func (n *numbering) put(number int, taken bool) {
+	if number < n.limit {
+		n.taken.Put(number, taken)
+	}
 }
 
 func splitNumber(p *Pod) (prefix namePrefix, number int, ok bool) {
@@ -26,7 +31,7 @@ func splitNumber(p *Pod) (prefix namePrefix, number int, ok bool) {
 		return prefix, 0, false
 	}
 	number, err := strconv.Atoi(digits)
-	return namePrefix{p.Namespace, p.Name[:dash]}, number, err == nil && number < maxNumber
+	return namePrefix{p.Namespace, p.Name[:dash]}, number, err == nil
 }
 
 // renumber notes that a pod's name is taken, or free again.
@@ -35,7 +40,7 @@ func (s *State) renumber(p *Pod, taken bool) {
 		return
 	}
 	if prefix, number, ok := splitNumber(p); ok && s.numberings[prefix] != nil {
-		s.numberings[prefix].taken.Put(number, taken)
+		s.numberings[prefix].put(number, taken)
 	}
 }
 
@@ -43,16 +48,8 @@ func (s *State) renumber(p *Pod, taken bool) {
 func (s *State) FreeNames(g *Group, n int) []string {
 	own := namePrefix{g.Namespace, g.Name}
 	numbers := s.numberings[own]
-	if numbers == nil {
-		numbers = &numbering{}
-		for p := range s.Pods(g.Namespace, g.Name+"-0") {
-			if s.visits++; p.Namespace != g.Namespace || p.Name >= g.Name+"-:" {
-				break
-			}
-			if prefix, number, ok := splitNumber(p); ok && prefix == own {
-				numbers.taken.Put(number, true)
-			}
-		}
+	if numbers == nil || numbers.taken.Len()+n > numbers.limit {
+		numbers = s.numberingOf(own, n)
 		s.numberings[own] = numbers
 	}
 	numbers.touch()
@@ -64,4 +61,23 @@ func (s *State) FreeNames(g *Group, n int) []string {
 		}
 	}
 	return names
+}
+
+// numberingOf reaches far enough to have some numbers free.
+func (s *State) numberingOf(own namePrefix, free int) *numbering {
+	var taken []int
+	end := own.prefix + "-:" // a colon sorts just after the digits
+	for p := range s.Pods(own.namespace, own.prefix+"-0") {
+		if s.visits++; p.Namespace != own.namespace || p.Name >= end {
+			break
+		}
+		if prefix, number, ok := splitNumber(p); ok && prefix == own {
+			taken = append(taken, number)
+		}
+	}
+	numbers := &numbering{limit: 2 * (len(taken) + free)}
+	for _, number := range taken {
+		numbers.put(number, true)
+	}
+	return numbers
 }

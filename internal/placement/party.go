@@ -41,12 +41,15 @@ func (k *Kind) Left() int { return len(k.pods) - k.entered }
 func (k *Kind) Next() *Pod { return k.pods[k.entered] }
 
 // NewParty sorts pending pods into kinds, in the order of their first pods. They
-// may go to the given nodes.
-func (s *State) NewParty(pods []*Pod, within Nodes) *Party {
+// may go to the given nodes. It returns nil once Toil passes a limit.
+func (s *State) NewParty(pods []*Pod, within Nodes, toilLimit int) *Party {
 	party := &Party{s: s, coming: map[string]int32{}}
 	// Caches hold other selectors too, which must not change the course of a search.
 	for _, p := range pods {
-		for _, c := range s.decide(p).checks {
+		if s.Toil() > toilLimit {
+			return nil
+		}
+		for _, c := range s.decide(p, allRules).checks {
 			if counter := c.anyCounter(); counter != nil {
 				party.coming[counter.key.pods] = 0
 			}
@@ -137,7 +140,7 @@ func (party *Party) NodeFor(k *Kind) (node string, already bool) {
 // MayHold reports whether a pod that has entered might hold in the end. Once all
 // have entered, that is whether it holds.
 func (party *Party) MayHold(p *Pod) (holds bool) {
-	party.s.judgeInPlace(p, Admission, func(d *decision, node bitset.Set) {
+	party.s.judgeInPlace(hardRules, p, Admission, func(d *decision, node bitset.Set) {
 		d.coming = party.coming
 		d.allow(node)
 		holds = !d.allowed.Empty()
@@ -213,14 +216,7 @@ func (party *Party) leastRequests() (least []resourceAmount, pods int64) {
 		if pods == 0 {
 			least = slices.Clone(requests)
 		}
-		pods += int64(k.Left())
-		kept := least[:0]
-		for _, r := range least {
-			if at := slices.IndexFunc(requests, func(other resourceAmount) bool { return other.name == r.name }); at >= 0 {
-				kept = append(kept, resourceAmount{name: r.name, amount: min(r.amount, requests[at].amount)})
-			}
-		}
-		least = kept
+		least, pods = lesserRequests(least, requests), pods+int64(k.Left())
 	}
 	return least, pods
 }
@@ -290,7 +286,7 @@ func (party *Party) twins(h *host) bitset.Set {
 func (party *Party) counters() []*counter {
 	counters := map[*counter]bool{}
 	for _, k := range party.Kinds {
-		for _, c := range party.s.decide(k.pods[0]).checks {
+		for _, c := range party.s.decide(k.pods[0], hardRules).checks {
 			if counters[c.anyCounter()] = true; c.boundRule != nil && c.spared != nil {
 				counters[party.s.counterOf(c.spared)] = true
 			}

@@ -101,6 +101,7 @@ func (s *State) labelsOf(p *Pod) *selector.Labels {
 }
 
 func (s *State) replacePod(before, after *Pod) {
+	defer s.requeueOriginal(either(before, after))
 	if before != nil {
 		s.lift(before)
 		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })

@@ -82,6 +82,9 @@ func (s *State) classKey(p *Pod) []byte {
 	key = strconv.AppendInt(append(key, 0), int64(p.Spec.Priority()), 10)
 	key = append(append(append(key, 0), p.Pin...), 0)
 	key = strconv.AppendUint(append(append(key, p.Domain...), 0), p.Replaces.GetId(), 10)
+	if copied := s.Replacer(p); copied != nil && copied.Replaces.GetKeep() {
+		key = strconv.AppendUint(append(key, '+'), copied.ID, 10)
+	}
 	if p.Spec.Object.GetPreempt() {
 		key = strconv.AppendQuote(key, p.Spec.Object.GetVictims())
 	}

@@ -33,6 +33,26 @@ func compileResources(quantities map[string]string) ([]resourceAmount, error) {
 	return amounts, nil
 }
 
+// requestsKey is equal for equal requests.
+func requestsKey(requests []resourceAmount) string {
+	var key []byte
+	for _, r := range requests {
+		key = fmt.Appendf(key, "%s=%d,", r.name.Value(), int64(r.amount))
+	}
+	return string(key)
+}
+
+// lesserRequests lowers a, in place, to what both a and b ask for.
+func lesserRequests(a, b []resourceAmount) []resourceAmount {
+	kept := a[:0]
+	for _, r := range a {
+		if at := slices.IndexFunc(b, func(other resourceAmount) bool { return other.name == r.name }); at >= 0 {
+			kept = append(kept, resourceAmount{r.name, min(r.amount, b[at].amount)})
+		}
+	}
+	return kept
+}
+
 // A stock is a node's resources. It is a short list rather than a column per
 // resource, so that rare resources cost nothing on the nodes without them.
 type stock []stockItem

@@ -18,7 +18,7 @@ type roomList struct {
 }
 
 type roomKey struct {
-	anyRoom                       bool
+	anyNode                       bool
 	requests, nodes, profileNodes string
 	// only is the one node that the classes may go to, as a domain, if there is one.
 	only string
@@ -36,38 +36,40 @@ type roomIndex struct {
 	open  []*roomList
 }
 
-func roomKeyOf(c *class) roomKey {
-	p := c.pods[0]
-	// A replacement also has the room of the pod it replaces, and a set may need
-	// room for any of its pods, so for them any may do. Whom a pod can evict is
-	// followed apart.
-	if p.Replaces != nil || p.Set != 0 {
-		return roomKey{anyRoom: true}
+// roomFor returns an empty list for the room that a class waits for.
+func roomFor(c *class) *roomList {
+	p, list := c.pods[0], &roomList{turns: classHeap{kind: roomHeap}}
+	switch {
+	case p.Replaces != nil:
+		// It also has the room of the pod it replaces, so any may do.
+		list.key.anyNode = true
+	case p.Set != 0:
+		list.requests = slices.Clone(p.Spec.requests)
+		for _, member := range c.pods {
+			list.requests = lesserRequests(list.requests, member.Spec.requests)
+		}
+		list.key = roomKey{anyNode: true, requests: requestsKey(list.requests)}
+	default:
+		list.requests, list.binding = p.Spec.requests, c.binding
+		list.key = roomKey{requests: p.Spec.requestsKey, nodes: c.binding.nodes.String(), profileNodes: c.binding.profileNodes.String()}
+		if p.Pin != "" {
+			list.key.only = NodeDomain(p.Pin)
+		} else if p.ForOneNode() {
+			list.key.only = p.Domain
+		}
 	}
-	key := roomKey{requests: p.Spec.requestsKey, nodes: c.binding.nodes.String(), profileNodes: c.binding.profileNodes.String()}
-	if p.Pin != "" {
-		key.only = NodeDomain(p.Pin)
-	} else if p.ForOneNode() {
-		key.only = p.Domain
-	}
-	return key
+	return list
 }
 
 func (x *roomIndex) add(c *class) {
 	if c.room != nil {
 		return
 	}
-	key := roomKeyOf(c)
-	list := x.byKey[key]
-	if list == nil {
-		list = &roomList{key: key, turns: classHeap{kind: roomHeap}}
-		if !key.anyRoom {
-			list.requests, list.binding = c.pods[0].Spec.requests, c.binding
-		}
-		x.byKey[key], x.byNode[key.only] = list, append(x.byNode[key.only], list)
+	list := roomFor(c)
+	if c.room = x.byKey[list.key]; c.room == nil {
+		c.room, x.byKey[list.key], x.byNode[list.key.only] = list, list, append(x.byNode[list.key.only], list)
 	}
-	c.room = list
-	list.tried.add(c)
+	c.room.tried.add(c)
 }
 
 func (x *roomIndex) remove(c *class) {

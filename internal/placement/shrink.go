@@ -20,7 +20,7 @@ func (s *State) BestToRemove(g *Group, pods []*Pod) int {
 	perNode := term{boundRule: &members, counter: s.counterOf(&members)}
 
 	p := s.NewPod(g, pods[0].Name)
-	d := s.decide(&p)
+	d := s.decide(&p, allRules)
 	d.spare.CopyFrom(s.allNodes)
 	perNode.counter.removeAtLeast(1, d.spare)
 	d.best.CopyFrom(s.allNodes)

@@ -92,10 +92,6 @@ func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
 		return nil, err
 	}
 	requests = slices.DeleteFunc(requests, func(r resourceAmount) bool { return r.amount == 0 })
-	var key strings.Builder
-	for _, r := range requests {
-		fmt.Fprintf(&key, "%s=%d,", r.name.Value(), int64(r.amount))
-	}
 
 	var c compiler
 	spec := &Spec{
@@ -103,7 +99,7 @@ func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
 		encoded:     string(encoded),
 		priority:    object.GetPriority(),
 		requests:    append(requests, resourceAmount{podsResource, quantity.One}),
-		requestsKey: key.String(),
+		requestsKey: requestsKey(requests),
 		peers:       c.parse(object.GetPeers()),
 		hasPeers:    !blank(object.GetPeers()),
 		ruleSet:     c.ruleSet(object),

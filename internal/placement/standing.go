@@ -56,7 +56,7 @@ func (s Standing) Holds() bool { return !s.Unsupported && !s.Unsound }
 // Standing judges a pod, stored or not, on the node it names, with any stored pod
 // of its name removed.
 func (s *State) Standing(p *Pod) (standing Standing) {
-	s.judgeInPlace(p, Holding, func(d *decision, node bitset.Set) { standing = d.standing(s.host(p.Node), node) })
+	s.judgeInPlace(allRules, p, Holding, func(d *decision, node bitset.Set) { standing = d.standing(s.host(p.Node), node) })
 	return standing
 }
 
@@ -153,7 +153,7 @@ func (s *State) Dependents(p *Pod, soft bool) Dependents {
 	for _, t := range s.counting(p, index) {
 		for _, alike := range s.alikePods(t, p) {
 			var standing Standing
-			s.judgeInPlace(alike[0], Holding, func(d *decision, node bitset.Set) {
+			s.judgeInPlace(scope(soft), alike[0], Holding, func(d *decision, node bitset.Set) {
 				d.weights = slices.DeleteFunc(d.weights, func(w weight) bool { return w.boundRule == nil })
 				standing = d.standing(s.host(alike[0].Node), node)
 			})
@@ -211,14 +211,16 @@ func flags(each ...bool) (all byte) {
 	return all
 }
 
-// Undermined returns the first pod that was supported before and is not now.
-func (now Dependents) Undermined(before Dependents) (first *Pod) {
+// Undermined returns the pods that were supported before and are not now, by
+// namespace and name.
+func (now Dependents) Undermined(before Dependents) (pods []*Pod) {
 	for p := range now.unsupported {
-		if !before.unsupported[p] && (first == nil || ComparePods(p, first) < 0) {
-			first = p
+		if !before.unsupported[p] {
+			pods = append(pods, p)
 		}
 	}
-	return first
+	slices.SortFunc(pods, ComparePods)
+	return pods
 }
 
 // Leans reports whether a pod has a hard affinity or spread, and so can stop

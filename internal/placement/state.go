@@ -125,7 +125,7 @@ func (s *State) LastID() uint64 { return s.lastID }
 func (s *State) Effort() int { return s.effort }
 
 // Toil counts all work so far, building caches included, in visits to a pod or
-// node. It is for sharing time out, and must not decide where a pod goes.
+// node. It is for sharing time out and for giving up, and never picks a node.
 func (s *State) Toil() int { return s.effort*visitsPerStep + s.visits }
 
 // In the time of a step, this many pods or nodes can be looked at, or a decision

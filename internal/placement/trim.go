@@ -23,7 +23,7 @@ func (c *cached) expired(needed bool) bool {
 
 func (s *State) cacheEntries() int {
 	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies) + len(s.queue.verdicts) +
-		len(s.fitSets) + len(s.numberings)
+		len(s.podSets) + len(s.fitSets) + len(s.numberings)
 }
 
 // trimIfDue keeps the caches bounded. It must not run during a decision.
@@ -51,18 +51,20 @@ func (s *State) Trim() {
 
 	for key, c := range s.counters {
 		c.guards = slices.DeleteFunc(c.guards, func(g *guard) bool { return len(g.templates) == 0 })
-		if c.expired(len(c.guards) > 0 || len(c.pods.onFall) > 0) {
+		if c.expired(len(c.guards) > 0) {
 			c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
 			delete(s.counters, key)
-			if len(c.pods.counters) == 0 {
-				s.podSetsByLabel.Remove(c.pods)
-				delete(s.podSets, c.pods.key)
-			}
 			continue
 		}
 		c.topology.touch()
 		if c.eligible != nil {
 			c.eligible.touch()
+		}
+	}
+	for key, set := range s.podSets {
+		if len(set.counters)+len(set.onFall) == 0 {
+			s.podSetsByLabel.Remove(set)
+			delete(s.podSets, key)
 		}
 	}
 	maps.DeleteFunc(s.queue.verdicts, func(set uint64, _ Verdict) bool { return s.queue.classes[setKey(set)] == nil })

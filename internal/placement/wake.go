@@ -11,25 +11,50 @@ import (
 func (s *State) Sleep(p *Pod) {
 	q, c := &s.queue, p.class
 	q.startListening(c)
-	pods := c.pods
-	if p.Set == 0 {
-		pods = pods[:1]
+	if p.Set != 0 {
+		s.listenAsSet(c)
+	} else {
 		q.preempting.add(c)
-	}
-	for _, member := range slices.Clone(pods) {
-		s.judging(member, nil, func(d *decision) { q.listen(c, d) })
+		s.judgingBy(hardRules, p, nil, func(d *decision) { q.listen(c, d) })
 	}
 	c.anyNode = true
 	q.rooms.add(c)
 }
 
-// Postpone puts the class of a pod from NextToPlace at the end of a line, untried.
+// listenAsSet subscribes to whatever the rules of a set's pods count. It judges
+// none of them, which could take building any number of counters.
+func (s *State) listenAsSet(c *class) {
+	seen := map[*template]bool{}
+	for _, p := range c.pods {
+		for _, set := range s.podSetsOf(p) {
+			if slices.ContainsFunc(set.counters, func(c *counter) bool { return len(c.guards) > 0 }) {
+				c.listenTo(set, false)
+			}
+		}
+		for i, rules := 0, s.bindingOf(p.template).rules; i < len(rules) && !seen[p.template]; i++ {
+			if r := &rules[i]; !r.soft {
+				c.listenTo(s.podSetOf(r), r.leans())
+			}
+		}
+		seen[p.template] = true
+	}
+}
+
+func (c *class) listenTo(set *podSet, alsoRises bool) {
+	if _, listens := set.onFall[c]; !listens {
+		c.sources = append(c.sources, set)
+		set.onFall.add(c)
+	}
+	if alsoRises {
+		set.onRise.add(c)
+	}
+}
+
+// Postpone is Sleep for a class that has not been searched for. It also puts the
+// class at the end of a line.
 func (s *State) Postpone(p *Pod) {
-	q, c := &s.queue, p.class
-	q.stopListening(c)
-	q.awake.remove(c)
-	if !c.postponed {
-		c.postponed, q.postponed = true, append(q.postponed, c)
+	if s.Sleep(p); !p.class.postponed {
+		p.class.postponed, s.queue.postponed = true, append(s.queue.postponed, p.class)
 	}
 }
 
@@ -67,15 +92,9 @@ func (q *queue) listen(c *class, d *decision) {
 		if counter == nil {
 			continue
 		}
-		if _, listens := counter.pods.onFall[c]; !listens {
-			c.sources = append(c.sources, counter.pods)
-			counter.pods.onFall.add(c)
-		}
+		c.listenTo(counter.pods, check.kind == v1.Cause_KIND_AFFINITY || check.kind == v1.Cause_KIND_SPREAD)
 		// A spread's domains may change with any node.
 		c.anyNode = c.anyNode || check.kind == v1.Cause_KIND_SPREAD
-		if check.kind == v1.Cause_KIND_AFFINITY || check.kind == v1.Cause_KIND_SPREAD {
-			counter.pods.onRise.add(c)
-		}
 	}
 	if !d.allowed.Empty() {
 		q.rooms.add(c)
