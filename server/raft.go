@@ -44,11 +44,11 @@ func (s *Server) startRaft() error {
 	// A nanosecond to take back below.
 	config.HeartbeatTimeout++
 	config.ElectionTimeout++
-	cache, err := raft.NewLogCache(cachedEntries, s.data.log)
-	if err != nil {
-		return err
-	}
 	transport := newTransport(s.cfg, s.data.roster, s.port.raft, s.raftLogger)
+	cache, err := raft.NewLogCache(cachedEntries, eagerLog{s.data.log, transport})
+	if err != nil {
+		return errors.Join(err, transport.Close())
+	}
 	r, err := raft.NewRaft(config, s.data.fsm, cache, s.data.log, s.data.snapshots, transport)
 	if err != nil {
 		return errors.Join(fmt.Errorf("start Raft: %w", err), transport.Close())
@@ -80,6 +80,7 @@ func (s *Server) stopRaft() error {
 		time.Sleep(retryPause)
 	}
 	stopped := s.raft.Shutdown()
+	defer s.transport.headStart.sending.Wait()
 	// Shutdown waits for RPCs, so cut off any that a silent peer is holding up.
 	return errors.Join(s.transport.Close(), stopped.Error())
 }

@@ -27,11 +27,13 @@ const (
 // errNotConnected marks an RPC of which nothing was sent.
 var errNotConnected = errors.New("cannot connect")
 
-// A transport is Raft's, made quicker to notice that a member is back.
+// A transport is Raft's, made quicker to notice that a member is back, and to
+// replicate.
 type transport struct {
 	*raft.NetworkTransport
-	streams *streams
-	raft    atomic.Pointer[raft.Raft]
+	streams   *streams
+	raft      atomic.Pointer[raft.Raft]
+	headStart headStart
 }
 
 func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogger) *transport {
@@ -59,11 +61,23 @@ func dialTarget(id memberID, address string) raft.ServerAddress {
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	send := func() error { return t.NetworkTransport.AppendEntries(id, t.target(id, to), req, resp) }
+	send := func() error { return t.appendOnce(raft.Server{ID: id, Address: to}, req, resp) }
 	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; heartbeat {
 		return send()
 	}
-	return t.onceConnected(id, req.Term, send)
+	if !t.headStart.answer(id, req, resp) {
+		if err := t.onceConnected(id, req.Term, send); err != nil {
+			return err
+		}
+	}
+	if resp.Success {
+		t.headStart.accepted(id, req)
+	}
+	return nil
+}
+
+func (t *transport) appendOnce(to raft.Server, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return t.NetworkTransport.AppendEntries(to.ID, t.target(to.ID, to.Address), req, resp)
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
