@@ -92,9 +92,10 @@ func encodeFacts(e *storagev1.Entry) ([]write, error) {
 		count += len(t.Facts)
 	}
 	writes := make([]write, 0, count)
+	var pods storedPod
 	for _, t := range e.GetTransactions() {
 		for _, fact := range t.Facts {
-			w, err := encodeFact(fact, e.Specs)
+			w, err := encodeFact(fact, e.Specs, &pods)
 			if err == nil && w.key.id > t.LastId {
 				err = fmt.Errorf("record %d is beyond the last id, %d", w.key.id, t.LastId)
 			}
@@ -109,7 +110,7 @@ func encodeFacts(e *storagev1.Entry) ([]write, error) {
 
 var errUnknownKind = errors.New("a fact or record of an unknown kind")
 
-func encodeFact(fact *storagev1.Fact, specs [][]byte) (write, error) {
+func encodeFact(fact *storagev1.Fact, specs [][]byte, pods *storedPod) (write, error) {
 	if removal := fact.GetRemove(); removal != nil && slices.Contains(kinds, removal.Kind) {
 		return write{key: key{removal.Kind, removal.Id}}, nil
 	}
@@ -122,18 +123,29 @@ func encodeFact(fact *storagev1.Fact, specs [][]byte) (write, error) {
 		if int(pod.SpecIndex) >= len(specs) {
 			return write{}, fmt.Errorf("pod %q refers to spec %d of %d", pod.Name, pod.SpecIndex, len(specs))
 		}
-		record = withSpec(record, specs[pod.SpecIndex])
+		record = pods.withSpec(record, specs[pod.SpecIndex])
 	}
 	value, err := boltfile.Seal(record)
 	return write{k, value}, cmp.Or(err, checkSize(len(value)))
 }
 
-// withSpec returns a pod's record as it is stored. The entry's own is shared
-// with the in-memory state, and a deep copy would cost more than the encoding.
-func withSpec(r *storagev1.Record, spec []byte) *storagev1.Record {
+// A storedPod is room for one pod's record after another.
+type storedPod struct {
+	record storagev1.Record
+	object storagev1.Record_Pod
+	pod    storagev1.Pod
+}
+
+// withSpec returns a pod's record as it is stored, valid until the next call. The
+// entry's own is shared with the in-memory state, and a deep copy would cost more
+// than the encoding.
+func (s *storedPod) withSpec(r *storagev1.Record, spec []byte) *storagev1.Record {
 	p := r.GetPod()
-	return &storagev1.Record{Id: r.Id, Revision: r.Revision, Object: &storagev1.Record_Pod{Pod: &storagev1.Pod{
+	s.pod = storagev1.Pod{
 		Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Pin: p.Pin, Adopted: p.Adopted,
 		Group: p.Group, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
-	}}}
+	}
+	s.object.Pod = &s.pod
+	s.record.Id, s.record.Revision, s.record.Object = r.Id, r.Revision, &s.object
+	return &s.record
 }

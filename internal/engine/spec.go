@@ -16,6 +16,7 @@ import (
 // A checkedSpec is a valid spec, with its part of a request's fingerprint.
 type checkedSpec struct {
 	*placement.Spec
+	owner     validate.Owner
 	hash      uint64
 	unknownIn protoreflect.Name
 }
@@ -59,6 +60,9 @@ func (c *specCache) put(key specKey, spec *checkedSpec) {
 // spec validates and compiles a spec, or returns nil. Replicas share the work,
 // and a fault in their spec is reported for the first of them.
 func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.Owner) *placement.Spec {
+	if checked := p.specOf[object]; checked != nil && checked.owner == owner {
+		return checked.Spec
+	}
 	encoded, err := placement.EncodeSpec(object)
 	if err != nil {
 		f.Fail("has text that is not UTF-8")
@@ -91,7 +95,7 @@ func (p *preparation) checkSpec(f validate.Field, object *v1.PodSpec, key specKe
 		return nil
 	}
 	var h hasher
-	checked := &checkedSpec{Spec: spec, hash: h.message(own.ProtoReflect())}
+	checked := &checkedSpec{Spec: spec, owner: key.owner, hash: h.message(own.ProtoReflect())}
 	checked.unknownIn = h.unknownIn
 	recentSpecs.put(key, checked)
 	return checked

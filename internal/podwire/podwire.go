@@ -13,6 +13,9 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+// A smaller message has too few pods to gain from sharing.
+const minSharedBytes = 512
+
 type withPods interface {
 	proto.Message
 	GetPods() []*v1.Pod
@@ -66,7 +69,7 @@ func Pack(m proto.Message) proto.Message {
 // one message, which must then not be changed. o must not merge.
 func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 	decoded, ok := m.(withPods)
-	if !ok {
+	if !ok || len(wire) < minSharedBytes {
 		return o.Unmarshal(wire, m)
 	}
 	rest, specs, ok := cutSpecs(wire, podsField(m).Number())

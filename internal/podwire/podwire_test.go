@@ -2,6 +2,7 @@ package podwire
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -12,7 +13,7 @@ import (
 
 func sample() *v1.PlaceRequest {
 	spec := &v1.PodSpec{Labels: map[string]string{"app": "web", "tier": "front"}, Conflicts: []*v1.Conflict{{Pods: "app=web"}}}
-	return &v1.PlaceRequest{RequestId: "id", NoQueue: true, Pods: []*v1.Pod{
+	return &v1.PlaceRequest{RequestId: strings.Repeat("x", minSharedBytes), NoQueue: true, Pods: []*v1.Pod{
 		{Namespace: "ns", Name: "a", Spec: spec, Node: "n", Adopt: true, Status: &v1.PodStatus{Uid: "1"}, Group: "g"},
 		{Name: "b", Spec: spec},
 		{Name: "no-spec"},
@@ -58,7 +59,7 @@ func TestPackKeepsAnEncodingError(t *testing.T) {
 
 func FuzzAgreesWithTheLibrary(f *testing.F) {
 	whole := encode(f, sample())
-	for i := range whole {
+	for i := minSharedBytes; i < len(whole); i++ {
 		flipped := slices.Clone(whole)
 		flipped[i] ^= 1 << (i % 8)
 		f.Add(whole[:i+1])
