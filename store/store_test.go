@@ -230,7 +230,7 @@ func TestEveryKindAndPodFieldIsStored(t *testing.T) {
 		Namespace: "ns", Name: "p", SpecIndex: 1, Node: "n", Pin: "n", Adopted: true, Group: "g", Domain: "zone=a", Basis: 3,
 		Replaces: &storagev1.Replacement{}, Set: 7, Eviction: &storagev1.Eviction{},
 	}
-	stored := withSpec(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}}, []byte("spec")).GetPod().ProtoReflect()
+	stored := new(storedPod).withSpec(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}}, []byte("spec")).GetPod().ProtoReflect()
 	fields := stored.Descriptor().Fields()
 	for i := range fields.Len() {
 		if f := fields.Get(i); stored.Has(f) == (f.Name() == protoreflect.Name("spec_index")) {
