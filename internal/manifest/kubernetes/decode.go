@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/suggest"
@@ -135,11 +136,24 @@ func decodeValue(from source, to reflect.Value) {
 	}
 }
 
-func decodeFields(from source, to reflect.Value) {
-	names := make([]string, to.NumField()-1) // the first field is the source
-	for i := range names {
-		names[i] = to.Type().Field(i + 1).Tag.Get("k8s")
+// tagged caches fieldNames by type, since a dump has millions of structs.
+var tagged sync.Map
+
+// fieldNames returns the tags of a struct's fields after the first, its source.
+func fieldNames(t reflect.Type) []string {
+	if names, ok := tagged.Load(t); ok {
+		return names.([]string)
 	}
+	names := make([]string, t.NumField()-1)
+	for i := range names {
+		names[i] = t.Field(i + 1).Tag.Get("k8s")
+	}
+	tagged.Store(t, names)
+	return names
+}
+
+func decodeFields(from source, to reflect.Value) {
+	names := fieldNames(to.Type())
 	for _, f := range from.node.Fields {
 		if i := slices.Index(names, f.Key); i < 0 {
 			reportUnknown(from, f, names, to.Addr().Interface())
