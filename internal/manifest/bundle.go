@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -15,6 +16,9 @@ type Bundle struct {
 	Nodes      []*v1.Node
 	Groups     []*v1.Group
 	Pods       []*v1.Pod
+
+	// Workloads are those of Groups that come from Kubernetes objects.
+	Workloads []*v1.Group
 
 	// Warnings say what was skipped or not translated, each as a whole line that
 	// starts with FILE:LINE.
@@ -83,3 +87,6 @@ func orDefault(namespace string) string {
 	}
 	return namespace
 }
+
+// WorkloadKind returns the kind of Kubernetes workload that a group looks like.
+func WorkloadKind(g *v1.Group) string { return kubernetes.KindOf(g) }

@@ -126,13 +126,18 @@ func TestDumpMovesAndDoublesNothing(t *testing.T) {
 				"web sticky=false each=false", "api sticky=false each=false", "db sticky=true each=false",
 				"agent sticky=false each=true", "build sticky=false each=false",
 			}
+			wantPods := dumpedPods
+			if strings.Contains(name, "infer") {
+				want = append(want, "etcd sticky=false each=true")
+				wantPods = strings.Replace(wantPods, "etcd-n3 in -", "etcd-n3 in etcd", 1)
+			}
 			if diff := cmp.Diff(want, groups); diff != "" {
 				t.Errorf("groups (-want +got):\n%s", diff)
 			}
 
 			s := newScheduler(t)
 			first := s.apply(b)
-			if diff := cmp.Diff(dumpedPods, describe(first)); diff != "" {
+			if diff := cmp.Diff(wantPods, describe(first)); diff != "" {
 				t.Fatalf("pods (-want +got):\n%s", diff)
 			}
 			revision := s.state.Revision()

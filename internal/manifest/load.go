@@ -67,7 +67,7 @@ func Load(paths []string, o Options) (*Bundle, error) {
 	}
 	l.objects = l.kubernetes.Finish(l.objects)
 
-	b := &Bundle{origins: map[string][]document.Origin{}}
+	b := &Bundle{origins: map[string][]document.Origin{}, Workloads: l.kubernetes.Groups()}
 	first := map[identity]document.Origin{}
 	for _, object := range l.objects {
 		id := b.add(object, o.Namespace)

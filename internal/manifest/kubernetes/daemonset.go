@@ -10,6 +10,9 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+// perNode reports whether the workload's pods belong to their nodes.
+func (w *workload) perNode() bool { return w.kind == kindDaemonSet || w.kind == kindStatic }
+
 // addDaemonTolerations adds what the DaemonSet controller gives each of its pods.
 func (t template) addDaemonTolerations() {
 	add := func(effect v1.Taint_Effect, conditions ...string) {
@@ -71,7 +74,7 @@ const namesPerOverride = 250
 
 // nodesWithoutPods keeps an inferred DaemonSet off the nodes where it has no pod.
 // Its node affinity would say why, but the controller replaces that in each pod.
-func (w *workload) nodesWithoutPods(spec *v1.PodSpec, nodes []*v1.Node) (overrides []*v1.Each_Override) {
+func (w *workload) nodesWithoutPods(spec *v1.PodSpec, nodes []*v1.Node) []*v1.Each_Override {
 	served := map[string]bool{}
 	for _, p := range w.pods {
 		served[p.daemonNode()] = true
@@ -83,9 +86,13 @@ func (w *workload) nodesWithoutPods(spec *v1.PodSpec, nodes []*v1.Node) (overrid
 			names = append(names, n.GetName())
 		}
 	}
+	return overridesFor(names, 0)
+}
+
+func overridesFor(names []string, count int32) (overrides []*v1.Each_Override) {
 	for chunk := range slices.Chunk(names, namesPerOverride) {
-		unserved := labelTerms{mustTerm(selector.Name, selector.In, chunk...)}
-		overrides = append(overrides, &v1.Each_Override{Nodes: unserved.String(), Count: new(int32(0))})
+		named := labelTerms{mustTerm(selector.Name, selector.In, chunk...)}
+		overrides = append(overrides, &v1.Each_Override{Nodes: named.String(), Count: new(count)})
 	}
 	return overrides
 }

@@ -42,24 +42,28 @@ func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.G
 	} else {
 		g.Namespace = w.pods[0].meta.Namespace
 	}
-	if w.kind == kindDaemonSet {
+	if w.perNode() {
 		g.Each = &v1.Each{}
 	} else {
 		g.Replicas = new(w.replicas)
 	}
 
-	if len(w.pods) > 0 && (w.implied || w.meta.stored()) {
-		w.followPods(g)
+	dumped, waits := w.implied || w.meta.stored(), w.perNode() || w.replicas > 0
+	if len(w.pods) > 0 && dumped {
+		waits = w.followPods(g)
 	} else {
 		// The manifest is what is wanted, so the group brings its pods into line.
 		for _, p := range w.pods {
 			p.message.Group = name
 		}
 	}
+	if dumped && waits {
+		im.withholdPreemption(g.GetSpec(), w.origin)
+	}
 
 	peers := services.selecting(w.namespace, g.GetSpec().GetLabels())
 	switch {
-	case w.kind == kindDaemonSet || w.kind == kindJob:
+	case w.perNode() || w.kind == kindJob:
 	case len(w.selector) > 0:
 		peers = append(peers, w.selector...)
 	case len(peers) > 0:
@@ -136,12 +140,13 @@ func (s podSpec) comparedKeys() (keys []string) {
 // followPods shapes a group after the pods of a dump, so that applying it moves,
 // removes and doubles none of them. The newest pod gives the spec, since it has
 // what admission adds to the template: sidecars, default requests, tolerations.
-func (w *workload) followPods(g *v1.Group) {
+// It reports whether the group will ask for room.
+func (w *workload) followPods(g *v1.Group) (waits bool) {
 	newest := slices.MaxFunc(w.pods, func(a, b unfinishedPod) int {
 		return cmp.Compare(a.meta.CreationTimestamp, b.meta.CreationTimestamp)
 	})
 	spec := proto.CloneOf(newest.out)
-	if w.kind == kindDaemonSet {
+	if w.perNode() {
 		if spec.Nodes = g.GetSpec().GetNodes(); g.GetSpec() == nil {
 			spec.Nodes = newest.daemonNodes()
 		}
@@ -157,7 +162,7 @@ func (w *workload) followPods(g *v1.Group) {
 	var alike []unfinishedPod
 	for _, p := range w.pods {
 		var field string
-		if w.kind == kindDaemonSet {
+		if w.perNode() {
 			field = difference(spec, p.out, "nodes")
 		} else if field = difference(spec, p.out); field != "" && p.bound {
 			// In the group it would be updated, and might be moved.
@@ -166,6 +171,7 @@ func (w *workload) followPods(g *v1.Group) {
 			continue
 		}
 		joined++
+		waits = waits || !p.bound || field != ""
 		if p.message.Group = g.GetName(); field == "" {
 			alike = append(alike, p)
 			if p.bound {
@@ -174,13 +180,14 @@ func (w *workload) followPods(g *v1.Group) {
 		}
 	}
 	spec.Labels = w.sharedLabels(alike)
-	if w.kind == kindDaemonSet {
-		return
+	if w.perNode() {
+		return waits
 	}
 	g.Replicas = new(max(w.replicas-apart, joined))
 	if joined > w.replicas && !w.implied {
 		w.origin.Warnf(w.origin.Line("replicas"), "has more pods than replicas, as in a rollout, and the group keeps them all")
 	}
+	return waits || g.GetReplicas() > joined
 }
 
 // identityLabels tell a controller's pods apart, so a group's spec cannot have them.
@@ -213,12 +220,13 @@ func (w *workload) sharedLabels(pods []unfinishedPod) map[string]string {
 }
 
 // difference returns the first field in which two specs differ, or "". It leaves
-// out labels and peers, which vary among the pods of one template.
+// out labels and peers, which vary among the pods of one template, and preempt,
+// which the API server defaults and which never moves the pod that has it.
 func difference(a, b *v1.PodSpec, except ...string) string {
 	x, y := a.ProtoReflect(), b.ProtoReflect()
 	for i, fields := 0, x.Descriptor().Fields(); i < fields.Len(); i++ {
 		field := fields.Get(i)
-		if name := field.JSONName(); name != "labels" && name != "peers" && !slices.Contains(except, name) && !x.Get(field).Equal(y.Get(field)) {
+		if name := field.JSONName(); name != "labels" && name != "peers" && name != "preempt" && !slices.Contains(except, name) && !x.Get(field).Equal(y.Get(field)) {
 			return name
 		}
 	}
@@ -231,13 +239,31 @@ func (im *Importer) addGroups(objects []document.Object, services serviceIndex) 
 	names, nodes, dropped := groupNames(workloads), nodesIn(objects), map[proto.Message]bool{}
 	for _, w := range workloads {
 		g := im.group(w, names[w], services)
-		if w.kind == kindDaemonSet {
-			if w.implied {
-				g.Each.Overrides = w.nodesWithoutPods(g.GetSpec(), nodes)
-			}
+		switch {
+		case w.kind == kindStatic:
+			g.Each = w.onlyWherePodsAre()
+		case w.kind == kindDaemonSet && w.implied:
+			g.Each.Overrides = w.nodesWithoutPods(g.GetSpec(), nodes)
+		}
+		if w.perNode() {
 			w.keepOnePerNode(dropped)
 		}
+		im.groups = append(im.groups, g)
 		objects = append(objects, document.Object{Message: g, Origin: w.origin})
 	}
 	return slices.DeleteFunc(objects, func(o document.Object) bool { return dropped[o.Message] })
+}
+
+// KindOf returns the kind of workload that gives a group of this shape. Groups do
+// not record it, so a ReplicaSet or ReplicationController passes for a Deployment.
+func KindOf(g *v1.Group) string {
+	switch labels := g.GetSpec().GetLabels(); {
+	case g.GetEach() != nil:
+		return kindDaemonSet
+	case g.GetSticky():
+		return kindStatefulSet
+	case labels["job-name"] != "" || labels["batch.kubernetes.io/job-name"] != "":
+		return kindJob
+	}
+	return kindDeployment
 }

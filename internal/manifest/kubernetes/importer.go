@@ -10,12 +10,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/suggest"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // Options adjust an Importer.
@@ -32,11 +34,13 @@ type Importer struct {
 	options   Options
 	pods      []unfinishedPod
 	workloads []*workload
+	groups    []*v1.Group
 
 	services        []service
 	owners          map[ownerID]*workload
-	priorities      map[string]int32
-	defaultPriority int32
+	priorities      map[string]priority
+	defaultPriority priority
+	lowestRunning   int32 // the lowest priority of the pods that have a node
 	profiles        map[string]bool
 }
 
@@ -47,6 +51,8 @@ func NewImporter(o Options) *Importer {
 		owners:     map[ownerID]*workload{},
 		priorities: maps.Clone(systemPriorities),
 		profiles:   map[string]bool{},
+
+		lowestRunning: math.MaxInt32,
 	}
 }
 
@@ -175,6 +181,22 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 		im.setPeers(p, owner, services)
 		im.setPriority(p)
 		im.checkProfile(p)
+		if p.bound {
+			im.lowestRunning = min(im.lowestRunning, p.out.GetPriority())
+		}
 	}
-	return im.addGroups(objects, services)
+	objects = im.addGroups(objects, services)
+	for _, p := range im.pods {
+		switch {
+		case p.bound || !p.meta.stored():
+		case p.message.GetGroup() == "":
+			im.withholdPreemption(p.out, p.origin)
+		case p.out.GetPriority() > im.lowestRunning:
+			p.out.Preempt = false // its group has had the warning
+		}
+	}
+	return objects
 }
+
+// Groups returns the groups that Finish has made.
+func (im *Importer) Groups() []*v1.Group { return im.groups }

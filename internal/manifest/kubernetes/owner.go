@@ -76,6 +76,12 @@ func (im *Importer) foldReplicaSets() {
 
 // ownerOf returns the workload whose group a pod belongs in, or nil.
 func (im *Importer) ownerOf(p unfinishedPod) *workload {
+	if im.options.InferGroups && p.isStatic() {
+		if w := im.owners[p.staticOwner()]; w != nil {
+			return w
+		}
+		return im.imply(p.staticOwner(), p.origin)
+	}
 	ref, ok := p.meta.controller()
 	if !ok {
 		return nil

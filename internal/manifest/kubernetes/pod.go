@@ -76,6 +76,9 @@ func (im *Importer) pod(o object) []document.Object {
 	if bound {
 		origin.Mark("node", in.Spec.line("nodeName"))
 	}
+	if t.isStatic() {
+		t.tieToNode()
+	}
 	pod := &v1.Pod{
 		Namespace: in.Metadata.Namespace,
 		Name:      in.Metadata.requireName(origin),

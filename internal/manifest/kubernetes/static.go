@@ -1,0 +1,43 @@
+package kubernetes
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// kindStatic is the kind of the workload that is inferred for the static pods of
+// one name. Kubernetes has no such object.
+const kindStatic = "StaticPod"
+
+// isStatic reports whether the pod mirrors one that a kubelet runs from a file.
+func (t template) isStatic() bool {
+	return t.in.NodeName != "" && slices.ContainsFunc(t.meta.OwnerReferences, func(ref ownerReference) bool {
+		return ref.Kind == "Node" && isBuiltIn(ref.APIVersion)
+	})
+}
+
+// tieToNode says of a static pod what its kubelet does: it runs there and nowhere
+// else, whatever the taints.
+func (t template) tieToNode() {
+	t.out.Nodes = labelTerms{mustTerm(selector.Name, selector.In, t.in.NodeName)}.String()
+	t.out.Tolerations = []*v1.Toleration{{Operator: v1.Toleration_Exists}}
+}
+
+// staticOwner names a static pod's workload. The kubelet adds its node's name to
+// the name in the file.
+func (t template) staticOwner() ownerID {
+	return ownerID{kindStatic, t.namespace, strings.TrimSuffix(t.meta.Name, "-"+t.in.NodeName)}
+}
+
+// onlyWherePodsAre asks for a pod on each node that has one, so that it goes with
+// its node and no other node gets one.
+func (w *workload) onlyWherePodsAre() *v1.Each {
+	var names []string
+	for _, p := range w.pods {
+		names = append(names, p.in.NodeName)
+	}
+	return &v1.Each{Count: new(int32(0)), Overrides: overridesFor(names, 1)}
+}
