@@ -74,6 +74,7 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 		pieces: pieces,
 		where:  where,
 		method: (*client.Client).Apply,
+		before: func() error { return a.warnOfOtherKinds(ctx, b.Workloads, "replaces") },
 		request: func(n int, p piece) *v1.ApplyRequest {
 			request := applyRequest(b, p)
 			request.RequestId, request.DryRun, request.Force = write.id(n), write.dryRun, o.force

@@ -48,10 +48,23 @@ func (a *app) audit(ctx context.Context, request *v1.AuditRequest) error {
 	if err != nil {
 		return err
 	}
+	if len(r.Violations) == 0 && (request.Selector != "" || request.Namespace != "") {
+		a.warnIfNoPods(ctx, request)
+	}
 	if err := a.print(r, func() { a.printViolations(r) }); err != nil || len(r.Violations) == 0 {
 		return err
 	}
 	return errUnplaced
+}
+
+// warnIfNoPods keeps a misspelt -l or -n from passing for a clean audit.
+func (a *app) warnIfNoPods(ctx context.Context, audit *v1.AuditRequest) {
+	r, err := send(ctx, a, (*client.Client).ListPods, &v1.ListPodsRequest{
+		Namespace: audit.Namespace, AllNamespaces: audit.Namespace == "", Selector: audit.Selector, Stale: audit.Stale, PageSize: 1,
+	}, unlocated)
+	if err == nil && len(r.Pods) == 0 && r.NextPageToken == "" {
+		a.notef("warning: no pod matches, so nothing was audited")
+	}
 }
 
 func (a *app) printViolations(r *v1.AuditResponse) {

@@ -15,6 +15,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -165,7 +166,14 @@ func unknownCommand(parent *cobra.Command, name string) error {
 			names = append(names, c.Name())
 		}
 	}
-	return usagef("unknown command %q%s", name, suggest.DidYouMean(name, names)).withHelp(parent)
+	hint := suggest.DidYouMean(name, names)
+	// kubectl has drain and cordon at the top level.
+	for _, c := range parent.Commands() {
+		if slices.ContainsFunc(c.Commands(), func(sub *cobra.Command) bool { return sub.Name() == name }) {
+			hint = fmt.Sprintf(" (did you mean %q?)", c.Name()+" "+name)
+		}
+	}
+	return usagef("unknown command %q%s", name, hint).withHelp(parent)
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {

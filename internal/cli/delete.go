@@ -49,6 +49,9 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 				if err != nil {
 					return err
 				}
+				if err := a.warnOfOtherKinds(cmd.Context(), bundle.Workloads, "deletes"); err != nil {
+					return err
+				}
 				_, err = a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
 				return err
 			}

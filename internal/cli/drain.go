@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -123,6 +125,9 @@ func (a *app) awaitDrained(ctx context.Context, first *v1.DrainRequest, r *v1.Dr
 		}
 		start := time.Now()
 		next, err := again(true)
+		if err == nil {
+			err = a.checkCordoned(ctx, r.Nodes)
+		}
 		pause = max(drainPoll, 10*time.Since(start)) // others wait while the leader works out a large drain
 		if err == nil && (len(next.Moves) > 0 || len(next.Remaining) == 0) {
 			next, err = again(false)
@@ -136,6 +141,27 @@ func (a *app) awaitDrained(ctx context.Context, first *v1.DrainRequest, r *v1.Dr
 		}
 		r.Moves = append(r.Moves, next.Moves...)
 		r.Remaining, r.Residents, r.Nodes, r.Revision = next.Remaining, next.Residents, next.Nodes, next.Revision
+	}
+	return nil
+}
+
+// checkCordoned fails if someone has uncordoned one of the nodes, which another
+// drain would undo.
+func (a *app) checkCordoned(ctx context.Context, nodes []string) error {
+	for names := range slices.Chunk(nodes, namesPerList) {
+		term, err := selector.NewTerm(selector.Name, selector.In, names...)
+		if err != nil {
+			return err
+		}
+		r, err := send(ctx, a, paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: term.String()}, unlocated)
+		if err != nil {
+			return err
+		}
+		for _, n := range r.Nodes {
+			if !n.GetCordoned() {
+				return failf(exitFailed, "node %s was uncordoned, which ends the drain", n.Name)
+			}
+		}
 	}
 	return nil
 }

@@ -37,11 +37,14 @@ func flagError(cmd *cobra.Command, err error) error {
 		}
 	}
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if number, ok := errors.AsType[*strconv.NumError](err); ok && number.Func == "ParseInt" {
+		switch number, ok := errors.AsType[*strconv.NumError](err); {
+		case ok && number.Func == "ParseInt":
 			err = fmt.Errorf("--%s %q: want a whole number of at most nine digits", bad.GetFlag().Name, bad.GetValue())
-		} else if bad.GetFlag().Value.Type() == "duration" {
+		case ok && number.Func == "ParseUint":
+			err = fmt.Errorf("--%s %q: want a whole number of 0 or more", bad.GetFlag().Name, bad.GetValue())
+		case bad.GetFlag().Value.Type() == "duration":
 			err = fmt.Errorf("--%s %q: want a number and a unit, such as %s", bad.GetFlag().Name, bad.GetValue(), durationLike(bad.GetValue()))
-		} else {
+		default:
 			err = fmt.Errorf("--%s %q: %w", bad.GetFlag().Name, bad.GetValue(), bad.Unwrap())
 		}
 	}

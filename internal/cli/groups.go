@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -20,8 +21,8 @@ const (
 	groupPoll = 200 * time.Millisecond
 	// fewPods is the largest group whose pods are printed one by one.
 	fewPods = 20
-	// groupsPerList keeps a selector that names groups within the server's limit.
-	groupsPerList = 100
+	// namesPerList keeps a selector of names within the server's limit.
+	namesPerList = 100
 )
 
 func (a *app) groupRef(arg string) *v1.GroupRef {
@@ -79,26 +80,54 @@ func (a *app) settle(ctx context.Context, groups []*v1.Group) error {
 
 func isWorking(g *v1.Group) bool { return g.GetStatus().GetWorking() }
 
-// podsOf lists the pods of groups.
-func (a *app) podsOf(ctx context.Context, groups []*v1.Group) (pods []*v1.Pod, err error) {
+// inBatches calls list with each namespace of groups, and a selector for some of
+// the groups in it, until all are covered.
+func inBatches(groups []*v1.Group, list func(namespace, named string) error) error {
 	byNamespace := map[string][]string{}
 	for _, g := range groups {
 		byNamespace[g.Namespace] = append(byNamespace[g.Namespace], g.Name)
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		for names := range slices.Chunk(byNamespace[namespace], groupsPerList) {
+		for names := range slices.Chunk(byNamespace[namespace], namesPerList) {
 			term, err := selector.NewTerm(selector.Group, selector.In, names...)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			r, err := send(ctx, a, paged((*client.Client).AllPods), &v1.ListPodsRequest{Namespace: namespace, Selector: term.String()}, unlocated)
-			if err != nil {
-				return nil, err
+			if err := list(namespace, term.String()); err != nil {
+				return err
 			}
-			pods = append(pods, byName(r.Pods)...)
 		}
 	}
-	return pods, nil
+	return nil
+}
+
+// podsOf lists the pods of groups.
+func (a *app) podsOf(ctx context.Context, groups []*v1.Group) (pods []*v1.Pod, err error) {
+	err = inBatches(groups, func(namespace, named string) error {
+		r, err := send(ctx, a, paged((*client.Client).AllPods), &v1.ListPodsRequest{Namespace: namespace, Selector: named}, unlocated)
+		pods = append(pods, byName(r.GetPods())...)
+		return err
+	})
+	return pods, err
+}
+
+// warnOfOtherKinds warns where a Kubernetes workload has the name of a stored
+// group of another kind. In Kubernetes the two would be separate objects.
+func (a *app) warnOfOtherKinds(ctx context.Context, workloads []*v1.Group, verb string) error {
+	kinds := map[nameKey]string{}
+	for _, g := range workloads {
+		kinds[keyOf(g.Namespace, g.Name)] = manifest.WorkloadKind(g)
+	}
+	return inBatches(workloads, func(namespace, named string) error {
+		r, err := send(ctx, a, paged((*client.Client).AllGroups), &v1.ListGroupsRequest{Namespace: namespace, Selector: named}, unlocated)
+		for _, g := range r.GetGroups() {
+			if stored, given := manifest.WorkloadKind(g), kinds[keyOf(g.Namespace, g.Name)]; stored != given {
+				a.notef("warning: group %s is like a %s, and this %s %s it; workloads of different kinds need different names",
+					a.podName(g.Namespace, g.Name), stored, given, verb)
+			}
+		}
+		return err
+	})
 }
 
 // worthListing returns the groups whose pods the output has room for.

@@ -127,6 +127,7 @@ type bulkWrite[Request, Response proto.Message] struct {
 	where   locator
 	request func(n int, p piece) Request
 	method  method[Request, Response]
+	before  func() error // if set, runs once the input is known to be valid
 	answer  func(p piece, response Response)
 }
 
@@ -144,6 +145,11 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 	a.progress("")
 	if err := badInput(problems); err != nil {
 		return err
+	}
+	if w.before != nil {
+		if err := w.before(); err != nil {
+			return err
+		}
 	}
 
 	for n, p := range w.pieces {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,9 @@ are left pending or outdated.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return usagef("give a group and a number of pods").withHelp(cmd)
+			}
+			if strings.HasPrefix(args[1], "+") {
+				return usagef("%q looks like a change; give the number of pods that the group is to have", args[1])
 			}
 			replicas, err := strconv.ParseInt(args[1], 10, 32)
 			if err != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ func (a *app) allowForPlanning(cmd *cobra.Command) {
 		a.timeout = max(a.timeout, planningTimeout)
 	}
 }
+
+// bareNames matches a selector that was probably meant as a list of nodes.
+var bareNames = regexp.MustCompile(`^\w[-\w.,]*$`)
 
 type simulateOptions struct {
 	files, templates []string
@@ -82,6 +86,9 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 	if refusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
 		// Losing nothing would look like good news, so this is a mistake in the input.
 		asFailure(err).status = exitUsage
+	}
+	if err != nil && bareNames.MatchString(o.fail) && strings.HasPrefix(err.Error(), "--fail") {
+		return asFailure(err).advise("To lose nodes by name: --fail '.name in (%s)'", o.fail)
 	}
 	if err != nil {
 		return err

@@ -173,7 +173,7 @@ func (a *app) awaitGroupRoom(ctx context.Context, groups []*v1.Group, limit time
 		}
 		for checkGroups(groups[i]) != nil {
 			if limit > 0 && time.Since(start) >= limit {
-				a.notef("Gave up waiting after %v.", limit)
+				a.notef("Gave up waiting after %v.", limit.Round(time.Millisecond))
 				return nil
 			}
 			time.Sleep(poll)
