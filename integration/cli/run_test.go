@@ -124,7 +124,7 @@ func TestRunStopsItsCommand(t *testing.T) {
 			"was evicted from n1 for urgent, so the command was stopped"},
 		"moved": {func(s *site) { s.schedctl("node", "add", "n2"); s.schedctl("node", "drain", "n1", "--force") },
 			"was moved from n1 to n2, so the command was stopped"},
-		"lapsed":   {func(s *site) { s.Members[0].Kill() }, "could not be renewed within its ttl of 5s, so the command was stopped"},
+		"lapsed": {func(s *site) { s.Members[0].Kill() }, "could not be renewed within its ttl of 5s, so the command was stopped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 1)

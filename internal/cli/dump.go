@@ -53,6 +53,9 @@ func (a *app) loadDump(ctx context.Context) (*engine.Local, error) {
 	if len(b.Nodes) == 0 && slices.ContainsFunc(b.Pods, (*v1.Pod).GetAdopt) {
 		return nil, usagef("--cluster: the dump has placed pods but no nodes").advise(dumpAdvice)
 	}
+	if len(b.Groups) > 0 && len(b.Pods) == 0 {
+		a.notef("warning: --cluster: the dump has groups but no pods, and only a simulation or a drain makes them")
+	}
 	local := engine.NewLocal()
 	for _, p := range applyPieces(b) {
 		if err := local.Load(ctx, applyRequest(b, p)); err != nil {

@@ -125,6 +125,7 @@ func (a *app) get(ctx context.Context, q query, names []string, showLabels bool)
 	case len(found.objects) == 0:
 		a.notef("No %s found.", q.kind.list())
 	case a.format == formatYAML:
+		a.linef("---") // so that the output of several commands can be joined
 		return cmp.Or(manifest.WriteYAML(a.stdout, asMessages(found.objects)...), err)
 	default:
 		a.printTable(a.tableOf(found.response, q.allNamespaces, showLabels))
