@@ -5,6 +5,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 	"runtime"
 
@@ -54,7 +56,11 @@ func (b *bench) large(ctx context.Context) error {
 	c.ledger = nil
 	runtime.GC()
 	follower.kill()
-	decoding, err := timed(func() error { return decodeRecords(filepath.Join(follower.dataDir, "state.db")) })
+	state := filepath.Join(follower.dataDir, "state.db")
+	if err := cache(state); err != nil {
+		return err
+	}
+	decoding, err := timed(func() error { return decodeRecords(state) })
 	if err != nil {
 		return err
 	}
@@ -65,6 +71,18 @@ func (b *bench) large(ctx context.Context) error {
 	b.compare("Its restart after SIGKILL, until it serves the last revision", duration(restarting),
 		"decoding its records "+duration(decoding), restarting/decoding, target{atMost: 4})
 	return nil
+}
+
+// cache brings a file into the page cache, or decoding would pay for the disk and
+// the restart after it would not.
+func cache(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(io.Discard, file)
+	return err
 }
 
 // decodeRecords reads a state file on one core and keeps nothing.
