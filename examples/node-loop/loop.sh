@@ -71,7 +71,7 @@ stop_unseen() {
 clean_up() {
 	local pid
 	for pid in $(jobs -pr); do kill "$pid" 2>/dev/null || true; done
-	wait
+	wait || wait # the signal that ends the loop can cut the first short
 	rm -rf "$state"
 }
 
