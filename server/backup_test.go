@@ -267,3 +267,14 @@ func TestSlowSaversHoldNoTransaction(t *testing.T) {
 	must(t, stall())
 	expectReason(t, m.tryRestore(small)(), v1.ErrorReason_ERROR_REASON_OVERLOADED)
 }
+
+// The leader's address may have passed to a member of another cluster.
+func TestRestoreIsNotForwardedIntoAnotherCluster(t *testing.T) {
+	t.Parallel()
+	ours, theirs := startAlone(t, Config{}), startAlone(t, Config{})
+	theirs.place("kept")
+	if _, err := ours.forwardBackup(t.Context(), newLeaderView("gone", theirs.Addr()), ours.save()); !errors.Is(err, errNotDone) {
+		t.Errorf("got %v, want %v", err, errNotDone)
+	}
+	theirs.expectPods("kept")
+}

@@ -72,15 +72,27 @@ func (s *Server) setUpGRPC() {
 }
 
 func (s *Server) interceptUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if s.peers.foreign(ctx) {
-		return nil, noLeader(s.cfg.Name, "belongs to another cluster")
+	if err := s.refuseForeign(ctx); err != nil {
+		return nil, err
 	}
 	return handle(ctx, request)
+}
+
+// refuseForeign keeps out what a member of another cluster forwards to an address
+// that has changed hands.
+func (s *Server) refuseForeign(ctx context.Context) error {
+	if s.peers.foreign(ctx) {
+		return noLeader(s.cfg.Name, "belongs to another cluster")
+	}
+	return nil
 }
 
 // interceptStream ends streams at shutdown, which would otherwise wait for them.
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
 	defer s.recoverPanic(info.FullMethod, &err)
+	if err := s.refuseForeign(stream.Context()); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	defer context.AfterFunc(s.streaming, cancel)()
