@@ -21,6 +21,8 @@ type greeting struct {
 
 	Name string   `json:"name"`
 	ID   memberID `json:"id"`
+	// To is the member that a dialer wants, if not any.
+	To memberID `json:"to,omitempty"`
 	// The rest is from the sender's Identity.
 	Founders       map[string]string     `json:"founders"`
 	Moved          map[memberID]location `json:"moved,omitempty"`
@@ -35,9 +37,9 @@ type location struct {
 // exchangeGreetings is run by both ends of a Raft connection, which must hang up
 // after an error. Each sends its cluster id, a big-endian 16-bit length and its
 // greeting in JSON.
-func exchangeGreetings(conn net.Conn, r *roster) (theirs greeting, err error) {
+func exchangeGreetings(conn net.Conn, r *roster, to memberID) (theirs greeting, err error) {
 	ours := r.greeting()
-	ours.cluster = r.cluster
+	ours.cluster, ours.To = r.cluster, to
 	if err := ours.write(conn); err != nil {
 		return theirs, err
 	}
@@ -53,7 +55,7 @@ func exchangeGreetings(conn net.Conn, r *roster) (theirs greeting, err error) {
 // greetMember is exchangeGreetings for the end that dialed, and that wants one
 // member or, with no id, any. An address alone may have passed to another.
 func greetMember(conn net.Conn, r *roster, want memberID) error {
-	theirs, err := exchangeGreetings(conn, r)
+	theirs, err := exchangeGreetings(conn, r, want)
 	if errors.Is(err, errOtherCluster) {
 		// Not when accepting, or a recovered copy of a directory could stop a live cluster.
 		r.noticeRecovery(theirs)

@@ -166,7 +166,12 @@ func (s *Server) sortSecured(ctx context.Context, raw net.Conn) error {
 }
 
 func (s *Server) deliverRaft(conn net.Conn) error {
-	if _, err := exchangeGreetings(conn, s.data.roster); err != nil {
+	theirs, err := exchangeGreetings(conn, s.data.roster, "")
+	// With data of its own, it is rather the greeter who is left over from an older cluster.
+	if errors.Is(err, errOtherCluster) && s.data.fsm.Position().Revision == 0 {
+		s.data.roster.noticeEarlierSelf(theirs)
+	}
+	if err != nil {
 		return err
 	}
 	return s.port.raft.deliver(conn)

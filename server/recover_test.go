@@ -100,3 +100,23 @@ func TestRecoverRefusesMistakes(t *testing.T) {
 	}
 	running.place("p")
 }
+
+func TestMembersThatJoinARecoveredClusterStopTheOldOnesToo(t *testing.T) {
+	t.Parallel()
+	trio := startTrio(t, Config{})
+	a, b, c := trio.members[0], trio.members[1], trio.members[2]
+	a.place("p")
+	for _, m := range trio.members {
+		m.shutDown()
+	}
+	a.recover()
+	a.start()
+	b.wipe()
+	b.config.Listen, b.config.Peers, b.config.Join = b.config.Peers["b"], nil, []string{a.Addr()}
+	b.start()
+	b.awaitPods("p")
+	a.shutDown()
+
+	c.start()
+	c.awaitExpulsion("b says that the cluster was recovered without")
+}

@@ -110,6 +110,11 @@ func (r *roster) learn(g greeting) error {
 			identity.Locations[string(id)] = &storagev1.Location{Address: l.Address, Moves: l.Moves}
 		}
 	}
+	for _, former := range g.FormerClusters {
+		if !slices.Contains(identity.FormerClusters, former) {
+			identity.FormerClusters = append(identity.FormerClusters, former)
+		}
+	}
 	if proto.Equal(identity, r.identity) {
 		return nil
 	}
@@ -125,6 +130,16 @@ func (r *roster) learn(g greeting) error {
 func (r *roster) noticeRecovery(g greeting) {
 	if slices.Contains(g.FormerClusters, r.cluster.String()) {
 		r.expel(fmt.Errorf("%s says that the cluster was recovered without member %s", g.Name, r.self.name()))
+	}
+}
+
+// noticeEarlierSelf stops a cluster of one that another cluster takes for its own
+// founder. That founder has lost its directory, and its usual flags made a new cluster.
+func (r *roster) noticeEarlierSelf(g greeting) {
+	name, founders := r.self.name(), r.greeting().Founders
+	if was := g.Founders[name]; g.To == r.self && len(founders) == 1 && was != "" && was != founders[name] {
+		r.expel(fmt.Errorf("%s knew member %s with another data directory, and this one would serve as a separate cluster. "+
+			"Run 'schedctl cluster remove %[2]s'", g.Name, name))
 	}
 }
 

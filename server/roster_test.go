@@ -127,3 +127,31 @@ func TestWipedMajorityDoesNotOverwriteTheSurvivor(t *testing.T) {
 	t.Log("nor does the survivor stop a cluster that has data of its own")
 	others[1].expectPods(fresh...)
 }
+
+// Its usual command line has neither --peers nor --join, and so founds a new cluster.
+func TestWipedFounderOfAGrownClusterDoesNotServeAlone(t *testing.T) {
+	t.Parallel()
+	a := startAlone(t, Config{Name: "a"})
+	a.config.Listen = freeAddress(t)
+	a.shutDown()
+	a.start()
+	b, c := startJoiner("b", a, Config{}), startJoiner("c", a, Config{})
+	b.awaitVoters("a", "b", "c")
+	c.awaitVoters("a", "b", "c")
+	a.wipe()
+	a.start()
+	a.awaitExpulsion("schedctl cluster remove a")
+
+	t.Log("a cluster that has data of its own is not stopped by what is left of another")
+	b.shutDown()
+	c.shutDown()
+	logged := len(a.logs.String())
+	a.start()
+	a.addNode()
+	b.start()
+	c.start()
+	b.place("old")
+	eventually(t, "it has been greeted", func() bool { return strings.Contains(a.logs.String()[logged:], "refused a connection") })
+	a.place("new")
+	a.expectPods("new")
+}
