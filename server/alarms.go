@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ const (
 	expiryNotice   = 30 * 24 * time.Hour
 )
 
+var errLogRemoved = errors.New(logFile + " has been removed; save a backup, and replace the member")
+
 // alarms returns what about this member needs an operator's attention. It waits
 // for neither the state nor the other members.
 func (s *Server) alarms() (alarms []*v1.Alarm) {
@@ -34,14 +37,18 @@ func (s *Server) alarms() (alarms []*v1.Alarm) {
 	if free, _, err := diskSpace(s.cfg.DataDir); err == nil && free < needed {
 		raise(v1.Alarm_KIND_DISK_LOW, "has %d MiB free for %s and should have %d; free some space", free>>20, s.cfg.DataDir, needed>>20)
 	}
-	if err := s.diskFault(); err != nil {
+	if err := s.diskFault(); errors.Is(err, errLogRemoved) {
+		raise(v1.Alarm_KIND_DISK_FAILING, "will lose its data when it stops: %v", err)
+	} else if err != nil {
 		raise(v1.Alarm_KIND_DISK_FAILING, "cannot write its files (%v); free some space, or replace the disk", err)
 	}
 	if s.sequencer.stalledFor() > stallLimit {
 		raise(v1.Alarm_KIND_COMMITS_STALLED, "leads, and has waited over %v for an entry to commit; check every member's disk and network", stallLimit)
 	}
 	if sec := s.cfg.security; sec != nil {
-		if from, until := sec.Validity(); time.Until(until) < min(until.Sub(from)/expiryFraction, expiryNotice) {
+		if err := sec.expired(); err != nil {
+			raise(v1.Alarm_KIND_CERTIFICATE_EXPIRING, "is cut off: %v", err)
+		} else if from, until := sec.Validity(); time.Until(until) < min(until.Sub(from)/expiryFraction, expiryNotice) {
 			raise(v1.Alarm_KIND_CERTIFICATE_EXPIRING, "has a certificate that is valid until %s; issue a new one", until.Format(time.RFC3339))
 		}
 		if why := sec.unusable.Load(); why != nil {
@@ -51,7 +58,13 @@ func (s *Server) alarms() (alarms []*v1.Alarm) {
 	return alarms
 }
 
-func (s *Server) diskFault() error { return cmp.Or(s.data.log.err(), s.data.fsm.FlushErr()) }
+func (s *Server) diskFault() error {
+	// Writes to an open file succeed all the same, and are gone at the next start.
+	if !exists(filepath.Join(s.cfg.DataDir, logFile)) {
+		return errLogRemoved
+	}
+	return cmp.Or(s.data.log.err(), s.data.fsm.FlushErr())
+}
 
 // fileBytes returns the size of a file of the data directory, or 0 while it is being replaced.
 func (s *Server) fileBytes(name string) int64 {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -24,7 +25,7 @@ func (s *Server) fault() error {
 	if s.sequencer.stalledFor() > stallLimit {
 		return errStalled
 	}
-	return s.diskFault()
+	return cmp.Or(s.diskFault(), s.cfg.security.expired())
 }
 
 func (s *Server) setServing(serving bool) {

@@ -142,3 +142,29 @@ func TestAnyMemberShowsTheAlarmsOfAll(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberWithAnExpiredCertificateIsUnhealthy(t *testing.T) {
+	t.Parallel()
+	p := newPKI(t)
+	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", TLS: p.issue(access.Member, "a")})
+	eventually(t, "it takes up a certificate before that expires", func() bool {
+		p.issueFor(2*time.Second, access.Member, "a")
+		_, err := m.cfg.security.Reload()
+		return err == nil
+	})
+	m.awaitPage("/healthz", http.StatusServiceUnavailable, "expired at")
+	m.awaitPage("/readyz", http.StatusServiceUnavailable, "expired at")
+	p.issue(access.Member, "a")
+	m.awaitPage("/readyz", http.StatusOK, "ok")
+}
+
+// Its open files still take writes, which would all be gone at the next start.
+func TestAMemberWhoseDirectoryIsGoneIsUnhealthy(t *testing.T) {
+	t.Parallel()
+	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
+	if err := os.RemoveAll(m.config.DataDir); err != nil {
+		t.Skip("open files cannot be removed here:", err)
+	}
+	m.awaitPage("/healthz", http.StatusServiceUnavailable, "raft.db has been removed")
+	m.awaitPage("/metrics", http.StatusOK, `schedd_alarm{kind="disk_failing"} 1`)
+}

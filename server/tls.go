@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"sync/atomic"
@@ -41,6 +42,17 @@ func openSecurity(cfg Config) (*security, error) {
 		return nil, err
 	}
 	return &security{Source: source}, nil
+}
+
+// expired returns an error once nobody would accept the member's certificate.
+func (sec *security) expired() error {
+	if sec == nil {
+		return nil
+	}
+	if _, until := sec.Validity(); time.Now().After(until) {
+		return fmt.Errorf("its certificate expired at %s; issue a new one", until.Format(time.RFC3339))
+	}
+	return nil
 }
 
 // dialOptions secure a gRPC connection to another member, and report how each handshake went.
