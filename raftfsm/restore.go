@@ -108,7 +108,6 @@ func (f *FSM) loadBackup(index uint64, snapshot io.Reader, floor uint64) error {
 	}
 	state.SetFeatureLevel(at.Level)
 	f.replace(state)
-	f.log.Info("restored a backup; the cluster is paused", "revision", at.Revision)
 	return nil
 }
 

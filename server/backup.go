@@ -177,7 +177,9 @@ func (s *Server) restore(ctx context.Context, term uint64, file []byte) (*v1.Res
 		return nil, err
 	}
 	s.sequencer.wake()
-	return &v1.RestoreSnapshotResponse{Revision: s.data.fsm.Position().Revision, SavedRevision: saved.Revision}, nil
+	revision := s.data.fsm.Position().Revision
+	s.cfg.Logger.Info("restored a backup; the cluster is paused", "revision", revision)
+	return &v1.RestoreSnapshotResponse{Revision: revision, SavedRevision: saved.Revision}, nil
 }
 
 func (s *Server) sendPart(ctx context.Context, term uint64, part *storagev1.BackupPart) error {
