@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -22,7 +23,7 @@ func startServer() (address string, stop func()) {
 	if err != nil {
 		log.Panic(err)
 	}
-	s, err := server.Start(server.Config{Name: "a", DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	s, err := server.Start(context.Background(), server.Config{Name: "a", DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		log.Panic(err)
 	}

@@ -34,7 +34,7 @@ func TestFollowOutlivesItsCertificate(t *testing.T) {
 		check(err)
 		return files
 	}
-	member, err := server.Start(server.Config{
+	member, err := server.Start(ctx, server.Config{
 		DataDir: t.TempDir(), Listen: "127.0.0.1:0", TLS: issue(access.Member, time.Hour, "127.0.0.1"), Logger: slog.New(slog.DiscardHandler),
 	})
 	check(err)
@@ -80,4 +80,41 @@ func TestFollowOutlivesItsCertificate(t *testing.T) {
 	if _, err := client.New([]string{member.Addr()}, client.WithTLS(client.TLSFiles{})); err == nil {
 		t.Error("TLS with no files is taken for plain text")
 	}
+}
+
+func TestARefusalIsForgottenOnceTheMemberIsDown(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir := t.TempDir()
+	authority, err := certs.Init(dir, time.Now().Add(48*time.Hour))
+	check(err)
+	files, err := authority.Issue(certs.Order{Identity: access.Identity{Role: access.Admin, Name: "alice"}, Until: time.Now().Add(time.Hour), Dir: dir})
+	check(err)
+	plain, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	check(err)
+	defer plain.Close()
+	c, err := client.New([]string{plain.Addr()}, client.WithTLS(client.TLSFiles(files)))
+	check(err)
+	defer c.Close()
+	awaitUnreachable := func(handshake bool) {
+		t.Helper()
+		for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+			_, err := c.Status(ctx, &v1.StatusRequest{})
+			cancel()
+			if errors.Is(err, client.ErrUnreachable) && errors.Is(err, client.ErrHandshake) == handshake {
+				return
+			}
+			if time.Now().After(deadline) {
+				t.Fatalf("got %v; want ErrUnreachable, and ErrHandshake to be %v", err, handshake)
+			}
+		}
+	}
+	awaitUnreachable(true)
+	check(plain.Close())
+	awaitUnreachable(false)
 }

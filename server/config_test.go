@@ -49,7 +49,7 @@ func TestValidate(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", test.config, err, test.want)
 		}
 	}
-	if _, err := Start(Config{}); err == nil || !strings.Contains(err.Error(), "--data-dir") {
+	if _, err := Start(t.Context(), Config{}); err == nil || !strings.Contains(err.Error(), "--data-dir") {
 		t.Errorf("starting with no data directory: %v", err)
 	}
 }

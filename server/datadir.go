@@ -37,15 +37,15 @@ type dataDir struct {
 }
 
 // openDataDir opens the files, or creates them for a new member.
-func openDataDir(cfg Config, logger *raftLogger) (*dataDir, error) {
+func openDataDir(ctx context.Context, cfg Config, logger *raftLogger) (*dataDir, error) {
 	d := &dataDir{}
-	if err := d.open(cfg, logger); err != nil {
+	if err := d.open(ctx, cfg, logger); err != nil {
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.DataDir, err), d.close())
 	}
 	return d, nil
 }
 
-func (d *dataDir) open(cfg Config, logger *raftLogger) error {
+func (d *dataDir) open(ctx context.Context, cfg Config, logger *raftLogger) error {
 	snapshot, err := d.openSnapshots(cfg.DataDir, logger)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (d *dataDir) open(cfg Config, logger *raftLogger) error {
 		if exists(statePath) || snapshot.Index > 0 {
 			return fmt.Errorf("%s is missing and cannot be rebuilt from the other files; %s", logFile, lostLogAdvice)
 		}
-		if err := createMember(logPath, cfg); err != nil {
+		if err := createMember(ctx, logPath, cfg); err != nil {
 			return err
 		}
 	}
@@ -84,9 +84,9 @@ func (d *dataDir) open(cfg Config, logger *raftLogger) error {
 }
 
 // createMember writes the log of a member that joins a cluster or founds one.
-func createMember(logPath string, cfg Config) error {
+func createMember(ctx context.Context, logPath string, cfg Config) error {
 	if len(cfg.Join) > 0 {
-		identity, err := join(cfg)
+		identity, err := join(ctx, cfg)
 		if err != nil {
 			return err
 		}

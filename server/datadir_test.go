@@ -35,7 +35,7 @@ func (m *member) putRaw(file, bucket, key string, value []byte) error {
 
 func expectRefusal(t *testing.T, config Config, want string) {
 	t.Helper()
-	s, err := Start(config)
+	s, err := Start(t.Context(), config)
 	if err == nil {
 		must(t, s.Close())
 	}

@@ -107,7 +107,7 @@ func startAlone(t testing.TB, config Config) *member {
 func (m *member) start() {
 	m.t.Helper()
 	var err error
-	m.Server, err = Start(m.config)
+	m.Server, err = Start(m.t.Context(), m.config)
 	must(m.t, err)
 	m.conn = m.connect()
 	m.SchedulerServiceClient = v1.NewSchedulerServiceClient(m.conn)

@@ -42,7 +42,7 @@ func (c Config) validateJoin() error {
 }
 
 // join gets a member with an empty data directory into the cluster at cfg.Join.
-func join(cfg Config) (*storagev1.Identity, error) {
+func join(ctx context.Context, cfg Config) (*storagev1.Identity, error) {
 	cfg.Logger.Info("joining", "through", strings.Join(cfg.Join, ","))
 	identity := newIdentity(cfg.Name, cfg.Advertise, false)
 	request := &v1.JoinRequest{Id: string(idOf(identity)), Address: cfg.Advertise, FeatureLevel: cfg.featureLevel}
@@ -51,12 +51,15 @@ func join(cfg Config) (*storagev1.Identity, error) {
 
 	for i, deadline := 0, time.Now().Add(cfg.joinPatience); ; i++ {
 		address := cfg.Join[i%len(cfg.Join)]
-		response, err := askToJoin(peers, address, request)
+		response, err := askToJoin(ctx, peers, address, request)
 		if err == nil {
 			if identity.Cluster, err = hex.DecodeString(response.ClusterId); err != nil || len(identity.Cluster) != len(clusterID{}) {
 				return nil, fmt.Errorf("--join %s: %q is not a cluster id", address, response.ClusterId)
 			}
 			return identity, nil
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
 		}
 		if refusal := peers.refusal.Load(); refusal != nil {
 			return nil, fmt.Errorf("--join %s: %w", address, refusal)
@@ -68,16 +71,16 @@ func join(cfg Config) (*storagev1.Identity, error) {
 		if time.Now().After(deadline) && i+1 >= len(cfg.Join) {
 			return nil, fmt.Errorf("--join %s: no leader answered for %v; give the address of a running member: %s", address, cfg.joinPatience, failure.Message)
 		}
-		time.Sleep(redialPause)
+		sleep(ctx, redialPause)
 	}
 }
 
-func askToJoin(peers *peers, address string, request *v1.JoinRequest) (*v1.JoinResponse, error) {
+func askToJoin(ctx context.Context, peers *peers, address string, request *v1.JoinRequest) (*v1.JoinResponse, error) {
 	conn, err := peers.conn(address)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), joinAttempt)
+	ctx, cancel := context.WithTimeout(ctx, joinAttempt)
 	defer cancel()
 	return v1.NewMemberServiceClient(conn).Join(ctx, request)
 }

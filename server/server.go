@@ -57,14 +57,15 @@ type Server struct {
 
 // Start opens the member's files, creating them on a first start, and begins to
 // serve. It does not wait for a leader, since calls do that, except to join.
-func Start(cfg Config) (*Server, error) {
+// ctx can cut that wait short, and has no effect on a member that has started.
+func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
 	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), stop: make(chan struct{}), done: make(chan struct{})}
 	s.changing, s.backups = make(chan struct{}, 1), make(chan struct{}, maxBackups)
 	s.budget, s.metrics, s.complaints = newBudget(s.cfg.allowance), newMetrics(), &complaints{log: s.cfg.Logger}
-	if err := s.open(); err != nil {
+	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
 	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg, s.metrics)
@@ -77,7 +78,7 @@ func Start(cfg Config) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) open() (err error) {
+func (s *Server) open(ctx context.Context) (err error) {
 	if s.cfg.security, err = openSecurity(s.cfg); err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (s *Server) open() (err error) {
 		s.cfg.Advertise = s.Addr()
 	}
 	s.raftLogger = newRaftLogger(s.cfg.Logger)
-	if s.data, err = openDataDir(s.cfg, s.raftLogger); err != nil {
+	if s.data, err = openDataDir(ctx, s.cfg, s.raftLogger); err != nil {
 		return errors.Join(err, s.port.close())
 	}
 	s.history = newHistory(s.cfg.watchLimits)

@@ -76,7 +76,11 @@ func serve(ctx context.Context, o *options) (err error) {
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(o.config.DataDir)) }()
 	}
-	s, err := server.Start(o.config)
+	s, err := server.Start(ctx, o.config)
+	if errors.Is(err, context.Canceled) {
+		log.Info("stopped before joining")
+		return nil
+	}
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -125,5 +126,26 @@ func TestDevServesAndLeavesNothingBehind(t *testing.T) {
 	status := <-exited
 	if after, _ := os.ReadDir(temp); status != 0 || len(during) != 1 || len(after) != 0 {
 		t.Errorf("status %d; the temporary directory held %v and now holds %v", status, during, after)
+	}
+}
+
+func TestASignalInterruptsAJoin(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	go func() {
+		if conn, err := silent.Accept(); err == nil {
+			stop()
+			_ = conn.Close()
+		}
+	}()
+	var stderr bytes.Buffer
+	args := []string{"--name", "b", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--join", silent.Addr().String()}
+	if status := run(ctx, args, environment(nil), io.Discard, &stderr); status != 0 || !strings.Contains(stderr.String(), "stopped before joining") {
+		t.Errorf("status %d\n%s", status, &stderr)
 	}
 }
