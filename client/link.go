@@ -2,8 +2,8 @@ package client
 
 import (
 	"context"
+	"net"
 	"net/url"
-	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/certs"
 )
 
@@ -36,7 +37,7 @@ type link struct {
 	answers atomic.Uint64 // counts signs of life
 	probing atomic.Bool   // one probe serves all calls
 	dropped atomic.Bool   // the client closed it, cutting off any calls
-	// refusal is why the latest TLS handshake failed, if the next would fail too.
+	// refusal is why the latest attempt failed in its TLS handshake, if the next would too.
 	refusal atomic.Pointer[certs.Refusal]
 }
 
@@ -48,6 +49,7 @@ func newLink(address string, o options) (*link, error) {
 	}
 	opts := append([]grpc.DialOption{
 		grpc.WithTransportCredentials(security),
+		grpc.WithContextDialer(l.dial),
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes), grpc.ForceCodecV2(newCodec())),
 		// To size its windows, gRPC would follow every answer with a ping.
@@ -66,6 +68,15 @@ func newLink(address string, o options) (*link, error) {
 	var err error
 	l.ClientConn, err = grpc.NewClient(target.String(), opts...)
 	return l, err
+}
+
+// dial forgets a refusal once the member that made it is gone.
+func (l *link) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		l.refusal.Store(nil)
+	}
+	return conn, err
 }
 
 // ready reports whether the member has completed a handshake on a connection
@@ -128,7 +139,7 @@ func (l *link) trouble() string {
 	// state it does at once and without I/O.
 	if l.GetState() == connectivity.TransientFailure {
 		if err := l.probe(100 * time.Millisecond); err != nil {
-			return dialError(status.Convert(err).Message())
+			return apierror.DialCause(status.Convert(err).Message())
 		}
 	}
 	return "no answer"
@@ -137,11 +148,4 @@ func (l *link) trouble() string {
 func (l *link) drop() {
 	l.dropped.Store(true)
 	_ = l.Close() // fails only if already closed
-}
-
-var dialWrapping = regexp.MustCompile(`^connection error: desc = "(?:transport: )?(?:Error while dialing: )?(?:dial tcp \S+: )?(?:connect: )?(.*)"$`)
-
-// dialError strips the layers that gRPC and net put around "connection refused".
-func dialError(message string) string {
-	return dialWrapping.ReplaceAllString(message, "$1")
 }

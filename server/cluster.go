@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/version"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -116,8 +119,8 @@ func (s *Server) surveyWithAlarms(ctx context.Context, members seats) ([]*v1.Mem
 	return reports, slices.Concat(alarms...)
 }
 
-// describePeer leaves m unreachable unless that very member answers. It returns
-// the member's own alarms.
+// describePeer leaves m unreachable, and says why, unless that very member answers.
+// It returns the member's own alarms.
 func (s *Server) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
 	conn, err := s.peers.conn(m.Address)
 	if err != nil {
@@ -125,6 +128,7 @@ func (s *Server) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
 	}
 	answer, err := v1.NewClusterServiceClient(conn).Status(s.peers.mark(ctx), &v1.StatusRequest{Local: true})
 	if err != nil {
+		m.Problem = whyUnanswered(err)
 		return nil
 	}
 	for _, own := range answer.Members {
@@ -134,7 +138,16 @@ func (s *Server) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
 			return slices.DeleteFunc(answer.Alarms, func(a *v1.Alarm) bool { return a.Member != m.Name })
 		}
 	}
+	m.Problem = "another member answers at its address"
 	return nil
+}
+
+func whyUnanswered(err error) string {
+	failure, _ := apierror.Decode(err)
+	if failure.Code == codes.DeadlineExceeded {
+		return "no answer"
+	}
+	return apierror.DialCause(failure.Message)
 }
 
 func works(m *v1.Member) bool { return m.Reachable && m.Problem == "" }

@@ -323,3 +323,16 @@ func TestJoinWithNobodyThereLeavesNoMember(t *testing.T) {
 		t.Error("it has a log")
 	}
 }
+
+func TestStatusSaysWhyAMemberIsUnreachable(t *testing.T) {
+	t.Parallel()
+	a, stranger := startAlone(t, Config{Name: "a"}), startAlone(t, Config{Name: "b"})
+	a.persist(a.tryJoin("b/absent", stranger.Addr()))
+	a.persist(a.tryJoin("c/absent", freeAddress(t)))
+	for name, why := range map[string]string{"b": "belongs to another cluster", "c": "refused"} {
+		eventually(t, "the status of "+name+" says "+why, func() bool {
+			r := a.report(name)
+			return !r.Reachable && strings.Contains(r.Problem, why)
+		})
+	}
+}

@@ -124,8 +124,12 @@ func (a *app) printStatus(status *v1.StatusResponse) {
 	a.linef("")
 	a.linef("Cluster %s is at feature level %d.", status.ClusterId, status.FeatureLevel)
 	for _, m := range byName(status.Members) {
-		if m.Problem != "" {
+		switch {
+		case m.Problem == "":
+		case m.Reachable:
 			a.linef("Member %s is unhealthy: %s.", m.Name, m.Problem)
+		default:
+			a.linef("Member %s is unreachable from %s: %s.", m.Name, status.AnsweredBy, m.Problem)
 		}
 	}
 	if status.Paused {

@@ -521,7 +521,7 @@ type Member struct {
 	Voter bool `protobuf:"varint,10,opt,name=voter,proto3" json:"voter,omitempty"`
 	// How many log entries its `applied_index` is behind the highest in this answer.
 	Lag uint64 `protobuf:"varint,11,opt,name=lag,proto3" json:"lag,omitempty"`
-	// What keeps it from serving, for people. Empty if it is healthy.
+	// What keeps it from serving, or why it is not reachable, for people. Empty if it is healthy.
 	Problem string `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
 	// The highest feature level that its build supports.
 	FeatureLevel  uint32 `protobuf:"varint,13,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
