@@ -106,6 +106,7 @@ func TestMembersThatJoinARecoveredClusterStopTheOldOnesToo(t *testing.T) {
 	trio := startTrio(t, Config{})
 	a, b, c := trio.members[0], trio.members[1], trio.members[2]
 	a.place("p")
+	a.awaitPods("p")
 	for _, m := range trio.members {
 		m.shutDown()
 	}
