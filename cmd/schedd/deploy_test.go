@@ -16,7 +16,7 @@ func TestTheUnitGivesAValidConfiguration(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, match := range regexp.MustCompile(`(SCHEDD_\w+)=(.*)`).FindAllStringSubmatch(string(text), -1) {
+		for _, match := range regexp.MustCompile(`(?m)^[^#\n]*(SCHEDD_\w+)=(.*)`).FindAllStringSubmatch(string(text), -1) {
 			variables[match[1]] = match[2]
 		}
 	}
