@@ -22,11 +22,15 @@ main() {
 	schedctl node heartbeat "$node" &
 	mkfifo "$state/events"
 	schedctl watch --node "$node" >"$state/events" &
+	# Exiting in the middle of stop would signal its worker twice. So a signal
+	# only ends the watch, and with it the loop.
+	local watch=$! ending=
+	trap 'ending=1; kill "$watch" 2>/dev/null || true' HUP INT TERM
 
 	# A line is like: 42 pod shipper-0 placed on n1 uid=17
 	# A name can be used again, so workers are known by their pod's uid.
 	local kind name verb rest
-	while read -r _ kind name verb rest; do
+	while [ -z "$ending" ] && read -r _ kind name verb rest; do
 		case "$kind $verb" in
 		"pod placed") start "${rest##*uid=}" "$name" ;;
 		"pod removed") stop "${rest##*uid=}" ;;
@@ -35,6 +39,10 @@ main() {
 		"synced ") stop_unseen ;;
 		esac
 	done <"$state/events"
+	if [ -n "$ending" ]; then
+		trap '' HUP INT TERM
+		return 0
+	fi
 	echo "the watch has ended" >&2
 	return 1
 }
@@ -56,10 +64,12 @@ stop() {
 	read -r pid name <"$state/$uid.worker"
 	echo "stopping $name"
 	# The id of a worker that has exited may by now be another process's.
-	if grep -qx "$pid" <<<"$(jobs -pr)"; then kill "$pid" 2>/dev/null || true; fi
-	wait "$pid" 2>/dev/null || true
+	if running "$pid"; then kill "$pid" 2>/dev/null || true; fi
+	while running "$pid"; do sleep 0.05; done
 	rm -f "$state/$uid.worker" "$state/$uid.seen"
 }
+
+running() { grep -qx "$1" <<<"$(jobs -pr)"; }
 
 stop_unseen() {
 	local file
@@ -71,7 +81,7 @@ stop_unseen() {
 clean_up() {
 	local pid
 	for pid in $(jobs -pr); do kill "$pid" 2>/dev/null || true; done
-	wait || wait # the signal that ends the loop can cut the first short
+	wait
 	rm -rf "$state"
 }
 
