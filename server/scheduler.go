@@ -8,8 +8,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// scheduler is the SchedulerService. Every unary call takes the same way, and
-// the engine refuses those that it does not support.
+// scheduler is the SchedulerService. Every unary call takes the same way.
 type scheduler struct {
 	// A call that is added to the API does not compile until it is added here.
 	v1.UnsafeSchedulerServiceServer
