@@ -15,7 +15,7 @@ const linearGrowth = 1.5
 
 // apply times `schedctl apply` of a Kubernetes dump, and of one a quarter its size.
 func (b *bench) apply(ctx context.Context) error {
-	const nodes = 6000 // with their pods, about 100 MB
+	const nodes = 5200 // with their pods, about 100 MB
 	smallBytes, small, err := b.applyDump(ctx, b.scaled(nodes/4))
 	if err != nil {
 		return err
