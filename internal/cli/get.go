@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
-	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -178,7 +177,7 @@ func (a *app) listPods(ctx context.Context, q query) (*v1.ListPodsResponse, erro
 			return all, nil
 		}
 		a.progress("received " + counted(len(all.Pods), "pod"))
-		request.PageToken, request.PageSize = page.NextPageToken, engine.MaxObjects
+		request.PageToken = page.NextPageToken
 	}
 }
 
