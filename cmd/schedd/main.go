@@ -42,7 +42,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 		fmt.Fprintf(stderr, "schedd: %v\nRun 'schedd --help' for usage.\n", err)
 		return exitBadUsage
 	case o.help:
-		fmt.Fprint(stdout, usage())
+		fmt.Fprint(stdout, o.usage())
 		return 0
 	case o.version:
 		fmt.Fprintln(stdout, "schedd", version.String())
@@ -70,6 +70,11 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 
 func serve(ctx context.Context, o *options) (err error) {
 	log := o.config.Logger
+	for variable, meant := range misspeltVariables(os.Environ()) {
+		log.Warn("ignored a variable that looks misspelt", "variable", variable, "meant", meant)
+	}
+	ctx, release := handleHangups(ctx, o.dev, log)
+	defer release()
 	if o.dev {
 		if o.config.DataDir, err = os.MkdirTemp("", "schedd-dev-"); err != nil {
 			return err

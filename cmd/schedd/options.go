@@ -73,7 +73,10 @@ func (o *options) flags() *pflag.FlagSet {
 	return f
 }
 
-func usage() string {
+func (o *options) usage() string {
+	if o.recover {
+		return recoverUsage
+	}
 	return "schedd runs one member of a placement scheduler. Use schedctl to talk to it.\n\n" + examples +
 		"\nFlags:\n" + new(options).flags().FlagUsagesWrapped(110) +
 		"\nEach flag but --version and --help is also a variable, such as SCHEDD_DATA_DIR. The flag wins.\n"
@@ -85,12 +88,11 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 	if err := f.Parse(args); err != nil {
 		return nil, withSuggestion(err, f)
 	}
+	o.recover = f.Arg(0) == "recover" && f.NArg() == 1
 	switch {
 	case o.help || o.version:
 		return o, nil
-	case f.Arg(0) == "recover" && f.NArg() == 1:
-		o.recover = true
-	case f.NArg() > 0:
+	case f.NArg() > 0 && !o.recover:
 		return nil, fmt.Errorf("unexpected argument %q: schedd takes only flags and 'recover'; other commands go to schedctl", strings.Join(f.Args(), " "))
 	}
 	if err := readEnvironment(f, getenv); err != nil {
@@ -107,23 +109,6 @@ func withSuggestion(err error, f *pflag.FlagSet) error {
 	var names []string
 	f.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
 	return fmt.Errorf("%w%s", err, suggest.DidYouMean("--"+cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names))
-}
-
-func readEnvironment(f *pflag.FlagSet, getenv func(string) string) error {
-	var errs []error
-	f.VisitAll(func(flag *pflag.Flag) {
-		// SCHEDD_VERSION is a likely name for something else, such as an image tag.
-		if flag.Changed || flag.Name == "version" || flag.Name == "help" {
-			return
-		}
-		variable := "SCHEDD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := getenv(variable); value != "" {
-			if err := f.Set(flag.Name, value); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
-			}
-		}
-	})
-	return errors.Join(errs...)
 }
 
 func (o *options) finish() (err error) {
