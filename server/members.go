@@ -84,7 +84,8 @@ func (s *Server) checkMembership() error {
 	for _, name := range slices.Sorted(maps.Keys(s.cfg.Peers)) {
 		_, was := founders[name]
 		if _, is := members.named(name); !is && !was {
-			return fmt.Errorf("it belongs to a cluster of %s, and --peers cannot add %s; take that out, and start %[2]s with --join", members, name)
+			return fmt.Errorf("it belongs to a cluster of %s, and --peers cannot add %s; take that out, and start %[2]s with --join. "+
+				"If it was first started with the wrong --peers and holds nothing of value, empty it instead", members, name)
 		}
 	}
 	return nil

@@ -99,6 +99,7 @@ func (s *secured) useEachRole() {
 	s.expect(0, "build-1", node+"-n builds get pod build-1")
 	s.expect(1, `node n1 must name itself here, not "n2"`, node+"node add n2")
 	s.expect(1, `node n1 must name itself here, not "n2"`, node+"watch --node n2")
+	s.expect(1, "--node: node n1 must name itself here\n", node+"get pods")
 
 	s.expect(0, "n1", reader+"topology")
 	s.expect(1, "reader dashboard may not call Place, which takes the role admin or writer", reader+"place p")

@@ -6,7 +6,11 @@ import (
 )
 
 func (r *review) ownNode(f validate.Field, name string) {
-	if name != r.Name {
+	switch name {
+	case r.Name:
+	case "":
+		r.deny(f, "must name itself here")
+	default:
 		r.deny(f, "must name itself here, not %q", name)
 	}
 }

@@ -91,3 +91,10 @@ func Open(file []byte) (*storagev1.BackupHeader, io.Reader, error) {
 	}
 	return header, snapshot, nil
 }
+
+// Begins reports whether r starts as a backup does. One that is cut short does,
+// even to nothing.
+func Begins(r io.Reader) (bool, error) {
+	start, err := io.ReadAll(io.LimitReader(r, int64(len(magic))))
+	return bytes.HasPrefix([]byte(magic), start), err
+}

@@ -139,8 +139,11 @@ func (a *app) callFailure(err error, where locator) *failure {
 	case refused && refusal.Reason == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:
 		return refusalFailure(refusal, where).advise("Give one with --tls-cert or $%s. 'schedctl tls issue' makes them.", certs.CertVariable)
 	case errors.Is(err, client.ErrUnreachable):
-		return failf(exitFailed, "cannot connect to schedd: %v", err).
-			advise("Start one with 'schedd --dev', or say where yours is with --servers or $%s.", serversVariable)
+		f := failf(exitFailed, "cannot connect to schedd: %v", err)
+		if len(splitCommas(a.servers)) > 1 { // a real cluster, for which --dev is no cure
+			return f.advise("Check that the members are running, and the addresses in --servers or $%s.", serversVariable)
+		}
+		return f.advise("Start one with 'schedd --dev', or say where yours is with --servers or $%s.", serversVariable)
 	case refused && refusal.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
 		return failf(exitFailed, "the cluster had no leader for %v", a.timeout).
 			advise("A majority of its members must be running. See 'schedctl cluster status'.")

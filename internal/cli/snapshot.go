@@ -37,8 +37,9 @@ func (a *app) saveCommand() *cobra.Command {
 		Short: "Write a backup of every object",
 		Long: `Write a backup of every object, with all writes acknowledged before it began.
 
-FILE is replaced only once the new backup is whole and on disk. The cluster keeps
-working meanwhile. --timeout defaults to 10m.`,
+An older backup at FILE is replaced only once the new one is whole and on disk.
+Any other file is refused, unless it is empty. The cluster keeps working
+meanwhile. --timeout defaults to 10m.`,
 		Example: `  schedctl snapshot save monday.backup
 
   # From one member, when the cluster has no leader
@@ -47,7 +48,7 @@ working meanwhile. --timeout defaults to 10m.`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := args[0]
-			if err := checkWritable(path); err != nil {
+			if err := checkDestination(path); err != nil {
 				return usagef("cannot save to %s: %v", path, withoutPath(err))
 			}
 			a.allowForTransfer(cmd)
@@ -175,16 +176,35 @@ func readBackup(path string) ([]byte, error) {
 	return file, err
 }
 
-// checkWritable finds out early what writeAtomically would find out late.
-func checkWritable(path string) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
+// checkDestination keeps a slip from destroying some other file, and finds out
+// early what writeAtomically would find out late.
+func checkDestination(path string) error {
+	if info, err := os.Stat(path); err == nil {
+		if !info.Mode().IsRegular() {
+			return errors.New("it is not a regular file")
+		}
+		if err := checkReplaceable(path); err != nil {
+			return err
+		}
 	}
 	trial, err := createBeside(path)
 	if err != nil {
 		return err
 	}
 	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+}
+
+func checkReplaceable(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	ok, err := backup.Begins(f)
+	if err == nil && !ok {
+		return errors.New("it exists and is not a backup; choose another name, or delete it first")
+	}
+	return err
 }
 
 func createBeside(path string) (*os.File, error) {

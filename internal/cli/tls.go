@@ -59,7 +59,7 @@ role, and only 'schedctl tls issue' needs it. Nothing is ever overwritten.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&dir, "dir", defaultAuthorityDir, "the `directory` for its files; created if need be")
+	cmd.Flags().StringVar(&dir, "dir", defaultAuthorityDir, "the `directory` for its files; created if need be (default "+defaultAuthorityDir+")")
 	cmd.Flags().StringVar(&validFor, "valid-for", "3650d", "its `lifetime`, such as 365d")
 	refuseBlank(cmd.Flags(), "dir")
 	return cmd
@@ -112,9 +112,9 @@ beside it, and a running one takes up new files by itself.`,
 	cmd.Flags().StringArrayVar(&f.hosts, "host", nil, "for a member, the `names` and IP addresses by which it is reached, comma-separated")
 	cmd.Flags().StringArrayVar(&f.namespaces, "namespaces", nil, "for a writer, its `namespaces`, comma-separated")
 	cmd.Flags().StringVar(&f.validFor, "valid-for", "365d", "its `lifetime`, such as 90d or 12h")
-	cmd.Flags().StringVar(&f.dir, "dir", defaultAuthorityDir, "the `directory` of the authority")
+	cmd.Flags().StringVar(&f.dir, "dir", defaultAuthorityDir, "the `directory` of the authority (default "+defaultAuthorityDir+")")
 	cmd.Flags().StringVar(&f.out, "out", "", "the `directory` for the new files and a copy of ca.crt (default: --dir)")
-	cmd.Flags().BoolVar(&f.replace, "replace", false, "overwrite the files of that name; the old certificate stays valid")
+	cmd.Flags().BoolVar(&f.replace, "replace", false, "overwrite the files of that role and name; the old certificate stays valid")
 	refuseBlank(cmd.Flags(), "dir", "out")
 	return cmd
 }
@@ -133,6 +133,12 @@ func (a *app) issue(cmd *cobra.Command, id access.Identity, f issueFlags) error 
 		return usagef("there is no authority in %s: %v", f.dir, err).advise("Make one with 'schedctl tls init', or say where it is with --dir.")
 	} else if err != nil {
 		return err
+	}
+	// A machine's member and node are likely to share its name, and so a file's.
+	path := filepath.Join(order.Dir, id.Name+".crt")
+	if holder, err := certs.HolderOf(path); err == nil && holder.Role != id.Role {
+		return failf(exitFailed, "%s is the certificate of %v, and a renewal keeps the role", path, holder).
+			advise("Give another directory with --out, or delete that file and its key first.")
 	}
 	files, err := authority.Issue(order)
 	if errors.Is(err, fs.ErrExist) {
