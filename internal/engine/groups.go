@@ -139,11 +139,23 @@ func groupView(s *placement.State, t *Term, g *placement.Group) *v1.Group {
 	if stuck := slices.DeleteFunc(members.Outdated.Flat(), placement.Pending.Has); judged && len(stuck) > 0 {
 		reasons = append(reasons, whyOutdated(s, g, slices.MinFunc(stuck, compareNumbers)))
 	}
+	if stranded := strandedPods(s, g, members); len(stranded) > 0 {
+		first := slices.MinFunc(stranded, compareNumbers)
+		reasons = append(reasons, fmt.Sprintf("%d on lost nodes, such as %s on %s", len(stranded), first.Name, first.Node))
+	}
 	if status.GetDesired() == 0 && g.Object.GetEach() != nil && !g.Deleting {
 		reasons = append(reasons, "there is no node where it asks for a pod and may put one")
 	}
 	status.Reason = strings.Join(reasons, "; ")
 	return view
+}
+
+// strandedPods returns the pods that count as placed, and stay on a lost node.
+func strandedPods(s *placement.State, g *placement.Group, members placement.Members) []*placement.Pod {
+	if s.LostCount() == 0 || !g.Object.GetSticky() && !s.MovesHeld() {
+		return nil
+	}
+	return slices.DeleteFunc(members.Placed.Flat(), func(p *placement.Pod) bool { return !s.Node(p.Node).Lost() })
 }
 
 func whyOutdated(s *placement.State, g *placement.Group, p *placement.Pod) string {

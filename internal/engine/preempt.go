@@ -20,7 +20,7 @@ type eviction struct{ victim, winner *placement.Pod }
 
 // preempt places a waiting pod that fits nowhere by evicting others, if it can.
 func (b *Batch) preempt(p *placement.Pod) (placed bool) {
-	if b.tx.MovesHeld() {
+	if b.tx.MovesHeld() || !b.tx.AnyBelow(p.Spec.Priority()) {
 		return false
 	}
 	node, victims := findVictims(b.tx, p)

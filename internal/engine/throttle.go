@@ -50,7 +50,8 @@ func (b *Batch) searchFor(p *placement.Pod) {
 	if entitled {
 		b.entitled = nil
 	}
-	if b.mode == deciding && !isNew && !entitled && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now)) {
+	hopeless := p.Set == 0 && !b.tx.AnyBelow(p.Spec.Priority())
+	if b.mode == deciding && !isNew && !entitled && !hopeless && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now)) {
 		// Mostly no search is needed, and then lower priorities must not get in first.
 		if b.quickTries++; p.Set == 0 || b.quickTries > maxQuickTries || !b.placeSet(p, false) {
 			b.tx.Postpone(p)

@@ -96,6 +96,16 @@ func (s *State) AdviseGroup(g *Group) []*v1.Warning {
 	for _, w := range warnings {
 		w.Field = "spec." + w.GetField()
 	}
+	if g.Spec.Object.GetTtl() != nil {
+		warnings = append(warnings, &v1.Warning{Field: "spec.ttl", Message: "a pod that nobody renews is released, " +
+			"and the group makes it again at once; to notice a dead host, give the nodes a ttl instead"})
+	}
+	for i, key := range g.Object.GetEach().GetPer() {
+		warnings = append(warnings, s.adviseKey(fmt.Sprintf("each.per[%d]", i), key)...)
+	}
+	for i, nodes := range g.overrides {
+		warnings = append(warnings, s.adviseSelector(fmt.Sprintf("each.overrides[%d].nodes", i), nodes)...)
+	}
 	d := s.decide(&p, hardRules)
 	selected := s.selectedBy(d.binding)
 	for _, c := range d.checks {
@@ -127,18 +137,18 @@ func (s *State) AdviseProfile(p *Profile) []*v1.Warning {
 
 // adviseLabels looks for misspelt node labels.
 func (s *State) adviseLabels(nodes selector.Selector, rules []*rule) []*v1.Warning {
-	if s.NodeCount() == 0 {
-		return nil
-	}
-	var warnings []*v1.Warning
-	check := func(field, key string) {
-		if key != selector.Name && !s.nodeLabels.HasKey(key) {
-			warnings = append(warnings, &v1.Warning{
-				Field:   field,
-				Message: fmt.Sprintf("no node has the label %q%s", key, suggest.DidYouMean(key, s.nodeLabels.Keys())),
-			})
+	warnings := s.adviseSelector("nodes", nodes)
+	for _, r := range rules {
+		for i, key := range r.per {
+			if s.lacksKey(key) {
+				warnings = append(warnings, s.adviseKey(r.field+".per["+strconv.Itoa(i)+"]", key)...)
+			}
 		}
 	}
+	return warnings
+}
+
+func (s *State) adviseSelector(field string, nodes selector.Selector) (warnings []*v1.Warning) {
 	var required []string
 	for _, term := range slices.Concat(nodes...) {
 		// Ruling out a label that nobody has yet is ordinary.
@@ -147,12 +157,20 @@ func (s *State) adviseLabels(nodes selector.Selector, rules []*rule) []*v1.Warni
 		}
 	}
 	for _, key := range distinct(required) {
-		check("nodes", key)
-	}
-	for _, r := range rules {
-		for i, key := range r.per {
-			check(r.field+".per["+strconv.Itoa(i)+"]", key)
-		}
+		warnings = append(warnings, s.adviseKey(field, key)...)
 	}
 	return warnings
+}
+
+func (s *State) lacksKey(key string) bool {
+	return s.NodeCount() > 0 && key != selector.Name && !s.nodeLabels.HasKey(key)
+}
+
+func (s *State) adviseKey(field, key string) []*v1.Warning {
+	if !s.lacksKey(key) {
+		return nil
+	}
+	return []*v1.Warning{{
+		Field: field, Message: fmt.Sprintf("no node has the label %q%s", key, suggest.DidYouMean(key, s.nodeLabels.Keys())),
+	}}
 }

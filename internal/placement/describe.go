@@ -66,7 +66,7 @@ func (d *decision) reason(refusals []*refusal, total int) string {
 // preemptionNote ends the reason of a waiting pod that may evict.
 func (s *State) preemptionNote(p *Pod) string {
 	switch {
-	case !p.Spec.Object.GetPreempt() || p.class == nil:
+	case !p.Spec.Object.GetPreempt() || p.class == nil || !s.AnyBelow(p.Spec.Priority()):
 		return ""
 	case s.MovesHeld():
 		return "; it evicts nobody while moves are paused"

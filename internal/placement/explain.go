@@ -220,7 +220,7 @@ func (s *State) Reason(p *Pod) (reason string) {
 		if refusals, feasible := d.judge(s.allNodes); feasible.Empty() {
 			reason = d.reason(refusals, s.NodeCount()) + s.preemptionNote(p)
 		} else {
-			reason = "a node has room, but pods ahead in the queue go first"
+			reason = "a node has room, and the queue has yet to get to it"
 		}
 	})
 	if c != nil {

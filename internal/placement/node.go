@@ -72,12 +72,7 @@ func (h *host) alone() (set bitset.Set) {
 	return set
 }
 
-func (s *State) host(name string) *host {
-	if slot, ok := s.slots.Get(name); ok {
-		return s.hosts.items[slot]
-	}
-	return nil
-}
+func (s *State) host(name string) *host { return s.hostsByName[name] }
 
 // Node returns the named node, or nil.
 func (s *State) Node(name string) *Node {
@@ -201,6 +196,7 @@ func (s *State) replaceNode(before, after *Node) {
 		h = &host{}
 		h.slot = s.hosts.add(h)
 		s.slots.Set(name, h.slot)
+		s.hostsByName[name] = h
 		s.rank(name, h.slot)
 	}
 
@@ -223,6 +219,7 @@ func (s *State) replaceNode(before, after *Node) {
 		h.stock = newStock(after.capacity)
 	} else {
 		s.slots.Delete(name)
+		delete(s.hostsByName, name)
 		s.hosts.remove(h.slot)
 	}
 	s.allNodes.Put(h.slot, after != nil)

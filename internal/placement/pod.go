@@ -83,6 +83,16 @@ func (s *State) PodCount() int { return s.pods.Len() }
 // PendingCount returns the number of pods that have no node.
 func (s *State) PendingCount() int { return s.pending }
 
+// AnyBelow reports whether any placed pod has a lower priority than one.
+func (s *State) AnyBelow(priority int32) bool {
+	for other := range s.priorities {
+		if other < priority {
+			return true
+		}
+	}
+	return false
+}
+
 // Pods yields the pods from the given one on, by namespace and name.
 func (s *State) Pods(namespace, name string) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) { s.pods.Ascend(&Pod{Namespace: namespace, Name: name}, yield) }
@@ -105,7 +115,7 @@ func (s *State) replacePod(before, after *Pod) {
 	if before != nil {
 		s.lift(before)
 		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
-		s.countPending(before, -1)
+		s.countPhase(before, -1)
 		before.template = nil
 		if before.Replaces != nil {
 			delete(s.replacers, before.Replaces.GetId())
@@ -125,13 +135,15 @@ func (s *State) replacePod(before, after *Pod) {
 	after.template = s.templateOf(after)
 	list := after.template.listFor(after)
 	after.templateIndex, *list = int32(len(*list)), append(*list, after)
-	s.countPending(after, 1)
+	s.countPhase(after, 1)
 	s.lower(after)
 }
 
-func (s *State) countPending(p *Pod, delta int) {
+func (s *State) countPhase(p *Pod, delta int) {
 	if p.Node == "" {
 		s.pending += delta
+	} else if s.priorities[p.Spec.priority] += delta; s.priorities[p.Spec.priority] == 0 {
+		delete(s.priorities, p.Spec.priority)
 	}
 	if p.Domain != "" {
 		p.template.forDomain += delta

@@ -42,14 +42,15 @@ type State struct {
 	replacers map[uint64]*Pod
 
 	// A node's place in hosts is its slot: its number in every node bitset.
-	slots      btree.Map[string, int]
-	hosts      table[*host]
-	allNodes   bitset.Set
-	lostNodes  bitset.Set
-	nodeLabels *postings.Index
-	taints     []*taintedNodes      // sorted
-	declared   map[resourceName]int // how many nodes declare each resource
-	loads      loadIndex
+	slots       btree.Map[string, int]
+	hosts       table[*host]
+	hostsByName map[string]*host
+	allNodes    bitset.Set
+	lostNodes   bitset.Set
+	nodeLabels  *postings.Index
+	taints      []*taintedNodes      // sorted
+	declared    map[resourceName]int // how many nodes declare each resource
+	loads       loadIndex
 
 	// What follows is built on first use. Trim drops whatever no pod needs.
 	specs          map[string]*Spec // by encoding
@@ -72,7 +73,8 @@ type State struct {
 	// version changes with everything that a decision depends on.
 	version        uint64
 	effort, visits int
-	pending        int // how many pods are
+	pending        int           // how many pods are
+	priorities     map[int32]int // how many placed pods have each
 	// enforcing is how many groups have enforce.
 	enforcing int
 
@@ -92,6 +94,8 @@ func New() *State {
 		pods:           btree.NewBTreeGOptions(func(a, b *Pod) bool { return ComparePods(a, b) < 0 }, btree.Options{NoLocks: true}),
 		requests:       requestTable{byRequestID: map[string]*Request{}},
 		declared:       map[resourceName]int{},
+		priorities:     map[int32]int{},
+		hostsByName:    map[string]*host{},
 		replacers:      map[uint64]*Pod{},
 		nodeLabels:     postings.NewIndex(),
 		specs:          map[string]*Spec{},
