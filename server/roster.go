@@ -88,7 +88,7 @@ func (r *roster) meet(g greeting) error {
 		err := fmt.Errorf("%s knew member %s with another data directory: %w", g.Name, name, errReplaced)
 		// If it has been led, then it is the greeter who is left over from an older cluster.
 		if last, logErr := r.log.LastIndex(); logErr == nil && last == bootstrapIndex {
-			r.expel(fmt.Errorf("%w. Run 'schedctl cluster remove %s'", err, name))
+			r.expel(fmt.Errorf("%w. Run 'schedctl cluster remove %s', unless that is done", err, name))
 		}
 		return err
 	}
