@@ -52,7 +52,7 @@ func parseBenchmarks(output, metric string) (timings []timing, err error) {
 func (b *bench) decisions(ctx context.Context) error {
 	seconds := map[string][]float64{}
 	for range b.rounds {
-		timings, err := goBenchmark(ctx, "Decision", 20_000, "choose-ns/op")
+		timings, err := goBenchmark(ctx, "Decision", 100_000, "choose-ns/op")
 		if err != nil {
 			return err
 		}
