@@ -44,6 +44,7 @@ func TestTheQueueIsBounded(t *testing.T) {
 }
 
 func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, cpuNodes(10, func(int) int { return 1 }))

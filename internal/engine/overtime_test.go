@@ -21,6 +21,7 @@ import (
 )
 
 func TestPromisesHoldOverTime(t *testing.T) {
+	skipIfShort(t)
 	for seed := range *worlds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 3+seed%7, 20)

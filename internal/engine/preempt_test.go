@@ -54,6 +54,7 @@ func lightestToll(w *naive.World, p *v1.Pod) (best placement.Toll, found bool) {
 }
 
 func TestPreemptionAgreesWithBruteForce(t *testing.T) {
+	skipIfShort(t)
 	var evicting, several, elsewhere int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 10)

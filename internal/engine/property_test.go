@@ -22,6 +22,14 @@ import (
 
 var worlds = flag.Int("worlds", 30, "how many seeded worlds each property test plays")
 
+// skipIfShort is for tests that play long on one goroutine, where the race
+// detector costs minutes and can find nothing.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes long")
+	}
+}
+
 func diff(want, got proto.Message) string { return gocmp.Diff(want, got, protocmp.Transform()) }
 
 // A game plays random requests on a cluster.
@@ -42,6 +50,7 @@ func newGame(t *testing.T, seed, nodes, pods int) *game {
 }
 
 func TestAgreesWithNaiveReference(t *testing.T) {
+	skipIfShort(t)
 	for seed := range *worlds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 3+seed%9, 30)
@@ -54,6 +63,7 @@ func TestAgreesWithNaiveReference(t *testing.T) {
 
 // Past 64 nodes sets span words, and counters of that many domains keep levels.
 func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
+	skipIfShort(t)
 	for seed := range 1 + *worlds/20 {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 140, 200)
@@ -76,6 +86,7 @@ func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
 
 // Tenants that exclude each other share a counter, less a part of it each.
 func TestAgreesWithNaiveReferenceOnTenants(t *testing.T) {
+	skipIfShort(t)
 	g := newGame(t, 1, 250, 400)
 	for i, app := range []string{"a", "b", "c"} {
 		spec := &v1.PodSpec{

@@ -38,6 +38,7 @@ func (g *game) dropPending() {
 }
 
 func TestASecondPlanIsEmpty(t *testing.T) {
+	skipIfShort(t)
 	moves := 0
 	for seed := range smallWorlds() {
 		g, what := newDriftedGame(t, seed), fmt.Sprint("seed ", seed)
@@ -61,6 +62,7 @@ func TestASecondPlanIsEmpty(t *testing.T) {
 }
 
 func TestAStalePlanBreaksNothing(t *testing.T) {
+	skipIfShort(t)
 	var moved, skipped int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)

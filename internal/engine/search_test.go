@@ -110,6 +110,7 @@ func canPlaceAll(w *naive.World, pods []*v1.Pod) bool {
 }
 
 func TestTogetherAgreesWithBruteForce(t *testing.T) {
+	skipIfShort(t)
 	var found, bySearch, impossible int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 4)

@@ -38,6 +38,7 @@ func predicted(w *naive.World, r *v1.SimulateResponse) map[string]string {
 }
 
 func TestWhatSimulatePredictsHappens(t *testing.T) {
+	skipIfShort(t)
 	var compared, moves, added int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)
