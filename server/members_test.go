@@ -336,3 +336,17 @@ func TestStatusSaysWhyAMemberIsUnreachable(t *testing.T) {
 		})
 	}
 }
+
+// Raft's third try at a member that takes no entries blocks, and until it ends
+// the leader refuses every write.
+func TestATransferToAMemberThatDiesLeavesTheLeaderWorking(t *testing.T) {
+	leader, followers := startTrio(t, Config{}).roles()
+	leader.addNode()
+	to, _ := leader.members().named(followers[0].cfg.Name)
+	followers[0].shutDown()
+	leader.place("before")
+	if err := leader.transfer(t.Context(), to); err == nil {
+		t.Fatal("a member that is down took over")
+	}
+	leader.place("after")
+}

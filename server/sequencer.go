@@ -38,6 +38,9 @@ type sequencer struct {
 	inFlightSince atomic.Pointer[time.Time]
 	stall         stall
 
+	// wedged is raised when errWedged applies.
+	wedged signal
+
 	// The rest belongs to run.
 
 	// waiting are calls that have not been decided, oldest first.
@@ -52,12 +55,15 @@ type sequencer struct {
 	tick time.Time
 	// renewedAt is when the last batch with a renewal was decided.
 	renewedAt time.Time
+	// transferSince is since when a transfer has kept every entry out, or zero.
+	transferSince time.Time
 }
 
 func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config, m *metrics) *sequencer {
 	return &sequencer{
 		raft: r, fsm: fsm, log: cfg.Logger, metrics: m, renewalInterval: cfg.renewalInterval,
-		queue: &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
+		wedged: newSignal(),
+		queue:  &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
 	}
 }
 
@@ -139,7 +145,7 @@ func (s *sequencer) idle(ctx context.Context) {
 // round serves one batch, and reports whether another is due with or without calls.
 func (s *sequencer) round(ctx context.Context) (again bool) {
 	if s.raft.State() != raft.Leader {
-		s.lead, s.tick = nil, time.Time{}
+		s.lead, s.tick, s.transferSince = nil, time.Time{}, time.Time{}
 		s.turnAway()
 		return false
 	}
@@ -319,5 +325,14 @@ func (s *sequencer) commit(ctx context.Context, submit func() error) error {
 	defer s.inFlightSince.Store(nil)
 	defer s.stall.after(stallLimit)()
 	defer func() { s.metrics.commitSeconds.Observe(time.Since(now).Seconds()) }()
-	return await(ctx, submit)
+	err := await(ctx, submit)
+	switch {
+	case !errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		s.transferSince = time.Time{}
+	case s.transferSince.IsZero():
+		s.transferSince = now
+	case now.Sub(s.transferSince) > wedgeLimit:
+		s.wedged.raise()
+	}
+	return err
 }

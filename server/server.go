@@ -134,11 +134,13 @@ func (s *Server) run() {
 	// A branch fails only by being closed, so Serve has nothing to report.
 	background.Go(func() { _ = s.grpc.Serve(s.port.grpc) })
 
-	var expelled error
+	var cause error
 	select {
 	case <-s.stop:
 	case <-s.data.fsm.Halted():
-	case expelled = <-s.data.roster.expelled:
+	case cause = <-s.data.roster.expelled:
+	case <-s.sequencer.wedged:
+		cause = errWedged
 	}
 	s.beginStop()
 	s.health.Shutdown()
@@ -152,7 +154,7 @@ func (s *Server) run() {
 	stopMonitoring()
 	err := errors.Join(s.peers.close(), s.port.close(), s.stopRaft())
 	background.Wait()
-	s.err = errors.Join(expelled, s.data.fsm.Err(), err, s.data.close())
+	s.err = errors.Join(cause, s.data.fsm.Err(), err, s.data.close())
 }
 
 func (s *Server) beginStop() { s.stopOnce.Do(func() { close(s.stop) }) }

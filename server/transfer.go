@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -13,7 +14,13 @@ const (
 	handOverTimeout = 3 * time.Second
 	// Raft gives a transfer one election timeout, which a busy member can miss.
 	transferAttempts = 4
+	// wedgeLimit is far longer than any transfer that is going to end.
+	wedgeLimit = 30 * time.Second
 )
+
+// errWedged stops a member, since nothing else clears the condition, and as long
+// as it leads no other member can.
+var errWedged = errors.New("a transfer of leadership never ended, so this member could not write; start it again")
 
 func (c cluster) TransferLeadership(ctx context.Context, r *v1.TransferLeadershipRequest) (*v1.TransferLeadershipResponse, error) {
 	s := c.server
@@ -69,7 +76,10 @@ func (s *Server) transfer(ctx context.Context, to seat) (err error) {
 			}
 			return nil
 		}
-		if !sleep(ctx, retryPause) {
+		// A try that times out leaves a request in a buffer of one, until the member
+		// takes entries again. Raft blocks on a full one, and for good if it is deposed
+		// meanwhile; see errWedged.
+		if !sleep(ctx, retryPause) || len(s.working(ctx, seats{to})) == 0 {
 			break
 		}
 	}
