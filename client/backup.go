@@ -51,10 +51,12 @@ func (c *Client) Backup(ctx context.Context, r *v1.SaveSnapshotRequest, progress
 	return whole, nil
 }
 
-// Restore is RestoreSnapshot for a file from Backup. It tries again only while
-// members say that nothing was done, since a second restore would undo the writes
-// that followed the first. progress may be nil.
-func (c *Client) Restore(ctx context.Context, file []byte, progress Progress) (response *v1.RestoreSnapshotResponse, err error) {
+// Restore is RestoreSnapshot for a request whose Data is a whole file from Backup.
+// It tries again only while members say that nothing was done, since a second
+// restore would undo the writes that followed the first. progress may be nil.
+func (c *Client) Restore(ctx context.Context, r *v1.RestoreSnapshotRequest, progress Progress) (*v1.RestoreSnapshotResponse, error) {
+	var response *v1.RestoreSnapshotResponse
+	file := r.GetData()
 	upload := func(ctx context.Context, l *link, opts []grpc.CallOption) error {
 		stream, err := v1.NewClusterServiceClient(l).RestoreSnapshot(ctx, opts...)
 		if err != nil {
@@ -75,6 +77,6 @@ func (c *Client) Restore(ctx context.Context, file []byte, progress Progress) (r
 		request: request{message: &v1.RestoreSnapshotRequest{}, writes: true, unrepeatable: true},
 		members: c.members, exchange: upload, patience: lastPatience,
 	}
-	err = restore.run(ctx)
+	err := restore.run(ctx)
 	return response, err
 }

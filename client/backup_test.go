@@ -69,7 +69,7 @@ func TestBackupStartsAgainAndIsVerified(t *testing.T) {
 func TestRestoreIsRepeatedOnlyIfNothingWasDone(t *testing.T) {
 	f := startFake(t, answers(errNoLeader, errUnknown, nil))
 	file := largeBackup()
-	_, err := connect(t, []string{f.address}).Restore(patient(t), file, nil)
+	_, err := connect(t, []string{f.address}).Restore(patient(t), &v1.RestoreSnapshotRequest{Data: file}, nil)
 	if !errors.Is(err, client.ErrOutcomeUnknown) || f.calls() != 2 {
 		t.Fatalf("got %v after %d attempts", err, f.calls())
 	}

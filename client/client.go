@@ -16,6 +16,8 @@
 //   - An [*Error]: the call was refused, and had no effect.
 //   - [ErrUnreachable]: no member could be connected to, and the call had no
 //     effect.
+//   - [ErrMixedClusters]: the given addresses lead to different clusters, and the
+//     call had no effect.
 //   - [ErrOutcomeUnknown]: the write may have happened. Send the same request
 //     with the error's [RequestID] to find out.
 //
@@ -38,6 +40,10 @@
 // also asks for the list of members, so the client outlives those it was given.
 // Status and stale reads are about the member that answers, so they go only to
 // the given members.
+//
+// Before the first call, the given addresses that answer must agree on their
+// cluster, but those that it lists as its members are not asked. One that answers
+// only later is used only if it is of that cluster too.
 //
 // # TLS
 //

@@ -24,9 +24,7 @@ func (m *members) discover(l *link) {
 	}
 	m.nextDiscovery = time.Now().Add(discoverEvery)
 	go func() {
-		ctx, cancel := context.WithTimeout(context.Background(), lastPatience)
-		defer cancel()
-		cluster, err := v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
+		status, err := l.status(lastPatience)
 
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -34,23 +32,45 @@ func (m *members) discover(l *link) {
 			m.nextDiscovery = time.Now().Add(discoverRetry)
 			return
 		}
-		m.learned = nil
-		for _, member := range cluster.GetMembers() {
-			if m.admit(member.GetAddress(), l) {
-				m.learned = append(m.learned, member.GetAddress())
-			}
-		}
-		m.prune()
+		m.learn(status, l)
 	}()
+}
+
+// status asks the member what it knows by itself.
+func (l *link) status(timeout time.Duration) (*v1.StatusResponse, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
+}
+
+// learn takes a member's word on the cluster, whose id a recovery changes, and on
+// its members. The caller holds mu.
+func (m *members) learn(status *v1.StatusResponse, from *link) {
+	m.home, m.nextDiscovery = &witness{from.address, status.GetClusterId()}, time.Now().Add(discoverEvery)
+	delete(m.unvetted, from.address)
+	m.learned = nil
+	for _, member := range status.GetMembers() {
+		if m.admit(member.GetAddress(), from) {
+			m.learned = append(m.learned, member.GetAddress())
+		}
+	}
+	m.prune()
 }
 
 // admit makes a link to an address that another member named, and reports
 // whether it is of use. The caller holds mu.
 func (m *members) admit(address string, namedBy *link) bool {
-	// Another machine's loopback address means something else on this one,
-	// perhaps a different cluster.
-	foreign := meansThisMachine(address) && !meansThisMachine(namedBy.address)
-	return !m.closed.Load() && !foreign && m.add(address) == nil
+	if m.closed.Load() || onlyThere(address, namedBy) || m.add(address) != nil {
+		return false
+	}
+	delete(m.unvetted, address)
+	return true
+}
+
+// onlyThere reports whether an address is another machine's loopback address. That
+// means something else on this one, perhaps a different cluster.
+func onlyThere(address string, namedBy *link) bool {
+	return meansThisMachine(address) && !meansThisMachine(namedBy.address)
 }
 
 // prune drops the links to former members. The caller holds mu.

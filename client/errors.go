@@ -2,13 +2,13 @@ package client
 
 import (
 	"errors"
-	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/protoadapt"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -23,6 +23,11 @@ var (
 
 	errClosed = errors.New("the client is closed")
 )
+
+// outage reports whether err means that no member of the client's cluster is connected.
+func outage(err error) bool {
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrMixedClusters)
+}
 
 // RequestID returns the request id of the write whose outcome err reports as
 // unknown, and "" for any other error. Sending the same request with this id
@@ -59,6 +64,8 @@ type Violation struct {
 	Field string
 	// Description says what is wrong with it.
 	Description string
+
+	_ struct{} // literals must name their fields, so that more can be added
 }
 
 // Error returns the message.
@@ -71,8 +78,7 @@ func (e *Error) Unwrap() error { return e.cause }
 func (e *Error) GRPCStatus() *status.Status {
 	var details []protoadapt.MessageV1
 	if e.Reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED {
-		reason := strings.TrimPrefix(e.Reason.String(), reasonPrefix)
-		details = append(details, &errdetails.ErrorInfo{Domain: errorDomain, Reason: reason})
+		details = append(details, apierror.Info(e.Reason))
 	}
 	if len(e.Violations) > 0 {
 		bad := &errdetails.BadRequest{}
@@ -89,27 +95,12 @@ func (e *Error) GRPCStatus() *status.Status {
 	return plain
 }
 
-const (
-	errorDomain  = "schedd"
-	reasonPrefix = "ERROR_REASON_"
-)
-
 // decode reads a gRPC error, and reports whether schedd itself wrote it.
-func decode(err error) (e *Error, fromSchedd bool) {
-	s := status.Convert(err)
-	e = &Error{Code: s.Code(), Message: s.Message()}
-	for _, detail := range s.Details() {
-		switch d := detail.(type) {
-		case *errdetails.ErrorInfo:
-			if d.GetDomain() == errorDomain {
-				fromSchedd = true
-				e.Reason = v1.ErrorReason(v1.ErrorReason_value[reasonPrefix+d.GetReason()])
-			}
-		case *errdetails.BadRequest:
-			for _, v := range d.GetFieldViolations() {
-				e.Violations = append(e.Violations, Violation{Field: v.GetField(), Description: v.GetDescription()})
-			}
-		}
+func decode(err error) (_ *Error, fromSchedd bool) {
+	read, fromSchedd := apierror.Decode(err)
+	e := &Error{Code: read.Code, Reason: read.Reason, Message: read.Message}
+	for _, v := range read.Violations {
+		e.Violations = append(e.Violations, Violation{Field: v.Field, Description: v.Description})
 	}
 	return e, fromSchedd
 }

@@ -148,7 +148,10 @@ func TestRefusalKeepsItsDetails(t *testing.T) {
 	if !ok || got.Code != codes.InvalidArgument || got.Reason != sent.Reason || got.Error() != sent.Message {
 		t.Fatalf("got %#v, want %#v", err, sent)
 	}
-	want := []client.Violation{client.Violation(sent.Violations[0]), client.Violation(sent.Violations[1])}
+	var want []client.Violation
+	for _, v := range sent.Violations {
+		want = append(want, client.Violation{Field: v.Field, Description: v.Description})
+	}
 	if diff := cmp.Diff(want, got.Violations); diff != "" {
 		t.Errorf("violations (-want +got):\n%s", diff)
 	}

@@ -44,11 +44,16 @@ func (f failover) Invoke(ctx context.Context, method string, args, reply any, op
 
 // NewStream opens a stream on the best connected member.
 func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	l, err := f.members.pick(ctx, toLeader, nil)
-	if err != nil {
-		return nil, new(call).giveUp(ctx, err)
+	for pause := pause(0); !expired(ctx); pause.take(ctx) {
+		l, err := f.members.pick(ctx, toLeader, nil)
+		if err != nil {
+			return nil, new(call).giveUp(ctx, err)
+		}
+		if l != nil {
+			return l.NewStream(ctx, desc, method, opts...)
+		}
 	}
-	return l.NewStream(ctx, desc, method, opts...)
+	return nil, new(call).giveUp(ctx, nil)
 }
 
 // A call is one request, and what its attempts have shown so far.
@@ -146,6 +151,8 @@ func (c *call) giveUp(ctx context.Context, cause error) error {
 	switch {
 	case errors.Is(cause, errClosed):
 		f.code = codes.Canceled
+	case errors.Is(cause, ErrMixedClusters):
+		f.code = codes.FailedPrecondition
 	case expired(ctx):
 		// The deadline can pass a moment before the context says so.
 		if ended = ctx.Err(); ended == nil {

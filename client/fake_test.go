@@ -59,6 +59,7 @@ type fake struct {
 	mu       sync.Mutex
 	requests []proto.Message
 	members  []*v1.Member // what it says when a client asks for them
+	cluster  string
 }
 
 func startFake(t *testing.T, s script, opts ...grpc.ServerOption) *fake {
@@ -108,7 +109,7 @@ func (f *fake) Status(ctx context.Context, req *v1.StatusRequest) (*v1.StatusRes
 	if req.GetLocal() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		return &v1.StatusResponse{Members: f.members}, nil
+		return &v1.StatusResponse{Members: f.members, ClusterId: f.cluster}, nil
 	}
 	return &v1.StatusResponse{}, f.serve(ctx, req)
 }

@@ -22,9 +22,9 @@ import (
 // caller has fallen further behind than the cluster remembers.
 //
 // Unless the caller stops first, the sequence ends with an error: the context's,
-// a refusal of the request, or [ErrUnreachable] if the connect timeout passes
-// or TLS fails before any member has answered. After that Follow waits out any
-// outage, and for an expired certificate to be replaced.
+// a refusal of the request or, before any member has answered, [ErrMixedClusters]
+// or [ErrUnreachable] if the connect timeout passes or TLS fails. After that Follow
+// waits out any outage, and for an expired certificate to be replaced.
 func (c *Client) Follow(ctx context.Context, r *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error] {
 	return func(yield func(*v1.WatchResponse, error) bool) {
 		f := follower{members: c.members, request: &v1.WatchRequest{}, silence: firstSilence}
@@ -65,7 +65,7 @@ func (f *follower) run(ctx context.Context, deliver func(*v1.WatchResponse) bool
 	for !expired(ctx) {
 		l, err := f.members.pick(ctx, anyMember, tried)
 		switch {
-		case errors.Is(err, ErrUnreachable) && f.heard:
+		case outage(err) && f.heard:
 			f.pause.take(ctx)
 			continue
 		case err != nil:

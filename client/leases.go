@@ -124,7 +124,7 @@ func insist[Request, Response any](ctx context.Context, call rpc[Request, Respon
 	var pause pause
 	for {
 		response, err := call(ctx, request)
-		if !errors.Is(err, ErrUnreachable) && status.Code(err) != codes.Internal {
+		if !outage(err) && status.Code(err) != codes.Internal {
 			return response, err
 		}
 		if pause.take(ctx); expired(ctx) {

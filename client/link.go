@@ -89,10 +89,11 @@ func (l *link) ready() bool {
 	return state == connectivity.Ready
 }
 
+// down reports whether an attempt to connect has failed, and none has succeeded since.
+func (l *link) down() bool { return l.GetState() == connectivity.TransientFailure }
+
 // refused reports whether the link is down because of a certificate.
-func (l *link) refused() bool {
-	return l.refusal.Load() != nil && l.GetState() == connectivity.TransientFailure
-}
+func (l *link) refused() bool { return l.refusal.Load() != nil && l.down() }
 
 // awaitReady returns once the link is connected or dropped, or ctx ends, or the
 // link's state has changed and it is hopeless to wait.
@@ -137,7 +138,7 @@ func (l *link) trouble() string {
 	}
 	// gRPC reveals its last dial error only by failing a call, which in this
 	// state it does at once and without I/O.
-	if l.GetState() == connectivity.TransientFailure {
+	if l.down() {
 		if err := l.probe(100 * time.Millisecond); err != nil {
 			return apierror.DialCause(status.Convert(err).Message())
 		}

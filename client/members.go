@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // A route says which members may get a request.
@@ -23,14 +25,17 @@ const (
 // members holds the links to a cluster and knows which to try first.
 type members struct {
 	options
-	given  []string    // immutable
-	closed atomic.Bool // set under mu
+	given   []string           // immutable
+	closed  atomic.Bool        // set under mu
+	vetting singleflight.Group // by address
 
 	mu            sync.Mutex
 	links         map[string]*link // the given members, the learned ones and the leader
 	learned       []string         // the members that one of them last listed
 	leader        string           // the last known; "" at first
 	recent        string           // the given member that last served a call
+	home          *witness         // of the client's cluster; nil at first
+	unvetted      map[string]bool  // the given addresses that may lead to another
 	nextDiscovery time.Time
 }
 
@@ -46,6 +51,12 @@ func newMembers(servers []string, o options) (*members, error) {
 		}
 		if !slices.Contains(m.given, address) {
 			m.given = append(m.given, address)
+		}
+	}
+	if len(m.given) > 1 {
+		m.unvetted = map[string]bool{}
+		for _, address := range m.given {
+			m.unvetted[address] = true
 		}
 	}
 	return m, nil
@@ -90,11 +101,25 @@ func (m *members) candidates(r route) []*link {
 		}
 		offer(m.leader)
 	}
-	return links
+	if len(m.unvetted) == 0 {
+		return links
+	}
+	// Vetting a hung member takes time that a call with a short deadline lacks.
+	var vetted, unvetted []*link
+	for _, l := range links {
+		if m.unvetted[l.address] {
+			unvetted = append(unvetted, l)
+		} else {
+			vetted = append(vetted, l)
+		}
+	}
+	return append(vetted, unvetted...)
 }
 
-// pick returns the best connected link that is not among tried, or nil if all of
-// them are. While none is connected it waits, and may fail with ErrUnreachable.
+// pick returns the best connected link that is vetted and not among tried, or nil
+// if there is none for now. While none is connected it waits, and may fail with
+// ErrUnreachable. It fails with ErrMixedClusters if the given addresses disagree at
+// first, or later if all are down but those of another cluster.
 //
 // Nothing is sent on a link that is still connecting. So a member that is down
 // or hung costs no time, and never makes an outcome unknown.
@@ -102,18 +127,8 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 	waiting := ctx
 	for first := true; !m.closed.Load(); first = false {
 		links := m.candidates(r)
-		connected := false
-		for _, l := range links {
-			if l.ready() {
-				if !slices.Contains(tried, l) {
-					m.discover(l)
-					return l, nil
-				}
-				connected = true
-			}
-		}
-		if connected {
-			return nil, nil
+		if l, connected, err := m.best(ctx, links, tried); connected {
+			return l, err
 		}
 		if first && m.connectTimeout > 0 {
 			var cancel context.CancelFunc
@@ -126,6 +141,38 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 		awaitAny(waiting, links)
 	}
 	return nil, errClosed
+}
+
+// best is pick among the links that are connected, and reports whether any is.
+func (m *members) best(ctx context.Context, links, tried []*link) (_ *link, connected bool, _ error) {
+	var mixed error
+	var connecting bool
+	for _, l := range links {
+		if !l.ready() {
+			connecting = connecting || !l.down()
+			continue
+		}
+		if slices.Contains(tried, l) {
+			connected = true
+			continue
+		}
+		switch err := m.vet(ctx, l); {
+		case err == nil:
+			m.discover(l)
+			return l, true, nil
+		case !errors.Is(err, ErrMixedClusters):
+			connected = true
+		case !m.hasHome():
+			// The other side may list this address as its own, and so never ask it.
+			return nil, true, err
+		default:
+			mixed = err
+		}
+	}
+	if connected || mixed != nil && connecting {
+		return nil, true, nil
+	}
+	return nil, mixed != nil, mixed
 }
 
 func allRefused(links []*link) bool {

@@ -20,13 +20,15 @@ type TLSFiles struct {
 	Key string
 	// CA is the bundle of authorities to trust. It defaults to ca.crt beside Cert.
 	CA string
+
+	_ struct{} // literals must name their fields, so that more can be added
 }
 
 // WithTLS secures every connection, and accepts only a member's certificate at
 // the other end. [New] fails if the files do not work together. They are read
 // again for each new connection, so a renewed certificate needs no restart.
 func WithTLS(files TLSFiles) Option {
-	return func(o *options) { o.files = new(certs.Files(files)) }
+	return func(o *options) { o.files = &certs.Files{Cert: files.Cert, Key: files.Key, CA: files.CA} }
 }
 
 // WithTLSFromEnv is [WithTLS] with the files that SCHEDD_TLS_CERT, SCHEDD_TLS_KEY

@@ -35,7 +35,8 @@ func TestFollowOutlivesItsCertificate(t *testing.T) {
 		return files
 	}
 	member, err := server.Start(ctx, server.Config{
-		DataDir: t.TempDir(), Listen: "127.0.0.1:0", TLS: issue(access.Member, time.Hour, "127.0.0.1"), Logger: slog.New(slog.DiscardHandler),
+		DataDir: t.TempDir(), Listen: "127.0.0.1:0", TLS: server.TLSFiles{Cert: issue(access.Member, time.Hour, "127.0.0.1").Cert},
+		Logger: slog.New(slog.DiscardHandler),
 	})
 	check(err)
 	defer member.Close()
@@ -97,7 +98,7 @@ func TestARefusalIsForgottenOnceTheMemberIsDown(t *testing.T) {
 	plain, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	check(err)
 	defer plain.Close()
-	c, err := client.New([]string{plain.Addr()}, client.WithTLS(client.TLSFiles(files)))
+	c, err := client.New([]string{plain.Addr()}, client.WithTLS(client.TLSFiles{Cert: files.Cert}))
 	check(err)
 	defer c.Close()
 	awaitUnreachable := func(handshake bool) {

@@ -5,6 +5,7 @@ package integration
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/logstore"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -154,12 +156,16 @@ func raceUntilOneNeedsASnapshot(t *testing.T, cluster *harness.Cluster, r *race)
 // logRange reads the first and last index from the Raft log of a stopped member.
 func logRange(t *testing.T, m *harness.Member) (first, last uint64) {
 	t.Helper()
-	log, err := raftboltdb.New(raftboltdb.Options{
+	db, err := raftboltdb.New(raftboltdb.Options{
 		Path:        filepath.Join(m.DataDir, "raft.db"),
 		BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: harness.Patience},
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+	log, err := logstore.Open(db, filepath.Join(m.DataDir, "raft.journal"))
+	if err != nil {
+		t.Fatal(errors.Join(err, db.Close()))
 	}
 	defer log.Close()
 	if first, err = log.FirstIndex(); err == nil {

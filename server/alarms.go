@@ -24,7 +24,7 @@ const (
 	expiryNotice   = 30 * 24 * time.Hour
 )
 
-var errLogRemoved = errors.New(logFile + " has been removed; save a backup, and replace the member")
+var errLogRemoved = errors.New("has been removed; save a backup, and replace the member")
 
 // alarms returns what about this member needs an operator's attention. It waits
 // for neither the state nor the other members.
@@ -60,8 +60,10 @@ func (s *Server) alarms() (alarms []*v1.Alarm) {
 
 func (s *Server) diskFault() error {
 	// Writes to an open file succeed all the same, and are gone at the next start.
-	if !exists(filepath.Join(s.cfg.DataDir, logFile)) {
-		return errLogRemoved
+	for _, name := range []string{logFile, journalFile} {
+		if !exists(filepath.Join(s.cfg.DataDir, name)) {
+			return fmt.Errorf("%s %w", name, errLogRemoved)
+		}
 	}
 	return cmp.Or(s.data.log.err(), s.data.fsm.FlushErr())
 }

@@ -8,30 +8,33 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/internal/raftfsm"
 )
 
 // The values that zero fields of a Config stand for.
 const (
-	DefaultName            = "default"
 	DefaultListen          = "127.0.0.1:7070"
 	DefaultElectionTimeout = 250 * time.Millisecond
 	DefaultSnapshotEntries = 8192
 	DefaultTrailingEntries = 1024
 )
 
-const minElectionTimeout = 10 * time.Millisecond
+const (
+	defaultName        = "default"
+	minElectionTimeout = 10 * time.Millisecond
+)
+
+var errNoDataDir = errors.New("--data-dir is required")
 
 // Config describes one member. Errors name its fields as schedd's flags do.
 type Config struct {
-	// Name is unique in the cluster. It is required with Peers or Join.
+	// Name is unique in the cluster. It is required with Peers or Join, and is
+	// otherwise "default". If it is given, a certificate must have the same name.
 	Name string
 	// DataDir holds the member's files. It is created if need be.
 	DataDir string
@@ -67,9 +70,10 @@ type Config struct {
 	// that is a little behind does not need it. Fewer are kept if they are large.
 	TrailingEntries uint64
 
-	dial      dialFunc
-	security  *security // opened from TLS
-	allowance allowance
+	dial          dialFunc
+	certifiedName string    // Name as it was given
+	security      *security // opened from TLS
+	allowance     allowance
 	// spareBytes is the free space to have besides that for copies of the state.
 	spareBytes    int64
 	queueLimit    load
@@ -91,8 +95,9 @@ func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (c Config) withDefaults() Config {
+	c.certifiedName = c.Name
 	if len(c.Peers) == 0 && len(c.Join) == 0 {
-		c.Name = cmp.Or(c.Name, DefaultName)
+		c.Name = cmp.Or(c.Name, defaultName)
 	}
 	c.Listen = cmp.Or(c.Listen, c.Peers[c.Name], DefaultListen)
 	c.Advertise = cmp.Or(c.Advertise, c.Peers[c.Name])
@@ -120,12 +125,12 @@ func (c Config) withDefaults() Config {
 func (c Config) Validate() error {
 	c = c.withDefaults()
 	if c.DataDir == "" {
-		return errors.New("--data-dir is required")
+		return errNoDataDir
 	}
 	if c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > time.Minute {
 		return fmt.Errorf("--election-timeout %v: must be from %v to 1m", c.ElectionTimeout, minElectionTimeout)
 	}
-	if err := cmp.Or(c.TLS.Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
+	if err := cmp.Or(c.TLS.paths().Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err
 	}
 	if err := checkName(c.Name); err != nil {
@@ -202,17 +207,14 @@ func (c Config) parseReachable(text string) (address, error) {
 }
 
 func (c Config) checkExposure(a address) error {
-	if a.loopback() || c.Insecure || c.TLS.Enabled() {
+	if a.loopback() || c.Insecure || c.TLS.enabled() {
 		return nil
 	}
 	return errors.New("not a loopback address, and with no TLS anyone who can reach the port could read and change everything; " +
 		"give --tls-cert (see 'schedctl tls --help') or, on a network you trust, add --insecure")
 }
 
-var (
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
-	hostPattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{0,253}$`)
-)
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 func checkName(name string) error {
 	if !namePattern.MatchString(name) {
@@ -220,36 +222,6 @@ func checkName(name string) error {
 	}
 	return nil
 }
-
-// An address has either an IP or a host name. Names are not resolved, since
-// they may mean something else by the time they are used.
-type address struct {
-	ip   netip.Addr
-	host string
-	port uint64
-}
-
-func parseAddress(text string) (address, error) {
-	host, portText, err := net.SplitHostPort(text)
-	if err != nil {
-		return address{}, fmt.Errorf("want HOST:PORT, such as %s", DefaultListen)
-	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return address{}, errors.New("the port must be a number up to 65535")
-	}
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return address{ip: ip.Unmap(), port: port}, nil
-	}
-	if !hostPattern.MatchString(host) {
-		return address{}, fmt.Errorf("%q is neither a host name nor an IP address", host)
-	}
-	return address{host: strings.ToLower(host), port: port}, nil
-}
-
-func (a address) loopback() bool { return a.ip.IsLoopback() || a.host == "localhost" }
-
-func (a address) unspecified() bool { return a.ip.IsUnspecified() || !a.ip.IsValid() && a.host == "" }
 
 // formatPeers spells a membership as --peers takes it, sorted by name.
 func formatPeers(peers map[string]string) string {

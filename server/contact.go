@@ -25,13 +25,15 @@ func (s *Server) keepInTouch(ctx context.Context) {
 	greeted := map[string]bool{}
 	for round := 0; ; round++ {
 		var addresses []string
-		for _, m := range s.members().without(s.data.roster.self) {
+		members := s.members()
+		for _, m := range members.without(s.data.roster.self) {
 			addresses = append(addresses, m.address)
 		}
 		leader := s.leader.current()
 		if leader.name == "" {
 			addresses = slices.Concat(addresses, s.cfg.Join, slices.Collect(maps.Values(s.cfg.Peers)))
 		}
+		s.forgetOthers(members, append([]string{leader.address}, addresses...))
 		if leader.name == "" || round%roundsPerGreeting == 0 {
 			clear(greeted)
 		}
@@ -56,6 +58,13 @@ func (s *Server) keepInTouch(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// forgetOthers lets go of members that were removed, and of addresses that were left.
+func (s *Server) forgetOthers(members seats, addresses []string) {
+	s.data.roster.note(members)
+	s.transport.streams.keepOnly(members)
+	s.peers.keepOnly(addresses)
 }
 
 // greet reports whether a member at an address is up and on good terms with this one.

@@ -14,13 +14,14 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
-	"github.com/schedd-project/schedd/raftfsm"
-	"github.com/schedd-project/schedd/store"
+	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/internal/store"
 )
 
 const (
 	lockFile     = "lock"
 	logFile      = "raft.db"
+	journalFile  = "raft.journal"
 	stateFile    = "state.db"
 	snapshotsDir = "snapshots" // the name is Raft's choice
 

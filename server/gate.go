@@ -122,7 +122,7 @@ func (g *gate) unary(handle grpc.MethodHandler) grpc.MethodHandler {
 		defer v.leave()
 		response, err := handle(service, ctx, func(request any) error { return v.receiveOnly(ctx, request, decode) }, intercept)
 		if err != nil {
-			return nil, err
+			return nil, v.fail(err)
 		}
 		v.forget()
 		return v.answer(response, changesNothing(v.message))
@@ -135,6 +135,16 @@ func changesNothing(request proto.Message) bool {
 	_, read := request.(interface{ GetStale() bool })
 	dry, ok := request.(interface{ GetDryRun() bool })
 	return read || ok && dry.GetDryRun()
+}
+
+// fail returns what the caller may be told of a failure.
+func (v *visit) fail(failure error) error {
+	if v.caller != nil {
+		if err := v.caller.CheckFailure(v.method, failure); err != nil {
+			return v.denied(err)
+		}
+	}
+	return failure
 }
 
 func (v *visit) answer(response any, refusable bool) (*departure, error) {

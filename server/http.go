@@ -28,7 +28,7 @@ const (
 
 // validateHTTP checks the address for metrics and health checks.
 func (c Config) validateHTTP() error {
-	if c.HTTPTLS && (c.HTTPListen == "" || !c.TLS.Enabled()) {
+	if c.HTTPTLS && (c.HTTPListen == "" || !c.TLS.enabled()) {
 		return errors.New("--http-tls needs --http-listen and --tls-cert")
 	}
 	if c.HTTPListen == "" {

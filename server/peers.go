@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -130,6 +131,18 @@ func (p *peers) forward(ctx context.Context, leader *leaderView, method string, 
 		return errNotDone
 	}
 	return err
+}
+
+// keepOnly closes the connections to all other addresses.
+func (p *peers) keepOnly(addresses []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for address, conn := range p.conns {
+		if !slices.Contains(addresses, address) {
+			_ = conn.Close() // fails only if already closed
+			delete(p.conns, address)
+		}
+	}
 }
 
 func (p *peers) close() error {

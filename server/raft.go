@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/internal/raftfsm"
 )
 
 const (

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -12,9 +13,10 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/logstore"
+	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
-	"github.com/schedd-project/schedd/raftfsm"
-	"github.com/schedd-project/schedd/store"
 )
 
 // logFormat is the version of the log file and of the directory around it.
@@ -34,7 +36,7 @@ const bootstrapIndex = 1
 // A raftLog is Raft's log and stable store. It also checks what it reads,
 // counts what it appends, and remembers whether the last append failed.
 type raftLog struct {
-	*raftboltdb.BoltStore
+	*logstore.Store
 	// grew is signalled after each append.
 	grew signal
 
@@ -95,20 +97,28 @@ func bootstrap(db *raftboltdb.BoltStore, self memberID, founders map[string]stri
 // openRaftLog opens a log, which must carry on from the snapshot at snapshotIndex.
 func openRaftLog(path string, snapshotIndex uint64) (*raftLog, error) {
 	l := &raftLog{grew: newSignal()}
+	var db *raftboltdb.BoltStore
 	err := boltfile.Check(path)
 	if err == nil {
 		err = boltfile.Guard(func() (err error) {
-			if l.BoltStore, err = openBolt(path); err != nil {
+			if db, err = openBolt(path); err != nil {
 				return err
 			}
-			if err := l.checkFormat(); err != nil {
+			if err := checkLogFormat(db); err != nil {
+				return err
+			}
+			if l.Store, err = logstore.Open(db, filepath.Join(filepath.Dir(path), journalFile)); err != nil {
 				return err
 			}
 			return l.checkEntries(snapshotIndex)
 		})
 	}
-	if err != nil && l.BoltStore != nil {
-		_ = l.Close()
+	if err != nil && db != nil {
+		// With db closed first, nothing is moved into a file that is damaged.
+		_ = db.Close()
+		if l.Store != nil {
+			_ = l.Close()
+		}
 	}
 	if errors.Is(err, boltfile.ErrDamaged) {
 		return nil, fmt.Errorf("%s: %w; %s", logFile, err, lostLogAdvice)
@@ -119,8 +129,8 @@ func openRaftLog(path string, snapshotIndex uint64) (*raftLog, error) {
 	return l, nil
 }
 
-func (l *raftLog) checkFormat() error {
-	format, err := l.GetUint64(formatKey)
+func checkLogFormat(db *raftboltdb.BoltStore) error {
+	format, err := db.GetUint64(formatKey)
 	if err != nil {
 		return fmt.Errorf("%w: it does not say what format it has", boltfile.ErrDamaged)
 	}
@@ -151,7 +161,7 @@ func (l *raftLog) checkEntries(snapshotIndex uint64) error {
 
 // GetLog keeps a damaged entry from being applied or copied to other members.
 func (l *raftLog) GetLog(index uint64, entry *raft.Log) error {
-	err := l.BoltStore.GetLog(index, entry)
+	err := l.Store.GetLog(index, entry)
 	switch {
 	case errors.Is(err, raft.ErrLogNotFound):
 		return err // unwrapped, as Raft compares it with ==
@@ -166,7 +176,7 @@ func (l *raftLog) GetLog(index uint64, entry *raft.Log) error {
 func (l *raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
 func (l *raftLog) StoreLogs(entries []*raft.Log) error {
-	err := l.BoltStore.StoreLogs(entries)
+	err := l.Store.StoreLogs(entries)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.appendErr = err; err != nil {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
-	"github.com/schedd-project/schedd/raftfsm"
-	"github.com/schedd-project/schedd/store"
 )
 
 // scratchFile is the copy of the state file that a recovery works on.
@@ -22,18 +22,29 @@ const scratchFile = "recover.db"
 
 // A Recovery says what Recover made of a data directory.
 type Recovery struct {
-	// Name is the cluster's one member, and ClusterID the cluster's new id.
-	Name, ClusterID string
-	// Kept is the last revision that the member had, and Revision the one after it.
-	Kept, Revision uint64
+	// Name is that of the cluster's one member.
+	Name string
+	// ClusterID is the cluster's new id.
+	ClusterID string
+	// KeptRevision is the last revision that the member had.
+	KeptRevision uint64
+	// Revision is the one that the cluster goes on from, which is far higher.
+	Revision uint64
+
+	_ struct{} // literals must name their fields, so that more can be added
 }
 
 // Recover makes a stopped member's data directory a paused cluster of one, for
 // when a majority is lost for good. Every entry in its log counts as committed,
 // and writes that never reached it are lost. The old members are refused from then
 // on. If it is interrupted, the member does not start until it has been run again.
-func Recover(dir string, logger *slog.Logger) (result Recovery, err error) {
-	logger = cmp.Or(logger, slog.Default())
+//
+// Of the member's configuration it reads only DataDir and Logger.
+func Recover(cfg Config) (result Recovery, err error) {
+	if cfg.DataDir == "" {
+		return result, errNoDataDir
+	}
+	dir, logger := cfg.DataDir, cmp.Or(cfg.Logger, slog.Default())
 	d := &dataDir{}
 	defer func() {
 		if err = errors.Join(err, d.close()); err != nil {
@@ -63,7 +74,7 @@ func Recover(dir string, logger *slog.Logger) (result Recovery, err error) {
 	if err != nil {
 		return result, err
 	}
-	result.Kept = d.fsm.Position().Revision
+	result.KeptRevision = d.fsm.Position().Revision
 	if err := d.jump(end); err != nil {
 		return result, err
 	}

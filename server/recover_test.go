@@ -8,7 +8,7 @@ import (
 
 func (m *member) recover() Recovery {
 	m.t.Helper()
-	r, err := Recover(m.config.DataDir, m.config.Logger)
+	r, err := Recover(m.config)
 	must(m.t, err)
 	return r
 }
@@ -34,7 +34,7 @@ func TestRecoverFromASurvivorThatWasBehind(t *testing.T) {
 	r := survivor.recover()
 	survivor.start()
 	survivor.expectPods("compacted", "recent")
-	if s := survivor.status(false); len(s.Members) != 1 || !s.Paused || s.ClusterId == oldID || s.ClusterId != r.ClusterID || r.Kept != 3 {
+	if s := survivor.status(false); len(s.Members) != 1 || !s.Paused || s.ClusterId == oldID || s.ClusterId != r.ClusterID || r.KeptRevision != 3 {
 		t.Fatalf("after %+v the status is %v", r, s)
 	}
 	expectResync(t, survivor.watchAfter(lost[0]), "compacted", "recent")
@@ -91,7 +91,7 @@ func TestRecoverRefusesMistakes(t *testing.T) {
 		unused.config.DataDir:  "never got any data",
 		absent:                 "there is no raft.db",
 	} {
-		if _, err := Recover(dir, running.config.Logger); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Recover(Config{DataDir: dir, Logger: running.config.Logger}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

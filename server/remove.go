@@ -20,13 +20,22 @@ func (c cluster) RemoveMember(ctx context.Context, r *v1.RemoveMemberRequest) (*
 	return administer(ctx, s, r, func(uint64) (*v1.RemoveMemberResponse, error) {
 		members := s.members()
 		switch m, ok := members.named(r.GetName()); {
-		case r.GetId() != "" && m.id != memberID(r.GetId()):
-			return &v1.RemoveMemberResponse{}, nil
+		case r.GetId() != "" && m.id != memberID(r.GetId()): // it is gone already
 		case !ok:
 			return nil, noSuchMember(r.GetName(), members)
 		default:
-			return &v1.RemoveMemberResponse{}, s.remove(ctx, m, members.without(m.id).voters())
+			members = members.without(m.id)
+			if err := s.remove(ctx, m, members.voters()); err != nil {
+				return nil, err
+			}
 		}
+		response := &v1.RemoveMemberResponse{}
+		for _, m := range members {
+			report := s.describe(m)
+			report.Leader = m.id == s.data.roster.self
+			response.Members = append(response.Members, report)
+		}
+		return response, nil
 	})
 }
 

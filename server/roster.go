@@ -36,6 +36,7 @@ type roster struct {
 
 	mu       sync.Mutex
 	identity *storagev1.Identity // is replaced, never changed
+	members  seats               // as last noted; nil at first
 }
 
 // openRoster records that the member is now at an address.
@@ -53,11 +54,20 @@ func (r *roster) greeting() greeting {
 	defer r.mu.Unlock()
 	moved := map[memberID]location{}
 	for id, l := range r.identity.Locations {
-		if l.Moves > 0 {
+		// Former members would otherwise fill every greeting in time.
+		if current := r.members == nil || r.members.has(memberID(id)) || memberID(id) == r.self; current && l.Moves > 0 {
 			moved[memberID(id)] = location{Address: l.Address, Moves: l.Moves}
 		}
 	}
 	return greeting{Name: r.self.name(), ID: r.self, Founders: r.identity.Founders, Moved: moved, FormerClusters: r.identity.FormerClusters}
+}
+
+// note says whose addresses are worth passing on. The others stay known, since this
+// member may only be behind.
+func (r *roster) note(members seats) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = members
 }
 
 // addressOf returns where a member is, given its address in Raft's configuration.

@@ -90,6 +90,13 @@ func TestWipedMemberCannotElectALaggard(t *testing.T) {
 	wiped.start()
 	laggard.awaitVoters("a", "b", "c")
 	wiped.awaitVoters("a", "b", "c")
+	laggard.persist(func() error {
+		r, err := laggard.admin().RemoveMember(t.Context(), &v1.RemoveMemberRequest{Name: name, Id: name})
+		if err == nil && !slices.ContainsFunc(r.Members, func(m *v1.Member) bool { return strings.HasPrefix(m.Id, name+"/") }) {
+			t.Errorf("removing the earlier %s again leaves %v, want the later one among them", name, r.Members)
+		}
+		return err
+	})
 	witness.shutDown()
 	wiped.place("later")
 	laggard.expectPods("acknowledged", "later")
@@ -154,4 +161,33 @@ func TestWipedFounderOfAGrownClusterDoesNotServeAlone(t *testing.T) {
 	eventually(t, "it has been greeted", func() bool { return strings.Contains(a.logs.String()[logged:], "refused a connection") })
 	a.place("new")
 	a.expectPods("new")
+}
+
+func TestARemovedMemberIsForgotten(t *testing.T) {
+	t.Parallel()
+	a := startAlone(t, Config{Name: "a"})
+	b := startJoiner("b", a, Config{})
+	a.awaitVoters("a", "b")
+	b.awaitVoters("a", "b")
+	id := b.data.roster.self
+	b.shutDown()
+	b.config.Listen = freeAddress(t)
+	b.start()
+
+	// What a keeps of b: an address in its greeting, and connections for gRPC and Raft.
+	kept := func() [3]bool {
+		_, greets := a.data.roster.greeting().Moved[id]
+		a.peers.mu.Lock()
+		defer a.peers.mu.Unlock()
+		streams := a.transport.streams
+		streams.mu.Lock()
+		defer streams.mu.Unlock()
+		return [3]bool{greets, len(a.peers.conns) > 0, slices.Contains(slices.Collect(maps.Values(streams.open)), id)}
+	}
+	eventually(t, "a leads b at its new address", func() bool {
+		return a.tryTransfer("a")() == nil && a.report("b").GetReachable() && kept() == [3]bool{true, true, true}
+	})
+	a.removeMember("b")
+	b.awaitExpulsion("b was removed")
+	eventually(t, "a has forgotten b", func() bool { return kept() == [3]bool{} })
 }

@@ -89,7 +89,7 @@ func (s *Server) atLeader(ctx context.Context, here func() error, forward func(*
 		select {
 		case <-leader.changed:
 		case <-time.After(2 * retryPause):
-		case <-s.stop:
+		case <-s.running.Done():
 		case <-giveUp:
 			return noLeader(s.cfg.Name, "reaches no leader: an election is under way, or most members are down or cut off")
 		case <-ctx.Done():
@@ -107,13 +107,7 @@ func (s *Server) answerHere(ctx context.Context, op *engine.Op, run func() (prot
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-s.stop:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	defer context.AfterFunc(s.running, cancel)()
 
 	var response proto.Message
 	err := s.studies.Acquire(ctx, 1)

@@ -50,7 +50,7 @@ func (p pki) issueFor(life time.Duration, role access.Role, name string, namespa
 	}
 	files, err := p.authority.Issue(order)
 	must(p.t, err)
-	return files
+	return TLSFiles{Cert: files.Cert, Key: files.Key, CA: files.CA}
 }
 
 func (p pki) issue(role access.Role, name string, namespaces ...string) TLSFiles {
@@ -62,8 +62,8 @@ func (p pki) issue(role access.Role, name string, namespaces ...string) TLSFiles
 func (m *member) as(files TLSFiles, options ...grpc.DialOption) *grpc.ClientConn {
 	m.t.Helper()
 	security := insecure.NewCredentials()
-	if files.Enabled() {
-		source, err := certs.Open(files)
+	if files.enabled() {
+		source, err := certs.Open(files.paths())
 		must(m.t, err)
 		security = source.Credentials(nil)
 	}
@@ -122,7 +122,11 @@ func TestEveryServedCallIsGated(t *testing.T) {
 
 func TestRolesHoldThroughAFollower(t *testing.T) {
 	p := newPKI(t)
-	c := startTrio(t, Config{TLS: p.issue(access.Member, "any")})
+	c := newTrio(t, Config{})
+	for _, m := range c.members {
+		m.config.TLS = p.issue(access.Member, m.config.Name)
+	}
+	c.start()
 	leader, followers := c.roles()
 	m, ctx := followers[0], t.Context()
 	ciFiles := p.issue(access.Writer, "ci", "builds")
@@ -162,6 +166,15 @@ func TestRolesHoldThroughAFollower(t *testing.T) {
 	must(t, err)
 	_, err = n2.GetPod(ctx, get)
 	expectReason(t, err, denied)
+	for _, stale := range []bool{true, false} {
+		eventually(t, "a pod that does not exist looks like another node's", func() bool {
+			_, missing := n2.GetPod(ctx, &v1.GetPodRequest{Namespace: "web", Name: "none", Stale: stale})
+			if reasonOf(missing) == notFound {
+				t.Fatalf("a node is told: %v", missing)
+			}
+			return missing.Error() == err.Error()
+		})
+	}
 
 	// The leader is told who called, and judges too.
 	get.Stale = false
@@ -192,7 +205,7 @@ func TestOnlyMembersVouchAndSpeakRaft(t *testing.T) {
 	}
 	m.expectPods()
 
-	source, err := certs.Open(adminFiles)
+	source, err := certs.Open(adminFiles.paths())
 	must(t, err)
 	for want, sec := range map[string]*security{"only members speak Raft": {Source: source}, errPlainMember.Error(): nil} {
 		raw, err := net.Dial("tcp", m.Addr())
@@ -251,6 +264,11 @@ func TestAMemberTakesUpNewFiles(t *testing.T) {
 	p.issue(access.Member, "a")
 	m.awaitAlarms()
 	m.awaitLog(`msg="alarm cleared" kind=certificate_expiring`)
+}
+
+func TestAMemberNeedsItsOwnCertificate(t *testing.T) {
+	m := newMember(t, Config{Name: "a", Listen: "127.0.0.1:0", TLS: newPKI(t).issue(access.Member, "b")})
+	expectRefusal(t, m.config, "is that of member b, and this is member a")
 }
 
 func TestExposure(t *testing.T) {

@@ -49,10 +49,10 @@ type Server struct {
 	streaming  context.Context // ends when open streams must
 	endStreams context.CancelFunc
 
-	stop     chan struct{} // closed when the member stops taking work
-	stopOnce sync.Once
-	done     chan struct{}
-	err      error // set before done is closed
+	running   context.Context // ends when the member stops taking work
+	beginStop context.CancelFunc
+	done      chan struct{}
+	err       error // set before done is closed
 }
 
 // Start opens the member's files, creating them on a first start, and begins to
@@ -62,7 +62,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), stop: make(chan struct{}), done: make(chan struct{})}
+	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), done: make(chan struct{})}
+	s.running, s.beginStop = context.WithCancel(context.Background())
 	s.changing, s.backups = make(chan struct{}, 1), make(chan struct{}, maxBackups)
 	s.budget, s.metrics, s.complaints = newBudget(s.cfg.allowance), newMetrics(), &complaints{log: s.cfg.Logger}
 	if err := s.open(ctx); err != nil {
@@ -104,12 +105,12 @@ func (s *Server) open(ctx context.Context) (err error) {
 func (s *Server) logStart() {
 	log := s.cfg.Logger
 	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.members()),
-		"cluster", s.data.roster.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.Enabled())
+		"cluster", s.data.roster.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.enabled())
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
 	}
-	if s.cfg.Insecure && !s.cfg.TLS.Enabled() {
+	if s.cfg.Insecure && !s.cfg.TLS.enabled() {
 		log.Warn("connections are neither encrypted nor authenticated")
 	}
 }
@@ -136,7 +137,7 @@ func (s *Server) run() {
 
 	var cause error
 	select {
-	case <-s.stop:
+	case <-s.running.Done():
 	case <-s.data.fsm.Halted():
 	case cause = <-s.data.roster.expelled:
 	case <-s.sequencer.wedged:
@@ -157,16 +158,7 @@ func (s *Server) run() {
 	s.err = errors.Join(cause, s.data.fsm.Err(), err, s.data.close())
 }
 
-func (s *Server) beginStop() { s.stopOnce.Do(func() { close(s.stop) }) }
-
-func (s *Server) stopping() bool {
-	select {
-	case <-s.stop:
-		return true
-	default:
-		return false
-	}
-}
+func (s *Server) stopping() bool { return s.running.Err() != nil }
 
 // Addr returns the HOST:PORT that the member listens on.
 func (s *Server) Addr() string { return s.port.listener.Addr().String() }

@@ -21,7 +21,7 @@ func TestStudiesRunBesideWrites(t *testing.T) {
 	for i := range 10 {
 		m := []*member{leader, followers[0]}[i%2]
 		m.persist(func() error {
-			_, err := m.Drain(t.Context(), &v1.DrainRequest{Names: []string{"n2"}, DryRun: true})
+			_, err := m.Drain(t.Context(), &v1.DrainRequest{Nodes: []string{"n2"}, DryRun: true})
 			return err
 		})
 		var outcome *v1.SimulateResponse

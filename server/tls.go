@@ -21,9 +21,22 @@ import (
 // reloadInterval is how often the TLS files are read, and connections checked.
 const reloadInterval = time.Second
 
-// TLSFiles are the paths of a member's certificate (Cert), its key (Key) and the
-// CA bundle (CA). The last two default to files beside the first.
-type TLSFiles = certs.Files
+// TLSFiles are the paths of PEM files, such as `schedctl tls issue` writes. The zero
+// value stands for no TLS.
+type TLSFiles struct {
+	// Cert is the member's certificate.
+	Cert string
+	// Key defaults to Cert with the extension .key.
+	Key string
+	// CA is the bundle of authorities to trust. It defaults to ca.crt beside Cert.
+	CA string
+
+	_ struct{} // literals must name their fields, so that more can be added
+}
+
+func (f TLSFiles) paths() certs.Files { return certs.Files{Cert: f.Cert, Key: f.Key, CA: f.CA} }
+
+func (f TLSFiles) enabled() bool { return f.paths().Enabled() }
 
 // security is how a member secures its connections. Nil stands for plain text.
 type security struct {
@@ -33,11 +46,11 @@ type security struct {
 }
 
 func openSecurity(cfg Config) (*security, error) {
-	if !cfg.TLS.Enabled() {
+	if !cfg.TLS.enabled() {
 		return nil, nil
 	}
 	host, _, _ := net.SplitHostPort(cmp.Or(cfg.Advertise, cfg.Listen)) // both are valid
-	source, err := certs.OpenMember(cfg.TLS, host)
+	source, err := certs.OpenMember(cfg.TLS.paths(), cfg.certifiedName, host)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ type transport struct {
 }
 
 func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogger) *transport {
-	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: roster, dial: cfg.dial, security: cfg.security, open: map[net.Conn]struct{}{}}
+	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: roster, dial: cfg.dial, security: cfg.security, open: map[net.Conn]memberID{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
@@ -140,7 +140,7 @@ type streams struct {
 	handlers sync.WaitGroup
 
 	mu   sync.Mutex
-	open map[net.Conn]struct{}
+	open map[net.Conn]memberID // with the member that was dialed, if one was
 }
 
 func (s *streams) Accept() (net.Conn, error) {
@@ -148,7 +148,7 @@ func (s *streams) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.track(conn, 1)
+	return s.track(conn, "", 1)
 }
 
 // Dial takes a dialTarget.
@@ -161,7 +161,7 @@ func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, er
 		conn, err = s.security.openRaft(s.ctx, conn, address)
 	}
 	if err == nil {
-		conn, err = s.track(conn, 0)
+		conn, err = s.track(conn, memberID(id), 0)
 	}
 	if err == nil {
 		if err = s.greet(conn, memberID(id)); err != nil {
@@ -183,14 +183,14 @@ func (s *streams) greet(conn net.Conn, want memberID) error {
 }
 
 // track registers a connection and the number of Raft's goroutines that serve it.
-func (s *streams) track(conn net.Conn, handlers int) (net.Conn, error) {
+func (s *streams) track(conn net.Conn, dialed memberID, handlers int) (net.Conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		_ = conn.Close()
 		return nil, net.ErrClosed
 	}
-	s.open[conn] = struct{}{}
+	s.open[conn] = dialed
 	s.handlers.Add(handlers)
 	return &trackedConn{Conn: conn, forget: sync.OnceFunc(func() {
 		s.mu.Lock()
@@ -198,6 +198,23 @@ func (s *streams) track(conn net.Conn, handlers int) (net.Conn, error) {
 		delete(s.open, conn)
 		s.handlers.Add(-handlers)
 	})}, nil
+}
+
+// keepOnly closes the connections that were made to others than the members. Raft
+// would keep them in its pool for good.
+func (s *streams) keepOnly(members seats) {
+	var former []net.Conn
+	s.mu.Lock()
+	for conn, dialed := range s.open {
+		if dialed != "" && !members.has(dialed) {
+			former = append(former, conn)
+			delete(s.open, conn)
+		}
+	}
+	s.mu.Unlock()
+	for _, conn := range former {
+		_ = conn.Close() // with TLS this may wait, so not under the lock
+	}
 }
 
 // Close waits for Raft's handlers, which it does not do itself: one that is

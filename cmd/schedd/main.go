@@ -45,7 +45,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdout,
 		fmt.Fprint(stdout, o.usage())
 		return 0
 	case o.version:
-		fmt.Fprintln(stdout, "schedd", version.String())
+		fmt.Fprintln(stdout, "schedd", version.Current())
 		return 0
 	}
 	o.config.Logger = o.logger(stderr)

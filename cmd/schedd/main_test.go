@@ -80,6 +80,7 @@ func TestExitStatus(t *testing.T) {
 	}{
 		{[]string{"--help"}, 0, "--snapshot-entries", ""},
 		{[]string{"--version"}, 0, "schedd ", ""},
+		{[]string{"version"}, 0, "schedd ", ""},
 		{nil, exitBadUsage, "", "schedd --dev"},
 		{[]string{"--nonsense"}, exitBadUsage, "", "--help"},
 		{[]string{"--data-dir", file, "--listen", "127.0.0.1:0"}, exitFailed, "", "data directory " + file},

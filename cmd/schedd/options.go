@@ -68,7 +68,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.DurationVar(&c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "how long a leader may be silent before it is replaced")
 	f.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "take a snapshot after `N` log entries, or sooner if they are large")
 	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large")
-	f.BoolVar(&o.version, "version", false, "print the version and exit")
+	f.BoolVar(&o.version, "version", false, "print the version and exit, as 'schedd version' does")
 	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")
 	return f
 }
@@ -89,11 +89,12 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 		return nil, withSuggestion(err, f)
 	}
 	o.recover = f.Arg(0) == "recover" && f.NArg() == 1
+	o.version = o.version || f.Arg(0) == "version" && f.NArg() == 1
 	switch {
 	case o.help || o.version:
 		return o, nil
 	case f.NArg() > 0 && !o.recover:
-		return nil, fmt.Errorf("unexpected argument %q: schedd takes only flags and 'recover'; other commands go to schedctl", strings.Join(f.Args(), " "))
+		return nil, fmt.Errorf("unexpected argument %q: schedd takes only flags, 'recover' and 'version'; other commands go to schedctl", strings.Join(f.Args(), " "))
 	}
 	if err := readEnvironment(f, getenv); err != nil {
 		return nil, err
@@ -133,7 +134,9 @@ func (o *options) finish() (err error) {
 		return err
 	}
 	if o.dev {
-		c.Name = cmp.Or(c.Name, "dev")
+		if c.TLS.Cert == "" { // a name would have to be the certificate's
+			c.Name = cmp.Or(c.Name, "dev")
+		}
 		c.DataDir = os.TempDir() // serve makes a directory in it
 	}
 	return c.Validate()

@@ -31,9 +31,9 @@ Next:
 `
 
 func recoverMember(config server.Config, stdout io.Writer) error {
-	r, err := server.Recover(config.DataDir, config.Logger)
+	r, err := server.Recover(config)
 	if err == nil {
-		_, err = fmt.Fprintf(stdout, afterRecovery, r.Name, r.ClusterID, r.Kept, r.Revision)
+		_, err = fmt.Fprintf(stdout, afterRecovery, r.Name, r.ClusterID, r.KeptRevision, r.Revision)
 	}
 	return err
 }

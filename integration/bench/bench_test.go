@@ -5,6 +5,7 @@ package main
 import (
 	"io"
 	"log"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -101,6 +102,30 @@ PASS`, "choose-ns/op")
 	want := []timing{{"Decision/basic/nodes=5000/pods=15000", 2e-6}, {"Decision/rules=3000", 5e-7}}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestAWorkloadMustKeepItsRules(t *testing.T) {
+	pods := new(apps).next(8 * appSize)
+	if err := checkImported("mixed", pods); err != nil {
+		t.Error(err)
+	}
+	for _, pod := range pods {
+		pod.Spec.Conflicts = nil
+	}
+	if checkImported("mixed", pods) == nil || checkImported("conflict", pods[appSize:2*appSize]) == nil {
+		t.Error("pods passed without their conflicts")
+	}
+}
+
+func TestASideThatDidNothingMeetsNoTarget(t *testing.T) {
+	var r report
+	r.compare("idle peer", "", "", math.Inf(1), target{atLeast: 500})
+	r.compare("no time", "", "", 0, target{atMost: 1.5})
+	for _, row := range r.rows {
+		if row.verdict != verdict(false) {
+			t.Error(row)
+		}
 	}
 }
 

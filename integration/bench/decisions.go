@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -51,24 +52,25 @@ func parseBenchmarks(output, metric string) (timings []timing, err error) {
 // decisions times choosing a node, in process.
 func (b *bench) decisions(ctx context.Context) error {
 	seconds := map[string][]float64{}
-	for range b.rounds {
-		timings, err := goBenchmark(ctx, "Decision", 100_000, "choose-ns/op")
+	for _, name := range append(slices.Repeat([]string{"Decision"}, b.rounds), "LargeDecision") {
+		timings, err := goBenchmark(ctx, name, 100_000, "choose-ns/op")
 		if err != nil {
 			return err
 		}
 		for _, t := range timings {
-			seconds[t.name] = append(seconds[t.name], t.seconds)
+			name := strings.TrimPrefix(t.name, "Decision/")
+			seconds[name] = append(seconds[name], t.seconds)
 		}
 	}
 	var err error
 	of := func(name string) float64 {
-		if rounds := seconds["Decision/"+name]; rounds != nil {
+		if rounds := seconds[name]; rounds != nil {
 			return median(rounds)
 		}
-		err = fmt.Errorf("there is no BenchmarkDecision/%s", name)
+		err = fmt.Errorf("there is no benchmark of %s", name)
 		return 0
 	}
-	const small, standard, large = "/nodes=5000/pods=15000", "/nodes=5000/pods=150000", "/nodes=100000/pods=2000000"
+	const small, standard = "/nodes=5000/pods=15000", "/nodes=5000/pods=150000"
 	for _, name := range workloads {
 		measure, took := fmt.Sprintf("A decision at 5,000 nodes and 150,000 pods, `%s`", name), of(name+standard)
 		if b.kubeDecision == 0 {
@@ -84,7 +86,9 @@ func (b *bench) decisions(ctx context.Context) error {
 		growth(fmt.Sprintf("The same against 15,000 pods, `%s`", name), name+standard, name+small, 1.5)
 	}
 	growth("A decision with 30,000 distinct rules against 3,000", "rules=30000", "rules=3000", 1.5)
-	growth("A decision at 100,000 nodes and 2,000,000 pods against 5,000 and 150,000, `mixed`", "mixed"+large, "mixed"+standard, 15)
+	for _, name := range workloads {
+		growth(fmt.Sprintf("A decision at 100,000 nodes and 2,000,000 pods against 5,000 and 150,000, `%s`", name), "LargeDecision/"+name, name+standard, 15)
+	}
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -27,7 +28,7 @@ func (b *bench) kube(ctx context.Context) error {
 	for _, name := range workloads {
 		b.log.Printf("kube: %s", name)
 		workload := []string{"-name", name, "-nodes", fmt.Sprint(nodes), "-existing", fmt.Sprint(pods)}
-		rate, err := b.placeWorkload(ctx, workload, pods)
+		rate, err := b.placeWorkload(ctx, name, workload, pods)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -79,13 +80,16 @@ func (b *bench) writeWorkload(ctx context.Context, workload []string, pods int) 
 }
 
 // placeWorkload returns schedd's pods per second, on a new cluster in each round.
-func (b *bench) placeWorkload(ctx context.Context, workload []string, pods int) (float64, error) {
+func (b *bench) placeWorkload(ctx context.Context, name string, workload []string, pods int) (float64, error) {
 	cluster, pending, err := b.writeWorkload(ctx, workload, pods)
 	if err != nil {
 		return 0, err
 	}
 	input, err := manifest.Load([]string{cluster, pending}, manifest.Options{})
 	if err != nil {
+		return 0, err
+	}
+	if err := checkImported(name, input.Pods); err != nil {
 		return 0, err
 	}
 	var rates []float64
@@ -97,6 +101,29 @@ func (b *bench) placeWorkload(ctx context.Context, workload []string, pods int) 
 		rates = append(rates, float64(pods)/seconds)
 	}
 	return median(rates), nil
+}
+
+// checkImported fails if the pods have lost their rules on the way from Kubernetes.
+// schedd would have less to do than its peer, and the checker nothing to check.
+func checkImported(workload string, pods []*v1.Pod) error {
+	found := map[string]bool{}
+	for _, pod := range pods {
+		switch spec := pod.Spec; {
+		case len(spec.Spreads) > 0 && !spec.Spreads[0].Soft:
+			found["spread"] = true
+		case len(spec.Conflicts) == 0:
+			found["basic"] = true
+		case spec.Conflicts[0].Weight == nil:
+			found["conflict"] = true
+		default:
+			found["preferred"] = true
+		}
+	}
+	// Apps of the mixed workload take the other four in turn, in each half of the pods.
+	if workload == "mixed" && len(found) == min(4, len(pods)/2/appSize) || len(found) == 1 && found[workload] {
+		return nil
+	}
+	return fmt.Errorf("its pods were imported with the rules of %v", slices.Sorted(maps.Keys(found)))
 }
 
 // placeBundle adopts the pods that are bound, and times placing the others.

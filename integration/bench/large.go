@@ -40,9 +40,6 @@ func (b *bench) large(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.state(fmt.Sprintf("Batched Place of %s pods on %s nodes, `mixed`", count(pods), count(nodes)), perSecond(float64(pods)/filling))
-	b.judge("Peak resident memory of a member at that size", size(resident), "≤ 2.5 GB", resident <= 2.5e9)
-	b.state("Its data directory", size(disk))
 
 	_, follower, err := c.roles(ctx)
 	if err != nil {
@@ -68,6 +65,14 @@ func (b *bench) large(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	restarted, err := follower.peakResidentBytes()
+	if err != nil {
+		return err
+	}
+	resident = max(resident, restarted)
+	b.state(fmt.Sprintf("Batched Place of %s pods on %s nodes, `mixed`", count(pods), count(nodes)), perSecond(float64(pods)/filling))
+	b.judge("Peak resident memory of a member at that size", size(resident), "≤ 2.5 GB", resident <= 2.5e9)
+	b.state("Its data directory", size(disk))
 	b.compare("Its restart after SIGKILL, until it serves the last revision", duration(restarting),
 		"decoding its records "+duration(decoding), restarting/decoding, target{atMost: 4})
 	return nil

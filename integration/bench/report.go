@@ -36,11 +36,13 @@ type target struct{ atLeast, atMost float64 }
 // compare adds a row that holds a ratio to a target.
 func (r *report) compare(measure, schedd, against string, ratio float64, t target) {
 	added := row{measure: measure, schedd: schedd, against: against, ratio: number(ratio) + "×"}
+	// A side that did nothing beats no target.
+	measured := ratio > 0 && !math.IsInf(ratio, 0)
 	switch {
 	case t.atLeast > 0:
-		added.target, added.verdict = fmt.Sprintf("≥ %g×", t.atLeast), verdict(ratio >= t.atLeast)
+		added.target, added.verdict = fmt.Sprintf("≥ %g×", t.atLeast), verdict(measured && ratio >= t.atLeast)
 	case t.atMost > 0:
-		added.target, added.verdict = fmt.Sprintf("≤ %g×", t.atMost), verdict(ratio <= t.atMost)
+		added.target, added.verdict = fmt.Sprintf("≤ %g×", t.atMost), verdict(measured && ratio <= t.atMost)
 	}
 	r.rows = append(r.rows, added)
 }

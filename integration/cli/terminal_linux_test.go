@@ -59,8 +59,12 @@ func TestRunOnATerminal(t *testing.T) {
 
 func TestLongCommandsShowProgress(t *testing.T) {
 	shell, _ := newSite(t, 1).startOnTerminal(`seq 10001 | sed 's/.*/--- {kind: Pod, name: p&, spec: {}}/' | schedctl apply -f - >/dev/null
-		schedctl get pods | wc -l`)
-	for _, text := range []string{"reading <stdin>: 1000 objects", "request 2 of 2 done", "received 1000 pods.*10002"} {
+		schedctl get pods | wc -l
+		schedctl get pods -o yaml | grep -c '^kind: Pod'`)
+	for _, text := range []string{
+		"reading <stdin>: 1000 objects", "request 2 of 2 done", "received 1000 pods.*formatting 10001 pods\r\x1b\\[K10002",
+		"wrote 5000 of 10001 objects.*\x1b\\[K10001",
+	} {
 		shell.expect(text)
 	}
 	shell.finish(0)

@@ -9,6 +9,9 @@
 // A block whose first line is a comment with a file name, such as "# zk.yaml", is
 // a file for all later examples of its page.
 //
+// Other blocks have a test for their page, and commands that cannot be run here
+// are held against the programs' help.
+//
 // To write the real output into the pages:
 //
 //	go test ./integration/docs -update

@@ -20,7 +20,7 @@ const (
 
 var (
 	heading     = regexp.MustCompile(`^#+ +(.+)`)
-	fileComment = regexp.MustCompile(`^# ([\w-]+\.\w+)$`)
+	fileComment = regexp.MustCompile(`^# ([\w@-]+\.\w+)$`)
 	notInAnchor = regexp.MustCompile(`[^\pL\pN_ -]`)
 )
 

@@ -72,7 +72,7 @@ func TestShards(t *testing.T) {
 	db.await("every replica", func() bool { return db.settledWithout() })
 
 	t.Log("a cordoned host's primaries fail over, and the controller is killed while it copies")
-	must(c.UpdateNodes(ctx, &v1.UpdateNodesRequest{Names: []string{"a1"}, Cordoned: proto.Bool(true)}))
+	must(c.UpdateNodes(ctx, &v1.UpdateNodesRequest{Nodes: []string{"a1"}, Cordoned: proto.Bool(true)}))
 	db.await("a copy", func() bool { return len(db.pods) > 3*shardCount })
 	if log := kill(); !strings.Contains(log, "failed over from a1") {
 		t.Errorf("nothing failed over:\n%s", log)

@@ -17,7 +17,7 @@ func TestMutantsAreCaught(t *testing.T) {
 		fault                    directed
 	}{
 		"no fence": {
-			"raftfsm/fsm.go",
+			"internal/raftfsm/fsm.go",
 			"if entry.Term != l.Term || entry.Command == nil && entry.BaseRevision != f.state.Revision() {",
 			"if false {",
 			overtakenDecision,

@@ -16,14 +16,15 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-	"github.com/schedd-project/schedd/raftfsm"
-	"github.com/schedd-project/schedd/store"
 )
 
 var (
@@ -185,8 +186,10 @@ func (s *suite) checkFilesAgree() {
 	for _, m := range append(s.cluster.Others(leader), leader) {
 		m.Stop()
 		var got []*storagev1.Record
-		file, err := store.Open(filepath.Join(m.DataDir, "state.db"), func(r *storagev1.Record) error {
-			got = append(got, r)
+		file, err := store.Open(filepath.Join(m.DataDir, "state.db"), func(records ...*storagev1.Record) error {
+			for _, r := range records {
+				got = append(got, proto.CloneOf(r))
+			}
 			return nil
 		}, store.Options{Level: raftfsm.FeatureLevel, Log: slog.New(slog.DiscardHandler)})
 		if err == nil {

@@ -55,32 +55,37 @@ func crashPoints() []harness.Patch {
 	}
 	return []harness.Patch{
 		prepend("internal/boltfile/boltfile.go", "// Publish durably", crashFunction+"func crash(step string) { Crash(step) }\n"),
-		prepend("store/file.go", "type key struct", local),
-		prepend("raftfsm/fsm.go", "func decode(", local),
+		prepend("internal/store/file.go", "type key struct", local),
+		prepend("internal/raftfsm/fsm.go", "func decode(", local),
 		prepend("server/raftlog.go", "func openBolt(", local+`
 			func (l *raftLog) DeleteRange(from, to uint64) error {
 				crash("before cutting the log")
 				defer crash("log cut")
-				return l.BoltStore.DeleteRange(from, to)
+				return l.Store.DeleteRange(from, to)
 			}
 		`),
+		prepend("internal/logstore/logstore.go", "func newLap(", local),
 
-		at("before a flush", "store/store.go", "err := boltfile.Guard(func() error { return s.db.Update(s.flushing.write) })"),
-		at("amid a flush", "store/changes.go", "return writeHeader(tx, c.to, digest)"),
-		at("flushed", "store/store.go", "s.forgetFlushing()\n\treturn nil"),
+		at("journal moved", "internal/logstore/logstore.go", "if err := s.db.SetUint64(lapKey, noLap)"),
+		at("lap ended", "internal/logstore/logstore.go", "s.lap = newLap()"),
+		at("lap begun", "internal/logstore/logstore.go", "err := s.db.SetUint64(lapKey, s.lap)"),
 
-		at("snapshot begun", "raftfsm/snapshot.go", "at, err := s.store.WriteSnapshot(sink)"),
-		at("amid a snapshot", "store/snapshot.go", "_ = writeFrame(out, nil)"),
-		at("snapshot written", "raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
+		at("before a flush", "internal/store/store.go", "err := boltfile.Guard(func() error { return s.db.Update(s.flushing.write) })"),
+		at("amid a flush", "internal/store/changes.go", "return writeHeader(tx, c.to, digest)"),
+		at("flushed", "internal/store/store.go", "s.forgetFlushing()\n\treturn nil"),
+
+		at("snapshot begun", "internal/raftfsm/snapshot.go", "at, err := s.store.WriteSnapshot(sink)"),
+		at("amid a snapshot", "internal/store/snapshot.go", "_ = writeFrame(out, nil)"),
+		at("snapshot written", "internal/raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
 
 		at("backup checked", "server/backup.go", "offset := 0"),
 		at("backup in the log", "server/backup.go", "jump := &storagev1.Jump{"),
-		at("before the new file", "store/snapshot.go", "amendment := newChanges("),
-		at("amid the new file", "store/snapshot.go", "size += len(w.value)"),
-		at("before the jump", "store/snapshot.go", "return db.Update(amendment.write)"),
+		at("before the new file", "internal/store/snapshot.go", "amendment := newChanges("),
+		at("amid the new file", "internal/store/snapshot.go", "size += len(w.value)"),
+		at("before the jump", "internal/store/snapshot.go", "return db.Update(amendment.write)"),
 		at("new file written", "internal/boltfile/boltfile.go", "if err := os.Rename(temporary, path)"),
 		at("new file renamed", "internal/boltfile/boltfile.go", "return SyncDir(filepath.Dir(path))"),
-		at("new file in use", "raftfsm/snapshot.go", "f.state = state"),
+		at("new file in use", "internal/raftfsm/snapshot.go", "f.state = state"),
 
 		at("log replayed", "server/recover.go", "cluster := randomClusterID()"),
 		at("cluster id changed", "server/recover.go", "if err := d.snapshotAlone("),
@@ -169,6 +174,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		for _, step := range []string{
 			"before a flush", "amid a flush", "flushed",
 			"snapshot begun", "amid a snapshot", "snapshot written", "before cutting the log", "log cut",
+			"journal moved", "lap ended", "lap begun",
 		} {
 			s.arm(m, step)
 			ctx, direct := harness.Context(t), v1.NewSchedulerServiceClient(m.Conn())
@@ -215,7 +221,7 @@ func TestCrashAtEachStep(t *testing.T) {
 			s.place(2)
 			before := m.Status().Revision
 			s.arm(m, step)
-			if _, err := s.client.Restore(harness.Context(t), saved.Data, nil); !errors.Is(err, client.ErrOutcomeUnknown) {
+			if _, err := s.client.Restore(harness.Context(t), &v1.RestoreSnapshotRequest{Data: saved.Data}, nil); !errors.Is(err, client.ErrOutcomeUnknown) {
 				t.Fatalf("the restore gave %v", err)
 			}
 			s.expectCrash(m, m.Wait())

@@ -17,10 +17,10 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-	"github.com/schedd-project/schedd/raftfsm"
-	"github.com/schedd-project/schedd/store"
 )
 
 // Each directory under testdata is one cluster as some version left it, and is
@@ -57,7 +57,7 @@ func TestEarlierFormatsOpen(t *testing.T) {
 			c := harness.StartCluster(t, 1).Client()
 			file, err := os.ReadFile(filepath.Join(sample, backupFile))
 			must(t, err)
-			_, err = c.Restore(harness.Context(t), file, nil)
+			_, err = c.Restore(harness.Context(t), &v1.RestoreSnapshotRequest{Data: file}, nil)
 			must(t, err)
 			// A restore moves the position on, and replaces the switches with a pause.
 			checkContent(t, c, sample, protocmp.IgnoreFields(&storagev1.Transaction{}, "revision", "last_id"),
@@ -102,8 +102,10 @@ func records(t *testing.T, c *client.Client) *storagev1.Transaction {
 	_, snapshot, err := backup.Open(saved.Data)
 	must(t, err)
 	all := &storagev1.Transaction{}
-	at, err := store.ReadSnapshot(snapshot, raftfsm.FeatureLevel, func(r *storagev1.Record) error {
-		all.Facts = append(all.Facts, &storagev1.Fact{Change: &storagev1.Fact_Put{Put: r}})
+	at, err := store.ReadSnapshot(snapshot, raftfsm.FeatureLevel, func(records ...*storagev1.Record) error {
+		for _, r := range records {
+			all.Facts = append(all.Facts, &storagev1.Fact{Change: &storagev1.Fact_Put{Put: proto.CloneOf(r)}})
+		}
 		return nil
 	})
 	must(t, err)

@@ -67,7 +67,7 @@ func TestSampleHasEveryField(t *testing.T) {
 	saved, err := c.Backup(harness.Context(t), &v1.SaveSnapshotRequest{}, nil)
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(*newSample, backupFile), saved.Data, 0o644))
-	m.Stop()
+	m.Kill() // which leaves entries in the journal
 	file, err := os.Create(filepath.Join(*newSample, dataFile))
 	must(t, err)
 	archive := zip.NewWriter(file)

@@ -201,7 +201,7 @@ func TestRequests(t *testing.T) {
 		{"node", "ListPods", `{'node': 'n2'}`, "node"},
 		{"node", "ListNodes", `{}`, wholeCall},
 		{"node", "Delete", `{'nodes': ['n1']}`, wholeCall},
-		{"node", "UpdateNodes", `{'names': ['n1']}`, wholeCall},
+		{"node", "UpdateNodes", `{'nodes': ['n1']}`, wholeCall},
 		{"node", "Place", `{}`, wholeCall},
 	} {
 		method := "/schedd.v1.SchedulerService/" + c.call

@@ -46,7 +46,7 @@ var rules = map[string]rule{
 	v1.SchedulerService_UpdateNodes_FullMethodName: {roles: admins},
 	v1.SchedulerService_Drain_FullMethodName:       {roles: admins},
 
-	// What GetPod shows a node is up to CheckResponse.
+	// What GetPod shows a node is up to CheckResponse and CheckFailure.
 	v1.SchedulerService_GetPod_FullMethodName:         {roles: readers, writer: on((*review).get), node: anyRequest},
 	v1.SchedulerService_ListPods_FullMethodName:       {roles: readers, writer: on((*review).list), node: on((*review).aboutOwnNode)},
 	v1.SchedulerService_GetGroup_FullMethodName:       {roles: readers, writer: on((*review).get)},
@@ -131,9 +131,25 @@ func (id Identity) CheckRequest(method string, request proto.Message) error {
 // CheckResponse returns an error if the caller may not see the answer to a read.
 func (id Identity) CheckResponse(response proto.Message) error {
 	if r, ok := response.(*v1.GetPodResponse); ok && id.Role == Node && r.GetPod().GetStatus().GetNode() != id.Name {
-		return denied("%v may read only the pods that are placed on it", id)
+		return id.notItsPod()
 	}
 	return nil
+}
+
+// CheckFailure returns an error if the caller may not see why a call failed. A node
+// would otherwise tell a pod that does not exist from one that is elsewhere.
+func (id Identity) CheckFailure(method string, failure error) error {
+	if id.Role != Node || method != v1.SchedulerService_GetPod_FullMethodName {
+		return nil
+	}
+	if e, _ := apierror.Decode(failure); e.Reason == v1.ErrorReason_ERROR_REASON_NOT_FOUND {
+		return id.notItsPod()
+	}
+	return nil
+}
+
+func (id Identity) notItsPod() error {
+	return denied("%v may read only the pods that are placed on it", id)
 }
 
 // IsMember reports whether the caller may speak Raft, and vouch for others.

@@ -102,10 +102,7 @@ func (e *Error) Error() string { return e.Message }
 
 // GRPCStatus lets gRPC send the error with its details.
 func (e *Error) GRPCStatus() *status.Status {
-	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{
-		Domain: domain,
-		Reason: strings.TrimPrefix(e.Reason.String(), reasonPrefix),
-	}}
+	details := []protoadapt.MessageV1{Info(e.Reason)}
 	if len(e.Violations) > 0 {
 		details = append(details, e.badRequest())
 	}
@@ -115,6 +112,11 @@ func (e *Error) GRPCStatus() *status.Status {
 		return plain
 	}
 	return detailed
+}
+
+// Info returns the detail by which a status carries a reason.
+func Info(reason v1.ErrorReason) *errdetails.ErrorInfo {
+	return &errdetails.ErrorInfo{Domain: domain, Reason: strings.TrimPrefix(reason.String(), reasonPrefix)}
 }
 
 func (e *Error) badRequest() *errdetails.BadRequest {

@@ -58,21 +58,28 @@ func TestScoresAgreeWithPlainArithmetic(t *testing.T) {
 	var scores Scores
 	for range 500 {
 		set, _, inSet := randomSet(rng)
-		scores.Reset(set)
 		var want [universe]uint64
+		var additions []func()
 		for range rng.IntN(6) {
 			n := rng.Uint64N(1 << rng.IntN(40))
 			dense, sparse, plain := randomSet(rng)
 			if rng.IntN(2) == 0 {
-				scores.Add(n, dense)
+				additions = append(additions, func() { scores.Add(n, dense) })
 			} else {
-				scores.AddSparse(n, sparse)
+				additions = append(additions, func() { scores.AddSparse(n, sparse) })
 			}
 			for _, i := range members(func(i int) bool { return plain[i] }) {
 				want[i] += n
 			}
 		}
-		keep, extreme, lowest := scores.KeepLowest, slices.Min[[]uint64], rng.IntN(2) == 0
+		score := func() {
+			scores.Reset(set)
+			for _, add := range additions {
+				add()
+			}
+		}
+		score()
+		keep, extreme, lowest := func() { scores.KeepLowest(score) }, slices.Min[[]uint64], rng.IntN(2) == 0
 		if !lowest {
 			keep, extreme = scores.KeepHighest, slices.Max[[]uint64]
 		}

@@ -112,10 +112,19 @@ func Verify(sealed []byte) error {
 	return nil
 }
 
-// Unseal verifies and decodes a sealed value. m keeps no reference to it.
-func Unseal(sealed []byte, m proto.Message) error {
+// Contents verifies a sealed value and returns the message's encoding within it.
+func Contents(sealed []byte) ([]byte, error) {
 	if err := Verify(sealed); err != nil {
+		return nil, err
+	}
+	return sealed[checksumBytes:], nil
+}
+
+// Unseal verifies a sealed value and merges it into m, which keeps no reference to it.
+func Unseal(sealed []byte, m proto.Message) error {
+	wire, err := Contents(sealed)
+	if err != nil {
 		return err
 	}
-	return proto.Unmarshal(sealed[checksumBytes:], m)
+	return proto.UnmarshalOptions{Merge: true}.Unmarshal(wire, m)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
@@ -68,37 +69,42 @@ type walker struct {
 	file     *os.File
 	pageSize int64
 	seen     []bool
+	// spare holds the buffers of pages that are done with.
+	spare [][]byte
 }
 
 // page checks a subtree whose keys start at first and stay below limit. Either
 // is nil if there is no such bound.
 func (w *walker) page(id uint64, first, limit []byte) error {
-	page, err := w.read(id, 1)
+	var page []byte
+	if last := len(w.spare) - 1; last >= 0 {
+		page, w.spare = w.spare[last], w.spare[:last]
+	}
+	page, err := w.read(page, id, 1)
+	if err == nil {
+		page, err = w.read(page, id+1, uint64(native.Uint32(page[12:])))
+	}
 	if err != nil {
 		return err
 	}
-	if overflow := native.Uint32(page[12:]); overflow > 0 {
-		rest, err := w.read(id+1, uint64(overflow))
-		if err != nil {
-			return err
-		}
-		page = append(page, rest...)
-	}
+	defer func() { w.spare = append(w.spare, page[:0]) }()
 	if native.Uint64(page) != id {
 		return fmt.Errorf("%w: page %d is out of place", ErrDamaged, id)
 	}
 	return w.elements(page, first, limit)
 }
 
-func (w *walker) read(id, count uint64) ([]byte, error) {
+// read appends pages to data.
+func (w *walker) read(data []byte, id, count uint64) ([]byte, error) {
 	for i := range count {
 		if p := id + i; p < 2 || p >= uint64(len(w.seen)) || w.seen[p] {
 			return nil, fmt.Errorf("%w: page %d does not exist or is used twice", ErrDamaged, p)
 		}
 		w.seen[id+i] = true
 	}
-	data := make([]byte, int64(count)*w.pageSize)
-	_, err := w.file.ReadAt(data, int64(id)*w.pageSize)
+	start, size := len(data), int(int64(count)*w.pageSize)
+	data = slices.Grow(data, size)[:start+size]
+	_, err := w.file.ReadAt(data[start:], int64(id)*w.pageSize)
 	return data, err
 }
 

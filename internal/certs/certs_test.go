@@ -195,7 +195,7 @@ func TestBadFiles(t *testing.T) {
 		"expired at":                                   issue(t, a, old),
 		"is for a.example and 10.0.0.1, not 127.0.0.1": issue(t, a, elsewhere),
 	} {
-		_, err := OpenMember(files, host)
+		_, err := OpenMember(files, "x", host)
 		expectError(t, err, want)
 	}
 }

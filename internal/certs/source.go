@@ -14,9 +14,9 @@ import (
 // It is safe for concurrent use, and starts no goroutine.
 type Source struct {
 	files Files
-	// host is where a member is reached, and empty for a client.
-	host    string
-	current atomic.Pointer[material]
+	// name is a member's, and host where it is reached. Both are empty for a client.
+	name, host string
+	current    atomic.Pointer[material]
 
 	reloading sync.Mutex
 
@@ -38,14 +38,15 @@ type trust struct {
 }
 
 // Open reads a client's files.
-func Open(files Files) (*Source, error) { return OpenMember(files, "") }
+func Open(files Files) (*Source, error) { return OpenMember(files, "", "") }
 
-// OpenMember reads the files of a member that others reach at host.
-func OpenMember(files Files, host string) (*Source, error) {
+// OpenMember reads the files of a member that others reach at host. Its certificate
+// must have the name, unless that is empty.
+func OpenMember(files Files, name, host string) (*Source, error) {
 	if err := files.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Source{files: files.withDefaults(), host: host, conns: map[*Conn]struct{}{}}
+	s := &Source{files: files.withDefaults(), name: name, host: host, conns: map[*Conn]struct{}{}}
 	if _, err := s.Reload(); err != nil {
 		return nil, err
 	}
@@ -105,6 +106,9 @@ func (s *Source) parse(m *material) error {
 		if _, err = verify(chain, m.trusted, x509.ExtKeyUsageServerAuth, time.Now()); err == nil {
 			err = checkHost(chain[0], s.host)
 		}
+	}
+	if err == nil && s.name != "" && m.self.Name != s.name {
+		err = fmt.Errorf("is that of %v, and this is member %s; check --name, or make its own with 'schedctl tls issue member %[2]s'", m.self.Identity, s.name)
 	}
 	if err != nil {
 		return fmt.Errorf("the certificate %s %w", s.files.Cert, err)

@@ -31,9 +31,10 @@ func (a *app) applyCommand() *cobra.Command {
 		Short: "Create or update the objects in manifests, and place the pods",
 		Long: `Create or update the objects in manifests, and place the pods.
 
-Manifests are native or Kubernetes, YAML or JSON, in any order. All of the input
-is checked first, so a typo applies nothing. A pod that fits nowhere waits, and
-is placed as soon as there is room; the exit status is then 3.
+Manifests are native or Kubernetes objects, Compose files or fleet units, in any
+order. All of the input is checked first, so a typo applies nothing. A pod that
+fits nowhere waits, and is placed as soon as there is room; the exit status is
+then 3.
 
 A changed pod is updated where it stands, unless that would break a rule. The
 pods of a changed group stay if they still fit, and move if not. One that has
@@ -56,7 +57,7 @@ once the scheduler has finished with every group.`,
 			return a.apply(cmd.Context(), bundle, bundle.Locate, o)
 		},
 	}
-	addFilesFlag(cmd, &files)
+	a.addFilesFlag(cmd, &files)
 	cmd.Flags().BoolVar(&o.force, "force", false, "update a pod even if its new spec breaks a rule where it stands")
 	o.write.addTo(cmd)
 	return cmd

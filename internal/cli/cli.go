@@ -23,6 +23,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/suggest"
 	"github.com/schedd-project/schedd/internal/version"
 )
@@ -34,6 +35,8 @@ type app struct {
 	stdin  io.Reader
 	stdout *bufio.Writer // remembers a failed write, so only the last Flush is checked
 	stderr io.Writer
+	// progressShown is whether the terminal has a line of progress to erase.
+	progressShown bool
 
 	servers   []string
 	namespace string // empty unless given
@@ -41,8 +44,10 @@ type app struct {
 	timeout   time.Duration
 	tls       certs.Files // as given by flags
 
-	dump       []string // the files of --cluster
-	stdinTaken bool     // some flag has read "-"
+	dump       []string           // the files of --cluster
+	envFiles   []string           // the files of --env-file
+	instances  manifest.Instances // of --instances
+	stdinTaken bool               // some flag has read "-"
 
 	client           *client.Client // nil until a command needs it
 	somethingListens atomic.Bool    // some address has accepted a connection
@@ -51,7 +56,8 @@ type app struct {
 // Run runs schedctl with args, which exclude the program's name, and returns
 // its exit status.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: bufio.NewWriter(stdout), stderr: stderr, format: formatTable}
+	a := &app{stdin: stdin, stderr: stderr, format: formatTable}
+	a.stdout = bufio.NewWriter(results{a, stdout})
 	defer a.disconnect()
 
 	root := a.rootCommand()
@@ -81,11 +87,15 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
   # See where they went, and why
   schedctl get pods
   schedctl explain db-1`
-	root.Version = version.String()
+	root.Version = version.Current().String()
 	root.SetVersionTemplate("schedctl {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
-	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+	root.Flags().Bool("version", false, "print the version and exit") // cobra's own would take -v
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if a.format != formatTable && cmd.Annotations[noResult] != "" {
+			return usagef("%s has no result to print as %s; leave --output out", cmd.CommandPath(), a.format)
+		}
 		if a.timeout <= 0 {
 			return usagef("--timeout must be more than zero, such as 30s")
 		}
@@ -112,13 +122,12 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 	}
 	section("Change things:", a.applyCommand(), a.placeCommand(), a.runCommand(), a.releaseCommand(), a.scaleCommand(),
 		a.deleteCommand(), a.nodeCommand())
-	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand())
+	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand(), a.uiCommand())
 	section("Plan ahead:", a.simulateCommand(), a.auditCommand(), a.rebalanceCommand())
 	section("Run the cluster:", a.clusterCommand(), a.snapshotCommand(), a.tlsCommand())
 	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
 	root.SetHelpCommand(helpCommand())
 	root.SetHelpCommandGroupID("Without a daemon:")
-	laterCommands(root, "ui")
 	return root
 }
 
@@ -140,9 +149,10 @@ func commandGroup(name, short string) *cobra.Command {
 
 func helpCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "help [COMMAND]",
-		Short:   "Show the help of a command",
-		Example: "  schedctl help node label",
+		Use:         "help [COMMAND]",
+		Short:       "Show the help of a command",
+		Example:     "  schedctl help node label",
+		Annotations: withoutResult(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, rest, err := cmd.Root().Find(args)
 			switch {
@@ -150,8 +160,6 @@ func helpCommand() *cobra.Command {
 				return usagef("%v", err)
 			case len(rest) > 0 && topic.HasSubCommands():
 				return unknownCommand(topic, rest[0])
-			case topic.Hidden:
-				return notSupported(topic.CommandPath())
 			}
 			topic.InitDefaultHelpFlag()
 			return topic.Help()

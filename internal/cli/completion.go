@@ -26,7 +26,8 @@ groups, nodes, profiles and namespaces. Bash needs the bash-completion package.`
   source <(schedctl completion bash)
 
   schedctl completion fish > ~/.config/fish/completions/schedctl.fish`,
-		ValidArgs: shells,
+		Annotations: withoutResult(),
+		ValidArgs:   shells,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root := cmd.Root(); strings.Join(args, " ") {
 			case "bash":

@@ -32,7 +32,7 @@ without a cluster. With -o json it prints the request that apply would send.`,
 			return a.convert(b)
 		},
 	}
-	addFilesFlag(cmd, &files)
+	a.addFilesFlag(cmd, &files)
 	return cmd
 }
 

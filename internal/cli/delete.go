@@ -52,7 +52,8 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 				if err := a.warnOfOtherKinds(cmd.Context(), bundle.Workloads, "deletes"); err != nil {
 					return err
 				}
-				_, err = a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
+				changes, err := a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
+				a.hintAtMissing(cmd.Context(), groupKind, slices.DeleteFunc(changes, func(c *v1.Change) bool { return c.Kind != "Group" }))
 				return err
 			}
 
@@ -68,7 +69,7 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 			return err
 		},
 	}
-	addFilesFlag(cmd, &files)
+	a.addFilesFlag(cmd, &files)
 	write.addTo(cmd)
 	return cmd
 }
@@ -104,6 +105,10 @@ func (a *app) hintAtMissing(ctx context.Context, k kind, changes []*v1.Change) {
 	case nodeKind:
 		for _, name := range missing {
 			a.warnIfNoNode(ctx, name, false)
+		}
+	case namespaceKind:
+		for _, c := range changes[:min(len(changes), maxHints)] {
+			a.noteIfInhabited(ctx, c.Name)
 		}
 	}
 }

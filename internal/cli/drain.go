@@ -72,8 +72,8 @@ Meanwhile it moves pods as room appears. 'schedctl node uncordon' ends a drain.`
 }
 
 func (a *app) drain(ctx context.Context, names []string, o *drainOptions) error {
-	where := argumentLocator("names", "node", names)
-	request := &v1.DrainRequest{RequestId: o.write.id(0), Names: names, Selector: o.selector, Force: o.force, DryRun: o.write.dryRun}
+	where := argumentLocator("nodes", "node", names)
+	request := &v1.DrainRequest{RequestId: o.write.id(0), Nodes: names, Selector: o.selector, Force: o.force, DryRun: o.write.dryRun}
 	r, err := call(ctx, a, (*client.Client).Drain, request, where)
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ func (c localConn) Invoke(ctx context.Context, _ string, request, reply any, _ .
 	if e, ok := errors.AsType[*apierror.Error](err); ok {
 		refusal := &client.Error{Code: e.Code, Reason: e.Reason, Message: e.Message}
 		for _, v := range e.Violations {
-			refusal.Violations = append(refusal.Violations, client.Violation(v))
+			refusal.Violations = append(refusal.Violations, client.Violation{Field: v.Field, Description: v.Description})
 		}
 		return refusal
 	}

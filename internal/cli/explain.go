@@ -67,7 +67,7 @@ The exit status is 3 if a pod that is not placed fits nowhere.`,
 			return nil
 		},
 	}
-	addFilesFlag(cmd, &files)
+	a.addFilesFlag(cmd, &files)
 	cmd.Flags().BoolVar(&all, "all", false, "show every node, not just the best few and some examples of each refusal")
 	addStaleFlag(cmd, &stale)
 	a.acceptDump(cmd)

@@ -3,11 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -105,10 +103,14 @@ func refuseRepeats(flags *pflag.FlagSet, names ...string) {
 	}
 }
 
-func addFilesFlag(cmd *cobra.Command, files *[]string) {
+func (a *app) addFilesFlag(cmd *cobra.Command, files *[]string) {
 	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "a manifest `file`, a directory of them, or - for stdin; can be repeated")
 	refuseBlank(cmd.Flags(), "filename")
 	completeFlag(cmd, "filename", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+	cmd.Flags().StringArrayVar(&a.envFiles, "env-file", nil, "a `file` of variables for Compose files, in place of .env; can be repeated")
+	refuseBlank(cmd.Flags(), "env-file")
+	completeFlag(cmd, "env-file", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+	cmd.Flags().Var(&a.instances, "instances", "the instances to make of fleet templates: a `count`, names as in a,b, or web=3 for web@.service alone; can be repeated")
 }
 
 func addSelectorFlag(cmd *cobra.Command, selector *string, usage string) {
@@ -147,63 +149,4 @@ func (w *writeFlags) suffix() string {
 		return " (dry run)"
 	}
 	return ""
-}
-
-// listItem matches up to the next comma that is not inside a quoted value.
-var listItem = regexp.MustCompile(`^[^=,]*="(?:[^"\\]|\\.)*"(?:,|$)|^[^,]*,?`)
-
-// parsePairLists reads flag values such as `a=1,b=2` and `note="one, two"`.
-func parsePairLists(flag string, lists []string) (map[string]string, error) {
-	var pairs []string
-	for _, list := range lists {
-		for rest := list; ; {
-			item := listItem.FindString(rest)
-			rest = rest[len(item):]
-			key, value, ok := strings.Cut(strings.TrimSuffix(item, ","), "=")
-			if !ok {
-				return nil, usagef(`%s %q: want KEY=VALUE, or several with commas between; quote a value that has a comma, as in k="a,b"`, flag, list)
-			}
-			if strings.HasPrefix(value, `"`) {
-				var err error
-				if value, err = strconv.Unquote(value); err != nil {
-					return nil, usagef("%s %q: the value of %q starts with a quote but is not one quoted string", flag, list, key)
-				}
-			}
-			pairs = append(pairs, strings.TrimSpace(key)+"="+value)
-			if rest == "" {
-				break
-			}
-		}
-	}
-	return parsePairs(flag, pairs)
-}
-
-// parsePairs reads one KEY=VALUE from each string, taking the value as it is.
-func parsePairs(flag string, pairs []string) (map[string]string, error) {
-	parsed := make(map[string]string, len(pairs))
-	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return nil, usagef("%s %q: want KEY=VALUE", flag, pair)
-		}
-		if !utf8.ValidString(pair) {
-			return nil, usagef("%s %q is not valid UTF-8", flag, pair)
-		}
-		if first, repeated := parsed[key]; repeated && first != value {
-			return nil, usagef("%s %q is given twice, as %q and as %q", flag, key, first, value)
-		}
-		parsed[key] = value
-	}
-	return parsed, nil
-}
-
-// splitCommas reads a flag's values, which are comma-separated, repeated, or both.
-func splitCommas(lists []string) []string {
-	var values []string
-	for _, list := range lists {
-		for value := range strings.SplitSeq(list, ",") {
-			values = append(values, strings.TrimSpace(value))
-		}
-	}
-	return values
 }

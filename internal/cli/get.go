@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -116,20 +117,47 @@ func (a *app) get(ctx context.Context, q query, names []string, showLabels bool)
 	}
 
 	// Like kubectl, print what was found even if some names were not.
+	if len(found.objects) > objectsPerWrite {
+		a.progress("formatting " + counted(len(found.objects), string(q.kind)))
+	}
 	switch {
 	case a.format == formatJSON:
 		return cmp.Or(a.printMessageJSON(found.response), err)
 	case len(found.objects) == 0 && q.kind.namespaced():
 		a.notef("No %s found%s.", q.kind.list(), a.scope(q.allNamespaces))
+		if !q.allNamespaces {
+			a.noteOtherNamespaces(ctx, q)
+		}
 	case len(found.objects) == 0:
 		a.notef("No %s found.", q.kind.list())
 	case a.format == formatYAML:
-		a.linef("---") // so that the output of several commands can be joined
-		return cmp.Or(manifest.WriteYAML(a.stdout, asMessages(found.objects)...), err)
+		return cmp.Or(a.printManifests(found.objects), err)
 	default:
 		a.printTable(a.tableOf(found.response, q.allNamespaces, showLabels))
 	}
 	return err
+}
+
+// objectsPerWrite is how many manifests are printed between reports of progress.
+const objectsPerWrite = 5000
+
+func (a *app) printManifests(objects []object) error {
+	var text bytes.Buffer
+	done := 0
+	for some := range slices.Chunk(objects, objectsPerWrite) {
+		if done > 0 {
+			a.progress("wrote " + itoa(done) + " of " + counted(len(objects), "object"))
+		}
+		text.WriteString("---\n") // at the start too, so that the output of several commands can be joined
+		if err := manifest.WriteYAML(&text, asMessages(some)...); err != nil {
+			return err
+		}
+		if _, err := text.WriteTo(a.stdout); err != nil {
+			return err
+		}
+		done += len(some)
+	}
+	return nil
 }
 
 func (a *app) list(ctx context.Context, q query) (listing, error) {

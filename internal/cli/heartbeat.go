@@ -23,6 +23,7 @@ rides out any outage of the cluster, and fails only if a node is deleted.`,
 		Example: `  # On the machine itself, under its init system
   schedctl node add n1 --capacity cpu=8 --ttl 15s
   schedctl node heartbeat n1`,
+		Annotations:       withoutResult(),
 		ValidArgsFunction: a.completeNames(nodeKind),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {

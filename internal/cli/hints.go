@@ -114,3 +114,34 @@ func (a *app) warnIfNoNode(ctx context.Context, name string, stale bool) {
 		a.notef("warning: %v", err)
 	}
 }
+
+// noteOtherNamespaces is for a list of one namespace that came back empty.
+func (a *app) noteOtherNamespaces(ctx context.Context, q query) {
+	if other := a.someNamespace(ctx, q); other != "" {
+		a.notef("There are some in namespace %s. -A lists every namespace.", other)
+	}
+}
+
+// someNamespace returns one that has a pod or group that the query would list.
+func (a *app) someNamespace(ctx context.Context, q query) string {
+	if q.kind == groupKind {
+		request := &v1.ListGroupsRequest{Selector: q.selector, AllNamespaces: true, Stale: q.stale, PageSize: 1}
+		if r, _ := send(ctx, a, (*client.Client).ListGroups, request, unlocated); len(r.GetGroups()) > 0 {
+			return r.Groups[0].Namespace
+		}
+		return ""
+	}
+	request := &v1.ListPodsRequest{Selector: q.selector, AllNamespaces: true, Node: q.node, Pending: q.pending, Stale: q.stale, PageSize: 1}
+	if r, _ := send(ctx, a, (*client.Client).ListPods, request, unlocated); len(r.GetPods()) > 0 {
+		return r.Pods[0].Namespace
+	}
+	return ""
+}
+
+// noteIfInhabited is for a namespace that was deleted, which people expect to empty it.
+func (a *app) noteIfInhabited(ctx context.Context, namespace string) {
+	r, _ := send(ctx, a, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: namespace, PageSize: 1}, unlocated)
+	if len(r.GetPods()) > 0 {
+		a.notef("Namespace %s still has pods: deleting a namespace removes only its labels. See 'schedctl get pods -n %[1]s'.", namespace)
+	}
+}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -10,15 +11,15 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest"
 )
 
-// load reads the manifests given with -f and prints their warnings.
+// load reads the manifests given with -f and prints their warnings and notes.
 func (a *app) load(cmd *cobra.Command, files []string) (*manifest.Bundle, error) {
 	if len(files) == 0 {
 		return nil, usagef("give a manifest with -f FILE, or -f - for stdin").withHelp(cmd)
 	}
-	return a.read(files, manifest.Options{})
+	return a.read(files, manifest.Options{Instances: a.instances})
 }
 
-// read reads the files of one flag and prints their warnings.
+// read reads the files of one flag and prints their warnings and notes.
 func (a *app) read(files []string, o manifest.Options) (*manifest.Bundle, error) {
 	if slices.Contains(files, "-") {
 		if a.stdinTaken {
@@ -27,29 +28,25 @@ func (a *app) read(files []string, o manifest.Options) (*manifest.Bundle, error)
 		a.stdinTaken = true
 	}
 	o.Namespace, o.Stdin = a.namespace, a.stdin
+	o.LookupEnv, o.EnvFiles = os.LookupEnv, a.envFiles
 	o.Progress = func(file string, objects int) {
 		a.progress("reading " + file + ": " + counted(objects, "object") + " so far")
 	}
 	bundle, err := manifest.Load(files, o)
 	a.progress("")
 	if empty, ok := errors.AsType[*manifest.NoObjectsError](err); ok {
-		a.warnOfInput(empty.Warnings)
+		a.remark(empty.Remarks)
 	}
 	if err != nil {
 		return nil, badInput(strings.Split(err.Error(), "\n"))
 	}
-	a.warnOfInput(bundle.Warnings)
+	a.remark(bundle.Remarks)
 	return bundle, nil
 }
 
-func (a *app) warnOfInput(warnings []string) {
-	for _, warning := range warnings {
-		// Most Kubernetes manifests have objects that have nothing to do with placement.
-		if strings.Contains(warning, ": skipped: ") {
-			a.notef("note: %s", warning)
-		} else {
-			a.notef("warning: %s", warning)
-		}
+func (a *app) remark(remarks []manifest.Remark) {
+	for _, r := range remarks {
+		a.notef("%s", r)
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -27,22 +28,38 @@ a dead member, remove it first, and then start its successor with 'schedd --join
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			status, err := send(cmd.Context(), a, (*client.Client).Status, &v1.StatusRequest{Local: true}, unlocated)
-			if err != nil {
-				return err
-			}
-			// With the id, a retry after a lost answer succeeds.
-			request := &v1.RemoveMemberRequest{Name: args[0]}
-			if i := slices.IndexFunc(status.Members, func(m *v1.Member) bool { return m.Name == request.Name }); i >= 0 && status.Leader != "" {
-				request.Id = status.Members[i].Id
-			}
-			r, err := send(cmd.Context(), a, (*client.Client).RemoveMember, request, unlocated)
-			if err != nil {
-				return err
-			}
-			return a.print(r, func() { a.linef("member %s removed", request.Name) })
+			return a.removeMember(cmd.Context(), args[0])
 		},
 	}
+}
+
+func (a *app) removeMember(ctx context.Context, name string) error {
+	status, err := send(ctx, a, (*client.Client).Status, &v1.StatusRequest{Local: true}, unlocated)
+	if err != nil {
+		return err
+	}
+	// With the id, a retry after a lost answer succeeds.
+	request := &v1.RemoveMemberRequest{Name: name}
+	if status.Leader != "" {
+		request.Id = memberNamed(status.Members, name).GetId()
+	}
+	r, err := send(ctx, a, (*client.Client).RemoveMember, request, unlocated)
+	if err != nil {
+		return err
+	}
+	if later := memberNamed(r.Members, name); later != nil {
+		return failf(exitFailed, "the member %s that %s knew of is gone, but another of that name has joined at %s and was not removed",
+			name, status.AnsweredBy, later.Address).advise("To remove that one, run this again with the leader's address in --servers.")
+	}
+	return a.print(r, func() { a.linef("member %s removed", name) })
+}
+
+// memberNamed returns nil if there is none.
+func memberNamed(members []*v1.Member, name string) *v1.Member {
+	if i := slices.IndexFunc(members, func(m *v1.Member) bool { return m.Name == name }); i >= 0 {
+		return members[i]
+	}
+	return nil
 }
 
 func (a *app) transferCommand() *cobra.Command {

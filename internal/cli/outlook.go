@@ -181,7 +181,11 @@ func (o outlook) printUnplaced() {
 		if pods[reason] == nil {
 			reasons = append(reasons, reason)
 		}
-		pods[reason] = append(pods[reason], o.podName(pod.Namespace, pod.Name))
+		name := o.podName(pod.Namespace, pod.Name)
+		if winner := pod.GetStatus().GetEvictedFor(); winner != nil {
+			name += " (evicted for " + o.refName(winner) + ")"
+		}
+		pods[reason] = append(pods[reason], name)
 	}
 	if len(reasons) == 0 {
 		return
@@ -223,11 +227,13 @@ func (o outlook) verdict() string {
 		}
 	}
 	summary := cmp.Or(strings.Join(changes, ", "), "Nothing moves")
+	every := "Every"
 	if n := countForced(o.Moves); n > 0 {
 		summary += fmt.Sprintf(". Without force, %s would stay behind", counted(n, "bare or sticky pod"))
+		every = "With it, every"
 	}
 	if len(o.Unplaced) > 0 {
 		return fmt.Sprintf("%s. %s left unplaced.", summary, counted(len(o.Unplaced), "pod"))
 	}
-	return summary + ". Every pod has a place."
+	return summary + ". " + every + " pod has a place."
 }

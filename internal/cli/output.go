@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
@@ -41,6 +40,11 @@ func (f *format) Set(text string) error {
 	return nil
 }
 
+const noResult = "no-result"
+
+// withoutResult returns the annotations of a command that refuses -o json and -o yaml.
+func withoutResult() map[string]string { return map[string]string{noResult: "true"} }
+
 // linef prints one line of results.
 func (a *app) linef(format string, args ...any) {
 	fmt.Fprintln(a.stdout, printable(fmt.Sprintf(format, args...)))
@@ -53,11 +57,27 @@ func (a *app) notef(format string, args ...any) {
 }
 
 // progress shows a line that the next one overwrites, if stderr is a terminal. An
-// empty line erases it.
+// empty line erases it, and so does any result.
 func (a *app) progress(line string) {
 	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		_ = a.stdout.Flush() // Run reports a failure
 		fmt.Fprint(file, "\r\x1b[K", printable(line))
+		a.progressShown = line != ""
 	}
+}
+
+// results is where an app's stdout goes, which may be the terminal that shows progress.
+type results struct {
+	app *app
+	to  io.Writer
+}
+
+func (r results) Write(text []byte) (int, error) {
+	if r.app.progressShown {
+		fmt.Fprint(r.app.stderr, "\r\x1b[K")
+		r.app.progressShown = false
+	}
+	return r.to.Write(text)
 }
 
 // print prints a response in the chosen format, calling forPeople for a table.
@@ -134,43 +154,4 @@ func (a *app) writeJSON(text string) error {
 		}
 	}
 	return a.stdout.WriteByte('\n')
-}
-
-// A table is rows of cells under a header row.
-type table [][]string
-
-func newTable(header ...string) *table { return &table{header} }
-
-func (t *table) add(cells ...string) { *t = append(*t, cells) }
-
-// printTable aligns the columns, and leaves out those in which every cell under
-// the header is empty. A row with one cell is a remark that spans the columns.
-func (a *app) printTable(t *table) {
-	header, rows := (*t)[0], (*t)[1:]
-	var columns []int
-	for c := range header {
-		if slices.ContainsFunc(rows, func(row []string) bool { return c < len(row) && row[c] != "" }) {
-			columns = append(columns, c)
-		}
-	}
-
-	var aligned bytes.Buffer
-	w := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
-	for _, row := range *t {
-		for _, c := range columns {
-			if len(row) == len(header) {
-				fmt.Fprint(w, printable(row[c]))
-			}
-			fmt.Fprint(w, "\t")
-		}
-		fmt.Fprintln(w)
-	}
-	_ = w.Flush() // a bytes.Buffer takes every write
-
-	for i, line := range slices.Collect(strings.Lines(aligned.String())) {
-		if row := (*t)[i]; len(row) != len(header) {
-			line = printable(row[0])
-		}
-		fmt.Fprintln(a.stdout, strings.TrimRight(line, " \n"))
-	}
 }

@@ -84,7 +84,7 @@ A manifest that has groups is handled as by apply.`,
 	}
 	cmd.Flags().SortFlags = false
 	o.pod.addTo(cmd, manyPods)
-	addFilesFlag(cmd, &o.files)
+	a.addFilesFlag(cmd, &o.files)
 	cmd.Flags().BoolVar(&o.together, "together", false, "place all of the pods or none")
 	cmd.Flags().BoolVar(&o.noQueue, "no-queue", false, "refuse a pod that fits nowhere instead of letting it wait")
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "return only once every pod has a node")

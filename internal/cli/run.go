@@ -61,6 +61,7 @@ after --ttl.`,
 
   # One migration at a time in each zone, or give up after ten minutes
   schedctl run migrate --label job=migrate --max 1 --per zone --timeout 10m -- ./migrate.sh`,
+		Annotations:       withoutResult(),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			prefix, dash := "run", cmd.ArgsLenAtDash()

@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/schedd-project/schedd/client"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -32,7 +34,7 @@ are left pending or outdated.`,
 				return usagef("give a group and a number of pods").withHelp(cmd)
 			}
 			if strings.HasPrefix(args[1], "+") {
-				return usagef("%q looks like a change; give the number of pods that the group is to have", args[1])
+				return notASize(args[1])
 			}
 			replicas, err := strconv.ParseInt(args[1], 10, 32)
 			if err != nil {
@@ -42,7 +44,20 @@ are left pending or outdated.`,
 		},
 	}
 	write.addTo(cmd)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// pflag takes a negative number for a run of short flags.
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+			if run := unknown.GetSpecifiedShortnames(); run != "" && strings.Trim(run, "0123456789") == "" {
+				return notASize("-" + run)
+			}
+		}
+		return flagError(cmd, err)
+	})
 	return cmd
+}
+
+func notASize(text string) error {
+	return usagef("%q looks like a change; give the number of pods that the group is to have", text)
 }
 
 func (a *app) scale(ctx context.Context, request *v1.ScaleRequest, write writeFlags) error {

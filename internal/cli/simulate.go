@@ -65,7 +65,7 @@ With --cluster it needs no daemon. A dump is the output of
 		},
 	}
 	flags := cmd.Flags()
-	addFilesFlag(cmd, &o.files)
+	a.addFilesFlag(cmd, &o.files)
 	flags.StringVar(&o.fail, "fail", "", "lose the nodes that match this `selector`")
 	flags.StringArrayVar(&o.templates, "add-nodes", nil, "a `file` of Nodes, each a template of which any number may be added; can be repeated")
 	flags.BoolVar(&o.all, "all", false, "show every group, move and reason, not just the first of each")
@@ -107,7 +107,7 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 func (a *app) simulation(o *simulateOptions) (_ *v1.SimulateRequest, _ locator, err error) {
 	changes, templates := &manifest.Bundle{}, &manifest.Bundle{}
 	if len(o.files) > 0 {
-		if changes, err = a.read(o.files, manifest.Options{}); err != nil {
+		if changes, err = a.read(o.files, manifest.Options{Instances: a.instances}); err != nil {
 			return nil, nil, err
 		}
 		if pieces := applyPieces(changes); len(pieces) > 1 {

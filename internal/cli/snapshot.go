@@ -4,11 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +11,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/manifest/document"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -49,7 +45,7 @@ meanwhile. --timeout defaults to 10m.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := args[0]
 			if err := checkDestination(path); err != nil {
-				return usagef("cannot save to %s: %v", path, withoutPath(err))
+				return usagef("cannot save to %s: %v", path, document.WithoutPath(err))
 			}
 			a.allowForTransfer(cmd)
 			saved, err := send(cmd.Context(), a, func(c *client.Client, ctx context.Context, r *v1.SaveSnapshotRequest, _ ...grpc.CallOption) (*v1.SaveSnapshotResponse, error) {
@@ -61,7 +57,7 @@ meanwhile. --timeout defaults to 10m.`,
 				return err
 			}
 			if err := writeAtomically(path, saved.Data); err != nil {
-				return fmt.Errorf("cannot save to %s: %w", path, withoutPath(err))
+				return fmt.Errorf("cannot save to %s: %w", path, document.WithoutPath(err))
 			}
 			size := byteSize(len(saved.Data))
 			saved.Data = nil
@@ -89,7 +85,7 @@ number, and the cluster is paused until 'schedctl cluster resume'.
 			path := args[0]
 			file, err := readBackup(path)
 			if err != nil {
-				return usagef("%s: %v", path, withoutPath(err))
+				return usagef("%s: %v", path, document.WithoutPath(err))
 			}
 			header, _, err := backup.Open(file)
 			if err != nil {
@@ -112,7 +108,7 @@ func (a *app) restore(ctx context.Context, file []byte) (*v1.RestoreSnapshotResp
 	unknown := false
 	r, err := send(ctx, a, func(c *client.Client, ctx context.Context, _ *v1.RestoreSnapshotRequest, _ ...grpc.CallOption) (*v1.RestoreSnapshotResponse, error) {
 		defer a.progress("")
-		r, err := c.Restore(ctx, file, func(done, total int) {
+		r, err := c.Restore(ctx, &v1.RestoreSnapshotRequest{Data: file}, func(done, total int) {
 			if done < total {
 				a.progress(transferred("sent", done, total))
 			} else {
@@ -153,81 +149,4 @@ func byteSize(n int) string {
 		return fmt.Sprintf("%.1f KiB", float64(n)/(1<<10))
 	}
 	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
-}
-
-// withoutPath is for messages that name the user's file, and not a temporary one.
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
-}
-
-func readBackup(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	file, err := io.ReadAll(io.LimitReader(f, backup.MaxBytes+1))
-	if len(file) > backup.MaxBytes {
-		return nil, backup.ErrTooLarge
-	}
-	return file, err
-}
-
-// checkDestination keeps a slip from destroying some other file, and finds out
-// early what writeAtomically would find out late.
-func checkDestination(path string) error {
-	if info, err := os.Stat(path); err == nil {
-		if !info.Mode().IsRegular() {
-			return errors.New("it is not a regular file")
-		}
-		if err := checkReplaceable(path); err != nil {
-			return err
-		}
-	}
-	trial, err := createBeside(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(trial.Close(), os.Remove(trial.Name()))
-}
-
-func checkReplaceable(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	ok, err := backup.Begins(f)
-	if err == nil && !ok {
-		return errors.New("it exists and is not a backup; choose another name, or delete it first")
-	}
-	return err
-}
-
-func createBeside(path string) (*os.File, error) {
-	return os.CreateTemp(filepath.Dir(path), ".schedctl-*.tmp")
-}
-
-// writeAtomically leaves the old file or the new one, even if the power fails.
-func writeAtomically(path string, data []byte) error {
-	f, err := createBeside(path)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name()) // gone already, if all went well
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), path); err != nil || runtime.GOOS == "windows" {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -48,6 +48,9 @@ func (a *app) podTable(pods []*v1.Pod, showNamespace bool, labels func(map[strin
 		}
 		spec, status := pod.GetSpec(), pod.GetStatus()
 		reason := status.GetReason()
+		if status.GetNodeLost() {
+			state += ",NodeLost"
+		}
 		if isPending(pod) {
 			state = "Pending"
 			if firstAlike != nil && firstAlike.Namespace == pod.Namespace && firstAlike.GetStatus().GetReason() == reason {

@@ -23,6 +23,15 @@ const (
 	maxValidDays = 36500
 )
 
+// madeFiles is the result of a tls command. Its paths are named as the flags
+// --tls-cert, --tls-key and --tls-ca are.
+type madeFiles struct {
+	Cert       string `json:"cert" yaml:"cert"`
+	Key        string `json:"key" yaml:"key"`
+	CA         string `json:"ca" yaml:"ca"`
+	ValidUntil string `json:"validUntil" yaml:"validUntil"`
+}
+
 func (a *app) tlsCommand() *cobra.Command {
 	cmd := commandGroup("tls", "Make a certificate authority, and certificates with roles")
 	cmd.Example = `  schedctl tls init
@@ -54,9 +63,11 @@ role, and only 'schedctl tls issue' needs it. Nothing is ever overwritten.`,
 			} else if err != nil {
 				return err
 			}
-			a.linef("authority created: %s, valid until %s", filepath.Join(dir, certs.CAFile), formatExpiry(authority.Expires()))
-			a.notef("Keep %s secret, and off the members.", filepath.Join(dir, certs.CAKeyFile))
-			return nil
+			ca := filepath.Join(dir, certs.CAFile)
+			made := madeFiles{Cert: ca, Key: filepath.Join(dir, certs.CAKeyFile), CA: ca, ValidUntil: formatExpiry(authority.Expires())}
+			err = a.printLocal(made, func() { a.linef("authority created: %s, valid until %s", made.Cert, made.ValidUntil) })
+			a.notef("Keep %s secret, and off the members.", made.Key)
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", defaultAuthorityDir, "the `directory` for its files; created if need be (default "+defaultAuthorityDir+")")
@@ -146,8 +157,8 @@ func (a *app) issue(cmd *cobra.Command, id access.Identity, f issueFlags) error 
 	} else if err != nil {
 		return err
 	}
-	a.linef("%v issued: %s and %s, valid until %s", id, files.Cert, files.Key, formatExpiry(order.Until))
-	return nil
+	made := madeFiles{Cert: files.Cert, Key: files.Key, CA: files.CA, ValidUntil: formatExpiry(order.Until)}
+	return a.printLocal(made, func() { a.linef("%v issued: %s and %s, valid until %s", id, made.Cert, made.Key, made.ValidUntil) })
 }
 
 // parseValidity reads a duration, which may also be a number of days.

@@ -10,12 +10,12 @@ func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version of schedctl",
-		Long:    "Print the version of schedctl. For the members' versions, see 'schedctl cluster status'.",
+		Long:    "Print the version, commit and Go version of schedctl. For the members' versions, see 'schedctl cluster status'.",
 		Example: "  schedctl version",
 		Args:    noArguments,
 		RunE: func(*cobra.Command, []string) error {
-			v := version.String()
-			return a.printLocal(map[string]string{"version": v}, func() { a.linef("schedctl %s", v) })
+			build := version.Current()
+			return a.printLocal(build, func() { a.linef("schedctl %s", build) })
 		},
 	}
 }

@@ -74,8 +74,12 @@ func (a *app) watch(ctx context.Context, request *v1.WatchRequest) error {
 		return err
 	}
 	// A watch has no deadline, so this is what tells of a daemon that does not answer.
-	if _, err := send(ctx, a, (*client.Client).Status, &v1.StatusRequest{Local: true}, unlocated); err != nil {
+	status, err := send(ctx, a, (*client.Client).Status, &v1.StatusRequest{Local: true}, unlocated)
+	if err != nil {
 		return err
+	}
+	if request.AfterRevision > newestRevision(status) {
+		a.warnIfAhead(ctx, request.AfterRevision)
 	}
 	if request.Node != "" {
 		a.warnIfNoNode(ctx, request.Node, true)
@@ -103,6 +107,21 @@ func (a *app) watch(ctx context.Context, request *v1.WatchRequest) error {
 		}
 	}
 	return nil
+}
+
+// warnIfAhead asks every member, since one alone may merely lag.
+func (a *app) warnIfAhead(ctx context.Context, after uint64) {
+	status, err := send(ctx, a, (*client.Client).Status, &v1.StatusRequest{}, unlocated)
+	if at := newestRevision(status); err == nil && after > at {
+		a.notef("warning: --after %d is ahead of the cluster, which is at revision %d; waiting a few seconds for it, and then starting with the present state", after, at)
+	}
+}
+
+func newestRevision(status *v1.StatusResponse) (revision uint64) {
+	for _, m := range status.GetMembers() {
+		revision = max(revision, m.Revision)
+	}
+	return revision
 }
 
 // printEvents prints lines for people, and for shell loops.

@@ -110,21 +110,28 @@ func specsOf(workload string) func(app int) *v1.PodSpec {
 // choose-ns/op is choosing a node, which includes building an app's counters on
 // its first pod. ns/op adds recording the pod and rolling it back.
 func BenchmarkDecision(b *testing.B) {
-	run := func(name, workload string, nodes, pods, size int) {
-		b.Run(name, func(b *testing.B) {
-			r := newRig(b, nodes).fill(pods, size, specsOf(workload))
-			benchDecisions(b, r.State, func(n int) *v1.PodSpec { return appSpec(workload, pods/size+n) })
-		})
-	}
 	for _, workload := range workloads {
 		for _, pods := range []int{15_000, 150_000} {
-			run(fmt.Sprintf("%s/nodes=%d/pods=%d", workload, benchNodes, pods), workload, benchNodes, pods, appSize)
+			benchCluster(b, fmt.Sprintf("%s/nodes=%d/pods=%d", workload, benchNodes, pods), workload, benchNodes, pods, appSize)
 		}
 	}
-	run("mixed/nodes=100000/pods=2000000", "mixed", 100_000, 2_000_000, appSize)
 	for _, rules := range []int{3_000, 30_000} {
-		run(fmt.Sprint("rules=", rules), "conflict", benchNodes, 150_000, 150_000/rules)
+		benchCluster(b, fmt.Sprint("rules=", rules), "conflict", benchNodes, 150_000, 150_000/rules)
 	}
+}
+
+// BenchmarkLargeDecision stands apart because each cluster takes a minute to fill.
+func BenchmarkLargeDecision(b *testing.B) {
+	for _, workload := range workloads {
+		benchCluster(b, workload, workload, 100_000, 2_000_000, appSize)
+	}
+}
+
+func benchCluster(b *testing.B, name, workload string, nodes, pods, size int) {
+	b.Run(name, func(b *testing.B) {
+		r := newRig(b, nodes).fill(pods, size, specsOf(workload))
+		benchDecisions(b, r.State, func(n int) *v1.PodSpec { return appSpec(workload, pods/size+n) })
+	})
 }
 
 func benchDecisions(b *testing.B, s *placement.State, spec func(app int) *v1.PodSpec) {

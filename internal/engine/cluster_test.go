@@ -131,13 +131,15 @@ func (c *cluster) store(entry *storagev1.Entry, fact *storagev1.Fact) {
 
 // failOver makes the follower lead, and restarts the old leader from its records.
 func (c *cluster) failOver() {
-	restarted := placement.New()
+	var records []*storagev1.Record
 	for _, key := range slices.SortedFunc(maps.Keys(c.records), func(a, b recordKey) int {
 		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id))
 	}) {
-		if err := restarted.Load(c.records[key]); err != nil {
-			c.Fatalf("load: %v", err)
-		}
+		records = append(records, c.records[key])
+	}
+	restarted := placement.New()
+	if err := restarted.Load(records...); err != nil {
+		c.Fatalf("load: %v", err)
 	}
 	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())
 	c.leader, c.follower = c.follower, restarted

@@ -19,7 +19,7 @@ const (
 )
 
 func (p *preparation) drain(r *v1.DrainRequest) *Op {
-	choice := p.nodeChoice(r.GetNames(), r.GetSelector())
+	choice := p.nodeChoice(r.GetNodes(), r.GetSelector())
 	return writing(func(b *Batch) (*v1.DrainResponse, error) {
 		nodes, err := choice.resolve(b.tx.State)
 		if err != nil {
@@ -98,19 +98,24 @@ func (d *drain) moveAll(pods []*placement.Pod) []*placement.Pod {
 			if d.allowance.past(maxToil) {
 				return false
 			}
-			node := d.tx.ChooseAmong(d.elsewhere, d.loosened(p), p)
-			if node != "" {
-				d.move(p, node)
-			}
-			return node != ""
+			return d.outdated(p) && d.tryMove(p, d.upToDate(p)) || d.tryMove(p, d.loosened(p))
 		})
 	}
 	return d.moveHouseholds(pods)
 }
 
-func (d *drain) move(p *placement.Pod, node string) {
+func (d *drain) tryMove(p, loose *placement.Pod) bool {
+	node := d.tx.ChooseAmong(d.elsewhere, loose, p)
+	if node != "" {
+		d.move(p, loose, node)
+	}
+	return node != ""
+}
+
+// move puts a pod on a node in the form in which it was judged there.
+func (d *drain) move(p, loose *placement.Pod, node string) {
 	d.moved = append(d.moved, d.plannedMove(p, node, "its node is drained"))
-	d.relocate(p, node)
+	d.putOn(*loose, node)
 }
 
 // moveHouseholds searches for the pods of one node together, if any of them has
@@ -129,21 +134,31 @@ func (d *drain) moveHouseholds(pods []*placement.Pod) []*placement.Pod {
 		if d.tx.Effort() >= d.limit || d.allowance.past(maxToil) {
 			break
 		}
-		var found solution
-		d.tx.Try(func() {
-			var loose []*placement.Pod
-			for _, p := range byNode[node] {
-				loose = append(loose, d.tx.PutPod(*d.loosened(p)))
-			}
-			found = searchTogether(d.tx, loose, d.elsewhere, true)
-		})
-		if found.search == v1.PlaceResponse_SEARCH_FOUND {
-			for _, p := range byNode[node] {
-				d.move(p, found.nodes[p.ID])
-			}
+		household := byNode[node]
+		if !slices.ContainsFunc(household, d.outdated) || !d.moveTogether(household, d.upToDate) {
+			d.moveTogether(household, d.loosened)
 		}
 	}
 	return slices.DeleteFunc(pods, func(p *placement.Pod) bool { return !p.Stored() })
+}
+
+// moveTogether moves all of some pods or none, each in the form that loosen gives it.
+func (d *drain) moveTogether(pods []*placement.Pod, loosen func(*placement.Pod) *placement.Pod) bool {
+	var found solution
+	d.tx.Try(func() {
+		var loose []*placement.Pod
+		for _, p := range pods {
+			loose = append(loose, d.tx.PutPod(*loosen(p)))
+		}
+		found = searchTogether(d.tx, loose, d.elsewhere, true)
+	})
+	if found.search != v1.PlaceResponse_SEARCH_FOUND {
+		return false
+	}
+	for _, p := range pods {
+		d.move(p, loosen(p), found.nodes[p.ID])
+	}
+	return true
 }
 
 // watchDependents notes the pods whose affinities and spreads count any of some

@@ -51,11 +51,14 @@ func checkChangedBytes(changes []placement.Change) error {
 // checkWaiting refuses an op that asks for pods, if it has added to too many that
 // wait. pending is how many were before it.
 func (b *Batch) checkWaiting(o *Op, pending int) error {
+	if !o.asks {
+		return nil
+	}
 	added := b.tx.PendingCount() - pending
 	for name, old := range b.replaced {
 		added += b.term.groups[name].toMake() - old.toMake()
 	}
-	if !o.asks || added <= 0 {
+	if added <= 0 {
 		return nil
 	}
 	waiting := b.tx.PendingCount()

@@ -36,6 +36,20 @@ func (b *Batch) whyFixed(p *placement.Pod, force bool) string {
 	}
 }
 
+// upToDate is loosened, but with the present spec of the pod's group. A pod that has
+// to move should go where that spec allows, or a sticky one would stay outdated.
+func (b *Batch) upToDate(p *placement.Pod) *placement.Pod {
+	if !b.outdated(p) {
+		return b.loosened(p)
+	}
+	next := uprooted(b.tx.State, b.tx.Group(p.Namespace, p.Group), p)
+	return &next
+}
+
+func (b *Batch) outdated(p *placement.Pod) bool {
+	return p.Group != "" && b.tx.Outdated(b.tx.Group(p.Namespace, p.Group), p)
+}
+
 // at returns a placed pod as it would be on another node.
 func (b *Batch) at(p *placement.Pod, node string) *placement.Pod {
 	there := b.loosened(p)
@@ -43,9 +57,20 @@ func (b *Batch) at(p *placement.Pod, node string) *placement.Pod {
 	return there
 }
 
+// arriving returns a placed pod as a move would put it on another node: with its
+// old spec, unless only its group's present one is admitted there.
+func (b *Batch) arriving(p *placement.Pod, node string) *placement.Pod {
+	there := b.at(p, node)
+	if b.outdated(p) && b.tx.Objections(there, placement.Admission) != nil {
+		there = b.upToDate(p)
+		there.Node = node
+	}
+	return there
+}
+
 // relocate moves a placed pod to a node that admits it.
 func (b *Batch) relocate(p *placement.Pod, node string) *placement.Pod {
-	return b.putOn(*b.loosened(p), node)
+	return b.putOn(*b.arriving(p, node), node)
 }
 
 // whyHarmful says what speaks against moving a pod to a node that admits it: a
@@ -96,7 +121,8 @@ func (p *preparation) movePods(r *v1.MovePodsRequest) *Op {
 }
 
 func (b *Batch) whySkipped(p *placement.Pod, m *v1.Move, r *v1.MovePodsRequest) string {
-	switch to := m.GetTo(); {
+	to := m.GetTo()
+	switch {
 	case p == nil || m.GetUid() != "" && m.GetUid() != uid(p):
 		return "the pod is gone"
 	case p.Node == "":
@@ -110,7 +136,7 @@ func (b *Batch) whySkipped(p *placement.Pod, m *v1.Move, r *v1.MovePodsRequest) 
 	case b.whyFixed(p, r.GetForce()) != "":
 		return b.whyFixed(p, r.GetForce())
 	}
-	there := b.at(p, m.GetTo())
+	there := b.arriving(p, to)
 	if b.tx.Objections(there, placement.Admission) != nil {
 		return there.Node + " " + b.tx.Complaint(there, placement.Admission)
 	}

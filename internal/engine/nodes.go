@@ -19,10 +19,10 @@ type nodeChoice struct {
 }
 
 func (p *preparation) nodeChoice(names []string, selectorText string) nodeChoice {
-	p.names(p.Field("names"), names)
+	p.names(p.Field("nodes"), names)
 	switch {
 	case len(names) == 0 && validate.Blank(selectorText):
-		p.Field("names").Fail("is required, or else selector; the selector * means every node")
+		p.Field("nodes").Fail("is required, or else selector; the selector * means every node")
 	case len(names) > 0 && selectorText != "":
 		p.Field("selector").Fail("cannot be combined with names")
 	}
@@ -63,7 +63,7 @@ func nodeNotFound(s *placement.State, name string) error {
 }
 
 func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
-	choice := p.nodeChoice(r.GetNames(), r.GetSelector())
+	choice := p.nodeChoice(r.GetNodes(), r.GetSelector())
 	validate.Labels(p.Field("setLabels"), r.GetSetLabels())
 	for i, key := range r.GetRemoveLabels() {
 		validate.LabelKey(p.Field("removeLabels").Index(i), key)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/podwire"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -74,7 +75,7 @@ type preparation struct {
 // Prepare validates and compiles any unary request but Status. It does
 // not change the request, but keeps parts of it. Errors are *apierror.Error.
 func Prepare(request proto.Message) (*Op, error) {
-	bytes := proto.Size(request)
+	bytes := proto.Size(podwire.Pack(request))
 	if err := checkSize(request, bytes); err != nil {
 		return nil, err
 	}

@@ -127,7 +127,7 @@ func (g *game) requestInTime() proto.Message {
 	case n < 69:
 		return &v1.PlaceRequest{Pods: []*v1.Pod{g.preemptor(g.podName())}}
 	case n < 71:
-		return &v1.DrainRequest{Names: []string{g.nodeName()}, Force: g.chance(50), DryRun: g.chance(10)}
+		return &v1.DrainRequest{Nodes: []string{g.nodeName()}, Force: g.chance(50), DryRun: g.chance(10)}
 	case n < 74:
 		ref := g.storedPod()
 		return &v1.MovePodsRequest{Force: true, Moves: []*v1.Move{{Namespace: ref.GetNamespace(), Name: ref.GetName(), To: g.nodeName()}}}

@@ -188,11 +188,11 @@ func (g *game) request() proto.Message {
 	case n < 82:
 		return &v1.ApplyRequest{Namespaces: []*v1.Namespace{{Name: g.namespace(), Labels: map[string]string{"env": pick(g.dice, "prod", "test")}}}}
 	case n < 87:
-		return &v1.UpdateNodesRequest{Names: []string{g.nodeName()}, SetLabels: g.nodeLabels(), RemoveLabels: []string{"zone", "disk"}}
+		return &v1.UpdateNodesRequest{Nodes: []string{g.nodeName()}, SetLabels: g.nodeLabels(), RemoveLabels: []string{"zone", "disk"}}
 	case n < 91:
 		return &v1.UpdateNodesRequest{Selector: "rack=r1", Cordoned: proto.Bool(g.chance(40))}
 	case n < 94:
-		return &v1.UpdateNodesRequest{Names: []string{g.nodeName()}, AddTaints: []*v1.Taint{g.taint()}, RemoveTaints: []*v1.Taint{{Key: "gpu"}}}
+		return &v1.UpdateNodesRequest{Nodes: []string{g.nodeName()}, AddTaints: []*v1.Taint{g.taint()}, RemoveTaints: []*v1.Taint{{Key: "gpu"}}}
 	case n < 98:
 		r := &v1.DeleteRequest{Nodes: []string{g.nodeName()}}
 		for _, p := range g.leader.PodsOn(r.GetNodes()[0]) {
@@ -318,7 +318,7 @@ func (g *game) compareExplanation(p *v1.Pod) {
 		}
 	}
 	for _, cause := range e.GetCauses() {
-		refused += int(cause.GetNodes())
+		refused += int(cause.GetFirstNodes())
 	}
 	g.expectEqual(fmt.Sprintf("the explanation of %v", p), got, want)
 	if refused+len(e.GetFeasibleNodes()) != g.leader.NodeCount() || (e.GetReason() == "") == (e.GetBestNode() == "") {

@@ -135,7 +135,7 @@ func (s *script) printPod(p *v1.Pod) {
 
 func (s *script) printExplanation(e *v1.Explanation) {
 	for i, c := range e.GetCauses() {
-		s.printf("cause %d: %s; %s %q; first on %d, alone on %d", i, c.GetRule(), c.GetOwner(), c.GetField(), c.GetNodes(), c.GetSoleNodes())
+		s.printf("cause %d: %s; %s %q; first on %d, alone on %d", i, c.GetRule(), c.GetOwner(), c.GetField(), c.GetFirstNodes(), c.GetSoleNodes())
 	}
 	for _, v := range e.GetVerdicts() {
 		if v.GetRank() == 0 {

@@ -109,7 +109,7 @@ func (s *script) run() {
 	case "rebalance":
 		s.rebalance()
 	case "drain":
-		s.send(&v1.DrainRequest{Names: []string{s.CmdArgs[0].Key}, Force: s.HasArg("force"), DryRun: s.HasArg("dry-run")})
+		s.send(&v1.DrainRequest{Nodes: []string{s.CmdArgs[0].Key}, Force: s.HasArg("force"), DryRun: s.HasArg("dry-run")})
 	case "simulate":
 		s.simulate()
 	case "call":

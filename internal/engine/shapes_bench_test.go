@@ -119,7 +119,7 @@ var shapes = []struct {
 			return spec
 		})
 		return func(n int) proto.Message {
-			return &v1.UpdateNodesRequest{Names: []string{benchNode(n % 97).GetName()}, SetLabels: map[string]string{"rack": fmt.Sprint(n)}}
+			return &v1.UpdateNodesRequest{Nodes: []string{benchNode(n % 97).GetName()}, SetLabels: map[string]string{"rack": fmt.Sprint(n)}}
 		}
 	}},
 	{"node-joins-with-10-agents", func(r *rig) func(int) proto.Message {

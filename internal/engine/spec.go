@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/podwire"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/validate"
@@ -63,7 +64,7 @@ func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.
 	if checked := p.specOf[object]; checked != nil && checked.owner == owner {
 		return checked.Spec
 	}
-	encoded, err := placement.EncodeSpec(object)
+	encoded, err := podwire.Encode(object)
 	if err != nil {
 		f.Fail("has text that is not UTF-8")
 		return nil
@@ -71,7 +72,7 @@ func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.
 	if p.specs == nil {
 		p.specs, p.specOf = map[specKey]*checkedSpec{}, map[*v1.PodSpec]*checkedSpec{}
 	}
-	key := specKey{string(encoded), owner}
+	key := specKey{encoded, owner}
 	checked, known := p.specs[key]
 	if !known {
 		if checked = recentSpecs.get(key); checked == nil {
@@ -90,7 +91,7 @@ func (p *preparation) checkSpec(f validate.Field, object *v1.PodSpec, key specKe
 	own := &v1.PodSpec{}
 	proto.Merge(own, object)
 	spec := compiled(p, f, func() { validate.PodSpec(f, own, key.owner) },
-		func() (*placement.Spec, error) { return placement.CompileSpec(own, []byte(key.encoded)) })
+		func() (*placement.Spec, error) { return placement.CompileSpec(own, key.encoded) })
 	if spec == nil {
 		return nil
 	}

@@ -50,8 +50,7 @@ func (b *Batch) searchFor(p *placement.Pod) {
 	if entitled {
 		b.entitled = nil
 	}
-	hopeless := p.Set == 0 && !b.tx.AnyBelow(p.Spec.Priority())
-	if b.mode == deciding && !isNew && !entitled && !hopeless && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now)) {
+	if !isNew && !entitled && b.mustWaitItsTurn(p) {
 		// Mostly no search is needed, and then lower priorities must not get in first.
 		if b.quickTries++; p.Set == 0 || b.quickTries > maxQuickTries || !b.placeSet(p, false) {
 			b.tx.Postpone(p)
@@ -65,4 +64,11 @@ func (b *Batch) searchFor(p *placement.Pod) {
 	if b.tx.Sleep(p); !isNew {
 		b.term.searches.charge(b.tx.Effort()-start, b.now)
 	}
+}
+
+// mustWaitItsTurn reports whether a retry is rationed just now. One with nobody to
+// evict ends at once, and so is not.
+func (b *Batch) mustWaitItsTurn(p *placement.Pod) bool {
+	costly := p.Set != 0 || b.tx.AnyBelow(p.Spec.Priority())
+	return b.mode == deciding && costly && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now))
 }

@@ -17,6 +17,8 @@ func podView(s *placement.State, p *placement.Pod) *v1.Pod {
 	view := storedPodView(p)
 	if p.Node == "" {
 		view.Status.Reason = s.Reason(p)
+	} else if n := s.Node(p.Node); n != nil {
+		view.Status.NodeLost = n.Lost()
 	}
 	return view
 }

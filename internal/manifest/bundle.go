@@ -20,12 +20,14 @@ type Bundle struct {
 	// Workloads are those of Groups that come from Kubernetes objects.
 	Workloads []*v1.Group
 
-	// Warnings say what was skipped or not translated, each as a whole line that
-	// starts with FILE:LINE.
-	Warnings []string
+	// Remarks say what was skipped, was not translated or is relied on.
+	Remarks []Remark
 
 	origins map[string][]document.Origin // by the JSON name of each slice above
 }
+
+// A Remark is a warning or a note, which prints as a whole line.
+type Remark = document.Remark
 
 var objectField = regexp.MustCompile(`^(\w+)\[(\d+)\](?:\.(.+))?$`)
 

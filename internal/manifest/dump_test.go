@@ -168,8 +168,8 @@ func TestPodsWithoutOwnersStayBare(t *testing.T) {
 func TestDumpSaysWhereGroupsDepartFromTheirManifests(t *testing.T) {
 	b := loadFiles(t, manifest.Options{}, "testdata/dump-owners.yaml", "testdata/dump-pods.yaml")
 	var got []string
-	for _, warning := range b.Warnings {
-		_, message, _ := strings.Cut(warning, ": ")
+	for _, remark := range b.Remarks {
+		_, message, _ := strings.Cut(remark.Text, ": ")
 		got = append(got, message)
 	}
 	want := []string{

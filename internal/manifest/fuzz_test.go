@@ -52,10 +52,12 @@ func fuzzEdits(f *testing.F, patterns ...string) {
 			checkLocated(t, strings.Split(err.Error(), "\n"))
 			return
 		}
-		checkLocated(t, b.Warnings)
+		for _, remark := range b.Remarks {
+			checkLocated(t, []string{remark.Text})
+		}
 		checkRoundTrip(t, b)
 		again, err := load()
-		if err != nil || !slices.Equal(b.Warnings, again.Warnings) {
+		if err != nil || !slices.Equal(b.Remarks, again.Remarks) {
 			t.Fatalf("a second reading differs: %v", err)
 		}
 		checkObjects(t, again, objects(b)...)

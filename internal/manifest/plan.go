@@ -20,26 +20,23 @@ type Plan struct {
 // error lists every problem, a line each.
 func LoadPlan(path string, o Options) (*Plan, error) {
 	var plan *Plan
-	l := &loader{options: o, read: map[string]bool{}}
-	l.decode = func(s document.Scope, n *document.Node) {
-		if plan != nil {
-			s.Errorf(n.Line, "a second plan starts here; apply one at a time")
-			return
+	var report document.Report
+	in := files{report: &report, stdin: o.Stdin, visit: func(f file) {
+		for n := range document.Parse(f.Scope, f.text) {
+			if plan != nil {
+				f.Errorf(n.Line, "a second plan starts here; apply one at a time")
+				continue
+			}
+			plan = &Plan{}
+			plan.Moves, plan.origin = native.DecodePlan(f.Scope, n)
 		}
-		plan = &Plan{}
-		plan.Moves, plan.origin = native.DecodePlan(s, n)
-	}
-	if path == "-" {
-		l.file(stdinName, path, l.readStdin)
-	} else {
-		l.diskFile(path)
-	}
-
-	if problems := l.report.Errors(); len(problems) > 0 {
+		if plan == nil && len(report.Errors()) == 0 {
+			f.Errorf(0, "the file is empty")
+		}
+	}}
+	in.file(path, false)
+	if problems := report.Errors(); len(problems) > 0 {
 		return nil, errors.New(strings.Join(problems, "\n"))
-	}
-	if plan == nil {
-		return nil, errors.New(strings.Join(l.report.Warnings(), "\n"))
 	}
 	return plan, nil
 }

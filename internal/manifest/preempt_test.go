@@ -29,9 +29,9 @@ func TestPreemptionPolicy(t *testing.T) {
 		{"priority: 0", false, false},
 	} {
 		b := mustLoad(t, classes+"- {kind: Pod, metadata: {name: p}, spec: {"+c.spec+"}}")
-		warns := strings.Contains(strings.Join(b.Warnings, "\n"), "to opt in, set preemptionPolicy")
+		warns := strings.Contains(fmt.Sprint(b.Remarks), "to opt in, set preemptionPolicy")
 		if preempt := b.Pods[0].GetSpec().GetPreempt(); preempt != c.preempt || warns != c.warns {
-			t.Errorf("%s: preempt is %t, with the warnings %q", c.spec, preempt, b.Warnings)
+			t.Errorf("%s: preempt is %t, with the warnings %q", c.spec, preempt, b.Remarks)
 		}
 	}
 	if _, err := load("{kind: Pod, metadata: {name: p}, spec: {preemptionPolicy: never}}"); err == nil {
@@ -79,8 +79,8 @@ func TestWhatWaitsInADumpEvictsNothing(t *testing.T) {
 					t.Fatalf("the pods are:\n%s", pods)
 				}
 			}
-			if len(b.Warnings) != 1 || !strings.Contains(b.Warnings[0], "preempt is left off") {
-				t.Errorf("the warnings are %q", b.Warnings)
+			if len(b.Remarks) != 1 || !strings.Contains(b.Remarks[0].Text, "preempt is left off") {
+				t.Errorf("the warnings are %q", b.Remarks)
 			}
 		})
 	}

@@ -19,8 +19,8 @@ import (
 
 // TestScripts runs the files in testdata/scripts. Update them with -rewrite.
 //
-//	load [namespace=NS] [infer] [status]
-//	                     prints the errors, or the warnings and the objects
+//	load [namespace=NS] [infer] [status] [instances=(FLAG,...)]
+//	                     prints the errors, or the remarks and the objects
 //	plan                 prints the errors, or the moves of a saved plan
 //	locate               locates the fields of its input in the last bundle
 //
@@ -35,15 +35,16 @@ func TestScripts(t *testing.T) {
 			case "load":
 				options := manifest.Options{InferGroups: d.HasArg("infer"), KeepStatus: d.HasArg("status")}
 				d.MaybeScanArgs(t, "namespace", &options.Namespace)
+				setInstances(t, d, &options.Instances)
 				var err error
 				if bundle, err = manifest.Load(writeFiles(t, dir, d.Input), options); err != nil {
 					if none, ok := errors.AsType[*manifest.NoObjectsError](err); ok {
-						writeWarnings(&out, none.Warnings)
+						writeRemarks(&out, none.Remarks)
 					}
 					out.WriteString(err.Error())
 					break
 				}
-				writeWarnings(&out, bundle.Warnings)
+				writeRemarks(&out, bundle.Remarks)
 				if options.KeepStatus {
 					writeWhereabouts(&out, bundle)
 				} else {
@@ -70,6 +71,17 @@ func TestScripts(t *testing.T) {
 	})
 }
 
+// setInstances takes ";" for a comma and ":" for "=", which the arguments cannot hold.
+func setInstances(t *testing.T, d *datadriven.TestData, instances *manifest.Instances) {
+	t.Helper()
+	arg, _ := d.Arg("instances")
+	for _, flag := range arg.Vals {
+		if err := instances.Set(strings.NewReplacer(";", ",", ":", "=").Replace(flag)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func writeWhereabouts(out *strings.Builder, b *manifest.Bundle) {
 	for _, n := range b.Nodes {
 		fmt.Fprintf(out, "node %s lost=%v\n", n.Name, n.GetStatus().GetLost())
@@ -79,15 +91,18 @@ func writeWhereabouts(out *strings.Builder, b *manifest.Bundle) {
 	}
 }
 
-func writeWarnings(out *strings.Builder, warnings []string) {
-	for _, warning := range warnings {
-		out.WriteString("warning: " + warning + "\n")
+func writeRemarks(out *strings.Builder, remarks []manifest.Remark) {
+	for _, remark := range remarks {
+		fmt.Fprintln(out, remark)
 	}
 }
 
 func writeFiles(t *testing.T, dir, input string) (paths []string) {
 	t.Helper()
 	for _, file := range txtar.Parse([]byte("-- in.yaml --\n" + input)).Files {
+		if file.Name == "in.yaml" && strings.HasPrefix(input, "-- ") {
+			continue
+		}
 		paths = append(paths, dir+file.Name)
 		if err := os.WriteFile(dir+file.Name, file.Data, 0o600); err != nil {
 			t.Fatal(err)

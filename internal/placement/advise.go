@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/suggest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -70,6 +72,11 @@ func (s *State) misspelling(pods selector.Selector, p *Pod) string {
 
 func (s *State) adviseResources(spec *Spec) (warnings []*v1.Warning) {
 	for _, r := range spec.requests {
+		// Docker's 512m is 512Mi. Kubernetes does print large amounts in thousandths.
+		if text := spec.Object.GetRequests()["memory"]; r.name.Value() == "memory" && strings.HasSuffix(text, "m") && r.amount < 1000*quantity.One {
+			warnings = append(warnings, &v1.Warning{Field: `requests["memory"]`, Message: fmt.Sprintf(
+				"%s is in thousandths of a byte (did you mean %q?)", text, strings.TrimSuffix(text, "m")+"Mi")})
+		}
 		if r.name == podsResource || s.declared[r.name] > 0 || s.NodeCount() == 0 {
 			continue
 		}

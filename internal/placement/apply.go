@@ -3,6 +3,7 @@ package placement
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"google.golang.org/protobuf/proto"
 
@@ -55,13 +56,56 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 	return revisions, nil
 }
 
-// Load adds a stored record. Records must come in the order of their kinds.
-func (s *State) Load(r *storagev1.Record) error {
-	c, err := s.decodeRecord(r, func(p *storagev1.Pod) (*Spec, error) { return s.decodeSpec(p.GetSpec()) })
-	if err == nil {
+// Load adds stored records, which must come in the order of their kinds. After an
+// error the state must not be used.
+func (s *State) Load(records ...*storagev1.Record) error {
+	// In a large cluster, finding a pod's node is a wait for memory. Back to back
+	// those waits overlap, and leave the nodes in the processor's cache.
+	for _, r := range records {
+		if n := s.Node(r.GetPod().GetNode()); n != nil {
+			runtime.KeepAlive(n.Name())
+		}
+	}
+	var last *template
+	for _, r := range records {
+		if r.GetPod() != nil {
+			p, err := s.loadPod(r, last)
+			if err != nil {
+				return fmt.Errorf("record %d: %w", r.GetId(), err)
+			}
+			last = p.template
+			continue
+		}
+		c, err := s.decodeRecord(r, nil)
+		if err != nil {
+			return err
+		}
 		s.replace(c)
 	}
-	return err
+	return nil
+}
+
+// loadPod spares millions of pods the search for an earlier version and, if they
+// are like the one before, for their spec and template.
+func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
+	p, err := s.decodePod(r.GetPod(), func(p *storagev1.Pod) (*Spec, error) {
+		if last != nil && last.spec.encoded == string(p.GetSpec()) {
+			return last.spec, nil
+		}
+		return s.decodeSpec(p.GetSpec())
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.Stamp = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
+	if last != nil && last.templateKey == (templateKey{spec: p.Spec, namespace: p.Namespace, group: p.Group, basis: p.Basis}) {
+		p.template = last
+	}
+	count := s.PodCount()
+	if s.replace(Change{After: p}); s.PodCount() == count {
+		return nil, fmt.Errorf("another pod is named %q too", p.Name)
+	}
+	return p, nil
 }
 
 func (s *State) decodeSpec(encoded []byte) (*Spec, error) {
@@ -72,7 +116,7 @@ func (s *State) decodeSpec(encoded []byte) (*Spec, error) {
 	if err := proto.Unmarshal(encoded, object); err != nil {
 		return nil, fmt.Errorf("decode a pod spec: %w", err)
 	}
-	spec, err := CompileSpec(object, encoded)
+	spec, err := CompileSpec(object, string(encoded))
 	if err != nil {
 		return nil, fmt.Errorf("compile a pod spec: %w", err)
 	}
@@ -133,8 +177,12 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, 
 	if s.Profile(spec.Profile()) == nil {
 		return nil, fmt.Errorf("pod %q has the unknown profile %q", r.GetName(), spec.Profile())
 	}
+	// One string for a run of pods compares without a look at its bytes.
+	if s.lastNamespace != r.GetNamespace() {
+		s.lastNamespace = r.GetNamespace()
+	}
 	p := &Pod{
-		Namespace: r.GetNamespace(), Name: r.GetName(), Spec: spec, Pin: r.GetPin(), Adopted: r.GetAdopted(),
+		Namespace: s.lastNamespace, Name: r.GetName(), Spec: spec, Pin: r.GetPin(), Adopted: r.GetAdopted(),
 		Domain: r.GetDomain(), Basis: r.GetBasis(), Replaces: r.GetReplaces(), Set: r.GetSet(), Eviction: r.GetEviction(),
 	}
 	if r.GetGroup() != "" {

@@ -335,11 +335,9 @@ func (d *decision) bestAllowed(except int) int {
 }
 
 func (d *decision) keepBestRanked(nodes bitset.Set) {
-	d.scoreWeights(d.weights, nodes)
-	d.scores.KeepLowest()
+	d.scores.KeepLowest(func() { d.scoreWeights(d.weights, nodes) })
 	for i := range d.softSpreads {
-		d.scoreSpread(&d.softSpreads[i], nodes)
-		d.scores.KeepLowest()
+		d.scores.KeepLowest(func() { d.scoreSpread(&d.softSpreads[i], nodes) })
 	}
 }
 

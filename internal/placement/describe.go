@@ -45,17 +45,17 @@ func (d *decision) reason(refusals []*refusal, total int) string {
 	} else if total == 0 {
 		return "0/0 nodes: there is no other node"
 	}
-	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r *refusal) bool { return r.Nodes == 0 })
-	slices.SortStableFunc(refusals, func(a, b *refusal) int { return cmp.Compare(b.Nodes, a.Nodes) })
+	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r *refusal) bool { return r.FirstNodes == 0 })
+	slices.SortStableFunc(refusals, func(a, b *refusal) int { return cmp.Compare(b.FirstNodes, a.FirstNodes) })
 	var parts []string
 	rest := total
 	for _, r := range refusals[:min(len(refusals), maxCausesInReason)] {
 		verb := r.verb.many
-		if r.Nodes == 1 {
+		if r.FirstNodes == 1 {
 			verb = r.verb.one
 		}
-		parts = append(parts, fmt.Sprintf("%d %s %s", r.Nodes, verb, r.phrase))
-		rest -= int(r.Nodes)
+		parts = append(parts, fmt.Sprintf("%d %s %s", r.FirstNodes, verb, r.phrase))
+		rest -= int(r.FirstNodes)
 	}
 	if rest > 0 {
 		parts = append(parts, fmt.Sprintf("%d more for other causes", rest))

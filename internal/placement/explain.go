@@ -43,7 +43,7 @@ func (d *decision) judge(nodes bitset.Set) (refusals []*refusal, feasible bitset
 	for _, r := range refusals {
 		again := without(r.nodes, feasible)
 		r.RefusedNodes = int32(r.nodes.Len())
-		r.Nodes = r.RefusedNodes - int32(again.Len())
+		r.FirstNodes = r.RefusedNodes - int32(again.Len())
 		several.Or(again)
 		feasible.AndNot(r.nodes)
 	}

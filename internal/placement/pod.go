@@ -18,13 +18,13 @@ type Pod struct {
 	Spec            *Spec
 	Node            string // empty while it is pending
 	Pin             string // the only node it may go to, if any
-	Adopted         bool
 	// Domain selects the only nodes that a pending pod of an `each` group may go to.
 	Domain string
 	// Basis is the number of replicas that its maxPercent limits are a share of.
 	// It changes with the pod and not with the group, so that scaling is judged
 	// like any other change and can never break a limit.
-	Basis int32
+	Basis   int32
+	Adopted bool
 	// Replaces names a pod that is out of this one's way, if it still exists.
 	Replaces *storagev1.Replacement
 	// Set is shared by the pending pods that are to be placed together, or is 0.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -78,15 +76,9 @@ func (r *rule) caps() bool {
 	return r.kind == v1.Cause_KIND_CONFLICT || r.kind == v1.Cause_KIND_LIMIT
 }
 
-// EncodeSpec returns the bytes under which a spec is stored. Equal bytes mean
-// equal specs; the reverse holds only within one build.
-func EncodeSpec(object *v1.PodSpec) ([]byte, error) {
-	return proto.MarshalOptions{Deterministic: true}.Marshal(object)
-}
-
 // CompileSpec prepares a spec and its encoding for the state, which keeps the
 // message.
-func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
+func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
 	requests, err := compileResources(object.GetRequests())
 	if err != nil {
 		return nil, err
@@ -96,7 +88,7 @@ func CompileSpec(object *v1.PodSpec, encoded []byte) (*Spec, error) {
 	var c compiler
 	spec := &Spec{
 		Object:      object,
-		encoded:     string(encoded),
+		encoded:     encoded,
 		priority:    object.GetPriority(),
 		requests:    append(requests, resourceAmount{podsResource, quantity.One}),
 		requestsKey: requestsKey(requests),

@@ -82,6 +82,8 @@ type State struct {
 	podHint btree.PathHint
 	sought  Pod // scratch for Pod
 
+	lastNamespace string // that decodePod has met
+
 	decision decision
 	scratch  []int32         // for fill
 	matched  []*podSet       // scratch for podSetsOf

@@ -9,6 +9,10 @@ import (
 // their size that keeps the cost of trimming constant per entry.
 const spareCacheEntries = 2048
 
+// fewTopologies are kept even if unused. Most clusters have no more than node, rack
+// and zone, and building one visits every node.
+const fewTopologies = 4
+
 // cached gives an entry that nothing needs a second chance: it survives a trim
 // if it was used since the one before.
 type cached struct{ used bool }
@@ -71,5 +75,6 @@ func (s *State) Trim() {
 	maps.DeleteFunc(s.fitSets, func(_ string, set *fitSet) bool { return set.expired(false) })
 	maps.DeleteFunc(s.numberings, func(_ namePrefix, n *numbering) bool { return n.expired(false) })
 	maps.DeleteFunc(s.nodeSets, func(_ string, set *nodeSet) bool { return set.expired(false) })
-	maps.DeleteFunc(s.topologies, func(_ topologyKey, t *topology) bool { return t.expired(false) })
+	few := len(s.topologies) <= fewTopologies
+	maps.DeleteFunc(s.topologies, func(_ topologyKey, t *topology) bool { return t.expired(few) })
 }

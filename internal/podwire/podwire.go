@@ -13,8 +13,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A smaller message has too few pods to gain from sharing.
-const minSharedBytes = 512
+// bareBytes holds most pods without their specs, and a request with one.
+const bareBytes = 256
 
 type withPods interface {
 	proto.Message
@@ -66,10 +66,10 @@ func Pack(m proto.Message) proto.Message {
 }
 
 // Unmarshal is o.Unmarshal, except that pods whose specs have the same bytes share
-// one message, which must then not be changed. o must not merge.
+// one message, also with other calls, which must then not be changed. o must not merge.
 func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 	decoded, ok := m.(withPods)
-	if !ok || len(wire) < minSharedBytes {
+	if !ok {
 		return o.Unmarshal(wire, m)
 	}
 	rest, specs, ok := cutSpecs(wire, podsField(m).Number())
@@ -79,17 +79,13 @@ func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 	if err := o.Unmarshal(rest, m); err != nil {
 		return err
 	}
-	known := map[string]*v1.PodSpec{}
 	for i, pod := range decoded.GetPods() {
 		if specs[i] == nil {
 			continue
 		}
-		if pod.Spec = known[string(specs[i])]; pod.Spec == nil {
-			pod.Spec = &v1.PodSpec{}
-			if err := o.Unmarshal(specs[i], pod.Spec); err != nil {
-				return err
-			}
-			known[string(specs[i])] = pod.Spec
+		var err error
+		if pod.Spec, err = shared.decode(o, specs[i]); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -98,7 +94,8 @@ func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 // cutSpecs returns a message without its pods' specs, and each pod's spec or nil.
 // It leaves a malformed message to the library.
 func cutSpecs(wire []byte, pods protowire.Number) (rest []byte, specs [][]byte, ok bool) {
-	var bare []byte
+	rest = make([]byte, 0, min(len(wire), bareBytes))
+	bare := make([]byte, 0, bareBytes)
 	for len(wire) > 0 {
 		field, pod, ok := next(wire, pods)
 		if !ok {

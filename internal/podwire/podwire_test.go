@@ -2,7 +2,7 @@ package podwire
 
 import (
 	"slices"
-	"strings"
+	"strconv"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -13,7 +13,7 @@ import (
 
 func sample() *v1.PlaceRequest {
 	spec := &v1.PodSpec{Labels: map[string]string{"app": "web", "tier": "front"}, Conflicts: []*v1.Conflict{{Pods: "app=web"}}}
-	return &v1.PlaceRequest{RequestId: strings.Repeat("x", minSharedBytes), NoQueue: true, Pods: []*v1.Pod{
+	return &v1.PlaceRequest{RequestId: "id", NoQueue: true, Pods: []*v1.Pod{
 		{Namespace: "ns", Name: "a", Spec: spec, Node: "n", Adopt: true, Status: &v1.PodStatus{Uid: "1"}, Group: "g"},
 		{Name: "b", Spec: spec},
 		{Name: "no-spec"},
@@ -49,6 +49,32 @@ func TestReplicasShareTheirSpec(t *testing.T) {
 	}
 }
 
+func TestCallsShareASpecInAnyOrderOfItsLabels(t *testing.T) {
+	label := func(key string) []byte { return encode(t, &v1.PodSpec{Labels: map[string]string{key: "x"}}) }
+	decode := func(wire ...[]byte) *v1.PodSpec {
+		spec, got := &v1.PodSpec{}, &v1.PlaceRequest{}
+		spec.ProtoReflect().SetUnknown(slices.Concat(wire...))
+		if err := Unmarshal(proto.UnmarshalOptions{}, encode(t, &v1.PlaceRequest{Pods: []*v1.Pod{{Spec: spec}}}), got); err != nil {
+			t.Fatal(err)
+		}
+		return got.Pods[0].Spec
+	}
+	shared = sharedSpecs{}
+	first := decode(label("b"), label("a"))
+	if decode(label("a"), label("b")) != first || decode(label("b"), label("a")) != first {
+		t.Error("an equal spec was not shared")
+	}
+	if encoded, err := Encode(first); err != nil || encoded != string(slices.Concat(label("a"), label("b"))) {
+		t.Errorf("it encodes as %q, %v; want its labels in order", encoded, err)
+	}
+	for i := range 3 * maxShared {
+		key := strconv.Itoa(i)
+		if spec := decode(label(key)); spec.Labels[key] != "x" || len(shared.encodings) > maxShared {
+			t.Fatalf("spec %d is %v, and %d are kept", i, spec, len(shared.encodings))
+		}
+	}
+}
+
 func TestPackKeepsAnEncodingError(t *testing.T) {
 	request := sample()
 	request.Pods[0].Spec.Nodes = "\xff"
@@ -59,7 +85,7 @@ func TestPackKeepsAnEncodingError(t *testing.T) {
 
 func FuzzAgreesWithTheLibrary(f *testing.F) {
 	whole := encode(f, sample())
-	for i := minSharedBytes; i < len(whole); i++ {
+	for i := range whole {
 		flipped := slices.Clone(whole)
 		flipped[i] ^= 1 << (i % 8)
 		f.Add(whole[:i+1])

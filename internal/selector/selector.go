@@ -24,6 +24,10 @@ type Alternative []Term
 // Everything returns the selector written "*".
 func Everything() Selector { return Selector{{}} }
 
+// AnyNamespace returns the term that lets an alternative of a rule look beyond its
+// pod's own namespace.
+func AnyNamespace() Term { return Term{Key: Namespace, Op: Exists} }
+
 // And returns the selector that matches what both a and b match. It has up to
 // len(a) × len(b) alternatives, so where both may be long, match each in turn.
 func And(a, b Selector) Selector {

@@ -1,19 +1,24 @@
 // Package document reads YAML and JSON files into plain trees that know their
 // lines, and collects what the manifest formats have to say about them.
 //
-// A tree holds no aliases, merge keys, tags or duplicate keys, and a scalar keeps
+// A tree holds no aliases, merge keys or duplicate keys, and a scalar keeps
 // the text it was written with: `no` and `1.10` mean nothing until a format asks
 // for a boolean or a number. Walking a whole tree takes time linear in the size
 // of its file.
 package document
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 )
 
-// maxDepth is far beyond any real manifest, and keeps recursion shallow.
-const maxDepth = 200
+const (
+	// maxDepth is far beyond any real manifest, and keeps recursion shallow.
+	maxDepth = 200
+	// firstKeyWithin spares the parsers a large file of something else.
+	firstKeyWithin = 1 << 20
+)
 
 // Kind is the shape of a Node.
 type Kind uint8
@@ -32,6 +37,7 @@ type Node struct {
 	Quoted bool // a scalar that is certainly text
 	Inline bool // a YAML map in braces, where a comma ends a value
 	Line   int
+	Tag    string  // !reset or !override, in a Compose file
 	Text   string  // of a scalar or null, as written
 	Items  []*Node // of a list
 	Fields []Field // of a map, in order
@@ -89,17 +95,22 @@ func (n *Node) String() string {
 // Read yields the documents of a file, except the empty ones. What is wrong with
 // the file is reported to s, and a document with a problem is not yielded.
 func Read(s Scope, data []byte) iter.Seq[*Node] {
+	text, _ := Text(s, data)
+	return Parse(s, text)
+}
+
+// Parse is Read for what Text has returned.
+func Parse(s Scope, text []byte) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
-		text, problem := decodeText(data)
-		if problem != nil {
-			s.Errorf(problem.line, "%s", problem.message)
+		if len(text) > firstKeyWithin && bytes.IndexByte(text[:firstKeyWithin], ':') < 0 {
+			s.Errorf(1, "this is not a manifest: its first %d MiB has no key: value", firstKeyWithin>>20)
 			return
 		}
 		for n, problems := range parse(text) {
 			for _, p := range problems {
 				s.Errorf(p.line, "%s", p.message)
 			}
-			if len(problems) == 0 && n.Kind != Null && !yield(n) {
+			if s.report.Full() || len(problems) == 0 && n.Kind != Null && !yield(n) {
 				return
 			}
 		}

@@ -208,14 +208,18 @@ func (p *jsonParser) fields(n *Node, depth int) *flaw {
 	for p.at++; p.next() != '}'; {
 		key := p.string()
 		line := p.line
-		if duplicate := seen.add(key, line); duplicate != nil {
-			p.flaws = append(p.flaws, duplicate)
+		if len(p.flaws) < maxErrors {
+			if duplicate := seen.add(key, line); duplicate != nil {
+				p.flaws = append(p.flaws, duplicate)
+			}
 		}
 		value, problem := p.value(depth + 1)
 		if problem != nil {
 			return problem
 		}
-		p.open = append(p.open, Field{key, line, value})
+		if len(p.flaws) == 0 { // nobody reads a document that has one
+			p.open = append(p.open, Field{key, line, value})
+		}
 	}
 	p.at++
 	n.Kind, n.Fields, p.open = Map, append(n.Fields, p.open[first:]...), p.open[:first]

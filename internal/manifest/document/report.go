@@ -9,24 +9,59 @@ import (
 	"unicode"
 )
 
-// maxRepeats is how often one warning is spelled out. A dump of a cluster can
-// earn the same one for thousands of pods.
-const maxRepeats = 10
+const (
+	// maxRepeats is how often one remark is spelled out. A dump of a cluster can
+	// earn the same one for thousands of pods.
+	maxRepeats = 10
+	// maxErrors ends the reading of input that is no manifest at all.
+	maxErrors = 1000
+)
 
-// A Report collects errors and warnings. The zero value is ready to use.
-type Report struct {
-	files    int
-	errors   []note
-	warnings []note
+// A Level says how much a Remark matters.
+type Level string
+
+// The levels.
+const (
+	// A Warning says that something which bears on placement was dropped or differs.
+	Warning Level = "warning"
+	// A Note says what was skipped or is relied on, and is no fault of the input.
+	Note Level = "note"
+)
+
+// A Remark is something to tell about input that can be used.
+type Remark struct {
+	Level Level
+	// Text is a whole line, which starts with FILE:LINE.
+	Text string
 }
 
-type note struct {
+func (r Remark) String() string { return string(r.Level) + ": " + r.Text }
+
+// A Report collects errors and remarks, each once. The zero value is ready to use.
+type Report struct {
+	files   int
+	errors  []entry
+	remarks []entry
+	seen    map[entry]bool
+}
+
+type entry struct {
 	scope   Scope
 	line    int
+	level   Level // of a remark
 	message string
 }
 
-func (n note) String() string { return n.scope.Where(n.line) + ": " + n.message }
+func (e entry) String() string { return e.scope.Where(e.line) + ": " + e.message }
+
+func (r *Report) add(to *[]entry, e entry) {
+	if r.seen == nil {
+		r.seen = map[entry]bool{}
+	}
+	if e.message = printable(e.message); !r.seen[e] {
+		r.seen[e], *to = true, append(*to, e)
+	}
+}
 
 // File returns the scope of the next file.
 func (r *Report) File(name string) Scope {
@@ -34,40 +69,46 @@ func (r *Report) File(name string) Scope {
 	return Scope{report: r, order: r.files, file: printable(name)}
 }
 
+// Full reports whether there are so many errors that no more are kept.
+func (r *Report) Full() bool { return len(r.errors) >= maxErrors }
+
 // Errors returns a line for each error, by file and line.
 func (r *Report) Errors() []string {
 	var lines []string
-	for _, n := range sorted(r.errors) {
-		lines = append(lines, n.String())
+	for _, e := range sorted(r.errors) {
+		lines = append(lines, e.String())
 	}
-	return slices.Compact(lines)
-}
-
-// Warnings returns a line for each warning, by file and line. Of many that say
-// the same, the last line counts the rest.
-func (r *Report) Warnings() []string {
-	total, shown := map[string]int{}, map[string]int{}
-	for _, n := range r.warnings {
-		total[n.message]++
-	}
-	var lines []string
-	for _, n := range sorted(r.warnings) {
-		shown[n.message]++
-		switch count, rest := shown[n.message], total[n.message]-maxRepeats; {
-		case count == maxRepeats && rest > 0:
-			lines = append(lines, fmt.Sprintf("%s (and the same for %d more)", n, rest))
-		case count <= maxRepeats:
-			lines = append(lines, n.String())
-		}
+	if r.Full() {
+		lines[len(lines)-1] += fmt.Sprintf(" (and reading stopped at %d errors)", maxErrors)
 	}
 	return lines
 }
 
-func sorted(notes []note) []note {
-	slices.SortStableFunc(notes, func(a, b note) int {
+// Remarks returns the warnings and notes, by file and line. Of many that say the
+// same, the last counts the rest.
+func (r *Report) Remarks() []Remark {
+	total, shown := map[string]int{}, map[string]int{}
+	for _, e := range r.remarks {
+		total[e.message]++
+	}
+	var remarks []Remark
+	for _, e := range sorted(r.remarks) {
+		shown[e.message]++
+		switch count, rest := shown[e.message], total[e.message]-maxRepeats; {
+		case count == maxRepeats && rest > 0:
+			remarks = append(remarks, Remark{e.level, fmt.Sprintf("%s (and the same for %d more)", e, rest)})
+		case count <= maxRepeats:
+			remarks = append(remarks, Remark{e.level, e.String()})
+		}
+	}
+	return remarks
+}
+
+func sorted(entries []entry) []entry {
+	slices.SortStableFunc(entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.scope.order, b.scope.order), cmp.Compare(a.line, b.line))
 	})
-	return notes
+	return entries
 }
 
 // A Scope is a file, or one object in it, to report about.
@@ -105,12 +146,19 @@ func (s Scope) Where(line int) string {
 
 // Errorf reports something that makes the input unusable.
 func (s Scope) Errorf(line int, format string, args ...any) {
-	s.report.errors = append(s.report.errors, note{s, line, printable(fmt.Sprintf(format, args...))})
+	if !s.report.Full() {
+		s.report.add(&s.report.errors, entry{scope: s, line: line, message: fmt.Sprintf(format, args...)})
+	}
 }
 
-// Warnf reports something that was skipped or not translated.
+// Warnf reports a Warning.
 func (s Scope) Warnf(line int, format string, args ...any) {
-	s.report.warnings = append(s.report.warnings, note{s, line, printable(fmt.Sprintf(format, args...))})
+	s.report.add(&s.report.remarks, entry{s, line, Warning, fmt.Sprintf(format, args...)})
+}
+
+// Notef reports a Note.
+func (s Scope) Notef(line int, format string, args ...any) {
+	s.report.add(&s.report.remarks, entry{s, line, Note, fmt.Sprintf(format, args...)})
 }
 
 // printable escapes text that could break a line or command a terminal.

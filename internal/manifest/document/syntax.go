@@ -16,6 +16,8 @@ import (
 const (
 	unrendered = "{{ }} is a template that was not rendered; render the file first, with helm template for example"
 
+	unrenderedStatement = "%s starts a template that was not rendered; render the file first"
+
 	noBreakSpace = "\u00a0"
 	oddSpace     = "this line has a no-break space (U+00A0), as text copied from a web page may; use plain spaces"
 )
@@ -23,6 +25,7 @@ const (
 var (
 	libraryMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	template       = regexp.MustCompile(`\{\{.*\}\}|^\s*\{\{`)
+	statement      = regexp.MustCompile(`^\s*([{<]%)`) // of Jinja or ERB
 	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
 	leadingSymbol  = regexp.MustCompile("(?:: +|^ *- +|[\\[,] *)([*!&@%`])")
 )
@@ -32,6 +35,10 @@ var (
 func explainSyntax(err error, text []byte, from, read int) *flaw {
 	parts := libraryMessage.FindStringSubmatch(err.Error())
 	message := parts[2]
+	if strings.HasPrefix(message, "exceeded max depth") { // the search below would be slow
+		number, _ := strconv.Atoi(parts[1])
+		return tooDeep(max(1, number))
+	}
 	lines := slices.Collect(bytes.Lines(text))
 	last := min(len(lines), bytes.Count(text[:read], []byte("\n"))+1)
 	from = min(from, last)
@@ -42,18 +49,23 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 	number = max(1, min(number, len(lines)))
 
 	line := lines[number-1]
+	before, previous := contentBefore(lines, number)
 	symbol := leadingSymbol.FindSubmatch(line)
 	switch {
 	case template.Match(line):
 		return flawf(number, "%s", unrendered)
-	case number > 1 && bytes.HasPrefix(bytes.TrimSpace(lines[number-2]), []byte("{{")):
-		return flawf(number-1, "%s", unrendered)
+	case bytes.HasPrefix(previous, []byte("{{")):
+		return flawf(before, "%s", unrendered)
+	case statement.Match(line):
+		return flawf(number, unrenderedStatement, statement.FindSubmatch(line)[1])
+	case statement.Match(previous):
+		return flawf(before, unrenderedStatement, statement.FindSubmatch(previous)[1])
 	case bytes.HasPrefix(line, []byte("```")):
 		return flawf(number, "``` is Markdown, not YAML; remove the lines that have it")
 	case bytes.Contains(line, []byte(noBreakSpace)):
 		return flawf(number, "%s", oddSpace)
-	case number > 1 && bytes.Contains(lines[number-2], []byte(":"+noBreakSpace)):
-		return flawf(number-1, "%s", oddSpace)
+	case bytes.Contains(previous, []byte(":"+noBreakSpace)):
+		return flawf(before, "%s", oddSpace)
 	case tabIndent.Match(line):
 		return flawf(number, "this line is indented with a tab, which YAML forbids; use spaces")
 	case strings.HasPrefix(message, "unknown anchor"):
@@ -69,6 +81,17 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 	default:
 		return flawf(number, "invalid YAML: %s", message)
 	}
+}
+
+// contentBefore returns the last line before a given one that is neither blank nor
+// a comment, trimmed. The library often fails only at the line after a fault.
+func contentBefore(lines [][]byte, number int) (int, []byte) {
+	for number--; number > 0; number-- {
+		if line := bytes.TrimSpace(lines[number-1]); len(line) > 0 && line[0] != '#' {
+			return number, line
+		}
+	}
+	return 0, nil
 }
 
 // shortestFailure returns how few of the lines fail as all of them do. The

@@ -7,7 +7,19 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const byteOrderMark = "\ufeff"
+const (
+	byteOrderMark = "\ufeff"
+	notText       = "this is not a text file; expected UTF-8 or UTF-16"
+)
+
+// Text returns a file as UTF-8 with \n line ends, or reports why it is not text.
+func Text(s Scope, data []byte) ([]byte, bool) {
+	text, problem := decodeText(data)
+	if problem != nil {
+		s.Errorf(problem.line, "%s", problem.message)
+	}
+	return text, problem == nil
+}
 
 // decodeText returns a file as UTF-8 with \n line ends and no byte order marks.
 func decodeText(data []byte) ([]byte, *flaw) {
@@ -29,7 +41,7 @@ func decodeText(data []byte) ([]byte, *flaw) {
 	for line := range bytes.Lines(data) {
 		number++
 		if bytes.IndexByte(line, 0) >= 0 {
-			return nil, flawf(number, "this is not a text file; expected YAML or JSON in UTF-8 or UTF-16")
+			return nil, flawf(number, notText)
 		}
 		if !utf8.Valid(line) {
 			return nil, flawf(number, "this line is not valid UTF-8; save the file as UTF-8")

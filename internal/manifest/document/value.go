@@ -50,6 +50,9 @@ func (s Scope) Mismatch(n *Node, path Path, want string) {
 	}
 }
 
+// KeptTemplate is the warning for a template in a label, which may hold any text.
+const KeptTemplate = "{{ }} looks like a template that was not rendered; it is kept as text"
+
 // IsTemplate reports whether n is text with a {{ }} in it.
 func (n *Node) IsTemplate() bool {
 	_, rest, _ := strings.Cut(n.Text, "{{")

@@ -27,6 +27,7 @@ type converter struct {
 	weight   int
 	budget   int
 	flaws    []*flaw // of the present document
+	compose  bool    // the present document is a Compose file, which has two tags of its own
 }
 
 type anchor struct {
@@ -53,7 +54,7 @@ func parseYAML(text []byte) stream {
 				}
 				return
 			}
-			lastStart, c.flaws = root.Line, nil
+			lastStart, c.flaws, c.compose = root.Line, nil, hasServices(root.Content[0])
 			if n := c.convert(root.Content[0], 0); !yield(n, c.flaws) {
 				return
 			}
@@ -80,6 +81,15 @@ func findBareTags(text []byte) map[mark]bool {
 	return marks
 }
 
+func hasServices(root *yaml.Node) bool {
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		if root.Content[i].Value == "services" {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *converter) report(f *flaw) { c.flaws = append(c.flaws, f) }
 
 func (c *converter) convert(y *yaml.Node, depth int) *Node {
@@ -89,7 +99,11 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 	n := &Node{Line: y.Line}
 	before := c.weight
 	c.weight += nodeWeight + len(y.Value)
-	c.checkTag(y)
+	if c.compose && (y.Tag == "!reset" || y.Tag == "!override") {
+		n.Tag = y.Tag
+	} else {
+		c.checkTag(y)
+	}
 	switch {
 	case depth > maxDepth:
 		c.report(tooDeep(y.Line))
@@ -99,7 +113,8 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 	case y.Kind == yaml.SequenceNode:
 		n.Kind, n.Items = List, make([]*Node, len(y.Content))
 		for i, item := range y.Content {
-			n.Items[i] = c.convert(item, depth+1)
+			// A dump is one long list, and need not be in memory in both forms.
+			n.Items[i], y.Content[i] = c.convert(item, depth+1), nil
 		}
 	case y.Tag == "!!null":
 		n.Text = y.Value
@@ -143,7 +158,7 @@ func (c *converter) fields(y *yaml.Node, depth int) []Field {
 	fields := make([]Field, 0, len(y.Content)/2)
 	var merged []*Node
 	seen := keyLines{}
-	for i := 0; i < len(y.Content); i += 2 {
+	for i := 0; i < len(y.Content) && len(c.flaws) < maxErrors; i += 2 {
 		rawKey := y.Content[i]
 		key, value := c.convert(rawKey, depth+1), c.convert(y.Content[i+1], depth+1)
 		switch {

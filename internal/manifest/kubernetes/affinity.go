@@ -181,7 +181,7 @@ func (t template) namespaces(term podTerm) selector.Selector {
 	if term.NamespaceSelector.present() {
 		terms := term.NamespaceSelector.terms(namespaceLabels)
 		if len(terms) == 0 {
-			return selector.Selector{{anyNamespace}}
+			return selector.Selector{{selector.AnyNamespace()}}
 		}
 		namespaces = append(namespaces, terms)
 	}

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -98,6 +99,10 @@ func decode[T any](s document.Scope, n *document.Node, path document.Path) *T {
 	return target
 }
 
+// variable is what envsubst or Flux would have replaced. Kubernetes allows it in
+// none of the text that is read here.
+var variable = regexp.MustCompile(`\$\{\w[^}]*\}`)
+
 func decodeValue(from source, to reflect.Value) {
 	s, n, path := from.scope, from.node, from.path
 	if to.Type() == reflect.TypeFor[*document.Node]() {
@@ -108,6 +113,9 @@ func decodeValue(from source, to reflect.Value) {
 	case reflect.String:
 		if n.Kind != document.Null { // as in `node-role.kubernetes.io/control-plane:`
 			to.SetString(s.Text(n, path))
+		}
+		if found := variable.FindString(n.Text); found != "" {
+			s.Errorf(n.Line, "%s%.80q is a variable that was not substituted; render the file first, with envsubst for example", path.Prefix(), found)
 		}
 	case reflect.Bool:
 		to.SetBool(s.Bool(n, path))
@@ -165,8 +173,12 @@ func decodeFields(from source, to reflect.Value) {
 
 func reportUnknown(in source, f document.Field, names []string, target any) {
 	p, isPartial := target.(partial)
-	// Keys such as $patch are directives to kubectl, and x- ones hold anchors.
-	if isPartial && slices.Contains(p.unread(), f.Key) || strings.HasPrefix(f.Key, "$") || strings.HasPrefix(f.Key, "x-") {
+	// Keys that start with x- hold anchors.
+	if isPartial && slices.Contains(p.unread(), f.Key) || strings.HasPrefix(f.Key, "x-") || f.Key == "$schema" {
+		return
+	}
+	if strings.HasPrefix(f.Key, "$") {
+		in.scope.Errorf(f.Line, "%s%.80q is a directive of a patch, so this is not a whole object; %s", in.path.Prefix(), f.Key, document.MergeFirst)
 		return
 	}
 	hint := suggest.DidYouMean(f.Key, names)

@@ -91,6 +91,9 @@ func (im *Importer) templateSpec(w *workload) *v1.PodSpec {
 	if w.kind == kindDaemonSet {
 		t.addDaemonTolerations()
 	}
+	if t.out.Annotations = meta.annotations(w.origin); !w.meta.stored() {
+		noteLabels(w.origin, t.out)
+	}
 	p := unfinishedPod{template: t, bound: slices.ContainsFunc(w.pods, func(p unfinishedPod) bool { return p.bound })}
 	im.setPriority(p)
 	im.checkProfile(p)
@@ -146,6 +149,7 @@ func (w *workload) followPods(g *v1.Group) (waits bool) {
 		return cmp.Compare(a.meta.CreationTimestamp, b.meta.CreationTimestamp)
 	})
 	spec := proto.CloneOf(newest.out)
+	spec.Annotations = g.GetSpec().GetAnnotations()
 	if w.perNode() {
 		if spec.Nodes = g.GetSpec().GetNodes(); g.GetSpec() == nil {
 			spec.Nodes = newest.daemonNodes()
@@ -220,13 +224,14 @@ func (w *workload) sharedLabels(pods []unfinishedPod) map[string]string {
 }
 
 // difference returns the first field in which two specs differ, or "". It leaves
-// out labels and peers, which vary among the pods of one template, and preempt,
-// which the API server defaults and which never moves the pod that has it.
+// out labels, annotations and peers, which vary among the pods of one template, and
+// preempt, which the API server defaults and which never moves the pod that has it.
 func difference(a, b *v1.PodSpec, except ...string) string {
 	x, y := a.ProtoReflect(), b.ProtoReflect()
+	except = append(except, "labels", "annotations", "peers", "preempt")
 	for i, fields := 0, x.Descriptor().Fields(); i < fields.Len(); i++ {
 		field := fields.Get(i)
-		if name := field.JSONName(); name != "labels" && name != "peers" && name != "preempt" && !slices.Contains(except, name) && !x.Get(field).Equal(y.Get(field)) {
+		if name := field.JSONName(); !slices.Contains(except, name) && !x.Get(field).Equal(y.Get(field)) {
 			return name
 		}
 	}

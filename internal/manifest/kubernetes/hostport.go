@@ -2,21 +2,10 @@ package kubernetes
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
-	"github.com/schedd-project/schedd/internal/selector"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-)
-
-// A pod that takes a host port is labelled hostport.schedd/tcp-80, with one of
-// these values. For a single address it also gets hostport.schedd/tcp-80-ADDRESS.
-const (
-	hostPortPrefix = "hostport.schedd/"
-	allAddresses   = "all"
-	someAddresses  = "some"
+	"github.com/schedd-project/schedd/internal/manifest/hostport"
 )
 
 type containerPort struct {
@@ -61,18 +50,6 @@ func (t template) addHostPort(port containerPort) {
 		return
 	}
 
-	labels, key := t.out.GetLabels(), fmt.Sprintf("%s%s-%d", hostPortPrefix, strings.ToLower(protocol), number)
-	var clashing selector.Selector
-	if address == netip.IPv4Unspecified() { // Kubernetes does not take :: for a wildcard
-		labels[key] = allAddresses
-		clashing = selector.Selector{{anyNamespace, mustTerm(key, selector.Exists)}}
-	} else {
-		addressKey := key + "-" + address.String()
-		labels[key], labels[addressKey] = cmp.Or(labels[key], someAddresses), ""
-		clashing = selector.Selector{
-			{anyNamespace, mustTerm(key, selector.In, allAddresses)},
-			{anyNamespace, mustTerm(addressKey, selector.Exists)},
-		}
-	}
-	appendMarked(&t.out.Conflicts, &v1.Conflict{Pods: clashing.String()}, t.origin, "spec.conflicts", port.source)
+	conflict := hostport.Take(t.out.GetLabels(), protocol, address, number)
+	appendMarked(&t.out.Conflicts, conflict, t.origin, "spec.conflicts", port.source)
 }

@@ -127,6 +127,8 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 
 	name := n.Get("metadata").TextOf("name")
 	switch read, builtIn := readers[kind], isBuiltIn(version); {
+	case read != nil && n.Get("apiVersion") != nil && n.Get("apiVersion").IsTemplate():
+		s.Mismatch(n.Get("apiVersion"), "apiVersion", "text")
 	case builtIn && read != nil:
 		return read(im, object{s.About(subject(kind), name), version, kind, n})
 	case builtIn && kind == "List":
@@ -134,7 +136,7 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	case !kindName.MatchString(kind), builtIn && suggest.DidYouMean(kind, kinds) != "":
 		s.Errorf(cmp.Or(n.Get("kind"), n).Line, "unknown kind %.80q%s", kind, suggest.DidYouMean(strings.TrimSpace(kind), kinds))
 	default:
-		s.About(kind, name).Warnf(n.Line, "skipped: schedd does not read the kind %.80q of %.80q", kind, version)
+		s.About(kind, name).Notef(n.Line, "skipped: schedd does not read the kind %.80q of %.80q", kind, version)
 	}
 	return nil
 }
@@ -163,7 +165,7 @@ func (im *Importer) configMap(o object) []document.Object {
 			}
 		}
 	}
-	o.Warnf(o.root.Line, "skipped: %s", why)
+	o.Notef(o.root.Line, "skipped: %s", why)
 	return nil
 }
 

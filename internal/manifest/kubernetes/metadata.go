@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/selector"
 )
 
 // A manifest is the top level of most kinds.
@@ -26,12 +27,13 @@ type metadata struct {
 	Namespace         string           `k8s:"namespace"`
 	UID               string           `k8s:"uid"`
 	Labels            stringMap        `k8s:"labels"`
+	Annotations       *document.Node   `k8s:"annotations"`
 	OwnerReferences   []ownerReference `k8s:"ownerReferences"`
 	CreationTimestamp string           `k8s:"creationTimestamp"`
 	DeletionTimestamp string           `k8s:"deletionTimestamp"`
 }
 
-var unreadMetadata = strings.Fields(`annotations clusterName deletionGracePeriodSeconds
+var unreadMetadata = strings.Fields(`clusterName deletionGracePeriodSeconds
 	finalizers generateName generation managedFields resourceVersion selfLink`)
 
 func (metadata) unread() []string { return unreadMetadata }
@@ -39,6 +41,26 @@ func (metadata) unread() []string { return unreadMetadata }
 // stored reports whether the object comes from an API server, and so has been
 // through admission.
 func (m metadata) stored() bool { return m.UID != "" }
+
+// annotations returns those that whoever starts the work may need. They have no
+// bearing on placement, so one that cannot be kept is no error.
+func (m metadata) annotations(origin document.Origin) map[string]string {
+	if m.Annotations == nil {
+		return nil
+	}
+	kept := map[string]string{}
+	for _, f := range m.Annotations.Fields {
+		switch {
+		case f.Key == "kubectl.kubernetes.io/last-applied-configuration": // a copy of the object, with any secrets in it
+		case selector.CheckKey(f.Key) != nil || f.Value.Kind == document.Map || f.Value.Kind == document.List:
+			origin.Notef(f.Line, "skipped: the annotation %.80q, which needs a valid key and text for a value", f.Key)
+		default:
+			kept[f.Key] = f.Value.Text
+			origin.Mark(document.Path("spec.annotations").Key(f.Key), f.Line)
+		}
+	}
+	return kept
+}
 
 // requireName returns the name of an object that needs one.
 func (m metadata) requireName(origin document.Origin) string {

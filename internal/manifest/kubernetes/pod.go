@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
@@ -66,15 +67,22 @@ func (im *Importer) pod(o object) []document.Object {
 	bound := in.Spec.NodeName != ""
 	switch {
 	case in.Status.Phase == "Succeeded" || in.Status.Phase == "Failed":
-		o.Warnf(o.root.Line, "skipped: it has finished")
+		o.Notef(o.root.Line, "skipped: it has finished")
 		return nil
 	case in.Metadata.DeletionTimestamp != "" && !bound:
-		o.Warnf(o.root.Line, "skipped: it has no node and is being deleted")
+		o.Notef(o.root.Line, "skipped: it has no node and is being deleted")
 		return nil
 	}
 	t := newTemplate(im.namespaceOf(in.Metadata), in.Metadata, in.Spec, origin)
 	if bound {
 		origin.Mark("node", in.Spec.line("nodeName"))
+	}
+	// A dump's pods have the annotations of every controller and plugin that saw them.
+	if !in.Metadata.stored() {
+		t.out.Annotations = in.Metadata.annotations(origin)
+		if !bound {
+			noteLabels(origin, t.out)
+		}
 	}
 	if t.isStatic() {
 		t.tieToNode()
@@ -155,6 +163,32 @@ func (t template) addTolerations() {
 		}
 		appendMarked(&t.out.Tolerations, out, t.origin, "spec.tolerations", in.source)
 	}
+}
+
+// noteLabels says which node labels a spec relies on.
+func noteLabels(origin document.Origin, spec *v1.PodSpec) {
+	var keys []string
+	selectors := []string{spec.GetNodes()}
+	for _, preference := range spec.GetPreferences() {
+		selectors = append(selectors, preference.GetNodes())
+	}
+	for _, text := range selectors {
+		nodes, _ := selector.Parse(text) // validation reports a bad one
+		for _, term := range slices.Concat(nodes...) {
+			if term.Key != selector.Name {
+				keys = append(keys, term.Key)
+			}
+		}
+	}
+	keys = slices.Concat(keys, perKeys(spec.GetConflicts()), perKeys(spec.GetAffinities()), perKeys(spec.GetSpreads()))
+	origin.ReliesOn(origin.Line(""), keys)
+}
+
+func perKeys[Rule interface{ GetPer() []string }](rules []Rule) (keys []string) {
+	for _, rule := range rules {
+		keys = append(keys, rule.GetPer()...)
+	}
+	return keys
 }
 
 // attachedVolumes are the volume sources that kube-scheduler's filters look at.

@@ -139,9 +139,6 @@ func (t nodeSelectorTerm) translate() selector.Selector {
 	return selector.Selector{terms}
 }
 
-// anyNamespace lets an alternative look beyond the pod's own namespace.
-var anyNamespace = mustTerm(selector.Namespace, selector.Exists)
-
 // mustTerm builds a term whose key and number of values are known to be right.
 func mustTerm(key string, op selector.Op, values ...string) selector.Term {
 	term, err := selector.NewTerm(key, op, values...)

@@ -87,7 +87,7 @@ func (im *Importer) workload(o object) []document.Object {
 	w := &workload{
 		ownerID: ownerID{o.kind, im.namespaceOf(in.Metadata), in.Metadata.requireName(origin)},
 		origin:  origin, meta: in.Metadata, template: spec.Template,
-		selector: spec.selector(o), replicas: spec.wanted(o.kind, in.Status),
+		selector: spec.selector(o, in.Metadata), replicas: spec.wanted(o.kind, in.Status),
 	}
 	if spec.present() {
 		origin.Mark("replicas", spec.line("replicas"))
@@ -97,15 +97,15 @@ func (im *Importer) workload(o object) []document.Object {
 	w.idle = true
 	switch {
 	case o.kind == kindJob && in.Status.finished():
-		o.Warnf(o.root.Line, "skipped: it has finished")
+		o.Notef(o.root.Line, "skipped: it has finished")
 	case in.Metadata.DeletionTimestamp != "":
-		o.Warnf(o.root.Line, "skipped: it is being deleted")
+		o.Notef(o.root.Line, "skipped: it is being deleted")
 	case !spec.Template.Spec.present():
-		o.Warnf(o.root.Line, "skipped: it has no spec.template.spec to make pods from")
+		o.Warnf(o.root.Line, "skipped: it has no spec.template.spec to make pods from; if it is a patch, %s", document.MergeFirst)
 	case o.kind == kindReplicaSet && w.replicas == 0:
 		// A Deployment keeps its earlier revisions in this way.
 		if _, owned := in.Metadata.controller(); !owned {
-			o.Warnf(o.root.Line, "skipped: it has 0 replicas; to empty a group, use schedctl scale")
+			o.Notef(o.root.Line, "skipped: it has 0 replicas; to empty a group, use schedctl scale")
 		}
 	default:
 		w.idle = false
@@ -117,13 +117,13 @@ func (im *Importer) workload(o object) []document.Object {
 }
 
 func (im *Importer) cronJob(o object) []document.Object {
-	o.Warnf(o.root.Line, "skipped: schedd starts nothing on a schedule; apply the Jobs that it makes")
+	o.Notef(o.root.Line, "skipped: schedd starts nothing on a schedule; apply the Jobs that it makes")
 	return nil
 }
 
 // selector returns the workload's selector, or else the template's labels. All
 // versions before apps/v1beta2 default it in that way.
-func (s workloadSpec) selector(o object) labelTerms {
+func (s workloadSpec) selector(o object, meta metadata) labelTerms {
 	labels := s.Template.Metadata.Labels
 	var terms labelTerms
 	switch {
@@ -134,15 +134,31 @@ func (s workloadSpec) selector(o object) labelTerms {
 		terms = decode[labelSelector](o.Scope, s.Selector, "spec.selector").terms(ownLabels)
 	}
 	if len(terms) == 0 {
-		if (o.version == "apps/v1" || o.version == "apps/v1beta2") && s.Template.Spec.present() {
-			s.warnf("selector", "%s needs spec.selector; if this is a patch, merge it first, as it is read as a whole %s", o.version, o.kind)
+		if !meta.stored() {
+			s.checkWhole(o)
 		}
 		return labels.equalities(ownLabels)
 	}
-	if labels.present() && !terms.Matches(labels.asLabels()) {
+	if (labels.present() || s.Template.Spec.present() && !meta.stored()) && !terms.Matches(labels.asLabels()) {
 		s.errorf("selector", "does not match spec.template.metadata.labels; a %s must select its own pods", o.kind)
 	}
 	return terms
+}
+
+// checkWhole looks for the signs of a patch in a workload that has no selector.
+// Applied, a patch would replace the whole group.
+func (s workloadSpec) checkWhole(o object) {
+	switch {
+	case !s.Template.Spec.present():
+	case o.kind == kindJob: // which needs neither a selector nor labels
+		if s.Template.Spec.Containers == nil {
+			s.warnf("template", "it has no containers; if this is a patch, merge it first, as it is read as a whole Job")
+		}
+	case len(s.Template.Metadata.Labels.entries) == 0:
+		s.errorf("selector", "missing, as are the template's labels, so this is a patch and not a whole %s; %s", o.kind, document.MergeFirst)
+	case o.version == "apps/v1" || o.version == "apps/v1beta2":
+		s.warnf("selector", "%s needs spec.selector; if this is a patch, merge it first, as it is read as a whole %s", o.version, o.kind)
+	}
 }
 
 // wanted returns how many pods the controller would keep now.

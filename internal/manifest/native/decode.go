@@ -120,7 +120,7 @@ func (d decoder) entries(n *document.Node, path document.Path, entries protorefl
 			entries.Set(key, protoreflect.ValueOfString(value.Text))
 		case value.IsTemplate() && field.Name() == "labels" && value.Quoted:
 			// A label may hold any text, and what schedctl prints must be read back.
-			d.Warnf(f.Line, "%s: {{ }} looks like a template that was not rendered; it is kept as text", path)
+			d.Warnf(f.Line, "%s: %s", path, document.KeptTemplate)
 			entries.Set(key, protoreflect.ValueOfString(value.Text))
 		default:
 			entries.Set(key, d.value(value, path, field.MapValue(), entries.NewValue()))

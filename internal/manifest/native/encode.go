@@ -73,6 +73,8 @@ func toYAML(n *document.Node) *yaml.Node {
 			y.Style = yaml.FlowStyle // per: [zone, rack]
 		}
 		return y
+	case n.Quoted && isPlainFile(n.Text):
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: n.Text, Style: yaml.LiteralStyle}
 	case n.Quoted:
 		return text(n.Text)
 	default:
@@ -86,6 +88,13 @@ func text(value string) *yaml.Node {
 		y.Style = yaml.DoubleQuotedStyle
 	}
 	return y
+}
+
+// isPlainFile reports whether a value is whole lines that survive as a | block,
+// as an imported definition usually is.
+func isPlainFile(value string) bool {
+	return strings.TrimSpace(value)+"\n" == value && value != "\n" &&
+		!strings.ContainsFunc(value, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
 }
 
 func isBidi(r rune) bool { return r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r) }

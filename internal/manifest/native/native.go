@@ -26,6 +26,10 @@ var prototypes = []proto.Message{&v1.Node{}, &v1.Pod{}, &v1.Group{}, &v1.Profile
 // responseExtras are the fields of a response that hold no objects.
 var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes", "groupPods", "evictions", "search"}
 
+// requestFlags are the fields of a request, as convert prints it, that say how to
+// send it, with the flag that sets each.
+var requestFlags = map[string]string{"requestId": "--request-id", "dryRun": "--dry-run", "force": "--force"}
+
 // Kind returns the kind that a manifest gives for m.
 func Kind(m proto.Message) string { return string(m.ProtoReflect().Descriptor().Name()) }
 
@@ -53,6 +57,14 @@ func Decode(s document.Scope, n *document.Node, o Options) []document.Object {
 }
 
 func reportNoKind(s document.Scope, n *document.Node) {
+	switch {
+	case n.Get("op") != nil && n.Get("path") != nil:
+		s.Errorf(n.Line, "this is a step of a JSON patch, not an object; %s", document.MergeFirst)
+		return
+	case len(n.Fields) == 1 && n.Get("spec") != nil:
+		s.Errorf(n.Line, "this has a spec but no kind or name; add them, or if it is a patch, %s", document.MergeFirst)
+		return
+	}
 	for _, f := range n.Fields {
 		if hint := suggest.DidYouMean(f.Key, append(responseKeys(), "kind")); hint != "" && !isKnown(f.Key) {
 			s.Errorf(f.Line, "unknown field %q%s", f.Key, hint)
@@ -116,6 +128,10 @@ func (o Options) decodeResponse(s document.Scope, n *document.Node) []document.O
 	for _, f := range n.Fields {
 		switch prototype, list := responseField(f.Key); {
 		case slices.Contains(responseExtras, f.Key):
+		case requestFlags[f.Key] != "":
+			if f.Value.Text != "" && f.Value.Text != "false" {
+				s.Errorf(f.Line, "%s is not read from a file; remove it, and give %s", f.Key, requestFlags[f.Key])
+			}
 		case prototype == nil:
 			s.Errorf(f.Line, "unknown field %.80q%s", f.Key, suggest.DidYouMean(f.Key, responseKeys()))
 		case f.Value.Kind == document.Null:

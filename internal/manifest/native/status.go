@@ -13,19 +13,19 @@ type Options struct {
 
 // keepStatus carries what status says of the object's whereabouts into the object.
 func keepStatus(o document.Object, status *document.Node) {
-	if status == nil || status.Kind == document.Null || !o.Expect(status, "status", document.Map, "a map") {
+	if status == nil || !o.Expect(status, "status", document.Map, "a map") {
 		return
 	}
 	switch m := o.Message.(type) {
 	case *v1.Pod:
-		if node := status.Get("node"); node != nil && node.Kind != document.Null {
+		if node := status.Get("node"); node != nil {
 			if name := o.Text(node, "status.node"); name != "" {
 				m.Node, m.Adopt = name, true
 				o.Mark("node", node.Line)
 			}
 		}
 	case *v1.Node:
-		if lost := status.Get("lost"); lost != nil && lost.Kind != document.Null && o.Bool(lost, "status.lost") {
+		if lost := status.Get("lost"); lost != nil && o.Bool(lost, "status.lost") {
 			m.Status = &v1.NodeStatus{Lost: true}
 		}
 	}

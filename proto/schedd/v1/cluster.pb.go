@@ -709,7 +709,10 @@ func (x *RemoveMemberRequest) GetId() string {
 
 // RemoveMemberResponse confirms the removal.
 type RemoveMemberResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The members that remain, by name, as the leader's local Status has them. One
+	// with the request's name is a later member, which the request's `id` spared.
+	Members       []*Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +745,13 @@ func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
 	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RemoveMemberResponse) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
 }
 
 // TransferLeadershipRequest names the next leader.
@@ -1107,8 +1117,9 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\rfeature_level\x18\r \x01(\rR\ffeatureLevel\"9\n" +
 	"\x13RemoveMemberRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\x16\n" +
-	"\x14RemoveMemberResponse\"+\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"C\n" +
+	"\x14RemoveMemberResponse\x12+\n" +
+	"\amembers\x18\x01 \x03(\v2\x11.schedd.v1.MemberR\amembers\"+\n" +
 	"\x19TransferLeadershipRequest\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\"4\n" +
 	"\x1aTransferLeadershipResponse\x12\x16\n" +
@@ -1171,25 +1182,26 @@ var file_schedd_v1_cluster_proto_depIdxs = []int32{
 	8,  // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
 	3,  // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
 	0,  // 2: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
-	1,  // 3: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	4,  // 4: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
-	6,  // 5: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
-	9,  // 6: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
-	11, // 7: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
-	13, // 8: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
-	15, // 9: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
-	2,  // 10: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	5,  // 11: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
-	7,  // 12: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
-	10, // 13: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
-	12, // 14: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
-	14, // 15: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
-	16, // 16: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
-	10, // [10:17] is the sub-list for method output_type
-	3,  // [3:10] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	8,  // 3: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
+	1,  // 4: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	4,  // 5: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	6,  // 6: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	9,  // 7: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
+	11, // 8: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
+	13, // 9: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
+	15, // 10: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
+	2,  // 11: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	5,  // 12: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	7,  // 13: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	10, // 14: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
+	12, // 15: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
+	14, // 16: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
+	16, // 17: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
+	11, // [11:18] is the sub-list for method output_type
+	4,  // [4:11] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }

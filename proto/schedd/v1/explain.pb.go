@@ -328,7 +328,7 @@ type Cause struct {
 	// Some of the pods that stand in the way, as `namespace/name`.
 	Pods []string `protobuf:"bytes,5,rep,name=pods,proto3" json:"pods,omitempty"`
 	// How many nodes it is the first cause to refuse.
-	Nodes int32 `protobuf:"varint,6,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	FirstNodes int32 `protobuf:"varint,6,opt,name=first_nodes,json=firstNodes,proto3" json:"first_nodes,omitempty"`
 	// How many nodes it alone refuses: without it they would admit the pod.
 	SoleNodes int32 `protobuf:"varint,7,opt,name=sole_nodes,json=soleNodes,proto3" json:"sole_nodes,omitempty"`
 	// More about what is in the way, for people, such as the emptiest domain of a
@@ -405,9 +405,9 @@ func (x *Cause) GetPods() []string {
 	return nil
 }
 
-func (x *Cause) GetNodes() int32 {
+func (x *Cause) GetFirstNodes() int32 {
 	if x != nil {
-		return x.Nodes
+		return x.FirstNodes
 	}
 	return 0
 }
@@ -561,14 +561,15 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"totalNodes\x12!\n" +
 	"\fsoft_spreads\x18\n" +
 	" \x03(\tR\vsoftSpreads\x12\x18\n" +
-	"\aweights\x18\v \x03(\tR\aweights\"\xde\x04\n" +
+	"\aweights\x18\v \x03(\tR\aweights\"\xe9\x04\n" +
 	"\x05Cause\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Cause.KindR\x04kind\x12,\n" +
 	"\x05owner\x18\x02 \x01(\x0e2\x16.schedd.v1.Cause.OwnerR\x05owner\x12\x14\n" +
 	"\x05field\x18\x03 \x01(\tR\x05field\x12\x12\n" +
 	"\x04rule\x18\x04 \x01(\tR\x04rule\x12\x12\n" +
-	"\x04pods\x18\x05 \x03(\tR\x04pods\x12\x14\n" +
-	"\x05nodes\x18\x06 \x01(\x05R\x05nodes\x12\x1d\n" +
+	"\x04pods\x18\x05 \x03(\tR\x04pods\x12\x1f\n" +
+	"\vfirst_nodes\x18\x06 \x01(\x05R\n" +
+	"firstNodes\x12\x1d\n" +
 	"\n" +
 	"sole_nodes\x18\a \x01(\x05R\tsoleNodes\x12\x16\n" +
 	"\x06detail\x18\b \x01(\tR\x06detail\x12#\n" +

@@ -707,8 +707,8 @@ type DrainRequest struct {
 	// Makes a retry safe; see PlaceRequest.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The nodes, by name. Each must exist.
-	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
-	// A node selector, instead of `names`. It must match a node.
+	Nodes []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// A node selector, instead of `nodes`. It must match a node.
 	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
 	// Moves bare and sticky pods too.
 	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
@@ -755,9 +755,9 @@ func (x *DrainRequest) GetRequestId() string {
 	return ""
 }
 
-func (x *DrainRequest) GetNames() []string {
+func (x *DrainRequest) GetNodes() []string {
 	if x != nil {
-		return x.Names
+		return x.Nodes
 	}
 	return nil
 }
@@ -936,7 +936,7 @@ const file_schedd_v1_plan_proto_rawDesc = "" +
 	"\fDrainRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
-	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1a\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x1a\n" +
 	"\bselector\x18\x03 \x01(\tR\bselector\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x17\n" +
 	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xf6\x01\n" +

@@ -328,7 +328,9 @@ type PodStatus struct {
 	// In the answer to Place or Apply: the pod was already there.
 	Existed bool `protobuf:"varint,6,opt,name=existed,proto3" json:"existed,omitempty"`
 	// The pod that this one was evicted for, if that is why it last left a node.
-	EvictedFor    *PodRef `protobuf:"bytes,7,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
+	EvictedFor *PodRef `protobuf:"bytes,7,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
+	// The pod's node is lost, so its work may not be running. Worked out when read.
+	NodeLost      bool `protobuf:"varint,8,opt,name=node_lost,json=nodeLost,proto3" json:"node_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +412,13 @@ func (x *PodStatus) GetEvictedFor() *PodRef {
 		return x.EvictedFor
 	}
 	return nil
+}
+
+func (x *PodStatus) GetNodeLost() bool {
+	if x != nil {
+		return x.NodeLost
+	}
+	return false
 }
 
 // A PodRef names a pod.
@@ -573,7 +582,7 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc9\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
 	"\tPodStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
@@ -582,7 +591,8 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x18\n" +
 	"\aexisted\x18\x06 \x01(\bR\aexisted\x122\n" +
 	"\vevicted_for\x18\a \x01(\v2\x11.schedd.v1.PodRefR\n" +
-	"evictedFor\"L\n" +
+	"evictedFor\x12\x1b\n" +
+	"\tnode_lost\x18\b \x01(\bR\bnodeLost\"L\n" +
 	"\x06PodRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +

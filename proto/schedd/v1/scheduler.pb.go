@@ -1010,8 +1010,8 @@ type UpdateNodesRequest struct {
 	// Makes a retry safe; see PlaceRequest.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The nodes, by name. Each must exist.
-	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
-	// A node selector, instead of `names`. It must match a node.
+	Nodes []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// A node selector, instead of `nodes`. It must match a node.
 	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
 	// Labels to add or overwrite.
 	SetLabels map[string]string `protobuf:"bytes,4,rep,name=set_labels,json=setLabels,proto3" json:"set_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1066,9 +1066,9 @@ func (x *UpdateNodesRequest) GetRequestId() string {
 	return ""
 }
 
-func (x *UpdateNodesRequest) GetNames() []string {
+func (x *UpdateNodesRequest) GetNodes() []string {
 	if x != nil {
-		return x.Names
+		return x.Nodes
 	}
 	return nil
 }
@@ -1962,7 +1962,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x12UpdateNodesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
-	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1a\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x1a\n" +
 	"\bselector\x18\x03 \x01(\tR\bselector\x12K\n" +
 	"\n" +
 	"set_labels\x18\x04 \x03(\v2,.schedd.v1.UpdateNodesRequest.SetLabelsEntryR\tsetLabels\x12#\n" +

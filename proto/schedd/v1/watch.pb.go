@@ -170,7 +170,8 @@ type Event struct {
 	// The object is gone, or has left the watch's filter.
 	Removed bool `protobuf:"varint,2,opt,name=removed,proto3" json:"removed,omitempty"`
 	// The object after the change, or before its removal. Its status has only what
-	// is stored: no reason, no allocation, no counts.
+	// is stored: no reason, no allocation, no counts. Skip an event that has none
+	// of these: a later version may add kinds.
 	//
 	// Types that are valid to be assigned to Object:
 	//

@@ -1,0 +1,1 @@
+{kind: Pod, name: odd, node: spare, adopt: true, spec: {requests: {constructor: 1}}}

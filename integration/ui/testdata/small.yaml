@@ -1,0 +1,8 @@
+- {kind: Node, name: a9, labels: {zone: a, rack: r1, disk: ssd}, capacity: {cpu: 4}}
+- {kind: Node, name: a10, labels: {zone: a, rack: r1, disk: ssd}, capacity: {cpu: 4}}
+- {kind: Node, name: a11, labels: {zone: a, rack: r2}, capacity: {cpu: 4}}
+- {kind: Node, name: b1, labels: {zone: '<img src=x> "b" | zone', rack: r1, disk: ssd}, capacity: {cpu: 4}}
+- {kind: Node, name: spare, cordoned: true}
+- {kind: Group, name: db, replicas: 3, spec: {labels: {app: db}, nodes: disk=ssd, requests: {cpu: 2}, conflicts: [{}]}}
+- {kind: Group, name: web, replicas: 4, spec: {requests: {cpu: 1}, spreads: [{soft: true}]}}
+- {kind: Pod, name: big, spec: {requests: {cpu: 64}}}

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"net"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A laggard has not heard that member c was removed, and joined again.
+type laggard struct {
+	v1.UnimplementedClusterServiceServer
+}
+
+func (laggard) Status(context.Context, *v1.StatusRequest) (*v1.StatusResponse, error) {
+	return &v1.StatusResponse{Leader: "a", AnsweredBy: "b", Members: []*v1.Member{{Name: "c", Id: "c"}}}, nil
+}
+
+func (laggard) RemoveMember(context.Context, *v1.RemoveMemberRequest) (*v1.RemoveMemberResponse, error) {
+	return &v1.RemoveMemberResponse{Members: []*v1.Member{{Name: "c", Id: "c/later"}}}, nil
+}
+
+func TestRemoveDoesNotTakeALaggardsWord(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := grpc.NewServer()
+	v1.RegisterClusterServiceServer(server, laggard{})
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+
+	var stdout, stderr strings.Builder
+	status := Run(t.Context(), []string{"cluster", "remove", "c", "-s", listener.Addr().String()}, nil, &stdout, &stderr)
+	if status != exitFailed || stdout.Len() > 0 || !strings.Contains(stderr.String(), "was not removed") {
+		t.Errorf("status %d, %q and %q, want a failure that says c was not removed", status, stdout.String(), stderr.String())
+	}
+}

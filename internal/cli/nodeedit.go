@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A nodeEdit is a command that changes nodes given by name or by selector.
+type nodeEdit struct {
+	// done is what has happened to a node that changed, and same is said of one that did not.
+	done, same string
+	// isChange tells the arguments that say what to change from the names before them.
+	isChange func(arg string) bool
+	// parse turns those arguments into a request, and names them for errors.
+	parse func(changes []string) (*v1.UpdateNodesRequest, map[string]string, error)
+}
+
+func (a *app) labelCommand() *cobra.Command {
+	return a.editCommand(&cobra.Command{
+		Use:   "label (NAME... | -l SELECTOR) KEY=VALUE... KEY-...",
+		Short: "Set and remove labels",
+		Long: `Set labels with KEY=VALUE, and remove them with KEY-.
+
+Pods stay where they are. A warning names any whose rules no longer hold.`,
+		Example: `  # Set one label and remove another
+  schedctl node label n1 disk=ssd spinning-
+
+  # Every node in a rack
+  schedctl node label -l rack=r1 power=feed-a`,
+	}, nodeEdit{
+		done: "labeled", same: "unchanged", parse: parseLabelChanges,
+		isChange: func(arg string) bool { return strings.Contains(arg, "=") || strings.HasSuffix(arg, "-") },
+	})
+}
+
+func parseLabelChanges(changes []string) (*v1.UpdateNodesRequest, map[string]string, error) {
+	if len(changes) == 0 {
+		return nil, nil, usagef("give KEY=VALUE to set a label, or KEY- to remove one")
+	}
+	var pairs, removals []string
+	for _, change := range changes {
+		if key, ok := strings.CutSuffix(change, "-"); ok && !strings.Contains(key, "=") {
+			removals = append(removals, key)
+		} else {
+			pairs = append(pairs, change)
+		}
+	}
+	labels, err := parsePairLists("label", pairs)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, key := range removals {
+		if _, set := labels[key]; set {
+			return nil, nil, usagef("label %q is both set and removed", key)
+		}
+	}
+	places := argumentPlaces("removeLabels", "label", removals)
+	places["setLabels"] = "label"
+	return &v1.UpdateNodesRequest{SetLabels: labels, RemoveLabels: removals}, places, nil
+}
+
+func (a *app) taintCommand() *cobra.Command {
+	return a.editCommand(&cobra.Command{
+		Use:   "taint (NAME... | -l SELECTOR) KEY[=VALUE]:EFFECT... KEY[:EFFECT]-...",
+		Short: "Add and remove taints",
+		Long: `Add taints with KEY[=VALUE]:EFFECT, and remove them with KEY:EFFECT- or KEY-.
+
+NoSchedule and NoExecute keep out new pods that do not tolerate the taint, and
+PreferNoSchedule makes the node their last choice. Pods already there stay,
+except that NoExecute moves those of groups that are not sticky.`,
+		Example: `  # Keep the GPU nodes for the pods that ask for them
+  schedctl node taint -l gpu dedicated=ml:NoSchedule
+
+  # Remove that taint from one node, or every taint with its key
+  schedctl node taint gpu1 dedicated:NoSchedule-
+  schedctl node taint gpu1 dedicated-`,
+	}, nodeEdit{
+		done: "taints updated", same: "unchanged", parse: parseTaintChanges,
+		isChange: func(arg string) bool { return strings.ContainsAny(arg, "=:") || strings.HasSuffix(arg, "-") },
+	})
+}
+
+func parseTaintChanges(changes []string) (*v1.UpdateNodesRequest, map[string]string, error) {
+	if len(changes) == 0 {
+		return nil, nil, usagef("give KEY[=VALUE]:EFFECT to add a taint, or KEY[:EFFECT]- to remove one")
+	}
+	request := &v1.UpdateNodesRequest{}
+	var added, removed []string
+	for _, change := range changes {
+		if pattern, ok := strings.CutSuffix(change, "-"); ok {
+			taint, err := parseTaintPattern(pattern)
+			if err != nil {
+				return nil, nil, usagef("taint %q: %v", change, err)
+			}
+			taint.Value = "" // as in kubectl, the key and the effect identify a taint
+			request.RemoveTaints, removed = append(request.RemoveTaints, taint), append(removed, change)
+			continue
+		}
+		taint, err := parseTaint(change)
+		if err != nil {
+			return nil, nil, usagef("taint %q: %v", change, err)
+		}
+		request.AddTaints, added = append(request.AddTaints, taint), append(added, change)
+	}
+	places := argumentPlaces("addTaints", "taint", added)
+	maps.Copy(places, argumentPlaces("removeTaints", "taint", removed))
+	return request, places, nil
+}
+
+func (a *app) cordonCommand() *cobra.Command {
+	return a.editCommand(&cobra.Command{
+		Use:   "cordon (NAME... | -l SELECTOR)",
+		Short: "Keep new pods off nodes",
+		Long:  "Keep new pods off nodes. Pods already there stay, and still count for every rule.",
+		Example: `  schedctl node cordon n1
+  schedctl node cordon -l rack=r1`,
+	}, cordonEdit(true, "cordoned"))
+}
+
+func (a *app) uncordonCommand() *cobra.Command {
+	return a.editCommand(&cobra.Command{
+		Use:   "uncordon (NAME... | -l SELECTOR)",
+		Short: "Let cordoned nodes take pods again",
+		Example: `  schedctl node uncordon n1
+  schedctl node uncordon -l rack=r1`,
+	}, cordonEdit(false, "uncordoned"))
+}
+
+func cordonEdit(cordoned bool, done string) nodeEdit {
+	return nodeEdit{
+		done: done, same: "already " + done,
+		isChange: func(string) bool { return false },
+		parse: func([]string) (*v1.UpdateNodesRequest, map[string]string, error) {
+			return &v1.UpdateNodesRequest{Cordoned: &cordoned}, map[string]string{"cordoned": ""}, nil
+		},
+	}
+}
+
+// editCommand completes cmd, which has only its help, to run edit.
+func (a *app) editCommand(cmd *cobra.Command, edit nodeEdit) *cobra.Command {
+	var (
+		selector string
+		write    writeFlags
+	)
+	addSelectorFlag(cmd, &selector, "change the nodes that match this `selector`")
+	refuseBlank(cmd.Flags(), "selector")
+	write.addTo(cmd)
+	cmd.ValidArgsFunction = a.completeNames(nodeKind)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		names, changes := edit.splitArguments(args, selector != "")
+		switch {
+		case len(names) == 0 && selector == "":
+			return usagef("give the names of nodes, or a selector with -l").withHelp(cmd)
+		case len(names) > 0 && selector != "":
+			return usagef("unexpected argument %q; give names or -l, not both", names[0]).withHelp(cmd)
+		}
+		request, places, err := edit.parse(changes)
+		if err != nil {
+			return asFailure(err).withHelp(cmd)
+		}
+		request.Nodes, request.Selector, request.RequestId, request.DryRun = names, selector, write.id(0), write.dryRun
+		maps.Copy(places, argumentPlaces("nodes", "node", names))
+		where := flagLocator(places)
+
+		response, err := call(cmd.Context(), a, (*client.Client).UpdateNodes, request, where)
+		if err != nil {
+			return err
+		}
+		a.warn(response.Warnings, where)
+		words := wording{v1.Change_ACTION_UPDATED: edit.done, v1.Change_ACTION_UNCHANGED: edit.same}
+		return a.print(response, func() { a.printChanges(response.Changes, words, write) })
+	}
+	return cmd
+}
+
+func (e nodeEdit) splitArguments(args []string, haveSelector bool) (names, changes []string) {
+	// A name may hold a colon or end in a dash, and so look like a change.
+	// Without a selector, the first argument is a name if it can be one.
+	n := 0
+	if !haveSelector && len(args) > 0 && !strings.Contains(args[0], "=") {
+		n = 1
+	}
+	if i := slices.IndexFunc(args[n:], e.isChange); i >= 0 {
+		return args[:n+i], args[n+i:]
+	}
+	return args, nil
+}

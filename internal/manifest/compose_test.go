@@ -1,0 +1,7 @@
+package manifest_test
+
+import "testing"
+
+func FuzzCompose(f *testing.F) {
+	fuzzEdits(f, "compose/testdata/*")
+}

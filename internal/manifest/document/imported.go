@@ -1,0 +1,44 @@
+package document
+
+import (
+	"slices"
+	"strings"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// The annotations in which an imported definition travels to whoever starts the work.
+const (
+	sourceAnnotation = "schedd/source"
+	formatAnnotation = "schedd/format"
+)
+
+// MergeFirst is what to do about a patch.
+const MergeFirst = "merge it first, with kubectl kustomize for example"
+
+// maxSourceBytes leaves room for the keys within what a spec's annotations may hold.
+const maxSourceBytes = 255 << 10
+
+// Annotate puts a definition, and the name of its format, into a spec. One that
+// is too large is left out with a warning, since placement does not need it.
+func (s Scope) Annotate(spec *v1.PodSpec, line int, format, source string) {
+	if len(source) > maxSourceBytes {
+		s.Warnf(line, "the definition is left out of the annotations: it has %d bytes, and the most is %d", len(source), maxSourceBytes)
+		return
+	}
+	if spec.Annotations == nil {
+		spec.Annotations = map[string]string{}
+	}
+	spec.Annotations[sourceAnnotation], spec.Annotations[formatAnnotation] = source, format
+}
+
+// ReliesOn notes the labels that nodes need for an import to mean what it did.
+func (s Scope) ReliesOn(line int, labels []string) {
+	switch labels = slices.Compact(slices.Sorted(slices.Values(labels))); len(labels) {
+	case 0:
+	case 1:
+		s.Notef(line, "relies on the node label %s", labels[0])
+	default:
+		s.Notef(line, "relies on the node labels %s", strings.Join(labels, ", "))
+	}
+}

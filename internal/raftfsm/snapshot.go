@@ -1,0 +1,83 @@
+package raftfsm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/store"
+)
+
+// Snapshot returns at once; the work happens in Persist, beside Apply.
+//
+// The snapshot may therefore hold more than Raft's label on it says. That is
+// harmless, since it carries its own index and Apply skips up to there. Opening
+// the view here instead could deadlock: before Persist, Raft asks its main loop
+// for the membership, that loop may be waiting for Restore, and Restore waits
+// for open views.
+func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
+	if err := f.Err(); err != nil {
+		return nil, err
+	}
+	if f.Restoring() {
+		return nil, ErrRestoring
+	}
+	return &snapshot{store: f.store, atLeast: f.store.Position().Index}, nil
+}
+
+type snapshot struct {
+	store   *store.Store
+	atLeast uint64
+}
+
+// Persist leaves closing or cancelling the sink to Raft.
+func (s *snapshot) Persist(sink raft.SnapshotSink) error {
+	at, err := s.store.WriteSnapshot(sink)
+	if err == nil && at.Index < s.atLeast {
+		return fmt.Errorf("a restore took the state back from index %d to %d", s.atLeast, at.Index)
+	}
+	return err
+}
+
+func (*snapshot) Release() {}
+
+// Restore replaces the state and its file with a snapshot. Until it succeeds,
+// and if it fails, the old ones stay in use. It leaves closing r to the caller.
+func (f *FSM) Restore(r io.ReadCloser) error {
+	if err := f.Err(); err != nil {
+		return err
+	}
+	state, err := loadState(func(load store.Loader) (store.Position, error) { return f.store.Restore(r, load) })
+	if errors.Is(err, store.ErrNewerFormat) {
+		// The leader would only send it again.
+		return f.halt(fmt.Errorf("cannot load a snapshot: %w", err))
+	}
+	if err != nil {
+		return err
+	}
+	f.parts.drop()
+	f.replace(state)
+	return nil
+}
+
+func (f *FSM) replace(state *placement.State) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.state = state
+	f.control.Store(state.Control())
+	if f.observer != nil {
+		f.observer.Reset(state.Revision())
+	}
+}
+
+// WriteSnapshot writes the state as of the call or later, in the form that a
+// backup holds. w should be fast: until the call ends, the file cannot reuse pages.
+func (f *FSM) WriteSnapshot(w io.Writer) (store.Position, error) {
+	if err := f.Err(); err != nil {
+		return store.Position{}, err
+	}
+	return f.store.WriteSnapshot(w)
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+const (
+	// A batch is small enough to be in the processor's cache when it is loaded.
+	batchRecords = 256
+	batchesAhead = 8
+)
+
+// A batch is the next records in loading order, and why no more follow, if so.
+type batch struct {
+	records []*storagev1.Record
+	err     error
+}
+
+// decodeAhead reads and decodes on another goroutine, so that a restart takes only
+// as long as loading. That goroutine has tx to itself until the loop ends.
+func decodeAhead(tx *bbolt.Tx, header *storagev1.Header) iter.Seq[batch] {
+	return func(yield func(batch) bool) {
+		batches, stop := make(chan batch, batchesAhead), make(chan struct{})
+		go func() {
+			defer close(batches)
+			decodeBatches(tx, header, batches, stop)
+		}()
+		defer func() {
+			close(stop)
+			for open := true; open; {
+				_, open = <-batches
+			}
+		}()
+		for b := range batches {
+			if !yield(b) {
+				return
+			}
+		}
+	}
+}
+
+var errStopped = errors.New("nobody wants the records")
+
+func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch, stop <-chan struct{}) {
+	var records []*storagev1.Record
+	// Nearly all records are pods, and collecting them as garbage would take a core.
+	// There is room for those in the channel, and in one batch on either side of it.
+	rooms, next := make([]storedPod, (batchesAhead+2)*batchRecords), 0
+	var plain plainPods
+	err := boltfile.Guard(func() error {
+		return eachValue(tx, header, func(k key, value []byte) error {
+			next = (next + 1) % len(rooms)
+			record, err := decodeRecord(k, value, &rooms[next], &plain)
+			if err != nil {
+				return fmt.Errorf("record %d: %w", k.id, err)
+			}
+			if records = append(records, record); len(records) < batchRecords {
+				return nil
+			}
+			select {
+			case batches <- batch{records: records}:
+				records = make([]*storagev1.Record, 0, batchRecords)
+				return nil
+			case <-stop:
+				return errStopped
+			}
+		})
+	})
+	batches <- batch{records, err}
+}
+
+func decodeRecord(k key, value []byte, room *storedPod, plain *plainPods) (*storagev1.Record, error) {
+	wire, err := boltfile.Contents(value)
+	if err != nil {
+		return nil, err
+	}
+	record := room.emptied()
+	if k.kind != storagev1.Kind_KIND_POD || !plain.decode(wire, record) {
+		record = &storagev1.Record{}
+		if err := proto.Unmarshal(wire, record); err != nil {
+			return nil, err
+		}
+	}
+	if keyOf(record) != k {
+		return nil, fmt.Errorf("%w: stored under another key", ErrDamaged)
+	}
+	return record, nil
+}

@@ -1,0 +1,219 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+// format is the version of the state file and of the snapshot stream.
+const format = 1
+
+var (
+	metaBucket = []byte("meta")
+	headerKey  = []byte("header")
+
+	// kinds are in loading order. Each has a bucket named as in the proto.
+	kinds = []storagev1.Kind{
+		storagev1.Kind_KIND_NAMESPACE,
+		storagev1.Kind_KIND_PROFILE,
+		storagev1.Kind_KIND_NODE,
+		storagev1.Kind_KIND_GROUP,
+		storagev1.Kind_KIND_POD,
+		storagev1.Kind_KIND_REQUEST,
+		storagev1.Kind_KIND_CONTROL,
+	}
+)
+
+type key struct {
+	kind storagev1.Kind
+	id   uint64
+}
+
+func keyOf(r *storagev1.Record) key {
+	k := key{id: r.GetId()}
+	switch r.GetObject().(type) {
+	case *storagev1.Record_Namespace:
+		k.kind = storagev1.Kind_KIND_NAMESPACE
+	case *storagev1.Record_Profile:
+		k.kind = storagev1.Kind_KIND_PROFILE
+	case *storagev1.Record_Node:
+		k.kind = storagev1.Kind_KIND_NODE
+	case *storagev1.Record_Group:
+		k.kind = storagev1.Kind_KIND_GROUP
+	case *storagev1.Record_Control:
+		k.kind = storagev1.Kind_KIND_CONTROL
+	case *storagev1.Record_Pod:
+		k.kind = storagev1.Kind_KIND_POD
+	case *storagev1.Record_Request:
+		k.kind = storagev1.Kind_KIND_REQUEST
+	}
+	return k
+}
+
+func (k key) compare(other key) int {
+	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.id, other.id))
+}
+
+func (k key) bytes() []byte { return binary.BigEndian.AppendUint64(nil, k.id) }
+
+func recordBuckets(tx *bbolt.Tx) map[storagev1.Kind]*bbolt.Bucket {
+	buckets := make(map[storagev1.Kind]*bbolt.Bucket, len(kinds))
+	for _, kind := range kinds {
+		if b := tx.Bucket([]byte(kind.String())); b != nil {
+			// New records go at the end, so room left in a page would stay empty.
+			b.FillPercent = 0.9
+			buckets[kind] = b
+		}
+	}
+	return buckets
+}
+
+func writeHeader(tx *bbolt.Tx, at Position, digest uint64) error {
+	sealed, err := boltfile.Seal(&storagev1.Header{
+		Format: format, AppliedIndex: at.Index, Revision: at.Revision, LastId: at.LastID, Digest: digest, FeatureLevel: at.Level,
+	})
+	if err != nil {
+		return err
+	}
+	return tx.Bucket(metaBucket).Put(headerKey, sealed)
+}
+
+func readHeader(tx *bbolt.Tx) (*storagev1.Header, error) {
+	meta := tx.Bucket(metaBucket)
+	if meta == nil {
+		return nil, fmt.Errorf("%w: no header", ErrDamaged)
+	}
+	return decodeHeader(meta.Get(headerKey))
+}
+
+func decodeHeader(sealed []byte) (*storagev1.Header, error) {
+	header := &storagev1.Header{}
+	if err := boltfile.Unseal(sealed, header); err != nil {
+		return nil, fmt.Errorf("header: %w", err)
+	}
+	if header.Format != format {
+		return nil, fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
+			ErrNewerFormat, header.Format, format)
+	}
+	return header, nil
+}
+
+func positionOf(h *storagev1.Header) Position {
+	return Position{Index: h.AppliedIndex, Revision: h.Revision, LastID: h.LastId, Level: h.FeatureLevel}
+}
+
+// eachValue visits the sealed records in loading order, and fails at the end if
+// they are not the set that the header describes.
+func eachValue(tx *bbolt.Tx, header *storagev1.Header, visit func(key, []byte) error) error {
+	var digest uint64
+	buckets := recordBuckets(tx)
+	for _, kind := range kinds {
+		bucket := buckets[kind]
+		if bucket == nil {
+			return fmt.Errorf("%w: no bucket %v", ErrDamaged, kind)
+		}
+		err := bucket.ForEach(func(name, value []byte) error {
+			if len(name) != 8 {
+				return fmt.Errorf("%w: a key of %d bytes", ErrDamaged, len(name))
+			}
+			digest += uint64(boltfile.Checksum(value))
+			return visit(key{kind, binary.BigEndian.Uint64(name)}, value)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return checkDigest(digest, header)
+}
+
+func checkDigest(digest uint64, header *storagev1.Header) error {
+	if digest != header.Digest {
+		return fmt.Errorf("%w: records are missing or out of date", ErrDamaged)
+	}
+	return nil
+}
+
+func loadRecords(tx *bbolt.Tx, level uint32, load Loader) (Position, error) {
+	header, err := readHeader(tx)
+	if err == nil {
+		// Before any record, since those of a higher level would look like damage.
+		err = CheckLevel(header.FeatureLevel, level)
+	}
+	if err != nil {
+		return Position{}, err
+	}
+	for batch := range decodeAhead(tx, header) {
+		if err := load(batch.records...); err != nil {
+			return Position{}, err
+		}
+		if batch.err != nil {
+			return Position{}, batch.err
+		}
+	}
+	return positionOf(header), nil
+}
+
+func openFile(path string, level uint32, load Loader) (*bbolt.DB, Position, error) {
+	var at Position
+	if err := boltfile.Check(path); err != nil {
+		return nil, at, err
+	}
+	db, err := bbolt.Open(path, 0o600, boltfile.Options())
+	if err != nil {
+		return nil, at, err
+	}
+	err = boltfile.Guard(func() error {
+		return db.View(func(tx *bbolt.Tx) (err error) {
+			at, err = loadRecords(tx, level, load)
+			return err
+		})
+	})
+	if err != nil {
+		return nil, at, errors.Join(err, db.Close())
+	}
+	return db, at, nil
+}
+
+// buildFile fills a new file under a temporary name and returns it open. Only
+// if all went well does it replace the file at path.
+func buildFile(path string, fill func(*bbolt.DB) error) (*bbolt.DB, error) {
+	temporary := path + ".tmp"
+	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	db, err := bbolt.Open(temporary, 0o600, boltfile.Options())
+	if err != nil {
+		return nil, err
+	}
+	if err = db.Update(createBuckets); err == nil {
+		err = fill(db)
+	}
+	if err == nil {
+		err = boltfile.Publish(temporary, path)
+	}
+	if err != nil {
+		_ = db.Close()
+		_ = os.Remove(temporary)
+		return nil, err
+	}
+	return db, nil
+}
+
+func createBuckets(tx *bbolt.Tx) error {
+	for _, kind := range kinds {
+		if _, err := tx.CreateBucket([]byte(kind.String())); err != nil {
+			return err
+		}
+	}
+	_, err := tx.CreateBucket(metaBucket)
+	return err
+}

@@ -1,0 +1,267 @@
+package store
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+// A snapshot is snapshotMagic and then frames, each a big-endian 32-bit length
+// and that many bytes: the sealed header, the sealed records in loading order,
+// and an empty frame.
+const snapshotMagic = "schedd snapshot\n"
+
+const (
+	// maxValueBytes keeps a damaged length from becoming a huge allocation.
+	maxValueBytes = 256 << 20
+	// restoreBytes bounds a transaction, all of which bbolt holds in memory.
+	restoreBytes = 16 << 20
+)
+
+func checkSize(n int) error {
+	if n < 0 || n > maxValueBytes {
+		return fmt.Errorf("%w: a record of %d bytes", ErrDamaged, n)
+	}
+	return nil
+}
+
+// WriteSnapshot writes everything staged before the call, and perhaps more, and
+// returns the position it wrote. It fails rather than copy a damaged record.
+// w should be fast: until the call ends, the file cannot reuse pages.
+func (s *Store) WriteSnapshot(w io.Writer) (Position, error) {
+	var at Position
+	err := s.view(func(tx *bbolt.Tx) error {
+		header, err := readHeader(tx)
+		if err != nil {
+			return err
+		}
+		at = positionOf(header)
+		// A bufio.Writer keeps its first error, so checking the last write is enough.
+		out := bufio.NewWriterSize(w, 256<<10)
+		_, _ = out.WriteString(snapshotMagic)
+		_ = writeFrame(out, tx.Bucket(metaBucket).Get(headerKey))
+		err = eachValue(tx, header, func(k key, value []byte) error {
+			if err := boltfile.Verify(value); err != nil {
+				return fmt.Errorf("record %d: %w", k.id, err)
+			}
+			return writeFrame(out, value)
+		})
+		if err != nil {
+			return err
+		}
+		_ = writeFrame(out, nil)
+		return out.Flush()
+	})
+	if err != nil {
+		return at, fmt.Errorf("snapshot of %s: %w", s.path, err)
+	}
+	return at, nil
+}
+
+func writeFrame(out *bufio.Writer, value []byte) error {
+	_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(len(value))))
+	_, err := out.Write(value)
+	return err
+}
+
+// SnapshotPosition reads only as far as a snapshot's header.
+func SnapshotPosition(r io.Reader) (Position, error) {
+	header, err := readSnapshotHeader(r)
+	if err != nil {
+		return Position{}, err
+	}
+	return positionOf(header), nil
+}
+
+// ReadSnapshot checks a snapshot as Restore would for a caller that supports
+// level, and passes its records to load. It writes nothing.
+func ReadSnapshot(r io.Reader, level uint32, load Loader) (Position, error) {
+	in, err := newSnapshotReader(r, level, load)
+	if err != nil {
+		return Position{}, err
+	}
+	for {
+		if w, err := in.next(); err != nil || w.value == nil {
+			return positionOf(in.header), err
+		}
+	}
+}
+
+// Restore replaces the file, and all that is staged, with a snapshot, and passes
+// its records to load. If it fails, the store is as it was.
+func (s *Store) Restore(r io.Reader, load Loader) (Position, error) {
+	return s.restore(r, load, nil)
+}
+
+// An Amendment is told the position of a snapshot whose records have all been
+// loaded, and returns facts to apply on top of them.
+type Amendment func(Position) (*storagev1.Entry, error)
+
+// RestoreAmended is Restore for a snapshot from another time or cluster, which
+// the log entry at index brings in. The store keeps its feature level. The file
+// never holds the snapshot without the amendment.
+func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Amendment) (Position, error) {
+	level := s.Position().Level
+	return s.restore(r, load, func(c *changes) error {
+		e, err := amend(c.from)
+		if err != nil {
+			return err
+		}
+		writes, err := encodeFacts(e)
+		c.addEntry(index, e, writes)
+		c.to.Level = max(c.to.Level, level)
+		return err
+	})
+}
+
+func (s *Store) restore(r io.Reader, load Loader, amend func(*changes) error) (Position, error) {
+	in, err := newSnapshotReader(r, s.level, load)
+	if err != nil {
+		return Position{}, err
+	}
+	amendment := newChanges(positionOf(in.header))
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	db, err := buildFile(s.path, func(db *bbolt.DB) error {
+		if err := copyRecords(db, in); err != nil || amend == nil {
+			return err
+		}
+		if err := amend(amendment); err != nil {
+			return err
+		}
+		return db.Update(amendment.write)
+	})
+	if err != nil {
+		return Position{}, err
+	}
+	// This waits for any snapshot that is being written from the old file.
+	if err := s.db.Close(); err != nil {
+		s.log.Warn("cannot close the replaced state file", "error", err)
+	}
+	s.db = db
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.staged = newChanges(amendment.to)
+	s.forgetFlushing()
+	return s.staged.to, nil
+}
+
+func copyRecords(db *bbolt.DB, in *snapshotReader) error {
+	done := false
+	copySome := func(tx *bbolt.Tx) error {
+		buckets := recordBuckets(tx)
+		for size := 0; size < restoreBytes; {
+			w, err := in.next()
+			if err != nil {
+				return err
+			}
+			if done = w.value == nil; done {
+				return writeHeader(tx, positionOf(in.header), in.digest)
+			}
+			if err := buckets[w.key.kind].Put(w.key.bytes(), w.value); err != nil {
+				return fmt.Errorf("record %d: %w", w.key.id, err)
+			}
+			size += len(w.value)
+		}
+		return nil
+	}
+	for !done {
+		if err := db.Update(copySome); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A snapshotReader checks and loads a snapshot's records one by one.
+type snapshotReader struct {
+	in     io.Reader
+	load   Loader
+	header *storagev1.Header
+	digest uint64
+	last   key
+}
+
+func newSnapshotReader(r io.Reader, level uint32, load Loader) (*snapshotReader, error) {
+	in := bufio.NewReaderSize(r, 256<<10)
+	header, err := readSnapshotHeader(in)
+	if err != nil {
+		return nil, err
+	}
+	return &snapshotReader{in: in, load: load, header: header}, CheckLevel(header.FeatureLevel, level)
+}
+
+// next returns a write with no value once all records have come, and are the
+// set that the header describes.
+func (r *snapshotReader) next() (write, error) {
+	value, err := readFrame(r.in)
+	if err != nil {
+		return write{}, err
+	}
+	if len(value) == 0 {
+		return write{}, checkDigest(r.digest, r.header)
+	}
+	record := &storagev1.Record{}
+	if err := boltfile.Unseal(value, record); err != nil {
+		return write{}, fmt.Errorf("the record after %d: %w", r.last.id, err)
+	}
+	k := keyOf(record)
+	switch {
+	case k.kind == storagev1.Kind_KIND_UNSPECIFIED:
+		err = errUnknownKind
+	case k.compare(r.last) <= 0 || k.id > r.header.LastId:
+		err = fmt.Errorf("%w: it is out of order", ErrDamaged)
+	}
+	if err != nil {
+		return write{}, fmt.Errorf("record %d: %w", k.id, err)
+	}
+	if err := r.load(record); err != nil {
+		return write{}, err
+	}
+	r.digest += uint64(boltfile.Checksum(value))
+	r.last = k
+	return write{k, value}, nil
+}
+
+func readSnapshotHeader(in io.Reader) (*storagev1.Header, error) {
+	magic, err := readBytes(in, len(snapshotMagic))
+	if err != nil {
+		return nil, err
+	}
+	if string(magic) != snapshotMagic {
+		return nil, fmt.Errorf("%w: not a schedd snapshot", ErrDamaged)
+	}
+	sealed, err := readFrame(in)
+	if err != nil {
+		return nil, err
+	}
+	return decodeHeader(sealed)
+}
+
+func readFrame(in io.Reader) ([]byte, error) {
+	prefix, err := readBytes(in, 4)
+	if err != nil {
+		return nil, err
+	}
+	length := int(binary.BigEndian.Uint32(prefix))
+	if err := checkSize(length); err != nil {
+		return nil, err
+	}
+	return readBytes(in, length)
+}
+
+func readBytes(in io.Reader, n int) ([]byte, error) {
+	b := make([]byte, n)
+	_, err := io.ReadFull(in, b)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, fmt.Errorf("%w: it ends early", ErrDamaged)
+	}
+	return b, err
+}

@@ -1,0 +1,287 @@
+// Package store keeps the state file: every record, and the Raft log index that
+// the records reflect.
+//
+// The file is written behind. Raft's log is what makes an answer durable; the
+// file makes a restart fast and is what snapshots are read from. Each flush is
+// one synced transaction, so whenever the process dies, the file holds exactly
+// the state as of some applied entry.
+//
+// Stage, Restore and RestoreAmended must be called from one goroutine at a time. Everything
+// else is safe for concurrent use.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/schedd-project/schedd/internal/boltfile"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+const (
+	// A flush costs two syncs that compete with the log's, so it is rare.
+	flushInterval = time.Second
+	// flushBytes of changes are flushed without waiting for the interval.
+	flushBytes = 8 << 20
+	// maxUnflushedBytes is where WaitForRoom starts to block.
+	maxUnflushedBytes = 64 << 20
+)
+
+var (
+	// ErrDamaged means that a file or snapshot is not as it was written.
+	ErrDamaged = boltfile.ErrDamaged
+	// ErrNewerFormat means that a later version of schedd wrote the data.
+	ErrNewerFormat = errors.New("written by a newer schedd")
+)
+
+// A Position says how far a set of records has come.
+type Position struct {
+	Index    uint64 // of the last Raft log entry applied
+	Revision uint64
+	LastID   uint64
+	Level    uint32 // the cluster's feature level
+}
+
+// FirstLevel is the feature level of a new cluster.
+const FirstLevel = 1
+
+// CheckLevel fails with ErrNewerFormat if a cluster's feature level is more than
+// a build supports.
+func CheckLevel(level, supported uint32) error {
+	if level <= supported {
+		return nil
+	}
+	return fmt.Errorf("%w: it needs feature level %d and this version supports up to %d; run the newer version",
+		ErrNewerFormat, level, supported)
+}
+
+// Options are what a Store is opened with.
+type Options struct {
+	// Level is the highest feature level whose records the caller can load.
+	Level uint32
+	Log   *slog.Logger
+}
+
+// A Loader receives records in order of kind and then id. It may keep them, but of
+// a pod's only what the Pod's fields hold. If the call it was given to fails, what
+// it received must be thrown away.
+type Loader func(...*storagev1.Record) error
+
+// A Store is an open state file and the changes on their way to it.
+type Store struct {
+	path  string
+	level uint32
+	log   *slog.Logger
+
+	// fileMu is held to write to the file or to replace it. It comes before mu.
+	fileMu sync.Mutex
+	db     *bbolt.DB
+	// flushing is older than staged. It stays as it is until it has been written.
+	flushing *changes
+
+	mu            sync.Mutex
+	room          *sync.Cond // signalled when WaitForRoom may have to wait no longer
+	staged        *changes
+	flushingBytes int
+	flushErr      error
+	unblocked     bool
+
+	hurry   chan struct{}
+	stop    chan struct{}
+	stopped chan struct{}
+}
+
+// Open opens an existing state file, verifies it, and passes every record to
+// load. It fails with fs.ErrNotExist or ErrDamaged if the file must be rebuilt.
+func Open(path string, load Loader, o Options) (*Store, error) {
+	db, at, err := openFile(path, o.Level, load)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return start(path, db, at, o), nil
+}
+
+// Create makes an empty state file, in place of any that is there.
+func Create(path string, o Options) (*Store, error) {
+	at := Position{Level: FirstLevel}
+	db, err := buildFile(path, func(db *bbolt.DB) error {
+		return db.Update(func(tx *bbolt.Tx) error { return writeHeader(tx, at, 0) })
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create %s: %w", path, err)
+	}
+	return start(path, db, at, o), nil
+}
+
+func start(path string, db *bbolt.DB, at Position, o Options) *Store {
+	s := &Store{
+		path: path, level: o.Level, log: o.Log, db: db, staged: newChanges(at),
+		hurry: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	s.room = sync.NewCond(&s.mu)
+	go s.flushInBackground()
+	return s
+}
+
+// Position returns the position of what has been staged, flushed or not.
+func (s *Store) Position() Position {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.staged.to
+}
+
+// Stage notes the facts of the log entry at index, to be written later. A nil
+// entry only advances the index. After an error nothing has been staged.
+func (s *Store) Stage(index uint64, e *storagev1.Entry) error {
+	writes, err := encodeFacts(e)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.staged.addEntry(index, e, writes)
+	if s.staged.bytes >= flushBytes {
+		select {
+		case s.hurry <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// WaitForRoom blocks while too much is staged, so that a slow or full disk
+// slows the member down rather than filling its memory.
+func (s *Store) WaitForRoom() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.staged.bytes+s.flushingBytes >= maxUnflushedBytes && !s.unblocked {
+		s.room.Wait()
+	}
+}
+
+// Unblock ends all waiting for room, now and later. It lets a member shut down
+// while its disk is full.
+func (s *Store) Unblock() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unblocked = true
+	s.room.Broadcast()
+}
+
+// Err returns why the last flush failed, or nil if it did not.
+func (s *Store) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.flushErr
+}
+
+// Flush writes everything staged so far. If it fails, the changes are kept for
+// the next attempt and the file stays at its old position.
+func (s *Store) Flush() error {
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	return s.flush()
+}
+
+func (s *Store) flush() error {
+	if err := s.writeFlushing(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	if s.staged.to != s.staged.from {
+		s.flushing, s.flushingBytes = s.staged, s.staged.bytes
+		s.staged = newChanges(s.flushing.to)
+	}
+	s.mu.Unlock()
+	return s.writeFlushing()
+}
+
+func (s *Store) writeFlushing() error {
+	if s.flushing == nil {
+		return nil
+	}
+	err := boltfile.Guard(func() error { return s.db.Update(s.flushing.write) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.flushErr = fmt.Errorf("write %s: %w", s.path, err)
+		return s.flushErr
+	}
+	s.forgetFlushing()
+	return nil
+}
+
+// forgetFlushing needs both locks.
+func (s *Store) forgetFlushing() {
+	s.flushing, s.flushingBytes, s.flushErr = nil, 0, nil
+	s.room.Broadcast()
+}
+
+func (s *Store) flushInBackground() {
+	defer close(s.stopped)
+	ticker := time.NewTicker(flushInterval)
+	defer ticker.Stop()
+	failing := false
+	for {
+		hurry := s.hurry
+		if failing {
+			hurry = nil
+		}
+		select {
+		case <-s.stop:
+			return
+		case <-ticker.C:
+		case <-hurry:
+		}
+		err := s.Flush()
+		if err != nil && !failing {
+			s.log.Error("cannot write the state file; will keep trying", "error", err)
+		} else if err == nil && failing {
+			s.log.Info("the state file can be written again")
+		}
+		failing = err != nil
+	}
+}
+
+// view flushes and then reads the file as it stands. Flushes go on meanwhile.
+func (s *Store) view(read func(*bbolt.Tx) error) error {
+	tx, err := s.beginAfterFlush()
+	if err != nil {
+		return err
+	}
+	return errors.Join(boltfile.Guard(func() error { return read(tx) }), tx.Rollback())
+}
+
+func (s *Store) beginAfterFlush() (*bbolt.Tx, error) {
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	if err := s.flush(); err != nil {
+		return nil, err
+	}
+	return s.db.Begin(false)
+}
+
+// Load passes every record, staged ones included, to load.
+func (s *Store) Load(load Loader) (Position, error) {
+	var at Position
+	err := s.view(func(tx *bbolt.Tx) (err error) {
+		at, err = loadRecords(tx, s.level, load)
+		return err
+	})
+	return at, err
+}
+
+// Close flushes and closes the file. It must be called once.
+func (s *Store) Close() error {
+	s.Unblock()
+	close(s.stop)
+	<-s.stopped
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	return errors.Join(s.flush(), s.db.Close())
+}

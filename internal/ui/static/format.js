@@ -1,0 +1,19 @@
+const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 3 });
+
+// Intl is slow enough to notice on thousands of nodes.
+export const number = (n) => (Number.isInteger(n) && n < 1000 ? String(n) : numbers.format(n));
+
+export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+export const qualified = ({ namespace, name }) => (namespace === 'default' ? name : `${namespace}/${name}`);
+
+/** Orders names as people count, with n9 before n10. */
+export const compareNames = new Intl.Collator('en', { numeric: true }).compare;
+
+/** Rounds a large amount to one decimal of its largest unit. */
+export function amount(value, inBytes) {
+  const [base, least, units] = inBytes ? [1024, 1024, ['Ki', 'Mi', 'Gi', 'Ti', 'Pi']] : [1000, 100000, ['k', 'M', 'G', 'T', 'P']];
+  if (value < least) return number(value);
+  const power = Math.min(Math.floor(Math.log2(value) / Math.log2(base)), units.length);
+  return number(Math.round((value / base ** power) * 10) / 10) + units[power - 1];
+}

@@ -1,0 +1,47 @@
+// What stands above the map: its levels, what the selector found, and the colours.
+
+import { colourOf } from './colours.js';
+import { h } from './dom.js';
+import { compareNames, counted, number, qualified } from './format.js';
+
+const maxLevels = 4;
+
+export function levelsView(map, actions) {
+  if (!map) return [];
+  const keys = [...new Set([...map.keys, ...map.by])].sort(compareNames);
+  if (keys.length === 0) return map.root.nodes > 0 && h('span', {}, 'Label nodes with a zone or rack to divide them');
+  const levels = map.by.length < Math.min(maxLevels, keys.length) ? [...map.by, ''] : map.by;
+  return [h('span', {}, 'Divide by'), levels.map((chosen, i) =>
+    h('select', {
+      'aria-label': `Level ${i + 1}`,
+      class: !chosen && 'unused',
+      onchange: ({ target }) => actions.divideBy(levels.with(i, target.value).filter(Boolean)),
+    },
+    h('option', { key: 'none', value: '', selected: !chosen }, chosen ? '(none)' : 'add…'),
+    keys.filter((key) => key === chosen || !map.by.includes(key))
+      .map((key) => h('option', { key: `label ${key}`, value: key, selected: key === chosen }, key))))];
+}
+
+export function matchesView(map) {
+  if (map?.selectorError) return h('p', { class: 'bad' }, map.selectorError);
+  if (!map?.selecting) return [];
+  if (map.root.matched + map.matchedPending === 0) return h('p', {}, 'No pod matches.');
+  return h('p', {}, `${counted(map.root.matched, 'pod')} on ${counted(map.matchedNodes, 'node')}`,
+    map.matchedPending > 0 && `, and ${number(map.matchedPending)} pending`);
+}
+
+export function legendView(map, selector, actions) {
+  if (!map) return [];
+  const others = map.legend.reduce((rest, entry) => rest - entry.pods, map.root.matched);
+  const swatch = (family) => h('i', { class: 'swatch', '--colour': colourOf(family, map.legend) });
+  return [
+    map.legend.map((entry) =>
+      h('button', {
+        key: entry.selector,
+        class: 'chip',
+        'aria-pressed': String(entry.selector === selector),
+        onclick: () => actions.select(entry.selector === selector ? '' : entry.selector),
+      }, swatch(entry.selector), h('span', {}, qualified(entry)), h('small', {}, number(entry.pods)))),
+    others > 0 && h('span', { key: 'others', class: 'chip' }, swatch(), map.legend.length > 0 ? 'others' : 'pods', h('small', {}, number(others))),
+  ];
+}

@@ -1,0 +1,128 @@
+// Package ui serves the read-only dashboard of `schedctl ui`.
+//
+// One watch keeps a mirror of the nodes and pods. The page polls for summaries of
+// that mirror, so what it downloads grows with the nodes and not with the pods,
+// and drawing or selecting costs the cluster nothing. What only the cluster can
+// work out is asked for while a page is open, and only after a change.
+//
+// The JSON under api/ is private to the page in static/, which ships with it.
+package ui
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Cluster is all that the dashboard can do with a [client.Client]. None of it writes.
+type Cluster interface {
+	Follow(context.Context, *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error]
+	AllNamespaces(context.Context, *v1.ListNamespacesRequest) (*v1.ListNamespacesResponse, error)
+	ListPods(context.Context, *v1.ListPodsRequest, ...grpc.CallOption) (*v1.ListPodsResponse, error)
+	Explain(context.Context, *v1.ExplainRequest, ...grpc.CallOption) (*v1.ExplainResponse, error)
+	Audit(context.Context, *v1.AuditRequest, ...grpc.CallOption) (*v1.AuditResponse, error)
+	Simulate(context.Context, *v1.SimulateRequest, ...grpc.CallOption) (*v1.SimulateResponse, error)
+	Status(context.Context, *v1.StatusRequest, ...grpc.CallOption) (*v1.StatusResponse, error)
+}
+
+// Config describes a dashboard.
+type Config struct {
+	Cluster Cluster
+	// Root is the path of the page, with a slash at each end. Nothing is served
+	// outside it, so a random one keeps other users of the machine out.
+	Root string
+	// Levels are the labels to divide nodes by until the user picks others, from
+	// the widest down. Each lists its spellings.
+	Levels [][]string
+	// Timeout bounds each call that a page causes.
+	Timeout time.Duration
+}
+
+type dashboard struct {
+	Config
+	started time.Time
+	mirror  mirror
+	health  atomic.Pointer[health]
+	// replaced is signalled when another cluster answers at the same addresses.
+	replaced chan struct{}
+
+	pending    paced[*v1.ListPodsResponse]
+	violations paced[*v1.AuditResponse]
+}
+
+func newDashboard(config Config) *dashboard {
+	d := &dashboard{Config: config, started: time.Now(), replaced: make(chan struct{}, 1)}
+	d.health.Store(&health{State: connecting})
+	return d
+}
+
+// Serve runs the dashboard on a listener from [Listen], which it closes. It waits
+// out any outage, and returns once ctx ends or the cluster refuses its watch.
+func Serve(ctx context.Context, listener net.Listener, config Config) error {
+	d := newDashboard(config)
+	tasks, ctx := errgroup.WithContext(ctx)
+	server := &http.Server{
+		Handler:           d.handler(),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       time.Minute,
+	}
+	context.AfterFunc(ctx, func() { _ = server.Close() }) // only reads are cut short
+	tasks.Go(func() error { return server.Serve(listener) })
+	tasks.Go(func() error { return d.monitorHealth(ctx) })
+	tasks.Go(func() error { return d.follow(ctx) })
+	return tasks.Wait()
+}
+
+// follow keeps the mirror current.
+func (d *dashboard) follow(ctx context.Context) error {
+	for ctx.Err() == nil {
+		before := d.mirror.updates.Load()
+		err := d.followOneCluster(ctx)
+		// A watch that could not resume may do better from the start.
+		fresh := d.mirror.updates.Load() == before
+		if _, refused := errors.AsType[*client.Error](err); refused && fresh && !errors.Is(err, context.Canceled) {
+			return err
+		}
+		sleep(ctx, time.Second)
+	}
+	return ctx.Err()
+}
+
+// followOneCluster stops if the cluster is replaced, as by a restart of
+// `schedd --dev`. A watch that resumed there would mix two histories.
+func (d *dashboard) followOneCluster(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-d.replaced:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	for changes, err := range d.Cluster.Follow(ctx, &v1.WatchRequest{}) {
+		if err != nil {
+			return err
+		}
+		d.mirror.apply(changes)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
