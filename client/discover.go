@@ -16,24 +16,37 @@ const (
 
 // discover asks l's member for the others, in the background, if that is due.
 // Dropping the link ends it.
-func (m *members) discover(l *link) {
+//
+// It waits a while for the client's first list. Without one, the death of the only
+// given member would strand a client that it had already served.
+func (m *members) discover(ctx context.Context, l *link) {
+	m.mu.Lock()
+	if !time.Now().Before(m.nextDiscovery) {
+		m.nextDiscovery = time.Now().Add(discoverEvery)
+		go m.askForMembers(l)
+	}
+	known := m.home != nil
+	m.mu.Unlock()
+	if !known {
+		select {
+		case <-m.firstAsked:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (m *members) askForMembers(l *link) {
+	defer m.endFirstAsk()
+	defer time.AfterFunc(firstPatience, m.endFirstAsk).Stop()
+	status, err := l.status(lastPatience)
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if time.Now().Before(m.nextDiscovery) {
+	if err != nil {
+		m.nextDiscovery = time.Now().Add(discoverRetry)
 		return
 	}
-	m.nextDiscovery = time.Now().Add(discoverEvery)
-	go func() {
-		status, err := l.status(lastPatience)
-
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if err != nil {
-			m.nextDiscovery = time.Now().Add(discoverRetry)
-			return
-		}
-		m.learn(status, l)
-	}()
+	m.learn(status, l)
 }
 
 // status asks the member what it knows by itself.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -104,28 +103,33 @@ func TestFindsTheOneMemberThatWorks(t *testing.T) {
 	}
 }
 
-// afterDiscovery returns an option, and a channel that closes once a member has
-// told a client with that option of the others.
-func afterDiscovery() (client.Option, <-chan struct{}) {
-	done := make(chan struct{})
-	tell := sync.OnceFunc(func() { close(done) })
-	return client.WithDialOptions(grpc.WithUnaryInterceptor(func(
-		ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
-	) error {
-		if method == v1.ClusterService_Status_FullMethodName {
-			defer tell()
+// listsAfter makes a member slow to name the others, and no slower at anything else.
+func listsAfter(delay time.Duration) grpc.ServerOption {
+	return grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if info.FullMethod == v1.ClusterService_Status_FullMethodName {
+			select {
+			case <-time.After(delay):
+			case <-ctx.Done():
+			}
 		}
-		return invoke(ctx, method, req, reply, cc, opts...)
-	})), done
+		return handle(ctx, req)
+	})
+}
+
+func TestUsesAMemberThatNeverNamesTheOthers(t *testing.T) {
+	t.Parallel()
+	c := connect(t, []string{startFake(t, answers(nil), listsAfter(time.Hour)).address})
+	// The question times out after 30 s, which must not pass this test.
+	if err := place(within(t, 20*time.Second), c); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestOutlivesTheOneMemberItWasGiven(t *testing.T) {
-	given, other := startFake(t, answers(nil)), startFake(t, answers(nil))
+	given, other := startFake(t, answers(nil), listsAfter(100*time.Millisecond)), startFake(t, answers(nil))
 	given.lists(given.address, other.address)
-	option, discovered := afterDiscovery()
-	c := connect(t, []string{given.address}, option)
+	c := connect(t, []string{given.address})
 	mustPlace(t, c)
-	<-discovered
 	given.server.Stop()
 	mustPlace(t, c)
 

@@ -29,6 +29,10 @@ type members struct {
 	closed  atomic.Bool        // set under mu
 	vetting singleflight.Group // by address
 
+	// firstAsked closes once the first question for the members has ended or is overdue.
+	firstAsked  chan struct{}
+	endFirstAsk func()
+
 	mu            sync.Mutex
 	links         map[string]*link // the given members, the learned ones and the leader
 	learned       []string         // the members that one of them last listed
@@ -43,7 +47,8 @@ func newMembers(servers []string, o options) (*members, error) {
 	if len(servers) == 0 {
 		return nil, errors.New("no server address: give the HOST:PORT of at least one member")
 	}
-	m := &members{options: o, links: map[string]*link{}, recent: servers[0]}
+	m := &members{options: o, links: map[string]*link{}, recent: servers[0], firstAsked: make(chan struct{})}
+	m.endFirstAsk = sync.OnceFunc(func() { close(m.firstAsked) })
 	for _, address := range servers {
 		if err := m.add(address); err != nil {
 			m.close()
@@ -158,7 +163,7 @@ func (m *members) best(ctx context.Context, links, tried []*link) (_ *link, conn
 		}
 		switch err := m.vet(ctx, l); {
 		case err == nil:
-			m.discover(l)
+			m.discover(ctx, l)
 			return l, true, nil
 		case !errors.Is(err, ErrMixedClusters):
 			connected = true
