@@ -16,7 +16,7 @@ import (
 // Every member's file is damaged at once, so none can copy from another.
 func TestDamagedStateFilesAreRebuilt(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--snapshot-entries", "8", "--trailing-entries", "2")
+	cluster := harness.StartCluster(t, 3, "--snapshot-entries", "8", "--trailing-entries", "32")
 	c, pods := cluster.Client(), map[string]string{}
 	damages := []func(path string, data []byte) error{
 		func(path string, _ []byte) error { return os.Remove(path) },
@@ -28,7 +28,7 @@ func TestDamagedStateFilesAreRebuilt(t *testing.T) {
 	}
 	for round := range damages {
 		// Enough for the oldest pods to be in a snapshot and in no log.
-		for range 10 {
+		for range 25 {
 			addNodes(t, c, fmt.Sprint("n", len(pods)))
 			name := fmt.Sprint("pod-", len(pods))
 			pods[name] = place(t, c, loner(name))

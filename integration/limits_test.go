@@ -27,7 +27,7 @@ import (
 
 const (
 	snapshotEntries = 40
-	trailingEntries = 10
+	trailingEntries = 32
 )
 
 func TestLimitsHoldThroughFaults(t *testing.T) {

@@ -154,7 +154,7 @@ func TestPatience(t *testing.T) {
 
 func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	t.Parallel()
-	c := startTrio(t, Config{SnapshotEntries: 10, TrailingEntries: 3})
+	c := startTrio(t, Config{SnapshotEntries: 10, TrailingEntries: minTrailingEntries})
 	leader, followers := c.roles()
 	laggard := followers[0]
 	leader.place("released")
@@ -166,7 +166,7 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 		_, err := leader.Release(t.Context(), &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "released"}}})
 		return err
 	})
-	want := names("p", 50)
+	want := names("p", 50+minTrailingEntries)
 	leader.place(want...)
 	for _, m := range []*member{leader, followers[1]} {
 		eventually(t, "the entries it needs are gone", func() bool {
@@ -183,6 +183,36 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	laggard.start()
 	if got := laggard.pods(true); !slices.Equal(got, want) {
 		t.Errorf("after a restart it has %v", got)
+	}
+}
+
+// A leader sends entries again when it has not seen the answer. A follower that
+// refused them would be sent a snapshot, and refuse what follows that too, for ever.
+func TestFollowerTakesARepeatedAppendAfterItsSnapshot(t *testing.T) {
+	t.Parallel()
+	config := steady
+	config.snapshotBytes = 1 // every entry is large
+	c := startTrio(t, config)
+	leader, followers := c.roles()
+	follower, pods := followers[0], names("p", 4*entriesPerRPC)
+	leader.place(pods...)
+	last := leader.raft.LastIndex()
+	follower.awaitPods(pods...)
+	must(t, follower.takeSnapshot())
+
+	request := &raft.AppendEntriesRequest{
+		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.config.Name), Addr: []byte(leader.Addr())},
+		Term:      leader.raft.CurrentTerm(), PrevLogEntry: last - entriesPerRPC, PrevLogTerm: leader.raft.CurrentTerm(),
+	}
+	for index := request.PrevLogEntry + 1; index <= last; index++ {
+		// Of an entry that it has, a follower compares nothing else.
+		request.Entries = append(request.Entries, &raft.Log{Index: index, Term: request.Term})
+	}
+	var response raft.AppendEntriesResponse
+	to := raft.Server{ID: raft.ServerID(follower.config.Name), Address: raft.ServerAddress(follower.Addr())}
+	must(t, leader.transport.appendOnce(to, request, &response))
+	if !response.Success {
+		t.Errorf("entries %d to %d were refused", request.PrevLogEntry+1, last)
 	}
 }
 

@@ -67,7 +67,8 @@ type Config struct {
 	// trigger one sooner.
 	SnapshotEntries uint64
 	// TrailingEntries is how many log entries outlive a snapshot, so that a member
-	// that is a little behind does not need it. Fewer are kept if they are large.
+	// that is a little behind does not need it. Fewer are kept if they are large,
+	// but never fewer than 32, which is also the least that may be set.
 	TrailingEntries uint64
 
 	dial          dialFunc
@@ -129,6 +130,9 @@ func (c Config) Validate() error {
 	}
 	if c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > time.Minute {
 		return fmt.Errorf("--election-timeout %v: must be from %v to 1m", c.ElectionTimeout, minElectionTimeout)
+	}
+	if c.TrailingEntries < minTrailingEntries {
+		return fmt.Errorf("--trailing-entries %d: must be at least %d, as a leader may send that many again", c.TrailingEntries, minTrailingEntries)
 	}
 	if err := cmp.Or(c.TLS.paths().Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err

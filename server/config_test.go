@@ -42,6 +42,7 @@ func TestValidate(t *testing.T) {
 		{Config{Name: "a", Listen: "127.0.0.1:0", Peers: peers("127.0.0.1:7072")}, "cannot be 0"},
 		{Config{Name: "a", Advertise: "127.0.0.1:7073", Peers: peers("127.0.0.1:7072")}, "make them agree"},
 		{Config{ElectionTimeout: -time.Second}, "--election-timeout"},
+		{Config{TrailingEntries: 31}, "--trailing-entries 31: must be at least 32"},
 	} {
 		test.config.DataDir = "unused"
 		err := test.config.Validate()

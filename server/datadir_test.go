@@ -47,7 +47,7 @@ func expectRefusal(t *testing.T, config Config, want string) {
 // startCompacted leaves a stopped member whose pods are partly only in a
 // snapshot and partly only in the log, and a copy of an early state file.
 func startCompacted(t *testing.T) (m *member, pods []string) {
-	m = startAlone(t, Config{TrailingEntries: 2})
+	m = startAlone(t, Config{TrailingEntries: minTrailingEntries})
 	m.shutDown()
 	early, err := os.ReadFile(m.path(stateFile))
 	must(t, err)
@@ -55,7 +55,7 @@ func startCompacted(t *testing.T) (m *member, pods []string) {
 	m.start()
 	pods = names("old", 100)
 	m.place(pods...)
-	must(t, m.takeSnapshot())
+	m.compactAway()
 	m.place("recent", "very-recent")
 	m.shutDown()
 	return m, append(pods, "recent", "very-recent")
@@ -176,21 +176,21 @@ func TestLogIsCompacted(t *testing.T) {
 		return m.raft.LastIndex() - first + 1
 	}
 	t.Run("by entries", func(t *testing.T) {
-		m := startAlone(t, Config{SnapshotEntries: 20, TrailingEntries: 5})
+		m := startAlone(t, Config{SnapshotEntries: 20, TrailingEntries: 35})
 		m.place(names("p", 10)...)
 		if index := m.snapshotIndex(); index != 0 {
 			t.Fatalf("a snapshot at %d is too early", index)
 		}
-		m.place(names("q", 60)...)
-		eventually(t, "the log is short", func() bool { return kept(m) < 25 && m.snapshotIndex() > 50 })
+		m.place(names("q", 90)...)
+		eventually(t, "the log is short", func() bool { return kept(m) < 55 && m.snapshotIndex() > 80 })
 	})
 	t.Run("by bytes", func(t *testing.T) {
-		m := startAlone(t, Config{snapshotBytes: 50_000})
-		for i := range 60 {
+		m := startAlone(t, Config{snapshotBytes: 400_000})
+		for i := range 200 {
 			node := &v1.Node{Name: "n1", Annotations: map[string]string{"a": strings.Repeat("x", 10_000+i)}}
 			_, err := m.Apply(t.Context(), &v1.ApplyRequest{Nodes: []*v1.Node{node}})
 			must(t, err)
 		}
-		eventually(t, "the log is short", func() bool { return kept(m) <= 12 })
+		eventually(t, "the log is short", func() bool { return kept(m) <= 82 })
 	})
 }

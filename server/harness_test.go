@@ -206,6 +206,20 @@ func (m *member) snapshotIndex() (index uint64) {
 	return index
 }
 
+// compactAway takes a snapshot that leaves no entry so far in the log.
+func (m *member) compactAway() {
+	m.t.Helper()
+	last := m.raft.LastIndex()
+	for range m.config.TrailingEntries {
+		m.pods(false) // each adds an entry
+	}
+	eventually(m.t, "the entries are gone", func() bool {
+		must(m.t, m.takeSnapshot())
+		first, err := m.data.log.FirstIndex()
+		return err == nil && first > last
+	})
+}
+
 func (m *member) awaitHealth(want healthv1.HealthCheckResponse_ServingStatus) {
 	m.t.Helper()
 	eventually(m.t, "health is "+want.String(), func() bool {

@@ -107,10 +107,10 @@ const (
 
 func TestClusterOfOneGrowsAndShrinks(t *testing.T) {
 	t.Parallel()
-	a := startAlone(t, Config{Name: "a", TrailingEntries: 2})
+	a := startAlone(t, Config{Name: "a", TrailingEntries: minTrailingEntries})
 	pods := names("p", 20)
 	a.place(pods...)
-	must(t, a.takeSnapshot())
+	a.compactAway()
 	a.shutDown()
 	a.start() // on another port
 

@@ -17,6 +17,12 @@ const (
 	entriesPerRPC = 16
 	cachedEntries = 64
 
+	// A follower checks each request against the entry before it, and Raft does not
+	// look for that in a snapshot. So the log must reach back past all that a leader
+	// may send again. Otherwise the follower refuses, gets a snapshot, and refuses
+	// again, and two such followers stop the cluster.
+	minTrailingEntries = 2 * entriesPerRPC
+
 	snapshotRetryPause = 5 * time.Second
 )
 
@@ -134,7 +140,7 @@ func (s *Server) takeSnapshot() error {
 		return raftfsm.ErrRestoring // as Raft would, but with nothing in the log
 	}
 	config := s.raft.ReloadableConfig()
-	config.TrailingLogs = s.data.log.tail(growth{entries: s.cfg.TrailingEntries, bytes: s.cfg.snapshotBytes})
+	config.TrailingLogs = max(minTrailingEntries, s.data.log.tail(growth{entries: s.cfg.TrailingEntries, bytes: s.cfg.snapshotBytes}))
 	if err := s.raft.ReloadConfig(config); err != nil {
 		return err
 	}

@@ -210,7 +210,7 @@ func (l *raftLog) snapshotted(g growth) {
 	l.growth.bytes -= g.bytes
 }
 
-// tail returns how many of the newest entries fit within a limit, at least one.
+// tail returns how many of the newest entries fit within a limit.
 func (l *raftLog) tail(limit growth) uint64 {
 	var g growth
 	index, err := l.LastIndex()
@@ -220,5 +220,5 @@ func (l *raftLog) tail(limit growth) uint64 {
 			g.add(&entry)
 		}
 	}
-	return max(g.entries, 1)
+	return g.entries
 }

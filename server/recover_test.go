@@ -15,12 +15,12 @@ func (m *member) recover() Recovery {
 
 func TestRecoverFromASurvivorThatWasBehind(t *testing.T) {
 	t.Parallel()
-	c := startTrio(t, Config{TrailingEntries: 2})
+	c := startTrio(t, Config{TrailingEntries: minTrailingEntries})
 	leader, followers := c.roles()
 	survivor, others := followers[0], []*member{leader, followers[1]}
 	leader.place("compacted")
 	survivor.awaitPods("compacted")
-	must(t, survivor.takeSnapshot())
+	survivor.compactAway()
 	leader.place("recent")
 	survivor.awaitPods("compacted", "recent")
 	oldID := survivor.status(true).ClusterId

@@ -305,7 +305,7 @@ func TestWatchResyncsAfterARestart(t *testing.T) {
 
 func TestWatchResyncsAfterASnapshotRestore(t *testing.T) {
 	t.Parallel()
-	c := newTrio(t, Config{SnapshotEntries: 5, TrailingEntries: 1})
+	c := newTrio(t, Config{SnapshotEntries: 5, TrailingEntries: minTrailingEntries})
 	// Its long timeout makes the laggard sit out the partition with its watches open.
 	laggard, writer := c.members[2], c.members[0]
 	laggard.config.ElectionTimeout = time.Minute
@@ -316,7 +316,7 @@ func TestWatchResyncsAfterASnapshotRestore(t *testing.T) {
 	behind := laggard.raft.LastIndex()
 	writer.release("released")
 	var want []string
-	for _, name := range names("p", 50) {
+	for _, name := range names("p", 50+minTrailingEntries) {
 		writer.place(name)
 		want = append(want, "+"+name)
 	}

@@ -67,7 +67,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.StringVar(&o.logLevelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	f.DurationVar(&c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "how long a leader may be silent before it is replaced")
 	f.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "take a snapshot after `N` log entries, or sooner if they are large")
-	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large")
+	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large; at least 32")
 	f.BoolVar(&o.version, "version", false, "print the version and exit, as 'schedd version' does")
 	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")
 	return f

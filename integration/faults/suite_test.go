@@ -69,7 +69,7 @@ type suite struct {
 
 func startSuite(t *testing.T, binary string) *suite {
 	// A member that is away for a second needs a snapshot to catch up.
-	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", "32", "--trailing-entries", "8", "--log-level", "debug")
+	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", "32", "--trailing-entries", "32", "--log-level", "debug")
 	s := &suite{
 		workload: &workload{t: t, began: time.Now()},
 		cluster:  cluster, binary: binary,

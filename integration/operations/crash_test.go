@@ -103,7 +103,7 @@ type crashSite struct {
 }
 
 func newCrashSite(t *testing.T, binary string, members int) *crashSite {
-	s := &crashSite{t: t, Cluster: harness.NewCluster(t, members, "--snapshot-entries", "10", "--trailing-entries", "2")}
+	s := &crashSite{t: t, Cluster: harness.NewCluster(t, members, "--snapshot-entries", "10", "--trailing-entries", "32")}
 	for _, m := range s.Members {
 		m.Binary = binary
 	}
@@ -192,7 +192,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		m := s.Others(s.Leader())[0]
 		m.Stop()
 		for _, step := range append(newFileSteps, "before cutting the log", "log cut") {
-			s.place(30)
+			s.place(60)
 			s.arm(m, step)
 			m.Start()
 			s.expectCrash(m, m.Wait())

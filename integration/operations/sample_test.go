@@ -39,10 +39,15 @@ func TestSampleHasEveryField(t *testing.T) {
 	cluster := harness.NewCluster(t, 1)
 	m := cluster.Members[0]
 	flags := m.Flags
-	m.Flags = append(slices.Clone(flags), "--snapshot-entries", "5", "--trailing-entries", "1")
+	m.Flags = append(slices.Clone(flags), "--snapshot-entries", "5", "--trailing-entries", "32")
 	cluster.Start()
 	c := cluster.Client()
 	fillFirstHalf(t, c)
+	// Each read adds an entry, and these push the writes out of the log.
+	for range 40 {
+		_, err := c.ListNodes(harness.Context(t), &v1.ListNodesRequest{})
+		must(t, err)
+	}
 	harness.Eventually(t, "a snapshot", func() error {
 		if m.Status().SnapshotIndex == 0 {
 			return errors.New("there is none")
