@@ -169,10 +169,7 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	want := names("p", 50+minTrailingEntries)
 	leader.place(want...)
 	for _, m := range []*member{leader, followers[1]} {
-		eventually(t, "the entries it needs are gone", func() bool {
-			first, err := m.data.log.FirstIndex()
-			return err == nil && first > behind+10
-		})
+		eventually(t, "the entries it needs are gone", func() bool { return m.logStartsAfter(behind + 10) })
 	}
 	laggard.start()
 	eventually(t, "it has caught up", func() bool { return slices.Equal(laggard.pods(true), want) })

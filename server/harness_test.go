@@ -206,6 +206,11 @@ func (m *member) snapshotIndex() (index uint64) {
 	return index
 }
 
+func (m *member) logStartsAfter(index uint64) bool {
+	first, err := m.data.log.FirstIndex()
+	return err == nil && first > index
+}
+
 // compactAway takes a snapshot that leaves no entry so far in the log.
 func (m *member) compactAway() {
 	m.t.Helper()
@@ -215,8 +220,7 @@ func (m *member) compactAway() {
 	}
 	eventually(m.t, "the entries are gone", func() bool {
 		must(m.t, m.takeSnapshot())
-		first, err := m.data.log.FirstIndex()
-		return err == nil && first > last
+		return m.logStartsAfter(last)
 	})
 }
 

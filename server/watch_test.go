@@ -321,10 +321,7 @@ func TestWatchResyncsAfterASnapshotRestore(t *testing.T) {
 		want = append(want, "+"+name)
 	}
 	for _, m := range c.members[:2] {
-		eventually(t, "the entries it needs are gone", func() bool {
-			first, err := m.data.log.FirstIndex()
-			return err == nil && first > behind+2*entriesPerRPC
-		})
+		eventually(t, "the entries it needs are gone", func() bool { return m.logStartsAfter(behind + 2*entriesPerRPC) })
 	}
 	c.heal()
 	for _, w := range []*mirror{all, node} {
