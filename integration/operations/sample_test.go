@@ -36,21 +36,23 @@ var notInSamples = []string{
 
 // TestSampleHasEveryField keeps the recipe complete, for the next sample.
 func TestSampleHasEveryField(t *testing.T) {
+	const trailing = 32
 	cluster := harness.NewCluster(t, 1)
 	m := cluster.Members[0]
 	flags := m.Flags
-	m.Flags = append(slices.Clone(flags), "--snapshot-entries", "5", "--trailing-entries", "32")
+	m.Flags = append(slices.Clone(flags), "--snapshot-entries", "5", "--trailing-entries", fmt.Sprint(trailing))
 	cluster.Start()
 	c := cluster.Client()
 	fillFirstHalf(t, c)
+	written := m.Status().AppliedIndex
 	// Each read adds an entry, and these push the writes out of the log.
 	for range 40 {
 		_, err := c.ListNodes(harness.Context(t), &v1.ListNodesRequest{})
 		must(t, err)
 	}
-	harness.Eventually(t, "a snapshot", func() error {
-		if m.Status().SnapshotIndex == 0 {
-			return errors.New("there is none")
+	harness.Eventually(t, "a snapshot that leaves the writes out of the log", func() error {
+		if index := m.Status().SnapshotIndex; index < written+trailing {
+			return fmt.Errorf("the last is at %d, and the writes end at %d", index, written)
 		}
 		return nil
 	})
