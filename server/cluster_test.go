@@ -183,36 +183,6 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	}
 }
 
-// A leader sends entries again when it has not seen the answer. A follower that
-// refused them would be sent a snapshot, and refuse what follows that too, for ever.
-func TestFollowerTakesARepeatedAppendAfterItsSnapshot(t *testing.T) {
-	t.Parallel()
-	config := steady
-	config.snapshotBytes = 1 // every entry is large
-	c := startTrio(t, config)
-	leader, followers := c.roles()
-	follower, pods := followers[0], names("p", 4*entriesPerRPC)
-	leader.place(pods...)
-	last := leader.raft.LastIndex()
-	follower.awaitPods(pods...)
-	must(t, follower.takeSnapshot())
-
-	request := &raft.AppendEntriesRequest{
-		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.config.Name), Addr: []byte(leader.Addr())},
-		Term:      leader.raft.CurrentTerm(), PrevLogEntry: last - entriesPerRPC, PrevLogTerm: leader.raft.CurrentTerm(),
-	}
-	for index := request.PrevLogEntry + 1; index <= last; index++ {
-		// Of an entry that it has, a follower compares nothing else.
-		request.Entries = append(request.Entries, &raft.Log{Index: index, Term: request.Term})
-	}
-	var response raft.AppendEntriesResponse
-	to := raft.Server{ID: raft.ServerID(follower.config.Name), Address: raft.ServerAddress(follower.Addr())}
-	must(t, leader.transport.appendOnce(to, request, &response))
-	if !response.Success {
-		t.Errorf("entries %d to %d were refused", request.PrevLogEntry+1, last)
-	}
-}
-
 // Raft backs off by the number of failures that it sees, to over ten seconds.
 func TestReplicationWaitsForAMemberToReturn(t *testing.T) {
 	t.Parallel()

@@ -20,7 +20,8 @@ const (
 	// A follower checks each request against the entry before it, and Raft does not
 	// look for that in a snapshot. So the log must reach back past all that a leader
 	// may send again. Otherwise the follower refuses, gets a snapshot, and refuses
-	// again, and two such followers stop the cluster.
+	// again, and two such followers stop the cluster. The inbox covers a snapshot
+	// that was sent. This is also the least that users may set, so it must not rise.
 	minTrailingEntries = 2 * entriesPerRPC
 
 	snapshotRetryPause = 5 * time.Second
@@ -50,7 +51,7 @@ func (s *Server) startRaft() error {
 	// A nanosecond to take back below.
 	config.HeartbeatTimeout++
 	config.ElectionTimeout++
-	transport := newTransport(s.cfg, s.data.roster, s.port.raft, s.raftLogger)
+	transport := newTransport(s.cfg, s.data, s.port.raft, s.raftLogger)
 	cache, err := raft.NewLogCache(cachedEntries, eagerLog{s.data.log, transport})
 	if err != nil {
 		return errors.Join(err, transport.Close())

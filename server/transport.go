@@ -34,12 +34,13 @@ type transport struct {
 	streams   *streams
 	raft      atomic.Pointer[raft.Raft]
 	headStart headStart
+	inbox     inbox
 }
 
-func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogger) *transport {
-	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: roster, dial: cfg.dial, security: cfg.security, open: map[net.Conn]memberID{}}
+func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogger) *transport {
+	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: data.roster, dial: cfg.dial, security: cfg.security, open: map[net.Conn]memberID{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	return &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	t := &transport{streams: s, inbox: inbox{data, make(chan raft.RPC)}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
 		Logger:  logger,
 		MaxPool: pooledConns,
@@ -48,7 +49,11 @@ func newTransport(cfg Config, roster *roster, incoming *branch, logger *raftLogg
 		MaxRPCsInFlight:         1,
 		MsgpackUseNewTimeFormat: true,
 	})}
+	s.handlers.Go(func() { t.inbox.relay(s.ctx, t.NetworkTransport.Consumer()) })
+	return t
 }
+
+func (t *transport) Consumer() <-chan raft.RPC { return t.inbox.rpcs }
 
 // target is what Raft's transport dials and pools by, in place of an address.
 func (t *transport) target(id raft.ServerID, stored raft.ServerAddress) raft.ServerAddress {
@@ -136,7 +141,7 @@ type streams struct {
 	security  *security
 	ctx       context.Context // ends on Close
 	cancel    context.CancelFunc
-	// handlers counts accepted connections that Raft has not finished with.
+	// handlers counts accepted connections that Raft has not finished with, and the inbox.
 	handlers sync.WaitGroup
 
 	mu   sync.Mutex
