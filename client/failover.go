@@ -49,7 +49,7 @@ func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 		if err != nil {
 			return nil, new(call).giveUp(ctx, err)
 		}
-		if l != nil {
+		if l != nil && !expired(ctx) {
 			return l.NewStream(ctx, desc, method, opts...)
 		}
 	}

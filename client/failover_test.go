@@ -125,6 +125,14 @@ func TestUsesAMemberThatNeverNamesTheOthers(t *testing.T) {
 	}
 }
 
+func TestStreamThatRunsOutOfTimeAwaitingTheMembers(t *testing.T) {
+	t.Parallel()
+	c := connect(t, []string{startFake(t, answers(nil), listsAfter(time.Hour)).address})
+	if _, err := c.Watch(within(t, 500*time.Millisecond), &v1.WatchRequest{}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+}
+
 func TestOutlivesTheOneMemberItWasGiven(t *testing.T) {
 	given, other := startFake(t, answers(nil), listsAfter(100*time.Millisecond)), startFake(t, answers(nil))
 	given.lists(given.address, other.address)
