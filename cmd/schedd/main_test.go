@@ -38,6 +38,7 @@ func TestBadUsage(t *testing.T) {
 		"--dev --data-dir d":           "neither --data-dir nor --peers",
 		"--dev --log-level loud":       "want debug, info, warn or error",
 		"--dev --snapshot-entries 0":   "above 0",
+		"--dev --trailing-entries 0":   "at least 32",
 		"--dev --election-timeout 5":   "missing unit",
 		"--dev --listen 192.0.2.1:1":   "add --insecure",
 		"--name a --peers a=[::1]:1":   "--data-dir is required",

@@ -125,8 +125,10 @@ func (o *options) finish() (err error) {
 		return errors.New("--dev is one member whose data is deleted on exit, so it takes neither --data-dir nor --peers nor --join")
 	case !o.dev && c.DataDir == "" && len(o.peers) == 0 && len(c.Join) == 0:
 		return errNothingAsked
-	case c.ElectionTimeout == 0 || c.SnapshotEntries == 0 || c.TrailingEntries == 0:
-		return errors.New("--election-timeout, --snapshot-entries and --trailing-entries must be above 0")
+	case c.ElectionTimeout == 0 || c.SnapshotEntries == 0:
+		return errors.New("--election-timeout and --snapshot-entries must be above 0")
+	case c.TrailingEntries == 0: // which the server would take for the default
+		return errors.New("--trailing-entries 0: must be at least 32")
 	case o.logLevel.UnmarshalText([]byte(o.logLevelName)) != nil:
 		return fmt.Errorf("--log-level %q: want debug, info, warn or error", o.logLevelName)
 	}
