@@ -27,11 +27,8 @@ func (in inbox) relay(ctx context.Context, incoming <-chan raft.RPC) {
 		case <-ctx.Done():
 			return
 		}
-		if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok && in.repeatsAfterSnapshot(req) {
-			// This request vouches for no entry beyond its own.
-			req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.Entries[len(req.Entries)-1].Index)
-			// With no entry before it, Raft checks only the entries themselves.
-			req.PrevLogEntry, req.PrevLogTerm = 0, 0
+		if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
+			in.amend(req)
 		}
 		select {
 		case in.rpcs <- rpc:
@@ -41,8 +38,19 @@ func (in inbox) relay(ctx context.Context, incoming <-chan raft.RPC) {
 	}
 }
 
-// repeatsAfterSnapshot reports whether req overlaps the log, and follows an entry
-// that only the newest snapshot holds. An ordinary request costs no read of the disk.
+// amend spares req the check that Raft would wrongly fail.
+func (in inbox) amend(req *raft.AppendEntriesRequest) {
+	if !in.repeatsAfterSnapshot(req) {
+		return
+	}
+	// This request vouches for no entry beyond its own.
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.Entries[len(req.Entries)-1].Index)
+	// With no entry before it, Raft checks only the entries themselves.
+	req.PrevLogEntry, req.PrevLogTerm = 0, 0
+}
+
+// repeatsAfterSnapshot reports whether req overlaps the log, and follows an entry that
+// only a snapshot holds, in the same history. An ordinary request costs no read of the disk.
 func (in inbox) repeatsAfterSnapshot(req *raft.AppendEntriesRequest) bool {
 	last, err := in.data.log.LastIndex()
 	if err != nil || len(req.Entries) == 0 || req.PrevLogEntry == 0 || req.PrevLogEntry >= last {
@@ -51,6 +59,10 @@ func (in inbox) repeatsAfterSnapshot(req *raft.AppendEntriesRequest) bool {
 	if !errors.Is(in.data.log.GetLog(req.PrevLogEntry, new(raft.Log)), raft.ErrLogNotFound) {
 		return false
 	}
-	snapshot, err := in.data.newestSnapshot()
-	return err == nil && snapshot.Index == req.PrevLogEntry && snapshot.Term == req.PrevLogTerm
+	if snapshot, err := in.data.newestSnapshot(); err == nil && snapshot.Index == req.PrevLogEntry {
+		return snapshot.Term == req.PrevLogTerm
+	}
+	// The member has taken a snapshot since. Logs that share an entry share all before it.
+	var first raft.Log
+	return in.data.log.GetLog(req.Entries[0].Index, &first) == nil && first.Term == req.Entries[0].Term
 }
