@@ -17,10 +17,10 @@ const (
 	entriesPerRPC = 16
 	cachedEntries = 64
 
-	// A follower checks each request against the entry before it, and Raft does not
-	// look for that in a snapshot. So the log must reach back past all that a leader
-	// may send again. Otherwise the follower refuses, gets a snapshot, and refuses
-	// again, and two such followers stop the cluster. The inbox covers a snapshot
+	// A follower checks each request against the entry before it, and Raft looks for
+	// that in a snapshot only if no entry follows it. So the log must reach back past all
+	// that a leader may send again. Otherwise the follower refuses, gets a snapshot, and
+	// refuses again, and two such followers stop the cluster. The inbox covers a snapshot
 	// that was sent. This is also the least that users may set, so it must not rise.
 	minTrailingEntries = 2 * entriesPerRPC
 
@@ -56,7 +56,7 @@ func (s *Server) startRaft() error {
 	if err != nil {
 		return errors.Join(err, transport.Close())
 	}
-	r, err := raft.NewRaft(config, s.data.fsm, cache, s.data.log, s.data.snapshots, transport)
+	r, err := raft.NewRaft(config, s.data.fsm, gaplessLog{cache, s.data}, s.data.log, s.data.snapshots, transport)
 	if err != nil {
 		return errors.Join(fmt.Errorf("start Raft: %w", err), transport.Close())
 	}
