@@ -20,7 +20,7 @@ func TestDeposedLeaderDropsItsUncommittedEntryAfterASnapshot(t *testing.T) {
 		m.shutDown()
 	}
 	expectReason(t, deposed.placeAll(t.Context(), "lost")(), v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN)
-	uncommitted := deposed.raft.LastIndex()
+	uncommitted, term := deposed.raft.LastIndex(), deposed.raft.CurrentTerm()
 	deposed.shutDown()
 
 	for _, m := range followers {
@@ -30,16 +30,30 @@ func TestDeposedLeaderDropsItsUncommittedEntryAfterASnapshot(t *testing.T) {
 	leader, _ := c.roles()
 	leader.compactAway()
 	deposed.start()
-	leader.place("after")
-	deposed.awaitPods("after", "before", "during")
-	leader.place("later")
-	deposed.awaitPods("after", "before", "during", "later")
-	if entry := new(raft.Log); deposed.data.log.GetLog(uncommitted, entry) == nil {
-		t.Errorf("its log still holds entry %d of term %d, which was never committed", entry.Index, entry.Term)
+	deposed.awaitPods("before", "during")
+	expectGone := func(when string, log raft.LogStore) {
+		t.Helper()
+		var entry raft.Log
+		if log.GetLog(uncommitted, &entry) == nil && entry.Term == term {
+			t.Errorf("%s, it has entry %d of term %d, which was never committed", when, entry.Index, entry.Term)
+		}
 	}
-
+	asRaftSeesIt := func() raft.LogStore {
+		log, err := newGaplessLog(deposed.data, deposed.transport)
+		must(t, err)
+		return log
+	}
+	eventually(t, "it has caught up", func() bool { return deposed.raft.LastIndex() == leader.raft.LastIndex() })
+	expectGone("after the snapshot", asRaftSeesIt())
 	deposed.shutDown()
 	deposed.start()
-	leader.place("restarted")
-	deposed.awaitPods("after", "before", "during", "later", "restarted")
+	expectGone("after a restart", asRaftSeesIt())
+
+	leader.place("after")
+	deposed.awaitPods("after", "before", "during")
+	expectGone("after an append", deposed.data.log)
+	deposed.shutDown()
+	deposed.start()
+	leader.place("later")
+	deposed.awaitPods("after", "before", "during", "later")
 }

@@ -62,7 +62,7 @@ func (in inbox) repeatsAfterSnapshot(req *raft.AppendEntriesRequest) bool {
 	if snapshot, err := in.data.newestSnapshot(); err == nil && snapshot.Index == req.PrevLogEntry {
 		return snapshot.Term == req.PrevLogTerm
 	}
-	// The member has taken a snapshot since. Logs that share an entry share all before it.
+	// A later snapshot may have replaced that one. Logs that share an entry share all before it.
 	var first raft.Log
 	return in.data.log.GetLog(req.Entries[0].Index, &first) == nil && first.Term == req.Entries[0].Term
 }

@@ -52,11 +52,11 @@ func (s *Server) startRaft() error {
 	config.HeartbeatTimeout++
 	config.ElectionTimeout++
 	transport := newTransport(s.cfg, s.data, s.port.raft, s.raftLogger)
-	cache, err := raft.NewLogCache(cachedEntries, eagerLog{s.data.log, transport})
+	log, err := newGaplessLog(s.data, transport)
 	if err != nil {
 		return errors.Join(err, transport.Close())
 	}
-	r, err := raft.NewRaft(config, s.data.fsm, gaplessLog{cache, s.data}, s.data.log, s.data.snapshots, transport)
+	r, err := raft.NewRaft(config, s.data.fsm, log, s.data.log, s.data.snapshots, transport)
 	if err != nil {
 		return errors.Join(fmt.Errorf("start Raft: %w", err), transport.Close())
 	}

@@ -177,16 +177,24 @@ func (l *raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.L
 
 func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 	err := l.Store.StoreLogs(entries)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.appendErr = err; err != nil {
+	if err != nil {
+		l.failAppend(err)
 		return err
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.appendErr = nil
 	for _, entry := range entries {
 		l.growth.add(entry)
 	}
 	l.grew.raise()
 	return nil
+}
+
+func (l *raftLog) failAppend(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.appendErr = err
 }
 
 // err returns why the last append failed, or nil if it did not.
