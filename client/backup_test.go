@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,11 +21,12 @@ import (
 
 // largeBackup takes three messages.
 func largeBackup() []byte {
-	file, _ := backup.Make(&storagev1.BackupHeader{}, func(w io.Writer) error {
+	var file bytes.Buffer
+	_ = backup.Write(&file, &storagev1.BackupHeader{}, func(w io.Writer) error {
 		_, err := io.CopyN(w, rand.NewChaCha8([32]byte{}), 2*backup.PartBytes)
 		return err
 	})
-	return file
+	return file.Bytes()
 }
 
 // SaveSnapshot sends half before it follows the script. A stale one ends there.
@@ -75,5 +79,27 @@ func TestRestoreIsRepeatedOnlyIfNothingWasDone(t *testing.T) {
 	}
 	if !bytes.Equal(f.received()[1].(*v1.RestoreSnapshotRequest).Data, file) {
 		t.Error("the second attempt did not send the file")
+	}
+}
+
+func TestBackupToReplacesTheFileAndReportsItsErrors(t *testing.T) {
+	c := connect(t, []string{startFake(t, answers(errNoLeader, nil)).address})
+	path := filepath.Join(t.TempDir(), "backup")
+	if err := os.WriteFile(path, make([]byte, 2*len(largeBackup())), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, access := range []int{os.O_RDWR, os.O_RDONLY} {
+		file, err := os.OpenFile(path, access, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		_, err = c.BackupTo(patient(t), file, &v1.SaveSnapshotRequest{}, nil)
+		if _, refused := errors.AsType[*fs.PathError](err); refused != (access == os.O_RDONLY) || !refused && err != nil {
+			t.Errorf("with access %d: %v", access, err)
+		}
+		if got, _ := os.ReadFile(path); !bytes.Equal(got, largeBackup()) {
+			t.Errorf("the file has %d bytes, and the backup %d", len(got), len(largeBackup()))
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -42,6 +43,27 @@ func (s *Server) alarms() (alarms []*v1.Alarm) {
 	} else if err != nil {
 		raise(v1.Alarm_KIND_DISK_FAILING, "cannot write its files (%v); free some space, or replace the disk", err)
 	}
+	kept := filepath.Join(s.cfg.DataDir, stateFile+raftfsm.DivergedSuffix)
+	switch fault := s.data.fsm.Fault(); {
+	case fault != nil && fault.Kind == raftfsm.Damaged:
+		raise(v1.Alarm_KIND_STATE_DAMAGED, "serves nothing until it has rebuilt its state (%v); check its disk and memory", fault.Cause)
+	case fault != nil:
+		raise(v1.Alarm_KIND_DIVERGED, "serves nothing until the others have confirmed or replaced its state (%v)", fault.Cause)
+	case exists(kept):
+		// A rebuild is often over before anyone looks, and callers may have had wrong answers.
+		raise(v1.Alarm_KIND_DIVERGED, "differed from the others and was rebuilt from them; compare the pods with what really runs, "+
+			"and then move or delete its old state, %s", kept)
+	}
+	if difference := s.repairer.disagreement.Load(); difference != nil {
+		raise(v1.Alarm_KIND_MEMBERS_DIFFER, `%s, and no majority says which is right; see "When members differ" in docs/operations.md`, *difference)
+	}
+	if s.data.log.Incomplete() {
+		raise(v1.Alarm_KIND_LOG_INCOMPLETE, "may have lost entries to a damaged log, and helps elect no leader until it has caught up "+
+			"or has heard from every other voter; start those that are down, and check its disk")
+	}
+	if err := s.sequencer.failures.err(); err != nil {
+		raise(v1.Alarm_KIND_DECISIONS_FAILING, "leaves leading to the others if it can, since %v; this is a bug, and its log has the details", err)
+	}
 	if s.sequencer.stalledFor() > stallLimit {
 		raise(v1.Alarm_KIND_COMMITS_STALLED, "leads, and has waited over %v for an entry to commit; check every member's disk and network", stallLimit)
 	}
@@ -65,7 +87,7 @@ func (s *Server) diskFault() error {
 			return fmt.Errorf("%s %w", name, errLogRemoved)
 		}
 	}
-	return cmp.Or(s.data.log.err(), s.data.fsm.FlushErr())
+	return cmp.Or(s.transport.log.err(), s.transport.eligibility.stuck(), s.data.fsm.FlushErr())
 }
 
 // fileBytes returns the size of a file of the data directory, or 0 while it is being replaced.

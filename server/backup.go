@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -20,22 +19,42 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// maxBackups is how many backups a member saves or restores at once, each in memory.
+// maxBackups is how many backups a member saves or restores at once, each in a file.
 const maxBackups = 4
 
-func (s *Server) beginBackup() (end func(), err error) {
+// beginBackup returns a file to hold one until end is called.
+func (s *Server) beginBackup() (file *spool, end func(), err error) {
 	select {
 	case s.backups <- struct{}{}:
-		return func() { <-s.backups }, nil
 	default:
-		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_OVERLOADED,
+		return nil, nil, apierror.New(v1.ErrorReason_ERROR_REASON_OVERLOADED,
 			"member %s is already saving or restoring %d backups; retry when one is done", s.cfg.Name, maxBackups)
 	}
+	if file, err = newSpool(s.cfg); err != nil {
+		<-s.backups
+		return nil, nil, s.backupFailed(err)
+	}
+	return file, func() {
+		file.remove()
+		<-s.backups
+	}, nil
+}
+
+// backupFailed returns what the caller is told of a failure on this member.
+func (s *Server) backupFailed(err error) error {
+	if known, ok := errors.AsType[*apierror.Error](err); ok {
+		return known
+	}
+	if fault := s.stateFault(); fault != nil {
+		return s.refusal(fault)
+	}
+	s.cfg.Logger.Error("cannot make or take a backup", "error", err)
+	return s.explainFault(err)
 }
 
 func (c cluster) SaveSnapshot(r *v1.SaveSnapshotRequest, stream grpc.ServerStreamingServer[v1.SaveSnapshotResponse]) error {
 	s := c.server
-	end, err := s.beginBackup()
+	file, end, err := s.beginBackup()
 	if err != nil {
 		return err
 	}
@@ -47,24 +66,17 @@ func (c cluster) SaveSnapshot(r *v1.SaveSnapshotRequest, stream grpc.ServerStrea
 	}
 	// It is made whole first, so that a slow caller holds no transaction open.
 	var at store.Position
-	header := &storagev1.BackupHeader{ClusterId: s.data.roster.cluster.String(), SavedAt: timestamppb.Now(), Version: version.String()}
-	file, err := backup.Make(header, func(w io.Writer) (err error) {
+	header := &storagev1.BackupHeader{ClusterId: s.data.clusterID(), SavedAt: timestamppb.Now(), Version: version.String()}
+	err = backup.Write(file, header, func(w io.Writer) (err error) {
 		at, err = s.data.fsm.WriteSnapshot(w)
 		return err
 	})
-	if errors.Is(err, backup.ErrTooLarge) {
-		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "%v; copy a stopped member's data directory instead", err)
-	}
 	if err != nil {
-		s.cfg.Logger.Error("cannot make a backup", "error", err)
-		return internalError(err)
+		return s.backupFailed(err)
 	}
-	for part := range slices.Chunk(file, backup.PartBytes) {
-		if err := stream.Send(&v1.SaveSnapshotResponse{Data: part, TotalBytes: uint64(len(file)), Revision: at.Revision}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return backup.EachPart(file, func(_ int64, data []byte) error {
+		return stream.Send(&v1.SaveSnapshotResponse{Data: data, TotalBytes: uint64(file.Size()), Revision: at.Revision})
+	})
 }
 
 // catchUp returns once this member has every write acknowledged before the call.
@@ -88,13 +100,12 @@ func (s *Server) catchUp(ctx context.Context) error {
 
 func (c cluster) RestoreSnapshot(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) error {
 	s, ctx := c.server, stream.Context()
-	end, err := s.beginBackup()
+	file, end, err := s.beginBackup()
 	if err != nil {
 		return err
 	}
 	defer end()
-	file, err := receiveBackup(stream)
-	if err != nil {
+	if err := s.receiveBackup(stream, file); err != nil {
 		return err
 	}
 	var response *v1.RestoreSnapshotResponse
@@ -113,22 +124,22 @@ func (c cluster) RestoreSnapshot(stream grpc.ClientStreamingServer[v1.RestoreSna
 	return stream.SendAndClose(response)
 }
 
-func receiveBackup(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) (file []byte, err error) {
+func (s *Server) receiveBackup(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse], file io.Writer) error {
 	for {
 		part, err := stream.Recv()
-		switch {
-		case errors.Is(err, io.EOF):
-			return file, nil
-		case err != nil:
-			return nil, err
-		case len(file)+len(part.Data) > backup.MaxBytes:
-			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "%v", backup.ErrTooLarge)
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		file = append(file, part.Data...)
+		if err != nil {
+			return err
+		}
+		if _, err := file.Write(part.Data); err != nil {
+			return s.backupFailed(err)
+		}
 	}
 }
 
-func (s *Server) forwardBackup(ctx context.Context, leader *leaderView, file []byte) (*v1.RestoreSnapshotResponse, error) {
+func (s *Server) forwardBackup(ctx context.Context, leader *leaderView, file backup.File) (*v1.RestoreSnapshotResponse, error) {
 	conn, err := s.peers.conn(leader.address)
 	if err != nil {
 		return nil, errNotDone
@@ -140,11 +151,8 @@ func (s *Server) forwardBackup(ctx context.Context, leader *leaderView, file []b
 	if err != nil {
 		return nil, errNotDone
 	}
-	for part := range slices.Chunk(file, backup.PartBytes) {
-		if stream.Send(&v1.RestoreSnapshotRequest{Data: part}) != nil {
-			break // the answer has the cause
-		}
-	}
+	// The answer has the cause of any failure, if only that the file is cut short.
+	_ = backup.EachPart(file, func(_ int64, data []byte) error { return stream.Send(&v1.RestoreSnapshotRequest{Data: data}) })
 	response, err := stream.CloseAndRecv()
 	switch failure, fromSchedd := apierror.Decode(err); {
 	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
@@ -157,7 +165,7 @@ func (s *Server) forwardBackup(ctx context.Context, leader *leaderView, file []b
 
 // restore sends a backup through the log, between the entries of other calls.
 // Nothing changes until the last one.
-func (s *Server) restore(ctx context.Context, term uint64, file []byte) (*v1.RestoreSnapshotResponse, error) {
+func (s *Server) restore(ctx context.Context, term uint64, file backup.File) (*v1.RestoreSnapshotResponse, error) {
 	saved, err := raftfsm.CheckBackup(file, s.data.fsm.Position().Level)
 	if errors.Is(err, store.ErrNewerFormat) {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "cannot restore the backup: %v on every member", err)
@@ -165,12 +173,17 @@ func (s *Server) restore(ctx context.Context, term uint64, file []byte) (*v1.Res
 	if err != nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INVALID, "cannot restore the backup: %v", err)
 	}
-	offset := 0
-	for data := range slices.Chunk(file, backup.PartBytes) {
+	err = backup.EachPart(file, func(offset int64, data []byte) error {
 		if s.sendPart(ctx, term, &storagev1.BackupPart{Offset: uint64(offset), Data: data}) != nil {
-			return nil, errNotDone
+			return errNotDone
 		}
-		offset += len(data)
+		return nil
+	})
+	if errors.Is(err, errNotDone) {
+		return nil, err
+	}
+	if err != nil {
+		return nil, s.backupFailed(err)
 	}
 	jump := &storagev1.Jump{Floor: revisionFloor(time.Now())}
 	if err := s.command(ctx, term, &storagev1.Entry{Command: &storagev1.Entry_Restore{Restore: jump}}); err != nil {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -215,13 +216,14 @@ func TestBadBackupChangesNothing(t *testing.T) {
 	m := startAlone(t, Config{})
 	file := m.save()
 	m.place("kept")
-	notASnapshot, err := backup.Make(&storagev1.BackupHeader{}, func(w io.Writer) error {
+	var notASnapshot bytes.Buffer
+	err := backup.Write(&notASnapshot, &storagev1.BackupHeader{}, func(w io.Writer) error {
 		_, err := w.Write(make([]byte, 100))
 		return err
 	})
 	must(t, err)
 	before := m.data.fsm.Position()
-	for want, bad := range map[string][]byte{"not a schedd backup": nil, "cut short": file[:len(file)-1], "not a schedd snapshot": notASnapshot} {
+	for want, bad := range map[string][]byte{"not a schedd backup": nil, "cut short": file[:len(file)-1], "not a schedd snapshot": notASnapshot.Bytes()} {
 		m.expectFailure(invalid, want, m.tryRestore(bad))
 	}
 	if after := m.data.fsm.Position(); after != before {
@@ -262,7 +264,7 @@ func TestSlowSaversHoldNoTransaction(t *testing.T) {
 	must(t, m.tryRestore(small)())
 	eventually(t, "only the slow callers are left", func() bool { return len(m.backups) == maxBackups-1 })
 
-	t.Log("they do take memory, so there is a limit")
+	t.Log("they do take disk space, so there is a limit")
 	m.addBulk()
 	must(t, stall())
 	expectReason(t, m.tryRestore(small)(), v1.ErrorReason_ERROR_REASON_OVERLOADED)
@@ -273,7 +275,7 @@ func TestRestoreIsNotForwardedIntoAnotherCluster(t *testing.T) {
 	t.Parallel()
 	ours, theirs := startAlone(t, Config{}), startAlone(t, Config{})
 	theirs.place("kept")
-	if _, err := ours.forwardBackup(t.Context(), newLeaderView("gone", theirs.Addr()), ours.save()); !errors.Is(err, errNotDone) {
+	if _, err := ours.forwardBackup(t.Context(), newLeaderView("gone", theirs.Addr()), bytes.NewReader(ours.save())); !errors.Is(err, errNotDone) {
 		t.Errorf("got %v, want %v", err, errNotDone)
 	}
 	theirs.expectPods("kept")

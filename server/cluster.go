@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -34,7 +33,7 @@ func (c cluster) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRes
 	response := &v1.StatusResponse{
 		Leader: s.leader.current().name, AnsweredBy: s.cfg.Name, Term: s.raft.CurrentTerm(),
 		Paused: control.GetPaused(), Alarms: s.allAlarms(),
-		ClusterId: s.data.roster.cluster.String(), FeatureLevel: s.data.fsm.Position().Level,
+		ClusterId: s.data.clusterID(), FeatureLevel: s.data.fsm.Position().Level, Agreement: s.repairer.agreement.Load(),
 	}
 	members := s.members()
 	if !members.has(self) {
@@ -82,7 +81,7 @@ func (s *Server) describe(m seat) *v1.Member {
 	at := s.data.fsm.Position()
 	report.Reachable, report.Version, report.FeatureLevel = true, version.String(), s.cfg.featureLevel
 	report.Revision, report.AppliedIndex = at.Revision, at.Index
-	report.SnapshotIndex, _ = strconv.ParseUint(s.raft.Stats()["last_snapshot_index"], 10, 64)
+	report.SnapshotIndex = s.snapshotIndex()
 	switch fault := s.fault(); {
 	case fault != nil:
 		report.Problem = fault.Error()

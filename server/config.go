@@ -2,17 +2,16 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/raftfsm"
 )
 
@@ -71,7 +70,7 @@ type Config struct {
 	// but never fewer than 32, which is also the least that may be set.
 	TrailingEntries uint64
 
-	dial          dialFunc
+	machine       machine.Machine
 	certifiedName string    // Name as it was given
 	security      *security // opened from TLS
 	allowance     allowance
@@ -87,12 +86,6 @@ type Config struct {
 	// featureLevel is the highest that the member claims to support.
 	featureLevel uint32
 	joinPatience time.Duration
-}
-
-type dialFunc func(ctx context.Context, address string) (net.Conn, error)
-
-func dialTCP(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
 func (c Config) withDefaults() Config {
@@ -115,9 +108,6 @@ func (c Config) withDefaults() Config {
 	c.renewalInterval = cmp.Or(c.renewalInterval, 100*time.Millisecond)
 	c.featureLevel = cmp.Or(c.featureLevel, raftfsm.FeatureLevel)
 	c.joinPatience = cmp.Or(c.joinPatience, joinPatience)
-	if c.dial == nil {
-		c.dial = dialTCP
-	}
 	return c
 }
 
@@ -132,7 +122,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf("--election-timeout %v: must be from %v to 1m", c.ElectionTimeout, minElectionTimeout)
 	}
 	if c.TrailingEntries < minTrailingEntries {
-		return fmt.Errorf("--trailing-entries %d: must be at least %d, as a leader may send that many again", c.TrailingEntries, minTrailingEntries)
+		return fmt.Errorf("--trailing-entries %d: must be at least %d", c.TrailingEntries, minTrailingEntries)
 	}
 	if err := cmp.Or(c.TLS.paths().Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err

@@ -44,7 +44,8 @@ func (s *Server) keepInTouch(ctx context.Context) {
 		var calls sync.WaitGroup
 		for i, address := range addresses {
 			calls.Go(func() {
-				answered[i] = s.greet(address)
+				expected, _ := members.find(func(m seat) bool { return m.address == address })
+				answered[i] = s.greet(expected.id, address)
 				if answered[i] && leader.name == "" && time.Since(leader.since) > s.cfg.ElectionTimeout {
 					s.askIfRemoved(ctx, address)
 				}
@@ -68,14 +69,15 @@ func (s *Server) forgetOthers(members seats, addresses []string) {
 }
 
 // greet reports whether a member at an address is up and on good terms with this one.
-func (s *Server) greet(address string) bool {
-	conn, err := s.transport.streams.Dial(dialTarget("", address), dialTimeout)
+// It tells that member whom it was taken for, if anyone.
+func (s *Server) greet(expected memberID, address string) bool {
+	conn, err := s.transport.streams.Dial(dialTarget(expected, address), dialTimeout)
 	if err == nil {
 		_ = conn.Close()
 	} else if errors.Is(err, errReplaced) || errors.Is(err, errOtherCluster) {
 		s.raftLogger.Error("cannot work with a member", "peer", address, "error", err)
 	}
-	return err == nil
+	return err == nil || errors.Is(err, errOtherMember)
 }
 
 // askIfRemoved asks the leader, through another member. Its own log could not tell:

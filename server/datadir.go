@@ -7,13 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/raftfsm"
 	"github.com/schedd-project/schedd/internal/store"
 )
@@ -24,8 +24,6 @@ const (
 	journalFile  = "raft.journal"
 	stateFile    = "state.db"
 	snapshotsDir = "snapshots" // the name is Raft's choice
-
-	retainedSnapshots = 2
 )
 
 // A dataDir is a member's files, open and checked against each other.
@@ -33,7 +31,7 @@ type dataDir struct {
 	lock      *flock.Flock
 	log       *raftLog
 	roster    *roster
-	snapshots *raft.FileSnapshotStore
+	snapshots *snapshotStore
 	fsm       *raftfsm.FSM
 }
 
@@ -47,7 +45,7 @@ func openDataDir(ctx context.Context, cfg Config, logger *raftLogger) (*dataDir,
 }
 
 func (d *dataDir) open(ctx context.Context, cfg Config, logger *raftLogger) error {
-	snapshot, err := d.openSnapshots(cfg.DataDir, logger)
+	snapshot, err := d.openSnapshots(cfg, logger)
 	if err != nil {
 		return err
 	}
@@ -61,7 +59,7 @@ func (d *dataDir) open(ctx context.Context, cfg Config, logger *raftLogger) erro
 			return err
 		}
 	}
-	if d.log, err = openRaftLog(logPath, snapshot.Index); err != nil {
+	if d.log, err = openRaftLog(cfg.machine.Disk, logPath, snapshot); err != nil {
 		return err
 	}
 	identity, err := loadIdentity(d.log)
@@ -73,14 +71,19 @@ func (d *dataDir) open(ctx context.Context, cfg Config, logger *raftLogger) erro
 	case identity.Recovering:
 		return errors.New("a recovery was interrupted; run 'schedd recover' on it again")
 	}
-	if d.roster, err = openRoster(d.log, identity, cfg.Advertise); err != nil {
+	if d.roster, err = openRoster(d.log, identity, cfg.Advertise, cfg.featureLevel); err != nil {
 		return err
 	}
-	last, err := d.log.LastIndex()
-	if err != nil {
-		return err
+	if d.log.Incomplete() {
+		cfg.Logger.Error("the end of the log is damaged, and entries that this member acknowledged may be lost; " +
+			"it helps elect no leader until it has caught up or has heard from every other voter")
 	}
-	d.fsm, err = raftfsm.Open(statePath, d.snapshots, last, store.Options{Level: cfg.featureLevel, Log: cfg.Logger})
+	return d.openState(cfg, statePath)
+}
+
+func (d *dataDir) openState(cfg Config, path string) (err error) {
+	source := raftfsm.Source{Log: d.log, Snapshots: d.snapshots, Refilling: d.log.Incomplete()}
+	d.fsm, err = raftfsm.Open(path, source, store.Options{Level: cfg.featureLevel, Log: cfg.Logger, Disk: cfg.machine.Disk})
 	return err
 }
 
@@ -91,13 +94,13 @@ func createMember(ctx context.Context, logPath string, cfg Config) error {
 		if err != nil {
 			return err
 		}
-		return createRaftLog(logPath, identity, nil)
+		return createRaftLog(cfg.machine.Disk, logPath, identity, nil)
 	}
 	founders := cfg.Peers
 	if len(founders) == 0 {
 		founders = map[string]string{cfg.Name: cfg.Advertise}
 	}
-	return createRaftLog(logPath, founderIdentity(cfg.Name, founders), founders)
+	return createRaftLog(cfg.machine.Disk, logPath, founderIdentity(cfg.Name, founders), founders)
 }
 
 func lockDir(dir string) (*flock.Flock, error) {
@@ -105,7 +108,7 @@ func lockDir(dir string) (*flock.Flock, error) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
-		if err := boltfile.SyncDir(filepath.Dir(filepath.Clean(dir))); err != nil {
+		if err := disk.SyncDir(filepath.Dir(filepath.Clean(dir))); err != nil {
 			return nil, err
 		}
 	}
@@ -120,33 +123,17 @@ func lockDir(dir string) (*flock.Flock, error) {
 }
 
 // openSnapshots locks the directory first. It returns the newest snapshot.
-func (d *dataDir) openSnapshots(dir string, logger *raftLogger) (newest raft.SnapshotMeta, err error) {
-	if d.lock, err = lockDir(dir); err != nil {
+func (d *dataDir) openSnapshots(cfg Config, logger *raftLogger) (newest raft.SnapshotMeta, err error) {
+	if d.lock, err = lockDir(cfg.DataDir); err != nil {
 		return newest, err
 	}
-	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, retainedSnapshots, logger); err != nil {
+	if err := removeSpools(cfg.DataDir); err != nil {
 		return newest, err
 	}
-	// Raft never removes a snapshot that a crash left half written.
-	entries, err := os.ReadDir(filepath.Join(dir, snapshotsDir))
-	for _, entry := range entries {
-		if entry.IsDir() && strings.HasSuffix(entry.Name(), ".tmp") {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, snapshotsDir, entry.Name())))
-		}
-	}
-	if err != nil {
+	if d.snapshots, err = openSnapshotStore(cfg.DataDir, cfg.machine.Disk, logger); err != nil {
 		return newest, err
 	}
-	return d.newestSnapshot()
-}
-
-// newestSnapshot returns zeros if there is none.
-func (d *dataDir) newestSnapshot() (raft.SnapshotMeta, error) {
-	list, err := d.snapshots.List()
-	if len(list) == 0 {
-		return raft.SnapshotMeta{}, err
-	}
-	return *list[0], nil
+	return d.snapshots.newest()
 }
 
 func (d *dataDir) close() error {

@@ -12,6 +12,7 @@ import (
 var (
 	errOtherCluster = errors.New("the member belongs to another cluster; the first members must start with the same --peers, " +
 		"and later ones with --join and an empty data directory")
+	errOtherMember = errors.New("another member is at the address")
 	errBadGreeting = errors.New("the other end did not greet as a member does")
 )
 
@@ -23,6 +24,9 @@ type greeting struct {
 	ID   memberID `json:"id"`
 	// To is the member that a dialer wants, if not any.
 	To memberID `json:"to,omitempty"`
+	// Level is the highest feature level that the sender supports. A version of the
+	// first level sends none.
+	Level uint32 `json:"level,omitempty"`
 	// The rest is from the sender's Identity.
 	Founders       map[string]string     `json:"founders"`
 	Moved          map[memberID]location `json:"moved,omitempty"`
@@ -61,7 +65,7 @@ func greetMember(conn net.Conn, r *roster, want memberID) error {
 		r.noticeRecovery(theirs)
 	}
 	if err == nil && want != "" && theirs.ID != want {
-		return fmt.Errorf("the member there is %s, not %s", theirs.ID, want)
+		return fmt.Errorf("%w: %s, not %s", errOtherMember, theirs.ID, want)
 	}
 	return err
 }

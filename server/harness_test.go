@@ -18,6 +18,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -75,14 +76,15 @@ func (b *logBuffer) String() string {
 type member struct {
 	*Server
 	v1.SchedulerServiceClient
-	t      testing.TB
-	config Config
-	logs   logBuffer
-	conn   *grpc.ClientConn
+	t       testing.TB
+	config  Config
+	machine machine.Machine
+	logs    logBuffer
+	conn    *grpc.ClientConn
 }
 
 func newMember(t testing.TB, config Config) *member {
-	m := &member{t: t, config: config}
+	m := &member{t: t, config: config, machine: machine.Real()}
 	m.config.DataDir = t.TempDir()
 	m.config.Logger = slog.New(slog.NewTextHandler(&m.logs, nil))
 	t.Cleanup(func() {
@@ -107,7 +109,7 @@ func startAlone(t testing.TB, config Config) *member {
 func (m *member) start() {
 	m.t.Helper()
 	var err error
-	m.Server, err = Start(m.t.Context(), m.config)
+	m.Server, err = Start(machine.With(m.t.Context(), m.machine), m.config)
 	must(m.t, err)
 	m.conn = m.connect()
 	m.SchedulerServiceClient = v1.NewSchedulerServiceClient(m.conn)
@@ -307,14 +309,15 @@ func newTrio(t testing.TB, config Config) *trio {
 	config.Peers = map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
 	for _, config.Name = range []string{"a", "b", "c"} {
 		from := config.Peers[config.Name]
-		config.dial = func(ctx context.Context, to string) (net.Conn, error) {
-			conn, err := dialTCP(ctx, to)
+		m := newMember(t, config)
+		m.machine.Dial = func(ctx context.Context, to string) (net.Conn, error) {
+			conn, err := machine.Real().Dial(ctx, to)
 			if err != nil {
 				return nil, err
 			}
 			return &link{Conn: conn, trio: c, ends: []string{from, to}, closed: make(chan struct{})}, nil
 		}
-		c.members = append(c.members, newMember(t, config))
+		c.members = append(c.members, m)
 	}
 	t.Cleanup(c.heal)
 	return c

@@ -96,7 +96,7 @@ func (h *headStart) answer(id raft.ServerID, req *raft.AppendEntriesRequest, res
 
 // An eagerLog gives the transport its head start on what the leader appends.
 type eagerLog struct {
-	*raftLog
+	raft.LogStore
 	transport *transport
 }
 
@@ -104,5 +104,5 @@ func (l eagerLog) StoreLogs(entries []*raft.Log) error {
 	if t, r := l.transport, l.transport.raft.Load(); r != nil && r.State() == raft.Leader && len(entries) > 0 {
 		t.headStart.offer(entries, r.CommitIndex(), r.GetConfiguration().Configuration().Servers, t.appendOnce)
 	}
-	return l.raftLog.StoreLogs(entries)
+	return l.LogStore.StoreLogs(entries)
 }

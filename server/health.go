@@ -22,11 +22,25 @@ var errStalled = errors.New("entries are not committing; check the other members
 
 // fault returns what keeps a member that has a leader from serving, or nil.
 func (s *Server) fault() error {
+	if err := cmp.Or(s.stateFault(), s.ownFault()); err != nil {
+		return err
+	}
 	if s.sequencer.stalledFor() > stallLimit {
 		return errStalled
 	}
-	return cmp.Or(s.diskFault(), s.cfg.security.expired())
+	return s.cfg.security.expired()
 }
+
+// stateFault returns why the member must serve nothing at all, or nil.
+func (s *Server) stateFault() error {
+	if fault := s.data.fsm.Fault(); fault != nil {
+		return fault
+	}
+	return nil
+}
+
+// ownFault returns why another member would make a better leader, or nil.
+func (s *Server) ownFault() error { return cmp.Or(s.diskFault(), s.sequencer.failures.err()) }
 
 func (s *Server) setServing(serving bool) {
 	status := healthv1.HealthCheckResponse_NOT_SERVING

@@ -52,7 +52,7 @@ func listenHTTP(cfg Config) (net.Listener, error) {
 	if cfg.HTTPListen == "" {
 		return nil, nil
 	}
-	listener, err := listenTCP(cfg.HTTPListen, "--http-listen")
+	listener, err := listenTCP(cfg.machine, cfg.HTTPListen, "--http-listen")
 	if err != nil {
 		return nil, err
 	}

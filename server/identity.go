@@ -13,7 +13,8 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
-// A clusterID keeps members of different clusters from talking to each other.
+// A clusterID keeps members of different clusters from talking to each other. Users
+// see it only where the first leader drew no other; see foundingEntry.
 type clusterID [8]byte
 
 // newClusterID derives the id from the first membership, so that the first

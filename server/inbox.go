@@ -3,66 +3,192 @@ package server
 import (
 	"context"
 	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
 
-// An inbox passes incoming RPCs to Raft, and makes one check that Raft cannot.
-//
-// A follower checks each request against the entry before it, which Raft looks for
-// in the log unless it is the very last. A member that was sent a snapshot never had
-// the entry that the snapshot ends with. If its answer to the next request is lost, it
-// would refuse that request when it comes again, be sent the same snapshot, and so on
-// until the leader takes another. A cluster that needs this member would stop for good.
+var errNoTakeOver = errors.New("the member cannot lead at present")
+
+// An inbox passes incoming RPCs to Raft one at a time, and corrects what Raft would
+// get wrong about them. docs/write-path.md lists the corrections.
 type inbox struct {
-	data *dataDir
-	rpcs chan raft.RPC
+	raft        *raft.Raft
+	log         raft.LogStore // as Raft has it
+	data        *dataDir
+	eligibility *eligibility
+	logger      *slog.Logger
+	// hangUp closes the connections that RPCs arrive on.
+	hangUp func()
+
+	rpcs       chan raft.RPC
+	heartbeats chan raft.RPC
 }
 
-func (in inbox) relay(ctx context.Context, incoming <-chan raft.RPC) {
+// heartbeat answers at once, so that a slow disk here does not cost the leader its
+// majority, and leaves the rest to Raft's main loop. The answer commits nothing.
+//
+// Raft's own handler would change the term beside that loop. A leader could then
+// append in its successor's term, and overwrite entries that are committed.
+func (in *inbox) heartbeat(rpc raft.RPC) {
+	term := in.raft.CurrentTerm()
+	rpc.Respond(&raft.AppendEntriesResponse{Term: term, Success: rpc.Command.(*raft.AppendEntriesRequest).Term >= term}, nil)
+	select {
+	case in.heartbeats <- rpc:
+	default: // one is waiting already
+	}
+}
+
+// relayHeartbeats has a goroutine of its own, since they depend on no other RPC.
+func (in *inbox) relayHeartbeats(ctx context.Context) {
 	for {
-		var rpc raft.RPC
 		select {
-		case rpc = <-incoming:
-		case <-ctx.Done():
-			return
-		}
-		if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
-			in.amend(req)
-		}
-		select {
-		case in.rpcs <- rpc:
+		case rpc := <-in.heartbeats:
+			in.ask(ctx, rpc)
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// amend spares req the check that Raft would wrongly fail.
-func (in inbox) amend(req *raft.AppendEntriesRequest) {
-	if !in.repeatsAfterSnapshot(req) {
-		return
+func (in *inbox) relay(ctx context.Context, incoming <-chan raft.RPC) {
+	for {
+		select {
+		case rpc := <-incoming:
+			rpc.RespChan <- in.serve(ctx, rpc)
+		case <-ctx.Done():
+			return
+		}
 	}
-	// This request vouches for no entry beyond its own.
-	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.Entries[len(req.Entries)-1].Index)
-	// With no entry before it, Raft checks only the entries themselves.
-	req.PrevLogEntry, req.PrevLogTerm = 0, 0
 }
 
-// repeatsAfterSnapshot reports whether req overlaps the log, and follows an entry that
-// only a snapshot holds, in the same history. An ordinary request costs no read of the disk.
-func (in inbox) repeatsAfterSnapshot(req *raft.AppendEntriesRequest) bool {
-	last, err := in.data.log.LastIndex()
-	if err != nil || len(req.Entries) == 0 || req.PrevLogEntry == 0 || req.PrevLogEntry >= last {
-		return false
+// ask returns Raft's answer.
+func (in *inbox) ask(ctx context.Context, rpc raft.RPC) raft.RPCResponse {
+	answer := make(chan raft.RPCResponse, 1)
+	rpc.RespChan = answer
+	select {
+	case in.rpcs <- rpc:
+	case <-ctx.Done():
 	}
-	if !errors.Is(in.data.log.GetLog(req.PrevLogEntry, new(raft.Log)), raft.ErrLogNotFound) {
-		return false
+	select {
+	case response := <-answer:
+		return response
+	case <-ctx.Done():
+		return raft.RPCResponse{Error: raft.ErrTransportShutdown}
 	}
-	if snapshot, err := in.data.newestSnapshot(); err == nil && snapshot.Index == req.PrevLogEntry {
-		return snapshot.Term == req.PrevLogTerm
+}
+
+func (in *inbox) serve(ctx context.Context, rpc raft.RPC) raft.RPCResponse {
+	switch req := rpc.Command.(type) {
+	case *raft.AppendEntriesRequest:
+		// A leader fills a request unless its log ends there.
+		reachesEnd := len(req.Entries) < entriesPerRPC
+		response := in.appendEntries(ctx, req)
+		if reachesEnd && appended(response) {
+			in.data.log.complete(in.logger, "it has caught up with the leader")
+		}
+		return response
+	case *raft.InstallSnapshotRequest:
+		return in.installSnapshot(ctx, req, rpc.Reader)
+	case *raft.RequestPreVoteRequest:
+		if !in.mayVoteFor(req.ID, logEnd{req.LastLogTerm, req.LastLogIndex}) {
+			return raft.RPCResponse{Response: &raft.RequestPreVoteResponse{Term: in.raft.CurrentTerm()}}
+		}
+	case *raft.RequestVoteRequest:
+		if !in.mayVoteFor(req.ID, logEnd{req.LastLogTerm, req.LastLogIndex}) {
+			return raft.RPCResponse{Response: &raft.RequestVoteResponse{Term: in.raft.CurrentTerm()}}
+		}
+	case *raft.TimeoutNowRequest:
+		if in.eligibility.unfit() != nil || in.data.log.Incomplete() {
+			return raft.RPCResponse{Error: errNoTakeOver}
+		}
 	}
-	// A later snapshot may have replaced that one. Logs that share an entry share all before it.
-	var first raft.Log
-	return in.data.log.GetLog(req.Entries[0].Index, &first) == nil && first.Term == req.Entries[0].Term
+	return in.ask(ctx, rpc)
+}
+
+func (in *inbox) mayVoteFor(candidate []byte, end logEnd) bool {
+	in.eligibility.hear(raft.ServerID(candidate), end)
+	return in.eligibility.mayHelpElect(end, in.raft.GetConfiguration().Configuration())
+}
+
+func appended(response raft.RPCResponse) bool {
+	answer, ok := response.Response.(*raft.AppendEntriesResponse)
+	return ok && answer.Success
+}
+
+func (in *inbox) appendEntries(ctx context.Context, req *raft.AppendEntriesRequest) raft.RPCResponse {
+	// A request vouches for no entry beyond its own. Raft would commit up to the end of
+	// the log, which may be left over from a leader that was deposed.
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+
+	// What is committed is the same in every leader's log. Raft would look for it in
+	// this one, and refuse the request for ever if only a snapshot has it.
+	if committed := in.raft.AppliedIndex(); req.PrevLogEntry <= committed {
+		req.Entries = slices.DeleteFunc(req.Entries, func(e *raft.Log) bool { return e.Index <= committed })
+		req.PrevLogEntry, req.PrevLogTerm = 0, 0 // Raft then checks only the entries
+	}
+	return in.ask(ctx, raft.RPC{Command: req})
+}
+
+// installSnapshot follows the paper: a member that has the snapshot's last entry keeps
+// its log, and any other drops all of it. Raft would install a snapshot that takes its
+// state and membership back, and keep entries that were never committed.
+func (in *inbox) installSnapshot(ctx context.Context, req *raft.InstallSnapshotRequest, content io.Reader) raft.RPCResponse {
+	content = impatientReader{content, in.hangUp}
+	probe := &raft.AppendEntriesRequest{
+		RPCHeader: req.RPCHeader, Term: req.Term, PrevLogEntry: req.LastLogIndex, PrevLogTerm: req.LastLogTerm, LeaderCommitIndex: req.LastLogIndex,
+	}
+	if appended(in.appendEntries(ctx, probe)) {
+		_, err := io.Copy(io.Discard, content)
+		return raft.RPCResponse{Response: &raft.InstallSnapshotResponse{Term: req.Term, Success: true}, Error: err}
+	}
+
+	in.data.snapshots.changing.Lock()
+	defer in.data.snapshots.changing.Unlock()
+	in.eligibility.installing.Store(true)
+	defer in.eligibility.installing.Store(false)
+	response := in.ask(ctx, raft.RPC{Command: req, Reader: content})
+	if answer, ok := response.Response.(*raft.InstallSnapshotResponse); ok && answer.Success {
+		response.Error = in.dropLog(ctx, req)
+	}
+	return response
+}
+
+// dropLog deletes the entries that a snapshot has overtaken. If it is cut short,
+// raftLog.dropOvertaken finishes it at the next start.
+func (in *inbox) dropLog(ctx context.Context, snapshot *raft.InstallSnapshotRequest) error {
+	last, err := in.log.LastIndex()
+	if err == nil && last > 0 {
+		err = in.log.DeleteRange(0, snapshot.LastLogIndex-1)
+	}
+	// Raft remembers where its log ends, and only an append moves that. This one takes
+	// the place of the rest. No leader sends it on, for want of the entry before.
+	for err == nil && last >= snapshot.LastLogIndex {
+		response := in.ask(ctx, raft.RPC{Command: &raft.AppendEntriesRequest{
+			RPCHeader: snapshot.RPCHeader, Term: in.raft.CurrentTerm(),
+			Entries: []*raft.Log{{Index: snapshot.LastLogIndex, Term: snapshot.LastLogTerm, Type: raft.LogNoop}},
+		}})
+		if appended(response) {
+			break
+		}
+		if !sleep(ctx, retryPause) {
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+// An impatientReader gives up on a sender that falls silent. Raft's main loop would
+// wait for the rest of a snapshot until TCP did.
+type impatientReader struct {
+	io.Reader
+	hangUp func()
+}
+
+func (r impatientReader) Read(p []byte) (int, error) {
+	defer time.AfterFunc(rpcTimeout, r.hangUp).Stop()
+	return r.Reader.Read(p)
 }

@@ -60,13 +60,15 @@ func (ss seats) voters() seats {
 	return slices.DeleteFunc(slices.Clone(ss), func(m seat) bool { return !m.voter })
 }
 
-func (ss seats) String() string {
+func (ss seats) names() []string {
 	names := make([]string, len(ss))
 	for i, m := range ss {
 		names[i] = m.id.name()
 	}
-	return strings.Join(names, ", ")
+	return names
 }
+
+func (ss seats) String() string { return strings.Join(ss.names(), ", ") }
 
 // onlyVoter reports whether this member is a majority by itself.
 func (s *Server) onlyVoter() bool {

@@ -33,6 +33,7 @@ type metrics struct {
 	decisionSeconds, batchCalls  prometheus.Histogram
 	commitSeconds                prometheus.Histogram
 	leaderChanges, refusedOnPort prometheus.Counter
+	rebuilds                     prometheus.Counter
 }
 
 func newMetrics() *metrics {
@@ -50,6 +51,7 @@ func newMetrics() *metrics {
 	m.batchCalls = histogram("batch_calls", "Calls in a batch, on the leader.", prometheus.ExponentialBuckets(1, 4, 7))
 	m.leaderChanges = m.make.NewCounter(prometheus.CounterOpts{Name: "leader_changes_total", Help: "Times that this member has learnt of a leader."})
 	m.refusedOnPort = m.make.NewCounter(prometheus.CounterOpts{Name: "refused_connections_total", Help: "Connections that were turned away."})
+	m.rebuilds = m.make.NewCounter(prometheus.CounterOpts{Name: "state_rebuilds_total", Help: "Times that this member has rebuilt its state while it ran."})
 	return m
 }
 
@@ -109,6 +111,7 @@ func (s *Server) addGauges() {
 	gauge(m, "is_leader", "1 if this member leads.", func() int { return oneIf(s.leader.current().name == s.cfg.Name) })
 	gauge(m, "term", "The Raft term.", s.raft.CurrentTerm)
 	gauge(m, "revision", "The last revision applied.", func() uint64 { return s.data.fsm.Position().Revision })
+	gauge(m, "agreement_timestamp_seconds", "When this member's state last matched a majority's.", func() int64 { return s.repairer.agreement.Load().GetTime().GetSeconds() })
 	gauge(m, "paused", "1 if the cluster is paused.", func() int { return oneIf(s.data.fsm.Control().GetPaused()) })
 	gauge(m, "commit_wait_seconds", "How long the entry in flight has waited.", func() float64 { return s.sequencer.stalledFor().Seconds() })
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/machine"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -38,7 +39,7 @@ func forwarded(ctx context.Context) bool {
 // peers holds a gRPC connection to each member that has been needed.
 type peers struct {
 	cluster  string
-	dial     dialFunc
+	machine  machine.Machine
 	security *security
 	// refusal is from the last handshake that failed because of a certificate.
 	refusal atomic.Pointer[certs.Refusal]
@@ -48,7 +49,7 @@ type peers struct {
 }
 
 func newPeers(cluster clusterID, cfg Config) *peers {
-	return &peers{cluster: cluster.String(), dial: cfg.dial, security: cfg.security, conns: map[string]*grpc.ClientConn{}}
+	return &peers{cluster: cluster.String(), machine: cfg.machine, security: cfg.security, conns: map[string]*grpc.ClientConn{}}
 }
 
 func (p *peers) conn(address string) (*grpc.ClientConn, error) {
@@ -61,7 +62,7 @@ func (p *peers) conn(address string) (*grpc.ClientConn, error) {
 		return conn, nil
 	}
 	conn, err := grpc.NewClient("passthrough:///"+strings.ReplaceAll(address, "%", "%25"), append(p.security.dialOptions(p.handshaken),
-		grpc.WithContextDialer(p.dial),
+		grpc.WithContextDialer(p.machine.Dial),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 200 * time.Millisecond},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/machine"
 )
 
 const (
@@ -46,7 +47,7 @@ type port struct {
 }
 
 func listen(cfg Config) (*port, error) {
-	listener, err := listenTCP(cfg.Listen, "--listen")
+	listener, err := listenTCP(cfg.machine, cfg.Listen, "--listen")
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +59,8 @@ func listen(cfg Config) (*port, error) {
 	return p, nil
 }
 
-func listenTCP(address, flag string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
+func listenTCP(m machine.Machine, address, flag string) (net.Listener, error) {
+	listener, err := m.Listen(address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop the other schedd or choose another port with %s", address, flag)
 	}
@@ -167,8 +168,8 @@ func (s *Server) sortSecured(ctx context.Context, raw net.Conn) error {
 
 func (s *Server) deliverRaft(conn net.Conn) error {
 	theirs, err := exchangeGreetings(conn, s.data.roster, "")
-	// With data of its own, it is rather the greeter who is left over from an older cluster.
-	if errors.Is(err, errOtherCluster) && s.data.fsm.Position().Revision == 0 {
+	// If this cluster has grown, it is rather the greeter who is left over from an older one.
+	if errors.Is(err, errOtherCluster) && len(s.members()) == 1 {
 		s.data.roster.noticeEarlierSelf(theirs)
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -17,12 +18,13 @@ const (
 	entriesPerRPC = 16
 	cachedEntries = 64
 
-	// A follower checks each request against the entry before it, and Raft looks for
-	// that in a snapshot only if no entry follows it. So the log must reach back past all
-	// that a leader may send again. Otherwise the follower refuses, gets a snapshot, and
-	// refuses again, and two such followers stop the cluster. The inbox covers a snapshot
-	// that was sent. This is also the least that users may set, so it must not rise.
+	// minTrailingEntries spares a follower that is only a moment behind a snapshot.
 	minTrailingEntries = 2 * entriesPerRPC
+
+	// An election takes up to six commits of the stable store, one after another.
+	// A candidate waits that long and more, but at most slowElectionRounds timeouts.
+	commitsPerElection = 8
+	slowElectionRounds = 16
 
 	snapshotRetryPause = 5 * time.Second
 )
@@ -38,10 +40,10 @@ func raftConfig(cfg Config, self memberID) *raft.Config {
 	c.NoSnapshotRestoreOnStart = true
 	c.ShutdownOnRemove = false
 	c.NoLegacyTelemetry = true
-	// Raft's own trigger is periodic and blind to bytes; see compactLog.
+	// Raft's own compaction is periodic and blind to bytes; see compactLog.
 	c.SnapshotThreshold = math.MaxUint64
 	c.SnapshotInterval = time.Hour
-	c.TrailingLogs = cfg.TrailingEntries
+	c.TrailingLogs = math.MaxUint64
 	return c
 }
 
@@ -52,18 +54,22 @@ func (s *Server) startRaft() error {
 	config.HeartbeatTimeout++
 	config.ElectionTimeout++
 	transport := newTransport(s.cfg, s.data, s.port.raft, s.raftLogger)
-	log, err := newGaplessLog(s.data, transport)
+	log, err := raft.NewLogCache(cachedEntries, eagerLog{transport.log, transport})
 	if err != nil {
 		return errors.Join(err, transport.Close())
 	}
-	r, err := raft.NewRaft(config, s.data.fsm, log, s.data.log, s.data.snapshots, transport)
+	r, err := raft.NewRaft(config, s.data.fsm, log, transport.log, s.data.snapshots, transport)
 	if err != nil {
 		return errors.Join(fmt.Errorf("start Raft: %w", err), transport.Close())
 	}
 	s.raft, s.transport = r, transport
-	transport.raft.Store(r)
+	transport.attach(r, log)
 
-	if err = s.checkMembership(); err != nil {
+	err = s.checkMembership()
+	if err == nil && s.onlyVoter() {
+		err = s.data.fsm.AheadOfLog() // nobody will send what is missing
+	}
+	if err != nil {
 		err = fmt.Errorf("data directory %s: %w", s.cfg.DataDir, err)
 	} else if s.onlyVoter() {
 		// Lowering the timeout, however little, makes Raft look for its leader at
@@ -76,6 +82,22 @@ func (s *Server) startRaft() error {
 		return errors.Join(err, s.stopRaft())
 	}
 	return nil
+}
+
+// paceElections gives a candidate time for the writes that an election takes. With a
+// slow disk it would otherwise always start again before the votes were stored. How
+// soon a silent leader is noticed stays the same.
+func paceElections(r *raft.Raft, usual, write time.Duration, forElection bool) {
+	config := r.ReloadableConfig()
+	timeout := min(commitsPerElection*write, slowElectionRounds*usual)
+	if !forElection {
+		// An append syncs half as often, and shows only that the disk is quick again.
+		timeout = min(2*timeout, config.ElectionTimeout)
+	}
+	if timeout = max(timeout, config.HeartbeatTimeout); timeout != config.ElectionTimeout {
+		config.ElectionTimeout = timeout
+		_ = r.ReloadConfig(config) // it fails only for a timeout below the heartbeats'
+	}
 }
 
 func (s *Server) stopRaft() error {
@@ -105,7 +127,7 @@ func await(ctx context.Context, wait func() error) error {
 }
 
 // compactLog takes a snapshot whenever the log has grown by enough entries or
-// bytes. Raft then deletes the log up to the trailing entries.
+// bytes. It then deletes the log up to the trailing entries.
 func (s *Server) compactLog(ctx context.Context) {
 	log := s.data.log
 	enough := s.snapshotBytes()
@@ -115,7 +137,7 @@ func (s *Server) compactLog(ctx context.Context) {
 			continue
 		}
 		if err := s.takeSnapshot(); err != nil {
-			// Raft has logged any fault. Having applied nothing yet, or a restore, passes sooner than a fault.
+			// Raft has logged any fault, or an alarm tells of it. Having applied nothing yet, or a restore, passes sooner than a fault.
 			pause := snapshotRetryPause
 			if errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raftfsm.ErrRestoring) {
 				pause = s.cfg.ElectionTimeout
@@ -132,18 +154,37 @@ func (s *Server) compactLog(ctx context.Context) {
 // snapshotBytes grows with the state, so that writing snapshots never costs
 // much more than writing the log that they replace.
 func (s *Server) snapshotBytes() int64 {
-	newest, _ := s.data.newestSnapshot() // the snapshot store logs its errors
+	newest, _ := s.data.snapshots.newest() // the snapshot store logs its errors
 	return max(s.cfg.snapshotBytes, newest.Size)
 }
 
 func (s *Server) takeSnapshot() error {
+	s.data.snapshots.changing.Lock()
+	defer s.data.snapshots.changing.Unlock()
+	// Raft would refuse too, but with an error in the log.
 	if s.data.fsm.Restoring() {
-		return raftfsm.ErrRestoring // as Raft would, but with nothing in the log
+		return raftfsm.ErrRestoring
 	}
-	config := s.raft.ReloadableConfig()
-	config.TrailingLogs = max(minTrailingEntries, s.data.log.tail(growth{entries: s.cfg.TrailingEntries, bytes: s.cfg.snapshotBytes}))
-	if err := s.raft.ReloadConfig(config); err != nil {
+	if fault := s.data.fsm.Fault(); fault != nil {
+		return fault
+	}
+	if err := s.raft.Snapshot().Error(); err != nil {
 		return err
 	}
-	return s.raft.Snapshot().Error()
+	log := s.data.log
+	keep := max(minTrailingEntries, log.tail(growth{entries: s.cfg.TrailingEntries, bytes: s.cfg.snapshotBytes}))
+	first, err := log.FirstIndex()
+	last, _ := log.LastIndex() // it cannot fail
+	if upTo := min(s.snapshotIndex(), max(last, keep)-keep); err == nil && first > 0 && upTo >= first {
+		if err = log.DeleteRange(first, upTo); err != nil {
+			s.raftLogger.Error("cannot compact the log", "error", err)
+		}
+	}
+	return err
+}
+
+// snapshotIndex returns the label of the snapshot that Raft goes by, or 0.
+func (s *Server) snapshotIndex() uint64 {
+	index, _ := strconv.ParseUint(s.raft.Stats()["last_snapshot_index"], 10, 64)
+	return index
 }

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +16,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/logstore"
 	"github.com/schedd-project/schedd/internal/raftfsm"
 	"github.com/schedd-project/schedd/internal/store"
@@ -56,23 +60,33 @@ func (g *growth) add(l *raft.Log) {
 	g.bytes += int64(len(l.Data))
 }
 
-func openBolt(path string) (*raftboltdb.BoltStore, error) {
-	return raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltfile.Options(), MsgpackUseNewTimeFormat: true})
+// openBolt commits an empty transaction, which also stores the one before if that
+// one's last sync failed.
+func openBolt(d disk.Disk, path string) (db *raftboltdb.BoltStore, err error) {
+	committed := d.Commit(path, func() error {
+		db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltfile.Options(), MsgpackUseNewTimeFormat: true})
+		return err
+	})
+	if err == nil && committed != nil && db != nil {
+		_ = db.Close()
+		db = nil
+	}
+	return db, cmp.Or(err, committed)
 }
 
 // createRaftLog writes the log of a new member, whole or not at all. One that
 // joins has no founders, and gets every entry from the leader.
-func createRaftLog(path string, identity *storagev1.Identity, founders map[string]string) error {
+func createRaftLog(d disk.Disk, path string, identity *storagev1.Identity, founders map[string]string) error {
 	temporary := path + ".tmp"
 	if err := os.RemoveAll(temporary); err != nil {
 		return err
 	}
-	db, err := openBolt(temporary)
+	db, err := openBolt(d, temporary)
 	if err == nil {
 		err = errors.Join(db.SetUint64(formatKey, logFormat), saveIdentity(db, identity), bootstrap(db, idOf(identity), founders), db.Close())
 	}
 	if err == nil {
-		err = boltfile.Publish(temporary, path)
+		err = disk.Rename(d, temporary, path)
 	}
 	if err != nil {
 		return fmt.Errorf("create %s: %w", logFile, err)
@@ -94,23 +108,35 @@ func bootstrap(db *raftboltdb.BoltStore, self memberID, founders map[string]stri
 	return raft.BootstrapCluster(config, db, db, raft.NewDiscardSnapshotStore(), nil, membership)
 }
 
-// openRaftLog opens a log, which must carry on from the snapshot at snapshotIndex.
-func openRaftLog(path string, snapshotIndex uint64) (*raftLog, error) {
+// openRaftLog opens a log, which must carry on from the newest snapshot.
+func openRaftLog(d disk.Disk, path string, snapshot raft.SnapshotMeta) (*raftLog, error) {
 	l := &raftLog{grew: newSignal()}
 	var db *raftboltdb.BoltStore
 	err := boltfile.Check(path)
 	if err == nil {
-		err = boltfile.Guard(func() (err error) {
-			if db, err = openBolt(path); err != nil {
+		err = boltfile.Guard(func() error {
+			hasLastCommit, err := boltfile.BothMetaPagesSound(path)
+			if err != nil {
+				return err
+			}
+			if db, err = openBolt(d, path); err != nil {
 				return err
 			}
 			if err := checkLogFormat(db); err != nil {
 				return err
 			}
-			if l.Store, err = logstore.Open(db, filepath.Join(filepath.Dir(path), journalFile)); err != nil {
+			if l.Store, err = logstore.Open(d, db, path, filepath.Join(filepath.Dir(path), journalFile)); err != nil {
 				return err
 			}
-			return l.checkEntries(snapshotIndex)
+			if !hasLastCommit {
+				if err := l.SetIncomplete(true); err != nil {
+					return err
+				}
+			}
+			if err := l.dropOvertaken(snapshot); err != nil {
+				return err
+			}
+			return l.checkEntries(snapshot.Index)
 		})
 	}
 	if err != nil && db != nil {
@@ -139,6 +165,36 @@ func checkLogFormat(db *raftboltdb.BoltStore) error {
 			store.ErrNewerFormat, format, logFormat)
 	}
 	return nil
+}
+
+// dropOvertaken deletes entries that do not lead up to a snapshot, as a crash leaves
+// them while one is installed. Some may never have been committed, and as a leader the
+// member would send them to a follower that is as far behind.
+func (l *raftLog) dropOvertaken(snapshot raft.SnapshotMeta) error {
+	first, err := l.FirstIndex()
+	if err != nil || first == 0 || first > snapshot.Index {
+		return err
+	}
+	var entry raft.Log
+	switch err := l.GetLog(snapshot.Index, &entry); {
+	case errors.Is(err, raft.ErrLogNotFound):
+		return l.DeleteRange(0, snapshot.Index)
+	case err != nil || entry.Term == snapshot.Term:
+		return nil //nolint:nilerr // the snapshot makes up for a damaged entry
+	}
+	// If it is rather the snapshot that is wrong, what follows was acknowledged.
+	if err := l.SetIncomplete(true); err != nil {
+		return err
+	}
+	return l.DeleteRange(0, math.MaxUint64)
+}
+
+// complete ends the doubt about a log that was incomplete. If that cannot be stored,
+// the doubt stays until the next call.
+func (l *raftLog) complete(logger *slog.Logger, why string) {
+	if l.Incomplete() && l.SetIncomplete(false) == nil {
+		logger.Info("the log is no longer in doubt", "because", why)
+	}
 }
 
 // checkEntries reads what Raft will read as it starts, when an error is a panic.
@@ -177,24 +233,16 @@ func (l *raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.L
 
 func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 	err := l.Store.StoreLogs(entries)
-	if err != nil {
-		l.failAppend(err)
-		return err
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.appendErr = nil
+	if l.appendErr = err; err != nil {
+		return err
+	}
 	for _, entry := range entries {
 		l.growth.add(entry)
 	}
 	l.grew.raise()
 	return nil
-}
-
-func (l *raftLog) failAppend(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.appendErr = err
 }
 
 // err returns why the last append failed, or nil if it did not.

@@ -1,19 +1,17 @@
 package server
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -44,7 +42,8 @@ func Recover(cfg Config) (result Recovery, err error) {
 	if cfg.DataDir == "" {
 		return result, errNoDataDir
 	}
-	dir, logger := cfg.DataDir, cmp.Or(cfg.Logger, slog.Default())
+	cfg = Config{DataDir: cfg.DataDir, Logger: cfg.Logger, machine: machine.Real()}.withDefaults()
+	dir := cfg.DataDir
 	d := &dataDir{}
 	defer func() {
 		if err = errors.Join(err, d.close()); err != nil {
@@ -54,11 +53,11 @@ func Recover(cfg Config) (result Recovery, err error) {
 	if !exists(filepath.Join(dir, logFile)) {
 		return result, fmt.Errorf("there is no %s; give the directory of a member that has its data", logFile)
 	}
-	snapshot, err := d.openSnapshots(dir, newRaftLogger(logger))
+	snapshot, err := d.openSnapshots(cfg, newRaftLogger(cfg.Logger))
 	if err != nil {
 		return result, err
 	}
-	if d.log, err = openRaftLog(filepath.Join(dir, logFile), snapshot.Index); err != nil {
+	if d.log, err = openRaftLog(cfg.machine.Disk, filepath.Join(dir, logFile), snapshot); err != nil {
 		return result, err
 	}
 	identity, err := loadIdentity(d.log)
@@ -70,7 +69,7 @@ func Recover(cfg Config) (result Recovery, err error) {
 	// The replay commits what the member never did, so it gets a file of its own.
 	scratch := filepath.Join(dir, scratchFile)
 	defer os.Remove(scratch)
-	end, err := d.replayInto(scratch, filepath.Join(dir, stateFile), snapshot, logger)
+	end, err := d.replayInto(cfg, scratch, snapshot)
 	if err != nil {
 		return result, err
 	}
@@ -106,7 +105,7 @@ func (d *dataDir) secede(identity *storagev1.Identity, end *raft.Log) error {
 
 // replayInto opens d.fsm on a copy of the state file, and applies the whole log. It
 // returns an entry with the index and term to follow everything in the directory.
-func (d *dataDir) replayInto(scratch, state string, snapshot raft.SnapshotMeta, logger *slog.Logger) (*raft.Log, error) {
+func (d *dataDir) replayInto(cfg Config, scratch string, snapshot raft.SnapshotMeta) (*raft.Log, error) {
 	last, err := d.log.LastIndex()
 	if err != nil {
 		return nil, err
@@ -114,10 +113,10 @@ func (d *dataDir) replayInto(scratch, state string, snapshot raft.SnapshotMeta, 
 	if last <= bootstrapIndex && snapshot.Index == 0 {
 		return nil, errors.New("this member never got any data; give the directory of one that did, or restore a backup into a new cluster")
 	}
-	if err := copyIfThere(scratch, state); err != nil {
+	if err := copyIfThere(scratch, filepath.Join(cfg.DataDir, stateFile)); err != nil {
 		return nil, err
 	}
-	if d.fsm, err = raftfsm.Open(scratch, d.snapshots, last, store.Options{Level: raftfsm.FeatureLevel, Log: logger}); err != nil {
+	if err := d.openState(cfg, scratch); err != nil {
 		return nil, err
 	}
 	d.fsm.Unblock()
@@ -130,6 +129,10 @@ func (d *dataDir) replayInto(scratch, state string, snapshot raft.SnapshotMeta, 
 		if term = entry.Term; entry.Type == raft.LogCommand {
 			d.fsm.Apply(&entry)
 		}
+	}
+	d.fsm.Confirm(last) // from now on this member is the majority
+	if fault := d.fsm.Fault(); fault != nil {
+		return nil, fmt.Errorf("%w; recover another member, or restore a backup into a new cluster", fault)
 	}
 	return &raft.Log{Index: max(last, snapshot.Index, d.fsm.Position().Index) + 1, Term: term}, d.fsm.Err()
 }
@@ -146,15 +149,12 @@ func (d *dataDir) jump(at *raft.Log) (err error) {
 func (d *dataDir) snapshotAlone(identity *storagev1.Identity, at *raft.Log) error {
 	id := idOf(identity)
 	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: dialTarget(id, identity.Locations[string(id)].GetAddress())}}}
-	_, addresses := raft.NewInmemTransport("") // it only encodes the address
-	sink, err := d.snapshots.Create(raft.SnapshotVersionMax, at.Index, at.Term, alone, at.Index, addresses)
-	if err != nil {
+	label := raft.SnapshotMeta{Index: at.Index, Term: at.Term, Configuration: alone, ConfigurationIndex: at.Index}
+	_, err := d.snapshots.write(label, func(w io.Writer) error {
+		_, err := d.fsm.WriteSnapshot(w)
 		return err
-	}
-	if _, err := d.fsm.WriteSnapshot(sink); err != nil {
-		return errors.Join(err, sink.Cancel())
-	}
-	return sink.Close()
+	})
+	return err
 }
 
 func copyIfThere(to, from string) error {

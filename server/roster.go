@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/fifo"
+	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -34,14 +36,19 @@ type roster struct {
 	// expelled gets the first reason why this member must stop for good.
 	expelled chan error
 
-	mu       sync.Mutex
+	mu       fifo.Mutex
 	identity *storagev1.Identity // is replaced, never changed
 	members  seats               // as last noted; nil at first
+	// levels has the feature level that each member supports, of those that were met.
+	levels map[memberID]uint32
 }
 
 // openRoster records that the member is now at an address.
-func openRoster(log *raftLog, identity *storagev1.Identity, address string) (*roster, error) {
-	r := &roster{cluster: clusterID(identity.Cluster), self: idOf(identity), log: log, expelled: make(chan error, 1), identity: identity}
+func openRoster(log *raftLog, identity *storagev1.Identity, address string, level uint32) (*roster, error) {
+	r := &roster{
+		cluster: clusterID(identity.Cluster), self: idOf(identity), log: log, expelled: make(chan error, 1),
+		mu: fifo.NewMutex(), identity: identity, levels: map[memberID]uint32{idOf(identity): level},
+	}
 	was := identity.Locations[string(r.self)]
 	if was.GetAddress() == address {
 		return r, nil
@@ -59,7 +66,17 @@ func (r *roster) greeting() greeting {
 			moved[memberID(id)] = location{Address: l.Address, Moves: l.Moves}
 		}
 	}
-	return greeting{Name: r.self.name(), ID: r.self, Founders: r.identity.Founders, Moved: moved, FormerClusters: r.identity.FormerClusters}
+	return greeting{
+		Name: r.self.name(), ID: r.self, Level: r.levels[r.self],
+		Founders: r.identity.Founders, Moved: moved, FormerClusters: r.identity.FormerClusters,
+	}
+}
+
+// levelMet returns the feature level that this member and all that it has met support.
+func (r *roster) levelMet() uint32 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Min(slices.Collect(maps.Values(r.levels)))
 }
 
 // note says whose addresses are worth passing on. The others stay known, since this
@@ -102,6 +119,7 @@ func (r *roster) meet(g greeting) error {
 		}
 		return err
 	}
+	r.levels[g.ID] = max(g.Level, store.FirstLevel)
 	return r.learn(g)
 }
 
@@ -143,11 +161,15 @@ func (r *roster) noticeRecovery(g greeting) {
 	}
 }
 
-// noticeEarlierSelf stops a cluster of one that another cluster takes for its own
-// founder. That founder has lost its directory, and its usual flags made a new cluster.
+// noticeEarlierSelf stops a cluster of one that another cluster takes for a member of
+// its own. That member has lost its directory, and its flags made a new cluster.
 func (r *roster) noticeEarlierSelf(g greeting) {
-	name, founders := r.self.name(), r.greeting().Founders
-	if was := g.Founders[name]; g.To == r.self && len(founders) == 1 && was != "" && was != founders[name] {
+	name := r.self.name()
+	_, was, joined := strings.Cut(string(g.To), "/")
+	if !joined {
+		was = g.Founders[name]
+	}
+	if own := r.greeting().Founders[name]; r.self.founder() && g.To.name() == name && was != "" && was != own {
 		r.expel(fmt.Errorf("%s knew member %s with another data directory, and this one would serve as a separate cluster. "+
 			"Run 'schedctl cluster remove %[2]s'", g.Name, name))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/raftfsm"
 )
 
 const (
@@ -65,9 +66,10 @@ func (s *Server) route(ctx context.Context, method string, request proto.Message
 func (s *Server) atLeader(ctx context.Context, here func() error, forward func(*leaderView) error) error {
 	var giveUp <-chan time.Time
 	for !s.stopping() {
-		var err error
 		leader := s.leader.current()
+		err := s.refuseIfUnfit(leader)
 		switch {
+		case err != nil:
 		case leader.name == s.cfg.Name:
 			err = here()
 		case leader.name == "" || forwarded(ctx):
@@ -97,6 +99,32 @@ func (s *Server) atLeader(ctx context.Context, here func() error, forward func(*
 		}
 	}
 	return noLeader(s.cfg.Name, "is stopping")
+}
+
+// refuseIfUnfit sends callers elsewhere if the state cannot be trusted, or if the member
+// takes itself for the leader only because it is too stuck to hear of the next.
+func (s *Server) refuseIfUnfit(leader *leaderView) error {
+	cause := s.stateFault()
+	if cause == nil && leader.name == s.cfg.Name {
+		cause = s.transport.eligibility.stuck()
+	}
+	return s.refusal(cause)
+}
+
+// refusal returns nil for no cause.
+func (s *Server) refusal(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return noLeader(s.cfg.Name, "serves nothing at present, since "+cause.Error())
+}
+
+// explainFault returns what a caller is told when the state could not be read.
+func (s *Server) explainFault(err error) error {
+	if _, untrusted := errors.AsType[*raftfsm.Fault](err); untrusted {
+		return s.refusal(err)
+	}
+	return internalError(err)
 }
 
 // answerHere runs an op on this member's state. Those that work on a copy of it
@@ -145,7 +173,7 @@ func (s *Server) patience(ctx context.Context, leader *leaderView) time.Duration
 
 func (s *Server) readLocally(op *engine.Op) (response proto.Message, err error) {
 	if fault := s.data.fsm.With(func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
-		return nil, internalError(fault)
+		return nil, s.explainFault(fault)
 	}
 	return response, err
 }

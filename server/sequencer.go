@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -17,19 +18,20 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
-const (
-	// retryPause keeps a refusal that repeats, as during a handover, from spinning.
-	retryPause = 10 * time.Millisecond
-	// faultPause is when a leader goes on, with no caller, after a fault of its own.
-	faultPause = time.Second
-)
+// retryPause keeps a refusal that repeats, as during a handover, from spinning.
+const retryPause = 10 * time.Millisecond
 
 // A sequencer decides the leader's calls in batches, one batch at a time, and
 // answers each batch once the log has confirmed it. docs/write-path.md gives
 // the argument that this is linearizable.
 type sequencer struct {
-	raft            *raft.Raft
-	fsm             *raftfsm.FSM
+	raft *raft.Raft
+	fsm  *raftfsm.FSM
+	// founding returns the entry that a new cluster begins with, or nil.
+	founding func() *storagev1.Entry
+	// deciding is the machine's Decide.
+	deciding        func()
+	name            string
 	log             *slog.Logger
 	queue           *queue
 	metrics         *metrics
@@ -37,6 +39,7 @@ type sequencer struct {
 	// inFlightSince is when the entry that is being committed was submitted, or nil.
 	inFlightSince atomic.Pointer[time.Time]
 	stall         stall
+	failures      batchFailures
 
 	// wedged is raised when errWedged applies.
 	wedged signal
@@ -59,9 +62,10 @@ type sequencer struct {
 	transferSince time.Time
 }
 
-func newSequencer(r *raft.Raft, fsm *raftfsm.FSM, cfg Config, m *metrics) *sequencer {
+func newSequencer(r *raft.Raft, data *dataDir, cfg Config, m *metrics) *sequencer {
 	return &sequencer{
-		raft: r, fsm: fsm, log: cfg.Logger, metrics: m, renewalInterval: cfg.renewalInterval,
+		raft: r, fsm: data.fsm, founding: data.foundingEntry, deciding: cfg.machine.Decide,
+		name: cfg.Name, log: cfg.Logger, metrics: m, renewalInterval: cfg.renewalInterval,
 		wedged: newSignal(),
 		queue:  &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
 	}
@@ -95,9 +99,10 @@ func (s *sequencer) wake() { s.queue.ready.raise() }
 // drain makes run return once it has answered the calls that it has.
 func (s *sequencer) drain() { s.queue.close() }
 
-// stalledFor returns how long the entry in flight has been waiting to commit.
+// stalledFor returns how long the entry in flight has been waiting to commit. It is no
+// stall to wait for a backup to be loaded, which ends however long it takes.
 func (s *sequencer) stalledFor() time.Duration {
-	if since := s.inFlightSince.Load(); since != nil {
+	if since := s.inFlightSince.Load(); since != nil && !s.fsm.LoadingBackup() {
 		return time.Since(*since)
 	}
 	return 0
@@ -144,14 +149,18 @@ func (s *sequencer) idle(ctx context.Context) {
 
 // round serves one batch, and reports whether another is due with or without calls.
 func (s *sequencer) round(ctx context.Context) (again bool) {
-	if s.raft.State() != raft.Leader {
+	if s.raft.State() != raft.Leader || s.fsm.Fault() != nil {
 		s.lead, s.tick, s.transferSince = nil, time.Time{}, time.Time{}
 		s.turnAway()
 		return false
 	}
+	if until := s.failures.pausedUntil(); time.Now().Before(until) {
+		s.queue.fail(noLeader(s.name, fmt.Sprintf("cannot lead, since %v", s.failures.err())), s.waiting...)
+		s.waiting, s.tick = nil, until
+		return false
+	}
 	if term := s.raft.CurrentTerm(); term != s.term {
-		// A new leader has the earlier entries in its log, but not yet in its state.
-		if err := s.barrier(ctx, term); err != nil {
+		if err := s.beginTerm(ctx, term); err != nil {
 			s.turnAway()
 			return sleep(ctx, retryPause)
 		}
@@ -168,6 +177,7 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 		s.discard(b, err)
 		return false
 	}
+	s.failures.clear()
 	switch {
 	case b.entry != nil:
 		data, encodeErr := raftfsm.Encode(b.entry, s.term)
@@ -191,10 +201,33 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 	return b.entry != nil || b.workLeft
 }
 
+func (s *sequencer) beginTerm(ctx context.Context, term uint64) error {
+	// A new leader has the earlier entries in its log, but not yet in its state.
+	if err := s.barrier(ctx, term); err != nil {
+		return err
+	}
+	entry := s.founding()
+	if entry == nil {
+		return nil
+	}
+	data, err := raftfsm.Encode(entry, term)
+	if err != nil {
+		return err
+	}
+	return s.apply(ctx, data)
+}
+
 // discard fails a batch that never reached Raft, with what the engine learnt from it.
-func (s *sequencer) discard(b batch, fault error) {
+func (s *sequencer) discard(b batch, cause error) {
 	s.lead, s.tick = nil, time.Now().Add(faultPause)
-	s.queue.fail(internalError(fault), b.calls...)
+	if _, untrusted := errors.AsType[*raftfsm.Fault](cause); untrusted {
+		s.queue.fail(errNotDone, b.calls...)
+		return
+	}
+	if !b.blamed {
+		s.tick = s.failures.add(cause)
+	}
+	s.queue.fail(internalError(cause), b.calls...)
 }
 
 func (s *sequencer) turnAway() {
@@ -207,6 +240,8 @@ type batch struct {
 	calls    []*call
 	entry    *storagev1.Entry
 	workLeft bool
+	// blamed says that the batch failed while its one call was being decided.
+	blamed bool
 }
 
 // decide moves calls from s.waiting to a batch. After an error, the batch holds
@@ -230,6 +265,7 @@ func (s *sequencer) decide() (batch, error) {
 		running  *call
 	)
 	err := s.fsm.With(func(state *placement.State) {
+		s.deciding()
 		if s.lead == nil || s.led != state {
 			s.lead, s.led = engine.NewTerm(state, time.Now()), state
 		}
@@ -255,7 +291,7 @@ func (s *sequencer) decide() (batch, error) {
 	case err == nil:
 		s.waiting = append(deferred, s.waiting[taken:]...)
 	case running != nil:
-		b.calls = []*call{running}
+		b.calls, b.blamed = []*call{running}, true
 		s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool { return c == running })
 	default:
 		b.calls, s.waiting = s.waiting, nil
@@ -323,7 +359,7 @@ func (s *sequencer) commit(ctx context.Context, submit func() error) error {
 	now := time.Now()
 	s.inFlightSince.Store(&now)
 	defer s.inFlightSince.Store(nil)
-	defer s.stall.after(stallLimit)()
+	defer s.stall.after(stallLimit, s.fsm.LoadingBackup)()
 	defer func() { s.metrics.commitSeconds.Observe(time.Since(now).Seconds()) }()
 	err := await(ctx, submit)
 	switch {

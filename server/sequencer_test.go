@@ -209,7 +209,7 @@ func TestMemberStopsOnAnEntryItCannotApply(t *testing.T) {
 
 func TestATransferThatNeverEndsStopsTheMember(t *testing.T) {
 	m := startAlone(t, Config{})
-	s := newSequencer(m.raft, m.data.fsm, m.cfg, newMetrics())
+	s := newSequencer(m.raft, m.data, m.cfg, newMetrics())
 	refuse := func() error { return raft.ErrLeadershipTransferInProgress }
 	for _, since := range []time.Duration{wedgeLimit / 2, 2 * wedgeLimit} {
 		s.transferSince = time.Now().Add(-since)

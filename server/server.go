@@ -11,6 +11,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -19,6 +20,8 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
+
+	"github.com/schedd-project/schedd/internal/machine"
 )
 
 // drainTimeout is how long a stopping member works on the calls that it has.
@@ -34,6 +37,7 @@ type Server struct {
 	transport  *transport
 	leader     *leaderTracker
 	sequencer  *sequencer
+	repairer   *repairer
 	history    *history
 	studies    *semaphore.Weighted // see answerHere
 	peers      *peers
@@ -44,7 +48,7 @@ type Server struct {
 	*complaints
 
 	changing chan struct{} // is full while the cluster itself is being changed
-	backups  chan struct{} // has a value for each backup in memory
+	backups  chan struct{} // has a value for each backup being saved or restored
 
 	streaming  context.Context // ends when open streams must
 	endStreams context.CancelFunc
@@ -63,14 +67,19 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), done: make(chan struct{})}
+	s.cfg.machine = machine.From(ctx)
 	s.running, s.beginStop = context.WithCancel(context.Background())
 	s.changing, s.backups = make(chan struct{}, 1), make(chan struct{}, maxBackups)
 	s.budget, s.metrics, s.complaints = newBudget(s.cfg.allowance), newMetrics(), &complaints{log: s.cfg.Logger}
 	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
-	s.sequencer = newSequencer(s.raft, s.data.fsm, s.cfg, s.metrics)
+	s.sequencer = newSequencer(s.raft, s.data, s.cfg, s.metrics)
 	s.peers = newPeers(s.data.roster.cluster, s.cfg)
+	s.repairer = &repairer{
+		comparer: comparer{self: s.data.roster.self, peers: s.peers}, cfg: s.cfg, data: s.data, members: s.members, leader: s.leader,
+		trusted: s.sequencer.wake, rebuilds: s.metrics.rebuilds, hopeless: make(chan error, 1),
+	}
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.studies = semaphore.NewWeighted(1)
 	s.setUpGRPC()
@@ -96,6 +105,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 	}
 	s.history = newHistory(s.cfg.watchLimits)
 	s.data.fsm.Observe(s.history)
+	s.data.resumeSuspicion()
 	if err := s.startRaft(); err != nil {
 		return errors.Join(err, s.data.close(), s.port.close())
 	}
@@ -105,7 +115,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 func (s *Server) logStart() {
 	log := s.cfg.Logger
 	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.members()),
-		"cluster", s.data.roster.cluster.String(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.enabled())
+		"cluster", s.data.clusterID(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.enabled())
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
@@ -132,6 +142,8 @@ func (s *Server) run() {
 	background.Go(func() { s.logAlarms(monitoring) })
 	background.Go(func() { s.keepInTouch(monitoring) })
 	background.Go(func() { s.tendMembers(monitoring) })
+	background.Go(func() { s.repairer.run(monitoring) })
+	background.Go(func() { s.repairer.scrub(monitoring) })
 	// A branch fails only by being closed, so Serve has nothing to report.
 	background.Go(func() { _ = s.grpc.Serve(s.port.grpc) })
 
@@ -142,6 +154,9 @@ func (s *Server) run() {
 	case cause = <-s.data.roster.expelled:
 	case <-s.sequencer.wedged:
 		cause = errWedged
+	case cause = <-s.repairer.hopeless:
+	case <-s.data.log.Failed():
+		stopDeciding() // nothing more will commit here
 	}
 	s.beginStop()
 	s.health.Shutdown()
@@ -155,7 +170,14 @@ func (s *Server) run() {
 	stopMonitoring()
 	err := errors.Join(s.peers.close(), s.port.close(), s.stopRaft())
 	background.Wait()
-	s.err = errors.Join(cause, s.data.fsm.Err(), err, s.data.close())
+	s.err = errors.Join(cause, s.data.fsm.Err(), afterFailedSync(s.data.log.Err()), err, s.data.close())
+}
+
+func afterFailedSync(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; the log cannot be trusted until it has been read again, so check the disk and start the member again", err)
 }
 
 func (s *Server) stopping() bool { return s.running.Err() != nil }
@@ -164,8 +186,8 @@ func (s *Server) stopping() bool { return s.running.Err() != nil }
 func (s *Server) Addr() string { return s.port.listener.Addr().String() }
 
 // Done is closed when the member has stopped: after Close, or on its own after
-// a committed entry that it cannot apply or once it is no longer a member. Close
-// then returns the cause.
+// a committed entry that it cannot apply, after a failed sync of its log, or once it
+// is no longer a member. Close then returns the cause.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
 // Close stops taking calls, answers those it has, hands leadership over, and

@@ -37,14 +37,31 @@ func (s *stall) signal() chan struct{} {
 	return s.stalled
 }
 
-// after starts a stall once limit has passed, unless end is called first.
-func (s *stall) after(limit time.Duration) (end func()) {
+// after starts a stall once limit has passed, unless end is called first. If excused
+// holds by then, it waits as long again.
+func (s *stall) after(limit time.Duration, excused func() bool) (end func()) {
 	stalled := s.signal()
-	timer := time.AfterFunc(limit, func() { close(stalled) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var timer *time.Timer
+	var begun, ended bool
+	timer = time.AfterFunc(limit, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch {
+		case ended:
+		case excused():
+			timer.Reset(limit)
+		default:
+			begun = true
+			close(stalled)
+		}
+	})
 	return func() {
-		if !timer.Stop() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		timer.Stop()
+		if ended = true; begun {
 			s.stalled = nil
 		}
 	}

@@ -32,6 +32,13 @@ func (s *Server) tendMembers(ctx context.Context) {
 
 // tend makes at most one change. Most rounds find nothing due, and ask no member.
 func (s *Server) tend(ctx context.Context, caughtUp uint64) error {
+	s.data.log.complete(s.cfg.Logger, "it leads")
+	if fault := s.ownFault(); fault != nil {
+		if next, err := s.successor(ctx, ""); err == nil {
+			s.cfg.Logger.Warn("handing leadership over", "to", next.id.name(), "cause", fault)
+			return s.transfer(ctx, next)
+		}
+	}
 	members := s.members()
 	// Asking takes a while, so it is done first, and holds only for the same members.
 	change := func(apply func(term uint64) error) error {

@@ -106,7 +106,7 @@ func (s *Server) awaitSuccessor(ctx context.Context) (string, error) {
 // handOver passes leadership on at shutdown, which spares the others an election
 // timeout.
 func (s *Server) handOver() {
-	if s.raft.State() != raft.Leader || s.onlyVoter() {
+	if s.raft.State() != raft.Leader || s.onlyVoter() || s.transport.eligibility.unfit() != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)

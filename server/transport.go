@@ -3,13 +3,10 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,20 +24,25 @@ const (
 // errNotConnected marks an RPC of which nothing was sent.
 var errNotConnected = errors.New("cannot connect")
 
+// errDeposed stops a request that was made for a term that has ended.
+var errDeposed = errors.New("this member no longer leads")
+
 // A transport is Raft's, made quicker to notice that a member is back, and to
-// replicate.
+// replicate. It holds back what the member is not eligible to send.
 type transport struct {
 	*raft.NetworkTransport
-	streams   *streams
-	raft      atomic.Pointer[raft.Raft]
-	headStart headStart
-	inbox     inbox
+	streams     *streams
+	log         *retryingLog
+	eligibility *eligibility
+	raft        atomic.Pointer[raft.Raft]
+	headStart   headStart
+	inbox       inbox
 }
 
 func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogger) *transport {
-	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: data.roster, dial: cfg.dial, security: cfg.security, open: map[net.Conn]memberID{}}
+	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: data.roster, machine: cfg.machine, security: cfg.security, open: map[net.Conn]memberID{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	t := &transport{streams: s, inbox: inbox{data, make(chan raft.RPC)}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	t := &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
 		Logger:  logger,
 		MaxPool: pooledConns,
@@ -49,11 +51,51 @@ func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogge
 		MaxRPCsInFlight:         1,
 		MsgpackUseNewTimeFormat: true,
 	})}
-	s.handlers.Go(func() { t.inbox.relay(s.ctx, t.NetworkTransport.Consumer()) })
+	t.log = &retryingLog{raftLog: data.log, stopped: s.ctx.Done(), took: func(write time.Duration, forElection bool) {
+		if r := t.raft.Load(); r != nil {
+			paceElections(r, cfg.ElectionTimeout, write, forElection)
+		}
+	}}
+	t.eligibility = &eligibility{
+		self: raft.ServerID(data.roster.self), log: t.log, fsm: data.fsm,
+		stuckAfter: stuckWriteRounds * cfg.ElectionTimeout, candidates: map[raft.ServerID]logEnd{},
+	}
+	t.inbox = inbox{
+		data: data, eligibility: t.eligibility, logger: cfg.Logger, hangUp: s.closeAccepted,
+		rpcs: make(chan raft.RPC), heartbeats: make(chan raft.RPC, 1),
+	}
 	return t
 }
 
+// attach begins to pass RPCs to r, which has log.
+func (t *transport) attach(r *raft.Raft, log raft.LogStore) {
+	t.raft.Store(r)
+	t.inbox.raft, t.inbox.log = r, log
+	t.NetworkTransport.SetHeartbeatHandler(t.inbox.heartbeat)
+	t.streams.handlers.Go(func() { t.inbox.relay(t.streams.ctx, t.NetworkTransport.Consumer()) })
+	t.streams.handlers.Go(func() { t.inbox.relayHeartbeats(t.streams.ctx) })
+}
+
 func (t *transport) Consumer() <-chan raft.RPC { return t.inbox.rpcs }
+
+// SetHeartbeatHandler declines Raft's own; see inbox.heartbeat.
+func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// checkLeads is for a request that has been made, and is about to be sent. A deposed
+// leader goes on reading its log while the next one's entries replace its own, so a
+// request could join two histories. A leader that is unfit falls silent, and is replaced.
+func (t *transport) checkLeads(term uint64) error {
+	if r := t.raft.Load(); r != nil && r.CurrentTerm() != term {
+		return errDeposed
+	}
+	return t.eligibility.unfit()
+}
+
+// mayWin reports whether the votes that the member is given may count.
+func (t *transport) mayWin(own logEnd) bool {
+	r := t.raft.Load()
+	return r != nil && t.eligibility.unfit() == nil && t.eligibility.mayHelpElect(own, r.GetConfiguration().Configuration())
+}
 
 // target is what Raft's transport dials and pools by, in place of an address.
 func (t *transport) target(id raft.ServerID, stored raft.ServerAddress) raft.ServerAddress {
@@ -66,6 +108,9 @@ func dialTarget(id memberID, address string) raft.ServerAddress {
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if err := t.checkLeads(req.Term); err != nil {
+		return err
+	}
 	send := func() error { return t.appendOnce(raft.Server{ID: id, Address: to}, req, resp) }
 	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; heartbeat {
 		return send()
@@ -86,6 +131,9 @@ func (t *transport) appendOnce(to raft.Server, req *raft.AppendEntriesRequest, r
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	if err := t.checkLeads(req.Term); err != nil {
+		return err
+	}
 	return t.onceConnected(id, req.Term, func() error { return t.NetworkTransport.InstallSnapshot(id, t.target(id, to), req, resp, data) })
 }
 
@@ -107,11 +155,16 @@ func (t *transport) onceConnected(id raft.ServerID, term uint64, send func() err
 }
 
 func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, t.target(id, to), req, resp) })
+	err := pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, t.target(id, to), req, resp) })
+	resp.Granted = resp.Granted && t.mayWin(logEnd{req.LastLogTerm, req.LastLogIndex})
+	return err
 }
 
+// RequestPreVote asks even if the member cannot win, since others may wait to hear from it.
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, t.target(id, to), req, resp) })
+	err := pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, t.target(id, to), req, resp) })
+	resp.Granted = resp.Granted && t.mayWin(logEnd{req.LastLogTerm, req.LastLogIndex})
+	return err
 }
 
 func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
@@ -129,126 +182,4 @@ func pastDeadConns(send func() error) error {
 		err = send()
 	}
 	return err
-}
-
-// streams is a raft.StreamLayer. Unlike Raft's own, it takes host names, checks
-// who is at the other end, and leaves no connection open when it is closed.
-type streams struct {
-	incoming  *branch
-	advertise string
-	roster    *roster
-	dial      dialFunc
-	security  *security
-	ctx       context.Context // ends on Close
-	cancel    context.CancelFunc
-	// handlers counts accepted connections that Raft has not finished with, and the inbox.
-	handlers sync.WaitGroup
-
-	mu   sync.Mutex
-	open map[net.Conn]memberID // with the member that was dialed, if one was
-}
-
-func (s *streams) Accept() (net.Conn, error) {
-	conn, err := s.incoming.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return s.track(conn, "", 1)
-}
-
-// Dial takes a dialTarget.
-func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	id, address, _ := strings.Cut(string(target), "@")
-	ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
-	defer cancel()
-	conn, err := s.dial(ctx, address)
-	if err == nil {
-		conn, err = s.security.openRaft(s.ctx, conn, address)
-	}
-	if err == nil {
-		conn, err = s.track(conn, memberID(id), 0)
-	}
-	if err == nil {
-		if err = s.greet(conn, memberID(id)); err != nil {
-			_ = conn.Close()
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errNotConnected, err)
-	}
-	return conn, nil
-}
-
-// greet leaves its deadline set. Raft sets another before each RPC.
-func (s *streams) greet(conn net.Conn, want memberID) error {
-	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
-		return err
-	}
-	return greetMember(conn, s.roster, want)
-}
-
-// track registers a connection and the number of Raft's goroutines that serve it.
-func (s *streams) track(conn net.Conn, dialed memberID, handlers int) (net.Conn, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		_ = conn.Close()
-		return nil, net.ErrClosed
-	}
-	s.open[conn] = dialed
-	s.handlers.Add(handlers)
-	return &trackedConn{Conn: conn, forget: sync.OnceFunc(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.open, conn)
-		s.handlers.Add(-handlers)
-	})}, nil
-}
-
-// keepOnly closes the connections that were made to others than the members. Raft
-// would keep them in its pool for good.
-func (s *streams) keepOnly(members seats) {
-	var former []net.Conn
-	s.mu.Lock()
-	for conn, dialed := range s.open {
-		if dialed != "" && !members.has(dialed) {
-			former = append(former, conn)
-			delete(s.open, conn)
-		}
-	}
-	s.mu.Unlock()
-	for _, conn := range former {
-		_ = conn.Close() // with TLS this may wait, so not under the lock
-	}
-}
-
-// Close waits for Raft's handlers, which it does not do itself: one that is
-// handling a heartbeat panics if the log is closed under it.
-func (s *streams) Close() error {
-	s.mu.Lock()
-	s.cancel()
-	for conn := range s.open {
-		_ = conn.Close()
-	}
-	s.mu.Unlock()
-	err := s.incoming.Close()
-	s.handlers.Wait()
-	return err
-}
-
-func (s *streams) Addr() net.Addr { return advertised(s.advertise) }
-
-type advertised string
-
-func (advertised) Network() string  { return "tcp" }
-func (a advertised) String() string { return string(a) }
-
-type trackedConn struct {
-	net.Conn
-	forget func()
-}
-
-func (c *trackedConn) Close() error {
-	defer c.forget()
-	return c.Conn.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -16,6 +17,13 @@ import (
 // maxWatchMessageBytes keeps messages well within gRPC's default limit of 4 MiB.
 const maxWatchMessageBytes = 1 << 20
 
+const (
+	// clusterHeader has the id of the cluster whose revisions a watch counts.
+	clusterHeader = "schedd-cluster"
+	// resyncTrailer says that what the watch has sent may be wrong.
+	resyncTrailer = "schedd-resync"
+)
+
 // A watcher serves one Watch call, on the call's own goroutine.
 type watcher struct {
 	server       *Server
@@ -26,6 +34,8 @@ type watcher struct {
 	after uint64
 	// quiet fires when nothing has been sent for the progress interval.
 	quiet *time.Timer
+	// faulted is closed once the member no longer trusts the state that was watched.
+	faulted <-chan struct{}
 }
 
 func (s *Server) watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1.WatchResponse]) error {
@@ -40,23 +50,56 @@ func (s *Server) watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1.
 	defer subscription.close()
 	w := &watcher{
 		server: s, filter: filter, subscription: subscription, out: watchSender{stream: stream},
-		after: r.GetAfterRevision(), quiet: time.NewTimer(s.cfg.progressInterval),
+		after: r.GetAfterRevision(), quiet: time.NewTimer(s.cfg.progressInterval), faulted: s.data.fsm.Faulted(),
 	}
 	defer w.quiet.Stop()
-	return w.run(stream.Context())
-}
-
-func (w *watcher) run(ctx context.Context) (err error) {
-	if err := w.server.cutOff(); err != nil {
+	if err := s.cutOff(); err != nil {
 		return err
 	}
+	if id := s.awaitClusterID(stream.Context()); id != "" {
+		if err := stream.SetHeader(metadata.Pairs(clusterHeader, id)); err != nil {
+			return err
+		}
+	}
+	err = w.run(stream.Context())
+	if w.distrusted() != nil {
+		stream.SetTrailer(metadata.Pairs(resyncTrailer, "true"))
+	}
+	return err
+}
+
+// awaitClusterID gives a new member time to hear from its first leader.
+func (s *Server) awaitClusterID(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, s.electionPatience())
+	defer cancel()
+	for {
+		if id := s.data.clusterID(); id != "" || !sleep(ctx, retryPause) {
+			return id
+		}
+	}
+}
+
+func (w *watcher) distrusted() error {
+	select {
+	case <-w.faulted:
+		return noLeader(w.server.cfg.Name, "found that its state could not be trusted")
+	default:
+		return nil
+	}
+}
+
+func (w *watcher) run(ctx context.Context) error {
+	unknown, err := w.revisionIsUnknown(ctx)
 	// The first message goes out even if empty, to say that the watch stands.
 	due := true
-	if w.after == 0 {
+	if unknown {
 		due, err = false, w.resync(ctx)
 	}
 	for err == nil {
 		next, remembered := w.subscription.read(w.after)
+		if err := w.distrusted(); err != nil {
+			return err
+		}
 		if !remembered {
 			due, err = false, w.resync(ctx)
 			continue
@@ -66,8 +109,9 @@ func (w *watcher) run(ctx context.Context) (err error) {
 			continue
 		}
 		if due, err = w.wait(ctx, next.more); due {
-			err = w.checkRevisionExists(ctx)
-		} else if delay := w.server.history.pace.turn(time.Now()); delay > 0 {
+			continue
+		}
+		if delay := w.server.history.pace.turn(time.Now()); delay > 0 {
 			sleep(ctx, delay)
 		}
 	}
@@ -115,7 +159,7 @@ func (w *watcher) resync(ctx context.Context) error {
 	var objects []placement.Object
 	err = w.server.data.fsm.With(func(state *placement.State) { objects, w.after = w.filter.Current(state), state.Revision() })
 	if err != nil {
-		return internalError(err)
+		return w.server.explainFault(err)
 	}
 	w.out.resync = true
 	for _, object := range objects {
@@ -126,18 +170,15 @@ func (w *watcher) resync(ctx context.Context) error {
 	return w.flush()
 }
 
-// checkRevisionExists resyncs a caller that is ahead of the whole cluster rather
-// than of this member, as after the cluster's data was replaced. It would
-// otherwise wait in silence while it misses changes.
-func (w *watcher) checkRevisionExists(ctx context.Context) error {
+// revisionIsUnknown reports whether the caller has no revision, or one that is ahead of
+// the whole cluster rather than of this member, as after the cluster's data was
+// replaced. That must be asked at once, before the cluster gets there too.
+func (w *watcher) revisionIsUnknown(ctx context.Context) (bool, error) {
 	if w.after <= w.server.data.fsm.Position().Revision {
-		return nil
+		return w.after == 0, nil
 	}
 	committed, err := w.server.committedRevision(ctx)
-	if err != nil || w.after <= committed {
-		return err
-	}
-	return w.resync(ctx)
+	return err == nil && w.after > committed, err
 }
 
 // wait returns when more is closed, or with true when a message is due.
@@ -153,6 +194,8 @@ func (w *watcher) wait(ctx context.Context, more <-chan struct{}) (quiet bool, e
 			return false, nil
 		case <-ctx.Done():
 			return false, status.FromContextError(ctx.Err()).Err()
+		case <-w.faulted:
+			return false, w.distrusted()
 		case <-w.quiet.C:
 			quiet = true
 		case <-leader.changed:

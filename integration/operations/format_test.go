@@ -4,6 +4,7 @@ package operations_test
 
 import (
 	"archive/zip"
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -99,7 +100,7 @@ func records(t *testing.T, c *client.Client) *storagev1.Transaction {
 	t.Helper()
 	saved, err := c.Backup(harness.Context(t), &v1.SaveSnapshotRequest{}, nil)
 	must(t, err)
-	_, snapshot, err := backup.Open(saved.Data)
+	_, snapshot, err := backup.Open(bytes.NewReader(saved.Data))
 	must(t, err)
 	all := &storagev1.Transaction{}
 	at, err := store.ReadSnapshot(snapshot, raftfsm.FeatureLevel, func(records ...*storagev1.Record) error {

@@ -2,11 +2,13 @@
 //
 // A backup is the line "schedd backup", a big-endian 16-bit length and a
 // BackupHeader, a snapshot of the store compressed with gzip, and the SHA-256 of
-// all that. Replicas repeat their spec, so it is small enough to keep in memory.
+// all that. Nothing here holds one in memory.
 package backup
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/binary"
@@ -20,8 +22,6 @@ import (
 )
 
 const (
-	// MaxBytes bounds a backup, which every member holds in memory to restore it.
-	MaxBytes = 1 << 30
 	// PartBytes is how much of a backup one message or log entry carries.
 	PartBytes = 512 << 10
 
@@ -31,65 +31,107 @@ const (
 )
 
 var (
-	// ErrTooLarge means that a file has more than MaxBytes.
-	ErrTooLarge = fmt.Errorf("a backup can have at most %d MiB", MaxBytes>>20)
 	// ErrDamaged means that a backup is not as it was saved.
 	ErrDamaged = errors.New("the backup is damaged or cut short: its checksum is wrong; use another copy")
 
 	errNotABackup = errors.New("not a schedd backup; give a file from 'schedctl snapshot save'")
 )
 
-// Make returns a backup of the snapshot that write writes. It sets the header's format.
-func Make(header *storagev1.BackupHeader, write func(io.Writer) error) ([]byte, error) {
+// A File is a whole backup, such as a *bytes.Reader or an *io.SectionReader.
+type File interface {
+	io.ReaderAt
+	Size() int64
+}
+
+// Write writes a backup of the snapshot that write writes. It sets the header's format.
+func Write(w io.Writer, header *storagev1.BackupHeader, write func(io.Writer) error) error {
 	header.Format = format
 	encoded, err := proto.Marshal(header)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	file := bytes.NewBuffer(binary.BigEndian.AppendUint16([]byte(magic), uint16(len(encoded))))
-	file.Write(encoded)
-	compressor, err := gzip.NewWriterLevel(file, gzip.BestSpeed)
+	// A bufio.Writer keeps its first error, so checking the last write is enough.
+	out, sum := bufio.NewWriterSize(w, PartBytes), sha256.New()
+	summed := io.MultiWriter(sum, out)
+	_, _ = summed.Write(append(binary.BigEndian.AppendUint16([]byte(magic), uint16(len(encoded))), encoded...))
+	compressor, err := gzip.NewWriterLevel(summed, gzip.BestSpeed)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := errors.Join(write(compressor), compressor.Close()); err != nil {
-		return nil, err
+	if err := cmp.Or(write(compressor), compressor.Close()); err != nil {
+		return err
 	}
-	sum := sha256.Sum256(file.Bytes())
-	if file.Write(sum[:]); file.Len() > MaxBytes {
-		return nil, ErrTooLarge
-	}
-	return file.Bytes(), nil
+	_, _ = out.Write(sum.Sum(nil))
+	return out.Flush()
 }
 
 // Open checks a backup's format and checksum, and returns its header and snapshot.
-func Open(file []byte) (*storagev1.BackupHeader, io.Reader, error) {
-	rest, ok := bytes.CutPrefix(file, []byte(magic))
-	if !ok {
-		return nil, nil, errNotABackup
+func Open(file File) (*storagev1.BackupHeader, io.Reader, error) {
+	if err := verify(file); err != nil {
+		return nil, nil, err
 	}
-	if len(rest) < lengthBytes+sha256.Size {
-		return nil, nil, ErrDamaged
+	start := int64(len(magic))
+	in := bufio.NewReaderSize(io.NewSectionReader(file, start, file.Size()-sha256.Size-start), PartBytes)
+	var length uint16
+	if err := binary.Read(in, binary.BigEndian, &length); err != nil {
+		return nil, nil, err
 	}
-	// Every format ends in this checksum, so damage never passes for a newer one.
-	end := len(file) - sha256.Size
-	if sha256.Sum256(file[:end]) != [sha256.Size]byte(file[end:]) {
-		return nil, nil, ErrDamaged
+	encoded, err := io.ReadAll(io.LimitReader(in, int64(length)))
+	if err != nil {
+		return nil, nil, err
 	}
-	length, rest := int(binary.BigEndian.Uint16(rest)), file[len(magic)+lengthBytes:end]
 	header := &storagev1.BackupHeader{}
-	if length > len(rest) || proto.Unmarshal(rest[:length], header) != nil {
+	if len(encoded) < int(length) || proto.Unmarshal(encoded, header) != nil {
 		return nil, nil, errNotABackup
 	}
 	if header.Format != format {
 		return nil, nil, fmt.Errorf("the backup has format %d and this version reads format %d; use schedd %q or later",
 			header.Format, format, header.Version)
 	}
-	snapshot, err := gzip.NewReader(bytes.NewReader(rest[length:]))
+	snapshot, err := gzip.NewReader(in)
 	if err != nil {
 		return nil, nil, errNotABackup
 	}
 	return header, snapshot, nil
+}
+
+// verify checks the checksum that every format ends in, so that damage never passes
+// for a newer one.
+func verify(file File) error {
+	begins, err := Begins(io.NewSectionReader(file, 0, file.Size()))
+	end := file.Size() - sha256.Size
+	switch {
+	case err != nil:
+		return err
+	case !begins || file.Size() < int64(len(magic)):
+		return errNotABackup
+	case end < int64(len(magic)+lengthBytes):
+		return ErrDamaged
+	}
+	sum := sha256.New()
+	if _, err := io.Copy(sum, io.NewSectionReader(file, 0, end)); err != nil {
+		return err
+	}
+	claimed, err := io.ReadAll(io.NewSectionReader(file, end, sha256.Size))
+	if err == nil && !bytes.Equal(claimed, sum.Sum(nil)) {
+		return ErrDamaged
+	}
+	return err
+}
+
+// EachPart passes a file to send, PartBytes at a time and with their offset. send
+// may keep them.
+func EachPart(file File, send func(offset int64, data []byte) error) error {
+	for offset := int64(0); offset < file.Size(); offset += PartBytes {
+		data := make([]byte, min(PartBytes, file.Size()-offset))
+		if _, err := io.ReadFull(io.NewSectionReader(file, offset, PartBytes), data); err != nil {
+			return err
+		}
+		if err := send(offset, data); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Begins reports whether r starts as a backup does. One that is cut short does,

@@ -11,19 +11,20 @@ import (
 )
 
 func sample(t *testing.T) []byte {
-	file, err := Make(&storagev1.BackupHeader{Version: "v9"}, func(w io.Writer) error {
+	var file bytes.Buffer
+	err := Write(&file, &storagev1.BackupHeader{Version: "v9"}, func(w io.Writer) error {
 		_, err := io.WriteString(w, "the snapshot")
 		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return file
+	return file.Bytes()
 }
 
 func TestEveryByteCounts(t *testing.T) {
 	file := sample(t)
-	header, snapshot, err := Open(file)
+	header, snapshot, err := Open(bytes.NewReader(file))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +35,7 @@ func TestEveryByteCounts(t *testing.T) {
 		flipped := bytes.Clone(file)
 		flipped[i] ^= 1
 		for name, bad := range map[string][]byte{"flipped": flipped, "cut": file[:i], "extended": append(bytes.Clone(file), file[i:]...)} {
-			if _, _, err := Open(bad); err == nil {
+			if _, _, err := Open(bytes.NewReader(bad)); err == nil {
 				t.Errorf("a backup that is %s at %d opens", name, i)
 			}
 		}
@@ -46,7 +47,7 @@ func TestNewerFormatIsNotTakenForDamage(t *testing.T) {
 	file = file[:len(file)-sha256.Size]
 	file[len(magic)+lengthBytes+1]++ // the value of the header's first field
 	sum := sha256.Sum256(file)
-	if _, _, err := Open(append(file, sum[:]...)); err == nil || !strings.Contains(err.Error(), `has format 2 and this version reads format 1; use schedd "v9"`) {
+	if _, _, err := Open(bytes.NewReader(append(file, sum[:]...))); err == nil || !strings.Contains(err.Error(), `has format 2 and this version reads format 1; use schedd "v9"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
-	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -59,26 +57,6 @@ func Guard(f func() error) (err error) {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return err
-}
-
-// Publish durably gives a finished file its real name.
-func Publish(temporary, path string) error {
-	if err := os.Rename(temporary, path); err != nil {
-		return err
-	}
-	return SyncDir(filepath.Dir(path))
-}
-
-// SyncDir makes the names in a directory durable.
-func SyncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 const checksumBytes = 4

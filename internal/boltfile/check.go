@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"slices"
 
@@ -47,12 +48,36 @@ func Check(path string) error {
 	})
 }
 
+// BothMetaPagesSound reports whether a file that has passed Check is known to hold
+// its last commit. bbolt passes over a damaged meta page in silence, and opens the
+// file as of the commit before.
+func BothMetaPagesSound(path string) (bool, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	meta := make([]byte, metaBytes+8)
+	for page, at := 0, int64(0); page < 2; page, at = page+1, int64(native.Uint32(meta[8:])) {
+		if _, err := file.ReadAt(meta, at+headerBytes); err != nil {
+			return false, err
+		}
+		sum := fnv.New64a()
+		if _, _ = sum.Write(meta[:metaBytes]); sum.Sum64() != native.Uint64(meta[metaBytes:]) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
 // This is version 2 of bbolt's layout; Open refuses any other. A page has a
 // header (id, flags, count, overflow pages), then its elements, then their data.
 // A branch element is (position, key length, page id), and a leaf element is
 // (flags, position, key length, value length). A bucket's value is (root page id,
-// sequence), followed by the page itself if the id is 0.
+// sequence), followed by the page itself if the id is 0. The first two pages are
+// meta pages: (magic, version, page size, and so on), and then their FNV-1a.
 const (
+	metaBytes    = 56
 	headerBytes  = 16
 	elementBytes = 16
 	bucketBytes  = 16

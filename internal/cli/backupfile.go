@@ -5,26 +5,55 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/disk"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
-func readBackup(path string) ([]byte, error) {
+// openBackup returns a file whose checksum is right. It is read more than once, so
+// what comes from a pipe is first copied to a temporary file.
+func openBackup(path string) (_ backup.File, _ *storagev1.BackupHeader, done func(), err error) {
 	f, err := os.Open(path)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		if f, err = spool(f); err != nil {
+			return nil, nil, nil, err
+		}
+		info, err = f.Stat()
+	}
+	var file backup.File
+	var header *storagev1.BackupHeader
+	if err == nil {
+		file = io.NewSectionReader(f, 0, info.Size())
+		header, _, err = backup.Open(file)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, nil, nil, err
+	}
+	return file, header, func() { _ = f.Close() }, nil
+}
+
+// spool copies from, and closes it, to a file that is gone once it is closed.
+func spool(from *os.File) (*os.File, error) {
+	defer from.Close()
+	to, err := os.CreateTemp("", "schedctl-*.tmp")
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	file, err := io.ReadAll(io.LimitReader(f, backup.MaxBytes+1))
-	if len(file) > backup.MaxBytes {
-		return nil, backup.ErrTooLarge
+	_ = os.Remove(to.Name()) // Windows cannot, and leaves it to the system
+	if _, err := io.Copy(to, from); err != nil {
+		_ = to.Close()
+		return nil, err
 	}
-	return file, err
+	return to, nil
 }
 
-// checkDestination keeps a slip from destroying some other file, and finds out
-// early what writeAtomically would find out late.
+// checkDestination keeps a slip from destroying some other file.
 func checkDestination(path string) error {
 	if info, err := os.Stat(path); err == nil {
 		if !info.Mode().IsRegular() {
@@ -34,11 +63,7 @@ func checkDestination(path string) error {
 			return err
 		}
 	}
-	trial, err := createBeside(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+	return nil
 }
 
 func checkReplaceable(path string) error {
@@ -58,23 +83,11 @@ func createBeside(path string) (*os.File, error) {
 	return os.CreateTemp(filepath.Dir(path), ".schedctl-*.tmp")
 }
 
-// writeAtomically leaves the old file or the new one, even if the power fails.
-func writeAtomically(path string, data []byte) error {
-	f, err := createBeside(path)
-	if err != nil {
+// replaceWith gives a finished file the name path. It leaves the old file there or the
+// new one, even if the power fails.
+func replaceWith(f *os.File, path string) error {
+	if err := errors.Join(f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	defer os.Remove(f.Name()) // gone already, if all went well
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), path); err != nil || runtime.GOOS == "windows" {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.Rename(disk.OS{}, f.Name(), path)
 }

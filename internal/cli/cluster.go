@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,8 @@ func (a *app) clusterCommand() *cobra.Command {
 		Long: `Show the members, which one leads, and any pause or alarm.
 
 A member that is Joining does not vote until it has caught up. LAG is how many
-log entries it is behind the one that is furthest on.
+log entries it is behind the one that is furthest on. The members compare their
+states every second, and a line under the table says when they last agreed.
 
 It works without a leader. It waits a few seconds for one to be elected, and if
 there is still none the exit status is 1.`,
@@ -122,7 +124,15 @@ func checkLeader(status *v1.StatusResponse) error {
 func (a *app) printStatus(status *v1.StatusResponse) {
 	a.printTable(memberTable(status.Members))
 	a.linef("")
-	a.linef("Cluster %s is at feature level %d.", status.ClusterId, status.FeatureLevel)
+	if status.ClusterId != "" {
+		a.linef("Cluster %s is at feature level %d.", status.ClusterId, status.FeatureLevel)
+	}
+	if agreed := status.Agreement; agreed != nil {
+		ago := max(0, time.Since(agreed.Time.AsTime())).Round(time.Second)
+		a.linef("Members %s last agreed %v ago, on revision %d.", strings.Join(agreed.Members, ", "), ago, agreed.Revision)
+	} else if len(status.Members) > 1 {
+		a.linef("Member %s has not yet compared its state with a majority.", status.AnsweredBy)
+	}
 	for _, m := range byName(status.Members) {
 		switch {
 		case m.Problem == "":

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,20 +50,28 @@ meanwhile. --timeout defaults to 10m.`,
 			if err := checkDestination(path); err != nil {
 				return usagef("cannot save to %s: %v", path, document.WithoutPath(err))
 			}
+			// An interrupt must not leave the unfinished file behind.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			file, err := createBeside(path)
+			if err != nil {
+				return usagef("cannot save to %s: %v", path, document.WithoutPath(err))
+			}
+			defer os.Remove(file.Name()) // gone already, if all went well
+			defer file.Close()
 			a.allowForTransfer(cmd)
-			saved, err := send(cmd.Context(), a, func(c *client.Client, ctx context.Context, r *v1.SaveSnapshotRequest, _ ...grpc.CallOption) (*v1.SaveSnapshotResponse, error) {
+			saved, err := send(ctx, a, func(c *client.Client, ctx context.Context, r *v1.SaveSnapshotRequest, _ ...grpc.CallOption) (*v1.SaveSnapshotResponse, error) {
 				a.progress("waiting for the backup")
 				defer a.progress("")
-				return c.Backup(ctx, r, func(done, total int) { a.progress(transferred("received", done, total)) })
+				return c.BackupTo(ctx, file, r, func(done, total int) { a.progress(transferred("received", done, total)) })
 			}, request, unlocated)
 			if err != nil {
 				return err
 			}
-			if err := writeAtomically(path, saved.Data); err != nil {
+			if err := replaceWith(file, path); err != nil {
 				return fmt.Errorf("cannot save to %s: %w", path, document.WithoutPath(err))
 			}
-			size := byteSize(len(saved.Data))
-			saved.Data = nil
+			size := byteSize(int(saved.TotalBytes))
 			return a.print(saved, func() { a.linef("revision %d saved to %s (%s)", saved.Revision, path, size) })
 		},
 	}
@@ -83,14 +94,11 @@ number, and the cluster is paused until 'schedctl cluster resume'.
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := args[0]
-			file, err := readBackup(path)
+			file, header, done, err := openBackup(path)
 			if err != nil {
 				return usagef("%s: %v", path, document.WithoutPath(err))
 			}
-			header, _, err := backup.Open(file)
-			if err != nil {
-				return usagef("%s: %v", path, err)
-			}
+			defer done()
 			a.allowForTransfer(cmd)
 			r, err := a.restore(cmd.Context(), file)
 			if err != nil {
@@ -104,11 +112,11 @@ number, and the cluster is paused until 'schedctl cluster resume'.
 	}
 }
 
-func (a *app) restore(ctx context.Context, file []byte) (*v1.RestoreSnapshotResponse, error) {
+func (a *app) restore(ctx context.Context, file backup.File) (*v1.RestoreSnapshotResponse, error) {
 	unknown := false
 	r, err := send(ctx, a, func(c *client.Client, ctx context.Context, _ *v1.RestoreSnapshotRequest, _ ...grpc.CallOption) (*v1.RestoreSnapshotResponse, error) {
 		defer a.progress("")
-		r, err := c.Restore(ctx, &v1.RestoreSnapshotRequest{Data: file}, func(done, total int) {
+		r, err := c.RestoreFrom(ctx, file, file.Size(), func(done, total int) {
 			if done < total {
 				a.progress(transferred("sent", done, total))
 			} else {

@@ -7,6 +7,9 @@
 //
 // The log is what bbolt has, followed by the later entries of the journal's present
 // lap. bbolt says which lap that is, and a lap ends only when bbolt has all of it.
+//
+// After a sync has failed, a Store refuses every change with disk.ErrSync. Opening
+// it again writes anew whatever that sync may have left out.
 package logstore
 
 import (
@@ -16,12 +19,15 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/fifo"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -32,24 +38,24 @@ const (
 	maxJournaled = journalBytes / 8
 )
 
-var lapKey = []byte("schedd.lap")
-
-// bolt is a raftboltdb.BoltStore, or one with faults. A commit whose last sync
-// fails has taken effect all the same.
-type bolt interface {
-	raft.LogStore
-	raft.StableStore
-	Close() error
-}
+var (
+	lapKey        = []byte("schedd.lap")
+	incompleteKey = []byte("schedd.incomplete")
+)
 
 // A Store is a raft.LogStore and raft.StableStore. It need not keep an entry's
 // Extensions, which schedd does not use, or its AppendedAt, which is for metrics.
 type Store struct {
-	raft.StableStore
-	db bolt
+	db         *raftboltdb.BoltStore
+	path       string // of db
+	disk       disk.Disk
+	incomplete atomic.Bool
+	// failed is closed once failedSync is set.
+	failed     chan struct{}
+	failedSync error
 
-	// writing is held for any change of the log, and guards what follows.
-	writing sync.Mutex
+	// writing is held for any change, and guards what follows.
+	writing fifo.Mutex
 	journal *journal
 	lap     uint64
 	// appendable is unset if there is no lap, or if a record of it may be torn.
@@ -62,26 +68,112 @@ type Store struct {
 	last   uint64
 }
 
-// Open reads the journal that belongs to db. Unless it fails, db is the Store's to
-// use and to close.
-func Open(db *raftboltdb.BoltStore, journalPath string) (_ *Store, err error) {
-	s := &Store{StableStore: db, db: db}
-	if s.lap, err = db.GetUint64(lapKey); err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+// Open reads the journal that belongs to db, which is the file at dbPath. Unless it
+// fails, db is the Store's to use and to close.
+func Open(d disk.Disk, db *raftboltdb.BoltStore, dbPath, journalPath string) (_ *Store, err error) {
+	s := &Store{db: db, path: dbPath, disk: d, writing: fifo.NewMutex(), failed: make(chan struct{})}
+	if s.lap, err = s.number(lapKey); err != nil {
 		return nil, err
 	}
+	incomplete, err := s.number(incompleteKey)
+	if err != nil {
+		return nil, err
+	}
+	s.incomplete.Store(incomplete != 0)
 	if s.last, err = db.LastIndex(); err != nil {
 		return nil, err
 	}
-	var payloads [][]byte
-	if s.journal, payloads, err = openJournal(journalPath, s.lap); err != nil {
+	var found lapContents
+	if s.journal, found, err = openJournal(d, journalPath, s.lap); err != nil {
 		return nil, err
 	}
-	for _, payload := range payloads {
+	for _, payload := range found.payloads {
 		if err := s.replay(payload); err != nil {
 			return nil, errors.Join(fmt.Errorf("%w: %w", boltfile.ErrDamaged, err), s.journal.file.Close())
 		}
 	}
+	if found.damagedTail {
+		if err := s.SetIncomplete(true); err != nil {
+			return nil, errors.Join(err, s.journal.file.Close())
+		}
+	}
 	return s, nil
+}
+
+// number returns 0 for a key that was never set.
+func (s *Store) number(key []byte) (uint64, error) {
+	n, err := s.db.GetUint64(key)
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return 0, nil
+	}
+	return n, err
+}
+
+// Incomplete reports whether damage may have taken entries from the end of the log
+// that had been acknowledged. It stays so across restarts, until SetIncomplete.
+func (s *Store) Incomplete() bool { return s.incomplete.Load() }
+
+// SetIncomplete durably changes what Incomplete reports.
+func (s *Store) SetIncomplete(incomplete bool) error {
+	var stored uint64
+	if incomplete {
+		stored = 1
+	}
+	err := s.SetUint64(incompleteKey, stored)
+	if err == nil {
+		s.incomplete.Store(incomplete)
+	}
+	return err
+}
+
+// Get returns raftboltdb.ErrKeyNotFound for a key that was never set.
+func (s *Store) Get(key []byte) ([]byte, error) { return s.db.Get(key) }
+
+// GetUint64 is Get for a number.
+func (s *Store) GetUint64(key []byte) (uint64, error) { return s.db.GetUint64(key) }
+
+// Set returns once the value is durable.
+func (s *Store) Set(key, value []byte) error {
+	return s.change(func() error { return s.commit(func() error { return s.db.Set(key, value) }) })
+}
+
+// SetUint64 is Set for a number.
+func (s *Store) SetUint64(key []byte, value uint64) error {
+	return s.change(func() error { return s.setNumber(key, value) })
+}
+
+func (s *Store) setNumber(key []byte, value uint64) error {
+	return s.commit(func() error { return s.db.SetUint64(key, value) })
+}
+
+func (s *Store) commit(transaction func() error) error { return s.disk.Commit(s.path, transaction) }
+
+// change runs one change at a time, and none after a failed sync.
+func (s *Store) change(write func() error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.failedSync != nil {
+		return s.failedSync
+	}
+	err := write()
+	if errors.Is(err, disk.ErrSync) {
+		s.failedSync = err
+		close(s.failed)
+	}
+	return err
+}
+
+// Failed is closed when a sync has failed.
+func (s *Store) Failed() <-chan struct{} { return s.failed }
+
+// Err returns the sync that failed, or nil.
+func (s *Store) Err() error {
+	select {
+	case <-s.failed:
+		return s.failedSync
+	default:
+		return nil
+	}
 }
 
 func (s *Store) replay(payload []byte) error {
@@ -127,7 +219,7 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 	recent, last := s.recent, s.last
 	s.mu.RUnlock()
 	if index > last {
-		return raft.ErrLogNotFound // even if a failed commit has left it in bbolt
+		return raft.ErrLogNotFound // even if a failed sync has left it in bbolt
 	}
 	if len(recent) == 0 || index < recent[0].Index {
 		return s.db.GetLog(index, entry)
@@ -141,8 +233,10 @@ func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 
 // StoreLogs returns once the entries are durable. They must not change afterwards.
 func (s *Store) StoreLogs(entries []*raft.Log) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	return s.change(func() error { return s.append(entries) })
+}
+
+func (s *Store) append(entries []*raft.Log) error {
 	if !s.appendable {
 		// A record that failed may be whole on disk, and must not follow other entries.
 		if err := s.endLap(); err != nil {
@@ -176,33 +270,31 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 
 // DeleteRange deletes the entries from one index to another, both included.
 func (s *Store) DeleteRange(from, to uint64) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	// The journal would bring them back.
-	if err := s.endLap(); err != nil {
-		return err
-	}
-	return s.changeBolt(func() error { return s.db.DeleteRange(from, to) })
+	return s.change(func() error {
+		// The journal would bring them back.
+		if err := s.endLap(); err != nil {
+			return err
+		}
+		return s.changeBolt(func() error { return s.db.DeleteRange(from, to) })
+	})
 }
 
 // Close leaves the whole log in bbolt if it can, and else the journal serves.
 func (s *Store) Close() error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	_ = s.endLap()
+	_ = s.change(s.endLap)
 	return errors.Join(s.journal.file.Close(), s.db.Close())
 }
 
 // endLap leaves the whole log in bbolt, and nothing of worth in the journal.
 func (s *Store) endLap() error {
-	if err := s.dropFailed(); err != nil || s.lap == noLap {
-		return err
+	if s.lap == noLap {
+		return nil
 	}
 	s.appendable = false
 	if err := s.moveToBolt(nil); err != nil {
 		return err
 	}
-	if err := s.db.SetUint64(lapKey, noLap); err != nil {
+	if err := s.setNumber(lapKey, noLap); err != nil {
 		return err
 	}
 	s.lap = noLap
@@ -213,24 +305,15 @@ func (s *Store) nextLap() error {
 	if err := s.endLap(); err != nil {
 		return err
 	}
-	// From here on bbolt may name the lap, even after an error.
-	s.lap = newLap()
-	if err := s.journal.begin(s.lap); err != nil {
+	lap := newLap()
+	if err := s.journal.begin(lap); err != nil {
 		return err
 	}
-	err := s.db.SetUint64(lapKey, s.lap)
-	s.appendable = err == nil
-	return err
-}
-
-// dropFailed deletes what a failed commit has left beyond the end of the log. At
-// the next start it would take the place of other entries, or follow them.
-func (s *Store) dropFailed() error {
-	last, err := s.db.LastIndex()
-	if err != nil || last <= s.last {
+	if err := s.setNumber(lapKey, lap); err != nil {
 		return err
 	}
-	return s.db.DeleteRange(s.last+1, last)
+	s.lap, s.appendable = lap, true
+	return nil
 }
 
 // moveToBolt stores the recent entries and then others, in one transaction.
@@ -244,9 +327,7 @@ func (s *Store) moveToBolt(others []*raft.Log) error {
 
 // changeBolt runs a change after which bbolt has the whole log.
 func (s *Store) changeBolt(change func() error) error {
-	if err := change(); err != nil {
-		// It may be on disk all the same, and would then hide later records of this lap.
-		s.appendable = false
+	if err := s.commit(change); err != nil {
 		return err
 	}
 	last, err := s.db.LastIndex()

@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -16,12 +17,10 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
 )
 
-const (
-	dbFile, journalFile = "db", "journal"
-	sectorBytes         = 512
-)
+const dbFile, journalFile = "db", "journal"
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -30,11 +29,11 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, dir string) (*Store, error) {
+func open(t testing.TB, on disk.Disk, dir string) (*Store, error) {
 	// bbolt's own syncs are not under test.
 	db, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, dbFile), BoltOptions: boltfile.Options(), NoSync: true})
 	must(t, err)
-	s, err := Open(db, filepath.Join(dir, journalFile))
+	s, err := Open(on, db, filepath.Join(dir, dbFile), filepath.Join(dir, journalFile))
 	if err != nil {
 		must(t, db.Close())
 	}
@@ -42,67 +41,105 @@ func open(t testing.TB, dir string) (*Store, error) {
 }
 
 // An image is the two files as a power loss leaves them.
-type image struct{ db, journal []byte }
-
-// A disk runs a Store, and knows how much of its journal has been synced.
-type disk struct {
-	*Store
-	t      *testing.T
-	dir    string
-	synced []byte
-	// beforeSync, if set, is told of each sync and can fail it.
-	beforeSync func() error
+type image struct {
+	db, journal []byte
+	garbled     bool
 }
 
-func mount(t *testing.T, from image) (*disk, error) {
-	d := &disk{t: t, dir: t.TempDir()}
-	for name, content := range map[string][]byte{dbFile: from.db, journalFile: from.journal} {
+// A mounted is a Store on a disk that knows what of its journal is durable.
+type mounted struct {
+	*Store
+	*platter
+	t   *testing.T
+	dir string
+}
+
+type platter struct {
+	disk.OS
+	synced []byte
+	// dirty are the writes that the next sync stores, or forgets if it fails.
+	dirty []func()
+	// beforeSync, if set, is told of each sync and can fail it. afterCommit does the same
+	// for the last sync of a commit, and afterWrite for a write.
+	beforeSync, afterCommit, afterWrite func() error
+}
+
+func tell(hook func() error) error {
+	if hook == nil {
+		return nil
+	}
+	return hook()
+}
+
+func (p *platter) WriteAt(file *os.File, data []byte, offset int64) error {
+	data = bytes.Clone(data)
+	p.dirty = append(p.dirty, func() { copy(p.synced[offset:], data) })
+	return cmp.Or(p.OS.WriteAt(file, data, offset), tell(p.afterWrite))
+}
+
+func (p *platter) Sync(*os.File) error {
+	err := tell(p.beforeSync)
+	for _, store := range p.dirty {
+		if err == nil {
+			store()
+		}
+	}
+	p.dirty = nil
+	return err
+}
+
+func (p *platter) Commit(_ string, commit func() error) error {
+	return cmp.Or(commit(), tell(p.afterCommit))
+}
+
+func mount(t *testing.T, from image) (*mounted, error) { return mountCached(t, from, from.journal) }
+
+// mountCached is mount after a restart that has left cached in the page cache.
+func mountCached(t *testing.T, from image, cached []byte) (*mounted, error) {
+	d := &mounted{t: t, dir: t.TempDir(), platter: &platter{synced: make([]byte, journalBytes)}}
+	copy(d.synced, from.journal)
+	for name, content := range map[string][]byte{dbFile: from.db, journalFile: cached} {
 		if content != nil {
 			must(t, os.WriteFile(filepath.Join(d.dir, name), content, 0o600))
 		}
 	}
 	var err error
-	if d.Store, err = open(t, d.dir); err != nil {
+	if d.Store, err = open(t, d.platter, d.dir); err != nil {
 		return nil, err
 	}
 	t.Cleanup(func() { _ = d.Close() }) // most are closed already
-	d.synced = d.read(journalFile)
-	d.journal.sync = func(*os.File) error {
-		if d.beforeSync != nil {
-			if err := d.beforeSync(); err != nil {
-				return err
-			}
-		}
-		d.synced = d.read(journalFile)
-		return nil
-	}
 	return d, nil
 }
 
-func mustMount(t *testing.T, from image) *disk {
+func failedSync() error { return disk.SyncError("file", errors.New("no sync")) }
+
+func mustMount(t *testing.T, from image) *mounted {
 	t.Helper()
 	d, err := mount(t, from)
 	must(t, err)
 	return d
 }
 
-func (d *disk) read(name string) []byte {
+func (d *mounted) read(name string) []byte {
 	content, err := os.ReadFile(filepath.Join(d.dir, name))
 	must(d.t, err)
 	return content
 }
 
-func (d *disk) syncedImage() image { return image{d.read(dbFile), slices.Clone(d.synced)} }
+func (d *mounted) syncedImage() image {
+	return image{db: d.read(dbFile), journal: slices.Clone(d.synced)}
+}
 
 // losePower leaves each sector that was not synced old, new or garbled.
-func (d *disk) losePower(dice *rand.Rand) image {
+func (d *mounted) losePower(dice *rand.Rand) image {
 	left, written, mishaps := d.syncedImage(), d.read(journalFile), dice.IntN(3)
-	for at := 0; at < journalBytes; at += sectorBytes {
+	for at := 0; at < len(written); at += sectorBytes {
 		old, next := left.journal[at:at+sectorBytes], written[at:at+sectorBytes]
 		if !bytes.Equal(old, next) && (mishaps == 0 || dice.IntN(4) > 0) {
 			copy(old, next)
 			if mishaps == 2 && dice.IntN(4) == 0 {
 				old[dice.IntN(sectorBytes)] ^= 1
+				left.garbled = true
 			}
 		}
 	}
@@ -110,7 +147,7 @@ func (d *disk) losePower(dice *rand.Rand) image {
 }
 
 // holds reports whether the store has exactly these entries.
-func (d *disk) holds(want []*raft.Log) bool {
+func (d *mounted) holds(want []*raft.Log) bool {
 	first, err := d.FirstIndex()
 	must(d.t, err)
 	last, err := d.LastIndex()
@@ -135,7 +172,7 @@ func entry(index, term uint64, size int) *raft.Log {
 
 // A story is random use of a store, as Raft might make, beside what it should hold.
 type story struct {
-	*disk
+	*mounted
 	dice       *rand.Rand
 	log        []*raft.Log
 	next, term uint64
@@ -160,7 +197,11 @@ func (s *story) append() {
 func (s *story) restart(from image, doubtful []*raft.Log) {
 	must(s.t, s.Close())
 	must(s.t, os.RemoveAll(s.dir))
-	s.disk, s.term = mustMount(s.t, from), s.term+1
+	s.mounted, s.term = mustMount(s.t, from), s.term+1
+	if s.Incomplete() && !from.garbled {
+		s.t.Fatal("a torn write was taken for damage")
+	}
+	must(s.t, s.SetIncomplete(false))
 	if with := slices.Concat(s.log, doubtful); s.holds(with) {
 		s.log, s.next = with, s.next+uint64(len(doubtful))
 	}
@@ -183,15 +224,15 @@ func (s *story) step() {
 			left = s.losePower(s.dice)
 		}
 		s.restart(left, entries)
-	case roll < 9: // a sync fails, and another leader's entries follow
-		failure := errors.New("no sync")
-		s.beforeSync = func() error { return failure }
+	case roll < 9: // a write fails, and another leader's entries follow
+		failure := errors.New("no space")
+		s.afterWrite = func() error { return failure }
 		if err := s.StoreLog(entry(s.next, s.term, 2*blockBytes)); err == nil {
 			s.log, s.next = append(s.log, entry(s.next, s.term, 2*blockBytes)), s.next+1 // it left a gap
 		} else if !errors.Is(err, failure) {
 			s.t.Fatal(err)
 		}
-		s.beforeSync, s.term = nil, s.term+1
+		s.afterWrite, s.term = nil, s.term+1
 		s.append()
 	case roll < 11 && len(s.log) > 0: // a new leader overrules the end
 		keep := max(0, len(s.log)-1-s.dice.IntN(4))
@@ -215,7 +256,7 @@ func TestNoPowerLossTakesAnAcknowledgedEntry(t *testing.T) {
 		seeds = 1
 	}
 	for seed := range seeds {
-		s := &story{disk: mustMount(t, image{}), dice: rand.New(rand.NewPCG(seed, 0)), next: 1, term: 1}
+		s := &story{mounted: mustMount(t, image{}), dice: rand.New(rand.NewPCG(seed, 0)), next: 1, term: 1}
 		for step := range 250 {
 			if s.step(); !s.holds(s.log) {
 				t.Fatalf("seed %d: wrong entries after step %d", seed, step)
@@ -240,43 +281,104 @@ func TestAFailedAppendDoesNotComeBackAfterOthers(t *testing.T) {
 	d := mustMount(t, image{})
 	first, large := entry(1, 1, 100), entry(2, 2, 2*maxJournaled)
 	must(t, d.StoreLog(first))
-	d.beforeSync = func() error { return errors.New("no sync") }
+	d.afterWrite = func() error { return errors.New("no space") }
 	if d.StoreLogs([]*raft.Log{entry(2, 1, 100), entry(3, 1, 100)}) == nil {
-		t.Fatal("it was acknowledged without a sync")
+		t.Fatal("it was acknowledged although the write failed")
 	}
 	must(t, d.StoreLog(large))
-	if !mustMount(t, image{d.read(dbFile), d.read(journalFile)}).holds([]*raft.Log{first, large}) {
+	if !mustMount(t, image{db: d.read(dbFile), journal: d.read(journalFile)}).holds([]*raft.Log{first, large}) {
 		t.Error("an entry of term 1 follows one of term 2")
 	}
 }
 
-// unsynced stores entries as bbolt does when its last sync fails.
-type unsynced struct{ bolt }
-
-func (u unsynced) StoreLogs(entries []*raft.Log) error {
-	return errors.Join(u.bolt.StoreLogs(entries), errors.New("no sync"))
-}
-
-func TestAFailedCommitDoesNotHideOrFollowLaterEntries(t *testing.T) {
-	for name, size := range map[string]int{"after one in the journal": 100, "after one in bbolt": 2 * maxJournaled} {
+func TestNothingIsWrittenAfterAFailedSync(t *testing.T) {
+	for name, size := range map[string]int{"of the journal": 100, "of bbolt": 2 * maxJournaled} {
 		t.Run(name, func(t *testing.T) {
 			d := mustMount(t, image{})
-			log := []*raft.Log{entry(1, 1, size), entry(2, 2, 100)}
+			log := []*raft.Log{entry(1, 1, 100)}
 			must(t, d.StoreLog(log[0]))
-			sound := d.db
-			d.db = unsynced{sound}
-			if d.StoreLogs([]*raft.Log{entry(2, 1, 2*maxJournaled), entry(3, 1, 100)}) == nil {
-				t.Fatal("it was acknowledged without a sync")
+			d.beforeSync, d.afterCommit = failedSync, failedSync
+			first := d.StoreLog(entry(2, 1, size))
+			d.beforeSync, d.afterCommit = nil, nil
+			for _, err := range []error{first, d.StoreLog(entry(2, 2, 100)), d.DeleteRange(1, 1), d.SetUint64([]byte("term"), 2), d.Err()} {
+				if !errors.Is(err, disk.ErrSync) {
+					t.Errorf("got %v, want ErrSync", err)
+				}
 			}
-			d.db = sound
-			if !d.holds(log[:1]) {
+			<-d.Failed()
+			if !d.holds(log) {
 				t.Error("Raft can read an entry that failed")
 			}
-			must(t, d.StoreLog(log[1]))
-			if !mustMount(t, d.syncedImage()).holds(log) {
-				t.Error("an entry that failed is back after a power loss")
-			}
 		})
+	}
+}
+
+// After the restart the member acknowledges the entry, as it finds it in its log.
+func TestARecordWhoseSyncFailedIsWrittenAgain(t *testing.T) {
+	d := mustMount(t, image{})
+	log := []*raft.Log{entry(1, 1, 100), entry(2, 1, 2*blockBytes)}
+	must(t, d.StoreLog(log[0]))
+	d.beforeSync = failedSync
+	if d.StoreLog(log[1]) == nil {
+		t.Fatal("it was acknowledged without a sync")
+	}
+	restarted, err := mountCached(t, d.syncedImage(), d.read(journalFile))
+	must(t, err)
+	if !restarted.holds(log) || !mustMount(t, restarted.syncedImage()).holds(log) {
+		t.Error("the entry was not there after the restart, or not after a power cut that followed")
+	}
+}
+
+func TestDamageToTheLastRecordIsNoticed(t *testing.T) {
+	d := mustMount(t, image{})
+	log := []*raft.Log{entry(1, 1, 100), entry(2, 1, blockBytes+600)}
+	for _, l := range log {
+		must(t, d.StoreLog(l))
+	}
+	const last = 2 * blockBytes
+	spoilers := map[string]func([]byte){
+		"a sector of zeros":     func(record []byte) { clear(record[sectorBytes : 2*sectorBytes]) },
+		"its first block zeros": func(record []byte) { clear(record[:blockBytes]) },
+		"all zeros from there":  func(record []byte) { clear(record) },
+		"two records zeros":     nil,
+	}
+	for _, at := range []int{0, lapAt, lengthAt, lengthAt + 1, lengthAt + 2, lengthAt + 3, payloadAt, blockBytes + 500} {
+		spoilers[fmt.Sprint("a bit of byte ", at)] = func(record []byte) { record[at] ^= 1 }
+	}
+	spoilers["a length that reaches further"] = func(record []byte) { record[lengthAt+2] ^= 0x40 }
+	for name, spoil := range spoilers {
+		left, want := d.syncedImage(), log[:1]
+		if spoil == nil {
+			clear(left.journal[blockBytes : last+2*blockBytes])
+			want = nil
+		} else {
+			spoil(left.journal[last:])
+		}
+		damaged := mustMount(t, left)
+		if !damaged.holds(want) || !damaged.Incomplete() {
+			t.Errorf("%s: incomplete is %t", name, damaged.Incomplete())
+		}
+		must(t, damaged.Close())
+		if !mustMount(t, image{db: damaged.read(dbFile)}).Incomplete() {
+			t.Errorf("%s: a restart forgot the damage", name)
+		}
+	}
+}
+
+// The first feature level began a lap with an empty record, and filled in nothing.
+func TestALapWithoutBlankSectors(t *testing.T) {
+	d := mustMount(t, image{})
+	log := []*raft.Log{entry(1, 1, 100)}
+	must(t, d.StoreLog(log[0]))
+	left := d.syncedImage()
+	copy(left.journal, encodeRecord(d.lap, nil))
+	clear(left.journal[2*blockBytes:])
+	if whole := mustMount(t, left); !whole.holds(log) || whole.Incomplete() {
+		t.Error("a whole lap was taken for damaged")
+	}
+	left.journal[blockBytes+50] ^= 1
+	if !mustMount(t, left).Incomplete() {
+		t.Error("a damaged record went unnoticed")
 	}
 }
 
@@ -311,7 +413,7 @@ func TestDamageIsRefused(t *testing.T) {
 }
 
 func TestReadersSeeEntriesWhileTheyMove(t *testing.T) {
-	s, err := open(t, t.TempDir())
+	s, err := open(t, disk.OS{}, t.TempDir())
 	must(t, err)
 	const entries = 200
 	var readers sync.WaitGroup

@@ -47,7 +47,7 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 			if err != nil {
 				return nil, fmt.Errorf("revision %d: %w", t.GetRevision(), err)
 			}
-			s.replace(changes[j])
+			s.commit(changes[j])
 		}
 		s.SetPosition(t.GetRevision(), t.GetLastId())
 		revisions[i] = Revision{t.GetRevision(), changes}
@@ -80,7 +80,7 @@ func (s *State) Load(records ...*storagev1.Record) error {
 		if err != nil {
 			return err
 		}
-		s.replace(c)
+		s.commit(c)
 	}
 	return nil
 }
@@ -102,7 +102,7 @@ func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
 		p.template = last
 	}
 	count := s.PodCount()
-	if s.replace(Change{After: p}); s.PodCount() == count {
+	if s.commit(Change{After: p}); s.PodCount() == count {
 		return nil, fmt.Errorf("another pod is named %q too", p.Name)
 	}
 	return p, nil

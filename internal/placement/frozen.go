@@ -1,6 +1,10 @@
 package placement
 
-import "github.com/tidwall/btree"
+import (
+	"github.com/tidwall/btree"
+
+	"github.com/schedd-project/schedd/internal/digest"
+)
 
 // Frozen is the objects of a state at one moment. Taking it is quick, because
 // objects never change and the trees that hold them are copied on write.
@@ -13,13 +17,16 @@ type Frozen struct {
 	groups           *btree.Map[string, *Group]
 	pods             *btree.BTreeG[*Pod]
 	control          *Control
+	requests         *btree.Map[uint64, *Request]
+	records          digest.Hash
 }
 
-// Freeze captures everything but the remembered requests.
+// Freeze captures every object.
 func (s *State) Freeze() *Frozen {
 	f := &Frozen{
 		revision: s.revision, lastID: s.lastID, level: s.level, control: s.control, nodes: make([]*Node, 0, s.NodeCount()),
 		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.pods.Copy(),
+		requests: s.requests.byAge.Copy(), records: s.records,
 	}
 	for slot := range s.allNodes.All() {
 		f.nodes = append(f.nodes, s.hosts.items[slot].Node)
@@ -27,7 +34,27 @@ func (s *State) Freeze() *Frozen {
 	return f
 }
 
-// Thaw builds a state of its own. It does not need the original's lock.
+// each visits every object that has a record.
+func (f *Frozen) each(visit func(Object)) {
+	yield := func(o Object) bool {
+		visit(o)
+		return true
+	}
+	f.namespaces.Scan(func(_ string, n *Namespace) bool { return yield(n) })
+	f.profiles.Scan(func(_ string, p *Profile) bool { return p.Builtin() || yield(p) })
+	for _, n := range f.nodes {
+		visit(n)
+	}
+	f.groups.Scan(func(_ string, g *Group) bool { return yield(g) })
+	f.pods.Scan(func(p *Pod) bool { return yield(p) })
+	f.requests.Scan(func(_ uint64, r *Request) bool { return yield(r) })
+	if f.control != nil {
+		visit(f.control)
+	}
+}
+
+// Thaw builds a state of its own, without the remembered requests. It does not need
+// the original's lock.
 func (f *Frozen) Thaw() *State {
 	s := New()
 	s.revision, s.lastID, s.level, s.control = f.revision, f.lastID, f.level, f.control

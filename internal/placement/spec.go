@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/digest"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -17,6 +18,7 @@ type Spec struct {
 	Object *v1.PodSpec
 
 	encoded  string
+	hash     digest.Hash
 	priority int32
 	requests []resourceAmount // without zeros, with one of podsResource
 	// requestsKey is equal for equal requests.
@@ -105,7 +107,7 @@ func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
 		spec.rules = append(spec.rules, r)
 	}
 	spec.rules = append(spec.rules, c.spreads("spreads", object.GetSpreads())...)
-	spec.relativeKeys = c.relativeKeys
+	spec.relativeKeys, spec.hash = c.relativeKeys, spec.hashAfresh()
 	return spec, c.err
 }
 

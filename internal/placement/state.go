@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/digest"
 	"github.com/schedd-project/schedd/internal/postings"
 	"github.com/schedd-project/schedd/internal/selector"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -30,6 +31,8 @@ type State struct {
 	revision uint64
 	lastID   uint64
 	level    uint32
+	// records is the sum of the committed records' hashes. A Tx leaves it alone.
+	records digest.Hash
 
 	namespaces btree.Map[string, *Namespace]
 	profiles   btree.Map[string, *Profile]
@@ -161,6 +164,9 @@ func (s *State) Control() *storagev1.Control {
 	}
 	return s.control.Object
 }
+
+// JustPaused reports whether the last revision paused the cluster.
+func (s *State) JustPaused() bool { return s.Control().GetPaused() && s.control.Revision == s.revision }
 
 // MovesHeld reports whether the scheduler is to move no pod on its own.
 func (s *State) MovesHeld() bool { return s.Control().GetPaused() || s.Control().GetBraked() }

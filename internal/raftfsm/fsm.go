@@ -7,11 +7,11 @@
 //
 // A committed entry cannot be refused. On one that it cannot understand, the FSM
 // halts: it applies, serves and snapshots nothing more, and its owner must stop
-// the member.
+// the member. A state that is itself wrong, or may be, has a Fault instead, which
+// its owner can end while the member runs.
 package raftfsm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,6 +22,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/fifo"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -33,7 +34,10 @@ const entryFormat = 1
 // FeatureLevel is the highest feature level that this build supports. Raise it
 // with any new kind of fact, field or command that an older build would drop or
 // misread, and write that only once the state's level allows it.
-const FeatureLevel = store.FirstLevel
+const FeatureLevel = 2
+
+// ClusterIDLevel is the feature level from which an entry can carry a cluster id.
+const ClusterIDLevel = 2
 
 var (
 	// ErrFenced is Apply's response to an entry that had no effect, because it
@@ -45,13 +49,25 @@ var (
 
 // An FSM is a raft.FSM. It is safe for concurrent use.
 type FSM struct {
-	store *store.Store
-	level uint32 // the highest that it supports
-	log   *slog.Logger
-	parts backupParts
+	path       string
+	store      *store.Store
+	source     Source
+	level      uint32 // the highest that it supports
+	log        *slog.Logger
+	aheadOfLog error
+
+	trust       trust
+	checkpoints checkpoints
+
+	// applying is held to apply entries or to replace the state. It comes before mu.
+	applying fifo.Mutex
+	// handed is the index of the last entry that Raft has given to Apply.
+	handed        uint64
+	parts         backupParts
+	loadingBackup atomic.Bool
 
 	// mu is exclusive because even reads fill the state's caches.
-	mu       sync.Mutex
+	mu       fifo.Mutex
 	state    *placement.State
 	observer Observer // may be nil
 	// control is the state's, for those who cannot wait for the lock.
@@ -89,41 +105,61 @@ func Encode(e *storagev1.Entry, term uint64) ([]byte, error) {
 // Verify checks the checksum of bytes that came from Encode.
 func Verify(data []byte) error { return boltfile.Verify(data) }
 
-// Apply applies a committed entry. Its response is nil, ErrFenced, or the error
-// that halted the FSM.
+// Apply applies a committed entry. Its response is nil, ErrFenced, the error that
+// halted the FSM, or a *Fault, after which the entry may yet take effect.
 func (f *FSM) Apply(l *raft.Log) any {
+	f.applying.Lock()
+	defer f.applying.Unlock()
+	f.handed = l.Index
+	if fault := f.trust.broken(); fault != nil {
+		return fault // Rebuild will find it in the log
+	}
+	return f.apply(l, Damaged)
+}
+
+// apply raises a fault of the kind ifMisfit when the entry's facts do not fit the state.
+func (f *FSM) apply(l *raft.Log, ifMisfit FaultKind) error {
 	if err := f.Err(); err != nil {
 		return err
 	}
-	// Raft replays everything since its snapshot, and the file is usually ahead.
-	replayed := l.Index <= f.store.Position().Index
 	entry, err := decode(l.Data)
-	if err == nil {
-		// The parts of a backup are not in the file, so even a replay gathers them.
-		backup := f.parts.gather(l.Term, entry)
-		if replayed {
-			return nil
-		}
-		f.store.WaitForRoom()
-		if entry.GetRestore() != nil {
-			return f.restoreBackup(l, entry, backup)
-		}
+	if err != nil {
+		return f.haltAt(l, err)
+	}
+	// The parts of a backup are not in the file, so even a replay gathers them.
+	parts := f.parts.gather(l, entry)
+	// Raft replays everything since its snapshot, and the file is usually ahead.
+	if l.Index <= f.store.Position().Index {
+		return nil
+	}
+	f.store.WaitForRoom()
+	if entry.GetRestore() != nil {
+		return f.restoreBackup(l, entry, parts)
 	}
 
+	// Any fault is raised before unlocking, or a reader could see half an entry.
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err == nil {
-		err = f.applyUnlessFenced(l, entry)
+	if err := f.checkFence(l, entry); err != nil {
+		return f.passOver(l, err)
 	}
-	// Halt before unlocking, or a reader could see half an entry.
-	return f.haltUnlessFenced(l, err)
+	switch command := entry.Command.(type) {
+	case *storagev1.Entry_FeatureLevel:
+		if err := store.CheckLevel(command.FeatureLevel, f.level); err != nil {
+			return f.haltAt(l, err)
+		}
+		f.state.SetFeatureLevel(max(f.state.FeatureLevel(), command.FeatureLevel))
+	case *storagev1.Entry_Recover:
+		entry = jump(f.state, command.Recover.GetFloor())
+		entry.Command = command
+	}
+	return f.commit(l, entry, ifMisfit)
 }
 
-func (f *FSM) haltUnlessFenced(l *raft.Log, err error) error {
-	if err == nil || errors.Is(err, ErrFenced) {
-		return err
-	}
-	return f.halt(fmt.Errorf("cannot apply log entry %d: %w", l.Index, err))
+func (f *FSM) haltAt(l *raft.Log, cause error) error { return f.halt(cannotApply(l, cause)) }
+
+func cannotApply(l *raft.Log, cause error) error {
+	return fmt.Errorf("cannot apply log entry %d: %w", l.Index, cause)
 }
 
 func decode(data []byte) (*storagev1.Entry, error) {
@@ -138,26 +174,36 @@ func decode(data []byte) (*storagev1.Entry, error) {
 	return entry, nil
 }
 
-func (f *FSM) applyUnlessFenced(l *raft.Log, entry *storagev1.Entry) error {
+// checkFence returns nil if an entry was decided on this very state.
+func (f *FSM) checkFence(l *raft.Log, entry *storagev1.Entry) error {
 	// Revisions alone repeat: another leader can reach this revision with other
 	// contents. The term ties the entry to the state it was decided on.
-	if entry.Term != l.Term || entry.Command == nil && entry.BaseRevision != f.state.Revision() {
-		return f.fence(l)
+	if entry.Term != l.Term {
+		return ErrFenced
 	}
-	switch command := entry.Command.(type) {
-	case *storagev1.Entry_FeatureLevel:
-		if err := store.CheckLevel(command.FeatureLevel, f.level); err != nil {
-			return err
-		}
-		f.state.SetFeatureLevel(max(f.state.FeatureLevel(), command.FeatureLevel))
-	case *storagev1.Entry_Recover:
-		entry = jump(f.state, command.Recover.GetFloor())
+	if entry.Command != nil || entry.BaseRevision == f.state.Revision() {
+		return nil
 	}
-	return f.commit(l.Index, entry)
+	// Within its term a leader decides on everything committed, so only a restore
+	// can come between. That leaves the cluster paused, at a higher revision.
+	if entry.BaseRevision < f.state.Revision() && f.state.JustPaused() {
+		return ErrFenced
+	}
+	return f.trust.raise(&Fault{Kind: Suspect, since: l.Index, Cause: fmt.Errorf(
+		"log entry %d was decided on revision %d, and found this member at %d", l.Index, entry.BaseRevision, f.state.Revision())})
 }
 
-// fence passes over an entry.
-func (f *FSM) fence(l *raft.Log) error { return cmp.Or(f.store.Stage(l.Index, nil), ErrFenced) }
+// passOver moves past an entry that has no effect, and returns why.
+func (f *FSM) passOver(l *raft.Log, why error) error {
+	_ = f.store.Stage(l.Index, nil) // only facts can fail
+	f.checkpoints.add(f.checkpoint())
+	return why
+}
+
+// checkpoint needs the state lock.
+func (f *FSM) checkpoint() Checkpoint {
+	return Checkpoint{Index: f.store.Position().Index, Revision: f.state.Revision(), Digest: f.state.Digest()}
+}
 
 // StoreConfiguration makes the FSM a raft.ConfigurationStore. Raft counts a change
 // of members as applied only for one of those, and takes no snapshot until it is.
@@ -165,14 +211,18 @@ func (f *FSM) StoreConfiguration(uint64, raft.Configuration) {}
 
 // commit is the one place where facts take effect: on every member, once each,
 // in revision order and under the state lock.
-func (f *FSM) commit(index uint64, e *storagev1.Entry) error {
+func (f *FSM) commit(l *raft.Log, e *storagev1.Entry, ifMisfit FaultKind) error {
 	revisions, err := f.state.Apply(e)
 	if err != nil {
-		return err
+		if err := store.CheckFacts(e); err != nil {
+			return f.haltAt(l, err)
+		}
+		return f.trust.raise(&Fault{Kind: ifMisfit, Cause: cannotApply(l, err)})
 	}
-	if err := f.store.Stage(index, e); err != nil {
-		return err
+	if err := f.store.Stage(l.Index, e); err != nil {
+		return f.haltAt(l, err)
 	}
+	f.checkpoints.add(f.checkpoint())
 	f.control.Store(f.state.Control())
 	if f.observer != nil {
 		f.observer.Applied(revisions)
@@ -186,10 +236,12 @@ func (f *FSM) commit(index uint64, e *storagev1.Entry) error {
 // If use panics, it may have left anything behind. The state is then loaded
 // afresh from the file, so that a request that meets a bug costs a pause rather
 // than one member after another.
+//
+// It returns a *Fault, without calling use, while the state cannot be trusted.
 func (f *FSM) With(use func(*placement.State)) (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.Err(); err != nil {
+	if err := f.unusable(); err != nil {
 		return err
 	}
 	defer func() {
@@ -201,13 +253,21 @@ func (f *FSM) With(use func(*placement.State)) (err error) {
 		err = fmt.Errorf("%w: %v", ErrPanicked, p)
 		state, loadErr := loadState(f.store.Load)
 		if loadErr != nil {
-			err = f.halt(fmt.Errorf("cannot reload the state after a panic: %w", loadErr))
+			f.Distrust(Damaged, fmt.Errorf("cannot reload the state after a panic: %w", loadErr))
 			return
 		}
 		f.state = state
 	}()
 	use(f.state)
 	return nil
+}
+
+// unusable returns why the state must not be read, or nil.
+func (f *FSM) unusable() error {
+	if fault := f.Fault(); fault != nil {
+		return fault
+	}
+	return f.Err()
 }
 
 // loadState builds a state from whatever passes it records.

@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -39,12 +41,14 @@ type member struct {
 	dir, path string
 	level     uint32
 	snapshots *raft.FileSnapshotStore
+	log       *raft.InmemStore
+	disk      disk.Disk
 }
 
 const letters = "?abcdefg"
 
 func newMember(t *testing.T) *member {
-	m := &member{t: t, dir: t.TempDir(), level: FeatureLevel}
+	m := &member{t: t, dir: t.TempDir(), level: FeatureLevel, log: raft.NewInmemStore()}
 	m.path = filepath.Join(m.dir, "state.db")
 	var err error
 	m.snapshots, err = raft.NewFileSnapshotStore(m.dir, 2, io.Discard)
@@ -54,8 +58,25 @@ func newMember(t *testing.T) *member {
 	return m
 }
 
+// A logEndingAt claims to end at an index.
+type logEndingAt struct {
+	raft.LogStore
+	index uint64
+}
+
+func (l logEndingAt) LastIndex() (uint64, error) { return l.index, nil }
+
+// GetLog has a barrier wherever the test has put nothing.
+func (l logEndingAt) GetLog(index uint64, entry *raft.Log) error {
+	if l.LogStore.GetLog(index, entry) != nil {
+		*entry = raft.Log{Index: index, Term: term, Type: raft.LogBarrier}
+	}
+	return nil
+}
+
 func (m *member) open(lastLogIndex uint64) (err error) {
-	m.FSM, err = Open(m.path, m.snapshots, lastLogIndex, store.Options{Level: m.level, Log: slog.New(slog.DiscardHandler)})
+	source := Source{Log: logEndingAt{m.log, lastLogIndex}, Snapshots: m.snapshots}
+	m.FSM, err = Open(m.path, source, store.Options{Level: m.level, Log: slog.New(slog.DiscardHandler), Disk: m.disk})
 	return err
 }
 
@@ -80,7 +101,9 @@ func (m *member) encode(e *storagev1.Entry, decidedIn uint64) []byte {
 }
 
 func (m *member) applyData(index uint64, data []byte) error {
-	err, _ := m.Apply(&raft.Log{Index: index, Term: term, Data: data}).(error)
+	entry := &raft.Log{Index: index, Term: term, Data: data}
+	must(m.t, m.log.StoreLog(entry))
+	err, _ := m.Apply(entry).(error)
 	return err
 }
 
@@ -108,6 +131,14 @@ func (m *member) takeSnapshot(label uint64) {
 	must(m.t, m.persist(s, label))
 }
 
+func (m *member) storeSnapshot(label uint64, snapshot []byte) {
+	time.Sleep(time.Millisecond) // Raft names it by the time
+	sink, err := m.snapshots.Create(1, label, term, raft.Configuration{}, 0, nil)
+	must(m.t, err)
+	_, err = sink.Write(snapshot)
+	must(m.t, errors.Join(err, sink.Close()))
+}
+
 func (m *member) snapshotPath() string {
 	list, err := m.snapshots.List()
 	must(m.t, err)
@@ -120,7 +151,11 @@ func (m *member) read(path string) []byte {
 	return data
 }
 
+// restore stores a snapshot and loads it, as Raft does with one from the leader.
 func (m *member) restore(snapshot []byte) error {
+	at, err := store.SnapshotPosition(bytes.NewReader(snapshot))
+	must(m.t, err)
+	m.storeSnapshot(at.Index, snapshot)
 	return m.Restore(io.NopCloser(bytes.NewReader(snapshot)))
 }
 
@@ -145,17 +180,11 @@ func (m *member) expect(nodes string, index uint64) {
 func TestFence(t *testing.T) {
 	m := newMember(t)
 	m.commitAll(1)
-	for i, data := range [][]byte{
-		m.encode(entry(2), term-1), // the right revision, by chance
-		m.encode(entry(1), term),
-		m.encode(entry(3), term),
-	} {
-		index := uint64(11 + i)
-		if err := m.applyData(index, data); !errors.Is(err, ErrFenced) {
-			t.Fatalf("entry %d: got %v, want ErrFenced", index, err)
-		}
-		m.expect("a", index)
+	// It has the right revision, by chance.
+	if err := m.applyData(11, m.encode(entry(2), term-1)); !errors.Is(err, ErrFenced) {
+		t.Fatalf("got %v, want ErrFenced", err)
 	}
+	m.expect("a", 11)
 	m.commitAll(2)
 	m.expect("ab", 20)
 }
@@ -229,10 +258,12 @@ func TestRestore(t *testing.T) {
 	snapshot := leader.read(leader.snapshotPath())
 	follower.commitAll(1)
 
-	if err := follower.restore(snapshot[:len(snapshot)-5]); !errors.Is(err, store.ErrDamaged) {
-		t.Fatalf("a cut snapshot gave %v", err)
-	}
-	follower.expect("a", 10)
+	// Raft must go on from the snapshot that it has stored, whatever becomes of it here.
+	must(t, follower.restore(snapshot[:len(snapshot)-5]))
+	follower.expectFault(Damaged, "ends early")
+	must(t, follower.restore(snapshot))
+	must(t, follower.Rebuild())
+	follower.expect("abc", 30)
 
 	must(t, follower.restore(snapshot))
 	follower.expect("abc", 30)

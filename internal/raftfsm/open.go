@@ -8,24 +8,42 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/fifo"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/store"
 )
 
+// A Source is Raft's files, from which the state can always be made again.
+type Source struct {
+	Log       raft.LogStore
+	Snapshots raft.SnapshotStore
+	// Refilling says that the log may have lost its last entries, and that the other
+	// members will send them again. The state file may then be ahead of it.
+	Refilling bool
+}
+
 // Open loads the state file at path. If that is missing, damaged or behind the
 // newest snapshot, it starts from the snapshot, or from nothing if there is
-// none, and Raft's replay does the rest. lastLogIndex is the end of Raft's log.
+// none, and Raft's replay does the rest.
 //
 // Raft must be started with NoSnapshotRestoreOnStart.
-func Open(path string, snapshots raft.SnapshotStore, lastLogIndex uint64, o store.Options) (*FSM, error) {
-	f := &FSM{level: o.Level, log: o.Log, halted: make(chan struct{})}
+func Open(path string, source Source, o store.Options) (*FSM, error) {
+	f := &FSM{
+		path: path, source: source, level: o.Level, log: o.Log, trust: trust{raised: make(chan struct{})},
+		applying: fifo.NewMutex(), mu: fifo.NewMutex(), halted: make(chan struct{}),
+	}
+	o.Damaged = func(cause error) { f.trust.raise(&Fault{Kind: Damaged, Cause: cause}) }
+	lastLogIndex, err := source.Log.LastIndex()
+	if err != nil {
+		return nil, err
+	}
 	if err := f.openFile(path, o, lastLogIndex > 1); err != nil {
 		return nil, err
 	}
-	if err := f.catchUp(path, snapshots, lastLogIndex); err != nil {
+	if err := f.catchUp(lastLogIndex); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	f.control.Store(f.state.Control())
+	f.replace(f.state)
 	return f, nil
 }
 
@@ -38,7 +56,7 @@ func (f *FSM) openFile(path string, o store.Options, expected bool) (err error) 
 	})
 	switch {
 	case errors.Is(err, store.ErrDamaged):
-		aside := path + ".damaged"
+		aside := path + DamagedSuffix
 		f.log.Warn("rebuilding the state file from snapshot and log", "cause", err, "kept", aside)
 		if err := os.Rename(path, aside); err != nil {
 			return err
@@ -58,7 +76,8 @@ func (f *FSM) openFile(path string, o store.Options, expected bool) (err error) 
 
 // catchUp restores the newest snapshot if the file is behind it. Raft resumes
 // after that snapshot whatever the file holds, and would silently skip the gap.
-func (f *FSM) catchUp(path string, snapshots raft.SnapshotStore, lastLogIndex uint64) error {
+func (f *FSM) catchUp(lastLogIndex uint64) error {
+	path, snapshots := f.path, f.source.Snapshots
 	list, err := snapshots.List()
 	if err != nil {
 		return fmt.Errorf("list snapshots: %w", err)
@@ -68,9 +87,9 @@ func (f *FSM) catchUp(path string, snapshots raft.SnapshotStore, lastLogIndex ui
 		// The label can be beyond the contents, as the FSM never sees barriers,
 		// and short of them, as explained at Snapshot.
 		id := list[0].ID
-		at, err := snapshotPosition(snapshots, id)
+		at, err := SnapshotPosition(snapshots, id)
 		if err == nil && have < at.Index {
-			err = f.restoreFrom(snapshots, id)
+			err = f.restoreFrom(id)
 		}
 		if err != nil {
 			return fmt.Errorf("load snapshot %s, which %s cannot do without: %w", id, path, err)
@@ -80,15 +99,22 @@ func (f *FSM) catchUp(path string, snapshots raft.SnapshotStore, lastLogIndex ui
 		}
 	}
 	if have > lastLogIndex {
-		return fmt.Errorf("%s holds log entry %d, but the Raft log ends at %d: the log has lost entries, or the files "+
+		f.aheadOfLog = fmt.Errorf("%s holds log entry %d, but the Raft log ends at %d: the log has lost entries, or the files "+
 			"are from different times or members; put back a matching set, or replace the member; if it is the only one, "+
 			"delete %[1]s to go on from the log alone",
 			path, have, lastLogIndex)
 	}
-	return nil
+	if f.source.Refilling {
+		return nil
+	}
+	return f.aheadOfLog
 }
 
-func snapshotPosition(snapshots raft.SnapshotStore, id string) (store.Position, error) {
+// AheadOfLog returns the error that Open spared a log that is refilling, or nil.
+func (f *FSM) AheadOfLog() error { return f.aheadOfLog }
+
+// SnapshotPosition returns what a snapshot holds, which may not be what its label says.
+func SnapshotPosition(snapshots raft.SnapshotStore, id string) (store.Position, error) {
 	_, r, err := snapshots.Open(id)
 	if err != nil {
 		return store.Position{}, err
@@ -97,12 +123,12 @@ func snapshotPosition(snapshots raft.SnapshotStore, id string) (store.Position, 
 	return store.SnapshotPosition(r)
 }
 
-func (f *FSM) restoreFrom(snapshots raft.SnapshotStore, id string) error {
-	_, r, err := snapshots.Open(id)
+func (f *FSM) restoreFrom(id string) error {
+	_, r, err := f.source.Snapshots.Open(id)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	f.log.Info("restoring the state from a snapshot", "snapshot", id)
-	return f.Restore(r)
+	return f.restore(r)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -23,50 +22,15 @@ import (
 // only place where a member that restarts or lags can find them.
 var ErrRestoring = errors.New("a backup is being restored")
 
-// backupParts is the backup that the log has carried so far. It depends on the
-// log alone, so all members have the same.
-type backupParts struct {
-	term uint64
-	data []byte
-	// some is whether data has anything, for other goroutines than Apply's.
-	some atomic.Bool
-}
-
-// gather is given every entry, and returns the backup if the entry restores it.
-func (p *backupParts) gather(term uint64, e *storagev1.Entry) (whole []byte) {
-	if term != p.term {
-		// The leader that was sending it is gone.
-		p.drop()
-		p.term = term
-	}
-	switch part := e.GetBackupPart(); {
-	case e.Term != term:
-	case e.GetRestore() != nil:
-		whole = p.data
-		p.drop()
-	case part != nil:
-		if part.Offset != uint64(len(p.data)) {
-			p.drop()
-		}
-		if part.Offset == uint64(len(p.data)) {
-			p.data = append(p.data, part.Data...)
-			p.some.Store(len(p.data) > 0)
-		}
-	}
-	return whole
-}
-
-func (p *backupParts) drop() {
-	p.data = nil
-	p.some.Store(false)
-}
-
 // Restoring reports whether parts of a backup await the entry that restores it.
 func (f *FSM) Restoring() bool { return f.parts.some.Load() }
 
+// LoadingBackup reports whether that entry is being applied, which holds up the next.
+func (f *FSM) LoadingBackup() bool { return f.loadingBackup.Load() }
+
 // CheckBackup loads a backup into a state of its own, as a cluster at the given
 // feature level would, and returns the position that it holds.
-func CheckBackup(file []byte, level uint32) (at store.Position, err error) {
+func CheckBackup(file backup.File, level uint32) (at store.Position, err error) {
 	// What panics here would panic in Apply, on every member and at every restart.
 	defer func() {
 		if p := recover(); p != nil {
@@ -82,17 +46,28 @@ func CheckBackup(file []byte, level uint32) (at store.Position, err error) {
 
 // restoreBackup takes the state lock only at the end, so the old state is served
 // while the new one loads.
-func (f *FSM) restoreBackup(l *raft.Log, e *storagev1.Entry, file []byte) error {
-	_, snapshot, err := backup.Open(file)
+func (f *FSM) restoreBackup(l *raft.Log, e *storagev1.Entry, parts []part) error {
+	f.loadingBackup.Store(true)
+	defer f.loadingBackup.Store(false)
+	_, snapshot, err := backup.Open(&loggedBackup{log: f.source.Log, parts: parts})
 	// The leader checked the file, so a wrong checksum is a part missing from the
 	// log, and every member finds the same.
-	if len(file) == 0 || errors.Is(err, backup.ErrDamaged) {
-		return f.haltUnlessFenced(l, f.fence(l))
+	if len(parts) == 0 || errors.Is(err, backup.ErrDamaged) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return f.passOver(l, ErrFenced)
 	}
 	if err == nil {
 		err = f.loadBackup(l.Index, snapshot, e.GetRestore().GetFloor())
 	}
-	return f.haltUnlessFenced(l, err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrNewerFormat):
+		return f.haltAt(l, err)
+	}
+	// It has loaded the records too, so what failed is this member's disk.
+	return f.trust.raise(&Fault{Kind: Damaged, Cause: cannotApply(l, err)})
 }
 
 func (f *FSM) loadBackup(index uint64, snapshot io.Reader, floor uint64) error {

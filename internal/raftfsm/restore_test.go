@@ -20,12 +20,13 @@ import (
 const floor = 1000
 
 func (m *member) backup() []byte {
-	file, err := backup.Make(&storagev1.BackupHeader{}, func(w io.Writer) error {
+	var file bytes.Buffer
+	err := backup.Write(&file, &storagev1.BackupHeader{}, func(w io.Writer) error {
 		_, err := m.WriteSnapshot(w)
 		return err
 	})
 	must(m.t, err)
-	return file
+	return file.Bytes()
 }
 
 // backupOfA holds node a alone, at a log index beyond any that these tests reach.
@@ -35,7 +36,7 @@ func backupOfA(t *testing.T) []byte {
 	return m.backup()
 }
 
-func part(file []byte, from, to int) *storagev1.Entry {
+func partEntry(file []byte, from, to int) *storagev1.Entry {
 	return &storagev1.Entry{Command: &storagev1.Entry_BackupPart{BackupPart: &storagev1.BackupPart{Offset: uint64(from), Data: file[from:to]}}}
 }
 
@@ -71,7 +72,7 @@ func (m *member) expectRestored(index, revision uint64) {
 // The backup's own index must not survive, or later entries would be skipped.
 func TestRestoreThroughTheLogSurvivesARestartAtEveryEntry(t *testing.T) {
 	file := backupOfA(t)
-	log := []*storagev1.Entry{entry(1), part(file, 0, 40), entry(2), part(file, 40, len(file)), entry(3), restoreEntry(floor)}
+	log := []*storagev1.Entry{entry(1), partEntry(file, 0, 40), entry(2), partEntry(file, 40, len(file)), entry(3), restoreEntry(floor)}
 	for stop := range len(log) + 1 {
 		m := newMember(t)
 		must(t, m.play(log[:stop]...))
@@ -87,20 +88,20 @@ func TestRestoreThroughTheLogSurvivesARestartAtEveryEntry(t *testing.T) {
 
 func TestRevisionsRiseEvenIfTheClockIsBehind(t *testing.T) {
 	m, file := newMember(t), backupOfA(t)
-	must(t, m.play(entry(1), entry(2), entry(3), part(file, 0, len(file)), restoreEntry(0)))
+	must(t, m.play(entry(1), entry(2), entry(3), partEntry(file, 0, len(file)), restoreEntry(0)))
 	m.expectRestored(5, 4)
 }
 
 func TestNoSnapshotWhilePartsAwaitTheirRestore(t *testing.T) {
 	file := backupOfA(t)
 	for name, end := range map[string]func(*member) any{
-		"cancelled": func(m *member) any { return m.applyData(2, m.encode(part(nil, 0, 0), term)) },
+		"cancelled": func(m *member) any { return m.applyData(2, m.encode(partEntry(nil, 0, 0), term)) },
 		"new leader": func(m *member) any {
 			return m.Apply(&raft.Log{Index: 2, Term: term + 1, Data: m.encode(entry(1), term+1)})
 		},
 	} {
 		m := newMember(t)
-		must(t, m.play(part(file, 0, 40)))
+		must(t, m.play(partEntry(file, 0, 40)))
 		if _, err := m.Snapshot(); !errors.Is(err, ErrRestoring) {
 			t.Errorf("%s: a snapshot gave %v", name, err)
 		}
@@ -115,9 +116,9 @@ func TestIncompleteRestoreChangesNothing(t *testing.T) {
 	file := backupOfA(t)
 	for name, parts := range map[string][]*storagev1.Entry{
 		"no parts":      nil,
-		"no first part": {part(file, 40, len(file))},
-		"no last part":  {part(file, 0, 40)},
-		"a gap":         {part(file, 0, 40), part(file, 50, len(file))},
+		"no first part": {partEntry(file, 40, len(file))},
+		"no last part":  {partEntry(file, 0, 40)},
+		"a gap":         {partEntry(file, 0, 40), partEntry(file, 50, len(file))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMember(t)
@@ -130,7 +131,7 @@ func TestIncompleteRestoreChangesNothing(t *testing.T) {
 	}
 	t.Run("from another term", func(t *testing.T) {
 		m := newMember(t)
-		must(t, m.play(part(file, 0, len(file))))
+		must(t, m.play(partEntry(file, 0, len(file))))
 		if err := m.applyData(2, m.encode(restoreEntry(floor), term-1)); !errors.Is(err, ErrFenced) {
 			t.Fatalf("got %v, want ErrFenced", err)
 		}
@@ -140,7 +141,7 @@ func TestIncompleteRestoreChangesNothing(t *testing.T) {
 
 // Each of these has a good checksum, as if a faulty build had saved it.
 func TestCheckBackupLoadsTheRecords(t *testing.T) {
-	if at, err := CheckBackup(backupOfA(t), FeatureLevel); err != nil || at.Revision != 1 {
+	if at, err := CheckBackup(bytes.NewReader(backupOfA(t)), FeatureLevel); err != nil || at.Revision != 1 {
 		t.Fatalf("a good backup: %+v, %v", at, err)
 	}
 	m := newMember(t)
@@ -148,7 +149,8 @@ func TestCheckBackupLoadsTheRecords(t *testing.T) {
 	var snapshot bytes.Buffer
 	_, err := m.WriteSnapshot(&snapshot)
 	must(t, err)
-	short, err := backup.Make(&storagev1.BackupHeader{}, func(w io.Writer) error {
+	var short bytes.Buffer
+	err = backup.Write(&short, &storagev1.BackupHeader{}, func(w io.Writer) error {
 		_, err := w.Write(snapshot.Bytes()[:snapshot.Len()-5])
 		return err
 	})
@@ -158,8 +160,8 @@ func TestCheckBackupLoadsTheRecords(t *testing.T) {
 	must(t, m.store.Stage(20, &storagev1.Entry{Specs: [][]byte{nil}, Transactions: []*storagev1.Transaction{
 		{Revision: 2, LastId: 2, Facts: []*storagev1.Fact{{Change: &storagev1.Fact_Put{Put: pod}}}},
 	}}))
-	for want, file := range map[string][]byte{"ends early": short, `unknown node "absent"`: m.backup()} {
-		if _, err := CheckBackup(file, FeatureLevel); err == nil || !strings.Contains(err.Error(), want) {
+	for want, file := range map[string][]byte{"ends early": short.Bytes(), `unknown node "absent"`: m.backup()} {
+		if _, err := CheckBackup(bytes.NewReader(file), FeatureLevel); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -187,12 +189,12 @@ func TestFeatureLevel(t *testing.T) {
 	m.close()
 	m.level = next
 	must(t, m.open(1))
-	must(t, m.play(levelEntry(next), levelEntry(store.FirstLevel), part(file, 0, len(file)), restoreEntry(floor)))
+	must(t, m.play(levelEntry(next), levelEntry(store.FirstLevel), partEntry(file, 0, len(file)), restoreEntry(floor)))
 	if got := level(m); got != next {
 		t.Errorf("a lower entry or an older backup took the level to %d", got)
 	}
 	m.takeSnapshot(4)
-	_, err := CheckBackup(m.backup(), FeatureLevel)
+	_, err := CheckBackup(bytes.NewReader(m.backup()), FeatureLevel)
 	expectTooNew("a backup", err)
 
 	old := newMember(t)

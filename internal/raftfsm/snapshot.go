@@ -19,7 +19,7 @@ import (
 // for the membership, that loop may be waiting for Restore, and Restore waits
 // for open views.
 func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
-	if err := f.Err(); err != nil {
+	if err := f.unusable(); err != nil {
 		return nil, err
 	}
 	if f.Restoring() {
@@ -44,13 +44,32 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 
 func (*snapshot) Release() {}
 
-// Restore replaces the state and its file with a snapshot. Until it succeeds,
-// and if it fails, the old ones stay in use. It leaves closing r to the caller.
+// Restore replaces the state and its file with the snapshot that Raft has just
+// stored. It leaves closing r to the caller.
+//
+// Unless the FSM halts, a failure raises a fault and is kept from Raft. Raft would
+// go on from its old log, and at the next start from this snapshot.
 func (f *FSM) Restore(r io.ReadCloser) error {
+	f.applying.Lock()
+	defer f.applying.Unlock()
+	if f.trust.broken() == nil { // or else Rebuild will find it
+		if err := f.restore(r); err != nil {
+			f.Distrust(Damaged, fmt.Errorf("cannot load the leader's snapshot: %w", err))
+		}
+	}
+	return f.Err()
+}
+
+func (f *FSM) restore(r io.Reader) error {
+	return f.load(func(load store.Loader) (store.Position, error) { return f.store.Restore(r, load) })
+}
+
+// load goes on with the state that a new file is filled with.
+func (f *FSM) load(fill func(store.Loader) (store.Position, error)) error {
 	if err := f.Err(); err != nil {
 		return err
 	}
-	state, err := loadState(func(load store.Loader) (store.Position, error) { return f.store.Restore(r, load) })
+	state, err := loadState(fill)
 	if errors.Is(err, store.ErrNewerFormat) {
 		// The leader would only send it again.
 		return f.halt(fmt.Errorf("cannot load a snapshot: %w", err))
@@ -68,6 +87,7 @@ func (f *FSM) replace(state *placement.State) {
 	defer f.mu.Unlock()
 	f.state = state
 	f.control.Store(state.Control())
+	f.checkpoints.reset(f.checkpoint())
 	if f.observer != nil {
 		f.observer.Reset(state.Revision())
 	}
@@ -76,7 +96,7 @@ func (f *FSM) replace(state *placement.State) {
 // WriteSnapshot writes the state as of the call or later, in the form that a
 // backup holds. w should be fast: until the call ends, the file cannot reuse pages.
 func (f *FSM) WriteSnapshot(w io.Writer) (store.Position, error) {
-	if err := f.Err(); err != nil {
+	if err := f.unusable(); err != nil {
 		return store.Position{}, err
 	}
 	return f.store.WriteSnapshot(w)

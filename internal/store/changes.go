@@ -54,6 +54,11 @@ func (c *changes) addEntry(index uint64, e *storagev1.Entry, writes []write) {
 		c.add(w)
 	}
 	c.to.Index, c.to.Level = index, max(c.to.Level, e.GetFeatureLevel())
+	if e.GetRecover() != nil {
+		c.to.ClusterID = "" // the recovered member has an id of its own
+	} else if c.to.Revision == 0 {
+		c.to.ClusterID = cmp.Or(c.to.ClusterID, e.GetClusterId())
+	}
 	if n := len(e.GetTransactions()); n > 0 {
 		last := e.Transactions[n-1]
 		c.to.Revision, c.to.LastID = last.Revision, last.LastId
@@ -67,7 +72,10 @@ func (c *changes) write(tx *bbolt.Tx) error {
 		return err
 	}
 	digest := header.Digest
-	buckets := recordBuckets(tx)
+	buckets, err := recordBuckets(tx)
+	if err != nil {
+		return err
+	}
 	for _, k := range slices.SortedFunc(maps.Keys(c.values), key.compare) {
 		bucket, name, value := buckets[k.kind], k.bytes(), c.values[k]
 		digest += uint64(boltfile.Checksum(value))
@@ -84,6 +92,12 @@ func (c *changes) write(tx *bbolt.Tx) error {
 		}
 	}
 	return writeHeader(tx, c.to, digest)
+}
+
+// CheckFacts fails if an entry has a fact that no state could take.
+func CheckFacts(e *storagev1.Entry) error {
+	_, err := encodeFacts(e)
+	return err
 }
 
 func encodeFacts(e *storagev1.Entry) ([]write, error) {

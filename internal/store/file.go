@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -65,26 +66,35 @@ func (k key) compare(other key) int {
 
 func (k key) bytes() []byte { return binary.BigEndian.AppendUint64(nil, k.id) }
 
-func recordBuckets(tx *bbolt.Tx) map[storagev1.Kind]*bbolt.Bucket {
+// recordBuckets creates those that are missing, as that of a new kind is from an
+// older file.
+func recordBuckets(tx *bbolt.Tx) (map[storagev1.Kind]*bbolt.Bucket, error) {
 	buckets := make(map[storagev1.Kind]*bbolt.Bucket, len(kinds))
 	for _, kind := range kinds {
-		if b := tx.Bucket([]byte(kind.String())); b != nil {
-			// New records go at the end, so room left in a page would stay empty.
-			b.FillPercent = 0.9
-			buckets[kind] = b
+		b, err := tx.CreateBucketIfNotExists([]byte(kind.String()))
+		if err != nil {
+			return nil, err
 		}
+		// New records go at the end, so room left in a page would stay empty.
+		b.FillPercent = 0.9
+		buckets[kind] = b
 	}
-	return buckets
+	return buckets, nil
 }
 
 func writeHeader(tx *bbolt.Tx, at Position, digest uint64) error {
 	sealed, err := boltfile.Seal(&storagev1.Header{
-		Format: format, AppliedIndex: at.Index, Revision: at.Revision, LastId: at.LastID, Digest: digest, FeatureLevel: at.Level,
+		Format: format, AppliedIndex: at.Index, Revision: at.Revision, LastId: at.LastID, Digest: digest,
+		FeatureLevel: at.Level, ClusterId: at.ClusterID,
 	})
 	if err != nil {
 		return err
 	}
-	return tx.Bucket(metaBucket).Put(headerKey, sealed)
+	meta, err := tx.CreateBucketIfNotExists(metaBucket)
+	if err != nil {
+		return err
+	}
+	return meta.Put(headerKey, sealed)
 }
 
 func readHeader(tx *bbolt.Tx) (*storagev1.Header, error) {
@@ -108,18 +118,17 @@ func decodeHeader(sealed []byte) (*storagev1.Header, error) {
 }
 
 func positionOf(h *storagev1.Header) Position {
-	return Position{Index: h.AppliedIndex, Revision: h.Revision, LastID: h.LastId, Level: h.FeatureLevel}
+	return Position{Index: h.AppliedIndex, Revision: h.Revision, LastID: h.LastId, Level: h.FeatureLevel, ClusterID: h.ClusterId}
 }
 
 // eachValue visits the sealed records in loading order, and fails at the end if
 // they are not the set that the header describes.
 func eachValue(tx *bbolt.Tx, header *storagev1.Header, visit func(key, []byte) error) error {
 	var digest uint64
-	buckets := recordBuckets(tx)
 	for _, kind := range kinds {
-		bucket := buckets[kind]
+		bucket := tx.Bucket([]byte(kind.String()))
 		if bucket == nil {
-			return fmt.Errorf("%w: no bucket %v", ErrDamaged, kind)
+			continue // the file is older than the kind, or else the digest will tell
 		}
 		err := bucket.ForEach(func(name, value []byte) error {
 			if len(name) != 8 {
@@ -183,9 +192,18 @@ func openFile(path string, level uint32, load Loader) (*bbolt.DB, Position, erro
 	return db, at, nil
 }
 
+// An updater commits one transaction to a file.
+type updater func(func(*bbolt.Tx) error) error
+
+func updaterOf(d disk.Disk, db *bbolt.DB, path string) updater {
+	return func(change func(*bbolt.Tx) error) error {
+		return d.Commit(path, func() error { return db.Update(change) })
+	}
+}
+
 // buildFile fills a new file under a temporary name and returns it open. Only
 // if all went well does it replace the file at path.
-func buildFile(path string, fill func(*bbolt.DB) error) (*bbolt.DB, error) {
+func buildFile(d disk.Disk, path string, fill func(updater) error) (*bbolt.DB, error) {
 	temporary := path + ".tmp"
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -194,11 +212,8 @@ func buildFile(path string, fill func(*bbolt.DB) error) (*bbolt.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = db.Update(createBuckets); err == nil {
-		err = fill(db)
-	}
-	if err == nil {
-		err = boltfile.Publish(temporary, path)
+	if err = fill(updaterOf(d, db, temporary)); err == nil {
+		err = disk.Rename(d, temporary, path)
 	}
 	if err != nil {
 		_ = db.Close()
@@ -206,14 +221,4 @@ func buildFile(path string, fill func(*bbolt.DB) error) (*bbolt.DB, error) {
 		return nil, err
 	}
 	return db, nil
-}
-
-func createBuckets(tx *bbolt.Tx) error {
-	for _, kind := range kinds {
-		if _, err := tx.CreateBucket([]byte(kind.String())); err != nil {
-			return err
-		}
-	}
-	_, err := tx.CreateBucket(metaBucket)
-	return err
 }

@@ -105,10 +105,10 @@ func (s *Store) Restore(r io.Reader, load Loader) (Position, error) {
 type Amendment func(Position) (*storagev1.Entry, error)
 
 // RestoreAmended is Restore for a snapshot from another time or cluster, which
-// the log entry at index brings in. The store keeps its feature level. The file
-// never holds the snapshot without the amendment.
+// the log entry at index brings in. The store keeps its feature level and cluster
+// id. The file never holds the snapshot without the amendment.
 func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Amendment) (Position, error) {
-	level := s.Position().Level
+	own := s.Position()
 	return s.restore(r, load, func(c *changes) error {
 		e, err := amend(c.from)
 		if err != nil {
@@ -116,47 +116,62 @@ func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Ame
 		}
 		writes, err := encodeFacts(e)
 		c.addEntry(index, e, writes)
-		c.to.Level = max(c.to.Level, level)
+		c.to.Level, c.to.ClusterID = max(c.to.Level, own.Level), own.ClusterID
 		return err
 	})
 }
 
 func (s *Store) restore(r io.Reader, load Loader, amend func(*changes) error) (Position, error) {
-	in, err := newSnapshotReader(r, s.level, load)
+	in, err := newSnapshotReader(r, s.options.Level, load)
 	if err != nil {
 		return Position{}, err
 	}
 	amendment := newChanges(positionOf(in.header))
-	s.fileMu.Lock()
-	defer s.fileMu.Unlock()
-	db, err := buildFile(s.path, func(db *bbolt.DB) error {
-		if err := copyRecords(db, in); err != nil || amend == nil {
+	err = s.replaceFile(&amendment.to, func(update updater) error {
+		if err := copyRecords(update, in); err != nil || amend == nil {
 			return err
 		}
 		if err := amend(amendment); err != nil {
 			return err
 		}
-		return db.Update(amendment.write)
+		return update(amendment.write)
 	})
+	return amendment.to, err
+}
+
+// Clear replaces the file, and all that is staged, with an empty one.
+func (s *Store) Clear() (Position, error) {
+	at := Position{Level: FirstLevel}
+	return at, s.replaceFile(&at, fillWithNothing)
+}
+
+// replaceFile goes on with a new file, which is at a position once it is filled.
+func (s *Store) replaceFile(at *Position, fill func(updater) error) error {
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	db, err := buildFile(s.options.disk(), s.path, fill)
 	if err != nil {
-		return Position{}, err
+		return err
 	}
 	// This waits for any snapshot that is being written from the old file.
 	if err := s.db.Close(); err != nil {
-		s.log.Warn("cannot close the replaced state file", "error", err)
+		s.options.Log.Warn("cannot close the replaced state file", "error", err)
 	}
-	s.db = db
+	s.db, s.damage = db, nil
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.staged = newChanges(amendment.to)
+	s.staged = newChanges(*at)
 	s.forgetFlushing()
-	return s.staged.to, nil
+	return nil
 }
 
-func copyRecords(db *bbolt.DB, in *snapshotReader) error {
+func copyRecords(update updater, in *snapshotReader) error {
 	done := false
 	copySome := func(tx *bbolt.Tx) error {
-		buckets := recordBuckets(tx)
+		buckets, err := recordBuckets(tx)
+		if err != nil {
+			return err
+		}
 		for size := 0; size < restoreBytes; {
 			w, err := in.next()
 			if err != nil {
@@ -173,7 +188,7 @@ func copyRecords(db *bbolt.DB, in *snapshotReader) error {
 		return nil
 	}
 	for !done {
-		if err := db.Update(copySome); err != nil {
+		if err := update(copySome); err != nil {
 			return err
 		}
 	}

@@ -6,20 +6,28 @@
 // one synced transaction, so whenever the process dies, the file holds exactly
 // the state as of some applied entry.
 //
-// Stage, Restore and RestoreAmended must be called from one goroutine at a time. Everything
-// else is safe for concurrent use.
+// After a failed sync, or once the file is found damaged, nothing more is read from
+// it or written to it until it has been replaced.
+//
+// Stage, and the calls that replace the file, must come from one goroutine at a
+// time. Everything else is safe for concurrent use.
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/fifo"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -45,9 +53,11 @@ type Position struct {
 	Revision uint64
 	LastID   uint64
 	Level    uint32 // the cluster's feature level
+	// ClusterID is empty unless the cluster's first leader drew one.
+	ClusterID string
 }
 
-// FirstLevel is the feature level of a new cluster.
+// FirstLevel is the feature level of a cluster that has never raised it.
 const FirstLevel = 1
 
 // CheckLevel fails with ErrNewerFormat if a cluster's feature level is more than
@@ -65,7 +75,14 @@ type Options struct {
 	// Level is the highest feature level whose records the caller can load.
 	Level uint32
 	Log   *slog.Logger
+	// Disk defaults to the real one.
+	Disk disk.Disk
+	// Damaged, if set, is told why the open file can no longer be trusted. It must
+	// not call the Store.
+	Damaged func(error)
 }
+
+func (o Options) disk() disk.Disk { return cmp.Or[disk.Disk](o.Disk, disk.OS{}) }
 
 // A Loader receives records in order of kind and then id. It may keep them, but of
 // a pod's only what the Pod's fields hold. If the call it was given to fails, what
@@ -74,13 +91,14 @@ type Loader func(...*storagev1.Record) error
 
 // A Store is an open state file and the changes on their way to it.
 type Store struct {
-	path  string
-	level uint32
-	log   *slog.Logger
+	path    string
+	options Options
 
 	// fileMu is held to write to the file or to replace it. It comes before mu.
-	fileMu sync.Mutex
+	fileMu fifo.Mutex
 	db     *bbolt.DB
+	// damage is why db cannot be trusted, or nil.
+	damage error
 	// flushing is older than staged. It stays as it is until it has been written.
 	flushing *changes
 
@@ -108,19 +126,23 @@ func Open(path string, load Loader, o Options) (*Store, error) {
 
 // Create makes an empty state file, in place of any that is there.
 func Create(path string, o Options) (*Store, error) {
-	at := Position{Level: FirstLevel}
-	db, err := buildFile(path, func(db *bbolt.DB) error {
-		return db.Update(func(tx *bbolt.Tx) error { return writeHeader(tx, at, 0) })
-	})
+	db, err := buildFile(o.disk(), path, fillWithNothing)
 	if err != nil {
 		return nil, fmt.Errorf("create %s: %w", path, err)
 	}
-	return start(path, db, at, o), nil
+	return start(path, db, Position{Level: FirstLevel}, o), nil
+}
+
+func fillWithNothing(update updater) error {
+	return update(func(tx *bbolt.Tx) error {
+		_, err := recordBuckets(tx)
+		return errors.Join(err, writeHeader(tx, Position{Level: FirstLevel}, 0))
+	})
 }
 
 func start(path string, db *bbolt.DB, at Position, o Options) *Store {
 	s := &Store{
-		path: path, level: o.Level, log: o.Log, db: db, staged: newChanges(at),
+		path: path, options: o, fileMu: fifo.NewMutex(), db: db, staged: newChanges(at),
 		hurry: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.room = sync.NewCond(&s.mu)
@@ -180,8 +202,8 @@ func (s *Store) Err() error {
 	return s.flushErr
 }
 
-// Flush writes everything staged so far. If it fails, the changes are kept for
-// the next attempt and the file stays at its old position.
+// Flush writes everything staged so far. If it fails with the file still sound, the
+// changes are kept for the next attempt and the file stays at its old position.
 func (s *Store) Flush() error {
 	s.fileMu.Lock()
 	defer s.fileMu.Unlock()
@@ -189,6 +211,9 @@ func (s *Store) Flush() error {
 }
 
 func (s *Store) flush() error {
+	if s.damage != nil {
+		return s.damage
+	}
 	if err := s.writeFlushing(); err != nil {
 		return err
 	}
@@ -205,7 +230,10 @@ func (s *Store) writeFlushing() error {
 	if s.flushing == nil {
 		return nil
 	}
-	err := boltfile.Guard(func() error { return s.db.Update(s.flushing.write) })
+	err := boltfile.Guard(func() error { return updaterOf(s.options.disk(), s.db, s.path)(s.flushing.write) })
+	if s.noticeDamage(err); s.damage != nil {
+		return s.damage
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
@@ -214,6 +242,24 @@ func (s *Store) writeFlushing() error {
 	}
 	s.forgetFlushing()
 	return nil
+}
+
+// noticeDamage gives the file up if err calls for that. It needs fileMu.
+//
+// A commit whose last sync fails shows in the file all the same, so trying it again
+// would count its records twice.
+func (s *Store) noticeDamage(err error) {
+	if s.damage != nil || !errors.Is(err, disk.ErrSync) && !errors.Is(err, ErrDamaged) {
+		return
+	}
+	s.damage = fmt.Errorf("%s: %w", s.path, err)
+	if s.options.Damaged != nil {
+		s.options.Damaged(s.damage)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.staged = newChanges(s.staged.to)
+	s.forgetFlushing()
 }
 
 // forgetFlushing needs both locks.
@@ -238,11 +284,12 @@ func (s *Store) flushInBackground() {
 		case <-ticker.C:
 		case <-hurry:
 		}
-		err := s.Flush()
+		_ = s.Flush() // Err has what another try may mend
+		err := s.Err()
 		if err != nil && !failing {
-			s.log.Error("cannot write the state file; will keep trying", "error", err)
+			s.options.Log.Error("cannot write the state file; will keep trying", "error", err)
 		} else if err == nil && failing {
-			s.log.Info("the state file can be written again")
+			s.options.Log.Info("the state file can be written again")
 		}
 		failing = err != nil
 	}
@@ -254,7 +301,15 @@ func (s *Store) view(read func(*bbolt.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(boltfile.Guard(func() error { return read(tx) }), tx.Rollback())
+	db := tx.DB()
+	if err = errors.Join(boltfile.Guard(func() error { return read(tx) }), tx.Rollback()); err != nil {
+		s.fileMu.Lock()
+		defer s.fileMu.Unlock()
+		if s.db == db {
+			s.noticeDamage(err)
+		}
+	}
+	return err
 }
 
 func (s *Store) beginAfterFlush() (*bbolt.Tx, error) {
@@ -270,18 +325,36 @@ func (s *Store) beginAfterFlush() (*bbolt.Tx, error) {
 func (s *Store) Load(load Loader) (Position, error) {
 	var at Position
 	err := s.view(func(tx *bbolt.Tx) (err error) {
-		at, err = loadRecords(tx, s.level, load)
+		at, err = loadRecords(tx, s.options.Level, load)
 		return err
 	})
 	return at, err
 }
 
-// Close flushes and closes the file. It must be called once.
+// SetAside moves the file to path, with all that is staged if it can be written.
+// The file must then be replaced. If it has been moved already, that one stays.
+func (s *Store) SetAside(path string) error {
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	_ = s.flush() // it is only kept to be looked at
+	if err := os.Rename(s.path, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.damage = cmp.Or(s.damage, fmt.Errorf("%s is being rebuilt", s.path))
+	return nil
+}
+
+// Close flushes and closes the file, or removes it if it cannot be trusted. It must
+// be called once.
 func (s *Store) Close() error {
 	s.Unblock()
 	close(s.stop)
 	<-s.stopped
 	s.fileMu.Lock()
 	defer s.fileMu.Unlock()
-	return errors.Join(s.flush(), s.db.Close())
+	err := s.flush()
+	if s.damage != nil {
+		return errors.Join(s.db.Close(), os.RemoveAll(s.path))
+	}
+	return errors.Join(err, s.db.Close())
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,6 +26,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
+	"github.com/schedd-project/schedd/internal/disk"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -414,5 +418,74 @@ func TestFlippedBitIsHarmlessOrNoticed(t *testing.T) {
 	}
 	if noticed == 0 {
 		t.Error("no flip did any damage, so nothing was tested")
+	}
+}
+
+// unsyncedDisk fails the last sync of each commit while failing is set.
+type unsyncedDisk struct {
+	disk.OS
+	failing *atomic.Bool
+}
+
+func (d unsyncedDisk) Commit(path string, commit func() error) error {
+	return d.OS.Commit(path, func() error {
+		if err := commit(); err != nil || !d.failing.Load() {
+			return err
+		}
+		return syscall.EIO
+	})
+}
+
+func TestAFileIsGivenUpAfterAFailedSync(t *testing.T) {
+	m := newModel(t)
+	m.fill(5)
+	var snapshot bytes.Buffer
+	_, err := m.store.WriteSnapshot(&snapshot)
+	must(t, err)
+	m.close()
+
+	var failing atomic.Bool
+	told, options := make(chan error, 2), quiet
+	options.Disk, options.Damaged = unsyncedDisk{failing: &failing}, func(err error) { told <- err }
+	m.store, err = Open(m.path, new(records).load, options)
+	must(t, err)
+	at, want := m.at, maps.Clone(m.want)
+	failing.Store(true)
+	m.fill(5)
+	first := m.store.Flush()
+	failing.Store(false)
+	_, snapshotErr := m.store.WriteSnapshot(io.Discard)
+	for _, err := range []error{first, <-told, m.store.Flush(), snapshotErr} {
+		if !errors.Is(err, disk.ErrSync) {
+			t.Errorf("got %v, want ErrSync", err)
+		}
+	}
+
+	_, err = m.store.Restore(&snapshot, new(records).load)
+	must(t, err)
+	m.at, m.want = at, want
+	m.fill(5)
+	m.reopen()
+}
+
+func TestAFileFromBeforeAKindWasAddedOpens(t *testing.T) {
+	withoutBucket := func(m *model, kind storagev1.Kind) {
+		m.close()
+		db, err := bbolt.Open(m.path, 0o600, boltfile.Options())
+		must(t, err)
+		must(t, errors.Join(db.Update(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(kind.String())) }), db.Close()))
+	}
+	m := newModel(t)
+	m.add(storagev1.Kind_KIND_NODE, "n")
+	withoutBucket(m, storagev1.Kind_KIND_CONTROL)
+	var err error
+	m.store, err = Open(m.path, new(records).load, quiet)
+	must(t, err)
+	m.add(storagev1.Kind_KIND_CONTROL, "c")
+	m.reopen()
+
+	withoutBucket(m, storagev1.Kind_KIND_CONTROL)
+	if _, err := Open(m.path, new(records).load, quiet); !errors.Is(err, ErrDamaged) {
+		t.Errorf("with a bucket lost that had a record: %v", err)
 	}
 }

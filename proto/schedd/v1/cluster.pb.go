@@ -9,6 +9,7 @@ package scheddv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -41,18 +42,36 @@ const (
 	// The member's TLS files have changed and cannot be used, so it goes on with
 	// the earlier ones. It would not start again.
 	Alarm_KIND_CERTIFICATE_UNUSABLE Alarm_Kind = 6
+	// The member's state differs from the majority's, or may. It serves nothing
+	// until it has been rebuilt from the others, or they have confirmed it.
+	Alarm_KIND_DIVERGED Alarm_Kind = 7
+	// The member's state differs from another's, and no majority says which is right.
+	Alarm_KIND_MEMBERS_DIFFER Alarm_Kind = 8
+	// The member's memory or state file cannot be trusted. It serves nothing until
+	// it has rebuilt them from its snapshot and log.
+	Alarm_KIND_STATE_DAMAGED Alarm_Kind = 9
+	// The member may have lost entries that it acknowledged. It helps elect no
+	// leader until it has caught up, or has heard from every other voter.
+	Alarm_KIND_LOG_INCOMPLETE Alarm_Kind = 10
+	// The member's scheduler failed again and again while it led.
+	Alarm_KIND_DECISIONS_FAILING Alarm_Kind = 11
 )
 
 // Enum value maps for Alarm_Kind.
 var (
 	Alarm_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "KIND_NODES_SILENT",
-		2: "KIND_DISK_LOW",
-		3: "KIND_DISK_FAILING",
-		4: "KIND_COMMITS_STALLED",
-		5: "KIND_CERTIFICATE_EXPIRING",
-		6: "KIND_CERTIFICATE_UNUSABLE",
+		0:  "KIND_UNSPECIFIED",
+		1:  "KIND_NODES_SILENT",
+		2:  "KIND_DISK_LOW",
+		3:  "KIND_DISK_FAILING",
+		4:  "KIND_COMMITS_STALLED",
+		5:  "KIND_CERTIFICATE_EXPIRING",
+		6:  "KIND_CERTIFICATE_UNUSABLE",
+		7:  "KIND_DIVERGED",
+		8:  "KIND_MEMBERS_DIFFER",
+		9:  "KIND_STATE_DAMAGED",
+		10: "KIND_LOG_INCOMPLETE",
+		11: "KIND_DECISIONS_FAILING",
 	}
 	Alarm_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":          0,
@@ -62,6 +81,11 @@ var (
 		"KIND_COMMITS_STALLED":      4,
 		"KIND_CERTIFICATE_EXPIRING": 5,
 		"KIND_CERTIFICATE_UNUSABLE": 6,
+		"KIND_DIVERGED":             7,
+		"KIND_MEMBERS_DIFFER":       8,
+		"KIND_STATE_DAMAGED":        9,
+		"KIND_LOG_INCOMPLETE":       10,
+		"KIND_DECISIONS_FAILING":    11,
 	}
 )
 
@@ -89,7 +113,7 @@ func (x Alarm_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Alarm_Kind.Descriptor instead.
 func (Alarm_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{2, 0}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // StatusRequest asks about the cluster.
@@ -154,10 +178,15 @@ type StatusResponse struct {
 	Paused bool `protobuf:"varint,5,opt,name=paused,proto3" json:"paused,omitempty"`
 	// What needs an operator's attention.
 	Alarms []*Alarm `protobuf:"bytes,6,rep,name=alarms,proto3" json:"alarms,omitempty"`
-	// Tells this cluster from others. Only `schedd recover` changes it.
+	// Tells this cluster from others, even from an earlier one of the same members.
+	// Only `schedd recover` changes it. A new member leaves it empty until it has
+	// heard from a leader.
 	ClusterId string `protobuf:"bytes,7,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// The feature level in use. It rises once every member supports a higher one.
-	FeatureLevel  uint32 `protobuf:"varint,8,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	FeatureLevel uint32 `protobuf:"varint,8,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	// The last time that the answering member found its state to be the same as a
+	// majority's. Unset if it has not since it started, or has no other member.
+	Agreement     *Agreement `protobuf:"bytes,9,opt,name=agreement,proto3" json:"agreement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +277,77 @@ func (x *StatusResponse) GetFeatureLevel() uint32 {
 	return 0
 }
 
+func (x *StatusResponse) GetAgreement() *Agreement {
+	if x != nil {
+		return x.Agreement
+	}
+	return nil
+}
+
+// An Agreement says that some members had the same records at one revision.
+type Agreement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When they were compared, by the clock of the member that answered.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The revision.
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Their names, sorted.
+	Members       []string `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Agreement) Reset() {
+	*x = Agreement{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Agreement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Agreement) ProtoMessage() {}
+
+func (x *Agreement) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Agreement.ProtoReflect.Descriptor instead.
+func (*Agreement) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Agreement) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Agreement) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Agreement) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
 // An Alarm is a condition that needs an operator's attention.
 type Alarm struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -263,7 +363,7 @@ type Alarm struct {
 
 func (x *Alarm) Reset() {
 	*x = Alarm{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +375,7 @@ func (x *Alarm) String() string {
 func (*Alarm) ProtoMessage() {}
 
 func (x *Alarm) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[2]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +388,7 @@ func (x *Alarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
 func (*Alarm) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{2}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Alarm) GetKind() Alarm_Kind {
@@ -323,7 +423,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[3]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +435,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[3]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +448,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{3}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PauseRequest) GetRequestId() string {
@@ -369,7 +469,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[4]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -381,7 +481,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[4]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +494,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{4}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PauseResponse) GetRevision() uint64 {
@@ -415,7 +515,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[5]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +527,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[5]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +540,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{5}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ResumeRequest) GetRequestId() string {
@@ -461,7 +561,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[6]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +573,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[6]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +586,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{6}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ResumeResponse) GetRevision() uint64 {
@@ -531,7 +631,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[7]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +643,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[7]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +656,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{7}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Member) GetName() string {
@@ -665,7 +765,7 @@ type RemoveMemberRequest struct {
 
 func (x *RemoveMemberRequest) Reset() {
 	*x = RemoveMemberRequest{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[8]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +777,7 @@ func (x *RemoveMemberRequest) String() string {
 func (*RemoveMemberRequest) ProtoMessage() {}
 
 func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[8]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +790,7 @@ func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RemoveMemberRequest) GetName() string {
@@ -719,7 +819,7 @@ type RemoveMemberResponse struct {
 
 func (x *RemoveMemberResponse) Reset() {
 	*x = RemoveMemberResponse{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[9]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +831,7 @@ func (x *RemoveMemberResponse) String() string {
 func (*RemoveMemberResponse) ProtoMessage() {}
 
 func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[9]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +844,7 @@ func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RemoveMemberResponse) GetMembers() []*Member {
@@ -766,7 +866,7 @@ type TransferLeadershipRequest struct {
 
 func (x *TransferLeadershipRequest) Reset() {
 	*x = TransferLeadershipRequest{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[10]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +878,7 @@ func (x *TransferLeadershipRequest) String() string {
 func (*TransferLeadershipRequest) ProtoMessage() {}
 
 func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[10]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +891,7 @@ func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferLeadershipRequest.ProtoReflect.Descriptor instead.
 func (*TransferLeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TransferLeadershipRequest) GetTo() string {
@@ -812,7 +912,7 @@ type TransferLeadershipResponse struct {
 
 func (x *TransferLeadershipResponse) Reset() {
 	*x = TransferLeadershipResponse{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[11]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +924,7 @@ func (x *TransferLeadershipResponse) String() string {
 func (*TransferLeadershipResponse) ProtoMessage() {}
 
 func (x *TransferLeadershipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[11]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +937,7 @@ func (x *TransferLeadershipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferLeadershipResponse.ProtoReflect.Descriptor instead.
 func (*TransferLeadershipResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TransferLeadershipResponse) GetLeader() string {
@@ -859,7 +959,7 @@ type SaveSnapshotRequest struct {
 
 func (x *SaveSnapshotRequest) Reset() {
 	*x = SaveSnapshotRequest{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[12]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +971,7 @@ func (x *SaveSnapshotRequest) String() string {
 func (*SaveSnapshotRequest) ProtoMessage() {}
 
 func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[12]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +984,7 @@ func (x *SaveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SaveSnapshotRequest) GetStale() bool {
@@ -909,7 +1009,7 @@ type SaveSnapshotResponse struct {
 
 func (x *SaveSnapshotResponse) Reset() {
 	*x = SaveSnapshotResponse{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[13]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1021,7 @@ func (x *SaveSnapshotResponse) String() string {
 func (*SaveSnapshotResponse) ProtoMessage() {}
 
 func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[13]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1034,7 @@ func (x *SaveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SaveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SaveSnapshotResponse) GetData() []byte {
@@ -969,7 +1069,7 @@ type RestoreSnapshotRequest struct {
 
 func (x *RestoreSnapshotRequest) Reset() {
 	*x = RestoreSnapshotRequest{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[14]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1081,7 @@ func (x *RestoreSnapshotRequest) String() string {
 func (*RestoreSnapshotRequest) ProtoMessage() {}
 
 func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[14]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1094,7 @@ func (x *RestoreSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RestoreSnapshotRequest) GetData() []byte {
@@ -1018,7 +1118,7 @@ type RestoreSnapshotResponse struct {
 
 func (x *RestoreSnapshotResponse) Reset() {
 	*x = RestoreSnapshotResponse{}
-	mi := &file_schedd_v1_cluster_proto_msgTypes[15]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1130,7 @@ func (x *RestoreSnapshotResponse) String() string {
 func (*RestoreSnapshotResponse) ProtoMessage() {}
 
 func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_cluster_proto_msgTypes[15]
+	mi := &file_schedd_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1143,7 @@ func (x *RestoreSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RestoreSnapshotResponse) GetRevision() uint64 {
@@ -1064,9 +1164,9 @@ var File_schedd_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/cluster.proto\x12\tschedd.v1\"%\n" +
+	"\x17schedd/v1/cluster.proto\x12\tschedd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05local\x18\x01 \x01(\bR\x05local\"\x90\x02\n" +
+	"\x05local\x18\x01 \x01(\bR\x05local\"\xc4\x02\n" +
 	"\x0eStatusResponse\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12+\n" +
 	"\amembers\x18\x02 \x03(\v2\x11.schedd.v1.MemberR\amembers\x12\x1f\n" +
@@ -1077,11 +1177,16 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\x06alarms\x18\x06 \x03(\v2\x10.schedd.v1.AlarmR\x06alarms\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\a \x01(\tR\tclusterId\x12#\n" +
-	"\rfeature_level\x18\b \x01(\rR\ffeatureLevel\"\x9c\x02\n" +
+	"\rfeature_level\x18\b \x01(\rR\ffeatureLevel\x122\n" +
+	"\tagreement\x18\t \x01(\v2\x14.schedd.v1.AgreementR\tagreement\"q\n" +
+	"\tAgreement\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
+	"\amembers\x18\x03 \x03(\tR\amembers\"\x95\x03\n" +
 	"\x05Alarm\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Alarm.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
-	"\x06member\x18\x03 \x01(\tR\x06member\"\xb5\x01\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\"\xae\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11KIND_NODES_SILENT\x10\x01\x12\x11\n" +
@@ -1089,7 +1194,13 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\x11KIND_DISK_FAILING\x10\x03\x12\x18\n" +
 	"\x14KIND_COMMITS_STALLED\x10\x04\x12\x1d\n" +
 	"\x19KIND_CERTIFICATE_EXPIRING\x10\x05\x12\x1d\n" +
-	"\x19KIND_CERTIFICATE_UNUSABLE\x10\x06\"-\n" +
+	"\x19KIND_CERTIFICATE_UNUSABLE\x10\x06\x12\x11\n" +
+	"\rKIND_DIVERGED\x10\a\x12\x17\n" +
+	"\x13KIND_MEMBERS_DIFFER\x10\b\x12\x16\n" +
+	"\x12KIND_STATE_DAMAGED\x10\t\x12\x17\n" +
+	"\x13KIND_LOG_INCOMPLETE\x10\n" +
+	"\x12\x1a\n" +
+	"\x16KIND_DECISIONS_FAILING\x10\v\"-\n" +
 	"\fPauseRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\"+\n" +
@@ -1158,50 +1269,54 @@ func file_schedd_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_schedd_v1_cluster_proto_goTypes = []any{
 	(Alarm_Kind)(0),                    // 0: schedd.v1.Alarm.Kind
 	(*StatusRequest)(nil),              // 1: schedd.v1.StatusRequest
 	(*StatusResponse)(nil),             // 2: schedd.v1.StatusResponse
-	(*Alarm)(nil),                      // 3: schedd.v1.Alarm
-	(*PauseRequest)(nil),               // 4: schedd.v1.PauseRequest
-	(*PauseResponse)(nil),              // 5: schedd.v1.PauseResponse
-	(*ResumeRequest)(nil),              // 6: schedd.v1.ResumeRequest
-	(*ResumeResponse)(nil),             // 7: schedd.v1.ResumeResponse
-	(*Member)(nil),                     // 8: schedd.v1.Member
-	(*RemoveMemberRequest)(nil),        // 9: schedd.v1.RemoveMemberRequest
-	(*RemoveMemberResponse)(nil),       // 10: schedd.v1.RemoveMemberResponse
-	(*TransferLeadershipRequest)(nil),  // 11: schedd.v1.TransferLeadershipRequest
-	(*TransferLeadershipResponse)(nil), // 12: schedd.v1.TransferLeadershipResponse
-	(*SaveSnapshotRequest)(nil),        // 13: schedd.v1.SaveSnapshotRequest
-	(*SaveSnapshotResponse)(nil),       // 14: schedd.v1.SaveSnapshotResponse
-	(*RestoreSnapshotRequest)(nil),     // 15: schedd.v1.RestoreSnapshotRequest
-	(*RestoreSnapshotResponse)(nil),    // 16: schedd.v1.RestoreSnapshotResponse
+	(*Agreement)(nil),                  // 3: schedd.v1.Agreement
+	(*Alarm)(nil),                      // 4: schedd.v1.Alarm
+	(*PauseRequest)(nil),               // 5: schedd.v1.PauseRequest
+	(*PauseResponse)(nil),              // 6: schedd.v1.PauseResponse
+	(*ResumeRequest)(nil),              // 7: schedd.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 8: schedd.v1.ResumeResponse
+	(*Member)(nil),                     // 9: schedd.v1.Member
+	(*RemoveMemberRequest)(nil),        // 10: schedd.v1.RemoveMemberRequest
+	(*RemoveMemberResponse)(nil),       // 11: schedd.v1.RemoveMemberResponse
+	(*TransferLeadershipRequest)(nil),  // 12: schedd.v1.TransferLeadershipRequest
+	(*TransferLeadershipResponse)(nil), // 13: schedd.v1.TransferLeadershipResponse
+	(*SaveSnapshotRequest)(nil),        // 14: schedd.v1.SaveSnapshotRequest
+	(*SaveSnapshotResponse)(nil),       // 15: schedd.v1.SaveSnapshotResponse
+	(*RestoreSnapshotRequest)(nil),     // 16: schedd.v1.RestoreSnapshotRequest
+	(*RestoreSnapshotResponse)(nil),    // 17: schedd.v1.RestoreSnapshotResponse
+	(*timestamppb.Timestamp)(nil),      // 18: google.protobuf.Timestamp
 }
 var file_schedd_v1_cluster_proto_depIdxs = []int32{
-	8,  // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
-	3,  // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
-	0,  // 2: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
-	8,  // 3: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
-	1,  // 4: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	4,  // 5: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
-	6,  // 6: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
-	9,  // 7: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
-	11, // 8: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
-	13, // 9: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
-	15, // 10: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
-	2,  // 11: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	5,  // 12: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
-	7,  // 13: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
-	10, // 14: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
-	12, // 15: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
-	14, // 16: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
-	16, // 17: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
-	11, // [11:18] is the sub-list for method output_type
-	4,  // [4:11] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	9,  // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
+	4,  // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
+	3,  // 2: schedd.v1.StatusResponse.agreement:type_name -> schedd.v1.Agreement
+	18, // 3: schedd.v1.Agreement.time:type_name -> google.protobuf.Timestamp
+	0,  // 4: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
+	9,  // 5: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
+	1,  // 6: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	5,  // 7: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	7,  // 8: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	10, // 9: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
+	12, // 10: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
+	14, // 11: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
+	16, // 12: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
+	2,  // 13: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	6,  // 14: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	8,  // 15: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	11, // 16: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
+	13, // 17: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
+	15, // 18: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
+	17, // 19: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
+	13, // [13:20] is the sub-list for method output_type
+	6,  // [6:13] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }
@@ -1215,7 +1330,7 @@ func file_schedd_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_cluster_proto_rawDesc), len(file_schedd_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

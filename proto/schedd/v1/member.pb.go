@@ -232,6 +232,108 @@ func (x *ConfirmMemberResponse) GetRemoved() bool {
 	return false
 }
 
+// GetDigestRequest names a member and a point in the log.
+type GetDigestRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member that is meant. Any other refuses the call.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The index of a log entry that the caller has applied.
+	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDigestRequest) Reset() {
+	*x = GetDigestRequest{}
+	mi := &file_schedd_v1_member_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDigestRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDigestRequest) ProtoMessage() {}
+
+func (x *GetDigestRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_member_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDigestRequest.ProtoReflect.Descriptor instead.
+func (*GetDigestRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_member_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetDigestRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GetDigestRequest) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// GetDigestResponse is equal on all members that have the same state.
+type GetDigestResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the member has not applied that entry, no longer remembers it, or
+	// knows its state to be wrong.
+	Digest        *uint64 `protobuf:"fixed64,1,opt,name=digest,proto3,oneof" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDigestResponse) Reset() {
+	*x = GetDigestResponse{}
+	mi := &file_schedd_v1_member_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDigestResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDigestResponse) ProtoMessage() {}
+
+func (x *GetDigestResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_member_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDigestResponse.ProtoReflect.Descriptor instead.
+func (*GetDigestResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_member_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetDigestResponse) GetDigest() uint64 {
+	if x != nil && x.Digest != nil {
+		return *x.Digest
+	}
+	return 0
+}
+
 var File_schedd_v1_member_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_member_proto_rawDesc = "" +
@@ -249,10 +351,17 @@ const file_schedd_v1_member_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"1\n" +
 	"\x15ConfirmMemberResponse\x12\x18\n" +
-	"\aremoved\x18\x01 \x01(\bR\aremoved2\x9c\x01\n" +
+	"\aremoved\x18\x01 \x01(\bR\aremoved\"8\n" +
+	"\x10GetDigestRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\";\n" +
+	"\x11GetDigestResponse\x12\x1b\n" +
+	"\x06digest\x18\x01 \x01(\x06H\x00R\x06digest\x88\x01\x01B\t\n" +
+	"\a_digest2\xe4\x01\n" +
 	"\rMemberService\x127\n" +
 	"\x04Join\x12\x16.schedd.v1.JoinRequest\x1a\x17.schedd.v1.JoinResponse\x12R\n" +
-	"\rConfirmMember\x12\x1f.schedd.v1.ConfirmMemberRequest\x1a .schedd.v1.ConfirmMemberResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\rConfirmMember\x12\x1f.schedd.v1.ConfirmMemberRequest\x1a .schedd.v1.ConfirmMemberResponse\x12F\n" +
+	"\tGetDigest\x12\x1b.schedd.v1.GetDigestRequest\x1a\x1c.schedd.v1.GetDigestResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_member_proto_rawDescOnce sync.Once
@@ -266,20 +375,24 @@ func file_schedd_v1_member_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_member_proto_rawDescData
 }
 
-var file_schedd_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_schedd_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_schedd_v1_member_proto_goTypes = []any{
 	(*JoinRequest)(nil),           // 0: schedd.v1.JoinRequest
 	(*JoinResponse)(nil),          // 1: schedd.v1.JoinResponse
 	(*ConfirmMemberRequest)(nil),  // 2: schedd.v1.ConfirmMemberRequest
 	(*ConfirmMemberResponse)(nil), // 3: schedd.v1.ConfirmMemberResponse
+	(*GetDigestRequest)(nil),      // 4: schedd.v1.GetDigestRequest
+	(*GetDigestResponse)(nil),     // 5: schedd.v1.GetDigestResponse
 }
 var file_schedd_v1_member_proto_depIdxs = []int32{
 	0, // 0: schedd.v1.MemberService.Join:input_type -> schedd.v1.JoinRequest
 	2, // 1: schedd.v1.MemberService.ConfirmMember:input_type -> schedd.v1.ConfirmMemberRequest
-	1, // 2: schedd.v1.MemberService.Join:output_type -> schedd.v1.JoinResponse
-	3, // 3: schedd.v1.MemberService.ConfirmMember:output_type -> schedd.v1.ConfirmMemberResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	4, // 2: schedd.v1.MemberService.GetDigest:input_type -> schedd.v1.GetDigestRequest
+	1, // 3: schedd.v1.MemberService.Join:output_type -> schedd.v1.JoinResponse
+	3, // 4: schedd.v1.MemberService.ConfirmMember:output_type -> schedd.v1.ConfirmMemberResponse
+	5, // 5: schedd.v1.MemberService.GetDigest:output_type -> schedd.v1.GetDigestResponse
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -290,13 +403,14 @@ func file_schedd_v1_member_proto_init() {
 	if File_schedd_v1_member_proto != nil {
 		return
 	}
+	file_schedd_v1_member_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_member_proto_rawDesc), len(file_schedd_v1_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	MemberService_Join_FullMethodName          = "/schedd.v1.MemberService/Join"
 	MemberService_ConfirmMember_FullMethodName = "/schedd.v1.MemberService/ConfirmMember"
+	MemberService_GetDigest_FullMethodName     = "/schedd.v1.MemberService/GetDigest"
 )
 
 // MemberServiceClient is the client API for MemberService service.
@@ -34,6 +35,8 @@ type MemberServiceClient interface {
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
 	// ConfirmMember says whether the caller still belongs to the cluster.
 	ConfirmMember(ctx context.Context, in *ConfirmMemberRequest, opts ...grpc.CallOption) (*ConfirmMemberResponse, error)
+	// GetDigest returns a hash of the member's own state as of a recent log entry.
+	GetDigest(ctx context.Context, in *GetDigestRequest, opts ...grpc.CallOption) (*GetDigestResponse, error)
 }
 
 type memberServiceClient struct {
@@ -64,6 +67,16 @@ func (c *memberServiceClient) ConfirmMember(ctx context.Context, in *ConfirmMemb
 	return out, nil
 }
 
+func (c *memberServiceClient) GetDigest(ctx context.Context, in *GetDigestRequest, opts ...grpc.CallOption) (*GetDigestResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetDigestResponse)
+	err := c.cc.Invoke(ctx, MemberService_GetDigest_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MemberServiceServer is the server API for MemberService service.
 // All implementations must embed UnimplementedMemberServiceServer
 // for forward compatibility.
@@ -75,6 +88,8 @@ type MemberServiceServer interface {
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
 	// ConfirmMember says whether the caller still belongs to the cluster.
 	ConfirmMember(context.Context, *ConfirmMemberRequest) (*ConfirmMemberResponse, error)
+	// GetDigest returns a hash of the member's own state as of a recent log entry.
+	GetDigest(context.Context, *GetDigestRequest) (*GetDigestResponse, error)
 	mustEmbedUnimplementedMemberServiceServer()
 }
 
@@ -90,6 +105,9 @@ func (UnimplementedMemberServiceServer) Join(context.Context, *JoinRequest) (*Jo
 }
 func (UnimplementedMemberServiceServer) ConfirmMember(context.Context, *ConfirmMemberRequest) (*ConfirmMemberResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ConfirmMember not implemented")
+}
+func (UnimplementedMemberServiceServer) GetDigest(context.Context, *GetDigestRequest) (*GetDigestResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDigest not implemented")
 }
 func (UnimplementedMemberServiceServer) mustEmbedUnimplementedMemberServiceServer() {}
 func (UnimplementedMemberServiceServer) testEmbeddedByValue()                       {}
@@ -148,6 +166,24 @@ func _MemberService_ConfirmMember_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MemberService_GetDigest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDigestRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemberServiceServer).GetDigest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemberService_GetDigest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemberServiceServer).GetDigest(ctx, req.(*GetDigestRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MemberService_ServiceDesc is the grpc.ServiceDesc for MemberService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -162,6 +198,10 @@ var MemberService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ConfirmMember",
 			Handler:    _MemberService_ConfirmMember_Handler,
+		},
+		{
+			MethodName: "GetDigest",
+			Handler:    _MemberService_GetDigest_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -37,7 +37,9 @@ type Header struct {
 	Digest uint64 `protobuf:"fixed64,5,opt,name=digest,proto3" json:"digest,omitempty"`
 	// The cluster's feature level. A build that supports less must not load the
 	// records.
-	FeatureLevel  uint32 `protobuf:"varint,6,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	FeatureLevel uint32 `protobuf:"varint,6,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	// The id that the cluster's first leader drew, if it did. From feature level 2.
+	ClusterId     string `protobuf:"bytes,7,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -114,18 +116,27 @@ func (x *Header) GetFeatureLevel() uint32 {
 	return 0
 }
 
+func (x *Header) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
 var File_schedd_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_schedd_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dschedd/storage/v1/state.proto\x12\x11schedd.storage.v1\"\xb7\x01\n" +
+	"\x1dschedd/storage/v1/state.proto\x12\x11schedd.storage.v1\"\xd6\x01\n" +
 	"\x06Header\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12#\n" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x17\n" +
 	"\alast_id\x18\x04 \x01(\x04R\x06lastId\x12\x16\n" +
 	"\x06digest\x18\x05 \x01(\x06R\x06digest\x12#\n" +
-	"\rfeature_level\x18\x06 \x01(\rR\ffeatureLevelBDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
+	"\rfeature_level\x18\x06 \x01(\rR\ffeatureLevel\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\a \x01(\tR\tclusterIdBDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_schedd_storage_v1_state_proto_rawDescOnce sync.Once

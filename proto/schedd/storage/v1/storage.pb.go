@@ -118,7 +118,10 @@ type Entry struct {
 	//	*Entry_BackupPart
 	//	*Entry_Restore
 	//	*Entry_Recover
-	Command       isEntry_Command `protobuf_oneof:"command"`
+	Command isEntry_Command `protobuf_oneof:"command"`
+	// Comes with `feature_level`, and gives a cluster that has neither an id nor a
+	// revision this id. From feature level 2.
+	ClusterId     string `protobuf:"bytes,10,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +232,13 @@ func (x *Entry) GetRecover() *Jump {
 		}
 	}
 	return nil
+}
+
+func (x *Entry) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
 }
 
 type isEntry_Command interface {
@@ -1264,7 +1274,7 @@ var File_schedd_storage_v1_storage_proto protoreflect.FileDescriptor
 
 const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\x90\x03\n" +
+	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\xaf\x03\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12#\n" +
@@ -1275,7 +1285,10 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\vbackup_part\x18\a \x01(\v2\x1d.schedd.storage.v1.BackupPartH\x00R\n" +
 	"backupPart\x123\n" +
 	"\arestore\x18\b \x01(\v2\x17.schedd.storage.v1.JumpH\x00R\arestore\x123\n" +
-	"\arecover\x18\t \x01(\v2\x17.schedd.storage.v1.JumpH\x00R\arecoverB\t\n" +
+	"\arecover\x18\t \x01(\v2\x17.schedd.storage.v1.JumpH\x00R\arecover\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\n" +
+	" \x01(\tR\tclusterIdB\t\n" +
 	"\acommand\"8\n" +
 	"\n" +
 	"BackupPart\x12\x16\n" +

@@ -1,4 +1,4 @@
-package logstore
+package disk
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 func syncData(file *os.File) error {
 	for {
 		if err := syscall.Fdatasync(int(file.Fd())); !errors.Is(err, syscall.EINTR) {
-			return os.NewSyscallError("sync "+file.Name(), err)
+			return err
 		}
 	}
 }

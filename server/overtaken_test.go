@@ -38,16 +38,12 @@ func TestDeposedLeaderDropsItsUncommittedEntryAfterASnapshot(t *testing.T) {
 			t.Errorf("%s, it has entry %d of term %d, which was never committed", when, entry.Index, entry.Term)
 		}
 	}
-	asRaftSeesIt := func() raft.LogStore {
-		log, err := newGaplessLog(deposed.data, deposed.transport)
-		must(t, err)
-		return log
-	}
 	eventually(t, "it has caught up", func() bool { return deposed.raft.LastIndex() == leader.raft.LastIndex() })
-	expectGone("after the snapshot", asRaftSeesIt())
+	eventually(t, "the snapshot is installed", func() bool { return deposed.transport.eligibility.unfit() == nil })
+	expectGone("after the snapshot", deposed.transport.inbox.log)
 	deposed.shutDown()
 	deposed.start()
-	expectGone("after a restart", asRaftSeesIt())
+	expectGone("after a restart", deposed.data.log)
 
 	leader.place("after")
 	deposed.awaitPods("after", "before", "during")

@@ -1,0 +1,88 @@
+package raftfsm
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/store"
+)
+
+// The state file that a rebuild replaces is kept, with one of these after its name.
+const (
+	DamagedSuffix  = ".damaged"
+	DivergedSuffix = ".diverged"
+)
+
+// Rebuild ends a Damaged fault. It makes the state and its file again from the newest
+// snapshot, and from the entries that Raft has handed over since. For a Diverged one,
+// that snapshot must first be replaced with another member's.
+//
+// No snapshot may be taken or installed meanwhile. After an error a fault stands.
+func (f *FSM) Rebuild() error {
+	f.applying.Lock()
+	defer f.applying.Unlock()
+	fault := f.trust.broken()
+	if fault == nil {
+		return nil
+	}
+	kept := f.path + DamagedSuffix
+	if fault.Kind == Diverged {
+		kept = f.path + DivergedSuffix
+	}
+	if err := f.store.SetAside(kept); err != nil {
+		return err
+	}
+	label, err := f.startOver()
+	if err != nil {
+		return err
+	}
+	fault = f.trust.restart(fault)
+	for index := label + 1; index <= f.handed && f.trust.broken() == fault; index++ {
+		if err := f.replay(index); err != nil {
+			return err
+		}
+	}
+	if again := f.trust.mend(fault); again != nil {
+		return again
+	}
+	return nil
+}
+
+// restart notes that the state is that of a sound snapshot, which leaves only the
+// log to apply.
+func (t *trust) restart(was *Fault) *Fault {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if was.Kind == Diverged {
+		t.suspicion = nil
+	}
+	next := &Fault{Kind: Damaged, Cause: was.Cause}
+	if t.damage.Kind <= was.Kind {
+		t.damage = next
+	}
+	return next
+}
+
+// startOver loads the newest snapshot, or an empty state, and returns Raft's index for it.
+func (f *FSM) startOver() (label uint64, err error) {
+	list, err := f.source.Snapshots.List()
+	if err != nil {
+		return 0, err
+	}
+	if len(list) > 0 {
+		return list[0].Index, f.restoreFrom(list[0].ID)
+	}
+	return 0, f.load(func(store.Loader) (store.Position, error) { return f.store.Clear() })
+}
+
+func (f *FSM) replay(index uint64) error {
+	var entry raft.Log
+	if err := f.source.Log.GetLog(index, &entry); err != nil {
+		return fmt.Errorf("read log entry %d: %w", index, err)
+	}
+	if entry.Type == raft.LogCommand {
+		_ = f.apply(&entry, Diverged) // what is not a mere fence raises a fault or halts
+	}
+	return f.Err()
+}

@@ -1,0 +1,27 @@
+package server
+
+import (
+	"github.com/schedd-project/schedd/internal/raftfsm"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+// foundingEntry returns the entry that a new cluster begins with, or nil if none is due.
+//
+// It draws the id that users see. The one in greetings follows from --peers, so a
+// cluster that is wiped and started again has the same. With nothing stored there is
+// no older version to go back to, so the feature level need not wait for every member.
+func (d *dataDir) foundingEntry() *storagev1.Entry {
+	at, level := d.fsm.Position(), d.roster.levelMet()
+	if at.Revision > 0 || at.ClusterID != "" || level < raftfsm.ClusterIDLevel {
+		return nil
+	}
+	return &storagev1.Entry{Command: &storagev1.Entry_FeatureLevel{FeatureLevel: level}, ClusterId: randomClusterID().String()}
+}
+
+// clusterID returns the id that users see, or "" while one may yet be drawn.
+func (d *dataDir) clusterID() string {
+	if at := d.fsm.Position(); at.ClusterID != "" || at.Revision == 0 {
+		return at.ClusterID
+	}
+	return d.roster.cluster.String()
+}
