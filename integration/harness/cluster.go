@@ -27,7 +27,8 @@ type Cluster struct {
 	tb    testing.TB
 	dir   string
 	flags []string
-	ever  []*Member // Members, and those that were dropped
+	ever  []*Member       // Members, and those that were dropped
+	setUp []func(*Member) // what Add does to each new member
 }
 
 // StartCluster starts the members, each with the extra flags, and waits until
@@ -95,7 +96,19 @@ func (c *Cluster) Add(flags ...string) *Member {
 	}
 	m.Flags = slices.Concat([]string{"--name", m.Name, "--data-dir", m.DataDir, "--listen", m.listen}, m.Flags, c.flags, flags)
 	c.Members, c.ever = append(c.Members, m), append(c.ever, m)
+	for _, setUp := range c.setUp {
+		setUp(m)
+	}
 	return m
+}
+
+// forAllMembers does something to every member, and to each that is added later.
+func (c *Cluster) forAllMembers(setUp func(*Member)) {
+	c.tb.Helper()
+	c.setUp = append(c.setUp, setUp)
+	for _, m := range c.Members {
+		setUp(m)
+	}
 }
 
 // Drop takes a member that has left the cluster out of Members. It does not stop it.

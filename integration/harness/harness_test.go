@@ -16,6 +16,8 @@ import (
 	"time"
 )
 
+func TestMain(m *testing.M) { Main(m) }
+
 func TestFreeAddressIsReservedAndUsable(t *testing.T) {
 	address := FreeAddress(t)
 	if _, err := reserve(address); err == nil {

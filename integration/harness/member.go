@@ -31,6 +31,8 @@ type Member struct {
 	// Binary and Flags are its command line. A test may change them between starts.
 	Binary string
 	Flags  []string
+	// Disk is nil until UseFaultyDisk.
+	Disk *Disk
 
 	tb      testing.TB
 	network *Network // may be nil
@@ -56,7 +58,7 @@ func (m *Member) Start() {
 	// Hiding the file makes exec copy from a pipe, which LimitFileSize spares.
 	cmd.Stdout = struct{ io.Writer }{log}
 	cmd.Stderr = cmd.Stdout
-	p, err := startProcess(cmd)
+	p, err := startOnDisk(cmd, m.Disk)
 	go func() {
 		<-p.exited
 		_ = log.Close()

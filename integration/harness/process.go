@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"errors"
 	"os/exec"
 	"runtime"
 )
@@ -14,20 +15,35 @@ type process struct {
 	err    error // from Wait; set before exited closes
 }
 
-func startProcess(cmd *exec.Cmd) (*process, error) {
+func startProcess(cmd *exec.Cmd) (*process, error) { return startOnDisk(cmd, nil) }
+
+// startOnDisk starts a process whose syncs and writes go through disk, unless that is nil.
+func startOnDisk(cmd *exec.Cmd, disk *Disk) (*process, error) {
 	p := &process{Cmd: cmd, exited: make(chan struct{})}
 	cmd.SysProcAttr = dieWithParent()
 	started := make(chan error)
 	go func() {
-		// The child dies with this thread, so keep it until the child is gone.
+		defer close(p.exited)
+		// The child dies with this thread, so keep it until the child is gone. It is
+		// never unlocked: no other goroutine may run under the disk's filter.
 		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
+		if disk != nil {
+			stop, err := intercept(disk)
+			if err != nil {
+				started <- err
+				return
+			}
+			defer func() {
+				if err := stop(); err != nil {
+					p.err = errors.Join(p.err, err)
+				}
+			}()
+		}
 		err := cmd.Start()
 		started <- err
 		if err == nil {
 			p.err = cmd.Wait()
 		}
-		close(p.exited)
 	}()
 	return p, <-started
 }
