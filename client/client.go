@@ -42,8 +42,9 @@
 // the given members.
 //
 // Before the first call, the given addresses that answer must agree on their
-// cluster, but those that it lists as its members are not asked. One that answers
-// only later is used only if it is of that cluster too.
+// cluster. After that, each new connection is used only once its member has named
+// that cluster. The client moves to another, as after a recovery, when a member of
+// its cluster names that one and no other known address answers as the old.
 //
 // # TLS
 //

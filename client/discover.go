@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 const (
@@ -15,56 +13,34 @@ const (
 )
 
 // discover asks l's member for the others, in the background, if that is due.
-// Dropping the link ends it.
 //
 // It waits a while for the client's first list. Without one, the death of the only
 // given member would strand a client that it had already served.
 func (m *members) discover(ctx context.Context, l *link) {
 	m.mu.Lock()
-	if !time.Now().Before(m.nextDiscovery) {
-		m.nextDiscovery = time.Now().Add(discoverEvery)
-		go m.askForMembers(l)
+	if m.discoveryDue() {
+		m.examineNowAndThen(l)
 	}
-	known := m.home != nil
+	e, listless := l.exam, m.nextDiscovery.IsZero()
 	m.mu.Unlock()
-	if !known {
-		select {
-		case <-m.firstAsked:
-		case <-ctx.Done():
-		}
+	if listless && e.first {
+		_ = e.verdict(ctx, firstPatience) // failing that, the call goes ahead without a list
 	}
 }
 
-func (m *members) askForMembers(l *link) {
-	defer m.endFirstAsk()
-	defer time.AfterFunc(firstPatience, m.endFirstAsk).Stop()
-	status, err := l.status(lastPatience)
+// discoveryDue reports whether to take the next list of members. The caller holds mu.
+func (m *members) discoveryDue() bool { return !time.Now().Before(m.nextDiscovery) }
 
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err != nil {
-		m.nextDiscovery = time.Now().Add(discoverRetry)
-		return
+// learn takes a member's word on the others. The caller holds mu.
+func (m *members) learn(said witness) {
+	trusted := discoverEvery
+	if said.cluster == "" {
+		trusted = discoverRetry // the cluster's id is still to be learned
 	}
-	m.learn(status, l)
-}
-
-// status asks the member what it knows by itself.
-func (l *link) status(timeout time.Duration) (*v1.StatusResponse, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	return v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
-}
-
-// learn takes a member's word on the cluster, whose id a recovery changes, and on
-// its members. The caller holds mu.
-func (m *members) learn(status *v1.StatusResponse, from *link) {
-	m.home, m.nextDiscovery = &witness{from.address, status.GetClusterId()}, time.Now().Add(discoverEvery)
-	delete(m.unvetted, from.address)
-	m.learned = nil
-	for _, member := range status.GetMembers() {
-		if m.admit(member.GetAddress(), from) {
-			m.learned = append(m.learned, member.GetAddress())
+	m.nextDiscovery, m.learned = time.Now().Add(trusted), nil
+	for _, address := range said.members {
+		if m.admit(address, said.link) {
+			m.learned = append(m.learned, address)
 		}
 	}
 	m.prune()
@@ -76,7 +52,7 @@ func (m *members) admit(address string, namedBy *link) bool {
 	if m.closed.Load() || onlyThere(address, namedBy) || m.add(address) != nil {
 		return false
 	}
-	delete(m.unvetted, address)
+	delete(m.unproven, address)
 	return true
 }
 

@@ -50,7 +50,9 @@ func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 			return nil, new(call).giveUp(ctx, err)
 		}
 		if l != nil && !expired(ctx) {
-			return l.NewStream(ctx, desc, method, opts...)
+			if stream, err := l.NewStream(ctx, desc, method, opts...); !errors.Is(err, errUnvetted) {
+				return stream, err
+			}
 		}
 	}
 	return nil, new(call).giveUp(ctx, nil)

@@ -123,6 +123,13 @@ func (f *fake) lists(addresses ...string) {
 	}
 }
 
+// joins makes the fake name this cluster as its own.
+func (f *fake) joins(cluster string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cluster = cluster
+}
+
 // streamKey finds a watch's stream in the context that its script gets.
 type streamKey struct{}
 

@@ -28,6 +28,8 @@ const (
 	// probeInterval is how long a member may be silent during a call before it
 	// is asked for a sign of life.
 	probeInterval = 500 * time.Millisecond
+
+	maxRedialPause = time.Second
 )
 
 // A link is a gRPC channel to one member. It reconnects by itself.
@@ -39,6 +41,10 @@ type link struct {
 	dropped atomic.Bool   // the client closed it, cutting off any calls
 	// refusal is why the latest attempt failed in its TLS handshake, if the next would too.
 	refusal atomic.Pointer[certs.Refusal]
+
+	// Connections are numbered from 1. Calls may use only the one that is vetted.
+	connections, vettedConnection atomic.Uint64
+	exam                          *exam // the latest; guarded by members.mu
 }
 
 func newLink(address string, o options) (*link, error) {
@@ -50,6 +56,8 @@ func newLink(address string, o options) (*link, error) {
 	opts := append([]grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithContextDialer(l.dial),
+		grpc.WithStatsHandler(gate{l}),
+		grpc.WithPerRPCCredentials(gate{l}),
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes), grpc.ForceCodecV2(newCodec())),
 		// To size its windows, gRPC would follow every answer with a ping.
@@ -57,7 +65,7 @@ func newLink(address string, o options) (*link, error) {
 		grpc.WithStaticConnWindowSize(connWindow),
 		// By default gRPC would ignore a restarted member for up to two minutes.
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxRedialPause},
 			MinConnectTimeout: 10 * time.Second,
 		}),
 		// For streams. Unary calls notice a dead member sooner, through hangs.
@@ -88,6 +96,9 @@ func (l *link) ready() bool {
 	}
 	return state == connectivity.Ready
 }
+
+// vetted reports whether calls may use the latest connection, if there has been one.
+func (l *link) vetted() bool { return l.vettedConnection.Load() == l.connections.Load() }
 
 // down reports whether an attempt to connect has failed, and none has succeeded since.
 func (l *link) down() bool { return l.GetState() == connectivity.TransientFailure }

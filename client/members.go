@@ -9,8 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 )
 
 // A route says which members may get a request.
@@ -20,26 +18,22 @@ const (
 	toLeader    route = iota // any, since they all forward; the leader is best
 	anyMember                // any, and each answers from its own state
 	givenMember              // the caller chose whose state is to answer
+	aboutMember              // the same, and the answer says which cluster that member is in
 )
 
 // members holds the links to a cluster and knows which to try first.
 type members struct {
 	options
-	given   []string           // immutable
-	closed  atomic.Bool        // set under mu
-	vetting singleflight.Group // by address
-
-	// firstAsked closes once the first question for the members has ended or is overdue.
-	firstAsked  chan struct{}
-	endFirstAsk func()
+	given  []string    // immutable
+	closed atomic.Bool // set under mu
 
 	mu            sync.Mutex
 	links         map[string]*link // the given members, the learned ones and the leader
 	learned       []string         // the members that one of them last listed
 	leader        string           // the last known; "" at first
 	recent        string           // the given member that last served a call
-	home          *witness         // of the client's cluster; nil at first
-	unvetted      map[string]bool  // the given addresses that may lead to another
+	home          witness          // of the client's cluster; empty until a member names one
+	unproven      map[string]bool  // the given addresses that were never known to be in it
 	nextDiscovery time.Time
 }
 
@@ -47,8 +41,7 @@ func newMembers(servers []string, o options) (*members, error) {
 	if len(servers) == 0 {
 		return nil, errors.New("no server address: give the HOST:PORT of at least one member")
 	}
-	m := &members{options: o, links: map[string]*link{}, recent: servers[0], firstAsked: make(chan struct{})}
-	m.endFirstAsk = sync.OnceFunc(func() { close(m.firstAsked) })
+	m := &members{options: o, links: map[string]*link{}, recent: servers[0], unproven: map[string]bool{}}
 	for _, address := range servers {
 		if err := m.add(address); err != nil {
 			m.close()
@@ -57,12 +50,7 @@ func newMembers(servers []string, o options) (*members, error) {
 		if !slices.Contains(m.given, address) {
 			m.given = append(m.given, address)
 		}
-	}
-	if len(m.given) > 1 {
-		m.unvetted = map[string]bool{}
-		for _, address := range m.given {
-			m.unvetted[address] = true
-		}
+		m.unproven[address] = true
 	}
 	return m, nil
 }
@@ -100,25 +88,13 @@ func (m *members) candidates(r route) []*link {
 	for _, address := range m.given {
 		offer(address)
 	}
-	if r != givenMember {
+	if r == toLeader || r == anyMember {
 		for _, address := range m.learned {
 			offer(address)
 		}
 		offer(m.leader)
 	}
-	if len(m.unvetted) == 0 {
-		return links
-	}
-	// Vetting a hung member takes time that a call with a short deadline lacks.
-	var vetted, unvetted []*link
-	for _, l := range links {
-		if m.unvetted[l.address] {
-			unvetted = append(unvetted, l)
-		} else {
-			vetted = append(vetted, l)
-		}
-	}
-	return append(vetted, unvetted...)
+	return links
 }
 
 // pick returns the best connected link that is vetted and not among tried, or nil
@@ -132,7 +108,7 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 	waiting := ctx
 	for first := true; !m.closed.Load(); first = false {
 		links := m.candidates(r)
-		if l, connected, err := m.best(ctx, links, tried); connected {
+		if l, connected, err := m.best(ctx, r, links, tried); connected {
 			return l, err
 		}
 		if first && m.connectTimeout > 0 {
@@ -149,32 +125,45 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 }
 
 // best is pick among the links that are connected, and reports whether any is.
-func (m *members) best(ctx context.Context, links, tried []*link) (_ *link, connected bool, _ error) {
-	var mixed error
-	var connecting bool
+func (m *members) best(ctx context.Context, r route, links, tried []*link) (_ *link, connected bool, _ error) {
+	var unconnected, unvetted []*link
 	for _, l := range links {
-		if !l.ready() {
-			connecting = connecting || !l.down()
-			continue
-		}
-		if slices.Contains(tried, l) {
+		switch {
+		case !l.ready():
+			unconnected = append(unconnected, l)
+		case slices.Contains(tried, l):
 			connected = true
-			continue
+		case l.vetted(), r == aboutMember && len(m.given) == 1:
+			// Vetting a hung member takes time that a call with a short deadline lacks.
+			m.vetLater(unvetted)
+			m.discover(ctx, l)
+			return l, true, nil
+		default:
+			unvetted = append(unvetted, l)
 		}
-		switch err := m.vet(ctx, l); {
-		case err == nil:
+	}
+
+	patience := firstPatience
+	if connected {
+		patience = listedPatience // a member that was tried may have a leader by then
+	}
+	var mixed error
+	for _, l := range unvetted {
+		switch err := m.vet(ctx, l, patience); {
+		case err == nil, r == aboutMember && errors.Is(err, errNoClaim):
 			m.discover(ctx, l)
 			return l, true, nil
 		case !errors.Is(err, ErrMixedClusters):
 			connected = true
-		case !m.hasHome():
-			// The other side may list this address as its own, and so never ask it.
+		case m.homeWitness().cluster == "":
+			// The other side may not wait long enough to hear this address.
 			return nil, true, err
 		default:
 			mixed = err
 		}
 	}
-	if connected || mixed != nil && connecting {
+	// Vetting takes time, in which a link that was down may have come up.
+	if connected || mixed != nil && slices.ContainsFunc(unconnected, func(l *link) bool { return !l.down() }) {
 		return nil, true, nil
 	}
 	return nil, mixed != nil, mixed

@@ -29,7 +29,7 @@ func newRequest(message proto.Message) request {
 	r := request{message: message}
 	switch m := message.(type) {
 	case *v1.StatusRequest:
-		r.route = givenMember
+		r.route = aboutMember
 	case *v1.RemoveMemberRequest, *v1.TransferLeadershipRequest:
 		r.writes = true
 	case interface{ GetStale() bool }:

@@ -5,119 +5,217 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // ErrMixedClusters matches the error of a call that had no effect because the
 // addresses given to [New] lead to members of different clusters.
 var ErrMixedClusters = errors.New("the addresses lead to different clusters")
 
-var errUnvetted = errors.New("the member has not said which cluster it belongs to")
+var (
+	errUnvetted = status.Error(codes.Unavailable, "the member has not said which cluster it belongs to")
+	errNoClaim  = errors.New("the member belongs to no cluster yet")
+)
 
-// rollCallPatience is how long the first call waits to hear from a given address
-// that its cluster does not list. Such an address is vetted later, if it is needed.
-const rollCallPatience = time.Second
-
-// A witness is a member's word on which cluster it belongs to.
-type witness struct{ address, cluster string }
-
-func (w witness) contradicts(other witness) error {
-	if w.cluster == other.cluster {
-		return nil
-	}
-	return fmt.Errorf("%w: %s belongs to cluster %s, and %s to cluster %s", ErrMixedClusters, w.address, w.cluster, other.address, other.cluster)
+// An exam finds out whether calls may use a link's connection.
+//
+// It is bound to no call, or calls with short deadlines would never get past it.
+// Dropping the link ends it.
+type exam struct {
+	began time.Time
+	first bool // of its link
+	done  chan struct{}
+	err   error // set before done closes
 }
 
-// vet returns nil if calls may go to l: it is the only address given, the client's
-// cluster has named it, or it has named that cluster.
-//
-// The asking is bound to no call, or calls with short deadlines would never get
-// past it. Dropping the link ends it.
-func (m *members) vet(ctx context.Context, l *link) error {
-	m.mu.Lock()
-	unvetted := m.unvetted[l.address]
-	m.mu.Unlock()
-	if !unvetted {
-		return nil
-	}
+func (e *exam) running() bool {
 	select {
-	case result := <-m.vetting.DoChan(l.address, func() (any, error) { return nil, m.examine(l) }):
-		return result.Err
-	case <-time.After(firstPatience):
+	case <-e.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// verdict waits for the exam until it is as old as patience, so a hung member
+// delays one round of attempts and not each.
+func (e *exam) verdict(ctx context.Context, patience time.Duration) error {
+	select {
+	case <-e.done:
+	case <-time.After(time.Until(e.began.Add(patience))):
 	case <-ctx.Done():
 	}
-	return errUnvetted
+	if e.running() {
+		return errUnvetted
+	}
+	return e.err
 }
 
-// examine asks l's member for its cluster. The first to answer decides which is the
-// client's, unless another given address contradicts it.
+// vet returns nil if calls may use l's connection.
+func (m *members) vet(ctx context.Context, l *link, patience time.Duration) error {
+	m.mu.Lock()
+	if len(m.links) == 1 { // there is nobody to disagree with
+		l.vettedConnection.Store(l.connections.Load())
+	}
+	if l.vetted() {
+		m.mu.Unlock()
+		return nil
+	}
+	e := m.startExam(l)
+	m.mu.Unlock()
+	return e.verdict(ctx, patience)
+}
+
+// vetLater is vet for links that this call can do without.
+func (m *members) vetLater(links []*link) {
+	for _, l := range links {
+		m.mu.Lock()
+		m.examineNowAndThen(l)
+		m.mu.Unlock()
+	}
+}
+
+// examineNowAndThen starts an exam unless l has just had one, so that a member
+// that fails them is not asked with every call. The caller holds mu.
+func (m *members) examineNowAndThen(l *link) {
+	if l.exam == nil || time.Since(l.exam.began) >= discoverRetry {
+		m.startExam(l)
+	}
+}
+
+// startExam returns l's exam that is under way, or a new one. The caller holds mu.
+func (m *members) startExam(l *link) *exam {
+	if l.exam == nil || !l.exam.running() {
+		e := &exam{began: time.Now(), first: l.exam == nil, done: make(chan struct{})}
+		l.exam = e
+		go func() {
+			defer close(e.done)
+			e.err = m.examine(l)
+		}()
+	}
+	return l.exam
+}
+
+// examine asks l's member for its cluster, and acts on the answer.
 func (m *members) examine(l *link) error {
-	status, err := l.status(lastPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lastPatience)
+	defer cancel()
+	said, err := l.ask(ctx)
 	if err != nil {
 		if e, _ := decode(err); interrupted(e.Code) || judgeReason(e.Reason) == deferred {
 			return errUnvetted
 		}
-		return nil // such as for want of a certificate, which the call itself will report
+		said.pass() // such as for want of a certificate, which the call itself will report
+		return nil
 	}
-	said := witness{l.address, status.GetClusterId()}
-	others := rollCall(m.unlisted(status, l))
-	for _, other := range others {
-		if err := said.contradicts(other); err != nil {
-			return err
-		}
+
+	home := m.homeWitness()
+	var agreeing []witness
+	switch {
+	case home.cluster == "":
+		agreeing, err = m.checkGiven(said)
+	case said.cluster == "":
+		err = errNoClaim
+	case said.cluster != home.cluster:
+		err = m.checkSuccessor(said, home)
 	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.home != nil {
-		if err := m.home.contradicts(said); err != nil {
-			return err
+	switch {
+	case m.home.cluster != home.cluster && m.home.cluster != said.cluster:
+		return errUnvetted // another exam has changed the question
+	case err != nil && m.home.cluster == "":
+		m.distrustAll()
+	case err != nil:
+		l.vettedConnection.Store(0)
+	default:
+		m.accept(said, agreeing)
+	}
+	return err
+}
+
+// checkGiven compares the first member to answer with the other given addresses,
+// and returns those that agree.
+func (m *members) checkGiven(first witness) (agreeing []witness, _ error) {
+	patience := func(l *link) time.Duration {
+		if first.lists(l.address) {
+			return listedPatience
+		}
+		return unlistedPatience
+	}
+	for other := range rollCall(m.others(givenMember, first.link), patience, (*link).down) {
+		switch {
+		case other.cluster == first.cluster:
+			agreeing = append(agreeing, other)
+		case first.cluster == "":
+			return nil, errNoClaim
+		case other.cluster != "":
+			return nil, mixedClusters(first, other)
 		}
 	}
-	m.learn(status, l)
-	for _, other := range others {
-		delete(m.unvetted, other.address)
+	return agreeing, nil
+}
+
+// checkSuccessor returns nil if the client should move to the other cluster that a
+// member names. A recovery, or a wipe of all members, leaves nobody in the old one.
+// A wipe of one member does, and writes to that member would be lost to the rest.
+func (m *members) checkSuccessor(said, home witness) error {
+	m.mu.Lock()
+	unproven := m.unproven[said.link.address]
+	m.mu.Unlock()
+	if unproven {
+		return mixedClusters(home, said)
+	}
+	// After an outage the others may be up, and their links not yet know it.
+	patience, hopeless := func(*link) time.Duration { return redialPatience }, func(*link) bool { return false }
+	for other := range rollCall(m.others(anyMember, said.link), patience, hopeless) {
+		if other.cluster == home.cluster {
+			return mixedClusters(other, said)
+		}
 	}
 	return nil
 }
 
-func (m *members) hasHome() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.home != nil
+func mixedClusters(a, b witness) error {
+	return fmt.Errorf("%w: %s belongs to cluster %s, and %s to cluster %s", ErrMixedClusters, a.link.address, a.cluster, b.link.address, b.cluster)
 }
 
-// unlisted returns the other given links that a status does not account for, or
-// none once the client has a cluster.
-func (m *members) unlisted(status *v1.StatusResponse, from *link) (links []*link) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.home != nil {
-		return nil
+// accept makes a member's cluster the client's. The caller holds mu.
+func (m *members) accept(said witness, agreeing []witness) {
+	moved := said.cluster != m.home.cluster
+	if moved {
+		m.distrustAll()
+		m.home = said
 	}
-	for _, address := range m.given {
-		listed := slices.ContainsFunc(status.GetMembers(), func(member *v1.Member) bool { return member.GetAddress() == address })
-		if address != from.address && (!listed || onlyThere(address, from)) {
-			links = append(links, m.links[address])
+	for _, w := range append(agreeing, said) {
+		w.pass()
+		if w.cluster != "" {
+			delete(m.unproven, w.link.address)
 		}
 	}
-	return links
+	// A member that has only just come back may list too few.
+	if moved || m.discoveryDue() {
+		m.learn(said)
+	}
 }
 
-// rollCall returns the word of those links that answer.
-func rollCall(links []*link) []witness {
-	said := make([]witness, len(links))
-	var asking sync.WaitGroup
-	for i, l := range links {
-		asking.Go(func() {
-			if status, err := l.status(rollCallPatience); err == nil {
-				said[i] = witness{l.address, status.GetClusterId()}
-			}
-		})
+// distrustAll makes every link need vetting again. The caller holds mu.
+func (m *members) distrustAll() {
+	for _, l := range m.links {
+		l.vettedConnection.Store(0)
 	}
-	asking.Wait()
-	return slices.DeleteFunc(said, func(w witness) bool { return w == witness{} })
+}
+
+func (m *members) homeWitness() witness {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.home
+}
+
+func (m *members) others(r route, except *link) []*link {
+	return slices.DeleteFunc(m.candidates(r), func(l *link) bool { return l.address == except.address })
 }
