@@ -27,6 +27,7 @@ type Cluster struct {
 	tb    testing.TB
 	dir   string
 	flags []string
+	admin certificate
 	ever  []*Member       // Members, and those that were dropped
 	setUp []func(*Member) // what Add does to each new member
 }
@@ -151,7 +152,7 @@ func (c *Cluster) Addresses() []string {
 // Client returns a client that is given every member. It closes with the test.
 func (c *Cluster) Client(opts ...client.Option) *client.Client {
 	c.tb.Helper()
-	return NewClient(c.tb, c.Addresses(), c.Network.bypass(opts)...)
+	return NewClient(c.tb, c.Addresses(), c.Network.bypass(c.admin.secure(opts))...)
 }
 
 // NewClient returns a client that closes with the test.

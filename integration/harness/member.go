@@ -17,7 +17,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/schedd-project/schedd/client"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -37,6 +36,7 @@ type Member struct {
 	tb      testing.TB
 	network *Network // may be nil
 	listen  string   // Address, unless that is a proxy's
+	admin   certificate
 	logPath string
 	process *process // nil while stopped
 	paused  bool
@@ -83,9 +83,14 @@ func (m *Member) Start() {
 
 func (m *Member) command(flags ...string) *exec.Cmd {
 	cmd := exec.Command(m.Binary, slices.Concat(m.Flags, flags)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
-	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	cmd.Env = environment()
 	return cmd
+}
+
+// environment is the test's, without what would configure schedd or schedctl.
+func environment() []string {
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
+	return append(env, "GORACE=atexit_sleep_ms=0")
 }
 
 // Refused runs another process with the member's command line and these flags,
@@ -177,15 +182,19 @@ func (m *Member) Log() string {
 // Client returns a client that is given only this member. It closes with the test.
 func (m *Member) Client(opts ...client.Option) *client.Client {
 	m.tb.Helper()
-	return NewClient(m.tb, []string{m.Address}, m.network.bypass(opts)...)
+	return NewClient(m.tb, []string{m.Address}, m.network.bypass(m.admin.secure(opts))...)
 }
 
-// Conn returns a plain gRPC connection to the member, on which a call is sent
+// Conn returns a bare gRPC connection to the member, on which a call is sent
 // once and to nobody else. It closes with the test.
 func (m *Member) Conn() *grpc.ClientConn {
 	m.tb.Helper()
+	credentials, err := m.admin.credentials()
+	if err != nil {
+		m.tb.Fatal(err)
+	}
 	conn, err := grpc.NewClient("passthrough:///"+m.listen,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(credentials),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1},
@@ -214,7 +223,7 @@ func (m *Member) Status() *v1.Member {
 
 // view returns the cluster as this member sees it.
 func (m *Member) view(timeout time.Duration) (*v1.StatusResponse, error) {
-	c, err := client.New([]string{m.Address}, m.network.bypass(nil)...)
+	c, err := client.New([]string{m.Address}, m.network.bypass(m.admin.secure(nil))...)
 	if err != nil {
 		return nil, err
 	}
