@@ -3,12 +3,13 @@
 // Package harness runs real schedd processes for tests.
 //
 // It builds the binaries from this checkout, with the race detector if the test
-// has it. Members listen on loopback and end with their test; on Linux they also
-// end if the test binary is killed. A member that reports a data race or exits
-// unasked fails the test, and a failed test prints the members' logs.
+// has it, and those of the last release. Members listen on loopback and end with
+// their test; on Linux they also end if the test binary is killed. A member that
+// reports a data race or exits unasked fails the test, and a failed test prints the
+// members' logs.
 //
 // Call its functions from the test's own goroutine: they end the test when they
-// fail.
+// fail. A Disk's methods are the exception.
 package harness
 
 import (

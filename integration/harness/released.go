@@ -1,0 +1,84 @@
+//go:build unix
+
+package harness
+
+import (
+	"archive/zip"
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+// releasedCommit is that of the last release.
+const releasedCommit = "4aa406bfe803e1f79ba582c8acb2ae5d9c439f72"
+
+var errNoHistory = errors.New("the released build needs git and this repository's history")
+
+var buildReleased = sync.OnceValues(func() (dir string, err error) {
+	if binDir == "" {
+		return "", errors.New("build the release: call harness.Main from TestMain")
+	}
+	dir = filepath.Join(binDir, "released")
+	return dir, buildCommit(releasedCommit, dir)
+})
+
+// Released is like Binaries for the last release, and never has the race detector.
+// It skips the test without git, or in a checkout that lacks the release's commit.
+func Released(tb testing.TB) (dir string) {
+	tb.Helper()
+	dir, err := buildReleased()
+	if errors.Is(err, errNoHistory) {
+		tb.Skip(err)
+	} else if err != nil {
+		tb.Fatal(err)
+	}
+	return dir
+}
+
+// UseBinary sets the Binary of every member, those added later too.
+func (c *Cluster) UseBinary(path string) {
+	c.forAllMembers(func(m *Member) { m.Binary = path })
+}
+
+// buildCommit builds a commit's schedd and schedctl into dir.
+func buildCommit(commit, dir string) error {
+	source := filepath.Join(dir, "source")
+	if err := export(commit, source); err != nil {
+		return err
+	}
+	// The source is in a new place each time, which the build cache must not see.
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", dir, "./cmd/schedd", "./cmd/schedctl")
+	cmd.Dir = source
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build commit %s: %w\n%s", commit, err, out)
+	}
+	return nil
+}
+
+// export writes a commit's files into dir.
+func export(commit, dir string) error {
+	root, err := moduleRoot()
+	if err != nil {
+		return err
+	}
+	if err := exec.Command("git", "-C", root, "cat-file", "-e", commit+"^{commit}").Run(); err != nil {
+		return fmt.Errorf("%w: look for commit %s: %w", errNoHistory, commit, err)
+	}
+	var complaint bytes.Buffer
+	cmd := exec.Command("git", "-C", root, "archive", "--format=zip", "-0", commit)
+	cmd.Stderr = &complaint
+	archive, err := cmd.Output()
+	if err != nil {
+		return fmt.Errorf("git archive %s: %w\n%s", commit, err, &complaint)
+	}
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return fmt.Errorf("read the archive of %s: %w", commit, err)
+	}
+	return os.CopyFS(dir, files)
+}
