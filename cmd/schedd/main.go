@@ -25,6 +25,9 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		paceCollector(struct{}{})
 	}
+	// Go would end the process when a log line meets a closed pipe, even if SIGPIPE
+	// was ignored at the start, and systemd does not restart after that signal.
+	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal is no longer caught, and so ends the process at once.
 	context.AfterFunc(ctx, stop)
