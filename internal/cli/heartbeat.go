@@ -35,6 +35,7 @@ rides out any outage of the cluster, and fails only if a node is deleted.`,
 }
 
 func (a *app) heartbeat(ctx context.Context, names []string) error {
+	outliveReaders()
 	for _, name := range names {
 		r, err := call(ctx, a, (*client.Client).GetNode, &v1.GetNodeRequest{Name: name}, flagLocator(map[string]string{"name": "name"}))
 		if refusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {

@@ -104,6 +104,7 @@ func (a *app) run(ctx context.Context, pod *v1.Pod, argv []string, o *runOptions
 	if _, err := exec.LookPath(argv[0]); err != nil {
 		return cannotRun(err)
 	}
+	outliveReaders()
 	signals := make(chan os.Signal, 16)
 	child.Notify(signals)
 	defer signal.Stop(signals)
