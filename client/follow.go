@@ -5,9 +5,11 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -19,7 +21,9 @@ import (
 // Each response holds whole revisions, and its Revision is where a later watch
 // can resume. One with Resync holds the whole current state, which replaces all
 // that is known. That is the first if AfterRevision is 0, and any other if the
-// caller has fallen further behind than the cluster remembers.
+// caller has fallen further behind than the cluster remembers, another cluster
+// has taken its place, or a member has found that its state was wrong. The
+// revision of a resync may be lower than the one before.
 //
 // Unless the caller stops first, the sequence ends with an error: the context's,
 // a refusal of the request or, before any member has answered, [ErrMixedClusters]
@@ -44,15 +48,24 @@ const (
 	lastSilence  = time.Minute
 )
 
+const (
+	// clusterHeader names a stream's cluster. Older members do not send it.
+	clusterHeader = "schedd-cluster"
+	// resyncTrailer is "true" if what a stream has sent is not to be trusted.
+	resyncTrailer = "schedd-resync"
+)
+
 var (
-	errSilent = errors.New("the member is silent")
-	errEnough = errors.New("the caller wants no more")
+	errOtherCluster = errors.New("the stream continues another cluster's history")
+	errSilent       = errors.New("the member is silent")
+	errEnough       = errors.New("the caller wants no more")
 )
 
 // A follower is one watch, over as many streams as it takes.
 type follower struct {
 	members *members
 	request *v1.WatchRequest // AfterRevision moves on with the watch
+	cluster string           // the last that a stream named
 	silence time.Duration
 	pause   pause
 	heard   bool // some member has answered
@@ -83,7 +96,7 @@ func (f *follower) run(ctx context.Context, deliver func(*v1.WatchResponse) bool
 		case errors.Is(err, errSilent):
 			f.silence = min(2*f.silence, lastSilence)
 			go f.members.replaceIfHung(l, l.answers.Load(), firstPatience)
-		case !errors.Is(err, io.EOF):
+		case !errors.Is(err, io.EOF) && !errors.Is(err, errOtherCluster):
 			if e := f.refusal(err); e != nil {
 				return e
 			}
@@ -100,11 +113,18 @@ func (f *follower) stream(ctx context.Context, l *link, deliver func(*v1.WatchRe
 	defer watchdog.Stop()
 
 	stream, err := v1.NewSchedulerServiceClient(l).Watch(ctx, proto.CloneOf(f.request))
+	if err == nil {
+		header, _ := stream.Header() // Recv reports a failure
+		err = f.checkCluster(header)
+	}
 	// Parts are held back, because the next stream would send them again.
 	whole := &v1.WatchResponse{}
 	for err == nil {
 		var part *v1.WatchResponse
 		if part, err = stream.Recv(); err != nil {
+			if slices.Contains(stream.Trailer().Get(resyncTrailer), "true") {
+				f.request.AfterRevision = 0
+			}
 			break
 		}
 		watchdog.Stop() // a slow caller is not a silent member
@@ -128,6 +148,22 @@ func (f *follower) stream(ctx context.Context, l *link, deliver func(*v1.WatchRe
 		return errSilent
 	}
 	return err
+}
+
+// checkCluster starts the watch over if a stream is from another cluster than the
+// last, in which the same revision stands for another state.
+func (f *follower) checkCluster(header metadata.MD) error {
+	named := header.Get(clusterHeader)
+	if len(named) == 0 || named[0] == "" {
+		return nil
+	}
+	last := f.cluster
+	f.cluster = named[0]
+	if last == "" || last == f.cluster || f.request.GetAfterRevision() == 0 {
+		return nil
+	}
+	f.request.AfterRevision = 0
+	return errOtherCluster
 }
 
 // advance moves the watch past whole revisions, and reports whether to go on.

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/schedd-project/schedd/client"
@@ -88,6 +91,34 @@ func TestFollow(t *testing.T) {
 		name: "a silent stream is left", after: 1,
 		streams: []script{streams(nil, changes(2, "a")), streams(nil, changes(9, "b"))},
 		want:    []string{"2 a", "9 b"}, resumes: []uint64{1, 2},
+	}, {
+		name: "another cluster's changes give way to its state", after: 1,
+		streams: []script{
+			from("old", streams(errNoLeader, changes(2, "a"))),
+			from("new", streams(errNoLeader, changes(3, "b"))),
+			from("new", streams(errNoLeader, resync(3, "b", "c"))),
+			from("new", streams(nil, changes(9, "d"))),
+		},
+		want: []string{"2 a", "3 resync b c", "9 d"}, resumes: []uint64{1, 2, 0, 3},
+	}, {
+		name: "a member that names no cluster changes nothing", after: 1,
+		streams: []script{
+			from("old", streams(errNoLeader, changes(2, "a"))),
+			streams(errNoLeader, changes(3, "b")),
+			from("old", streams(errNoLeader, changes(4, "c"))),
+			streams(errNoLeader, changes(5, "d")),
+			from("new", streams(nil)),
+			from("new", streams(nil, resync(9, "e"))),
+		},
+		want: []string{"2 a", "3 b", "4 c", "5 d", "9 resync e"}, resumes: []uint64{1, 2, 3, 4, 5, 0},
+	}, {
+		name:    "another cluster's state is taken at once",
+		streams: []script{from("old", streams(errNoLeader, resync(0, "a"))), from("new", streams(nil, resync(9, "b")))},
+		want:    []string{"9 resync b"}, resumes: []uint64{0, 0},
+	}, {
+		name: "a member takes back what it sent", after: 1,
+		streams: []script{disowned(streams(errNoLeader, changes(2, "a"))), answers(errNoLeader), streams(nil, resync(9, "b"))},
+		want:    []string{"2 a", "9 resync b"}, resumes: []uint64{1, 0, 0},
 	}} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
@@ -148,5 +179,19 @@ func TestFollowOutlastsTheConnectTimeout(t *testing.T) {
 	}
 	if !errors.Is(last, context.Canceled) {
 		t.Errorf("got %v, want the context's error", last)
+	}
+}
+
+// from makes a stream name its cluster.
+func from(cluster string, s script) script {
+	return func(ctx context.Context, n int) error {
+		return cmp.Or(grpc.SendHeader(ctx, metadata.Pairs("schedd-cluster", cluster)), s(ctx, n))
+	}
+}
+
+// disowned makes a stream end by taking back what it sent.
+func disowned(s script) script {
+	return func(ctx context.Context, n int) error {
+		return cmp.Or(grpc.SetTrailer(ctx, metadata.Pairs("schedd-resync", "true")), s(ctx, n))
 	}
 }

@@ -28,9 +28,10 @@ func (a *app) watchCommand() *cobra.Command {
 		Long: `Print the present state, and then each change as it happens, until stopped.
 
 Each line starts with a revision. The present state stands between the lines
-"resync" and "synced", at the start and again if the watch falls far behind. It
-covers every namespace unless -n names one, and moves to another member by
-itself. With -o json each line is one message of the Watch call.`,
+"resync" and "synced", at the start and again if the watch falls far behind or
+the cluster is replaced. It covers every namespace unless -n names one, and moves
+to another member by itself. With -o json each line is one message of the Watch
+call.`,
 		Example: `  # What should this node be running?
   schedctl watch --node n1
 
