@@ -26,7 +26,7 @@ type givenNode struct {
 func (p *preparation) apply(r *v1.ApplyRequest) *Op {
 	job := p.applyJob(r)
 	op := writing(func(b *Batch) (*v1.ApplyResponse, error) { return b.apply(job) })
-	op.pods, op.asks = job.pods, true
+	op.pods, op.groups, op.asks = job.pods, job.groups, true
 	return op
 }
 

@@ -173,6 +173,7 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 	b.seal()
 	b.bytes += b.tx.SealedBytes() - bytes
+	spellOutMoves(response, o.moves)
 	setRevision(response, b.tx.Revision())
 	return response, nil
 }

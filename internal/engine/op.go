@@ -38,6 +38,9 @@ type Op struct {
 	study func(*sandbox) (proto.Message, error)
 	// pods are those that the op places, in the order of its response.
 	pods []*candidate
+	// groups and moves are the request's, which its response echoes.
+	groups []*placement.Group
+	moves  []*v1.Move
 	// cost is roughly the number of objects that a read visits.
 	cost int
 

@@ -104,7 +104,7 @@ func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []
 			p = b.tx.Pod(c.Namespace, c.Name)
 		}
 		if p == nil {
-			answers[i] = podMessage(&c.Pod, &v1.PodStatus{Reason: "it was replaced, or is more than its group asks for"})
+			answers[i] = podMessage(&c.Pod, &v1.PodStatus{Group: c.Group, Reason: "it was replaced, or is more than its group asks for"})
 			continue
 		}
 		answers[i] = wording.podView(p)
