@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/integration/workload"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -38,8 +39,8 @@ var (
 func overtakeADecision(s *suite) {
 	leader := s.cluster.Leader()
 	other := pick(s, s.cluster.Others(leader))
-	namespace := s.namespace()
-	s.leaveOneSlot(namespace)
+	d := s.load.Direct()
+	s.leaveOneSlot(d)
 
 	var calls sync.WaitGroup
 	defer calls.Wait()
@@ -48,30 +49,30 @@ func overtakeADecision(s *suite) {
 	reads := s.keepBusy(leader, &calls)
 	<-reads
 	calls.Go(func() {
-		s.attempt(harness.Patience, s.plain[leader], request{place, namespace, s.newName()})
+		d.Place(s.within(harness.Patience), s.plain(leader))
 	})
 	<-reads
 	<-reads
 
 	s.transfer(other)
-	s.attempt(time.Second, s.plain[other], request{place, namespace, s.newName()})
+	d.Place(s.within(time.Second), s.plain(other))
 	s.transfer(leader)
 }
 
 // leaveOneSlot fills a namespace and releases one pod.
-func (s *suite) leaveOneSlot(namespace string) {
+func (s *suite) leaveOneSlot(d workload.Director) {
 	harness.Eventually(s.t, "the slots to run out", func() error {
-		if rep, answered := s.attempt(5*time.Second, s.client, request{place, namespace, s.newName()}); !answered || len(rep.pods) > 0 {
+		if placed, answered := d.Place(s.within(5*time.Second), s.client); !answered || placed {
 			return errors.New("no pod has been denied")
 		}
 		return nil
 	})
-	s.releaseOne(s.client, namespace)
+	s.releaseOne(s.client, d)
 }
 
-func (s *suite) releaseOne(api v1.SchedulerServiceClient, namespace string) {
-	if pods := s.insist(api, request{verb: list, namespace: namespace}).pods; len(pods) > 0 {
-		s.insist(api, request{release, namespace, pods[0].name})
+func (s *suite) releaseOne(api v1.SchedulerServiceClient, d workload.Director) {
+	if pods := s.list(api, d); len(pods) > 0 {
+		s.insist("a release", func(ctx context.Context) bool { return d.Release(ctx, api, pods[0]) })
 	}
 }
 
@@ -84,9 +85,9 @@ const ballast = 300
 func (s *suite) keepBusy(m *harness.Member, calls *sync.WaitGroup) <-chan struct{} {
 	req := &v1.ExplainRequest{Stale: true, MaxVerdicts: proto.Int32(0)}
 	for i := range 100 {
-		req.Pods = append(req.Pods, &v1.Pod{Name: fmt.Sprint("idle-", i), Spec: contender})
+		req.Pods = append(req.Pods, &v1.Pod{Name: fmt.Sprint("idle-", i), Spec: workload.Contender})
 	}
-	ctx, api := harness.Context(s.t), s.plain[m]
+	ctx, api := harness.Context(s.t), s.plain(m)
 	read := func() time.Duration {
 		began := time.Now()
 		if _, err := api.Explain(ctx, req); err != nil {
@@ -110,7 +111,7 @@ func (s *suite) keepBusy(m *harness.Member, calls *sync.WaitGroup) <-chan struct
 // the others have moved on. Only the barrier can stop it from answering a read.
 func readAtADeposedLeader(s *suite) {
 	slow := pick(s, s.cluster.Members)
-	others, namespace, usual := s.cluster.Others(slow), s.namespace(), slow.Flags
+	others, d, usual := s.cluster.Others(slow), s.load.Direct(), slow.Flags
 	restart := func(flags []string) {
 		slow.Kill()
 		slow.Flags = flags
@@ -118,11 +119,11 @@ func readAtADeposedLeader(s *suite) {
 	}
 	restart(append(slices.Clone(usual), "--election-timeout", "10s"))
 	s.transfer(slow)
-	s.insist(s.plain[slow], request{verb: list, namespace: namespace})
+	s.list(s.plain(slow), d)
 
 	s.cluster.Network.Split(slow, others...)
-	s.change(s.plain[s.cluster.LeaderAmong(others)], namespace)
-	s.attempt(300*time.Millisecond, s.plain[slow], request{verb: list, namespace: namespace})
+	s.change(s.plain(s.cluster.LeaderAmong(others)), d)
+	d.List(s.within(300*time.Millisecond), s.plain(slow))
 
 	s.mendNetwork()
 	restart(usual)
@@ -132,15 +133,15 @@ func readAtADeposedLeader(s *suite) {
 // logs and not yet in their state files, and has reads waiting for the next leader.
 // Only the barrier that starts a term can keep those behind the replay.
 func readDuringReplay(s *suite) {
-	namespace := s.namespace()
-	s.change(s.client, namespace)
+	d := s.load.Direct()
+	s.change(s.client, d)
 	killAll(s, nil)()
 
 	var calls sync.WaitGroup
 	for _, m := range s.cluster.Members {
 		calls.Go(func() {
 			for range 100 {
-				if _, answered := s.attempt(time.Second, s.plain[m], request{verb: list, namespace: namespace}); answered {
+				if _, answered := d.List(s.within(time.Second), s.plain(m)); answered {
 					return
 				}
 				time.Sleep(10 * time.Millisecond)
@@ -151,14 +152,33 @@ func readDuringReplay(s *suite) {
 }
 
 // change releases a pod, if there is one, and places another.
-func (s *suite) change(api v1.SchedulerServiceClient, namespace string) {
-	s.releaseOne(api, namespace)
-	s.attempt(time.Second, api, request{place, namespace, s.newName()})
+func (s *suite) change(api v1.SchedulerServiceClient, d workload.Director) {
+	s.releaseOne(api, d)
+	d.Place(s.within(time.Second), api)
 }
 
-// attempt makes one call of the test's own. Any goroutine may use it.
-func (s *suite) attempt(timeout time.Duration, api v1.SchedulerServiceClient, req request) (_ reply, answered bool) {
+func (s *suite) list(api v1.SchedulerServiceClient, d workload.Director) (names []string) {
+	s.insist("a list", func(ctx context.Context) (answered bool) {
+		names, answered = d.List(ctx, api)
+		return answered
+	})
+	return names
+}
+
+// insist makes a call until it is answered. It must be one that may be repeated.
+func (s *suite) insist(what string, call func(context.Context) (answered bool)) {
+	s.t.Helper()
+	harness.Eventually(s.t, "an answer to "+what, func() error {
+		if !call(s.within(5 * time.Second)) {
+			return errors.New("there was none")
+		}
+		return nil
+	})
+}
+
+// within returns the context of one call. Any goroutine may use it.
+func (s *suite) within(timeout time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
-	defer cancel()
-	return s.call(ctx, director, api, req)
+	s.t.Cleanup(cancel)
+	return ctx
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/integration/workload"
 )
 
 // A suite that cannot fail shows nothing. Each case builds a schedd that lacks one
@@ -44,7 +45,7 @@ func TestMutantsAreCaught(t *testing.T) {
 			for range tries {
 				s.direct(mutant.fault)
 				s.readEverything()
-				if err := s.recorded().check(harness.Patience); errors.Is(err, errNotLinearizable) {
+				if err := s.load.Check(harness.Patience); errors.Is(err, workload.ErrNotLinearizable) {
 					t.Logf("as it should, the check says: %v", err)
 					return
 				}

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,7 +72,7 @@ func (s *suite) mendNetwork() {
 // inflictEachKind inflicts every kind of fault, in a random order. A third of
 // the faults of a process overlap with one of the network, and the reverse.
 func (s *suite) inflictEachKind() {
-	steps := []func(){s.replace, func() {
+	steps := []func(){s.replace, s.restore, func() {
 		to := pick(s, s.cluster.Others(s.cluster.Leader()))
 		s.note("transfer", "to member "+to.Name)
 		s.transfer(to)
@@ -110,9 +111,25 @@ func (s *suite) endure(leader *harness.Member, faults ...fault) {
 	}
 }
 
+// restore saves a backup and restores it, with a fault at some point of that.
+func (s *suite) restore() {
+	leader := s.cluster.Leader()
+	s.note("restore", "with "+leader.Name+" leading")
+	ctx, restored := harness.Context(s.t), make(chan error, 1)
+	go func() { restored <- s.load.Restore(ctx) }()
+	time.Sleep(between(s.dice, 0, 300*time.Millisecond))
+	s.endure(leader, s.anyFault())
+	if err := <-restored; err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 func (s *suite) direct(f directed) {
-	s.floor.Lock()
-	defer s.floor.Unlock()
+	resume, err := s.load.Hush(harness.Context(s.t))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer resume()
 	s.note(f.name, "with the callers hushed")
 	f.inflict(s)
 }
@@ -132,7 +149,11 @@ func (s *suite) anyFault() fault { return pick(s, slices.Concat(processFaults, n
 func (s *suite) note(kind, detail string) {
 	s.t.Helper()
 	s.inflicted[kind]++
-	s.t.Logf("%.3f s: %s: %s", time.Since(s.began).Seconds(), kind, detail)
+	s.t.Logf("%.3f s: %s: %s", s.load.Elapsed().Seconds(), kind, detail)
 }
 
 func pick[T any](s *suite, from []T) T { return from[s.dice.IntN(len(from))] }
+
+func between(dice *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(dice.Int64N(int64(most-least)))
+}

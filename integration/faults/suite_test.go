@@ -6,8 +6,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -16,14 +16,12 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
-	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/integration/workload"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -42,12 +40,14 @@ func TestFaults(t *testing.T) {
 	s.awaitProgress()
 	s.stopCallers()
 
+	// Leases and heartbeats run out first, so that the state comes to rest.
+	s.readEverything()
 	// In memory first, since a restart could hide a difference there.
 	s.checkMembersAgree()
 	killAll(s, nil)()
 	s.readEverything()
 	checking := time.Now()
-	if err := s.recorded().check(harness.Patience); err != nil {
+	if err := s.load.Check(harness.Patience); err != nil {
 		t.Fatal(err)
 	}
 	s.report(time.Since(checking))
@@ -57,99 +57,85 @@ func TestFaults(t *testing.T) {
 
 // A suite is a cluster under a workload. Its methods are for the test's goroutine.
 type suite struct {
-	*workload
+	t           *testing.T
+	load        *workload.Workload
 	cluster     *harness.Cluster
-	binary      string // "" for the real schedd
 	client      *client.Client
-	plain       map[*harness.Member]v1.SchedulerServiceClient
+	conns       map[*harness.Member]*grpc.ClientConn
 	dice        *rand.Rand
 	inflicted   map[string]int
 	stopCallers func()
 }
 
+// startSuite runs the real schedd if binary is "".
 func startSuite(t *testing.T, binary string) *suite {
 	// A member that is away for a second needs a snapshot to catch up.
 	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", "32", "--trailing-entries", "32", "--log-level", "debug")
+	if binary != "" {
+		cluster.UseBinary(binary)
+	}
 	s := &suite{
-		workload: &workload{t: t, began: time.Now()},
-		cluster:  cluster, binary: binary,
-		plain:     map[*harness.Member]v1.SchedulerServiceClient{},
-		dice:      rand.New(rand.NewPCG(*seed, director)),
+		t: t,
+		// Owners and watchers would notice a mutant too, and fail the test.
+		load:      workload.New(t, workload.Options{Seed: *seed, ContendersOnly: binary != ""}),
+		cluster:   cluster,
+		conns:     map[*harness.Member]*grpc.ClientConn{},
+		dice:      rand.New(rand.NewPCG(*seed, math.MaxUint64)),
 		inflicted: map[string]int{},
 	}
 	s.noteMembers()
 	cluster.Start()
 	req := &v1.ApplyRequest{}
-	for _, name := range nodes {
-		req.Nodes = append(req.Nodes, &v1.Node{Name: name, Labels: map[string]string{"rack": rackOf(name)}})
-	}
 	for i := range ballast {
 		req.Nodes = append(req.Nodes, &v1.Node{Name: fmt.Sprint("rackless-", i)})
 	}
 	if _, err := s.client.Apply(harness.Context(t), req); err != nil {
 		t.Fatal(err)
 	}
-	s.stopCallers = s.start(*seed)
+	if err := s.load.Prepare(harness.Context(t)); err != nil {
+		t.Fatal(err)
+	}
+	s.stopCallers = s.load.Start()
 	return s
 }
 
 // noteMembers spreads the callers over the cluster's present members.
 func (s *suite) noteMembers() {
-	members := s.cluster.Members
-	for _, m := range members {
-		if s.plain[m] == nil {
-			s.plain[m] = v1.NewSchedulerServiceClient(m.Conn())
-			if s.binary != "" {
-				m.Binary = s.binary
-			}
+	var conns []grpc.ClientConnInterface
+	for _, m := range s.cluster.Members {
+		if s.conns[m] == nil {
+			s.conns[m] = m.Conn()
 		}
+		conns = append(conns, s.conns[m])
 	}
 	if s.client != nil {
 		defer s.client.Close()
 	}
 	s.client = s.cluster.Client()
-	apis := slices.Repeat([]v1.SchedulerServiceClient{s.client}, plainCallers+retryingCallers)
-	for id := range plainCallers {
-		apis[id] = s.plain[members[id%len(members)]]
-	}
-	s.apis.Store(&apis)
+	s.load.SetMembers(s.client, conns)
+}
+
+// plain sends each call once, and only to this member.
+func (s *suite) plain(m *harness.Member) v1.SchedulerServiceClient {
+	return v1.NewSchedulerServiceClient(s.conns[m])
 }
 
 // awaitProgress waits until callers have changed the state a few more times.
 func (s *suite) awaitProgress() {
 	s.t.Helper()
-	goal := s.changes.Load() + 5
+	goal := s.load.Changes() + 5
 	harness.Eventually(s.t, "callers to make progress", func() error {
-		if missing := goal - s.changes.Load(); missing > 0 {
+		if missing := goal - s.load.Changes(); missing > 0 {
 			return fmt.Errorf("%d writes to go", missing)
 		}
 		return nil
 	})
 }
 
-// insist makes a call of the test's own until it is answered. It must be one that
-// may be repeated, which a place is not.
-func (s *suite) insist(api v1.SchedulerServiceClient, req request) (rep reply) {
-	s.t.Helper()
-	harness.Eventually(s.t, fmt.Sprint("an answer to ", req), func() error {
-		var answered bool
-		if rep, answered = s.attempt(5*time.Second, api, req); !answered {
-			return errors.New("there was none")
-		}
-		return nil
-	})
-	return rep
-}
-
-// readEverything adds a list of every namespace to the history. A write that was
-// acknowledged and lost then leaves no legal order.
 func (s *suite) readEverything() {
-	namespaces := map[string]bool{}
-	for _, c := range s.recorded() {
-		namespaces[c.namespace] = true
-	}
-	for namespace := range namespaces {
-		s.insist(s.client, request{verb: list, namespace: namespace})
+	s.t.Helper()
+	if err := s.load.ReadEverything(harness.Context(s.t)); err != nil {
+		s.t.Fatal(err)
 	}
 }
 
@@ -177,33 +163,17 @@ func (s *suite) checkMembersAgree() {
 	}
 }
 
-// checkFilesAgree stops the members and compares every record of their state
-// files, which include what the API does not show, such as remembered requests.
+// checkFilesAgree stops the members, the leader last, and compares their state files.
 func (s *suite) checkFilesAgree() {
 	s.t.Helper()
 	leader := s.cluster.Leader()
-	var want []*storagev1.Record
+	var paths []string
 	for _, m := range append(s.cluster.Others(leader), leader) {
 		m.Stop()
-		var got []*storagev1.Record
-		file, err := store.Open(filepath.Join(m.DataDir, "state.db"), func(records ...*storagev1.Record) error {
-			for _, r := range records {
-				got = append(got, proto.CloneOf(r))
-			}
-			return nil
-		}, store.Options{Level: raftfsm.FeatureLevel, Log: slog.New(slog.DiscardHandler)})
-		if err == nil {
-			err = file.Close()
-		}
-		if err != nil || len(got) == 0 {
-			s.t.Fatalf("the state file of member %s has %d records: %v", m.Name, len(got), err)
-		}
-		if want == nil {
-			want = got
-		}
-		if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-			s.t.Fatalf("the state file of member %s (-another's +its):\n%s", m.Name, diff)
-		}
+		paths = append(paths, filepath.Join(m.DataDir, "state.db"))
+	}
+	if err := workload.CompareStateFiles(paths...); err != nil {
+		s.t.Fatal(err)
 	}
 }
 
@@ -225,15 +195,14 @@ func (s *suite) report(checking time.Duration) {
 		s.t.Fatal(err)
 	}
 	installs := 0
-	for m := range s.plain {
+	for m := range s.conns {
 		installs += strings.Count(m.Log(), "Installed remote snapshot")
 	}
-	h := s.recorded()
-	n := h.tally()
-	s.t.Logf("seed %d: %d faults in %v: %s", *seed, s.faultsSoFar(), time.Since(s.began).Round(time.Second), strings.Join(kinds, ", "))
-	s.t.Logf("%d terms, %d members in all, %d snapshots sent to members that were behind", view.GetTerm(), len(s.plain), installs)
-	s.t.Logf("%d calls, checked in %v: %+v", len(h), checking.Round(time.Millisecond), n)
-	if min(n.placed, n.denied, n.released, n.reads, n.unknown, installs) == 0 {
-		s.t.Error("one of those counts is 0, so the run did not test what it should")
+	tally := s.load.Tally()
+	s.t.Logf("seed %d: %d faults in %v: %s", *seed, s.faultsSoFar(), s.load.Elapsed().Round(time.Second), strings.Join(kinds, ", "))
+	s.t.Logf("%d terms, %d members in all, %d snapshots sent to members that were behind", view.GetTerm(), len(s.conns), installs)
+	s.t.Logf("checked in %v: %v", checking.Round(time.Millisecond), tally)
+	if missing := tally.Missing(); len(missing) > 0 || installs == 0 {
+		s.t.Errorf("the run did not test what it should: %d snapshots were sent, and it lacks %q", installs, missing)
 	}
 }

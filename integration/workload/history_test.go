@@ -1,6 +1,4 @@
-//go:build linux
-
-package faults
+package workload
 
 import (
 	"errors"
@@ -8,8 +6,6 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/schedd-project/schedd/integration/harness"
 )
 
 func TestChecker(t *testing.T) {
@@ -39,19 +35,19 @@ func TestChecker(t *testing.T) {
 		"an unknown release happens late": {history{placed(a), unknown(release, a), at(1, listed(a)), at(2, listed())}, nil},
 		"a stale read is behind":          {history{at(2, placed(a)), at(1, said(glance, ""))}, nil},
 
-		"denied with room":            {history{placed(a), said(place, "b")}, errNotLinearizable},
-		"over the node's limit":       {history{placed(d), placed(e), placed(pod{"f", "r1-n0", "6"})}, errNotLinearizable},
-		"over the rack's limit":       {history{placed(a), placed(b), placed(c), placed(pod{"f", "r0-n1", "6"})}, errNotLinearizable},
-		"a placement is lost":         {history{placed(a), listed()}, errNotLinearizable},
-		"a release is lost":           {history{placed(a), released(a), said(get, "a", a)}, errNotLinearizable},
-		"a read misses a pod":         {history{placed(a), said(get, "a")}, errNotLinearizable},
-		"a pod moves":                 {history{placed(a), said(get, "a", pod{"a", "r0-n1", "1"})}, errNotLinearizable},
-		"a pod is released twice":     {history{placed(a), released(a), released(a)}, errNotLinearizable},
-		"a refused place happens":     {history{listed(a)}, errNotLinearizable},
-		"an unknown place is undone":  {history{unknown(place, a), said(get, "a", a), said(get, "a")}, errNotLinearizable},
-		"a pod precedes its place":    {history{said(get, "a", a), unknown(place, a)}, errNotLinearizable},
-		"a revision goes back":        {history{at(2, listed()), at(1, listed())}, errNotLinearizable},
-		"a change keeps its revision": {history{at(1, placed(a)), at(1, placed(b))}, errNotLinearizable},
+		"denied with room":            {history{placed(a), said(place, "b")}, ErrNotLinearizable},
+		"over the node's limit":       {history{placed(d), placed(e), placed(pod{"f", "r1-n0", "6"})}, ErrNotLinearizable},
+		"over the rack's limit":       {history{placed(a), placed(b), placed(c), placed(pod{"f", "r0-n1", "6"})}, ErrNotLinearizable},
+		"a placement is lost":         {history{placed(a), listed()}, ErrNotLinearizable},
+		"a release is lost":           {history{placed(a), released(a), said(get, "a", a)}, ErrNotLinearizable},
+		"a read misses a pod":         {history{placed(a), said(get, "a")}, ErrNotLinearizable},
+		"a pod moves":                 {history{placed(a), said(get, "a", pod{"a", "r0-n1", "1"})}, ErrNotLinearizable},
+		"a pod is released twice":     {history{placed(a), released(a), released(a)}, ErrNotLinearizable},
+		"a refused place happens":     {history{listed(a)}, ErrNotLinearizable},
+		"an unknown place is undone":  {history{unknown(place, a), said(get, "a", a), said(get, "a")}, ErrNotLinearizable},
+		"a pod precedes its place":    {history{said(get, "a", a), unknown(place, a)}, ErrNotLinearizable},
+		"a revision goes back":        {history{at(2, listed()), at(1, listed())}, ErrNotLinearizable},
+		"a change keeps its revision": {history{at(1, placed(a)), at(1, placed(b))}, ErrNotLinearizable},
 
 		"a uid is used again":        {history{placed(a), released(a), placed(pod{"b", "r0-n0", "1"})}, errInvariant},
 		"a revision has two states":  {history{at(1, said(glance, "", a)), at(1, said(glance, "", b))}, errInvariant},
@@ -61,7 +57,7 @@ func TestChecker(t *testing.T) {
 		for i := range test.calls {
 			test.calls[i].sent, test.calls[i].answered = time.Duration(2*i), time.Duration(2*i+1)
 		}
-		if err := test.calls.check(harness.Patience); !errors.Is(err, test.want) {
+		if err := test.calls.check(time.Minute); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)
 		}
 	}

@@ -1,6 +1,4 @@
-//go:build linux
-
-package faults
+package workload
 
 import (
 	"context"
@@ -11,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
@@ -18,7 +17,9 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-var contender = &v1.PodSpec{
+// Contender is the spec of the pods that compete for slots. They need a node with a
+// rack label.
+var Contender = &v1.PodSpec{
 	Labels: map[string]string{"job": "build"},
 	Limits: []*v1.Limit{
 		{Pods: "job=build", Max: proto.Int32(maxPerNode)},
@@ -46,7 +47,7 @@ func ask(ctx context.Context, api v1.SchedulerServiceClient, req request) (reply
 		return reply{}, nil
 	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
 		return reply{}, errNoEffect
-	case !slices.Contains([]codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Canceled}, failure.Code):
+	case !excused(err):
 		return reply{}, fmt.Errorf("%s %s: %w", req.verb, req.name, err)
 	case !retries && remote.Addr != nil && (req.verb == place || req.verb == release):
 		return reply{unknown: true}, nil
@@ -54,11 +55,17 @@ func ask(ctx context.Context, api v1.SchedulerServiceClient, req request) (reply
 	return reply{}, errNoEffect
 }
 
+// excused reports whether a fault can be the cause of an error.
+func excused(err error) bool {
+	return errors.Is(err, client.ErrOutcomeUnknown) ||
+		slices.Contains([]codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Canceled}, status.Code(err))
+}
+
 func send(ctx context.Context, api v1.SchedulerServiceClient, req request, opt grpc.CallOption) (reply, error) {
 	switch req.verb {
 	case place:
 		resp, err := api.Place(ctx, &v1.PlaceRequest{
-			Pods: []*v1.Pod{{Namespace: req.namespace, Name: req.name, Spec: contender}}, NoQueue: true,
+			Pods: []*v1.Pod{{Namespace: req.namespace, Name: req.name, Spec: Contender}}, NoQueue: true,
 		}, opt)
 		if err == nil && resp.GetPods()[0].GetStatus().GetExisted() {
 			err = errors.New("the pod existed, so the request was run twice")

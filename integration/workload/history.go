@@ -1,11 +1,11 @@
-//go:build linux
-
-package faults
+package workload
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"slices"
@@ -15,10 +15,12 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
+// ErrNotLinearizable matches the error of a history that no order of its calls explains.
+var ErrNotLinearizable = errors.New("the history is not linearizable")
+
 var (
-	errNotLinearizable = errors.New("the history is not linearizable")
-	errUndecided       = errors.New("the checker ran out of time, which is not a pass")
-	errInvariant       = errors.New("an invariant is broken")
+	errUndecided = errors.New("the checker ran out of time, which is not a pass")
+	errInvariant = errors.New("an invariant is broken")
 )
 
 // A call is a request that was answered, or a write whose outcome is unknown.
@@ -47,7 +49,7 @@ func (h history) check(timeout time.Duration) error {
 		operations := namespaces[name].operations()
 		switch porcupine.CheckOperationsTimeout(model, operations, timeout) {
 		case porcupine.Illegal:
-			errs = append(errs, fmt.Errorf("namespace %s: %w%s", name, errNotLinearizable, impasse(operations, timeout)))
+			errs = append(errs, fmt.Errorf("namespace %s: %w%s", name, ErrNotLinearizable, impasse(operations, timeout)))
 		case porcupine.Unknown:
 			errs = append(errs, fmt.Errorf("namespace %s: %w", name, errUndecided))
 		}
@@ -73,7 +75,7 @@ func (h history) operations() []porcupine.Operation {
 		}
 	}
 	var operations []porcupine.Operation
-	for _, c := range slices.SortedFunc(slices.Values(h), func(a, b call) int { return cmp.Compare(a.sent, b.sent) }) {
+	for _, c := range h.bySending() {
 		switch p, wasSeen := seen[c.name]; {
 		case c.verb == glance:
 			continue
@@ -160,23 +162,16 @@ func (h history) checkInvariants() error {
 	return nil
 }
 
-// A tally counts calls by how they ended.
-type tally struct{ placed, denied, released, reads, unknown int }
-
-func (h history) tally() (t tally) {
-	for _, c := range h {
-		switch {
-		case c.unknown:
-			t.unknown++
-		case c.verb == place && len(c.pods) == 0:
-			t.denied++
-		case c.verb == place:
-			t.placed++
-		case c.verb == release:
-			t.released += len(c.pods)
-		default:
-			t.reads++
-		}
+// write prints the calls, one a line, in the order in which they were sent.
+func (h history) write(out io.Writer) error {
+	lines := bufio.NewWriter(out)
+	for _, c := range h.bySending() {
+		fmt.Fprintf(lines, "%.6f %.6f caller %d %s %s\n",
+			c.sent.Seconds(), c.answered.Seconds(), c.caller, c.namespace, model.DescribeOperation(c.request, c.reply))
 	}
-	return t
+	return lines.Flush()
+}
+
+func (h history) bySending() history {
+	return slices.SortedStableFunc(slices.Values(h), func(a, b call) int { return cmp.Compare(a.sent, b.sent) })
 }

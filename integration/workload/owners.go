@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// An owner is the only writer of some objects. It repeats each write, with its
+// request id, until it is answered, so it always knows what they should be.
+type owner interface {
+	fmt.Stringer
+	// turn checks the objects, and changes them.
+	turn(ctx context.Context, dice *rand.Rand) error
+	// settle checks them at the end, and waits for what is still to happen.
+	settle(ctx context.Context) error
+}
+
+func (w *Workload) newOwners() []owner {
+	return []owner{
+		&groupOwner{w: w, app: web}, &groupOwner{w: w, app: db},
+		&leaseOwner{w: w}, &heartbeater{w: w, heard: map[string]time.Time{}}, &drainer{w: w},
+		&setOwner{holding: holding{w: w, app: set}},
+		&preemptor{holding: holding{w: w, app: batch}},
+		&repeater{holding: holding{w: w, app: kept}},
+		auditor{w},
+	}
+}
+
+// own takes turns until those end or one fails. A turn that has begun lasts as long as life.
+func (w *Workload) own(life, turns context.Context, o owner, dice *rand.Rand) {
+	for sleep(turns, between(dice, 0, 5*w.options.Thought)) && w.owning.enter(turns) {
+		err := o.turn(life, dice)
+		w.owning.leave()
+		if err != nil {
+			w.report(life, o, err)
+			return
+		}
+	}
+}
+
+// ttl is twice an owner's longest pause.
+func (w *Workload) ttl() time.Duration { return max(time.Second, 10*w.options.Thought) }
+
+func (w *Workload) podsOf(ctx context.Context, a app) ([]*v1.Pod, error) {
+	resp, err := insist(ctx, w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: ownedNamespace, Selector: a.selector()})
+	return resp.GetPods(), err
+}
+
+func (w *Workload) newPod(spec *v1.PodSpec) *v1.Pod {
+	return &v1.Pod{Namespace: ownedNamespace, Name: spec.GetLabels()["app"] + "-" + w.newName(), Spec: spec}
+}
+
+func refOf(p *v1.Pod) *v1.PodRef {
+	return &v1.PodRef{Namespace: p.GetNamespace(), Name: p.GetName(), Uid: p.GetStatus().GetUid()}
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// An auditor owns nothing. It checks the rules in lists, which may be stale.
+type auditor struct{ w *Workload }
+
+func (auditor) String() string { return "the auditor" }
+
+func (a auditor) turn(ctx context.Context, dice *rand.Rand) error {
+	return a.audit(ctx, dice.IntN(2) == 0)
+}
+
+func (a auditor) settle(ctx context.Context) error { return a.audit(ctx, false) }
+
+func (a auditor) audit(ctx context.Context, stale bool) error {
+	resp, err := insist(ctx, a.w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: ownedNamespace, Stale: stale})
+	if err != nil {
+		return err
+	}
+	a.w.count(StateChecked, 1)
+	return checkRules(resp.GetPods())
+}

@@ -1,0 +1,88 @@
+package workload
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/go-cmp/cmp"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A picture is the objects of one revision.
+type picture struct {
+	revision uint64
+	objects  map[string]likeness // by kind, namespace and name
+	owned    map[string]*v1.Pod  // the owners' pods
+}
+
+// A likeness is what both a watch and a list say of an object.
+type likeness struct {
+	Revision                uint64
+	UID, Node, Version, CPU string
+	Replicas                int32
+	Cordoned, Lost          bool
+}
+
+func likenessOf(e *v1.Event) (key string, l likeness) {
+	switch p, n, g := e.GetPod(), e.GetNode(), e.GetGroup(); {
+	case p != nil:
+		return "pod " + p.GetNamespace() + "/" + p.GetName(), likeness{
+			Revision: p.GetStatus().GetRevision(), UID: p.GetStatus().GetUid(), Node: p.GetStatus().GetNode(),
+			Version: p.GetSpec().GetAnnotations()["version"], CPU: p.GetSpec().GetRequests()["cpu"],
+		}
+	case n != nil:
+		return "node " + n.GetName(), likeness{Revision: n.GetStatus().GetRevision(), Cordoned: n.GetCordoned(), Lost: n.GetStatus().GetLost()}
+	default:
+		return "group " + g.GetNamespace() + "/" + g.GetName(), likeness{
+			Revision: g.GetStatus().GetRevision(), Version: g.GetSpec().GetAnnotations()["version"], Replicas: g.GetReplicas(),
+		}
+	}
+}
+
+// apply moves the picture on. It fails if the changes do not follow from it, or
+// leave a state that breaks a rule.
+func (p *picture) apply(resp *v1.WatchResponse) error {
+	if resp.GetResync() {
+		*p = picture{objects: map[string]likeness{}, owned: map[string]*v1.Pod{}}
+	} else if p.objects == nil || resp.GetRevision() <= p.revision {
+		return fmt.Errorf("%w: revision %d follows %d with no resync", errInvariant, resp.GetRevision(), p.revision)
+	}
+	last, ownedChanged := p.revision+1, false
+	for _, e := range resp.GetEvents() {
+		key, now := likenessOf(e)
+		was, existed := p.objects[key]
+		switch {
+		case resp.GetResync():
+		case e.GetRevision() < last || e.GetRevision() > resp.GetRevision():
+			return fmt.Errorf("%w: between revisions %d and %d, this is out of order: %v", errInvariant, p.revision, resp.GetRevision(), e)
+		case e.GetRemoved() && !existed, existed && was.UID != now.UID:
+			return fmt.Errorf("%w: %s was %+v, so a change is missing before %v", errInvariant, key, was, e)
+		}
+		last = e.GetRevision()
+		p.objects[key] = now
+		if e.GetPod().GetNamespace() == ownedNamespace {
+			p.owned[key], ownedChanged = e.GetPod(), true
+		}
+		if e.GetRemoved() {
+			delete(p.objects, key)
+			delete(p.owned, key)
+		}
+	}
+	p.revision = resp.GetRevision()
+	if !ownedChanged {
+		return nil
+	}
+	if err := checkRules(slices.Collect(maps.Values(p.owned))); err != nil {
+		return fmt.Errorf("revision %d: %w", p.revision, err)
+	}
+	return nil
+}
+
+func (p *picture) differs(listed *picture) error {
+	if maps.Equal(p.objects, listed.objects) {
+		return nil
+	}
+	return fmt.Errorf("%w: revision %d (-listed +watched):\n%s", errInvariant, p.revision, cmp.Diff(listed.objects, p.objects))
+}

@@ -1,0 +1,131 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/schedd-project/schedd/client"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A watcher keeps a picture of the cluster from a watch alone.
+type watcher struct {
+	w         *Workload
+	namespace string // "" for all, with the nodes
+	// naps makes it hang up at times, and resume where it was.
+	naps bool
+
+	mu      sync.Mutex
+	picture picture
+}
+
+// follow returns when ctx ends, or with what was wrong.
+func (v *watcher) follow(ctx context.Context, dice *rand.Rand) error {
+	var at uint64
+	for pause := v.w.options.Thought; ; {
+		resumed := at > 0
+		for resp, err := range v.w.client().Follow(ctx, &v1.WatchRequest{Namespace: v.namespace, AfterRevision: at}) {
+			if err != nil && !excused(err) {
+				return err
+			} else if err != nil {
+				break // as when the client is replaced
+			}
+			if err := v.see(resp); err != nil {
+				return err
+			}
+			if resp.GetResync() && at > 0 {
+				v.w.count(WatchResynced, 1)
+			} else if resumed {
+				v.w.count(WatchResumed, 1)
+			}
+			if at, resumed = resp.GetRevision(), false; v.naps && dice.IntN(20) == 0 {
+				break
+			}
+		}
+		if !sleep(ctx, between(dice, pause, 10*pause)) {
+			return nil
+		}
+	}
+}
+
+func (v *watcher) see(resp *v1.WatchResponse) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.picture.apply(resp)
+}
+
+// compare makes a change, and compares the picture at its revision with lists at the
+// same. It tries again while other changes come between.
+func (v *watcher) compare(ctx context.Context) error {
+	return v.w.await(ctx, func() error {
+		spec := marker.spec(0)
+		spec.Annotations = map[string]string{"id": newRequestID()}
+		marked, err := insist(ctx, v.w, (*client.Client).Apply, &v1.ApplyRequest{
+			RequestId: newRequestID(), Pods: []*v1.Pod{{Namespace: ownedNamespace, Name: string(marker), Spec: spec}},
+		})
+		if err != nil {
+			return err
+		}
+		listed, err := v.list(ctx, marked.GetPods()[0].GetStatus().GetRevision())
+		if err != nil {
+			return err
+		}
+		var outcome error
+		err = v.w.await(ctx, func() error {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			switch at := v.picture.revision; {
+			case at < listed.revision:
+				return fmt.Errorf("%w: the watch is at revision %d of %d", errNotYet, at, listed.revision)
+			case at > listed.revision:
+				outcome = errChanging
+			default:
+				outcome = v.picture.differs(listed)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return outcome
+	})
+}
+
+var errChanging = fmt.Errorf("%w: the cluster keeps changing", errNotYet)
+
+// list returns what the watch covers, if the cluster is still at a revision.
+func (v *watcher) list(ctx context.Context, revision uint64) (*picture, error) {
+	const pageSize = 10_000 // more than a run leaves
+	all, state := v.namespace == "", &v1.WatchResponse{Resync: true, Revision: revision}
+	pods, err := insist(ctx, v.w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: v.namespace, AllNamespaces: all, PageSize: pageSize})
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range pods.GetPods() {
+		state.Events = append(state.Events, &v1.Event{Object: &v1.Event_Pod{Pod: p}})
+	}
+	if all {
+		nodes, err := insist(ctx, v.w, (*client.Client).ListNodes, &v1.ListNodesRequest{PageSize: pageSize})
+		if err != nil {
+			return nil, err
+		}
+		for _, n := range nodes.GetNodes() {
+			state.Events = append(state.Events, &v1.Event{Object: &v1.Event_Node{Node: n}})
+		}
+	}
+	groups, err := insist(ctx, v.w, (*client.Client).ListGroups, &v1.ListGroupsRequest{Namespace: v.namespace, AllNamespaces: all})
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range groups.GetGroups() {
+		state.Events = append(state.Events, &v1.Event{Object: &v1.Event_Group{Group: g}})
+	}
+	// The reads are linearizable, so the earlier ones were at that revision too.
+	if groups.GetRevision() != revision {
+		return nil, errChanging
+	}
+	listed := &picture{}
+	return listed, listed.apply(state)
+}
