@@ -27,7 +27,7 @@ var (
 // the lines of sh blocks and the code in prose, each after its place.
 func typed(t *testing.T) iter.Seq2[string, string] {
 	return func(yield func(place, text string) bool) {
-		for _, p := range append(manual(t), readPage(t, "README.md")) {
+		for _, p := range allPages(t) {
 			for _, b := range p.blocks {
 				for i, line := range b.body {
 					var texts []string

@@ -20,7 +20,7 @@ var (
 
 func TestLinks(t *testing.T) {
 	links := 0
-	for _, p := range append(manual(t), readPage(t, "README.md")) {
+	for _, p := range allPages(t) {
 		for _, b := range p.blocks {
 			if b.code {
 				continue

@@ -55,6 +55,12 @@ func manual(t *testing.T) (pages []*page) {
 	return pages
 }
 
+// allPages adds those at the root to the manual.
+func allPages(t *testing.T) []*page {
+	t.Helper()
+	return append(manual(t), readPage(t, "README.md"), readPage(t, "CHANGELOG.md"))
+}
+
 func readPage(t *testing.T, path string) *page {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(root, path))
