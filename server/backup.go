@@ -166,6 +166,10 @@ func (s *Server) forwardBackup(ctx context.Context, leader *leaderView, file bac
 // restore sends a backup through the log, between the entries of other calls.
 // Nothing changes until the last one.
 func (s *Server) restore(ctx context.Context, term uint64, file backup.File) (*v1.RestoreSnapshotResponse, error) {
+	// In a cluster that has just been started, the sequencer may not have got to it yet.
+	if entry := s.data.foundingEntry(); entry != nil && s.command(ctx, term, entry) != nil {
+		return nil, errNotDone
+	}
 	saved, err := raftfsm.CheckBackup(file, s.data.fsm.Position().Level)
 	if errors.Is(err, store.ErrNewerFormat) {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "cannot restore the backup: %v on every member", err)

@@ -34,36 +34,48 @@ func (m memberService) GetDigest(_ context.Context, r *v1.GetDigestRequest) (*v1
 type comparer struct {
 	self  memberID
 	peers *peers
+	// recognizes reports whether a member still has the directory that it was known
+	// with. Members that were wiped have the same ids, and may be a majority.
+	recognizes func(seat) bool
 	// agreement is the last that included a majority, or nil.
 	agreement atomic.Pointer[v1.Agreement]
 	// disagreement describes a difference that no majority has settled, or is nil.
 	disagreement atomic.Pointer[string]
 }
 
-// compare returns the members that have the majority's digest at a checkpoint, which
-// this one may not be among. It returns none if too few answer alike.
-func (c *comparer) compare(ctx context.Context, own raftfsm.Checkpoint, members seats) (majority seats) {
-	byDigest := c.gather(ctx, own, members)
+// A verdict is the outcome of comparing one checkpoint.
+type verdict struct {
+	// majority is the members that answered alike, or nil if there were too few.
+	majority seats
+	// agrees says that their digest is this member's, which need not be one of them.
+	agrees bool
+	// split says that every voter answered, and there is no majority all the same.
+	split bool
+}
+
+func (c *comparer) compare(ctx context.Context, own raftfsm.Checkpoint, members seats) (v verdict) {
 	var others seats
-	for digest, alike := range byDigest {
-		if len(alike.voters()) > len(members.voters())/2 {
-			majority = alike
+	voters, answers := len(members.voters()), 0
+	for digest, alike := range c.gather(ctx, own, members) {
+		if answers += len(alike.voters()); len(alike.voters()) > voters/2 {
+			v.majority, v.agrees = alike, digest == own.Digest
 		}
 		if digest != own.Digest {
 			others = append(others, alike...)
 		}
 	}
 	switch {
-	case majority != nil:
+	case v.majority != nil:
 		c.disagreement.Store(nil)
 	case others != nil:
 		others.sort()
+		v.split = answers == voters
 		c.disagreement.Store(new(fmt.Sprintf("differs from %s as of its revision %d", others, own.Revision)))
 	}
-	if majority.has(c.self) && len(majority) > 1 {
-		c.agreement.Store(&v1.Agreement{Time: timestamppb.Now(), Revision: own.Revision, Members: majority.names()})
+	if v.agrees && len(v.majority) > 1 {
+		c.agreement.Store(&v1.Agreement{Time: timestamppb.Now(), Revision: own.Revision, Members: v.majority.names()})
 	}
-	return majority
+	return v
 }
 
 // gather leaves out the members that do not answer in time, or do not know.
@@ -77,7 +89,8 @@ func (c *comparer) gather(ctx context.Context, own raftfsm.Checkpoint, members s
 			digests[i] = &own.Digest
 		} else if conn, err := c.peers.conn(m.address); err == nil {
 			asking.Go(func() {
-				if answer, err := v1.NewMemberServiceClient(conn).GetDigest(ctx, &v1.GetDigestRequest{Id: string(m.id), Index: own.Index}); err == nil {
+				answer, err := v1.NewMemberServiceClient(conn).GetDigest(ctx, &v1.GetDigestRequest{Id: string(m.id), Index: own.Index})
+				if err == nil && answer.Digest != nil && (answer.GetDigest() == own.Digest || c.recognizes(m)) {
 					digests[i] = answer.Digest
 				}
 			})

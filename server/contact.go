@@ -80,6 +80,15 @@ func (s *Server) greet(expected memberID, address string) bool {
 	return err == nil || errors.Is(err, errOtherMember)
 }
 
+// recognizes reports whether Raft would talk to whoever is at a member's address.
+func (s *Server) recognizes(m seat) bool {
+	conn, err := s.transport.streams.Dial(dialTarget(m.id, m.address), dialTimeout)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
 // askIfRemoved asks the leader, through another member. Its own log could not tell:
 // a removed member is sent nothing more, and an entry that it has may not commit.
 func (s *Server) askIfRemoved(ctx context.Context, address string) {

@@ -65,6 +65,13 @@ func Recover(cfg Config) (result Recovery, err error) {
 		return result, err
 	}
 
+	if d.markedSuspect() {
+		cfg.Logger.Warn("this member differed from the others, or may have; check its pods before resuming, or recover another")
+	}
+	if d.log.Incomplete() {
+		cfg.Logger.Warn("the end of this member's log is damaged, so its last writes may be lost")
+	}
+
 	// This is Raft's RecoverCluster, with a jump between the replay and the snapshot.
 	// The replay commits what the member never did, so it gets a file of its own.
 	scratch := filepath.Join(dir, scratchFile)

@@ -22,10 +22,7 @@ const (
 	scrubInterval = 4 * time.Second
 	scrubShare    = 10
 
-	// suspectPatience is how long a suspect member waits for a majority to judge it,
-	// before it goes by the leader.
-	suspectPatience = 5 * time.Second
-	rebuildPause    = 2 * time.Second
+	rebuildPause = 2 * time.Second
 )
 
 // suspectKey is set in the log while the state awaits the other members' judgement,
@@ -47,7 +44,7 @@ type repairer struct {
 	// hopeless gets the fault of a member that has nobody to be rebuilt from.
 	hopeless chan error
 
-	// sources are the members to take a state from first. It belongs to run.
+	// sources are the members whose state was judged right, if any was. It belongs to run.
 	sources seats
 }
 
@@ -99,19 +96,26 @@ func (r *repairer) judge(ctx context.Context, interrupt <-chan struct{}) {
 	if still, known := r.data.fsm.Checkpoint(own.Index); !known || still != own {
 		return
 	}
-	switch majority := r.compare(ctx, own, r.members()); {
-	case majority.has(r.self):
+	members, fault := r.members(), r.data.fsm.Fault()
+	leader, led := members.without(r.self).named(r.leader.current().name)
+	switch v := r.compare(ctx, own, members); {
+	case v.agrees:
 		r.data.fsm.Confirm(own.Index)
-	case majority != nil:
-		r.sources = majority
-		r.data.fsm.Distrust(raftfsm.Diverged, fmt.Errorf("its records differ from those of %s as of its revision %d", majority, own.Revision))
+	case v.majority != nil:
+		r.sources = v.majority
+		r.data.fsm.Distrust(raftfsm.Diverged, fmt.Errorf("its records differ from those of %s as of its revision %d", v.majority, own.Revision))
+	case v.split && led && fault != nil && fault.Kind == raftfsm.Suspect:
+		// Only the leader's state fits the entries to come. While a voter has not answered,
+		// copying that could instead make a majority of the one that is wrong.
+		r.sources = seats{leader}
+		r.data.fsm.Distrust(raftfsm.Diverged, fault.Cause)
 	}
 }
 
 // repair returns true once no fault stands, and false if the member is to stop.
 func (r *repairer) repair(ctx context.Context) bool {
 	defer func() { r.sources = nil }()
-	fsm, began := r.data.fsm, time.Now()
+	fsm := r.data.fsm
 	var failure error // of the last rebuild
 	for fault := fsm.Fault(); fault != nil; fault = fsm.Fault() {
 		if ctx.Err() != nil {
@@ -119,10 +123,7 @@ func (r *repairer) repair(ctx context.Context) bool {
 		}
 		r.mark()
 		others := r.members().without(r.self)
-		switch leader, led := others.named(r.leader.current().name); {
-		case fault.Kind == raftfsm.Suspect && led && time.Since(began) > suspectPatience:
-			r.sources = seats{leader}
-			fsm.Distrust(raftfsm.Diverged, fault.Cause)
+		switch {
 		case fault.Kind == raftfsm.Suspect:
 			r.judge(ctx, nil)
 		case fault.Kind == raftfsm.Diverged && len(others) == 0:
@@ -154,9 +155,11 @@ func (r *repairer) mark() {
 
 func (r *repairer) rebuild(ctx context.Context, fetch bool, others seats) error {
 	if fetch {
-		// The majority's word comes first, but any of them may be down by now.
+		if r.sources != nil {
+			others = r.sources
+		}
 		var errs []error
-		for _, source := range append(r.sources, others...) {
+		for _, source := range others {
 			err := r.adoptStateOf(ctx, source)
 			if err == nil {
 				errs = nil
@@ -187,6 +190,9 @@ func (r *repairer) adoptStateOf(ctx context.Context, source seat) error {
 	defer file.remove()
 	if err := r.fetch(ctx, source, file); err != nil {
 		return err
+	}
+	if !r.recognizes(source) {
+		return errOtherMember
 	}
 	theirs, err := raftfsm.CheckBackup(file, r.cfg.featureLevel)
 	if err != nil {

@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/hashicorp/raft"
 
@@ -27,7 +28,8 @@ func (f *FSM) Rebuild() error {
 		return nil
 	}
 	kept := f.path + DamagedSuffix
-	if fault.Kind == Diverged {
+	// The first has what the member told its callers, so another does not replace it.
+	if _, err := os.Stat(f.path + DivergedSuffix); fault.Kind == Diverged && err != nil {
 		kept = f.path + DivergedSuffix
 	}
 	if err := f.store.SetAside(kept); err != nil {

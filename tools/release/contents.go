@@ -17,7 +17,7 @@ import (
 
 // shipped are the tracked files that are of use without the Go sources, as git pathspecs.
 var shipped = []string{
-	"README.md", "LICENSE", "docs", "deploy", "proto/schedd/v1/*.proto",
+	"README.md", "CHANGELOG.md", "LICENSE", "docs", "deploy", "proto/schedd/v1/*.proto",
 	"examples/*.yaml", "examples/ci-farm", "examples/node-loop",
 }
 
