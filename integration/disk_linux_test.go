@@ -108,7 +108,7 @@ func TestFullDiskOnBothFollowers(t *testing.T) {
 	awaitAlarms(t, c, map[string]v1.Alarm_Kind{})
 }
 
-// With no byte to write, not even a vote, a member exits.
+// With no byte to write, not even a new term, a member waits for space.
 func TestMemberThatCannotRecordAnElection(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t, 3)
@@ -119,11 +119,12 @@ func TestMemberThatCannotRecordAnElection(t *testing.T) {
 
 	full.LimitFileSize(0)
 	place(t, c, loner("during"))
-	if err := full.Wait(); err == nil || !strings.Contains(full.Log(), "raft.db: file too large") {
-		t.Errorf("it exited with %v, want a failure whose cause is in its log", err)
-	}
+	awaitHealth(t, full, healthv1.HealthCheckResponse_NOT_SERVING)
+	awaitAlarms(t, c, map[string]v1.Alarm_Kind{full.Name: v1.Alarm_KIND_DISK_FAILING})
 
-	full.Start()
+	full.LiftFileSizeLimit()
+	awaitHealth(t, full, healthv1.HealthCheckResponse_SERVING)
+	awaitAlarms(t, c, map[string]v1.Alarm_Kind{})
 	checkPods(t, c, map[string]string{"before": "n1", "during": "n2"})
 	awaitCaughtUp(t, cluster.Members...)
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/logstore"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -156,14 +157,15 @@ func raceUntilOneNeedsASnapshot(t *testing.T, cluster *harness.Cluster, r *race)
 // logRange reads the first and last index from the Raft log of a stopped member.
 func logRange(t *testing.T, m *harness.Member) (first, last uint64) {
 	t.Helper()
+	path := filepath.Join(m.DataDir, "raft.db")
 	db, err := raftboltdb.New(raftboltdb.Options{
-		Path:        filepath.Join(m.DataDir, "raft.db"),
+		Path:        path,
 		BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: harness.Patience},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	log, err := logstore.Open(db, filepath.Join(m.DataDir, "raft.journal"))
+	log, err := logstore.Open(disk.OS{}, db, path, filepath.Join(m.DataDir, "raft.journal"))
 	if err != nil {
 		t.Fatal(errors.Join(err, db.Close()))
 	}

@@ -138,7 +138,7 @@ func TestRenewalOvertakesAFullBatch(t *testing.T) {
 
 	// With the sequencer's own loop stopped, the test runs its batches.
 	m.sequencer.drain()
-	s := newSequencer(m.raft, m.data.fsm, m.cfg, newMetrics())
+	s := newSequencer(m.raft, m.data, m.cfg, newMetrics())
 	run := func(ops ...*engine.Op) (last *call) {
 		for _, op := range ops {
 			last = &call{ctx: context.Background(), op: op, done: make(chan struct{})}

@@ -46,7 +46,7 @@ func Crash(step string) {
 
 // crashPoints puts each step just before a piece of code.
 func crashPoints() []harness.Patch {
-	const local = "func crash(step string) { boltfile.Crash(step) }\n"
+	const local = "func crash(step string) { disk.Crash(step) }\n"
 	prepend := func(file, piece, code string) harness.Patch {
 		return harness.Patch{File: file, Piece: piece, Replacement: code + piece}
 	}
@@ -54,9 +54,10 @@ func crashPoints() []harness.Patch {
 		return prepend(file, piece, fmt.Sprintf("crash(%q)\n", step))
 	}
 	return []harness.Patch{
-		prepend("internal/boltfile/boltfile.go", "// Publish durably", crashFunction+"func crash(step string) { Crash(step) }\n"),
+		prepend("internal/disk/disk.go", "// Rename durably", crashFunction+"func crash(step string) { Crash(step) }\n"),
 		prepend("internal/store/file.go", "type key struct", local),
 		prepend("internal/raftfsm/fsm.go", "func decode(", local),
+		prepend("internal/raftfsm/fsm.go", `"github.com/schedd-project/schedd/internal/placement"`, `"github.com/schedd-project/schedd/internal/disk";`),
 		prepend("server/raftlog.go", "func openBolt(", local+`
 			func (l *raftLog) DeleteRange(from, to uint64) error {
 				crash("before cutting the log")
@@ -66,11 +67,11 @@ func crashPoints() []harness.Patch {
 		`),
 		prepend("internal/logstore/logstore.go", "func newLap(", local),
 
-		at("journal moved", "internal/logstore/logstore.go", "if err := s.db.SetUint64(lapKey, noLap)"),
-		at("lap ended", "internal/logstore/logstore.go", "s.lap = newLap()"),
-		at("lap begun", "internal/logstore/logstore.go", "err := s.db.SetUint64(lapKey, s.lap)"),
+		at("journal moved", "internal/logstore/logstore.go", "if err := s.setNumber(lapKey, noLap)"),
+		at("lap ended", "internal/logstore/logstore.go", "lap := newLap()"),
+		at("lap begun", "internal/logstore/logstore.go", "if err := s.setNumber(lapKey, lap)"),
 
-		at("before a flush", "internal/store/store.go", "err := boltfile.Guard(func() error { return s.db.Update(s.flushing.write) })"),
+		at("before a flush", "internal/store/store.go", "err := boltfile.Guard(func() error { return updaterOf("),
 		at("amid a flush", "internal/store/changes.go", "return writeHeader(tx, c.to, digest)"),
 		at("flushed", "internal/store/store.go", "s.forgetFlushing()\n\treturn nil"),
 
@@ -78,13 +79,13 @@ func crashPoints() []harness.Patch {
 		at("amid a snapshot", "internal/store/snapshot.go", "_ = writeFrame(out, nil)"),
 		at("snapshot written", "internal/raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
 
-		at("backup checked", "server/backup.go", "offset := 0"),
+		at("backup checked", "server/backup.go", "err = backup.EachPart(file, func(offset int64"),
 		at("backup in the log", "server/backup.go", "jump := &storagev1.Jump{"),
 		at("before the new file", "internal/store/snapshot.go", "amendment := newChanges("),
 		at("amid the new file", "internal/store/snapshot.go", "size += len(w.value)"),
-		at("before the jump", "internal/store/snapshot.go", "return db.Update(amendment.write)"),
-		at("new file written", "internal/boltfile/boltfile.go", "if err := os.Rename(temporary, path)"),
-		at("new file renamed", "internal/boltfile/boltfile.go", "return SyncDir(filepath.Dir(path))"),
+		at("before the jump", "internal/store/snapshot.go", "return update(amendment.write)"),
+		at("new file written", "internal/disk/disk.go", "if err := os.Rename(temporary, path)"),
+		at("new file renamed", "internal/disk/disk.go", "return SyncDir(filepath.Dir(path))"),
 		at("new file in use", "internal/raftfsm/snapshot.go", "f.state = state"),
 
 		at("log replayed", "server/recover.go", "cluster := randomClusterID()"),

@@ -101,7 +101,7 @@ func TestSnapshotRefusesToCopyDamage(t *testing.T) {
 	k := m.add(storagev1.Kind_KIND_POD, "spec")
 	must(t, m.store.Flush())
 	must(t, m.store.db.Update(func(tx *bbolt.Tx) error {
-		pods := recordBuckets(tx)[k.kind]
+		pods := tx.Bucket([]byte(k.kind.String()))
 		return pods.Put(k.bytes(), bytes.Replace(pods.Get(k.bytes()), []byte("spec"), []byte("spek"), 1))
 	}))
 	if _, err := m.store.WriteSnapshot(io.Discard); !errors.Is(err, ErrDamaged) {

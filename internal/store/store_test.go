@@ -363,11 +363,11 @@ func TestOpenNoticesDamage(t *testing.T) {
 		"flipped bucket": flipIn("meta"),
 		"not bbolt":      func(m *model) { must(m.t, os.WriteFile(m.path, bytes.Repeat([]byte("text"), 20_000), 0o600)) },
 		"lost record": func(m *model) {
-			m.edit(func(tx *bbolt.Tx) error { return recordBuckets(tx)[pod.kind].Delete(pod.bytes()) })
+			m.edit(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(pod.kind.String())).Delete(pod.bytes()) })
 		},
 		"record under another key": func(m *model) {
 			m.edit(func(tx *bbolt.Tx) error {
-				b := recordBuckets(tx)[pod.kind]
+				b := tx.Bucket([]byte(pod.kind.String()))
 				return errors.Join(b.Put(key{id: 3}.bytes(), bytes.Clone(b.Get(pod.bytes()))), b.Delete(pod.bytes()))
 			})
 		},
@@ -470,10 +470,7 @@ func TestAFileIsGivenUpAfterAFailedSync(t *testing.T) {
 
 func TestAFileFromBeforeAKindWasAddedOpens(t *testing.T) {
 	withoutBucket := func(m *model, kind storagev1.Kind) {
-		m.close()
-		db, err := bbolt.Open(m.path, 0o600, boltfile.Options())
-		must(t, err)
-		must(t, errors.Join(db.Update(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(kind.String())) }), db.Close()))
+		m.edit(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(kind.String())) })
 	}
 	m := newModel(t)
 	m.add(storagev1.Kind_KIND_NODE, "n")
