@@ -173,7 +173,6 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 	b.seal()
 	b.bytes += b.tx.SealedBytes() - bytes
-	spellOutMoves(response, o.moves)
 	setRevision(response, b.tx.Revision())
 	return response, nil
 }

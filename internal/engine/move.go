@@ -3,8 +3,6 @@ package engine
 import (
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -100,47 +98,28 @@ func (p *preparation) movePods(r *v1.MovePodsRequest) *Op {
 		validate.Name(f.Field("to"), m.GetTo())
 	}
 	op := writing(func(b *Batch) (*v1.MovePodsResponse, error) {
-		var outcomes []*v1.Move
-		limit := b.tx.Effort() + moveSteps
+		response, limit := &v1.MovePodsResponse{}, b.tx.Effort()+moveSteps
 		for i, m := range r.GetMoves() {
 			if i > 0 && (b.tx.Effort() > limit || b.queueWork >= maxQueueWork || b.allowance.past(maxToil/4)) {
+				response.Deferred = r.GetMoves()[i:]
 				break
 			}
 			pod := b.tx.Pod(namespaceOf(m), m.GetName())
-			outcome := &v1.Move{NeedsForce: pod != nil && !b.movable(pod), Reason: b.whySkipped(pod, m, r)}
-			if outcomes = append(outcomes, outcome); outcome.GetReason() == "" {
-				outcome.Uid, outcome.From = uid(pod), pod.Node
-				b.relocate(pod, m.GetTo())
-				b.advance(anyPriority)
+			if why := b.whySkipped(pod, m, r); why != "" {
+				response.Skipped = append(response.Skipped, &v1.Move{
+					Namespace: namespaceOf(m), Name: m.GetName(), Uid: m.GetUid(), From: m.GetFrom(), To: m.GetTo(),
+					NeedsForce: pod != nil && !b.movable(pod), Reason: why,
+				})
+				continue
 			}
+			response.Moves = append(response.Moves, b.plannedMove(pod, m.GetTo(), m.GetReason()))
+			b.relocate(pod, m.GetTo())
+			b.advance(anyPriority)
 		}
-		return &v1.MovePodsResponse{Moves: outcomes}, nil
+		return response, nil
 	})
 	op.moves = r.GetMoves()
 	return op
-}
-
-// spellOutMoves completes the outline of a MovePodsResponse, and leaves anything
-// else alone. In the outline, Moves has a nameless outcome for each move that was
-// tried, in the request's order, with a reason if it was skipped. The write returns
-// that form, since the response does not tell which outcome is of which move.
-func spellOutMoves(outline proto.Message, asked []*v1.Move) {
-	r, _ := outline.(*v1.MovePodsResponse)
-	outcomes := r.GetMoves()
-	if len(outcomes) == 0 || outcomes[0].GetName() != "" {
-		return
-	}
-	r.Moves, r.Deferred = nil, asked[len(outcomes):]
-	for i, outcome := range outcomes {
-		m := &v1.Move{Namespace: namespaceOf(asked[i]), Name: asked[i].GetName(), To: asked[i].GetTo(), NeedsForce: outcome.GetNeedsForce()}
-		if outcome.GetReason() == "" {
-			m.Uid, m.From, m.Reason = outcome.GetUid(), outcome.GetFrom(), asked[i].GetReason()
-			r.Moves = append(r.Moves, m)
-		} else {
-			m.Uid, m.From, m.Reason = asked[i].GetUid(), asked[i].GetFrom(), outcome.GetReason()
-			r.Skipped = append(r.Skipped, m)
-		}
-	}
 }
 
 func (b *Batch) whySkipped(p *placement.Pod, m *v1.Move, r *v1.MovePodsRequest) string {

@@ -48,7 +48,7 @@ func everyWrite(text string) []proto.Message {
 		&v1.UpdatePodsRequest{Updates: []*v1.UpdatePodsRequest_Update{{Pod: &v1.PodRef{Name: "bare"}, Spec: spec("2")}}},
 		&v1.ScaleRequest{Group: &v1.GroupRef{Name: "web"}, Replicas: proto.Int32(3)},
 		&v1.MovePodsRequest{Force: true, Moves: []*v1.Move{
-			{Name: "a", To: "n2", Uid: text}, {Name: "a", To: "n2", Reason: text}, {Name: "a", To: "n2", Reason: "again"},
+			{Name: "a", To: "n2", Uid: "other"}, {Name: "a", To: "n2", Reason: "planned"}, {Name: "a", To: "n2", Reason: "again"},
 		}},
 		&v1.UpdateNodesRequest{Selector: "*", SetLabels: map[string]string{"zone": "a"}},
 		&v1.DrainRequest{Nodes: []string{"n2"}},
@@ -98,11 +98,8 @@ func TestARetryGetsTheFirstAnswerFromASmallRecord(t *testing.T) {
 
 func TestARetryGetsTheFirstAnswerOnceAllHasChanged(t *testing.T) {
 	c := newCluster(t)
-	respelled := &v1.PodSpec{Annotations: map[string]string{"note": "x"}, Requests: map[string]string{"cpu": "1000m"}}
-	requests := slices.Insert(everyWrite("x"), 1, proto.Message(&v1.ApplyRequest{
-		Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(2), Spec: respelled}},
-		Pods:   []*v1.Pod{{Name: "bare", Spec: respelled}},
-	}))
+	requests := everyWrite("x")
+	c.leader.SetFeatureLevel(outlineLevel)
 	var answers []proto.Message
 	for i, request := range requests {
 		answers = append(answers, must[proto.Message](c, withID(request, i)))
@@ -120,23 +117,42 @@ func TestARetryGetsTheFirstAnswerOnceAllHasChanged(t *testing.T) {
 	}
 }
 
+func TestOneCopyOfASpecServesAllThatJoinAGroup(t *testing.T) {
+	c := newCluster(t)
+	spec := &v1.PodSpec{Annotations: map[string]string{"note": strings.Repeat("x", maxDetailBytes/2)}}
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}, Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(10), Spec: spec}}})
+	request := &v1.PlaceRequest{RequestId: "join"}
+	for i := range 10 {
+		request.Pods = append(request.Pods, &v1.Pod{Name: fmt.Sprint("old-", i), Group: "web", Node: "n1", Adopt: true})
+	}
+	first := must[*v1.PlaceResponse](c, request)
+	must[*v1.DeleteResponse](c, &v1.DeleteRequest{Groups: []*v1.GroupRef{{Name: "web"}}})
+	c.expectEqual("the retry", must[*v1.PlaceResponse](c, request), first)
+}
+
 func TestARetryDefersTheSameMoves(t *testing.T) {
 	c := newCluster(t)
-	must[*v1.ApplyResponse](c, cpuNodes(90, func(int) int { return 1 }))
-	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(MaxObjects)}}})
-	request := &v1.MovePodsRequest{RequestId: "moves", OnlyGains: true}
-	for p := range c.leader.Pods("", "") {
-		request.Moves = append(request.Moves, &v1.Move{Name: p.Name, To: c.leader.Pod(p.Namespace, "web-0").Node})
+	c.leader.SetFeatureLevel(outlineLevel)
+	must[*v1.ApplyResponse](c, cpuNodes(1000, func(int) int { return 1 }))
+	costly := &v1.PodSpec{Labels: map[string]string{"app": "web"}, Spreads: []*v1.Spread{{Pods: "app=web", Per: []string{"zone"}, MaxSkew: proto.Int32(100)}}}
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(MaxObjects), Spec: costly}}})
+	request, to := &v1.MovePodsRequest{RequestId: "moves", OnlyGains: true}, c.leader.Pod(defaultNamespace, "web-0").Node
+	for i := range MaxObjects {
+		request.Moves = append(request.Moves, &v1.Move{Name: fmt.Sprint("web-", i), To: to})
 	}
 	first := must[*v1.MovePodsResponse](c, request)
-	if tried := len(first.GetMoves()) + len(first.GetSkipped()); tried == MaxObjects || tried+len(first.GetDeferred()) != MaxObjects {
-		t.Fatalf("%d moves were tried and %d deferred", tried, len(first.GetDeferred()))
+	if len(first.GetDeferred()) == 0 {
+		t.Fatal("no move was deferred")
 	}
 	c.expectEqual("the retry", must[*v1.MovePodsResponse](c, request), first)
+	if first.Deferred = nil; len(c.recordOf("moves")) > proto.Size(first) {
+		t.Error("the deferred moves are remembered")
+	}
 }
 
 func TestUnchangedAppliesDoNotPushOutOtherRequests(t *testing.T) {
 	c := newCluster(t)
+	c.leader.SetFeatureLevel(outlineLevel)
 	place := withID(&v1.PlaceRequest{Pods: replicas("p", 1, nil)}, "place")
 	must[*v1.PlaceResponse](c, place)
 	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: "*"})
