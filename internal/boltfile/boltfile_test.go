@@ -1,8 +1,10 @@
 package boltfile
 
 import (
+	"bytes"
 	"errors"
 	"math/bits"
+	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -51,5 +53,32 @@ func TestReaderDoesNotHoldUpGrowth(t *testing.T) {
 	}
 	if err := errors.Join(err, reader.Rollback()); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestADamagedMetaPageIsNoticed(t *testing.T) {
+	db := open(t)
+	path, pageSize := db.Path(), db.Info().PageSize
+	if err := db.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if sound, err := BothMetaPagesSound(path); err != nil || !sound {
+		t.Fatalf("an intact file gives %t and %v", sound, err)
+	}
+	intact, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for page := range 2 {
+		for at := range metaBytes + 8 {
+			data := bytes.Clone(intact)
+			data[page*pageSize+headerBytes+at] ^= 0x40
+			if err := os.WriteFile(path, data, 0o600); err != nil {
+				t.Fatal(err)
+			}
+			if sound, err := BothMetaPagesSound(path); err != nil || sound {
+				t.Errorf("a flip in byte %d of meta page %d gives %t and %v", at, page, sound, err)
+			}
+		}
 	}
 }
