@@ -213,11 +213,11 @@ func (m *member) logStartsAfter(index uint64) bool {
 	return err == nil && first > index
 }
 
-// compactAway takes a snapshot that leaves no entry so far in the log.
+// compactAway takes a snapshot that leaves no entry so far in the log, or in its cache.
 func (m *member) compactAway() {
 	m.t.Helper()
 	last := m.raft.LastIndex()
-	for range m.config.TrailingEntries {
+	for range max(m.config.TrailingEntries, cachedEntries) {
 		m.pods(false) // each adds an entry
 	}
 	eventually(m.t, "the entries are gone", func() bool {

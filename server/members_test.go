@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -94,7 +95,7 @@ func (m *member) tryTransfer(to string) func() error {
 
 func (m *member) tryJoin(id, address string) func() error {
 	return func() error {
-		_, err := v1.NewMemberServiceClient(m.conn).Join(m.t.Context(), &v1.JoinRequest{Id: id, Address: address, FeatureLevel: 1})
+		_, err := v1.NewMemberServiceClient(m.conn).Join(m.t.Context(), &v1.JoinRequest{Id: id, Address: address, FeatureLevel: raftfsm.FeatureLevel})
 		return err
 	}
 }
@@ -326,7 +327,7 @@ func TestJoinWithNobodyThereLeavesNoMember(t *testing.T) {
 
 func TestStatusSaysWhyAMemberIsUnreachable(t *testing.T) {
 	t.Parallel()
-	a, stranger := startAlone(t, Config{Name: "a"}), startAlone(t, Config{Name: "b"})
+	a, stranger := startAlone(t, Config{Name: "a"}), startAlone(t, Config{Name: "stranger"})
 	a.persist(a.tryJoin("b/absent", stranger.Addr()))
 	a.persist(a.tryJoin("c/absent", freeAddress(t)))
 	for name, why := range map[string]string{"b": "belongs to another cluster", "c": "refused"} {

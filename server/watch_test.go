@@ -331,21 +331,22 @@ func TestWatchResyncsAfterASnapshotRestore(t *testing.T) {
 }
 
 func TestMemberBehindTheWatcherWaits(t *testing.T) {
-	m := startAlone(t, Config{progressInterval: time.Hour})
-	w := m.watch(&v1.WatchRequest{AfterRevision: m.revision() + 2}).started()
-	m.place("seen-1", "seen-2", "new")
-	w.reach(m.revision())
+	t.Parallel()
+	leader, followers := startTrio(t, steady).roles()
+	release := followers[0].holdState()
+	leader.place("seen-1", "seen-2")
+	w := followers[0].watch(&v1.WatchRequest{AfterRevision: leader.revision()}).started()
+	release()
+	leader.place("new")
+	w.reach(leader.revision())
 	w.expect(0, "+new")
 }
 
-func TestRevisionThatTheClusterNeverHadResyncs(t *testing.T) {
-	m := startAlone(t, Config{progressInterval: 20 * time.Millisecond})
+// If it waited, the cluster could get to that revision with another history.
+func TestRevisionThatTheClusterNeverHadResyncsAtOnce(t *testing.T) {
+	m := startAlone(t, Config{progressInterval: time.Hour})
 	m.place("a")
-	w := m.watch(&v1.WatchRequest{AfterRevision: 1 << 40})
-	for w.resyncs == 0 {
-		must(t, w.receive())
-	}
-	w.expect(1, "+a")
+	m.watch(&v1.WatchRequest{AfterRevision: m.revision() + 1}).started().expect(1, "+a")
 }
 
 func TestWatchRefusals(t *testing.T) {
