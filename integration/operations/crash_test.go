@@ -193,7 +193,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		m := s.Others(s.Leader())[0]
 		m.Stop()
 		for _, step := range append(newFileSteps, "before cutting the log", "log cut") {
-			s.place(60)
+			s.place(100) // more than the leader keeps in its log or its cache
 			s.arm(m, step)
 			m.Start()
 			s.expectCrash(m, m.Wait())
