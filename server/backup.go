@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -45,8 +46,9 @@ func (s *Server) backupFailed(err error) error {
 	if known, ok := errors.AsType[*apierror.Error](err); ok {
 		return known
 	}
-	if fault := s.stateFault(); fault != nil {
-		return s.refusal(fault)
+	// The client then asks another member.
+	if fault := cmp.Or(s.stateFault(), s.data.fsm.FlushErr()); fault != nil {
+		return noLeader(s.cfg.Name, "cannot make or take a backup at present: "+fault.Error())
 	}
 	s.cfg.Logger.Error("cannot make or take a backup", "error", err)
 	return s.explainFault(err)

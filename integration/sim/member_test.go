@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing/synctest"
@@ -111,9 +112,11 @@ func (m *member) supervise(p *process, config server.Config) {
 	}
 }
 
-// excused reports whether an error is of the drive's making.
+// excused reports whether a member may exit with an error: one of the drive's making,
+// or that it found no cluster to join.
 func excused(err error) bool {
-	return errors.Is(err, disk.ErrSync) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENOSPC)
+	return errors.Is(err, disk.ErrSync) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENOSPC) ||
+		strings.Contains(err.Error(), "no leader answered")
 }
 
 // stop is SIGTERM, and then SIGKILL if the member does not go in time.

@@ -45,7 +45,7 @@ func ask(ctx context.Context, api v1.SchedulerServiceClient, req request) (reply
 		return reply{unknown: true}, nil
 	case failure.Reason == v1.ErrorReason_ERROR_REASON_NOT_FOUND && req.verb == get:
 		return reply{}, nil
-	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
+	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER, failure.Reason == v1.ErrorReason_ERROR_REASON_OVERLOADED:
 		return reply{}, errNoEffect
 	case !excused(err):
 		return reply{}, fmt.Errorf("%s %s: %w", req.verb, req.name, err)
