@@ -19,7 +19,7 @@ func TestMutantsAreCaught(t *testing.T) {
 	}{
 		"no fence": {
 			"internal/raftfsm/fsm.go",
-			"if entry.Term != l.Term || entry.Command == nil && entry.BaseRevision != f.state.Revision() {",
+			"if err := f.checkFence(l, entry); err != nil {",
 			"if false {",
 			overtakenDecision,
 		},
@@ -32,7 +32,7 @@ func TestMutantsAreCaught(t *testing.T) {
 		"no election barrier": {
 			"server/sequencer.go",
 			"if err := s.barrier(ctx, term); err != nil {",
-			"if false {",
+			"if err := error(nil); err != nil {",
 			coldRead,
 		},
 	} {

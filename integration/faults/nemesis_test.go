@@ -25,7 +25,7 @@ var processFaults = []fault{
 	{"kill-all", killAll},
 	{"lose-state-file", func(s *suite, m *harness.Member) func() {
 		m.Kill()
-		if err := os.Remove(filepath.Join(m.DataDir, "state.db")); err != nil {
+		if err := os.Remove(filepath.Join(m.DataDir, stateFile)); err != nil {
 			s.t.Fatal(err)
 		}
 		return m.Start
@@ -82,18 +82,24 @@ func (s *suite) inflictEachKind() {
 	}
 	for _, families := range [][2][]fault{{processFaults, networkFaults}, {networkFaults, processFaults}} {
 		for _, f := range families[0] {
-			together := []fault{f}
-			if s.dice.IntN(3) == 0 {
-				together = append(together, pick(s, families[1]))
-			}
-			steps = append(steps, func() { s.endure(s.cluster.Leader(), together...) })
+			steps = append(steps, func() { s.endure(s.cluster.Leader(), s.perhapsWith(f, families[1])...) })
 		}
+	}
+	if s.faultyDisks {
+		steps = append(steps, s.diskSteps()...)
 	}
 	s.dice.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
 	for _, step := range steps {
 		s.awaitProgress()
 		step()
 	}
+}
+
+func (s *suite) perhapsWith(f fault, others []fault) []fault {
+	if s.dice.IntN(3) == 0 {
+		return []fault{f, pick(s, others)}
+	}
+	return []fault{f}
 }
 
 // endure inflicts faults one on top of the other. Each lasts from less than an

@@ -34,10 +34,12 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestFaults(t *testing.T) {
 	s := startSuite(t, "")
+	defer s.checkNoneDiverged()
 	for s.inflictEachKind(); s.faultsSoFar() < *faultCount; {
 		s.inflictEachKind()
 	}
 	s.awaitProgress()
+	s.awaitEveryKindOfCall()
 	s.stopCallers()
 
 	// Leases and heartbeats run out first, so that the state comes to rest.
@@ -64,6 +66,7 @@ type suite struct {
 	conns       map[*harness.Member]*grpc.ClientConn
 	dice        *rand.Rand
 	inflicted   map[string]int
+	faultyDisks bool
 	stopCallers func()
 }
 
@@ -82,6 +85,13 @@ func startSuite(t *testing.T, binary string) *suite {
 		conns:     map[*harness.Member]*grpc.ClientConn{},
 		dice:      rand.New(rand.NewPCG(*seed, math.MaxUint64)),
 		inflicted: map[string]int{},
+	}
+	cluster.UseTLS()
+	if err := harness.CanFaultDisks(); err != nil {
+		t.Logf("no disk faults: %v", err)
+	} else {
+		s.faultyDisks = true
+		cluster.UseFaultyDisks()
 	}
 	s.noteMembers()
 	cluster.Start()
@@ -132,6 +142,29 @@ func (s *suite) awaitProgress() {
 	})
 }
 
+// awaitEveryKindOfCall waits for what the faults may have left no time for, such as a
+// node that stays silent for a whole ttl under one leader.
+func (s *suite) awaitEveryKindOfCall() {
+	s.t.Helper()
+	harness.Eventually(s.t, "the workload to do all that it can", func() error {
+		if missing := s.load.Tally().Missing(workload.Unknown); len(missing) > 0 && !s.t.Failed() {
+			return fmt.Errorf("it lacks %q", missing)
+		}
+		return nil
+	})
+}
+
+// checkNoneDiverged fails if a member's state was ever wrong. It would be rebuilt, and
+// so pass every other check.
+func (s *suite) checkNoneDiverged() {
+	s.t.Helper()
+	for m := range s.conns {
+		for _, line := range m.Raised(v1.Alarm_KIND_DIVERGED, v1.Alarm_KIND_MEMBERS_DIFFER) {
+			s.t.Errorf("member %s said: %s", m.Name, line)
+		}
+	}
+}
+
 func (s *suite) readEverything() {
 	s.t.Helper()
 	if err := s.load.ReadEverything(harness.Context(s.t)); err != nil {
@@ -170,7 +203,7 @@ func (s *suite) checkFilesAgree() {
 	var paths []string
 	for _, m := range append(s.cluster.Others(leader), leader) {
 		m.Stop()
-		paths = append(paths, filepath.Join(m.DataDir, "state.db"))
+		paths = append(paths, filepath.Join(m.DataDir, stateFile))
 	}
 	if err := workload.CompareStateFiles(paths...); err != nil {
 		s.t.Fatal(err)

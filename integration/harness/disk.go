@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,13 +38,21 @@ type SyncFault struct {
 // Fired reports whether the member has been given the error.
 func (f *SyncFault) Fired() bool { return f.fired.Load() }
 
+// CanFaultDisks returns why UseFaultyDisk would skip the test, or nil.
+func CanFaultDisks() error {
+	if err := canIntercept(); err != nil {
+		return fmt.Errorf("disk faults need seccomp user notifications: %w", err)
+	}
+	return nil
+}
+
 // UseFaultyDisk gives the member a Disk, which is healthy at first. The member
 // must be stopped. It skips the test on anything but Linux 5.19 or later, on amd64
 // or arm64, and where the kernel refuses.
 func (m *Member) UseFaultyDisk() {
 	m.tb.Helper()
-	if err := canIntercept(); err != nil {
-		m.tb.Skipf("disk faults need seccomp user notifications: %v", err)
+	if err := CanFaultDisks(); err != nil {
+		m.tb.Skip(err)
 	}
 	if m.process != nil {
 		m.tb.Fatalf("give member %s a faulty disk: it is running", m.Name)

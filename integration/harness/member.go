@@ -179,6 +179,19 @@ func (m *Member) Log() string {
 	return string(text)
 }
 
+// Raised returns the lines of the member's log that raise an alarm of these kinds.
+func (m *Member) Raised(kinds ...v1.Alarm_Kind) (lines []string) {
+	m.tb.Helper()
+	for line := range strings.Lines(m.Log()) {
+		for _, kind := range kinds {
+			if strings.Contains(line, `"alarm raised" kind=`+strings.ToLower(strings.TrimPrefix(kind.String(), "KIND_"))+" ") {
+				lines = append(lines, strings.TrimSpace(line))
+			}
+		}
+	}
+	return lines
+}
+
 // Client returns a client that is given only this member. It closes with the test.
 func (m *Member) Client(opts ...client.Option) *client.Client {
 	m.tb.Helper()
