@@ -86,7 +86,8 @@ func crashPoints() []harness.Patch {
 		at("before the jump", "internal/store/snapshot.go", "return update(amendment.write)"),
 		at("new file written", "internal/disk/disk.go", "if err := os.Rename(temporary, path)"),
 		at("new file renamed", "internal/disk/disk.go", "return SyncDir(filepath.Dir(path))"),
-		at("new file in use", "internal/raftfsm/snapshot.go", "f.state = state"),
+		// Every start passes here too, with the state that it has.
+		prepend("internal/raftfsm/snapshot.go", "f.state = state", `if f.state != state { crash("new file in use") };`),
 
 		at("log replayed", "server/recover.go", "cluster := randomClusterID()"),
 		at("cluster id changed", "server/recover.go", "if err := d.snapshotAlone("),
