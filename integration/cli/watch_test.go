@@ -89,7 +89,7 @@ func TestWatchSaysThatItWaitsForARevision(t *testing.T) {
 	s := newSite(t, 1)
 	s.schedctl("node", "add", "n1")
 	watch := s.start("schedctl", "watch", "--after", "999999")
-	watch.expect(`^warning: --after 999999 is ahead of the cluster, which is at revision \d+; waiting`)
+	watch.expect(`^warning: --after 999999 is ahead of the cluster, which is at revision \d+; starting with the present state`)
 	watch.expect(" resync$")
 	watch.expect("node n1 ready")
 }

@@ -114,7 +114,7 @@ func (a *app) watch(ctx context.Context, request *v1.WatchRequest) error {
 func (a *app) warnIfAhead(ctx context.Context, after uint64) {
 	status, err := send(ctx, a, (*client.Client).Status, &v1.StatusRequest{}, unlocated)
 	if at := newestRevision(status); err == nil && after > at {
-		a.notef("warning: --after %d is ahead of the cluster, which is at revision %d; waiting a few seconds for it, and then starting with the present state", after, at)
+		a.notef("warning: --after %d is ahead of the cluster, which is at revision %d; starting with the present state", after, at)
 	}
 }
 

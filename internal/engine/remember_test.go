@@ -133,13 +133,18 @@ func TestOneCopyOfASpecServesAllThatJoinAGroup(t *testing.T) {
 func TestARetryDefersTheSameMoves(t *testing.T) {
 	c := newCluster(t)
 	c.leader.SetFeatureLevel(outlineLevel)
-	must[*v1.ApplyResponse](c, cpuNodes(1000, func(int) int { return 1 }))
-	costly := &v1.PodSpec{Labels: map[string]string{"app": "web"}, Spreads: []*v1.Spread{{Pods: "app=web", Per: []string{"zone"}, MaxSkew: proto.Int32(100)}}}
-	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(MaxObjects), Spec: costly}}})
-	request, to := &v1.MovePodsRequest{RequestId: "moves", OnlyGains: true}, c.leader.Pod(defaultNamespace, "web-0").Node
-	for i := range MaxObjects {
-		request.Moves = append(request.Moves, &v1.Move{Name: fmt.Sprint("web-", i), To: to})
+	// The first move makes room for as many waiting pods as one batch may place.
+	whole := &v1.PodSpec{Requests: map[string]string{"slots": fmt.Sprint(maxQueueWork)}}
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{
+		Nodes: []*v1.Node{{Name: "n1", Capacity: whole.GetRequests()}, {Name: "n2", Capacity: whole.GetRequests()}},
+		Pods:  []*v1.Pod{{Name: "big", Spec: whole}},
+	})
+	waiting := replicas("w", maxQueueWork, &v1.PodSpec{Requests: map[string]string{"slots": "1"}})
+	for _, p := range waiting {
+		p.Node = "n1"
 	}
+	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: waiting})
+	request := &v1.MovePodsRequest{RequestId: "moves", Force: true, Moves: []*v1.Move{{Name: "big", To: "n2"}, {Name: "big", To: "n1"}}}
 	first := must[*v1.MovePodsResponse](c, request)
 	if len(first.GetDeferred()) == 0 {
 		t.Fatal("no move was deferred")
