@@ -19,6 +19,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
@@ -28,7 +29,10 @@ import (
 	"github.com/schedd-project/schedd/server"
 )
 
-var debugLog = flag.Bool("debug", false, "keep Raft's own log lines too")
+var (
+	debugLog = flag.Bool("debug", false, "keep Raft's own log lines too")
+	keepIn   = flag.String("keep", roomyDir(), "the directory for the files of runs; those of one that fails stay there")
+)
 
 const (
 	callersHost = "callers"
@@ -89,14 +93,11 @@ func simulate(t *testing.T, dice *rand.Rand, test func(*cluster)) (dir string) {
 	return dir
 }
 
-// runDir is in memory if it can be, since the syncs are real. It outlives a run that fails.
+// runDir outlives a run that fails.
 func runDir(t *testing.T) string {
-	dir, err := os.MkdirTemp("/dev/shm", "schedd-sim-")
+	dir, err := os.MkdirTemp(*keepIn, "schedd-sim-")
 	if err != nil {
-		dir, err = os.MkdirTemp("", "schedd-sim-")
-	}
-	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v; choose another place with -keep", err)
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -106,6 +107,16 @@ func runDir(t *testing.T) string {
 		}
 	})
 	return dir
+}
+
+// roomyDir is in memory if there is room, since bbolt's syncs are real.
+func roomyDir() string {
+	const memory, needed = "/dev/shm", 1 << 30
+	var space unix.Statfs_t
+	if unix.Statfs(memory, &space) != nil || space.Bavail*uint64(space.Bsize) < needed || unix.Access(memory, unix.W_OK) != nil {
+		return os.TempDir()
+	}
+	return memory
 }
 
 func (c *cluster) close() {

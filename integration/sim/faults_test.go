@@ -122,19 +122,20 @@ func cutting(links func(*run, *member) []link) func(*run, *member) func() {
 
 var messageFaults = []fault{
 	{"drop-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(3)] }, lost, broken, broken, unanswered)},
-	{"break-connections", filtering(func(*run) []kind { return raftKinds }, broken)},
+	{"break-connections", filtering(func(*run) []kind { return kinds }, broken)},
 	{"delay-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(len(kinds))] }, late, late, overdue)},
 }
 
 // filtering makes a fault that gives one fate to some or all messages of some kinds:
-// those from the victim, those to it, or any.
+// those from the victim, those to it, both, or any.
 func filtering(choose func(*run) []kind, fates ...fate) func(*run, *member) func() {
 	return func(r *run, victim *member) func() {
-		chosen, outcome, share := choose(r), pick(r.dice, fates...), pick(r.dice, 0.3, 0.7, 0.9, 1)
-		on := pick(r.dice, link{victim.name, anyone}, link{anyone, victim.name}, link{anyone, anyone})
-		r.log.printf("    %v from %s to %s: fate %d for a share of %v", chosen, on.from, on.to, outcome, share)
+		chosen, outcome, share := choose(r), pick(r.dice, fates...), pick(r.dice, 0.3, 0.8, 1, 1)
+		from, to := link{victim.name, anyone}, link{anyone, victim.name}
+		links := pick(r.dice, []link{from}, []link{to}, []link{from, to}, []link{from, to}, []link{{anyone, anyone}})
+		r.log.printf("    %v over %v: %v for a share of %v", chosen, links, outcome, share)
 		return r.network.filter(func(m message) fate {
-			if on.includes(m.link) && slices.Contains(chosen, m.kind) && r.dice.Float64() < share {
+			if slices.ContainsFunc(links, m.crosses) && slices.Contains(chosen, m.kind) && r.dice.Float64() < share {
 				return outcome
 			}
 			return delivered

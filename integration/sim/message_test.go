@@ -17,6 +17,10 @@ type message struct {
 	request raft.AppendEntriesRequest
 }
 
+func (m message) crosses(l link) bool {
+	return (l.from == anyone || l.from == m.from) && (l.to == anyone || l.to == m.to)
+}
+
 type kind string
 
 const (
@@ -54,6 +58,10 @@ const (
 	// unanswered arrives, and its answer breaks the connection.
 	unanswered
 )
+
+func (f fate) String() string {
+	return [...]string{"delivered", "late", "overdue", "truncated", "lost", "broken", "unanswered"}[f]
+}
 
 const overdueBy = 30 * time.Second
 

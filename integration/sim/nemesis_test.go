@@ -15,16 +15,18 @@ type fault struct {
 	inflict func(r *run, victim *member) (undo func())
 }
 
-var families = [][]fault{processFaults, networkFaults, messageFaults, diskFaults, operations}
+var (
+	families = [][]fault{processFaults, networkFaults, messageFaults, diskFaults, operations}
+	allKinds = slices.Concat(families...)
+)
 
-// chooseKinds returns the few kinds of fault that a run is to have, from most families.
-func chooseKinds(dice *rand.Rand) (kinds []fault) {
-	for len(kinds) < 3 {
-		for _, family := range families {
-			kinds = append(kinds, shuffled(dice, family)[:pick(dice, 0, 1, 1, 2)]...)
-		}
+// chooseKinds returns the few kinds of fault that a run is to have. Two go by its
+// number, so that a few runs have them all.
+func chooseKinds(dice *rand.Rand, run int) (kinds []fault) {
+	for _, family := range families {
+		kinds = append(kinds, shuffled(dice, family)[:pick(dice, 0, 1)]...)
 	}
-	return kinds
+	return append(kinds, allKinds[run%len(allKinds)], allKinds[(run+len(allKinds)/2)%len(allKinds)])
 }
 
 // episode inflicts a few faults, and undoes them in any order. Each step comes from a

@@ -43,10 +43,6 @@ func (n *network) latency() time.Duration {
 // anyone stands for every host in a link.
 const anyone = "*"
 
-func (l link) includes(other link) bool {
-	return (l.from == anyone || l.from == other.from) && (l.to == anyone || l.to == other.to)
-}
-
 func (n *network) carries(from, to string) bool {
 	return len(n.cuts) == 0 || n.cuts[link{from, to}]+n.cuts[link{from, anyone}]+n.cuts[link{anyone, to}] == 0
 }

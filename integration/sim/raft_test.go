@@ -190,6 +190,7 @@ const neverCommitted = "never committed"
 func (s *script) overtake(uncommitted uint64) {
 	mend := s.strand()
 	s.leader.stop()
+	s.leader.config.SnapshotEntries = 0 // a snapshot of its own would soon delete them anyway
 	s.withLog(s.leader, func(log raft.LogStore, last raft.Log) {
 		for i := range uncommitted {
 			s.must(log.StoreLog(&raft.Log{Index: last.Index + 1 + i, Term: last.Term, Type: raft.LogNoop, Data: []byte(neverCommitted)}))

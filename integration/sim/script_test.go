@@ -86,7 +86,7 @@ func (s *script) checkHasAll(m *member) {
 	s.must(err)
 	for _, name := range s.acknowledged {
 		if !slices.ContainsFunc(answer.GetPods(), func(p *v1.Pod) bool { return p.GetName() == name }) {
-			s.t.Errorf("member %s has lost %s", m.name, name)
+			s.t.Fatalf("member %s has lost %s", m.name, name)
 		}
 	}
 }

@@ -34,8 +34,7 @@ const (
 	faultsPerRun = 50
 	shortRuns    = 2
 
-	// failed is what the output has if, and only if, a run has failed.
-	failed = "a run has failed"
+	tooTame = "a count is 0, so the runs did not test what they should"
 )
 
 func TestFaults(t *testing.T) {
@@ -58,15 +57,18 @@ func TestFaults(t *testing.T) {
 	}
 	workers.Wait()
 	if t.Failed() {
-		t.Fatalf("%s, after %d faults in %v", failed, total.count(), time.Since(began).Round(time.Second))
+		t.Fatalf("a run has failed, after %d faults in %v", total.count(), time.Since(began).Round(time.Second))
 	}
 	t.Logf("seed %d: %d faults in %d runs, %v of simulated time in %v", *seed, total.count(), total.runs, total.simulated.Round(time.Minute), time.Since(began).Round(time.Second))
 	t.Logf("faults: %s", total.byKind())
 	t.Logf("load: %v", total.load)
 	t.Logf("%d leaders elected, %d snapshots sent, %d states rebuilt, %d logs in doubt; the slowest recovery took %v",
 		total.elections, total.snapshots, total.rebuilds, total.doubts, total.slowestRecovery.Round(100*time.Millisecond))
-	if missing := total.load.Missing(); total.runs > 10 && (len(missing) > 0 || min(total.snapshots, total.rebuilds, total.doubts) == 0) {
-		t.Errorf("a count is 0 %v, so the runs did not test what they should", missing)
+	if total.runs < len(allKinds)/2+1 {
+		return
+	}
+	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) < len(allKinds) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
+		t.Error(tooTame)
 	}
 }
 
@@ -92,7 +94,7 @@ func runFaults(t *testing.T, number uint64, total *totals) {
 	var load *workload.Workload
 	dir := simulate(t, newDice(*seed, number), func(c *cluster) {
 		load = workload.New(c.t, workload.Options{Seed: c.dice.Uint64(), Thought: 400 * time.Millisecond})
-		r := &run{cluster: c, load: load, kinds: chooseKinds(c.dice), inflicted: map[string]int{}}
+		r := &run{cluster: c, load: load, kinds: chooseKinds(c.dice, int(number)), inflicted: map[string]int{}}
 		defer func() { total.add(r) }()
 		r.noteMembers()
 		c.startAll()
