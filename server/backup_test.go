@@ -7,9 +7,11 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/disk"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -279,4 +282,41 @@ func TestRestoreIsNotForwardedIntoAnotherCluster(t *testing.T) {
 		t.Errorf("got %v, want %v", err, errNotDone)
 	}
 	theirs.expectPods("kept")
+}
+
+// A loadGate holds up the building of a state file, while it is shut.
+type loadGate struct {
+	disk.OS
+	shut sync.RWMutex
+}
+
+func (g *loadGate) Commit(path string, commit func() error) error {
+	if filepath.Base(path) == stateFile+".tmp" {
+		g.shut.RLock()
+		defer g.shut.RUnlock()
+	}
+	return g.OS.Commit(path, commit)
+}
+
+func TestALongLoadOfABackupIsNotBlamedOnTheDisks(t *testing.T) {
+	t.Parallel()
+	m, gate := newMember(t, Config{Listen: "127.0.0.1:0"}), &loadGate{}
+	m.machine.Disk = gate
+	m.start()
+	m.addNode()
+	restore, restored := m.tryRestore(m.save()), make(chan error, 1)
+	gate.shut.Lock()
+	open := sync.OnceFunc(gate.shut.Unlock)
+	defer open()
+	go func() { restored <- restore() }()
+	eventually(t, "the backup is being loaded", m.data.fsm.LoadingBackup)
+
+	wait := m.placeAll(t.Context(), "behind")
+	eventually(t, "an entry waits for it", func() bool { return m.sequencer.inFlightSince.Load() != nil })
+	m.sequencer.inFlightSince.Store(new(time.Now().Add(-2 * stallLimit)))
+	if m.hasAlarm(v1.Alarm_KIND_COMMITS_STALLED) {
+		t.Error("there is an alarm")
+	}
+	open()
+	must(t, errors.Join(<-restored, wait()))
 }
