@@ -54,26 +54,27 @@ func (r *rig) checkSchedctl(binary string) {
 	expect([]string{"snapshot", "save", backup})
 
 	watch := r.Schedctl(binary, "watch", "--node", "ssd-1")
-	awaitLine := func(pattern string) {
-		r.t.Helper()
-		harness.Eventually(r.t, fmt.Sprintf("schedctl watch to print %q", pattern), func() error {
-			if output := watch.Output(); !regexp.MustCompile(pattern).MatchString(output) {
-				return fmt.Errorf("it has printed:\n%s", output)
-			}
-			return nil
-		})
-	}
-	awaitLine(`(?s)` + appliedPod + `.*synced`)
+	r.awaitOutput(watch, `(?s)` + appliedPod + `.*synced`)
 	expect([]string{"place", "unsaved", "--nodes", "disk=ssd"}, `unsaved .*ssd-1`)
-	awaitLine(`(?s)synced.*unsaved`)
+	r.awaitOutput(watch, `(?s)synced.*unsaved`)
 	saved := []string{`^` + appliedPod + ` .*ssd-1`, `^cache-0 .*ssd-1`, `^cache-1 .*ssd-1`}
 	expect([]string{"get", "pods"}, append(saved, `^unsaved .*ssd-1`)...)
 
 	expect([]string{"snapshot", "restore", backup})
-	awaitLine(`(?s)unsaved.*resync.*synced`)
+	r.awaitOutput(watch, `(?s)unsaved.*resync.*synced`)
 	watch.Stop()
 	if pods := expect([]string{"get", "pods"}, saved...); strings.Contains(pods, "unsaved") {
 		r.t.Errorf("a pod from after the backup outlived the restore:\n%s", pods)
 	}
 	expect([]string{"cluster", "resume"})
+}
+
+func (r *rig) awaitOutput(command *harness.Command, pattern string) {
+	r.t.Helper()
+	harness.Eventually(r.t, fmt.Sprintf("schedctl to print %q", pattern), func() error {
+		if output := command.Output(); !regexp.MustCompile(pattern).MatchString(output) {
+			return fmt.Errorf("it has printed:\n%s", output)
+		}
+		return nil
+	})
 }

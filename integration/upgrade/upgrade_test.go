@@ -37,6 +37,8 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	u.place(savedPod)
 	backup := filepath.Join(t.TempDir(), "before-upgrade.backup")
 	u.Schedctl(u.released.schedctl, "snapshot", "save", backup).Wait()
+	oldWatch := u.Schedctl(u.released.schedctl, "watch", "--namespace", "default")
+	u.awaitOutput(oldWatch, savedPod+`(?s).*synced`)
 
 	t.Log("a is upgraded, and gets a snapshot from the release")
 	u.catchUpBySnapshot(a, u.today)
@@ -65,6 +67,11 @@ func TestUpgradeUnderLoad(t *testing.T) {
 		u.checkReleaseRefuses(c)
 		u.leadInTurn(c)
 	}
+
+	t.Log("the release's watch has followed all that")
+	u.place("late")
+	u.awaitOutput(oldWatch, `late`)
+	oldWatch.Stop()
 
 	u.finishLoad()
 	pods := u.pods().GetPods()
