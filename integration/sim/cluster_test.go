@@ -46,33 +46,34 @@ var wrongState = regexp.MustCompile(`kind=diverged|kind=members_differ|records d
 
 // A cluster is members on one network, inside a bubble of simulated time.
 type cluster struct {
-	t         *testing.T
-	dice      *rand.Rand
-	dir       string
-	log       *runLog
-	network   *network
-	members   []*member
-	added     int
-	client    *client.Client
-	processes sync.WaitGroup
-	cleanups  []func()
+	t       *testing.T
+	dice    *rand.Rand
+	dir     string
+	log     *runLog
+	network *network
+	members []*member
+	added   int
+	// snapshotEntries is every member's setting.
+	snapshotEntries uint64
+	client          *client.Client
+	processes       sync.WaitGroup
+	cleanups        []func()
 
 	mu      sync.Mutex
 	failure error
 }
 
-// simulate runs a test on a new cluster of three, which it must start. It returns
-// the directory that is kept if the test fails.
-func simulate(t *testing.T, dice *rand.Rand, test func(*cluster)) (dir string) {
+// simulate runs a test on a new cluster of three, which it must start.
+func simulate(t *testing.T, dice *rand.Rand, snapshotEntries uint64, test func(*cluster)) {
 	t.Helper()
-	dir = runDir(t)
+	dir := runDir(t)
 	file, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer file.Close()
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{t: t, dice: dice, dir: dir, network: newNetwork(dice)}
+		c := &cluster{t: t, dice: dice, dir: dir, network: newNetwork(dice), snapshotEntries: snapshotEntries}
 		c.log = &runLog{began: time.Now(), level: slog.LevelInfo, file: file, counts: map[string]int{}, watch: func(line string) {
 			if wrongState.MatchString(line) {
 				c.fail(errors.New("a member's state went wrong: " + line))
@@ -90,7 +91,6 @@ func simulate(t *testing.T, dice *rand.Rand, test func(*cluster)) (dir string) {
 		c.reconnect()
 		test(c)
 	})
-	return dir
 }
 
 // runDir outlives a run that fails.
@@ -162,8 +162,7 @@ func (c *cluster) add() *member {
 		name = fmt.Sprint(name, c.added)
 	}
 	m := &member{cluster: c, name: name, address: fmt.Sprint("127.0.0.1:", 7000+c.added), drive: &drive{dice: c.dice, oldMeta: map[string][]byte{}}}
-	// A member that is away for a few seconds needs a snapshot to catch up.
-	m.config = server.Config{Name: name, Listen: m.address, DataDir: filepath.Join(c.dir, name), SnapshotEntries: 64, TrailingEntries: 32}
+	m.config = server.Config{Name: name, Listen: m.address, DataDir: filepath.Join(c.dir, name), SnapshotEntries: c.snapshotEntries, TrailingEntries: 32}
 	var err error
 	m.conn, err = grpc.NewClient("passthrough:///"+m.address, c.dialer(), grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1, MaxDelay: 100 * time.Millisecond}, MinConnectTimeout: 2 * time.Second}))

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/hashicorp/raft"
 )
 
 var processFaults = []fault{
@@ -19,13 +21,13 @@ var processFaults = []fault{
 	{"power-cut", func(_ *run, m *member) func() { m.cutPower(); return m.start }},
 	{"kill-in-write", func(r *run, m *member) func() { r.atSomeStep(m, m.kill); return m.start }},
 	{"power-cut-in-write", func(r *run, m *member) func() { r.atSomeStep(m, m.cutPower); return m.start }},
-	{"kill-all", func(r *run, _ *member) func() { r.each((*member).kill); return r.startOneByOne }},
+	{"kill-all", func(r *run, _ *member) func() { r.killAll(); return r.startOneByOne }},
 	{"power-cut-all", func(r *run, m *member) func() {
 		r.atSomeStep(m, func() { r.each((*member).cutPower) })
 		return r.startOneByOne
 	}},
 	{"damage-journal", func(r *run, m *member) func() {
-		r.each((*member).kill)
+		r.killAll()
 		if !r.damaged {
 			var err error
 			r.damaged, err = m.drive.damageLastRecord(m.config.DataDir)
@@ -62,10 +64,18 @@ func (r *run) each(do func(*member)) {
 	}
 }
 
+// killAll often leaves one member behind the others.
+func (r *run) killAll() {
+	pick(r.dice, r.members...).kill()
+	r.linger()
+	r.each((*member).kill)
+}
+
+// startOneByOne often leaves time for an election without the last.
 func (r *run) startOneByOne() {
 	for _, m := range shuffled(r.dice, r.members) {
 		m.start()
-		r.linger()
+		time.Sleep(between(r.dice, 0, 2*time.Second))
 	}
 }
 
@@ -123,7 +133,41 @@ func cutting(links func(*run, *member) []link) func(*run, *member) func() {
 var messageFaults = []fault{
 	{"drop-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(3)] }, lost, broken, broken, unanswered)},
 	{"break-connections", filtering(func(*run) []kind { return kinds }, broken)},
+	{"depose-leaders", deposeLeaders},
 	{"delay-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(len(kinds))] }, late, late, overdue)},
+}
+
+// deposeLeaders breaks the connections of one leader after another as it sends a write,
+// which the next must then replace. They mend after a while, or as the next gets to
+// some stage.
+func deposeLeaders(r *run, _ *member) (undo func()) {
+	var (
+		victim      string
+		until, rest time.Time
+		stage       func(message) bool
+	)
+	return r.network.filter(func(m message) fate {
+		now := time.Now()
+		if now.After(rest) && m.carries(raft.LogCommand) {
+			victim, until = m.from, now.Add(between(r.dice, 300*time.Millisecond, 3*time.Second))
+			rest, stage = until.Add(between(r.dice, 0, 500*time.Millisecond)), pick(r.dice, stages...)
+		}
+		if m.from != victim && stage != nil && stage(m) {
+			until = now
+		}
+		if (m.from == victim || m.to == victim) && now.Before(until) {
+			return broken
+		}
+		return delivered
+	})
+}
+
+// stages are those of a change of leader.
+var stages = []func(message) bool{
+	func(m message) bool { return m.kind == vote },
+	func(m message) bool { return m.kind == heartbeat },
+	func(m message) bool { return m.carries(raft.LogNoop) },
+	func(m message) bool { return m.carries(raft.LogCommand) },
 }
 
 // filtering makes a fault that gives one fate to some or all messages of some kinds:
@@ -180,6 +224,31 @@ var diskFaults = []fault{
 		}
 	})},
 }
+
+// mishaps strike just after a member has changed its log file: for a vote, to cut its
+// log, or to compact it. Faults at random steps would seldom meet the code that follows.
+var mishaps = fault{"mishaps", func(r *run, _ *member) func() {
+	var undos []func()
+	for _, m := range r.members {
+		var due atomic.Bool
+		undos = append(undos, m.drive.faults.add(func(s step) error {
+			if s.file == logFile {
+				due.Store(true)
+			}
+			if s.file != journalFile || !due.Swap(false) {
+				return nil
+			}
+			switch r.dice.IntN(8) {
+			case 0:
+				return syscall.ENOSPC
+			case 1, 2, 3:
+				sleep(s.ctx, between(r.dice, 0, 1500*time.Millisecond))
+			}
+			return nil
+		}))
+	}
+	return all(undos)
+}}
 
 func failOne(sync bool) func(*run) func(step) error {
 	return func(r *run) func(step) error {

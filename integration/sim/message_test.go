@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
@@ -15,6 +16,10 @@ type message struct {
 	kind kind
 	// request is that of an append or a heartbeat, unless it is too large for one write.
 	request raft.AppendEntriesRequest
+}
+
+func (m message) carries(entry raft.LogType) bool {
+	return slices.ContainsFunc(m.request.Entries, func(e *raft.Log) bool { return e.Type == entry })
 }
 
 func (m message) crosses(l link) bool {

@@ -3,9 +3,9 @@
 package sim
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,6 +23,9 @@ var (
 // chooseKinds returns the few kinds of fault that a run is to have. Two go by its
 // number, so that a few runs have them all.
 func chooseKinds(dice *rand.Rand, run int) (kinds []fault) {
+	if names := strings.Split(*onlyKinds, ","); *onlyKinds != "" {
+		return slices.DeleteFunc(slices.Clone(allKinds), func(f fault) bool { return !slices.Contains(names, f.name) })
+	}
 	for _, family := range families {
 		kinds = append(kinds, shuffled(dice, family)[:pick(dice, 0, 1)]...)
 	}
@@ -38,26 +41,28 @@ func (r *run) episode() {
 		standing[i]()
 		standing = slices.Delete(standing, i, i+1)
 	}
-	// Even when the test ends early, so that nothing waits for ever.
-	defer func() {
-		for len(standing) > 0 && !r.t.Failed() {
-			undoOne()
-			r.linger()
-		}
-	}()
+	if r.dice.IntN(2) == 0 {
+		defer r.inflict(mishaps)()
+	}
 	for range 1 + r.dice.IntN(8) {
-		f, victim := pick(r.dice, r.kinds...), r.victim()
-		r.inflicted[f.name]++
-		what := fmt.Sprintf("%s on member %s", f.name, victim.name)
-		r.log.printf("FAULT %s", what)
-		undo := f.inflict(r, victim)
-		standing = append(standing, func() {
-			r.log.printf("UNDO %s", what)
-			undo()
-		})
+		standing = append(standing, r.inflict(pick(r.dice, r.kinds...)))
 		for r.linger(); len(standing) > 0 && r.dice.IntN(3) == 0; r.linger() {
 			undoOne()
 		}
+	}
+	for ; len(standing) > 0; r.linger() {
+		undoOne()
+	}
+}
+
+func (r *run) inflict(f fault) (undo func()) {
+	victim := r.victim()
+	r.inflicted[f.name]++
+	r.log.printf("FAULT %s, victim %s", f.name, victim.name)
+	end := f.inflict(r, victim)
+	return func() {
+		r.log.printf("UNDO %s, victim %s", f.name, victim.name)
+		end()
 	}
 }
 

@@ -4,7 +4,6 @@ package sim
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -153,7 +152,7 @@ func TestMembershipThatWasNotStoredDoesNotCount(t *testing.T) {
 		// The entry goes to the followers just before it is written here.
 		var sent event
 		mend := s.network.filter(func(m message) fate {
-			if changesMembers(m) {
+			if m.carries(raft.LogConfiguration) {
 				sent.happen()
 				return broken
 			}
@@ -177,10 +176,6 @@ func TestMembershipThatWasNotStoredDoesNotCount(t *testing.T) {
 		rejoin()
 		mend()
 	})
-}
-
-func changesMembers(m message) bool {
-	return slices.ContainsFunc(m.request.Entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration })
 }
 
 const neverCommitted = "never committed"

@@ -21,10 +21,12 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/schedd-project/schedd/integration/workload"
+	"github.com/schedd-project/schedd/server"
 )
 
 var (
 	faultCount = flag.Int("faults", 1000, "inflict at least this many faults")
+	onlyKinds  = flag.String("kinds", "", "the kinds of fault to inflict, with commas between; by default all")
 	seed       = flag.Uint64("seed", 1, "chooses the faults and the calls, but cannot fix the order in which goroutines run")
 )
 
@@ -64,10 +66,10 @@ func TestFaults(t *testing.T) {
 	t.Logf("load: %v", total.load)
 	t.Logf("%d leaders elected, %d snapshots sent, %d states rebuilt, %d logs in doubt; the slowest recovery took %v",
 		total.elections, total.snapshots, total.rebuilds, total.doubts, total.slowestRecovery.Round(100*time.Millisecond))
-	if total.runs < len(allKinds)/2+1 {
+	if total.runs <= len(allKinds)/2 || *onlyKinds != "" {
 		return
 	}
-	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) < len(allKinds) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
+	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) <= len(allKinds) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
 		t.Error(tooTame)
 	}
 }
@@ -92,8 +94,12 @@ type run struct {
 
 func runFaults(t *testing.T, number uint64, total *totals) {
 	var load *workload.Workload
-	dir := simulate(t, newDice(*seed, number), func(c *cluster) {
-		load = workload.New(c.t, workload.Options{Seed: c.dice.Uint64(), Thought: 400 * time.Millisecond})
+	var dir string
+	defer func() { checkHistory(t, load, dir) }()
+	dice := newDice(*seed, number)
+	// Frequent snapshots test their own code, and rescue a member whose log is stuck.
+	simulate(t, dice, pick[uint64](dice, 16, 64, server.DefaultSnapshotEntries), func(c *cluster) {
+		dir, load = c.dir, workload.New(c.t, workload.Options{Seed: c.dice.Uint64(), Thought: 400 * time.Millisecond})
 		r := &run{cluster: c, load: load, kinds: chooseKinds(c.dice, int(number)), inflicted: map[string]int{}}
 		defer func() { total.add(r) }()
 		r.noteMembers()
@@ -119,7 +125,10 @@ func runFaults(t *testing.T, number uint64, total *totals) {
 		c.must(load.ReadEverything(r.deadline()))
 		r.checkFilesAgree()
 	})
-	// Outside the bubble, where the checker's timeout can pass.
+}
+
+// checkHistory runs outside the bubble, where the checker's timeout can pass.
+func checkHistory(t *testing.T, load *workload.Workload, dir string) {
 	if err := load.Check(time.Minute); err != nil {
 		t.Error(err)
 	}
