@@ -2,5 +2,5 @@
 // they promise while members are killed, paused, stopped and restarted.
 //
 //	go test ./integration
-//	go test ./integration -run '^$' -bench Failover -benchtime 50x
+//	go test ./integration/upgrade -run '^$' -bench Failover -benchtime 50x
 package integration

@@ -19,8 +19,8 @@ import (
 const (
 	// scrubInterval is how often the records in memory are hashed afresh. A state too
 	// large for that is given one part in scrubShare of the time.
-	scrubInterval = 4 * time.Second
-	scrubShare    = 10
+	scrubInterval = 7 * time.Second
+	scrubShare    = 40
 
 	rebuildPause = 2 * time.Second
 )

@@ -22,14 +22,14 @@ func (s *State) commit(c Change) {
 // Intact reports whether the objects are still those that the state's digest was
 // made from. It hashes every one afresh, and does not need the state's lock.
 func (f *Frozen) Intact() bool {
-	// Pods by name are mostly replicas in a row.
-	var last *Spec
-	var lastHash digest.Hash
+	hashes := map[*Spec]digest.Hash{}
 	freshHash := func(spec *Spec) digest.Hash {
-		if spec != last {
-			last, lastHash = spec, spec.hashAfresh()
+		hash, known := hashes[spec]
+		if !known {
+			hash = spec.hashAfresh()
+			hashes[spec] = hash
 		}
-		return lastHash
+		return hash
 	}
 	var sum digest.Hash
 	f.each(func(o Object) { sum += hashRecord(o, freshHash) })
