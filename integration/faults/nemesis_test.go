@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -72,7 +73,7 @@ func (s *suite) mendNetwork() {
 // inflictEachKind inflicts every kind of fault, in a random order. A third of
 // the faults of a process overlap with one of the network, and the reverse.
 func (s *suite) inflictEachKind() {
-	steps := []func(){s.replace, s.restore, func() {
+	steps := []func(){s.replace, s.restore, s.fallBehind, func() {
 		to := pick(s, s.cluster.Others(s.cluster.Leader()))
 		s.note("transfer", "to member "+to.Name)
 		s.transfer(to)
@@ -115,6 +116,26 @@ func (s *suite) endure(leader *harness.Member, faults ...fault) {
 	for _, undo := range undos {
 		undo()
 	}
+}
+
+// fallBehind keeps a member down until only a snapshot can bring it back. The other
+// faults often end too soon for that on a slow machine.
+func (s *suite) fallBehind() {
+	leader := s.cluster.Leader()
+	m := s.victim(leader)
+	s.note("fall-behind", "member "+m.Name+", with "+leader.Name+" leading")
+	m.Kill()
+	// The second keptEntries allows for what is in its log and not yet applied.
+	beyond := s.cluster.Leader().Status().GetAppliedIndex() + 2*keptEntries
+	for _, other := range s.cluster.Others(m) {
+		harness.Eventually(s.t, "member "+other.Name+" to drop its log", func() error {
+			if at := other.Status().GetSnapshotIndex(); at <= beyond {
+				return fmt.Errorf("its snapshot is of entry %d, and not beyond %d", at, beyond)
+			}
+			return nil
+		})
+	}
+	m.Start()
 }
 
 // restore saves a backup and restores it, with a fault at some point of that.

@@ -30,6 +30,9 @@ var (
 	seed       = flag.Uint64("seed", 1, "chooses the faults and the calls, but cannot fix their timing")
 )
 
+// keptEntries is so few that a member that is away for a second needs a snapshot.
+const keptEntries = 32
+
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestFaults(t *testing.T) {
@@ -72,8 +75,8 @@ type suite struct {
 
 // startSuite runs the real schedd if binary is "".
 func startSuite(t *testing.T, binary string) *suite {
-	// A member that is away for a second needs a snapshot to catch up.
-	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", "32", "--trailing-entries", "32", "--log-level", "debug")
+	kept := fmt.Sprint(keptEntries)
+	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", kept, "--trailing-entries", kept, "--log-level", "debug")
 	if binary != "" {
 		cluster.UseBinary(binary)
 	}
