@@ -41,6 +41,12 @@ func TestMutantsAreCaught(t *testing.T) {
 			s.awaitProgress()
 			// Callers could crash a mutant whose state has gone wrong.
 			s.stopCallers()
+			// A member that starts with an empty state file commits an entry to found the
+			// cluster, which does a barrier's work. A clean stop fills the file.
+			for _, m := range s.cluster.Members {
+				m.Stop()
+				m.Start()
+			}
 			const tries = 20
 			for range tries {
 				s.direct(mutant.fault)
