@@ -3,4 +3,5 @@
 //
 //	go test ./integration
 //	go test ./integration/upgrade -run '^$' -bench Failover -benchtime 50x
+//	go test ./integration -run LargeRestore -backup-mib 95
 package integration

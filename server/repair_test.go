@@ -108,7 +108,8 @@ func TestACorruptedRecordIsNoticedAndHealed(t *testing.T) {
 				t.Log("noticed after", time.Since(began))
 
 				sick.expectToServeNothing()
-				if watcher.end(); !slices.Contains(watcher.stream.Trailer().Get(resyncTrailer), "true") {
+				expectReason(t, watcher.end(), v1.ErrorReason_ERROR_REASON_NO_LEADER)
+				if !slices.Contains(watcher.stream.Trailer().Get(resyncTrailer), "true") {
 					t.Error("its watcher was not told to resync")
 				}
 				healthy.place("during")

@@ -101,7 +101,7 @@ func (f *FSM) Faulted() <-chan struct{} {
 
 // Distrust raises a fault that was found from outside.
 func (f *FSM) Distrust(kind FaultKind, cause error) {
-	f.trust.raise(&Fault{Kind: kind, Cause: cause, since: f.Position().Index})
+	_ = f.trust.raise(&Fault{Kind: kind, Cause: cause, since: f.Position().Index})
 }
 
 // Confirm says that a majority has the same state as of an entry. That ends a

@@ -32,7 +32,7 @@ func Open(path string, source Source, o store.Options) (*FSM, error) {
 		path: path, source: source, level: o.Level, log: o.Log, trust: trust{raised: make(chan struct{})},
 		applying: fifo.NewMutex(), mu: fifo.NewMutex(), halted: make(chan struct{}),
 	}
-	o.Damaged = func(cause error) { f.trust.raise(&Fault{Kind: Damaged, Cause: cause}) }
+	o.Damaged = func(cause error) { _ = f.trust.raise(&Fault{Kind: Damaged, Cause: cause}) }
 	lastLogIndex, err := source.Log.LastIndex()
 	if err != nil {
 		return nil, err
