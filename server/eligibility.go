@@ -36,6 +36,9 @@ type eligibility struct {
 	fsm        *raftfsm.FSM
 	stuckAfter time.Duration
 	installing atomic.Bool
+	started    time.Time
+	// lastResort is the term that the member stood for although it is suspect, or 0.
+	lastResort atomic.Uint64
 
 	mu sync.Mutex
 	// candidates has the furthest that each member's log has reached when it asked for a vote.
@@ -47,6 +50,29 @@ func (e *eligibility) unfit() error {
 	if fault := e.fsm.Fault(); fault != nil {
 		return fault
 	}
+	return e.logUnfit()
+}
+
+// unfitFor is unfit for leading one term's log, which a suspect member does as a last
+// resort. It then decides nothing, and sends no snapshot.
+//
+// Members can be compared only at an entry that they have all applied. If the suspect
+// ones have the longest logs, nothing more would ever be applied otherwise.
+func (e *eligibility) unfitFor(term uint64) error {
+	if fault := e.fsm.Fault(); fault != nil && (fault.Kind != raftfsm.Suspect || term != e.lastResort.Load()) {
+		return fault
+	}
+	return e.logUnfit()
+}
+
+// standFor notes a candidacy, given when the member last heard from a leader.
+func (e *eligibility) standFor(term uint64, led time.Time) {
+	if e.fsm.Fault() != nil && min(time.Since(led), time.Since(e.started)) > e.stuckAfter {
+		e.lastResort.Store(term)
+	}
+}
+
+func (e *eligibility) logUnfit() error {
 	if e.installing.Load() {
 		return errInstalling
 	}

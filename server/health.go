@@ -22,7 +22,7 @@ var errStalled = errors.New("entries are not committing; check the other members
 
 // fault returns what keeps a member that has a leader from serving, or nil.
 func (s *Server) fault() error {
-	if err := cmp.Or(s.stateFault(), s.ownFault()); err != nil {
+	if err := s.ownFault(); err != nil {
 		return err
 	}
 	if s.sequencer.stalledFor() > stallLimit {
@@ -40,7 +40,9 @@ func (s *Server) stateFault() error {
 }
 
 // ownFault returns why another member would make a better leader, or nil.
-func (s *Server) ownFault() error { return cmp.Or(s.diskFault(), s.sequencer.failures.err()) }
+func (s *Server) ownFault() error {
+	return cmp.Or(s.stateFault(), s.diskFault(), s.sequencer.failures.err())
+}
 
 func (s *Server) setServing(serving bool) {
 	status := healthv1.HealthCheckResponse_NOT_SERVING

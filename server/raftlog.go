@@ -116,6 +116,9 @@ func openRaftLog(d disk.Disk, path string, snapshot raft.SnapshotMeta) (*raftLog
 	if err == nil {
 		err = boltfile.Guard(func() error {
 			hasLastCommit, err := boltfile.BothMetaPagesSound(path)
+			if err == nil && !hasLastCommit {
+				err = logstore.MarkIncomplete(d, path)
+			}
 			if err != nil {
 				return err
 			}
@@ -127,11 +130,6 @@ func openRaftLog(d disk.Disk, path string, snapshot raft.SnapshotMeta) (*raftLog
 			}
 			if l.Store, err = logstore.Open(d, db, path, filepath.Join(filepath.Dir(path), journalFile)); err != nil {
 				return err
-			}
-			if !hasLastCommit {
-				if err := l.SetIncomplete(true); err != nil {
-					return err
-				}
 			}
 			if err := l.dropOvertaken(snapshot); err != nil {
 				return err

@@ -1,18 +1,15 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
-	"github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/schedd-project/schedd/internal/backup"
 	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/internal/store"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -37,6 +34,7 @@ type repairer struct {
 	cfg     Config
 	data    *dataDir
 	members func() seats
+	survey  func(context.Context, seats) []*v1.Member
 	leader  *leaderTracker
 	// trusted is called when a fault has ended.
 	trusted  func()
@@ -122,16 +120,17 @@ func (r *repairer) repair(ctx context.Context) bool {
 			return false
 		}
 		r.mark()
-		others := r.members().without(r.self)
 		switch {
 		case fault.Kind == raftfsm.Suspect:
 			r.judge(ctx, nil)
-		case fault.Kind == raftfsm.Diverged && len(others) == 0:
+		case fault.Kind != raftfsm.Damaged && len(r.members().without(r.self)) == 0:
 			r.hopeless <- fault.Cause
 			return false
 		default:
-			// If its own snapshot did not do, another member's may.
-			err := r.rebuild(ctx, fault.Kind == raftfsm.Diverged || failure != nil, others)
+			err := r.rebuild(ctx, fault, failure)
+			if next, ok := errors.AsType[*raftfsm.Fault](err); ok && next.Kind == raftfsm.Misfit {
+				continue
+			}
 			if err != nil && ctx.Err() == nil && (failure == nil || err.Error() != failure.Error()) {
 				r.cfg.Logger.Warn("cannot rebuild the state yet; will keep trying", "error", err)
 			}
@@ -153,22 +152,21 @@ func (r *repairer) mark() {
 	}
 }
 
-func (r *repairer) rebuild(ctx context.Context, fetch bool, others seats) error {
-	if fetch {
-		if r.sources != nil {
-			others = r.sources
-		}
-		var errs []error
-		for _, source := range others {
-			err := r.adoptStateOf(ctx, source)
-			if err == nil {
-				errs = nil
-				break
+// rebuild is given the failure of the last try, or nil.
+func (r *repairer) rebuild(ctx context.Context, fault *raftfsm.Fault, failure error) error {
+	switch {
+	case fault.Kind == raftfsm.Diverged:
+		// Those that it was judged by may be gone by now.
+		if r.adoptState(ctx, r.sources) != nil {
+			if err := r.adoptState(ctx, r.agreeingOthers(ctx)); err != nil {
+				return err
 			}
-			errs = append(errs, fmt.Errorf("member %s: %w", source.id.name(), err))
 		}
-		if errs != nil && r.data.fsm.Fault().Kind == raftfsm.Diverged {
-			return errs[len(errs)-1]
+	case fault.Kind == raftfsm.Misfit:
+		r.data.fsm.PassOverMisfit()
+	case errors.Is(failure, store.ErrDamaged):
+		if err := r.adoptState(ctx, r.agreeingOthers(ctx)); err != nil {
+			r.cfg.Logger.Debug("cannot take another member's state", "error", err) // its own files are tried again
 		}
 	}
 	r.data.snapshots.changing.Lock()
@@ -178,80 +176,4 @@ func (r *repairer) rebuild(ctx context.Context, fetch bool, others seats) error 
 		r.rebuilds.Inc()
 	}
 	return err
-}
-
-// adoptStateOf puts another member's state in place of this one's snapshots, which
-// may be as wrong as the state that they were taken from.
-func (r *repairer) adoptStateOf(ctx context.Context, source seat) error {
-	file, err := newSpool(r.cfg)
-	if err != nil {
-		return err
-	}
-	defer file.remove()
-	if err := r.fetch(ctx, source, file); err != nil {
-		return err
-	}
-	if !r.recognizes(source) {
-		return errOtherMember
-	}
-	theirs, err := raftfsm.CheckBackup(file, r.cfg.featureLevel)
-	if err != nil {
-		return err
-	}
-	_, content, err := backup.Open(file)
-	if err != nil {
-		return err
-	}
-
-	snapshots := r.data.snapshots
-	snapshots.changing.Lock()
-	defer snapshots.changing.Unlock()
-	label, needed, err := r.data.snapshotLabel()
-	if err != nil {
-		return err
-	}
-	if theirs.Index < needed {
-		return fmt.Errorf("it has yet to apply entry %d", needed)
-	}
-	r.cfg.Logger.Info("took the state of another member", "member", source.id.name(), "revision", theirs.Revision)
-	return snapshots.replaceAll(label, content)
-}
-
-// fetch asks for a stale backup, which a member gives only while it trusts its state.
-func (r *repairer) fetch(ctx context.Context, source seat, to io.Writer) error {
-	conn, err := r.peers.conn(source.address)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(r.peers.mark(ctx)) // keepalive ends it if the member falls silent
-	defer cancel()
-	stream, err := v1.NewClusterServiceClient(conn).SaveSnapshot(ctx, &v1.SaveSnapshotRequest{Stale: true})
-	for err == nil {
-		var part *v1.SaveSnapshotResponse
-		if part, err = stream.Recv(); err == nil {
-			_, err = to.Write(part.Data)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return errors.New(whyUnanswered(err))
-}
-
-// snapshotLabel returns the place in the log from which Raft would go on at a restart,
-// and the entry that a snapshot must include to stand there. It may include more.
-func (d *dataDir) snapshotLabel() (label raft.SnapshotMeta, needed uint64, err error) {
-	if label, err = d.snapshots.newest(); err != nil {
-		return label, 0, err
-	}
-	if label.Index == 0 {
-		var first raft.Log
-		if err := d.log.GetLog(bootstrapIndex, &first); err != nil {
-			return label, 0, err
-		}
-		return raft.SnapshotMeta{Index: first.Index, Term: first.Term, Configuration: raft.DecodeConfiguration(first.Data), ConfigurationIndex: first.Index}, 0, nil
-	}
-	// The last entries under a label may be barriers, which no state shows.
-	held, _ := raftfsm.SnapshotPosition(d.snapshots, label.ID) // a damaged one says nothing
-	return label, min(label.Index, cmp.Or(held.Index, label.Index)), nil
 }

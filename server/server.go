@@ -78,7 +78,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	s.peers = newPeers(s.data.roster.cluster, s.cfg)
 	s.repairer = &repairer{
 		comparer: comparer{self: s.data.roster.self, peers: s.peers, recognizes: s.recognizes},
-		cfg:      s.cfg, data: s.data, members: s.members, leader: s.leader,
+		cfg:      s.cfg, data: s.data, members: s.members, survey: s.survey, leader: s.leader,
 		trusted: s.sequencer.wake, rebuilds: s.metrics.rebuilds, hopeless: make(chan error, 1),
 	}
 	s.streaming, s.endStreams = context.WithCancel(context.Background())

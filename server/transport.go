@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -58,7 +59,7 @@ func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogge
 	}}
 	t.eligibility = &eligibility{
 		self: raft.ServerID(data.roster.self), log: t.log, fsm: data.fsm,
-		stuckAfter: stuckWriteRounds * cfg.ElectionTimeout, candidates: map[raft.ServerID]logEnd{},
+		started: time.Now(), stuckAfter: stuckWriteRounds * cfg.ElectionTimeout, candidates: map[raft.ServerID]logEnd{},
 	}
 	t.inbox = inbox{
 		data: data, eligibility: t.eligibility, logger: cfg.Logger, hangUp: s.closeAccepted,
@@ -88,13 +89,17 @@ func (t *transport) checkLeads(term uint64) error {
 	if r := t.raft.Load(); r != nil && r.CurrentTerm() != term {
 		return errDeposed
 	}
-	return t.eligibility.unfit()
+	return t.eligibility.unfitFor(term)
 }
 
-// mayWin reports whether the votes that the member is given may count.
-func (t *transport) mayWin(own logEnd) bool {
+// mayWin reports whether the votes that the member is given in a term may count.
+func (t *transport) mayWin(term uint64, own logEnd) bool {
 	r := t.raft.Load()
-	return r != nil && t.eligibility.unfit() == nil && t.eligibility.mayHelpElect(own, r.GetConfiguration().Configuration())
+	if r == nil {
+		return false
+	}
+	t.eligibility.standFor(term, r.LastContact())
+	return t.eligibility.unfitFor(term) == nil && t.eligibility.mayHelpElect(own, r.GetConfiguration().Configuration())
 }
 
 // target is what Raft's transport dials and pools by, in place of an address.
@@ -131,7 +136,7 @@ func (t *transport) appendOnce(to raft.Server, req *raft.AppendEntriesRequest, r
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	if err := t.checkLeads(req.Term); err != nil {
+	if err := cmp.Or(t.checkLeads(req.Term), t.eligibility.unfit()); err != nil {
 		return err
 	}
 	return t.onceConnected(id, req.Term, func() error { return t.NetworkTransport.InstallSnapshot(id, t.target(id, to), req, resp, data) })
@@ -156,14 +161,14 @@ func (t *transport) onceConnected(id raft.ServerID, term uint64, send func() err
 
 func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
 	err := pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, t.target(id, to), req, resp) })
-	resp.Granted = resp.Granted && t.mayWin(logEnd{req.LastLogTerm, req.LastLogIndex})
+	resp.Granted = resp.Granted && t.mayWin(req.Term, logEnd{req.LastLogTerm, req.LastLogIndex})
 	return err
 }
 
 // RequestPreVote asks even if the member cannot win, since others may wait to hear from it.
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	err := pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, t.target(id, to), req, resp) })
-	resp.Granted = resp.Granted && t.mayWin(logEnd{req.LastLogTerm, req.LastLogIndex})
+	resp.Granted = resp.Granted && t.mayWin(req.Term, logEnd{req.LastLogTerm, req.LastLogIndex})
 	return err
 }
 

@@ -23,6 +23,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/boltfile"
@@ -124,6 +125,25 @@ func (s *Store) SetIncomplete(incomplete bool) error {
 		s.incomplete.Store(incomplete)
 	}
 	return err
+}
+
+// MarkIncomplete is SetIncomplete for a file with a damaged meta page, before it is
+// opened. Opening it commits, which overwrites the only sign of the damage.
+func MarkIncomplete(d disk.Disk, dbPath string) error {
+	db, err := bbolt.Open(dbPath, 0o600, boltfile.Options())
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Commit(dbPath, func() error {
+		return db.Update(func(tx *bbolt.Tx) error {
+			// This is how raft-boltdb stores a number.
+			values, err := tx.CreateBucketIfNotExists([]byte("conf"))
+			if err != nil {
+				return err
+			}
+			return values.Put(incompleteKey, binary.BigEndian.AppendUint64(nil, 1))
+		})
+	}), db.Close())
 }
 
 // Get returns raftboltdb.ErrKeyNotFound for a key that was never set.

@@ -44,6 +44,10 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 			} else {
 				changes[j], err = s.decodeRecord(fact.GetPut(), specOf)
 			}
+			// In the state file, which goes by ids, it could take another record's place.
+			if id := fact.GetPut().GetId(); err == nil && changes[j].Before == nil && id <= s.lastID {
+				err = fmt.Errorf("record %d is not there to change", id)
+			}
 			if err != nil {
 				return nil, fmt.Errorf("revision %d: %w", t.GetRevision(), err)
 			}

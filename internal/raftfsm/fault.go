@@ -13,11 +13,13 @@ import (
 type Fault struct {
 	Kind  FaultKind
 	Cause error
-	// since is the index from which a Suspect state may be wrong.
+	// since is the index from which the state may be wrong.
 	since uint64
 }
 
 func (f *Fault) Error() string { return "its state cannot be trusted: " + f.Cause.Error() }
+
+func (f *Fault) Unwrap() error { return f.Cause }
 
 // A FaultKind says what ends a fault.
 type FaultKind int
@@ -29,6 +31,9 @@ const (
 	// Damaged is a state that Rebuild can make again from the member's own snapshot
 	// and log. Until then entries are left in the log.
 	Damaged
+	// Misfit is like Damaged, but a rebuild has led to an entry whose facts do not fit.
+	// Either this state is wrong or the one that they were decided on; see PassOverMisfit.
+	Misfit
 	// Diverged is like Damaged, but that snapshot and log lead to a wrong state. It
 	// takes another member's snapshot in their place.
 	Diverged

@@ -106,7 +106,7 @@ func TestFactsThatNeverFitTakeAnotherMembersSnapshot(t *testing.T) {
 
 	update := entry(3)
 	removal := &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: &storagev1.Removal{Kind: storagev1.Kind_KIND_NODE, Id: 2, Name: "b"}}}
-	update.Transactions[0].Facts = append(update.Transactions[0].Facts, removal, entry(2).Transactions[0].Facts[0])
+	update.Transactions[0].Facts = append(update.Transactions[0].Facts, removal)
 	must(t, right.applyData(30, right.encode(update, term)))
 	if wrong.applyData(30, wrong.encode(update, term)) == nil {
 		t.Fatal("it removed a node that it lacks")
@@ -115,12 +115,22 @@ func TestFactsThatNeverFitTakeAnotherMembersSnapshot(t *testing.T) {
 	if wrong.Rebuild() == nil {
 		t.Fatal("its own log mended it")
 	}
-	wrong.expectFault(Diverged, "not there to remove")
+	wrong.expectFault(Misfit, "not there to remove")
+	wrong.PassOverMisfit()
+	must(t, wrong.Rebuild())
+	wrong.expectFault(Suspect, "does not fit")
+	own, _ := wrong.Checkpoint(30)
+	if theirs, _ := right.Checkpoint(30); own.Index != 30 || own == theirs {
+		t.Fatalf("its checkpoint is %v, and the other's %v", own, theirs)
+	}
 
+	wrong.Distrust(Diverged, errors.New("it was outvoted"))
 	right.takeSnapshot(30)
 	wrong.storeSnapshot(1, right.read(right.snapshotPath()))
 	must(t, wrong.Rebuild())
-	wrong.expect("abc", 30)
+	if wrong.LastCheckpoint() != right.LastCheckpoint() {
+		t.Errorf("it is at %v, and the other at %v", wrong.LastCheckpoint(), right.LastCheckpoint())
+	}
 	_, err := os.Stat(wrong.path + DivergedSuffix)
 	must(t, err)
 }

@@ -64,6 +64,7 @@ type FSM struct {
 	// handed is the index of the last entry that Raft has given to Apply.
 	handed        uint64
 	parts         backupParts
+	misfits       map[uint64]bool // see PassOverMisfit
 	loadingBackup atomic.Bool
 
 	// mu is exclusive because even reads fill the state's caches.
@@ -181,6 +182,9 @@ func (f *FSM) checkFence(l *raft.Log, entry *storagev1.Entry) error {
 	if entry.Term != l.Term {
 		return ErrFenced
 	}
+	if f.misfits[l.Index] {
+		return f.trust.raise(&Fault{Kind: Suspect, since: l.Index, Cause: fmt.Errorf("log entry %d does not fit this member's records", l.Index)})
+	}
 	if entry.Command != nil || entry.BaseRevision == f.state.Revision() {
 		return nil
 	}
@@ -217,7 +221,7 @@ func (f *FSM) commit(l *raft.Log, e *storagev1.Entry, ifMisfit FaultKind) error 
 		if err := store.CheckFacts(e); err != nil {
 			return f.haltAt(l, err)
 		}
-		return f.trust.raise(&Fault{Kind: ifMisfit, Cause: cannotApply(l, err)})
+		return f.trust.raise(&Fault{Kind: ifMisfit, since: l.Index, Cause: cannotApply(l, err)})
 	}
 	if err := f.store.Stage(l.Index, e); err != nil {
 		return f.haltAt(l, err)

@@ -30,7 +30,7 @@ type Source struct {
 func Open(path string, source Source, o store.Options) (*FSM, error) {
 	f := &FSM{
 		path: path, source: source, level: o.Level, log: o.Log, trust: trust{raised: make(chan struct{})},
-		applying: fifo.NewMutex(), mu: fifo.NewMutex(), halted: make(chan struct{}),
+		misfits: map[uint64]bool{}, applying: fifo.NewMutex(), mu: fifo.NewMutex(), halted: make(chan struct{}),
 	}
 	o.Damaged = func(cause error) { _ = f.trust.raise(&Fault{Kind: Damaged, Cause: cause}) }
 	lastLogIndex, err := source.Log.LastIndex()
@@ -126,7 +126,7 @@ func SnapshotPosition(snapshots raft.SnapshotStore, id string) (store.Position, 
 func (f *FSM) restoreFrom(id string) error {
 	_, r, err := f.source.Snapshots.Open(id)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", store.ErrDamaged, err)
 	}
 	defer r.Close()
 	f.log.Info("restoring the state from a snapshot", "snapshot", id)

@@ -19,7 +19,8 @@ const (
 // snapshot, and from the entries that Raft has handed over since. For a Diverged one,
 // that snapshot must first be replaced with another member's.
 //
-// No snapshot may be taken or installed meanwhile. After an error a fault stands.
+// No snapshot may be taken or installed meanwhile. After an error a fault stands. It is
+// store.ErrDamaged if the snapshot or the log could not be read.
 func (f *FSM) Rebuild() error {
 	f.applying.Lock()
 	defer f.applying.Unlock()
@@ -51,6 +52,16 @@ func (f *FSM) Rebuild() error {
 	return nil
 }
 
+// PassOverMisfit makes Rebuild go on without the entry of a Misfit fault. That leaves a
+// Suspect state, which can be compared with the other members'.
+func (f *FSM) PassOverMisfit() {
+	f.applying.Lock()
+	defer f.applying.Unlock()
+	if fault := f.trust.broken(); fault != nil && fault.Kind == Misfit {
+		f.misfits[fault.since] = true
+	}
+}
+
 // restart notes that the state is that of a sound snapshot, which leaves only the
 // log to apply.
 func (t *trust) restart(was *Fault) *Fault {
@@ -80,11 +91,13 @@ func (f *FSM) startOver() (label uint64, err error) {
 
 func (f *FSM) replay(index uint64) error {
 	var entry raft.Log
-	if err := f.source.Log.GetLog(index, &entry); err != nil {
-		return fmt.Errorf("read log entry %d: %w", index, err)
+	if err := f.source.Log.GetLog(index, &entry); err != nil && index <= f.Position().Index {
+		return nil // the snapshot has what it did
+	} else if err != nil {
+		return fmt.Errorf("read log entry %d: %w: %w", index, store.ErrDamaged, err)
 	}
 	if entry.Type == raft.LogCommand {
-		_ = f.apply(&entry, Diverged) // what is not a mere fence raises a fault or halts
+		_ = f.apply(&entry, Misfit) // what is not a mere fence raises a fault or halts
 	}
 	return f.Err()
 }

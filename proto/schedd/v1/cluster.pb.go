@@ -43,7 +43,8 @@ const (
 	// the earlier ones. It would not start again.
 	Alarm_KIND_CERTIFICATE_UNUSABLE Alarm_Kind = 6
 	// The member's state differs from the majority's, or may. It serves nothing
-	// until it has been rebuilt from the others, or they have confirmed it.
+	// until it has been rebuilt from the others, or they have confirmed it. After a
+	// rebuild the alarm stands until the old state file has been moved or deleted.
 	Alarm_KIND_DIVERGED Alarm_Kind = 7
 	// The member's state differs from another's, and no majority says which is right.
 	Alarm_KIND_MEMBERS_DIFFER Alarm_Kind = 8

@@ -48,7 +48,8 @@ const (
 	ErrorReason_ERROR_REASON_UID_DIFFERS ErrorReason = 6
 	// INVALID_ARGUMENT: the request id was used for a different request.
 	ErrorReason_ERROR_REASON_REQUEST_ID_REUSED ErrorReason = 7
-	// INVALID_ARGUMENT: the request or its answer is too large; split it.
+	// INVALID_ARGUMENT: the request or its answer is too large; split it. For a
+	// backup, the member lacks the disk space to hold it.
 	ErrorReason_ERROR_REASON_TOO_LARGE ErrorReason = 8
 	// RESOURCE_EXHAUSTED: too many requests are queued; retry after a pause.
 	ErrorReason_ERROR_REASON_OVERLOADED ErrorReason = 9
