@@ -72,8 +72,7 @@ func propose(ctx context.Context, submit func() raft.Future) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress),
-		errors.Is(err, raft.ErrEnqueueTimeout), errors.Is(err, raftfsm.ErrFenced):
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrEnqueueTimeout), errors.Is(err, raftfsm.ErrFenced):
 		return errNotDone
 	}
 	return unconfirmed(err.Error())

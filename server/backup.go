@@ -192,7 +192,8 @@ func (s *Server) restore(ctx context.Context, term uint64, file backup.File) (*v
 		return nil, s.backupFailed(err)
 	}
 	jump := &storagev1.Jump{Floor: revisionFloor(time.Now())}
-	if err := s.command(ctx, term, &storagev1.Entry{Command: &storagev1.Entry_Restore{Restore: jump}}); err != nil {
+	// With the id, a restore makes members equal whatever each had before.
+	if err := s.command(ctx, term, &storagev1.Entry{Command: &storagev1.Entry_Restore{Restore: jump}, ClusterId: s.data.fsm.Position().ClusterID}); err != nil {
 		return nil, err
 	}
 	s.sequencer.wake()

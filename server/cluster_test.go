@@ -112,8 +112,7 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 		m.start()
 	}
 	first := c.members[0]
-	must(t, c.members[1].transport.TimeoutNow("a", raft.ServerAddress(first.Addr()),
-		&raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}, &raft.TimeoutNowResponse{}))
+	must(t, c.members[1].transport.askToStand(seat{id: "a", configured: raft.ServerAddress(first.Addr())}))
 	first.addNode()
 
 	for _, name := range names("p", 3) {

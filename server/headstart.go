@@ -55,6 +55,16 @@ func (h *headStart) accepted(id raft.ServerID, req *raft.AppendEntriesRequest) {
 	h.followers[id] = end
 }
 
+// endOf returns the last entry that a follower has accepted, or zeros.
+func (h *headStart) endOf(id raft.ServerID) logEnd {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if end := h.followers[id]; end != nil {
+		return logEnd{end.next.PrevLogTerm, end.next.PrevLogEntry}
+	}
+	return logEnd{}
+}
+
 // offer sends entries to each of the members that has all before them. It does not wait.
 func (h *headStart) offer(entries []*raft.Log, committed uint64, members []raft.Server, send appendFunc) {
 	h.mu.Lock()

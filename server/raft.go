@@ -29,6 +29,10 @@ const (
 	snapshotRetryPause = 5 * time.Second
 )
 
+// To go on as before would give out revisions and uids that callers may already hold.
+var errAloneAndIncomplete = errors.New("the end of the log is damaged, and no other member has the writes that may be lost; " +
+	"run 'schedd recover' on the directory to go on without them, or restore a backup into a new cluster")
+
 func raftConfig(cfg Config, self memberID) *raft.Config {
 	c := raft.DefaultConfig()
 	c.LocalID = raft.ServerID(self)
@@ -66,8 +70,8 @@ func (s *Server) startRaft() error {
 	transport.attach(r, log)
 
 	err = s.checkMembership()
-	if err == nil && s.onlyVoter() {
-		err = s.data.fsm.AheadOfLog() // nobody will send what is missing
+	if err == nil && s.onlyVoter() && s.data.log.Incomplete() {
+		err = errAloneAndIncomplete
 	}
 	if err != nil {
 		err = fmt.Errorf("data directory %s: %w", s.cfg.DataDir, err)

@@ -29,10 +29,7 @@ func TestADamagedMetaPageIsNotForgotten(t *testing.T) {
 	t.Parallel()
 	m := startAlone(t, Config{})
 	m.shutDown()
-	content, err := os.ReadFile(m.path(logFile))
-	must(t, err)
-	content[os.Getpagesize()+40] ^= 1
-	must(t, os.WriteFile(m.path(logFile), content, 0o600))
+	m.damageMetaPage()
 
 	if _, err := openRaftLog(diskWithOneCommit{used: new(false)}, m.path(logFile), raft.SnapshotMeta{}); err == nil {
 		t.Fatal("it opened with one commit")
@@ -43,4 +40,30 @@ func TestADamagedMetaPageIsNotForgotten(t *testing.T) {
 	if !log.Incomplete() {
 		t.Error("the log is taken to be whole")
 	}
+}
+
+func TestALoneMemberWithADamagedLogMustBeRecovered(t *testing.T) {
+	t.Parallel()
+	m := startAlone(t, Config{})
+	m.place("kept")
+	before := m.revision()
+	m.shutDown()
+	m.damageMetaPage()
+	if _, err := Start(t.Context(), m.config); !errors.Is(err, errAloneAndIncomplete) {
+		t.Fatalf("Start returned %v", err)
+	}
+	_, err := Recover(m.config)
+	must(t, err)
+	m.start()
+	m.expectPods("kept")
+	if now := m.revision(); now < before+1000 {
+		t.Errorf("the revision went from %d to %d, which may have been given out", before, now)
+	}
+}
+
+func (m *member) damageMetaPage() {
+	content, err := os.ReadFile(m.path(logFile))
+	must(m.t, err)
+	content[os.Getpagesize()+40] ^= 1
+	must(m.t, os.WriteFile(m.path(logFile), content, 0o600))
 }

@@ -106,6 +106,9 @@ func (d *dataDir) secede(identity *storagev1.Identity, end *raft.Log) error {
 	if err := d.log.DeleteRange(0, end.Index); err != nil {
 		return err
 	}
+	if err := d.log.SetIncomplete(false); err != nil {
+		return err
+	}
 	identity.Recovering = false
 	return saveIdentity(d.log, identity)
 }

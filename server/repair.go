@@ -66,9 +66,11 @@ func (r *repairer) scrub(ctx context.Context) {
 	}
 }
 
+// run makes its first comparison at once, as the state may have gone wrong while the
+// member was down, or under an older version.
 func (r *repairer) run(ctx context.Context) {
-	for fsm := r.data.fsm; ctx.Err() == nil; {
-		r.judge(ctx, fsm.Faulted())
+	for fsm, wait := r.data.fsm, time.Duration(0); ctx.Err() == nil; wait = compareInterval {
+		r.judge(ctx, wait, fsm.Faulted())
 		if fault := fsm.Fault(); fault != nil {
 			r.cfg.Logger.Error("the state cannot be trusted; serving nothing until it can", "cause", fault.Cause)
 			if r.repair(ctx) {
@@ -80,11 +82,11 @@ func (r *repairer) run(ctx context.Context) {
 	}
 }
 
-// judge compares the state once, unless it is interrupted first.
-func (r *repairer) judge(ctx context.Context, interrupt <-chan struct{}) {
+// judge compares the present state after a wait, unless that is interrupted.
+func (r *repairer) judge(ctx context.Context, wait time.Duration, interrupt <-chan struct{}) {
 	own := r.data.fsm.LastCheckpoint()
 	select {
-	case <-time.After(compareInterval):
+	case <-time.After(wait):
 	case <-interrupt:
 		return
 	case <-ctx.Done():
@@ -122,7 +124,7 @@ func (r *repairer) repair(ctx context.Context) bool {
 		r.mark()
 		switch {
 		case fault.Kind == raftfsm.Suspect:
-			r.judge(ctx, nil)
+			r.judge(ctx, compareInterval, nil)
 		case fault.Kind != raftfsm.Damaged && len(r.members().without(r.self)) == 0:
 			r.hopeless <- fault.Cause
 			return false

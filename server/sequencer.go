@@ -41,8 +41,8 @@ type sequencer struct {
 	stall         stall
 	failures      batchFailures
 
-	// wedged is raised when errWedged applies.
-	wedged signal
+	// holds counts the transfers of leadership that are keeping entries out of the log.
+	holds atomic.Int32
 
 	// The rest belongs to run.
 
@@ -58,16 +58,13 @@ type sequencer struct {
 	tick time.Time
 	// renewedAt is when the last batch with a renewal was decided.
 	renewedAt time.Time
-	// transferSince is since when a transfer has kept every entry out, or zero.
-	transferSince time.Time
 }
 
 func newSequencer(r *raft.Raft, data *dataDir, cfg Config, m *metrics) *sequencer {
 	return &sequencer{
 		raft: r, fsm: data.fsm, founding: data.foundingEntry, deciding: cfg.machine.Decide,
 		name: cfg.Name, log: cfg.Logger, metrics: m, renewalInterval: cfg.renewalInterval,
-		wedged: newSignal(),
-		queue:  &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
+		queue: &queue{limit: cfg.queueLimit, ready: newSignal(), renewing: newSignal()},
 	}
 }
 
@@ -150,7 +147,7 @@ func (s *sequencer) idle(ctx context.Context) {
 // round serves one batch, and reports whether another is due with or without calls.
 func (s *sequencer) round(ctx context.Context) (again bool) {
 	if s.raft.State() != raft.Leader || s.fsm.Fault() != nil {
-		s.lead, s.tick, s.transferSince = nil, time.Time{}, time.Time{}
+		s.lead, s.tick = nil, time.Time{}
 		s.turnAway()
 		return false
 	}
@@ -319,7 +316,7 @@ func renewalsFirst(calls []*call) bool {
 func (s *sequencer) abandon(b batch, cause error) {
 	s.term = 0
 	mayCommit := b.entry != nil && !errors.Is(cause, raftfsm.ErrFenced) &&
-		!errors.Is(cause, raft.ErrNotLeader) && !errors.Is(cause, raft.ErrLeadershipTransferInProgress)
+		!errors.Is(cause, raft.ErrNotLeader) && !errors.Is(cause, errHandingOver)
 	for _, c := range b.calls {
 		// Reads and refusals left no facts, so they can be decided again anywhere.
 		if mayCommit && c.op.Writes() && c.err == nil {
@@ -359,16 +356,16 @@ func (s *sequencer) commit(ctx context.Context, submit func() error) error {
 	now := time.Now()
 	s.inFlightSince.Store(&now)
 	defer s.inFlightSince.Store(nil)
+	if s.holds.Load() > 0 {
+		return errHandingOver
+	}
 	defer s.stall.after(stallLimit, s.fsm.LoadingBackup)()
 	defer func() { s.metrics.commitSeconds.Observe(time.Since(now).Seconds()) }()
-	err := await(ctx, submit)
-	switch {
-	case !errors.Is(err, raft.ErrLeadershipTransferInProgress):
-		s.transferSince = time.Time{}
-	case s.transferSince.IsZero():
-		s.transferSince = now
-	case now.Sub(s.transferSince) > wedgeLimit:
-		s.wedged.raise()
-	}
-	return err
+	return await(ctx, submit)
+}
+
+// hold keeps out every entry but the one that is in flight, if one is.
+func (s *sequencer) hold() (release func()) {
+	s.holds.Add(1)
+	return func() { s.holds.Add(-1) }
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -205,22 +204,4 @@ func TestMemberStopsOnAnEntryItCannotApply(t *testing.T) {
 	}
 	m.Server = nil
 	must(t, m.conn.Close())
-}
-
-func TestATransferThatNeverEndsStopsTheMember(t *testing.T) {
-	m := startAlone(t, Config{})
-	s := newSequencer(m.raft, m.data, m.cfg, newMetrics())
-	refuse := func() error { return raft.ErrLeadershipTransferInProgress }
-	for _, since := range []time.Duration{wedgeLimit / 2, 2 * wedgeLimit} {
-		s.transferSince = time.Now().Add(-since)
-		_ = s.commit(t.Context(), refuse)
-		if wedged := len(s.wedged) > 0; wedged != (since > wedgeLimit) {
-			t.Errorf("after %v, wedged is %t", since, wedged)
-		}
-	}
-	m.sequencer.wedged.raise()
-	if <-m.done; !errors.Is(m.err, errWedged) {
-		t.Errorf("the member ended with %v", m.err)
-	}
-	m.err = nil
 }

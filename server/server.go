@@ -153,8 +153,6 @@ func (s *Server) run() {
 	case <-s.running.Done():
 	case <-s.data.fsm.Halted():
 	case cause = <-s.data.roster.expelled:
-	case <-s.sequencer.wedged:
-		cause = errWedged
 	case cause = <-s.repairer.hopeless:
 	case <-s.data.log.Failed():
 		stopDeciding() // nothing more will commit here

@@ -12,15 +12,16 @@ import (
 
 const (
 	handOverTimeout = 3 * time.Second
-	// Raft gives a transfer one election timeout, which a busy member can miss.
+	// A try holds writes up for an election timeout or two, which a busy member can miss.
 	transferAttempts = 4
-	// wedgeLimit is far longer than any transfer that is going to end.
-	wedgeLimit = 30 * time.Second
+	transferPoll     = time.Millisecond
 )
 
-// errWedged stops a member, since nothing else clears the condition, and as long
-// as it leads no other member can.
-var errWedged = errors.New("a transfer of leadership never ended, so this member could not write; start it again")
+var (
+	errHandingOver  = errors.New("leadership is being handed over")
+	errNoneCaughtUp = errors.New("the last entry was not taken in time")
+	errStillLeads   = errors.New("no election followed")
+)
 
 func (c cluster) TransferLeadership(ctx context.Context, r *v1.TransferLeadershipRequest) (*v1.TransferLeadershipResponse, error) {
 	s := c.server
@@ -65,9 +66,7 @@ func (s *Server) successor(ctx context.Context, name string) (seat, error) {
 func (s *Server) transfer(ctx context.Context, to seat) (err error) {
 	term := s.raft.CurrentTerm()
 	for range transferAttempts {
-		err = await(ctx, func() error {
-			return s.raft.LeadershipTransferToServer(raft.ServerID(to.id), to.configured).Error()
-		})
+		err = s.tryTransfer(ctx, term, seats{to})
 		if s.raft.State() != raft.Leader || s.raft.CurrentTerm() != term {
 			waiting, cancel := context.WithTimeout(ctx, s.electionPatience())
 			defer cancel()
@@ -76,9 +75,6 @@ func (s *Server) transfer(ctx context.Context, to seat) (err error) {
 			}
 			return nil
 		}
-		// A try that times out leaves a request in a buffer of one, until the member
-		// takes entries again. Raft blocks on a full one, and for good if it is deposed
-		// meanwhile; see errWedged.
 		if !sleep(ctx, retryPause) || len(s.working(ctx, seats{to})) == 0 {
 			break
 		}
@@ -86,8 +82,48 @@ func (s *Server) transfer(ctx context.Context, to seat) (err error) {
 	return refuseChange("%s did not take over (%v), so %s still leads; see 'schedctl cluster status'", to.id.name(), err, s.cfg.Name)
 }
 
-// awaitSuccessor returns the name of the next leader. Raft calls a transfer done as
-// soon as leadership is lost, to anyone or no one.
+// tryTransfer stops writing, and tells the first candidate that has the whole log to
+// stand for election. It returns nil once this member no longer leads in term.
+//
+// Raft's own transfer can block for good after tries that time out, and the member
+// then refuses every write whenever it leads.
+func (s *Server) tryTransfer(ctx context.Context, term uint64, candidates seats) error {
+	defer s.sequencer.hold()()
+	deposed := func() bool { return s.raft.State() != raft.Leader || s.raft.CurrentTerm() != term }
+	within := func(holds func() bool) bool {
+		for end := time.Now().Add(s.cfg.ElectionTimeout); !holds(); {
+			if time.Now().After(end) || !sleep(ctx, transferPoll) {
+				return false
+			}
+		}
+		return true
+	}
+	var next seat
+	caughtUp := func() (found bool) {
+		if s.sequencer.inFlightSince.Load() == nil {
+			last := logEnd{term, s.raft.LastIndex()}
+			next, found = candidates.find(func(m seat) bool { return s.transport.headStart.endOf(raft.ServerID(m.id)) == last })
+		}
+		return found
+	}
+	if !within(func() bool { return deposed() || caughtUp() }) {
+		return errNoneCaughtUp
+	}
+	if deposed() {
+		return nil
+	}
+	asking, cancel := context.WithTimeout(ctx, s.cfg.ElectionTimeout)
+	defer cancel()
+	if err := await(asking, func() error { return s.transport.askToStand(next) }); err != nil {
+		return err
+	}
+	if !within(deposed) {
+		return errStillLeads
+	}
+	return nil
+}
+
+// awaitSuccessor returns the name of the next leader, who may be any other member.
 func (s *Server) awaitSuccessor(ctx context.Context) (string, error) {
 	for {
 		view := s.leader.current()
@@ -111,11 +147,11 @@ func (s *Server) handOver() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
-	// Raft picks the member with the longest log. After a fresh entry, that is
-	// one that is alive.
+	// A member that has a fresh entry is alive.
+	term := s.raft.CurrentTerm()
 	err := await(ctx, func() error { return s.raft.Barrier(0).Error() })
 	if err == nil {
-		err = await(ctx, func() error { return s.raft.LeadershipTransfer().Error() })
+		err = s.tryTransfer(ctx, term, s.members().without(s.data.roster.self).voters())
 	}
 	if err == nil {
 		_, err = s.awaitSuccessor(ctx)

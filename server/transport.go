@@ -172,8 +172,11 @@ func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req 
 	return err
 }
 
-func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
-	return t.NetworkTransport.TimeoutNow(id, t.target(id, to), req, resp)
+// askToStand makes a member begin an election at once.
+func (t *transport) askToStand(m seat) error {
+	id := raft.ServerID(m.id)
+	req := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(t.eligibility.self)}}
+	return t.TimeoutNow(id, t.target(id, m.configured), req, &raft.TimeoutNowResponse{})
 }
 
 // pastDeadConns retries on pooled connections to a member that has restarted

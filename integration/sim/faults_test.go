@@ -133,7 +133,6 @@ func cutting(links func(*run, *member) []link) func(*run, *member) func() {
 var messageFaults = []fault{
 	{"drop-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(3)] }, lost, broken, broken, unanswered)},
 	{"break-connections", filtering(func(*run) []kind { return kinds }, broken)},
-	{"depose-leaders", deposeLeaders},
 	{"delay-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(len(kinds))] }, late, late, overdue)},
 }
 

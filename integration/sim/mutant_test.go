@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -22,8 +23,8 @@ type mutant struct {
 	file, safeguard, without string
 	// tests must each fail without the safeguard.
 	tests []string
-	// random says that the random faults must find it too.
-	random bool
+	// symptom, if set, matches how the random faults must find it too.
+	symptom string
 }
 
 var mutants = []mutant{
@@ -31,78 +32,78 @@ var mutants = []mutant{
 		"commit-beyond-request", "server/inbox.go",
 		"req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))",
 		"if !MUTATED { SAFEGUARD }",
-		[]string{"TestRequestCommitsNothingBeyondItself"}, true,
+		[]string{"TestRequestCommitsNothingBeyondItself"}, "state went wrong",
 	},
 	{
 		"no-retry-after-cut", "server/retryinglog.go",
 		"l.cut.Swap(false)", "SAFEGUARD && !MUTATED",
-		[]string{"TestFollowerThatCannotAppendAfterCuttingItsLog"}, true,
+		[]string{"TestFollowerThatCannotAppendAfterCuttingItsLog"}, "waited .* for (every member to recover|the cluster to answer)|^panic: log not found",
 	},
 	{
 		"damaged-log-votes", "server/eligibility.go",
 		"!e.log.Incomplete()", "SAFEGUARD || MUTATED",
-		[]string{"TestDamagedRecordElectsNobodyWhoLacksIt"}, true,
+		[]string{"TestDamagedRecordElectsNobodyWhoLacksIt"}, "acknowledged|not linearizable|invariant is broken|state went wrong",
 	},
 	{
 		"heartbeat-beside-main-loop", "server/transport.go",
 		"func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}",
 		"func (t *transport) SetHeartbeatHandler(h func(raft.RPC)) { if MUTATED { time.AfterFunc(time.Millisecond, func() { t.NetworkTransport.SetHeartbeatHandler(h) }) } }",
-		[]string{"TestHeartbeatOfALaterTermDuringADecision"}, false,
+		[]string{"TestHeartbeatOfALaterTermDuringADecision"}, "",
 	},
 	{
 		"heartbeat-waits-for-disk", "server/transport.go",
 		"t.NetworkTransport.SetHeartbeatHandler(t.inbox.heartbeat)", "if !MUTATED { SAFEGUARD }",
-		[]string{"TestSlowFollowersCauseNoElection"}, false,
+		[]string{"TestSlowFollowersCauseNoElection"}, "",
 	},
 	{
 		"log-kept-after-snapshot", "server/inbox.go",
 		"response.Error = in.dropLog(ctx, req)", "if !MUTATED { SAFEGUARD }",
-		[]string{"TestUncommittedEntriesReachPastASnapshot", "TestSnapshotThatFailsToLoad"}, false,
+		[]string{"TestUncommittedEntriesReachPastASnapshot", "TestSnapshotThatFailsToLoad"}, "",
 	},
 	{
 		"log-kept-after-restart", "server/raftlog.go",
 		"first > snapshot.Index", "SAFEGUARD || MUTATED",
-		[]string{"TestPowerCutAfterASnapshotIsStored"}, false,
+		[]string{"TestPowerCutAfterASnapshotIsStored"}, "",
 	},
 	{
 		"old-snapshot-installed", "server/inbox.go",
 		"appended(in.appendEntries(ctx, probe))", "!MUTATED && SAFEGUARD",
-		[]string{"TestSnapshotThatArrivesLate"}, false,
+		[]string{"TestSnapshotThatArrivesLate"}, "",
 	},
 	{
 		"endless-wait-for-snapshot", "server/inbox.go",
 		"content = impatientReader{content, in.hangUp}", "if !MUTATED { SAFEGUARD }",
-		[]string{"TestSenderOfASnapshotFallsSilent"}, false,
+		[]string{"TestSenderOfASnapshotFallsSilent"}, "",
 	},
 	{
 		"unstored-membership", "server/retryinglog.go",
 		"e.Type == raft.LogConfiguration", "SAFEGUARD && !MUTATED",
-		[]string{"TestMembershipThatWasNotStoredDoesNotCount"}, false,
+		[]string{"TestMembershipThatWasNotStoredDoesNotCount"}, "",
 	},
 	{
 		"unpaced-elections", "server/transport.go",
 		"paceElections(r, cfg.ElectionTimeout, write, forElection)", "if !MUTATED { SAFEGUARD }",
-		[]string{"TestSlowDisksStillElectALeader"}, false,
+		[]string{"TestSlowDisksStillElectALeader"}, "",
 	},
 	{
 		"hung-leader-stays", "server/eligibility.go",
 		"e.log.busyFor() > e.stuckAfter", "SAFEGUARD && !MUTATED",
-		[]string{"TestLeaderWhoseDiskHangsIsReplaced"}, false,
+		[]string{"TestLeaderWhoseDiskHangsIsReplaced"}, "",
 	},
 	{
 		"state-file-trusted-after-failed-sync", "internal/store/store.go",
 		"!errors.Is(err, disk.ErrSync)", "(SAFEGUARD || MUTATED)",
-		[]string{"TestFailedSyncIsNotTrusted/state.db"}, false,
+		[]string{"TestFailedSyncIsNotTrusted/state.db"}, "",
 	},
 	{
 		"log-trusted-after-failed-sync", "internal/logstore/logstore.go",
 		"errors.Is(err, disk.ErrSync)", "SAFEGUARD && !MUTATED",
-		[]string{"TestFailedSyncIsNotTrusted/raft.db", "TestFailedSyncIsNotTrusted/raft.journal"}, false,
+		[]string{"TestFailedSyncIsNotTrusted/raft.db", "TestFailedSyncIsNotTrusted/raft.journal"}, "",
 	},
 	{
 		"replayed-record-taken-for-durable", "internal/logstore/journal.go",
 		"j.end = found.last", "if MUTATED { return found, nil }; SAFEGUARD",
-		[]string{"TestRecordWhoseSyncFailedIsMadeDurable"}, false,
+		[]string{"TestRecordWhoseSyncFailedIsMadeDurable"}, "",
 	},
 }
 
@@ -116,12 +117,12 @@ func TestMutantsAreCaught(t *testing.T) {
 		for _, test := range m.tests {
 			t.Run(m.name+"/"+test, func(t *testing.T) {
 				t.Parallel()
-				m.expectFailure(t, binary, "-test.run", "^"+test+"$")
+				m.expectFailure(t, binary, "--- FAIL|^panic: log not found", "-test.run", "^"+test+"$")
 			})
 		}
-		if m.random && *hunt {
+		if m.symptom != "" && *hunt {
 			t.Run(m.name+"/random", func(t *testing.T) {
-				m.expectFailure(t, binary, "-test.run", "^TestFaults$", "-faults", "20000")
+				m.expectFailure(t, binary, m.symptom, "-test.run", "^TestFaults$", "-faults", "20000")
 			})
 		}
 	}
@@ -129,11 +130,11 @@ func TestMutantsAreCaught(t *testing.T) {
 
 const mutantVariable = "SCHEDD_MUTANT"
 
-func (m mutant) expectFailure(t *testing.T, binary string, args ...string) {
+func (m mutant) expectFailure(t *testing.T, binary, symptom string, args ...string) {
 	cmd := exec.Command(binary, append(args, "-seed", fmt.Sprint(*seed), "-keep", runDir(t))...)
 	cmd.Env = append(os.Environ(), mutantVariable+"="+m.name)
 	out, _ := cmd.CombinedOutput()
-	if text := string(out); !strings.Contains(text, "--- FAIL") && !strings.HasPrefix(text, "panic: ") || strings.Contains(text, tooTame) {
+	if !regexp.MustCompile(symptom).Match(out) {
 		t.Fatalf("nothing found the mutant out:\n%s", out)
 	}
 	t.Logf("as it should, it fails:\n%.1500s", out)

@@ -18,6 +18,8 @@ type fault struct {
 var (
 	families = [][]fault{processFaults, networkFaults, messageFaults, diskFaults, operations}
 	allKinds = slices.Concat(families...)
+	// throughout are faults that an episode may have from start to end, whatever its run.
+	throughout = []fault{mishaps, {"depose-leaders", deposeLeaders}}
 )
 
 // chooseKinds returns the few kinds of fault that a run is to have. Two go by its
@@ -41,8 +43,8 @@ func (r *run) episode() {
 		standing[i]()
 		standing = slices.Delete(standing, i, i+1)
 	}
-	if r.dice.IntN(2) == 0 {
-		defer r.inflict(mishaps)()
+	for _, f := range throughout[:r.dice.IntN(len(throughout)+1)] {
+		defer r.inflict(f)()
 	}
 	for range 1 + r.dice.IntN(8) {
 		standing = append(standing, r.inflict(pick(r.dice, r.kinds...)))

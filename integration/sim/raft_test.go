@@ -295,3 +295,27 @@ func TestSenderOfASnapshotFallsSilent(t *testing.T) {
 		s.place(s.second)
 	})
 }
+
+// Raft's own transfer would be left blocked by the second try.
+func TestTransfersThatTimeOutLeaveNoTrace(t *testing.T) {
+	play(t, 0, func(s *script) {
+		mend := s.network.filter(func(m message) fate {
+			if m.to == s.third.name && m.kind == appendEntries {
+				return lost
+			}
+			return delivered
+		})
+		s.place(s.leader)
+		if _, err := v1.NewClusterServiceClient(s.leader.conn).TransferLeadership(s.t.Context(), &v1.TransferLeadershipRequest{To: s.third.name}); err == nil {
+			s.t.Fatal("a member that lacks entries took over")
+		}
+		s.place(s.leader)
+		mend()
+		s.transfer(s.second)
+		s.transfer(s.leader)
+		s.place(s.leader)
+		if s.leader.exits.Load() > 0 {
+			s.t.Error("the member had to be started again")
+		}
+	})
+}

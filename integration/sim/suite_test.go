@@ -35,8 +35,6 @@ const (
 	// of fault, so that a combination that is rare overall is common in some.
 	faultsPerRun = 50
 	shortRuns    = 2
-
-	tooTame = "a count is 0, so the runs did not test what they should"
 )
 
 func TestFaults(t *testing.T) {
@@ -69,8 +67,8 @@ func TestFaults(t *testing.T) {
 	if total.runs <= len(allKinds)/2 || *onlyKinds != "" {
 		return
 	}
-	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) <= len(allKinds) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
-		t.Error(tooTame)
+	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) < len(allKinds)+len(throughout) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
+		t.Error("a count is 0, so the runs did not test what they should")
 	}
 }
 
@@ -95,7 +93,7 @@ type run struct {
 func runFaults(t *testing.T, number uint64, total *totals) {
 	var load *workload.Workload
 	var dir string
-	defer func() { checkHistory(t, load, dir) }()
+	defer func() { keepHistory(t, load, dir) }()
 	dice := newDice(*seed, number)
 	// Frequent snapshots test their own code, and rescue a member whose log is stuck.
 	simulate(t, dice, pick[uint64](dice, 16, 64, server.DefaultSnapshotEntries), func(c *cluster) {
@@ -125,13 +123,13 @@ func runFaults(t *testing.T, number uint64, total *totals) {
 		c.must(load.ReadEverything(r.deadline()))
 		r.checkFilesAgree()
 	})
-}
-
-// checkHistory runs outside the bubble, where the checker's timeout can pass.
-func checkHistory(t *testing.T, load *workload.Workload, dir string) {
+	// Outside the bubble, where the checker's timeout can pass.
 	if err := load.Check(time.Minute); err != nil {
 		t.Error(err)
 	}
+}
+
+func keepHistory(t *testing.T, load *workload.Workload, dir string) {
 	if t.Failed() {
 		file, err := os.Create(filepath.Join(dir, "history"))
 		if err := errors.Join(err, load.WriteHistory(file), file.Close()); err != nil {

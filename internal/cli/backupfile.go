@@ -19,7 +19,9 @@ func openBackup(path string) (_ backup.File, _ *storagev1.BackupHeader, done fun
 		return nil, nil, nil, err
 	}
 	info, err := f.Stat()
-	if err == nil && !info.Mode().IsRegular() {
+	if err == nil && info.IsDir() {
+		err = errors.New("it is a directory; give the file that 'snapshot save' wrote")
+	} else if err == nil && !info.Mode().IsRegular() {
 		if f, err = spool(f); err != nil {
 			return nil, nil, nil, err
 		}

@@ -118,8 +118,14 @@ func checkLeader(status *v1.StatusResponse) error {
 	if voters == 0 {
 		return f.advise("Member %s has joined, but has not heard from a leader yet.", status.AnsweredBy)
 	}
+	if reachable > voters/2 && len(status.Alarms) > 0 {
+		return f.advise("Member %s reaches enough voters, so see the alarms above.", status.AnsweredBy)
+	}
 	return f.advise("Member %s reaches %d of %s, and an election needs %d.", status.AnsweredBy, reachable, counted(voters, "voter"), voters/2+1)
 }
+
+// levelWithoutDigests is that of versions that cannot compare their states.
+const levelWithoutDigests = 1
 
 func (a *app) printStatus(status *v1.StatusResponse) {
 	a.printTable(memberTable(status.Members))
@@ -127,10 +133,19 @@ func (a *app) printStatus(status *v1.StatusResponse) {
 	if status.ClusterId != "" {
 		a.linef("Cluster %s is at feature level %d.", status.ClusterId, status.FeatureLevel)
 	}
+	var older []string
+	for _, m := range byName(status.Members) {
+		if m.FeatureLevel == levelWithoutDigests {
+			older = append(older, m.Name)
+		}
+	}
+	if older != nil {
+		a.linef("Not yet upgraded, and so not compared with the others: %s.", strings.Join(older, ", "))
+	}
 	if agreed := status.Agreement; agreed != nil {
 		ago := max(0, time.Since(agreed.Time.AsTime())).Round(time.Second)
 		a.linef("Members %s last agreed %v ago, on revision %d.", strings.Join(agreed.Members, ", "), ago, agreed.Revision)
-	} else if len(status.Members) > 1 {
+	} else if len(status.Members) > 1 && older == nil {
 		a.linef("Member %s has not yet compared its state with a majority.", status.AnsweredBy)
 	}
 	for _, m := range byName(status.Members) {

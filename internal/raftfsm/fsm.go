@@ -49,12 +49,11 @@ var (
 
 // An FSM is a raft.FSM. It is safe for concurrent use.
 type FSM struct {
-	path       string
-	store      *store.Store
-	source     Source
-	level      uint32 // the highest that it supports
-	log        *slog.Logger
-	aheadOfLog error
+	path   string
+	store  *store.Store
+	source Source
+	level  uint32 // the highest that it supports
+	log    *slog.Logger
 
 	trust       trust
 	checkpoints checkpoints

@@ -98,20 +98,14 @@ func (f *FSM) catchUp(lastLogIndex uint64) error {
 			return nil
 		}
 	}
-	if have > lastLogIndex {
-		f.aheadOfLog = fmt.Errorf("%s holds log entry %d, but the Raft log ends at %d: the log has lost entries, or the files "+
-			"are from different times or members; put back a matching set, or replace the member; if it is the only one, "+
+	if have > lastLogIndex && !f.source.Refilling {
+		return fmt.Errorf("%s holds log entry %d, but the Raft log ends at %d: the log has lost entries, or the files "+
+			"are from different times or members; put back a matching set, or replace the member; if there is no other member, "+
 			"delete %[1]s to go on from the log alone",
 			path, have, lastLogIndex)
 	}
-	if f.source.Refilling {
-		return nil
-	}
-	return f.aheadOfLog
+	return nil
 }
-
-// AheadOfLog returns the error that Open spared a log that is refilling, or nil.
-func (f *FSM) AheadOfLog() error { return f.aheadOfLog }
 
 // SnapshotPosition returns what a snapshot holds, which may not be what its label says.
 func SnapshotPosition(snapshots raft.SnapshotStore, id string) (store.Position, error) {

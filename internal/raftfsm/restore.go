@@ -58,7 +58,7 @@ func (f *FSM) restoreBackup(l *raft.Log, e *storagev1.Entry, parts []part) error
 		return f.passOver(l, ErrFenced)
 	}
 	if err == nil {
-		err = f.loadBackup(l.Index, snapshot, e.GetRestore().GetFloor())
+		err = f.loadBackup(l.Index, snapshot, e)
 	}
 	switch {
 	case err == nil:
@@ -70,11 +70,12 @@ func (f *FSM) restoreBackup(l *raft.Log, e *storagev1.Entry, parts []part) error
 	return f.trust.raise(&Fault{Kind: Damaged, Cause: cannotApply(l, err)})
 }
 
-func (f *FSM) loadBackup(index uint64, snapshot io.Reader, floor uint64) error {
+func (f *FSM) loadBackup(index uint64, snapshot io.Reader, restore *storagev1.Entry) error {
 	old, state := f.store.Position(), placement.New()
 	at, err := f.store.RestoreAmended(index, snapshot, state.Load, func(saved store.Position) (*storagev1.Entry, error) {
 		state.SetPosition(saved.Revision, saved.LastID)
-		e := jump(state, max(floor, old.Revision, old.LastID))
+		e := jump(state, max(restore.GetRestore().GetFloor(), old.Revision, old.LastID))
+		e.ClusterId = restore.GetClusterId()
 		_, err := state.Apply(e)
 		return e, err
 	})

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -105,8 +106,8 @@ func (s *Store) Restore(r io.Reader, load Loader) (Position, error) {
 type Amendment func(Position) (*storagev1.Entry, error)
 
 // RestoreAmended is Restore for a snapshot from another time or cluster, which
-// the log entry at index brings in. The store keeps its feature level and cluster
-// id. The file never holds the snapshot without the amendment.
+// the log entry at index brings in. The store keeps its feature level, and its cluster
+// id unless the amendment has one. The file never holds the snapshot without the amendment.
 func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Amendment) (Position, error) {
 	own := s.Position()
 	return s.restore(r, load, func(c *changes) error {
@@ -116,7 +117,7 @@ func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Ame
 		}
 		writes, err := encodeFacts(e)
 		c.addEntry(index, e, writes)
-		c.to.Level, c.to.ClusterID = max(c.to.Level, own.Level), own.ClusterID
+		c.to.Level, c.to.ClusterID = max(c.to.Level, own.Level), cmp.Or(e.GetClusterId(), own.ClusterID)
 		return err
 	})
 }
