@@ -3,5 +3,5 @@
 // Raft, the stores and gRPC are the real ones. See docs/testing.md.
 //
 //	go test ./integration/sim
-//	go test ./integration/sim -run TestFaults -v -timeout 0 -faults 10000 -seed 7
+//	go test ./integration/sim -run TestFaults -v -timeout 0 -faults 10000
 package sim

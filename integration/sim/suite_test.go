@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 1000, "inflict at least this many faults")
+	faultCount = flag.Int("faults", 1800, "inflict at least this many faults")
 	onlyKinds  = flag.String("kinds", "", "the kinds of fault to inflict, with commas between; by default all")
 	seed       = flag.Uint64("seed", 1, "chooses the faults and the calls, but cannot fix the order in which goroutines run")
 )
