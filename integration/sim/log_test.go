@@ -52,12 +52,9 @@ type memberLog struct {
 	member       string
 }
 
-func (*memberLog) Enabled(context.Context, slog.Level) bool { return true }
+func (h *memberLog) Enabled(context.Context, slog.Level) bool { return h.alive.Err() == nil }
 
 func (h *memberLog) Handle(_ context.Context, r slog.Record) error {
-	if h.alive.Err() != nil {
-		return nil
-	}
 	h.run.mu.Lock()
 	h.run.counts[r.Message]++
 	h.run.mu.Unlock()
