@@ -26,8 +26,8 @@ var processFaults = []fault{
 		r.atSomeStep(m, func() { r.each((*member).cutPower) })
 		return r.startOneByOne
 	}},
-	{"damage-journal", func(r *run, m *member) func() {
-		r.killAll()
+	{"damage-journal", func(r *run, _ *member) func() {
+		m := pick(r.dice, r.killAll()...)
 		if !r.damaged {
 			var err error
 			r.damaged, err = m.drive.damageLastRecord(m.config.DataDir)
@@ -64,18 +64,24 @@ func (r *run) each(do func(*member)) {
 	}
 }
 
-// killAll often leaves one member behind the others.
-func (r *run) killAll() {
-	pick(r.dice, r.members...).kill()
-	r.linger()
+// killAll kills one member, and the others just after they have acknowledged one more
+// change, if they do. It returns those.
+func (r *run) killAll() (last []*member) {
+	first := pick(r.dice, r.members...)
+	first.kill()
+	goal := r.load.Changes() + 1
+	for end := time.Now().Add(3 * time.Second); r.load.Changes() < goal && time.Now().Before(end); {
+		time.Sleep(5 * time.Millisecond)
+	}
 	r.each((*member).kill)
+	return r.others(first)
 }
 
 // startOneByOne often leaves time for an election without the last.
 func (r *run) startOneByOne() {
 	for _, m := range shuffled(r.dice, r.members) {
 		m.start()
-		time.Sleep(between(r.dice, 0, 2*time.Second))
+		time.Sleep(between(r.dice, 0, 3*time.Second))
 	}
 }
 
