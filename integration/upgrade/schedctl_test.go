@@ -54,7 +54,7 @@ func (r *rig) checkSchedctl(binary string) {
 	expect([]string{"snapshot", "save", backup})
 
 	watch := r.Schedctl(binary, "watch", "--node", "ssd-1")
-	r.awaitOutput(watch, `(?s)` + appliedPod + `.*synced`)
+	r.awaitOutput(watch, `(?s)`+appliedPod+`.*synced`)
 	expect([]string{"place", "unsaved", "--nodes", "disk=ssd"}, `unsaved .*ssd-1`)
 	r.awaitOutput(watch, `(?s)synced.*unsaved`)
 	saved := []string{`^` + appliedPod + ` .*ssd-1`, `^cache-0 .*ssd-1`, `^cache-1 .*ssd-1`}
