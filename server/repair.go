@@ -130,8 +130,8 @@ func (r *repairer) repair(ctx context.Context) bool {
 			return false
 		default:
 			err := r.rebuild(ctx, fault, failure)
-			if next, ok := errors.AsType[*raftfsm.Fault](err); ok && next.Kind == raftfsm.Misfit {
-				continue
+			if next, ok := errors.AsType[*raftfsm.Fault](err); ok && next.Kind > fault.Kind {
+				continue // it has learnt more, and not failed
 			}
 			if err != nil && ctx.Err() == nil && (failure == nil || err.Error() != failure.Error()) {
 				r.cfg.Logger.Warn("cannot rebuild the state yet; will keep trying", "error", err)

@@ -14,30 +14,23 @@ import (
 // safeguard, and the suite's own fault, model and checker must find it out.
 func TestMutantsAreCaught(t *testing.T) {
 	for name, mutant := range map[string]struct {
-		file, safeguard, without string
-		fault                    directed
+		fault   directed
+		patches []harness.Patch
 	}{
-		"no fence": {
-			"internal/raftfsm/fsm.go",
-			"if err := f.checkFence(l, entry); err != nil {",
-			"if false {",
-			overtakenDecision,
-		},
-		"no read barrier": {
-			"server/sequencer.go",
-			"err = s.barrier(ctx, s.term)",
-			"",
-			slowClock,
-		},
-		"no election barrier": {
-			"server/sequencer.go",
-			"if err := s.barrier(ctx, term); err != nil {",
-			"if err := error(nil); err != nil {",
-			coldRead,
-		},
+		"no fence": {overtakenDecision, []harness.Patch{
+			{File: "internal/raftfsm/fsm.go", Piece: "if err := f.checkFence(l, entry); err != nil {", Replacement: "if false {"},
+			// The entry would otherwise be stopped for its ids.
+			{File: "internal/placement/apply.go", Piece: "id <= s.lastID", Replacement: "false"},
+		}},
+		"no read barrier": {slowClock, []harness.Patch{
+			{File: "server/sequencer.go", Piece: "err = s.barrier(ctx, s.term)"},
+		}},
+		"no election barrier": {coldRead, []harness.Patch{
+			{File: "server/sequencer.go", Piece: "if err := s.barrier(ctx, term); err != nil {", Replacement: "if err := error(nil); err != nil {"},
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := startSuite(t, harness.Mutant(t, mutant.file, mutant.safeguard, mutant.without))
+			s := startSuite(t, harness.Patched(t, mutant.patches...))
 			s.awaitProgress()
 			// Callers could crash a mutant whose state has gone wrong.
 			s.stopCallers()
