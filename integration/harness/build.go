@@ -50,18 +50,11 @@ func Binaries(tb testing.TB) (dir string) {
 	return binDir
 }
 
-// Mutant builds a schedd in which one piece of one file is replaced, and returns
-// its path, for Member.Binary. The file is named from the module's root, and is
-// not touched. The test fails unless the piece is there exactly once.
-func Mutant(tb testing.TB, file, piece, replacement string) string {
-	tb.Helper()
-	return Patched(tb, Patch{file, piece, replacement})
-}
-
-// A Patch is the arguments of Mutant.
+// A Patch replaces one piece of a file, which is named from the module's root.
 type Patch struct{ File, Piece, Replacement string }
 
-// Patched is Mutant for any number of patches, which are applied in order.
+// Patched builds a schedd with patches applied in order, and returns its path, for
+// Member.Binary. No file is touched. The test fails unless each piece is there exactly once.
 func Patched(tb testing.TB, patches ...Patch) string {
 	tb.Helper()
 	binary, err := buildPatched(tb.TempDir(), patches)
