@@ -94,7 +94,7 @@ func TestTwoMembersRecoverFromAPowerCutDuringAWrite(t *testing.T) {
 			s.place(s.leader)
 			s.awaitRecovery()
 			for _, m := range s.members {
-				m.drive.harsh = false
+				m.drive.harsh.Store(false)
 			}
 			hold := func(at step) error {
 				if at.file == journalFile && at.sync {

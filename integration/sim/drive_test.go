@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/schedd-project/schedd/internal/disk"
@@ -33,7 +34,7 @@ type drive struct {
 	// faults see every step before it is taken. They may wait, and may fail it.
 	faults hooks[func(step) error]
 	// harsh makes it lose all that it may, where it would otherwise choose.
-	harsh bool
+	harsh atomic.Bool
 
 	mu sync.Mutex
 	// journal is what is durable of the journal, and unsynced what the next sync adds.
@@ -77,7 +78,7 @@ func (d *drive) keep(sector func() bool) {
 // someSectors chooses none, all, or each by chance.
 func (d *drive) someSectors() func() bool {
 	share := pick(d.dice, 0, 0, 0.5, 0.9, 1)
-	return func() bool { return !d.harsh && d.dice.Float64() < share }
+	return func() bool { return !d.harsh.Load() && d.dice.Float64() < share }
 }
 
 // losePower leaves in dir only what a power cut would.
@@ -90,7 +91,7 @@ func (d *drive) losePower(dir string) error {
 		err = os.WriteFile(filepath.Join(dir, journalFile), d.journal, 0o600)
 	}
 	for name, meta := range d.oldMeta {
-		if !d.harsh && d.dice.IntN(4) == 0 {
+		if !d.harsh.Load() && d.dice.IntN(4) == 0 {
 			continue // it got there all the same
 		}
 		if failure := overwrite(filepath.Join(dir, name), meta, 0); !errors.Is(failure, fs.ErrNotExist) {

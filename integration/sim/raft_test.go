@@ -129,10 +129,9 @@ func TestSlowDisksStillElectALeader(t *testing.T) {
 
 func TestLeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 	play(t, 0, func(s *script) {
-		s.leader.drive.faults.add(slowSyncs(func() time.Duration { return 2 * patience }))
+		defer s.leader.drive.faults.add(slowSyncs(func() time.Duration { return 2 * patience }))()
 		s.place(s.second)
 		s.leader.kill()
-		s.leader.drive.faults = hooks[func(step) error]{}
 	})
 }
 

@@ -37,7 +37,7 @@ func play(t *testing.T, leaderTimeout time.Duration, test func(*script)) {
 		s := &script{cluster: c, leader: c.members[0], second: c.members[1], third: c.members[2]}
 		s.leader.config.ElectionTimeout = leaderTimeout
 		for _, m := range c.members {
-			m.drive.harsh = true
+			m.drive.harsh.Store(true)
 		}
 		c.startAll()
 		c.awaitRecovery()
