@@ -35,7 +35,7 @@ func (s *streams) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.track(conn, "", 1)
+	return s.track(conn, "", true)
 }
 
 // Dial takes a dialTarget.
@@ -48,7 +48,7 @@ func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, er
 		conn, err = s.security.openRaft(s.ctx, conn, address)
 	}
 	if err == nil {
-		conn, err = s.track(conn, memberID(id), 0)
+		conn, err = s.track(conn, memberID(id), false)
 	}
 	if err == nil {
 		if err = s.greet(conn, memberID(id)); err != nil {
@@ -69,8 +69,8 @@ func (s *streams) greet(conn net.Conn, want memberID) error {
 	return greetMember(conn, s.roster, want)
 }
 
-// track registers a connection and the number of Raft's goroutines that serve it.
-func (s *streams) track(conn net.Conn, dialed memberID, handlers int) (net.Conn, error) {
+// track registers a connection. One that was accepted has a handler of Raft's.
+func (s *streams) track(conn net.Conn, dialed memberID, accepted bool) (net.Conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
@@ -78,12 +78,16 @@ func (s *streams) track(conn net.Conn, dialed memberID, handlers int) (net.Conn,
 		return nil, net.ErrClosed
 	}
 	s.open[conn] = dialed
-	s.handlers.Add(handlers)
+	if accepted {
+		s.handlers.Add(1)
+	}
 	return &trackedConn{Conn: conn, forget: sync.OnceFunc(func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.open, conn)
-		s.handlers.Add(-handlers)
+		if accepted {
+			s.handlers.Done()
+		}
 	})}, nil
 }
 
