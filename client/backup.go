@@ -72,16 +72,19 @@ func (c *Client) download(ctx context.Context, r *v1.SaveSnapshotRequest, progre
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		stream, err := v1.NewClusterServiceClient(l).SaveSnapshot(ctx, r, opts...)
-		for received := int64(0); err == nil && storeErr == nil; {
+		for received := int64(0); err == nil; {
 			var part *v1.SaveSnapshotResponse
-			if part, err = stream.Recv(); err == nil {
-				storeErr = store(part.Data, received)
+			// The stream is read to its end all the same, as gRPC writes to opts until then.
+			if part, err = stream.Recv(); err == nil && storeErr == nil {
+				if storeErr = store(part.Data, received); storeErr != nil {
+					cancel()
+				}
 				received += int64(len(part.Data))
 				whole.TotalBytes, whole.Revision = part.TotalBytes, part.Revision
 				progress.report(int(received), int(whole.TotalBytes))
 			}
 		}
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) || storeErr != nil {
 			return nil
 		}
 		return err
