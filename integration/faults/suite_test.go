@@ -15,9 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
@@ -191,7 +189,7 @@ func (s *suite) checkMembersAgree() {
 			if got.GetRevision() != want.GetRevision() {
 				return fmt.Errorf("it is at revision %d of %d", got.GetRevision(), want.GetRevision())
 			}
-			if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
+			if diff := workload.DiffPods(want.GetPods(), got.GetPods()); diff != "" {
 				s.t.Fatalf("the pods of member %s (-leader +member):\n%s", m.Name, diff)
 			}
 			return nil

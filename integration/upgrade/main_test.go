@@ -10,11 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/testing/protocmp"
-
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/integration/workload"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -116,7 +114,7 @@ func (r *rig) awaitPods(want []*v1.Pod) {
 		own := m.Client()
 		harness.Eventually(r.t, "member "+m.Name+" to have the cluster's pods", func() error {
 			got, err := ownPods(r.t, own)
-			if diff := cmp.Diff(want, got.GetPods(), protocmp.Transform()); err == nil && diff != "" {
+			if diff := workload.DiffPods(want, got.GetPods()); err == nil && diff != "" {
 				return errors.New("they differ (-cluster +member):\n" + diff)
 			}
 			return err

@@ -8,11 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/integration/workload"
 	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -86,7 +85,7 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	if again, err := u.client.Place(harness.Context(t), early); err != nil || !proto.Equal(again, earlyAnswer) {
 		t.Errorf("a request from before the upgrade got %v, and now gets %v, %v", earlyAnswer, again, err)
 	}
-	if diff := cmp.Diff(pods, u.pods().GetPods(), protocmp.Transform()); diff != "" {
+	if diff := workload.DiffPods(pods, u.pods().GetPods()); diff != "" {
 		t.Errorf("a request from before the upgrade ran again (-before +after):\n%s", diff)
 	}
 
