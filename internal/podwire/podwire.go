@@ -59,7 +59,7 @@ func Pack(m proto.Message) proto.Message {
 			spec.ProtoReflect().SetUnknown(encoded)
 			packed[p.Spec] = spec
 		}
-		pod := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Adopt: p.Adopt, Status: p.Status, Group: p.Group}
+		pod := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Adopt: p.Adopt, Status: p.Status, Group: p.Group, Own: p.Own}
 		pods.Append(protoreflect.ValueOfMessage(pod.ProtoReflect()))
 	}
 	return to.Interface()

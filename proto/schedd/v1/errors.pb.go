@@ -39,7 +39,8 @@ const (
 	ErrorReason_ERROR_REASON_NOT_SUPPORTED ErrorReason = 2
 	// NOT_FOUND: the named object does not exist.
 	ErrorReason_ERROR_REASON_NOT_FOUND ErrorReason = 3
-	// ALREADY_EXISTS: a pod of that name exists with another spec.
+	// ALREADY_EXISTS: a pod of that name exists with another spec or pin, or the edit
+	// is one that this call cannot store.
 	ErrorReason_ERROR_REASON_SPEC_DIFFERS ErrorReason = 4
 	// FAILED_PRECONDITION: the node or profile still has pods, or the pod is
 	// already being replaced.
@@ -73,6 +74,9 @@ const (
 	ErrorReason_ERROR_REASON_MEMBERSHIP ErrorReason = 16
 	// RESOURCE_EXHAUSTED: too many pods would be waiting; release or place some.
 	ErrorReason_ERROR_REASON_QUEUE_FULL ErrorReason = 17
+	// FAILED_PRECONDITION: the object has changed since the revision that was given;
+	// read it again, and repeat the edit.
+	ErrorReason_ERROR_REASON_STALE_REVISION ErrorReason = 18
 )
 
 // Enum value maps for ErrorReason.
@@ -96,6 +100,7 @@ var (
 		15: "ERROR_REASON_PERMISSION_DENIED",
 		16: "ERROR_REASON_MEMBERSHIP",
 		17: "ERROR_REASON_QUEUE_FULL",
+		18: "ERROR_REASON_STALE_REVISION",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":       0,
@@ -116,6 +121,7 @@ var (
 		"ERROR_REASON_PERMISSION_DENIED": 15,
 		"ERROR_REASON_MEMBERSHIP":        16,
 		"ERROR_REASON_QUEUE_FULL":        17,
+		"ERROR_REASON_STALE_REVISION":    18,
 	}
 )
 
@@ -209,7 +215,7 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x16schedd/v1/errors.proto\x12\tschedd.v1\"9\n" +
 	"\aWarning\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\xab\x04\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\xcc\x04\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ERROR_REASON_INVALID\x10\x01\x12\x1e\n" +
@@ -229,7 +235,8 @@ const file_schedd_v1_errors_proto_rawDesc = "" +
 	"\x1cERROR_REASON_UNAUTHENTICATED\x10\x0e\x12\"\n" +
 	"\x1eERROR_REASON_PERMISSION_DENIED\x10\x0f\x12\x1b\n" +
 	"\x17ERROR_REASON_MEMBERSHIP\x10\x10\x12\x1b\n" +
-	"\x17ERROR_REASON_QUEUE_FULL\x10\x11B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x17ERROR_REASON_QUEUE_FULL\x10\x11\x12\x1f\n" +
+	"\x1bERROR_REASON_STALE_REVISION\x10\x12B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_errors_proto_rawDescOnce sync.Once

@@ -49,6 +49,8 @@ const (
 	Cause_KIND_SPREAD Cause_Kind = 10
 	// The node has too little of a resource.
 	Cause_KIND_RESOURCE Cause_Kind = 11
+	// The pod has gates.
+	Cause_KIND_GATE Cause_Kind = 12
 )
 
 // Enum value maps for Cause_Kind.
@@ -66,6 +68,7 @@ var (
 		9:  "KIND_AFFINITY",
 		10: "KIND_SPREAD",
 		11: "KIND_RESOURCE",
+		12: "KIND_GATE",
 	}
 	Cause_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":   0,
@@ -80,6 +83,7 @@ var (
 		"KIND_AFFINITY":      9,
 		"KIND_SPREAD":        10,
 		"KIND_RESOURCE":      11,
+		"KIND_GATE":          12,
 	}
 )
 
@@ -325,7 +329,8 @@ type Cause struct {
 	Field string `protobuf:"bytes,3,opt,name=field,proto3" json:"field,omitempty"`
 	// The rule and its owner, for people, such as `conflict with app=zk per rack`.
 	Rule string `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
-	// Some of the pods that stand in the way, as `namespace/name`.
+	// Some of the pods that stand in the way, as `namespace/name`. Those that the
+	// caller may not read are left out.
 	Pods []string `protobuf:"bytes,5,rep,name=pods,proto3" json:"pods,omitempty"`
 	// How many nodes it is the first cause to refuse.
 	FirstNodes int32 `protobuf:"varint,6,opt,name=first_nodes,json=firstNodes,proto3" json:"first_nodes,omitempty"`
@@ -561,7 +566,7 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"totalNodes\x12!\n" +
 	"\fsoft_spreads\x18\n" +
 	" \x03(\tR\vsoftSpreads\x12\x18\n" +
-	"\aweights\x18\v \x03(\tR\aweights\"\xe9\x04\n" +
+	"\aweights\x18\v \x03(\tR\aweights\"\xf8\x04\n" +
 	"\x05Cause\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Cause.KindR\x04kind\x12,\n" +
 	"\x05owner\x18\x02 \x01(\x0e2\x16.schedd.v1.Cause.OwnerR\x05owner\x12\x14\n" +
@@ -573,7 +578,7 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\n" +
 	"sole_nodes\x18\a \x01(\x05R\tsoleNodes\x12\x16\n" +
 	"\x06detail\x18\b \x01(\tR\x06detail\x12#\n" +
-	"\rrefused_nodes\x18\t \x01(\x05R\frefusedNodes\"\xe3\x01\n" +
+	"\rrefused_nodes\x18\t \x01(\x05R\frefusedNodes\"\xf2\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_PINNED\x10\x01\x12\r\n" +
@@ -589,7 +594,8 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\rKIND_AFFINITY\x10\t\x12\x0f\n" +
 	"\vKIND_SPREAD\x10\n" +
 	"\x12\x11\n" +
-	"\rKIND_RESOURCE\x10\v\"f\n" +
+	"\rKIND_RESOURCE\x10\v\x12\r\n" +
+	"\tKIND_GATE\x10\f\"f\n" +
 	"\x05Owner\x12\x15\n" +
 	"\x11OWNER_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tOWNER_POD\x10\x01\x12\x11\n" +

@@ -39,8 +39,8 @@ type Group struct {
 	Replicas *int32 `protobuf:"varint,4,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	// Keeps pods in every domain, however many domains there are.
 	Each *Each `protobuf:"bytes,5,opt,name=each,proto3" json:"each,omitempty"`
-	// The scheduler never moves these pods on its own, and scales them down from
-	// the highest number.
+	// The scheduler never moves these pods on its own, and removes them only when
+	// fewer are asked for, from the highest number.
 	Sticky bool `protobuf:"varint,6,opt,name=sticky,proto3" json:"sticky,omitempty"`
 	// Pods that no longer hold are moved as soon as a node admits them. It cannot
 	// be combined with `sticky`.
@@ -48,8 +48,21 @@ type Group struct {
 	// While none of its pods is placed, they are placed all or none. After that
 	// they come singly. It needs `replicas`, at most 10,000.
 	Together bool `protobuf:"varint,8,opt,name=together,proto3" json:"together,omitempty"`
-	// Set by the server and ignored on input.
-	Status        *GroupStatus `protobuf:"bytes,9,opt,name=status,proto3" json:"status,omitempty"`
+	// Set by the server. On input only `revision` is read, as a condition of Apply.
+	Status *GroupStatus `protobuf:"bytes,9,opt,name=status,proto3" json:"status,omitempty"`
+	// The group's own labels, which its pods do not get. A selector of groups sees
+	// them, and the labels in `spec` with other keys.
+	Labels map[string]string `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Opaque to the scheduler. Changing them changes no pod.
+	Annotations map[string]string `protobuf:"bytes,11,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// On input: `replicas` is only for a group that has none yet, so that applying
+	// does not undo scaling. It is not stored.
+	KeepReplicas bool `protobuf:"varint,12,opt,name=keep_replicas,json=keepReplicas,proto3" json:"keep_replicas,omitempty"`
+	// The lowest number that a new pod's name gets.
+	FirstNumber int32 `protobuf:"varint,13,opt,name=first_number,json=firstNumber,proto3" json:"first_number,omitempty"`
+	// A pod whose node stops matching its `nodes` leaves that node even if it has
+	// nowhere to go. A sticky one then waits for the node to match again.
+	StrictNodes   bool `protobuf:"varint,14,opt,name=strict_nodes,json=strictNodes,proto3" json:"strict_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +160,41 @@ func (x *Group) GetStatus() *GroupStatus {
 	return nil
 }
 
+func (x *Group) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Group) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *Group) GetKeepReplicas() bool {
+	if x != nil {
+		return x.KeepReplicas
+	}
+	return false
+}
+
+func (x *Group) GetFirstNumber() int32 {
+	if x != nil {
+		return x.FirstNumber
+	}
+	return 0
+}
+
+func (x *Group) GetStrictNodes() bool {
+	if x != nil {
+		return x.StrictNodes
+	}
+	return false
+}
+
 // Each asks for pods in every domain that they may use.
 type Each struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -230,7 +278,12 @@ type GroupStatus struct {
 	// proceeds over many revisions, after the call that asked for it has returned.
 	Working bool `protobuf:"varint,7,opt,name=working,proto3" json:"working,omitempty"`
 	// The group was deleted, and goes once its pods have.
-	Deleting      bool `protobuf:"varint,8,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Deleting bool `protobuf:"varint,8,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// How many of the placed ones are on lost nodes.
+	Lost int32 `protobuf:"varint,9,opt,name=lost,proto3" json:"lost,omitempty"`
+	// How many of the placed ones are on live nodes, against a node selector, a
+	// NoExecute taint, capacity, a hard conflict or limit, or in no domain of `each`.
+	Violating     int32 `protobuf:"varint,10,opt,name=violating,proto3" json:"violating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +374,20 @@ func (x *GroupStatus) GetDeleting() bool {
 	return false
 }
 
+func (x *GroupStatus) GetLost() int32 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *GroupStatus) GetViolating() int32 {
+	if x != nil {
+		return x.Violating
+	}
+	return 0
+}
+
 // Another count for some nodes.
 type Each_Override struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -334,7 +401,7 @@ type Each_Override struct {
 
 func (x *Each_Override) Reset() {
 	*x = Each_Override{}
-	mi := &file_schedd_v1_group_proto_msgTypes[3]
+	mi := &file_schedd_v1_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +413,7 @@ func (x *Each_Override) String() string {
 func (*Each_Override) ProtoMessage() {}
 
 func (x *Each_Override) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_group_proto_msgTypes[3]
+	mi := &file_schedd_v1_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -380,7 +447,7 @@ var File_schedd_v1_group_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_group_proto_rawDesc = "" +
 	"\n" +
-	"\x15schedd/v1/group.proto\x12\tschedd.v1\x1a\x13schedd/v1/pod.proto\"\xb2\x02\n" +
+	"\x15schedd/v1/group.proto\x12\tschedd.v1\x1a\x13schedd/v1/pod.proto\"\x93\x05\n" +
 	"\x05Group\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -390,7 +457,19 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x06sticky\x18\x06 \x01(\bR\x06sticky\x12\x18\n" +
 	"\aenforce\x18\a \x01(\bR\aenforce\x12\x1a\n" +
 	"\btogether\x18\b \x01(\bR\btogether\x12.\n" +
-	"\x06status\x18\t \x01(\v2\x16.schedd.v1.GroupStatusR\x06statusB\v\n" +
+	"\x06status\x18\t \x01(\v2\x16.schedd.v1.GroupStatusR\x06status\x124\n" +
+	"\x06labels\x18\n" +
+	" \x03(\v2\x1c.schedd.v1.Group.LabelsEntryR\x06labels\x12C\n" +
+	"\vannotations\x18\v \x03(\v2!.schedd.v1.Group.AnnotationsEntryR\vannotations\x12#\n" +
+	"\rkeep_replicas\x18\f \x01(\bR\fkeepReplicas\x12!\n" +
+	"\ffirst_number\x18\r \x01(\x05R\vfirstNumber\x12!\n" +
+	"\fstrict_nodes\x18\x0e \x01(\bR\vstrictNodes\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
 	"\t_replicas\"\xbc\x01\n" +
 	"\x04Each\x12\x10\n" +
 	"\x03per\x18\x01 \x03(\tR\x03per\x12\x19\n" +
@@ -400,7 +479,7 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
 	"\x06_countB\b\n" +
-	"\x06_count\"\xdf\x01\n" +
+	"\x06_count\"\x91\x02\n" +
 	"\vGroupStatus\x12\x18\n" +
 	"\adesired\x18\x01 \x01(\x05R\adesired\x12\x16\n" +
 	"\x06placed\x18\x02 \x01(\x05R\x06placed\x12\x18\n" +
@@ -409,7 +488,10 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x18\n" +
 	"\aworking\x18\a \x01(\bR\aworking\x12\x1a\n" +
-	"\bdeleting\x18\b \x01(\bR\bdeletingB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\bdeleting\x18\b \x01(\bR\bdeleting\x12\x12\n" +
+	"\x04lost\x18\t \x01(\x05R\x04lost\x12\x1c\n" +
+	"\tviolating\x18\n" +
+	" \x01(\x05R\tviolatingB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_group_proto_rawDescOnce sync.Once
@@ -423,24 +505,28 @@ func file_schedd_v1_group_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_group_proto_rawDescData
 }
 
-var file_schedd_v1_group_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_schedd_v1_group_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_schedd_v1_group_proto_goTypes = []any{
 	(*Group)(nil),         // 0: schedd.v1.Group
 	(*Each)(nil),          // 1: schedd.v1.Each
 	(*GroupStatus)(nil),   // 2: schedd.v1.GroupStatus
-	(*Each_Override)(nil), // 3: schedd.v1.Each.Override
-	(*PodSpec)(nil),       // 4: schedd.v1.PodSpec
+	nil,                   // 3: schedd.v1.Group.LabelsEntry
+	nil,                   // 4: schedd.v1.Group.AnnotationsEntry
+	(*Each_Override)(nil), // 5: schedd.v1.Each.Override
+	(*PodSpec)(nil),       // 6: schedd.v1.PodSpec
 }
 var file_schedd_v1_group_proto_depIdxs = []int32{
-	4, // 0: schedd.v1.Group.spec:type_name -> schedd.v1.PodSpec
+	6, // 0: schedd.v1.Group.spec:type_name -> schedd.v1.PodSpec
 	1, // 1: schedd.v1.Group.each:type_name -> schedd.v1.Each
 	2, // 2: schedd.v1.Group.status:type_name -> schedd.v1.GroupStatus
-	3, // 3: schedd.v1.Each.overrides:type_name -> schedd.v1.Each.Override
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	3, // 3: schedd.v1.Group.labels:type_name -> schedd.v1.Group.LabelsEntry
+	4, // 4: schedd.v1.Group.annotations:type_name -> schedd.v1.Group.AnnotationsEntry
+	5, // 5: schedd.v1.Each.overrides:type_name -> schedd.v1.Each.Override
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_group_proto_init() }
@@ -451,14 +537,14 @@ func file_schedd_v1_group_proto_init() {
 	file_schedd_v1_pod_proto_init()
 	file_schedd_v1_group_proto_msgTypes[0].OneofWrappers = []any{}
 	file_schedd_v1_group_proto_msgTypes[1].OneofWrappers = []any{}
-	file_schedd_v1_group_proto_msgTypes[3].OneofWrappers = []any{}
+	file_schedd_v1_group_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_group_proto_rawDesc), len(file_schedd_v1_group_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

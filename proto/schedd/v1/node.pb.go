@@ -154,10 +154,13 @@ type Node struct {
 	// The node is lost after this long without a heartbeat. Unset: never.
 	// From 500 ms to a year.
 	Ttl *durationpb.Duration `protobuf:"bytes,7,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// Set by the server and ignored on input, so output can be applied again.
-	Status        *NodeStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Set by the server. On input only `revision` is read, as a condition of Apply.
+	Status *NodeStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
+	// Cordons the node only until it is applied without this, for a cordon that is
+	// copied from another system. A cordon that an operator sets outlasts it.
+	DeclaredCordon bool `protobuf:"varint,9,opt,name=declared_cordon,json=declaredCordon,proto3" json:"declared_cordon,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -246,6 +249,13 @@ func (x *Node) GetStatus() *NodeStatus {
 	return nil
 }
 
+func (x *Node) GetDeclaredCordon() bool {
+	if x != nil {
+		return x.DeclaredCordon
+	}
+	return false
+}
+
 // NodeStatus is what the cluster knows about a node.
 type NodeStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -256,9 +266,13 @@ type NodeStatus struct {
 	// How many pods are placed here.
 	Pods int32 `protobuf:"varint,3,opt,name=pods,proto3" json:"pods,omitempty"`
 	// The revision of the last change to the node itself.
-	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The keys of the labels that UpdateNodes set. Applying the node keeps them.
+	OperatorLabels []string `protobuf:"bytes,5,rep,name=operator_labels,json=operatorLabels,proto3" json:"operator_labels,omitempty"`
+	// The same for taints, each as `KEY:EFFECT`.
+	OperatorTaints []string `protobuf:"bytes,6,rep,name=operator_taints,json=operatorTaints,proto3" json:"operator_taints,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
@@ -317,6 +331,20 @@ func (x *NodeStatus) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *NodeStatus) GetOperatorLabels() []string {
+	if x != nil {
+		return x.OperatorLabels
+	}
+	return nil
+}
+
+func (x *NodeStatus) GetOperatorTaints() []string {
+	if x != nil {
+		return x.OperatorTaints
+	}
+	return nil
 }
 
 // A Taint repels pods, as in Kubernetes.
@@ -393,7 +421,11 @@ type Toleration struct {
 	// The taint's value. Must be empty with Exists.
 	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
 	// The taint's effect. Unset matches every effect.
-	Effect        Taint_Effect `protobuf:"varint,4,opt,name=effect,proto3,enum=schedd.v1.Taint_Effect" json:"effect,omitempty"`
+	Effect Taint_Effect `protobuf:"varint,4,opt,name=effect,proto3,enum=schedd.v1.Taint_Effect" json:"effect,omitempty"`
+	// With the effect NoExecute: how long the pod may stay with the taint, up to a
+	// year. After that it counts as not tolerated, until the pod is placed again. The
+	// first toleration that matches a taint decides. Unset: for ever.
+	Duration      *durationpb.Duration `protobuf:"bytes,5,opt,name=duration,proto3" json:"duration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -456,11 +488,18 @@ func (x *Toleration) GetEffect() Taint_Effect {
 	return Taint_EFFECT_UNSPECIFIED
 }
 
+func (x *Toleration) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
 var File_schedd_v1_node_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14schedd/v1/node.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\"\xba\x04\n" +
+	"\x14schedd/v1/node.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\"\xe3\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\x06labels\x18\x02 \x03(\v2\x1b.schedd.v1.Node.LabelsEntryR\x06labels\x12B\n" +
@@ -469,7 +508,8 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\x06taints\x18\x05 \x03(\v2\x10.schedd.v1.TaintR\x06taints\x12\x1f\n" +
 	"\bcordoned\x18\x06 \x01(\bH\x00R\bcordoned\x88\x01\x01\x12+\n" +
 	"\x03ttl\x18\a \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12-\n" +
-	"\x06status\x18\b \x01(\v2\x15.schedd.v1.NodeStatusR\x06status\x1a9\n" +
+	"\x06status\x18\b \x01(\v2\x15.schedd.v1.NodeStatusR\x06status\x12'\n" +
+	"\x0fdeclared_cordon\x18\t \x01(\bR\x0edeclaredCordon\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -479,13 +519,15 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\rCapacityEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_cordoned\"\xd2\x01\n" +
+	"\t_cordoned\"\xa4\x02\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04lost\x18\x01 \x01(\bR\x04lost\x12B\n" +
 	"\tallocated\x18\x02 \x03(\v2$.schedd.v1.NodeStatus.AllocatedEntryR\tallocated\x12\x12\n" +
 	"\x04pods\x18\x03 \x01(\x05R\x04pods\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\x1a<\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12'\n" +
+	"\x0foperator_labels\x18\x05 \x03(\tR\x0eoperatorLabels\x12'\n" +
+	"\x0foperator_taints\x18\x06 \x03(\tR\x0eoperatorTaints\x1a<\n" +
 	"\x0eAllocatedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb7\x01\n" +
@@ -498,13 +540,14 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"NoSchedule\x10\x01\x12\x14\n" +
 	"\x10PreferNoSchedule\x10\x02\x12\r\n" +
-	"\tNoExecute\x10\x03\"\xde\x01\n" +
+	"\tNoExecute\x10\x03\"\x95\x02\n" +
 	"\n" +
 	"Toleration\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12:\n" +
 	"\boperator\x18\x02 \x01(\x0e2\x1e.schedd.v1.Toleration.OperatorR\boperator\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\x12/\n" +
-	"\x06effect\x18\x04 \x01(\x0e2\x17.schedd.v1.Taint.EffectR\x06effect\";\n" +
+	"\x06effect\x18\x04 \x01(\x0e2\x17.schedd.v1.Taint.EffectR\x06effect\x125\n" +
+	"\bduration\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bduration\";\n" +
 	"\bOperator\x12\x18\n" +
 	"\x14OPERATOR_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05Equal\x10\x01\x12\n" +
@@ -549,11 +592,12 @@ var file_schedd_v1_node_proto_depIdxs = []int32{
 	0,  // 7: schedd.v1.Taint.effect:type_name -> schedd.v1.Taint.Effect
 	1,  // 8: schedd.v1.Toleration.operator:type_name -> schedd.v1.Toleration.Operator
 	0,  // 9: schedd.v1.Toleration.effect:type_name -> schedd.v1.Taint.Effect
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	10, // 10: schedd.v1.Toleration.duration:type_name -> google.protobuf.Duration
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_node_proto_init() }

@@ -32,16 +32,20 @@ type Pod struct {
 	// What the pod is and where it may go.
 	Spec *PodSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Pins the pod: it goes to this node if the rules allow, and otherwise waits.
+	// Of groups, only a sticky one's pods take a pin, which ends once they are placed.
 	Node string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
 	// Records the pod on `node` whatever the rules say, for work that already
 	// runs there.
 	Adopt bool `protobuf:"varint,5,opt,name=adopt,proto3" json:"adopt,omitempty"`
-	// Set by the server and ignored on input, so output can be applied again.
+	// Set by the server. On input only `revision` is read, as a condition of Apply.
 	Status *PodStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
 	// The group that the pod is in. On input it makes the pod join that group,
 	// usually with `adopt`, in place of one that the group would have made. With
 	// `spec` omitted it takes the group's.
-	Group         string `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
+	Group string `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
+	// What a pod of a group has beyond the group's spec. It stays with the pod when
+	// the group changes or the pod moves. On output, `spec` includes it.
+	Own           *Own `protobuf:"bytes,8,opt,name=own,proto3" json:"own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +129,69 @@ func (x *Pod) GetGroup() string {
 	return ""
 }
 
+func (x *Pod) GetOwn() *Own {
+	if x != nil {
+		return x.Own
+	}
+	return nil
+}
+
+// Own sets one pod of a group apart from the others.
+type Own struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Added to the labels of the group's spec, in place of any with the same key.
+	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A node selector that must hold as well as the group's, such as the zone of the
+	// pod's disk.
+	Nodes         string `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Own) Reset() {
+	*x = Own{}
+	mi := &file_schedd_v1_pod_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Own) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Own) ProtoMessage() {}
+
+func (x *Own) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_pod_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Own.ProtoReflect.Descriptor instead.
+func (*Own) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Own) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Own) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
 // A PodSpec says what a pod is and where it may go.
 type PodSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -154,23 +221,36 @@ type PodSpec struct {
 	Profile string `protobuf:"bytes,12,opt,name=profile,proto3" json:"profile,omitempty"`
 	// Waiting pods are placed by priority, highest first, and then by age.
 	Priority int32 `protobuf:"varint,13,opt,name=priority,proto3" json:"priority,omitempty"`
-	// If no node admits the pod, it evicts pods of lower priority, bare and sticky
-	// ones too: those with the lowest top priority, and then the fewest. They
-	// return to the queue. Pods placed `together` cannot preempt.
+	// If no node admits the pod, it evicts pods of lower priority: those with the
+	// lowest top priority, then the fewest, and then those that can be placed again.
+	// They return to the queue. Pods placed `together` cannot preempt.
 	Preempt bool `protobuf:"varint,14,opt,name=preempt,proto3" json:"preempt,omitempty"`
 	// The pod is released after this long without a Renew, placed or not. From
 	// 500 ms to a year.
 	Ttl *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// With `preempt`, a pod selector for the only pods that it may evict. As in a
-	// rule, `*` means its own namespace. Omitted: the pods of every namespace.
-	Victims       string `protobuf:"bytes,16,opt,name=victims,proto3" json:"victims,omitempty"`
+	// rule, `*` means its own namespace. A sticky pod that it selects is evicted too,
+	// and waits for its node. Omitted: the pods of every namespace, except sticky ones
+	// and those that are being copied.
+	Victims string `protobuf:"bytes,16,opt,name=victims,proto3" json:"victims,omitempty"`
+	// With `preempt` and no `victims`, it evicts only pods of its own namespace. The
+	// server sets this for a writer.
+	PreemptWithinNamespace bool `protobuf:"varint,17,opt,name=preempt_within_namespace,json=preemptWithinNamespace,proto3" json:"preempt_within_namespace,omitempty"`
+	// The pod waits, and takes no room, until an update has removed all of these.
+	// They are spelled like label keys.
+	Gates []string `protobuf:"bytes,18,rep,name=gates,proto3" json:"gates,omitempty"`
+	// In a group: the key of a label that each pod gets, with its name as the value.
+	NameLabel string `protobuf:"bytes,19,opt,name=name_label,json=nameLabel,proto3" json:"name_label,omitempty"`
+	// In a group: the key of a label that each pod gets, with the number that ends
+	// its name as the value.
+	NumberLabel   string `protobuf:"bytes,20,opt,name=number_label,json=numberLabel,proto3" json:"number_label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodSpec) Reset() {
 	*x = PodSpec{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[1]
+	mi := &file_schedd_v1_pod_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -182,7 +262,7 @@ func (x *PodSpec) String() string {
 func (*PodSpec) ProtoMessage() {}
 
 func (x *PodSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[1]
+	mi := &file_schedd_v1_pod_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -195,7 +275,7 @@ func (x *PodSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSpec.ProtoReflect.Descriptor instead.
 func (*PodSpec) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{1}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PodSpec) GetLabels() map[string]string {
@@ -310,6 +390,34 @@ func (x *PodSpec) GetVictims() string {
 	return ""
 }
 
+func (x *PodSpec) GetPreemptWithinNamespace() bool {
+	if x != nil {
+		return x.PreemptWithinNamespace
+	}
+	return false
+}
+
+func (x *PodSpec) GetGates() []string {
+	if x != nil {
+		return x.Gates
+	}
+	return nil
+}
+
+func (x *PodSpec) GetNameLabel() string {
+	if x != nil {
+		return x.NameLabel
+	}
+	return ""
+}
+
+func (x *PodSpec) GetNumberLabel() string {
+	if x != nil {
+		return x.NumberLabel
+	}
+	return ""
+}
+
 // PodStatus is the answer for a pod.
 type PodStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -323,21 +431,27 @@ type PodStatus struct {
 	// if the pod was not stored: a dry run, or a refusal under `no_queue`.
 	Uid string `protobuf:"bytes,4,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The revision of the pod's last change. It only grows, so it can serve as a
-	// fencing token.
+	// fencing token. See ApplyRequest for its meaning on input.
 	Revision uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
 	// In the answer to Place or Apply: the pod was already there.
 	Existed bool `protobuf:"varint,6,opt,name=existed,proto3" json:"existed,omitempty"`
-	// The pod that this one was evicted for, if that is why it last left a node.
+	// The pod that this one was evicted for, if that is why it last left a node. It
+	// has no name if the caller may not read that pod.
 	EvictedFor *PodRef `protobuf:"bytes,7,opt,name=evicted_for,json=evictedFor,proto3" json:"evicted_for,omitempty"`
 	// The pod's node is lost, so its work may not be running. Worked out when read.
-	NodeLost      bool `protobuf:"varint,8,opt,name=node_lost,json=nodeLost,proto3" json:"node_lost,omitempty"`
+	NodeLost bool `protobuf:"varint,8,opt,name=node_lost,json=nodeLost,proto3" json:"node_lost,omitempty"`
+	// The pod that this one waits to replace, or is a copy of, while that exists. It
+	// has no name if the caller may not read that pod. Worked out when read.
+	Replaces *PodRef `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// The pod in `replaces` stays until it is released, and neither is moved.
+	Keep          bool `protobuf:"varint,10,opt,name=keep,proto3" json:"keep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodStatus) Reset() {
 	*x = PodStatus{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[2]
+	mi := &file_schedd_v1_pod_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +463,7 @@ func (x *PodStatus) String() string {
 func (*PodStatus) ProtoMessage() {}
 
 func (x *PodStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[2]
+	mi := &file_schedd_v1_pod_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +476,7 @@ func (x *PodStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodStatus.ProtoReflect.Descriptor instead.
 func (*PodStatus) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{2}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PodStatus) GetNode() string {
@@ -421,6 +535,20 @@ func (x *PodStatus) GetNodeLost() bool {
 	return false
 }
 
+func (x *PodStatus) GetReplaces() *PodRef {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
+func (x *PodStatus) GetKeep() bool {
+	if x != nil {
+		return x.Keep
+	}
+	return false
+}
+
 // A PodRef names a pod.
 type PodRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -436,7 +564,7 @@ type PodRef struct {
 
 func (x *PodRef) Reset() {
 	*x = PodRef{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[3]
+	mi := &file_schedd_v1_pod_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +576,7 @@ func (x *PodRef) String() string {
 func (*PodRef) ProtoMessage() {}
 
 func (x *PodRef) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[3]
+	mi := &file_schedd_v1_pod_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +589,7 @@ func (x *PodRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodRef.ProtoReflect.Descriptor instead.
 func (*PodRef) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{3}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PodRef) GetNamespace() string {
@@ -492,14 +620,16 @@ type Namespace struct {
 	// The name that pods give as their `namespace`.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The labels.
-	Labels        map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set by the server. On input only `revision` is read, as a condition of Apply.
+	Status        *NamespaceStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[4]
+	mi := &file_schedd_v1_pod_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +641,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[4]
+	mi := &file_schedd_v1_pod_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +654,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{4}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Namespace) GetName() string {
@@ -541,11 +671,64 @@ func (x *Namespace) GetLabels() map[string]string {
 	return nil
 }
 
+func (x *Namespace) GetStatus() *NamespaceStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+// NamespaceStatus is what the cluster knows about a namespace.
+type NamespaceStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision of the last change to it.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NamespaceStatus) Reset() {
+	*x = NamespaceStatus{}
+	mi := &file_schedd_v1_pod_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NamespaceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NamespaceStatus) ProtoMessage() {}
+
+func (x *NamespaceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_pod_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NamespaceStatus.ProtoReflect.Descriptor instead.
+func (*NamespaceStatus) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *NamespaceStatus) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 var File_schedd_v1_pod_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\n" +
-	"\x13schedd/v1/pod.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14schedd/v1/node.proto\x1a\x15schedd/v1/rules.proto\"\xcd\x01\n" +
+	"\x13schedd/v1/pod.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14schedd/v1/node.proto\x1a\x15schedd/v1/rules.proto\"\xef\x01\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -553,7 +736,14 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x14\n" +
 	"\x05adopt\x18\x05 \x01(\bR\x05adopt\x12,\n" +
 	"\x06status\x18\x06 \x01(\v2\x14.schedd.v1.PodStatusR\x06status\x12\x14\n" +
-	"\x05group\x18\a \x01(\tR\x05group\"\xf2\x06\n" +
+	"\x05group\x18\a \x01(\tR\x05group\x12 \n" +
+	"\x03own\x18\b \x01(\v2\x0e.schedd.v1.OwnR\x03own\"\x8a\x01\n" +
+	"\x03Own\x122\n" +
+	"\x06labels\x18\x01 \x03(\v2\x1a.schedd.v1.Own.LabelsEntryR\x06labels\x12\x14\n" +
+	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\b\n" +
 	"\aPodSpec\x126\n" +
 	"\x06labels\x18\x01 \x03(\v2\x1e.schedd.v1.PodSpec.LabelsEntryR\x06labels\x12E\n" +
 	"\vannotations\x18\x02 \x03(\v2#.schedd.v1.PodSpec.AnnotationsEntryR\vannotations\x12<\n" +
@@ -573,7 +763,12 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\bpriority\x18\r \x01(\x05R\bpriority\x12\x18\n" +
 	"\apreempt\x18\x0e \x01(\bR\apreempt\x12+\n" +
 	"\x03ttl\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x18\n" +
-	"\avictims\x18\x10 \x01(\tR\avictims\x1a9\n" +
+	"\avictims\x18\x10 \x01(\tR\avictims\x128\n" +
+	"\x18preempt_within_namespace\x18\x11 \x01(\bR\x16preemptWithinNamespace\x12\x14\n" +
+	"\x05gates\x18\x12 \x03(\tR\x05gates\x12\x1d\n" +
+	"\n" +
+	"name_label\x18\x13 \x01(\tR\tnameLabel\x12!\n" +
+	"\fnumber_label\x18\x14 \x01(\tR\vnumberLabel\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -582,7 +777,7 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa9\x02\n" +
 	"\tPodStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
@@ -592,17 +787,23 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\aexisted\x18\x06 \x01(\bR\aexisted\x122\n" +
 	"\vevicted_for\x18\a \x01(\v2\x11.schedd.v1.PodRefR\n" +
 	"evictedFor\x12\x1b\n" +
-	"\tnode_lost\x18\b \x01(\bR\bnodeLost\"L\n" +
+	"\tnode_lost\x18\b \x01(\bR\bnodeLost\x12-\n" +
+	"\breplaces\x18\t \x01(\v2\x11.schedd.v1.PodRefR\breplaces\x12\x12\n" +
+	"\x04keep\x18\n" +
+	" \x01(\bR\x04keep\"L\n" +
 	"\x06PodRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x03 \x01(\tR\x03uid\"\x94\x01\n" +
+	"\x03uid\x18\x03 \x01(\tR\x03uid\"\xc8\x01\n" +
 	"\tNamespace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
-	"\x06labels\x18\x02 \x03(\v2 .schedd.v1.Namespace.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x02 \x03(\v2 .schedd.v1.Namespace.LabelsEntryR\x06labels\x122\n" +
+	"\x06status\x18\x03 \x01(\v2\x1a.schedd.v1.NamespaceStatusR\x06status\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
+	"\x0fNamespaceStatus\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_pod_proto_rawDescOnce sync.Once
@@ -616,45 +817,52 @@ func file_schedd_v1_pod_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_pod_proto_rawDescData
 }
 
-var file_schedd_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_schedd_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_schedd_v1_pod_proto_goTypes = []any{
 	(*Pod)(nil),                 // 0: schedd.v1.Pod
-	(*PodSpec)(nil),             // 1: schedd.v1.PodSpec
-	(*PodStatus)(nil),           // 2: schedd.v1.PodStatus
-	(*PodRef)(nil),              // 3: schedd.v1.PodRef
-	(*Namespace)(nil),           // 4: schedd.v1.Namespace
-	nil,                         // 5: schedd.v1.PodSpec.LabelsEntry
-	nil,                         // 6: schedd.v1.PodSpec.AnnotationsEntry
-	nil,                         // 7: schedd.v1.PodSpec.RequestsEntry
-	nil,                         // 8: schedd.v1.Namespace.LabelsEntry
-	(*Preference)(nil),          // 9: schedd.v1.Preference
-	(*Toleration)(nil),          // 10: schedd.v1.Toleration
-	(*Conflict)(nil),            // 11: schedd.v1.Conflict
-	(*Limit)(nil),               // 12: schedd.v1.Limit
-	(*Affinity)(nil),            // 13: schedd.v1.Affinity
-	(*Spread)(nil),              // 14: schedd.v1.Spread
-	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
+	(*Own)(nil),                 // 1: schedd.v1.Own
+	(*PodSpec)(nil),             // 2: schedd.v1.PodSpec
+	(*PodStatus)(nil),           // 3: schedd.v1.PodStatus
+	(*PodRef)(nil),              // 4: schedd.v1.PodRef
+	(*Namespace)(nil),           // 5: schedd.v1.Namespace
+	(*NamespaceStatus)(nil),     // 6: schedd.v1.NamespaceStatus
+	nil,                         // 7: schedd.v1.Own.LabelsEntry
+	nil,                         // 8: schedd.v1.PodSpec.LabelsEntry
+	nil,                         // 9: schedd.v1.PodSpec.AnnotationsEntry
+	nil,                         // 10: schedd.v1.PodSpec.RequestsEntry
+	nil,                         // 11: schedd.v1.Namespace.LabelsEntry
+	(*Preference)(nil),          // 12: schedd.v1.Preference
+	(*Toleration)(nil),          // 13: schedd.v1.Toleration
+	(*Conflict)(nil),            // 14: schedd.v1.Conflict
+	(*Limit)(nil),               // 15: schedd.v1.Limit
+	(*Affinity)(nil),            // 16: schedd.v1.Affinity
+	(*Spread)(nil),              // 17: schedd.v1.Spread
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
 }
 var file_schedd_v1_pod_proto_depIdxs = []int32{
-	1,  // 0: schedd.v1.Pod.spec:type_name -> schedd.v1.PodSpec
-	2,  // 1: schedd.v1.Pod.status:type_name -> schedd.v1.PodStatus
-	5,  // 2: schedd.v1.PodSpec.labels:type_name -> schedd.v1.PodSpec.LabelsEntry
-	6,  // 3: schedd.v1.PodSpec.annotations:type_name -> schedd.v1.PodSpec.AnnotationsEntry
-	7,  // 4: schedd.v1.PodSpec.requests:type_name -> schedd.v1.PodSpec.RequestsEntry
-	9,  // 5: schedd.v1.PodSpec.preferences:type_name -> schedd.v1.Preference
-	10, // 6: schedd.v1.PodSpec.tolerations:type_name -> schedd.v1.Toleration
-	11, // 7: schedd.v1.PodSpec.conflicts:type_name -> schedd.v1.Conflict
-	12, // 8: schedd.v1.PodSpec.limits:type_name -> schedd.v1.Limit
-	13, // 9: schedd.v1.PodSpec.affinities:type_name -> schedd.v1.Affinity
-	14, // 10: schedd.v1.PodSpec.spreads:type_name -> schedd.v1.Spread
-	15, // 11: schedd.v1.PodSpec.ttl:type_name -> google.protobuf.Duration
-	3,  // 12: schedd.v1.PodStatus.evicted_for:type_name -> schedd.v1.PodRef
-	8,  // 13: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	2,  // 0: schedd.v1.Pod.spec:type_name -> schedd.v1.PodSpec
+	3,  // 1: schedd.v1.Pod.status:type_name -> schedd.v1.PodStatus
+	1,  // 2: schedd.v1.Pod.own:type_name -> schedd.v1.Own
+	7,  // 3: schedd.v1.Own.labels:type_name -> schedd.v1.Own.LabelsEntry
+	8,  // 4: schedd.v1.PodSpec.labels:type_name -> schedd.v1.PodSpec.LabelsEntry
+	9,  // 5: schedd.v1.PodSpec.annotations:type_name -> schedd.v1.PodSpec.AnnotationsEntry
+	10, // 6: schedd.v1.PodSpec.requests:type_name -> schedd.v1.PodSpec.RequestsEntry
+	12, // 7: schedd.v1.PodSpec.preferences:type_name -> schedd.v1.Preference
+	13, // 8: schedd.v1.PodSpec.tolerations:type_name -> schedd.v1.Toleration
+	14, // 9: schedd.v1.PodSpec.conflicts:type_name -> schedd.v1.Conflict
+	15, // 10: schedd.v1.PodSpec.limits:type_name -> schedd.v1.Limit
+	16, // 11: schedd.v1.PodSpec.affinities:type_name -> schedd.v1.Affinity
+	17, // 12: schedd.v1.PodSpec.spreads:type_name -> schedd.v1.Spread
+	18, // 13: schedd.v1.PodSpec.ttl:type_name -> google.protobuf.Duration
+	4,  // 14: schedd.v1.PodStatus.evicted_for:type_name -> schedd.v1.PodRef
+	4,  // 15: schedd.v1.PodStatus.replaces:type_name -> schedd.v1.PodRef
+	11, // 16: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
+	6,  // 17: schedd.v1.Namespace.status:type_name -> schedd.v1.NamespaceStatus
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_pod_proto_init() }
@@ -670,7 +878,7 @@ func file_schedd_v1_pod_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_pod_proto_rawDesc), len(file_schedd_v1_pod_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

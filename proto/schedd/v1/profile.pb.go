@@ -92,7 +92,9 @@ type Profile struct {
 	// Apply to the pods that have no spread of their own.
 	DefaultSpreads []*Spread `protobuf:"bytes,6,rep,name=default_spreads,json=defaultSpreads,proto3" json:"default_spreads,omitempty"`
 	// Defaults to SPREAD.
-	Strategy      Profile_Strategy `protobuf:"varint,7,opt,name=strategy,proto3,enum=schedd.v1.Profile_Strategy" json:"strategy,omitempty"`
+	Strategy Profile_Strategy `protobuf:"varint,7,opt,name=strategy,proto3,enum=schedd.v1.Profile_Strategy" json:"strategy,omitempty"`
+	// Set by the server. On input only `revision` is read, as a condition of Apply.
+	Status        *ProfileStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,11 +178,64 @@ func (x *Profile) GetStrategy() Profile_Strategy {
 	return Profile_STRATEGY_UNSPECIFIED
 }
 
+func (x *Profile) GetStatus() *ProfileStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+// ProfileStatus is what the cluster knows about a profile.
+type ProfileStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision of the last change to it. 0 for the built-in one.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProfileStatus) Reset() {
+	*x = ProfileStatus{}
+	mi := &file_schedd_v1_profile_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProfileStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProfileStatus) ProtoMessage() {}
+
+func (x *ProfileStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_profile_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProfileStatus.ProtoReflect.Descriptor instead.
+func (*ProfileStatus) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_profile_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ProfileStatus) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 var File_schedd_v1_profile_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_profile_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/profile.proto\x12\tschedd.v1\x1a\x15schedd/v1/rules.proto\"\xfa\x02\n" +
+	"\x17schedd/v1/profile.proto\x12\tschedd.v1\x1a\x15schedd/v1/rules.proto\"\xac\x03\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x127\n" +
@@ -188,12 +243,15 @@ const file_schedd_v1_profile_proto_rawDesc = "" +
 	"\tconflicts\x18\x04 \x03(\v2\x13.schedd.v1.ConflictR\tconflicts\x12(\n" +
 	"\x06limits\x18\x05 \x03(\v2\x10.schedd.v1.LimitR\x06limits\x12:\n" +
 	"\x0fdefault_spreads\x18\x06 \x03(\v2\x11.schedd.v1.SpreadR\x0edefaultSpreads\x127\n" +
-	"\bstrategy\x18\a \x01(\x0e2\x1b.schedd.v1.Profile.StrategyR\bstrategy\":\n" +
+	"\bstrategy\x18\a \x01(\x0e2\x1b.schedd.v1.Profile.StrategyR\bstrategy\x120\n" +
+	"\x06status\x18\b \x01(\v2\x18.schedd.v1.ProfileStatusR\x06status\":\n" +
 	"\bStrategy\x12\x18\n" +
 	"\x14STRATEGY_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06SPREAD\x10\x01\x12\b\n" +
-	"\x04PACK\x10\x02B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x04PACK\x10\x02\"+\n" +
+	"\rProfileStatus\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_profile_proto_rawDescOnce sync.Once
@@ -208,26 +266,28 @@ func file_schedd_v1_profile_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_v1_profile_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_schedd_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_schedd_v1_profile_proto_goTypes = []any{
 	(Profile_Strategy)(0), // 0: schedd.v1.Profile.Strategy
 	(*Profile)(nil),       // 1: schedd.v1.Profile
-	(*Preference)(nil),    // 2: schedd.v1.Preference
-	(*Conflict)(nil),      // 3: schedd.v1.Conflict
-	(*Limit)(nil),         // 4: schedd.v1.Limit
-	(*Spread)(nil),        // 5: schedd.v1.Spread
+	(*ProfileStatus)(nil), // 2: schedd.v1.ProfileStatus
+	(*Preference)(nil),    // 3: schedd.v1.Preference
+	(*Conflict)(nil),      // 4: schedd.v1.Conflict
+	(*Limit)(nil),         // 5: schedd.v1.Limit
+	(*Spread)(nil),        // 6: schedd.v1.Spread
 }
 var file_schedd_v1_profile_proto_depIdxs = []int32{
-	2, // 0: schedd.v1.Profile.preferences:type_name -> schedd.v1.Preference
-	3, // 1: schedd.v1.Profile.conflicts:type_name -> schedd.v1.Conflict
-	4, // 2: schedd.v1.Profile.limits:type_name -> schedd.v1.Limit
-	5, // 3: schedd.v1.Profile.default_spreads:type_name -> schedd.v1.Spread
+	3, // 0: schedd.v1.Profile.preferences:type_name -> schedd.v1.Preference
+	4, // 1: schedd.v1.Profile.conflicts:type_name -> schedd.v1.Conflict
+	5, // 2: schedd.v1.Profile.limits:type_name -> schedd.v1.Limit
+	6, // 3: schedd.v1.Profile.default_spreads:type_name -> schedd.v1.Spread
 	0, // 4: schedd.v1.Profile.strategy:type_name -> schedd.v1.Profile.Strategy
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	2, // 5: schedd.v1.Profile.status:type_name -> schedd.v1.ProfileStatus
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_profile_proto_init() }
@@ -242,7 +302,7 @@ func file_schedd_v1_profile_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_profile_proto_rawDesc), len(file_schedd_v1_profile_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

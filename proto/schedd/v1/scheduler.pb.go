@@ -259,7 +259,10 @@ type PlaceResponse struct {
 	// With `together`, how the search ended.
 	Search PlaceResponse_Search `protobuf:"varint,4,opt,name=search,proto3,enum=schedd.v1.PlaceResponse_Search" json:"search,omitempty"`
 	// The pods that the call evicted.
-	Evictions     []*Eviction `protobuf:"bytes,5,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	Evictions []*Eviction `protobuf:"bytes,5,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	// The placed pods that groups gave up because of the call, each with its node. Those
+	// of a change that goes on after the call are not listed.
+	Removed       []*Move `protobuf:"bytes,6,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +328,13 @@ func (x *PlaceResponse) GetSearch() PlaceResponse_Search {
 func (x *PlaceResponse) GetEvictions() []*Eviction {
 	if x != nil {
 		return x.Evictions
+	}
+	return nil
+}
+
+func (x *PlaceResponse) GetRemoved() []*Move {
+	if x != nil {
+		return x.Removed
 	}
 	return nil
 }
@@ -429,8 +439,8 @@ type ReleaseResponse struct {
 	Released []*PodRef `protobuf:"bytes,1,rep,name=released,proto3" json:"released,omitempty"`
 	// The cluster's revision after the call.
 	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	// `selector` matches more pods than one call may release (10,000). Call
-	// again, with a new request id.
+	// `selector` matches more pods than one call may release (10,000), and the first by
+	// namespace and name were. Call again, with a new request id.
 	More          bool `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -489,6 +499,9 @@ func (x *ReleaseResponse) GetMore() bool {
 
 // ApplyRequest holds objects to create or update. Pods may refer to nodes and
 // profiles of the same request.
+//
+// An object that carries a `status.revision` is an edit of that revision. If the stored
+// object has another and would change, the request fails with STALE_REVISION.
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe; see PlaceRequest.
@@ -497,7 +510,7 @@ type ApplyRequest struct {
 	Namespaces []*Namespace `protobuf:"bytes,2,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	// Profiles; each replaces any of its name.
 	Profiles []*Profile `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
-	// Nodes; each replaces any of its name, and keeps its pods.
+	// Nodes; each replaces any of its name, and keeps its pods and what UpdateNodes set.
 	Nodes []*Node `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Groups; each replaces any of its name, and keeps its pods.
 	Groups []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
@@ -506,7 +519,8 @@ type ApplyRequest struct {
 	Pods []*Pod `protobuf:"bytes,6,rep,name=pods,proto3" json:"pods,omitempty"`
 	// Stores nothing.
 	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// As in UpdatePodsRequest. It is implied for an adopted pod.
+	// As in UpdatePodsRequest, and implied in that sense for an adopted pod. It also
+	// applies objects whose revision is stale.
 	Force         bool `protobuf:"varint,8,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -615,7 +629,9 @@ type ApplyResponse struct {
 	// list them with the selector `.group=NAME`.
 	GroupPods []*Pod `protobuf:"bytes,6,rep,name=group_pods,json=groupPods,proto3" json:"group_pods,omitempty"`
 	// The pods that the call evicted.
-	Evictions     []*Eviction `protobuf:"bytes,7,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	Evictions []*Eviction `protobuf:"bytes,7,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	// As in PlaceResponse.
+	Removed       []*Move `protobuf:"bytes,8,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -695,6 +711,13 @@ func (x *ApplyResponse) GetGroupPods() []*Pod {
 func (x *ApplyResponse) GetEvictions() []*Eviction {
 	if x != nil {
 		return x.Evictions
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetRemoved() []*Move {
+	if x != nil {
+		return x.Removed
 	}
 	return nil
 }
@@ -947,7 +970,9 @@ type DeleteResponse struct {
 	// What looks like a mistake.
 	Warnings []*Warning `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// As in PlaceResponse.
+	Removed       []*Move `protobuf:"bytes,4,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1003,8 +1028,16 @@ func (x *DeleteResponse) GetRevision() uint64 {
 	return 0
 }
 
+func (x *DeleteResponse) GetRemoved() []*Move {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
 // UpdateNodesRequest edits nodes without replacing them, so concurrent edits of
-// different labels do not undo each other. Removals come before additions.
+// different labels do not undo each other. Removals come before additions. The labels
+// and taints that it sets stay until it removes them, whatever is applied.
 type UpdateNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe; see PlaceRequest.
@@ -1130,7 +1163,9 @@ type UpdateNodesResponse struct {
 	// Placed pods that no longer hold.
 	Warnings []*Warning `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// As in PlaceResponse.
+	Removed       []*Move `protobuf:"bytes,4,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1219,13 @@ func (x *UpdateNodesResponse) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *UpdateNodesResponse) GetRemoved() []*Move {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
 }
 
 // ExplainRequest names stored pods or describes possible ones. Each is judged
@@ -1409,7 +1451,9 @@ type ScaleResponse struct {
 	// What looks like a mistake.
 	Warnings []*Warning `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The pods that the call evicted.
-	Evictions     []*Eviction `protobuf:"bytes,4,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	Evictions []*Eviction `protobuf:"bytes,4,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	// As in PlaceResponse.
+	Removed       []*Move `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1472,6 +1516,13 @@ func (x *ScaleResponse) GetEvictions() []*Eviction {
 	return nil
 }
 
+func (x *ScaleResponse) GetRemoved() []*Move {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
 // UpdatePodsRequest gives bare pods new specs where they stand, all or none.
 // It is judged on the end state, so two pods can swap labels. It fails with
 // WOULD_BREAK if a change breaks capacity, a node selector, a NoExecute taint, or
@@ -1482,7 +1533,8 @@ type UpdatePodsRequest struct {
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The changes.
 	Updates []*UpdatePodsRequest_Update `protobuf:"bytes,2,rep,name=updates,proto3" json:"updates,omitempty"`
-	// Records the changes even if they break an invariant, and warns.
+	// Records the changes even if they break an invariant, and warns. It also overrides
+	// `revision`.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Stores nothing.
 	DryRun        bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
@@ -1822,7 +1874,9 @@ type UpdatePodsRequest_Update struct {
 	// The pod.
 	Pod *PodRef `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	// Replaces its spec.
-	Spec          *PodSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Spec *PodSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// If set and the pod has another, a change fails with STALE_REVISION.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1871,6 +1925,13 @@ func (x *UpdatePodsRequest_Update) GetSpec() *PodSpec {
 	return nil
 }
 
+func (x *UpdatePodsRequest_Update) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 var File_schedd_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_scheduler_proto_rawDesc = "" +
@@ -1884,13 +1945,14 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x1a\n" +
 	"\btogether\x18\x05 \x01(\bR\btogether\x12-\n" +
 	"\breplaces\x18\x06 \x01(\v2\x11.schedd.v1.PodRefR\breplaces\x12\x12\n" +
-	"\x04keep\x18\a \x01(\bR\x04keep\"\xca\x02\n" +
+	"\x04keep\x18\a \x01(\bR\x04keep\"\xf5\x02\n" +
 	"\rPlaceResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x127\n" +
 	"\x06search\x18\x04 \x01(\x0e2\x1f.schedd.v1.PlaceResponse.SearchR\x06search\x121\n" +
-	"\tevictions\x18\x05 \x03(\v2\x13.schedd.v1.EvictionR\tevictions\"]\n" +
+	"\tevictions\x18\x05 \x03(\v2\x13.schedd.v1.EvictionR\tevictions\x12)\n" +
+	"\aremoved\x18\x06 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"]\n" +
 	"\x06Search\x12\x16\n" +
 	"\x12SEARCH_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSEARCH_FOUND\x10\x01\x12\x15\n" +
@@ -1919,7 +1981,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12\"\n" +
 	"\x04pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12\x17\n" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05force\x18\b \x01(\bR\x05force\"\xb8\x02\n" +
+	"\x05force\x18\b \x01(\bR\x05force\"\xe3\x02\n" +
 	"\rApplyResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12+\n" +
 	"\achanges\x18\x02 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
@@ -1928,7 +1990,8 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12-\n" +
 	"\n" +
 	"group_pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\tgroupPods\x121\n" +
-	"\tevictions\x18\a \x03(\v2\x13.schedd.v1.EvictionR\tevictions\"\x8c\x02\n" +
+	"\tevictions\x18\a \x03(\v2\x13.schedd.v1.EvictionR\tevictions\x12)\n" +
+	"\aremoved\x18\b \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\x8c\x02\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1954,11 +2017,12 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\"<\n" +
 	"\bGroupRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x89\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xb4\x01\n" +
 	"\x0eDeleteResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xc4\x03\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12)\n" +
+	"\aremoved\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\xc4\x03\n" +
 	"\x12UpdateNodesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -1975,11 +2039,12 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x0eSetLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_cordoned\"\x8e\x01\n" +
+	"\t_cordoned\"\xb9\x01\n" +
 	"\x13UpdateNodesResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xd8\x01\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12)\n" +
+	"\aremoved\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\xd8\x01\n" +
 	"\x0eExplainRequest\x12)\n" +
 	"\x06stored\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x06stored\x12\"\n" +
 	"\x04pods\x18\x02 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12&\n" +
@@ -1996,21 +2061,23 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12)\n" +
 	"\x05group\x18\x02 \x01(\v2\x13.schedd.v1.GroupRefR\x05group\x12\x1f\n" +
 	"\breplicas\x18\x03 \x01(\x05H\x00R\breplicas\x88\x01\x01B\v\n" +
-	"\t_replicas\"\xb6\x01\n" +
+	"\t_replicas\"\xe1\x01\n" +
 	"\rScaleResponse\x12&\n" +
 	"\x05group\x18\x01 \x01(\v2\x10.schedd.v1.GroupR\x05group\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12.\n" +
 	"\bwarnings\x18\x03 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x121\n" +
-	"\tevictions\x18\x04 \x03(\v2\x13.schedd.v1.EvictionR\tevictions\"\xf7\x01\n" +
+	"\tevictions\x18\x04 \x03(\v2\x13.schedd.v1.EvictionR\tevictions\x12)\n" +
+	"\aremoved\x18\x05 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\x93\x02\n" +
 	"\x11UpdatePodsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12=\n" +
 	"\aupdates\x18\x02 \x03(\v2#.schedd.v1.UpdatePodsRequest.UpdateR\aupdates\x12\x14\n" +
 	"\x05force\x18\x03 \x01(\bR\x05force\x12\x17\n" +
-	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x1aU\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x1aq\n" +
 	"\x06Update\x12#\n" +
 	"\x03pod\x18\x01 \x01(\v2\x11.schedd.v1.PodRefR\x03pod\x12&\n" +
-	"\x04spec\x18\x02 \x01(\v2\x12.schedd.v1.PodSpecR\x04spec\"\x84\x01\n" +
+	"\x04spec\x18\x02 \x01(\v2\x12.schedd.v1.PodSpecR\x04spec\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\x84\x01\n" +
 	"\x12UpdatePodsResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
@@ -2101,45 +2168,46 @@ var file_schedd_v1_scheduler_proto_goTypes = []any{
 	(*PodRef)(nil),                   // 27: schedd.v1.PodRef
 	(*Warning)(nil),                  // 28: schedd.v1.Warning
 	(*Eviction)(nil),                 // 29: schedd.v1.Eviction
-	(*Namespace)(nil),                // 30: schedd.v1.Namespace
-	(*Profile)(nil),                  // 31: schedd.v1.Profile
-	(*Node)(nil),                     // 32: schedd.v1.Node
-	(*Group)(nil),                    // 33: schedd.v1.Group
-	(*Taint)(nil),                    // 34: schedd.v1.Taint
-	(*Explanation)(nil),              // 35: schedd.v1.Explanation
-	(*PodSpec)(nil),                  // 36: schedd.v1.PodSpec
-	(*GetPodRequest)(nil),            // 37: schedd.v1.GetPodRequest
-	(*GetNodeRequest)(nil),           // 38: schedd.v1.GetNodeRequest
-	(*GetProfileRequest)(nil),        // 39: schedd.v1.GetProfileRequest
-	(*GetNamespaceRequest)(nil),      // 40: schedd.v1.GetNamespaceRequest
-	(*ListPodsRequest)(nil),          // 41: schedd.v1.ListPodsRequest
-	(*ListNodesRequest)(nil),         // 42: schedd.v1.ListNodesRequest
-	(*ListProfilesRequest)(nil),      // 43: schedd.v1.ListProfilesRequest
-	(*ListNamespacesRequest)(nil),    // 44: schedd.v1.ListNamespacesRequest
-	(*GetGroupRequest)(nil),          // 45: schedd.v1.GetGroupRequest
-	(*ListGroupsRequest)(nil),        // 46: schedd.v1.ListGroupsRequest
-	(*WatchRequest)(nil),             // 47: schedd.v1.WatchRequest
-	(*AuditRequest)(nil),             // 48: schedd.v1.AuditRequest
-	(*RebalanceRequest)(nil),         // 49: schedd.v1.RebalanceRequest
-	(*MovePodsRequest)(nil),          // 50: schedd.v1.MovePodsRequest
-	(*DrainRequest)(nil),             // 51: schedd.v1.DrainRequest
-	(*SimulateRequest)(nil),          // 52: schedd.v1.SimulateRequest
-	(*GetPodResponse)(nil),           // 53: schedd.v1.GetPodResponse
-	(*GetNodeResponse)(nil),          // 54: schedd.v1.GetNodeResponse
-	(*GetProfileResponse)(nil),       // 55: schedd.v1.GetProfileResponse
-	(*GetNamespaceResponse)(nil),     // 56: schedd.v1.GetNamespaceResponse
-	(*ListPodsResponse)(nil),         // 57: schedd.v1.ListPodsResponse
-	(*ListNodesResponse)(nil),        // 58: schedd.v1.ListNodesResponse
-	(*ListProfilesResponse)(nil),     // 59: schedd.v1.ListProfilesResponse
-	(*ListNamespacesResponse)(nil),   // 60: schedd.v1.ListNamespacesResponse
-	(*GetGroupResponse)(nil),         // 61: schedd.v1.GetGroupResponse
-	(*ListGroupsResponse)(nil),       // 62: schedd.v1.ListGroupsResponse
-	(*WatchResponse)(nil),            // 63: schedd.v1.WatchResponse
-	(*AuditResponse)(nil),            // 64: schedd.v1.AuditResponse
-	(*RebalanceResponse)(nil),        // 65: schedd.v1.RebalanceResponse
-	(*MovePodsResponse)(nil),         // 66: schedd.v1.MovePodsResponse
-	(*DrainResponse)(nil),            // 67: schedd.v1.DrainResponse
-	(*SimulateResponse)(nil),         // 68: schedd.v1.SimulateResponse
+	(*Move)(nil),                     // 30: schedd.v1.Move
+	(*Namespace)(nil),                // 31: schedd.v1.Namespace
+	(*Profile)(nil),                  // 32: schedd.v1.Profile
+	(*Node)(nil),                     // 33: schedd.v1.Node
+	(*Group)(nil),                    // 34: schedd.v1.Group
+	(*Taint)(nil),                    // 35: schedd.v1.Taint
+	(*Explanation)(nil),              // 36: schedd.v1.Explanation
+	(*PodSpec)(nil),                  // 37: schedd.v1.PodSpec
+	(*GetPodRequest)(nil),            // 38: schedd.v1.GetPodRequest
+	(*GetNodeRequest)(nil),           // 39: schedd.v1.GetNodeRequest
+	(*GetProfileRequest)(nil),        // 40: schedd.v1.GetProfileRequest
+	(*GetNamespaceRequest)(nil),      // 41: schedd.v1.GetNamespaceRequest
+	(*ListPodsRequest)(nil),          // 42: schedd.v1.ListPodsRequest
+	(*ListNodesRequest)(nil),         // 43: schedd.v1.ListNodesRequest
+	(*ListProfilesRequest)(nil),      // 44: schedd.v1.ListProfilesRequest
+	(*ListNamespacesRequest)(nil),    // 45: schedd.v1.ListNamespacesRequest
+	(*GetGroupRequest)(nil),          // 46: schedd.v1.GetGroupRequest
+	(*ListGroupsRequest)(nil),        // 47: schedd.v1.ListGroupsRequest
+	(*WatchRequest)(nil),             // 48: schedd.v1.WatchRequest
+	(*AuditRequest)(nil),             // 49: schedd.v1.AuditRequest
+	(*RebalanceRequest)(nil),         // 50: schedd.v1.RebalanceRequest
+	(*MovePodsRequest)(nil),          // 51: schedd.v1.MovePodsRequest
+	(*DrainRequest)(nil),             // 52: schedd.v1.DrainRequest
+	(*SimulateRequest)(nil),          // 53: schedd.v1.SimulateRequest
+	(*GetPodResponse)(nil),           // 54: schedd.v1.GetPodResponse
+	(*GetNodeResponse)(nil),          // 55: schedd.v1.GetNodeResponse
+	(*GetProfileResponse)(nil),       // 56: schedd.v1.GetProfileResponse
+	(*GetNamespaceResponse)(nil),     // 57: schedd.v1.GetNamespaceResponse
+	(*ListPodsResponse)(nil),         // 58: schedd.v1.ListPodsResponse
+	(*ListNodesResponse)(nil),        // 59: schedd.v1.ListNodesResponse
+	(*ListProfilesResponse)(nil),     // 60: schedd.v1.ListProfilesResponse
+	(*ListNamespacesResponse)(nil),   // 61: schedd.v1.ListNamespacesResponse
+	(*GetGroupResponse)(nil),         // 62: schedd.v1.GetGroupResponse
+	(*ListGroupsResponse)(nil),       // 63: schedd.v1.ListGroupsResponse
+	(*WatchResponse)(nil),            // 64: schedd.v1.WatchResponse
+	(*AuditResponse)(nil),            // 65: schedd.v1.AuditResponse
+	(*RebalanceResponse)(nil),        // 66: schedd.v1.RebalanceResponse
+	(*MovePodsResponse)(nil),         // 67: schedd.v1.MovePodsResponse
+	(*DrainResponse)(nil),            // 68: schedd.v1.DrainResponse
+	(*SimulateResponse)(nil),         // 69: schedd.v1.SimulateResponse
 }
 var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	26, // 0: schedd.v1.PlaceRequest.pods:type_name -> schedd.v1.Pod
@@ -2148,102 +2216,107 @@ var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	28, // 3: schedd.v1.PlaceResponse.warnings:type_name -> schedd.v1.Warning
 	0,  // 4: schedd.v1.PlaceResponse.search:type_name -> schedd.v1.PlaceResponse.Search
 	29, // 5: schedd.v1.PlaceResponse.evictions:type_name -> schedd.v1.Eviction
-	27, // 6: schedd.v1.ReleaseRequest.pods:type_name -> schedd.v1.PodRef
-	27, // 7: schedd.v1.ReleaseResponse.released:type_name -> schedd.v1.PodRef
-	30, // 8: schedd.v1.ApplyRequest.namespaces:type_name -> schedd.v1.Namespace
-	31, // 9: schedd.v1.ApplyRequest.profiles:type_name -> schedd.v1.Profile
-	32, // 10: schedd.v1.ApplyRequest.nodes:type_name -> schedd.v1.Node
-	33, // 11: schedd.v1.ApplyRequest.groups:type_name -> schedd.v1.Group
-	26, // 12: schedd.v1.ApplyRequest.pods:type_name -> schedd.v1.Pod
-	26, // 13: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
-	8,  // 14: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
-	28, // 15: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
-	33, // 16: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
-	26, // 17: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
-	29, // 18: schedd.v1.ApplyResponse.evictions:type_name -> schedd.v1.Eviction
-	1,  // 19: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
-	27, // 20: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
-	10, // 21: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
-	8,  // 22: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
-	28, // 23: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
-	24, // 24: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
-	34, // 25: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
-	34, // 26: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
-	8,  // 27: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
-	28, // 28: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
-	27, // 29: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
-	26, // 30: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
-	33, // 31: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
-	35, // 32: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
-	28, // 33: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
-	10, // 34: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
-	33, // 35: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
-	28, // 36: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
-	29, // 37: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
-	25, // 38: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
-	26, // 39: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
-	28, // 40: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
-	27, // 41: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
-	27, // 42: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
-	27, // 43: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
-	36, // 44: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
-	2,  // 45: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
-	4,  // 46: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
-	6,  // 47: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
-	9,  // 48: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
-	12, // 49: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
-	37, // 50: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
-	38, // 51: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
-	39, // 52: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
-	40, // 53: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
-	41, // 54: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
-	42, // 55: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
-	43, // 56: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
-	44, // 57: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
-	14, // 58: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
-	45, // 59: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
-	46, // 60: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
-	16, // 61: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
-	18, // 62: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
-	20, // 63: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
-	22, // 64: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
-	47, // 65: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
-	48, // 66: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
-	49, // 67: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
-	50, // 68: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
-	51, // 69: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
-	52, // 70: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
-	3,  // 71: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
-	5,  // 72: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
-	7,  // 73: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
-	11, // 74: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
-	13, // 75: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
-	53, // 76: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
-	54, // 77: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
-	55, // 78: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
-	56, // 79: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
-	57, // 80: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
-	58, // 81: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
-	59, // 82: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
-	60, // 83: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
-	15, // 84: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
-	61, // 85: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
-	62, // 86: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
-	17, // 87: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
-	19, // 88: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
-	21, // 89: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
-	23, // 90: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
-	63, // 91: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
-	64, // 92: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
-	65, // 93: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
-	66, // 94: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
-	67, // 95: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
-	68, // 96: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
-	71, // [71:97] is the sub-list for method output_type
-	45, // [45:71] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	30, // 6: schedd.v1.PlaceResponse.removed:type_name -> schedd.v1.Move
+	27, // 7: schedd.v1.ReleaseRequest.pods:type_name -> schedd.v1.PodRef
+	27, // 8: schedd.v1.ReleaseResponse.released:type_name -> schedd.v1.PodRef
+	31, // 9: schedd.v1.ApplyRequest.namespaces:type_name -> schedd.v1.Namespace
+	32, // 10: schedd.v1.ApplyRequest.profiles:type_name -> schedd.v1.Profile
+	33, // 11: schedd.v1.ApplyRequest.nodes:type_name -> schedd.v1.Node
+	34, // 12: schedd.v1.ApplyRequest.groups:type_name -> schedd.v1.Group
+	26, // 13: schedd.v1.ApplyRequest.pods:type_name -> schedd.v1.Pod
+	26, // 14: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
+	8,  // 15: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
+	28, // 16: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
+	34, // 17: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
+	26, // 18: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
+	29, // 19: schedd.v1.ApplyResponse.evictions:type_name -> schedd.v1.Eviction
+	30, // 20: schedd.v1.ApplyResponse.removed:type_name -> schedd.v1.Move
+	1,  // 21: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
+	27, // 22: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
+	10, // 23: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
+	8,  // 24: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
+	28, // 25: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
+	30, // 26: schedd.v1.DeleteResponse.removed:type_name -> schedd.v1.Move
+	24, // 27: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
+	35, // 28: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
+	35, // 29: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
+	8,  // 30: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
+	28, // 31: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
+	30, // 32: schedd.v1.UpdateNodesResponse.removed:type_name -> schedd.v1.Move
+	27, // 33: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
+	26, // 34: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
+	34, // 35: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
+	36, // 36: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
+	28, // 37: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
+	10, // 38: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
+	34, // 39: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
+	28, // 40: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
+	29, // 41: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
+	30, // 42: schedd.v1.ScaleResponse.removed:type_name -> schedd.v1.Move
+	25, // 43: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
+	26, // 44: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
+	28, // 45: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
+	27, // 46: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
+	27, // 47: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
+	27, // 48: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
+	37, // 49: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
+	2,  // 50: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
+	4,  // 51: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
+	6,  // 52: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
+	9,  // 53: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
+	12, // 54: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
+	38, // 55: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
+	39, // 56: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
+	40, // 57: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
+	41, // 58: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
+	42, // 59: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
+	43, // 60: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
+	44, // 61: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
+	45, // 62: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
+	14, // 63: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
+	46, // 64: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
+	47, // 65: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
+	16, // 66: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
+	18, // 67: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
+	20, // 68: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
+	22, // 69: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
+	48, // 70: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
+	49, // 71: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
+	50, // 72: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
+	51, // 73: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
+	52, // 74: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
+	53, // 75: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
+	3,  // 76: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
+	5,  // 77: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
+	7,  // 78: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
+	11, // 79: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
+	13, // 80: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
+	54, // 81: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
+	55, // 82: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
+	56, // 83: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
+	57, // 84: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
+	58, // 85: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
+	59, // 86: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
+	60, // 87: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
+	61, // 88: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
+	15, // 89: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
+	62, // 90: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
+	63, // 91: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
+	17, // 92: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
+	19, // 93: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
+	21, // 94: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
+	23, // 95: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
+	64, // 96: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
+	65, // 97: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
+	66, // 98: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
+	67, // 99: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
+	68, // 100: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
+	69, // 101: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
+	76, // [76:102] is the sub-list for method output_type
+	50, // [50:76] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_scheduler_proto_init() }

@@ -41,7 +41,9 @@ type SimulateRequest struct {
 	// plans, the one that uses earlier templates wins.
 	NodeTemplates []*Node `protobuf:"bytes,7,rep,name=node_templates,json=nodeTemplates,proto3" json:"node_templates,omitempty"`
 	// Starts from the member's own state, which may be behind.
-	Stale         bool `protobuf:"varint,8,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,8,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Also moves the bare and sticky pods of lost nodes, as somebody would have to.
+	Force         bool `protobuf:"varint,9,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,12 +134,19 @@ func (x *SimulateRequest) GetStale() bool {
 	return false
 }
 
+func (x *SimulateRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 // SimulateResponse compares the end with the present.
 type SimulateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pods that would end on another node.
 	Moves []*Move `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
-	// The pods that would end with no node, each with its reason.
+	// The pods that would end with no live node, each with its reason.
 	Unplaced []*Pod `protobuf:"bytes,2,rep,name=unplaced,proto3" json:"unplaced,omitempty"`
 	// The nodes to add, named `TEMPLATE-1` upward. The rest of the response is what
 	// would happen with them.
@@ -155,7 +164,10 @@ type SimulateResponse struct {
 	// How many nodes each template would have to give, in the request's order.
 	Needs []*NodeNeed `protobuf:"bytes,9,rep,name=needs,proto3" json:"needs,omitempty"`
 	// What looks like a mistake, and where reality would differ.
-	Warnings      []*Warning `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []*Warning `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Those of `unplaced` that would stay on a lost node, each with where `force` would
+	// take it, if anywhere.
+	Stranded      []*Move `protobuf:"bytes,11,rep,name=stranded,proto3" json:"stranded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,6 +268,13 @@ func (x *SimulateResponse) GetNeeds() []*NodeNeed {
 func (x *SimulateResponse) GetWarnings() []*Warning {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *SimulateResponse) GetStranded() []*Move {
+	if x != nil {
+		return x.Stranded
 	}
 	return nil
 }
@@ -412,7 +431,7 @@ var File_schedd_v1_simulate_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_simulate_proto_rawDesc = "" +
 	"\n" +
-	"\x18schedd/v1/simulate.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x14schedd/v1/plan.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\xce\x02\n" +
+	"\x18schedd/v1/simulate.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x14schedd/v1/plan.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\"\xe4\x02\n" +
 	"\x0fSimulateRequest\x124\n" +
 	"\n" +
 	"namespaces\x18\x01 \x03(\v2\x14.schedd.v1.NamespaceR\n" +
@@ -423,7 +442,8 @@ const file_schedd_v1_simulate_proto_rawDesc = "" +
 	"\x04pods\x18\x05 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12\x12\n" +
 	"\x04fail\x18\x06 \x01(\tR\x04fail\x126\n" +
 	"\x0enode_templates\x18\a \x03(\v2\x0f.schedd.v1.NodeR\rnodeTemplates\x12\x14\n" +
-	"\x05stale\x18\b \x01(\bR\x05stale\"\xb6\x03\n" +
+	"\x05stale\x18\b \x01(\bR\x05stale\x12\x14\n" +
+	"\x05force\x18\t \x01(\bR\x05force\"\xe3\x03\n" +
 	"\x10SimulateResponse\x12%\n" +
 	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12*\n" +
 	"\bunplaced\x18\x02 \x03(\v2\x0e.schedd.v1.PodR\bunplaced\x120\n" +
@@ -436,7 +456,8 @@ const file_schedd_v1_simulate_proto_rawDesc = "" +
 	"\ffailed_nodes\x18\b \x03(\tR\vfailedNodes\x12)\n" +
 	"\x05needs\x18\t \x03(\v2\x13.schedd.v1.NodeNeedR\x05needs\x12.\n" +
 	"\bwarnings\x18\n" +
-	" \x03(\v2\x12.schedd.v1.WarningR\bwarnings\"\xa6\x01\n" +
+	" \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12+\n" +
+	"\bstranded\x18\v \x03(\v2\x0f.schedd.v1.MoveR\bstranded\"\xa6\x01\n" +
 	"\fGroupOutcome\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -490,12 +511,13 @@ var file_schedd_v1_simulate_proto_depIdxs = []int32{
 	2,  // 11: schedd.v1.SimulateResponse.groups:type_name -> schedd.v1.GroupOutcome
 	3,  // 12: schedd.v1.SimulateResponse.needs:type_name -> schedd.v1.NodeNeed
 	10, // 13: schedd.v1.SimulateResponse.warnings:type_name -> schedd.v1.Warning
-	11, // 14: schedd.v1.GroupOutcome.status:type_name -> schedd.v1.GroupStatus
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	9,  // 14: schedd.v1.SimulateResponse.stranded:type_name -> schedd.v1.Move
+	11, // 15: schedd.v1.GroupOutcome.status:type_name -> schedd.v1.GroupStatus
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_simulate_proto_init() }

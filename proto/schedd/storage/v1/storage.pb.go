@@ -680,7 +680,7 @@ type Record_Profile struct {
 }
 
 type Record_Node struct {
-	// A node. Its status is set only to say that it is lost.
+	// A node. Its status says only that it is lost, and what an operator has set.
 	Node *v1.Node `protobuf:"bytes,5,opt,name=node,proto3,oneof"`
 }
 
@@ -822,7 +822,11 @@ type Pod struct {
 	// first pod, or of its group.
 	Set uint64 `protobuf:"varint,12,opt,name=set,proto3" json:"set,omitempty"`
 	// Set if it last left a node by eviction.
-	Eviction      *Eviction `protobuf:"bytes,13,opt,name=eviction,proto3" json:"eviction,omitempty"`
+	Eviction *Eviction `protobuf:"bytes,13,opt,name=eviction,proto3" json:"eviction,omitempty"`
+	// What it has beyond its spec, which is its group's. From feature level 2.
+	Own *v1.Own `protobuf:"bytes,14,opt,name=own,proto3" json:"own,omitempty"`
+	// Its tolerations that have a duration have run out. From feature level 2.
+	Overstayed    bool `protobuf:"varint,15,opt,name=overstayed,proto3" json:"overstayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -946,6 +950,20 @@ func (x *Pod) GetEviction() *Eviction {
 		return x.Eviction
 	}
 	return nil
+}
+
+func (x *Pod) GetOwn() *v1.Own {
+	if x != nil {
+		return x.Own
+	}
+	return nil
+}
+
+func (x *Pod) GetOverstayed() bool {
+	if x != nil {
+		return x.Overstayed
+	}
+	return false
 }
 
 // An Eviction says when and for whom a pod lost its node.
@@ -1319,7 +1337,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xf5\x02\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\xb7\x03\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1335,7 +1353,11 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	" \x01(\x05R\x05basis\x12:\n" +
 	"\breplaces\x18\v \x01(\v2\x1e.schedd.storage.v1.ReplacementR\breplaces\x12\x10\n" +
 	"\x03set\x18\f \x01(\x04R\x03set\x127\n" +
-	"\beviction\x18\r \x01(\v2\x1b.schedd.storage.v1.EvictionR\beviction\"Z\n" +
+	"\beviction\x18\r \x01(\v2\x1b.schedd.storage.v1.EvictionR\beviction\x12 \n" +
+	"\x03own\x18\x0e \x01(\v2\x0e.schedd.v1.OwnR\x03own\x12\x1e\n" +
+	"\n" +
+	"overstayed\x18\x0f \x01(\bR\n" +
+	"overstayed\"Z\n" +
 	"\bEviction\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x122\n" +
 	"\vevicted_for\x18\x02 \x01(\v2\x11.schedd.v1.PodRefR\n" +
@@ -1401,8 +1423,9 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*v1.Namespace)(nil), // 14: schedd.v1.Namespace
 	(*v1.Profile)(nil),   // 15: schedd.v1.Profile
 	(*v1.Node)(nil),      // 16: schedd.v1.Node
-	(*v1.PodRef)(nil),    // 17: schedd.v1.PodRef
-	(*v1.Group)(nil),     // 18: schedd.v1.Group
+	(*v1.Own)(nil),       // 17: schedd.v1.Own
+	(*v1.PodRef)(nil),    // 18: schedd.v1.PodRef
+	(*v1.Group)(nil),     // 19: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	4,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
@@ -1422,13 +1445,14 @@ var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	0,  // 14: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
 	10, // 15: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
 	9,  // 16: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
-	17, // 17: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	18, // 18: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	17, // 17: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
+	18, // 18: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	19, // 19: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
