@@ -13,6 +13,10 @@ const (
 	formatAnnotation = "schedd/format"
 )
 
+// KindAnnotation, on a group, says what it was imported from, so that a workload is
+// not replaced by another sort of the same name.
+const KindAnnotation = "schedd/kind"
+
 // MergeFirst is what to do about a patch.
 const MergeFirst = "merge it first, with kubectl kustomize for example"
 
