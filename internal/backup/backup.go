@@ -34,7 +34,8 @@ var (
 	// ErrDamaged means that a backup is not as it was saved.
 	ErrDamaged = errors.New("the backup is damaged or cut short: its checksum is wrong; use another copy")
 
-	errNotABackup = errors.New("not a schedd backup; give a file from 'schedctl snapshot save'")
+	// ErrNotABackup means that a file is empty, or something else.
+	ErrNotABackup = errors.New("not a schedd backup; give a file from 'schedctl snapshot save'")
 )
 
 // A File is a whole backup, such as a *bytes.Reader or an *io.SectionReader.
@@ -82,7 +83,7 @@ func Open(file File) (*storagev1.BackupHeader, io.Reader, error) {
 	}
 	header := &storagev1.BackupHeader{}
 	if len(encoded) < int(length) || proto.Unmarshal(encoded, header) != nil {
-		return nil, nil, errNotABackup
+		return nil, nil, ErrNotABackup
 	}
 	if header.Format != format {
 		return nil, nil, fmt.Errorf("the backup has format %d and this version reads format %d; use schedd %q or later",
@@ -90,7 +91,7 @@ func Open(file File) (*storagev1.BackupHeader, io.Reader, error) {
 	}
 	snapshot, err := gzip.NewReader(in)
 	if err != nil {
-		return nil, nil, errNotABackup
+		return nil, nil, ErrNotABackup
 	}
 	return header, snapshot, nil
 }
@@ -104,7 +105,7 @@ func verify(file File) error {
 	case err != nil:
 		return err
 	case !begins || file.Size() < int64(len(magic)):
-		return errNotABackup
+		return ErrNotABackup
 	case end < int64(len(magic)+lengthBytes):
 		return ErrDamaged
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -40,14 +41,22 @@ func openBackup(path string) (_ backup.File, _ *storagev1.BackupHeader, done fun
 	return file, header, func() { _ = f.Close() }, nil
 }
 
-// spool copies from, and closes it, to a file that is gone once it is closed.
+// createNameless returns a file that is gone once it is closed.
+func createNameless() (*os.File, error) {
+	f, err := os.CreateTemp("", "schedctl-*.tmp")
+	if err == nil {
+		_ = os.Remove(f.Name()) // Windows cannot, and leaves it to the system
+	}
+	return f, err
+}
+
+// spool copies from, and closes it, to a nameless file.
 func spool(from *os.File) (*os.File, error) {
 	defer from.Close()
-	to, err := os.CreateTemp("", "schedctl-*.tmp")
+	to, err := createNameless()
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(to.Name()) // Windows cannot, and leaves it to the system
 	if _, err := io.Copy(to, from); err != nil {
 		_ = to.Close()
 		return nil, err
@@ -92,4 +101,50 @@ func replaceWith(f *os.File, path string) error {
 		return err
 	}
 	return disk.Rename(disk.OS{}, f.Name(), path)
+}
+
+// nameNew is replaceWith for a name that must be free. It fails with fs.ErrExist, and
+// leaves the file open, if it is not. It makes no hard link, which not every file
+// system has.
+func nameNew(f *os.File, path string) error {
+	placeholder, err := createNew(path)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(placeholder.Close(), replaceWith(f, path)); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+func createNew(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// nameNumbered gives a finished file the first free name of prefix and a number.
+func nameNumbered(f *os.File, prefix string) (string, error) {
+	for n := 1; ; n++ {
+		if err := nameNew(f, prefix+itoa(n)); !errors.Is(err, fs.ErrExist) {
+			return prefix + itoa(n), err
+		}
+	}
+}
+
+// copyAside copies a file to a numbered name beside it.
+func copyAside(path, prefix string) (string, error) {
+	from, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer from.Close()
+	to, err := createBeside(path)
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(to.Name()) // gone already, if all went well
+	defer to.Close()
+	if _, err := io.Copy(to, from); err != nil {
+		return "", err
+	}
+	return nameNumbered(to, prefix)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/backup/inventory"
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -24,8 +27,9 @@ const transferTimeout = 10 * time.Minute
 func (a *app) snapshotCommand() *cobra.Command {
 	cmd := commandGroup("snapshot", "Back the cluster up, and restore it")
 	cmd.Example = `  schedctl snapshot save monday.backup
+  schedctl snapshot inspect monday.backup
   schedctl snapshot restore monday.backup`
-	cmd.AddCommand(a.saveCommand(), a.restoreCommand())
+	cmd.AddCommand(a.saveCommand(), a.inspectCommand(), a.restoreCommand())
 	return cmd
 }
 
@@ -37,8 +41,9 @@ func (a *app) saveCommand() *cobra.Command {
 		Long: `Write a backup of every object, with all writes acknowledged before it began.
 
 An older backup at FILE is replaced only once the new one is whole and on disk.
-Any other file is refused, unless it is empty. The cluster keeps working
-meanwhile. --timeout defaults to 10m.`,
+One of another cluster, or of a later revision, is kept as FILE.kept-1. Any other
+file is refused, unless it is empty. The cluster keeps working meanwhile.
+--timeout defaults to 10m.`,
 		Example: `  schedctl snapshot save monday.backup
 
   # From one member, when the cluster has no leader
@@ -60,15 +65,14 @@ meanwhile. --timeout defaults to 10m.`,
 			defer os.Remove(file.Name()) // gone already, if all went well
 			defer file.Close()
 			a.allowForTransfer(cmd)
-			saved, err := send(ctx, a, func(c *client.Client, ctx context.Context, r *v1.SaveSnapshotRequest, _ ...grpc.CallOption) (*v1.SaveSnapshotResponse, error) {
-				a.progress("waiting for the backup")
-				defer a.progress("")
-				return c.BackupTo(ctx, file, r, func(done, total int) { a.progress(transferred("received", done, total)) })
-			}, request, unlocated)
+			saved, err := a.download(ctx, file, request)
 			if err != nil {
 				return err
 			}
-			if err := replaceWith(file, path); err != nil {
+			if err = a.keepUnlessSuperseded(path, io.NewSectionReader(file, 0, int64(saved.TotalBytes))); err == nil {
+				err = replaceWith(file, path)
+			}
+			if err != nil {
 				return fmt.Errorf("cannot save to %s: %w", path, document.WithoutPath(err))
 			}
 			size := byteSize(int(saved.TotalBytes))
@@ -79,57 +83,42 @@ meanwhile. --timeout defaults to 10m.`,
 	return cmd
 }
 
-func (a *app) restoreCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Replace every object with those of a backup",
-		Long: `Replace every object with those of a backup, from this cluster or another.
-
-Whatever has happened since the backup is lost. The whole file is checked before
-anything changes. The members stay as they are, revisions go on from a higher
-number, and the cluster is paused until 'schedctl cluster resume'.
---timeout defaults to 10m.`,
-		Example:           "  schedctl snapshot restore monday.backup",
-		Args:              oneFile,
-		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			path := args[0]
-			file, header, done, err := openBackup(path)
-			if err != nil {
-				return usagef("%s: %v", path, document.WithoutPath(err))
-			}
-			defer done()
-			a.allowForTransfer(cmd)
-			r, err := a.restore(cmd.Context(), file)
-			if err != nil {
-				return err
-			}
-			return a.print(r, func() {
-				a.linef("revision %d of %s restored as revision %d", r.SavedRevision, header.SavedAt.AsTime().Format(time.RFC3339), r.Revision)
-				a.linef("The cluster is paused. Compare the pods with what really runs, then run 'schedctl cluster resume'.")
-			})
-		},
-	}
+// download writes a backup of the cluster to file.
+func (a *app) download(ctx context.Context, file *os.File, request *v1.SaveSnapshotRequest) (*v1.SaveSnapshotResponse, error) {
+	return send(ctx, a, func(c *client.Client, ctx context.Context, r *v1.SaveSnapshotRequest, _ ...grpc.CallOption) (*v1.SaveSnapshotResponse, error) {
+		a.progress("waiting for the backup")
+		defer a.progress("")
+		return c.BackupTo(ctx, file, r, func(done, total int) { a.progress(transferred("received", done, total)) })
+	}, request, unlocated)
 }
 
-func (a *app) restore(ctx context.Context, file backup.File) (*v1.RestoreSnapshotResponse, error) {
-	unknown := false
-	r, err := send(ctx, a, func(c *client.Client, ctx context.Context, _ *v1.RestoreSnapshotRequest, _ ...grpc.CallOption) (*v1.RestoreSnapshotResponse, error) {
-		defer a.progress("")
-		r, err := c.RestoreFrom(ctx, file, file.Size(), func(done, total int) {
-			if done < total {
-				a.progress(transferred("sent", done, total))
-			} else {
-				a.progress("sent " + byteSize(total) + "; the cluster is checking and loading it")
-			}
-		})
-		unknown = errors.Is(err, client.ErrOutcomeUnknown)
-		return r, err
-	}, nil, unlocated)
-	if unknown {
-		asFailure(err).advice = []string{"If it happened, 'schedctl cluster status' shows a pause and a far higher revision. If not, run it again."}
+// keepUnlessSuperseded copies the backup at path aside unless the new one is a later
+// state of the same cluster. A nightly save from a wiped cluster would otherwise
+// destroy the one thing that can bring it back.
+func (a *app) keepUnlessSuperseded(path string, newer backup.File) error {
+	old, _, done, err := openBackup(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, backup.ErrDamaged) || errors.Is(err, backup.ErrNotABackup) {
+		return nil // no restore would take it
 	}
-	return r, err
+	now, nowErr := inventory.OriginOf(newer)
+	why := "could not be read"
+	if err == nil {
+		defer done()
+		switch was, err := inventory.OriginOf(old); {
+		case err != nil || nowErr != nil:
+		case was.ClusterID != now.ClusterID:
+			why = "is of another cluster, " + was.ClusterID
+		case was.Revision > now.Revision:
+			why = "has a later revision, " + fmt.Sprint(was.Revision)
+		default:
+			return nil
+		}
+	}
+	kept, err := copyAside(path, path+".kept-")
+	if err == nil {
+		a.notef("warning: the backup that was at %s %s, so it is kept as %s", path, why, kept)
+	}
+	return err
 }
 
 func oneFile(cmd *cobra.Command, args []string) error {

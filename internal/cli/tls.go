@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -145,11 +147,8 @@ func (a *app) issue(cmd *cobra.Command, id access.Identity, f issueFlags) error 
 	} else if err != nil {
 		return err
 	}
-	// A machine's member and node are likely to share its name, and so a file's.
-	path := filepath.Join(order.Dir, id.Name+".crt")
-	if holder, err := certs.HolderOf(path); err == nil && holder.Role != id.Role {
-		return failf(exitFailed, "%s is the certificate of %v, and a renewal keeps the role", path, holder).
-			advise("Give another directory with --out, or delete that file and its key first.")
+	if err := checkRenewal(filepath.Join(order.Dir, id.Name), id.Role); err != nil {
+		return err
 	}
 	files, err := authority.Issue(order)
 	if errors.Is(err, fs.ErrExist) {
@@ -159,6 +158,27 @@ func (a *app) issue(cmd *cobra.Command, id access.Identity, f issueFlags) error 
 	}
 	made := madeFiles{Cert: files.Cert, Key: files.Key, CA: files.CA, ValidUntil: formatExpiry(order.Until)}
 	return a.printLocal(made, func() { a.linef("%v issued: %s and %s, valid until %s", id, made.Cert, made.Key, made.ValidUntil) })
+}
+
+// checkRenewal keeps --replace, and the advice to add it, from a key that is not an
+// earlier one of this role. A machine's member, node and web server are likely to share
+// its name, and so a file's.
+func checkRenewal(stem string, role access.Role) error {
+	const advice = "Give another directory with --out, or delete %s.crt and %[1]s.key first."
+	holder, err := certs.HolderOf(stem + ".crt")
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		if _, err := os.Lstat(stem + ".key"); err == nil {
+			return failf(exitFailed, "%s.key has no certificate beside it, so it may be another program's", stem).advise(advice, stem)
+		}
+	case errors.Is(err, fs.ErrPermission):
+		return err
+	case err != nil:
+		return failf(exitFailed, "%s.crt is in the way, and cannot be read as a certificate of schedd's", stem).advise(advice, stem)
+	case holder.Role != role:
+		return failf(exitFailed, "%s.crt is the certificate of %v, and a renewal keeps the role", stem, holder).advise(advice, stem)
+	}
+	return nil
 }
 
 // parseValidity reads a duration, which may also be a number of days.

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server"
+)
+
+// startMember returns a way to run schedctl against a new cluster.
+func startMember(t *testing.T, dir string) (address string, schedctl func(args ...string) string, stop func() error) {
+	member, err := server.Start(t.Context(), server.Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = member.Close() })
+	return member.Addr(), func(args ...string) string {
+		t.Helper()
+		var output strings.Builder
+		if status := Run(t.Context(), append(args, "-s", member.Addr()), nil, &output, &output); status != exitDone {
+			t.Fatalf("%q: status %d\n%s", args, status, &output)
+		}
+		return output.String()
+	}, member.Close
+}
+
+// A trigger is an output that acts on what is written to it.
+type trigger func(text string)
+
+func (f trigger) Write(text []byte) (int, error) {
+	f(string(text))
+	return len(text), nil
+}
+
+func TestRestoreKeepsWritesThatFollowItsSave(t *testing.T) {
+	address, schedctl, _ := startMember(t, t.TempDir())
+	path := filepath.Join(t.TempDir(), "b")
+	schedctl("node", "add", "n1")
+	schedctl("snapshot", "save", path)
+
+	var stderr strings.Builder
+	status := Run(t.Context(), []string{"snapshot", "restore", path, "-s", address}, nil, trigger(func(text string) {
+		if strings.Contains(text, "saved to") {
+			schedctl("place", "straggler")
+		}
+	}), &stderr)
+
+	late, err := os.ReadFile(path + ".undo-1.late-1")
+	if status != exitDone || err != nil || !strings.Contains(string(late), `"name":"straggler"`) {
+		t.Errorf("status %d, and the late changes are %q, %v", status, late, err)
+	}
+	if got := stderr.String(); !strings.HasPrefix(got, "warning: 1 change came after the save") || strings.Count(got, "\n") != 1 {
+		t.Errorf("stderr is %q", got)
+	}
+}
+
+func TestSaveKeepsABackupOfALaterRevision(t *testing.T) {
+	live, copied, path := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "b")
+	_, schedctl, stop := startMember(t, live)
+	schedctl("node", "add", "n1")
+	if err := errors.Join(stop(), os.CopyFS(copied, os.DirFS(live))); err != nil {
+		t.Fatal(err)
+	}
+	_, schedctl, _ = startMember(t, live)
+	schedctl("node", "add", "n2")
+	schedctl("snapshot", "save", path)
+
+	_, behind, _ := startMember(t, copied)
+	if output := behind("snapshot", "save", path); !strings.Contains(output, "has a later revision, 2") {
+		t.Errorf("the save said %q", output)
+	}
+	if output := behind("snapshot", "inspect", path+".kept-1"); !strings.Contains(output, "n1, n2") {
+		t.Errorf("what was kept has %q", output)
+	}
+}
+
+// A cramped member has room for a small backup, but not for one of its own.
+type cramped struct {
+	v1.UnimplementedClusterServiceServer
+	v1.UnimplementedSchedulerServiceServer
+	restores atomic.Int32
+}
+
+func (*cramped) Status(context.Context, *v1.StatusRequest) (*v1.StatusResponse, error) {
+	return &v1.StatusResponse{Leader: "a", AnsweredBy: "a"}, nil
+}
+
+func (*cramped) ListNamespaces(context.Context, *v1.ListNamespacesRequest) (*v1.ListNamespacesResponse, error) {
+	return &v1.ListNamespacesResponse{Revision: 7}, nil
+}
+
+func (*cramped) SaveSnapshot(*v1.SaveSnapshotRequest, grpc.ServerStreamingServer[v1.SaveSnapshotResponse]) error {
+	return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "no room")
+}
+
+func (c *cramped) RestoreSnapshot(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) error {
+	c.restores.Add(1)
+	return stream.SendAndClose(&v1.RestoreSnapshotResponse{Revision: 8})
+}
+
+func TestRestoreStopsIfItCannotSaveFirst(t *testing.T) {
+	_, schedctl, _ := startMember(t, t.TempDir())
+	dir := t.TempDir()
+	schedctl("snapshot", "save", filepath.Join(dir, "b"))
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	member, fake := grpc.NewServer(), &cramped{}
+	v1.RegisterClusterServiceServer(member, fake)
+	v1.RegisterSchedulerServiceServer(member, fake)
+	go func() { _ = member.Serve(listener) }()
+	defer member.Stop()
+
+	var output strings.Builder
+	args := []string{"snapshot", "restore", filepath.Join(dir, "b"), "-s", listener.Addr().String()}
+	status := Run(t.Context(), args, nil, &output, &output)
+	if status != exitFailed || fake.restores.Load() != 0 || !strings.Contains(output.String(), "--no-save") {
+		t.Errorf("status %d after %d restores:\n%s", status, fake.restores.Load(), &output)
+	}
+	if files, _ := os.ReadDir(dir); len(files) != 1 {
+		t.Errorf("the directory has %v, want only the backup", files)
+	}
+	if status := Run(t.Context(), append(args, "--no-save"), nil, &output, &output); status != exitDone || fake.restores.Load() != 1 {
+		t.Errorf("with --no-save, status %d after %d restores:\n%s", status, fake.restores.Load(), &output)
+	}
+}
