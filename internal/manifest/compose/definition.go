@@ -45,6 +45,9 @@ func (s *service) definition() (text string, err error) {
 	}
 	delete(merged, "scale")
 	delete(merged, "profiles")
+	if merged["platform"] == nil {
+		delete(merged, "platform")
+	}
 	if deploy, ok := merged["deploy"].(map[string]any); ok {
 		delete(deploy, "replicas")
 	}
@@ -108,16 +111,14 @@ func dropTagged(base map[string]any, n *document.Node) {
 func (s *service) declare(whole map[string]any, section string) error {
 	declared := map[string]any{}
 	for name := range s.references(section) {
-		for _, f := range s.stack.files {
-			if field, ok := f.root.Get(section).Field(name); ok {
-				entry := &document.Node{Kind: document.Map, Fields: []document.Field{field}}
-				dropTagged(declared, entry)
-				all, err := override.Merge(map[string]any{section: declared}, map[string]any{section: plain(entry)})
-				if err != nil {
-					return fmt.Errorf("%s: %w", f.scope.Position(field.Line), err)
-				}
-				declared = all[section].(map[string]any)
+		for _, d := range s.declarations(section, name) {
+			entry := &document.Node{Kind: document.Map, Fields: []document.Field{d.Field}}
+			dropTagged(declared, entry)
+			all, err := override.Merge(map[string]any{section: declared}, map[string]any{section: plain(entry)})
+			if err != nil {
+				return fmt.Errorf("%s: %w", d.file.scope.Position(d.Line), err)
 			}
+			declared = all[section].(map[string]any)
 		}
 	}
 	if len(declared) > 0 {

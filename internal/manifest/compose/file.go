@@ -36,6 +36,7 @@ type file struct {
 	substituted map[*document.Node]*document.Node // so that aliases cost nothing
 	unset       map[*document.Node][]string       // the variables that a substituted scalar lacked
 	warned      map[string]bool                   // of those variables
+	mentioned   map[*document.Node][]string       // the variables that a substituted scalar refers to
 	failures    int                               // of substitution
 }
 
@@ -54,6 +55,7 @@ func newFile(s document.Scope, root *document.Node, dir string, v *variables) *f
 	f := &file{
 		scope: s, root: root, dir: dir, variables: v, sound: map[*document.Node]bool{},
 		substituted: map[*document.Node]*document.Node{}, unset: map[*document.Node][]string{}, warned: map[string]bool{},
+		mentioned: map[*document.Node][]string{},
 	}
 	if isVersion1(root) {
 		f.root, f.classic = &document.Node{Kind: document.Map, Line: root.Line}, true
@@ -83,7 +85,7 @@ func newFile(s document.Scope, root *document.Node, dir string, v *variables) *f
 func (f *file) read(key string) value {
 	v := value{path: document.Path(key), at: source{file: f, scope: f.scope}}
 	if field, ok := f.root.Field(key); ok {
-		v.add(source{f, f.scope, f.substitute(field.Value), field.Line})
+		v.add(source{file: f, scope: f.scope, node: f.substitute(field.Value), line: field.Line})
 	}
 	return v
 }
@@ -149,6 +151,7 @@ func (st *stack) open(name value, dir string, v *variables) (files []*file) {
 type layer struct {
 	source                 // with its variables substituted
 	written *document.Node // nil if the layer has an error
+	owner   *file          // that has the service, which may have this layer by extends
 }
 
 func (l layer) broken() bool { return l.written == nil }
@@ -160,7 +163,7 @@ func (st *stack) layers(f *file, field document.Field, chain []*document.Node) [
 	if !scope.Expect(field.Value, "", document.Map, "a map with an image") {
 		return []layer{{}}
 	}
-	own := layer{source{f, scope, f.substitute(field.Value), field.Line}, field.Value}
+	own := layer{source: source{file: f, scope: scope, node: f.substitute(field.Value), line: field.Line}, written: field.Value}
 	if _, checked := f.sound[field.Value]; !checked {
 		f.sound[field.Value] = f.failures == failures && conforms(own.source)
 	}

@@ -182,7 +182,10 @@ func (st *stack) add(f *file) {
 			st.services[field.Key] = nil
 		}
 		if field.Value.Tag != resetTag {
-			st.services[field.Key] = append(st.services[field.Key], st.layers(f, field, nil)...)
+			for _, l := range st.layers(f, field, nil) {
+				l.owner = f
+				st.services[field.Key] = append(st.services[field.Key], l)
+			}
 		}
 	}
 }
@@ -210,7 +213,9 @@ func (st *stack) translate(namespace string) (objects []document.Object) {
 			return nil
 		}
 	}
+	forClassicSwarm := slices.ContainsFunc(services, func(s *service) bool { return s.hasClassicRules })
 	for _, s := range neighboursFirst(services) {
+		s.addClassicRequests(forClassicSwarm)
 		objects = append(objects, document.Object{Message: s.group, Origin: s.origin})
 	}
 	warnOfStrangers(services)

@@ -32,7 +32,9 @@ func conforms(s source) bool {
 		service := plain(&document.Node{Kind: document.Map, Fields: fields})
 		return schema.Validate(map[string]any{"services": map[string]any{"s": service}})
 	}
-	fields := slices.DeleteFunc(slices.Clone(s.node.Fields), func(f document.Field) bool { return slices.Contains(retiredKeys, f.Key) })
+	fields := slices.DeleteFunc(slices.Clone(s.node.Fields), func(f document.Field) bool {
+		return slices.Contains(retiredKeys, f.Key) || f.Key == "platform" && f.Value.Kind == document.Null
+	})
 	for i := range fields {
 		fields[i].Value = withoutRepeats(fields[i].Value)
 	}
@@ -140,9 +142,11 @@ func plain(n *document.Node) any {
 	case document.Scalar:
 		return n.Text
 	case document.List:
-		items := make([]any, len(n.Items))
-		for i, item := range n.Items {
-			items[i] = plain(item)
+		items := make([]any, 0, len(n.Items))
+		for _, item := range n.Items {
+			if item.Tag != resetTag {
+				items = append(items, plain(item))
+			}
 		}
 		return items
 	case document.Map:

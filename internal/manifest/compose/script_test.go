@@ -61,7 +61,7 @@ func TestScripts(t *testing.T) {
 				return messages
 			case d.HasArg("print"):
 				for _, g := range b.Groups {
-					g.Spec.Annotations = nil
+					g.Annotations, g.Spec.Annotations = nil, nil
 				}
 				return messages + asYAML(t, b)
 			}

@@ -8,15 +8,11 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/suggest"
-	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// The labels that let one service's affinity: find another's containers.
-const (
-	containerLabel = "compose.schedd/container"
-	imageLabel     = "compose.schedd/image"
-)
+// kind is what the groups say that they were imported from.
+const kind = "Swarm service"
 
 // A service is being translated into a group.
 type service struct {
@@ -31,29 +27,41 @@ type service struct {
 	nodes      selector.Selector
 	nodeLabels []string    // that its rules read
 	neighbours []neighbour // the containers that its rules are about
+	// oldFormat says that its files are of version 1 or 2.
+	oldFormat bool
 	// classic says that the service was written for classic Swarm, where every
 	// published port is a node's own and a link needs the same node.
-	classic bool
+	classic         bool
+	hasClassicRules bool
 }
 
 func newService(st *stack, project, name string, layers []layer) *service {
-	var sources []source
-	classic := false
+	spec := &v1.PodSpec{Labels: map[string]string{}}
+	s := &service{
+		stack: st, layers: layers, spec: spec, nodes: selector.Everything(),
+		group: &v1.Group{Namespace: project, Name: name, Spec: spec, Annotations: map[string]string{document.KindAnnotation: kind}},
+	}
 	for _, l := range layers {
-		// What a service extends is reported as the service's own.
-		l.scope = l.file.scope.About("service", name)
-		sources = append(sources, l.source)
 		// An override often names no version, and must not change what the ports of its base mean.
 		if l.file.classic || l.file.root.Get("version") != nil {
-			classic = l.file.classic
+			s.oldFormat = l.file.classic
 		}
 	}
-	in, spec := valueOf(sources...), &v1.PodSpec{Labels: map[string]string{}}
-	return &service{
-		stack: st, layers: layers, in: in, spec: spec, nodes: selector.Everything(), classic: classic,
-		group:  &v1.Group{Namespace: project, Name: name, Spec: spec},
-		origin: document.NewOrigin(in.at.scope, in.at.line),
+	if s.in = s.merge(); !s.oldFormat {
+		s.overrideAsStack()
 	}
+	s.origin = document.NewOrigin(s.in.at.scope, s.in.at.line)
+	return s
+}
+
+func (s *service) merge() value {
+	var sources []source
+	for i, l := range s.layers {
+		// What a service extends is reported as the service's own.
+		l.scope, l.layer = l.file.scope.About("service", s.group.GetName()), i
+		sources = append(sources, l.source)
+	}
+	return valueOf(sources...)
 }
 
 // wanted reports whether the service has containers to place, and says why if not.
@@ -76,17 +84,21 @@ func (s *service) wanted() bool {
 func (s *service) translate() {
 	s.setSize()
 	s.addLabels()
+	s.addServiceLabels()
 	s.addRequests()
 	constrained := s.addConstraints()
-	hasClassicRules := s.addClassicRules()
-	s.classic = s.classic || hasClassicRules && !s.in.get("deploy").present()
+	swarmNodes := s.nodes.String()
+	s.hasClassicRules = s.addClassicRules()
+	s.classic = s.oldFormat || s.hasClassicRules && !s.in.get("deploy").present()
 	s.addSpreads()
 	s.addHostPorts()
 	s.addCompanions()
-	s.group.Sticky = s.hasNamedVolume()
-	// Swarm mode stops a task whose node no longer meets its constraints. Classic
-	// Swarm looks at a rule only once.
-	s.group.Enforce = constrained && !hasClassicRules && !s.group.GetSticky()
+	s.setSticky()
+	// Swarm mode stops a task whose node no longer meets its constraints, or holds its
+	// reservations. Classic Swarm looks at a rule only once.
+	s.group.StrictNodes = constrained && s.nodes.String() == swarmNodes
+	s.group.Enforce = (constrained || len(s.spec.GetRequests()) > 0 && !s.classic) &&
+		!s.hasClassicRules && !s.group.GetSticky() && s.group.GetEach() == nil
 	if nodes := s.nodes.String(); nodes != selector.Everything().String() {
 		s.spec.Nodes = nodes
 	}
@@ -122,69 +134,10 @@ func (s *service) setSize() {
 		s.group.Replicas = new(replicas.count())
 		s.mark("replicas", replicas)
 	default:
+		// Unlike kubectl apply, docker stack deploy undoes scaling.
 		s.group.Replicas = new(int32(1))
 	}
 	if strings.HasSuffix(name, "-job") {
 		mode.warnf("schedd does not count completions; delete the group when the job is done, or it replaces each pod that is released")
-	}
-}
-
-// addLabels gives the pods their containers' labels. deploy.labels are the service's.
-func (s *service) addLabels() {
-	for _, e := range s.in.get("labels").entries() {
-		if key, text, _ := strings.Cut(e.whole, "="); classicLabels[key] == "" {
-			if e.at.node.IsTemplate() {
-				e.warnf("%.80q: %s", key, document.KeptTemplate)
-			}
-			s.label(e.value, key, text)
-		}
-	}
-	if image := s.in.get("image"); image.text() != "" {
-		name, _, _ := strings.Cut(image.text(), "@") // affinity:image names a tag, not a digest
-		if !strings.Contains(name[strings.LastIndex(name, "/")+1:], ":") {
-			name += ":latest"
-		}
-		s.label(image, imageLabel, name)
-	}
-	if name := s.in.get("container_name"); name.present() {
-		s.label(name, containerLabel, name.text())
-	} else if project := s.group.GetNamespace(); project != "" {
-		s.label(s.in, containerLabel, project+"_"+s.group.GetName()+"_1")
-	}
-}
-
-// label sets a label if schedd can hold it. Docker's have no limits, and the long
-// ones, such as a proxy's routes, are not there to be selected by.
-func (s *service) label(from value, key, text string) {
-	var report validate.Report
-	if validate.Labels(report.Field("labels"), map[string]string{key: text}); report.Faults() > 0 {
-		from.warnf("rules cannot see the label %.80q, whose key or value is too long or has a character that schedd does not allow", key)
-		return
-	}
-	from.warnOfUnset()
-	s.spec.Labels[key] = text
-}
-
-// warnOfDropped names what bears on placement and has no translation.
-func (s *service) warnOfDropped() {
-	const useResource = "not translated; give the nodes a capacity such as gpu=2, and reserve it with generic_resources"
-	for _, dropped := range []struct {
-		value   value
-		message string
-	}{
-		{s.in.get("deploy", "resources", "reservations", "devices"), useResource},
-		{s.in.get("gpus"), useResource},
-		{s.in.get("devices"), "not translated; add a constraint for the nodes that have them"},
-		{s.in.get("platform"), "not translated; add constraints on node.platform.os and node.platform.arch"},
-		{s.in.get("label_file"), "not read, so rules do not see its labels; move those under labels"},
-	} {
-		if dropped.value.present() {
-			dropped.value.warnf("%s", dropped.message)
-		}
-	}
-	for _, limit := range []struct{ key, resource string }{{"mem_limit", "memory"}, {"cpu_shares", "cpu"}} {
-		if v := s.in.get(limit.key); s.classic && v.present() && s.spec.GetRequests()[limit.resource] == "" {
-			v.warnf("reserves nothing; to take room on a node, set deploy.resources.reservations")
-		}
 	}
 }

@@ -20,6 +20,7 @@ type source struct {
 	scope document.Scope
 	node  *document.Node
 	line  int
+	layer int // its index, within a service
 }
 
 func (s source) child(n *document.Node, line int) source {
@@ -70,6 +71,9 @@ func (v value) items() (items []value) {
 	for _, s := range v.sources {
 		s.scope.Expect(s.node, v.path, document.List, "a list")
 		for i, n := range s.node.Items {
+			if n.Tag == resetTag {
+				continue
+			}
 			item := valueOf(s.child(n, n.Line))
 			item.path = v.path.Index(i)
 			items = append(items, item)
@@ -148,6 +152,9 @@ func (v value) warnOfUnset() {
 		}
 	}
 }
+
+// variables returns the names that a scalar refers to, other than the project's.
+func (v value) variables() []string { return slices.Clone(v.at.file.mentioned[v.at.node]) }
 
 // count returns a whole number that is not negative.
 func (v value) count() int32 {

@@ -3,6 +3,7 @@ package compose
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/compose-spec/compose-go/v2/format"
 	"github.com/compose-spec/compose-go/v2/types"
@@ -16,28 +17,49 @@ var (
 	drivePrefix   = regexp.MustCompile(`^(\pL):/`)
 )
 
-// hasNamedVolume reports whether the service keeps data on its node.
-func (s *service) hasNamedVolume() bool {
-	var targets []string
-	named := map[string]value{} // by target, since a later file replaces a mount
+// What tells whether a volume's data is on one node.
+var (
+	// unboundType matches the local driver's file systems that are remote, or keep nothing.
+	unboundType = regexp.MustCompile(`^(fuse\.)?(nfs4?|cifs|smb3?|smbfs|ceph|glusterfs|lustre|beegfs|gpfs|efs|sshfs|s3fs|rclone|juicefs|davfs|tmpfs|ramfs)$`)
+	// nodeDriver matches the drivers that use a node's own disks. Most plugins are
+	// there to reach other storage.
+	nodeDriver = regexp.MustCompile(`^$|(^|[^a-z])(local|lvm|zfs|btrfs|loopback|bindfs)([^a-z]|$)`)
+)
+
+// setSticky keeps the replicas that have data on their nodes there. The pods of a
+// global service never change nodes.
+func (s *service) setSticky() {
+	type named struct {
+		item           value
+		volume, target string
+	}
+	var mounts []named
+	last := map[string]int{} // by target, since a later file replaces a mount
 	for _, item := range s.in.get("volumes").items() {
 		mount := s.mount(item)
-		targets = append(targets, mount.Target)
-		if delete(named, mount.Target); mount.Type == types.VolumeTypeCluster {
+		if delete(last, mount.Target); mount.Type == types.VolumeTypeCluster {
 			item.warnf("the topology of a cluster volume is not translated; add a constraint for the nodes that reach it")
 		} else if mount.Type == types.VolumeTypeVolume && mount.Source != "" {
-			named[mount.Target] = item
+			last[mount.Target], mounts = len(mounts), append(mounts, named{item, mount.Source, mount.Target})
 		}
 	}
-	for _, target := range targets {
-		if item, ok := named[target]; ok {
-			if s.group.GetEach() == nil {
-				item.warnf("a named volume makes the group sticky: its pods stay with their data, where Swarm would start them on another node")
-			}
-			return true
+	for i, m := range mounts {
+		if at, ok := last[m.target]; ok && at == i && s.isOnNode(m.volume) && s.group.GetEach() == nil && !s.group.GetSticky() {
+			m.item.warnf("a named volume makes the group sticky: its pods stay with their data, where Swarm would start them on another node")
+			s.group.Sticky = true
 		}
 	}
-	return false
+}
+
+// isOnNode reports whether a volume may hold data that only one node reaches. An
+// external one names no driver, and so it may.
+func (s *service) isOnNode(volume string) bool {
+	driver := s.declared("volumes", volume, "driver")
+	if !driver.present() {
+		driver = s.in.get("volume_driver")
+	}
+	warnOfPlugin(driver, volumeDrivers)
+	return nodeDriver.MatchString(strings.ToLower(driver.text())) && !unboundType.MatchString(s.declared("volumes", volume, "driver_opts", "type").text())
 }
 
 // mount reads an item of volumes, and says why if it only looks like a named volume.

@@ -1,0 +1,96 @@
+package compose
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/validate"
+)
+
+// The labels that let one service's affinity: find another's containers.
+const (
+	containerLabel = "compose.schedd/container"
+	imageLabel     = "compose.schedd/image"
+)
+
+// maxGroupLabels is as many as a group can have.
+const maxGroupLabels = 1024
+
+// Everyone who may read the cluster sees labels. These recognise a secret by the name
+// of its label or variable, and by a URL with a user or a query in it.
+var (
+	secretName  = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|auth([^o]|oriz|$)|private|webhook|(key|pass|pwd|(\b|_)(pw|dsn))s?(\b|_)`)
+	secretValue = regexp.MustCompile(`://[^/]*@|://.*\?.*=|\$(apr1|2[aby]|[156]|argon2\w*)\$`)
+)
+
+// addLabels gives the pods their containers' labels.
+func (s *service) addLabels() {
+	for _, e := range s.in.get("labels").entries() {
+		key, text, _ := strings.Cut(e.whole, "=")
+		switch variables := e.variables(); {
+		case classicLabels[key] != "":
+		case len(variables) > 0 && (slices.ContainsFunc(append(variables, key), secretName.MatchString) || secretValue.MatchString(text)):
+			e.warnf("rules cannot see the label %.80q, which is only in the definition, since the variable %s may hold a secret", key, variables[0])
+		default:
+			if e.at.node.IsTemplate() {
+				e.warnf("%.80q: %s", key, document.KeptTemplate)
+			}
+			s.label(e.value, key, text)
+		}
+	}
+	if image := s.in.get("image"); image.text() != "" {
+		name, _, _ := strings.Cut(image.text(), "@") // affinity:image names a tag, not a digest
+		if !strings.Contains(name[strings.LastIndex(name, "/")+1:], ":") {
+			name += ":latest"
+		}
+		s.label(image, imageLabel, name)
+	}
+	if name := s.in.get("container_name"); name.text() != "" {
+		s.label(name, containerLabel, name.text())
+	} else if project := s.group.GetNamespace(); project != "" {
+		s.label(s.in, containerLabel, project+"_"+s.group.GetName()+"_1")
+	}
+}
+
+// label sets a label if schedd can hold it. Docker's have no limits, and the long
+// ones, such as a proxy's routes, are not there to be selected by.
+func (s *service) label(from value, key, text string) {
+	trimmed := strings.TrimSpace(text)
+	if !isLabel(key, trimmed) {
+		from.warnf("rules cannot see the label %.80q, whose key or value is too long or has a character that schedd does not allow", key)
+		return
+	}
+	if from.warnOfUnset(); trimmed != text {
+		from.notef("rules see the label %.80q without the white space around its value", key)
+	}
+	s.spec.Labels[key] = trimmed
+}
+
+// addServiceLabels gives the group its deploy.labels. No rule reads them, so none is
+// worth the risk of storing what a variable holds.
+func (s *service) addServiceLabels() {
+	var left []entry
+	labels := map[string]string{}
+	for _, e := range s.in.get("deploy", "labels").entries() {
+		key, text, _ := strings.Cut(e.whole, "=")
+		if text = strings.TrimSpace(text); len(e.variables()) == 0 && isLabel(key, text) && len(labels) < maxGroupLabels {
+			labels[key] = text
+		} else {
+			left = append(left, e)
+		}
+	}
+	if len(labels) > 0 {
+		s.group.Labels = labels
+	}
+	if len(left) > 0 {
+		left[0].notef("those with a variable, or that schedd cannot hold, are only in the definition: %d, such as %.80q", len(left), left[0].key())
+	}
+}
+
+func isLabel(key, text string) bool {
+	var report validate.Report
+	validate.Labels(report.Field("labels"), map[string]string{key: text})
+	return report.Faults() == 0
+}
