@@ -12,11 +12,15 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+// kind is what the groups say that they were imported from.
+const kind = "fleet unit"
+
 // A translation makes the group of one unit, or of one instance of a template.
 type translation struct {
 	*unit
 	name   name // never a template's
 	origin document.Origin
+	group  *v1.Group
 	spec   *v1.PodSpec
 
 	labels  []string // that nodes need
@@ -24,25 +28,40 @@ type translation struct {
 }
 
 // translate gives a group, not a pod, because only a group's pod leaves a lost node.
-func (u *unit) translate(n name) (*translation, *v1.Group) {
+func (u *unit) translate(n name) *translation {
 	t := &translation{unit: u, name: n, origin: document.NewOrigin(u.About("unit", string(n)), 0), spec: &v1.PodSpec{}}
 	t.Annotate(t.spec, 0, "fleet", u.text)
 	t.addNodes()
-	t.addConflicts()
+	for _, it := range t.items(conflicts) {
+		if units, ok := t.globTerms(it); ok {
+			t.addConflict(it, units)
+		}
+	}
 	t.addAffinities()
 
-	// fleet takes a unit off a machine that no longer suits it, as enforce does.
-	g := &v1.Group{Name: string(n), Spec: t.spec, Enforce: true}
+	// fleet takes a unit off a machine that no longer suits it, even if no other does.
+	t.group = &v1.Group{
+		Name: string(n), Spec: t.spec, Annotations: map[string]string{document.KindAnnotation: kind},
+		StrictNodes: t.spec.GetNodes() != "" || len(t.targets) > 0,
+	}
 	if len(u.options[global]) > 0 {
-		g.Each, g.Enforce = &v1.Each{}, false
+		t.group.Each = &v1.Each{}
+		t.label(globalLabel)
 		if len(u.options[conflicts]) > 0 {
 			first := u.options[conflicts][0]
 			t.Warnf(first.line, "%s: a node with a conflicting unit gets a pending pod of this Global unit, where fleet would pass over it", first.key)
 		}
 	} else {
-		g.Replicas = new(int32(1))
+		t.group.Replicas, t.group.Enforce = new(int32(1)), true
 	}
-	return t, g
+	return t
+}
+
+func (t *translation) label(key string) {
+	if t.spec.Labels == nil {
+		t.spec.Labels = map[string]string{}
+	}
+	t.spec.Labels[key] = ""
 }
 
 // items returns the values of an option, with their specifiers replaced.
@@ -99,6 +118,9 @@ func (t *translation) metadataTerms() (terms selector.Alternative) {
 			t.Errorf(it.line, "%s: %v", it.key, err)
 			continue
 		}
+		if value != strings.TrimSpace(value) {
+			t.Warnf(it.line, "%s: %.80q matches no node, as in fleet; remove the white space around the value", it.key, it.text)
+		}
 		if values[key] = append(values[key], value); len(values[key]) == 1 {
 			first[key] = it
 		}
@@ -113,24 +135,28 @@ func (t *translation) metadataTerms() (terms selector.Alternative) {
 	return terms
 }
 
-// addConflicts need not leave out the unit's own name, since its group never has
+// addConflict need not leave out the unit's own name, since its group never has
 // two pods for one node.
-func (t *translation) addConflicts() {
-	for _, it := range slices.Concat(t.items(conflicts), t.items(replaces)) {
-		term, ok := t.globTerm(it)
-		if !ok {
-			continue
-		}
-		pods := selector.Alternative{term}.String()
-		if slices.ContainsFunc(t.spec.Conflicts, func(c *v1.Conflict) bool { return c.Pods == pods }) {
-			continue
-		}
-		t.origin.Mark(document.Path("spec.conflicts").Index(len(t.spec.Conflicts)), it.line)
+func (t *translation) addConflict(from item, units selector.Alternative) {
+	pods := selector.And(selector.Everything(), selector.Selector{units}).String()
+	if !slices.ContainsFunc(t.spec.Conflicts, func(c *v1.Conflict) bool { return c.Pods == pods }) {
+		t.origin.Mark(document.Path("spec.conflicts").Index(len(t.spec.Conflicts)), from.line)
 		t.spec.Conflicts = append(t.spec.Conflicts, &v1.Conflict{Pods: pods})
 	}
-	for _, it := range t.options[replaces] {
-		t.Warnf(it.line, "Replaces is read as Conflicts: the unit keeps off the nodes of those that match, where fleet would move them away")
+}
+
+// unitEnding is a selector's pattern for the names of units.
+var unitEnding = `/\.(` + strings.ReplaceAll(strings.Join(Extensions, "|"), ".", "") + `)$/`
+
+// globTerms selects the units that a glob matches. One such as web* must not match
+// the groups that are no units, which fleet would know nothing of.
+func (t *translation) globTerms(it item) (selector.Alternative, bool) {
+	term, ok := t.globTerm(it)
+	if !ok || name(it.text).hasType() {
+		return selector.Alternative{term}, ok
 	}
+	isUnit, ok := t.term(it, selector.Group, selector.Like, unitEnding)
+	return selector.Alternative{term, isUnit}, ok
 }
 
 // globEscapes hides what a selector reads in a glob and path.Match does not:
@@ -147,7 +173,7 @@ func (t *translation) globTerm(it item) (selector.Term, bool) {
 	switch _, err := path.Match(it.text, ""); {
 	case err != nil:
 		t.Warnf(it.line, "%s: %.80q is a malformed glob, and is ignored as in fleet", it.key, it.text)
-	case strings.ContainsAny(it.text, `*?[\`):
+	case isGlob(it.text):
 		if stray := notInNames.FindString(globClass.ReplaceAllString(it.text, "")); stray != "" {
 			t.Warnf(it.line, "%s: %.80q matches no unit, as in fleet, since no name has %q; give each glob an option of its own", it.key, it.text, stray)
 		}
@@ -159,3 +185,5 @@ func (t *translation) globTerm(it item) (selector.Term, bool) {
 	}
 	return selector.Term{}, false
 }
+
+func isGlob(text string) bool { return strings.ContainsAny(text, `*?[\`) }

@@ -110,15 +110,16 @@ func (im *Importer) Finish(flag document.Scope) (objects []document.Object) {
 	for _, u := range im.units {
 		var labels []string
 		for _, n := range im.namesOf(u, written) {
-			t, group := u.translate(n)
+			t := u.translate(n)
 			translations, labels = append(translations, t), append(labels, t.labels...)
-			objects = append(objects, document.Object{Message: group, Origin: t.origin})
+			objects = append(objects, document.Object{Message: t.group, Origin: t.origin})
 		}
 		if len(labels) > 0 {
 			u.ReliesOn(u.options[machineMetadata][0].line, labels)
 		}
 	}
 	linkChains(translations)
+	linkReplacements(translations)
 	if !im.broken {
 		im.checkInstances(flag)
 	}
