@@ -175,7 +175,6 @@ func TestDumpSaysWhereGroupsDepartFromTheirManifests(t *testing.T) {
 	want := []string{
 		`Deployment "web": has more pods than replicas, as in a rollout, and the group keeps them all`,
 		`Deployment "web": its template and its newest pod differ in requests, and the group follows the pod`,
-		`StatefulSet "db": its pods lose the labels in which they differ: role`,
 		`pod "api-h1-a": differs in requests from the newest pod of its Deployment, so it stays a bare pod in place of a replica`,
 		`pod "agent-d": its DaemonSet has another pod on this node, so it stays a bare pod`,
 		`pod "build-b": skipped: it has finished`,

@@ -15,23 +15,20 @@ func TestPreemptionPolicy(t *testing.T) {
 - {kind: PriorityClass, metadata: {name: polite}, value: 5, preemptionPolicy: Never}
 - {kind: PriorityClass, metadata: {name: silent}, value: 5}
 `
-	for _, c := range []struct {
-		spec           string
-		preempt, warns bool
-	}{
-		{"preemptionPolicy: PreemptLowerPriority", true, false},
-		{"priorityClassName: eager", true, false},
-		{"priorityClassName: eager, priority: 5", true, false},
-		{"priorityClassName: eager, preemptionPolicy: Never", false, false},
-		{"priorityClassName: polite", false, false},
-		{"priorityClassName: silent", false, true},
-		{"priority: 1", false, true},
-		{"priority: 0", false, false},
+	for spec, want := range map[string]bool{
+		"":                                       true,
+		"priority: -1":                           true,
+		"preemptionPolicy: PreemptLowerPriority": true,
+		"priorityClassName: eager":               true,
+		"priorityClassName: silent":              true,
+		"priorityClassName: absent, priority: 5": true,
+		"priorityClassName: absent":              false,
+		"priorityClassName: polite":              false,
+		"priorityClassName: eager, preemptionPolicy: Never": false,
 	} {
-		b := mustLoad(t, classes+"- {kind: Pod, metadata: {name: p}, spec: {"+c.spec+"}}")
-		warns := strings.Contains(fmt.Sprint(b.Remarks), "to opt in, set preemptionPolicy")
-		if preempt := b.Pods[0].GetSpec().GetPreempt(); preempt != c.preempt || warns != c.warns {
-			t.Errorf("%s: preempt is %t, with the warnings %q", c.spec, preempt, b.Remarks)
+		b := mustLoad(t, classes+"- {kind: Pod, metadata: {name: p}, spec: {"+spec+"}}")
+		if got := b.Pods[0].GetSpec().GetPreempt(); got != want {
+			t.Errorf("%s: preempt is %t", spec, got)
 		}
 	}
 	if _, err := load("{kind: Pod, metadata: {name: p}, spec: {preemptionPolicy: never}}"); err == nil {

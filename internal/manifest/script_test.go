@@ -48,7 +48,7 @@ func TestScripts(t *testing.T) {
 				if options.KeepStatus {
 					writeWhereabouts(&out, bundle)
 				} else {
-					out.WriteString(checkRoundTrip(t, bundle))
+					out.WriteString(strings.ReplaceAll(checkRoundTrip(t, bundle), defaultTolerations, "    # the default ones\n"))
 				}
 			case "plan":
 				plan, err := manifest.LoadPlan(writeFiles(t, dir, d.Input)[0], manifest.Options{})
@@ -70,6 +70,17 @@ func TestScripts(t *testing.T) {
 		})
 	})
 }
+
+// defaultTolerations end the list of nearly every Kubernetes pod.
+const defaultTolerations = `    - key: node.kubernetes.io/not-ready
+      operator: Exists
+      effect: NoExecute
+      duration: 300s
+    - key: node.kubernetes.io/unreachable
+      operator: Exists
+      effect: NoExecute
+      duration: 300s
+`
 
 // setInstances takes ";" for a comma and ":" for "=", which the arguments cannot hold.
 func setInstances(t *testing.T, d *datadriven.TestData, instances *manifest.Instances) {

@@ -191,20 +191,28 @@ func (t template) namespaces(term podTerm) selector.Selector {
 	return namespaces
 }
 
-// withOwnValues adds a term on the pod's own value of each key that it has.
+// withOwnValues adds a term on the pod's own value of each key that it has. The term
+// names no value where the pods of one group may differ in it.
 func (t template) withOwnValues(terms labelTerms, op selector.Op, keys []string) labelTerms {
-	// The API server merges these in when it stores a pod, and its terms stand
-	// even if the pod is relabelled later.
-	merged := map[string]bool{}
-	for _, term := range terms {
-		if t.meta.stored() && term.Op == op && len(term.Values) == 1 {
-			merged[term.Key] = true
-		}
+	relative := selector.Same
+	if op == selector.NotIn {
+		relative = selector.Different
 	}
 	for _, key := range keys {
-		// A label with an illegal key is refused where it is defined.
-		if value, ok := t.out.GetLabels()[key]; ok && !merged[key] && selector.CheckKey(key) == nil {
+		value, has := t.out.GetLabels()[key]
+		// The API server merges these terms in when it stores a pod, and they stand
+		// even if the pod is relabelled later.
+		merged := slices.IndexFunc(terms, func(term selector.Term) bool {
+			return t.meta.stored() && term.Key == key && term.Op == op && len(term.Values) == 1
+		})
+		switch {
+		case selector.CheckKey(key) != nil: // such a label is refused where it is defined
+		case key == t.out.GetNameLabel() || key == t.out.GetNumberLabel(), has && merged < 0 && t.followed:
+			terms = append(terms, mustTerm(key, relative))
+		case has && merged < 0:
 			terms = append(terms, mustTerm(key, op, value))
+		case has && t.followed && terms[merged].Values[0] == value:
+			terms[merged] = mustTerm(key, relative)
 		}
 	}
 	return terms

@@ -13,23 +13,6 @@ import (
 // perNode reports whether the workload's pods belong to their nodes.
 func (w *workload) perNode() bool { return w.kind == kindDaemonSet || w.kind == kindStatic }
 
-// addDaemonTolerations adds what the DaemonSet controller gives each of its pods.
-func (t template) addDaemonTolerations() {
-	add := func(effect v1.Taint_Effect, conditions ...string) {
-		for _, condition := range conditions {
-			added := &v1.Toleration{Key: "node.kubernetes.io/" + condition, Operator: v1.Toleration_Exists, Effect: effect}
-			if !slices.ContainsFunc(t.out.GetTolerations(), func(own *v1.Toleration) bool { return proto.Equal(own, added) }) {
-				t.out.Tolerations = append(t.out.Tolerations, added)
-			}
-		}
-	}
-	add(v1.Taint_NoExecute, "not-ready", "unreachable")
-	add(v1.Taint_NoSchedule, "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
-	if t.in.HostNetwork {
-		add(v1.Taint_NoSchedule, "network-unavailable")
-	}
-}
-
 // daemonNodes returns the nodes of a DaemonSet's pod, without the affinity by
 // which the controller ties it to one of them.
 func (t template) daemonNodes() string {
@@ -62,7 +45,7 @@ func (w *workload) keepOnePerNode(dropped map[proto.Message]bool) {
 			dropped[p.message] = true
 		case taken[node]:
 			p.origin.Warnf(p.origin.Line(""), "its DaemonSet has another pod on this node, so it stays a bare pod")
-			p.message.Group, p.message.Spec = "", p.out
+			p.message.Group, p.message.Spec, p.message.Own = "", p.out, nil
 		default:
 			taken[node] = true
 		}

@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -36,7 +35,15 @@ func groupNames(workloads []*workload) map[*workload]string {
 
 // group translates a workload, and makes its pods join the group.
 func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.Group {
-	g := &v1.Group{Namespace: w.meta.Namespace, Name: name, Sticky: w.kind == kindStatefulSet}
+	g := &v1.Group{
+		Namespace: w.meta.Namespace, Name: name, Annotations: map[string]string{},
+		Sticky: w.kind == kindStatefulSet, KeepReplicas: w.unsized, FirstNumber: w.firstNumber,
+	}
+	if !w.implied {
+		g.Labels = w.meta.Labels.copyTo(w.origin, "labels")
+		maps.Copy(g.Annotations, w.meta.annotations(w.origin, "annotations"))
+	}
+	g.Annotations[document.KindAnnotation] = w.kind
 	if w.template.present() {
 		g.Spec = im.templateSpec(w)
 	} else {
@@ -47,9 +54,13 @@ func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.G
 	} else {
 		g.Replicas = new(w.replicas)
 	}
+	if w.unstarted && len(w.pods) == 0 {
+		pause(g)
+		w.origin.Notef(w.origin.Line(""), "it is paused, so it starts no pod if it is new, and does not roll out if it runs")
+	}
 
-	dumped, waits := w.implied || w.meta.stored(), w.perNode() || w.replicas > 0
-	if len(w.pods) > 0 && dumped {
+	waits := w.perNode() || g.GetReplicas() > 0
+	if w.followsPods() {
 		waits = w.followPods(g)
 	} else {
 		// The manifest is what is wanted, so the group brings its pods into line.
@@ -57,7 +68,7 @@ func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.G
 			p.message.Group = name
 		}
 	}
-	if dumped && waits {
+	if w.dumped() && waits {
 		im.withholdPreemption(g.GetSpec(), w.origin)
 	}
 
@@ -85,19 +96,42 @@ func (im *Importer) templateSpec(w *workload) *v1.PodSpec {
 		}
 	}
 	t := newTemplate(w.namespace, meta, w.template.Spec, w.origin)
-	if node := t.in.NodeName; node != "" {
-		t.out.Nodes = nodesText(selector.And(t.nodes(), selector.Selector{{mustTerm(selector.Name, selector.In, node)}}))
-	}
+	t.followed, t.out.Annotations = w.followsPods(), meta.annotations(w.origin, "spec.annotations")
+	w.addIdentity(t.out)
+	p := unfinishedPod{template: t, bound: slices.ContainsFunc(w.pods, func(p unfinishedPod) bool { return p.bound })}
+	im.translate(&p)
+	w.mounts = p.mounts
 	if w.kind == kindDaemonSet {
 		t.addDaemonTolerations()
 	}
-	if t.out.Annotations = meta.annotations(w.origin); !w.meta.stored() {
-		noteLabels(w.origin, t.out)
+	t.addDefaultTolerations()
+	if node := t.in.NodeName; node != "" {
+		restrict(t.out, selector.Selector{{mustTerm(selector.Name, selector.In, node)}})
+		if w.kind != kindDaemonSet { // no scheduler sees such pods, and a kubelet minds only NoExecute
+			t.tolerate(&v1.Toleration{Operator: v1.Toleration_Exists, Effect: v1.Taint_NoSchedule})
+		}
 	}
-	p := unfinishedPod{template: t, bound: slices.ContainsFunc(w.pods, func(p unfinishedPod) bool { return p.bound })}
-	im.setPriority(p)
-	im.checkProfile(p)
 	return t.out
+}
+
+// The labels by which controllers tell their pods apart.
+const (
+	podNameLabel  = "statefulset.kubernetes.io/pod-name"
+	podIndexLabel = "apps.kubernetes.io/pod-index"
+	jobIndexLabel = "batch.kubernetes.io/job-completion-index"
+)
+
+// addIdentity has the group give each pod the labels that its controller would.
+func (w *workload) addIdentity(spec *v1.PodSpec) {
+	switch {
+	case w.kind == kindStatefulSet:
+		spec.NameLabel, spec.NumberLabel = podNameLabel, podIndexLabel
+		delete(spec.Labels, podNameLabel)
+		delete(spec.Labels, podIndexLabel)
+	case w.indexed || w.kind == kindJob && len(w.pods) > 0 && w.pods[0].out.GetLabels()[jobIndexLabel] != "":
+		spec.NumberLabel = jobIndexLabel
+		delete(spec.Labels, jobIndexLabel)
+	}
 }
 
 // revisionLabels are those to which a controller gives a value that no manifest
@@ -140,104 +174,6 @@ func (s podSpec) comparedKeys() (keys []string) {
 	return keys
 }
 
-// followPods shapes a group after the pods of a dump, so that applying it moves,
-// removes and doubles none of them. The newest pod gives the spec, since it has
-// what admission adds to the template: sidecars, default requests, tolerations.
-// It reports whether the group will ask for room.
-func (w *workload) followPods(g *v1.Group) (waits bool) {
-	newest := slices.MaxFunc(w.pods, func(a, b unfinishedPod) int {
-		return cmp.Compare(a.meta.CreationTimestamp, b.meta.CreationTimestamp)
-	})
-	spec := proto.CloneOf(newest.out)
-	spec.Annotations = g.GetSpec().GetAnnotations()
-	if w.perNode() {
-		if spec.Nodes = g.GetSpec().GetNodes(); g.GetSpec() == nil {
-			spec.Nodes = newest.daemonNodes()
-		}
-	}
-	if g.GetSpec() != nil {
-		if field := difference(g.GetSpec(), spec, "tolerations"); field != "" {
-			w.origin.Warnf(w.origin.Line("spec"), "its template and its newest pod differ in %s, and the group follows the pod", field)
-		}
-	}
-	g.Spec = spec
-
-	var joined, apart int32
-	var alike []unfinishedPod
-	for _, p := range w.pods {
-		var field string
-		if w.perNode() {
-			field = difference(spec, p.out, "nodes")
-		} else if field = difference(spec, p.out); field != "" && p.bound {
-			// In the group it would be updated, and might be moved.
-			p.origin.Warnf(p.origin.Line(""), "differs in %s from the newest pod of its %s, so it stays a bare pod in place of a replica", field, w.kind)
-			apart++
-			continue
-		}
-		joined++
-		waits = waits || !p.bound || field != ""
-		if p.message.Group = g.GetName(); field == "" {
-			alike = append(alike, p)
-			if p.bound {
-				p.message.Spec = nil
-			}
-		}
-	}
-	spec.Labels = w.sharedLabels(alike)
-	if w.perNode() {
-		return waits
-	}
-	g.Replicas = new(max(w.replicas-apart, joined))
-	if joined > w.replicas && !w.implied {
-		w.origin.Warnf(w.origin.Line("replicas"), "has more pods than replicas, as in a rollout, and the group keeps them all")
-	}
-	return waits || g.GetReplicas() > joined
-}
-
-// identityLabels tell a controller's pods apart, so a group's spec cannot have them.
-var identityLabels = []string{
-	"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index",
-}
-
-// sharedLabels returns the labels that all the pods have, since a group has one set.
-func (w *workload) sharedLabels(pods []unfinishedPod) map[string]string {
-	holders := map[[2]string]int{}
-	for _, p := range pods {
-		for key, value := range p.out.GetLabels() {
-			holders[[2]string{key, value}]++
-		}
-	}
-	shared, lost := map[string]string{}, map[string]bool{}
-	for label, count := range holders {
-		switch key := label[0]; {
-		case slices.Contains(identityLabels, key):
-		case count == len(pods):
-			shared[key] = label[1]
-		case !slices.Contains(revisionLabels[w.kind], key) && key != "pod-template-generation":
-			lost[key] = true
-		}
-	}
-	if len(lost) > 0 {
-		w.origin.Warnf(w.origin.Line(""), "its pods lose the labels in which they differ: %.200s", strings.Join(slices.Sorted(maps.Keys(lost)), ", "))
-	}
-	return shared
-}
-
-// difference returns the first field in which two specs differ, or "". It leaves
-// out labels, annotations and peers, which vary among the pods of one template, and
-// preempt, which the API server defaults and which never moves the pod that has it.
-func difference(a, b *v1.PodSpec, except ...string) string {
-	x, y := a.ProtoReflect(), b.ProtoReflect()
-	except = append(except, "labels", "annotations", "peers", "preempt")
-	for i, fields := 0, x.Descriptor().Fields(); i < fields.Len(); i++ {
-		field := fields.Get(i)
-		if name := field.JSONName(); !slices.Contains(except, name) && !x.Get(field).Equal(y.Get(field)) {
-			return name
-		}
-	}
-	return ""
-}
-
 // addGroups appends a group for each workload, and drops the pods that it would double.
 func (im *Importer) addGroups(objects []document.Object, services serviceIndex) []document.Object {
 	workloads := slices.DeleteFunc(slices.Clone(im.workloads), func(w *workload) bool { return w.idle })
@@ -255,14 +191,20 @@ func (im *Importer) addGroups(objects []document.Object, services serviceIndex) 
 		}
 		im.groups = append(im.groups, g)
 		objects = append(objects, document.Object{Message: g, Origin: w.origin})
+		objects = append(objects, im.addVolumes(w, g)...)
+		if w.template.present() && !w.meta.stored() {
+			noteLabels(w.origin, g.GetSpec())
+		}
 	}
 	return slices.DeleteFunc(objects, func(o document.Object) bool { return dropped[o.Message] })
 }
 
-// KindOf returns the kind of workload that gives a group of this shape. Groups do
-// not record it, so a ReplicaSet or ReplicationController passes for a Deployment.
+// KindOf returns the kind of workload that a group was made from. For one that does not
+// record it, that is a guess by its shape, in which a ReplicaSet passes for a Deployment.
 func KindOf(g *v1.Group) string {
 	switch labels := g.GetSpec().GetLabels(); {
+	case g.GetAnnotations()[document.KindAnnotation] != "":
+		return g.GetAnnotations()[document.KindAnnotation]
 	case g.GetEach() != nil:
 		return kindDaemonSet
 	case g.GetSticky():

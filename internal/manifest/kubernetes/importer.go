@@ -35,11 +35,16 @@ type Importer struct {
 	pods      []unfinishedPod
 	workloads []*workload
 	groups    []*v1.Group
+	podNames  map[objectID]bool
 
 	services        []service
 	owners          map[ownerID]*workload
+	storage         storage
+	claimNumbers    map[objectID][]int
+	defaultRequests map[string]amounts // by namespace
+	runtimeClasses  map[string]*runtimeClass
 	priorities      map[string]priority
-	defaultPriority priority
+	defaultPriority *priority
 	lowestRunning   int32 // the lowest priority of the pods that have a node
 	profiles        map[string]bool
 }
@@ -51,8 +56,12 @@ func NewImporter(o Options) *Importer {
 		owners:     map[ownerID]*workload{},
 		priorities: maps.Clone(systemPriorities),
 		profiles:   map[string]bool{},
+		podNames:   map[objectID]bool{},
+		storage:    newStorage(),
 
-		lowestRunning: math.MaxInt32,
+		defaultRequests: map[string]amounts{},
+		runtimeClasses:  map[string]*runtimeClass{},
+		lowestRunning:   math.MaxInt32,
 	}
 }
 
@@ -74,6 +83,11 @@ var readers = map[string]reader{
 	"KubeSchedulerConfiguration": (*Importer).schedulerConfiguration,
 	"Service":                    (*Importer).service,
 	"PriorityClass":              (*Importer).priorityClass,
+	"RuntimeClass":               (*Importer).runtimeClass,
+	"LimitRange":                 (*Importer).limitRange,
+	"PersistentVolume":           (*Importer).volume,
+	"PersistentVolumeClaim":      (*Importer).claim,
+	"StorageClass":               (*Importer).storageClass,
 	"ConfigMap":                  (*Importer).configMap,
 	"CronJob":                    (*Importer).cronJob,
 	kindReplicationController:    (*Importer).workload,
@@ -145,8 +159,10 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 // as Knative's Service. The group of a custom kind has a dot.
 func isBuiltIn(apiVersion string) bool {
 	group, _, _ := strings.Cut(apiVersion, "/")
-	return !strings.Contains(group, ".") || group == "kubescheduler.config.k8s.io" || group == "scheduling.k8s.io"
+	return !strings.Contains(group, ".") || slices.Contains(dottedGroups, group)
 }
+
+var dottedGroups = []string{"kubescheduler.config.k8s.io", "node.k8s.io", "scheduling.k8s.io", "storage.k8s.io"}
 
 // subject is how messages name a kind: in lower case if it is ours too.
 func subject(kind string) string {
@@ -169,29 +185,36 @@ func (im *Importer) configMap(o object) []document.Object {
 	return nil
 }
 
-// Finish gives each pod what depends on other objects: its group, peers, priority
-// and profile. It takes all the objects of the world, and returns them with the
-// groups.
+// Finish translates the pods and workloads, now that all they depend on is known. It
+// takes all the objects of the world, and returns them with the groups.
 func (im *Importer) Finish(objects []document.Object) []document.Object {
 	services := indexServices(im.services)
+	im.claimNumbers = im.storage.numberedClaims()
 	im.foldReplicaSets()
-	for _, p := range im.pods {
-		owner := im.ownerOf(p)
+	for i := range im.pods {
+		p := &im.pods[i]
+		owner := im.ownerOf(*p)
+		p.followed = owner != nil && owner.dumped()
+		im.translatePod(p)
 		if owner != nil {
-			owner.pods = append(owner.pods, p)
+			owner.pods = append(owner.pods, *p)
 		}
-		im.setPeers(p, owner, services)
-		im.setPriority(p)
-		im.checkProfile(p)
+		im.setPeers(*p, owner, services)
 		if p.bound {
 			im.lowestRunning = min(im.lowestRunning, p.out.GetPriority())
 		}
 	}
 	objects = im.addGroups(objects, services)
 	for _, p := range im.pods {
+		bare := p.message.GetGroup() == ""
+		if bare {
+			narrow(p.out, im.storage.nodesFor(p.mounts...))
+		}
 		switch {
-		case p.bound || !p.meta.stored():
-		case p.message.GetGroup() == "":
+		case p.bound:
+		case !p.meta.stored():
+			noteLabels(p.origin, p.out)
+		case bare:
 			im.withholdPreemption(p.out, p.origin)
 		case p.out.GetPriority() > im.lowestRunning:
 			p.out.Preempt = false // its group has had the warning

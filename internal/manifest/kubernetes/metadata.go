@@ -44,7 +44,7 @@ func (m metadata) stored() bool { return m.UID != "" }
 
 // annotations returns those that whoever starts the work may need. They have no
 // bearing on placement, so one that cannot be kept is no error.
-func (m metadata) annotations(origin document.Origin) map[string]string {
+func (m metadata) annotations(origin document.Origin, path document.Path) map[string]string {
 	if m.Annotations == nil {
 		return nil
 	}
@@ -55,8 +55,10 @@ func (m metadata) annotations(origin document.Origin) map[string]string {
 		case selector.CheckKey(f.Key) != nil || f.Value.Kind == document.Map || f.Value.Kind == document.List:
 			origin.Notef(f.Line, "skipped: the annotation %.80q, which needs a valid key and text for a value", f.Key)
 		default:
-			kept[f.Key] = f.Value.Text
-			origin.Mark(document.Path("spec.annotations").Key(f.Key), f.Line)
+			if kept[f.Key] = ""; f.Value.Kind != document.Null {
+				kept[f.Key] = f.Value.Text
+			}
+			origin.Mark(path.Key(f.Key), f.Line)
 		}
 	}
 	return kept

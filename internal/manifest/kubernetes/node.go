@@ -48,7 +48,7 @@ func (im *Importer) node(o object) []document.Object {
 	}
 
 	if in.Spec.Unschedulable {
-		node.Cordoned = new(true)
+		node.Cordoned, node.DeclaredCordon = new(true), true
 	}
 	for _, t := range in.Spec.Taints {
 		effect := parseEffect(t.source, t.Effect)

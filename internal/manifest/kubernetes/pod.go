@@ -28,7 +28,7 @@ type podSpec struct {
 	RuntimeClassName  string             `k8s:"runtimeClassName"`
 	Volumes           []ignored          `k8s:"volumes"`
 	ResourceClaims    []ignored          `k8s:"resourceClaims"`
-	SchedulingGates   []ignored          `k8s:"schedulingGates"`
+	SchedulingGates   []schedulingGate   `k8s:"schedulingGates"`
 }
 
 var unreadPodSpec = strings.Fields(`activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy
@@ -38,28 +38,17 @@ var unreadPodSpec = strings.Fields(`activeDeadlineSeconds automountServiceAccoun
 
 func (podSpec) unread() []string { return unreadPodSpec }
 
-type podStatus struct {
+type schedulingGate struct {
 	source
-	Phase string `k8s:"phase"`
+	Name string `k8s:"name"`
 }
 
-func (podStatus) unread() []string { return nil }
-
-type toleration struct {
-	source
-	Key      string `k8s:"key"`
-	Operator string `k8s:"operator"`
-	Value    string `k8s:"value"`
-	Effect   string `k8s:"effect"`
-	// Seconds bears on eviction, not on where the pod may go.
-	Seconds ignored `k8s:"tolerationSeconds"`
-}
-
-// An unfinishedPod is translated, but for what Finish adds.
+// An unfinishedPod waits for Finish.
 type unfinishedPod struct {
 	template
 	message *v1.Pod // nil for the template of a workload
 	bound   bool
+	mounts  []mount
 }
 
 func (im *Importer) pod(o object) []document.Object {
@@ -75,17 +64,15 @@ func (im *Importer) pod(o object) []document.Object {
 	}
 	t := newTemplate(im.namespaceOf(in.Metadata), in.Metadata, in.Spec, origin)
 	if bound {
+		t.status = in.Status
 		origin.Mark("node", in.Spec.line("nodeName"))
+		if len(in.Spec.SchedulingGates) > 0 {
+			in.Spec.errorf("nodeName", "not allowed while the pod has schedulingGates; remove one of them")
+		}
 	}
 	// A dump's pods have the annotations of every controller and plugin that saw them.
 	if !in.Metadata.stored() {
-		t.out.Annotations = in.Metadata.annotations(origin)
-		if !bound {
-			noteLabels(origin, t.out)
-		}
-	}
-	if t.isStatic() {
-		t.tieToNode()
+		t.out.Annotations = in.Metadata.annotations(origin, "spec.annotations")
 	}
 	pod := &v1.Pod{
 		Namespace: in.Metadata.Namespace,
@@ -94,8 +81,19 @@ func (im *Importer) pod(o object) []document.Object {
 		Node:      in.Spec.NodeName,
 		Adopt:     bound,
 	}
-	im.pods = append(im.pods, unfinishedPod{t, pod, bound})
+	im.pods = append(im.pods, unfinishedPod{template: t, message: pod, bound: bound})
+	im.podNames[objectID{t.namespace, pod.GetName()}] = true
 	return []document.Object{{Origin: origin, Message: pod}}
+}
+
+func (im *Importer) translatePod(p *unfinishedPod) {
+	im.translate(p)
+	switch {
+	case p.isStatic():
+		p.tieToNode()
+	case !p.meta.stored():
+		p.addDefaultTolerations()
+	}
 }
 
 // A template is the metadata and spec of a pod, or of a workload's pods, and the
@@ -104,29 +102,44 @@ type template struct {
 	namespace string
 	meta      metadata
 	in        podSpec
+	status    podStatus // of a pod that has a node
 	out       *v1.PodSpec
 	origin    document.Origin
+	// followed says that the spec is that of a group that follows a dump's pods, or of one of those.
+	followed bool
 }
 
 func newTemplate(namespace string, meta metadata, spec podSpec, origin document.Origin) template {
-	t := template{namespace, meta, spec, &v1.PodSpec{Labels: meta.Labels.copyTo(origin, "spec.labels")}, origin}
-	if !spec.present() {
-		return t
+	return template{namespace: namespace, meta: meta, in: spec, origin: origin, out: &v1.PodSpec{Labels: meta.Labels.copyTo(origin, "spec.labels")}}
+}
+
+// translate fills in the spec, except for its peers and what its volumes ask.
+func (im *Importer) translate(p *unfinishedPod) {
+	im.setPriority(*p)
+	t := p.template
+	if !t.in.present() {
+		return
 	}
-	origin.Mark("spec", spec.node.Line)
-	if profile := profileName(spec.SchedulerName); profile != defaultProfile {
+	t.origin.Mark("spec", t.in.node.Line)
+	if profile := profileName(t.in.SchedulerName); profile != defaultProfile {
 		t.out.Profile = profile
-		origin.Mark("spec.profile", spec.line("schedulerName"))
+		t.origin.Mark("spec.profile", t.in.line("schedulerName"))
 	}
+	im.checkProfile(*p)
 	t.addNodeRules()
 	t.addTolerations()
-	t.addRequests()
+	im.admit(t)
 	t.addAntiAffinity()
 	t.addAffinity()
 	t.addSpreads()
 	t.addHostPorts()
-	t.warnUntranslated()
-	return t
+	for _, gate := range t.in.SchedulingGates {
+		appendMarked(&t.out.Gates, gate.Name, t.origin, "spec.gates", gate.source)
+	}
+	if len(t.in.ResourceClaims) > 0 {
+		t.in.warnf("resourceClaims", "resourceClaims is not translated; request the devices as a resource")
+	}
+	p.mounts = t.readMounts()
 }
 
 // appendMarked appends an item to the list at path and notes where it came from.
@@ -150,19 +163,6 @@ func (t template) nodes() selector.Selector {
 		return selector.And(required.translate(), nodes)
 	}
 	return nodes
-}
-
-func (t template) addTolerations() {
-	for _, in := range t.in.Tolerations {
-		out := &v1.Toleration{Key: in.Key, Value: in.Value}
-		if in.Operator != "" && in.oneOf("operator", in.Operator, "Equal", "Exists") {
-			out.Operator = v1.Toleration_Operator(v1.Toleration_Operator_value[in.Operator])
-		}
-		if in.Effect != "" {
-			out.Effect = parseEffect(in.source, in.Effect)
-		}
-		appendMarked(&t.out.Tolerations, out, t.origin, "spec.tolerations", in.source)
-	}
 }
 
 // noteLabels says which node labels a spec relies on.
@@ -189,27 +189,4 @@ func perKeys[Rule interface{ GetPer() []string }](rules []Rule) (keys []string) 
 		keys = append(keys, rule.GetPer()...)
 	}
 	return keys
-}
-
-// attachedVolumes are the volume sources that kube-scheduler's filters look at.
-var attachedVolumes = strings.Fields(`persistentVolumeClaim ephemeral awsElasticBlockStore azureDisk azureFile
-	cinder gcePersistentDisk iscsi portworxVolume rbd vsphereVolume`)
-
-func (t template) warnUntranslated() {
-	for _, volume := range t.in.Volumes {
-		for _, kind := range attachedVolumes {
-			if volume.Get(kind) != nil {
-				t.origin.Warnf(volume.Line, "a %s volume is not translated: where it can be attached does not limit the nodes", kind)
-			}
-		}
-	}
-	if len(t.in.ResourceClaims) > 0 {
-		t.in.warnf("resourceClaims", "resourceClaims is not translated; request the devices as a resource")
-	}
-	if len(t.in.SchedulingGates) > 0 {
-		t.in.warnf("schedulingGates", "schedulingGates is not translated: the pod does not wait for them")
-	}
-	if t.in.RuntimeClassName != "" && !t.meta.stored() {
-		t.in.warnf("runtimeClassName", "runtimeClassName is not translated: the class's node selector, tolerations and overhead are not added")
-	}
 }

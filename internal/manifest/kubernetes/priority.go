@@ -7,7 +7,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-const preemptLower = "PreemptLowerPriority"
+const preemptNever = "Never"
 
 // A priority is what a PriorityClass gives its pods.
 type priority struct {
@@ -36,43 +36,40 @@ func (im *Importer) priorityClass(o object) []document.Object {
 	checkPolicy(in.source, in.PreemptionPolicy)
 	class := priority{in.Value, in.PreemptionPolicy}
 	im.priorities[in.Metadata.requireName(o.origin())] = class
-	if in.GlobalDefault {
-		im.defaultPriority = class
+	// Of several defaults, Kubernetes takes the lowest.
+	if in.GlobalDefault && (im.defaultPriority == nil || class.value < im.defaultPriority.value) {
+		im.defaultPriority = &class
 	}
 	return nil
 }
 
 func checkPolicy(in source, policy string) {
 	if policy != "" {
-		in.oneOf("preemptionPolicy", policy, preemptLower, "Never")
+		in.oneOf("preemptionPolicy", policy, "PreemptLowerPriority", preemptNever)
 	}
 }
 
-// setPriority sets priority and preempt. Preemption is opt-in here, so only a
-// policy that is written turns it on, and Kubernetes' default does not.
+// setPriority sets priority and preempt.
 func (im *Importer) setPriority(p unfinishedPod) {
-	class, known := im.defaultPriority, true
+	class, known := *cmp.Or(im.defaultPriority, &priority{}), true
 	if name := p.in.PriorityClassName; name != "" {
 		class, known = im.priorities[name]
 	}
 	if p.in.Priority != nil {
-		class.value = *p.in.Priority
-	} else if !known {
-		p.in.warnf("priorityClassName", "the PriorityClass %.253q is not in the input, so the priority is 0; add it with another -f", p.in.PriorityClassName)
+		class.value, known = *p.in.Priority, true
+	}
+	// The template of a group that follows its pods is only compared with them.
+	if !known && (p.message != nil || !p.followed) {
+		p.in.warnf("priorityClassName", "the PriorityClass %.253q is not in the input, so the priority is 0 and it evicts no pod; add it with another -f", p.in.PriorityClassName)
 	}
 	checkPolicy(p.in.source, p.in.PreemptionPolicy)
-	policy := cmp.Or(p.in.PreemptionPolicy, class.policy)
-	p.out.Priority, p.out.Preempt = class.value, policy == preemptLower
-	if policy == "" && class.value > 0 && !p.bound && p.in.present() {
-		p.in.warnf("priorityClassName", "preemption is opt-in, so it evicts no pod; to opt in, set preemptionPolicy: %s in the pod's spec or its PriorityClass", preemptLower)
-	}
+	p.out.Priority, p.out.Preempt = class.value, known && cmp.Or(p.in.PreemptionPolicy, class.policy) != preemptNever
 }
 
 // withholdPreemption keeps what waits in a dump from evicting what runs in it.
-// Kubernetes has not done so, perhaps because of a volume or a disruption budget,
-// which schedd does not see.
+// Kubernetes has not done so, perhaps for a reason that schedd does not see.
 func (im *Importer) withholdPreemption(spec *v1.PodSpec, origin document.Origin) {
-	if spec.GetPreempt() && spec.GetPriority() > im.lowestRunning {
+	if spec.GetPreempt() && spec.GetPriority() > im.lowestRunning && len(spec.GetGates()) == 0 {
 		spec.Preempt = false
 		origin.Warnf(origin.Line(""), "waits for room in the dump, so preempt is left off and it evicts none of the running pods")
 	}

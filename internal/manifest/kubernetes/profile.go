@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,9 @@ import (
 )
 
 const defaultProfile = "default"
+
+// configurationVersions are those that have the profiles and plugin arguments read here.
+var configurationVersions = []string{"v1", "v1beta3", "v1beta2", "v1beta1"}
 
 type schedulerConfiguration struct {
 	source
@@ -78,6 +82,10 @@ func profileName(schedulerName string) string {
 }
 
 func (im *Importer) schedulerConfiguration(o object) []document.Object {
+	if _, version, _ := strings.Cut(o.version, "/"); o.version != "" && !slices.Contains(configurationVersions, version) {
+		o.Errorf(cmp.Or(o.root.Get("apiVersion"), o.root).Line, "the version %.80q is not read; rewrite the configuration as kubescheduler.config.k8s.io/v1", o.version)
+		return nil
+	}
 	in := decode[schedulerConfiguration](o.Scope, o.root, "")
 	if len(in.Extenders) > 0 {
 		in.warnf("extenders", "extenders is not translated: no extender is asked")

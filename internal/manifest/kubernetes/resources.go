@@ -7,17 +7,19 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/quantity"
 )
 
 type container struct {
 	source
+	Name          *document.Node  `k8s:"name"`
 	Resources     resources       `k8s:"resources"`
 	Ports         []containerPort `k8s:"ports"`
 	RestartPolicy string          `k8s:"restartPolicy"`
 }
 
-var unreadContainer = strings.Fields(`args command env envFrom image imagePullPolicy lifecycle livenessProbe name
+var unreadContainer = strings.Fields(`args command env envFrom image imagePullPolicy lifecycle livenessProbe
 	readinessProbe resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
 	terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir`)
 
@@ -41,40 +43,69 @@ func (r resources) requests() amounts {
 	return requests
 }
 
-// addRequests works out the most that the pod needs at any one time.
-func (t template) addRequests() {
-	running, starting := amounts{}, amounts{}
-	for _, c := range t.in.InitContainers {
-		if c.RestartPolicy != "" {
-			c.oneOf("restartPolicy", c.RestartPolicy, "Always", "OnFailure", "Never")
+// addRequests works out the most that the pod needs at any one time. A container gets
+// the defaults for the resources that it does not name.
+func (t template) addRequests(defaults amounts, overhead stringMap) {
+	total := t.containerRequests(defaults)
+	if limits := parseAmounts(t.in.Resources.Limits); len(limits) > 0 {
+		// A pod-level limit gives way to what the containers themselves ask for, except
+		// that huge pages are never overcommitted.
+		for name, amount := range t.containerRequests(nil) {
+			if _, limited := limits[name]; !limited || !strings.HasPrefix(name, "hugepages-") {
+				limits[name] = amount
+			}
 		}
-		requests := c.Resources.requests()
-		if c.isSidecar() {
-			running.add(requests)
-			continue
-		}
-		for name, amount := range requests {
-			amount.Add(running[name]) // the sidecars started so far
-			starting.raise(name, amount)
-		}
+		maps.DeleteFunc(limits, func(name string, _ resource.Quantity) bool { return !isPodLevel(name) })
+		maps.Copy(total, limits)
 	}
-	for _, c := range t.in.Containers {
-		running.add(c.Resources.requests())
-	}
-	for name, amount := range starting {
-		running.raise(name, amount)
-	}
-
-	// Pod-level requests override the containers', which override pod-level limits.
-	total := parseAmounts(t.in.Resources.Limits)
-	maps.Copy(total, running)
 	maps.Copy(total, parseAmounts(t.in.Resources.Requests))
-	total.add(parseAmounts(t.in.Overhead))
+	total.add(parseAmounts(overhead))
+	for _, m := range []stringMap{t.in.Resources.Requests, t.in.Resources.Limits} {
+		for _, e := range m.entries {
+			if !isPodLevel(e.key) {
+				m.entryErrorf(e, "only cpu, memory and hugepages can be given for a whole pod; move it to a container")
+			}
+		}
+	}
 
 	// A request of 0 must not keep the pod off a node that is overfull.
 	maps.DeleteFunc(total, func(_ string, amount resource.Quantity) bool { return amount.IsZero() })
 	t.out.Requests = total.format()
 	t.origin.Mark("spec.requests", t.in.line("containers"))
+}
+
+func isPodLevel(name string) bool {
+	return name == "cpu" || name == "memory" || strings.HasPrefix(name, "hugepages-")
+}
+
+func (t template) containerRequests(defaults amounts) amounts {
+	requestsOf := func(c container) amounts {
+		requests := amounts{}
+		requests.add(defaults)
+		maps.Copy(requests, c.Resources.requests())
+		return requests
+	}
+	running, starting := amounts{}, amounts{}
+	for _, c := range t.in.InitContainers {
+		if c.RestartPolicy != "" {
+			c.oneOf("restartPolicy", c.RestartPolicy, "Always", "OnFailure", "Never")
+		}
+		if c.isSidecar() {
+			running.add(t.status.held("initContainerStatuses", c, requestsOf(c)))
+			continue
+		}
+		for name, amount := range requestsOf(c) {
+			amount.Add(running[name]) // the sidecars started so far
+			starting.raise(name, amount)
+		}
+	}
+	for _, c := range t.in.Containers {
+		running.add(t.status.held("containerStatuses", c, requestsOf(c)))
+	}
+	for name, amount := range starting {
+		running.raise(name, amount)
+	}
+	return running
 }
 
 // amounts holds quantities by resource name.

@@ -24,17 +24,25 @@ var workloadKinds = []string{kindDeployment, kindReplicaSet, kindReplicationCont
 // selector differs between them.
 type workloadSpec struct {
 	source
-	Selector    *document.Node `k8s:"selector"`
-	Template    podTemplate    `k8s:"template"`
-	Replicas    *int32         `k8s:"replicas"`
-	Parallelism *int32         `k8s:"parallelism"`
-	Completions *int32         `k8s:"completions"`
-	Suspend     bool           `k8s:"suspend"`
-	Claims      []ignored      `k8s:"volumeClaimTemplates"`
+	Selector       *document.Node `k8s:"selector"`
+	Template       podTemplate    `k8s:"template"`
+	Replicas       *int32         `k8s:"replicas"`
+	Parallelism    *int32         `k8s:"parallelism"`
+	Completions    *int32         `k8s:"completions"`
+	Suspend        bool           `k8s:"suspend"`
+	Claims         []claim        `k8s:"volumeClaimTemplates"`
+	Paused         bool           `k8s:"paused"`
+	Ordinals       ordinals       `k8s:"ordinals"`
+	CompletionMode string         `k8s:"completionMode"`
 }
 
-var unreadWorkloadSpec = strings.Fields(`activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode
-	managedBy manualSelector maxFailedIndexes minReadySeconds ordinals paused persistentVolumeClaimRetentionPolicy
+type ordinals struct {
+	source
+	Start int32 `k8s:"start"`
+}
+
+var unreadWorkloadSpec = strings.Fields(`activeDeadlineSeconds backoffLimit backoffLimitPerIndex
+	managedBy manualSelector maxFailedIndexes minReadySeconds persistentVolumeClaimRetentionPolicy
 	podFailurePolicy podManagementPolicy podReplacementPolicy progressDeadlineSeconds revisionHistoryLimit
 	rollbackTo serviceName strategy successPolicy templateGeneration ttlSecondsAfterFinished updateStrategy`)
 
@@ -74,6 +82,15 @@ type workload struct {
 	template podTemplate // absent if the workload is known only from its pods
 	selector labelTerms
 	replicas int32
+	// unsized says that the manifest leaves the replicas to somebody else.
+	unsized bool
+	// unstarted says that it is paused, and is not known to have had pods.
+	unstarted bool
+	// indexed says that it is a Job whose pods are numbered.
+	indexed     bool
+	firstNumber int32
+	// mounts are those of the template, once that is translated.
+	mounts, claimTemplates []mount
 	// implied says that the workload is not in the input.
 	implied bool
 	// idle says that the workload gives no group of its own.
@@ -92,12 +109,11 @@ func (im *Importer) workload(o object) []document.Object {
 	if spec.present() {
 		origin.Mark("replicas", spec.line("replicas"))
 	}
+	w.readOptions(spec, in.Status)
 	im.workloads, im.owners[w.ownerID] = append(im.workloads, w), w
 
 	w.idle = true
 	switch {
-	case o.kind == kindJob && in.Status.finished():
-		o.Notef(o.root.Line, "skipped: it has finished")
 	case in.Metadata.DeletionTimestamp != "":
 		o.Notef(o.root.Line, "skipped: it is being deleted")
 	case !spec.Template.Spec.present():
@@ -109,11 +125,27 @@ func (im *Importer) workload(o object) []document.Object {
 		}
 	default:
 		w.idle = false
-		if len(spec.Claims) > 0 {
-			spec.warnf("volumeClaimTemplates", "volumeClaimTemplates is not translated: where a volume can be attached does not limit the nodes")
-		}
 	}
 	return nil
+}
+
+// readOptions reads the fields that only some kinds have.
+func (w *workload) readOptions(spec workloadSpec, status workloadStatus) {
+	_, sized := spec.node.Field("replicas")
+	w.unsized = !sized && w.kind != kindJob && w.kind != kindDaemonSet
+	switch w.kind {
+	case kindDeployment:
+		w.unstarted = spec.Paused && cmp.Or(status.node.TextOf("replicas"), "0") == "0"
+	case kindJob:
+		w.indexed = spec.CompletionMode != "" && spec.oneOf("completionMode", spec.CompletionMode, "NonIndexed", "Indexed") && spec.CompletionMode == "Indexed"
+	case kindStatefulSet:
+		if w.firstNumber = spec.Ordinals.Start; w.firstNumber < 0 {
+			spec.Ordinals.errorf("start", "give a number of 0 or more")
+		}
+		for i, c := range spec.Claims {
+			w.claimTemplates = append(w.claimTemplates, mount{w.origin, c.node.Line, c.Metadata.Name, objectID{namespace: w.namespace}, &spec.Claims[i]})
+		}
+	}
 }
 
 func (im *Importer) cronJob(o object) []document.Object {
@@ -191,7 +223,7 @@ func (s workloadSpec) wanted(kind string, status workloadStatus) int32 {
 	switch {
 	case kind != kindJob:
 		return count("replicas", s.Replicas)
-	case s.Suspend:
+	case s.Suspend || status.finished():
 		return 0
 	case s.Completions != nil:
 		return min(count("parallelism", s.Parallelism), max(0, count("completions", s.Completions)-status.Succeeded))

@@ -1,0 +1,74 @@
+package kubernetes
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// maxProduct stops a hostile input from multiplying out. It is above what validation
+// allows a selector, so a result that was cut short is still refused.
+const maxProduct = 1024
+
+func allowsAll(nodes selector.Selector) bool {
+	return slices.ContainsFunc(nodes, func(terms labelTerms) bool { return len(terms) == 0 })
+}
+
+// intersect is selector.And without the alternatives that repeat or match nothing,
+// of which the volumes of one pod would give many.
+func intersect(a, b selector.Selector) (both selector.Selector) {
+	seen := map[string]bool{}
+	for _, x := range a {
+		for _, y := range b {
+			terms := slices.Concat(x, y)
+			if text := terms.String(); !seen[text] && !contradictory(terms) {
+				seen[text], both = true, append(both, terms)
+			}
+			if len(both) == maxProduct {
+				return both
+			}
+		}
+	}
+	return both
+}
+
+// contradictory reports whether a label must both have a value and be absent.
+func contradictory(terms labelTerms) bool {
+	return slices.ContainsFunc(terms, func(absent selector.Term) bool {
+		return absent.Op == selector.NotExists &&
+			slices.ContainsFunc(terms, func(t selector.Term) bool { return t.Op == selector.In && t.Key == absent.Key })
+	})
+}
+
+// unite returns what any of the selectors matches. Alternatives that only list values
+// of one label become one, since there may be a local volume on every node.
+func unite(selectors ...selector.Selector) (nodes selector.Selector) {
+	var keys []string
+	values, seen := map[string][]string{}, map[string]bool{}
+	for _, terms := range slices.Concat(selectors...) {
+		switch text := terms.String(); {
+		case len(terms) == 0:
+			return selector.Everything()
+		case len(terms) == 1 && terms[0].Op == selector.In:
+			key := terms[0].Key
+			if values[key] == nil {
+				keys = append(keys, key)
+			}
+			values[key] = append(values[key], terms[0].Values...)
+		case !seen[text]:
+			seen[text], nodes = true, append(nodes, terms)
+		}
+	}
+	for _, key := range keys {
+		nodes = append(nodes, labelTerms{mustTerm(key, selector.In, values[key]...)})
+	}
+	return nodes
+}
+
+// restrict keeps a spec to those of its nodes that are allowed.
+func restrict(spec *v1.PodSpec, allowed selector.Selector) {
+	if nodes, err := selector.Parse(spec.GetNodes()); err == nil { // validation reports a bad one
+		spec.Nodes = nodesText(intersect(nodes, allowed))
+	}
+}
