@@ -3,7 +3,8 @@
 // Package cli_test runs the stories in testdata against real schedd and schedctl
 // processes. Besides testscript's own commands, a story has:
 //
-//	cluster N                 start N members and point schedctl at them
+//	cluster N [tls]           start N members and point schedctl at them; with tls,
+//	                          as an admin, and $PKI is the authority's directory
 //	crash leader|follower     kill a member with SIGKILL
 //	schedctl ARGS             run schedctl, which must succeed
 //	exit N schedctl ARGS      run schedctl, which must exit with status N
@@ -26,6 +27,7 @@ import (
 	"flag"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -96,7 +98,15 @@ func number(ts *testscript.TestScript, text string) int {
 
 func startCluster(ts *testscript.TestScript, args []string) {
 	w := ts.Value(worldKey{}).(*world)
-	w.cluster = harness.StartCluster(w.tb, number(ts, args[0]))
+	w.cluster = harness.NewCluster(w.tb, number(ts, args[0]))
+	if slices.Contains(args, "tls") {
+		w.cluster.UseTLS()
+		flags := w.cluster.Members[0].Flags
+		pki := filepath.Dir(flags[slices.Index(flags, "--tls-cert")+1])
+		ts.Setenv("PKI", pki)
+		ts.Setenv("SCHEDD_TLS_CERT", filepath.Join(pki, "tester.crt"))
+	}
+	w.cluster.Start()
 	ts.Setenv("SCHEDD_SERVERS", strings.Join(w.cluster.Addresses(), ","))
 }
 

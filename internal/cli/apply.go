@@ -9,10 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/schedd-project/schedd/client"
-	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
+
+const forceUsage = "overwrite what changed since a copy was saved, replace a group of another kind, and update a pod even if that breaks a rule"
 
 type applyOptions struct {
 	write     writeFlags
@@ -38,8 +39,12 @@ then 3.
 
 A changed pod is updated where it stands, unless that would break a rule. The
 pods of a changed group stay if they still fit, and move if not. One that has
-nowhere to go keeps its old spec, and the exit status is 3. The command returns
-once the scheduler has finished with every group.`,
+nowhere to go keeps its old spec, and the exit status is 3, as it is for a pod on
+a lost node and for a group's pod that breaks a rule. The command returns once
+the scheduler has finished with every group, and names the pods that it removed.
+
+Without --force it refuses a saved copy (from get -o yaml) that would overwrite a
+later change, and a workload whose name a group of another kind has.`,
 		Example: `  # Register nodes and place pods
   schedctl apply -f nodes.yaml -f web.yaml
 
@@ -47,7 +52,7 @@ once the scheduler has finished with every group.`,
   schedctl apply -f manifests/ --dry-run
 
   # Copy a Kubernetes cluster's nodes and running pods
-  kubectl get nodes,pods -A -o yaml | schedctl apply -f -`,
+  kubectl get nodes,pods,pv,pvc -A -o yaml | schedctl apply -f -`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			bundle, err := a.load(cmd, files)
@@ -58,12 +63,13 @@ once the scheduler has finished with every group.`,
 		},
 	}
 	a.addFilesFlag(cmd, &files)
-	cmd.Flags().BoolVar(&o.force, "force", false, "update a pod even if its new spec breaks a rule where it stands")
+	cmd.Flags().BoolVar(&o.force, "force", false, forceUsage)
 	o.write.addTo(cmd)
 	return cmd
 }
 
 func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o applyOptions) error {
+	guard := a.guardKinds(b.Groups, o.force)
 	pieces, write := applyPieces(b), o.write
 	if write.dryRun && len(pieces) > 1 && len(b.Pods)+len(b.Groups) > 0 {
 		return needsOneRequest("--dry-run", pieces)
@@ -75,10 +81,21 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 		pieces: pieces,
 		where:  where,
 		method: (*client.Client).Apply,
-		before: func() error { return a.warnOfOtherKinds(ctx, b.Workloads, "replaces") },
+		before: func() error {
+			_, err := guard.check(ctx, b.Groups, where)
+			return err
+		},
+		again: func(request *v1.ApplyRequest, where locator, err error) (bool, error) {
+			if !refusedFor(err, v1.ErrorReason_ERROR_REASON_STALE_REVISION) {
+				return false, nil
+			}
+			return guard.check(ctx, request.Groups, where)
+		},
 		request: func(n int, p piece) *v1.ApplyRequest {
 			request := applyRequest(b, p)
-			request.RequestId, request.DryRun, request.Force = write.id(n), write.dryRun, o.force
+			request.RequestId, request.DryRun = write.id(n), write.dryRun
+			// A writer may not send force, and groups without conditions need none.
+			request.Force = o.force && len(p[listGroups]) < p.size()
 			return request
 		},
 		answer: func(p piece, response *v1.ApplyResponse) {
@@ -90,67 +107,80 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 			}
 			joined.GroupPods = append(joined.GroupPods, response.GroupPods...)
 			joined.Evictions = append(joined.Evictions, response.Evictions...)
+			joined.Removed = append(joined.Removed, response.Removed...)
 			joined.Changes = append(joined.Changes, response.Changes...)
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
 		},
 	}.send(ctx, a)
 	a.warn(joined.Warnings, where)
-	if refusedFor(err, v1.ErrorReason_ERROR_REASON_WOULD_BREAK) {
-		return asFailure(err).advise("'schedctl apply --force' records the change anyway. 'schedctl place -f FILE --replaces POD' finds the pod another node.")
-	}
-	if err != nil {
-		return err
-	}
 
 	given := len(joined.Pods)
-	if o.wait {
-		start := time.Now()
-		bare := slices.DeleteFunc(slices.Clone(joined.Pods), func(pod *v1.Pod) bool { return pod.Group != "" })
-		if err := a.awaitRoom(ctx, bare, firstRevision, o.waitLimit); err != nil {
-			return err
-		}
-		if o.waitLimit > 0 {
-			o.waitLimit = max(1, o.waitLimit-time.Since(start))
-		}
+	var later laterRemovals
+	if err == nil && write.dryRun && len(b.Groups) > 0 {
+		err = a.completePreview(ctx, applyRequest(b, pieces[0]), joined)
+	} else if err == nil && !write.dryRun {
+		later, err = a.complete(ctx, joined, firstRevision, len(pieces) > 1, o)
 	}
-	if err := a.completeGroups(ctx, joined, len(pieces) > 1, o); err != nil {
-		return err
+	if err != nil {
+		a.noteLosses(joined.Evictions, joined.Removed)
+		return adviseOnEdit(err, b.Pods)
 	}
 	err = a.print(joined, func() {
 		a.printChanges(joined.Changes, applyWording, write)
 		a.printPlacements(joined.Pods, write, false)
 		a.printEvictions(joined.Evictions, write)
+		a.printRemoved(joined.Removed, write)
+		a.printLater(later)
 		for _, g := range joined.Groups {
 			a.printGroupStatus(g, write)
 		}
 	})
+	a.noteLater(later)
 	return cmp.Or(err, a.checkPlaced(joined.Pods[:given], false), checkGroups(joined.Groups...))
 }
 
-// completeGroups waits for the scheduler to finish with the response's groups, and
-// adds their pods to its pods. The groups are stale if other requests followed theirs.
-func (a *app) completeGroups(ctx context.Context, r *v1.ApplyResponse, stale bool, o applyOptions) (err error) {
-	members := r.GroupPods
-	if o.write.dryRun {
-		a.warnOfPartialPreview(r.Groups)
-		listed := map[nameKey]bool{}
-		for _, g := range a.worthListing(r.Groups) {
-			listed[keyOf(g.Namespace, g.Name)] = true
-		}
-		members = slices.DeleteFunc(slices.Clone(members), func(pod *v1.Pod) bool { return !listed[keyOf(pod.Namespace, pod.Group)] })
-	} else {
-		if stale || o.wait || slices.ContainsFunc(r.Groups, isWorking) {
-			err = a.settle(ctx, r.Groups)
-		}
-		if err == nil && o.wait {
-			err = a.awaitGroupRoom(ctx, r.Groups, o.waitLimit)
-		}
-		if err == nil {
-			members, err = a.podsOf(ctx, a.worthListing(r.Groups))
+// adviseOnEdit says what to do if err is the refusal of a change to stored objects.
+func adviseOnEdit(err error, pods []*v1.Pod) error {
+	f := asFailure(err)
+	switch {
+	case f.reason == v1.ErrorReason_ERROR_REASON_WOULD_BREAK:
+		return f.advise("'schedctl apply --force' records the change anyway. 'schedctl place -f FILE --replaces POD' finds the pod another node.")
+	case f.reason == v1.ErrorReason_ERROR_REASON_STALE_REVISION:
+		return f.advise("Take a new copy with 'schedctl get KIND NAME -o yaml', and repeat the edit. 'schedctl apply --force' overwrites the later change.")
+	case f.reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Group != "" }):
+		return f.advise("A group's pod follows its group: edit 'schedctl get group NAME -o yaml'. For labels or nodes of one pod, leave out spec and give own.")
+	case f.reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS:
+		return f.advise("'schedctl get pod NAME -o yaml' shows the stored pod. 'schedctl place --replaces NAME' puts the new one in its place.")
+	}
+	return err
+}
+
+// complete waits for the scheduler to finish with the response's groups, and for room
+// if that was asked for. It brings the response up to date, and adds the groups' pods
+// to it. The groups are stale if other requests followed theirs.
+func (a *app) complete(ctx context.Context, r *v1.ApplyResponse, revision uint64, stale bool, o applyOptions) (later laterRemovals, err error) {
+	bare := slices.DeleteFunc(slices.Clone(r.Pods), func(pod *v1.Pod) bool { return pod.Group != "" })
+	if o.wait {
+		defer a.renewLeases(ctx, bare)()
+	}
+	if stale || o.wait || slices.ContainsFunc(r.Groups, isWorking) {
+		if later, err = a.settleAndCount(ctx, r.Groups); err != nil {
+			return later, err
 		}
 	}
+	if o.wait {
+		if err := a.awaitRoomForAll(ctx, bare, r.Groups, revision, o.waitLimit); err != nil {
+			return later, err
+		}
+	}
+	members, err := a.podsOf(ctx, a.worthListing(r.Groups))
+	addMembers(r, members)
+	return later, err
+}
 
+// addMembers adds the pods of groups to the response's own.
+func addMembers(r *v1.ApplyResponse, members []*v1.Pod) {
 	given := make(map[nameKey]*v1.Pod, len(r.Pods))
 	for _, pod := range r.Pods {
 		given[keyOf(pod.Namespace, pod.Name)] = pod
@@ -162,82 +192,4 @@ func (a *app) completeGroups(ctx context.Context, r *v1.ApplyResponse, stale boo
 			pod.Status = member.Status
 		}
 	}
-	return err
-}
-
-func (a *app) warnOfPartialPreview(groups []*v1.Group) {
-	for _, g := range groups {
-		if isWorking(g) {
-			a.notef("warning: the change to group %s takes several steps, and a dry run shows only the first", a.podName(g.Namespace, g.Name))
-		}
-	}
-}
-
-// applyPieces splits a bundle so that nothing is sent before what it depends on.
-// A group goes together with the pods that join it, or it would make its own, and
-// groups that only make pods wait until those that already run are recorded.
-func applyPieces(b *manifest.Bundle) []piece {
-	members := map[nameKey][]item{}
-	for _, g := range b.Groups {
-		members[keyOf(g.Namespace, g.Name)] = nil
-	}
-	var adopted, joined, fresh, rest []item
-	for _, it := range inPlacingOrder(b.Pods) {
-		pod := b.Pods[it.index]
-		if list, ok := members[keyOf(pod.Namespace, pod.Group)]; ok {
-			members[keyOf(pod.Namespace, pod.Group)] = append(list, it)
-		} else if pod.Adopt {
-			adopted = append(adopted, it)
-		} else {
-			rest = append(rest, it)
-		}
-	}
-	for _, it := range items(listGroups, b.Groups) {
-		key := keyOf(b.Groups[it.index].Namespace, b.Groups[it.index].Name)
-		if len(members[key]) == 0 {
-			fresh = append(fresh, it)
-			continue
-		}
-		joined = append(append(joined, it), members[key]...)
-		delete(members, key)
-	}
-	return split(slices.Concat(
-		items(listNamespaces, b.Namespaces), items(listProfiles, b.Profiles), items(listNodes, b.Nodes),
-		adopted, joined, fresh, rest,
-	), engine.MaxObjects)
-}
-
-func applyRequest(b *manifest.Bundle, p piece) *v1.ApplyRequest {
-	return &v1.ApplyRequest{
-		Namespaces: pick(b.Namespaces, p[listNamespaces]),
-		Profiles:   pick(b.Profiles, p[listProfiles]),
-		Nodes:      pick(b.Nodes, p[listNodes]),
-		Groups:     pick(b.Groups, p[listGroups]),
-		Pods:       pick(b.Pods, p[listPods]),
-	}
-}
-
-// inPlacingOrder orders pods as the server does within one request, so that
-// splitting the input does not change who gets the room.
-func inPlacingOrder(pods []*v1.Pod) []item {
-	ordered := items(listPods, pods)
-	slices.SortStableFunc(ordered, func(x, y item) int {
-		p, q := pods[x.index], pods[y.index]
-		return cmp.Or(
-			trueFirst(p.Adopt, q.Adopt),
-			cmp.Compare(q.GetSpec().GetPriority(), p.GetSpec().GetPriority()),
-			trueFirst(p.Node != "", q.Node != ""),
-		)
-	})
-	return ordered
-}
-
-func trueFirst(x, y bool) int {
-	switch {
-	case x == y:
-		return 0
-	case x:
-		return -1
-	}
-	return 1
 }

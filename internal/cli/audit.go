@@ -26,7 +26,7 @@ does not hold.`,
 		Example: `  schedctl audit
 
   # Does a Kubernetes cluster still keep its own rules?
-  kubectl get nodes,pods -A -o json | schedctl audit --cluster -`,
+  kubectl get nodes,pods,pv,pvc -A -o json | schedctl audit --cluster -`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !allNamespaces {

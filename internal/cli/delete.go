@@ -23,6 +23,7 @@ var (
 func (a *app) deleteCommand() *cobra.Command {
 	var (
 		files []string
+		force bool
 		write writeFlags
 	)
 	cmd := &cobra.Command{
@@ -33,7 +34,10 @@ func (a *app) deleteCommand() *cobra.Command {
 A group takes its pods with it. A node's movable pods are placed again. A node
 with other pods, or a profile in use, is refused unless those are deleted with
 it. Deleting a namespace removes only its labels. Deleting the profile "default"
-brings back the built-in one. Deleting what is already gone succeeds.`,
+brings back the built-in one. Deleting what is already gone succeeds.
+
+With -f, a group of another kind than the file's is refused: the file of a
+Deployment does not delete the StatefulSet of that name.`,
 		Example: `  # Retire two empty nodes
   schedctl delete nodes n7 n8
 
@@ -49,14 +53,18 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 				if err != nil {
 					return err
 				}
-				if err := a.warnOfOtherKinds(cmd.Context(), bundle.Workloads, "deletes"); err != nil {
-					return err
+				var guarded []*v1.Group
+				if !force {
+					guarded = bundle.Groups
 				}
-				changes, err := a.delete(cmd.Context(), namesIn(bundle), bundle.Locate, write)
+				changes, err := a.delete(cmd.Context(), namesIn(bundle), guarded, bundle.Locate, write)
 				a.hintAtMissing(cmd.Context(), groupKind, slices.DeleteFunc(changes, func(c *v1.Change) bool { return c.Kind != "Group" }))
 				return err
 			}
 
+			if force {
+				return usagef("--force goes with -f: it deletes a group whose kind is not the file's").withHelp(cmd)
+			}
 			k, names, err := parseKind(cmd, args)
 			if err != nil {
 				return err
@@ -64,12 +72,13 @@ brings back the built-in one. Deleting what is already gone succeeds.`,
 			if len(names) == 0 {
 				return usagef("give the names of the %s to delete", k.list()).withHelp(cmd)
 			}
-			changes, err := a.delete(cmd.Context(), a.named(k, names), argumentLocator(k.list(), string(k), names), write)
+			changes, err := a.delete(cmd.Context(), a.named(k, names), nil, argumentLocator(k.list(), string(k), names), write)
 			a.hintAtMissing(cmd.Context(), k, changes)
 			return err
 		},
 	}
 	a.addFilesFlag(cmd, &files)
+	cmd.Flags().BoolVar(&force, "force", false, "with -f, delete a group even if it is of another kind than the file's")
 	write.addTo(cmd)
 	return cmd
 }
@@ -124,7 +133,8 @@ func namesIn(b *manifest.Bundle) *v1.DeleteRequest {
 	return all
 }
 
-func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, write writeFlags) ([]*v1.Change, error) {
+// delete deletes all, unless a stored group is of another kind than the one in guarded.
+func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.Group, where locator, write writeFlags) ([]*v1.Change, error) {
 	pieces := split(slices.Concat(
 		items(listPods, all.Pods),
 		items(listGroups, all.Groups),
@@ -137,10 +147,15 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, 
 	}
 
 	joined := &v1.DeleteResponse{}
+	var stored map[nameKey]*v1.Group
 	err := bulkWrite[*v1.DeleteRequest, *v1.DeleteResponse]{
 		pieces: pieces,
 		where:  where,
 		method: (*client.Client).Delete,
+		before: func() (err error) {
+			stored, err = a.groupsToDelete(ctx, all.Groups, guarded, where)
+			return err
+		},
 		request: func(n int, p piece) *v1.DeleteRequest {
 			return &v1.DeleteRequest{
 				RequestId:  write.id(n),
@@ -154,21 +169,35 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, 
 		},
 		answer: func(p piece, response *v1.DeleteResponse) {
 			joined.Changes = append(joined.Changes, response.Changes...)
+			joined.Removed = append(joined.Removed, response.Removed...)
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision = response.Revision
 		},
 	}.send(ctx, a)
 	a.warn(joined.Warnings, where)
-	if err != nil {
-		return nil, err
-	}
 	for _, c := range joined.Changes {
-		if c.Kind == "Group" && c.Action == v1.Change_ACTION_DELETED && !write.dryRun {
-			if _, err := a.awaitGroup(ctx, c.Namespace, c.Name); err != nil {
-				return nil, err
-			}
+		if err == nil && c.Kind == "Group" && c.Action == v1.Change_ACTION_DELETED && !write.dryRun {
+			_, err = a.awaitGroup(ctx, c.Namespace, c.Name)
 		}
 	}
+	if err != nil {
+		a.noteLosses(nil, joined.Removed)
+		return nil, err
+	}
+
+	// The pods that other groups had on the nodes are among those that are named.
+	later := laterRemovals{count: -len(joined.Removed), atLeast: len(all.Nodes) > 0, write: write}
+	for _, c := range joined.Changes {
+		if c.Kind == "Group" && c.Action == v1.Change_ACTION_DELETED {
+			later.count += int(stored[keyOf(c.Namespace, c.Name)].GetStatus().GetPlaced())
+		}
+	}
+	for _, c := range joined.Changes {
+		if c.Kind == "Pod" && c.Action == v1.Change_ACTION_DELETED && len(all.Groups) > 0 {
+			later.count, later.atLeast = later.count-1, true // it may have been one of theirs
+		}
+	}
+	defer a.noteLater(later)
 	return joined.Changes, a.print(joined, func() {
 		for _, c := range joined.Changes {
 			if c.Kind == "Profile" && c.Name == "default" {
@@ -177,5 +206,20 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, where locator, 
 				a.printChange(c, deleteWording, write)
 			}
 		}
+		a.printRemoved(joined.Removed, write)
+		a.printLater(later)
 	})
+}
+
+// groupsToDelete reads the groups, and fails if one is of another kind than in guarded.
+func (a *app) groupsToDelete(ctx context.Context, refs []*v1.GroupRef, guarded []*v1.Group, where locator) (map[nameKey]*v1.Group, error) {
+	groups := make([]*v1.Group, len(refs))
+	for i, ref := range refs {
+		groups[i] = &v1.Group{Namespace: ref.Namespace, Name: ref.Name}
+	}
+	stored, err := a.storedGroups(ctx, groups, false)
+	if problems := a.otherKinds(guarded, stored, where); err == nil && problems != nil {
+		return nil, (&failure{status: exitFailed, problems: problems}).advise("Nothing was deleted. --force deletes the stored one, with its pods.")
+	}
+	return stored, err
 }

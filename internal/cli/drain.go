@@ -148,22 +148,29 @@ func (a *app) awaitDrained(ctx context.Context, first *v1.DrainRequest, r *v1.Dr
 // checkCordoned fails if someone has uncordoned one of the nodes, which another
 // drain would undo.
 func (a *app) checkCordoned(ctx context.Context, nodes []string) error {
-	for names := range slices.Chunk(nodes, namesPerList) {
+	found, err := a.nodesNamed(ctx, nodes)
+	for _, n := range found {
+		if !n.GetCordoned() {
+			return failf(exitFailed, "node %s was uncordoned, which ends the drain", n.Name)
+		}
+	}
+	return err
+}
+
+// nodesNamed returns those of the nodes that exist.
+func (a *app) nodesNamed(ctx context.Context, all []string) (nodes []*v1.Node, _ error) {
+	for names := range slices.Chunk(all, namesPerList) {
 		term, err := selector.NewTerm(selector.Name, selector.In, names...)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		r, err := send(ctx, a, paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: term.String()}, unlocated)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, n := range r.Nodes {
-			if !n.GetCordoned() {
-				return failf(exitFailed, "node %s was uncordoned, which ends the drain", n.Name)
-			}
-		}
+		nodes = append(nodes, r.Nodes...)
 	}
-	return nil
+	return nodes, nil
 }
 
 func (a *app) moveNames(moves []*v1.Move) []string {

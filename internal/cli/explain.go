@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -34,7 +36,8 @@ spread, then load. A placed pod is judged with itself removed. The pods in a
 file are judged one by one against the present state, and nothing is stored. A
 group in a file is judged by one of its pods.
 
-The exit status is 3 if a pod that is not placed fits nowhere.`,
+The exit status is 3 if a pod that is not placed fits nowhere, or a pod is on a
+lost node.`,
 		Example: `  # Why does this pod wait?
   schedctl explain build-17
 
@@ -61,7 +64,7 @@ The exit status is 3 if a pod that is not placed fits nowhere.`,
 			if err := a.print(response, func() { a.printExplanations(response.Explanations, all) }); err != nil {
 				return err
 			}
-			if slices.ContainsFunc(response.Explanations, fitsNowhere) {
+			if slices.ContainsFunc(response.Explanations, fitsNowhere) || slices.ContainsFunc(response.Explanations, onLostNode) {
 				return errUnplaced
 			}
 			return nil
@@ -75,6 +78,12 @@ The exit status is 3 if a pod that is not placed fits nowhere.`,
 }
 
 func fitsNowhere(e *v1.Explanation) bool { return e.CurrentNode == "" && len(e.FeasibleNodes) == 0 }
+
+func onLostNode(e *v1.Explanation) bool {
+	return slices.ContainsFunc(e.Verdicts, func(v *v1.Verdict) bool {
+		return v.Node == e.CurrentNode && slices.ContainsFunc(v.Causes, func(i int32) bool { return e.Causes[i].Kind == v1.Cause_KIND_LOST })
+	})
+}
 
 func (a *app) podsToExplain(cmd *cobra.Command, files, names []string) (*v1.ExplainRequest, locator, error) {
 	switch {
@@ -102,7 +111,7 @@ func (a *app) podsToExplain(cmd *cobra.Command, files, names []string) (*v1.Expl
 }
 
 // detachFromGroups lets the bundle's pods be judged although its groups may not be
-// stored. They keep their group's spec, and their peers.
+// stored. They keep their group's spec, their peers, and what is their own.
 func detachFromGroups(b *manifest.Bundle) {
 	groups := map[nameKey]*v1.Group{}
 	for _, g := range b.Groups {
@@ -117,8 +126,30 @@ func detachFromGroups(b *manifest.Bundle) {
 		if peers, err := selector.NewTerm(selector.Group, selector.In, g.Name); err == nil {
 			pod.Spec.Peers = cmp.Or(pod.Spec.Peers, peers.String())
 		}
+		foldOwn(pod)
 	}
 }
+
+// foldOwn moves into a pod's spec what only the pod of a group may have apart from it.
+func foldOwn(pod *v1.Pod) {
+	spec, labels := pod.Spec, map[string]string{}
+	maps.Copy(labels, spec.Labels)
+	if spec.NameLabel != "" {
+		labels[spec.NameLabel] = pod.Name
+	}
+	if number := closingNumber.FindStringSubmatch(pod.Name); spec.NumberLabel != "" && number != nil {
+		labels[spec.NumberLabel] = number[1]
+	}
+	maps.Copy(labels, pod.GetOwn().GetLabels())
+	spec.Labels, spec.NameLabel, spec.NumberLabel = labels, "", ""
+
+	// A selector that does not parse stays where it is, for validation to point at.
+	if nodes, err := allOf("own.nodes", []string{spec.Nodes, pod.GetOwn().GetNodes()}); err == nil {
+		spec.Nodes, pod.Own = nodes, nil
+	}
+}
+
+var closingNumber = regexp.MustCompile(`-([0-9]+)$`)
 
 // explain asks about any number of pods. How many fit in one answer depends on
 // the size of the cluster, so it halves its requests until the server takes them.
@@ -142,7 +173,7 @@ func (a *app) explain(ctx context.Context, whole *v1.ExplainRequest, where locat
 	joined := &v1.ExplainResponse{}
 	for most := engine.MaxExplainPods; len(rest) > 0; {
 		p := split(rest[:min(most, len(rest))], most)[0]
-		size := len(p[listStored]) + len(p[listPods]) + len(p[listGroups])
+		size := p.size()
 		response, err := send(ctx, a, (*client.Client).Explain, request(p), p.locator(where))
 		if size > 1 && refusedFor(err, v1.ErrorReason_ERROR_REASON_TOO_LARGE) {
 			most = size / 2

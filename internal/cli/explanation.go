@@ -45,6 +45,8 @@ func headline(name string, e *v1.Explanation) string {
 		return fmt.Sprintf("Pod %s fits nowhere: %s", name, e.Reason)
 	case e.CurrentNode == "":
 		return fmt.Sprintf("Pod %s would go to %s. %s.", name, e.BestNode, admitted)
+	case onLostNode(e):
+		return fmt.Sprintf("Pod %s is on %s, which is lost. %s.", name, e.CurrentNode, admitted)
 	case !slices.Contains(e.FeasibleNodes, e.CurrentNode):
 		return fmt.Sprintf("Pod %s is on %s, which would not admit it now. %s.", name, e.CurrentNode, admitted)
 	case e.BestNode != e.CurrentNode:

@@ -1,18 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
-	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -80,16 +77,16 @@ func (a *app) settle(ctx context.Context, groups []*v1.Group) error {
 
 func isWorking(g *v1.Group) bool { return g.GetStatus().GetWorking() }
 
-// inBatches calls list with each namespace of groups, and a selector for some of
-// the groups in it, until all are covered.
-func inBatches(groups []*v1.Group, list func(namespace, named string) error) error {
+// inBatches calls list with each namespace of objects, and a selector in which key is
+// one of their names in it, until all are covered.
+func inBatches[O namespaced](objects []O, key string, list func(namespace, named string) error) error {
 	byNamespace := map[string][]string{}
-	for _, g := range groups {
-		byNamespace[g.Namespace] = append(byNamespace[g.Namespace], g.Name)
+	for _, o := range objects {
+		byNamespace[o.GetNamespace()] = append(byNamespace[o.GetNamespace()], o.GetName())
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		for names := range slices.Chunk(byNamespace[namespace], namesPerList) {
-			term, err := selector.NewTerm(selector.Group, selector.In, names...)
+			term, err := selector.NewTerm(key, selector.In, names...)
 			if err != nil {
 				return err
 			}
@@ -103,7 +100,7 @@ func inBatches(groups []*v1.Group, list func(namespace, named string) error) err
 
 // podsOf lists the pods of groups.
 func (a *app) podsOf(ctx context.Context, groups []*v1.Group) (pods []*v1.Pod, err error) {
-	err = inBatches(groups, func(namespace, named string) error {
+	err = inBatches(groups, selector.Group, func(namespace, named string) error {
 		r, err := send(ctx, a, paged((*client.Client).AllPods), &v1.ListPodsRequest{Namespace: namespace, Selector: named}, unlocated)
 		pods = append(pods, byName(r.GetPods())...)
 		return err
@@ -111,20 +108,13 @@ func (a *app) podsOf(ctx context.Context, groups []*v1.Group) (pods []*v1.Pod, e
 	return pods, err
 }
 
-// warnOfOtherKinds warns where a Kubernetes workload has the name of a stored
-// group of another kind. In Kubernetes the two would be separate objects.
-func (a *app) warnOfOtherKinds(ctx context.Context, workloads []*v1.Group, verb string) error {
-	kinds := map[nameKey]string{}
-	for _, g := range workloads {
-		kinds[keyOf(g.Namespace, g.Name)] = manifest.WorkloadKind(g)
-	}
-	return inBatches(workloads, func(namespace, named string) error {
-		r, err := send(ctx, a, paged((*client.Client).AllGroups), &v1.ListGroupsRequest{Namespace: namespace, Selector: named}, unlocated)
+// storedGroups returns those of groups that exist, as they are stored.
+func (a *app) storedGroups(ctx context.Context, groups []*v1.Group, stale bool) (map[nameKey]*v1.Group, error) {
+	stored := map[nameKey]*v1.Group{}
+	return stored, inBatches(groups, selector.Group, func(namespace, named string) error {
+		r, err := send(ctx, a, paged((*client.Client).AllGroups), &v1.ListGroupsRequest{Namespace: namespace, Selector: named, Stale: stale}, unlocated)
 		for _, g := range r.GetGroups() {
-			if stored, given := manifest.WorkloadKind(g), kinds[keyOf(g.Namespace, g.Name)]; stored != given {
-				a.notef("warning: group %s is like a %s, and this %s %s it; workloads of different kinds need different names",
-					a.podName(g.Namespace, g.Name), stored, given, verb)
-			}
+			stored[keyOf(g.Namespace, g.Name)] = g
 		}
 		return err
 	})
@@ -135,81 +125,4 @@ func (a *app) worthListing(groups []*v1.Group) []*v1.Group {
 	return slices.DeleteFunc(slices.Clone(groups), func(g *v1.Group) bool {
 		return a.format == formatTable && g.GetStatus().GetPlaced()+g.GetStatus().GetPending() > fewPods
 	})
-}
-
-// groupCounts reads like "3 of 5 placed, 2 pending".
-func groupCounts(s *v1.GroupStatus) string {
-	if s.GetDeleting() {
-		return counted(s.GetPlaced()+s.GetPending(), "pod") + " left to release"
-	}
-	counts := fmt.Sprintf("%d of %d placed", s.GetPlaced(), s.GetDesired())
-	if s.GetPending() > 0 {
-		counts += fmt.Sprintf(", %d pending", s.GetPending())
-	}
-	if s.GetOutdated() > 0 {
-		counts += fmt.Sprintf(", %d outdated", s.GetOutdated())
-	}
-	return counts
-}
-
-func (a *app) printGroupStatus(g *v1.Group, write writeFlags) {
-	line := fmt.Sprintf("group %s: %s%s", a.podName(g.Namespace, g.Name), groupCounts(g.Status), write.suffix())
-	if reason := g.GetStatus().GetReason(); reason != "" {
-		line += ": " + reason
-	}
-	a.linef("%s", line)
-}
-
-func fallsShort(s *v1.GroupStatus) bool { return s.GetPending()+s.GetOutdated() > 0 }
-
-// checkGroups returns errUnplaced if a group has pods that are pending or outdated.
-func checkGroups(groups ...*v1.Group) error {
-	if slices.ContainsFunc(groups, func(g *v1.Group) bool { return fallsShort(g.GetStatus()) }) {
-		return errUnplaced
-	}
-	return nil
-}
-
-func groupTable(groups []*v1.Group, showNamespace bool, labels func(map[string]string) string) *table {
-	t := newTable("NAMESPACE", "NAME", "STATUS", "SIZE", "PLACED", "PENDING", "OUTDATED", "LABELS", "REASON")
-	for _, g := range byNamespaceAndName(groups) {
-		namespace, s := "", g.GetStatus()
-		if showNamespace {
-			namespace = g.Namespace
-		}
-		t.add(namespace, g.Name, groupState(s), groupSize(g), itoa(s.GetPlaced())+"/"+itoa(s.GetDesired()),
-			itoa(s.GetPending()), itoa(s.GetOutdated()), labels(g.GetSpec().GetLabels()), s.GetReason())
-	}
-	return t
-}
-
-func groupState(s *v1.GroupStatus) string {
-	switch {
-	case s.GetDeleting():
-		return "Deleting"
-	case s.GetWorking():
-		return "Working"
-	case s.GetPending() > 0:
-		return "Pending"
-	case s.GetOutdated() > 0:
-		return "Outdated"
-	}
-	return "Placed"
-}
-
-// groupSize reads like "5" or "2/zone,rack".
-func groupSize(g *v1.Group) string {
-	each := g.GetEach()
-	if each == nil {
-		return itoa(g.GetReplicas())
-	}
-	size := "1"
-	if each.Count != nil {
-		size = itoa(each.GetCount())
-	}
-	size += "/" + cmp.Or(strings.Join(each.Per, ","), "node")
-	if len(each.Overrides) > 0 {
-		size += "+overrides"
-	}
-	return size
 }

@@ -63,6 +63,12 @@ type object interface {
 	GetName() string
 }
 
+// A namespaced object is a pod or a group, or something about one.
+type namespaced interface {
+	object
+	GetNamespace() string
+}
+
 // A nameKey identifies a pod or a group.
 type nameKey struct{ namespace, name string }
 

@@ -38,8 +38,8 @@ func (a *app) nodeAddCommand() *cobra.Command {
 		Long: `Register nodes.
 
 A node has none of a resource that it does not declare. Adding a node again
-replaces its labels, annotations, capacity, taints and ttl, and keeps its pods
-and its cordon.`,
+replaces its labels, annotations, capacity, taints and ttl. It keeps its pods,
+its cordon, and what 'schedctl node label' and 'schedctl node taint' have set.`,
 		Example: `  # Two like machines in one rack
   schedctl node add n1 n2 --label zone=a,rack=r1 --capacity cpu=8,memory=32Gi
 

@@ -27,7 +27,11 @@ func (a *app) labelCommand() *cobra.Command {
 		Short: "Set and remove labels",
 		Long: `Set labels with KEY=VALUE, and remove them with KEY-.
 
-Pods stay where they are. A warning names any whose rules no longer hold.`,
+A label that is set here stays until it is removed here, even if the node is added
+or applied again.
+
+A warning names the pods whose rules no longer hold. They stay, unless their group
+says otherwise; a group with each removes those of a node that it may no longer use.`,
 		Example: `  # Set one label and remove another
   schedctl node label n1 disk=ssd spinning-
 
@@ -73,7 +77,10 @@ func (a *app) taintCommand() *cobra.Command {
 
 NoSchedule and NoExecute keep out new pods that do not tolerate the taint, and
 PreferNoSchedule makes the node their last choice. Pods already there stay,
-except that NoExecute moves those of groups that are not sticky.`,
+except that NoExecute moves those of groups that are not sticky.
+
+A taint that is added here stays until it is removed here, even if the node is
+added or applied again.`,
 		Example: `  # Keep the GPU nodes for the pods that ask for them
   schedctl node taint -l gpu dedicated=ml:NoSchedule
 
@@ -174,7 +181,10 @@ func (a *app) editCommand(cmd *cobra.Command, edit nodeEdit) *cobra.Command {
 		}
 		a.warn(response.Warnings, where)
 		words := wording{v1.Change_ACTION_UPDATED: edit.done, v1.Change_ACTION_UNCHANGED: edit.same}
-		return a.print(response, func() { a.printChanges(response.Changes, words, write) })
+		return a.print(response, func() {
+			a.printChanges(response.Changes, words, write)
+			a.printRemoved(response.Removed, write)
+		})
 	}
 	return cmd
 }

@@ -71,7 +71,7 @@ func survival(g *v1.GroupOutcome) float64 {
 
 func (o outlook) printGroups() {
 	groups := slices.DeleteFunc(byNamespaceAndName(o.Groups), func(g *v1.GroupOutcome) bool {
-		return !o.all && g.Survivors == g.Before && g.Status.GetPlaced() == g.Before && !fallsShort(g.Status)
+		return !o.all && g.Survivors == g.Before && livePods(g.Status) == g.Before && !fallsShort(g.Status)
 	})
 	if len(groups) == 0 {
 		return
@@ -115,7 +115,7 @@ func groupNote(g *v1.GroupOutcome) string {
 		notes = append(notes, "loses half or more")
 	}
 	// The reasons of pending pods have a section of their own.
-	if g.Status.GetOutdated() > 0 && g.Status.GetPending() == 0 {
+	if g.Status.GetOutdated()+g.Status.GetViolating() > 0 && g.Status.GetPending() == 0 {
 		notes = append(notes, g.Status.Reason)
 	}
 	return strings.Join(notes, "; ")
@@ -175,15 +175,19 @@ func (o outlook) printNeeds() {
 // printUnplaced gives each reason once, the commonest first.
 func (o outlook) printUnplaced() {
 	var reasons []string
-	pods := map[string][]string{}
+	pods, stranded := map[string][]string{}, map[nameKey]*v1.Move{}
+	for _, m := range o.Stranded {
+		stranded[keyOf(m.Namespace, m.Name)] = m
+	}
 	for _, pod := range byNamespaceAndName(o.Unplaced) {
-		reason := pod.GetStatus().GetReason()
+		name, reason := o.podName(pod.Namespace, pod.Name), pod.GetStatus().GetReason()
+		if m := stranded[keyOf(pod.Namespace, pod.Name)]; m != nil {
+			name, reason = name+" (on "+m.From+", could go "+destination(m)+")", cmp.Or(reason, m.Reason)
+		} else if winner := pod.GetStatus().GetEvictedFor(); winner != nil {
+			name += " (evicted for " + o.refName(winner) + ")"
+		}
 		if pods[reason] == nil {
 			reasons = append(reasons, reason)
-		}
-		name := o.podName(pod.Namespace, pod.Name)
-		if winner := pod.GetStatus().GetEvictedFor(); winner != nil {
-			name += " (evicted for " + o.refName(winner) + ")"
 		}
 		pods[reason] = append(pods[reason], name)
 	}
@@ -209,10 +213,18 @@ func (o outlook) printUnplaced() {
 	o.linef("")
 }
 
+func destination(m *v1.Move) string {
+	if m.To == "" {
+		return "nowhere"
+	}
+	return "to " + m.To
+}
+
 func (o outlook) verdict() string {
-	var outdated int
+	var outdated, violating int
 	for _, g := range o.Groups {
 		outdated += int(g.Status.GetOutdated())
+		violating += int(g.Status.GetViolating())
 	}
 	var changes []string
 	for _, c := range []struct {
@@ -220,7 +232,7 @@ func (o outlook) verdict() string {
 		noun, verb string
 	}{
 		{len(o.AddedNodes), "node", "added"}, {len(o.Moves), "pod", "moved"}, {len(o.Placed), "pod", "placed"},
-		{len(o.Removed), "pod", "removed"}, {outdated, "pod", "left outdated"},
+		{len(o.Removed), "pod", "removed"}, {outdated, "pod", "left outdated"}, {violating, "pod", "left violating"},
 	} {
 		if c.count > 0 {
 			changes = append(changes, counted(c.count, c.noun)+" "+c.verb)
@@ -231,6 +243,9 @@ func (o outlook) verdict() string {
 	if n := countForced(o.Moves); n > 0 {
 		summary += fmt.Sprintf(". Without force, %s would stay behind", counted(n, "bare or sticky pod"))
 		every = "With it, every"
+	}
+	if n := countForced(o.Stranded); n > 0 {
+		return fmt.Sprintf("%s. %s left unplaced; with --force, %d would move.", summary, counted(len(o.Unplaced), "pod"), n)
 	}
 	if len(o.Unplaced) > 0 {
 		return fmt.Sprintf("%s. %s left unplaced.", summary, counted(len(o.Unplaced), "pod"))

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -52,6 +54,13 @@ func nameItems(list string, names []string) []item {
 // A piece is the part of the input that goes in one request. For each list it
 // holds the input's index of each of the request's objects.
 type piece map[string][]int
+
+func (p piece) size() (objects int) {
+	for _, indexes := range p {
+		objects += len(indexes)
+	}
+	return objects
+}
 
 // split cuts the input, in order, into as few requests as the server allows.
 // An object that is too large by itself gets its own, for validation to refuse.
@@ -128,7 +137,9 @@ type bulkWrite[Request, Response proto.Message] struct {
 	request func(n int, p piece) Request
 	method  method[Request, Response]
 	before  func() error // if set, runs once the input is known to be valid
-	answer  func(p piece, response Response)
+	// again, if set, says whether a request that failed with err is worth sending again.
+	again  func(request Request, where locator, err error) (bool, error)
+	answer func(p piece, response Response)
 }
 
 // send validates every request, and only then sends them in order.
@@ -153,7 +164,7 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 	}
 
 	for n, p := range w.pieces {
-		response, err := send(ctx, a, w.method, requests[n], p.locator(w.where))
+		response, err := w.sendOne(ctx, a, requests[n], p.locator(w.where))
 		if err != nil && n > 0 {
 			return w.stoppedAt(n, asFailure(err))
 		}
@@ -166,6 +177,18 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 		}
 	}
 	return nil
+}
+
+func (w bulkWrite[Request, Response]) sendOne(ctx context.Context, a *app, request Request, where locator) (Response, error) {
+	for start := time.Now(); ; {
+		response, err := send(ctx, a, w.method, request, where)
+		if err == nil || w.again == nil || time.Since(start) > a.timeout {
+			return response, err
+		}
+		if again, whyNot := w.again(request, where, err); !again {
+			return response, cmp.Or(whyNot, err)
+		}
+	}
 }
 
 func (w bulkWrite[Request, Response]) stoppedAt(n int, f *failure) error {

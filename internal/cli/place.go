@@ -20,6 +20,7 @@ type placeOptions struct {
 	replaces      string
 	keep          bool
 	together      bool
+	force         bool
 	noQueue, wait bool
 	waitLimit     time.Duration
 	write         writeFlags
@@ -34,7 +35,8 @@ func (a *app) placeCommand() *cobra.Command {
 
 A pod that fits nowhere waits, and is placed as soon as there is room; the exit
 status is then 3. Placing the same pod again returns its standing answer. --wait
-returns only once every pod has a node, or after --timeout if that is given.
+returns only once every pod has a node, or after --timeout if that is given. The
+status is also 3 for a pod whose node is lost, which --wait does not wait for.
 
 --together places all of the pods or none, and searches for a way where one by
 one would fail. If there is none they wait as a set, and hold nothing meanwhile.
@@ -77,7 +79,7 @@ A manifest that has groups is handled as by apply.`,
 			}
 			o.waitLimit = a.waitLimit(cmd)
 			if len(b.Groups) > 0 {
-				return a.apply(cmd.Context(), b, where, applyOptions{write: o.write, wait: o.wait, waitLimit: o.waitLimit})
+				return a.apply(cmd.Context(), b, where, applyOptions{write: o.write, force: o.force, wait: o.wait, waitLimit: o.waitLimit})
 			}
 			return a.place(cmd.Context(), b.Pods, where, &o)
 		},
@@ -90,6 +92,7 @@ A manifest that has groups is handled as by apply.`,
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "return only once every pod has a node")
 	cmd.Flags().StringVar(&o.replaces, "replaces", "", "release this `pod` in the same step, and only if the new one fits")
 	cmd.Flags().BoolVar(&o.keep, "keep", false, "leave the replaced pod until it is released; the two ignore each other's rules")
+	cmd.Flags().BoolVar(&o.force, "force", false, "with a manifest that has groups, as for apply")
 	o.write.addTo(cmd)
 	refuseBlank(cmd.Flags(), "replaces")
 	refuseRepeats(cmd.Flags(), "replaces")
@@ -105,6 +108,8 @@ func (o *placeOptions) check(b *manifest.Bundle) error {
 		return usagef("give --wait or --no-queue, not both")
 	case o.wait && o.write.dryRun:
 		return usagef("give --wait or --dry-run, not both: a dry run stores no pod to wait for")
+	case o.force && len(b.Groups) == 0:
+		return usagef("--force is for a manifest that has groups; --node NAME --adopt records a pod whatever the rules say")
 	case o.keep && o.replaces == "":
 		return usagef("--keep needs --replaces, to say which pod to keep")
 	case o.replaces != "" && (len(b.Pods) != 1 || len(b.Groups) > 0):
@@ -136,7 +141,7 @@ func (a *app) toPlace(cmd *cobra.Command, o *placeOptions, args []string) (*mani
 		return nil, nil, usagef("--%s does not apply to the pods in a manifest; say it in the manifest", flag)
 	}
 
-	bundle, err := a.load(cmd, o.files)
+	bundle, err := a.read(o.files, manifest.Options{Instances: a.instances, Together: o.together})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -178,13 +183,15 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 				joined.Pods[p[listPods][i]] = pod
 			}
 			joined.Evictions, joined.Search = append(joined.Evictions, response.Evictions...), response.Search
+			joined.Removed = append(joined.Removed, response.Removed...)
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
 		},
 	}.send(ctx, a)
 	a.warn(joined.Warnings, where)
 	if err != nil {
-		return err
+		a.noteLosses(joined.Evictions, joined.Removed)
+		return adviseOnEdit(err, pods)
 	}
 
 	// A pod that replaces itself cannot queue, since the old one has its name.
@@ -194,7 +201,9 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 		a.warnIfNoNode(ctx, o.pod.node, false)
 	}
 	if o.wait && !refusing {
+		defer a.renewLeases(ctx, joined.Pods)()
 		if err := a.awaitRoom(ctx, joined.Pods, firstRevision, o.waitLimit); err != nil {
+			a.noteLosses(joined.Evictions, joined.Removed)
 			return err
 		}
 		if o.together && !slices.ContainsFunc(joined.Pods, isPending) {
@@ -204,6 +213,7 @@ func (a *app) place(ctx context.Context, pods []*v1.Pod, where locator, o *place
 	err = a.print(joined, func() {
 		a.printPlacements(joined.Pods, o.write, refusing)
 		a.printEvictions(joined.Evictions, o.write)
+		a.printRemoved(joined.Removed, o.write)
 	})
 	return cmp.Or(err, a.checkPlaced(joined.Pods, o.together))
 }

@@ -57,7 +57,7 @@ func (f *podFlags) addTo(cmd *cobra.Command, many bool) {
 	s.StringVar(&f.profile, "profile", "", "the `name` of the profile whose rules and strategy apply")
 	s.Int32Var(&f.priority, "priority", 0, "waiting pods with a higher `N` are placed first")
 	s.BoolVar(&f.preempt, "preempt", false, "if there is no room, evict pods of lower priority")
-	s.StringVar(&f.victims, "victims", "", "with --preempt, evict only pods that match this `selector` (default: those of any namespace)")
+	s.StringVar(&f.victims, "victims", "", "with --preempt, evict only pods that match this `selector` (default: any but sticky ones and those being copied)")
 	s.StringVar(&f.node, "node", "", "pin the pod to the node with this `name`, if the rules allow")
 	s.BoolVar(&f.adopt, "adopt", false, "record the pod on --node whatever the rules say, because it already runs there")
 	s.DurationVar(&f.ttl, "ttl", f.ttl, "release the pod once it has gone this long without being renewed")

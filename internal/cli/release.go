@@ -91,7 +91,15 @@ func (a *app) release(ctx context.Context, names []string, o *releaseOptions) er
 	}
 
 	if joined.More {
-		a.notef("warning: more pods match than the %d that a dry run can list", len(joined.Released))
+		// The rest of a dry run is whatever else matches.
+		matching, err := a.listPods(ctx, query{selector: o.selector, allNamespaces: o.allNamespaces})
+		if err != nil {
+			return err
+		}
+		joined.Released, joined.More = make([]*v1.PodRef, len(matching.Pods)), false
+		for i, pod := range matching.Pods {
+			joined.Released[i] = refTo(pod)
+		}
 	}
 	if err := a.print(joined, func() { a.printReleased(request, joined.Released, o.write) }); err != nil {
 		return err

@@ -17,7 +17,15 @@ func (a *app) podName(namespace, name string) string {
 }
 
 // refName is podName for a reference. It is "" for nil.
-func (a *app) refName(ref *v1.PodRef) string { return a.podName(ref.GetNamespace(), ref.GetName()) }
+func (a *app) refName(ref *v1.PodRef) string {
+	if isHidden(ref) {
+		return "a pod of another namespace"
+	}
+	return a.podName(ref.GetNamespace(), ref.GetName())
+}
+
+// isHidden reports whether ref stands for a pod that the caller may not read.
+func isHidden(ref *v1.PodRef) bool { return ref != nil && ref.Name == "" }
 
 // podRef reads an argument of the form NAME or NAMESPACE/NAME.
 func (a *app) podRef(arg string) *v1.PodRef {
@@ -72,15 +80,19 @@ func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
 		name, status := a.podName(pod.Namespace, pod.Name), pod.GetStatus()
 		same := alike[status.GetReason()]
 		collapsed := isPending(pod) && len(same) >= 3
+		node := status.GetNode()
+		if status.GetNodeLost() {
+			node += ", which is lost"
+		}
 		switch {
 		case collapsed && name != same[0]:
 			continue
 		case status.GetNode() != "" && status.GetExisted():
-			a.linef("pod %s already on %s%s", name, status.Node, write.suffix())
+			a.linef("pod %s already on %s%s", name, node, write.suffix())
 		case status.GetNode() != "" && pod.Adopt:
-			a.linef("pod %s adopted on %s%s", name, status.Node, write.suffix())
+			a.linef("pod %s adopted on %s%s", name, node, write.suffix())
 		case status.GetNode() != "":
-			a.linef("pod %s placed on %s%s", name, status.Node, write.suffix())
+			a.linef("pod %s placed on %s%s", name, node, write.suffix())
 		case status.GetExisted():
 			a.linef("pod %s still pending%s: %s", name, write.suffix(), status.Reason)
 		case noQueue:
@@ -94,17 +106,17 @@ func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
 	}
 }
 
-// checkPlaced returns errUnplaced unless every pod has a node, and says what
+// checkPlaced returns errUnplaced unless every pod has a live node, and says what
 // happens next to those that wait.
 func (a *app) checkPlaced(pods []*v1.Pod, together bool) error {
 	var err error
-	var waiting []*v1.Pod
+	var waiting []*v1.Pod // for room, and not for their gates
 	for _, pod := range pods {
-		if status := pod.GetStatus(); status.GetNode() == "" {
+		if isPending(pod) || pod.Status.NodeLost {
 			err = errUnplaced
-			if status.GetUid() != "" {
-				waiting = append(waiting, pod)
-			}
+		}
+		if isPending(pod) && pod.GetStatus().GetUid() != "" && len(pod.GetSpec().GetGates()) == 0 {
+			waiting = append(waiting, pod)
 		}
 	}
 	switch {

@@ -151,16 +151,19 @@ func (a *app) acquire(ctx context.Context, pod *v1.Pod, held *lease, o *runOptio
 	}
 	*held = lease{pod: r.Pods[0], since: sent, revision: r.Revision}
 	a.warn(r.Warnings, where)
-	for _, e := range r.Evictions {
-		a.notef("%s", a.describeEviction(e, writeFlags{}))
-	}
-	if !o.noQueue {
-		if err := a.awaitRoom(ctx, r.Pods, r.Revision, o.waitLimit); err != nil {
+	a.noteLosses(r.Evictions, r.Removed)
+	if !o.noQueue && isPending(held.pod) {
+		stop := a.renewLeases(ctx, r.Pods)
+		err := a.awaitRoom(ctx, r.Pods, r.Revision, o.waitLimit)
+		if stop(); err != nil {
 			return err
 		}
 	}
 	if isPending(held.pod) {
 		return failf(exitUnplaced, "no room, so the command was not run: %s", held.pod.Status.Reason)
+	}
+	if held.pod.Status.NodeLost {
+		return failf(exitUnplaced, "node %s is lost, so the command was not run", held.pod.Status.Node)
 	}
 
 	// After a wait or an election, too little of the lease is known to be left.

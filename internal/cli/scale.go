@@ -21,9 +21,9 @@ func (a *app) scaleCommand() *cobra.Command {
 		Short: "Set how many pods a group keeps",
 		Long: `Set how many pods a group keeps, and wait until they are added or removed.
 
-Scaling down removes pending pods first, and then those that leave the best
-spread; a sticky group loses its highest numbers. The exit status is 3 if pods
-are left pending or outdated.`,
+Scaling down removes pending pods first, and then those that the group's rules
+and strategy would place last; a sticky group loses its highest numbers. The exit
+status is 3 if pods are left pending, outdated, on a lost node or against a rule.`,
 		Example: `  schedctl scale web 10
 
   # Would 50 fit?
@@ -73,20 +73,26 @@ func (a *app) scale(ctx context.Context, request *v1.ScaleRequest, write writeFl
 		return a.withHints(ctx, err, groupKind, a.podName(request.Group.Namespace, request.Group.Name))
 	}
 	a.warn(response.Warnings, where)
-	if groups := []*v1.Group{response.Group}; isWorking(response.Group) {
-		if err := a.settle(ctx, groups); err != nil {
+	groups := []*v1.Group{response.Group}
+	var later laterRemovals
+	if isWorking(response.Group) {
+		if later, err = a.settleAndCount(ctx, groups); err != nil {
+			a.noteLosses(response.Evictions, response.Removed)
 			return err
 		}
-		response.Group = groups[0]
 	}
-	return a.printScaled(response, write)
+	response.Group = groups[0]
+	return a.printScaled(response, later, write)
 }
 
-func (a *app) printScaled(r *v1.ScaleResponse, write writeFlags) error {
+func (a *app) printScaled(r *v1.ScaleResponse, later laterRemovals, write writeFlags) error {
 	err := a.print(r, func() {
 		a.printEvictions(r.Evictions, write)
+		a.printRemoved(r.Removed, write)
+		a.printLater(later)
 		a.printGroupStatus(r.Group, write)
 	})
+	a.noteLater(later)
 	return cmp.Or(err, checkGroups(r.Group))
 }
 
@@ -100,12 +106,16 @@ func (a *app) previewScale(ctx context.Context, request *v1.ScaleRequest, write 
 	if stored.Group.Each != nil {
 		return usagef("group %q has each, so its size follows the nodes", ref.Name)
 	}
-	stored.Group.Replicas = request.Replicas
-	r, err := send(ctx, a, (*client.Client).Apply, &v1.ApplyRequest{Groups: []*v1.Group{stored.Group}, DryRun: true}, unlocated)
+	stored.Group.Replicas, stored.Group.Status = request.Replicas, nil
+	change := &v1.ApplyRequest{Groups: []*v1.Group{stored.Group}, DryRun: true}
+	r, err := send(ctx, a, (*client.Client).Apply, change, unlocated)
 	if err != nil {
 		return err
 	}
 	a.warn(r.Warnings, unlocated)
-	a.warnOfPartialPreview(r.Groups)
-	return a.printScaled(&v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings, Evictions: r.Evictions}, write)
+	if err := a.completePreview(ctx, change, r); err != nil {
+		return err
+	}
+	return a.printScaled(&v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings, Evictions: r.Evictions, Removed: r.Removed},
+		laterRemovals{}, write)
 }

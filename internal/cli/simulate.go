@@ -27,9 +27,9 @@ func (a *app) allowForPlanning(cmd *cobra.Command) {
 var bareNames = regexp.MustCompile(`^\w[-\w.,]*$`)
 
 type simulateOptions struct {
-	files, templates []string
-	fail             string
-	all, stale       bool
+	files, templates  []string
+	fail              string
+	all, stale, force bool
 }
 
 func (a *app) simulateCommand() *cobra.Command {
@@ -42,10 +42,14 @@ func (a *app) simulateCommand() *cobra.Command {
 In this order: the objects of -f are applied, the nodes of --fail are lost, and
 nodes like those of --add-nodes are added until nothing that they could help
 still waits. It runs the scheduler's own code and profiles, and stores nothing.
-The exit status is 3 if a pod would be left unplaced or outdated.
+
+Nothing moves a bare or sticky pod off a lost node, so it counts as unplaced, and
+is shown with where it could go. --force shows the outcome if somebody moves them.
+The exit status is 3 if a pod would be left unplaced, or a group's pod outdated or
+against a rule.
 
 With --cluster it needs no daemon. A dump is the output of
-"kubectl get nodes,pods -A -o json", or native manifests. To dump a schedd:
+"kubectl get nodes,pods,pv,pvc -A -o json", or native manifests. To dump a schedd:
 
   for kind in namespaces profiles nodes groups pods; do
     schedctl get $kind -A -o json
@@ -57,7 +61,7 @@ With --cluster it needs no daemon. A dump is the output of
   schedctl simulate -f release.yaml --add-nodes node-types.yaml
 
   # The same question of a Kubernetes cluster
-  kubectl get nodes,pods -A -o json | schedctl simulate --cluster - --fail topology.kubernetes.io/zone=a`,
+  kubectl get nodes,pods,pv,pvc -A -o json | schedctl simulate --cluster - --fail topology.kubernetes.io/zone=a`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.allowForPlanning(cmd)
@@ -69,6 +73,7 @@ With --cluster it needs no daemon. A dump is the output of
 	flags.StringVar(&o.fail, "fail", "", "lose the nodes that match this `selector`")
 	flags.StringArrayVar(&o.templates, "add-nodes", nil, "a `file` of Nodes, each a template of which any number may be added; can be repeated")
 	flags.BoolVar(&o.all, "all", false, "show every group, move and reason, not just the first of each")
+	flags.BoolVar(&o.force, "force", false, "also move the bare and sticky pods of lost nodes, as 'node drain --force' would")
 	addStaleFlag(cmd, &o.stale)
 	refuseBlank(flags, "fail", "add-nodes")
 	refuseRepeats(flags, "fail")
@@ -94,6 +99,13 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 		return err
 	}
 	a.warn(r.Warnings, where)
+	stored, err := a.storedGroups(ctx, request.Groups, o.stale)
+	if err != nil {
+		return err
+	}
+	for _, problem := range a.otherKinds(request.Groups, stored, where) {
+		a.notef("warning: %s; this is what 'schedctl apply --force' would do", problem)
+	}
 	if err := a.print(r, outlook{a, r, o.all}.print); err != nil {
 		return err
 	}
@@ -139,6 +151,6 @@ func (a *app) simulation(o *simulateOptions) (_ *v1.SimulateRequest, _ locator, 
 	}
 	return &v1.SimulateRequest{
 		Namespaces: changes.Namespaces, Profiles: changes.Profiles, Nodes: changes.Nodes, Groups: changes.Groups, Pods: changes.Pods,
-		Fail: o.fail, NodeTemplates: templates.Nodes, Stale: o.stale,
+		Fail: o.fail, NodeTemplates: templates.Nodes, Stale: o.stale, Force: o.force,
 	}, where, nil
 }

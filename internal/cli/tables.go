@@ -39,7 +39,7 @@ func (a *app) tableOf(response proto.Message, allNamespaces, showLabels bool) *t
 }
 
 func (a *app) podTable(pods []*v1.Pod, showNamespace bool, labels func(map[string]string) string) *table {
-	t := newTable("NAMESPACE", "NAME", "STATUS", "NODE", "GROUP", "REQUESTS", "LABELS", "EVICTED FOR", "REASON")
+	t := newTable("NAMESPACE", "NAME", "STATUS", "NODE", "GROUP", "REQUESTS", "LABELS", "PINNED TO", "REPLACES", "EVICTED FOR", "REASON")
 	var firstAlike *v1.Pod // of a run of pending pods with one reason
 	for _, pod := range byNamespaceAndName(pods) {
 		namespace, state := "", "Placed"
@@ -59,8 +59,15 @@ func (a *app) podTable(pods []*v1.Pod, showNamespace bool, labels func(map[strin
 				firstAlike = pod
 			}
 		}
+		pin, replaces := pod.Node, a.refName(status.GetReplaces())
+		if pod.Adopt {
+			pin = "" // its node says only where it was found
+		}
+		if replaces != "" && status.GetKeep() {
+			replaces += " (kept)"
+		}
 		t.add(namespace, pod.Name, state, orNone(status.GetNode()), status.GetGroup(), joinPairs(spec.GetRequests()), labels(spec.GetLabels()),
-			a.refName(status.GetEvictedFor()), reason)
+			pin, replaces, a.refName(status.GetEvictedFor()), reason)
 	}
 	return t
 }
@@ -116,10 +123,7 @@ func byName[O object](objects []O) []O {
 	return slices.SortedStableFunc(slices.Values(objects), func(x, y O) int { return compareNames(x.GetName(), y.GetName()) })
 }
 
-func byNamespaceAndName[O interface {
-	object
-	GetNamespace() string
-}](objects []O) []O {
+func byNamespaceAndName[O namespaced](objects []O) []O {
 	sorted := byName(objects)
 	slices.SortStableFunc(sorted, func(x, y O) int { return compareNames(x.GetNamespace(), y.GetNamespace()) })
 	return sorted

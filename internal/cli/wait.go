@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -38,18 +39,42 @@ func withLimit(ctx context.Context, limit time.Duration) (context.Context, conte
 func isPending(pod *v1.Pod) bool { return pod.GetStatus().GetNode() == "" }
 
 // awaitRoom waits until every pod has a node or the limit has passed, and updates
-// each pod's status. Meanwhile it renews the pods' leases. All were as given at
-// revision.
+// each pod's status. All were as given at revision.
 func (a *app) awaitRoom(ctx context.Context, pods []*v1.Pod, revision uint64, limit time.Duration) error {
+	if !slices.ContainsFunc(pods, isPending) {
+		return nil
+	}
+	if err := a.followUntilPlaced(ctx, pods, revision, limit); err != nil {
+		return err
+	}
+	// A watch of pods does not tell that their node was lost meanwhile, or came back.
+	nodes, err := a.nodesNamed(ctx, nodesOf(pods))
+	lost := map[string]bool{}
+	for _, n := range nodes {
+		lost[n.Name] = n.GetStatus().GetLost()
+	}
+	for _, pod := range pods {
+		pod.Status.NodeLost = lost[pod.Status.Node]
+	}
+	return err
+}
+
+func nodesOf(pods []*v1.Pod) (names []string) {
+	for _, pod := range pods {
+		if !isPending(pod) {
+			names = append(names, pod.Status.Node)
+		}
+	}
+	return distinct(names)
+}
+
+func (a *app) followUntilPlaced(ctx context.Context, pods []*v1.Pod, revision uint64, limit time.Duration) error {
 	// The placed ones are followed too, since they can be evicted or moved meanwhile.
 	byUID, waiting := map[string]*v1.Pod{}, map[string]bool{}
 	for _, pod := range pods {
 		if byUID[pod.Status.Uid] = pod; isPending(pod) {
 			waiting[pod.Status.Uid] = true
 		}
-	}
-	if len(waiting) == 0 {
-		return nil
 	}
 	first := pods[slices.IndexFunc(pods, isPending)]
 	a.notef("Waiting for room for %s. Pod %s: %s", counted(len(waiting), "pod"), a.podName(first.Namespace, first.Name), first.Status.Reason)
@@ -58,17 +83,8 @@ func (a *app) awaitRoom(ctx context.Context, pods []*v1.Pod, revision uint64, li
 		return err
 	}
 
-	var renewals sync.WaitGroup
-	defer renewals.Wait()
 	ctx, cancel := withLimit(ctx, limit)
 	defer cancel()
-	for _, pod := range pods {
-		if pod.GetSpec().GetTtl() != nil {
-			lease := &v1.Pod{Namespace: pod.Namespace, Name: pod.Name, Spec: pod.Spec, Status: pod.Status}
-			renewals.Go(func() { keepRenewing(ctx, c, lease) })
-		}
-	}
-
 	for e, err := range followPods(ctx, c, pods, revision) {
 		if err != nil && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
 			break
@@ -97,6 +113,22 @@ func (a *app) awaitRoom(ctx context.Context, pods []*v1.Pod, revision uint64, li
 	}
 	a.notef("Gave up waiting after %v.", limit)
 	return nil
+}
+
+// renewLeases keeps pods, which the cluster has just answered for, until stop is called.
+func (a *app) renewLeases(ctx context.Context, pods []*v1.Pod) (stop func()) {
+	var renewals sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	for _, pod := range pods {
+		if pod.GetSpec().GetTtl() != nil {
+			lease := &v1.Pod{Namespace: pod.Namespace, Name: pod.Name, Spec: pod.Spec, Status: proto.CloneOf(pod.Status)}
+			renewals.Go(func() { keepRenewing(ctx, a.client, lease) })
+		}
+	}
+	return func() {
+		cancel()
+		renewals.Wait()
+	}
 }
 
 // keepRenewing goes on after a lapse, which is harmless while no work depends on
@@ -136,8 +168,8 @@ func followPods(ctx context.Context, c *client.Client, pods []*v1.Pod, revision 
 				delete(missing, uid)
 			}
 		}
-		for _, pod := range missing {
-			events = append(events, &v1.Event{Revision: r.Revision, Removed: true, Object: &v1.Event_Pod{Pod: pod}})
+		for _, uid := range slices.SortedFunc(maps.Keys(missing), compareNames) {
+			events = append(events, &v1.Event{Revision: r.Revision, Removed: true, Object: &v1.Event_Pod{Pod: missing[uid]}})
 		}
 		return events
 	}
@@ -160,27 +192,4 @@ func followPods(ctx context.Context, c *client.Client, pods []*v1.Pod, revision 
 			}
 		}
 	}
-}
-
-// awaitGroupRoom waits until no group has pods that are pending or outdated, or
-// the limit has passed. It polls, since only a read tells a group's counts.
-func (a *app) awaitGroupRoom(ctx context.Context, groups []*v1.Group, limit time.Duration) error {
-	const poll = 500 * time.Millisecond
-	start := time.Now()
-	for i := range groups {
-		if g := groups[i]; checkGroups(g) != nil {
-			a.notef("Waiting for room for group %s: %s", a.podName(g.Namespace, g.Name), g.Status.Reason)
-		}
-		for checkGroups(groups[i]) != nil {
-			if limit > 0 && time.Since(start) >= limit {
-				a.notef("Gave up waiting after %v.", limit.Round(time.Millisecond))
-				return nil
-			}
-			time.Sleep(poll)
-			if err := a.settle(ctx, groups[i:i+1]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -149,7 +149,9 @@ func (a *app) describeEvent(e *v1.Event) string {
 		case node != "":
 			state = "placed on " + node
 		}
-		if e.EvictedFor != nil {
+		if isHidden(e.EvictedFor) {
+			state += " evicted-for=-" // one word, for the shell
+		} else if e.EvictedFor != nil {
 			state += " evicted-for=" + a.refName(e.EvictedFor)
 		}
 		return fmt.Sprintf("pod %s %s uid=%s", a.podName(o.Pod.Namespace, o.Pod.Name), state, o.Pod.GetStatus().GetUid())

@@ -5,7 +5,6 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
-	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -16,9 +15,6 @@ type Bundle struct {
 	Nodes      []*v1.Node
 	Groups     []*v1.Group
 	Pods       []*v1.Pod
-
-	// Workloads are those of Groups that come from Kubernetes objects.
-	Workloads []*v1.Group
 
 	// Remarks say what was skipped, was not translated or is relied on.
 	Remarks []Remark
@@ -89,6 +85,3 @@ func orDefault(namespace string) string {
 	}
 	return namespace
 }
-
-// WorkloadKind returns the kind of Kubernetes workload that a group looks like.
-func WorkloadKind(g *v1.Group) string { return kubernetes.KindOf(g) }

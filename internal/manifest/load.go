@@ -17,6 +17,7 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest/fleet"
 	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	"github.com/schedd-project/schedd/internal/manifest/native"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // progressObjects is how many objects are read between calls of Progress.
@@ -34,6 +35,9 @@ type Options struct {
 	// KeepStatus reads native manifests as a record of a cluster: a pod is adopted
 	// on its status.node, and a node keeps its status.lost.
 	KeepStatus bool
+	// Together says that the pods will be placed as a set, which cannot evict.
+	// Kubernetes pods then do not preempt, as they would without having asked to.
+	Together bool
 	// LookupEnv, if set, gives the variables of Compose files.
 	LookupEnv func(name string) (string, bool)
 	// EnvFiles give more of them, in place of the .env beside a Compose file.
@@ -69,8 +73,15 @@ func Load(paths []string, o Options) (*Bundle, error) {
 		l.files.path(path)
 	}
 	l.objects = slices.Concat(l.kubernetes.Finish(l.objects), l.compose.Finish(), l.fleet.Finish(l.report.File("--instances")))
+	if o.Together {
+		for _, object := range l.fromKubernetes {
+			if pod, ok := object.Message.(*v1.Pod); ok && pod.Spec != nil {
+				pod.Spec.Preempt = false
+			}
+		}
+	}
 
-	b := &Bundle{origins: map[string][]document.Origin{}, Workloads: l.kubernetes.Groups()}
+	b := &Bundle{origins: map[string][]document.Origin{}}
 	first := map[identity]document.Origin{}
 	for _, object := range l.objects {
 		id := b.add(object, o.Namespace)
@@ -95,8 +106,10 @@ type loader struct {
 	report  document.Report
 	files   files
 	objects []document.Object
-	current file
-	told    int // how many objects Progress has heard of
+	// fromKubernetes are some of objects.
+	fromKubernetes []document.Object
+	current        file
+	told           int // how many objects Progress has heard of
 
 	kubernetes *kubernetes.Importer
 	compose    *compose.Importer
@@ -134,7 +147,8 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	case n.Kind != document.Map:
 		s.Mismatch(n, "", "an object with a kind, in YAML or JSON")
 	case kubernetes.Recognize(n):
-		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
+		added := l.kubernetes.Add(s, n)
+		l.objects, l.fromKubernetes = append(l.objects, added...), append(l.fromKubernetes, added...)
 	case compose.Recognize(n):
 		l.compose.Add(s, n, l.current.name, l.current.listed)
 	case isNomadJSON(n):
