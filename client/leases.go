@@ -34,10 +34,10 @@ const (
 // error. It does not release the pod. The pod is one that Place returned, with a
 // ttl, and since is when that Place was sent.
 //
-// It returns [ErrGone] if the pod was released, even if its name is in use again,
-// and [ErrLapsed] once a ttl has passed since the last acknowledged renewal was
-// sent. The cluster counts from when it got that renewal, so the holder is the
-// first to know. After any error, stop the pod's work.
+// It returns [ErrGone] if the pod was released or the cluster wiped, even if its name
+// is in use again, and [ErrLapsed] once a ttl has passed since the last acknowledged
+// renewal was sent. The cluster counts from when it got that renewal, so the holder is
+// the first to know. After any error, stop the pod's work.
 func (c *Client) KeepPod(ctx context.Context, pod *v1.Pod, since time.Time) error {
 	ttl := pod.GetSpec().GetTtl().AsDuration()
 	ref := &v1.PodRef{Namespace: pod.GetNamespace(), Name: pod.GetName(), Uid: pod.GetStatus().GetUid()}
@@ -48,14 +48,18 @@ func (c *Client) KeepPod(ctx context.Context, pod *v1.Pod, since time.Time) erro
 		return fmt.Errorf("pod %q has no uid: give the stored pod that Place returned", ref.Name)
 	}
 
+	asking, cancel := context.WithDeadline(ctx, since.Add(ttl/beatsPerTTL))
+	lineage := c.members.lineage(asking)
+	cancel()
 	for sleep(ctx, time.Until(since.Add(ttl/beatsPerTTL))) {
 		sent := time.Now()
 		lease, cancel := context.WithDeadline(ctx, since.Add(ttl))
 		renewed, err := insist(lease, c.Renew, &v1.RenewRequest{Pods: []*v1.PodRef{ref}})
 		lapsed := err != nil && expired(lease)
+		wiped := err == nil && lineage.broken(lease, renewed.GetRevision())
 		cancel()
 		switch {
-		case len(renewed.GetGone()) > 0:
+		case len(renewed.GetGone()) > 0, wiped:
 			return fmt.Errorf("pod %q %w", ref.Name, ErrGone)
 		case expired(ctx):
 			<-ctx.Done()
