@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,8 +51,11 @@ func (s *shard) step(ctx context.Context) error {
 
 	head := s.find(func(p *v1.Pod) bool { return role(p) == primary })
 	switch {
-	case head == nil:
+	case len(s.replicas) == 0:
 		return s.add(ctx, primary)
+	case head == nil: // somebody released it, and a new primary would be empty
+		_, err := s.failOver(ctx, nil)
+		return err
 	case len(s.replicas) < 3:
 		return s.add(ctx, secondary)
 	case !s.usable[host(head)]:
@@ -76,24 +80,25 @@ func (s *shard) add(ctx context.Context, role string) error {
 	return err
 }
 
-// failOver swaps roles with a secondary, in one step: there are never two
-// primaries, or none.
+// failOver makes a secondary the primary, in place of any head. That is one step, so
+// there are never two primaries, or none.
 func (s *shard) failOver(ctx context.Context, head *v1.Pod) (done bool, err error) {
 	for _, heir := range s.replicas {
 		if !s.usable[host(heir)] {
 			continue
 		}
-		_, err := s.client.UpdatePods(ctx, &v1.UpdatePodsRequest{Updates: []*v1.UpdatePodsRequest_Update{
-			{Pod: ref(head), Spec: s.spec(secondary)},
-			{Pod: ref(heir), Spec: s.spec(primary)},
-		}})
+		updates := []*v1.UpdatePodsRequest_Update{{Pod: ref(heir), Spec: s.spec(primary)}}
+		if head != nil {
+			updates = append(updates, &v1.UpdatePodsRequest_Update{Pod: ref(head), Spec: s.spec(secondary)})
+		}
+		_, err := s.client.UpdatePods(ctx, &v1.UpdatePodsRequest{Updates: updates})
 		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Reason == v1.ErrorReason_ERROR_REASON_WOULD_BREAK {
 			continue // that host has its ten primaries
 		}
 		if err != nil {
 			return false, err
 		}
-		log.Printf("%s: failed over from %s to %s", s.name, host(head), host(heir))
+		log.Printf("%s: failed over from %s to %s", s.name, cmp.Or(host(head), "nowhere"), host(heir))
 		return true, nil
 	}
 	return false, nil
@@ -115,11 +120,20 @@ func (s *shard) startMove(ctx context.Context, old *v1.Pod) (started bool, err e
 	return true, nil
 }
 
-// finishMove copies the data, and only then gives up the old place.
+// finishMove copies the data, and only then gives up the old place. If the new host
+// was lost meanwhile, it gives up the copy instead.
 func (s *shard) finishMove(ctx context.Context, old, replica *v1.Pod) error {
 	log.Printf("%s: moving from %s to %s", s.name, host(old), host(replica))
 	time.Sleep(*copyTime) // a real controller has the new host copy, and tends other shards meanwhile
-	_, err := s.client.Release(ctx, &v1.ReleaseRequest{Pods: []*v1.PodRef{ref(old)}})
+	now, err := s.client.GetPod(ctx, &v1.GetPodRequest{Namespace: namespace, Name: replica.Name})
+	if err != nil {
+		return err
+	}
+	spare := old
+	if now.Pod.Status.NodeLost || host(now.Pod) != host(replica) || host(replica) == "" {
+		spare = replica
+	}
+	_, err = s.client.Release(ctx, &v1.ReleaseRequest{Pods: []*v1.PodRef{ref(spare)}})
 	return err
 }
 
@@ -141,7 +155,7 @@ func (s *shard) find(match func(*v1.Pod) bool) *v1.Pod {
 }
 
 func role(p *v1.Pod) string { return p.Spec.Labels["role"] }
-func host(p *v1.Pod) string { return p.Status.Node }
+func host(p *v1.Pod) string { return p.GetStatus().GetNode() }
 
 // ref names this very pod, and not a later one with its name.
 func ref(p *v1.Pod) *v1.PodRef {

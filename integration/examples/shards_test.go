@@ -25,13 +25,13 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 const shardCount = 36
 
-func TestShards(t *testing.T) {
-	cluster := harness.StartCluster(t, 1)
+// controller builds the example, and returns a way to start it.
+func controller(t *testing.T, cluster *harness.Cluster) func(shards int, copyTime string) (kill func() (log string)) {
 	program := filepath.Join(t.TempDir(), "shards")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../examples/shards").CombinedOutput(); err != nil {
 		t.Fatalf("build: %v\n%s", err, out)
 	}
-	start := func(shards int, copyTime string) (kill func() (log string)) {
+	return func(shards int, copyTime string) (kill func() (log string)) {
 		var log strings.Builder
 		cmd := exec.CommandContext(t.Context(), program,
 			"-servers", cluster.Addresses()[0], "-shards", fmt.Sprint(shards), "-copy-time", copyTime)
@@ -49,15 +49,25 @@ func TestShards(t *testing.T) {
 		t.Cleanup(func() { kill() })
 		return kill
 	}
+}
 
-	c, ctx := cluster.Client(), harness.Context(t)
-	must := func(_ proto.Message, err error) {
+func host(name string) *v1.Node {
+	return &v1.Node{Name: name, Labels: map[string]string{"rack": name[:1]}}
+}
+
+func mustSucceed(t *testing.T) func(proto.Message, error) {
+	return func(_ proto.Message, err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	host := func(name string) *v1.Node { return &v1.Node{Name: name, Labels: map[string]string{"rack": name[:1]}} }
+}
+
+func TestShards(t *testing.T) {
+	cluster := harness.StartCluster(t, 1)
+	start, must := controller(t, cluster), mustSucceed(t)
+	c, ctx := cluster.Client(), harness.Context(t)
 	must(c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{host("a1"), host("a2"), host("b1"), host("b2"), host("c1"), host("c2")}}))
 	next, stop := iter.Pull2(c.Follow(ctx, &v1.WatchRequest{Namespace: "shards"}))
 	defer stop()
@@ -98,6 +108,54 @@ func TestShards(t *testing.T) {
 	kill()
 	start(51, "0s")
 	db.await("a primary to wait", func() bool { return db.primaries()[""] > 0 })
+}
+
+func TestShardsKeepTheirData(t *testing.T) {
+	cluster := harness.StartCluster(t, 1)
+	start, must := controller(t, cluster), mustSucceed(t)
+	c, ctx := cluster.Client(), harness.Context(t)
+	var pods []*v1.Pod
+	await := func(what string, done func() bool) {
+		harness.Eventually(t, what, func() error {
+			list, err := c.AllPods(ctx, &v1.ListPodsRequest{Namespace: "shards"})
+			if pods = list.GetPods(); err == nil && !done() {
+				return fmt.Errorf("the replicas are %v", pods)
+			}
+			return err
+		})
+	}
+	on := func(name string) func(*v1.Pod) bool {
+		return func(p *v1.Pod) bool { return p.GetStatus().GetNode() == name }
+	}
+	must(c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{host("a1"), host("b1"), host("c1")}}))
+	kill := start(1, "1h")
+	await("three replicas", func() bool { return len(pods) == 3 })
+
+	t.Log("a copy whose host is lost does not take the place of its source")
+	a2 := host("a2")
+	must(c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{a2}}))
+	must(c.UpdateNodes(ctx, &v1.UpdateNodesRequest{Nodes: []string{"a1"}, Cordoned: proto.Bool(true)}))
+	await("a copy", func() bool { return slices.ContainsFunc(pods, on("a2")) })
+	kill()
+	a2.Ttl = durationpb.New(500 * time.Millisecond)
+	must(c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{a2}}))
+	await("its host to be lost", func() bool { return pods[slices.IndexFunc(pods, on("a2"))].GetStatus().GetNodeLost() })
+	kill = start(1, "0s")
+	await("one of the two to go", func() bool { return len(pods) == 3 })
+	if kill(); !slices.ContainsFunc(pods, on("a1")) {
+		t.Fatalf("the source was released: %v", pods)
+	}
+
+	t.Log("a primary that is released is succeeded by a replica that has the data")
+	must(c.UpdateNodes(ctx, &v1.UpdateNodesRequest{Nodes: []string{"a1"}, Cordoned: proto.Bool(false)}))
+	secondaries := slices.DeleteFunc(slices.Clone(pods), isPrimary)
+	must(c.Release(ctx, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Namespace: "shards", Name: pods[slices.IndexFunc(pods, isPrimary)].GetName()}}}))
+	start(1, "0s")
+	await("three replicas and a primary", func() bool { return len(pods) == 3 && slices.ContainsFunc(pods, isPrimary) })
+	heir := pods[slices.IndexFunc(pods, isPrimary)]
+	if !slices.ContainsFunc(secondaries, func(p *v1.Pod) bool { return p.GetStatus().GetUid() == heir.GetStatus().GetUid() }) {
+		t.Errorf("the primary is a new, empty replica: %v", heir)
+	}
 }
 
 // A database mirrors the replicas through a watch, and checks every state it sees.
