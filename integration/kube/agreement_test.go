@@ -111,9 +111,30 @@ func readRecording(t *testing.T, name string) []world {
 		if err := decoder.Decode(&w); err != nil {
 			t.Fatal(err)
 		}
+		for i, object := range w.Cluster {
+			if headerOf(t, object).Kind == "ReplicaSet" {
+				w.Cluster[i] = withoutPodSpec(t, object)
+			}
+		}
 		worlds = append(worlds, w)
 	}
 	return worlds
+}
+
+// withoutPodSpec leaves a ReplicaSet that gives peers and no group. No controller ran in
+// the recorded worlds, so its pods there are neither made from its template nor removed.
+func withoutPodSpec(t *testing.T, replicaSet json.RawMessage) json.RawMessage {
+	t.Helper()
+	var set map[string]any
+	if err := json.Unmarshal(replicaSet, &set); err != nil {
+		t.Fatal(err)
+	}
+	delete(set["spec"].(map[string]any)["template"].(map[string]any), "spec")
+	data, err := json.Marshal(set)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
 }
 
 func headerOf(t *testing.T, object json.RawMessage) (h header) {
