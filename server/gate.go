@@ -90,7 +90,7 @@ func (v *visit) receive(request any, decode func(any) error) error {
 	if err := v.caller.CheckRequest(v.method, v.message); err != nil {
 		return v.denied(err)
 	}
-	if !v.vouched {
+	if v.caller.ConfinePreemption(v.message); !v.vouched {
 		v.caller.ScopeRequestID(v.message)
 	}
 	return nil

@@ -47,6 +47,9 @@ func (s *Server) route(ctx context.Context, method string, request proto.Message
 	if err != nil {
 		return nil, err
 	}
+	if audience := audienceOf(ctx); audience != nil {
+		op = op.For(audience)
+	}
 	if op.Stale() {
 		return s.answerHere(ctx, op, func() (proto.Message, error) { return s.readLocally(op) })
 	}

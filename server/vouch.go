@@ -8,6 +8,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -33,6 +34,12 @@ func (c *clientConn) callerOf(ctx context.Context) (caller *access.Identity, vou
 		return c.caller, false, apierror.New(v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED, "the forwarded caller is not understood: %v", err)
 	}
 	return &id, true, nil
+}
+
+// audienceOf returns whose pods the answer to a call may name.
+func audienceOf(ctx context.Context) placement.Audience {
+	caller, _, _ := connOf(ctx).callerOf(ctx) // the gate has seen that it succeeds
+	return caller.Readable()
 }
 
 // vouch names the caller when a member repeats the call that it is serving. Any

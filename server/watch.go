@@ -39,7 +39,7 @@ type watcher struct {
 }
 
 func (s *Server) watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1.WatchResponse]) error {
-	filter, err := engine.PrepareWatch(r)
+	filter, err := engine.PrepareWatch(r, audienceOf(stream.Context()))
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (w *watcher) resync(ctx context.Context) error {
 	}
 	w.out.resync = true
 	for _, object := range objects {
-		if err := w.out.add(engine.EventOf(object, w.after)); err != nil {
+		if err := w.out.add(w.filter.EventOf(object, w.after)); err != nil {
 			return err
 		}
 	}

@@ -77,7 +77,7 @@ func TestEveryFieldWasReviewed(t *testing.T) {
 			return
 		}
 		for i := range m.Fields().Len() {
-			// A status is ignored on input.
+			// Of a status only the revision is read, which can only make a request fail.
 			if f := m.Fields().Get(i); f.Name() != "status" {
 				fields[m.FullName()] = append(fields[m.FullName()], string(f.Name()))
 				walk(f.Message())
@@ -130,8 +130,8 @@ func TestRequests(t *testing.T) {
 		{"writer", "Place", `{'pods': [{'namespace': 'a', 'node': 'n1', 'adopt': true}]}`, "pods[0].adopt"},
 		{"writer", "Place", `{'pods': [{'namespace': 'a'}], 'replaces': {'namespace': 'b'}}`, allowed},
 		{"writer", "Place", `{'pods': [{'namespace': 'a'}], 'replaces': {'name': 'p'}}`, "replaces.namespace"},
-		{"writer", "Place", pod(`'preempt': true`), "pods[0].spec.preempt"},
-		{"writer", "Place", pod(`'preempt': true, 'victims': ' '`), "pods[0].spec.preempt"},
+		{"writer", "Place", pod(`'preempt': true`), allowed},
+		{"writer", "Place", pod(`'preempt': true, 'victims': ' '`), allowed},
 		{"writer", "Place", pod(`'preempt': true, 'victims': '*'`), allowed},
 		{"writer", "Place", pod(`'preempt': true, 'victims': '.namespace in (a,b), tier=low'`), allowed},
 		{"writer", "Place", pod(`'preempt': true, 'victims': 'same(.namespace)'`), allowed},
@@ -157,7 +157,7 @@ func TestRequests(t *testing.T) {
 		{"writer", "Release", `{'selector': '.namespace in (a,b)', 'allNamespaces': true}`, allowed},
 		{"writer", "Apply", `{'groups': [{'namespace': 'a'}], 'pods': [{'namespace': 'b'}]}`, allowed},
 		{"writer", "Apply", `{'groups': [{}], 'pods': [{}]}`, "groups[0].namespace pods[0].namespace"},
-		{"writer", "Apply", `{'groups': [{'namespace': 'a', 'spec': {'preempt': true}}]}`, "groups[0].spec.preempt"},
+		{"writer", "Apply", `{'groups': [{'namespace': 'a', 'spec': {'preempt': true}}]}`, allowed},
 		{"writer", "Apply", `{'namespaces': [{'name': 'a'}], 'profiles': [{}], 'nodes': [{}], 'force': true}`, "namespaces[0] profiles[0] nodes[0] force"},
 		{"writer", "Delete", `{'groups': [{'namespace': 'a'}], 'pods': [{'namespace': 'b'}]}`, allowed},
 		{"writer", "Delete", `{'groups': [{}], 'pods': [{}]}`, "groups[0].namespace pods[0].namespace"},
@@ -166,7 +166,7 @@ func TestRequests(t *testing.T) {
 		{"writer", "Scale", `{}`, "group.namespace"},
 		{"writer", "UpdatePods", `{'updates': [{'pod': {'namespace': 'a'}}]}`, allowed},
 		{"writer", "UpdatePods", `{'updates': [{'pod': {}}], 'force': true}`, "force updates[0].pod.namespace"},
-		{"writer", "UpdatePods", `{'updates': [{'pod': {'namespace': 'a'}, 'spec': {'preempt': true}}]}`, "updates[0].spec.preempt"},
+		{"writer", "UpdatePods", `{'updates': [{'pod': {'namespace': 'a'}, 'spec': {'preempt': true}}]}`, allowed},
 		{"writer", "MovePods", `{'moves': [{'namespace': 'a'}]}`, allowed},
 		{"writer", "MovePods", `{'moves': [{'namespace': 'c'}], 'force': true}`, "force moves[0].namespace"},
 		{"writer", "Renew", `{'pods': [{'namespace': 'a'}, {}]}`, "pods[1].namespace"},

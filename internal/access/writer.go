@@ -139,9 +139,6 @@ func (r *review) spec(f validate.Field, spec *v1.PodSpec, namespace string) {
 			r.denySelector(f)
 		}
 	}
-	if spec.GetPreempt() && validate.Blank(spec.GetVictims()) {
-		r.deny(f.Field("preempt"), "may evict only in %s; set victims, where * means the pod's own namespace", r.ownNamespaces())
-	}
 	confine(f.Field("victims"), spec.GetVictims())
 	// The hard rules of a profile can use the pod's peers too.
 	confine(f.Field("peers"), spec.GetPeers())

@@ -50,7 +50,7 @@ func (a *app) loadDump(ctx context.Context) (*engine.Local, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(b.Nodes) == 0 && slices.ContainsFunc(b.Pods, (*v1.Pod).GetAdopt) {
+	if len(b.Nodes) == 0 && slices.ContainsFunc(b.Pods, func(p *v1.Pod) bool { return p.GetAdopt() || p.GetStatus().GetNode() != "" }) {
 		return nil, usagef("--cluster: the dump has placed pods but no nodes").advise(dumpAdvice)
 	}
 	if len(b.Groups) > 0 && len(b.Pods) == 0 {

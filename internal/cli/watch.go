@@ -70,7 +70,7 @@ func untilStopped(ctx context.Context, run func(context.Context) error) error {
 
 func (a *app) watch(ctx context.Context, request *v1.WatchRequest) error {
 	where := flagLocator(map[string]string{"node": "--node"})
-	_, err := engine.PrepareWatch(request)
+	_, err := engine.PrepareWatch(request, nil)
 	if err := badInput(where.problems(err)); err != nil {
 		return err
 	}

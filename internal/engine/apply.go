@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/shallow"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -12,15 +14,15 @@ import (
 // An applyJob is the compiled objects of an Apply.
 type applyJob struct {
 	namespaces []*v1.Namespace
-	profiles   []*placement.Profile
+	profiles   []givenProfile
 	nodes      []givenNode
-	groups     []*placement.Group
+	groups     []givenGroup
 	placeJob
 }
 
-type givenNode struct {
-	*placement.Node
-	keepsCordon bool
+type givenProfile struct {
+	*placement.Profile
+	revision uint64 // the condition, or 0
 }
 
 func (p *preparation) apply(r *v1.ApplyRequest) *Op {
@@ -34,18 +36,26 @@ func (p *preparation) applyJob(r *v1.ApplyRequest) applyJob {
 	job := applyJob{namespaces: r.GetNamespaces()}
 	eachNamed(p.Field("namespaces"), r.GetNamespaces(), validate.Namespace)
 	eachNamed(p.Field("profiles"), r.GetProfiles(), func(f validate.Field, profile *v1.Profile) {
-		job.profiles = append(job.profiles, compiled(p, f, func() { validate.Profile(f, profile) },
-			func() (*placement.Profile, error) { return placement.CompileProfile(profile) }))
+		compile := func() (*placement.Profile, error) {
+			stored := shallow.Copy(profile)
+			stored.Status = nil
+			return placement.CompileProfile(stored)
+		}
+		job.profiles = append(job.profiles, givenProfile{compiled(p, f, func() { validate.Profile(f, profile) }, compile), profile.GetStatus().GetRevision()})
 	})
 	eachNamed(p.Field("nodes"), r.GetNodes(), func(f validate.Field, node *v1.Node) {
 		job.nodes = append(job.nodes, givenNode{
 			Node: compiled(p, f, func() { validate.Node(f, node) },
 				func() (*placement.Node, error) { return placement.CompileNode(withoutStatus(node)) }),
-			keepsCordon: node == nil || node.Cordoned == nil,
+			keepsCordon: node == nil || node.Cordoned == nil, revision: node.GetStatus().GetRevision(),
 		})
 	})
 	job.groups = p.groups(r.GetGroups())
 	job.placeJob = placeJob{pods: p.distinctCandidates(r.GetPods()), dryRun: r.GetDryRun(), updates: true, force: r.GetForce()}
+	job.unconditional, job.applied = r.GetForce(), make(map[groupName]bool, len(job.groups))
+	for _, g := range r.GetGroups() {
+		job.applied[groupName{namespaceOf(g), g.GetName()}] = true
+	}
 	return job
 }
 
@@ -60,29 +70,29 @@ func eachNamed[T interface{ GetName() string }](list validate.Field, objects []T
 
 func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 	var w warnings
-	var e edit
+	e, conditions := edit{}, conditions{waived: job.unconditional}
 	for i, n := range job.namespaces {
+		if old := b.tx.Namespace(n.GetName()); e.putNamespace(b.tx, &v1.Namespace{Name: n.GetName(), Labels: n.GetLabels()}) {
+			conditions.check(revisionField("namespaces", i), n.GetStatus().GetRevision(), old.Revision)
+		}
 		if err := labelsInUse(b.tx.State, fmt.Sprintf("namespaces[%d]", i), n.GetName(), n.GetLabels()); err != nil {
 			return nil, err
 		}
-		e.putNamespace(b.tx, n)
 	}
-	for _, p := range job.profiles {
-		e.putProfile(b.tx, p)
-	}
-	for _, given := range job.nodes {
-		n, err := given.over(b.tx.Node(given.Name()))
-		if err != nil {
-			return nil, err
+	for i, p := range job.profiles {
+		if old := b.tx.Profile(p.Object.GetName()); e.putProfile(b.tx, p.Profile) {
+			conditions.check(revisionField("profiles", i), p.revision, old.Revision)
 		}
-		e.putNode(b.tx, n)
+	}
+	if err := b.putNodes(job.nodes, &e, &conditions, &w); err != nil {
+		return nil, err
 	}
 	warnOfDrift, err := e.run(b, &w)
 	if err != nil {
 		return nil, err
 	}
-	groupChanges, err := b.putGroups(job.groups)
-	if err != nil {
+	groupChanges, err := b.putGroups(job.groups, &conditions)
+	if err := cmp.Or(conditions.err(), err); err != nil {
 		return nil, err
 	}
 	pods, podChanges, err := b.place(job.placeJob, &w)
@@ -94,7 +104,7 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 	for i, p := range job.profiles {
 		// The built-in profile names zone labels that many clusters do not have.
 		if !b.tx.Profile(p.Object.GetName()).Builtin() {
-			w.advise(fmt.Sprintf("profiles[%d]", i), b.tx.AdviseProfile(p))
+			w.advise(fmt.Sprintf("profiles[%d]", i), b.tx.AdviseProfile(p.Profile))
 		}
 	}
 	response := &v1.ApplyResponse{Pods: pods, Changes: slices.Concat(e.changes, groupChanges, podChanges)}
@@ -113,25 +123,10 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 	return response, nil
 }
 
-// over returns the node as it is to replace a stored one, which may be nil. A
-// cordon is the operator's and being lost is the scheduler's, so both outlast
-// the node being registered again.
-func (given givenNode) over(old *placement.Node) (*placement.Node, error) {
-	if old == nil || !old.Lost() && !old.Object.GetCordoned() {
-		return given.Node, nil
-	}
-	object := editable(given.Node)
-	if given.keepsCordon {
-		setCordon(object, old.Object.GetCordoned())
-	}
-	setLost(object, old.Lost() && object.GetTtl() != nil)
-	return placement.CompileNode(object)
-}
-
 // appendPreview adds a group's pods as a dry run shows them.
 func (b *Batch) appendPreview(previews []*v1.Pod, g *placement.Group) []*v1.Pod {
 	pods := b.tx.Members(g).Flat()
-	slices.SortFunc(pods, compareNumbers)
+	slices.SortFunc(pods, placement.CompareNumbers)
 	for _, p := range pods[:min(len(pods), MaxObjects-len(previews))] {
 		view := podView(b.tx.State, p)
 		view.Status.Uid, view.Status.Revision = "", 0

@@ -118,7 +118,7 @@ func (b *Batch) seal() {
 	} else if len(b.tx.Changes()) > b.sealed {
 		b.tx.Pretend()
 	}
-	b.term.observe(b.tx.Changes()[b.sealed:], b.now)
+	b.term.observe(b.tx.State, b.tx.Changes()[b.sealed:], b.now)
 	b.term.expelling = b.expelling
 	b.sealed = len(b.tx.Changes())
 	b.startReaction()
@@ -137,9 +137,13 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 		b.work += 1 + o.cost + (b.tx.Toil()-toil)/visitsPerWork
 		return response, err
 	}
+	defer b.tx.Address(o.audience)()
 	if remembered := b.tx.Request(o.requestID); remembered != nil {
 		b.work += 1 + len(o.pods)
 		return b.replay(o, remembered)
+	}
+	if err := b.checkLevel(o); err != nil {
+		return nil, err
 	}
 	if b.behindBacklog(o.pods) {
 		return nil, ErrBacklog
@@ -155,7 +159,7 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 	b.allowance = allowance{}
 	if err == nil {
-		b.reportEvictions(response, o.dryRun)
+		b.reportOutcome(response, o.dryRun)
 		err = checkChangedBytes(b.tx.Changes()[b.sealed:])
 	}
 	if err == nil {

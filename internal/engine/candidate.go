@@ -18,6 +18,12 @@ type candidate struct {
 	index int // in the request's pods
 	// inherits says that the pod gave a group and no spec.
 	inherits bool
+	own      *placement.Own
+	// given is the spec as the request has it. strays says that it is not its group's.
+	given  *placement.Spec
+	strays bool
+	// revision is the condition, or 0.
+	revision uint64
 }
 
 func (c *candidate) field(r *validate.Report) validate.Field { return r.Field("pods").Index(c.index) }
@@ -36,6 +42,14 @@ func (p *preparation) candidates(pods []*v1.Pod) []*candidate {
 			Spec: p.spec(list.Index(i).Field("spec"), pod.GetSpec(), owner),
 			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(), Group: pod.GetGroup(),
 		}}
+		c := candidates[i]
+		if c.given, c.revision = c.Spec, pod.GetStatus().GetRevision(); pod.GetOwn() != nil {
+			f := list.Index(i).Field("own")
+			c.own = compiled(p, f, func() { validate.Own(f, pod.GetOwn()) }, func() (*placement.Own, error) { return placement.CompileOwn(pod.GetOwn()) })
+			if c.Group == "" && c.Spec != nil {
+				c.Spec = c.Spec.For(c.Name, c.own)
+			}
+		}
 	}
 	return candidates
 }
@@ -60,11 +74,10 @@ func resolve(s *placement.State, candidates []*candidate) ([]*candidate, error) 
 	candidates = slices.Clone(candidates)
 	for i, c := range candidates {
 		if g := s.Group(c.Namespace, c.Group); g != nil {
-			member := *c
-			if member.Basis = s.NewPod(g, c.Name).Basis; c.inherits {
-				member.Spec = g.Spec
+			candidates[i] = c.inGroup(s, g)
+			if c.Pin != "" && !c.Adopted && !g.Object.GetSticky() {
+				c.field(&report).Field("node").Fail("cannot pin a pod of a group that is not sticky; set adopt if it already runs there")
 			}
-			candidates[i] = &member
 		} else if c.Group != "" {
 			c.field(&report).Field("group").Fail("there is no group %q in namespace %q; apply it too", c.Group, c.Namespace)
 		}
@@ -72,12 +85,26 @@ func resolve(s *placement.State, candidates []*candidate) ([]*candidate, error) 
 			c.field(&report).Field("node").Fail("cannot adopt on %q, which is not registered%s; apply the node first",
 				c.Pin, similarNode(s, c.Pin, report.Faults()))
 		}
-		if last == nil || c.Spec != last.Spec || c.Namespace != last.Namespace {
+		if last == nil || c.Spec.Shared() != last.Spec.Shared() || c.Namespace != last.Namespace {
 			checkSpecReferences(s, c.field(&report).Field("spec"), c.Namespace, c.Spec)
 		}
 		last = c
 	}
 	return candidates, report.Err()
+}
+
+// inGroup returns the candidate as a pod of its group.
+func (c *candidate) inGroup(s *placement.State, g *placement.Group) *candidate {
+	member := *c
+	member.Basis, member.Spec = s.BasisOf(g), g.Spec.For(c.Name, c.own)
+	// Output has the pod's own labels in its spec, and input need not.
+	if !c.inherits {
+		own := c.Spec.For(c.Name, c.own)
+		if member.strays = specDifference(own, member.Spec) != "" && specDifference(c.Spec, member.Spec) != ""; member.strays {
+			member.Spec = own
+		}
+	}
+	return &member
 }
 
 func checkSpecReferences(s *placement.State, f validate.Field, namespace string, spec *placement.Spec) {

@@ -31,8 +31,12 @@ func (p *preparation) templates(nodes []*v1.Node) []*v1.Node {
 }
 
 // planCapacity ends a scenario that has been played, with nodes added for what it
-// left pending. start goes back to before the scenario.
+// left pending or stranded. start goes back to before the scenario.
 func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResponse, error) {
+	unforced := s.checkpoint()
+	if err := s.forceOff(); err != nil {
+		return nil, err
+	}
 	played, newest := s.checkpoint(), s.tx.LastID()
 	taken := map[string]bool{}
 	for n := range s.tx.Nodes("") {
@@ -48,14 +52,19 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 	if err != nil {
 		return nil, err
 	}
-	played()
+	if played(); !s.force {
+		unforced()
+	}
 	added, err := s.addNodes(counts, taken)
 	if err != nil {
 		return nil, err
 	}
-	response := s.report(lastID)
+	response, err := s.report(lastID)
+	if err != nil {
+		return nil, err
+	}
 	response.AddedNodes = added
-	arrivals := slices.DeleteFunc(s.fates(), func(f fate) bool { return !f.arrived() || f.is.ID > newest })
+	arrivals := slices.DeleteFunc(fatesIn(s.tx.Changes()), func(f fate) bool { return !f.arrived() || f.is.ID > newest })
 	if err := s.explainUnplaced(response, counts, taken); err != nil {
 		return nil, err
 	}
@@ -66,7 +75,7 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 		if _, err := s.addNodes(counts, taken); err != nil {
 			return merit{}, err
 		}
-		err := s.play()
+		err := cmp.Or(s.play(), s.forceOff())
 		return s.softMerit(arrivals), err
 	})
 	soft.stopsAtPlateau = true
@@ -168,7 +177,7 @@ func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int
 	for _, view := range response.GetUnplaced() {
 		p, key := s.tx.Pod(view.GetNamespace(), view.GetName()), alike{view.GetSpec(), view.GetStatus().GetReason()}
 		if p == nil || p.Node != "" {
-			capped = capped || p != nil
+			capped = capped || p != nil && !view.GetStatus().GetNodeLost()
 			continue
 		}
 		if _, known := notes[key]; !known {

@@ -27,6 +27,10 @@ type cluster struct {
 	// events is what watch, if it is set, has seen on the follower.
 	watch  *Watch
 	events []*v1.Event
+	// audience is whose pods the caller may read.
+	audience placement.Audience
+	// log has the entries so far, if it is not nil.
+	log []*storagev1.Entry
 }
 
 type recordKey struct {
@@ -62,7 +66,7 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := c.begin()
+	b, op := c.begin(), op.For(c.audience)
 	response, err := b.Run(op)
 	c.commit(b.Finish())
 	if c.drain(); err != nil {
@@ -96,6 +100,9 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 	}
 	if entry.GetBaseRevision() != c.leader.Revision() {
 		c.Fatalf("the entry is based on revision %d, and the state is at %d", entry.GetBaseRevision(), c.leader.Revision())
+	}
+	if c.log != nil {
+		c.log = append(c.log, entry)
 	}
 	for _, s := range []*placement.State{c.leader, c.follower} {
 		revisions, err := s.Apply(proto.CloneOf(entry))
@@ -148,12 +155,13 @@ func (c *cluster) failOver() {
 
 // worldOf returns a state's objects as the API shows them.
 func worldOf(s *placement.State) *naive.World {
-	w := &naive.World{Basis: map[string]int32{}}
+	w := &naive.World{Basis: map[string]int32{}, Overstayed: map[string]bool{}}
 	for n := range s.Nodes("") {
 		w.Nodes = append(w.Nodes, nodeView(s, n))
 	}
 	for p := range s.Pods("", "") {
 		w.Pods, w.Basis[uid(p)] = append(w.Pods, podView(s, p)), p.Basis
+		w.Overstayed[uid(p)] = p.Overstayed
 	}
 	for g := range s.Groups("", "") {
 		w.Groups = append(w.Groups, storedGroupView(g))
@@ -185,6 +193,9 @@ func (c *cluster) check() {
 		if err := s.Check(); err != nil {
 			c.Fatalf("the indexes differ from a rebuild:\n%v", err)
 		}
+	}
+	if c.leader.Digest() != c.follower.Digest() {
+		c.Fatal("the members' digests differ")
 	}
 	c.expectEqual("the follower's state", dump(c.follower), dump(c.leader))
 }

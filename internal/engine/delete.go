@@ -37,8 +37,13 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 
-	for _, ref := range r.GetGroups() {
+	for i, ref := range r.GetGroups() {
 		g := tx.Group(namespaceOf(ref), ref.GetName())
+		if g != nil && !g.Deleting {
+			if err := checkRevision(fmt.Sprintf("groups[%d].revision", i), ref.GetRevision(), g.Revision); err != nil {
+				return nil, err
+			}
+		}
 		e.changes = append(e.changes, deleteChange(kindGroup, namespaceOf(ref), ref.GetName(), g != nil))
 		if g != nil {
 			b.deleteGroup(g)
@@ -51,10 +56,14 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 			inUse = append(inUse, apierror.Violation{Field: fmt.Sprintf("%s[%d]", list, i), Description: why})
 		}
 	}
+	returning := map[string][]*placement.Pod{}
+	for _, p := range tx.Returning(among(r.GetNodes())) {
+		returning[p.Pin] = append(returning[p.Pin], p)
+	}
 	for i, name := range r.GetNodes() {
 		n := tx.Node(name)
 		if e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil)); n != nil {
-			refuse("nodes", i, b.deleteNode(n))
+			refuse("nodes", i, b.deleteNode(n, returning[name]))
 		}
 	}
 	for i, name := range r.GetProfiles() {
@@ -89,10 +98,11 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 	return &v1.DeleteResponse{Changes: e.changes, Warnings: w.list()}, nil
 }
 
-// deleteNode queues the node's pods and deletes it, or says why it cannot.
-func (b *Batch) deleteNode(n *placement.Node) (whyNot string) {
+// deleteNode queues the node's pods and deletes it, or says why it cannot. The pods
+// that wait to return to it have their data there, and count as its own.
+func (b *Batch) deleteNode(n *placement.Node, returning []*placement.Pod) (whyNot string) {
 	pods := b.tx.PodsOn(n.Name())
-	if fixed := slices.DeleteFunc(slices.Clone(pods), b.movable); len(fixed) > 0 {
+	if fixed := slices.DeleteFunc(slices.Concat(pods, returning), b.movable); len(fixed) > 0 {
 		return fmt.Sprintf("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
 	}
 	for _, p := range pods {

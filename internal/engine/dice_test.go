@@ -3,10 +3,12 @@ package engine
 import (
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 // dice make random objects out of few enough parts that rules often meet.
@@ -118,7 +120,7 @@ func (d *dice) spread() *v1.Spread {
 		Pods: d.podSelector(), Per: d.per(), MaxSkew: d.maybe(30, 1, 2), MinDomains: d.maybe(20, 1, 5), Soft: d.chance(55),
 		AllowUnlabeled: d.chance(25), IgnoreNodes: d.chance(25), IgnoreProfile: d.chance(25), IgnoreTaints: d.chance(25),
 	}
-	if s.GetSoft() && d.chance(30) {
+	if s.SplitUnlabeled = s.GetAllowUnlabeled() && d.chance(50); s.GetSoft() && d.chance(30) {
 		s.Per, s.MinDomains = []string{"zone"}, nil
 		s.Shares = pick(d, map[string]int32{"a": 7, "b": 3}, map[string]int32{"a": 1, "b": 2, "c": 2, "d": 5}, map[string]int32{"d": 1})
 	}
@@ -130,6 +132,7 @@ func (d *dice) toleration() *v1.Toleration {
 		&v1.Toleration{Operator: v1.Toleration_Exists},
 		&v1.Toleration{Key: "gpu", Operator: v1.Toleration_Exists},
 		&v1.Toleration{Key: "spot", Value: "yes"},
+		&v1.Toleration{Operator: v1.Toleration_Exists, Effect: v1.Taint_NoExecute, Duration: durationpb.New(pick(d, 0, 3*time.Second))},
 		&v1.Toleration{Key: "gpu", Effect: v1.Taint_NoSchedule},
 		&v1.Toleration{Key: "node.kubernetes.io/unschedulable", Operator: v1.Toleration_Exists})
 }
@@ -152,6 +155,9 @@ func (d *dice) spec() *v1.PodSpec {
 	if d.chance(20) {
 		spec.Nodes = d.nodeSelector()
 	}
+	if d.chance(3) {
+		spec.Gates = []string{"quota"}
+	}
 	d.specs = append(d.specs, spec)
 	return spec
 }
@@ -160,6 +166,9 @@ func (d *dice) pod() *v1.Pod {
 	p := &v1.Pod{Namespace: d.namespace(), Name: d.podName(), Spec: d.spec()}
 	if d.chance(12) {
 		p.Node, p.Adopt = d.nodeName(), d.chance(50)
+	}
+	if d.chance(10) {
+		p.Own = &v1.Own{Nodes: pick(d, "zone=a", "disk!=hdd")}
 	}
 	return p
 }

@@ -46,7 +46,7 @@ func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, e
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 				"the nodes hold more than %d pods; cordon them all, and drain fewer at a time", maxDrainPods)
 		}
-		if !n.Object.GetCordoned() {
+		if !n.Object.GetCordoned() || n.Object.GetDeclaredCordon() {
 			object := editable(n)
 			setCordon(object, true)
 			cordoned, err := placement.CompileNode(object)
@@ -74,7 +74,36 @@ func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, e
 	stuck := d.moveAll(free)
 	response.Moves, response.Warnings = d.moved, warnOfStrays()
 	response.Remaining = d.remaining(stuck, fixed, force)
+	d.releaseReturning(response, force)
 	return response, nil
+}
+
+// releaseReturning deals with the sticky pods that have left the nodes but wait to
+// return, since their data is still there.
+func (d *drain) releaseReturning(response *v1.DrainResponse, force bool) {
+	for _, p := range d.tx.Returning(among(response.GetNodes())) {
+		m, loose := d.plannedMove(p, "", d.whyFixed(p, false)+", and it waits to return"), d.loosened(p)
+		if m.From = p.Pin; loose.ForOneNode() {
+			m.Reason = fmt.Sprintf("group %s keeps it for %s", p.Group, loose.Domain)
+			response.Residents = append(response.Residents, m)
+			continue
+		}
+		if m.To = d.tx.ChooseAmong(d.elsewhere, loose, p); !force || m.GetTo() == "" {
+			response.Remaining = append(response.Remaining, m)
+			continue
+		}
+		d.putOn(*loose, m.GetTo())
+		m.Reason, response.Moves = "its node is drained", append(response.Moves, m)
+	}
+}
+
+// among returns a test for being one of some names.
+func among(names []string) func(string) bool {
+	sorted := slices.Sorted(slices.Values(names))
+	return func(name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return found
+	}
 }
 
 // isResident reports whether a pod is kept for a domain that is drained whole.

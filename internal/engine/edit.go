@@ -49,7 +49,8 @@ func labelsInUse(s *placement.State, field, name string, kept map[string]string)
 	return nil
 }
 
-func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) {
+// putNamespace and putProfile report whether they change an object that exists.
+func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
 	old := tx.Namespace(n.GetName())
 	same := old != nil && proto.Equal(old.Object, n)
 	e.changes = append(e.changes, putChange(kindNamespace, n.GetName(), old != nil, same))
@@ -57,27 +58,29 @@ func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) {
 		e.exposeNamespace(tx, n.GetName())
 		e.steps = append(e.steps, func() { tx.PutNamespace(n) })
 	}
+	return old != nil && !same
 }
 
 func (e *edit) exposeNamespace(tx *placement.Tx, name string) {
 	e.exposed = slices.AppendSeq(e.exposed, tx.SelectPods(selector.Everything().InNamespace(name), placement.Placed))
 }
 
-func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) {
+func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool) {
 	name := p.Object.GetName()
 	old := tx.Profile(name)
 	same := old != nil && proto.Equal(old.Object, p.Object)
 	e.changes = append(e.changes, putChange(kindProfile, name, old != nil, same))
 	if same {
-		return
+		return false
 	}
 	if p.Restricts() {
 		e.exposed = append(e.exposed, tx.PodsOfProfile(name)...)
 	}
 	e.steps = append(e.steps, func() { tx.PutProfile(*p) })
+	return old != nil
 }
 
-func (e *edit) putNode(tx *placement.Tx, n *placement.Node) {
+func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
 	old := tx.Node(n.Name())
 	same := old != nil && proto.Equal(old.Object, n.Object)
 	change := putChange(kindNode, n.Name(), old != nil, same)
@@ -89,6 +92,7 @@ func (e *edit) putNode(tx *placement.Tx, n *placement.Node) {
 		e.exposed = append(e.exposed, tx.PodsOn(n.Name())...)
 		e.steps = append(e.steps, func() { tx.PutNode(*n) })
 	}
+	return change
 }
 
 // describeRemovals makes it plain that applying a node replaces it.

@@ -114,7 +114,7 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 		round := patrol{todo: p.stuck, retrying: !p.suspect, changesAtRound: b.term.changes}
 		if p.suspect {
 			round.todo = b.tx.Members(g).Placed.Flat()
-			slices.SortFunc(round.todo, compareNumbers)
+			slices.SortFunc(round.todo, placement.CompareNumbers)
 		}
 		*p = round
 	}
@@ -138,6 +138,14 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 		if o := m.next(); o != nil {
 			moved = true
 			b.relocate(o.pod, o.node)
+		}
+	}
+	if g.Object.GetStrictNodes() && len(m.offers) == 0 {
+		for _, stray := range strays {
+			if stray.Stored() && b.tx.Objections(stray, placement.Supported) != nil {
+				moved = true
+				b.unplace(stray)
+			}
 		}
 	}
 	p.suspect = p.suspect || moved && len(m.offers) > 0

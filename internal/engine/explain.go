@@ -41,7 +41,7 @@ func (p *preparation) explain(r *v1.ExplainRequest) *Op {
 }
 
 func explain(
-	s *placement.State, stored []*v1.PodRef, candidates []*candidate, groups []*placement.Group, maxVerdicts int,
+	s *placement.State, stored []*v1.PodRef, candidates []*candidate, groups []givenGroup, maxVerdicts int,
 ) (*v1.ExplainResponse, error) {
 	pods, err := findPods(s, "stored", stored)
 	if err != nil {
@@ -65,9 +65,9 @@ func explain(
 		w.advise(fmt.Sprintf("pods[%d].spec", c.index), s.AdvisePod(&c.Pod))
 	}
 	for i, g := range groups {
-		first := s.NewPod(g, g.Name+"-0")
+		first := s.NewPod(g.Group, g.FirstName())
 		pods = append(pods, &first)
-		w.advise(fmt.Sprintf("groups[%d]", i), s.AdviseGroup(g))
+		w.advise(fmt.Sprintf("groups[%d]", i), s.AdviseGroup(g.Group))
 	}
 	response := &v1.ExplainResponse{Warnings: w.list(), Revision: s.Revision()}
 	allowance := allowanceOf(s)

@@ -58,7 +58,7 @@ func (p *preparation) getProfile(r *v1.GetProfileRequest) *Op {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND,
 				"there is no profile %q%s", r.GetName(), similarProfile(s, r.GetName()))
 		}
-		return &v1.GetProfileResponse{Profile: profile.Object, Revision: s.Revision()}, nil
+		return &v1.GetProfileResponse{Profile: profileView(profile), Revision: s.Revision()}, nil
 	})
 }
 
@@ -69,6 +69,6 @@ func (p *preparation) getNamespace(r *v1.GetNamespaceRequest) *Op {
 		if n == nil {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "no Namespace %q has been applied", r.GetName())
 		}
-		return &v1.GetNamespaceResponse{Namespace: n.Object, Revision: s.Revision()}, nil
+		return &v1.GetNamespaceResponse{Namespace: namespaceView(n), Revision: s.Revision()}, nil
 	})
 }

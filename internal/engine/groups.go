@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"fmt"
-	"slices"
-	"strings"
+	"cmp"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,7 +11,14 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func (p *preparation) groups(objects []*v1.Group) (groups []*placement.Group) {
+// A givenGroup is a group as a request gives it.
+type givenGroup struct {
+	*placement.Group
+	keepsReplicas bool
+	revision      uint64 // the condition, or 0
+}
+
+func (p *preparation) groups(objects []*v1.Group) (groups []givenGroup) {
 	list, seen := p.Field("groups"), validate.Unique{}
 	for i, object := range objects {
 		f, owner := list.Index(i), validate.ReplicasGroup
@@ -21,18 +26,24 @@ func (p *preparation) groups(objects []*v1.Group) (groups []*placement.Group) {
 			owner = validate.EachGroup
 		}
 		spec := p.spec(f.Field("spec"), object.GetSpec(), owner)
-		groups = append(groups, compiled(p, f, func() { validate.Group(f, object) },
-			func() (*placement.Group, error) { return placement.CompileGroup(settingsOf(object), spec) }))
+		g := compiled(p, f, func() { validate.Group(f, object) }, func() (*placement.Group, error) {
+			if spec == nil {
+				return nil, nil
+			}
+			return placement.CompileGroup(settingsOf(object), spec)
+		})
+		groups = append(groups, givenGroup{g, object.GetKeepReplicas(), object.GetStatus().GetRevision()})
 		seen.Check(list, i, namespaceOf(object)+"/"+object.GetName())
 	}
 	return groups
 }
 
-// settingsOf returns a shallow copy of a group without spec or status.
+// settingsOf returns a shallow copy of what is stored of a group beside its spec.
 func settingsOf(g *v1.Group) *v1.Group {
 	return &v1.Group{
 		Namespace: namespaceOf(g), Name: g.GetName(), Replicas: g.Replicas, Each: g.GetEach(),
-		Sticky: g.GetSticky(), Enforce: g.GetEnforce(), Together: g.GetTogether(),
+		Sticky: g.GetSticky(), Enforce: g.GetEnforce(), Together: g.GetTogether(), StrictNodes: g.GetStrictNodes(),
+		Labels: g.GetLabels(), Annotations: g.GetAnnotations(), FirstNumber: g.GetFirstNumber(),
 	}
 }
 
@@ -42,27 +53,62 @@ func groupRef(f validate.Field, ref *v1.GroupRef) {
 }
 
 // putGroups stores groups. Their pods follow when the batch advances.
-func (b *Batch) putGroups(groups []*placement.Group) (changes []*v1.Change, err error) {
+func (b *Batch) putGroups(groups []givenGroup, c *conditions) (changes []*v1.Change, err error) {
 	if err := checkGroupReferences(b.tx.State, groups); err != nil {
 		return nil, err
 	}
-	for _, given := range groups {
-		g, old := *given, b.tx.Group(given.Namespace, given.Name)
-		// Another spelling of the same spec must not outdate every pod.
-		if old != nil && specDifference(old.Spec, g.Spec) == "" {
-			g.Spec = old.Spec
+	for i, given := range groups {
+		old := b.tx.Group(given.Namespace, given.Name)
+		g, err := given.over(old)
+		if err != nil {
+			return nil, err
 		}
 		same := old != nil && !old.Deleting && g.Spec == old.Spec && proto.Equal(g.Object, old.Object)
 		change := putChange(kindGroup, g.Name, old != nil, same)
-		change.Namespace, changes = g.Namespace, append(changes, change)
-		if !same {
-			b.tx.PutGroup(g)
+		if change.Namespace, changes = g.Namespace, append(changes, change); same {
+			continue
+		}
+		if stored := b.tx.PutGroup(g); old != nil {
+			c.check(revisionField("groups", i), given.revision, old.Revision)
+			if err := b.followEdit(old, stored); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return changes, nil
 }
 
-func checkGroupReferences(s *placement.State, groups []*placement.Group) error {
+// over returns the group as it is to replace a stored one, which may be nil.
+func (given givenGroup) over(old *placement.Group) (placement.Group, error) {
+	g := *given.Group
+	if old == nil {
+		return g, nil
+	}
+	// Another spelling of the same spec must not outdate every pod.
+	if specDifference(old.Spec, g.Spec) == "" {
+		g.Spec = old.Spec
+	}
+	if !given.keepsReplicas || old.Deleting || old.Object.Replicas == nil {
+		return g, nil
+	}
+	g.Object = settingsOf(g.Object)
+	g.Object.Replicas = old.Object.Replicas
+	return g, checkSetSize(&g, g.Object.GetReplicas())
+}
+
+// followEdit does what follows from how a group has changed, not from what it is now.
+func (b *Batch) followEdit(old, g *placement.Group) error {
+	if old.Object.GetSticky() && !g.Object.GetSticky() {
+		for _, p := range b.tx.Members(g).Pending.Flat() {
+			if p.Pin != "" {
+				b.unplace(p)
+			}
+		}
+	}
+	return b.trimSticky(old, g)
+}
+
+func checkGroupReferences(s *placement.State, groups []givenGroup) error {
 	var report validate.Report
 	for i, g := range groups {
 		checkSpecReferences(s, report.Field("groups").Index(i).Field("spec"), g.Namespace, g.Spec)
@@ -94,7 +140,7 @@ func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INVALID,
 				"group %q has each, so its size follows the nodes; apply it with another count or with replicas", name)
 		case g.Object.GetReplicas() != r.GetReplicas():
-			if err := checkSetSize(g, r.GetReplicas()); err != nil {
+			if err := cmp.Or(checkRevision("group.revision", r.GetGroup().GetRevision(), g.Revision), checkSetSize(g, r.GetReplicas())); err != nil {
 				return nil, err
 			}
 			scaled := *g
@@ -109,63 +155,4 @@ func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 	})
 	op.asks = true
 	return op
-}
-
-// storedGroupView needs no state, and so has no counts.
-func storedGroupView(g *placement.Group) *v1.Group {
-	view := settingsOf(g.Object)
-	view.Spec, view.Status = g.Spec.Object, &v1.GroupStatus{Revision: g.Revision, Deleting: g.Deleting}
-	return view
-}
-
-// groupView reports on a group. The term is nil on a member that does not lead.
-func groupView(s *placement.State, t *Term, g *placement.Group) *v1.Group {
-	view, members, plan := storedGroupView(g), s.Members(g), planFor(s, g, nil, 0)
-	status := view.GetStatus()
-	status.Desired, status.Outdated = int32(plan.desired), int32(members.Outdated.Len())
-	status.Placed, status.Pending = int32(members.Placed.Len()), int32(members.Pending.Len())
-
-	judged := status.GetOutdated() == 0
-	if t != nil && t.groups[nameOf(g)] != nil {
-		judged = judged || t.groups[nameOf(g)].judged()
-	}
-	status.Working = g.Deleting || plan.surplus+plan.missing > 0 || !judged
-
-	var reasons []string
-	if status.GetPending() > 0 {
-		first := slices.MinFunc(members.Pending.Flat(), compareNumbers)
-		reasons = append(reasons, fmt.Sprintf("%s waits: %s", first.Name, s.Reason(first)))
-	}
-	if stuck := slices.DeleteFunc(members.Outdated.Flat(), placement.Pending.Has); judged && len(stuck) > 0 {
-		reasons = append(reasons, whyOutdated(s, g, slices.MinFunc(stuck, compareNumbers)))
-	}
-	if stranded := strandedPods(s, g, members); len(stranded) > 0 {
-		first := slices.MinFunc(stranded, compareNumbers)
-		reasons = append(reasons, fmt.Sprintf("%d on lost nodes, such as %s on %s", len(stranded), first.Name, first.Node))
-	}
-	if status.GetDesired() == 0 && g.Object.GetEach() != nil && !g.Deleting {
-		reasons = append(reasons, "there is no node where it asks for a pod and may put one")
-	}
-	status.Reason = strings.Join(reasons, "; ")
-	return view
-}
-
-// strandedPods returns the pods that count as placed, and stay on a lost node.
-func strandedPods(s *placement.State, g *placement.Group, members placement.Members) []*placement.Pod {
-	if s.LostCount() == 0 || !g.Object.GetSticky() && !s.MovesHeld() {
-		return nil
-	}
-	return slices.DeleteFunc(members.Placed.Flat(), func(p *placement.Pod) bool { return !s.Node(p.Node).Lost() })
-}
-
-func whyOutdated(s *placement.State, g *placement.Group, p *placement.Pod) string {
-	inPlace, elsewhere := updated(s, g, p), uprooted(s, g, p)
-	complaint := s.Complaint(&inPlace, placement.Admission)
-	if complaint == "" {
-		return p.Name + " is about to be updated"
-	}
-	if why := whyUnmovable(s, g, p); why != "" {
-		return fmt.Sprintf("%s keeps its old spec: %s, and %s %s", p.Name, why, p.Node, complaint)
-	}
-	return fmt.Sprintf("%s keeps its old spec on %s: %s", p.Name, p.Node, s.Reason(&elsewhere))
 }

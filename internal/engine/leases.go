@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/placement"
@@ -19,81 +18,29 @@ const (
 
 // leases says when each pod and live node with a ttl runs out.
 type leases struct {
-	byID       map[uint64]*lease
-	byDeadline *btree.BTreeG[*lease]
-	lastBatch  time.Time
-	paused     bool
+	timers
+	lastBatch time.Time
+	paused    bool
 	// recoveredAt is since when most nodes have been back, with the brake on.
 	recoveredAt    time.Time
 	brakeCheckedAt time.Time
 }
 
-type lease struct {
-	id              uint64
-	namespace, name string // a node has no namespace
-	ttl             time.Duration
-	deadline        time.Time
-}
-
-func (l *lease) ofNode() bool { return l.namespace == "" }
-
-func newLeases(now time.Time) leases {
-	return leases{
-		byID: map[uint64]*lease{}, lastBatch: now,
-		byDeadline: btree.NewBTreeGOptions(func(a, b *lease) bool {
-			return a.deadline.Before(b.deadline) || a.deadline.Equal(b.deadline) && a.id < b.id
-		}, btree.Options{NoLocks: true}),
-	}
-}
-
-func (l *leases) trackAll(s *placement.State, now time.Time) {
-	for n := range s.Nodes("") {
-		l.trackNode(n, true, now)
-	}
-	for p := range s.Pods("", "") {
-		l.trackPod(p, true, now)
-	}
-}
+func newLeases(now time.Time) leases { return leases{timers: newTimers(), lastBatch: now} }
 
 func (l *leases) trackPod(p *placement.Pod, exists bool, now time.Time) {
-	l.track(lease{id: p.ID, namespace: p.Namespace, name: p.Name}, exists, p.Spec.Object.GetTtl(), now)
+	l.track(timer{id: p.ID, namespace: p.Namespace, name: p.Name, ttl: ttlIf(exists, p.Spec.Object.GetTtl())}, now)
 }
 
 func (l *leases) trackNode(n *placement.Node, exists bool, now time.Time) {
-	l.track(lease{id: n.ID, name: n.Name()}, exists && !n.Lost(), n.Object.GetTtl(), now)
+	l.track(timer{id: n.ID, name: n.Name(), ttl: ttlIf(exists && !n.Lost(), n.Object.GetTtl())}, now)
 }
 
-// track starts, keeps or ends an object's lease. Only a new ttl restarts it.
-func (l *leases) track(holder lease, exists bool, ttl *durationpb.Duration, now time.Time) {
-	old := l.byID[holder.id]
-	if exists = exists && ttl != nil; old != nil {
-		if exists && old.ttl == ttl.AsDuration() {
-			return
-		}
-		delete(l.byID, old.id)
-		l.byDeadline.Delete(old)
+func ttlIf(holds bool, ttl *durationpb.Duration) time.Duration {
+	if !holds || ttl == nil {
+		return 0
 	}
-	if exists {
-		granted := holder
-		granted.ttl, granted.deadline = ttl.AsDuration(), now.Add(ttl.AsDuration())
-		l.byID[granted.id] = &granted
-		l.byDeadline.Set(&granted)
-	}
-}
-
-// renew gives an object a full ttl, if it has a lease.
-func (l *leases) renew(id uint64, now time.Time) {
-	if held := l.byID[id]; held != nil {
-		l.byDeadline.Delete(held)
-		held.deadline = now.Add(held.ttl)
-		l.byDeadline.Set(held)
-	}
-}
-
-func (l *leases) renewAll(now time.Time) {
-	for id := range l.byID {
-		l.renew(id, now)
-	}
+	return ttl.AsDuration()
 }
 
 func (l *leases) forgiveStall(s *placement.State, now time.Time) {
@@ -101,18 +48,6 @@ func (l *leases) forgiveStall(s *placement.State, now time.Time) {
 		l.renewAll(now)
 	}
 	l.lastBatch = now
-}
-
-// due returns the first leases that have run out.
-func (l *leases) due(now time.Time, limit int) (due []*lease) {
-	l.byDeadline.Scan(func(held *lease) bool {
-		if held.deadline.After(now) || len(due) == limit {
-			return false
-		}
-		due = append(due, held)
-		return true
-	})
-	return due
 }
 
 // nextExpiry is the leases' part of NextTick.

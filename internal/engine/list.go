@@ -81,7 +81,7 @@ func (p *preparation) listProfiles(r *v1.ListProfilesRequest) *Op {
 		response.Profiles, response.NextPageToken, response.Revision = listing[*placement.Profile, *v1.Profile]{
 			objects: s.Profiles(pg.name),
 			key:     func(p *placement.Profile) (string, string) { return "", p.Object.GetName() },
-			view:    func(p *placement.Profile) *v1.Profile { return p.Object },
+			view:    profileView,
 		}.read(s, pg)
 		return response, nil
 	})
@@ -97,7 +97,7 @@ func (p *preparation) listNamespaces(r *v1.ListNamespacesRequest) *Op {
 			keep: func(n *placement.Namespace) bool {
 				return namespaces.Matches(&selector.Labels{Name: n.Object.GetName(), Own: n.Object.GetLabels()})
 			},
-			view: func(n *placement.Namespace) *v1.Namespace { return n.Object },
+			view: namespaceView,
 		}.read(s, pg)
 		return response, nil
 	})

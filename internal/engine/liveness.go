@@ -53,7 +53,7 @@ func (p *preparation) heartbeat(r *v1.HeartbeatRequest) *Op {
 func (b *Batch) markLost(n *placement.Node, lost bool) {
 	marked := *n
 	marked.Object = editable(n)
-	setLost(marked.Object, lost)
+	setStatus(marked.Object, lost, n.Object.GetStatus().GetOperatorLabels(), n.Object.GetStatus().GetOperatorTaints())
 	b.tx.PutNode(marked)
 }
 
@@ -74,7 +74,8 @@ func (b *Batch) resume() (*v1.ResumeResponse, error) {
 	return &v1.ResumeResponse{}, nil
 }
 
-// expire releases the pods and loses the nodes whose leases have run out.
+// expire releases the pods and loses the nodes whose leases have run out, and ends
+// the tolerations that have.
 func (b *Batch) expire() {
 	t := b.term
 	if t.paused = b.tx.Control().GetPaused(); t.paused || b.mode == pretending {
@@ -83,9 +84,10 @@ func (b *Batch) expire() {
 	due := t.due(b.now, maxChunk)
 	if b.tx.Control().GetBraked() {
 		b.considerRelease()
-	} else if slices.ContainsFunc(due, (*lease).ofNode) {
+	} else if slices.ContainsFunc(due, (*timer).ofNode) {
 		b.considerBrake()
 	}
+	defer b.endStays()
 	work := 0
 	for _, held := range due {
 		switch {

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/shallow"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -16,20 +18,23 @@ import (
 type Local struct {
 	state *placement.State
 	term  *Term // nil while there is work that nobody has looked at
+	// unpaired has the loaded pods that replace one which is yet to be loaded.
+	unpaired []*v1.Pod
 }
 
 // NewLocal returns an empty cluster.
 func NewLocal() *Local { return &Local{state: placement.New()} }
 
-// Load stores objects as they are given, lost nodes included. No pod is placed,
-// moved or made until a request writes or plans.
+// Load stores objects as their statuses show them: nodes that are lost, pods on their
+// nodes, and copies beside their originals. No pod is placed, moved or made until a
+// request writes or plans.
 func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 	l.term = nil
 	for _, r := range requests {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		op, err := Prepare(r)
+		op, err := Prepare(adoptingAll(r))
 		if err != nil {
 			return err
 		}
@@ -43,12 +48,53 @@ func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 				b.markLost(b.tx.Node(n.GetName()), true)
 			}
 		}
+		l.restorePods(b, r.GetPods())
 		b.seal()
 		if err := l.commit(b.tx.Rollback()); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// adoptingAll returns a request in which each pod is adopted on the node of its status.
+func adoptingAll(r *v1.ApplyRequest) *v1.ApplyRequest {
+	adopting := shallow.Copy(r)
+	adopting.Pods = slices.Clone(r.GetPods())
+	for i, pod := range r.GetPods() {
+		if node := pod.GetStatus().GetNode(); node != "" {
+			adopting.Pods[i] = &v1.Pod{
+				Namespace: pod.GetNamespace(), Name: pod.GetName(), Spec: pod.GetSpec(), Group: pod.GetGroup(), Own: pod.GetOwn(),
+				Node: node, Adopt: true,
+			}
+		}
+	}
+	return adopting
+}
+
+// restorePods gives pods what no request can: a pin that holds although they were
+// adopted, and the pod that they replace.
+func (l *Local) restorePods(b *Batch, pods []*v1.Pod) {
+	for _, pod := range pods {
+		if pod.GetStatus().GetReplaces() != nil {
+			l.unpaired = append(l.unpaired, pod)
+		}
+		if pin := pod.GetNode(); pin != "" && pin == pod.GetStatus().GetNode() && !pod.GetAdopt() && pod.GetGroup() == "" {
+			pinned := *b.tx.Pod(namespaceOf(pod), pod.GetName())
+			pinned.Adopted = false
+			b.tx.PutPod(pinned)
+		}
+	}
+	l.unpaired = slices.DeleteFunc(l.unpaired, func(pod *v1.Pod) bool {
+		ref := pod.GetStatus().GetReplaces()
+		p, old := b.tx.Pod(namespaceOf(pod), pod.GetName()), b.tx.Pod(namespaceOf(ref), ref.GetName())
+		if p != nil && old != nil && p != old && p.Group == "" && b.tx.Replacer(old) == nil {
+			paired := *p
+			paired.Replaces = &storagev1.Replacement{Id: old.ID, Namespace: old.Namespace, Name: old.Name, Keep: pod.GetStatus().GetKeep()}
+			b.tx.PutPod(paired)
+		}
+		return old != nil
+	})
 }
 
 // Do answers a unary request of the SchedulerService, as a leader with no other

@@ -24,8 +24,12 @@ func (b *Batch) plannedMove(p *placement.Pod, to, reason string) *v1.Move {
 
 // whyFixed says what keeps a placed pod where it is, if anything does.
 func (b *Batch) whyFixed(p *placement.Pod, force bool) string {
-	switch {
-	case p.Pin != "" && !p.Adopted:
+	switch other := b.tx.Counterpart(p); {
+	case other != nil && other == b.tx.Replaced(p):
+		return fmt.Sprintf("it is a copy of %s, so it stays until that is released", nameOfPod(b.tx.State, other))
+	case other != nil:
+		return fmt.Sprintf("it is being copied to %s, so it stays until one of them is released", nameOfPod(b.tx.State, other))
+	case p.Pin != "" && !p.Adopted && p.Group == "":
 		return "it is pinned to " + p.Pin
 	case force || b.movable(p):
 		return ""
@@ -81,7 +85,7 @@ func (b *Batch) whyHarmful(p *placement.Pod, node string, gain *placement.Score)
 	b.tx.Try(func() {
 		after := b.tx.Dependents(b.relocate(p, node), gain != nil)
 		if others := after.Undermined(before); others != nil {
-			why = fmt.Sprintf("%s would no longer hold on %s", qualified(others[0].Namespace, others[0].Name), others[0].Node)
+			why = fmt.Sprintf("%s would no longer hold on %s", nameOfPod(b.tx.State, others[0]), others[0].Node)
 		} else if gain != nil && after.Plus(*gain, 1).Compare(before.Score) <= 0 {
 			why = "other pods' soft rules would lose as much as it gains"
 		}

@@ -79,7 +79,7 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 		}
 		var e edit
 		for _, old := range nodes {
-			n, err := updatedNode(old, r)
+			n, err := updatedNode(old, r, !atFirstLevel(b.tx.State))
 			if err != nil {
 				return nil, err
 			}
@@ -96,10 +96,10 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 	})
 }
 
-func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest) (*placement.Node, error) {
+// updatedNode records what the operator has set only if marks is set.
+func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest, marks bool) (*placement.Node, error) {
 	old, n := stored.Object, editable(stored)
-	n.Labels = map[string]string{}
-	maps.Copy(n.Labels, old.GetLabels())
+	n.Labels = copyLabels(old.GetLabels())
 	for _, key := range r.GetRemoveLabels() {
 		delete(n.Labels, key)
 	}
@@ -110,11 +110,10 @@ func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest) (*placement.N
 		n.Taints = slices.DeleteFunc(n.Taints, namedBy(gone))
 	}
 	for _, added := range r.GetAddTaints() {
-		if at := slices.IndexFunc(n.Taints, namedBy(added)); at >= 0 {
-			n.Taints[at] = added
-		} else {
-			n.Taints = append(n.Taints, added)
-		}
+		n.Taints = withTaint(n.Taints, added)
+	}
+	if marks {
+		markAsOperators(n, r)
 	}
 	if r.Cordoned != nil {
 		setCordon(n, r.GetCordoned())
@@ -122,7 +121,7 @@ func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest) (*placement.N
 
 	// Each addition was valid, but together with what was there they may be too many.
 	var report validate.Report
-	if validate.Node(report.Field(fmt.Sprintf("(node %s)", n.GetName())), n); report.Err() != nil {
+	if validate.NodeGrowth(report.Field(fmt.Sprintf("(node %s)", n.GetName())), old, n); report.Err() != nil {
 		return nil, report.Err()
 	}
 	return placement.CompileNode(n)

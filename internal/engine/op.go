@@ -39,10 +39,13 @@ type Op struct {
 	// pods are those that the op places, in the order of its response.
 	pods []*candidate
 	// groups and moves are the request's, which its response echoes.
-	groups []*placement.Group
+	groups []givenGroup
 	moves  []*v1.Move
 	// cost is roughly the number of objects that a read visits.
 	cost int
+
+	request  proto.Message
+	audience placement.Audience
 
 	stale, dryRun bool
 	renewal       bool
@@ -66,6 +69,14 @@ func (o *Op) Bytes() int { return o.bytes }
 // Stale reports whether the caller accepts an answer from any member's state.
 func (o *Op) Stale() bool { return o.stale }
 
+// For returns the op of a caller who may read only the pods of some namespaces. Its
+// answer names no other pod, nor the rules of one.
+func (o *Op) For(audience placement.Audience) *Op {
+	addressed := *o
+	addressed.audience = audience
+	return &addressed
+}
+
 // A preparation gathers the faults of one request and compiles its parts.
 type preparation struct {
 	validate.Report
@@ -88,7 +99,7 @@ func Prepare(request proto.Message) (*Op, error) {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED,
 			"%s is no request of the scheduler", request.ProtoReflect().Descriptor().Name())
 	}
-	op.bytes = bytes
+	op.request, op.bytes = request, bytes
 	if r, ok := request.(interface{ GetStale() bool }); ok {
 		op.stale = r.GetStale()
 	}
@@ -214,6 +225,7 @@ func read(s *placement.State, t *Term, o *Op) (proto.Message, error) {
 	if o.read == nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "only the leader can run this request")
 	}
+	defer s.Address(o.audience)()
 	response, err := o.read(s, t)
 	if err != nil {
 		return nil, err

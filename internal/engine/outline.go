@@ -1,9 +1,11 @@
 package engine
 
 import (
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
+	"cmp"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -38,7 +40,7 @@ func (r *detailRoom) take(bytes int) bool {
 
 // outline leaves the response as it is, and shares parts with it.
 func (b *Batch) outline(o *Op, response proto.Message) proto.Message {
-	outline, room := shallowCopy(response), detailRoom(maxDetailBytes)
+	outline, room := shallow.Copy(response), detailRoom(maxDetailBytes)
 	switch r := outline.(type) {
 	case *v1.PlaceResponse:
 		r.Pods = b.outlinePods(r.GetPods(), o.pods, &room)
@@ -59,8 +61,12 @@ func (b *Batch) outline(o *Op, response proto.Message) proto.Message {
 		r.Groups = groups
 	case *v1.ScaleResponse:
 		if !room.take(proto.Size(r.GetGroup().GetSpec())) {
-			r.Group = shallowCopy(r.GetGroup())
+			r.Group = shallow.Copy(r.GetGroup())
 			r.Group.Spec = nil
+		}
+		if !room.take(proto.Size(&v1.Group{Labels: r.GetGroup().GetLabels(), Annotations: r.GetGroup().GetAnnotations()})) {
+			r.Group = shallow.Copy(r.GetGroup())
+			r.Group.Labels, r.Group.Annotations = nil, nil
 		}
 	case *v1.MovePodsResponse:
 		r.Deferred = nil
@@ -79,11 +85,17 @@ func (b *Batch) fillIn(o *Op, outline proto.Message) {
 		for i, asked := range o.groups {
 			g := settingsOf(asked.Object)
 			g.Spec, g.Status = asked.Spec.Object, r.GetGroups()[i].GetStatus()
+			if asked.keepsReplicas {
+				g.Replicas = new(g.GetStatus().GetDesired())
+			}
 			r.Groups[i] = g
 		}
 	case *v1.ScaleResponse:
-		if g := b.tx.Group(r.GetGroup().GetNamespace(), r.GetGroup().GetName()); g != nil && r.GetGroup().GetSpec() == nil {
-			r.Group.Spec = g.Spec.Object
+		if g := b.tx.Group(r.GetGroup().GetNamespace(), r.GetGroup().GetName()); g != nil {
+			r.Group.Spec = cmp.Or(r.GetGroup().GetSpec(), g.Spec.Object)
+			if len(r.GetGroup().GetLabels())+len(r.GetGroup().GetAnnotations()) == 0 {
+				r.Group.Labels, r.Group.Annotations = g.Object.GetLabels(), g.Object.GetAnnotations()
+			}
 		}
 	case *v1.MovePodsResponse:
 		r.Deferred = o.moves[len(r.GetMoves())+len(r.GetSkipped()):]
@@ -104,7 +116,7 @@ func (b *Batch) outlinePods(answers []*v1.Pod, asked []*candidate, room *detailR
 		c, status := asked[i], p.GetStatus()
 		kept := &v1.Pod{Status: &v1.PodStatus{
 			Node: status.GetNode(), Uid: status.GetUid(), Revision: status.GetRevision(), Existed: status.GetExisted(),
-			EvictedFor: status.GetEvictedFor(), NodeLost: status.GetNodeLost(),
+			EvictedFor: status.GetEvictedFor(), NodeLost: status.GetNodeLost(), Replaces: status.GetReplaces(), Keep: status.GetKeep(),
 		}}
 		// The reason of a pod that was stored is worked out when read.
 		if status.GetUid() == "" && room.take(len(status.GetReason())) {
@@ -131,7 +143,7 @@ func (b *Batch) hasOwnSpec(c *candidate) bool {
 		return !c.inherits
 	}
 	stored := b.tx.Pod(c.Namespace, c.Name)
-	return stored == nil || stored.Spec.SameBytes(c.Spec)
+	return stored == nil || stored.Spec.Identical(c.Spec)
 }
 
 func (b *Batch) fillInPods(outlines []*v1.Pod, asked []*candidate) {
@@ -152,7 +164,7 @@ func (b *Batch) fillInPods(outlines []*v1.Pod, asked []*candidate) {
 		}
 
 		p := podMessage(&c.Pod, status)
-		if kept.GetName() != "" {
+		if p.Own = c.own.Message(); kept.GetName() != "" {
 			p.Node, p.Adopt = kept.GetNode(), kept.GetAdopt()
 		}
 		switch group := b.tx.Group(c.Namespace, c.Group); {
@@ -168,13 +180,4 @@ func (b *Batch) fillInPods(outlines []*v1.Pod, asked []*candidate) {
 		}
 		outlines[i] = p
 	}
-}
-
-func shallowCopy[M proto.Message](message M) M {
-	to := message.ProtoReflect().New()
-	message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		to.Set(field, value)
-		return true
-	})
-	return to.Interface().(M)
 }

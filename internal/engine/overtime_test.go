@@ -14,9 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/naive"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -65,9 +63,8 @@ func (g *game) stepInTime() {
 	}
 	g.expectNothingPlaceable(after)
 	g.expectGroupsInLine(after)
-	if !g.hasCopies() {
-		g.expectEnforced(after)
-	}
+	g.expectEnforced(after)
+	g.expectDataInPlace(before, after, request)
 }
 
 func (d *dice) groupName() string { return pick(d, "g", "h", "i") }
@@ -78,7 +75,10 @@ func (d *dice) group() *v1.Group {
 		g.Spec.Peers = ""
 	}
 	g.Enforce, g.Together = !g.GetSticky() && d.chance(30), g.Replicas != nil && d.chance(20)
-	g.Spec.Preempt = !g.GetTogether() && d.chance(20)
+	g.Spec.Preempt, g.StrictNodes = !g.GetTogether() && d.chance(20), d.chance(15)
+	if d.chance(15) {
+		g.Spec.NumberLabel, g.FirstNumber = "extra", pick[int32](d, 0, 8)
+	}
 	switch {
 	case g.Replicas == nil && d.chance(50):
 		g.Each = &v1.Each{Per: pick(d, []string{"zone"}, []string{"zone", "rack"}), Count: d.maybe(40, 1, 2)}
@@ -133,6 +133,12 @@ func (g *game) requestInTime() proto.Message {
 		return &v1.MovePodsRequest{Force: true, Moves: []*v1.Move{{Namespace: ref.GetNamespace(), Name: ref.GetName(), To: g.nodeName()}}}
 	case n < 78:
 		return &v1.ResumeRequest{}
+	case n < 81:
+		name := g.groupName()
+		own := &v1.Own{Nodes: pick(g.dice, "", "zone=a"), Labels: map[string]string{"tier": "back"}}
+		return &v1.ApplyRequest{Pods: []*v1.Pod{{Name: name + pick(g.dice, "-0", "-1"), Group: name, Own: own}}}
+	case n < 83:
+		return &v1.UpdateNodesRequest{Nodes: []string{g.nodeName()}, AddTaints: []*v1.Taint{{Key: "gpu", Effect: v1.Taint_NoExecute}}}
 	default:
 		return g.request()
 	}
@@ -140,144 +146,6 @@ func (g *game) requestInTime() proto.Message {
 
 func (g *game) update() *v1.UpdatePodsRequest_Update {
 	return &v1.UpdatePodsRequest_Update{Pod: g.storedPod(), Spec: g.spec()}
-}
-
-// recordsFacts reports whether a request may break an invariant: it adopts,
-// forces, or changes what placed pods stand on.
-func recordsFacts(request proto.Message) bool {
-	if r, ok := request.(podAnswers); ok && slices.ContainsFunc(r.GetPods(), (*v1.Pod).GetAdopt) {
-		return true
-	}
-	switch r := request.(type) {
-	case *v1.ApplyRequest:
-		return len(r.GetProfiles())+len(r.GetNamespaces()) > 0 || len(r.GetNodes()) > 0 && r.GetNodes()[0].GetTtl() == nil
-	case *v1.UpdateNodesRequest:
-		return r.GetSetLabels() != nil
-	case *v1.UpdatePodsRequest:
-		return r.GetForce()
-	case *v1.DeleteRequest:
-		return len(r.GetProfiles()) > 0
-	default:
-		return false
-	}
-}
-
-// expectStillSound lets only those pods break an invariant that already did, on
-// the same node.
-func (g *game) expectStillSound(before, after *naive.World) {
-	for _, p := range after.Pods {
-		if isPending(p) || after.Sound(p) || g.hasCopies() {
-			continue
-		}
-		old := before.Pod(p.GetNamespace(), p.GetName())
-		if old.GetStatus().GetNode() != p.GetStatus().GetNode() || before.Sound(old) {
-			g.Fatalf("%v breaks an invariant", p)
-		}
-	}
-}
-
-// hasCopies reports whether a kept copy and its original are both placed, which
-// the reference knows nothing of.
-func (g *game) hasCopies() bool {
-	for p := range g.leader.Pods("", "") {
-		if old := g.leader.Replaced(p); old != nil && old.Node != "" && p.Node != "" {
-			return true
-		}
-	}
-	return false
-}
-
-func (g *game) expectNothingPlaceable(w *naive.World) {
-	for _, p := range w.Pods {
-		if !isPending(p) {
-			continue
-		}
-		stored, world := g.leader.Pod(p.GetNamespace(), p.GetName()), *w
-		if stored.Set != 0 {
-			g.expectSetStuck(w, stored)
-			continue
-		}
-		if stored.Replaces.GetKeep() {
-			// The checker of the indexes has seen to it that its class does not sleep.
-			continue
-		}
-		if old := g.leader.Replaced(stored); old != nil {
-			world.Pods = slices.DeleteFunc(slices.Clone(w.Pods), func(o *v1.Pod) bool { return o.GetStatus().GetUid() == uid(old) })
-		}
-		domain, err := selector.Parse(stored.Domain)
-		if err != nil {
-			g.Fatal(err)
-		}
-		for _, v := range world.Rank(p) {
-			if g.leader.Node(v.Node).Matches(domain) {
-				g.Fatalf("%v waits, and fits on %s", p, v.Node)
-			}
-		}
-	}
-}
-
-func (g *game) expectSetStuck(w *naive.World, member *placement.Pod) {
-	set := g.leader.SetOf(member)
-	if member != set[0] || len(set) > 3 || g.leader.AnyPostponed() {
-		return
-	}
-	var pods []*v1.Pod
-	for _, p := range set {
-		pods = append(pods, w.Pod(p.Namespace, p.Name))
-	}
-	if canPlaceAll(w, pods) {
-		g.Fatalf("the set of %s waits, and there is a way", member.Name)
-	}
-}
-
-// expectEnforced lets a pod with enforce break an invariant only if it has nowhere
-// to go, and finds Audit to list just the pods that do not hold.
-func (g *game) expectEnforced(w *naive.World) {
-	var want, got []string
-	for _, p := range w.Pods {
-		if isPending(p) || w.Holds(p) {
-			continue
-		}
-		want = append(want, p.GetName())
-		group := g.leader.Group(p.GetNamespace(), p.GetGroup())
-		if group == nil || !group.Object.GetEnforce() || group.Object.GetEach() != nil || g.leader.MovesHeld() {
-			continue
-		}
-		if node := w.Choose(p); node != "" && !w.Sound(p) {
-			g.Fatalf("%v does not hold, and could go to %s", p, node)
-		}
-	}
-	for _, v := range must[*v1.AuditResponse](g.cluster, &v1.AuditRequest{}).GetViolations() {
-		got = append(got, v.GetName())
-	}
-	if !slices.Equal(got, want) {
-		g.Fatalf("audit lists %v, not %v", got, want)
-	}
-}
-
-func (g *game) expectGroupsInLine(w *naive.World) {
-	for _, group := range w.Groups {
-		members := slices.DeleteFunc(slices.Clone(w.Pods), func(p *v1.Pod) bool { return p.GetGroup() != group.GetName() })
-		if group.GetEach() == nil && len(members) != int(group.GetReplicas()) {
-			g.Fatalf("%v has %d pods", group, len(members))
-		}
-		have := map[string]int{}
-		for _, p := range members {
-			stored := g.leader.Pod(p.GetNamespace(), p.GetName())
-			have[g.leader.DomainsOf(g.leader.Group(p.GetNamespace(), p.GetGroup()))(stored)]++
-			if !isPending(p) && !group.GetSticky() && !g.leader.MovesHeld() && w.Expels(p) {
-				g.Fatalf("%v stays on a node that expels it", p)
-			}
-		}
-		for domain, want := range w.Quotas(group) {
-			if held := group.GetSticky() || g.leader.MovesHeld(); have[domain] < want || have[domain] > want && !held {
-				g.Fatalf("%v has %d pods in %s, not %d", group, have[domain], domain, want)
-			}
-		}
-		if view := must[*v1.GetGroupResponse](g.cluster, &v1.GetGroupRequest{Name: group.GetName()}); view.GetGroup().GetStatus().GetWorking() {
-			g.Fatalf("the leader is idle, and %v is not done", view.GetGroup())
-		}
-	}
 }
 
 // A watcher keeps a copy of what a watch shows, from its events alone.
@@ -289,7 +157,7 @@ type watcher struct {
 func (g *game) startWatcher() *watcher {
 	var err error
 	g.watch, err = PrepareWatch(pick(g.dice,
-		&v1.WatchRequest{}, &v1.WatchRequest{Node: "n1"}, &v1.WatchRequest{Namespace: "default", Selector: "app=a | .group=g"}))
+		&v1.WatchRequest{}, &v1.WatchRequest{Node: "n1"}, &v1.WatchRequest{Namespace: "default", Selector: "app=a | .group=g"}), nil)
 	if err != nil {
 		g.Fatal(err)
 	}
@@ -299,7 +167,7 @@ func (g *game) startWatcher() *watcher {
 func current(w *Watch, s *placement.State) map[string]*v1.Event {
 	events := map[string]*v1.Event{}
 	for _, object := range w.Current(s) {
-		e := EventOf(object, 0)
+		e := w.EventOf(object, 0)
 		events[subjectOf(e)] = e
 	}
 	return events

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -40,8 +39,12 @@ func (p *preparation) place(r *v1.PlaceRequest) *Op {
 type placeJob struct {
 	pods            []*candidate
 	noQueue, dryRun bool
-	// updates lets a bare pod that exists take another spec, with or without force.
+	// updates lets a pod that exists be changed, with or without force.
 	updates, force bool
+	// unconditional ignores the revisions that objects carry.
+	unconditional bool
+	// applied has the groups of the same request.
+	applied map[groupName]bool
 }
 
 // place stores the pods that are new and answers for all of them. It also
@@ -51,7 +54,7 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 	if job.pods, err = resolve(s, job.pods); err != nil {
 		return nil, nil, err
 	}
-	sorted, err := sortOut(s, job)
+	sorted, err := sortOut(s, job, w)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -64,6 +67,7 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 	if err := b.adopt(sorted.adopted); err != nil {
 		return nil, nil, err
 	}
+	b.makeRoomFor(rollsOf(job, sorted))
 	// Pods that join a group come before it makes any, or it would take their names.
 	for _, c := range sorted.joining {
 		if err := b.allowance.check(); err != nil {
@@ -124,80 +128,6 @@ func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []
 	return answers
 }
 
-// sortedPods is a job's pods by what is to be done with them.
-type sortedPods struct {
-	existed                     []bool
-	updates                     []podUpdate
-	adopted, joining, newcomers []*candidate // the last in the order of their turns
-}
-
-func sortOut(s *placement.State, job placeJob) (sorted sortedPods, err error) {
-	sorted.existed = make([]bool, len(job.pods))
-	var differing []apierror.Violation
-	for i, c := range job.pods {
-		p := s.Pod(c.Namespace, c.Name)
-		sorted.existed[i] = p != nil
-		difference, onlySpec := podDifference(p, c)
-		if onlySpec && job.updates {
-			sorted.updates = append(sorted.updates, podUpdate{
-				field: fmt.Sprintf("pods[%d].spec", c.index), old: p, spec: c.Spec, force: job.force || c.Adopted,
-			})
-		} else if difference != "" {
-			differing = append(differing, differs(c, difference))
-		}
-		switch {
-		case c.Adopted && (p == nil || p.Node != c.Pin || p.Group != c.Group):
-			sorted.adopted = append(sorted.adopted, c)
-		case p == nil && c.Group != "":
-			sorted.joining = append(sorted.joining, c)
-		case p == nil:
-			sorted.newcomers = append(sorted.newcomers, c)
-		}
-	}
-	if differing != nil {
-		return sorted, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS, differing...)
-	}
-	// Within a priority, pinned pods take their one node before others, who have
-	// a choice, can.
-	slices.SortStableFunc(sorted.newcomers, func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), trueFirst(a.Pin != "", b.Pin != ""))
-	})
-	return sorted, nil
-}
-
-func differs(c *candidate, difference string) apierror.Violation {
-	return apierror.Violation{
-		Field:       fmt.Sprintf("pods[%d]", c.index),
-		Description: fmt.Sprintf("a pod named %q already exists %s; release it first, or use another name", c.Name, difference),
-	}
-}
-
-// podDifference says how a stored pod is not what a candidate asks for, if so,
-// and whether an update would mend that.
-func podDifference(p *placement.Pod, c *candidate) (difference string, onlySpec bool) {
-	switch {
-	case p == nil:
-		return "", false
-	case p.Group != "" && p.Group != c.Group:
-		return "in group " + p.Group, false
-	case c.Group != "" && (p.Group != "" || c.Adopted):
-		// The group has the say over its pods' specs, and a fact over their nodes.
-		return "", false
-	case c.Group != "":
-		return "outside that group", false
-	case p.Node != "" && c.Pin != "" && c.Pin != p.Node:
-		return "on node " + p.Node, false
-	case p.Node == "" && !c.Adopted && c.Pin != p.Pin && p.Pin != "":
-		return "pinned to " + p.Pin, false
-	case p.Node == "" && !c.Adopted && c.Pin != p.Pin:
-		return "without a pin", false
-	}
-	if field := specDifference(p.Spec, c.Spec); field != "" {
-		return "with different " + field, true
-	}
-	return "", false
-}
-
 func trueFirst(a, b bool) int {
 	switch {
 	case a == b:
@@ -211,7 +141,6 @@ func trueFirst(a, b bool) int {
 
 // adopt records pods where they already run.
 func (b *Batch) adopt(candidates []*candidate) error {
-	var joined []*placement.Group
 	for _, c := range candidates {
 		if err := b.allowance.check(); err != nil {
 			return err
@@ -222,13 +151,9 @@ func (b *Batch) adopt(candidates []*candidate) error {
 		}
 		if p.Node = c.Pin; c.Group != "" {
 			// From here on the group decides where the pod goes.
-			p.Pin, joined = "", append(joined, b.tx.Group(c.Namespace, c.Group))
+			p.Pin = ""
 		}
 		b.tx.PutPod(p)
-	}
-	slices.SortFunc(joined, func(x, y *placement.Group) int { return cmp.Compare(x.ID, y.ID) })
-	for _, g := range slices.Compact(joined) {
-		b.makeRoomForAdopted(g)
 	}
 	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -14,6 +12,10 @@ import (
 
 // maxVictimWork keeps the evictions for one pod within a log entry.
 const maxVictimWork = maxQueueWork
+
+// tieSteps is what a search spends, once it has an answer, on looking for an equal one
+// whose victims can be placed again. In a full cluster there is none, and every node ties.
+const tieSteps = 2_000
 
 // An eviction is a victim as it was on its node, and whom it made room for.
 type eviction struct{ victim, winner *placement.Pod }
@@ -23,13 +25,13 @@ func (b *Batch) preempt(p *placement.Pod) (placed bool) {
 	if b.tx.MovesHeld() || !b.tx.AnyBelow(p.Spec.Priority()) {
 		return false
 	}
-	node, victims := findVictims(b.tx, p)
+	node, victims := findVictims(b.tx, p, b.ousted)
 	if node == "" {
 		return false
 	}
 	why := &storagev1.Eviction{Revision: b.tx.Revision() + 1, EvictedFor: refTo(p)}
 	for _, victim := range victims {
-		loose := b.loosened(victim)
+		loose := b.ousted(victim)
 		loose.Eviction = why
 		b.tx.PutPod(*loose)
 		if victim.Group != "" {
@@ -46,34 +48,14 @@ func refTo(p *placement.Pod) *v1.PodRef {
 	return &v1.PodRef{Namespace: p.Namespace, Name: p.Name, Uid: uid(p)}
 }
 
-// reportEvictions adds those of the present op to a response that has room for them.
-func (b *Batch) reportEvictions(response proto.Message, dryRun bool) {
-	var list []*v1.Eviction
-	for _, e := range b.evictions {
-		report := &v1.Eviction{Move: moveOf(e.victim, "", "evicted"), EvictedFor: refTo(e.winner)}
-		if now := b.tx.Pod(e.victim.Namespace, e.victim.Name); now != nil && now.ID == e.victim.ID {
-			report.Move.To = now.Node
-		}
-		if dryRun {
-			report.EvictedFor.Uid = ""
-		}
-		list = append(list, report)
-	}
-	switch r := response.(type) {
-	case *v1.PlaceResponse:
-		r.Evictions = list
-	case *v1.ApplyResponse:
-		r.Evictions = list
-	case *v1.ScaleResponse:
-		r.Evictions = list
-	}
-}
-
 // A hunt looks for the lightest toll for which some node admits a pod.
 type hunt struct {
 	tx *placement.Tx
 	*placement.Clearance
-	limit int
+	pod *placement.Pod
+	// ousted returns a victim as it would wait.
+	ousted          func(*placement.Pod) *placement.Pod
+	limit, tieLimit int
 
 	// The branch being tried: who is gone, and who may not go.
 	node        string
@@ -88,14 +70,14 @@ type hunt struct {
 
 // findVictims returns a node and the pods that must go for it to admit p, or "".
 // If the budget runs out, they are the best so far, and still none is needless.
-func findVictims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placement.Pod) {
-	h := &hunt{tx: tx, spared: map[*placement.Pod]bool{}, best: placement.Toll{Priority: math.MaxInt32}}
+func findVictims(tx *placement.Tx, p *placement.Pod, ousted func(*placement.Pod) *placement.Pod) (node string, victims []*placement.Pod) {
+	h := &hunt{tx: tx, pod: p, ousted: ousted, tieLimit: math.MaxInt, spared: map[*placement.Pod]bool{}, best: placement.Toll{Priority: math.MaxInt32}}
 	tx.Try(func() {
 		h.Clearance = tx.NewClearance(p)
 		prospects := h.Prospects()
 		h.limit = tx.Effort() + searchSteps
 		for _, prospect := range prospects {
-			for prospect.AtLeast.Compare(h.best) < 0 && !h.outOfSteps() {
+			for h.mayBeatBest(prospect.AtLeast) && !h.outOfSteps() {
 				if h.node = h.Take(prospect); h.node == "" {
 					break
 				}
@@ -111,6 +93,14 @@ func findVictims(tx *placement.Tx, p *placement.Pod) (node string, victims []*pl
 }
 
 func (h *hunt) outOfSteps() bool { return h.tx.Effort() > h.limit }
+
+// mayBeatBest takes a lower bound, which says nothing of victims that would wait.
+func (h *hunt) mayBeatBest(atLeast placement.Toll) bool {
+	if h.tx.Effort() > h.tieLimit {
+		atLeast.Waiting = h.best.Waiting
+	}
+	return atLeast.Compare(h.best) < 0
+}
 
 func (h *hunt) blockades() ([]placement.Blockade, bool) {
 	return h.Blockades(h.node, func(p *placement.Pod) bool { return p.Spec.Priority() <= h.topPriority && !h.spared[p] })
@@ -166,7 +156,7 @@ func (h *hunt) narrowest() (placement.Blockade, bool) {
 	atLeast := placement.Toll{Priority: h.topPriority, Pods: len(h.gone) + needed}
 	return slices.MinFunc(blockades, func(a, b placement.Blockade) int {
 		return cmp.Compare(len(a.Pods)-a.AtLeast, len(b.Pods)-b.AtLeast)
-	}), atLeast.Compare(h.best) < 0 && atLeast.Pods <= maxVictimWork
+	}), h.mayBeatBest(atLeast) && atLeast.Pods <= maxVictimWork
 }
 
 func (h *hunt) record() {
@@ -174,9 +164,35 @@ func (h *hunt) record() {
 	for _, p := range h.gone {
 		toll.Priority, work = max(toll.Priority, p.Spec.Priority()), work+costOf(p.Spec.Size())
 	}
-	if toll.Compare(h.best) < 0 && work <= maxVictimWork {
+	if !h.mayBeatBest(toll) || work > maxVictimWork {
+		return
+	}
+	if toll.Priority != h.best.Priority || toll.Pods != h.best.Pods {
+		h.tieLimit = h.tx.Effort() + tieSteps
+	}
+	if toll.Waiting = h.countWaiting(); toll.Compare(h.best) < 0 {
 		h.best, h.bestNode, h.bestVictims = toll, h.node, slices.Clone(h.gone)
 	}
+}
+
+// countWaiting returns how many of those that are gone would find no node, in the order
+// of the queue, once the pod has the cleared one.
+func (h *hunt) countWaiting() (waiting int) {
+	defer h.tx.RollbackTo(h.tx.Mark())
+	winner := *h.pod
+	winner.Node, winner.Domain = h.node, ""
+	h.tx.PutPod(winner)
+	for _, victim := range slices.SortedFunc(slices.Values(h.gone), func(a, b *placement.Pod) int {
+		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), cmp.Compare(a.ID, b.ID))
+	}) {
+		loose := h.ousted(victim)
+		if loose.Node = h.tx.Choose(loose); loose.Node == "" {
+			waiting++
+		} else {
+			h.tx.PutPod(*loose)
+		}
+	}
+	return waiting
 }
 
 // greedily finds a first answer in few steps, however many victims it takes.

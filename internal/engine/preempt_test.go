@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -18,6 +20,11 @@ func (g *game) preemptor(name string) *v1.Pod {
 	spec.Preempt, spec.Priority = true, pick[int32](g.dice, 1, 3, 9)
 	if g.chance(50) {
 		spec.Requests = map[string]string{"cpu": pick(g.dice, "2", "3", "4")}
+	}
+	if g.chance(15) {
+		spec.Victims = "*"
+	} else {
+		spec.PreemptWithinNamespace = g.chance(15)
 	}
 	return &v1.Pod{Namespace: "default", Name: name, Spec: spec}
 }
@@ -36,9 +43,44 @@ func tollOf(victims []*v1.Pod) placement.Toll {
 	return toll
 }
 
-// lightestToll tries every set of victims.
-func lightestToll(w *naive.World, p *v1.Pod) (best placement.Toll, found bool) {
-	lower := slices.DeleteFunc(slices.Clone(w.Pods), func(o *v1.Pod) bool { return o.GetSpec().GetPriority() >= p.GetSpec().GetPriority() })
+// evictable returns the placed pods that a pod may evict.
+func evictable(w *naive.World, p *v1.Pod) []*v1.Pod {
+	return slices.DeleteFunc(slices.Clone(w.Pods), func(o *v1.Pod) bool {
+		spared := ownerOf(w, o).GetSticky() || w.Counterpart(o) != nil
+		if p.GetSpec().GetVictims() == "*" || p.GetSpec().GetPreemptWithinNamespace() {
+			spared = spared && p.GetSpec().GetVictims() == "" || o.GetNamespace() != p.GetNamespace()
+		}
+		return spared || isPending(o) || o.GetSpec().GetPriority() >= p.GetSpec().GetPriority()
+	})
+}
+
+// waitingAfter returns how many victims find no node, in the order of the queue, once a
+// pod has taken one.
+func waitingAfter(w *naive.World, p *v1.Pod, node string, victims []*v1.Pod) (waiting int) {
+	after, winner := withoutPods(w, victims), proto.CloneOf(p)
+	winner.Status = &v1.PodStatus{Node: node}
+	after.Pods = append(after.Pods, winner)
+	age := func(p *v1.Pod) int { n, _ := strconv.Atoi(p.GetStatus().GetUid()); return n }
+	for _, victim := range slices.SortedFunc(slices.Values(victims), func(a, b *v1.Pod) int {
+		return cmp.Or(cmp.Compare(b.GetSpec().GetPriority(), a.GetSpec().GetPriority()), cmp.Compare(age(a), age(b)))
+	}) {
+		loose := proto.CloneOf(victim)
+		if g := ownerOf(w, victim); g.GetSticky() || g.GetEach() != nil {
+			loose.Node = victim.GetStatus().GetNode()
+		}
+		if loose.Status.Node = after.Choose(loose); isPending(loose) {
+			waiting++
+		} else {
+			after.Pods = append(after.Pods, loose)
+		}
+	}
+	return waiting
+}
+
+// lightestToll tries every set of victims, and every node. It also reports whether any
+// other set of that size and priority would have left more waiting.
+func lightestToll(w *naive.World, p *v1.Pod) (best placement.Toll, found, mattered bool) {
+	lower := evictable(w, p)
 	for set := range 1 << len(lower) {
 		var victims []*v1.Pod
 		for i, victim := range lower {
@@ -46,18 +88,39 @@ func lightestToll(w *naive.World, p *v1.Pod) (best placement.Toll, found bool) {
 				victims = append(victims, victim)
 			}
 		}
-		if toll := tollOf(victims); (!found || toll.Compare(best) < 0) && withoutPods(w, victims).Choose(p) != "" {
-			best, found = toll, true
+		toll := tollOf(victims)
+		against := toll.Compare(placement.Toll{Priority: best.Priority, Pods: best.Pods})
+		if found && against > 0 {
+			continue
+		}
+		for _, v := range withoutPods(w, victims).Rank(p) {
+			toll.Waiting = waitingAfter(w, p, v.Node, victims)
+			if !found || against < 0 {
+				best, found, mattered, against = toll, true, false, 0
+			}
+			best.Waiting, mattered = min(best.Waiting, toll.Waiting), mattered || toll.Waiting != best.Waiting
 		}
 	}
-	return best, found
+	return best, found, mattered
+}
+
+// addSmallGroup adds a sticky group, one with a pod on a node, or a plain one.
+func (g *game) addSmallGroup() {
+	group := &v1.Group{Name: "g", Replicas: g.maybe(100, 1, 2), Sticky: g.chance(50), Spec: proto.CloneOf(g.tightSpec())}
+	if g.chance(30) {
+		group.Replicas, group.Each, group.Spec.Nodes = nil, &v1.Each{}, ".name in (n0,n1)"
+	}
+	must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Groups: []*v1.Group{group}})
 }
 
 func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 	skipIfShort(t)
-	var evicting, several, elsewhere int
+	var evicting, several, elsewhere, ties int
 	for seed := range smallWorlds() {
-		g := newSmallGame(t, seed, 10)
+		g := newSmallGame(t, seed, 9)
+		if seed%2 == 0 {
+			g.addSmallGroup()
+		}
 		p, before := g.preemptor("p99"), worldOf(g.leader)
 		r := must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: []*v1.Pod{p}})
 		node := r.GetPods()[0].GetStatus().GetNode()
@@ -72,7 +135,11 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 
 		// Evicting all the pods that an affinity counts would waive it, which is no
 		// way to meet it.
-		lightest, possible := lightestToll(before, p)
+		lightest, possible, mattered := lightestToll(before, p)
+		toll := tollOf(victims)
+		if toll.Waiting = waitingAfter(before, p, node, victims); mattered {
+			ties++
+		}
 		exact := len(p.GetSpec().GetAffinities()) == 0
 		switch {
 		case node == "" && (len(victims) > 0 || possible && exact):
@@ -80,7 +147,9 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 		case node == "":
 		case !withoutPods(before, victims).Admits(before.Node(node), p):
 			t.Fatalf("seed %d: the victims were not enough: %v\nin %v", seed, r, before)
-		case exact && tollOf(victims) != lightest:
+		case slices.ContainsFunc(victims, func(v *v1.Pod) bool { return !slices.Contains(evictable(before, p), v) }):
+			t.Fatalf("seed %d: it may not evict them all: %v\nin %v", seed, r, before)
+		case exact && toll != lightest:
 			t.Fatalf("seed %d: got %v, and the lightest toll is %v\nin %v", seed, r, lightest, before)
 		}
 		for i := range victims {
@@ -90,8 +159,9 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 		}
 		g.check()
 	}
-	t.Logf("%d evicted, %d of them several pods; %d victims were on other nodes", evicting, several, elsewhere)
-	if several < smallWorlds()/100 || elsewhere < smallWorlds()/500 {
+	t.Logf("%d evicted, %d of them several pods; %d victims were on other nodes; in %d the equal choices left more or fewer waiting",
+		evicting, several, elsewhere, ties)
+	if ties < smallWorlds()/100 || several < smallWorlds()/100 || elsewhere < smallWorlds()/500 {
 		t.Error("the worlds are too dull to show much")
 	}
 }

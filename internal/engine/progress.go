@@ -12,8 +12,8 @@ import (
 type progress struct {
 	revision uint64
 	// unfinished says that pods may remain to be added or removed.
-	unfinished bool
-	missing    int
+	unfinished       bool
+	missing, surplus int
 
 	// Outdated pods are tried in passes. The first moves none, because a pod may
 	// fit where it is once the others have changed.
@@ -138,6 +138,7 @@ func (b *Batch) reconcile(g *placement.Group, p *progress, nodes nodeNames, budg
 		added = b.grow(g, plan, budget-work)
 	}
 	p.unfinished, p.missing = work < plan.surplus || added < plan.missing, plan.missing-added
+	p.surplus = max(0, plan.surplus-work)
 
 	work += b.regroup(g)
 	members := b.tx.Members(g)

@@ -28,7 +28,9 @@ func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
 
 // putOn stores a pod on the node that was chosen for it.
 func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
-	p.Node, p.Domain, p.Set = node, "", 0
+	if p.Node, p.Domain, p.Set, p.Overstayed = node, "", 0, false; p.Group != "" {
+		p.Pin = ""
+	}
 	if !p.Replaces.GetKeep() {
 		if old := b.tx.Replaced(&p); old != nil {
 			b.tx.DeletePod(old)

@@ -64,7 +64,12 @@ func (b *Batch) notice() {
 		case *placement.Pod:
 			if o.Group != "" {
 				b.touchPod(c)
-				b.expelAgain(o.Adopted && b.tx.Node(o.Node) != nil && b.tx.Node(o.Node).Expels(o.Spec))
+				b.expelAgain(c.After != nil && b.mustLeave(o))
+			}
+			if before, _ := c.Before.(*placement.Pod); before != nil && before.Group != o.Group {
+				if b.expelAgain(true); before.Group != "" {
+					b.touch(groupName{before.Namespace, before.Group})
+				}
 			}
 		case *placement.Group:
 			b.touch(nameOf(o))
@@ -73,6 +78,9 @@ func (b *Batch) notice() {
 			nodesChanged = true
 			b.touchNode(o.Name())
 			b.expelAgain(c.Before != nil)
+			if before, _ := c.Before.(*placement.Node); before != nil && before.HasNoExecute() {
+				b.clearOverstayed(o.Name())
+			}
 		case *placement.Profile, *placement.Namespace, *placement.Control:
 			anythingChanged = true
 			b.expelAgain(true)
@@ -88,6 +96,16 @@ func (b *Batch) notice() {
 			b.touchInPart(nameOf(g))
 		}
 	}
+}
+
+// mustLeave is for a pod that has just been stored. Only one that was not simply placed
+// can be on a node that will not have it.
+func (b *Batch) mustLeave(p *placement.Pod) bool {
+	if !p.Adopted && !p.Overstayed {
+		return false
+	}
+	n := b.tx.Node(p.Node)
+	return n != nil && (n.Expels(p) || b.tx.Deselects(p))
 }
 
 func (b *Batch) expelAgain(needed bool) {
@@ -152,13 +170,14 @@ func (b *Batch) touchedGroups(minPriority int32) (groups []*placement.Group) {
 	return groups
 }
 
-// expel queues the movable pods of lost nodes and of NoExecute taints.
+// expel queues the movable pods of lost nodes and of NoExecute taints, and the pods that
+// have strict nodes and are outside them.
 func (b *Batch) expel() {
 	b.expelling, b.postponed = false, true
 	if b.tx.MovesHeld() {
 		return
 	}
-	pods := slices.DeleteFunc(b.tx.Expelled(), func(p *placement.Pod) bool { return !b.movable(p) })
+	pods := slices.DeleteFunc(b.tx.Expelled(), func(p *placement.Pod) bool { return !b.movable(p) && !b.tx.Deselects(p) })
 	// If they take several batches, those that go first get the room that there is.
 	slices.SortStableFunc(pods, func(x, y *placement.Pod) int { return cmp.Compare(y.Spec.Priority(), x.Spec.Priority()) })
 	work := 0
@@ -167,7 +186,12 @@ func (b *Batch) expel() {
 			return
 		}
 		work += costOf(p.Spec.Size())
-		b.unplace(p)
+		// A pod that exists only for its node has nothing to wait for.
+		if loose := b.loosened(p); loose.ForOneNode() {
+			b.tx.PutPod(*loose)
+		} else {
+			b.tx.PutPod(*b.ousted(p))
+		}
 	}
 }
 
@@ -176,7 +200,8 @@ func (b *Batch) movable(p *placement.Pod) bool {
 	return p.Group != "" && !b.tx.Group(p.Namespace, p.Group).Object.GetSticky()
 }
 
-// unplace returns a pod to the queue, where it keeps its age.
+// unplace returns a pod to the queue, where it keeps its age, or lets one that waits
+// for its own node go to any.
 func (b *Batch) unplace(p *placement.Pod) { b.tx.PutPod(*b.loosened(p)) }
 
 // loosened returns a copy of a placed pod, in search of another node.
@@ -185,10 +210,20 @@ func (b *Batch) loosened(p *placement.Pod) *placement.Pod {
 	if p.Group != "" {
 		loose.Domain = b.tx.DomainsOf(b.tx.Group(p.Namespace, p.Group))(p)
 	}
-	if p.Adopted {
+	if p.Adopted || p.Group != "" {
 		// That pin only said where it ran.
 		loose.Pin = ""
 	}
 	loose.Node, loose.Adopted, loose.Eviction = "", false, nil
+	return loose
+}
+
+// ousted is loosened for a pod that nobody chose to move. A sticky one waits for the
+// node that has its data.
+func (b *Batch) ousted(p *placement.Pod) *placement.Pod {
+	loose := b.loosened(p)
+	if p.Group != "" && !b.movable(p) {
+		loose.Pin, loose.Domain = p.Node, ""
+	}
 	return loose
 }

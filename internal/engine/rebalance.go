@@ -82,7 +82,9 @@ func (x *sandbox) unmended(p *placement.Pod, force bool) *v1.Move {
 	elsewhere, loose := x.tx.AllBut([]*placement.Node{x.tx.Node(p.Node)}), x.loosened(p)
 	node, why := x.tx.ChooseAmong(elsewhere, loose, p), x.whyFixed(p, force)
 	switch {
-	case node == "" && loose.Pin == "":
+	case x.whyFixed(p, true) != "":
+		node = ""
+	case node == "":
 		why = "elsewhere " + x.tx.ReasonAmong(elsewhere, loose)
 	case why == "":
 		why = cmp.Or(x.whyHarmful(p, node, nil), "the plan was cut short")

@@ -32,9 +32,7 @@ func (p *preparation) release(r *v1.ReleaseRequest) *Op {
 			return nil, err
 		}
 		if bySelector {
-			var all bool
-			found, all = selectAtMost(b.tx.State, pods, placement.AnyPhase, MaxObjects)
-			response.More = !all
+			found, response.More = firstMatching(b.tx.State, pods)
 		}
 		for _, pod := range found {
 			if pod != nil {
@@ -65,7 +63,21 @@ func (p *preparation) scopedSelector(r scoped) selector.Selector {
 	return pods.InNamespace(cmp.Or(r.GetNamespace(), defaultNamespace))
 }
 
-// selectAtMost returns matching pods by name, and whether they are all there are.
+// firstMatching returns as many pods as one call may release, by namespace and name.
+func firstMatching(s *placement.State, pods selector.Selector) (found []*placement.Pod, more bool) {
+	for p := range podsToList(s, "", pods, placement.AnyPhase, page{size: MaxObjects}) {
+		if s.Matches(pods, p) {
+			if len(found) == MaxObjects {
+				return found, true
+			}
+			found = append(found, p)
+		}
+	}
+	return found, false
+}
+
+// selectAtMost returns matching pods by name, and whether they are all there are. If
+// they are not, it is chance which they are.
 func selectAtMost(s *placement.State, pods selector.Selector, phase placement.Phase, limit int) (found []*placement.Pod, all bool) {
 	all = true
 	for p := range s.SelectPods(pods, phase) {

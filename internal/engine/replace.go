@@ -38,7 +38,7 @@ func (b *Batch) replace(job placeJob, ref *v1.PodRef, keep bool, w *warnings) ([
 	existing := b.tx.Pod(c.Namespace, c.Name)
 	old := b.tx.Pod(namespaceOf(ref), ref.GetName())
 	// A repeat finds its own result, and gets the standing answer.
-	if difference, _ := podDifference(existing, &c); existing != nil && (existing != old || difference == "") {
+	if existing != nil && (existing != old || job.difference(existing, &c).text == "") {
 		answers, _, err := b.place(job, w)
 		return answers, err
 	}
@@ -55,7 +55,7 @@ func (b *Batch) replace(job placeJob, ref *v1.PodRef, keep bool, w *warnings) ([
 		return refuse(v1.ErrorReason_ERROR_REASON_INVALID, "%s", ownedByGroup(old))
 	case b.tx.Replacer(old) != nil:
 		return refuse(v1.ErrorReason_ERROR_REASON_IN_USE,
-			"pod %q is already being replaced by %q; release one of them first", old.Name, b.tx.Replacer(old).Name)
+			"pod %q is already being replaced by %s; release one of them first", old.Name, nameOfPod(b.tx.State, b.tx.Replacer(old)))
 	case old == existing:
 		return b.replaceItself(job, old, w)
 	default:

@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
 )
@@ -28,7 +26,8 @@ func planFor(s *placement.State, g *placement.Group, nodes nodeNames, limit int)
 	switch {
 	case g.Deleting:
 		return plan{surplus: members.Len(), unwanted: members.Flat()}
-	case g.Object.GetEach() != nil && nodes != nil && len(g.Object.GetEach().GetPer()) == 0:
+	// A group that gains its first node or loses its last one changes on the others too.
+	case g.Object.GetEach() != nil && nodes != nil && len(g.Object.GetEach().GetPer()) == 0 && !s.AllowsOnly(g, s.Only(maps.Keys(nodes))):
 		return planEach(s, g, membersFor(s, g, nodes), s.Only(maps.Keys(nodes)), limit)
 	case g.Object.GetEach() != nil:
 		return planEach(s, g, members.Flat(), s.AllBut(nil), limit)
@@ -56,33 +55,26 @@ func membersFor(s *placement.State, g *placement.Group, nodes nodeNames) (pods [
 }
 
 func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, among placement.Nodes, limit int) (p plan) {
-	quotas, domainOf := s.Quotas(g, among), s.DomainsOf(g)
-	inDomain := make(map[string][]*placement.Pod, len(members))
-	for _, pod := range members {
-		domain := domainOf(pod)
-		inDomain[domain] = append(inDomain[domain], pod)
-	}
-	mayLeave := !g.Object.GetSticky() && !s.MovesHeld()
+	quotas, inDomain := s.Quotas(g, among), byDomain(s, g, members)
+	nowhere := len(quotas) == 0 && s.AllowsOnly(g, placement.Nodes{})
 	for domain, pods := range inDomain {
 		quota, allowed := quotas[domain]
-		keep := quota.Count
+		keep, held := quota.Count, countAnchored(pods)
 		if !quota.Open {
-			placed := len(pods) - countPending(pods)
-			if keep = min(keep, placed); !allowed && !mayLeave {
-				keep = placed
-			}
-			p.desired += keep
+			keep = min(keep, held)
 		}
-		if placed := len(pods) - countPending(pods); placed > keep && !mayLeave && relabelled(s, g, pods) {
-			p.desired += placed - keep
-			keep = placed
+		if held > keep && (g.Object.GetSticky() || nowhere && likelySlip(s, g, pods) || s.MovesHeld() && (!allowed || relabelled(s, g, pods))) {
+			keep = held
+		}
+		if p.desired += keep; quota.Open {
+			p.desired -= quota.Count
 		}
 		if len(pods) > keep {
 			slices.SortFunc(pods, compareClaims)
 			p.unwanted = append(p.unwanted, pods[keep:]...)
 		}
 	}
-	slices.SortFunc(p.unwanted, compareNumbers)
+	slices.SortFunc(p.unwanted, placement.CompareNumbers)
 	p.surplus = len(p.unwanted)
 
 	short := map[string]int{}
@@ -101,9 +93,15 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 	return p
 }
 
-func countPending(pods []*placement.Pod) (n int) {
+// likelySlip is for a group whose rules allow no node at all. That is hardly ever a wish
+// to have no pods, unless it was their nodes that changed.
+func likelySlip(s *placement.State, g *placement.Group, pods []*placement.Pod) bool {
+	return !relabelled(s, g, pods) || s.Unplaceable(g) || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return s.Outdated(g, p) })
+}
+
+func countAnchored(pods []*placement.Pod) (n int) {
 	for _, p := range pods {
-		if p.Node == "" {
+		if anchored(p) {
 			n++
 		}
 	}
@@ -122,16 +120,8 @@ func relabelled(s *placement.State, g *placement.Group, pods []*placement.Pod) b
 	return changed > asked
 }
 
-// compareNumbers orders NAME-2 before NAME-10.
-func compareNumbers(a, b *placement.Pod) int {
-	return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), strings.Compare(a.Name, b.Name))
-}
-
-// compareClaims puts first the pods with the best claim to stay: those known to
-// be running, then those that have a node.
-func compareClaims(a, b *placement.Pod) int {
-	return cmp.Or(trueFirst(a.Adopted, b.Adopted), trueFirst(a.Node != "", b.Node != ""), compareNumbers(a, b))
-}
+// visitsPerRemoval is what picking a pod to remove may cost before a chunk is cut short.
+const visitsPerRemoval = 5 * visitsPerWork
 
 // shrink removes at most limit of the surplus pods, and returns how many.
 func (b *Batch) shrink(g *placement.Group, plan plan, limit int) int {
@@ -145,25 +135,21 @@ func (b *Batch) shrink(g *placement.Group, plan plan, limit int) int {
 	}
 
 	members := b.tx.Members(g)
-	first, rest := members.Pending.Flat(), members.Placed.Flat()
+	byNumber := members.Pending.Flat()
 	if g.Object.GetSticky() || plan.desired == 0 {
-		first, rest = members.Flat(), nil
+		byNumber = members.Flat()
 	}
-	slices.SortFunc(first, compareNumbers)
-	if n-forced > len(first) {
-		slices.SortFunc(rest, compareNumbers)
-	}
-	for range n - forced {
-		if last := len(first) - 1; last >= 0 {
-			b.tx.DeletePod(first[last])
-			first = first[:last]
-			continue
+	slices.SortFunc(byNumber, placement.CompareNumbers)
+	removed, shrinker, work := forced, b.tx.NewShrinker(g), allowanceOf(b.tx.State)
+	for ; removed < n && !work.past(maxChunk*visitsPerRemoval); removed++ {
+		if last := len(byNumber) - 1; last >= 0 {
+			b.tx.DeletePod(byNumber[last])
+			byNumber = byNumber[:last]
+		} else {
+			b.tx.DeletePod(shrinker.Next())
 		}
-		at := b.tx.BestToRemove(g, rest)
-		b.tx.DeletePod(rest[at])
-		rest = slices.Delete(rest, at, at+1)
 	}
-	return n
+	return removed
 }
 
 // grow adds at most limit of the missing pods under the lowest free numbers, and
@@ -181,19 +167,4 @@ func (b *Batch) grow(g *placement.Group, plan plan, limit int) int {
 		b.admit(p, true)
 	}
 	return n
-}
-
-// makeRoomForAdopted removes pods that a group made itself in favour of those
-// that were adopted into it, so that applying a dump never doubles them.
-func (b *Batch) makeRoomForAdopted(g *placement.Group) {
-	if g.Object.GetEach() != nil {
-		return
-	}
-	pods := b.tx.Members(g).Flat()
-	slices.SortFunc(pods, compareClaims)
-	for _, p := range pods[min(len(pods), int(g.Object.GetReplicas())):] {
-		if !p.Adopted {
-			b.tx.DeletePod(p)
-		}
-	}
 }

@@ -44,7 +44,7 @@ func (b *Batch) startPass(g *placement.Group, p *progress) bool {
 	// Pending pods go first, or the room that others give up could go to their
 	// old spec.
 	slices.SortFunc(p.todo, func(x, y *placement.Pod) int {
-		return cmp.Or(trueFirst(x.Node == "", y.Node == ""), compareNumbers(x, y))
+		return cmp.Or(trueFirst(x.Node == "", y.Node == ""), placement.CompareNumbers(x, y))
 	})
 	p.passes, p.changesAtPass = p.passes+1, b.term.changes
 	return true
@@ -71,17 +71,18 @@ func (b *Batch) move(next placement.Pod, old *placement.Pod) bool {
 	return node != ""
 }
 
-// updated returns a pod with its group's present spec. A group's pod has no pin.
+// updated returns a pod with its group's present spec.
 func updated(s *placement.State, g *placement.Group, p *placement.Pod) placement.Pod {
-	next := s.NewPod(g, p.Name)
-	next.Node, next.Domain, next.Adopted, next.Set, next.Eviction = p.Node, p.Domain, p.Adopted, p.Set, p.Eviction
-	return next
+	next := p.Detached()
+	next.Spec, next.Basis = g.Spec.For(p.Name, p.Spec.Own()), s.BasisOf(g)
+	next.Overstayed = stillOverstayed(p, next.Spec)
+	return *next
 }
 
 // uprooted is updated, in search of a node.
 func uprooted(s *placement.State, g *placement.Group, p *placement.Pod) placement.Pod {
-	next := s.NewPod(g, p.Name)
-	next.Domain = s.DomainsOf(g)(p)
+	next := updated(s, g, p)
+	next.Node, next.Domain, next.Adopted, next.Eviction = "", s.DomainsOf(g)(p), false, nil
 	return next
 }
 

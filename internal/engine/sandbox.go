@@ -39,7 +39,9 @@ func (o *Op) Complete(ctx context.Context, response proto.Message) (proto.Messag
 	if !ok {
 		return response, nil
 	}
-	response, err := o.study(newSandbox(ctx, captured.state.Thaw()))
+	own := captured.state.Thaw()
+	own.Address(o.audience)
+	response, err := o.study(newSandbox(ctx, own))
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +107,10 @@ func (x *sandbox) checkpoint() (restore func()) {
 	}
 }
 
-// clone leaves out the leases, which never run out in a sandbox.
+// clone leaves out the timers, which never run out in a sandbox.
 func (t *Term) clone() *Term {
 	clone := *t
+	clone.stays = newTimers()
 	clone.leases, clone.patrols, clone.groups = newLeases(t.lastBatch), maps.Clone(t.patrols), maps.Clone(t.groups)
 	for name, p := range clone.groups {
 		own := *p

@@ -52,6 +52,16 @@ func (s *script) printPlan(response proto.Message) {
 			s.printMoves("for "+e.GetEvictedFor().GetName(), e.GetMove())
 		}
 	}
+	if r, ok := response.(interface{ GetRemoved() []*v1.Move }); ok && !s.HasArg("brief") {
+		s.printMoves("removed", r.GetRemoved()...)
+	}
+	if r, ok := response.(interface{ GetChanges() []*v1.Change }); ok {
+		for _, c := range r.GetChanges() {
+			if strings.Contains(c.GetDetail(), "kept") {
+				s.printf("%s: %s", c.GetName(), c.GetDetail())
+			}
+		}
+	}
 	if r, ok := response.(interface{ GetMoves() []*v1.Move }); ok {
 		s.printMoves("move", r.GetMoves()...)
 	}
@@ -86,12 +96,12 @@ func (s *script) printMoves(what string, moves ...*v1.Move) {
 
 func (s *script) printSimulation(r *v1.SimulateResponse) {
 	s.printMoves("placed", r.GetPlaced()...)
-	s.printMoves("removed", r.GetRemoved()...)
+	s.printMoves("stranded", r.GetStranded()...)
 	for _, p := range r.GetUnplaced() {
-		s.printPod(p)
+		s.printf("%s is unplaced: %s", p.GetName(), p.GetStatus().GetReason())
 	}
 	for _, g := range r.GetGroups() {
-		s.printf("%s: %d of %d survive, %d in the end", g.GetName(), g.GetSurvivors(), g.GetBefore(), g.GetStatus().GetPlaced())
+		s.printf("%s: %d of %d survive, %d in the end", g.GetName(), g.GetSurvivors(), g.GetBefore(), g.GetStatus().GetPlaced()-g.GetStatus().GetLost())
 	}
 	for _, need := range r.GetNeeds() {
 		s.printf("%s: %d needed, %d for soft rules", need.GetTemplate(), need.GetCount(), need.GetCountForSoftRules())
@@ -99,7 +109,7 @@ func (s *script) printSimulation(r *v1.SimulateResponse) {
 }
 
 func (s *script) printEffects(before *naive.World, answered map[string]bool) {
-	if s.HasArg("brief") || s.watch != nil {
+	if s.HasArg("brief") || s.watch != nil || s.audience != nil {
 		return
 	}
 	after := worldOf(s.leader)
@@ -149,6 +159,9 @@ func (s *script) printExplanation(e *v1.Explanation) {
 func (s *script) printGroup(g *v1.Group) {
 	status := g.GetStatus()
 	s.printf("%s: %d desired, %d placed, %d pending, %d outdated", g.GetName(), status.GetDesired(), status.GetPlaced(), status.GetPending(), status.GetOutdated())
+	if status.GetLost()+status.GetViolating() > 0 {
+		s.printf("  %d lost, %d violating", status.GetLost(), status.GetViolating())
+	}
 	if status.GetReason() != "" {
 		s.printf("  %s", status.GetReason())
 	}

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -32,8 +35,11 @@ import (
 //	audit
 //	rebalance [max-moves=N] [force] [apply]
 //	drain NODE [force] [dry-run]
-//	simulate [fail=SEL]   a manifest of changes; nodes whose names start with new- are templates
+//	simulate [fail=SEL] [force]
+//	                      a manifest of changes; nodes whose names start with new- are templates
 //	call METHOD           any request, as JSON
+//	get pod|node|group NAME
+//	                      one object as the API shows it
 //	pods                  where every pod is
 //	groups                the status of every group
 //	watch [node=N] [selector=SEL]
@@ -42,12 +48,16 @@ import (
 //	fail-over             the follower takes over
 //
 // After a write come its answers, then whatever it did to other pods and to
-// nodes, unless it has the argument brief.
+// nodes, unless it has the argument brief. With as=NAMESPACE, the caller may read only
+// that namespace.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		c := newCluster(t)
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			s := &script{cluster: c, t: t, TestData: d}
+			if c.audience = nil; s.HasArg("as") {
+				c.audience = placement.Audience{s.arg("as")}
+			}
 			s.run()
 			s.printEvents()
 			c.check()
@@ -94,11 +104,11 @@ func (s *script) run() {
 		}
 	case "watch":
 		var err error
-		if s.watch, err = PrepareWatch(&v1.WatchRequest{Node: s.arg("node"), Selector: s.arg("selector")}); err != nil {
+		if s.watch, err = PrepareWatch(&v1.WatchRequest{Node: s.arg("node"), Selector: s.arg("selector")}, s.audience); err != nil {
 			s.t.Fatal(err)
 		}
 		for _, object := range s.watch.Current(s.leader) {
-			s.events = append(s.events, EventOf(object, s.leader.Revision()))
+			s.events = append(s.events, s.watch.EventOf(object, s.leader.Revision()))
 		}
 	case "release":
 		s.send(&v1.ReleaseRequest{Pods: s.namedPods()})
@@ -115,9 +125,11 @@ func (s *script) run() {
 	case "call":
 		s.send(s.request())
 	case "pods":
-		for _, p := range worldOf(s.leader).Pods {
+		for _, p := range must[*v1.ListPodsResponse](s.cluster, &v1.ListPodsRequest{AllNamespaces: s.audience == nil}).GetPods() {
 			s.printPod(p)
 		}
+	case "get":
+		s.get()
 	case "tally":
 		s.tally()
 	case "fail-over":
@@ -200,7 +212,7 @@ func (s *script) rebalance() {
 }
 
 func (s *script) simulate() {
-	r := &v1.SimulateRequest{Fail: s.arg("fail")}
+	r := &v1.SimulateRequest{Fail: s.arg("fail"), Force: s.HasArg("force")}
 	if s.Input != "" {
 		b := s.manifest()
 		r.Profiles, r.Groups, r.Pods = b.Profiles, b.Groups, b.Pods
@@ -245,6 +257,23 @@ func (s *script) request() proto.Message {
 		s.t.Fatal(err)
 	}
 	return request
+}
+
+func (s *script) get() {
+	var object proto.Message
+	switch name := s.CmdArgs[1].Key; s.CmdArgs[0].Key {
+	case "pod":
+		object = must[*v1.GetPodResponse](s.cluster, &v1.GetPodRequest{Name: name}).GetPod()
+	case "node":
+		object = must[*v1.GetNodeResponse](s.cluster, &v1.GetNodeRequest{Name: name}).GetNode()
+	default:
+		object = must[*v1.GetGroupResponse](s.cluster, &v1.GetGroupRequest{Name: name}).GetGroup()
+	}
+	var line bytes.Buffer
+	if err := json.Compact(&line, []byte(protojson.Format(object))); err != nil {
+		s.t.Fatal(err)
+	}
+	s.printf("%s", line.String())
 }
 
 func (s *script) tally() {

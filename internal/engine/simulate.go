@@ -16,6 +16,7 @@ type scenario struct {
 	changes   applyJob
 	fail      selector.Selector // nil for no node
 	templates []*v1.Node
+	force     bool
 }
 
 func (p *preparation) simulate(r *v1.SimulateRequest) *Op {
@@ -23,8 +24,10 @@ func (p *preparation) simulate(r *v1.SimulateRequest) *Op {
 		changes: p.applyJob(&v1.ApplyRequest{
 			Namespaces: r.GetNamespaces(), Profiles: r.GetProfiles(), Nodes: r.GetNodes(), Groups: r.GetGroups(), Pods: r.GetPods(),
 		}),
-		templates: p.templates(r.GetNodeTemplates()),
+		templates: p.templates(r.GetNodeTemplates()), force: r.GetForce(),
 	}
+	// Nothing is overwritten, and a plan may rest on a copy of any age.
+	given.changes.unconditional = true
 	if !validate.Blank(r.GetFail()) {
 		given.fail = validate.NodeSelector(p.Field("fail"), r.GetFail())
 	}
@@ -47,10 +50,15 @@ func (s *simulation) run() (*v1.SimulateResponse, error) {
 	if err := s.play(); err != nil {
 		return nil, err
 	}
-	if len(s.templates) == 0 {
-		return s.report(lastID), nil
+	if len(s.templates) > 0 {
+		return s.planCapacity(start, lastID)
 	}
-	return s.planCapacity(start, lastID)
+	if s.force {
+		if err := s.forceOff(); err != nil {
+			return nil, err
+		}
+	}
+	return s.report(lastID)
 }
 
 // play makes the changes, and then fails the nodes.
@@ -78,15 +86,7 @@ func (s *simulation) play() error {
 	if err := s.do(s.loseNodes); err != nil {
 		return err
 	}
-	// Bare and sticky pods come last, as they would: somebody has to force them.
-	return s.do(func() error {
-		for _, node := range s.failed {
-			for _, p := range s.tx.PodsOn(node) {
-				s.unplace(p)
-			}
-		}
-		return nil
-	})
+	return s.letStaysEnd()
 }
 
 func (s *simulation) warn(format string, args ...any) {
@@ -146,44 +146,10 @@ func (s *simulation) pending() []*placement.Pod {
 	return slices.SortedFunc(s.tx.SelectPods(selector.Everything(), placement.Pending), placement.ComparePods)
 }
 
-// A fate is one pod as it was at the start and as it is now. Either may be nil.
-type fate struct{ was, is *placement.Pod }
-
-func (f fate) pod() *placement.Pod {
-	if f.is != nil {
-		return f.is
-	}
-	return f.was
-}
-
-// arrived reports whether the pod has a node that it did not start on.
-func (f fate) arrived() bool {
-	return f.is != nil && f.is.Node != "" && (f.was == nil || f.was.Node != f.is.Node)
-}
-
-// fates returns those of the pods that have changed, by namespace and name.
-func (s *simulation) fates() (fates []fate) {
-	index := map[uint64]int{}
-	for _, c := range s.tx.Changes() {
-		p, ok := c.Subject().(*placement.Pod)
-		if !ok {
-			continue
-		}
-		if _, seen := index[p.ID]; !seen {
-			was, _ := c.Before.(*placement.Pod)
-			index[p.ID], fates = len(fates), append(fates, fate{was: was})
-		}
-		fates[index[p.ID]].is, _ = c.After.(*placement.Pod)
-	}
-	fates = slices.DeleteFunc(fates, func(f fate) bool { return f.pod() == nil })
-	slices.SortStableFunc(fates, func(a, b fate) int { return placement.ComparePods(a.pod(), b.pod()) })
-	return fates
-}
-
 // report compares the present with the start, when lastID was the newest record.
-func (s *simulation) report(lastID uint64) *v1.SimulateResponse {
+func (s *simulation) report(lastID uint64) (*v1.SimulateResponse, error) {
 	response := &v1.SimulateResponse{Revision: s.revision, FailedNodes: s.failed, Warnings: s.warnings}
-	for _, f := range s.fates() {
+	for _, f := range fatesIn(s.tx.Changes()) {
 		wasPlaced := f.was != nil && f.was.Node != ""
 		switch {
 		case wasPlaced && f.is == nil:
@@ -198,11 +164,7 @@ func (s *simulation) report(lastID uint64) *v1.SimulateResponse {
 		}
 	}
 	for _, p := range s.pending() {
-		view := podView(s.tx.State, p)
-		if view.Status.Revision = 0; p.ID > lastID {
-			view.Status.Uid = ""
-		}
-		response.Unplaced = append(response.Unplaced, view)
+		response.Unplaced = append(response.Unplaced, s.simulatedView(p, lastID))
 	}
 	for g := range s.tx.Groups("", "") {
 		outcome := s.outcomes[nameOf(g)]
@@ -210,7 +172,16 @@ func (s *simulation) report(lastID uint64) *v1.SimulateResponse {
 		outcome.Status.Revision = 0
 		response.Groups = append(response.Groups, outcome)
 	}
-	return response
+	return response, s.reportStranded(response, lastID)
+}
+
+// simulatedView leaves out the revision and uid that only the simulation gave a pod.
+func (s *simulation) simulatedView(p *placement.Pod, lastID uint64) *v1.Pod {
+	view := podView(s.tx.State, p)
+	if view.Status.Revision = 0; p.ID > lastID {
+		view.Status.Uid = ""
+	}
+	return view
 }
 
 func (s *simulation) moveOf(f fate) *v1.Move {
@@ -219,6 +190,8 @@ func (s *simulation) moveOf(f fate) *v1.Move {
 		m.Reason = "evicted for " + qualified(winner.GetNamespace(), winner.GetName())
 	} else if _, failed := slices.BinarySearch(s.failed, f.was.Node); failed {
 		m.Reason, m.NeedsForce = "its node fails", !s.movable(f.is)
+	} else if s.tx.Node(f.was.Node).Lost() {
+		m.Reason, m.NeedsForce = "its node is lost", !s.movable(f.is)
 	}
 	return m
 }

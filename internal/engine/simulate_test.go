@@ -37,6 +37,15 @@ func predicted(w *naive.World, r *v1.SimulateResponse) map[string]string {
 	return nodes
 }
 
+// skipToEndOfStays lets tolerations run out, and no lease.
+func (g *game) skipToEndOfStays() {
+	for round := 0; round < 10 && len(g.term.stays.byID) > 0; round++ {
+		g.term.stays.renewAll(g.now.Add(-time.Hour))
+		g.commit(g.begin().Finish())
+		g.drain()
+	}
+}
+
 func TestWhatSimulatePredictsHappens(t *testing.T) {
 	skipIfShort(t)
 	var compared, moves, added int
@@ -73,6 +82,7 @@ func TestWhatSimulatePredictsHappens(t *testing.T) {
 				continue
 			}
 		}
+		g.skipToEndOfStays()
 		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: r.GetAddedNodes()})
 		if d := gocmp.Diff(predicted(before, r), whereabouts(worldOf(g.leader))); d != "" {
 			t.Fatalf("seed %d (-predicted +happened):\n%s", seed, d)

@@ -119,7 +119,7 @@ func compiled[T any](p *preparation, f validate.Field, check func(), compile fun
 // specDifference returns the first field in which two specs differ by more than
 // spelling, or "".
 func specDifference(a, b *placement.Spec) string {
-	if a.SameBytes(b) {
+	if a.Identical(b) {
 		return ""
 	}
 	x, y := normalized(a).ProtoReflect(), normalized(b).ProtoReflect()

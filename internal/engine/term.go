@@ -12,6 +12,8 @@ import (
 // started afresh from the state, as NewTerm does.
 type Term struct {
 	leases
+	// stays times the pods whose tolerations run out.
+	stays timers
 	// groups has those with work left, or with outdated pods to try again.
 	groups map[groupName]*progress
 	// turn is the last of them that was served.
@@ -39,12 +41,18 @@ func compareGroupNames(a, b groupName) int {
 // may have been left half done is looked at again.
 func NewTerm(s *placement.State, now time.Time) *Term {
 	t := termWithoutLeases(s, now)
-	t.trackAll(s, now)
+	for n := range s.Nodes("") {
+		t.trackNode(n, true, now)
+	}
+	for p := range s.Pods("", "") {
+		t.trackPod(p, true, now)
+		t.trackStay(s, p, true, now)
+	}
 	return t
 }
 
 func termWithoutLeases(s *placement.State, now time.Time) *Term {
-	t := &Term{leases: newLeases(now), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
+	t := &Term{leases: newLeases(now), stays: newTimers(), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
 	t.searches.waiting, t.maxWaiting = s.AnyPostponed(), maxWaiting
 	for g := range s.Groups("", "") {
 		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
@@ -55,10 +63,13 @@ func termWithoutLeases(s *placement.State, now time.Time) *Term {
 	return t
 }
 
-// NextTick returns when a batch must run, even with no ops, for leases to expire
+// NextTick returns when a batch must run, even with no ops, for timers to run out
 // and postponed searches to run on time. It returns false if none need ever.
 func (t *Term) NextTick() (time.Time, bool) {
 	tick, needed := t.nextExpiry()
+	if stay, timed := t.stays.byDeadline.Min(); timed && !t.paused && (!needed || stay.deadline.Before(tick)) {
+		tick, needed = stay.deadline, true
+	}
 	if search := t.searches.opensAt; t.searches.waiting && (!needed || search.Before(tick)) {
 		return later(search, t.lastBatch), true
 	}
@@ -84,15 +95,17 @@ func (t *Term) HasWork(s *placement.State) bool {
 }
 
 // observe takes note of changes that have become a revision.
-func (t *Term) observe(changes []placement.Change, now time.Time) {
+func (t *Term) observe(s *placement.State, changes []placement.Change, now time.Time) {
 	for _, c := range changes {
 		switch o := c.Subject().(type) {
 		case *placement.Request:
 			continue
 		case *placement.Pod:
 			t.trackPod(o, c.After != nil, now)
+			t.trackStay(s, o, c.After != nil, now)
 		case *placement.Node:
 			t.trackNode(o, c.After != nil, now)
+			t.trackStaysOn(s, c, now)
 		}
 		t.changes++
 	}

@@ -48,7 +48,7 @@ func (b *Batch) placeTogether(job placeJob, w *warnings) (answers []*v1.Pod, sea
 	if job.pods, err = resolve(s, job.pods); err != nil {
 		return nil, 0, err
 	}
-	sorted, err := sortOut(s, job)
+	sorted, err := sortOut(s, job, w)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -99,7 +99,7 @@ func (b *Batch) regroup(g *placement.Group) (work int) {
 		return 0
 	}
 	pods := pending.Flat()
-	slices.SortFunc(pods, compareNumbers)
+	slices.SortFunc(pods, placement.CompareNumbers)
 	set := b.setOfGroup(pods[0])
 	for _, p := range pods {
 		if p.Set != set {
@@ -125,9 +125,17 @@ func (b *Batch) placeSet(first *placement.Pod, backtrack bool) (placed bool) {
 			b.tx.SetVerdict(first.Set, placement.Verdict{})
 			return false
 		}
-		slices.SortFunc(pods, compareNumbers)
+		slices.SortFunc(pods, placement.CompareNumbers)
 	}
 
+	// Whoever may read the set reads its verdict, whoever's request set the search off.
+	var audience placement.Audience
+	for _, p := range pods {
+		if !slices.Contains(audience, p.Namespace) {
+			audience = append(audience, p.Namespace)
+		}
+	}
+	defer b.tx.Address(audience)()
 	found := searchTogether(b.tx, pods, b.tx.AllBut(nil), backtrack)
 	if !backtrack && found.search != v1.PlaceResponse_SEARCH_FOUND {
 		return false

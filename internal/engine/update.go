@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,11 +11,11 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A podUpdate gives a bare pod another spec.
+// A podUpdate changes a pod where it stands.
 type podUpdate struct {
-	field string // of the spec in the request
+	field string // of the change in the request
 	old   *placement.Pod
-	spec  *placement.Spec
+	next  placement.Pod
 	force bool
 }
 
@@ -58,6 +59,7 @@ func (p *preparation) updatePods(r *v1.UpdatePodsRequest) *Op {
 // findUpdates returns the updates that change anything.
 func findUpdates(s *placement.State, r *v1.UpdatePodsRequest, pods []*candidate) (updates []podUpdate, err error) {
 	var report validate.Report
+	conditions := conditions{waived: r.GetForce()}
 	for i, c := range pods {
 		f, ref := report.Field("updates").Index(i), r.GetUpdates()[i].GetPod()
 		old := s.Pod(c.Namespace, c.Name)
@@ -69,12 +71,15 @@ func findUpdates(s *placement.State, r *v1.UpdatePodsRequest, pods []*candidate)
 				apierror.Violation{Field: f.Field("pod").Field("uid").String(), Description: otherUID(old)})
 		case old.Group != "":
 			f.Field("pod").Fail("%s", ownedByGroup(old))
-		case specDifference(old.Spec, c.Spec) != "":
+		case specDifference(old.Spec, c.Spec.For(c.Name, old.Spec.Own())) != "":
 			checkSpecReferences(s, f.Field("spec"), c.Namespace, c.Spec)
-			updates = append(updates, podUpdate{field: f.Field("spec").String(), old: old, spec: c.Spec, force: r.GetForce()})
+			conditions.check(f.Field("revision").String(), r.GetUpdates()[i].GetRevision(), old.Revision)
+			u := podUpdate{field: f.Field("spec").String(), old: old, next: *old, force: r.GetForce()}
+			u.next.Spec = c.Spec.For(c.Name, old.Spec.Own())
+			updates = append(updates, u)
 		}
 	}
-	return updates, report.Err()
+	return updates, cmp.Or(report.Err(), conditions.err())
 }
 
 func otherUID(p *placement.Pod) string {
@@ -103,11 +108,11 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 		if err := b.allowance.check(); err != nil && i > 0 {
 			return err
 		}
-		if u.old.Node != "" && !s.CanCount(u.old.Node, u.spec) {
+		if u.old.Node != "" && !s.CanCount(u.old.Node, u.next.Spec) {
 			return uncountable(u.field, u.old.Node)
 		}
-		next := *u.old
-		next.Spec = u.spec
+		next := u.next
+		next.Overstayed = stillOverstayed(u.old, next.Spec)
 		pods[i] = b.tx.PutPod(next)
 	}
 

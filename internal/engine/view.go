@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -14,13 +15,33 @@ import (
 func uid(p *placement.Pod) string { return strconv.FormatUint(p.ID, 10) }
 
 func podView(s *placement.State, p *placement.Pod) *v1.Pod {
-	view := storedPodView(p)
+	view := storedPodView(p, s.Audience())
 	if p.Node == "" {
 		view.Status.Reason = s.Reason(p)
 	} else if n := s.Node(p.Node); n != nil {
 		view.Status.NodeLost = n.Lost()
 	}
+	if old := s.Replaced(p); old != nil {
+		view.Status.Replaces, view.Status.Keep = shownTo(s.Audience(), refTo(old)), p.Replaces.GetKeep()
+	}
 	return view
+}
+
+// shownTo returns a reference, which may be nil, with no name if the audience may not
+// read its pod.
+func shownTo(audience placement.Audience, ref *v1.PodRef) *v1.PodRef {
+	if ref == nil || audience.Sees(ref.GetNamespace()) {
+		return ref
+	}
+	return &v1.PodRef{}
+}
+
+// nameOfPod is for reasons.
+func nameOfPod(s *placement.State, p *placement.Pod) string {
+	if !s.Audience().Sees(p.Namespace) {
+		return placement.Stranger
+	}
+	return qualified(p.Namespace, p.Name)
 }
 
 // podView is one of many, whose reasons must not take too long.
@@ -28,20 +49,20 @@ func (a allowance) podView(p *placement.Pod) *v1.Pod {
 	if p.Node != "" || !a.past(maxWordingToil) {
 		return podView(a.state, p)
 	}
-	view := storedPodView(p)
+	view := storedPodView(p, a.state.Audience())
 	view.Status.Reason = "too many different pods wait to give each its reason here; ask about this one alone"
 	return view
 }
 
 // storedPodView needs no state, and so has no reason.
-func storedPodView(p *placement.Pod) *v1.Pod {
+func storedPodView(p *placement.Pod, audience placement.Audience) *v1.Pod {
 	return podMessage(p, &v1.PodStatus{
-		Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision, EvictedFor: p.Eviction.GetEvictedFor(),
+		Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision, EvictedFor: shownTo(audience, p.Eviction.GetEvictedFor()),
 	})
 }
 
 func podMessage(p *placement.Pod, status *v1.PodStatus) *v1.Pod {
-	m := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: p.Spec.Object, Node: p.Pin, Group: p.Group, Status: status}
+	m := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: p.Spec.Object, Node: p.Pin, Group: p.Group, Own: p.Spec.Own().Message(), Status: status}
 	if p.Adopted {
 		m.Node, m.Adopt = cmp.Or(p.Pin, p.Node), true
 	}
@@ -54,31 +75,47 @@ func nodeView(s *placement.State, n *placement.Node) *v1.Node {
 	return view
 }
 
+// profileView has no status for the built-in profile, which has no revision.
+func profileView(p *placement.Profile) *v1.Profile {
+	view := shallow.Copy(p.Object)
+	if !p.Builtin() {
+		view.Status = &v1.ProfileStatus{Revision: p.Revision}
+	}
+	return view
+}
+
+func namespaceView(n *placement.Namespace) *v1.Namespace {
+	return &v1.Namespace{Name: n.Object.GetName(), Labels: n.Object.GetLabels(), Status: &v1.NamespaceStatus{Revision: n.Revision}}
+}
+
 // withoutStatus returns a shallow copy of a node, with a cordon only if it is set.
 func withoutStatus(n *v1.Node) *v1.Node {
 	plain := &v1.Node{
 		Name: n.GetName(), Labels: n.GetLabels(), Annotations: n.GetAnnotations(),
 		Capacity: n.GetCapacity(), Taints: n.GetTaints(), Ttl: n.GetTtl(),
 	}
-	setCordon(plain, n.GetCordoned())
+	setCordon(plain, n.GetCordoned() || n.GetDeclaredCordon())
+	plain.DeclaredCordon = n.GetDeclaredCordon()
 	return plain
 }
 
 // editable returns a shallow copy of a stored node's message.
 func editable(n *placement.Node) *v1.Node {
 	object := withoutStatus(n.Object)
-	setLost(object, n.Lost())
+	object.Status = n.Object.GetStatus()
 	return object
 }
 
-func setLost(n *v1.Node, lost bool) {
-	if n.Status = nil; lost {
-		n.Status = &v1.NodeStatus{Lost: true}
+// setStatus gives a node all of its status that is stored, or none if that is empty.
+func setStatus(n *v1.Node, lost bool, operatorLabels, operatorTaints []string) {
+	if n.Status = nil; lost || len(operatorLabels)+len(operatorTaints) > 0 {
+		n.Status = &v1.NodeStatus{Lost: lost, OperatorLabels: operatorLabels, OperatorTaints: operatorTaints}
 	}
 }
 
+// setCordon sets or lifts a cordon as an operator does.
 func setCordon(n *v1.Node, cordoned bool) {
-	if n.Cordoned = nil; cordoned {
+	if n.Cordoned, n.DeclaredCordon = nil, false; cordoned {
 		n.Cordoned = &cordoned
 	}
 }

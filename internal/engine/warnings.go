@@ -56,11 +56,11 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 			return
 		}
 		field := func() string { return fmt.Sprintf("pods[%d]", c.index) }
-		if c.Spec != last {
+		if c.Spec.Shared() != last {
 			if advice := s.AdvisePod(&c.Pod); advice != nil {
 				w.advise(field()+".spec", advice)
 			}
-			last = c.Spec
+			last = c.Spec.Shared()
 		}
 		if c.Pin != "" && s.Node(c.Pin) == nil {
 			w.add(field()+".node", func() string {
@@ -80,10 +80,10 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 // returns warns of those that are still there and have got worse.
 func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() {
 	pods = slices.DeleteFunc(pods, placement.Pending.Has)
-	all := len(pods) <= maxWatchedPods
-	pods = pods[:min(len(pods), maxWatchedPods)]
 	slices.SortFunc(pods, placement.ComparePods)
 	pods = slices.Compact(pods)
+	all := len(pods) <= maxWatchedPods
+	pods = pods[:min(len(pods), maxWatchedPods)]
 	before, wording := make([]placement.Objections, 0, len(pods)), allowanceOf(s)
 	for i, p := range pods {
 		if wording.past(maxWordingToil) {

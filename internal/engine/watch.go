@@ -17,15 +17,16 @@ type Watch struct {
 	node      string
 	pods      selector.Selector
 	withNodes bool
+	audience  placement.Audience
 }
 
 // PrepareWatch validates and compiles a request. Errors are *apierror.Error.
-func PrepareWatch(r *v1.WatchRequest) (*Watch, error) {
+func PrepareWatch(r *v1.WatchRequest, audience placement.Audience) (*Watch, error) {
 	var p preparation
 	validate.OptionalName(p.Field("node"), r.GetNode())
 	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
 	w := &Watch{
-		node: r.GetNode(), pods: validate.PodSelector(p.Field("selector"), r.GetSelector()),
+		audience: audience, node: r.GetNode(), pods: validate.PodSelector(p.Field("selector"), r.GetSelector()),
 		withNodes: r.GetNode() != "" || r.GetNamespace() == "" && validate.Blank(r.GetSelector()),
 	}
 	if slices.ContainsFunc(slices.Concat(w.pods...), func(t selector.Term) bool { return strings.HasPrefix(t.Key, selector.NamespacePrefix) }) {
@@ -89,28 +90,28 @@ func (w *Watch) Current(s *placement.State) (objects []placement.Object) {
 func (w *Watch) Events(r placement.Revision) (events []*v1.Event) {
 	for _, c := range r.Changes {
 		if !w.sees(c.After) && w.sees(c.Before) {
-			e := EventOf(c.Before, r.Number)
-			e.Removed, e.EvictedFor, events = true, evictedFor(c, r.Number), append(events, e)
+			e := w.EventOf(c.Before, r.Number)
+			e.Removed, e.EvictedFor, events = true, w.evictedFor(c, r.Number), append(events, e)
 		}
 	}
 	for _, c := range r.Changes {
 		if w.sees(c.After) {
-			e := EventOf(c.After, r.Number)
-			e.EvictedFor, events = evictedFor(c, r.Number), append(events, e)
+			e := w.EventOf(c.After, r.Number)
+			e.EvictedFor, events = w.evictedFor(c, r.Number), append(events, e)
 		}
 	}
 	return events
 }
 
-func evictedFor(c placement.Change, revision uint64) *v1.PodRef {
+func (w *Watch) evictedFor(c placement.Change, revision uint64) *v1.PodRef {
 	if p, ok := c.After.(*placement.Pod); ok && p.Eviction.GetRevision() == revision {
-		return p.Eviction.GetEvictedFor()
+		return shownTo(w.audience, p.Eviction.GetEvictedFor())
 	}
 	return nil
 }
 
 // EventOf shows a node, group or pod as of a revision.
-func EventOf(object placement.Object, revision uint64) *v1.Event {
+func (w *Watch) EventOf(object placement.Object, revision uint64) *v1.Event {
 	e := &v1.Event{Revision: revision}
 	switch o := object.(type) {
 	case *placement.Node:
@@ -120,7 +121,7 @@ func EventOf(object placement.Object, revision uint64) *v1.Event {
 	case *placement.Group:
 		e.Object = &v1.Event_Group{Group: storedGroupView(o)}
 	case *placement.Pod:
-		e.Object = &v1.Event_Pod{Pod: storedPodView(o)}
+		e.Object = &v1.Event_Pod{Pod: storedPodView(o, w.audience)}
 	}
 	return e
 }

@@ -11,7 +11,7 @@ import (
 func (t *trial) feasible() []*v1.Node {
 	closed := t.closedByOthers()
 	return slices.DeleteFunc(slices.Clone(t.Nodes), func(n *v1.Node) bool {
-		return closed[n] || !t.suits(n) || !t.fits(n) || !t.obeys(n, func(rule) bool { return true })
+		return len(t.pod.GetSpec().GetGates()) > 0 || closed[n] || !t.suits(n) || !t.fits(n) || !t.obeys(n, func(rule) bool { return true })
 	})
 }
 
@@ -20,6 +20,17 @@ func (t *trial) feasible() []*v1.Node {
 func (w *World) Sound(p *v1.Pod) bool {
 	t, n := w.trial(p), w.Node(p.GetStatus().GetNode())
 	return !t.closedByOthers()[n] && t.fits(n) && t.obeys(n, func(r rule) bool { return r.conflict != nil || r.limit != nil })
+}
+
+// Lasts reports whether a pod on a live node is sound, and the node's labels and
+// NoExecute taints allow it.
+func (w *World) Lasts(p *v1.Pod) bool {
+	return !w.Expels(p) && w.trial(p).selected(w.Node(p.GetStatus().GetNode())) && w.Sound(p)
+}
+
+// Supported is Lasts with the pod's hard affinities too.
+func (w *World) Supported(p *v1.Pod) bool {
+	return w.Lasts(p) && w.trial(p).obeys(w.Node(p.GetStatus().GetNode()), func(r rule) bool { return r.affinity != nil })
 }
 
 // Holds reports whether a placed pod's node would admit it with itself removed,
@@ -36,15 +47,16 @@ func (r rule) labels(n *v1.Node) bool {
 }
 
 func (t *trial) selected(n *v1.Node) bool {
-	return t.allows(t.pod.GetSpec().GetNodes(), t.pod, n) && t.allows(t.profile(t.pod).GetNodes(), t.pod, n)
+	return t.allows(t.pod.GetSpec().GetNodes(), t.pod, n) && t.allows(t.pod.GetOwn().GetNodes(), t.pod, n) &&
+		t.allows(t.profile(t.pod).GetNodes(), t.pod, n)
 }
 
 // Admits reports whether a node admits a pod, with any stored pod of its name removed.
 func (w *World) Admits(n *v1.Node, p *v1.Pod) bool { return slices.Contains(w.trial(p).feasible(), n) }
 
 func (t *trial) suits(n *v1.Node) bool {
-	pinnedElsewhere := t.pod.GetGroup() == "" && t.pod.GetNode() != "" && t.pod.GetNode() != n.GetName()
-	return !n.GetStatus().GetLost() && !pinnedElsewhere && toleratesNode(t.pod, n) && t.selected(n)
+	pinnedElsewhere := (t.pod.GetGroup() == "" || !t.pod.GetAdopt()) && t.pod.GetNode() != "" && t.pod.GetNode() != n.GetName()
+	return !n.GetStatus().GetLost() && !pinnedElsewhere && toleratesNode(t.pod, n, t.overstayed(t.pod)) && t.selected(n)
 }
 
 func (t *trial) used(n *v1.Node, resource string) (used int64) {

@@ -2,7 +2,10 @@ package naive
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -13,15 +16,34 @@ import (
 func (w *World) Expels(p *v1.Pod) bool {
 	n := w.Node(p.GetStatus().GetNode())
 	return n.GetStatus().GetLost() || slices.ContainsFunc(n.GetTaints(), func(t *v1.Taint) bool {
-		return t.GetEffect() == v1.Taint_NoExecute && !tolerates(p, t)
+		return t.GetEffect() == v1.Taint_NoExecute && !tolerates(p, t, w.overstayed(p))
 	})
+}
+
+// Deselects reports whether a placed pod's node does not match the nodes of its spec.
+func (w *World) Deselects(p *v1.Pod) bool {
+	return !w.allows(p.GetSpec().GetNodes(), p, w.Node(p.GetStatus().GetNode()))
+}
+
+// NewPodUID is the key in Basis for the pod that a group would make now.
+const NewPodUID = "new"
+
+func (w *World) newPod(g *v1.Group) *v1.Pod {
+	spec, number := proto.CloneOf(g.GetSpec()), strconv.Itoa(int(g.GetFirstNumber()))
+	name := g.GetName() + "-" + number
+	for key, value := range map[string]string{spec.GetNameLabel(): name, spec.GetNumberLabel(): number} {
+		if key != "" {
+			spec.Labels[key] = value
+		}
+	}
+	return &v1.Pod{Namespace: g.GetNamespace(), Name: name, Spec: spec, Status: &v1.PodStatus{Group: g.GetName(), Uid: NewPodUID}}
 }
 
 // Quotas returns how many pods an `each` group keeps in every domain that has a
 // node which suits them. A domain is named by its labels, as a selector.
 func (w *World) Quotas(g *v1.Group) map[string]int {
 	each, quotas := g.GetEach(), map[string]int{}
-	t := w.trial(&v1.Pod{Namespace: g.GetNamespace(), Name: g.GetName() + "-0", Spec: g.GetSpec(), Status: &v1.PodStatus{Group: g.GetName()}})
+	t := w.trial(w.newPod(g))
 	per := each.GetPer()
 	if len(per) == 0 {
 		per = []string{selector.Name}

@@ -50,26 +50,38 @@ func (w *World) Choose(p *v1.Pod) string {
 	return ""
 }
 
-func (t *trial) verdict(n *v1.Node) Verdict {
-	v := Verdict{Node: n.GetName(), share: new(big.Rat), pods: t.used(n, quantity.Pods)}
+// load returns a node's largest allocated share of a resource, and its pods.
+func (t *trial) load(n *v1.Node) (largest *big.Rat, pods int64) {
+	largest = new(big.Rat)
 	for resource, capacity := range n.GetCapacity() {
 		if amount(capacity) == 0 {
 			continue
 		}
-		if share := big.NewRat(t.used(n, resource), amount(capacity)); share.Cmp(v.share) > 0 {
-			v.share = share
+		if share := big.NewRat(t.used(n, resource), amount(capacity)); share.Cmp(largest) > 0 {
+			largest = share
 		}
 	}
+	return largest, t.used(n, quantity.Pods)
+}
+
+// nodePoints are those that do not depend on other pods.
+func (t *trial) nodePoints(n *v1.Node) (points int64) {
 	for _, taint := range n.GetTaints() {
-		if taint.GetEffect() == v1.Taint_PreferNoSchedule && !tolerates(t.pod, taint) {
-			v.Points -= 100
+		if taint.GetEffect() == v1.Taint_PreferNoSchedule && !tolerates(t.pod, taint, false) {
+			points -= 100
 		}
 	}
 	for _, p := range slices.Concat(t.pod.GetSpec().GetPreferences(), t.profile(t.pod).GetPreferences()) {
 		if selected, _ := t.selects(p.GetNodes(), t.pod, n); selected {
-			v.Points += int64(p.GetWeight())
+			points += int64(p.GetWeight())
 		}
 	}
+	return points
+}
+
+func (t *trial) verdict(n *v1.Node) Verdict {
+	v := Verdict{Node: n.GetName(), Points: t.nodePoints(n)}
+	v.share, v.pods = t.load(n)
 	for i, r := range t.rules {
 		anyDomain := slices.ContainsFunc(t.Nodes, func(n *v1.Node) bool { _, ok := r.domain(n); return ok })
 		if r.soft() && r.spread != nil && anyDomain {
@@ -96,20 +108,27 @@ func (t *trial) cost(i int, n *v1.Node) int64 {
 }
 
 func (t *trial) domainCost(i int, d string) int64 {
-	r, count := t.rules[i], t.counts[i][d]
+	switch r := t.rules[i]; {
+	case r.spread == nil:
+		return t.costOf(r, t.counts[i][d])
+	case len(r.spread.GetShares()) > 0:
+		return t.placeByShare(i, d)
+	default:
+		return max(0, t.skewOver(i, d))
+	}
+}
+
+// costOf is for a weighted rule in a domain with some other pods.
+func (t *trial) costOf(r rule, count int64) int64 {
 	switch {
 	case r.conflict != nil:
 		return r.weight() * count
 	case r.limit != nil:
 		return r.weight() * max(0, count+t.self(r)-r.max)
-	case r.affinity != nil && count >= int64(max(1, r.affinity.GetMin())):
+	case count >= int64(max(1, r.affinity.GetMin())):
 		return -r.weight()
-	case r.affinity != nil:
-		return 0
-	case len(r.spread.GetShares()) > 0:
-		return t.placeByShare(i, d)
 	default:
-		return max(0, t.skewOver(i, d))
+		return 0
 	}
 }
 

@@ -122,14 +122,32 @@ type other struct {
 	labels *selector.Labels
 	node   *v1.Node
 	rules  []rule
+	// idle says that it only holds its resources.
+	idle bool
 }
 
 func (w *World) trial(p *v1.Pod) *trial {
+	return w.trialWithout(p, func(o *v1.Pod) bool {
+		return o.GetName() == p.GetName() && o.GetNamespace() == p.GetNamespace() || replaces(p, o) && !copies(p, o)
+	})
+}
+
+// trialAmongAll leaves out no pod, not even one of the same name.
+func (w *World) trialAmongAll(p *v1.Pod) *trial {
+	return w.trialWithout(p, func(*v1.Pod) bool { return false })
+}
+
+func (w *World) trialWithout(p *v1.Pod, leftOut func(*v1.Pod) bool) *trial {
 	t := &trial{World: w, pod: p, rules: w.rules(p)}
 	for _, o := range w.Pods {
-		if o.GetStatus().GetNode() != "" && (o.GetName() != p.GetName() || o.GetNamespace() != p.GetNamespace()) {
-			t.others = append(t.others, other{o, w.labels(o), w.Node(o.GetStatus().GetNode()), w.rules(o)})
+		if o.GetStatus().GetNode() == "" || leftOut(o) {
+			continue
 		}
+		placed := other{Pod: o, labels: w.labels(o), node: w.Node(o.GetStatus().GetNode())}
+		if placed.idle = copies(p, o) || copies(o, p) || w.Idle[o.GetStatus().GetUid()]; !placed.idle {
+			placed.rules = w.rules(o)
+		}
+		t.others = append(t.others, placed)
 	}
 	for _, r := range t.rules {
 		t.counts = append(t.counts, t.count(r))
@@ -141,7 +159,13 @@ func (r rule) domain(n *v1.Node) (string, bool) {
 	if d, ok := domain(n, r.per); ok || !r.spread.GetAllowUnlabeled() {
 		return d, ok
 	}
-	return "unlabeled", true
+	d := "unlabeled"
+	for _, key := range r.per {
+		if value, has := nodeLabels(n).Get(key); has && r.spread.GetSplitUnlabeled() {
+			d += "\n" + key + "=" + value
+		}
+	}
+	return d, true
 }
 
 func (t *trial) count(r rule) map[string]int64 {
@@ -152,7 +176,7 @@ func (t *trial) count(r rule) map[string]int64 {
 		}
 	}
 	for _, o := range t.others {
-		if !r.pods.Matches(o.labels) {
+		if o.idle || !r.pods.Matches(o.labels) {
 			continue
 		}
 		if d, ok := r.domain(o.node); ok && t.looksAt(r, o.node) {
@@ -176,7 +200,7 @@ func (t *trial) looksAt(r rule, n *v1.Node) bool {
 	}
 	return (r.spread.GetIgnoreNodes() || t.allows(t.pod.GetSpec().GetNodes(), t.pod, n)) &&
 		(r.spread.GetIgnoreProfile() || t.allows(t.profile(t.pod).GetNodes(), t.pod, n)) &&
-		(r.spread.GetIgnoreTaints() || toleratesNode(t.pod, n))
+		(r.spread.GetIgnoreTaints() || toleratesNode(t.pod, n, false))
 }
 
 func (t *trial) self(r rule) int64 {

@@ -26,6 +26,10 @@ type World struct {
 	Namespaces []*v1.Namespace
 	// Basis has, by uid, the replicas that a pod's maxPercent is a share of.
 	Basis map[string]int32
+	// Overstayed has, by uid, the pods whose tolerations have run out.
+	Overstayed map[string]bool
+	// Idle has, by uid, pods that hold their resources and count for no rule.
+	Idle map[string]bool
 }
 
 func named[T interface{ GetName() string }](objects []T, name string) T {
@@ -49,6 +53,21 @@ func (w *World) Pod(namespace, name string) *v1.Pod {
 	}
 	return w.Pods[at]
 }
+
+// Counterpart returns the other pod of a pair of which one is a kept copy, or nil.
+func (w *World) Counterpart(p *v1.Pod) *v1.Pod {
+	at := slices.IndexFunc(w.Pods, func(o *v1.Pod) bool { return copies(p, o) || copies(o, p) })
+	if at < 0 {
+		return nil
+	}
+	return w.Pods[at]
+}
+
+func replaces(p, old *v1.Pod) bool {
+	return p.GetStatus().GetReplaces() != nil && p.GetStatus().GetReplaces().GetUid() == old.GetStatus().GetUid()
+}
+
+func copies(p, original *v1.Pod) bool { return p.GetStatus().GetKeep() && replaces(p, original) }
 
 func (w *World) profile(p *v1.Pod) *v1.Profile {
 	return named(w.Profiles, cmp.Or(p.GetSpec().GetProfile(), "default"))
@@ -100,24 +119,27 @@ func domain(n *v1.Node, per []string) (string, bool) {
 	return strings.Join(values, "\n"), true
 }
 
-func tolerates(p *v1.Pod, t *v1.Taint) bool {
+// tolerates leaves out the tolerations with a duration if those have run out.
+func tolerates(p *v1.Pod, t *v1.Taint, runOut bool) bool {
 	for _, o := range p.GetSpec().GetTolerations() {
 		switch {
 		case o.GetEffect() != 0 && o.GetEffect() != t.GetEffect():
 		case o.GetKey() != "" && o.GetKey() != t.GetKey():
 		case o.GetOperator() == v1.Toleration_Exists, o.GetValue() == t.GetValue():
-			return true
+			return o.GetDuration() == nil || o.GetDuration().AsDuration() > 0 && !runOut
 		}
 	}
 	return false
 }
 
-func toleratesNode(p *v1.Pod, n *v1.Node) bool {
-	if n.GetCordoned() && !tolerates(p, &v1.Taint{Key: "node.kubernetes.io/unschedulable", Effect: v1.Taint_NoSchedule}) {
+func (w *World) overstayed(p *v1.Pod) bool { return w.Overstayed[p.GetStatus().GetUid()] }
+
+func toleratesNode(p *v1.Pod, n *v1.Node, runOut bool) bool {
+	if n.GetCordoned() && !tolerates(p, &v1.Taint{Key: "node.kubernetes.io/unschedulable", Effect: v1.Taint_NoSchedule}, runOut) {
 		return false
 	}
 	for _, t := range n.GetTaints() {
-		if t.GetEffect() != v1.Taint_PreferNoSchedule && !tolerates(p, t) {
+		if t.GetEffect() != v1.Taint_PreferNoSchedule && !tolerates(p, t, runOut) {
 			return false
 		}
 	}

@@ -98,7 +98,7 @@ func (s *State) adviseResources(spec *Spec) (warnings []*v1.Warning) {
 // AdviseGroup is AdvisePod for a group's pods, and also notices more replicas
 // than the rules can hold. Fields are relative to the group.
 func (s *State) AdviseGroup(g *Group) []*v1.Warning {
-	p := s.NewPod(g, g.Name+"-0")
+	p := s.NewPod(g, g.FirstName())
 	warnings := s.AdvisePod(&p)
 	for _, w := range warnings {
 		w.Field = "spec." + w.GetField()

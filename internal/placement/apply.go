@@ -93,8 +93,8 @@ func (s *State) Load(records ...*storagev1.Record) error {
 // are like the one before, for their spec and template.
 func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
 	p, err := s.decodePod(r.GetPod(), func(p *storagev1.Pod) (*Spec, error) {
-		if last != nil && last.spec.encoded == string(p.GetSpec()) {
-			return last.spec, nil
+		if last != nil && last.shared.encoded == string(p.GetSpec()) {
+			return last.shared, nil
 		}
 		return s.decodeSpec(p.GetSpec())
 	})
@@ -102,7 +102,7 @@ func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
 		return nil, err
 	}
 	p.Stamp = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
-	if last != nil && last.templateKey == (templateKey{spec: p.Spec, namespace: p.Namespace, group: p.Group, basis: p.Basis}) {
+	if last != nil && last.templateKey == (templateKey{shared: p.Spec, namespace: p.Namespace, group: p.Group, basis: p.Basis}) {
 		p.template = last
 	}
 	count := s.PodCount()
@@ -181,13 +181,18 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, 
 	if s.Profile(spec.Profile()) == nil {
 		return nil, fmt.Errorf("pod %q has the unknown profile %q", r.GetName(), spec.Profile())
 	}
+	own, err := CompileOwn(r.GetOwn())
+	if err != nil {
+		return nil, fmt.Errorf("pod %q: %w", r.GetName(), err)
+	}
 	// One string for a run of pods compares without a look at its bytes.
 	if s.lastNamespace != r.GetNamespace() {
 		s.lastNamespace = r.GetNamespace()
 	}
 	p := &Pod{
-		Namespace: s.lastNamespace, Name: r.GetName(), Spec: spec, Pin: r.GetPin(), Adopted: r.GetAdopted(),
+		Namespace: s.lastNamespace, Name: r.GetName(), Spec: spec.For(r.GetName(), own), Pin: r.GetPin(), Adopted: r.GetAdopted(),
 		Domain: r.GetDomain(), Basis: r.GetBasis(), Replaces: r.GetReplaces(), Set: r.GetSet(), Eviction: r.GetEviction(),
+		Overstayed: r.GetOverstayed(),
 	}
 	if r.GetGroup() != "" {
 		g := s.Group(p.Namespace, r.GetGroup())

@@ -68,12 +68,27 @@ func (s *State) Replacer(p *Pod) *Pod {
 	return s.replacers[p.ID]
 }
 
-// requeueOriginal follows a pod's copy coming or going: it alone ignores the copy.
-func (s *State) requeueOriginal(copied *Pod) {
-	if copied == nil || !copied.Replaces.GetKeep() {
+// Counterpart returns the other pod of a pair of which one is a copy, if p is in one.
+func (s *State) Counterpart(p *Pod) *Pod {
+	if original := s.Replaced(p); original != nil && p.Replaces.GetKeep() {
+		return original
+	}
+	if copied := s.Replacer(p); copied != nil && copied.Replaces.GetKeep() {
+		return copied
+	}
+	return nil
+}
+
+// followPair follows a pod coming or going that is one of such a pair. The original
+// alone ignores the copy, and either can be evicted once the other is gone.
+func (s *State) followPair(p *Pod) {
+	if p.Replaces.GetKeep() || len(s.replacers) > 0 && s.replacers[p.ID] != nil {
+		s.queue.wakeEach(s.queue.preempting)
+	}
+	if !p.Replaces.GetKeep() {
 		return
 	}
-	if original := s.Replaced(copied); original != nil && original.class != nil {
+	if original := s.Replaced(p); original != nil && original.class != nil {
 		s.queue.remove(original)
 		s.enqueue(original)
 	}

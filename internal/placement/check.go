@@ -61,6 +61,10 @@ func (c *checker) hostsAndLoads() {
 	all := c.nodesWhere(func(*Node) bool { return true })
 	c.expect(slices.Equal(all, slices.Collect(c.allNodes.All())) && len(all) == c.NodeCount(), "the set of all nodes is wrong")
 	c.expect(slices.Equal(c.nodesWhere((*Node).Lost), slices.Collect(c.lostNodes.All())), "the set of lost nodes is wrong")
+	overfull := c.nodesWhere(func(n *Node) bool { return c.host(n.Name()).stock.overfull() })
+	c.expect(slices.Equal(overfull, slices.Collect(c.overfullNodes.All())), "the set of overfull nodes is wrong")
+	returning := c.podsWhere(func(p *Pod) bool { return p.Node == "" && p.Group != "" && p.Pin != "" })
+	c.expect(slices.Equal(returning, c.Returning(func(string) bool { return true })), "the pods that wait to return are wrong")
 	c.expect(slices.IsSortedFunc(slices.Collect(ascend(&c.slots, "")), func(a, b int) int {
 		return cmp.Or(cmp.Compare(c.loads.ranks[a], c.loads.ranks[b]), -1)
 	}), "the ranks of names are out of order")

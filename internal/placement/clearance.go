@@ -20,6 +20,9 @@ type Clearance struct {
 	counted map[countedKey]map[*domain][]*Pod
 	// byName says that some rule tells pods of one template apart.
 	byName bool
+
+	lastTemplate  *template
+	lastHoldsData bool
 }
 
 type countedKey struct {
@@ -27,24 +30,22 @@ type countedKey struct {
 	carriers bool
 }
 
-// A Toll is what evicting costs: the top priority, and then the number of pods.
+// A Toll is what evicting costs: the top priority, then the number of pods, and then
+// how many of them find no other node.
 type Toll struct {
-	Priority int32
-	Pods     int
+	Priority      int32
+	Pods, Waiting int
 }
 
 // Compare orders tolls, the lightest first.
 func (t Toll) Compare(other Toll) int {
-	return cmp.Or(cmp.Compare(t.Priority, other.Priority), cmp.Compare(t.Pods, other.Pods))
+	return cmp.Or(cmp.Compare(t.Priority, other.Priority), cmp.Compare(t.Pods, other.Pods), cmp.Compare(t.Waiting, other.Waiting))
 }
 
 // NewClearance starts on a pod. Until it is done with, pods may be removed from
 // the state and put back, but nothing else may change.
 func (s *State) NewClearance(p *Pod) *Clearance {
-	c := &Clearance{s: s, pod: p, counted: map[countedKey]map[*domain][]*Pod{}}
-	if p.Spec.victims != nil {
-		c.victims = p.Spec.Victims(p.Namespace)
-	}
+	c := &Clearance{s: s, pod: p, victims: p.Spec.Victims(p.Namespace), counted: map[countedKey]map[*domain][]*Pod{}}
 	// The lists are made now, while every pod is there.
 	s.judging(p, nil, func(d *decision) {
 		for i := range d.checks {
@@ -140,7 +141,19 @@ func (c *Clearance) shortages(h *host) (obstacles []obstacle) {
 }
 
 func (c *Clearance) mayEvict(p *Pod) bool {
-	return p.host != nil && p.Spec.Priority() < c.pod.Spec.Priority() && (c.victims == nil || c.s.Matches(c.victims, p))
+	return p.host != nil && p.Spec.Priority() < c.pod.Spec.Priority() && (c.victims == nil || c.s.Matches(c.victims, p)) &&
+		(c.pod.Spec.victims != nil || !c.holdsData(p))
+}
+
+// holdsData spares looking up the group of each replica.
+func (c *Clearance) holdsData(p *Pod) bool {
+	if p.Group == "" {
+		return len(c.s.replacers) > 0 && c.s.HoldsData(p)
+	}
+	if p.template != c.lastTemplate {
+		c.lastTemplate, c.lastHoldsData = p.template, c.s.HoldsData(p)
+	}
+	return c.lastHoldsData
 }
 
 // never is the toll of what cannot be cleared.
@@ -167,7 +180,7 @@ func (c *Clearance) leastToll(o obstacle) Toll {
 			return never
 		}
 		if left, heaviest, below = left-freed, max(heaviest, most), level; left <= 0 {
-			return Toll{int32(level), int((o.amount-1)/heaviest + 1)}
+			return Toll{Priority: int32(level), Pods: int((o.amount-1)/heaviest + 1)}
 		}
 	}
 }
@@ -296,5 +309,5 @@ func (c *Clearance) IsClear(node string) bool {
 // Interchangeable reports whether evicting one placed pod does just what evicting
 // another does.
 func (c *Clearance) Interchangeable(a, b *Pod) bool {
-	return a == b || !c.byName && a.template == b.template && a.host == b.host
+	return a == b || !c.byName && a.template == b.template && a.host == b.host && a.Pin == b.Pin && a.Adopted == b.Adopted
 }

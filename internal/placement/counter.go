@@ -54,6 +54,8 @@ type guard struct {
 	outsiders int32
 	// serial tells guards apart in the keys of waiting classes.
 	serial uint64
+	// byName says that it can bind one pod of a template and not another.
+	byName bool
 }
 
 func (g *guard) kind() v1.Cause_Kind {
@@ -244,6 +246,9 @@ func (s *State) guardOf(r *boundRule) *guard {
 	}
 	if r.spared != nil {
 		g.sparing = map[exception]*tally{}
+	}
+	if g.byName = namesPods(r.pods); g.byName {
+		s.guardsByName++
 	}
 	c.guards = append(c.guards, g)
 	s.splitClasses(r.counted)

@@ -38,6 +38,8 @@ type term struct {
 	*boundRule
 	counter *counter
 	self    int32
+	// inside is 1 where a placed pod is scored that the counter still counts.
+	inside int32
 }
 
 // A check refuses some nodes. Its kind says which other fields are set.
@@ -113,6 +115,9 @@ func (s *State) decide(p *Pod, rules scope) *decision {
 }
 
 func (d *decision) addNodeChecks() {
+	if d.pod.Spec.gated() {
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_GATE, owner: v1.Cause_OWNER_POD})
+	}
 	if d.pod.Pin != "" {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD})
 	}
@@ -125,11 +130,13 @@ func (d *decision) addNodeChecks() {
 	if f := d.binding.profileNodes; f != nil {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_PROFILE, filter: f})
 	}
-	if f := d.binding.nodes; f != nil {
-		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_POD, filter: f})
+	for _, f := range [...]*nodeFilter{d.binding.nodes, d.binding.ownNodes} {
+		if f != nil {
+			d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_POD, filter: f})
+		}
 	}
 	for _, t := range d.s.taints {
-		if t.toleratedBy(d.pod.Spec.Object.GetTolerations()) {
+		if d.pod.tolerates(t.taint) {
 			continue
 		}
 		if t.soft() {
@@ -205,6 +212,8 @@ func (d *decision) addGuard(g *guard, own []check) {
 // refuse removes from the set the nodes that a check refuses.
 func (d *decision) refuse(c *check, set bitset.Set) {
 	switch c.kind {
+	case v1.Cause_KIND_GATE:
+		clear(set)
 	case v1.Cause_KIND_PINNED:
 		set.And(d.pinnedTo(c))
 	case v1.Cause_KIND_LOST:

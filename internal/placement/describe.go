@@ -33,6 +33,9 @@ var (
 
 // reason sums refusals up in a sentence, for a pod that fits nowhere.
 func (d *decision) reason(refusals []*refusal, total int) string {
+	if d.pod.Spec.gated() {
+		return "it waits for its " + d.gatesText()
+	}
 	pin, forOneNode := strings.CutPrefix(d.pod.Domain, selector.Name+"=")
 	if !forOneNode || d.s.host(pin) == nil {
 		pin = d.pod.Pin
@@ -66,13 +69,21 @@ func (d *decision) reason(refusals []*refusal, total int) string {
 // preemptionNote ends the reason of a waiting pod that may evict.
 func (s *State) preemptionNote(p *Pod) string {
 	switch {
-	case !p.Spec.Object.GetPreempt() || p.class == nil || !s.AnyBelow(p.Spec.Priority()):
+	case !p.Spec.Object.GetPreempt() || p.Spec.gated() || p.class == nil || !s.AnyBelow(p.Spec.Priority()):
 		return ""
 	case s.MovesHeld():
 		return "; it evicts nobody while moves are paused"
 	default:
-		return "; it has found no pods of lower priority whose eviction would help"
+		return "; it has found no pods of lower priority that it may evict and whose eviction would help"
 	}
+}
+
+func (d *decision) gatesText() string {
+	gates := d.pod.Spec.Object.GetGates()
+	if len(gates) == 1 {
+		return "gate " + gates[0]
+	}
+	return "gates " + listExamples(gates)
 }
 
 func (d *decision) pinnedReason(pin string) string {
@@ -98,6 +109,9 @@ func (d *decision) describe(f finding) *refusal {
 	r := &refusal{Cause: &v1.Cause{Kind: c.kind, Owner: c.owner}, nodes: f.nodes}
 	profile := "profile " + d.binding.profile.Object.GetName()
 	switch c.kind {
+	case v1.Cause_KIND_GATE:
+		r.Field, r.Rule = "gates", d.gatesText()
+		r.verb, r.phrase = is, "behind its "+r.Rule
 	case v1.Cause_KIND_PINNED:
 		r.Field, r.Rule = "node", "pin to "+d.pod.Pin
 		if c.domain != "" {
@@ -109,7 +123,9 @@ func (d *decision) describe(f finding) *refusal {
 	case v1.Cause_KIND_NODE_SELECTOR:
 		r.Field, r.Rule = "nodes", "node selector "+shorten(c.filter.key)
 		r.verb, r.phrase = doesNot, "match "+shorten(c.filter.key)
-		if c.owner == v1.Cause_OWNER_PROFILE {
+		if c.filter == d.binding.ownNodes {
+			r.Field, r.phrase = "own.nodes", "match its own "+shorten(c.filter.key)
+		} else if c.owner == v1.Cause_OWNER_PROFILE {
 			r.verb, r.phrase = is, fmt.Sprintf("outside %s (%s)", profile, shorten(c.filter.key))
 			r.Rule += " of " + profile
 		}
@@ -120,7 +136,10 @@ func (d *decision) describe(f finding) *refusal {
 		if len(f.checks) > 1 {
 			r.Rule = fmt.Sprintf("taint %s:%s (%d values)", c.taint.key, c.taint.effect, len(f.checks))
 		}
-		r.verb, r.phrase = has, "the "+r.Rule
+		if r.verb, r.phrase = has, "the "+r.Rule; c.taint.toleratedBy(d.pod.Spec.Object.GetTolerations(), false) {
+			r.Detail = "its toleration has run out"
+			r.phrase += parenthesis(r.Detail)
+		}
 	default:
 		if c.guard != nil {
 			d.describeGuards(f.checks, r)
@@ -161,8 +180,14 @@ func (d *decision) describeGuards(checks []*check, r *refusal) {
 	for _, c := range checks[:min(len(checks), maxExamples+1)] {
 		carriers = append(carriers, d.carriers(c, r.nodes)...)
 	}
+	seen := slices.IndexFunc(carriers, func(p *Pod) bool { return d.s.audience.Sees(p.Namespace) })
+	if seen < 0 {
+		r.Rule = "rule of " + Stranger
+		r.verb, r.phrase = is, "closed by a "+r.Rule
+		return
+	}
 	if len(checks) == 1 {
-		rule = d.countingText(d.s.ruleBehind(checks[0], carriers[0]))
+		rule = d.countingText(d.s.ruleBehind(checks[0], carriers[seen]))
 	}
 	slices.SortFunc(carriers, ComparePods)
 	if carriers = slices.Compact(carriers); len(carriers) == 1 {
@@ -333,13 +358,18 @@ func keepFirst[T any](first []T, item T, compare func(a, b T) int) []T {
 
 // nameExamples puts pods in a cause, and returns them as text.
 func (d *decision) nameExamples(r *refusal, pods []*Pod) string {
-	names := make([]string, len(pods))
-	for i, p := range pods {
-		names[i] = p.Namespace + "/" + p.Name
-		if i < maxExamples {
-			r.Pods = append(r.Pods, names[i])
+	var names []string
+	for _, p := range pods {
+		if d.s.audience.Sees(p.Namespace) {
+			name := p.Namespace + "/" + p.Name
+			if len(names) < maxExamples {
+				r.Pods = append(r.Pods, name)
+			}
+			names = append(names, strings.TrimPrefix(name, d.pod.Namespace+"/"))
 		}
-		names[i] = strings.TrimPrefix(names[i], d.pod.Namespace+"/")
+	}
+	if len(names) < len(pods) {
+		names = append(names, Stranger)
 	}
 	return listExamples(names)
 }

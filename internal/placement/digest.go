@@ -24,6 +24,7 @@ func (s *State) commit(c Change) {
 func (f *Frozen) Intact() bool {
 	hashes := map[*Spec]digest.Hash{}
 	freshHash := func(spec *Spec) digest.Hash {
+		spec = spec.Shared()
 		hash, known := hashes[spec]
 		if !known {
 			hash = spec.hashAfresh()
@@ -38,7 +39,9 @@ func (f *Frozen) Intact() bool {
 
 func compiledHash(spec *Spec) digest.Hash { return spec.hash }
 
-func (s *Spec) hashAfresh() digest.Hash { return digest.Hash(0).Text(s.encoded).Message(s.Object) }
+func (s *Spec) hashAfresh() digest.Hash {
+	return digest.Hash(0).Text(s.encoded).Message(s.Shared().Object)
+}
 
 // hashRecord covers all that is stored of an object. A field that is added must
 // change the hash only where it is set, or members would differ in an upgrade.
@@ -65,6 +68,12 @@ func hashRecord(o Object, hashOf func(*Spec) digest.Hash) digest.Hash {
 		}
 		if o.Eviction != nil {
 			h = h.Text("eviction").Message(o.Eviction)
+		}
+		if own := o.Spec.Own(); own != nil {
+			h = h.Text("own").Message(own.Object)
+		}
+		if o.Overstayed {
+			h = h.Text("overstayed")
 		}
 	}
 	return h

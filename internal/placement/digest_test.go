@@ -90,7 +90,11 @@ func setSomehow(t *testing.T, m protoreflect.Message, field protoreflect.FieldDe
 	switch field.Kind() {
 	case protoreflect.MessageKind:
 		inner := m.Mutable(field).Message()
-		setSomehow(t, inner, inner.Descriptor().Fields().Get(0))
+		first := inner.Descriptor().Fields().Get(0)
+		if first.IsMap() {
+			first = inner.Descriptor().Fields().Get(1)
+		}
+		setSomehow(t, inner, first)
 	case protoreflect.StringKind:
 		m.Set(field, protoreflect.ValueOfString("x"))
 	case protoreflect.BytesKind:

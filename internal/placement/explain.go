@@ -213,7 +213,7 @@ func (s *State) Reason(p *Pod) (reason string) {
 		return s.Verdict(p.Set).Reason
 	}
 	c := p.class
-	if c != nil && c.reason != "" && c.reasonVersion == s.version {
+	if c != nil && c.reason != "" && c.reasonVersion == s.version && slices.Equal(c.reasonAudience, s.audience) {
 		return c.reason
 	}
 	s.judgingBy(hardRules, p, s.Pod(p.Namespace, p.Name), func(d *decision) {
@@ -224,7 +224,7 @@ func (s *State) Reason(p *Pod) (reason string) {
 		}
 	})
 	if c != nil {
-		c.reason, c.reasonVersion = reason, s.version
+		c.reason, c.reasonVersion, c.reasonAudience = reason, s.version, s.audience
 	}
 	return reason
 }

@@ -91,8 +91,9 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 		r.Object = &storagev1.Record_Node{Node: o.Object}
 	case *Pod:
 		r.Object = &storagev1.Record_Pod{Pod: &storagev1.Pod{
-			Namespace: o.Namespace, Name: o.Name, SpecIndex: b.spec(o.Spec), Node: o.Node, Pin: o.Pin, Adopted: o.Adopted,
+			Namespace: o.Namespace, Name: o.Name, SpecIndex: b.spec(o.Spec.Shared()), Node: o.Node, Pin: o.Pin, Adopted: o.Adopted,
 			Group: o.Group, Domain: o.Domain, Basis: o.Basis, Replaces: o.Replaces, Set: o.Set, Eviction: o.Eviction,
+			Own: o.Spec.Own().Message(), Overstayed: o.Overstayed,
 		}}
 	case *Group:
 		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{

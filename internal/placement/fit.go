@@ -33,6 +33,7 @@ func (j *journal) note(slot, nodes int) {
 // restock follows a change to a node's resources or pods.
 func (s *State) restock(h *host) {
 	s.loads.update(h)
+	s.overfullNodes.Put(h.slot, h.Node != nil && h.stock.overfull())
 	if len(s.fitSets) > 0 {
 		s.restocked.note(h.slot, len(s.hosts.items))
 	}

@@ -3,9 +3,9 @@ package placement
 import (
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -20,12 +20,19 @@ type Group struct {
 	Deleting        bool
 
 	overrides []selector.Selector
+	// labels is what a selector of groups sees.
+	labels map[string]string
 }
 
 // CompileGroup prepares a group for the state, which keeps the message.
 func CompileGroup(object *v1.Group, spec *Spec) (*Group, error) {
 	var c compiler
 	g := &Group{Namespace: object.GetNamespace(), Name: object.GetName(), Object: object, Spec: spec}
+	if g.labels = spec.Object.GetLabels(); len(object.GetLabels()) > 0 {
+		g.labels = map[string]string{}
+		maps.Copy(g.labels, spec.Object.GetLabels())
+		maps.Copy(g.labels, object.GetLabels())
+	}
 	for _, override := range object.GetEach().GetOverrides() {
 		g.overrides = append(g.overrides, c.parse(override.GetNodes()))
 	}
@@ -56,6 +63,15 @@ func (s *State) replaceGroup(before, after *Group) {
 	if after != nil && after.Object.GetEnforce() {
 		s.enforcing++
 	}
+	if before.strict() {
+		s.strictGroups--
+	}
+	if after.strict() {
+		s.strictGroups++
+	}
+	if before != nil && after != nil && before.Object.GetSticky() != after.Object.GetSticky() {
+		s.queue.wakeEach(s.queue.preempting)
+	}
 	key := groupKey(either(before, after).Namespace, either(before, after).Name)
 	s.eachGroups.Delete(key)
 	if after == nil {
@@ -76,22 +92,26 @@ func NodeDomain(node string) string { return domainTerm(selector.Name, node) }
 // Enforcing reports whether any group has enforce.
 func (s *State) Enforcing() bool { return s.enforcing > 0 }
 
-// Matches reports whether a pod selector selects the labels of the group's pods.
-// To it, the group's name is `.name` as well as `.group`.
+// Matches reports whether a pod selector selects the labels of the group and its
+// spec. To it, the group's name is `.name` as well as `.group`.
 func (g *Group) Matches(pods selector.Selector, namespaceLabels map[string]string) bool {
 	return pods.Matches(&selector.Labels{
-		Name: g.Name, Namespace: g.Namespace, Group: g.Name, Own: g.Spec.Object.GetLabels(), OfNamespace: namespaceLabels,
+		Name: g.Name, Namespace: g.Namespace, Group: g.Name, Own: g.labels, OfNamespace: namespaceLabels,
 	})
 }
 
 // NewPod returns a pending pod as the group would make it now.
 func (s *State) NewPod(g *Group, name string) Pod {
-	p := Pod{Namespace: g.Namespace, Name: name, Group: g.Name, Spec: g.Spec}
+	return Pod{Namespace: g.Namespace, Name: name, Group: g.Name, Spec: g.Spec.For(name, nil), Basis: s.BasisOf(g)}
+}
+
+// BasisOf returns the Basis that the group gives a pod now.
+func (s *State) BasisOf(g *Group) int32 {
 	// With no limit that needs it, replicas of any vintage can share a template.
-	if !s.sameShares(g, 0) {
-		p.Basis = g.Object.GetReplicas()
+	if s.sameShares(g, 0) {
+		return 0
 	}
-	return p
+	return g.Object.GetReplicas()
 }
 
 // sameShares reports whether a basis gives every maxPercent limit of the group's
@@ -171,77 +191,4 @@ func (s *State) MembersOn(g *Group, node string) (pods []*Pod) {
 
 func (g *Group) members() selector.Selector {
 	return selector.Selector{{{Key: selector.Group, Op: selector.In, Values: []string{g.Name}}}}.InNamespace(g.Namespace)
-}
-
-// A Quota is how many pods an `each` group keeps in one domain.
-type Quota struct {
-	Count int
-	// Open says that some node of the domain is live and has only taints that the
-	// pods tolerate. If none is, the pods that are there stay, and no more come.
-	Open bool
-}
-
-// Quotas returns the domains that an `each` group's node selectors allow, by name.
-// It looks only at some nodes, which must have whole domains.
-func (s *State) Quotas(g *Group, among Nodes) map[string]Quota {
-	p := s.NewPod(g, g.Name+"-0")
-	selected := s.selectedBy(s.bindingOf(s.templateOf(&p)))
-	selected.And(among.slots)
-	s.visits += 16 * selected.Len()
-	open := slices.Clone(selected)
-	open.And(s.nodeSet(eligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
-
-	each, topology := g.Object.GetEach(), s.eachTopology(g)
-	quotas := make(map[string]Quota, min(selected.Len(), len(topology.domains)))
-	for slot := range selected.All() {
-		domain := topology.domainOf[slot]
-		if domain == nil {
-			continue
-		}
-		quota := Quota{Count: 1, Open: open.Has(slot) || quotas[domain.name].Open}
-		if at := slices.IndexFunc(g.overrides, s.hosts.items[slot].Matches); at >= 0 {
-			quota.Count = int(each.GetOverrides()[at].GetCount())
-		} else if each.Count != nil {
-			quota.Count = int(each.GetCount())
-		}
-		quotas[domain.name] = quota
-	}
-	return quotas
-}
-
-// selectedBy returns the nodes that the pod's and the profile's selectors allow.
-func (s *State) selectedBy(b *binding) bitset.Set {
-	selected := slices.Clone(s.allNodes)
-	for _, filter := range []*nodeFilter{b.nodes, b.profileNodes} {
-		if filter != nil {
-			selected.And(s.nodeSet(filter).nodes)
-		}
-	}
-	return selected
-}
-
-func (s *State) eachTopology(g *Group) *topology {
-	per := g.Object.GetEach().GetPer()
-	if len(per) == 0 {
-		per = eachNode
-	}
-	return s.topology(newTopologyKey(per, false))
-}
-
-// DomainsOf returns a function that names the domain that a pod of the group is
-// in or is meant for. That is "" if there is none, or the group has no `each`.
-func (s *State) DomainsOf(g *Group) func(*Pod) string {
-	if g.Object.GetEach() == nil {
-		return func(*Pod) string { return "" }
-	}
-	topology := s.eachTopology(g)
-	return func(p *Pod) string {
-		if p.Node == "" {
-			return p.Domain
-		}
-		if domain := topology.domainOf[p.host.slot]; domain != nil {
-			return domain.name
-		}
-		return ""
-	}
 }

@@ -15,8 +15,10 @@ const (
 	// Lasting is what is meant to stay true: node selectors, NoExecute taints,
 	// capacity, and hard conflicts and limits.
 	Lasting Standard = iota
-	// Holding adds affinities, spreads and the loss of the node. It leaves out only
-	// the cordon and NoSchedule taints, which are meant for newcomers alone.
+	// Supported adds affinities.
+	Supported
+	// Holding adds spreads and the loss of the node. It leaves out only gates, the
+	// cordon and NoSchedule taints, which are meant for newcomers alone.
 	Holding
 	// Admission is everything that would be checked to place the pod there.
 	Admission
@@ -26,6 +28,8 @@ func (standard Standard) includes(c check, slot int) bool {
 	switch {
 	case standard == Admission:
 		return true
+	case c.kind == v1.Cause_KIND_GATE:
+		return false
 	case c.taint != nil:
 		return c.taint.effect == v1.Taint_NoExecute
 	case c.boundRule == nil:
@@ -34,7 +38,7 @@ func (standard Standard) includes(c check, slot int) bool {
 		// A spread does not count the pod on a cordoned node, so it has no say.
 		return standard == Holding && c.counter.eligible.nodes.Has(slot)
 	default:
-		return standard == Holding || c.caps()
+		return standard == Holding || c.caps() || standard == Supported && c.attracts()
 	}
 }
 

@@ -152,3 +152,14 @@ func (x *loadIndex) firstOf(o order, w int, nodes uint64, best turn) turn {
 	}
 	return best
 }
+
+// lastOf returns the last of some nodes in an order.
+func (x *loadIndex) lastOf(o order, nodes bitset.Set) int {
+	last := turn{slot: noSlot}
+	for slot := range nodes.All() {
+		if t := x.turnOf(o, slot); last.slot == noSlot || last.before(t) {
+			last = t
+		}
+	}
+	return last.slot
+}

@@ -16,7 +16,7 @@ import (
 // A Node is a compiled node. It never changes: an edit makes a new one.
 type Node struct {
 	Stamp
-	Object *v1.Node // with a status only if it is lost
+	Object *v1.Node // its status says only that it is lost, and what an operator set
 
 	labels   selector.Labels
 	taints   []taint // with the cordon's
@@ -45,14 +45,6 @@ func (n *Node) Size() int { return proto.Size(n.Object) }
 
 // Lost reports whether the node has missed its heartbeats.
 func (n *Node) Lost() bool { return n.Object.GetStatus().GetLost() }
-
-// Expels reports whether the node is lost, or has a NoExecute taint that the spec
-// does not tolerate.
-func (n *Node) Expels(spec *Spec) bool {
-	return n.Lost() || slices.ContainsFunc(n.taints, func(t taint) bool {
-		return t.effect == v1.Taint_NoExecute && !t.toleratedBy(spec.Object.GetTolerations())
-	})
-}
 
 // Matches reports whether a node selector selects the node.
 func (n *Node) Matches(nodes selector.Selector) bool { return nodes.Matches(&n.labels) }
@@ -87,27 +79,6 @@ func (s *State) NodeCount() int { return s.slots.Len() }
 
 // LostCount returns the number of lost nodes.
 func (s *State) LostCount() int { return s.lostNodes.Len() }
-
-// Expelled returns the pods of groups that their nodes expel, by namespace and name.
-func (s *State) Expelled() []*Pod {
-	harmless := without(s.allNodes, s.lostNodes)
-	for _, t := range s.taints {
-		if t.effect == v1.Taint_NoExecute {
-			harmless.Subtract(t.nodes)
-		}
-	}
-	var pods []*Pod
-	for slot := range without(s.allNodes, harmless).All() {
-		h := s.hosts.items[slot]
-		for _, p := range h.pods {
-			if p.Group != "" && h.Expels(p.Spec) {
-				pods = append(pods, p)
-			}
-		}
-	}
-	slices.SortFunc(pods, ComparePods)
-	return pods
-}
 
 // Nodes yields the nodes whose names are from or later, in order.
 func (s *State) Nodes(from string) iter.Seq[*Node] {
@@ -185,7 +156,10 @@ func (s *State) PodsOn(node string) []*Pod {
 // NodeStatus reports on a node of the state.
 func (s *State) NodeStatus(n *Node) *v1.NodeStatus {
 	h := s.host(n.Name())
-	return &v1.NodeStatus{Lost: n.Lost(), Allocated: h.stock.allocated(), Pods: int32(len(h.pods)), Revision: n.Revision}
+	return &v1.NodeStatus{
+		Lost: n.Lost(), Allocated: h.stock.allocated(), Pods: int32(len(h.pods)), Revision: n.Revision,
+		OperatorLabels: n.Object.GetStatus().GetOperatorLabels(), OperatorTaints: n.Object.GetStatus().GetOperatorTaints(),
+	}
 }
 
 // replaceNode adds, changes or removes a node. One that is removed holds no pods.

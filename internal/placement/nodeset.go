@@ -44,6 +44,9 @@ func tolerationsKey(tolerations []*v1.Toleration) string {
 	var key strings.Builder
 	for _, t := range tolerations {
 		fmt.Fprintf(&key, "%q%d%q%d", t.GetKey(), t.GetOperator(), t.GetValue(), t.GetEffect())
+		if d := t.GetDuration(); d != nil {
+			fmt.Fprintf(&key, "for%t", d.AsDuration() > 0)
+		}
 	}
 	return key.String()
 }
@@ -70,7 +73,7 @@ func (f *nodeFilter) admits(n *Node) bool {
 		}
 	}
 	return !f.honorTaints || !slices.ContainsFunc(n.taints, func(t taint) bool {
-		return !t.soft() && !t.toleratedBy(f.tolerations)
+		return !t.soft() && !t.toleratedBy(f.tolerations, false)
 	})
 }
 

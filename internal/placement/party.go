@@ -73,7 +73,7 @@ func (s *State) NewParty(pods []*Pod, within Nodes, toilLimit int) *Party {
 
 func (party *Party) kindOf(p *Pod) (kind *Kind, key string) {
 	s, b := party.s, party.s.bindingOf(p.template)
-	kind, key = &Kind{}, b.feasibilityKey+strconv.Quote(p.Pin)+strconv.Quote(p.Domain)
+	kind, key = &Kind{}, b.feasibilityKey+strconv.Quote(p.Pin)+strconv.Quote(p.Domain)+strconv.FormatBool(p.Overstayed)
 	for i := range b.rules {
 		if r := &b.rules[i]; !r.soft {
 			kind.leans = kind.leans || r.leans()

@@ -30,6 +30,8 @@ type Pod struct {
 	// Set is shared by the pending pods that are to be placed together, or is 0.
 	Set      uint64
 	Eviction *storagev1.Eviction
+	// Overstayed says that its tolerations with a duration have run out.
+	Overstayed bool
 
 	links
 }
@@ -40,6 +42,7 @@ func (p *Pod) Detached() *Pod {
 	return &Pod{
 		Stamp: p.Stamp, Namespace: p.Namespace, Name: p.Name, Group: p.Group, Spec: p.Spec, Node: p.Node, Pin: p.Pin,
 		Adopted: p.Adopted, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
+		Overstayed: p.Overstayed,
 	}
 }
 
@@ -111,7 +114,7 @@ func (s *State) labelsOf(p *Pod) *selector.Labels {
 }
 
 func (s *State) replacePod(before, after *Pod) {
-	defer s.requeueOriginal(either(before, after))
+	defer s.followPair(either(before, after))
 	if before != nil {
 		s.lift(before)
 		removePod(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
@@ -148,6 +151,11 @@ func (s *State) countPhase(p *Pod, delta int) {
 	if p.Domain != "" {
 		p.template.forDomain += delta
 	}
+	if p.Pin != "" && p.Group != "" && p.Node == "" {
+		if s.returning[p] = struct{}{}; delta < 0 {
+			delete(s.returning, p)
+		}
+	}
 }
 
 // lower makes a stored pod take effect: on its node, or in the queue.
@@ -179,7 +187,7 @@ func (s *State) lift(p *Pod) {
 	h.stock.use(p.Spec.requests, -1)
 	s.restock(h)
 	s.queue.roomOn(h)
-	s.queue.wakePreemptors(p.Spec.Priority())
+	s.wakePreemptors(p)
 	s.version++
 }
 

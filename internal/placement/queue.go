@@ -60,8 +60,9 @@ type class struct {
 	binding *binding
 	anyNode bool
 
-	reason        string
-	reasonVersion uint64
+	reason         string
+	reasonVersion  uint64
+	reasonAudience Audience
 }
 
 func newQueue() queue {
@@ -86,7 +87,10 @@ func (s *State) classKey(p *Pod) []byte {
 		key = strconv.AppendUint(append(key, '+'), copied.ID, 10)
 	}
 	if p.Spec.Object.GetPreempt() {
-		key = strconv.AppendQuote(key, p.Spec.Object.GetVictims())
+		key = strconv.AppendBool(strconv.AppendQuote(key, p.Spec.Object.GetVictims()), p.Spec.Object.GetPreemptWithinNamespace())
+	}
+	if p.Overstayed {
+		key = append(key, '!')
 	}
 	labels := s.labelsOf(p)
 	for i := range b.rules {
@@ -199,7 +203,7 @@ func (s *State) NextToPlace(minPriority int32, toilLimit int) (*Pod, string) {
 		if p.Set != 0 {
 			return p, ""
 		}
-		preempts := p.Spec.Object.GetPreempt()
+		preempts := p.Spec.Object.GetPreempt() && !p.Spec.gated()
 		s.judging(p, nil, func(d *decision) {
 			if node = d.choose(); node == "" && !preempts {
 				q.startListening(c)

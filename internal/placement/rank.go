@@ -37,7 +37,7 @@ func (d *decision) scoreWeights(weights []weight, nodes bitset.Set) (base int64)
 		case w.preference != nil:
 			base += d.scorePreference(w.preference, nodes)
 		default:
-			base += d.scoreCounts(&w.term, nodes, w.cost)
+			base += d.scoreCounts(&w.term, nodes, w.counter.domainCount(), w.cost)
 		}
 	}
 	return base
@@ -57,7 +57,7 @@ func (d *decision) scorePreference(p *boundPreference, nodes bitset.Set) (base i
 
 // cost is what a soft conflict, limit or affinity costs a domain with some pods.
 func (t *term) cost(count int32) int64 {
-	switch {
+	switch count = max(0, count-t.inside); {
 	case t.kind != v1.Cause_KIND_AFFINITY:
 		return t.weight * max(0, int64(count+t.self)-int64(t.bound))
 	case count >= t.bound:
@@ -71,19 +71,19 @@ func (t *term) cost(count int32) int64 {
 func (d *decision) scoreSpread(t *term, nodes bitset.Set) (base int64) {
 	d.scores.Reset(nodes)
 	if len(t.spread.GetShares()) > 0 {
-		return d.scoreShares(t, nodes, false)
+		return d.scoreShares(t, nodes, t.counter.domainCount(), false)
 	}
 	allowed := int64(t.counter.floor(t.spread.GetMinDomains())) + int64(t.bound)
-	return d.scoreCounts(t, nodes, func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
+	return d.scoreCounts(t, nodes, t.counter.domainCount(), func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
 }
 
-// scoreCounts gives each node the cost of its domain's count.
-func (d *decision) scoreCounts(t *term, nodes bitset.Set, cost func(count int32) int64) (base int64) {
+// scoreCounts gives each node the cost of its domain's count, among some domains.
+func (d *decision) scoreCounts(t *term, nodes bitset.Set, domains int, cost func(count int32) int64) (base int64) {
 	d.pieces = d.pieces[:0]
 	for count, occupied := range t.counter.occupied() {
 		d.pieces = append(d.pieces, piece{cost(count), occupied})
 	}
-	return d.scorePieces(t, nodes, cost(0), len(t.counter.counts) < t.counter.domainCount())
+	return d.scorePieces(t, nodes, cost(0), len(t.counter.counts) < domains)
 }
 
 // scorePieces gives the nodes in d.pieces their costs, the nodes of all other
@@ -156,7 +156,7 @@ func compareFills(a, b fill) int { return cmp.Compare(a.pods*b.share, b.pods*a.s
 // past that cost their place in order of fullness; unlisted ones come last.
 //
 // For shrinking, every domain costs its place in order of present fullness.
-func (d *decision) scoreShares(t *term, nodes bitset.Set, shrinking bool) (base int64) {
+func (d *decision) scoreShares(t *term, nodes bitset.Set, domains int, shrinking bool) (base int64) {
 	var listed []fill
 	for value, share := range t.spread.GetShares() {
 		domain := t.counter.topology.domains[domainTerm(t.per[0], value)]
@@ -183,5 +183,5 @@ func (d *decision) scoreShares(t *term, nodes bitset.Set, shrinking bool) (base 
 			d.pieces = append(d.pieces, piece{cost, f.domain.nodes})
 		}
 	}
-	return d.scorePieces(t, nodes, cost+1, len(listed) < t.counter.domainCount())
+	return d.scorePieces(t, nodes, cost+1, len(listed) < domains)
 }

@@ -101,6 +101,15 @@ func (s stock) fits(requests []resourceAmount) bool {
 	return true
 }
 
+func (s stock) overfull() bool {
+	for i := range s {
+		if s[i].used > s[i].capacity {
+			return true
+		}
+	}
+	return false
+}
+
 // times returns how many times over the requests fit, up to a limit.
 func (s stock) times(requests []resourceAmount, limit int64) int64 {
 	for _, r := range requests {

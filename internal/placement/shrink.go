@@ -7,31 +7,104 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// BestToRemove returns the index of the pod whose going leaves a group best
-// spread. Of equals it takes the last. The pods are the group's placed ones.
+// A Shrinker picks the placed pods that a group is to lose, one after the other. Until
+// it is done with, nothing may change but that each pick is removed.
 //
-// This is choosing in reverse. It narrows to the nodes that are lost, then to the
-// fullest domain of each hard spread and limit, the fewest points, the fullest
-// domain of each soft spread, and the most pods of the group.
-func (s *State) BestToRemove(g *Group, pods []*Pod) int {
-	s.trimIfDue()
-	members := boundRule{rule: &rule{}, counted: g.members()}
+// This is choosing in reverse. It takes the pods on lost nodes, then those that are
+// misplaced, then those on nodes where the group would put no new pod. Among those it
+// narrows to the fullest domain of each hard spread and share, the fewest points and
+// the fullest domain of each soft spread, and takes the node that the strategy would
+// take last, and there the highest number.
+type Shrinker struct {
+	s     *State
+	group *Group
+	// members counts the group's pods on each node.
+	members *boundRule
+	// left has the pods of the nodes that have been picked from, by number.
+	left map[int][]*Pod
+	// misplaced is the same for those pods, some of which may hold by now.
+	misplaced      map[int][]*Pod
+	misplacedNodes bitset.Set
+}
+
+// NewShrinker starts on a group.
+func (s *State) NewShrinker(g *Group) *Shrinker {
+	members := &boundRule{rule: &rule{}, counted: g.members()}
 	members.counter = counterKey{pods: members.counted.String(), topology: newTopologyKey(eachNode, false)}
-	perNode := term{boundRule: &members, counter: s.counterOf(&members)}
+	return &Shrinker{s: s, group: g, members: members, left: map[int][]*Pod{}}
+}
 
-	p := s.NewPod(g, pods[0].Name)
+// Next returns the pod to remove now. The group must have a placed one.
+func (x *Shrinker) Next() *Pod {
+	// Removing a pod mends no node selector but may mend a limit, and only an affinity
+	// can be broken by it.
+	if x.misplaced == nil || slices.ContainsFunc(x.group.Spec.rules, (*rule).attracts) {
+		x.findMisplaced()
+	}
+	for {
+		slot, misplaced := x.worstNode()
+		if !misplaced {
+			return x.lastOn(slot)
+		}
+		pods := x.misplaced[slot]
+		p := pods[len(pods)-1]
+		x.misplaced[slot] = pods[:len(pods)-1]
+		x.misplacedNodes.Put(slot, len(pods) > 1)
+		if x.s.Objections(p, Supported) != nil {
+			return p
+		}
+	}
+}
+
+func (x *Shrinker) findMisplaced() {
+	x.misplaced, x.misplacedNodes = map[int][]*Pod{}, nil
+	pods := x.s.Misplaced(x.group, Supported)
+	slices.SortFunc(pods, CompareNumbers)
+	for _, p := range pods {
+		x.misplaced[int(p.slot)] = append(x.misplaced[int(p.slot)], p)
+		x.misplacedNodes.Put(int(p.slot), true)
+	}
+}
+
+func (x *Shrinker) lastOn(slot int) *Pod {
+	pods, known := x.left[slot]
+	if !known {
+		pods = x.s.MembersOn(x.group, x.s.hosts.items[slot].Name())
+		slices.SortFunc(pods, CompareNumbers)
+	}
+	for !pods[len(pods)-1].Stored() {
+		pods = pods[:len(pods)-1]
+	}
+	x.left[slot] = pods
+	return pods[len(pods)-1]
+}
+
+// worstNode also reports whether the node was picked for its misplaced pods.
+func (x *Shrinker) worstNode() (slot int, misplaced bool) {
+	s := x.s
+	s.trimIfDue()
+	members := s.counterOf(x.members)
+	p := s.NewPod(x.group, x.group.FirstName())
 	d := s.decide(&p, allRules)
-	d.spare.CopyFrom(s.allNodes)
-	perNode.counter.removeAtLeast(1, d.spare)
-	d.best.CopyFrom(s.allNodes)
-	d.best.AndNot(d.spare)
 
-	d.scores.Reset(d.best)
-	d.scores.Add(1, s.lostNodes)
-	d.scores.KeepHighest()
+	d.allowed.CopyFrom(s.allNodes)
+	members.removeAtLeast(1, d.allowed)
+	d.best.CopyFrom(s.allNodes)
+	d.best.AndNot(d.allowed)
+	if !d.narrowTo(s.lostNodes) {
+		if misplaced = d.narrowTo(x.misplacedNodes); !misplaced {
+			d.narrowTo(d.closedNodes())
+		}
+	}
+
 	for i := range d.checks {
 		if c := &d.checks[i]; c.kind == v1.Cause_KIND_SPREAD || c.kind == v1.Cause_KIND_LIMIT && c.boundRule != nil && c.percent > 0 {
 			d.keepFullest(&c.term, d.best)
+		}
+	}
+	for i := range d.weights {
+		if w := &d.weights[i]; w.boundRule != nil && w.pods.Matches(&d.labels) {
+			w.inside = 1
 		}
 	}
 	d.scoreWeights(d.weights, d.best)
@@ -39,22 +112,41 @@ func (s *State) BestToRemove(g *Group, pods []*Pod) int {
 	for i := range d.softSpreads {
 		d.keepFullest(&d.softSpreads[i], d.best)
 	}
-	d.keepFullest(&perNode, d.best)
-
-	for i, p := range slices.Backward(pods) {
-		if d.best.Has(p.host.slot) {
-			return i
-		}
-	}
-	return len(pods) - 1
+	s.visits += d.best.Len() / 4
+	return s.loads.lastOf(d.binding.profile.order, d.best), misplaced
 }
 
+// narrowTo keeps only some nodes in d.best, unless that would leave none.
+func (d *decision) narrowTo(nodes bitset.Set) (narrowed bool) {
+	d.spare.CopyFrom(d.best)
+	if d.spare.And(nodes); d.spare.Empty() {
+		return false
+	}
+	d.best.CopyFrom(d.spare)
+	return true
+}
+
+// closedNodes returns the nodes that refuse the pod by a label, a taint or a cordon.
+func (d *decision) closedNodes() bitset.Set {
+	d.allowed.CopyFrom(d.s.allNodes)
+	for i := range d.checks {
+		switch c := &d.checks[i]; c.kind {
+		case v1.Cause_KIND_NODE_SELECTOR, v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT, v1.Cause_KIND_UNLABELED:
+			d.refuse(c, d.allowed)
+		}
+	}
+	return without(d.s.allNodes, d.allowed)
+}
+
+// keepFullest also ranks the domains that a spread does not look at, since they may
+// still hold the group's pods.
 func (d *decision) keepFullest(t *term, nodes bitset.Set) {
 	d.scores.Reset(nodes)
+	domains := len(t.counter.topology.domains)
 	if len(t.spread.GetShares()) > 0 {
-		d.scoreShares(t, nodes, true)
+		d.scoreShares(t, nodes, domains, true)
 	} else {
-		d.scoreCounts(t, nodes, func(count int32) int64 { return int64(count) })
+		d.scoreCounts(t, nodes, domains, func(count int32) int64 { return int64(count) })
 	}
 	d.scores.KeepHighest()
 }

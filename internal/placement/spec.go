@@ -29,6 +29,9 @@ type Spec struct {
 	ruleSet
 	// relativeKeys are the keys under same() or different() anywhere in the spec.
 	relativeKeys []string
+	// labelsByName says that each pod gets labels from its name.
+	labelsByName bool
+	variant      variant
 }
 
 // A ruleSet is the part that a spec and a profile have in common.
@@ -74,6 +77,9 @@ func (r *rule) shareOf(replicas int32) int32 {
 // happens to other pods.
 func (r *rule) leans() bool { return !r.soft && !r.caps() }
 
+// attracts reports whether the rule is a hard affinity.
+func (r *rule) attracts() bool { return !r.soft && r.kind == v1.Cause_KIND_AFFINITY }
+
 func (r *rule) caps() bool {
 	return r.kind == v1.Cause_KIND_CONFLICT || r.kind == v1.Cause_KIND_LIMIT
 }
@@ -89,14 +95,15 @@ func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
 
 	var c compiler
 	spec := &Spec{
-		Object:      object,
-		encoded:     encoded,
-		priority:    object.GetPriority(),
-		requests:    append(requests, resourceAmount{podsResource, quantity.One}),
-		requestsKey: requestsKey(requests),
-		peers:       c.parse(object.GetPeers()),
-		hasPeers:    !blank(object.GetPeers()),
-		ruleSet:     c.ruleSet(object),
+		Object:       object,
+		encoded:      encoded,
+		priority:     object.GetPriority(),
+		requests:     append(requests, resourceAmount{podsResource, quantity.One}),
+		requestsKey:  requestsKey(requests),
+		peers:        c.parse(object.GetPeers()),
+		hasPeers:     !blank(object.GetPeers()),
+		ruleSet:      c.ruleSet(object),
+		labelsByName: object.GetNameLabel() != "" || object.GetNumberLabel() != "",
 	}
 	if !blank(object.GetVictims()) {
 		spec.victims = c.parse(object.GetVictims())
@@ -117,13 +124,20 @@ func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultPr
 // Priority returns the spec's priority.
 func (s *Spec) Priority() int32 { return s.priority }
 
-// Victims returns the pods that a pod of the namespace may evict, priority apart.
+// Victims returns the pods that a pod of the namespace may evict, apart from their
+// priority and data, or nil for all.
 func (s *Spec) Victims(namespace string) selector.Selector {
-	if s.victims == nil {
-		return selector.Everything()
+	switch {
+	case s.victims != nil:
+		return s.victims.InNamespace(namespace)
+	case s.Object.GetPreemptWithinNamespace():
+		return selector.Everything().InNamespace(namespace)
+	default:
+		return nil
 	}
-	return s.victims.InNamespace(namespace)
 }
+
+func (s *Spec) gated() bool { return len(s.Object.GetGates()) > 0 }
 
 // RelativeKeys returns the keys that the spec uses in same() or different().
 func (s *Spec) RelativeKeys() []string { return s.relativeKeys }
@@ -131,7 +145,7 @@ func (s *Spec) RelativeKeys() []string { return s.relativeKeys }
 // Size returns the length of the spec's encoding.
 func (s *Spec) Size() int { return len(s.encoded) }
 
-// SameBytes reports whether two specs are written exactly alike.
+// SameBytes reports whether the shared parts of two specs are written exactly alike.
 func (s *Spec) SameBytes(other *Spec) bool { return s.encoded == other.encoded }
 
 // A compiler remembers its first error, so that its users need not check each.

@@ -43,6 +43,8 @@ type State struct {
 	control    *Control // nil until first set
 	// replacers has the pods that replace or copy another, by the other's id.
 	replacers map[uint64]*Pod
+	// returning has the pods of groups that wait for the node they are pinned to.
+	returning map[*Pod]struct{}
 
 	// A node's place in hosts is its slot: its number in every node bitset.
 	slots       btree.Map[string, int]
@@ -50,10 +52,12 @@ type State struct {
 	hostsByName map[string]*host
 	allNodes    bitset.Set
 	lostNodes   bitset.Set
-	nodeLabels  *postings.Index
-	taints      []*taintedNodes      // sorted
-	declared    map[resourceName]int // how many nodes declare each resource
-	loads       loadIndex
+	// overfullNodes have less of some resource than their pods ask for.
+	overfullNodes bitset.Set
+	nodeLabels    *postings.Index
+	taints        []*taintedNodes      // sorted
+	declared      map[resourceName]int // how many nodes declare each resource
+	loads         loadIndex
 
 	// What follows is built on first use. Trim drops whatever no pod needs.
 	specs          map[string]*Spec // by encoding
@@ -78,8 +82,9 @@ type State struct {
 	effort, visits int
 	pending        int           // how many pods are
 	priorities     map[int32]int // how many placed pods have each
-	// enforcing is how many groups have enforce.
-	enforcing int
+	// How many groups have enforce, and strict nodes; how many guards are byName.
+	enforcing, strictGroups, guardsByName int
+	audience                              Audience
 
 	// podHint is the path to the last pod used. The next is mostly it or a neighbour.
 	podHint btree.PathHint
@@ -102,6 +107,7 @@ func New() *State {
 		priorities:     map[int32]int{},
 		hostsByName:    map[string]*host{},
 		replacers:      map[uint64]*Pod{},
+		returning:      map[*Pod]struct{}{},
 		nodeLabels:     postings.NewIndex(),
 		specs:          map[string]*Spec{},
 		templates:      map[templateKey]*template{},

@@ -38,12 +38,26 @@ func (t taint) String() string {
 
 func (t taint) soft() bool { return t.effect == v1.Taint_PreferNoSchedule }
 
-func (t taint) toleratedBy(tolerations []*v1.Toleration) bool {
-	return slices.ContainsFunc(tolerations, func(o *v1.Toleration) bool {
-		return (o.GetKey() == "" || o.GetKey() == t.key) &&
+// tolerationIn returns the first toleration that matches the taint, or nil.
+func (t taint) tolerationIn(tolerations []*v1.Toleration) *v1.Toleration {
+	for _, o := range tolerations {
+		if (o.GetKey() == "" || o.GetKey() == t.key) &&
 			(o.GetOperator() == v1.Toleration_Exists || o.GetValue() == t.value) &&
-			(o.GetEffect() == v1.Taint_EFFECT_UNSPECIFIED || o.GetEffect() == t.effect)
-	})
+			(o.GetEffect() == v1.Taint_EFFECT_UNSPECIFIED || o.GetEffect() == t.effect) {
+			return o
+		}
+	}
+	return nil
+}
+
+// toleratedBy leaves out the tolerations that have a duration if those have run out.
+func (t taint) toleratedBy(tolerations []*v1.Toleration, runOut bool) bool {
+	o := t.tolerationIn(tolerations)
+	return o != nil && (o.GetDuration() == nil || !runOut && o.GetDuration().AsDuration() > 0)
+}
+
+func (p *Pod) tolerates(t taint) bool {
+	return t.toleratedBy(p.Spec.Object.GetTolerations(), p.Overstayed)
 }
 
 // taintedNodes are the nodes that have one taint.

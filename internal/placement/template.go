@@ -14,6 +14,7 @@ import (
 type template struct {
 	templateKey
 	cached
+	spec            *Spec
 	id              int
 	placed, pending []*Pod
 	forDomain       int      // how many of the pending have a domain
@@ -21,7 +22,8 @@ type template struct {
 }
 
 type templateKey struct {
-	spec             *Spec
+	shared           *Spec
+	variant          string
 	namespace, group string
 	basis            int32
 	name             string // set only if the spec compares names with its pod's
@@ -43,13 +45,13 @@ func (s *State) templateOf(p *Pod) *template {
 	if p.template != nil {
 		return p.template
 	}
-	key := templateKey{spec: s.internSpec(p.Spec), namespace: p.Namespace, group: p.Group, basis: p.Basis}
+	key := templateKey{shared: s.internSpec(p.Spec.Shared()), variant: p.Spec.variant.key, namespace: p.Namespace, group: p.Group, basis: p.Basis}
 	if slices.Contains(p.Spec.relativeKeys, selector.Name) {
 		key.name = p.Name
 	}
 	t := s.templates[key]
 	if t == nil {
-		t = &template{templateKey: key}
+		t = &template{templateKey: key, spec: s.internSpec(p.Spec)}
 		t.id = s.templateByID.add(t)
 		s.templates[key] = t
 		s.templateLabels.Add(uint32(t.id), t.indexedLabels())
@@ -58,7 +60,11 @@ func (s *State) templateOf(p *Pod) *template {
 	return t
 }
 
+// internSpec lets equal specs share memory. A variant already shares most of it.
 func (s *State) internSpec(spec *Spec) *Spec {
+	if spec.variant.shared != nil {
+		return spec
+	}
 	if known := s.specs[spec.encoded]; known != nil {
 		return known
 	}
@@ -71,17 +77,21 @@ func (s *State) internSpec(spec *Spec) *Spec {
 type binding struct {
 	profile *Profile
 	basis   int32
-	// nodes and profileNodes are nil if they allow every node.
-	nodes, profileNodes *nodeFilter
-	preferences         []boundPreference
-	rules               []boundRule
+	// The node selectors are nil if they allow every node.
+	nodes, ownNodes, profileNodes *nodeFilter
+	preferences                   []boundPreference
+	rules                         []boundRule
 	// feasibilityKey is equal for bindings that allow the same nodes.
 	feasibilityKey string
 }
 
 // selects reports whether the pod's and the profile's selectors allow a node.
 func (b *binding) selects(n *Node) bool {
-	return (b.nodes == nil || b.nodes.admits(n)) && (b.profileNodes == nil || b.profileNodes.admits(n))
+	return !slices.ContainsFunc(b.selectors(), func(f *nodeFilter) bool { return f != nil && !f.admits(n) })
+}
+
+func (b *binding) selectors() []*nodeFilter {
+	return []*nodeFilter{b.nodes, b.ownNodes, b.profileNodes}
 }
 
 type boundPreference struct {
@@ -138,6 +148,9 @@ func (s *State) unbind(t *template) {
 // how a profile's rule is skipped; a pod's own was refused when it was given.
 func bind(spec *Spec, profile *Profile, own *selector.Labels, basis int32) *binding {
 	b := &binding{profile: profile, basis: basis, nodes: bindNodes(spec.nodes, own), profileNodes: bindNodes(profile.nodes, own)}
+	if spec.Own() != nil {
+		b.ownNodes = bindNodes(spec.Own().nodes, own)
+	}
 	for i, p := range slices.Concat(spec.preferences, profile.preferences) {
 		if nodes, err := p.nodes.Resolve(own); err == nil {
 			b.preferences = append(b.preferences, boundPreference{selectorFilter(nodes), p.weight, i >= len(spec.preferences)})
@@ -152,12 +165,12 @@ func bind(spec *Spec, profile *Profile, own *selector.Labels, basis int32) *bind
 	b.bindSpreads(spec)
 
 	var key strings.Builder
-	fmt.Fprintf(&key, "%q %q %q %q %s %s", own.Namespace, spec.Profile(), b.nodes.String(), b.profileNodes.String(),
-		spec.requestsKey, tolerationsKey(spec.Object.GetTolerations()))
+	fmt.Fprintf(&key, "%q %q %q %q %q %s %s %q", own.Namespace, spec.Profile(), b.nodes.String(), b.ownNodes.String(), b.profileNodes.String(),
+		spec.requestsKey, tolerationsKey(spec.Object.GetTolerations()), spec.Object.GetGates())
 	for _, r := range b.rules {
 		if !r.soft {
-			fmt.Fprintf(&key, " %d %s %d %d %t %q %q %q %q %q", r.owner, r.field, r.bound, r.spread.GetMinDomains(),
-				r.allowUnlabeled, r.counter.pods, r.counter.topology.per, r.counter.eligible, r.except.key, r.except.value)
+			fmt.Fprintf(&key, " %d %s %d %d %t %q %v %q %q %q", r.owner, r.field, r.bound, r.spread.GetMinDomains(),
+				r.allowUnlabeled, r.counter.pods, r.counter.topology, r.counter.eligible, r.except.key, r.except.value)
 		}
 	}
 	b.feasibilityKey = key.String()
@@ -204,6 +217,7 @@ func (b *binding) addRules(rules []*rule, owner v1.Cause_Owner, spec *Spec, own 
 			pods:     bound.pods.String(),
 			topology: newTopologyKey(r.per, r.kind == v1.Cause_KIND_SPREAD && r.allowUnlabeled),
 		}
+		bound.counter.topology.split = r.spread.GetSplitUnlabeled()
 		bound.counted = bound.pods
 		bound.splitException()
 		b.rules = append(b.rules, bound)

@@ -22,11 +22,12 @@ type topology struct {
 type topologyKey struct {
 	per string // sorted, since the order of keys does not change the domains
 	// catchAll makes one more domain of the nodes that lack a key.
-	catchAll bool
+	// With split it makes one for each combination of the keys that they have.
+	catchAll, split bool
 }
 
 func newTopologyKey(per []string, catchAll bool) topologyKey {
-	return topologyKey{strings.Join(distinct(per), ","), catchAll}
+	return topologyKey{per: strings.Join(distinct(per), ","), catchAll: catchAll}
 }
 
 type domain struct {
@@ -89,6 +90,9 @@ func (t *topology) domainName(n *Node) string {
 	for i, key := range t.per {
 		value, ok := n.labels.Get(key)
 		switch {
+		case !ok && t.key.split:
+			terms[i] = "!" + key
+			continue
 		case !ok && t.key.catchAll:
 			return catchAllDomain
 		case !ok:

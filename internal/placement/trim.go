@@ -42,19 +42,29 @@ func (s *State) trimIfDue() {
 // last Trim. The state calls it as its caches grow.
 func (s *State) Trim() {
 	clear(s.specs)
-	for key, t := range s.templates {
+	// In the order of their ids, which later templates take over and pods are found by.
+	for _, t := range s.templateByID.items {
+		if t == nil {
+			continue
+		}
 		if t.expired(len(t.placed)+len(t.pending) > 0) {
 			s.templateLabels.Remove(uint32(t.id), t.indexedLabels())
 			s.templateByID.remove(t.id)
 			s.unbind(t)
-			delete(s.templates, key)
+			delete(s.templates, t.templateKey)
 		} else {
-			s.specs[t.spec.encoded] = t.spec
+			s.specs[t.shared.encoded] = t.shared
 		}
 	}
 
+	s.guardsByName = 0
 	for key, c := range s.counters {
 		c.guards = slices.DeleteFunc(c.guards, func(g *guard) bool { return len(g.templates) == 0 })
+		for _, g := range c.guards {
+			if g.byName {
+				s.guardsByName++
+			}
+		}
 		if c.expired(len(c.guards) > 0) {
 			c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
 			delete(s.counters, key)

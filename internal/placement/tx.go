@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -25,9 +27,9 @@ func (c Change) Size() int {
 	case *Node:
 		return o.Size()
 	case *Group:
-		return o.Spec.Size()
+		return o.Spec.Size() + proto.Size(o.Object)
 	case *Pod:
-		return o.Spec.Size()
+		return o.Spec.Size() + len(o.Spec.variant.key)
 	default:
 		return 0
 	}

@@ -150,12 +150,14 @@ func (q *queue) roomOn(h *host) {
 }
 
 // wakePreemptors wakes the classes that could not have evicted a pod that has left.
-func (q *queue) wakePreemptors(priority int32) {
-	if q.muted {
+func (s *State) wakePreemptors(left *Pod) {
+	q := &s.queue
+	if q.muted || len(q.preempting) == 0 {
 		return
 	}
+	spared := s.HoldsData(left)
 	for c := range q.preempting {
-		if priority >= c.priority || c.pods[0].Spec.victims != nil {
+		if spec := c.pods[0].Spec; spared || left.Spec.Priority() >= c.priority || spec.victims != nil || spec.Object.GetPreemptWithinNamespace() {
 			q.wake(c)
 		}
 	}

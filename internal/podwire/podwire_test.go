@@ -14,7 +14,7 @@ import (
 func sample() *v1.PlaceRequest {
 	spec := &v1.PodSpec{Labels: map[string]string{"app": "web", "tier": "front"}, Conflicts: []*v1.Conflict{{Pods: "app=web"}}}
 	return &v1.PlaceRequest{RequestId: "id", NoQueue: true, Pods: []*v1.Pod{
-		{Namespace: "ns", Name: "a", Spec: spec, Node: "n", Adopt: true, Status: &v1.PodStatus{Uid: "1"}, Group: "g"},
+		{Namespace: "ns", Name: "a", Spec: spec, Node: "n", Adopt: true, Status: &v1.PodStatus{Uid: "1"}, Group: "g", Own: &v1.Own{Nodes: "a"}},
 		{Name: "b", Spec: spec},
 		{Name: "no-spec"},
 		{Name: "empty-spec", Spec: &v1.PodSpec{}},

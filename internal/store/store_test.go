@@ -248,7 +248,7 @@ func TestEveryKindAndPodFieldIsStored(t *testing.T) {
 	}
 	pod := &storagev1.Pod{
 		Namespace: "ns", Name: "p", SpecIndex: 1, Node: "n", Pin: "n", Adopted: true, Group: "g", Domain: "zone=a", Basis: 3,
-		Replaces: &storagev1.Replacement{}, Set: 7, Eviction: &storagev1.Eviction{},
+		Replaces: &storagev1.Replacement{}, Set: 7, Eviction: &storagev1.Eviction{}, Own: &v1.Own{}, Overstayed: true,
 	}
 	stored := new(storedPod).withSpec(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}}, []byte("spec")).GetPod().ProtoReflect()
 	fields := stored.Descriptor().Fields()

@@ -28,6 +28,16 @@ func Node(f Field, n *v1.Node) {
 	}
 	Taints(f.Field("taints"), n.GetTaints())
 	ttl(f.Field("ttl"), n.GetTtl())
+	if n.GetDeclaredCordon() && n.Cordoned != nil && !n.GetCordoned() {
+		f.Field("declaredCordon").Fail("cordons the node, and cordoned is false; remove one of them")
+	}
+}
+
+// NodeGrowth checks that an edit has not given a stored node too much. The rest of it is
+// not checked again, or one that an earlier release took could never be mended.
+func NodeGrowth(f Field, before, after *v1.Node) {
+	f.Field("labels").atMost(len(after.GetLabels()), max(maxLabels, len(before.GetLabels())), "labels")
+	f.Field("taints").atMost(len(after.GetTaints()), max(maxListItems, len(before.GetTaints())), "taints")
 }
 
 func ttl(f Field, d *durationpb.Duration) {
@@ -88,6 +98,13 @@ func tolerations(f Field, tolerations []*v1.Toleration) {
 		if v1.Taint_Effect_name[int32(t.GetEffect())] == "" {
 			item.Field("effect").Fail("must be %s, or left out", effects)
 		}
+		switch d := t.GetDuration(); {
+		case d == nil:
+		case t.GetEffect() != v1.Taint_NoExecute:
+			item.Field("duration").Fail("needs effect: NoExecute, since no other taint makes a pod leave")
+		case !d.IsValid() || d.AsDuration() < 0 || d.AsDuration() > maxTTL:
+			item.Field("duration").Fail("must be between 0s and a year; leave it out for no limit")
+		}
 	}
 }
 
@@ -97,12 +114,15 @@ func Pod(f Field, p *v1.Pod) {
 	Name(f.Field("name"), p.GetName())
 	OptionalName(f.Field("node"), p.GetNode())
 	OptionalName(f.Field("group"), p.GetGroup())
-	if p.GetGroup() != "" && p.GetNode() != "" && !p.GetAdopt() {
-		f.Field("node").Fail("cannot pin a pod of a group; set adopt if it already runs there")
-	}
 	if p.GetAdopt() && p.GetNode() == "" {
 		f.Field("adopt").Fail("needs node: say where the pod already runs")
 	}
+}
+
+// Own checks what a pod has beyond its spec.
+func Own(f Field, own *v1.Own) {
+	Labels(f.Field("labels"), own.GetLabels())
+	NodeSelector(f.Field("nodes"), own.GetNodes())
 }
 
 // PodRef checks a reference to a pod.
@@ -117,6 +137,12 @@ func Group(f Field, g *v1.Group) {
 	Name(f.Field("name"), g.GetName())
 	if len(g.GetName()) <= maxNameBytes {
 		f.Field("name").atMost(len(g.GetName()), maxNameBytes-len("-1000000000"), "bytes")
+	}
+	Labels(f.Field("labels"), g.GetLabels())
+	annotations(f.Field("annotations"), g.GetAnnotations())
+	f.Field("firstNumber").between(new(g.GetFirstNumber()), 0, maxFirstNumber)
+	if g.GetKeepReplicas() && g.GetEach() != nil {
+		f.Field("keepReplicas").Fail("needs replicas, not each")
 	}
 	if g.GetEnforce() && g.GetSticky() {
 		f.Field("enforce").Fail("moves pods, and sticky forbids that; remove one of them")
@@ -205,12 +231,30 @@ func PodSpec(f Field, spec *v1.PodSpec, owner Owner) {
 	if PodSelector(f.Field("victims"), spec.GetVictims()); !Blank(spec.GetVictims()) && !spec.GetPreempt() {
 		f.Field("victims").Fail("needs preempt: true")
 	}
+	if spec.GetPreemptWithinNamespace() && (!spec.GetPreempt() || !Blank(spec.GetVictims())) {
+		f.Field("preemptWithinNamespace").Fail("needs preempt: true, and no victims")
+	}
 	ttl(f.Field("ttl"), spec.GetTtl())
+	f.Field("gates").atMost(len(spec.GetGates()), maxListItems, "gates")
+	for i, gate := range spec.GetGates() {
+		LabelKey(f.Field("gates").Index(i), gate)
+	}
+	labelOfName(f.Field("nameLabel"), spec.GetNameLabel(), owner)
+	labelOfName(f.Field("numberLabel"), spec.GetNumberLabel(), owner)
 
 	pod := newCarrier(f, spec, owner)
 	pod.sharedRules(f, spec)
 	pod.affinities(f.Field("affinities"), spec.GetAffinities())
 	pod.spreads(f.Field("spreads"), spec.GetSpreads())
+}
+
+func labelOfName(f Field, key string, owner Owner) {
+	if key == "" {
+		return
+	}
+	if LabelKey(f, key); owner == BarePod {
+		f.Fail("is for the spec of a group; give a bare pod the label itself")
+	}
 }
 
 // Profile checks a profile.

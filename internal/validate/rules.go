@@ -17,11 +17,14 @@ type carrier struct {
 	peers    selector.Selector
 	hasPeers bool
 	owner    Owner
+	// labelsOfName are the keys of the labels that each pod gets from its name.
+	labelsOfName []string
 }
 
 func newCarrier(f Field, spec *v1.PodSpec, owner Owner) *carrier {
 	// The spec may serve many pods, so these stand for any name and namespace.
 	c := &carrier{pod: &selector.Labels{Name: "?", Namespace: "?", Own: spec.GetLabels()}, owner: owner}
+	c.labelsOfName = []string{spec.GetNameLabel(), spec.GetNumberLabel()}
 	peers := spec.GetPeers()
 	if owner != BarePod {
 		if c.pod.Group = "?"; Blank(peers) {
@@ -81,7 +84,7 @@ func (c *carrier) selector(f Field, text string) selector.Selector {
 		switch {
 		case c.pod == nil && key == selector.Name:
 			f.Fail("a profile cannot use same() or different() with %s", key)
-		case c.pod == nil, strings.HasPrefix(key, selector.NamespacePrefix):
+		case c.pod == nil, strings.HasPrefix(key, selector.NamespacePrefix), slices.Contains(c.labelsOfName, key):
 		default:
 			if _, ok := c.pod.Get(key); !ok {
 				f.Fail("compares with the pod's own %s, and it has none; give it that label or write the value out", key)
@@ -203,6 +206,9 @@ func (c *carrier) spreads(f Field, spreads []*v1.Spread) {
 		c.rule(f, spread)
 		f.Field("maxSkew").between(spread.MaxSkew, 1, math.MaxInt32)
 		f.Field("minDomains").between(spread.MinDomains, 1, math.MaxInt32)
+		if spread.GetSplitUnlabeled() && !spread.GetAllowUnlabeled() {
+			f.Field("splitUnlabeled").Fail("needs allowUnlabeled: true")
+		}
 		if len(spread.GetShares()) == 0 {
 			return
 		}

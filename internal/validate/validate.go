@@ -29,6 +29,7 @@ const (
 	maxResources       = 128
 	maxListItems       = 128 // rules of one sort, taints, tolerations
 	maxAlternatives    = 256 // of one selector
+	maxFirstNumber     = 999_000_000
 	maxPerKeys         = 16
 	maxReplicas        = 1_000_000
 	maxSetPods         = 10_000
@@ -170,6 +171,8 @@ func labelValue(f Field, value string) {
 	f.atMost(len(value), maxValueBytes, "bytes")
 	if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) {
 		f.Fail("contains a control character or is not UTF-8; put such text in an annotation")
+	} else if trimmed := strings.TrimSpace(value); trimmed != value {
+		f.Fail("%.300q has white space around it, so %.300q would never match it; remove the space", value, trimmed)
 	}
 }
 

@@ -51,7 +51,7 @@ func (d decoder) message(n *document.Node, path document.Path, m protoreflect.Me
 	}
 }
 
-// checkStatus finds the fields that were indented into a status, which is ignored.
+// checkStatus finds the fields that were indented into a status, and would be ignored.
 // Any other unknown field there may come from a newer server.
 func (d decoder) checkStatus(n *document.Node, object, status protoreflect.MessageDescriptor) {
 	spec := object.Fields().ByName("spec")

@@ -90,6 +90,8 @@ func (o Options) decodeObject(s document.Scope, n *document.Node, prototype prot
 	object := document.Object{Message: m.Interface(), Origin: d.Origin}
 	if o.KeepStatus {
 		keepStatus(object, n.Get("status"))
+	} else {
+		keepRevision(object, n.Get("status"))
 	}
 	return object
 }

@@ -61,7 +61,8 @@ type Group struct {
 	// The lowest number that a new pod's name gets.
 	FirstNumber int32 `protobuf:"varint,13,opt,name=first_number,json=firstNumber,proto3" json:"first_number,omitempty"`
 	// A pod whose node stops matching its `nodes` leaves that node even if it has
-	// nowhere to go. A sticky one then waits for the node to match again.
+	// nowhere to go. A sticky one then waits for the node to match again. With `enforce`,
+	// the same goes for capacity and hard conflicts, limits and affinities.
 	StrictNodes   bool `protobuf:"varint,14,opt,name=strict_nodes,json=strictNodes,proto3" json:"strict_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

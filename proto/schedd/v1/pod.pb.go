@@ -43,8 +43,9 @@ type Pod struct {
 	// usually with `adopt`, in place of one that the group would have made. With
 	// `spec` omitted it takes the group's.
 	Group string `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
-	// What a pod of a group has beyond the group's spec. It stays with the pod when
-	// the group changes or the pod moves. On output, `spec` includes it.
+	// What the pod has beyond a spec that others share, such as its group's. It stays
+	// with the pod when the group changes or the pod moves. On output, `spec.labels`
+	// includes its labels.
 	Own           *Own `protobuf:"bytes,8,opt,name=own,proto3" json:"own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -136,13 +137,13 @@ func (x *Pod) GetOwn() *Own {
 	return nil
 }
 
-// Own sets one pod of a group apart from the others.
+// Own sets one pod apart from the others that have its spec.
 type Own struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Added to the labels of the group's spec, in place of any with the same key.
+	// Added to the labels of the spec, in place of any with the same key.
 	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// A node selector that must hold as well as the group's, such as the zone of the
-	// pod's disk.
+	// A node selector that must hold as well as the spec's, such as the zone of the
+	// pod's disk. Unlike the spec's, it does not narrow the domains that a spread sees.
 	Nodes         string `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -913,7 +913,9 @@ type GroupRef struct {
 	// Defaults to `default`.
 	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// The group's name.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// If set and the group has another, a change fails with STALE_REVISION.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -960,6 +962,13 @@ func (x *GroupRef) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *GroupRef) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // DeleteResponse says what was deleted.
@@ -2014,10 +2023,11 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
 	"namespaces\x18\x06 \x03(\tR\n" +
 	"namespaces\x12\x17\n" +
-	"\adry_run\x18\a \x01(\bR\x06dryRun\"<\n" +
+	"\adry_run\x18\a \x01(\bR\x06dryRun\"X\n" +
 	"\bGroupRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xb4\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\xb4\x01\n" +
 	"\x0eDeleteResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +

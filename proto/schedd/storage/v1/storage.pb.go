@@ -823,7 +823,7 @@ type Pod struct {
 	Set uint64 `protobuf:"varint,12,opt,name=set,proto3" json:"set,omitempty"`
 	// Set if it last left a node by eviction.
 	Eviction *Eviction `protobuf:"bytes,13,opt,name=eviction,proto3" json:"eviction,omitempty"`
-	// What it has beyond its spec, which is its group's. From feature level 2.
+	// What it has beyond its spec. From feature level 2.
 	Own *v1.Own `protobuf:"bytes,14,opt,name=own,proto3" json:"own,omitempty"`
 	// Its tolerations that have a duration have run out. From feature level 2.
 	Overstayed    bool `protobuf:"varint,15,opt,name=overstayed,proto3" json:"overstayed,omitempty"`

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func TestLaterFieldsWaitForTheFeatureLevel(t *testing.T) {
+	const spread = `{"pods": "*", "allowUnlabeled": true, "splitUnlabeled": true}`
+	for _, text := range []string{
+		`{"pods": [{"name": "p", "own": {"nodes": "a"}}]}`,
+		`{"pods": [{"name": "p", "spec": {"gates": ["g"]}}]}`,
+		`{"pods": [{"name": "p", "spec": {"preempt": true, "preemptWithinNamespace": true}}]}`,
+		`{"pods": [{"name": "p", "spec": {"tolerations": [{"key": "k", "effect": "NoExecute", "duration": "0s"}]}}]}`,
+		`{"pods": [{"name": "p", "spec": {"spreads": [` + spread + `]}}]}`,
+		`{"profiles": [{"name": "p", "defaultSpreads": [` + spread + `]}]}`,
+		`{"nodes": [{"name": "n", "declaredCordon": true}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "labels": {"a": "b"}}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "annotations": {"a": "b"}}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "firstNumber": 1}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "strictNodes": true}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "spec": {"nameLabel": "a"}}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "spec": {"numberLabel": "a"}}]}`,
+	} {
+		c, request := newCluster(t), &v1.ApplyRequest{}
+		if err := protojson.Unmarshal([]byte(text), request); err != nil {
+			t.Fatal(err)
+		}
+		c.leader.SetFeatureLevel(firstLevel)
+		_, err := c.try(request)
+		if e, _ := errors.AsType[*apierror.Error](err); e == nil || e.Reason != v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED || c.leader.Revision() != 0 {
+			t.Errorf("at the first level, %s got %v", text, err)
+		}
+		c.leader.SetFeatureLevel(firstLevel + 1)
+		must[*v1.ApplyResponse](c, request)
+	}
+}
+
+func TestAnOperatorsLabelIsMarkedOnlyPastTheFirstLevel(t *testing.T) {
+	c := newCluster(t)
+	must[*v1.ApplyResponse](c, nodeWith("n", "1"))
+	for level, want := range [][]string{firstLevel: nil, firstLevel + 1: {"a"}} {
+		if level < firstLevel {
+			continue
+		}
+		c.leader.SetFeatureLevel(uint32(level))
+		must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Nodes: []string{"n"}, SetLabels: map[string]string{"a": "b"}})
+		if got := c.leader.Node("n").Object.GetStatus().GetOperatorLabels(); !slices.Equal(got, want) {
+			t.Errorf("at level %d the operator's labels are %v", level, got)
+		}
+	}
+}
+
+// The last release took labels with white space around them.
+func TestANodeWithALabelThatIsNowRefusedCanBeMended(t *testing.T) {
+	c := newCluster(t)
+	b := c.begin()
+	n, err := placement.CompileNode(&v1.Node{Name: "n", Labels: map[string]string{"zone": " east "}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.tx.PutNode(*n)
+	c.commit(b.Finish())
+	c.failOver()
+	c.failOver()
+	must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Nodes: []string{"n"}, Cordoned: new(true)})
+	must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Selector: `zone=" east "`, SetLabels: map[string]string{"zone": "east"}})
+	if got := c.leader.Node("n").Object.GetLabels()["zone"]; got != "east" {
+		t.Errorf("the zone is %q", got)
+	}
+}

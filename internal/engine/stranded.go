@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Bare and sticky pods stay on a lost node until somebody forces them off. A simulation
+// that moved them would report a failure as survived that is not.
+
+// onLostNodes returns the pods that are on lost nodes, or wait to return to one, by
+// namespace and name.
+func (s *simulation) onLostNodes() []*placement.Pod {
+	lost := func(node string) bool { return s.tx.Node(node) != nil && s.tx.Node(node).Lost() }
+	pods := s.tx.Returning(lost)
+	for n := range s.tx.Nodes("") {
+		if n.Lost() {
+			pods = append(pods, s.tx.PodsOn(n.Name())...)
+		}
+	}
+	slices.SortFunc(pods, placement.ComparePods)
+	return pods
+}
+
+// forceOff does what that somebody would, after all that happens by itself.
+func (s *simulation) forceOff() error {
+	return s.do(func() error {
+		for _, p := range s.onLostNodes() {
+			if s.whyFixed(p, true) == "" {
+				s.unplace(p)
+			}
+		}
+		return nil
+	})
+}
+
+// reportStranded adds the pods that are left on lost nodes to a response. It learns
+// where they could go by forcing them, so nothing can be reported after it.
+func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64) error {
+	pods := slices.DeleteFunc(s.onLostNodes(), placement.Pending.Has)
+	if len(pods) == 0 {
+		return nil
+	}
+	views, whys := make([]*v1.Pod, len(pods)), make([]string, len(pods))
+	for i, p := range pods {
+		views[i], whys[i] = s.simulatedView(p, lastID), s.whyFixed(p, false)
+	}
+	if err := s.forceOff(); err != nil {
+		return err
+	}
+	for i, p := range pods {
+		m := s.plannedMove(p, "", whys[i])
+		switch now := s.tx.Pod(p.Namespace, p.Name); {
+		case now == nil || now.ID != p.ID:
+			m.Reason = "group " + p.Group + " is sticky, and keeps it for that place alone"
+		case now.Node == "":
+			m.Reason += ", and " + s.tx.Reason(now)
+		case now.Node != p.Node:
+			m.To = now.Node
+		}
+		m.Uid, views[i].Status.Reason = views[i].GetStatus().GetUid(), "it stays on "+p.Node+", which is lost: "+m.GetReason()
+		if m.GetTo() != "" {
+			views[i].Status.Reason += "; it could go to " + m.GetTo()
+		}
+		response.Stranded = append(response.Stranded, m)
+	}
+	response.Unplaced = append(response.Unplaced, views...)
+	slices.SortFunc(response.GetUnplaced(), func(a, b *v1.Pod) int {
+		return placement.ComparePods(&placement.Pod{Namespace: a.GetNamespace(), Name: a.GetName()}, &placement.Pod{Namespace: b.GetNamespace(), Name: b.GetName()})
+	})
+	return nil
+}

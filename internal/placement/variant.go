@@ -1,0 +1,98 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/shallow"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// An Own is the compiled labels and node selector that one pod has beyond a spec that
+// others share. It never changes, and nil stands for none.
+type Own struct {
+	Object *v1.Own
+	nodes  selector.Selector
+	key    string // equal for equal ones
+}
+
+// CompileOwn prepares a pod's own part for the state, which keeps the message. It
+// returns nil for an empty one.
+func CompileOwn(object *v1.Own) (*Own, error) {
+	if len(object.GetLabels()) == 0 && blank(object.GetNodes()) {
+		return nil, nil
+	}
+	var c compiler
+	own := &Own{Object: object, nodes: c.parse(object.GetNodes())}
+	key := strconv.AppendQuote(nil, own.nodes.String())
+	for _, label := range slices.Sorted(maps.Keys(object.GetLabels())) {
+		key = fmt.Appendf(key, "%q%q", label, object.GetLabels()[label])
+	}
+	own.key = string(key)
+	return own, c.err
+}
+
+// Message returns nil for none.
+func (o *Own) Message() *v1.Own {
+	if o == nil {
+		return nil
+	}
+	return o.Object
+}
+
+// Equal reports whether two differ at most in spelling.
+func (o *Own) Equal(other *Own) bool {
+	return o == other || o != nil && other != nil && o.key == other.key
+}
+
+// A variant is what sets one pod's spec apart from the one that it shares. Selectors
+// see only the sum of the labels, so no rule needs to know of it.
+type variant struct {
+	shared *Spec // nil in a spec that is no variant
+	own    *Own
+	key    string // equal for equal variants of one spec
+}
+
+// For returns the shared spec as one pod has it: with its own part, and
+// the labels that follow from its name.
+func (s *Spec) For(name string, own *Own) *Spec {
+	s = s.Shared()
+	if own == nil && !s.labelsByName {
+		return s
+	}
+	nameLabel, numberLabel := s.Object.GetNameLabel(), s.Object.GetNumberLabel()
+	spec, labels := *s, map[string]string{}
+	spec.Object, spec.variant = shallow.Copy(s.Object), variant{shared: s, own: own}
+	maps.Copy(labels, s.Object.GetLabels())
+	if nameLabel != "" {
+		labels[nameLabel], spec.variant.key = name, name
+	}
+	if _, number, ok := splitNumber(name); ok && numberLabel != "" {
+		labels[numberLabel], spec.variant.key = strconv.Itoa(number), name
+	}
+	if own != nil {
+		maps.Copy(labels, own.Object.GetLabels())
+		spec.variant.key += own.key
+	}
+	spec.Object.Labels = labels
+	return &spec
+}
+
+// Shared returns the spec without what For added.
+func (s *Spec) Shared() *Spec {
+	if s.variant.shared != nil {
+		return s.variant.shared
+	}
+	return s
+}
+
+// Own returns what was given to For, if anything.
+func (s *Spec) Own() *Own { return s.variant.own }
+
+// Identical is SameBytes, for what For added too.
+func (s *Spec) Identical(other *Spec) bool {
+	return s.SameBytes(other) && s.variant.key == other.variant.key
+}
