@@ -32,8 +32,8 @@ type Options struct {
 	// InferGroups gives Kubernetes pods a group even if their owner is not in the
 	// input, as in the output of `kubectl get nodes,pods`.
 	InferGroups bool
-	// KeepStatus reads native manifests as a record of a cluster: a pod is adopted
-	// on its status.node, and a node keeps its status.lost.
+	// KeepStatus reads native manifests as a record of a cluster: a pod keeps its
+	// status.node and what it replaces, and a node its status.lost.
 	KeepStatus bool
 	// Together says that the pods will be placed as a set, which cannot evict.
 	// Kubernetes pods then do not preempt, as they would without having asked to.

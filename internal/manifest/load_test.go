@@ -229,7 +229,7 @@ func TestResponsesAreReadBack(t *testing.T) {
 		Tolerations: []*v1.Toleration{{Operator: v1.Toleration_Exists, Effect: v1.Taint_NoExecute}},
 	}}
 	stored := proto.CloneOf(want)
-	stored.Status = &v1.PodStatus{Node: "n1", Revision: 7}
+	stored.Status, want.Status = &v1.PodStatus{Node: "n1", Revision: 7}, &v1.PodStatus{Revision: 7}
 
 	for _, response := range []proto.Message{
 		&v1.ListPodsResponse{Pods: []*v1.Pod{stored}, Revision: 9},

@@ -98,7 +98,7 @@ func writeWhereabouts(out *strings.Builder, b *manifest.Bundle) {
 		fmt.Fprintf(out, "node %s lost=%v\n", n.Name, n.GetStatus().GetLost())
 	}
 	for _, p := range b.Pods {
-		fmt.Fprintf(out, "pod %s node=%s adopt=%v\n", p.Name, p.Node, p.Adopt)
+		fmt.Fprintf(out, "pod %s node=%s adopt=%v on=%s\n", p.Name, p.Node, p.Adopt, p.GetStatus().GetNode())
 	}
 }
 
