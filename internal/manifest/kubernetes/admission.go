@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 )
@@ -26,7 +27,8 @@ type limitRangeItem struct {
 func (im *Importer) limitRange(o object) []document.Object {
 	in, defaults := decode[manifest[limitRangeSpec, ignored]](o.Scope, o.root, ""), amounts{}
 	for _, item := range in.Spec.Limits {
-		if item.oneOf("type", item.Type, "Container", "Pod", "PersistentVolumeClaim") && item.Type == "Container" {
+		custom := strings.Contains(item.Type, "/") // such as openshift.io/Image
+		if !custom && item.oneOf("type", item.Type, "Container", "Pod", "PersistentVolumeClaim") && item.Type == "Container" {
 			// The API server fills in each of these from those before it.
 			for _, m := range []stringMap{item.Min, item.Max, item.Default, item.DefaultRequest} {
 				maps.Copy(defaults, parseAmounts(m))

@@ -189,7 +189,9 @@ func reportUnknown(in source, f document.Field, names []string, target any) {
 	}
 	if misplaced {
 		_, inWorkload := target.(*workloadSpec)
-		if (inWorkload || strings.HasPrefix(string(in.path), "spec.template")) && !strings.HasPrefix(home, "a ") {
+		if _, inVolume := target.(*manifest[volumeSpec, ignored]); inVolume && f.Key == "nodeAffinity" {
+			home = "spec"
+		} else if (inWorkload || strings.HasPrefix(string(in.path), "spec.template")) && !strings.HasPrefix(home, "a ") {
 			home = "spec.template." + home
 		}
 		hint = "; it belongs under " + home

@@ -189,28 +189,11 @@ func (im *Importer) addGroups(objects []document.Object, services serviceIndex) 
 		if w.perNode() {
 			w.keepOnePerNode(dropped)
 		}
-		im.groups = append(im.groups, g)
 		objects = append(objects, document.Object{Message: g, Origin: w.origin})
-		objects = append(objects, im.addVolumes(w, g)...)
 		if w.template.present() && !w.meta.stored() {
 			noteLabels(w.origin, g.GetSpec())
 		}
+		objects = append(objects, im.addVolumes(w, g)...)
 	}
 	return slices.DeleteFunc(objects, func(o document.Object) bool { return dropped[o.Message] })
-}
-
-// KindOf returns the kind of workload that a group was made from. For one that does not
-// record it, that is a guess by its shape, in which a ReplicaSet passes for a Deployment.
-func KindOf(g *v1.Group) string {
-	switch labels := g.GetSpec().GetLabels(); {
-	case g.GetAnnotations()[document.KindAnnotation] != "":
-		return g.GetAnnotations()[document.KindAnnotation]
-	case g.GetEach() != nil:
-		return kindDaemonSet
-	case g.GetSticky():
-		return kindStatefulSet
-	case labels["job-name"] != "" || labels["batch.kubernetes.io/job-name"] != "":
-		return kindJob
-	}
-	return kindDeployment
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/suggest"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // Options adjust an Importer.
@@ -34,7 +33,6 @@ type Importer struct {
 	options   Options
 	pods      []unfinishedPod
 	workloads []*workload
-	groups    []*v1.Group
 	podNames  map[objectID]bool
 
 	services        []service
@@ -208,7 +206,7 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 	for _, p := range im.pods {
 		bare := p.message.GetGroup() == ""
 		if bare {
-			narrow(p.out, im.storage.nodesFor(p.mounts...))
+			im.storage.tie(p.message, p.mounts)
 		}
 		switch {
 		case p.bound:
@@ -222,6 +220,3 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 	}
 	return objects
 }
-
-// Groups returns the groups that Finish has made.
-func (im *Importer) Groups() []*v1.Group { return im.groups }

@@ -7,7 +7,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// maxProduct stops a hostile input from multiplying out. It is above what validation
+// maxProduct keeps the volumes of a pod from multiplying out. It is above what validation
 // allows a selector, so a result that was cut short is still refused.
 const maxProduct = 1024
 
@@ -33,12 +33,19 @@ func intersect(a, b selector.Selector) (both selector.Selector) {
 	return both
 }
 
-// contradictory reports whether a label must both have a value and be absent.
+// contradictory reports whether one term rules out every value that another allows.
 func contradictory(terms labelTerms) bool {
-	return slices.ContainsFunc(terms, func(absent selector.Term) bool {
-		return absent.Op == selector.NotExists &&
-			slices.ContainsFunc(terms, func(t selector.Term) bool { return t.Op == selector.In && t.Key == absent.Key })
+	return slices.ContainsFunc(terms, func(in selector.Term) bool {
+		return in.Op == selector.In && slices.ContainsFunc(terms, func(other selector.Term) bool {
+			return other.Key == in.Key && (other.Op == selector.In || other.Op == selector.NotExists) &&
+				!slices.ContainsFunc(in.Values, other.MatchesValue)
+		})
 	})
+}
+
+// unwieldy reports whether a selector leaves too little room to be combined with others.
+func unwieldy(nodes selector.Selector) bool {
+	return len(nodes) > maxAlternatives || len(nodes.String()) > 16<<10
 }
 
 // unite returns what any of the selectors matches. Alternatives that only list values

@@ -62,7 +62,7 @@ func (t template) addRequests(defaults amounts, overhead stringMap) {
 	total.add(parseAmounts(overhead))
 	for _, m := range []stringMap{t.in.Resources.Requests, t.in.Resources.Limits} {
 		for _, e := range m.entries {
-			if !isPodLevel(e.key) {
+			if !isPodLevel(e.key) && !t.meta.stored() {
 				m.entryErrorf(e, "only cpu, memory and hugepages can be given for a whole pod; move it to a container")
 			}
 		}

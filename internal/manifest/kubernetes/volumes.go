@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
@@ -44,16 +43,8 @@ func (t template) readMounts() (mounts []mount) {
 	return mounts
 }
 
-// nodesFor returns the nodes on which all the mounts can be used.
-func (s storage) nodesFor(mounts ...mount) selector.Selector {
-	nodes := selector.Everything()
-	for _, m := range mounts {
-		nodes = intersect(nodes, s.nodesOf(m))
-	}
-	return nodes
-}
-
-// nodesOf names no claim in its remarks, so that those of a dump are counted as repeats.
+// nodesOf returns the nodes on which a mount can be used. Its remarks name no claim, so
+// that those of a dump are counted as repeats.
 func (s storage) nodesOf(m mount) selector.Selector {
 	c := s.claims[m.claim]
 	if v := s.boundTo(m.claim); v != nil {
@@ -76,23 +67,42 @@ func (s storage) nodesOf(m mount) selector.Selector {
 	if !known {
 		m.origin.Notef(m.line, "the input has no volume or StorageClass for a new claim, so that does not limit the nodes")
 	}
+	return m.ifManageable(nodes)
+}
+
+// ifManageable gives up on where a new claim could go, so that the rest can be applied.
+func (m mount) ifManageable(nodes selector.Selector) selector.Selector {
+	if unwieldy(nodes) {
+		m.origin.Warnf(m.line, "there are too many volumes to list where a new claim could get one, so that does not limit the nodes")
+		return selector.Everything()
+	}
 	return nodes
 }
 
-// narrow keeps a spec to the nodes that its volumes allow.
+// narrow keeps a group's spec to the nodes that its shared volumes allow.
 func narrow(spec *v1.PodSpec, allowed selector.Selector) {
-	if !allowsAll(allowed) {
-		spreadBeyondVolumes(spec)
-		restrict(spec, allowed)
+	if allowsAll(allowed) {
+		return
 	}
-}
-
-// spreadBeyondVolumes lets spreads count the domains that a volume rules out, as they
-// do in Kubernetes. With node rules of the pod's own, that cannot be said.
-func spreadBeyondVolumes(spec *v1.PodSpec) {
+	// In Kubernetes a spread counts the domains that a volume rules out. Beside node
+	// rules of the template's own, that cannot be said.
 	for _, spread := range spec.GetSpreads() {
 		spread.IgnoreNodes = spread.GetIgnoreNodes() || spec.GetNodes() == ""
 	}
+	restrict(spec, allowed)
+}
+
+// tie keeps one pod to the nodes that its mounts allow, and reports whether they rule out any.
+func (s storage) tie(pod *v1.Pod, mounts []mount) bool {
+	nodes := selector.Everything()
+	for _, m := range mounts {
+		nodes = intersect(nodes, s.nodesOf(m))
+	}
+	if allowsAll(nodes) {
+		return false
+	}
+	ownOf(pod).Nodes = nodes.String()
+	return true
 }
 
 // addVolumes narrows a group by the claims that its pods share, and each pod by its own.
@@ -111,25 +121,17 @@ func (im *Importer) addVolumes(w *workload, g *v1.Group) (added []document.Objec
 		nodes = intersect(nodes, im.anyPodsNodes(w, m, func(pod string) string { return m.volume + "-" + pod }))
 	}
 
-	tie := func(pod *v1.Pod, mounts []mount) bool {
-		own := im.storage.nodesFor(mounts...)
-		if !allowsAll(own) {
-			ownOf(pod).Nodes = own.String()
-			spreadBeyondVolumes(g.GetSpec())
-		}
-		return !allowsAll(own)
-	}
 	room := g.GetReplicas()
 	for _, p := range w.pods {
 		if p.message.GetGroup() != "" {
 			room--
-			tie(p.message, w.ownMounts(p.meta.Name, p.mounts, shared))
+			im.storage.tie(p.message, w.ownMounts(p.meta.Name, p.mounts, shared))
 		}
 	}
-	for _, number := range im.numbersWithClaims(w) {
+	for _, number := range im.numbersToTie(w) {
 		name := fmt.Sprintf("%s-%d", w.name, number)
 		pod := &v1.Pod{Namespace: g.GetNamespace(), Name: fmt.Sprintf("%s-%d", g.GetName(), number), Group: g.GetName()}
-		if room > 0 && !im.podNames[objectID{w.namespace, name}] && tie(pod, w.ownMounts(name, nil, nil)) {
+		if room > 0 && !im.podNames[objectID{w.namespace, name}] && im.storage.tie(pod, w.ownMounts(name, nil, nil)) {
 			room--
 			added = append(added, document.Object{Message: pod, Origin: document.NewOrigin(w.origin.Scope, w.origin.Line(""))})
 		}
@@ -176,60 +178,4 @@ func (w *workload) ownMounts(pod string, mounts, shared []mount) []mount {
 		}
 	}
 	return own
-}
-
-// anyPodsNodes returns the nodes that a claim template allows the group: where a new
-// claim can get a volume, and where those that were made from it have theirs.
-func (im *Importer) anyPodsNodes(w *workload, m mount, claimOf func(pod string) string) selector.Selector {
-	var pods []string
-	for _, p := range w.pods {
-		pods = append(pods, p.meta.Name)
-	}
-	for _, number := range im.numbersWithClaims(w) {
-		pods = append(pods, fmt.Sprintf("%s-%d", w.name, number))
-	}
-	var made []selector.Selector
-	for _, pod := range pods {
-		if m.claim.name = claimOf(pod); im.storage.claims[m.claim] != nil || im.storage.reserved[m.claim] != nil {
-			made = append(made, im.storage.nodesOf(m))
-		}
-	}
-	if len(made) == 0 {
-		m.claim.name = ""
-		return im.storage.nodesOf(m)
-	}
-	fresh, _ := im.storage.offers(m.template)
-	return unite(append(made, fresh)...)
-}
-
-// numbersWithClaims returns, in order, the ordinals of the replicas that have a claim.
-func (im *Importer) numbersWithClaims(w *workload) (numbers []int) {
-	for _, m := range w.claimTemplates {
-		for _, number := range im.claimNumbers[objectID{w.namespace, m.volume + "-" + w.name}] {
-			if offset := number - int(w.firstNumber); offset >= 0 && offset < int(w.replicas) {
-				numbers = append(numbers, number)
-			}
-		}
-	}
-	slices.Sort(numbers)
-	return slices.Compact(numbers)
-}
-
-// numberedClaims files the claims that end in a number under the rest of their names.
-func (s storage) numberedClaims() map[objectID][]int {
-	numbers := map[objectID][]int{}
-	add := func(id objectID) {
-		i := strings.LastIndexByte(id.name, '-')
-		if number, err := strconv.Atoi(id.name[i+1:]); err == nil && i > 0 {
-			stem := objectID{id.namespace, id.name[:i]}
-			numbers[stem] = append(numbers[stem], number)
-		}
-	}
-	for id := range s.claims {
-		add(id)
-	}
-	for id := range s.reserved {
-		add(id)
-	}
-	return numbers
 }

@@ -118,11 +118,8 @@ func (im *Importer) workload(o object) []document.Object {
 		o.Notef(o.root.Line, "skipped: it is being deleted")
 	case !spec.Template.Spec.present():
 		o.Warnf(o.root.Line, "skipped: it has no spec.template.spec to make pods from; if it is a patch, %s", document.MergeFirst)
-	case o.kind == kindReplicaSet && w.replicas == 0:
+	case o.kind == kindReplicaSet && w.replicas == 0 && len(in.Metadata.OwnerReferences) > 0:
 		// A Deployment keeps its earlier revisions in this way.
-		if _, owned := in.Metadata.controller(); !owned {
-			o.Notef(o.root.Line, "skipped: it has 0 replicas; to empty a group, use schedctl scale")
-		}
 	default:
 		w.idle = false
 	}
