@@ -13,7 +13,7 @@ const (
 	formatAnnotation = "schedd/format"
 )
 
-// KindAnnotation, on a group, says what it was imported from, so that a workload is
+// KindAnnotation says what a group was imported from, so that a workload is
 // not replaced by another sort of the same name.
 const KindAnnotation = "schedd/kind"
 

@@ -10,8 +10,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A chain needs all its units in one input, which the engine's own script of
-// fleet units cannot give.
+// Only the head has a reason to leave, and each move breaks the next unit's affinity.
 func TestAChainFollowsItsHead(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{

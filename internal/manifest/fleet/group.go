@@ -40,10 +40,7 @@ func (u *unit) translate(n name) *translation {
 	t.addAffinities()
 
 	// fleet takes a unit off a machine that no longer suits it, even if no other does.
-	t.group = &v1.Group{
-		Name: string(n), Spec: t.spec, Annotations: map[string]string{document.KindAnnotation: kind},
-		StrictNodes: t.spec.GetNodes() != "" || len(t.targets) > 0,
-	}
+	t.group = &v1.Group{Name: string(n), Spec: t.spec, Annotations: map[string]string{document.KindAnnotation: kind}, StrictNodes: true}
 	if len(u.options[global]) > 0 {
 		t.group.Each = &v1.Each{}
 		t.label(globalLabel)

@@ -118,7 +118,7 @@ func (im *Importer) Finish(flag document.Scope) (objects []document.Object) {
 			u.ReliesOn(u.options[machineMetadata][0].line, labels)
 		}
 	}
-	linkChains(translations)
+	warnOfRings(translations)
 	linkReplacements(translations)
 	if !im.broken {
 		im.checkInstances(flag)

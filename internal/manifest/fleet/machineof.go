@@ -15,10 +15,6 @@ func (t *translation) addAffinities() {
 			t.follow(name(it.text), it)
 		}
 	}
-	if len(t.targets) > 1 || len(t.targets) == 1 && (t.spec.Nodes != "" || len(t.spec.Conflicts) > 0) {
-		first := t.options[machineOf][0]
-		t.Warnf(first.line, "%s: if the unit's other options keep it from following, it stays where it is and audit lists it; fleet would stop it", first.key)
-	}
 }
 
 func (t *translation) follow(target name, because item) {
@@ -51,42 +47,28 @@ func (t *translation) checkTarget(it item) bool {
 	return true
 }
 
-// linkChains gives each unit an affinity to the head of its chain of MachineOf.
-// When the head moves, the middle of a chain could otherwise not follow: enforce
-// makes no such move if it undoes another pod's affinity that still holds.
-// It also warns, once for each ring, of units that wait for each other.
-func linkChains(all []*translation) {
+// warnOfRings warns, once for each ring, of units that wait for each other.
+func warnOfRings(all []*translation) {
 	byName := map[name]*translation{}
 	for _, t := range all {
 		byName[t.name] = t
 	}
-	entered, heads := map[name]bool{}, map[name][]name{}
-	var headsOf func(n name) []name
-	headsOf = func(n name) []name {
-		t := byName[n]
-		if t == nil || len(t.targets) == 0 {
-			return []name{n}
+	entered, left := map[name]bool{}, map[name]bool{}
+	var visit func(t *translation)
+	visit = func(t *translation) {
+		if t == nil || entered[t.name] {
+			return
 		}
-		if entered[n] {
-			return heads[n]
-		}
-		entered[n] = true
-		first := t.options[machineOf][0]
-		var found []name
+		entered[t.name] = true
 		for _, target := range t.targets {
-			if _, left := heads[target]; entered[target] && !left {
-				t.Warnf(first.line, "%s: %s waits for %s in turn, so neither will be placed, as in fleet; remove the option from one", first.key, target, n)
+			if first := t.options[machineOf][0]; entered[target] && !left[target] {
+				t.Warnf(first.line, "%s: %s waits for %s in turn, so neither will be placed, as in fleet; remove the option from one", first.key, target, t.name)
 			}
-			found = append(found, headsOf(target)...)
+			visit(byName[target])
 		}
-		slices.Sort(found)
-		heads[n] = slices.Compact(found)
-		for _, head := range heads[n] {
-			t.follow(head, first)
-		}
-		return heads[n]
+		left[t.name] = true
 	}
 	for _, t := range all {
-		headsOf(t.name)
+		visit(t)
 	}
 }
