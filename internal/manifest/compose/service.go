@@ -96,9 +96,9 @@ func (s *service) translate() {
 	s.setSticky()
 	// Swarm mode stops a task whose node no longer meets its constraints, or holds its
 	// reservations. Classic Swarm looks at a rule only once.
-	s.group.StrictNodes = constrained && s.nodes.String() == swarmNodes
 	s.group.Enforce = (constrained || len(s.spec.GetRequests()) > 0 && !s.classic) &&
 		!s.hasClassicRules && !s.group.GetSticky() && s.group.GetEach() == nil
+	s.group.StrictNodes = s.group.GetEnforce() || constrained && s.nodes.String() == swarmNodes
 	if nodes := s.nodes.String(); nodes != selector.Everything().String() {
 		s.spec.Nodes = nodes
 	}
