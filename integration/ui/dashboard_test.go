@@ -72,6 +72,7 @@ func TestDashboard(t *testing.T) {
 	p.await(`document.querySelector('#totals').offsetWidth > 300 && document.documentElement.scrollWidth <= innerWidth`, "true")
 
 	checkOutage(p, cluster, ctl)
+	checkStranded(p, ctl)
 	stopDashboard()
 	p.awaitText("#banners", "schedctl ui does not answer")
 }
@@ -97,7 +98,7 @@ func checkDetails(p *page) {
 
 	p.tb.Log("a click on a zone fails that zone and no other")
 	p.click(".heading")
-	p.awaitText("#details", awkward, "1 pod would be left without a node", "1 node fails", "1 pod moves", "db 3 2 2", "web 4 3 4")
+	p.awaitText("#details", awkward, "1 pod would be left without a live node", "1 node fails", "1 pod moves", "db 3 2 2", "web 4 3 4")
 	p.awaitTiles(".tile.failing", "b1")
 	p.press(kb.Escape)
 	p.awaitTiles(".tile.failing")
@@ -164,6 +165,22 @@ func checkOutage(p *page, cluster *harness.Cluster, ctl schedctl) {
 	p.awaitTiles(".tile", "fresh")
 	p.awaitText("#connection", "Live")
 	p.await(`'[' + document.querySelector('#banners').innerText + ']'`, "[]")
+}
+
+func checkStranded(p *page, ctl schedctl) {
+	p.tb.Log("a failure is not survived if it takes a pod that nothing would move")
+	ctl.run("apply", "-f", "testdata/sticky.yaml")
+	ctl.run("node", "add", "roomy")
+	p.awaitTiles(".tile", "fresh", "roomy")
+	p.click(`.tile[title^="fresh:"]`)
+	p.click("#details .action")
+	p.awaitText("#details", "1 pod would be left without a live node", "1 pod could go elsewhere", "0 pods move", "store 1 0 0, 1 stranded")
+	p.await(`'[' + document.querySelectorAll('#details .good').length + ']'`, "[0]")
+
+	p.tb.Log("nor does its group look well once that has happened")
+	ctl.run("node", "add", "fresh", "--ttl", "500ms")
+	p.awaitText("#totals", "1 on a lost node")
+	p.awaitText("#legend", "store 1 1 lost")
 }
 
 // awaitProblem takes up any offer to check again, which follows a call that was slow.

@@ -21,12 +21,13 @@ type failure struct {
 	Revision    uint64         `json:"revision"`
 	FailedNodes []string       `json:"failedNodes"`
 	Moved       int            `json:"moved"`
-	NeedForce   int            `json:"needForce"` // those of Moved that schedd would not move by itself
-	Arrivals    map[string]int `json:"arrivals"`  // by node
+	Arrivals    map[string]int `json:"arrivals"` // by node
 	Removed     int            `json:"removed"`
 	// Stranded leaves out the pods that are pending already.
 	Stranded problems `json:"stranded"`
-	// Groups are the hardest hit of the GroupsHit that would lose a pod.
+	// NeedForce counts the bare and sticky pods that have somewhere to go, if somebody moves them.
+	NeedForce int `json:"needForce"`
+	// Groups are the hardest hit of the GroupsHit that would lose a pod, or end up unwell.
 	Groups    []groupOutcome `json:"groups"`
 	GroupsHit int            `json:"groupsHit"`
 	Warnings  []string       `json:"warnings"`
@@ -37,10 +38,12 @@ type groupOutcome struct {
 	Name      string `json:"name"`
 	Before    int32  `json:"before"`
 	Survivors int32  `json:"survivors"`
-	After     int32  `json:"after"`
+	After     int32  `json:"after"`     // on live nodes
+	Lost      int32  `json:"lost"`      // left on lost ones
+	Violating int32  `json:"violating"` // of After
 }
 
-func (g groupOutcome) share(pods int32) float64 { return float64(pods) / float64(g.Before) }
+func (g groupOutcome) share(pods int32) float64 { return float64(pods) / float64(max(1, g.Before)) }
 
 func (d *dashboard) simulateFailure(ctx context.Context, query url.Values) (*failure, error) {
 	nodes := query.Get("nodes")
@@ -57,7 +60,12 @@ func (d *dashboard) simulateFailure(ctx context.Context, query url.Values) (*fai
 	}
 	for _, move := range r.GetMoves() {
 		f.Arrivals[move.GetTo()]++
-		if move.GetNeedsForce() {
+		if move.GetNeedsForce() { // only from an older member
+			f.NeedForce++
+		}
+	}
+	for _, stuck := range r.GetStranded() {
+		if stuck.GetTo() != "" {
 			f.NeedForce++
 		}
 	}
@@ -67,8 +75,10 @@ func (d *dashboard) simulateFailure(ctx context.Context, query url.Values) (*fai
 
 	var hit []groupOutcome
 	for _, g := range r.GetGroups() {
-		if g.GetSurvivors() < g.GetBefore() {
-			hit = append(hit, groupOutcome{g.GetNamespace(), g.GetName(), g.GetBefore(), g.GetSurvivors(), g.GetStatus().GetPlaced()})
+		end := g.GetStatus()
+		o := groupOutcome{g.GetNamespace(), g.GetName(), g.GetBefore(), g.GetSurvivors(), end.GetPlaced() - end.GetLost(), end.GetLost(), end.GetViolating()}
+		if min(o.Survivors, o.After) < o.Before || o.Lost > 0 || o.Violating > 0 {
+			hit = append(hit, o)
 		}
 	}
 	slices.SortStableFunc(hit, func(a, b groupOutcome) int {

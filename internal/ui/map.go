@@ -31,6 +31,7 @@ type clusterMap struct {
 	Lost     int `json:"lost"`
 	Cordoned int `json:"cordoned"`
 	Pending  int `json:"pending"`
+	LostPods int `json:"lostPods"` // those on lost nodes
 
 	// Selecting is set if there is a valid selector. Without one every pod matches.
 	Selecting      bool   `json:"selecting"`
@@ -46,6 +47,7 @@ type legendEntry struct {
 	Name      string `json:"name"`
 	Selector  string `json:"selector"`
 	Pods      int    `json:"pods"`
+	Lost      int    `json:"lost"` // those of Pods on lost nodes
 }
 
 // A domain is the nodes of its parent that share the value of a label, or lack it.
@@ -148,6 +150,12 @@ func (m *mirror) draw(c *clusterMap, h highlight) []*tile {
 		tiles = append(tiles, t)
 		if t.Lost {
 			c.Lost++
+			c.LostPods += t.Pods
+			for _, p := range matching[name] {
+				if i, listed := colourOf[p.family()]; listed {
+					c.Legend[i].Lost++
+				}
+			}
 		}
 		if t.Cordoned {
 			c.Cordoned++
@@ -169,7 +177,7 @@ func (c *clusterMap) chooseColours(sizes map[family]int) map[family]int {
 	places := map[family]int{}
 	for i, f := range largest {
 		places[f] = i
-		c.Legend = append(c.Legend, legendEntry{f.namespace, f.value, f.selector(), sizes[f]})
+		c.Legend = append(c.Legend, legendEntry{Namespace: f.namespace, Name: f.value, Selector: f.selector(), Pods: sizes[f]})
 	}
 	return places
 }

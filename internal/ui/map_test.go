@@ -150,7 +150,7 @@ func TestTiles(t *testing.T) {
 func TestADomainsSelectorFailsExactlyItsNodes(t *testing.T) {
 	r := newRig(t)
 	nodes := []*v1.Node{{Name: "unlabeled"}}
-	for i, zone := range []string{"a", "", "a,rack", "a | zone", `"a"`, `a\`, "*", "!a", " a", "in", "東京"} {
+	for i, zone := range []string{"a", "", "a,rack", "a | zone", `"a"`, `a\`, "*", "!a", "a b", "in", "東京"} {
 		nodes = append(nodes,
 			&v1.Node{Name: fmt.Sprint("racked-", i), Labels: pairs{"zone": zone, "rack": "r1"}},
 			&v1.Node{Name: fmt.Sprint("loose-", i), Labels: pairs{"zone": zone}})

@@ -21,9 +21,9 @@ export function view({ failedNodes, moved, needForce, removed, stranded, groups,
   const figure = (n, label) => h('div', {}, h('b', {}, number(n)), label);
   return [
     stranded.total > 0
-      ? h('p', { class: 'verdict bad' }, `${counted(stranded.total, 'pod')} would be left without a node.`)
-      : h('p', { class: 'verdict good' }, moved > 0 ? 'Every pod that has to move would find a node.' : 'No pod would need another node.'),
-    needForce > 0 && h('p', { class: 'verdict warn' }, `${number(needForce)} of the moves would be up to you: schedd leaves bare and sticky pods where they are.`),
+      ? h('p', { class: 'verdict bad' }, `${counted(stranded.total, 'pod')} would be left without a live node.`)
+      : h('p', { class: `verdict ${needForce > 0 ? 'warn' : 'good'}` }, moved > 0 ? 'Every pod that has to move would find a node.' : 'No pod would need another node.'),
+    needForce > 0 && h('p', { class: 'verdict warn' }, `${counted(needForce, 'pod')} could go elsewhere, but that is up to you: schedd leaves bare and sticky pods where they are.`),
     h('div', { class: 'figures' },
       figure(failedNodes.length, failedNodes.length === 1 ? 'node fails' : 'nodes fail'),
       figure(moved, moved === 1 ? 'pod moves' : 'pods move'),
@@ -45,5 +45,12 @@ function groupRow(group) {
     h('th', { scope: 'row' }, qualified(group)),
     h('td', {}, number(group.before)),
     h('td', { class: group.survivors === 0 && 'bad' }, number(group.survivors)),
-    h('td', { class: group.after < group.before ? 'warn' : 'good' }, number(group.after)));
+    h('td', { class: toneOf(group) }, number(group.after),
+      group.lost > 0 && `, ${number(group.lost)} stranded`,
+      group.violating > 0 && `, ${number(group.violating)} violating`));
+}
+
+function toneOf({ before, after, lost, violating }) {
+  if (after === 0 || lost > 0 || violating > 0) return 'bad';
+  return after < before ? 'warn' : 'good';
 }

@@ -12,6 +12,7 @@ export function totalsView(map, violations, actions) {
   return [
     total(map.root.nodes, 'node', 'nodes'),
     total(map.root.pods, 'pod placed', 'pods placed'),
+    map.lostPods > 0 && total(map.lostPods, 'on a lost node', 'on lost nodes', 'bad'),
     total(map.pending, 'pending', 'pending', 'warn'),
     violations && total(violations.total, 'violation', 'violations', 'bad'),
     finder('lost', 'bad', 'node lost', 'nodes lost'),

@@ -41,7 +41,8 @@ export function legendView(map, selector, actions) {
         class: 'chip',
         'aria-pressed': String(entry.selector === selector),
         onclick: () => actions.select(entry.selector === selector ? '' : entry.selector),
-      }, swatch(entry.selector), h('span', {}, qualified(entry)), h('small', {}, number(entry.pods)))),
+      }, swatch(entry.selector), h('span', {}, qualified(entry)), h('small', {}, number(entry.pods)),
+      entry.lost > 0 && h('span', { class: 'bad' }, `${number(entry.lost)} lost`))),
     others > 0 && h('span', { key: 'others', class: 'chip' }, swatch(), map.legend.length > 0 ? 'others' : 'pods', h('small', {}, number(others))),
   ];
 }

@@ -1,0 +1,1 @@
+{kind: Group, name: store, replicas: 1, sticky: true}
