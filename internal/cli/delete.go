@@ -133,8 +133,10 @@ func namesIn(b *manifest.Bundle) *v1.DeleteRequest {
 	return all
 }
 
-// delete deletes all, unless a stored group is of another kind than the one in guarded.
+// delete deletes all, unless a stored group is of another kind than the one in guarded,
+// which is nil or has one for each of all.Groups.
 func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.Group, where locator, write writeFlags) ([]*v1.Change, error) {
+	guard := a.guardDeletion(all.Groups, guarded, write)
 	pieces := split(slices.Concat(
 		items(listPods, all.Pods),
 		items(listGroups, all.Groups),
@@ -147,14 +149,16 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 	}
 
 	joined := &v1.DeleteResponse{}
-	var stored map[nameKey]*v1.Group
 	err := bulkWrite[*v1.DeleteRequest, *v1.DeleteResponse]{
 		pieces: pieces,
 		where:  where,
 		method: (*client.Client).Delete,
-		before: func() (err error) {
-			stored, err = a.groupsToDelete(ctx, all.Groups, guarded, where)
+		before: func() error {
+			_, err := guard.check(ctx, all.Groups, where)
 			return err
+		},
+		again: func(request *v1.DeleteRequest, where locator, err error) (bool, error) {
+			return guard.again(ctx, request.Groups, where, err)
 		},
 		request: func(n int, p piece) *v1.DeleteRequest {
 			return &v1.DeleteRequest{
@@ -189,7 +193,7 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 	later := laterRemovals{count: -len(joined.Removed), atLeast: len(all.Nodes) > 0, write: write}
 	for _, c := range joined.Changes {
 		if c.Kind == "Group" && c.Action == v1.Change_ACTION_DELETED {
-			later.count += int(stored[keyOf(c.Namespace, c.Name)].GetStatus().GetPlaced())
+			later.count += int(guard.stored[keyOf(c.Namespace, c.Name)].GetStatus().GetPlaced())
 		}
 	}
 	for _, c := range joined.Changes {
@@ -211,15 +215,3 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 	})
 }
 
-// groupsToDelete reads the groups, and fails if one is of another kind than in guarded.
-func (a *app) groupsToDelete(ctx context.Context, refs []*v1.GroupRef, guarded []*v1.Group, where locator) (map[nameKey]*v1.Group, error) {
-	groups := make([]*v1.Group, len(refs))
-	for i, ref := range refs {
-		groups[i] = &v1.Group{Namespace: ref.Namespace, Name: ref.Name}
-	}
-	stored, err := a.storedGroups(ctx, groups, false)
-	if problems := a.otherKinds(guarded, stored, where); err == nil && problems != nil {
-		return nil, (&failure{status: exitFailed, problems: problems}).advise("Nothing was deleted. --force deletes the stored one, with its pods.")
-	}
-	return stored, err
-}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"maps"
 	"regexp"
 	"slices"
 
@@ -106,12 +105,28 @@ func (a *app) podsToExplain(cmd *cobra.Command, files, names []string) (*v1.Expl
 	if others != "" {
 		a.notef("warning: not applying %s in the input; pods are judged against the cluster as it is", others)
 	}
+	unrepresented := piece{listGroups: groupsWithoutFirstPod(bundle)}
 	detachFromGroups(bundle)
-	return &v1.ExplainRequest{Pods: bundle.Pods, Groups: bundle.Groups}, bundle.Locate, nil
+	return &v1.ExplainRequest{Pods: bundle.Pods, Groups: pick(bundle.Groups, unrepresented[listGroups])}, unrepresented.locator(bundle.Locate), nil
+}
+
+// groupsWithoutFirstPod returns the indexes of the groups whose first pod is not in the
+// bundle. One that is there may have rules of its own, which its group would not show.
+func groupsWithoutFirstPod(b *manifest.Bundle) (indexes []int) {
+	groupOf := map[nameKey]string{}
+	for _, pod := range b.Pods {
+		groupOf[keyOf(pod.Namespace, pod.Name)] = pod.Group
+	}
+	for i, g := range b.Groups {
+		if group, ok := groupOf[keyOf(g.Namespace, g.Name+"-"+itoa(g.FirstNumber))]; !ok || group != g.Name {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 // detachFromGroups lets the bundle's pods be judged although its groups may not be
-// stored. They keep their group's spec, their peers, and what is their own.
+// stored. They keep their group's spec, and their peers.
 func detachFromGroups(b *manifest.Bundle) {
 	groups := map[nameKey]*v1.Group{}
 	for _, g := range b.Groups {
@@ -126,27 +141,23 @@ func detachFromGroups(b *manifest.Bundle) {
 		if peers, err := selector.NewTerm(selector.Group, selector.In, g.Name); err == nil {
 			pod.Spec.Peers = cmp.Or(pod.Spec.Peers, peers.String())
 		}
-		foldOwn(pod)
+		spellOutLabels(pod)
 	}
 }
 
-// foldOwn moves into a pod's spec what only the pod of a group may have apart from it.
-func foldOwn(pod *v1.Pod) {
-	spec, labels := pod.Spec, map[string]string{}
-	maps.Copy(labels, spec.Labels)
+// spellOutLabels gives a pod the labels that its group would have made from its name.
+func spellOutLabels(pod *v1.Pod) {
+	spec := pod.Spec
+	if spec.Labels == nil {
+		spec.Labels = map[string]string{}
+	}
 	if spec.NameLabel != "" {
-		labels[spec.NameLabel] = pod.Name
+		spec.Labels[spec.NameLabel] = pod.Name
 	}
 	if number := closingNumber.FindStringSubmatch(pod.Name); spec.NumberLabel != "" && number != nil {
-		labels[spec.NumberLabel] = number[1]
+		spec.Labels[spec.NumberLabel] = number[1]
 	}
-	maps.Copy(labels, pod.GetOwn().GetLabels())
-	spec.Labels, spec.NameLabel, spec.NumberLabel = labels, "", ""
-
-	// A selector that does not parse stays where it is, for validation to point at.
-	if nodes, err := allOf("own.nodes", []string{spec.Nodes, pod.GetOwn().GetNodes()}); err == nil {
-		spec.Nodes, pod.Own = nodes, nil
-	}
+	spec.NameLabel, spec.NumberLabel = "", ""
 }
 
 var closingNumber = regexp.MustCompile(`-([0-9]+)$`)

@@ -127,7 +127,7 @@ func (a *app) printCauses(e *v1.Explanation, causes []numberedCause) {
 func whose(c *v1.Cause) string {
 	switch c.Owner {
 	case v1.Cause_OWNER_POD:
-		return strings.TrimSpace("its own " + c.Field)
+		return strings.TrimSpace("its own " + strings.TrimPrefix(c.Field, "own."))
 	case v1.Cause_OWNER_PROFILE:
 		return strings.TrimSpace("its profile's " + c.Field)
 	case v1.Cause_OWNER_PLACED_POD:

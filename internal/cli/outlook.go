@@ -182,7 +182,7 @@ func (o outlook) printUnplaced() {
 	for _, pod := range byNamespaceAndName(o.Unplaced) {
 		name, reason := o.podName(pod.Namespace, pod.Name), pod.GetStatus().GetReason()
 		if m := stranded[keyOf(pod.Namespace, pod.Name)]; m != nil {
-			name, reason = name+" (on "+m.From+", could go "+destination(m)+")", cmp.Or(reason, m.Reason)
+			name, reason = name+" (on "+m.From+", could go "+destination(m)+")", m.Reason
 		} else if winner := pod.GetStatus().GetEvictedFor(); winner != nil {
 			name += " (evicted for " + o.refName(winner) + ")"
 		}

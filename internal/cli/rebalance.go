@@ -35,7 +35,8 @@ namespace unless -n names one. Bare and sticky pods move only with --force.
 A plan saved with -o yaml or -o json can be reviewed, cut down and applied later.
 Each move is checked again then, and skipped if it is no longer a gain.
 
-The exit status is 3 if a move was skipped, or a pod would still break a rule.`,
+The exit status is 3 if a move was skipped, a pod would still break a rule, or a
+saved plan is too large for a dry run to check it all.`,
 		Example: `  # What would move?
   schedctl rebalance
 
@@ -160,7 +161,9 @@ func (a *app) applyPlan(ctx context.Context, plan *v1.RebalanceResponse, where l
 	if len(done.Skipped) > 0 {
 		a.notef("Skipped %d of %s.", len(done.Skipped), counted(len(plan.Moves), "move"))
 	}
-	if err = cmp.Or(err, printErr); err == nil && len(done.Skipped)+len(plan.Remaining) > 0 {
+	// A fresh plan holds as it is, but nothing vouches for the rest of a saved one.
+	unchecked := o.file != "" && len(done.Deferred) > 0
+	if err = cmp.Or(err, printErr); err == nil && (unchecked || len(done.Skipped)+len(plan.Remaining) > 0) {
 		return errUnplaced
 	}
 	return err

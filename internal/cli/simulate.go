@@ -87,7 +87,17 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 	if err != nil {
 		return err
 	}
-	r, err := call(ctx, a, (*client.Client).Simulate, request, where)
+	if err := badInput(validate(request, where)); err != nil {
+		return err
+	}
+	stored, err := a.storedGroups(ctx, request.Groups, o.stale)
+	if err == nil {
+		err = a.fitToStored(ctx, request.Groups, stored, o.stale)
+	}
+	if err != nil {
+		return err
+	}
+	r, err := send(ctx, a, (*client.Client).Simulate, request, where)
 	if refusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
 		// Losing nothing would look like good news, so this is a mistake in the input.
 		asFailure(err).status = exitUsage
@@ -99,10 +109,6 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 		return err
 	}
 	a.warn(r.Warnings, where)
-	stored, err := a.storedGroups(ctx, request.Groups, o.stale)
-	if err != nil {
-		return err
-	}
 	for _, problem := range a.otherKinds(request.Groups, stored, where) {
 		a.notef("warning: %s; this is what 'schedctl apply --force' would do", problem)
 	}
