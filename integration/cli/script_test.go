@@ -9,6 +9,8 @@
 //	schedctl ARGS             run schedctl, which must succeed
 //	exit N schedctl ARGS      run schedctl, which must exit with status N
 //	await RE schedctl ARGS    repeat schedctl until its stdout matches RE
+//	first RE schedctl ARGS    run schedctl until a line matches RE, and stop it
+//	replace FILE OLD NEW      edit FILE, which must have OLD
 //	json PATH WANT            compare part of the JSON on stdout, in compact form
 //	remember VAR PATH         set a variable to part of the JSON on stdout
 //	lines MOST                stdout has at most so many lines
@@ -22,9 +24,11 @@
 package cli_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -73,6 +77,8 @@ func TestStories(t *testing.T) {
 			"schedctl": command(0, func(ts *testscript.TestScript, args []string) { run(ts, 0, "schedctl", args) }),
 			"exit":     command(2, func(ts *testscript.TestScript, args []string) { run(ts, number(ts, args[0]), args[1], args[2:]) }),
 			"await":    command(2, await),
+			"first":    command(2, untilFirst),
+			"replace":  command(3, replace),
 			"json":     command(2, compareJSON),
 			"remember": command(2, remember),
 			"lines":    command(1, limitLines),
@@ -154,6 +160,36 @@ func await(ts *testscript.TestScript, args []string) {
 			ts.Fatalf("stdout never matched %s", args[0])
 		}
 	}
+}
+
+func untilFirst(ts *testscript.TestScript, args []string) {
+	want, err := regexp.Compile(args[0])
+	ts.Check(err)
+	cmd := exec.CommandContext(harness.Context(ts.Value(worldKey{}).(*world).tb), filepath.Join(ts.Getenv("PATH"), args[1]), args[2:]...)
+	cmd.Dir, cmd.Stderr = ts.MkAbs("."), ts.Stderr()
+	for _, name := range []string{"SCHEDD_SERVERS", "SCHEDD_TLS_CERT"} {
+		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+	}
+	out, err := cmd.StdoutPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	found := false
+	for lines := bufio.NewScanner(out); !found && lines.Scan(); found = want.MatchString(lines.Text()) {
+		fmt.Fprintln(ts.Stdout(), lines.Text())
+	}
+	_ = cmd.Process.Kill() // it may have ended
+	_ = cmd.Wait()
+	if !found {
+		ts.Fatalf("no line matched %s", args[0])
+	}
+}
+
+func replace(ts *testscript.TestScript, args []string) {
+	text := ts.ReadFile(args[0])
+	if !strings.Contains(text, args[1]) {
+		ts.Fatalf("%s does not have %q", args[0], args[1])
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], args[2])), 0o600))
 }
 
 func compareJSON(ts *testscript.TestScript, args []string) {
