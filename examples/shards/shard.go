@@ -17,10 +17,6 @@ const (
 	namespace = "shards"
 	primary   = "primary"
 	secondary = "secondary"
-
-	// copyOf annotates a replica with the uid of the one that it was made to
-	// replace. While both exist, the move is unfinished.
-	copyOf = "copy-of"
 )
 
 // A shard is a view of one shard, good for one step.
@@ -43,8 +39,9 @@ func (s *shard) spec(role string) *v1.PodSpec {
 
 // step does the most urgent thing that the shard needs, if any.
 func (s *shard) step(ctx context.Context) error {
+	// A copy names its source for as long as both exist, and so the move is unfinished.
 	for _, r := range s.replicas {
-		if old := s.find(func(p *v1.Pod) bool { return p.Status.Uid == r.Spec.Annotations[copyOf] }); old != nil {
+		if old := s.find(func(p *v1.Pod) bool { return p.Status.Uid == r.Status.Replaces.GetUid() }); old != nil {
 			return s.finishMove(ctx, old, r)
 		}
 	}
@@ -108,7 +105,6 @@ func (s *shard) failOver(ctx context.Context, head *v1.Pod) (done bool, err erro
 // the two share a rack.
 func (s *shard) startMove(ctx context.Context, old *v1.Pod) (started bool, err error) {
 	replica := s.newReplica(role(old))
-	replica.Spec.Annotations = map[string]string{copyOf: old.Status.Uid}
 	placed, err := s.client.Place(ctx, &v1.PlaceRequest{Pods: []*v1.Pod{replica}, Replaces: ref(old), Keep: true, NoQueue: true})
 	if err != nil {
 		return false, err

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -239,9 +240,23 @@ func (db *database) primaries() map[string]int {
 	return count
 }
 
-// isCopy reports whether the replica that p is to replace still exists.
+// isCopy reports whether p's shard has three older replicas. A watch does not say
+// what a pod replaces.
 func (db *database) isCopy(p *v1.Pod) bool {
-	return db.pods[p.GetSpec().GetAnnotations()["copy-of"]] != nil
+	number := func(p *v1.Pod) int {
+		n, _ := strconv.Atoi(p.GetStatus().GetUid())
+		return n
+	}
+	older := 0
+	for _, other := range db.pods {
+		if other.GetSpec().GetLabels()["shard"] == p.GetSpec().GetLabels()["shard"] && number(other) < number(p) {
+			older++
+		}
+	}
+	if older > 3 {
+		db.t.Fatalf("%s is a second copy", p.GetName())
+	}
+	return older == 3
 }
 
 func isPrimary(p *v1.Pod) bool { return p.GetSpec().GetLabels()["role"] == "primary" }
