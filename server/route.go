@@ -29,12 +29,21 @@ type messagePointer[M any] interface {
 // serve answers any unary call that the engine decides.
 func serve[R any, P messagePointer[R]](ctx context.Context, s *Server, request proto.Message) (P, error) {
 	method, _ := grpc.Method(ctx)
-	return serveAs[R, P](ctx, s, method, request)
+	return serveAs[R, P](ctx, s, method, request, audienceOf(ctx))
 }
 
 // serveAs is serve for a request that may not be the incoming call's own.
-func serveAs[R any, P messagePointer[R]](ctx context.Context, s *Server, method string, request proto.Message) (P, error) {
-	response, err := s.route(ctx, method, request, func() proto.Message { return P(new(R)) })
+func serveAs[R any, P messagePointer[R]](
+	ctx context.Context, s *Server, method string, request proto.Message, audience placement.Audience,
+) (P, error) {
+	op, err := engine.Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	if audience != nil {
+		op = op.For(audience)
+	}
+	response, err := s.route(ctx, method, request, op, func() proto.Message { return P(new(R)) })
 	if err != nil {
 		return nil, err
 	}
@@ -42,19 +51,12 @@ func serveAs[R any, P messagePointer[R]](ctx context.Context, s *Server, method 
 }
 
 // route gets a request answered by whoever leads.
-func (s *Server) route(ctx context.Context, method string, request proto.Message, newResponse func() proto.Message) (proto.Message, error) {
-	op, err := engine.Prepare(request)
-	if err != nil {
-		return nil, err
-	}
-	if audience := audienceOf(ctx); audience != nil {
-		op = op.For(audience)
-	}
+func (s *Server) route(ctx context.Context, method string, request proto.Message, op *engine.Op, newResponse func() proto.Message) (proto.Message, error) {
 	if op.Stale() {
 		return s.answerHere(ctx, op, func() (proto.Message, error) { return s.readLocally(op) })
 	}
 	var response proto.Message
-	err = s.atLeader(ctx, func() (err error) {
+	err := s.atLeader(ctx, func() (err error) {
 		response, err = s.answerHere(ctx, op, func() (proto.Message, error) { return s.sequencer.submit(ctx, op, op.Bytes()) })
 		return err
 	}, func(leader *leaderView) error {

@@ -224,7 +224,7 @@ func (s *Server) cutOff() error {
 
 // committedRevision returns the cluster's revision, by the cheapest linearizable read.
 func (s *Server) committedRevision(ctx context.Context) (uint64, error) {
-	list, err := serveAs[v1.ListNamespacesResponse](ctx, s, v1.SchedulerService_ListNamespaces_FullMethodName, &v1.ListNamespacesRequest{PageSize: 1})
+	list, err := serveAs[v1.ListNamespacesResponse](ctx, s, v1.SchedulerService_ListNamespaces_FullMethodName, &v1.ListNamespacesRequest{PageSize: 1}, nil)
 	return list.GetRevision(), err
 }
 

@@ -87,7 +87,7 @@ func (s *secured) useEachRole() {
 	s.expect(0, "n1", writer+"-n builds explain urgent")
 	s.expect(0, "released", writer+"-n builds release -l .name=urgent")
 	s.expect(1, `writer ci may not use namespace "default", only builds`, writer+"place p")
-	s.expect(1, "--preempt: writer ci may evict only in builds", writer+"-n builds place p --preempt")
+	s.expect(0, `"preemptWithinNamespace": true`, writer+"-n builds place p --preempt --dry-run -o json")
 	s.expect(1, "writer ci may not look in every namespace", writer+"get pods -A")
 	s.expect(1, "writer ci may not call Pause, which takes the role admin", writer+"cluster pause")
 

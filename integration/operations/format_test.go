@@ -71,6 +71,11 @@ func TestEarlierFormatsOpen(t *testing.T) {
 
 func checkContent(t *testing.T, c *client.Client, sample string, options ...cmp.Option) {
 	t.Helper()
+	if filepath.Base(sample) == "format-1" {
+		// These are worked out from the records, and the release that wrote the sample lacked them.
+		options = append(options, protocmp.IgnoreFields(&v1.Namespace{}, "status"), protocmp.IgnoreFields(&v1.Profile{}, "status"),
+			protocmp.IgnoreFields(&v1.PodStatus{}, "replaces", "keep"))
+	}
 	for file, got := range map[string]proto.Message{recordsFile: records(t, c), objectsFile: objects(t, c)} {
 		text, err := os.ReadFile(filepath.Join(sample, file))
 		must(t, err)

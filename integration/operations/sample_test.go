@@ -30,8 +30,8 @@ var newSample = flag.String("sample", "", "write what this version stores to a n
 var notInSamples = []string{
 	"schedd.storage.v1.Group.deleting", // until the group's pods are gone
 	"schedd.storage.v1.Pod.spec_index", // only in the log
-	"schedd.v1.Group.spec", "schedd.v1.Group.status",
-	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.pods", "schedd.v1.NodeStatus.revision",
+	"schedd.v1.Group.keep_replicas", "schedd.v1.Group.spec", "schedd.v1.Group.status", "schedd.v1.Namespace.status",
+	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.pods", "schedd.v1.NodeStatus.revision", "schedd.v1.Profile.status",
 }
 
 // TestSampleHasEveryField keeps the recipe complete, for the next sample.
@@ -151,6 +151,7 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 	place(t, c, `pods { name: "urgent" spec { requests { key: "gpu" value: "1" } priority: 10 preempt: true victims: "app=batch" } }`)
 	place(t, c, `together: true pods { name: "set-0" } pods { name: "set-1" spec { requests { key: "cpu" value: "64" } } }`)
 	place(t, c, `replaces { name: "adopted" } keep: true pods { name: "copy" node: "b1" }`)
+	fillFieldsOfLevelTwo(t, c)
 
 	// One node is lost alone, and then so many that the brake comes on.
 	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3"}} {
@@ -169,6 +170,32 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 	}
 	_, err = c.Pause(harness.Context(t), &v1.PauseRequest{})
 	must(t, err)
+}
+
+func fillFieldsOfLevelTwo(t *testing.T, c *client.Client) {
+	apply(t, c, `
+		nodes { name: "b1" labels { key: "zone" value: "b" } capacity { key: "cpu" value: "4" } capacity { key: "gpu" value: "1" } declared_cordon: true }
+		groups {
+			name: "db" replicas: 1 sticky: true strict_nodes: true first_number: 5
+			labels { key: "team" value: "data" } annotations { key: "owner" value: "ops" }
+			spec {
+				name_label: "pod" number_label: "shard" preempt: true preempt_within_namespace: true
+				tolerations { key: "sick" effect: NoExecute duration { nanos: 1 } }
+				spreads { per: "zone" soft: true allow_unlabeled: true unlabeled_as_empty: true }
+			}
+		}
+		pods { name: "db-5" group: "db" node: "b1" adopt: true own { nodes: "zone=b" labels { key: "role" value: "primary" } } }
+		pods { name: "gated" spec { gates: "quota" } }`)
+	_, err := c.UpdateNodes(harness.Context(t), parse(t, &v1.UpdateNodesRequest{},
+		`nodes: "b1" set_labels { key: "ticket" value: "7" } add_taints { key: "sick" effect: NoExecute }`))
+	must(t, err)
+	harness.Eventually(t, "a toleration to run out", func() error {
+		got, err := c.GetGroup(harness.Context(t), &v1.GetGroupRequest{Name: "db"})
+		if err == nil && got.Group.Status.Violating == 0 {
+			err = errors.New("it holds")
+		}
+		return err
+	})
 }
 
 // unsetFields returns the fields of the records' messages that none has set.

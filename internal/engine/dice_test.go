@@ -120,7 +120,7 @@ func (d *dice) spread() *v1.Spread {
 		Pods: d.podSelector(), Per: d.per(), MaxSkew: d.maybe(30, 1, 2), MinDomains: d.maybe(20, 1, 5), Soft: d.chance(55),
 		AllowUnlabeled: d.chance(25), IgnoreNodes: d.chance(25), IgnoreProfile: d.chance(25), IgnoreTaints: d.chance(25),
 	}
-	if s.SplitUnlabeled = s.GetAllowUnlabeled() && d.chance(50); s.GetSoft() && d.chance(30) {
+	if s.UnlabeledAsEmpty = s.GetAllowUnlabeled() && d.chance(50); s.GetSoft() && d.chance(30) {
 		s.Per, s.MinDomains = []string{"zone"}, nil
 		s.Shares = pick(d, map[string]int32{"a": 7, "b": 3}, map[string]int32{"a": 1, "b": 2, "c": 2, "d": 5}, map[string]int32{"d": 1})
 	}

@@ -53,7 +53,7 @@ func laterField(request proto.Message) string {
 		}
 	case *v1.ApplyRequest:
 		for i, p := range r.GetProfiles() {
-			note("profiles", i, fieldIf(slices.ContainsFunc(p.GetDefaultSpreads(), (*v1.Spread).GetSplitUnlabeled), "defaultSpreads: splitUnlabeled"))
+			note("profiles", i, fieldIf(slices.ContainsFunc(p.GetDefaultSpreads(), (*v1.Spread).GetUnlabeledAsEmpty), "defaultSpreads: unlabeledAsEmpty"))
 		}
 		for i, n := range r.GetNodes() {
 			note("nodes", i, fieldIf(n.GetDeclaredCordon(), "declaredCordon"))
@@ -73,8 +73,8 @@ func laterSpecField(spec *v1.PodSpec) string {
 	switch timed := slices.IndexFunc(spec.GetTolerations(), func(t *v1.Toleration) bool { return t.GetDuration() != nil }); {
 	case timed >= 0:
 		return fmt.Sprintf("spec.tolerations[%d].duration", timed)
-	case slices.ContainsFunc(spec.GetSpreads(), (*v1.Spread).GetSplitUnlabeled):
-		return "spec.spreads: splitUnlabeled"
+	case slices.ContainsFunc(spec.GetSpreads(), (*v1.Spread).GetUnlabeledAsEmpty):
+		return "spec.spreads: unlabeledAsEmpty"
 	case spec.GetPreemptWithinNamespace():
 		return "spec.preemptWithinNamespace"
 	case len(spec.GetGates()) > 0:

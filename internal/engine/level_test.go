@@ -13,7 +13,7 @@ import (
 )
 
 func TestLaterFieldsWaitForTheFeatureLevel(t *testing.T) {
-	const spread = `{"pods": "*", "allowUnlabeled": true, "splitUnlabeled": true}`
+	const spread = `{"pods": "*", "allowUnlabeled": true, "unlabeledAsEmpty": true}`
 	for _, text := range []string{
 		`{"pods": [{"name": "p", "own": {"nodes": "a"}}]}`,
 		`{"pods": [{"name": "p", "spec": {"gates": ["g"]}}]}`,

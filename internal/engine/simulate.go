@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/validate"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -66,11 +68,8 @@ func (s *simulation) play() error {
 	s.warnings = nil
 	if s.tx.MovesHeld() {
 		s.warn("moves are paused; this is what happens once the cluster is resumed")
-		if err := s.do(func() error { _, err := s.resume(); return err }); err != nil {
-			return err
-		}
 	}
-	if err := s.finishWork(); err != nil {
+	if err := cmp.Or(s.resumeIfHeld(), s.finishWork()); err != nil {
 		return err
 	}
 	err := s.do(func() error {
@@ -114,7 +113,8 @@ func (s *simulation) loseNodes() error {
 		}
 	}
 	if mostAreSilent(silent, live) {
-		s.warn("%d of %d live nodes failing at once sets off the brake; this is what happens once the cluster is resumed", silent, live)
+		s.tx.PutControl(&storagev1.Control{Braked: true})
+		s.warn("%d of %d live nodes failing at once sets off the brake, so no pod moves until the cluster is resumed", silent, live)
 	}
 	s.outcomes = map[groupName]*v1.GroupOutcome{}
 	for name, survivors := range s.livePods() {

@@ -1,14 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Bare and sticky pods stay on a lost node until somebody forces them off. A simulation
-// that moved them would report a failure as survived that is not.
+// Bare and sticky pods stay on a lost node until somebody forces them off, and all pods do
+// while the brake is on. A simulation that moved them would report a failure as survived
+// that is not.
 
 // onLostNodes returns the pods that are on lost nodes, or wait to return to one, by
 // namespace and name.
@@ -26,6 +28,9 @@ func (s *simulation) onLostNodes() []*placement.Pod {
 
 // forceOff does what that somebody would, after all that happens by itself.
 func (s *simulation) forceOff() error {
+	if err := s.resumeIfHeld(); err != nil {
+		return err
+	}
 	return s.do(func() error {
 		for _, p := range s.onLostNodes() {
 			if s.whyFixed(p, true) == "" {
@@ -33,6 +38,16 @@ func (s *simulation) forceOff() error {
 			}
 		}
 		return nil
+	})
+}
+
+func (s *simulation) resumeIfHeld() error {
+	if !s.tx.MovesHeld() {
+		return nil
+	}
+	return s.do(func() error {
+		_, err := s.resume()
+		return err
 	})
 }
 
@@ -45,7 +60,7 @@ func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64
 	}
 	views, whys := make([]*v1.Pod, len(pods)), make([]string, len(pods))
 	for i, p := range pods {
-		views[i], whys[i] = s.simulatedView(p, lastID), s.whyFixed(p, false)
+		views[i], whys[i] = s.simulatedView(p, lastID), cmp.Or(s.whyFixed(p, false), "the brake is on")
 	}
 	if err := s.forceOff(); err != nil {
 		return err
@@ -54,7 +69,7 @@ func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64
 		m := s.plannedMove(p, "", whys[i])
 		switch now := s.tx.Pod(p.Namespace, p.Name); {
 		case now == nil || now.ID != p.ID:
-			m.Reason = "group " + p.Group + " is sticky, and keeps it for that place alone"
+			m.Reason = "group " + p.Group + " keeps it for that place alone"
 		case now.Node == "":
 			m.Reason += ", and " + s.tx.Reason(now)
 		case now.Node != p.Node:

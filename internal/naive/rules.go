@@ -156,16 +156,17 @@ func (w *World) trialWithout(p *v1.Pod, leftOut func(*v1.Pod) bool) *trial {
 }
 
 func (r rule) domain(n *v1.Node) (string, bool) {
+	if r.spread.GetUnlabeledAsEmpty() {
+		labels := map[string]string{}
+		for _, key := range r.per {
+			labels[key] = n.GetLabels()[key]
+		}
+		n = &v1.Node{Name: n.GetName(), Labels: labels}
+	}
 	if d, ok := domain(n, r.per); ok || !r.spread.GetAllowUnlabeled() {
 		return d, ok
 	}
-	d := "unlabeled"
-	for _, key := range r.per {
-		if value, has := nodeLabels(n).Get(key); has && r.spread.GetSplitUnlabeled() {
-			d += "\n" + key + "=" + value
-		}
-	}
-	return d, true
+	return "unlabeled", true
 }
 
 func (t *trial) count(r rule) map[string]int64 {

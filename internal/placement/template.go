@@ -217,7 +217,7 @@ func (b *binding) addRules(rules []*rule, owner v1.Cause_Owner, spec *Spec, own 
 			pods:     bound.pods.String(),
 			topology: newTopologyKey(r.per, r.kind == v1.Cause_KIND_SPREAD && r.allowUnlabeled),
 		}
-		bound.counter.topology.split = r.spread.GetSplitUnlabeled()
+		bound.counter.topology.asEmpty = r.spread.GetUnlabeledAsEmpty()
 		bound.counted = bound.pods
 		bound.splitException()
 		b.rules = append(b.rules, bound)

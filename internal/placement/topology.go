@@ -22,8 +22,9 @@ type topology struct {
 type topologyKey struct {
 	per string // sorted, since the order of keys does not change the domains
 	// catchAll makes one more domain of the nodes that lack a key.
-	// With split it makes one for each combination of the keys that they have.
-	catchAll, split bool
+	catchAll bool
+	// asEmpty gives them the empty value for it instead.
+	asEmpty bool
 }
 
 func newTopologyKey(per []string, catchAll bool) topologyKey {
@@ -90,12 +91,10 @@ func (t *topology) domainName(n *Node) string {
 	for i, key := range t.per {
 		value, ok := n.labels.Get(key)
 		switch {
-		case !ok && t.key.split:
-			terms[i] = "!" + key
-			continue
-		case !ok && t.key.catchAll:
+		case ok || t.key.asEmpty:
+		case t.key.catchAll:
 			return catchAllDomain
-		case !ok:
+		default:
 			return ""
 		}
 		terms[i] = domainTerm(key, value)

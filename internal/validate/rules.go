@@ -206,8 +206,8 @@ func (c *carrier) spreads(f Field, spreads []*v1.Spread) {
 		c.rule(f, spread)
 		f.Field("maxSkew").between(spread.MaxSkew, 1, math.MaxInt32)
 		f.Field("minDomains").between(spread.MinDomains, 1, math.MaxInt32)
-		if spread.GetSplitUnlabeled() && !spread.GetAllowUnlabeled() {
-			f.Field("splitUnlabeled").Fail("needs allowUnlabeled: true")
+		if spread.GetUnlabeledAsEmpty() && !spread.GetAllowUnlabeled() {
+			f.Field("unlabeledAsEmpty").Fail("needs allowUnlabeled: true")
 		}
 		if len(spread.GetShares()) == 0 {
 			return

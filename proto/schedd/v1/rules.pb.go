@@ -297,11 +297,11 @@ type Spread struct {
 	IgnoreProfile bool `protobuf:"varint,9,opt,name=ignore_profile,json=ignoreProfile,proto3" json:"ignore_profile,omitempty"`
 	// Nodes with a taint or cordon the pod does not tolerate are eligible too.
 	IgnoreTaints bool `protobuf:"varint,10,opt,name=ignore_taints,json=ignoreTaints,proto3" json:"ignore_taints,omitempty"`
-	// With `allow_unlabeled` and several keys in `per`: lacking a label is one more value
-	// of its key, so those nodes are still told apart by the other keys.
-	SplitUnlabeled bool `protobuf:"varint,11,opt,name=split_unlabeled,json=splitUnlabeled,proto3" json:"split_unlabeled,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// With `allow_unlabeled`: lacking a label counts as having it with the empty value, so
+	// those nodes are still told apart by the other keys of `per`.
+	UnlabeledAsEmpty bool `protobuf:"varint,11,opt,name=unlabeled_as_empty,json=unlabeledAsEmpty,proto3" json:"unlabeled_as_empty,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Spread) Reset() {
@@ -404,9 +404,9 @@ func (x *Spread) GetIgnoreTaints() bool {
 	return false
 }
 
-func (x *Spread) GetSplitUnlabeled() bool {
+func (x *Spread) GetUnlabeledAsEmpty() bool {
 	if x != nil {
-		return x.SplitUnlabeled
+		return x.UnlabeledAsEmpty
 	}
 	return false
 }
@@ -495,7 +495,7 @@ const file_schedd_v1_rules_proto_rawDesc = "" +
 	"\x03min\x18\x03 \x01(\x05H\x00R\x03min\x88\x01\x01\x12\x1b\n" +
 	"\x06weight\x18\x04 \x01(\x05H\x01R\x06weight\x88\x01\x01B\x06\n" +
 	"\x04_minB\t\n" +
-	"\a_weight\"\xd8\x03\n" +
+	"\a_weight\"\xdd\x03\n" +
 	"\x06Spread\x12\x12\n" +
 	"\x04pods\x18\x01 \x01(\tR\x04pods\x12\x10\n" +
 	"\x03per\x18\x02 \x03(\tR\x03per\x12\x1e\n" +
@@ -508,8 +508,8 @@ const file_schedd_v1_rules_proto_rawDesc = "" +
 	"\fignore_nodes\x18\b \x01(\bR\vignoreNodes\x12%\n" +
 	"\x0eignore_profile\x18\t \x01(\bR\rignoreProfile\x12#\n" +
 	"\rignore_taints\x18\n" +
-	" \x01(\bR\fignoreTaints\x12'\n" +
-	"\x0fsplit_unlabeled\x18\v \x01(\bR\x0esplitUnlabeled\x1a9\n" +
+	" \x01(\bR\fignoreTaints\x12,\n" +
+	"\x12unlabeled_as_empty\x18\v \x01(\bR\x10unlabeledAsEmpty\x1a9\n" +
 	"\vSharesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01B\v\n" +

@@ -42,7 +42,8 @@ type SimulateRequest struct {
 	NodeTemplates []*Node `protobuf:"bytes,7,rep,name=node_templates,json=nodeTemplates,proto3" json:"node_templates,omitempty"`
 	// Starts from the member's own state, which may be behind.
 	Stale bool `protobuf:"varint,8,opt,name=stale,proto3" json:"stale,omitempty"`
-	// Also moves the bare and sticky pods of lost nodes, as somebody would have to.
+	// Also does what somebody would have to: takes the brake off if the failure sets it
+	// off, and moves the bare and sticky pods of lost nodes.
 	Force         bool `protobuf:"varint,9,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
