@@ -217,7 +217,7 @@ func (s *service) addSpreads() {
 			// Each preference evens pods out within the domains of those before it.
 			per = append(per, label)
 			s.reliesOn(label)
-			s.spec.Spreads = append(s.spec.Spreads, &v1.Spread{Per: slices.Clone(per), Soft: true, AllowUnlabeled: true, SplitUnlabeled: true})
+			s.spec.Spreads = append(s.spec.Spreads, &v1.Spread{Per: slices.Clone(per), Soft: true, AllowUnlabeled: true, UnlabeledAsEmpty: true})
 		}
 	}
 	// Swarm ends with the node that has the fewest. Saying so also keeps out the
