@@ -80,7 +80,7 @@ func (cp *controlPlane) start(ctx context.Context) error {
 		"--service-account-key-file="+cp.file("key.pem"),
 		"--service-account-signing-key-file="+cp.file("key.pem"),
 		"--service-cluster-ip-range=10.96.0.0/16",
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
 		"--enable-priority-and-fairness=false",
 		"--max-requests-inflight=0",
 		"--max-mutating-requests-inflight=0",

@@ -54,7 +54,11 @@ func (o object) collection() string {
 	if ns := o.namespace(); ns != "" {
 		path += "/namespaces/" + ns
 	}
-	return path + "/" + strings.ToLower(o.text("kind")) + "s"
+	kind := strings.ToLower(o.text("kind"))
+	if strings.HasSuffix(kind, "s") {
+		kind += "e"
+	}
+	return path + "/" + kind + "s"
 }
 
 func (o object) path() string { return o.collection() + "/" + o.name() }

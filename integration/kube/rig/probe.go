@@ -8,8 +8,10 @@ import "maps"
 type probe struct {
 	Pod      object   `json:"pod"`
 	Feasible []string `json:"feasible"`
-	Tags     []string `json:"tags"`
-	Message  string   `json:"message,omitempty"`
+	// Candidates are the other nodes that evictions would open, each with the top priority of its victims.
+	Candidates map[string]int32 `json:"candidates,omitempty"`
+	Tags       []string         `json:"tags"`
+	Message    string           `json:"message,omitempty"`
 }
 
 // draft is a pod under construction; each rule added to it leaves tags.
@@ -86,6 +88,15 @@ func (w *world) newProbe(name string) probe {
 	if w.chance(6) {
 		p.tag("tolerations.unschedulable")
 		p.spec.add("tolerations", object{"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"})
+	}
+	if !w.plain {
+		p.prioritize(w.classes[1:])
+		if w.crowded && rules["resources"] != nil && w.chance(70) {
+			p.container["resources"] = object{"requests": object{"cpu": w.pick("250m", "500m", "1")}}
+		}
+		if w.chance(35) {
+			p.mountClaims()
+		}
 	}
 
 	profile := defaultProfile

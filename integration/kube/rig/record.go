@@ -40,6 +40,8 @@ var rejectionTags = map[string]string{
 	"didn't match pod affinity rules":      "rejected.podAffinity",
 	"didn't match pod anti-affinity rules": "rejected.podAntiAffinity",
 	"satisfy existing pods anti-affinity":  "rejected.symmetry",
+	"PersistentVolume's node affinity":     "rejected.volumeAffinity",
+	"no available volume zone":             "rejected.volumeZone",
 }
 
 func recordCommand(ctx context.Context, args []string) error {
@@ -47,6 +49,7 @@ func recordCommand(ctx context.Context, args []string) error {
 	bin := binFlag(flags)
 	seed := flags.Uint64("seed", 1, "seed of the random worlds")
 	worlds := flags.Int("worlds", 100, "number of worlds")
+	plain := flags.Bool("plain", false, "leave out volumes and priorities")
 	out := flags.String("out", "", "file to write, gzipped JSON lines (required)")
 	_ = flags.Parse(args) // exits on an error
 	if *out == "" {
@@ -61,7 +64,7 @@ func recordCommand(ctx context.Context, args []string) error {
 	var recording bytes.Buffer
 	compressor := gzip.NewWriter(&recording)
 	for i := range *worlds {
-		w := newWorld(*seed, i)
+		w := newWorld(*seed, i, *plain)
 		if err := judge(ctx, cp, w); err != nil {
 			return fmt.Errorf("%s: %w", w.id, err)
 		}
@@ -82,6 +85,9 @@ func judge(ctx context.Context, cp *controlPlane, w *world) error {
 	for _, p := range w.probes {
 		objects = append(objects, p.Pod)
 	}
+	if err := loadClasses(ctx, cp, w.classes); err != nil {
+		return err
+	}
 	if err := load(ctx, cp, w.namespaces, objects); err != nil {
 		return err
 	}
@@ -101,7 +107,25 @@ func judge(ctx context.Context, cp *controlPlane, w *world) error {
 	if err != nil {
 		return err
 	}
-	return cp.api.remove(ctx, objects)
+	return cp.api.remove(ctx, slices.Concat(objects, w.classes))
+}
+
+// loadClasses stores PriorityClasses and waits until admission, which gives pods their
+// priority from a cache, knows them. It has then also seen the earlier ones go.
+func loadClasses(ctx context.Context, cp *controlPlane, classes []object) error {
+	for _, class := range classes {
+		// A global default is refused while the cache still has that of the world before.
+		if err := cp.apiserver.await(ctx, func() error { return cp.api.create(ctx, []object{class}) }); err != nil {
+			return err
+		}
+		pod, _ := newPod("default", "canary", nil)
+		pod.at("spec")["priorityClassName"] = class.name()
+		err := cp.apiserver.await(ctx, func() error { return cp.api.do(ctx, http.MethodPost, pod.collection()+"?dryRun=All", pod, nil) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // load stores a world and waits until the API server's caches, which a starting
@@ -120,7 +144,10 @@ func load(ctx context.Context, cp *controlPlane, namespaces, objects []object) e
 	if err := cp.api.create(ctx, objects); err != nil {
 		return err
 	}
-	for _, path := range []string{"/api/v1/namespaces", "/api/v1/nodes", "/api/v1/pods", "/api/v1/services", "/apis/apps/v1/replicasets"} {
+	for _, path := range []string{
+		"/api/v1/namespaces", "/api/v1/nodes", "/api/v1/pods", "/api/v1/services", "/apis/apps/v1/replicasets",
+		"/api/v1/persistentvolumes", "/api/v1/persistentvolumeclaims",
+	} {
 		err := cp.apiserver.await(ctx, func() error {
 			var stored, cached struct{ Items []versioned }
 			if err := errors.Join(cp.api.get(ctx, path, &stored), cp.api.get(ctx, path+"?resourceVersion=0", &cached)); err != nil {
@@ -138,7 +165,8 @@ func load(ctx context.Context, cp *controlPlane, namespaces, objects []object) e
 	return nil
 }
 
-// oracleConfig makes the scheduler filter every node, ask the extender, and never preempt.
+// oracleConfig makes the scheduler filter every node and ask the extender. By default it
+// looks for up to 100 candidates for preemption, which is more than a world has nodes.
 func oracleConfig(profiles []object, ext *extender) object {
 	if len(profiles) == 0 {
 		profiles = []object{{"schedulerName": defaultProfile}}
@@ -147,15 +175,17 @@ func oracleConfig(profiles []object, ext *extender) object {
 	for _, profile := range profiles {
 		profile = maps.Clone(profile)
 		profile.at("plugins", "postFilter").add("disabled", object{"name": "*"})
+		profile.at("plugins", "postFilter").add("enabled", object{"name": "DefaultPreemption"})
 		config.add("profiles", profile)
 	}
 	config["percentageOfNodesToScore"] = 100
-	config.add("extenders", ext.config())
+	config["extenders"] = ext.config()
 	return config
 }
 
 // readVerdict completes p once the scheduler has given up on it. The scheduler's
-// message and the extender's notes must agree on the number of feasible nodes.
+// message and the extender's notes must agree on the number of feasible nodes, and on
+// whether there are candidates for preemption.
 func readVerdict(ctx context.Context, api client, ext *extender, p *probe) error {
 	var pod struct {
 		Status struct {
@@ -169,7 +199,12 @@ func readVerdict(ctx context.Context, api client, ext *extender, p *probe) error
 	if len(conditions) != 1 || conditions[0].Reason != "Unschedulable" {
 		return fmt.Errorf("%s has no verdict: %v", p.Pod.name(), conditions)
 	}
-	message := conditions[0].Message
+	message, preemption, _ := strings.Cut(conditions[0].Message, " preemption: ")
+	candidates, steady := ext.proposed(p.Pod.name())
+	if !steady || preemption == "" || (len(candidates) > 0) != strings.Contains(preemption, candidatesRefused) {
+		return fmt.Errorf("%s has conflicting verdicts on preemption: %v and %q", p.Pod.name(), candidates, conditions[0].Message)
+	}
+	p.Candidates = candidates
 	nodes, agreed := ext.offered(p.Pod.name())
 	if len(nodes) == 0 {
 		agreed = !strings.Contains(message, extenderReason)

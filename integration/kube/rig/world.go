@@ -34,22 +34,27 @@ var (
 type world struct {
 	dice
 	id string
+	// plain worlds have no volumes and no priorities, and roll no dice for them.
+	plain bool
 
 	profiles   []object // empty when the scheduler runs unconfigured
 	namespaces []object
-	objects    []object // Nodes, Services, ReplicaSets and bound Pods
+	classes    []object // PriorityClasses
+	objects    []object // Nodes, Services, ReplicaSets, volumes, claims and bound Pods
 	probes     []probe
 
 	// What the generator remembers, so that rules mostly refer to things that exist.
 	namespaceNames, nodeNames, zones, racks []string
-	tainted, hostPorts, pooled              bool
+	tainted, hostPorts, pooled, crowded     bool
 	spreadProfile                           string // the profile with default constraints, if any
 	replicaSets                             []object
+	defaultClass                            object
+	claimTags                               map[claimID][]string
 }
 
 // newWorld depends only on its arguments, so a shorter recording is a prefix of a longer one.
-func newWorld(seed uint64, index int) *world {
-	w := &world{dice: dice{rand.New(rand.NewPCG(seed, uint64(index)))}, id: fmt.Sprintf("world-%03d", index)}
+func newWorld(seed uint64, index int, plain bool) *world {
+	w := &world{dice: dice{rand.New(rand.NewPCG(seed, uint64(index)))}, id: fmt.Sprintf("world-%03d", index), plain: plain}
 	w.tainted, w.hostPorts = w.chance(50), w.chance(40)
 	w.addNamespaces()
 	w.addNodes()
@@ -57,7 +62,14 @@ func newWorld(seed uint64, index int) *world {
 	if w.spreadProfile != "" || w.chance(10) {
 		w.addPodGroups()
 	}
+	if !plain {
+		w.addVolumes()
+		w.addPriorityClasses()
+	}
 	w.addBoundPods()
+	if w.crowded = !plain && w.chance(60); w.crowded {
+		w.crowdNodes()
+	}
 	for i := range probesPerWorld {
 		w.probes = append(w.probes, w.newProbe(fmt.Sprintf("probe-%02d", i)))
 	}
@@ -70,7 +82,7 @@ func (w *world) cluster() []object {
 	if len(w.profiles) > 0 {
 		config = append(config, newSchedulerConfig(w.profiles))
 	}
-	return slices.Concat(config, w.namespaces, w.objects)
+	return slices.Concat(config, w.namespaces, w.classes, w.objects)
 }
 
 func (w *world) addNamespaces() {
@@ -95,6 +107,9 @@ func (w *world) addNodes() {
 		w.maybe((100-labelled)/4, labels, rackKey, "")
 		w.maybe(80, labels, diskKey, disks...)
 		w.maybe(80, labels, generationKey, "1", "2", "3", "5", "8", "10", "12", "next")
+		if !w.plain {
+			w.addVolumeTopology(labels)
+		}
 		node := newObject("v1", "Node", "", name, labels)
 		if w.tainted && w.chance(35) {
 			for _, key := range w.some(2, taintKeys...) {
@@ -205,6 +220,12 @@ func (w *world) addBoundPods() {
 		}
 		if w.chance(4) {
 			p.spread()
+		}
+		if !w.plain {
+			p.prioritize(w.classes[:len(w.classes)-1])
+			if w.chance(10) {
+				p.mountClaims()
+			}
 		}
 		w.objects = append(w.objects, p.pod)
 	}
