@@ -22,9 +22,10 @@ type world struct {
 }
 
 type probe struct {
-	Pod      json.RawMessage
-	Feasible []string
-	Tags     []string
+	Pod        json.RawMessage
+	Feasible   []string
+	Candidates map[string]int32
+	Tags       []string
 }
 
 // usable leaves out the probes that meet a defect of kube-scheduler 1.34.3: it
@@ -38,43 +39,66 @@ type header struct {
 	Metadata struct{ Name string }
 }
 
-func TestFeasibleNodesAgreeWithKubeScheduler(t *testing.T) {
-	for file, usable := range map[string]int{"answers.jsonl.gz": 1980, "answers-seed2.jsonl.gz": 1982} {
+// counts says how much of a recording was compared.
+type counts struct {
+	// Feasible is the number of probes whose feasible nodes agree.
+	Feasible   int
+	Preemption preemptionCounts
+}
+
+func TestAgreementWithKubeScheduler(t *testing.T) {
+	for file, want := range map[string]counts{
+		"answers.jsonl.gz":       {Feasible: 1980},
+		"answers-seed2.jsonl.gz": {Feasible: 1982},
+		"answers-seed3.jsonl.gz": {Feasible: 1980, Preemption: preemptionCounts{
+			Opened: 1459, Closed: 13321, Spared: 45,
+			Found: 360, NotFound: 738, FoundBySparing: 9, FoundAcrossNodes: 61,
+		}},
+	} {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t)
 			worlds := readRecording(t, file)
-			ran, agreed := 0, 0
+			ran, got := 0, counts{}
 			for _, w := range worlds {
 				t.Run(w.ID, func(t *testing.T) {
 					ran++
-					agreed += compare(t, c, w)
+					bound := c.apply(t, list(t, w.Cluster))
+					got.Feasible += compareFeasible(t, c, w)
+					if len(w.objects(t, "PriorityClass")) > 0 {
+						comparePreemption(t, c, w, bound, &got.Preemption)
+					}
 				})
 			}
-			t.Logf("%d probes agree", agreed)
 			// With -run, fewer worlds may have been asked for.
-			if ran == len(worlds) && agreed != usable {
-				t.Errorf("%d probes agree, want %d", agreed, usable)
+			if ran == len(worlds) && got != want {
+				t.Errorf("agreed on %+v, want %+v", got, want)
 			}
 		})
 	}
 }
 
-// compare returns the number of probes on which schedd agrees.
-func compare(t *testing.T, c cluster, w world) (agreed int) {
-	c.apply(t, list(t, w.Cluster))
+// objects returns those of some kinds.
+func (w world) objects(t *testing.T, kinds ...string) []json.RawMessage {
+	return slices.DeleteFunc(slices.Clone(w.Cluster), func(object json.RawMessage) bool {
+		return !slices.Contains(kinds, headerOf(t, object).Kind)
+	})
+}
 
-	var pods, peerSources []json.RawMessage
+// probeManifests returns the probes, and the objects that their translation depends on.
+func (w world) probeManifests(t *testing.T) [][]byte {
+	var pods []json.RawMessage
 	for _, p := range w.Probes {
 		pods = append(pods, p.Pod)
 	}
-	for _, object := range w.Cluster {
-		if kind := headerOf(t, object).Kind; kind == "Service" || kind == "ReplicaSet" {
-			peerSources = append(peerSources, object)
-		}
-	}
+	sources := w.objects(t, "Service", "ReplicaSet", "PriorityClass", "PersistentVolume", "PersistentVolumeClaim")
+	return [][]byte{list(t, pods), list(t, sources)}
+}
+
+// compareFeasible returns the number of probes on which schedd agrees.
+func compareFeasible(t *testing.T, c cluster, w world) (agreed int) {
 	var response v1.ExplainResponse
-	c.schedctl(t, "explain", &response, list(t, pods), list(t, peerSources))
+	c.schedctl(t, "explain", &response, w.probeManifests(t)...)
 	if got := len(response.GetExplanations()); got != len(w.Probes) {
 		t.Fatalf("%d explanations for %d probes", got, len(w.Probes))
 	}
