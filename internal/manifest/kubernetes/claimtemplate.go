@@ -50,6 +50,19 @@ func (im *Importer) numbersToTie(w *workload) []int {
 	return numbers
 }
 
+// warnOfUntiedClaims covers a StatefulSet whose size only the stored group knows. To
+// give a pod for each claim would add replicas that a scale-down had removed.
+func (im *Importer) warnOfUntiedClaims(w *workload) {
+	if !w.unsized || len(w.pods) > 0 {
+		return
+	}
+	for _, m := range w.claimTemplates {
+		if slices.ContainsFunc(im.claimNumbers[objectID{w.namespace, m.volume + "-" + w.name}], func(n int) bool { return n > int(w.firstNumber) }) {
+			m.origin.Warnf(m.line, "it has no replicas, so only its first pod is tied to its claim; give replicas, or add its pods to the input")
+		}
+	}
+}
+
 // numbersWithClaims returns, in order, the ordinals of the replicas that have a claim.
 func (im *Importer) numbersWithClaims(w *workload) (numbers []int) {
 	for _, m := range w.claimTemplates {

@@ -136,6 +136,7 @@ func (im *Importer) addVolumes(w *workload, g *v1.Group) (added []document.Objec
 			added = append(added, document.Object{Message: pod, Origin: document.NewOrigin(w.origin.Scope, w.origin.Line(""))})
 		}
 	}
+	im.warnOfUntiedClaims(w)
 	narrow(g.GetSpec(), nodes)
 	return added
 }
