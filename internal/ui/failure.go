@@ -25,7 +25,7 @@ type failure struct {
 	Removed     int            `json:"removed"`
 	// Stranded leaves out the pods that are pending already.
 	Stranded problems `json:"stranded"`
-	// NeedForce counts the bare and sticky pods that have somewhere to go, if somebody moves them.
+	// NeedForce counts the stranded pods that have somewhere to go, if somebody moves them.
 	NeedForce int `json:"needForce"`
 	// Groups are the hardest hit of the GroupsHit that would lose a pod, or end up unwell.
 	Groups    []groupOutcome `json:"groups"`

@@ -23,7 +23,7 @@ export function view({ failedNodes, moved, needForce, removed, stranded, groups,
     stranded.total > 0
       ? h('p', { class: 'verdict bad' }, `${counted(stranded.total, 'pod')} would be left without a live node.`)
       : h('p', { class: `verdict ${needForce > 0 ? 'warn' : 'good'}` }, moved > 0 ? 'Every pod that has to move would find a node.' : 'No pod would need another node.'),
-    needForce > 0 && h('p', { class: 'verdict warn' }, `${counted(needForce, 'pod')} could go elsewhere, but that is up to you: schedd leaves bare and sticky pods where they are.`),
+    needForce > 0 && h('p', { class: 'verdict warn' }, `${counted(needForce, 'pod')} could go elsewhere, but that would be up to you: schedd would make no such move by itself.`),
     h('div', { class: 'figures' },
       figure(failedNodes.length, failedNodes.length === 1 ? 'node fails' : 'nodes fail'),
       figure(moved, moved === 1 ? 'pod moves' : 'pods move'),
