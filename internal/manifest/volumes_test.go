@@ -24,8 +24,8 @@ func claim(name, spec string) string {
 	return fmt.Sprintf("- {kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {%s}}\n", name, spec)
 }
 
-func zonalVolume(name, labels string) string {
-	return fmt.Sprintf("- {kind: PersistentVolume, metadata: {name: %s, labels: {%s}}}\n", name, labels)
+func zonalVolume(labels string) string {
+	return fmt.Sprintf("- {kind: PersistentVolume, metadata: {name: v, labels: {%s}}}\n", labels)
 }
 
 func localVolume(host, spec string) string {
@@ -50,10 +50,10 @@ func TestClaimLimitsTheNodes(t *testing.T) {
 	const isDefault = `annotations: {storageclass.kubernetes.io/is-default-class: "true"}`
 	bound := claim("data", "volumeName: v")
 	for name, c := range map[string]struct{ storage, want, remark string }{
-		"zone":              {storage: bound + zonalVolume("v", "topology.kubernetes.io/zone: a"), want: "a plain"},
-		"beta zone":         {storage: bound + zonalVolume("v", "failure-domain.beta.kubernetes.io/zone: a"), want: "a old-a plain"},
-		"zones and region":  {storage: bound + zonalVolume("v", "topology.kubernetes.io/zone: a__b, topology.kubernetes.io/region: east"), want: "a b plain"},
-		"other region":      {storage: bound + zonalVolume("v", "topology.kubernetes.io/zone: a, topology.kubernetes.io/region: west"), want: "plain"},
+		"zone":              {storage: bound + zonalVolume("topology.kubernetes.io/zone: a"), want: "a plain"},
+		"beta zone":         {storage: bound + zonalVolume("failure-domain.beta.kubernetes.io/zone: a"), want: "a old-a plain"},
+		"zones and region":  {storage: bound + zonalVolume("topology.kubernetes.io/zone: a__b, topology.kubernetes.io/region: east"), want: "a b plain"},
+		"other region":      {storage: bound + zonalVolume("topology.kubernetes.io/zone: a, topology.kubernetes.io/region: west"), want: "plain"},
 		"affinity":          {storage: claim("data", "volumeName: on-b") + localVolume("b", ""), want: "b"},
 		"reserved":          {storage: localVolume("b", "claimRef: {namespace: default, name: data},"), want: "b"},
 		"another namespace": {storage: localVolume("b", "claimRef: {namespace: shop, name: data},"), want: anyNode, remark: "its claim is not in the input"},
@@ -100,7 +100,7 @@ func TestClaimLimitsTheNodes(t *testing.T) {
 
 func TestEveryClaimOfAPodMustHold(t *testing.T) {
 	s := newScheduler(t)
-	s.apply(mustLoad(t, zonedNodes+claim("one", "volumeName: v")+zonalVolume("v", "topology.kubernetes.io/zone: a")+storageClass("x", "", "a, b")+`
+	s.apply(mustLoad(t, zonedNodes+claim("one", "volumeName: v")+zonalVolume("topology.kubernetes.io/zone: a")+storageClass("x", "", "a, b")+`
 - kind: Pod
   metadata: {name: p}
   spec:
