@@ -83,7 +83,10 @@ This also releases the brake that stops moves when most nodes go silent at once.
 			if err != nil {
 				return err
 			}
-			return a.print(r, func() { a.linef("cluster resumed") })
+			return a.print(r, func() {
+				a.linef("cluster resumed")
+				a.printRemoved(r.GetRemoved(), writeFlags{})
+			})
 		},
 	}
 }

@@ -214,4 +214,3 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 		a.printLater(later)
 	})
 }
-

@@ -57,7 +57,7 @@ func (b *Batch) enforce() (moved bool) {
 // savePatrols comes before changing any, in case the op is undone.
 func (b *Batch) savePatrols() {
 	if b.patrols == nil {
-		b.patrols = maps.Clone(b.term.patrols)
+		b.patrols, b.sendings = maps.Clone(b.term.patrols), maps.Clone(b.term.sendings)
 	}
 }
 
@@ -141,15 +141,28 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 		}
 	}
 	if g.Object.GetStrictNodes() && len(m.offers) == 0 {
-		for _, stray := range strays {
-			if stray.Stored() && b.tx.Objections(stray, placement.Supported) != nil {
-				moved = true
-				b.unplace(stray)
-			}
-		}
+		moved = b.sendAway(strays) || moved
 	}
 	p.suspect = p.suspect || moved && len(m.offers) > 0
 	p.stuck = slices.Concat(p.stuck, slices.DeleteFunc(strays, func(pod *placement.Pod) bool { return !pod.Stored() }))
 	b.patrolWork += 1 + max(n*cost, (b.tx.Toil()-toil)/visitsPerWork)
 	return moved
+}
+
+// maxSendings ends what would otherwise never: a pod that is sent away can take with it a
+// pod that leans on it, whose going lets the first come back.
+const maxSendings = 3
+
+// sendAway returns to the queue those of a strict group's pods that nothing could mend, and
+// reports whether there were any.
+func (b *Batch) sendAway(strays []*placement.Pod) (sent bool) {
+	for _, p := range strays {
+		if p.Stored() && b.term.sendings[p.ID] < maxSendings && !b.tx.Node(p.Node).Object.GetCordoned() &&
+			b.tx.Objections(p, placement.Supported) != nil {
+			b.term.sendings[p.ID]++
+			b.unplace(p)
+			sent = true
+		}
+	}
+	return sent
 }

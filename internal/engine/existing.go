@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/apierror"
@@ -40,12 +41,11 @@ func sortOut(s *placement.State, job placeJob, w *warnings) (sorted sortedPods, 
 			}
 		case difference.text != "":
 			differing = append(differing, differs(c, difference.text))
-		case !adopted && editsMember(p, c):
-			if c.revision != 0 || job.updates && !c.Adopted && !job.applied[c.groupName()] {
-				differing = append(differing, apierror.Violation{Field: fmt.Sprintf("pods[%d].spec", c.index), Description: editOfMember(p, c)})
+		}
+		if p != nil && !adopted && p.Group == c.Group {
+			if lost := job.lostEdit(p, c, w); lost != "" {
+				differing = append(differing, apierror.Violation{Field: fmt.Sprintf("pods[%d].spec", c.index), Description: lost})
 				conditions.check(revisionField("pods", c.index), c.revision, p.Revision)
-			} else {
-				w.advise(fmt.Sprintf("pods[%d]", c.index), []*v1.Warning{{Field: "spec", Message: "a pod of a group has the group's spec, not this one"}})
 			}
 		}
 		switch {
@@ -105,8 +105,8 @@ func (job placeJob) difference(p *placement.Pod, c *candidate) difference {
 	return bareDifference(p, c, job.updates || c.revision != 0 || p.Node == "")
 }
 
-// groupDifference lets a pod change its group where a later dump may say that it has: it
-// is adopted, or the request has the group too and no work is taken from one.
+// groupDifference lets a pod change its group where a later dump may say that it has: the
+// request has that group too, and takes no placed pod from it but by adoption.
 func (job placeJob) groupDifference(p *placement.Pod, c *candidate) difference {
 	d := difference{text: "in group " + p.Group, field: "group"}
 	if p.Group == "" {
@@ -114,7 +114,7 @@ func (job placeJob) groupDifference(p *placement.Pod, c *candidate) difference {
 	}
 	joins := p.Group == "" && job.applied[c.groupName()]
 	leaves := p.Node == "" && p.Pin == "" && job.applied[groupName{p.Namespace, p.Group}]
-	if c.Adopted && (p.Group == "" || job.updates) {
+	if c.Adopted && (p.Group == "" || job.force || job.applied[groupName{p.Namespace, p.Group}]) {
 		return difference{}
 	} else if (joins || leaves) && (p.Node == "" || c.Pin == "") {
 		d.updated = c.Detached()
@@ -150,7 +150,7 @@ func memberDifference(p *placement.Pod, c *candidate) difference {
 		return difference{text: "without a pin"}
 	case !c.Adopted && p.Pin != "" && c.Pin != p.Pin && (c.Pin != "" || c.revision != 0):
 		return difference{text: "and waits for " + p.Pin}
-	case !p.Spec.Own().Equal(c.own) && (c.revision == 0 || !editsMember(p, c)):
+	case !p.Spec.Own().Equal(c.own):
 		next := p.Detached()
 		next.Spec = p.Spec.For(p.Name, c.own)
 		return difference{otherOwn, next, "own"}
@@ -165,7 +165,37 @@ func editsMember(p *placement.Pod, c *candidate) bool {
 	return p != nil && p.Group != "" && c.strays && specDifference(p.Spec, c.given) != "" && specDifference(p.Spec.For(p.Name, c.own), c.Spec) != ""
 }
 
-func editOfMember(p *placement.Pod, c *candidate) string {
-	return fmt.Sprintf("pod %q has the spec of group %q, so a change to its %s would be lost; change the group, or give the pod labels or nodes under own",
-		p.Name, p.Group, specDifference(p.Spec, c.given))
+// lostEdit says what of a candidate's spec could not be stored in its pod, if that is to
+// fail the job.
+func (job placeJob) lostEdit(p *placement.Pod, c *candidate, w *warnings) string {
+	if lost := overriddenLabel(p, c.given, c.own); lost != "" {
+		return lost
+	}
+	switch {
+	case !editsMember(p, c):
+		return ""
+	case c.revision != 0 || job.updates && !c.Adopted && !job.applied[c.groupName()]:
+		return fmt.Sprintf("pod %q has the spec of group %q, so a change to its %s would be lost; change the group, or give the pod labels or nodes under own",
+			p.Name, p.Group, specDifference(p.Spec, c.given))
+	default:
+		// A dump says what the pod once had, and so does a repeat of the call that brought it.
+		w.advise(fmt.Sprintf("pods[%d]", c.index), []*v1.Warning{{Field: "spec", Message: "a pod of a group has the group's spec, not this one"}})
+		return ""
+	}
+}
+
+// overriddenLabel describes a label that a spec gives a new value, and that the pod's own
+// labels or its name would hide. It returns "" if there is none.
+func overriddenLabel(p *placement.Pod, given *placement.Spec, own *placement.Own) string {
+	next := given.For(p.Name, own)
+	if next == given {
+		return ""
+	}
+	for _, key := range slices.Sorted(maps.Keys(given.Object.GetLabels())) {
+		has := func(s *placement.Spec) bool { return s.Object.GetLabels()[key] == given.Object.GetLabels()[key] }
+		if !has(next) && !has(p.Spec) && !has(p.Spec.Shared()) {
+			return fmt.Sprintf("the label %q of pod %q is its own, so this change would be lost; change it under own", key, p.Name)
+		}
+	}
+	return ""
 }

@@ -7,20 +7,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A member at the first feature level would store a later field and not act on it, so
-// no such field is taken until every member is past that level.
-const firstLevel = 1
-
-// atFirstLevel is false outside a cluster, where there is no other member to mind.
-func atFirstLevel(s *placement.State) bool { return s.FeatureLevel() == firstLevel }
-
 // checkLevel refuses a write that would store what some member does not know.
 func (b *Batch) checkLevel(o *Op) error {
-	if !atFirstLevel(b.tx.State) {
+	if !b.tx.AtFirstLevel() {
 		return nil
 	}
 	field := laterField(o.request)
@@ -43,6 +35,7 @@ func laterField(request proto.Message) string {
 	if r, ok := request.(podAnswers); ok {
 		for i, pod := range r.GetPods() {
 			note("pods", i, fieldIf(pod.GetOwn() != nil, "own"))
+			note("pods", i, fieldIf(pod.GetGroup() != "" && pod.GetNode() != "" && !pod.GetAdopt(), "node"))
 			note("pods", i, laterSpecField(pod.GetSpec()))
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+const firstLevel = 1
+
 func TestLaterFieldsWaitForTheFeatureLevel(t *testing.T) {
 	const spread = `{"pods": "*", "allowUnlabeled": true, "unlabeledAsEmpty": true}`
 	for _, text := range []string{
@@ -51,7 +53,10 @@ func TestAnOperatorsLabelIsMarkedOnlyPastTheFirstLevel(t *testing.T) {
 			continue
 		}
 		c.leader.SetFeatureLevel(uint32(level))
-		must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Nodes: []string{"n"}, SetLabels: map[string]string{"a": "b"}})
+		r := must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Nodes: []string{"n"}, SetLabels: map[string]string{"a": "b"}})
+		if warned := len(r.GetWarnings()) > 0; warned != (want == nil) {
+			t.Errorf("at level %d the warnings are %v", level, r.GetWarnings())
+		}
 		if got := c.leader.Node("n").Object.GetStatus().GetOperatorLabels(); !slices.Equal(got, want) {
 			t.Errorf("at level %d the operator's labels are %v", level, got)
 		}
@@ -74,5 +79,21 @@ func TestANodeWithALabelThatIsNowRefusedCanBeMended(t *testing.T) {
 	must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Selector: `zone=" east "`, SetLabels: map[string]string{"zone": "east"}})
 	if got := c.leader.Node("n").Object.GetLabels()["zone"]; got != "east" {
 		t.Errorf("the zone is %q", got)
+	}
+}
+
+func TestAStickyPodIsNoVictimAtTheFirstLevel(t *testing.T) {
+	c := newCluster(t)
+	c.leader.SetFeatureLevel(firstLevel)
+	must[*v1.ApplyResponse](c, nodeWith("n", "1"))
+	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{{Name: "db", Replicas: new(int32(1)), Sticky: true, Spec: needing("1")}}})
+	urgent := needing("1")
+	urgent.Priority, urgent.Preempt, urgent.Victims = 1, true, "*"
+	if r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: "urgent", Spec: urgent}}}); len(r.GetEvictions()) > 0 {
+		t.Fatalf("a member of the last release would not keep it for its node, yet: %v", r)
+	}
+	c.leader.SetFeatureLevel(firstLevel + 1)
+	if c.drain(); c.leader.Pod("default", "db-0").Pin != "n" {
+		t.Errorf("at the next level it is %v", podView(c.leader, c.leader.Pod("default", "db-0")))
 	}
 }

@@ -79,13 +79,18 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 		}
 		var e edit
 		for _, old := range nodes {
-			n, err := updatedNode(old, r, !atFirstLevel(b.tx.State))
+			n, err := updatedNode(old, r, !b.tx.AtFirstLevel())
 			if err != nil {
 				return nil, err
 			}
 			e.putNode(b.tx, n)
 		}
 		var w warnings
+		if b.tx.AtFirstLevel() && len(r.GetSetLabels())+len(r.GetAddTaints()) > 0 {
+			w.add("", func() string {
+				return "until every member is upgraded, registering a node again removes this; set it once more afterwards"
+			})
+		}
 		warnOfDrift, err := e.run(b, &w)
 		if err != nil {
 			return nil, err

@@ -89,6 +89,11 @@ func (b *Batch) putNodes(nodes []givenNode, e *edit, c *conditions, w *warnings)
 		if err != nil {
 			return err
 		}
+		if old != nil && given.revision == old.Revision && n.Object.GetCordoned() && !given.Object.GetCordoned() {
+			return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{
+				Field: fmt.Sprintf("nodes[%d].cordoned", i), Description: "leaving this out keeps the cordon; write cordoned: false, or use schedctl node uncordon",
+			})
+		}
 		for _, o := range overrides {
 			field := fmt.Sprintf("nodes[%d].%s", i, o.field)
 			// A copy of this very revision had it, so somebody means to change it.

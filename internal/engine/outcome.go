@@ -21,6 +21,8 @@ func (b *Batch) reportOutcome(response proto.Message, dryRun bool) {
 		r.Evictions, r.Removed, r.Warnings = b.listEvictions(dryRun), b.listRemoved(), b.warnOfMoreRemovals(r.GetWarnings())
 	case *v1.ScaleResponse:
 		r.Evictions, r.Removed = b.listEvictions(dryRun), b.listRemoved()
+	case *v1.ResumeResponse:
+		r.Removed = b.listRemoved()
 	case *v1.UpdateNodesResponse:
 		r.Removed, r.Warnings = b.listRemoved(), b.warnOfMoreRemovals(r.GetWarnings())
 	case *v1.DeleteResponse:

@@ -22,9 +22,7 @@ func (t *Term) trackStay(s *placement.State, p *placement.Pod, exists bool, now 
 			stay = n.Stay(p.Spec)
 		}
 	}
-	if stay > 0 || len(t.stays.byID) > 0 {
-		t.stays.track(timer{id: p.ID, namespace: p.Namespace, name: p.Name, node: p.Node, ttl: stay}, now)
-	}
+	t.stays.track(timer{id: p.ID, namespace: p.Namespace, name: p.Name, node: p.Node, ttl: stay}, now)
 }
 
 // trackStaysOn follows a change to a node.

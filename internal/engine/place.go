@@ -67,7 +67,9 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 	if err := b.adopt(sorted.adopted); err != nil {
 		return nil, nil, err
 	}
-	b.makeRoomFor(rollsOf(job, sorted))
+	if err := b.makeRoomFor(rollsOf(job, sorted)); err != nil {
+		return nil, nil, err
+	}
 	// Pods that join a group come before it makes any, or it would take their names.
 	for _, c := range sorted.joining {
 		if err := b.allowance.check(); err != nil {

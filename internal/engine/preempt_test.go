@@ -46,11 +46,11 @@ func tollOf(victims []*v1.Pod) placement.Toll {
 // evictable returns the placed pods that a pod may evict.
 func evictable(w *naive.World, p *v1.Pod) []*v1.Pod {
 	return slices.DeleteFunc(slices.Clone(w.Pods), func(o *v1.Pod) bool {
-		spared := ownerOf(w, o).GetSticky() || w.Counterpart(o) != nil
+		spared := ownerOf(w, o).GetSticky()
 		if p.GetSpec().GetVictims() == "*" || p.GetSpec().GetPreemptWithinNamespace() {
 			spared = spared && p.GetSpec().GetVictims() == "" || o.GetNamespace() != p.GetNamespace()
 		}
-		return spared || isPending(o) || o.GetSpec().GetPriority() >= p.GetSpec().GetPriority()
+		return spared || w.Counterpart(o) != nil || isPending(o) || o.GetSpec().GetPriority() >= p.GetSpec().GetPriority()
 	})
 }
 

@@ -79,7 +79,7 @@ func (b *Batch) saveProgress(g *placement.Group) *progress {
 // forgetProgress goes with undoing an op.
 func (b *Batch) forgetProgress() {
 	if b.patrols != nil {
-		b.term.patrols = b.patrols
+		b.term.patrols, b.term.sendings = b.patrols, b.sendings
 	}
 	for name, old := range b.replaced {
 		if old == nil {

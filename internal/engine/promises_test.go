@@ -81,20 +81,15 @@ func (g *game) expectDataInPlace(before, after *naive.World, request proto.Messa
 		switch group := ownerOf(after, p); {
 		case home == "" || still && cmp.Or(now.GetStatus().GetNode(), now.GetNode()) == home:
 		case old.GetSticky() && group.GetSticky() && !forces:
-			fewer := group.GetReplicas() < old.GetReplicas() || !proto.Equal(group.GetEach(), old.GetEach()) ||
-				joins(request)
-			if still || !fewer && (!group.GetStrictNodes() || group.GetEach() == nil) {
+			fewer := group.GetEach() == nil && (old.GetEach() != nil || group.GetReplicas() < old.GetReplicas()) ||
+				old.GetEach() != nil && slices.Equal(group.GetEach().GetPer(), old.GetEach().GetPer()) && !proto.Equal(group.GetEach(), old.GetEach())
+			if still || !fewer {
 				g.Fatalf("%v has left its data, and is now %v", p, now)
 			}
-		case still && before.Counterpart(p) != nil && after.Counterpart(now) != nil && now.GetStatus().GetEvictedFor() == nil:
+		case still && before.Counterpart(p) != nil && after.Counterpart(now) != nil:
 			g.Fatalf("%v has moved while it is being copied", p)
 		}
 	}
-}
-
-func joins(request proto.Message) bool {
-	r, ok := request.(podAnswers)
-	return ok && slices.ContainsFunc(r.GetPods(), func(p *v1.Pod) bool { return p.GetGroup() != "" || p.GetAdopt() })
 }
 
 func ownerOf(w *naive.World, p *v1.Pod) *v1.Group {
@@ -159,7 +154,8 @@ func (g *game) expectEnforced(w *naive.World) {
 		if group == nil || !group.Object.GetEnforce() || group.Object.GetEach() != nil || g.leader.MovesHeld() {
 			continue
 		}
-		if group.Object.GetStrictNodes() && !w.Supported(p) {
+		if group.Object.GetStrictNodes() && !w.Supported(p) && !w.Node(p.GetStatus().GetNode()).GetCordoned() &&
+			g.term.sendings[g.leader.Pod(p.GetNamespace(), p.GetName()).ID] < maxSendings {
 			g.Fatalf("%v does not hold, and stays", p)
 		}
 		if node := w.Choose(p); node != "" && !w.Sound(p) {
@@ -187,7 +183,7 @@ func (g *game) expectGroupsInLine(w *naive.World) {
 			if isPending(p) {
 				continue
 			}
-			if !g.leader.MovesHeld() && (!group.GetSticky() && w.Expels(p) || group.GetStrictNodes() && w.Deselects(p)) {
+			if !g.leader.MovesHeld() && (!group.GetSticky() && w.Expels(p) || w.Deselects(group, p)) {
 				g.Fatalf("%v stays on a node that expels it", p)
 			}
 			lacksKey := func(key string) bool { _, has := w.Node(p.GetStatus().GetNode()).GetLabels()[key]; return !has }

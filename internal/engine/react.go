@@ -22,9 +22,10 @@ type reaction struct {
 	// replaced has the term's progress as it was, in case the op is undone.
 	replaced  map[groupName]*progress
 	evictions []eviction
-	// patrolled is noticed for enforce, and patrols is replaced.
+	// patrolled is noticed for enforce, and patrols and sendings are replaced.
 	patrolled int
 	patrols   map[groupName]patrol
+	sendings  map[uint64]int
 }
 
 // advance lets everything of at least a priority react to the changes so far:
@@ -186,12 +187,7 @@ func (b *Batch) expel() {
 			return
 		}
 		work += costOf(p.Spec.Size())
-		// A pod that exists only for its node has nothing to wait for.
-		if loose := b.loosened(p); loose.ForOneNode() {
-			b.tx.PutPod(*loose)
-		} else {
-			b.tx.PutPod(*b.ousted(p))
-		}
+		b.tx.PutPod(*b.ousted(p))
 	}
 }
 

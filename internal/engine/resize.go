@@ -94,9 +94,9 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 }
 
 // likelySlip is for a group whose rules allow no node at all. That is hardly ever a wish
-// to have no pods, unless it was their nodes that changed.
+// to have no pods, unless their nodes have stopped matching the spec that they have.
 func likelySlip(s *placement.State, g *placement.Group, pods []*placement.Pod) bool {
-	return !relabelled(s, g, pods) || s.Unplaceable(g) || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return s.Outdated(g, p) })
+	return slices.ContainsFunc(pods, func(p *placement.Pod) bool { return s.Outdated(g, p) || p.Node != "" && !s.Unselected(p) })
 }
 
 func countAnchored(pods []*placement.Pod) (n int) {

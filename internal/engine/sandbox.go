@@ -110,7 +110,7 @@ func (x *sandbox) checkpoint() (restore func()) {
 // clone leaves out the timers, which never run out in a sandbox.
 func (t *Term) clone() *Term {
 	clone := *t
-	clone.stays = newTimers()
+	clone.stays, clone.sendings = newTimers(), maps.Clone(t.sendings)
 	clone.leases, clone.patrols, clone.groups = newLeases(t.lastBatch), maps.Clone(t.patrols), maps.Clone(t.groups)
 	for name, p := range clone.groups {
 		own := *p

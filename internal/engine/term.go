@@ -25,6 +25,8 @@ type Term struct {
 	// patrols has the groups with enforce that may have pods that do not hold.
 	patrols    map[groupName]patrol
 	patrolTurn groupName
+	// sendings counts, by pod, how often sendAway has acted since anything but pods changed.
+	sendings   map[uint64]int
 	searches   throttle
 	maxWaiting int
 }
@@ -53,7 +55,7 @@ func NewTerm(s *placement.State, now time.Time) *Term {
 
 func termWithoutLeases(s *placement.State, now time.Time) *Term {
 	t := &Term{leases: newLeases(now), stays: newTimers(), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
-	t.searches.waiting, t.maxWaiting = s.AnyPostponed(), maxWaiting
+	t.searches.waiting, t.maxWaiting, t.sendings = s.AnyPostponed(), maxWaiting, map[uint64]int{}
 	for g := range s.Groups("", "") {
 		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
 		if g.Object.GetEnforce() {
@@ -102,10 +104,15 @@ func (t *Term) observe(s *placement.State, changes []placement.Change, now time.
 			continue
 		case *placement.Pod:
 			t.trackPod(o, c.After != nil, now)
-			t.trackStay(s, o, c.After != nil, now)
+			if t.trackStay(s, o, c.After != nil, now); c.After == nil {
+				delete(t.sendings, o.ID)
+			}
 		case *placement.Node:
 			t.trackNode(o, c.After != nil, now)
 			t.trackStaysOn(s, c, now)
+			clear(t.sendings)
+		default:
+			clear(t.sendings)
 		}
 		t.changes++
 	}

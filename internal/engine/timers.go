@@ -15,8 +15,9 @@ type timers struct {
 type timer struct {
 	id              uint64
 	namespace, name string // a node has no namespace
-	// node is where a pod's stay is timed.
+	// node is where a pod's stay is timed, and since from when.
 	node     string
+	since    time.Time
 	ttl      time.Duration
 	deadline time.Time
 }
@@ -32,19 +33,27 @@ func newTimers() timers {
 	}
 }
 
-// track starts, keeps or, with no ttl, ends an object's timer. Only a new ttl or node
-// restarts it.
+// track starts, keeps or, with no ttl, ends an object's timer. A new ttl restarts a lease.
+// A stay goes on, or a second taint that comes and goes would put its end off for ever.
 func (ts timers) track(wanted timer, now time.Time) {
-	if old := ts.byID[wanted.id]; old != nil {
-		if old.ttl == wanted.ttl && old.node == wanted.node {
-			return
+	old := ts.byID[wanted.id]
+	if old == nil && wanted.ttl == 0 || old != nil && old.ttl == wanted.ttl && old.node == wanted.node {
+		return
+	}
+	wanted.since, wanted.deadline = now, now.Add(wanted.ttl)
+	if old != nil {
+		if wanted.node != "" && old.node == wanted.node {
+			if wanted.since = old.since; wanted.ttl > old.ttl {
+				wanted.deadline = old.since.Add(wanted.ttl)
+			} else if old.deadline.Before(wanted.deadline) {
+				wanted.deadline = old.deadline
+			}
 		}
 		delete(ts.byID, old.id)
 		ts.byDeadline.Delete(old)
 	}
 	if wanted.ttl > 0 {
 		started := wanted
-		started.deadline = now.Add(started.ttl)
 		ts.byID[started.id] = &started
 		ts.byDeadline.Set(&started)
 	}

@@ -128,7 +128,7 @@ func (b *Batch) placeSet(first *placement.Pod, backtrack bool) (placed bool) {
 		slices.SortFunc(pods, placement.CompareNumbers)
 	}
 
-	// Whoever may read the set reads its verdict, whoever's request set the search off.
+	// The verdict is for the set's owners, whoever's request set the search off.
 	var audience placement.Audience
 	for _, p := range pods {
 		if !slices.Contains(audience, p.Namespace) {
@@ -140,7 +140,7 @@ func (b *Batch) placeSet(first *placement.Pod, backtrack bool) (placed bool) {
 	if !backtrack && found.search != v1.PlaceResponse_SEARCH_FOUND {
 		return false
 	}
-	verdict := placement.Verdict{Search: found.search}
+	verdict := placement.Verdict{Search: found.search, About: audience}
 	switch found.search {
 	case v1.PlaceResponse_SEARCH_FOUND:
 		b.tx.SetVerdict(first.Set, placement.Verdict{})

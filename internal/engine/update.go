@@ -71,6 +71,8 @@ func findUpdates(s *placement.State, r *v1.UpdatePodsRequest, pods []*candidate)
 				apierror.Violation{Field: f.Field("pod").Field("uid").String(), Description: otherUID(old)})
 		case old.Group != "":
 			f.Field("pod").Fail("%s", ownedByGroup(old))
+		case overriddenLabel(old, c.Spec, old.Spec.Own()) != "":
+			f.Field("spec").Fail("%s", overriddenLabel(old, c.Spec, old.Spec.Own()))
 		case specDifference(old.Spec, c.Spec.For(c.Name, old.Spec.Own())) != "":
 			checkSpecReferences(s, f.Field("spec"), c.Namespace, c.Spec)
 			conditions.check(f.Field("revision").String(), r.GetUpdates()[i].GetRevision(), old.Revision)

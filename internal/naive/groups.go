@@ -1,6 +1,7 @@
 package naive
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,9 +21,12 @@ func (w *World) Expels(p *v1.Pod) bool {
 	})
 }
 
-// Deselects reports whether a placed pod's node does not match the nodes of its spec.
-func (w *World) Deselects(p *v1.Pod) bool {
-	return !w.allows(p.GetSpec().GetNodes(), p, w.Node(p.GetStatus().GetNode()))
+// Deselects reports whether a group with strict nodes sends a placed pod away: its node
+// is not cordoned, and matches neither the pod's spec nor the group's.
+func (w *World) Deselects(g *v1.Group, p *v1.Pod) bool {
+	n, next := w.Node(p.GetStatus().GetNode()), w.newPod(g)
+	maps.Copy(next.GetSpec().GetLabels(), p.GetOwn().GetLabels())
+	return g.GetStrictNodes() && !n.GetCordoned() && !w.allows(p.GetSpec().GetNodes(), p, n) && !w.allows(g.GetSpec().GetNodes(), next, n)
 }
 
 // NewPodUID is the key in Basis for the pod that a group would make now.

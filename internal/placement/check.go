@@ -63,6 +63,11 @@ func (c *checker) hostsAndLoads() {
 	c.expect(slices.Equal(c.nodesWhere((*Node).Lost), slices.Collect(c.lostNodes.All())), "the set of lost nodes is wrong")
 	overfull := c.nodesWhere(func(n *Node) bool { return c.host(n.Name()).stock.overfull() })
 	c.expect(slices.Equal(overfull, slices.Collect(c.overfullNodes.All())), "the set of overfull nodes is wrong")
+	unselected := c.podsWhere(func(p *Pod) bool {
+		nodes := c.bindingOf(p.template).nodes
+		return p.Node != "" && p.Group != "" && nodes != nil && !nodes.admits(c.Node(p.Node))
+	})
+	c.expect(slices.Equal(unselected, slices.SortedFunc(maps.Keys(c.unselected), ComparePods)), "the pods outside their nodes are wrong")
 	returning := c.podsWhere(func(p *Pod) bool { return p.Node == "" && p.Group != "" && p.Pin != "" })
 	c.expect(slices.Equal(returning, c.Returning(func(string) bool { return true })), "the pods that wait to return are wrong")
 	c.expect(slices.IsSortedFunc(slices.Collect(ascend(&c.slots, "")), func(a, b int) int {

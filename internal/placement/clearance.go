@@ -21,8 +21,9 @@ type Clearance struct {
 	// byName says that some rule tells pods of one template apart.
 	byName bool
 
-	lastTemplate  *template
-	lastHoldsData bool
+	// These save looking up the group of each replica.
+	lastTemplate *template
+	lastIsSticky bool
 }
 
 type countedKey struct {
@@ -141,19 +142,21 @@ func (c *Clearance) shortages(h *host) (obstacles []obstacle) {
 }
 
 func (c *Clearance) mayEvict(p *Pod) bool {
-	return p.host != nil && p.Spec.Priority() < c.pod.Spec.Priority() && (c.victims == nil || c.s.Matches(c.victims, p)) &&
-		(c.pod.Spec.victims != nil || !c.holdsData(p))
+	return p.host != nil && p.Spec.Priority() < c.pod.Spec.Priority() && (c.victims == nil || c.s.Matches(c.victims, p)) && !c.spares(p)
 }
 
-// holdsData spares looking up the group of each replica.
-func (c *Clearance) holdsData(p *Pod) bool {
-	if p.Group == "" {
+// spares reports whether a pod holds data that it could not be kept with. Only a sticky pod
+// can wait for its node, and only one that is named is made to.
+func (c *Clearance) spares(p *Pod) bool {
+	switch {
+	case p.Group == "":
 		return len(c.s.replacers) > 0 && c.s.HoldsData(p)
+	case c.pod.Spec.victims != nil && !c.s.AtFirstLevel():
+		return false
+	case p.template != c.lastTemplate:
+		c.lastTemplate, c.lastIsSticky = p.template, c.s.HoldsData(p)
 	}
-	if p.template != c.lastTemplate {
-		c.lastTemplate, c.lastHoldsData = p.template, c.s.HoldsData(p)
-	}
-	return c.lastHoldsData
+	return c.lastIsSticky
 }
 
 // never is the toll of what cannot be cleared.

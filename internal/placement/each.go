@@ -56,11 +56,11 @@ func (s *State) AllowsOnly(g *Group, nodes Nodes) bool {
 	return allowed.Empty()
 }
 
-// Unplaceable reports whether an `each` group could have no node whatever its spec
-// selects: none has the labels of its `per`, or its profile selects none.
-func (s *State) Unplaceable(g *Group) bool {
-	ofProfile := s.bindingFor(g).profileNodes
-	return s.eachTopology(g).labeled.Empty() || ofProfile != nil && s.nodeSet(ofProfile).nodes.Empty()
+// Unselected reports whether a placed pod of a group is on a node that the `nodes` of its
+// spec do not match.
+func (s *State) Unselected(p *Pod) bool {
+	_, unselected := s.unselected[p]
+	return unselected
 }
 
 // selectedBy returns the nodes that the pod's and the profile's selectors allow.

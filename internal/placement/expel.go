@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -32,17 +33,29 @@ func (n *Node) Stay(spec *Spec) (shortest time.Duration) {
 	return shortest
 }
 
-// Deselects reports whether a pod's group has strict nodes, and the node that the pod
-// names does not match the `nodes` of its spec.
+// Deselects reports whether a stored pod is to leave its node because its group has strict
+// nodes. A node that the group's present spec selects will do, since the pod is about to
+// be updated.
 func (s *State) Deselects(p *Pod) bool {
-	if s.strictGroups == 0 || !s.Group(p.Namespace, p.Group).strict() {
+	if !s.Unselected(p) {
 		return false
 	}
-	n, nodes := s.Node(p.Node), s.bindingOf(s.templateOf(p)).nodes
-	return n != nil && nodes != nil && !nodes.admits(n)
+	g := s.Group(p.Namespace, p.Group)
+	if !g.Object.GetStrictNodes() || p.host.Object.GetCordoned() {
+		return false
+	}
+	next := s.NewPod(g, p.Name)
+	next.Spec = g.Spec.For(p.Name, p.Spec.Own())
+	present := s.bindingOf(s.templateOf(&next)).nodes
+	return present != nil && !present.admits(p.host.Node)
 }
 
-func (g *Group) strict() bool { return g != nil && g.Object.GetStrictNodes() }
+// noteSelection follows a group's pod taking effect on its node.
+func (s *State) noteSelection(p *Pod) {
+	if nodes := s.bindingOf(p.template).nodes; nodes != nil && !nodes.admits(p.host.Node) {
+		s.unselected[p] = struct{}{}
+	}
+}
 
 // Expelled returns the pods of groups that their nodes expel or deselect, by namespace
 // and name.
@@ -56,33 +69,14 @@ func (s *State) Expelled() []*Pod {
 			}
 		}
 	}
-	if s.strictGroups > 0 {
-		for g := range s.Groups("", "") {
-			if g.strict() {
-				pods = s.appendDeselected(pods, g)
-			}
-		}
-	}
+	strays := slices.DeleteFunc(slices.Collect(maps.Keys(s.unselected)), func(p *Pod) bool {
+		return !s.Group(p.Namespace, p.Group).Object.GetStrictNodes()
+	})
+	// Judging a pod may make a template, and those are numbered in the order made.
+	slices.SortFunc(strays, ComparePods)
+	pods = append(pods, slices.DeleteFunc(strays, func(p *Pod) bool { return !s.Deselects(p) })...)
 	slices.SortFunc(pods, ComparePods)
 	return slices.Compact(pods)
-}
-
-func (s *State) appendDeselected(pods []*Pod, g *Group) []*Pod {
-	for _, alike := range s.Members(g).Placed {
-		if len(alike) == 0 {
-			continue
-		}
-		if filter := s.bindingOf(alike[0].template).nodes; filter != nil {
-			selected := s.nodeSet(filter).nodes
-			s.visits += len(alike)
-			for _, p := range alike {
-				if !selected.Has(int(p.slot)) {
-					pods = append(pods, p)
-				}
-			}
-		}
-	}
-	return pods
 }
 
 // expellingNodes returns those that are lost or have a NoExecute taint.

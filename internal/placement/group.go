@@ -63,12 +63,6 @@ func (s *State) replaceGroup(before, after *Group) {
 	if after != nil && after.Object.GetEnforce() {
 		s.enforcing++
 	}
-	if before.strict() {
-		s.strictGroups--
-	}
-	if after.strict() {
-		s.strictGroups++
-	}
 	if before != nil && after != nil && before.Object.GetSticky() != after.Object.GetSticky() {
 		s.queue.wakeEach(s.queue.preempting)
 	}

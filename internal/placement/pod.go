@@ -169,7 +169,9 @@ func (s *State) lower(p *Pod) {
 	h.stock.use(p.Spec.requests, 1)
 	s.restock(h)
 	s.count(p, 1)
-	s.carry(p, 1)
+	if s.carry(p, 1); p.Group != "" {
+		s.noteSelection(p)
+	}
 	s.version++
 }
 
@@ -180,6 +182,7 @@ func (s *State) lift(p *Pod) {
 		return
 	}
 	s.carry(p, -1)
+	delete(s.unselected, p)
 	s.count(p, -1)
 	h := p.host
 	p.host = nil

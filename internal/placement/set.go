@@ -20,11 +20,16 @@ func (s *State) SetOf(p *Pod) []*Pod {
 type Verdict struct {
 	Search v1.PlaceResponse_Search
 	Reason string
+	// About is the namespaces whose pods Reason may name.
+	About Audience
 }
 
 // Verdict returns what is known of a waiting set.
 func (s *State) Verdict(set uint64) Verdict {
 	if verdict, known := s.queue.verdicts[set]; known {
+		if slices.ContainsFunc(verdict.About, func(namespace string) bool { return !s.audience.Sees(namespace) }) {
+			verdict.Reason = "together: it waits with " + Stranger
+		}
 		return verdict
 	}
 	return Verdict{Reason: "together: it waits for a way to place its whole set"}
@@ -32,7 +37,7 @@ func (s *State) Verdict(set uint64) Verdict {
 
 // SetVerdict records why a set waits. The zero Verdict forgets that.
 func (s *State) SetVerdict(set uint64, verdict Verdict) {
-	if s.queue.verdicts[set] = verdict; verdict == (Verdict{}) {
+	if s.queue.verdicts[set] = verdict; verdict.Reason == "" {
 		delete(s.queue.verdicts, set)
 	}
 }

@@ -36,11 +36,31 @@ func (s *State) NewShrinker(g *Group) *Shrinker {
 
 // Next returns the pod to remove now. The group must have a placed one.
 func (x *Shrinker) Next() *Pod {
-	// Removing a pod mends no node selector but may mend a limit, and only an affinity
-	// can be broken by it.
-	if x.misplaced == nil || slices.ContainsFunc(x.group.Spec.rules, (*rule).attracts) {
+	if x.misplaced == nil {
 		x.findMisplaced()
 	}
+	p := x.pick()
+	// A removal may mend other pods, which pick notices. It can break only an affinity.
+	if x.s.mayBeLeanedOn(p) {
+		x.misplaced = nil
+	}
+	return p
+}
+
+// mayBeLeanedOn reports whether a hard affinity of the pod counts the pod itself, and with
+// it gone would count too few for the others like it in its domain.
+func (s *State) mayBeLeanedOn(p *Pod) bool {
+	return slices.ContainsFunc(s.bindingOf(p.template).rules, func(r boundRule) bool {
+		if !r.attracts() || !r.pods.Matches(s.labelsOf(p)) {
+			return false
+		}
+		c := s.counterOf(&r)
+		others := c.counts[c.topology.domainOf[p.slot]] - 1
+		return others > 0 && others <= r.bound
+	})
+}
+
+func (x *Shrinker) pick() *Pod {
 	for {
 		slot, misplaced := x.worstNode()
 		if !misplaced {

@@ -45,6 +45,8 @@ type State struct {
 	replacers map[uint64]*Pod
 	// returning has the pods of groups that wait for the node they are pinned to.
 	returning map[*Pod]struct{}
+	// unselected has the placed pods of groups whose nodes do not match their spec's.
+	unselected map[*Pod]struct{}
 
 	// A node's place in hosts is its slot: its number in every node bitset.
 	slots       btree.Map[string, int]
@@ -82,9 +84,9 @@ type State struct {
 	effort, visits int
 	pending        int           // how many pods are
 	priorities     map[int32]int // how many placed pods have each
-	// How many groups have enforce, and strict nodes; how many guards are byName.
-	enforcing, strictGroups, guardsByName int
-	audience                              Audience
+	// How many groups have enforce, and how many guards are byName.
+	enforcing, guardsByName int
+	audience                Audience
 
 	// podHint is the path to the last pod used. The next is mostly it or a neighbour.
 	podHint btree.PathHint
@@ -108,6 +110,7 @@ func New() *State {
 		hostsByName:    map[string]*host{},
 		replacers:      map[uint64]*Pod{},
 		returning:      map[*Pod]struct{}{},
+		unselected:     map[*Pod]struct{}{},
 		nodeLabels:     postings.NewIndex(),
 		specs:          map[string]*Spec{},
 		templates:      map[templateKey]*template{},
@@ -155,7 +158,16 @@ func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = re
 func (s *State) FeatureLevel() uint32 { return s.level }
 
 // SetFeatureLevel records a level that is committed.
-func (s *State) SetFeatureLevel(level uint32) { s.level = level }
+func (s *State) SetFeatureLevel(level uint32) {
+	if level != s.level {
+		s.queue.wakeEach(s.queue.preempting)
+	}
+	s.level = level
+}
+
+// AtFirstLevel reports whether some member may know only the first feature level. It would
+// store what came later, and not act on it.
+func (s *State) AtFirstLevel() bool { return s.level == 1 }
 
 // Control holds the switches of the whole cluster.
 type Control struct {

@@ -555,7 +555,9 @@ func (x *ResumeRequest) GetRequestId() string {
 type ResumeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cluster's revision after the call.
-	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The pods that groups gave up now that they may, as in PlaceResponse.
+	Removed       []*Move `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,6 +597,13 @@ func (x *ResumeResponse) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *ResumeResponse) GetRemoved() []*Move {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
 }
 
 // A Member is one schedd process.
@@ -1165,7 +1174,7 @@ var File_schedd_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/cluster.proto\x12\tschedd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"%\n" +
+	"\x17schedd/v1/cluster.proto\x12\tschedd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14schedd/v1/plan.proto\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\"\xc4\x02\n" +
 	"\x0eStatusResponse\x12\x16\n" +
@@ -1209,9 +1218,10 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\".\n" +
 	"\rResumeRequest\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x01 \x01(\tR\trequestId\",\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\"W\n" +
 	"\x0eResumeResponse\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"\xe5\x02\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12)\n" +
+	"\aremoved\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\xe5\x02\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -1291,6 +1301,7 @@ var file_schedd_v1_cluster_proto_goTypes = []any{
 	(*RestoreSnapshotRequest)(nil),     // 16: schedd.v1.RestoreSnapshotRequest
 	(*RestoreSnapshotResponse)(nil),    // 17: schedd.v1.RestoreSnapshotResponse
 	(*timestamppb.Timestamp)(nil),      // 18: google.protobuf.Timestamp
+	(*Move)(nil),                       // 19: schedd.v1.Move
 }
 var file_schedd_v1_cluster_proto_depIdxs = []int32{
 	9,  // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
@@ -1298,26 +1309,27 @@ var file_schedd_v1_cluster_proto_depIdxs = []int32{
 	3,  // 2: schedd.v1.StatusResponse.agreement:type_name -> schedd.v1.Agreement
 	18, // 3: schedd.v1.Agreement.time:type_name -> google.protobuf.Timestamp
 	0,  // 4: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
-	9,  // 5: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
-	1,  // 6: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	5,  // 7: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
-	7,  // 8: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
-	10, // 9: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
-	12, // 10: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
-	14, // 11: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
-	16, // 12: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
-	2,  // 13: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	6,  // 14: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
-	8,  // 15: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
-	11, // 16: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
-	13, // 17: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
-	15, // 18: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
-	17, // 19: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
-	13, // [13:20] is the sub-list for method output_type
-	6,  // [6:13] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	19, // 5: schedd.v1.ResumeResponse.removed:type_name -> schedd.v1.Move
+	9,  // 6: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
+	1,  // 7: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	5,  // 8: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	7,  // 9: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	10, // 10: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
+	12, // 11: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
+	14, // 12: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
+	16, // 13: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
+	2,  // 14: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	6,  // 15: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	8,  // 16: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	11, // 17: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
+	13, // 18: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
+	15, // 19: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
+	17, // 20: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
+	14, // [14:21] is the sub-list for method output_type
+	7,  // [7:14] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }
@@ -1325,6 +1337,7 @@ func file_schedd_v1_cluster_proto_init() {
 	if File_schedd_v1_cluster_proto != nil {
 		return
 	}
+	file_schedd_v1_plan_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

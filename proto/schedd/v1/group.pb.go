@@ -62,7 +62,8 @@ type Group struct {
 	FirstNumber int32 `protobuf:"varint,13,opt,name=first_number,json=firstNumber,proto3" json:"first_number,omitempty"`
 	// A pod whose node stops matching its `nodes` leaves that node even if it has
 	// nowhere to go. A sticky one then waits for the node to match again. With `enforce`,
-	// the same goes for capacity and hard conflicts, limits and affinities.
+	// the same goes for capacity and hard conflicts, limits and affinities. The pods of a
+	// cordoned node are left alone.
 	StrictNodes   bool `protobuf:"varint,14,opt,name=strict_nodes,json=strictNodes,proto3" json:"strict_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -231,8 +231,8 @@ type PodSpec struct {
 	Ttl *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// With `preempt`, a pod selector for the only pods that it may evict. As in a
 	// rule, `*` means its own namespace. A sticky pod that it selects is evicted too,
-	// and waits for its node. Omitted: the pods of every namespace, except sticky ones
-	// and those that are being copied.
+	// and waits for its node. Omitted: the pods of every namespace, except sticky ones.
+	// The two pods of a copy are never evicted.
 	Victims string `protobuf:"bytes,16,opt,name=victims,proto3" json:"victims,omitempty"`
 	// With `preempt` and no `victims`, it evicts only pods of its own namespace. The
 	// server sets this for a writer.
