@@ -108,6 +108,7 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 			joined.GroupPods = append(joined.GroupPods, response.GroupPods...)
 			joined.Evictions = append(joined.Evictions, response.Evictions...)
 			joined.Removed = append(joined.Removed, response.Removed...)
+			joined.Displaced = append(joined.Displaced, response.Displaced...)
 			joined.Changes = append(joined.Changes, response.Changes...)
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
@@ -130,6 +131,7 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 		a.printChanges(joined.Changes, applyWording, write)
 		a.printPlacements(joined.Pods, write, false)
 		a.printEvictions(joined.Evictions, write)
+		a.printDisplaced(joined.Displaced, write)
 		a.printRemoved(joined.Removed, write)
 		a.printLater(later)
 		for _, g := range joined.Groups {

@@ -85,6 +85,7 @@ This also releases the brake that stops moves when most nodes go silent at once.
 			}
 			return a.print(r, func() {
 				a.linef("cluster resumed")
+				a.printDisplaced(r.GetDisplaced(), writeFlags{})
 				a.printRemoved(r.GetRemoved(), writeFlags{})
 			})
 		},

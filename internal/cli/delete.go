@@ -136,7 +136,7 @@ func namesIn(b *manifest.Bundle) *v1.DeleteRequest {
 // delete deletes all, unless a stored group is of another kind than the one in guarded,
 // which is nil or has one for each of all.Groups.
 func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.Group, where locator, write writeFlags) ([]*v1.Change, error) {
-	guard := a.guardDeletion(all.Groups, guarded, write)
+	guard := a.guardDeletion(all.Groups, guarded)
 	pieces := split(slices.Concat(
 		items(listPods, all.Pods),
 		items(listGroups, all.Groups),
@@ -174,6 +174,7 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 		answer: func(p piece, response *v1.DeleteResponse) {
 			joined.Changes = append(joined.Changes, response.Changes...)
 			joined.Removed = append(joined.Removed, response.Removed...)
+			joined.Displaced = append(joined.Displaced, response.Displaced...)
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision = response.Revision
 		},
@@ -210,6 +211,7 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 				a.printChange(c, deleteWording, write)
 			}
 		}
+		a.printDisplaced(joined.Displaced, write)
 		a.printRemoved(joined.Removed, write)
 		a.printLater(later)
 	})

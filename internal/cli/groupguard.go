@@ -92,13 +92,10 @@ type deletionGuard struct {
 	stored map[nameKey]*v1.Group
 }
 
-func (a *app) guardDeletion(refs []*v1.GroupRef, guarded []*v1.Group, write writeFlags) deletionGuard {
+func (a *app) guardDeletion(refs []*v1.GroupRef, guarded []*v1.Group) deletionGuard {
 	guard := deletionGuard{a, map[*v1.GroupRef]*v1.Group{}, map[nameKey]*v1.Group{}}
 	for i, g := range guarded {
-		// A repeat under one request id must be the same request, with the group gone.
-		if guard.given[refs[i]] = g; write.requestID == "" {
-			refs[i].Revision = noRevision
-		}
+		guard.given[refs[i]], refs[i].Revision = g, noRevision
 	}
 	return guard
 }

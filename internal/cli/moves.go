@@ -8,8 +8,12 @@ import (
 
 func (a *app) printMoved(moves []*v1.Move, write writeFlags) {
 	for _, m := range moves {
-		a.linef("pod %s moved from %s to %s%s", a.podName(m.Namespace, m.Name), m.From, m.To, write.suffix())
+		a.linef("%s", a.describeMove(m, write))
 	}
+}
+
+func (a *app) describeMove(m *v1.Move, write writeFlags) string {
+	return fmt.Sprintf("pod %s moved from %s to %s%s", a.podName(m.Namespace, m.Name), m.From, m.To, write.suffix())
 }
 
 // printStaying says why each pod is not moved, and where it could go.

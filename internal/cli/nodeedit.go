@@ -183,6 +183,7 @@ func (a *app) editCommand(cmd *cobra.Command, edit nodeEdit) *cobra.Command {
 		words := wording{v1.Change_ACTION_UPDATED: edit.done, v1.Change_ACTION_UNCHANGED: edit.same}
 		return a.print(response, func() {
 			a.printChanges(response.Changes, words, write)
+			a.printDisplaced(response.Displaced, write)
 			a.printRemoved(response.Removed, write)
 		})
 	}

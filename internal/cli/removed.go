@@ -10,15 +10,30 @@ import (
 
 // printRemoved names the pods that groups gave up.
 func (a *app) printRemoved(removed []*v1.Move, write writeFlags) {
-	shown := len(removed)
+	a.printFew(removed, "removed", write, func(m *v1.Move) string { return a.describeRemoval(m, write) })
+}
+
+// printDisplaced names the pods that a command has taken off their nodes.
+func (a *app) printDisplaced(displaced []*v1.Move, write writeFlags) {
+	a.printFew(displaced, "moved or pending", write, func(m *v1.Move) string {
+		if m.To == "" {
+			return fmt.Sprintf("pod %s taken off %s, now pending%s", a.podName(m.Namespace, m.Name), m.From, write.suffix())
+		}
+		return a.describeMove(m, write)
+	})
+}
+
+// printFew prints a line for each pod, or for the first if they are many.
+func (a *app) printFew(pods []*v1.Move, what string, write writeFlags, describe func(*v1.Move) string) {
+	shown := len(pods)
 	if shown > fewPods {
 		shown = fewPods / 2
 	}
-	for _, m := range byNamespaceAndName(removed)[:shown] {
-		a.linef("%s", a.describeRemoval(m, write))
+	for _, m := range byNamespaceAndName(pods)[:shown] {
+		a.linef("%s", describe(m))
 	}
-	if rest := len(removed) - shown; rest > 0 {
-		a.linef("  and %d more removed%s; -o json names them", rest, write.suffix())
+	if rest := len(pods) - shown; rest > 0 {
+		a.linef("  and %d more %s%s; -o json names them", rest, what, write.suffix())
 	}
 }
 

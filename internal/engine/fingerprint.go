@@ -41,7 +41,8 @@ func (h *hasher) message(m protoreflect.Message) uint64 {
 	// Sums do not depend on the order of fields or map entries, which varies.
 	var sum uint64
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		if field.Name() != "status" {
+		// A condition is not part of what is asked, and a retry may have read a later one.
+		if name := field.Name(); name != "status" && name != "revision" {
 			sum += mix(uint64(field.Number()), h.field(field, value))
 		}
 		return true

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,31 +17,42 @@ import (
 func (b *Batch) reportOutcome(response proto.Message, dryRun bool) {
 	switch r := response.(type) {
 	case *v1.PlaceResponse:
-		r.Evictions, r.Removed = b.listEvictions(dryRun), b.listRemoved()
-	case *v1.ApplyResponse:
-		r.Evictions, r.Removed, r.Warnings = b.listEvictions(dryRun), b.listRemoved(), b.warnOfMoreRemovals(r.GetWarnings())
+		r.Evictions = b.listEvictions(dryRun)
+		r.Removed, _ = b.listLosses()
 	case *v1.ScaleResponse:
-		r.Evictions, r.Removed = b.listEvictions(dryRun), b.listRemoved()
+		r.Evictions = b.listEvictions(dryRun)
+		r.Removed, _ = b.listLosses()
+	case *v1.ApplyResponse:
+		r.Evictions, r.Warnings = b.listEvictions(dryRun), b.warnOfMoreRemovals(r.GetWarnings())
+		r.Removed, r.Displaced = b.listLosses()
+		evicted := map[string]bool{}
+		for _, e := range r.GetEvictions() {
+			evicted[e.GetMove().GetUid()] = true
+		}
+		r.Displaced = slices.DeleteFunc(r.GetDisplaced(), func(m *v1.Move) bool { return evicted[m.GetUid()] })
 	case *v1.ResumeResponse:
-		r.Removed = b.listRemoved()
+		r.Removed, r.Displaced = b.listLosses()
 	case *v1.UpdateNodesResponse:
-		r.Removed, r.Warnings = b.listRemoved(), b.warnOfMoreRemovals(r.GetWarnings())
+		r.Removed, r.Displaced = b.listLosses()
+		r.Warnings = b.warnOfMoreRemovals(r.GetWarnings())
 	case *v1.DeleteResponse:
-		asked := map[groupName]bool{}
+		r.Removed, r.Displaced = b.listLosses()
+		r.Warnings = b.warnOfMoreRemovals(r.GetWarnings())
+		asked := map[[2]string]bool{}
 		for _, c := range r.GetChanges() {
 			if c.GetKind() == kindPod {
-				asked[groupName{c.GetNamespace(), c.GetName()}] = true
+				asked[[2]string{c.GetNamespace(), c.GetName()}] = true
 			}
 		}
-		r.Removed = slices.DeleteFunc(b.listRemoved(), func(m *v1.Move) bool { return asked[groupName{m.GetNamespace(), m.GetName()}] })
-		r.Warnings = b.warnOfMoreRemovals(r.GetWarnings())
+		r.Removed = slices.DeleteFunc(r.GetRemoved(), func(m *v1.Move) bool { return asked[[2]string{m.GetNamespace(), m.GetName()}] })
 	}
 }
 
 func (b *Batch) listEvictions(dryRun bool) (list []*v1.Eviction) {
-	audience := b.tx.Audience()
+	audience, listed := b.tx.Audience(), map[[2]uint64]bool{}
 	for _, e := range b.evictions {
-		if !audience.Sees(e.victim.Namespace) {
+		pair := [2]uint64{e.victim.ID, e.winner.ID}
+		if listed[pair] || !audience.Sees(e.victim.Namespace) {
 			continue
 		}
 		report := &v1.Eviction{Move: moveOf(e.victim, "", "evicted"), EvictedFor: shownTo(audience, refTo(e.winner))}
@@ -50,30 +62,33 @@ func (b *Batch) listEvictions(dryRun bool) (list []*v1.Eviction) {
 		if dryRun {
 			report.EvictedFor.Uid = ""
 		}
-		list = append(list, report)
+		list, listed[pair] = append(list, report), true
 	}
 	return list
 }
 
-// listRemoved returns the pods of groups that had a node before the op, and are gone.
-func (b *Batch) listRemoved() (list []*v1.Move) {
+// listLosses returns the pods that had a node before the op: those of groups that are gone,
+// and all that are not on it any more.
+func (b *Batch) listLosses() (removed, displaced []*v1.Move) {
 	changes := b.tx.Changes()[b.sealed:]
+	// Most calls only add pods.
 	if !slices.ContainsFunc(changes, func(c placement.Change) bool {
 		p, ok := c.Before.(*placement.Pod)
-		return ok && c.After == nil && p.Group != ""
+		return ok && anchored(p)
 	}) {
-		return nil
+		return nil, nil
 	}
 	for _, f := range fatesIn(changes) {
-		if p := f.was; p != nil && f.is == nil && p.Group != "" && anchored(p) && b.tx.Audience().Sees(p.Namespace) && len(list) < MaxObjects {
+		switch p := f.was; {
+		case p == nil || !b.tx.Audience().Sees(p.Namespace):
+		case f.is == nil && p.Group != "" && anchored(p) && len(removed) < MaxObjects:
 			m := moveOf(p, "", "")
-			if m.From == "" {
-				m.From = p.Pin
-			}
-			list = append(list, m)
+			m.From, removed = cmp.Or(p.Node, p.Pin), append(removed, m)
+		case f.is != nil && p.Node != "" && f.is.Node != p.Node && !f.is.Adopted && len(displaced) < MaxObjects:
+			displaced = append(displaced, moveOf(p, f.is.Node, ""))
 		}
 	}
-	return list
+	return removed, displaced
 }
 
 // warnOfMoreRemovals speaks for the groups that the op has not changed, and that lose more

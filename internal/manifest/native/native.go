@@ -24,7 +24,7 @@ const kindList = "Node, Pod, Group, Profile or Namespace"
 var prototypes = []proto.Message{&v1.Node{}, &v1.Pod{}, &v1.Group{}, &v1.Profile{}, &v1.Namespace{}}
 
 // responseExtras are the fields of a response that hold no objects.
-var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes", "groupPods", "evictions", "removed", "search"}
+var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes", "groupPods", "evictions", "removed", "displaced", "search"}
 
 // requestFlags are the fields of a request, as convert prints it, that say how to
 // send it, with the flag that sets each.

@@ -557,7 +557,9 @@ type ResumeResponse struct {
 	// The cluster's revision after the call.
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The pods that groups gave up now that they may, as in PlaceResponse.
-	Removed       []*Move `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
+	Removed []*Move `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
+	// The pods that were moved or queued, as in ApplyResponse.
+	Displaced     []*Move `protobuf:"bytes,3,rep,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +604,13 @@ func (x *ResumeResponse) GetRevision() uint64 {
 func (x *ResumeResponse) GetRemoved() []*Move {
 	if x != nil {
 		return x.Removed
+	}
+	return nil
+}
+
+func (x *ResumeResponse) GetDisplaced() []*Move {
+	if x != nil {
+		return x.Displaced
 	}
 	return nil
 }
@@ -1218,10 +1227,11 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\".\n" +
 	"\rResumeRequest\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x01 \x01(\tR\trequestId\"W\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\"\x86\x01\n" +
 	"\x0eResumeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12)\n" +
-	"\aremoved\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\xe5\x02\n" +
+	"\aremoved\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\x12-\n" +
+	"\tdisplaced\x18\x03 \x03(\v2\x0f.schedd.v1.MoveR\tdisplaced\"\xe5\x02\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -1310,26 +1320,27 @@ var file_schedd_v1_cluster_proto_depIdxs = []int32{
 	18, // 3: schedd.v1.Agreement.time:type_name -> google.protobuf.Timestamp
 	0,  // 4: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
 	19, // 5: schedd.v1.ResumeResponse.removed:type_name -> schedd.v1.Move
-	9,  // 6: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
-	1,  // 7: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	5,  // 8: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
-	7,  // 9: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
-	10, // 10: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
-	12, // 11: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
-	14, // 12: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
-	16, // 13: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
-	2,  // 14: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	6,  // 15: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
-	8,  // 16: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
-	11, // 17: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
-	13, // 18: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
-	15, // 19: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
-	17, // 20: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
-	14, // [14:21] is the sub-list for method output_type
-	7,  // [7:14] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	19, // 6: schedd.v1.ResumeResponse.displaced:type_name -> schedd.v1.Move
+	9,  // 7: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
+	1,  // 8: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	5,  // 9: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	7,  // 10: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	10, // 11: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
+	12, // 12: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
+	14, // 13: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
+	16, // 14: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
+	2,  // 15: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	6,  // 16: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	8,  // 17: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	11, // 18: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
+	13, // 19: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
+	15, // 20: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
+	17, // 21: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }

@@ -631,7 +631,10 @@ type ApplyResponse struct {
 	// The pods that the call evicted.
 	Evictions []*Eviction `protobuf:"bytes,7,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	// As in PlaceResponse.
-	Removed       []*Move `protobuf:"bytes,8,rep,name=removed,proto3" json:"removed,omitempty"`
+	Removed []*Move `protobuf:"bytes,8,rep,name=removed,proto3" json:"removed,omitempty"`
+	// The pods that lost their nodes because of the call and are in neither of those lists,
+	// each with the node that it found instead, if any.
+	Displaced     []*Move `protobuf:"bytes,9,rep,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,6 +721,13 @@ func (x *ApplyResponse) GetEvictions() []*Eviction {
 func (x *ApplyResponse) GetRemoved() []*Move {
 	if x != nil {
 		return x.Removed
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetDisplaced() []*Move {
+	if x != nil {
+		return x.Displaced
 	}
 	return nil
 }
@@ -981,7 +991,9 @@ type DeleteResponse struct {
 	// The cluster's revision after the call.
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	// As in PlaceResponse.
-	Removed       []*Move `protobuf:"bytes,4,rep,name=removed,proto3" json:"removed,omitempty"`
+	Removed []*Move `protobuf:"bytes,4,rep,name=removed,proto3" json:"removed,omitempty"`
+	// As in ApplyResponse.
+	Displaced     []*Move `protobuf:"bytes,5,rep,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1040,6 +1052,13 @@ func (x *DeleteResponse) GetRevision() uint64 {
 func (x *DeleteResponse) GetRemoved() []*Move {
 	if x != nil {
 		return x.Removed
+	}
+	return nil
+}
+
+func (x *DeleteResponse) GetDisplaced() []*Move {
+	if x != nil {
+		return x.Displaced
 	}
 	return nil
 }
@@ -1174,7 +1193,9 @@ type UpdateNodesResponse struct {
 	// The cluster's revision after the call.
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	// As in PlaceResponse.
-	Removed       []*Move `protobuf:"bytes,4,rep,name=removed,proto3" json:"removed,omitempty"`
+	Removed []*Move `protobuf:"bytes,4,rep,name=removed,proto3" json:"removed,omitempty"`
+	// As in ApplyResponse.
+	Displaced     []*Move `protobuf:"bytes,5,rep,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1233,6 +1254,13 @@ func (x *UpdateNodesResponse) GetRevision() uint64 {
 func (x *UpdateNodesResponse) GetRemoved() []*Move {
 	if x != nil {
 		return x.Removed
+	}
+	return nil
+}
+
+func (x *UpdateNodesResponse) GetDisplaced() []*Move {
+	if x != nil {
+		return x.Displaced
 	}
 	return nil
 }
@@ -1990,7 +2018,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12\"\n" +
 	"\x04pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12\x17\n" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05force\x18\b \x01(\bR\x05force\"\xe3\x02\n" +
+	"\x05force\x18\b \x01(\bR\x05force\"\x92\x03\n" +
 	"\rApplyResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12+\n" +
 	"\achanges\x18\x02 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
@@ -2000,7 +2028,8 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
 	"group_pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\tgroupPods\x121\n" +
 	"\tevictions\x18\a \x03(\v2\x13.schedd.v1.EvictionR\tevictions\x12)\n" +
-	"\aremoved\x18\b \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\x8c\x02\n" +
+	"\aremoved\x18\b \x03(\v2\x0f.schedd.v1.MoveR\aremoved\x12-\n" +
+	"\tdisplaced\x18\t \x03(\v2\x0f.schedd.v1.MoveR\tdisplaced\"\x8c\x02\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2027,12 +2056,13 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\bGroupRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xb4\x01\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\xe3\x01\n" +
 	"\x0eDeleteResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12)\n" +
-	"\aremoved\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\xc4\x03\n" +
+	"\aremoved\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\x12-\n" +
+	"\tdisplaced\x18\x05 \x03(\v2\x0f.schedd.v1.MoveR\tdisplaced\"\xc4\x03\n" +
 	"\x12UpdateNodesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -2049,12 +2079,13 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x0eSetLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_cordoned\"\xb9\x01\n" +
+	"\t_cordoned\"\xe8\x01\n" +
 	"\x13UpdateNodesResponse\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12)\n" +
-	"\aremoved\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\"\xd8\x01\n" +
+	"\aremoved\x18\x04 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\x12-\n" +
+	"\tdisplaced\x18\x05 \x03(\v2\x0f.schedd.v1.MoveR\tdisplaced\"\xd8\x01\n" +
 	"\x0eExplainRequest\x12)\n" +
 	"\x06stored\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\x06stored\x12\"\n" +
 	"\x04pods\x18\x02 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12&\n" +
@@ -2241,92 +2272,95 @@ var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	26, // 18: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
 	29, // 19: schedd.v1.ApplyResponse.evictions:type_name -> schedd.v1.Eviction
 	30, // 20: schedd.v1.ApplyResponse.removed:type_name -> schedd.v1.Move
-	1,  // 21: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
-	27, // 22: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
-	10, // 23: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
-	8,  // 24: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
-	28, // 25: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
-	30, // 26: schedd.v1.DeleteResponse.removed:type_name -> schedd.v1.Move
-	24, // 27: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
-	35, // 28: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
-	35, // 29: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
-	8,  // 30: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
-	28, // 31: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
-	30, // 32: schedd.v1.UpdateNodesResponse.removed:type_name -> schedd.v1.Move
-	27, // 33: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
-	26, // 34: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
-	34, // 35: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
-	36, // 36: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
-	28, // 37: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
-	10, // 38: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
-	34, // 39: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
-	28, // 40: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
-	29, // 41: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
-	30, // 42: schedd.v1.ScaleResponse.removed:type_name -> schedd.v1.Move
-	25, // 43: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
-	26, // 44: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
-	28, // 45: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
-	27, // 46: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
-	27, // 47: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
-	27, // 48: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
-	37, // 49: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
-	2,  // 50: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
-	4,  // 51: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
-	6,  // 52: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
-	9,  // 53: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
-	12, // 54: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
-	38, // 55: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
-	39, // 56: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
-	40, // 57: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
-	41, // 58: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
-	42, // 59: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
-	43, // 60: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
-	44, // 61: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
-	45, // 62: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
-	14, // 63: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
-	46, // 64: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
-	47, // 65: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
-	16, // 66: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
-	18, // 67: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
-	20, // 68: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
-	22, // 69: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
-	48, // 70: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
-	49, // 71: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
-	50, // 72: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
-	51, // 73: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
-	52, // 74: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
-	53, // 75: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
-	3,  // 76: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
-	5,  // 77: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
-	7,  // 78: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
-	11, // 79: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
-	13, // 80: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
-	54, // 81: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
-	55, // 82: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
-	56, // 83: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
-	57, // 84: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
-	58, // 85: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
-	59, // 86: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
-	60, // 87: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
-	61, // 88: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
-	15, // 89: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
-	62, // 90: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
-	63, // 91: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
-	17, // 92: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
-	19, // 93: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
-	21, // 94: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
-	23, // 95: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
-	64, // 96: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
-	65, // 97: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
-	66, // 98: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
-	67, // 99: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
-	68, // 100: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
-	69, // 101: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
-	76, // [76:102] is the sub-list for method output_type
-	50, // [50:76] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	30, // 21: schedd.v1.ApplyResponse.displaced:type_name -> schedd.v1.Move
+	1,  // 22: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
+	27, // 23: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
+	10, // 24: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
+	8,  // 25: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
+	28, // 26: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
+	30, // 27: schedd.v1.DeleteResponse.removed:type_name -> schedd.v1.Move
+	30, // 28: schedd.v1.DeleteResponse.displaced:type_name -> schedd.v1.Move
+	24, // 29: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
+	35, // 30: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
+	35, // 31: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
+	8,  // 32: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
+	28, // 33: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
+	30, // 34: schedd.v1.UpdateNodesResponse.removed:type_name -> schedd.v1.Move
+	30, // 35: schedd.v1.UpdateNodesResponse.displaced:type_name -> schedd.v1.Move
+	27, // 36: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
+	26, // 37: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
+	34, // 38: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
+	36, // 39: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
+	28, // 40: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
+	10, // 41: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
+	34, // 42: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
+	28, // 43: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
+	29, // 44: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
+	30, // 45: schedd.v1.ScaleResponse.removed:type_name -> schedd.v1.Move
+	25, // 46: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
+	26, // 47: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
+	28, // 48: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
+	27, // 49: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
+	27, // 50: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
+	27, // 51: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
+	37, // 52: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
+	2,  // 53: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
+	4,  // 54: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
+	6,  // 55: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
+	9,  // 56: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
+	12, // 57: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
+	38, // 58: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
+	39, // 59: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
+	40, // 60: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
+	41, // 61: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
+	42, // 62: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
+	43, // 63: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
+	44, // 64: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
+	45, // 65: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
+	14, // 66: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
+	46, // 67: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
+	47, // 68: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
+	16, // 69: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
+	18, // 70: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
+	20, // 71: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
+	22, // 72: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
+	48, // 73: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
+	49, // 74: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
+	50, // 75: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
+	51, // 76: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
+	52, // 77: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
+	53, // 78: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
+	3,  // 79: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
+	5,  // 80: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
+	7,  // 81: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
+	11, // 82: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
+	13, // 83: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
+	54, // 84: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
+	55, // 85: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
+	56, // 86: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
+	57, // 87: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
+	58, // 88: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
+	59, // 89: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
+	60, // 90: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
+	61, // 91: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
+	15, // 92: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
+	62, // 93: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
+	63, // 94: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
+	17, // 95: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
+	19, // 96: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
+	21, // 97: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
+	23, // 98: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
+	64, // 99: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
+	65, // 100: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
+	66, // 101: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
+	67, // 102: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
+	68, // 103: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
+	69, // 104: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
+	79, // [79:105] is the sub-list for method output_type
+	53, // [53:79] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_scheduler_proto_init() }
