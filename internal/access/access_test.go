@@ -77,7 +77,7 @@ func TestEveryFieldWasReviewed(t *testing.T) {
 			return
 		}
 		for i := range m.Fields().Len() {
-			// Of a status only the revision is read, which can only make a request fail.
+			// A status can only make a request fail, or let a new node bind itself to its own labels.
 			if f := m.Fields().Get(i); f.Name() != "status" {
 				fields[m.FullName()] = append(fields[m.FullName()], string(f.Name()))
 				walk(f.Message())

@@ -16,10 +16,14 @@ func (a *app) printRemoved(removed []*v1.Move, write writeFlags) {
 // printDisplaced names the pods that a command has taken off their nodes.
 func (a *app) printDisplaced(displaced []*v1.Move, write writeFlags) {
 	a.printFew(displaced, "moved or pending", write, func(m *v1.Move) string {
+		line := a.describeMove(m, write)
 		if m.To == "" {
-			return fmt.Sprintf("pod %s taken off %s, now pending%s", a.podName(m.Namespace, m.Name), m.From, write.suffix())
+			line = fmt.Sprintf("pod %s taken off %s, now pending%s", a.podName(m.Namespace, m.Name), m.From, write.suffix())
 		}
-		return a.describeMove(m, write)
+		if m.Reason != "" {
+			line += ": " + m.Reason
+		}
+		return line
 	})
 }
 

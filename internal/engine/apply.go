@@ -47,7 +47,7 @@ func (p *preparation) applyJob(r *v1.ApplyRequest) applyJob {
 		job.nodes = append(job.nodes, givenNode{
 			Node: compiled(p, f, func() { validate.Node(f, node) },
 				func() (*placement.Node, error) { return placement.CompileNode(withoutStatus(node)) }),
-			keepsCordon: node == nil || node.Cordoned == nil, revision: node.GetStatus().GetRevision(),
+			keepsCordon: node == nil || node.Cordoned == nil, status: node.GetStatus(),
 		})
 	})
 	job.groups = p.groups(r.GetGroups())

@@ -15,9 +15,10 @@ type conditions struct {
 	stale  []apierror.Violation
 }
 
-// check is for an object that exists and would change. given is 0 for no condition.
+// check is for an object that exists and would change. given is 0 for no condition, and
+// stored for the built-in profile, which is nobody's work.
 func (c *conditions) check(field string, given, stored uint64) {
-	if given != 0 && given != stored && !c.waived && len(c.stale) < maxWarnings {
+	if given != 0 && stored != 0 && given != stored && !c.waived && len(c.stale) < maxWarnings {
 		c.stale = append(c.stale, apierror.Violation{Field: field, Description: fmt.Sprintf(
 			"this is a copy of revision %d, and the object has changed since, to %d; read it again and repeat the edit, or force it", given, stored)})
 	}

@@ -166,3 +166,11 @@ func (b *Batch) sendAway(strays []*placement.Pod) (sent bool) {
 	}
 	return sent
 }
+
+// forgetSendings follows a pod's release. That is no part of such a circle, and may give
+// those that lean on the pod, or on its victims, a new reason to leave.
+func (t *Term) forgetSendings(s *placement.State, gone *placement.Pod) {
+	if delete(t.sendings, gone.ID); len(t.sendings) > 0 && (gone.Spec.Object.GetPreempt() || len(s.GroupsLeaningOn(gone)) > 0) {
+		clear(t.sendings)
+	}
+}

@@ -43,6 +43,9 @@ func sortOut(s *placement.State, job placeJob, w *warnings) (sorted sortedPods, 
 			differing = append(differing, differs(c, difference.text))
 		}
 		if p != nil && !adopted && p.Group == c.Group {
+			if difference.text == "" && p.Group == "" && !c.Adopted && !p.Adopted && p.Pin != c.Pin {
+				w.advise(fmt.Sprintf("pods[%d]", c.index), []*v1.Warning{{Field: "node", Message: "placing a pod again does not change its pin; applying it does"}})
+			}
 			if lost := job.lostEdit(p, c, w); lost != "" {
 				differing = append(differing, apierror.Violation{Field: fmt.Sprintf("pods[%d].spec", c.index), Description: lost})
 				conditions.check(revisionField("pods", c.index), c.revision, p.Revision)

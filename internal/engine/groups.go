@@ -65,6 +65,9 @@ func (b *Batch) putGroups(groups []givenGroup, c *conditions) (changes []*v1.Cha
 		}
 		same := old != nil && !old.Deleting && g.Spec == old.Spec && proto.Equal(g.Object, old.Object)
 		change := putChange(kindGroup, g.Name, old != nil, same)
+		if kept := g.Object.GetReplicas(); kept != given.Object.GetReplicas() {
+			change.Detail = "kept its " + plural(int(kept), "replica")
+		}
 		if change.Namespace, changes = g.Namespace, append(changes, change); same {
 			continue
 		}
@@ -87,6 +90,9 @@ func (given givenGroup) over(old *placement.Group) (placement.Group, error) {
 	// Another spelling of the same spec must not outdate every pod.
 	if specDifference(old.Spec, g.Spec) == "" {
 		g.Spec = old.Spec
+	}
+	if g.Object.GetSticky() && !old.Deleting {
+		g.PodNodes = old.PodNodes
 	}
 	if !given.keepsReplicas || old.Deleting || old.Object.Replicas == nil {
 		return g, nil

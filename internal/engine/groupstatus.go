@@ -47,7 +47,10 @@ func groupView(s *placement.State, t *Term, g *placement.Group) *v1.Group {
 		first := slices.MinFunc(violating, placement.CompareNumbers)
 		status.Violating = int32(len(violating))
 		reasons = append(reasons, fmt.Sprintf("%s stays on %s, which %s", first.Name, first.Node,
-			cmp.Or(s.Complaint(first, placement.Lasting), "lacks a label of each.per")))
+			cmp.Or(s.Complaint(first, placement.Lasting), "each leaves out")))
+	}
+	if plan.spare > 0 && g.Object.GetSticky() {
+		reasons = append(reasons, fmt.Sprintf("it has %s more than its count, and keeps sticky ones until they are released", plural(plan.spare, "pod")))
 	}
 	if g.Object.GetEach() != nil && !g.Deleting && (status.GetDesired() == 0 || s.AllowsOnly(g, placement.Nodes{})) {
 		reasons = append(reasons, "there is no node where it asks for a pod and may put one")

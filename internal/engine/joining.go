@@ -113,3 +113,29 @@ func (r *roll) surplus(s *placement.State, g *placement.Group) (displaced []*pla
 	slices.SortFunc(displaced, placement.CompareNumbers)
 	return displaced, overfull
 }
+
+// rememberNodes has sticky groups note the own node selectors that a job gives their pods.
+func (b *Batch) rememberNodes(pods []*candidate) {
+	var changed []*placement.Group
+	edited := map[groupName]*placement.Group{}
+	for _, c := range pods {
+		if c.Group == "" {
+			continue
+		}
+		g, nodes := b.tx.Group(c.Namespace, c.Group), c.own.Message().GetNodes()
+		if !g.Object.GetSticky() || g.PodNodes[c.Name] == nodes || !g.MayName(c.Name) {
+			continue
+		}
+		next := edited[nameOf(g)]
+		if next == nil {
+			next = new(*g)
+			next.PodNodes, edited[nameOf(g)], changed = writableCopy(g.PodNodes), next, append(changed, next)
+		}
+		if next.PodNodes[c.Name] = nodes; nodes == "" {
+			delete(next.PodNodes, c.Name)
+		}
+	}
+	for _, g := range changed {
+		b.tx.PutGroup(*g)
+	}
+}

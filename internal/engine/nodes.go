@@ -104,7 +104,7 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 // updatedNode records what the operator has set only if marks is set.
 func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest, marks bool) (*placement.Node, error) {
 	old, n := stored.Object, editable(stored)
-	n.Labels = copyLabels(old.GetLabels())
+	n.Labels = writableCopy(old.GetLabels())
 	for _, key := range r.GetRemoveLabels() {
 		delete(n.Labels, key)
 	}

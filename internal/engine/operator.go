@@ -21,7 +21,8 @@ import (
 type givenNode struct {
 	*placement.Node
 	keepsCordon bool
-	revision    uint64 // the condition, or 0
+	// status is that of a saved copy, or nil. Its revision is the condition.
+	status *v1.NodeStatus
 }
 
 func taintID(t *v1.Taint) string { return t.GetKey() + ":" + t.GetEffect().String() }
@@ -46,7 +47,7 @@ func (given givenNode) over(old *placement.Node) (*placement.Node, []override, e
 	setStatus(object, old.Lost() && object.GetTtl() != nil, status.GetOperatorLabels(), status.GetOperatorTaints())
 
 	var overrides []override
-	object.Labels, object.Taints = copyLabels(object.GetLabels()), slices.Clone(object.GetTaints())
+	object.Labels, object.Taints = writableCopy(object.GetLabels()), slices.Clone(object.GetTaints())
 	for _, key := range status.GetOperatorLabels() {
 		kept := old.Object.GetLabels()[key]
 		if value, declared := object.GetLabels()[key]; !declared || value != kept {
@@ -66,9 +67,19 @@ func (given givenNode) over(old *placement.Node) (*placement.Node, []override, e
 	return n, overrides, err
 }
 
-func copyLabels(labels map[string]string) map[string]string {
-	copied := make(map[string]string, len(labels))
-	maps.Copy(copied, labels)
+// restored returns a saved copy of a node that does not exist, with what an operator had
+// set still the operator's.
+func (given givenNode) restored() (*placement.Node, error) {
+	object := editable(given.Node)
+	setStatus(object, false, given.status.GetOperatorLabels(), given.status.GetOperatorTaints())
+	markAsOperators(object, nil)
+	return placement.CompileNode(object)
+}
+
+// writableCopy is maps.Clone, but never nil.
+func writableCopy(m map[string]string) map[string]string {
+	copied := make(map[string]string, len(m))
+	maps.Copy(copied, m)
 	return copied
 }
 
@@ -86,10 +97,13 @@ func (b *Batch) putNodes(nodes []givenNode, e *edit, c *conditions, w *warnings)
 	for i, given := range nodes {
 		old := b.tx.Node(given.Name())
 		n, overrides, err := given.over(old)
+		if old == nil && !b.tx.AtFirstLevel() && given.status != nil {
+			n, err = given.restored()
+		}
 		if err != nil {
 			return err
 		}
-		if old != nil && given.revision == old.Revision && n.Object.GetCordoned() && !given.Object.GetCordoned() {
+		if old != nil && given.status.GetRevision() == old.Revision && n.Object.GetCordoned() && !given.Object.GetCordoned() {
 			return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{
 				Field: fmt.Sprintf("nodes[%d].cordoned", i), Description: "leaving this out keeps the cordon; write cordoned: false, or use schedctl node uncordon",
 			})
@@ -97,7 +111,7 @@ func (b *Batch) putNodes(nodes []givenNode, e *edit, c *conditions, w *warnings)
 		for _, o := range overrides {
 			field := fmt.Sprintf("nodes[%d].%s", i, o.field)
 			// A copy of this very revision had it, so somebody means to change it.
-			if given.revision == old.Revision {
+			if given.status.GetRevision() == old.Revision {
 				return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{Field: field, Description: fmt.Sprintf(
 					"an operator set the %s %s, and applying cannot change it; use schedctl node %[1]s", o.kind, o.name)})
 			}
@@ -109,7 +123,7 @@ func (b *Batch) putNodes(nodes []givenNode, e *edit, c *conditions, w *warnings)
 		}
 		change := e.putNode(b.tx, n)
 		if change.GetAction() == v1.Change_ACTION_UPDATED {
-			c.check(revisionField("nodes", i), given.revision, old.Revision)
+			c.check(revisionField("nodes", i), given.status.GetRevision(), old.Revision)
 		}
 		if kept := describeOverrides(overrides); kept != "" {
 			change.Detail = strings.TrimPrefix(change.GetDetail()+"; "+kept, "; ")

@@ -84,8 +84,12 @@ func (b *Batch) listLosses() (removed, displaced []*v1.Move) {
 		case f.is == nil && p.Group != "" && anchored(p) && len(removed) < MaxObjects:
 			m := moveOf(p, "", "")
 			m.From, removed = cmp.Or(p.Node, p.Pin), append(removed, m)
-		case f.is != nil && p.Node != "" && f.is.Node != p.Node && !f.is.Adopted && len(displaced) < MaxObjects:
-			displaced = append(displaced, moveOf(p, f.is.Node, ""))
+		case f.is != nil && p.Node != "" && f.is.Node != p.Node && len(displaced) < MaxObjects:
+			m := moveOf(p, f.is.Node, "")
+			if e := f.is.Eviction; e.GetRevision() > b.tx.Revision() {
+				m.Reason = "evicted for " + nameOfPod(b.tx.State, &placement.Pod{Namespace: e.GetEvictedFor().GetNamespace(), Name: e.GetEvictedFor().GetName()})
+			}
+			displaced = append(displaced, m)
 		}
 	}
 	return removed, displaced

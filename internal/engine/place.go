@@ -62,8 +62,11 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 		return nil, nil, err
 	}
 	for _, u := range sorted.updates {
-		changes = append(changes, &v1.Change{Kind: kindPod, Namespace: u.old.Namespace, Name: u.old.Name, Action: v1.Change_ACTION_UPDATED})
+		changes = append(changes, &v1.Change{
+			Kind: kindPod, Namespace: u.old.Namespace, Name: u.old.Name, Action: v1.Change_ACTION_UPDATED, Detail: u.describeRemovals(),
+		})
 	}
+	b.rememberNodes(job.pods)
 	if err := b.adopt(sorted.adopted); err != nil {
 		return nil, nil, err
 	}

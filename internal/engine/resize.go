@@ -10,6 +10,8 @@ import (
 // A plan is how a group's pods differ from what it asks for.
 type plan struct {
 	desired, surplus, missing int
+	// spare are beyond the count of their domains, and stay all the same.
+	spare int
 	// unwanted are surplus pods that leave no choice. The rest of the surplus is
 	// chosen one by one.
 	unwanted []*placement.Pod
@@ -56,7 +58,7 @@ func membersFor(s *placement.State, g *placement.Group, nodes nodeNames) (pods [
 
 func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, among placement.Nodes, limit int) (p plan) {
 	quotas, inDomain := s.Quotas(g, among), byDomain(s, g, members)
-	nowhere := len(quotas) == 0 && s.AllowsOnly(g, placement.Nodes{})
+	nowhere := !asksForPods(quotas) && s.AllowsOnly(g, placement.Nodes{})
 	for domain, pods := range inDomain {
 		quota, allowed := quotas[domain]
 		keep, held := quota.Count, countAnchored(pods)
@@ -67,7 +69,7 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 			keep = held
 		}
 		if p.desired += keep; quota.Open {
-			p.desired -= quota.Count
+			p.desired, p.spare = p.desired-quota.Count, p.spare+keep-quota.Count
 		}
 		if len(pods) > keep {
 			slices.SortFunc(pods, compareClaims)
@@ -91,6 +93,15 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 		p.domains = append(p.domains, slices.Repeat([]string{domain}, min(short[domain], limit-len(p.domains)))...)
 	}
 	return p
+}
+
+func asksForPods(quotas map[string]placement.Quota) bool {
+	for _, quota := range quotas {
+		if quota.Count > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // likelySlip is for a group whose rules allow no node at all. That is hardly ever a wish
@@ -160,7 +171,7 @@ func (b *Batch) grow(g *placement.Group, plan plan, limit int) int {
 		return 0
 	}
 	for i, name := range b.tx.FreeNames(g, n) {
-		p := b.tx.NewPod(g, name)
+		p := b.tx.RemadePod(g, name)
 		if plan.domains != nil {
 			p.Domain = plan.domains[i]
 		}

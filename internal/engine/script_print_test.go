@@ -55,9 +55,12 @@ func (s *script) printPlan(response proto.Message) {
 	if r, ok := response.(interface{ GetRemoved() []*v1.Move }); ok && !s.HasArg("brief") {
 		s.printMoves("removed", r.GetRemoved()...)
 	}
+	if r, ok := response.(interface{ GetDisplaced() []*v1.Move }); ok && !s.HasArg("brief") {
+		s.printMoves("displaced", r.GetDisplaced()...)
+	}
 	if r, ok := response.(interface{ GetChanges() []*v1.Change }); ok {
 		for _, c := range r.GetChanges() {
-			if strings.Contains(c.GetDetail(), "kept") {
+			if strings.Contains(c.GetDetail(), "kept") || c.GetKind() == kindPod && c.GetDetail() != "" {
 				s.printf("%s: %s", c.GetName(), c.GetDetail())
 			}
 		}

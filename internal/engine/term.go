@@ -25,7 +25,7 @@ type Term struct {
 	// patrols has the groups with enforce that may have pods that do not hold.
 	patrols    map[groupName]patrol
 	patrolTurn groupName
-	// sendings counts, by pod, how often sendAway has acted since anything but pods changed.
+	// sendings counts, by pod, how often sendAway has acted since anything new happened.
 	sendings   map[uint64]int
 	searches   throttle
 	maxWaiting int
@@ -105,7 +105,7 @@ func (t *Term) observe(s *placement.State, changes []placement.Change, now time.
 		case *placement.Pod:
 			t.trackPod(o, c.After != nil, now)
 			if t.trackStay(s, o, c.After != nil, now); c.After == nil {
-				delete(t.sendings, o.ID)
+				t.forgetSendings(s, o)
 			}
 		case *placement.Node:
 			t.trackNode(o, c.After != nil, now)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -17,6 +18,25 @@ type podUpdate struct {
 	old   *placement.Pod
 	next  placement.Pod
 	force bool
+}
+
+// describeRemovals names what ties a pod to a place or sets it apart, if the update takes it away.
+func (u podUpdate) describeRemovals() string {
+	var gone []string
+	if u.old.Pin != "" && !u.old.Adopted && u.next.Pin == "" {
+		gone = append(gone, "its pin to "+u.old.Pin)
+	}
+	was, is := u.old.Spec.Own().Message(), u.next.Spec.Own().Message()
+	if was.GetNodes() != "" && is.GetNodes() == "" {
+		gone = append(gone, "its own nodes "+was.GetNodes())
+	}
+	if labels := missingKeys(was.GetLabels(), is.GetLabels()); len(labels) > 0 {
+		gone = append(gone, "its own labels "+listSome(labels))
+	}
+	if gone == nil {
+		return ""
+	}
+	return "removed " + strings.Join(gone, "; ")
 }
 
 func (p *preparation) updatePods(r *v1.UpdatePodsRequest) *Op {
@@ -130,8 +150,12 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 		case u.force:
 			w.add(u.field, func() string { return "recorded on " + complaint(s, p) })
 		default:
+			advice := "move it with replaces, or force the change"
+			if p.Group != "" {
+				advice = "force the change, and then move it with a forced rebalance"
+			}
 			broken = append(broken, apierror.Violation{Field: u.field, Description: fmt.Sprintf(
-				"pod %q cannot change so on %s; move it with replaces, or force the change", p.Name, complaint(s, p))})
+				"pod %q cannot change so on %s; %s", p.Name, complaint(s, p), advice)})
 		}
 	}
 	if broken != nil {

@@ -169,7 +169,7 @@ func (s *State) decodeGroup(r *storagev1.Group) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Deleting = r.GetDeleting()
+	g.Deleting, g.PodNodes = r.GetDeleting(), r.GetPodNodes()
 	return g, nil
 }
 

@@ -73,6 +73,8 @@ func (s *State) preemptionNote(p *Pod) string {
 		return ""
 	case s.MovesHeld():
 		return "; it evicts nobody while moves are paused"
+	case p.Spec.victims == nil && s.anyStickyBelow(p):
+		return "; evicting pods of lower priority would not help, and it spares sticky ones unless victims selects them"
 	default:
 		return "; it has found no pods of lower priority that it may evict and whose eviction would help"
 	}

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"github.com/schedd-project/schedd/internal/digest"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
 // Digest returns a hash of the committed records and their position. It is the same
@@ -60,6 +61,9 @@ func hashRecord(o Object, hashOf func(*Spec) digest.Hash) digest.Hash {
 		h = h.Text(o.Object.GetRequestId()).Number(o.Object.GetFingerprint()).Bytes(o.Object.GetResponse())
 	case *Group:
 		h = h.Text(o.Namespace).Text(o.Name).Message(o.Object).Number(uint64(hashOf(o.Spec))).Flag(o.Deleting)
+		if len(o.PodNodes) > 0 {
+			h = h.Message(&storagev1.Group{PodNodes: o.PodNodes})
+		}
 	case *Pod:
 		h = h.Text(o.Namespace).Text(o.Name).Text(o.Group).Number(uint64(hashOf(o.Spec))).
 			Text(o.Node).Text(o.Pin).Text(o.Domain).Number(uint64(o.Basis)).Flag(o.Adopted).Number(o.Set)

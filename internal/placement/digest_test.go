@@ -87,14 +87,14 @@ func TestEveryStoredFieldChangesTheDigest(t *testing.T) {
 }
 
 func setSomehow(t *testing.T, m protoreflect.Message, field protoreflect.FieldDescriptor) {
+	if field.IsMap() {
+		m.Mutable(field).Map().Set(protoreflect.ValueOfString("k").MapKey(), protoreflect.ValueOfString("x"))
+		return
+	}
 	switch field.Kind() {
 	case protoreflect.MessageKind:
 		inner := m.Mutable(field).Message()
-		first := inner.Descriptor().Fields().Get(0)
-		if first.IsMap() {
-			first = inner.Descriptor().Fields().Get(1)
-		}
-		setSomehow(t, inner, first)
+		setSomehow(t, inner, inner.Descriptor().Fields().Get(0))
 	case protoreflect.StringKind:
 		m.Set(field, protoreflect.ValueOfString("x"))
 	case protoreflect.BytesKind:

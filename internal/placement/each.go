@@ -47,13 +47,33 @@ func (s *State) bindingFor(g *Group) *binding {
 	return s.bindingOf(s.templateOf(&p))
 }
 
-// AllowsOnly reports whether an `each` group's node selectors and domains leave it no
+// AllowsOnly reports whether an `each` group's node selectors, domains and overrides leave it no
 // node outside a set, which may be empty.
 func (s *State) AllowsOnly(g *Group, nodes Nodes) bool {
 	allowed := s.selectedBy(s.bindingFor(g))
 	allowed.And(s.eachTopology(g).labeled)
+	if wanted, only := s.overridden(g); only {
+		allowed.And(wanted)
+	}
 	allowed.AndNot(nodes.slots)
 	return allowed.Empty()
+}
+
+// overridden returns the nodes on which an override asks for pods, if the group asks for
+// some there and for none elsewhere. Its overrides are then its selector.
+func (s *State) overridden(g *Group) (wanted bitset.Set, only bool) {
+	each := g.Object.GetEach()
+	if each.Count == nil || each.GetCount() > 0 {
+		return nil, false
+	}
+	wanted = make(bitset.Set, len(s.allNodes))
+	for i, override := range each.GetOverrides() {
+		if override.GetCount() > 0 {
+			wanted.Or(s.nodeSet(selectorFilter(g.overrides[i])).nodes)
+			only = true
+		}
+	}
+	return wanted, only
 }
 
 // Unselected reports whether a placed pod of a group is on a node that the `nodes` of its

@@ -109,3 +109,16 @@ func (s *State) Returning(to func(node string) bool) (pods []*Pod) {
 	slices.SortFunc(pods, ComparePods)
 	return pods
 }
+
+// anyStickyBelow reports whether the pod's namespace has a sticky group of lower priority.
+// Other namespaces are not its owner's to know of.
+func (s *State) anyStickyBelow(p *Pod) bool {
+	for g := range s.Groups(p.Namespace, "") {
+		if s.visits++; g.Namespace != p.Namespace {
+			break
+		} else if g.Object.GetSticky() && g.Spec.Priority() < p.Spec.Priority() {
+			return true
+		}
+	}
+	return false
+}

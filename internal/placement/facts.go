@@ -97,7 +97,7 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 		}}
 	case *Group:
 		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{
-			Group: o.Object, Spec: []byte(o.Spec.encoded), Deleting: o.Deleting,
+			Group: o.Object, Spec: []byte(o.Spec.encoded), Deleting: o.Deleting, PodNodes: o.PodNodes,
 		}}
 	case *Control:
 		r.Object = &storagev1.Record_Control{Control: o.Object}

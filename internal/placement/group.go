@@ -18,6 +18,9 @@ type Group struct {
 	Object          *v1.Group // without spec or status
 	Spec            *Spec
 	Deleting        bool
+	// PodNodes has, by name, the own node selector for a pod that the group makes. A
+	// sticky pod's data outlasts it, and so must the tie to where that is.
+	PodNodes map[string]string
 
 	overrides []selector.Selector
 	// labels is what a selector of groups sees.
@@ -97,6 +100,22 @@ func (g *Group) Matches(pods selector.Selector, namespaceLabels map[string]strin
 // NewPod returns a pending pod as the group would make it now.
 func (s *State) NewPod(g *Group, name string) Pod {
 	return Pod{Namespace: g.Namespace, Name: name, Group: g.Name, Spec: g.Spec.For(name, nil), Basis: s.BasisOf(g)}
+}
+
+// RemadePod is NewPod with what the group remembers of an earlier pod of that name.
+func (s *State) RemadePod(g *Group, name string) Pod {
+	p := s.NewPod(g, name)
+	if nodes := g.PodNodes[name]; nodes != "" {
+		own, _ := CompileOwn(&v1.Own{Nodes: nodes}) // it was valid when it was given
+		p.Spec = g.Spec.For(name, own)
+	}
+	return p
+}
+
+// MayName reports whether the group could give a pod a name.
+func (g *Group) MayName(name string) bool {
+	prefix, _, numbered := splitNumber(name)
+	return numbered && prefix == g.Name
 }
 
 // BasisOf returns the Basis that the group gives a pod now.

@@ -17,15 +17,20 @@ import (
 // seconds. So the counters first say on which nodes anything could be wrong.
 func (s *State) Misplaced(g *Group, standard Standard) (misplaced []*Pod) {
 	var doubted []*Pod
+	var domainless bitset.Set
+	if g.Object.GetEach() != nil {
+		domainless = without(s.allNodes, s.eachTopology(g).labeled)
+		if wanted, only := s.overridden(g); only && wanted.Empty() {
+			domainless = s.allNodes
+		}
+	}
 	for id := range s.templateLabels.Select(g.members()[0]) {
 		t := s.templateByID.items[id]
 		if len(t.placed) == 0 {
 			continue
 		}
 		wrong, doubtful := s.decide(t.placed[0], hardRules).doubts(standard)
-		if g.Object.GetEach() != nil {
-			wrong.Or(without(s.allNodes, s.eachTopology(g).labeled))
-		}
+		wrong.Or(domainless)
 		if wrong.Empty() && doubtful.Empty() && s.guardsByName == 0 {
 			continue
 		}

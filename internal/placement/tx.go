@@ -27,7 +27,7 @@ func (c Change) Size() int {
 	case *Node:
 		return o.Size()
 	case *Group:
-		return o.Spec.Size() + proto.Size(o.Object)
+		return o.Spec.Size() + proto.Size(&storagev1.Group{Group: o.Object, PodNodes: o.PodNodes})
 	case *Pod:
 		return o.Spec.Size() + len(o.Spec.variant.key)
 	default:

@@ -92,6 +92,7 @@ func (o Options) decodeObject(s document.Scope, n *document.Node, prototype prot
 		keepStatus(object, n.Get("status"))
 	} else {
 		keepRevision(object, n.Get("status"))
+		keepOperators(object, n.Get("status"))
 	}
 	return object
 }

@@ -13,7 +13,7 @@ import (
 // Options adjust Decode.
 type Options struct {
 	// KeepStatus keeps what a dump's status says: a pod's node and what it replaces,
-	// and that a node is lost. Otherwise only the revision is kept.
+	// and that a node is lost. Otherwise only the revision is kept, and what is an operator's.
 	KeepStatus bool
 }
 
@@ -31,6 +31,19 @@ func keepRevision(o document.Object, status *document.Node) {
 		kept := statusOf(o.Message)
 		kept.Set(kept.Descriptor().Fields().ByName("revision"), protoreflect.ValueOfUint64(revision))
 		o.Mark("status.revision", given.Line)
+	}
+}
+
+// keepOperators carries over which of a node's labels and taints an operator has set.
+func keepOperators(o document.Object, status *document.Node) {
+	if _, isNode := o.Message.(*v1.Node); !isNode || status == nil {
+		return
+	}
+	for _, f := range status.Fields {
+		field := fieldNamed((*v1.NodeStatus)(nil).ProtoReflect().Descriptor(), f.Key)
+		if field != nil && field.IsList() && len(f.Value.Items) > 0 {
+			decoder{o.Origin}.field(f.Value, document.Path("status").Field(field.JSONName()), statusOf(o.Message), field)
+		}
 	}
 }
 

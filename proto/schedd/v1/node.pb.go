@@ -154,7 +154,7 @@ type Node struct {
 	// The node is lost after this long without a heartbeat. Unset: never.
 	// From 500 ms to a year.
 	Ttl *durationpb.Duration `protobuf:"bytes,7,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// Set by the server. On input only `revision` is read, as a condition of Apply.
+	// Set by the server. On input `revision` is a condition of Apply.
 	Status *NodeStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
 	// Cordons the node only until it is applied without this, for a cordon that is
 	// copied from another system. A cordon that an operator sets outlasts it.
@@ -267,7 +267,8 @@ type NodeStatus struct {
 	Pods int32 `protobuf:"varint,3,opt,name=pods,proto3" json:"pods,omitempty"`
 	// The revision of the last change to the node itself.
 	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
-	// The keys of the labels that UpdateNodes set. Applying the node keeps them.
+	// The keys of the labels that UpdateNodes set. Applying the node keeps them. On input
+	// this is read for a node that does not exist, so that a saved copy brings them along.
 	OperatorLabels []string `protobuf:"bytes,5,rep,name=operator_labels,json=operatorLabels,proto3" json:"operator_labels,omitempty"`
 	// The same for taints, each as `KEY:EFFECT`.
 	OperatorTaints []string `protobuf:"bytes,6,rep,name=operator_taints,json=operatorTaints,proto3" json:"operator_taints,omitempty"`

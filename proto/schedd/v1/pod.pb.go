@@ -143,7 +143,8 @@ type Own struct {
 	// Added to the labels of the spec, in place of any with the same key.
 	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A node selector that must hold as well as the spec's, such as the zone of the
-	// pod's disk. Unlike the spec's, it does not narrow the domains that a spread sees.
+	// pod's disk. Unlike the spec's, it does not narrow the domains that a spread sees. A
+	// sticky group remembers it, for when it makes a pod of that name again.
 	Nodes         string `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

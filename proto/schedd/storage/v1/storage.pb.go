@@ -1103,7 +1103,10 @@ type Group struct {
 	// to date.
 	Spec []byte `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// It was deleted, and goes once its pods have.
-	Deleting      bool `protobuf:"varint,3,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Deleting bool `protobuf:"varint,3,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// For a sticky group: the `own.nodes` that its pods were last given, by name. From
+	// feature level 2.
+	PodNodes      map[string]string `protobuf:"bytes,4,rep,name=pod_nodes,json=podNodes,proto3" json:"pod_nodes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1157,6 +1160,13 @@ func (x *Group) GetDeleting() bool {
 		return x.Deleting
 	}
 	return false
+}
+
+func (x *Group) GetPodNodes() map[string]string {
+	if x != nil {
+		return x.PodNodes
+	}
+	return nil
 }
 
 // Control holds the switches of the whole cluster.
@@ -1366,11 +1376,15 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x12\n" +
-	"\x04keep\x18\x04 \x01(\bR\x04keep\"_\n" +
+	"\x04keep\x18\x04 \x01(\bR\x04keep\"\xe1\x01\n" +
 	"\x05Group\x12&\n" +
 	"\x05group\x18\x01 \x01(\v2\x10.schedd.v1.GroupR\x05group\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12\x1a\n" +
-	"\bdeleting\x18\x03 \x01(\bR\bdeleting\"e\n" +
+	"\bdeleting\x18\x03 \x01(\bR\bdeleting\x12C\n" +
+	"\tpod_nodes\x18\x04 \x03(\v2&.schedd.storage.v1.Group.PodNodesEntryR\bpodNodes\x1a;\n" +
+	"\rPodNodesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"e\n" +
 	"\aControl\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12\x16\n" +
 	"\x06braked\x18\x02 \x01(\bR\x06braked\x12*\n" +
@@ -1404,7 +1418,7 @@ func file_schedd_storage_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_storage_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(Kind)(0),            // 0: schedd.storage.v1.Kind
 	(*Entry)(nil),        // 1: schedd.storage.v1.Entry
@@ -1420,12 +1434,13 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*Group)(nil),        // 11: schedd.storage.v1.Group
 	(*Control)(nil),      // 12: schedd.storage.v1.Control
 	(*Request)(nil),      // 13: schedd.storage.v1.Request
-	(*v1.Namespace)(nil), // 14: schedd.v1.Namespace
-	(*v1.Profile)(nil),   // 15: schedd.v1.Profile
-	(*v1.Node)(nil),      // 16: schedd.v1.Node
-	(*v1.Own)(nil),       // 17: schedd.v1.Own
-	(*v1.PodRef)(nil),    // 18: schedd.v1.PodRef
-	(*v1.Group)(nil),     // 19: schedd.v1.Group
+	nil,                  // 14: schedd.storage.v1.Group.PodNodesEntry
+	(*v1.Namespace)(nil), // 15: schedd.v1.Namespace
+	(*v1.Profile)(nil),   // 16: schedd.v1.Profile
+	(*v1.Node)(nil),      // 17: schedd.v1.Node
+	(*v1.Own)(nil),       // 18: schedd.v1.Own
+	(*v1.PodRef)(nil),    // 19: schedd.v1.PodRef
+	(*v1.Group)(nil),     // 20: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	4,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
@@ -1435,9 +1450,9 @@ var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	5,  // 4: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
 	6,  // 5: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
 	7,  // 6: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
-	14, // 7: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
-	15, // 8: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
-	16, // 9: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
+	15, // 7: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
+	16, // 8: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
+	17, // 9: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
 	11, // 10: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
 	8,  // 11: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
 	13, // 12: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
@@ -1445,14 +1460,15 @@ var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	0,  // 14: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
 	10, // 15: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
 	9,  // 16: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
-	17, // 17: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
-	18, // 18: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	19, // 19: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	18, // 17: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
+	19, // 18: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	20, // 19: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	14, // 20: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
@@ -1485,7 +1501,7 @@ func file_schedd_storage_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_storage_v1_storage_proto_rawDesc), len(file_schedd_storage_v1_storage_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
