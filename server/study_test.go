@@ -26,7 +26,7 @@ func TestStudiesRunBesideWrites(t *testing.T) {
 		})
 		var outcome *v1.SimulateResponse
 		m.persist(func() (err error) {
-			outcome, err = m.Simulate(t.Context(), &v1.SimulateRequest{Fail: ".name=n1"})
+			outcome, err = m.Simulate(t.Context(), &v1.SimulateRequest{Fail: ".name=n1", Force: true})
 			return err
 		})
 		if web := outcome.GetGroups()[0]; web.GetSurvivors() != 100 || web.GetStatus().GetPlaced() != 200 || len(outcome.GetUnplaced()) > 0 {
