@@ -32,7 +32,7 @@ type classicRule struct {
 
 // addClassicRules translates classic Swarm's rules, and reports whether there are any.
 func (s *service) addClassicRules() bool {
-	rules, soft := s.classicRules(), 0
+	rules, soft := s.rules, 0
 	if len(rules) > maxRules {
 		rules[maxRules].from.errorf("a service can have at most %d constraints and affinities", maxRules)
 		return true

@@ -93,8 +93,13 @@ func (im *Importer) Add(s document.Scope, n *document.Node, path string, alone b
 
 // Finish returns a group for each service.
 func (im *Importer) Finish() (objects []document.Object) {
-	for _, st := range im.stacks {
-		objects = append(objects, st.translate(im.options.Namespace)...)
+	services := make([][]*service, len(im.stacks))
+	for i, st := range im.stacks {
+		services[i] = st.wantedServices(im.options.Namespace)
+	}
+	read := labelsRead(slices.Concat(services...))
+	for i, st := range im.stacks {
+		objects = append(objects, st.translate(services[i], im.options.Namespace, read)...)
 	}
 	return objects
 }
@@ -190,23 +195,26 @@ func (st *stack) add(f *file) {
 	}
 }
 
-func (st *stack) translate(namespace string) (objects []document.Object) {
+func (st *stack) wantedServices(namespace string) (services []*service) {
 	if st.full {
 		return nil
 	}
 	project := cmp.Or(namespace, loader.NormalizeProjectName(st.variables.get(projectVariable)))
-	var services []*service
 	for _, name := range st.names {
 		if layers := st.services[name]; len(layers) > 0 && !slices.ContainsFunc(layers, layer.broken) {
 			if s := newService(st, project, name, layers); s.wanted() {
-				services = append(services, s)
+				s.rules, services = s.classicRules(), append(services, s)
 			}
 		}
 	}
+	return services
+}
+
+func (st *stack) translate(services []*service, namespace string, labelsRead map[string]bool) (objects []document.Object) {
 	var nodeLabels []string
 	size := 0
 	for _, s := range services {
-		s.translate()
+		s.translate(labelsRead)
 		nodeLabels = append(nodeLabels, s.nodeLabels...)
 		if size += s.annotate(); size > maxDefinitionBytes {
 			s.in.errorf("with what they extend and refer to, the services so far have more than %d MiB", maxDefinitionBytes>>20)
@@ -221,7 +229,7 @@ func (st *stack) translate(namespace string) (objects []document.Object) {
 	warnOfStrangers(services)
 	if len(services) > 0 {
 		st.scope.ReliesOn(0, nodeLabels)
-		if namespace == "" && project != "" {
+		if project := services[0].group.GetNamespace(); namespace == "" && project != "" {
 			st.scope.Notef(0, "the project's name puts its groups in the namespace %s; -n chooses another", project)
 		}
 	}

@@ -1,8 +1,6 @@
 package compose
 
 import (
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
@@ -18,27 +16,39 @@ const (
 // maxGroupLabels is as many as a group can have.
 const maxGroupLabels = 1024
 
-// Everyone who may read the cluster sees labels. These recognise a secret by the name
-// of its label or variable, and by a URL with a user or a query in it.
-var (
-	secretName  = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|auth([^o]|oriz|$)|private|webhook|(key|pass|pwd|(\b|_)(pw|dsn))s?(\b|_)`)
-	secretValue = regexp.MustCompile(`://[^/]*@|://.*\?.*=|\$(apr1|2[aby]|[156]|argon2\w*)\$`)
-)
+// labelsRead returns the keys that the services' affinity: entries may compare. No other
+// rule of a stack reads a container's labels.
+func labelsRead(services []*service) map[string]bool {
+	keys := map[string]bool{}
+	for _, s := range services {
+		for _, r := range s.rules {
+			if key, _, _, ok := cutRule(r.text); ok && r.sort == "affinity" && key != "container" && key != "image" {
+				keys[key] = true
+			}
+		}
+	}
+	return keys
+}
 
-// addLabels gives the pods their containers' labels.
-func (s *service) addLabels() {
+// addLabels gives the pods their containers' labels. Every reader of the cluster sees
+// them and any variable may hold a secret, so one is substituted only for a rule to read.
+func (s *service) addLabels(read map[string]bool) {
+	var left []entry
 	for _, e := range s.in.get("labels").entries() {
-		key, text, _ := strings.Cut(e.whole, "=")
-		switch variables := e.variables(); {
+		switch key, text, _ := strings.Cut(e.whole, "="); {
 		case classicLabels[key] != "":
-		case len(variables) > 0 && (slices.ContainsFunc(append(variables, key), secretName.MatchString) || secretValue.MatchString(text)):
-			e.warnf("rules cannot see the label %.80q, which is only in the definition, since the variable %s may hold a secret", key, variables[0])
+		case len(e.variables()) > 0 && !read[key]:
+			left = append(left, e)
 		default:
 			if e.at.node.IsTemplate() {
 				e.warnf("%.80q: %s", key, document.KeptTemplate)
 			}
 			s.label(e.value, key, text)
 		}
+	}
+	if len(left) > 0 {
+		left[0].warnf("those with a variable, which may hold a secret, are only in the definition: %d, such as %.80q; to select by one, write its value out",
+			len(left), left[0].key())
 	}
 	if image := s.in.get("image"); image.text() != "" {
 		name, _, _ := strings.Cut(image.text(), "@") // affinity:image names a tag, not a digest

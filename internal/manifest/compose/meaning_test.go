@@ -2,6 +2,8 @@ package compose_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -102,15 +104,12 @@ services:
 
 func TestSecretsInLabelsAreNotStored(t *testing.T) {
 	for field, stored := range map[string]bool{
-		"labels: ['stage=${VALUE}']":                               true,
-		"labels: ['author=${VALUE}']":                              true,
-		"labels: ['proxy.basicauth.users=admin:${VALUE}']":         false,
-		"labels: {widget.key: $VALUE}":                             false,
-		"labels: {widget: '${UNSET:-$DB_PASSWORD}'}":               false,
-		"labels: {widget: $API_KEY}":                               false,
-		"labels: {backup: 'postgres://app:${VALUE}@db/shop'}":      false,
-		"labels: {ping: 'https://example.invalid/up?id=${VALUE}'}": false,
-		"deploy: {labels: ['stage=${VALUE}']}":                     false,
+		"labels: ['db=${DATABASE}', 'k=${STRIPE_SK}']":                                                       false,
+		"labels: {widget: '${UNSET:-$VALUE}'}":                                                               false,
+		"labels: {disk: $VALUE}, environment: ['constraint:disk==ssd']":                                      false,
+		"deploy: {labels: ['stage=${VALUE}']}":                                                               false,
+		"labels: {stage: $VALUE}, environment: ['affinity:stage!=~test']":                                    true,
+		`labels: {stage: $VALUE}}, db: {image: db, labels: {com.docker.swarm.affinities: '["stage==test"]'}`: true,
 	} {
 		b, err := manifest.Load([]string{"-"}, manifest.Options{
 			Stdin: strings.NewReader("services: {web: {image: app, " + field + "}}"),
@@ -121,8 +120,27 @@ func TestSecretsInLabelsAreNotStored(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", field, err)
 		}
-		if got := strings.Contains(fmt.Sprint(b.Groups, b.Remarks), "hunter2"); got != stored || !stored && len(b.Remarks) != 1 {
+		if got := strings.Contains(fmt.Sprint(b.Groups, b.Remarks), "hunter2"); got != stored || !stored && !strings.Contains(fmt.Sprint(b.Remarks), "only in the definition") {
 			t.Errorf("%s: stored is %t, with the remarks %q", field, got, b.Remarks)
 		}
+	}
+}
+
+func TestARuleReadsTheLabelOfAnotherStack(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"a.yml": "services: {db: {image: db, labels: {stage: '${STAGE:-live}'}}}",
+		"b.yml": "services: {web: {image: app, environment: ['affinity:stage==live']}}",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	b, err := manifest.Load([]string{dir}, manifest.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if labels := b.Groups[0].GetSpec().GetLabels(); labels["stage"] != "live" {
+		t.Errorf("db has the labels %v", labels)
 	}
 }

@@ -24,6 +24,7 @@ type service struct {
 	spec   *v1.PodSpec
 	origin document.Origin
 
+	rules      []classicRule
 	nodes      selector.Selector
 	nodeLabels []string    // that its rules read
 	neighbours []neighbour // the containers that its rules are about
@@ -81,9 +82,9 @@ func (s *service) wanted() bool {
 	return false
 }
 
-func (s *service) translate() {
+func (s *service) translate(labelsRead map[string]bool) {
 	s.setSize()
-	s.addLabels()
+	s.addLabels(labelsRead)
 	s.addServiceLabels()
 	s.addRequests()
 	constrained := s.addConstraints()
