@@ -55,7 +55,7 @@ later change, and a workload whose name a group of another kind has.`,
   kubectl get nodes,pods,pv,pvc -A -o yaml | schedctl apply -f -`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			bundle, err := a.load(cmd, files)
+			bundle, err := a.loadOverStored(cmd, files, manifest.Options{})
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ later change, and a workload whose name a group of another kind has.`,
 }
 
 func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o applyOptions) error {
-	guard := a.guardGroups(b.Groups, o.force)
+	guard := a.guardGroups(b, o.force)
 	pieces, write := applyPieces(b), o.write
 	if write.dryRun && len(pieces) > 1 && len(b.Pods)+len(b.Groups) > 0 {
 		return needsOneRequest("--dry-run", pieces)

@@ -36,12 +36,17 @@ without a cluster. With -o json it prints the request that apply would send.`,
 	return cmd
 }
 
-func (a *app) convert(b *manifest.Bundle) error {
+// checkBundle validates the requests that would apply b.
+func checkBundle(b *manifest.Bundle) error {
 	var problems []string
 	for _, p := range applyPieces(b) {
 		problems = append(problems, validate(applyRequest(b, p), p.locator(b.Locate))...)
 	}
-	if err := badInput(problems); err != nil {
+	return badInput(problems)
+}
+
+func (a *app) convert(b *manifest.Bundle) error {
+	if err := checkBundle(b); err != nil {
 		return err
 	}
 

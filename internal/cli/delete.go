@@ -49,7 +49,7 @@ Deployment does not delete the StatefulSet of that name.`,
 				if len(args) > 0 {
 					return usagef("give a kind and names or -f FILE, not both").withHelp(cmd)
 				}
-				bundle, err := a.load(cmd, files)
+				bundle, err := a.loadOverStored(cmd, files, manifest.Options{Deleting: true})
 				if err != nil {
 					return err
 				}

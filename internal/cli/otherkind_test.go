@@ -14,6 +14,7 @@ import (
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -99,5 +100,22 @@ func TestAWriteBetweenTheCheckOfKindsAndTheChange(t *testing.T) {
 				t.Errorf("the group is %v (%v), want %v", got, err, c.want)
 			}
 		})
+	}
+}
+
+func TestAScaleBetweenTheReadingOfClaimsAndTheChange(t *testing.T) {
+	conn := localConn{engine.NewLocal()}
+	if _, err := conn.local.Do(t.Context(), &v1.ApplyRequest{Groups: []*v1.Group{imported("StatefulSet", 0)}}); err != nil {
+		t.Fatal(err)
+	}
+	var output strings.Builder
+	a := &app{stdout: bufio.NewWriter(&output), stderr: &output, format: formatTable, timeout: time.Minute}
+	a.client = &client.Client{SchedulerServiceClient: v1.NewSchedulerServiceClient(conn)}
+
+	g := imported("StatefulSet", 1)
+	g.KeepReplicas = true
+	b := &manifest.Bundle{Groups: []*v1.Group{g}, Intents: map[*v1.Group]kubernetes.Intent{g: {TiedSize: g.Replicas}}}
+	if err := a.apply(t.Context(), b, unlocated, applyOptions{}); err == nil || !strings.Contains(err.Error(), "scaled in the meantime") {
+		t.Errorf("the error is %v", err)
 	}
 }

@@ -141,7 +141,7 @@ func (a *app) toPlace(cmd *cobra.Command, o *placeOptions, args []string) (*mani
 		return nil, nil, usagef("--%s does not apply to the pods in a manifest; say it in the manifest", flag)
 	}
 
-	bundle, err := a.read(o.files, manifest.Options{Instances: a.instances, Together: o.together})
+	bundle, err := a.loadOverStored(cmd, o.files, manifest.Options{Together: o.together})
 	if err != nil {
 		return nil, nil, err
 	}

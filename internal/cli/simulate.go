@@ -83,7 +83,11 @@ With --cluster it needs no daemon. A dump is the output of
 }
 
 func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
-	request, where, err := a.simulation(o)
+	changes, err := a.changesToSimulate(ctx, o)
+	if err != nil {
+		return err
+	}
+	request, where, err := a.simulation(o, changes)
 	if err != nil {
 		return err
 	}
@@ -92,7 +96,7 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 	}
 	stored, err := a.storedGroups(ctx, request.Groups, o.stale)
 	if err == nil {
-		err = a.fitToStored(ctx, request.Groups, stored, o.stale)
+		err = a.fitToStored(ctx, changes, request.Groups, stored, o.stale)
 	}
 	if err != nil {
 		return err
@@ -121,17 +125,23 @@ func (a *app) simulate(ctx context.Context, o *simulateOptions) error {
 	return nil
 }
 
-// simulation reads the files of a request.
-func (a *app) simulation(o *simulateOptions) (_ *v1.SimulateRequest, _ locator, err error) {
-	changes, templates := &manifest.Bundle{}, &manifest.Bundle{}
-	if len(o.files) > 0 {
-		if changes, err = a.read(o.files, manifest.Options{Instances: a.instances}); err != nil {
-			return nil, nil, err
-		}
-		if pieces := applyPieces(changes); len(pieces) > 1 {
-			return nil, nil, needsOneRequest("-f", pieces)
-		}
+func (a *app) changesToSimulate(ctx context.Context, o *simulateOptions) (*manifest.Bundle, error) {
+	if len(o.files) == 0 {
+		return &manifest.Bundle{}, nil
 	}
+	changes, err := a.readOverStored(ctx, o.files, manifest.Options{}, o.stale)
+	if err != nil {
+		return nil, err
+	}
+	if pieces := applyPieces(changes); len(pieces) > 1 {
+		return nil, needsOneRequest("-f", pieces)
+	}
+	return changes, nil
+}
+
+// simulation makes a request of the changes and the other flags.
+func (a *app) simulation(o *simulateOptions, changes *manifest.Bundle) (_ *v1.SimulateRequest, _ locator, err error) {
+	templates := &manifest.Bundle{}
 	if len(o.templates) > 0 {
 		if templates, err = a.read(o.templates, manifest.Options{}); err != nil {
 			return nil, nil, err

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -15,6 +16,9 @@ type Bundle struct {
 	Nodes      []*v1.Node
 	Groups     []*v1.Group
 	Pods       []*v1.Pod
+
+	// Intents are those of the groups that came from Kubernetes workloads.
+	Intents map[*v1.Group]kubernetes.Intent
 
 	// Remarks say what was skipped, was not translated or is relied on.
 	Remarks []Remark

@@ -38,6 +38,11 @@ type Options struct {
 	// Together says that the pods will be placed as a set, which cannot evict.
 	// Kubernetes pods then do not preempt, as they would without having asked to.
 	Together bool
+	// Stored, if set, finds the groups that Kubernetes workloads have in the cluster.
+	// Their names, and the sizes that they leave open, then follow those.
+	Stored kubernetes.Lookup
+	// Deleting says that the objects are to be deleted, so that only their names matter.
+	Deleting bool
 	// LookupEnv, if set, gives the variables of Compose files.
 	LookupEnv func(name string) (string, bool)
 	// EnvFiles give more of them, in place of the .env beside a Compose file.
@@ -67,7 +72,9 @@ func (*NoObjectsError) Error() string {
 func Load(paths []string, o Options) (*Bundle, error) {
 	l := &loader{options: o, fleet: fleet.NewImporter(o.Instances)}
 	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file}
-	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{Namespace: orDefault(o.Namespace), InferGroups: o.InferGroups})
+	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{
+		Namespace: orDefault(o.Namespace), InferGroups: o.InferGroups, Stored: o.Stored, Deleting: o.Deleting,
+	})
 	l.compose = compose.NewImporter(&l.report, compose.Options{Namespace: o.Namespace, LookupEnv: o.LookupEnv, EnvFiles: o.EnvFiles})
 	for _, path := range paths {
 		l.files.path(path)
@@ -81,7 +88,7 @@ func Load(paths []string, o Options) (*Bundle, error) {
 		}
 	}
 
-	b := &Bundle{origins: map[string][]document.Origin{}}
+	b := &Bundle{Intents: l.kubernetes.Intents(), origins: map[string][]document.Origin{}}
 	first := map[identity]document.Origin{}
 	for _, object := range l.objects {
 		id := b.add(object, o.Namespace)

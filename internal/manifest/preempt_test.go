@@ -22,7 +22,6 @@ func TestPreemptionPolicy(t *testing.T) {
 		"priorityClassName: eager":               true,
 		"priorityClassName: silent":              true,
 		"priorityClassName: absent, priority: 5": true,
-		"priorityClassName: absent":              false,
 		"priorityClassName: polite":              false,
 		"priorityClassName: eager, preemptionPolicy: Never": false,
 	} {
@@ -90,5 +89,28 @@ func TestDumpedGroupPreemptsWhenItsNodeFails(t *testing.T) {
 	const want = "high in owner on n1 cpu=1\nlow in - on - cpu=1\n"
 	if got := describe(s.call(&v1.ListPodsRequest{}).(*v1.ListPodsResponse).GetPods()); got != want {
 		t.Errorf("the pods are:\n%s", got)
+	}
+}
+
+func TestMissingPriorityClass(t *testing.T) {
+	const (
+		web    = "- {kind: Deployment, metadata: {name: web}, spec: {template: {metadata: {labels: {a: b}}, spec: {priorityClassName: high}}}}\n"
+		member = "- {kind: Pod, metadata: {name: p, ownerReferences: [{kind: Deployment, name: web, controller: true}]}, spec: {nodeName: n}}\n"
+	)
+	for _, input := range []string{"- {kind: Pod, metadata: {name: p}, spec: {priorityClassName: high}}", web, web + member} {
+		if _, err := load(input); err == nil || !strings.Contains(err.Error(), "kubectl get priorityclasses") {
+			t.Errorf("the error is %v for\n%s", err, input)
+		}
+		if _, err := manifest.Load([]string{"-"}, manifest.Options{Stdin: strings.NewReader(input), Deleting: true}); err != nil {
+			t.Errorf("it cannot be deleted: %v", err)
+		}
+	}
+	for _, input := range []string{
+		strings.Replace(web, "high", "high, priority: 7", 1),
+		web + "- {kind: Pod, metadata: {name: other, uid: u}, spec: {priorityClassName: high, priority: 7}}",
+	} {
+		if got := mustLoad(t, input).Groups[0].GetSpec().GetPriority(); got != 7 {
+			t.Errorf("the priority is %d for\n%s", got, input)
+		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -160,5 +162,46 @@ func TestManyLocalVolumes(t *testing.T) {
 	}
 	if len(pods) != 300 {
 		t.Errorf("there are %d pods", len(pods))
+	}
+}
+
+func TestFreeVolumesAreNotListedForEveryReplica(t *testing.T) {
+	const replicas = 1000
+	for name, c := range map[string]struct {
+		bound, pending int
+		exact          bool
+	}{
+		"one is bound":       {bound: 1, exact: true},
+		"the others pending": {bound: 1, pending: replicas - 1, exact: true},
+		"half are bound":     {bound: replicas / 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var input strings.Builder
+			for i := range replicas {
+				input.WriteString(localVolume(fmt.Sprint("n", i), ""))
+				if name := fmt.Sprint("data-db-", i); i < c.bound {
+					input.WriteString(claim(name, fmt.Sprint("volumeName: on-n", i)))
+				} else if i < c.bound+c.pending {
+					input.WriteString(claim(name, "storageClassName: local"))
+				}
+			}
+			fmt.Fprintf(&input, `- {kind: StatefulSet, metadata: {name: db}, spec: {replicas: %d, template: {metadata: {labels: {app: db}}, spec: {}},
+    volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: local}}]}}
+- {kind: Node, metadata: {name: taken, labels: {host: n0}}}
+- {kind: Node, metadata: {name: free, labels: {host: n999}}}
+- {kind: Node, metadata: {name: diskless, labels: {host: other}}}`, replicas)
+			b := mustLoad(t, input.String())
+			if size := proto.Size(&v1.ApplyRequest{Groups: b.Groups, Pods: b.Pods}); size > input.Len() {
+				t.Errorf("%d bytes of input give %d", input.Len(), size)
+			}
+			if warned := strings.Contains(fmt.Sprint(b.Remarks), "too many volumes"); warned == c.exact {
+				t.Errorf("the remarks are %s", b.Remarks)
+			}
+			s, want := newScheduler(t), map[bool]string{true: "free", false: "free taken"}[c.exact]
+			s.apply(b)
+			if first, last := feasibleNodes(s, "db-0"), feasibleNodes(s, "db-999"); first != "taken" || last != want {
+				t.Errorf("db-0 may go to %q, and db-999 to %q", first, last)
+			}
+		})
 	}
 }

@@ -84,13 +84,29 @@ func Replaces(g *v1.Group) bool {
 
 // Outrank raises the priority of each given unit above that of the units that it
 // replaces, given or stored. Only a higher priority evicts, and a unit's file cannot
-// say how many came before it.
-func Outrank(given, stored []*v1.Group) { rank(given, stored) }
+// say how many came before it. A stored unit keeps its rank when those are deleted,
+// so that applying it again, or repeating the request, asks for the same.
+func Outrank(given, stored []*v1.Group) {
+	type unit struct{ namespace, name, victims string }
+	unitOf := func(g *v1.Group) unit {
+		return unit{cmp.Or(g.GetNamespace(), "default"), g.GetName(), g.GetSpec().GetVictims()}
+	}
+	ranks := map[unit]int32{}
+	for _, g := range stored {
+		ranks[unitOf(g)] = g.GetSpec().GetPriority()
+	}
+	for _, g := range given {
+		if Replaces(g) {
+			g.Spec.Priority = max(g.GetSpec().GetPriority(), ranks[unitOf(g)])
+		}
+	}
+	rank(given, stored)
+}
 
 // A replacement holds the indexes of two groups.
 type replacement struct{ replacer, replaced int }
 
-// rank is Outrank, and returns one replacement of each ring, which has no order.
+// rank raises the priorities, and returns one replacement of each ring, which has no order.
 func rank(given, stored []*v1.Group) (rings []replacement) {
 	var all []*v1.Group
 	var pods []selector.Labels

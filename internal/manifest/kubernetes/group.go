@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -12,38 +11,19 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// groupNames names the group of each workload that gives one. Kubernetes lets
-// workloads of different kinds share a name, and each of those gets its kind added.
-func groupNames(workloads []*workload) map[*workload]string {
-	kinds, names := map[[2]string][]string{}, map[*workload]string{}
-	for _, w := range workloads {
-		key := [2]string{w.namespace, w.name}
-		kinds[key] = append(kinds[key], w.kind)
-	}
-	for _, w := range workloads {
-		names[w] = w.name
-		for _, other := range kinds[[2]string{w.namespace, w.name}] {
-			if other != w.kind && w.name != "" {
-				names[w] = w.name + "." + strings.ToLower(w.kind)
-				w.origin.Warnf(w.origin.Line("name"), "a %s has the same name, so this group is named %q", other, names[w])
-				break
-			}
-		}
-	}
-	return names
-}
-
 // group translates a workload, and makes its pods join the group.
 func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.Group {
 	g := &v1.Group{
 		Namespace: w.meta.Namespace, Name: name, Annotations: map[string]string{},
 		Sticky: w.kind == kindStatefulSet, KeepReplicas: w.unsized, FirstNumber: w.firstNumber,
 	}
-	if !w.implied {
+	if w.out = g; !w.implied {
 		g.Labels = w.meta.Labels.copyTo(w.origin, "labels")
 		maps.Copy(g.Annotations, w.meta.annotations(w.origin, "annotations"))
 	}
-	g.Annotations[document.KindAnnotation] = w.kind
+	if g.Annotations[document.KindAnnotation] = w.kind; name != w.name {
+		g.Annotations[nameAnnotation] = w.name
+	}
 	if w.template.present() {
 		g.Spec = im.templateSpec(w)
 	} else {
@@ -55,6 +35,9 @@ func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.G
 		g.Replicas = new(w.replicas)
 	}
 	if w.unstarted && len(w.pods) == 0 {
+		if w.intent.Paused = true; !w.unsized {
+			w.intent.Replicas = new(w.replicas)
+		}
 		pause(g)
 		w.origin.Notef(w.origin.Line(""), "it is paused, so it starts no pod if it is new, and does not roll out if it runs")
 	}
@@ -177,7 +160,7 @@ func (s podSpec) comparedKeys() (keys []string) {
 // addGroups appends a group for each workload, and drops the pods that it would double.
 func (im *Importer) addGroups(objects []document.Object, services serviceIndex) []document.Object {
 	workloads := slices.DeleteFunc(slices.Clone(im.workloads), func(w *workload) bool { return w.idle })
-	names, nodes, dropped := groupNames(workloads), nodesIn(objects), map[proto.Message]bool{}
+	names, nodes, dropped := im.groupNames(workloads), nodesIn(objects), map[proto.Message]bool{}
 	for _, w := range workloads {
 		g := im.group(w, names[w], services)
 		switch {

@@ -25,6 +25,10 @@ type Options struct {
 	Namespace string
 	// InferGroups makes groups for the owners of pods that are not in the input.
 	InferGroups bool
+	// Stored, if set, finds the groups that the workloads have in the cluster.
+	Stored Lookup
+	// Deleting says that only names matter, and no pod will be placed.
+	Deleting bool
 }
 
 // An Importer translates the documents of one world. Pods and workloads depend on

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
@@ -42,16 +43,23 @@ func (metadata) unread() []string { return unreadMetadata }
 // through admission.
 func (m metadata) stored() bool { return m.UID != "" }
 
+// objectCopies start the keys under which tools keep a copy of the whole object, with
+// any secrets in it. They are left in a dump that somebody has cleaned for editing.
+var objectCopies = []string{
+	"kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
+}
+
 // annotations returns those that whoever starts the work may need. They have no
-// bearing on placement, so one that cannot be kept is no error.
+// bearing on placement, so one that cannot be kept is no error. An object from an API
+// server gives none: it has those of every tool that saw it, and readers would see them.
 func (m metadata) annotations(origin document.Origin, path document.Path) map[string]string {
-	if m.Annotations == nil {
+	if m.Annotations == nil || m.stored() || m.node.Get("resourceVersion") != nil {
 		return nil
 	}
 	kept := map[string]string{}
 	for _, f := range m.Annotations.Fields {
 		switch {
-		case f.Key == "kubectl.kubernetes.io/last-applied-configuration": // a copy of the object, with any secrets in it
+		case slices.ContainsFunc(objectCopies, func(start string) bool { return strings.HasPrefix(f.Key, start) }):
 		case selector.CheckKey(f.Key) != nil || f.Value.Kind == document.Map || f.Value.Kind == document.List:
 			origin.Notef(f.Line, "skipped: the annotation %.80q, which needs a valid key and text for a value", f.Key)
 		default:

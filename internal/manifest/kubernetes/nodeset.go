@@ -73,6 +73,29 @@ func unite(selectors ...selector.Selector) (nodes selector.Selector) {
 	return nodes
 }
 
+// beyond returns a selector that picks the wanted nodes from among the granted ones. If
+// both list values of one label, it may be shorter to name those that are not wanted.
+func beyond(wanted, granted selector.Selector) selector.Selector {
+	if wanted.String() == granted.String() {
+		return selector.Everything()
+	}
+	if len(wanted) != 1 || len(wanted[0]) != 1 || wanted[0][0].Op != selector.In || len(granted) != 1 {
+		return wanted
+	}
+	list := wanted[0][0]
+	for _, term := range granted[0] {
+		if term.Key != list.Key || term.Op != selector.In {
+			continue
+		}
+		if others := slices.DeleteFunc(slices.Clone(term.Values), list.MatchesValue); len(others) == 0 {
+			return selector.Everything()
+		} else if len(others) < len(list.Values) {
+			return selector.Selector{{mustTerm(list.Key, selector.NotIn, others...)}}
+		}
+	}
+	return wanted
+}
+
 // restrict keeps a spec to those of its nodes that are allowed.
 func restrict(spec *v1.PodSpec, allowed selector.Selector) {
 	if nodes, err := selector.Parse(spec.GetNodes()); err == nil { // validation reports a bad one

@@ -70,10 +70,8 @@ func (im *Importer) pod(o object) []document.Object {
 			in.Spec.errorf("nodeName", "not allowed while the pod has schedulingGates; remove one of them")
 		}
 	}
-	// A dump's pods have the annotations of every controller and plugin that saw them.
-	if !in.Metadata.stored() {
-		t.out.Annotations = in.Metadata.annotations(origin, "spec.annotations")
-	}
+	t.out.Annotations = in.Metadata.annotations(origin, "spec.annotations")
+	im.learnPriority(t)
 	pod := &v1.Pod{
 		Namespace: in.Metadata.Namespace,
 		Name:      in.Metadata.requireName(origin),

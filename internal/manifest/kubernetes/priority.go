@@ -49,6 +49,14 @@ func checkPolicy(in source, policy string) {
 	}
 }
 
+// learnPriority lets a pod of a dump stand for its class, from which admission has
+// copied its priority and policy.
+func (im *Importer) learnPriority(t template) {
+	if _, known := im.priorities[t.in.PriorityClassName]; !known && t.meta.stored() && t.in.Priority != nil {
+		im.priorities[t.in.PriorityClassName] = priority{*t.in.Priority, t.in.PreemptionPolicy}
+	}
+}
+
 // setPriority sets priority and preempt.
 func (im *Importer) setPriority(p unfinishedPod) {
 	class, known := *cmp.Or(im.defaultPriority, &priority{}), true
@@ -58,9 +66,14 @@ func (im *Importer) setPriority(p unfinishedPod) {
 	if p.in.Priority != nil {
 		class.value, known = *p.in.Priority, true
 	}
-	// The template of a group that follows its pods is only compared with them.
-	if !known && (p.message != nil || !p.followed) {
-		p.in.warnf("priorityClassName", "the PriorityClass %.253q is not in the input, so the priority is 0 and it evicts no pod; add it with another -f", p.in.PriorityClassName)
+	switch name := p.in.PriorityClassName; {
+	case known || im.options.Deleting:
+	case p.message == nil && p.followed: // the template is only compared with the pods
+	case p.message != nil && p.bound:
+		p.in.warnf("priorityClassName", "the PriorityClass %.253q is not in the input, so the priority is 0 and any higher pod may evict it; add it with another -f", name)
+	default:
+		p.in.errorf("priorityClassName", "the PriorityClass %.253q is not in the input, and with no priority any higher pod could evict this one; "+
+			"add the output of kubectl get priorityclasses -o yaml with another -f, or write priority: NUMBER beside this field", name)
 	}
 	checkPolicy(p.in.source, p.in.PreemptionPolicy)
 	p.out.Priority, p.out.Preempt = class.value, known && cmp.Or(p.in.PreemptionPolicy, class.policy) != preemptNever

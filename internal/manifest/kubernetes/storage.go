@@ -18,6 +18,7 @@ type storage struct {
 	ofClass      map[string][]*volume
 	classes      map[string]*storageClass
 	defaultClass *storageClass
+	offered      map[demand]*offer
 }
 
 type objectID struct{ namespace, name string }
@@ -25,7 +26,7 @@ type objectID struct{ namespace, name string }
 func newStorage() storage {
 	return storage{
 		claims: map[objectID]*claim{}, volumes: map[string]*volume{}, reserved: map[objectID]*volume{},
-		named: map[string]bool{}, ofClass: map[string][]*volume{}, classes: map[string]*storageClass{},
+		named: map[string]bool{}, ofClass: map[string][]*volume{}, classes: map[string]*storageClass{}, offered: map[demand]*offer{},
 	}
 }
 
@@ -202,41 +203,4 @@ func (s storage) boundTo(id objectID) *volume {
 		return s.volumes[c.Spec.VolumeName]
 	}
 	return s.reserved[id]
-}
-
-// offers returns the nodes where a claim that has no volume could get one: a free one
-// that suits it, or a new one of its class. It reports whether the input can tell.
-func (s storage) offers(c *claim) (nodes selector.Selector, known bool) {
-	name := c.Metadata.Annotations.TextOf(classAnnotation)
-	switch {
-	case name != "":
-	case c.Spec.Class != nil:
-		name = *c.Spec.Class
-	case s.defaultClass != nil:
-		name = s.defaultClass.Metadata.Name
-	}
-	class, wanted := s.classes[name], c.Spec.wanted()
-	var offers []selector.Selector
-	for _, v := range s.ofClass[name] {
-		if v.ClaimRef == nil && !s.named[v.name] && wanted(v) {
-			offers = append(offers, v.nodes)
-		}
-	}
-	switch {
-	case class != nil && class.provisions():
-		offers = append(offers, class.nodes())
-	case len(offers) == 0 && (class == nil || len(s.ofClass[name]) == 0):
-		return selector.Everything(), false
-	}
-	return unite(offers...), true
-}
-
-// wanted returns the test of whether a free volume suits the claim.
-func (c claimSpec) wanted() func(*volume) bool {
-	size, labels := parseAmounts(c.Resources.Requests)["storage"], c.Selector.terms(ownLabels)
-	return func(v *volume) bool {
-		lacks := func(mode string) bool { return !slices.Contains(v.AccessModes, mode) }
-		return size.Cmp(v.size["storage"]) <= 0 && labels.Matches(v.labels) && !slices.ContainsFunc(c.AccessModes, lacks) &&
-			cmp.Or(c.VolumeMode, "Filesystem") == cmp.Or(v.VolumeMode, "Filesystem")
-	}
 }

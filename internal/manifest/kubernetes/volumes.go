@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,40 +44,46 @@ func (t template) readMounts() (mounts []mount) {
 	return mounts
 }
 
-// nodesOf returns the nodes on which a mount can be used. Its remarks name no claim, so
-// that those of a dump are counted as repeats.
+// nodesOf returns the nodes on which a mount can be used.
 func (s storage) nodesOf(m mount) selector.Selector {
+	nodes, _ := s.resolve(m)
+	return nodes
+}
+
+// resolve is nodesOf, and also returns the offer that the nodes are, if they are one. Its
+// remarks name no claim, so that those of a dump are counted as repeats.
+func (s storage) resolve(m mount) (selector.Selector, *offer) {
 	c := s.claims[m.claim]
 	if v := s.boundTo(m.claim); v != nil {
-		return v.nodes
+		return v.nodes, nil
 	}
 	switch {
 	case c == nil && m.template == nil:
 		m.origin.Warnf(m.line, "its claim is not in the input, so the volume does not limit the nodes; add the output of kubectl get pv,pvc")
-		return selector.Everything()
+		return selector.Everything(), nil
 	case c == nil:
 		c = m.template
 	case c.Spec.VolumeName != "":
 		m.origin.Warnf(m.line, "the volume of its claim is not in the input, so it does not limit the nodes; add the output of kubectl get pv")
-		return selector.Everything()
+		return selector.Everything(), nil
 	}
 	if node := c.Metadata.Annotations.TextOf("volume.kubernetes.io/selected-node"); node != "" {
-		return selector.Selector{{mustTerm(selector.Name, selector.In, node)}}
+		return selector.Selector{{mustTerm(selector.Name, selector.In, node)}}, nil
 	}
-	nodes, known := s.offers(c)
-	if !known {
+	o := s.offerTo(c)
+	if !o.known {
 		m.origin.Notef(m.line, "the input has no volume or StorageClass for a new claim, so that does not limit the nodes")
 	}
-	return m.ifManageable(nodes)
+	if o.unwieldy {
+		return m.giveUp(), nil
+	}
+	return o.nodes, o
 }
 
-// ifManageable gives up on where a new claim could go, so that the rest can be applied.
-func (m mount) ifManageable(nodes selector.Selector) selector.Selector {
-	if unwieldy(nodes) {
-		m.origin.Warnf(m.line, "there are too many volumes to list where a new claim could get one, so that does not limit the nodes")
-		return selector.Everything()
-	}
-	return nodes
+// giveUp leaves open where a new claim could go, so that the rest can be applied.
+func (m mount) giveUp() selector.Selector {
+	m.origin.Warnf(m.line, "there are too many volumes to list where a new claim could get one, so that does not limit the nodes")
+	return selector.Everything()
 }
 
 // narrow keeps a group's spec to the nodes that its shared volumes allow.
@@ -93,10 +100,12 @@ func narrow(spec *v1.PodSpec, allowed selector.Selector) {
 }
 
 // tie keeps one pod to the nodes that its mounts allow, and reports whether they rule out any.
-func (s storage) tie(pod *v1.Pod, mounts []mount) bool {
+func (s storage) tie(pod *v1.Pod, mounts []mount) bool { return tie(pod, mounts, s.nodesOf) }
+
+func tie(pod *v1.Pod, mounts []mount, nodesOf func(mount) selector.Selector) bool {
 	nodes := selector.Everything()
 	for _, m := range mounts {
-		nodes = intersect(nodes, s.nodesOf(m))
+		nodes = intersect(nodes, nodesOf(m))
 	}
 	if allowsAll(nodes) {
 		return false
@@ -108,6 +117,7 @@ func (s storage) tie(pod *v1.Pod, mounts []mount) bool {
 // addVolumes narrows a group by the claims that its pods share, and each pod by its own.
 // It returns the pods of a StatefulSet that are in the input only as claims.
 func (im *Importer) addVolumes(w *workload, g *v1.Group) (added []document.Object) {
+	im.takeStoredSize(w, g)
 	shared := w.sharedMounts()
 	nodes := selector.Everything()
 	for _, m := range shared {
@@ -121,22 +131,22 @@ func (im *Importer) addVolumes(w *workload, g *v1.Group) (added []document.Objec
 		nodes = intersect(nodes, im.anyPodsNodes(w, m, func(pod string) string { return m.volume + "-" + pod }))
 	}
 
-	room := g.GetReplicas()
+	room := *cmp.Or(w.intent.TiedSize, new(g.GetReplicas()))
+	within := im.storage.within(nodes, max(int(room), len(w.pods)))
 	for _, p := range w.pods {
 		if p.message.GetGroup() != "" {
 			room--
-			im.storage.tie(p.message, w.ownMounts(p.meta.Name, p.mounts, shared))
+			tie(p.message, w.ownMounts(p.meta.Name, p.mounts, shared), within)
 		}
 	}
 	for _, number := range im.numbersToTie(w) {
 		name := fmt.Sprintf("%s-%d", w.name, number)
 		pod := &v1.Pod{Namespace: g.GetNamespace(), Name: fmt.Sprintf("%s-%d", g.GetName(), number), Group: g.GetName()}
-		if room > 0 && !im.podNames[objectID{w.namespace, name}] && im.storage.tie(pod, w.ownMounts(name, nil, nil)) {
+		if room > 0 && !im.podNames[objectID{w.namespace, name}] && tie(pod, w.ownMounts(name, nil, nil), within) {
 			room--
 			added = append(added, document.Object{Message: pod, Origin: document.NewOrigin(w.origin.Scope, w.origin.Line(""))})
 		}
 	}
-	im.warnOfUntiedClaims(w)
 	narrow(g.GetSpec(), nodes)
 	return added
 }

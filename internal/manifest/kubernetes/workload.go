@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // The kinds that become groups.
@@ -96,6 +97,10 @@ type workload struct {
 	// idle says that the workload gives no group of its own.
 	idle bool
 	pods []unfinishedPod
+
+	// out is its group, and stored the one that this is to replace, if that is known.
+	out, stored *v1.Group
+	intent      Intent
 }
 
 func (im *Importer) workload(o object) []document.Object {
