@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,8 +52,8 @@ later change, and a workload whose name a group of another kind has.`,
   # See where the pods in a directory would go
   schedctl apply -f manifests/ --dry-run
 
-  # Copy a Kubernetes cluster's nodes and running pods
-  kubectl get nodes,pods,pv,pvc -A -o yaml | schedctl apply -f -`,
+  # Copy a Kubernetes cluster's nodes, workloads and running pods
+  kubectl get nodes,deploy,rs,sts,ds,jobs,pods,pv,pvc -A -o yaml | schedctl apply -f -`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			bundle, err := a.loadOverStored(cmd, files, manifest.Options{})
@@ -77,6 +78,14 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 
 	joined := &v1.ApplyResponse{Pods: make([]*v1.Pod, len(b.Pods)), Groups: make([]*v1.Group, len(b.Groups))}
 	var firstRevision uint64
+	dump, released := a.asLaterDump(b, pieces), false
+	request := func(n int, p piece) *v1.ApplyRequest {
+		r := applyRequest(b, p)
+		r.RequestId, r.DryRun = write.id(n), write.dryRun
+		// A writer may not send force, and groups without conditions need none.
+		r.Force = o.force && len(p[listGroups]) < p.size()
+		return r
+	}
 	err := bulkWrite[*v1.ApplyRequest, *v1.ApplyResponse]{
 		pieces: pieces,
 		where:  where,
@@ -91,16 +100,14 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 			}
 			return guard.check(ctx, request.Groups, where)
 		},
-		request: func(n int, p piece) *v1.ApplyRequest {
-			request := applyRequest(b, p)
-			request.RequestId, request.DryRun = write.id(n), write.dryRun
-			// A writer may not send force, and groups without conditions need none.
-			request.Force = o.force && len(p[listGroups]) < p.size()
-			return request
-		},
+		request: request,
 		answer: func(p piece, response *v1.ApplyResponse) {
 			for i, pod := range response.Pods {
 				joined.Pods[p[listPods][i]] = pod
+			}
+			if len(p[listGroups]) > 0 && joined.Groups[p[listGroups][0]] != nil { // it was sent again
+				again := slices.IndexFunc(response.Changes, func(c *v1.Change) bool { return c.Kind == "Group" })
+				response.Changes = slices.Delete(response.Changes, again, again+1)
 			}
 			for i, g := range response.Groups {
 				joined.Groups[p[listGroups][i]] = g
@@ -113,18 +120,30 @@ func (a *app) apply(ctx context.Context, b *manifest.Bundle, where locator, o ap
 			joined.Warnings = append(joined.Warnings, p.relocate(response.Warnings)...)
 			joined.Revision, firstRevision = response.Revision, cmp.Or(firstRevision, response.Revision)
 		},
+		after: func(response *v1.ApplyResponse) error {
+			if write.dryRun {
+				return nil
+			}
+			gone, err := dump.release(ctx, response)
+			joined.Removed, released = append(joined.Removed, gone...), released || len(gone) > 0
+			return err
+		},
 	}.send(ctx, a)
+	if err == nil && write.dryRun && len(b.Groups) > 0 {
+		err = dump.preview(ctx, request(0, pieces[0]), joined)
+	} else if err == nil && released {
+		err = a.rereadWaiting(ctx, joined.Pods)
+	}
+	dump.dropUntrue(joined)
 	a.warn(joined.Warnings, where)
 
-	given := len(joined.Pods)
-	var later laterRemovals
-	if err == nil && write.dryRun && len(b.Groups) > 0 {
-		err = a.completePreview(ctx, applyRequest(b, pieces[0]), joined)
-	} else if err == nil && !write.dryRun {
-		later, err = a.complete(ctx, joined, firstRevision, len(pieces) > 1, o)
+	given := len(b.Pods)
+	var later laterSteps
+	if err == nil && !write.dryRun {
+		later, err = a.complete(ctx, joined, firstRevision, len(pieces) > 1 || released, o)
 	}
 	if err != nil {
-		a.noteLosses(joined.Evictions, joined.Removed)
+		a.noteLosses(joined.Evictions, joined.Removed, joined.Displaced...)
 		return adviseOnEdit(err, b.Pods)
 	}
 	err = a.print(joined, func() {
@@ -150,6 +169,9 @@ func adviseOnEdit(err error, pods []*v1.Pod) error {
 		return f.advise("'schedctl apply --force' records the change anyway. 'schedctl place -f FILE --replaces POD' finds the pod another node.")
 	case f.reason == v1.ErrorReason_ERROR_REASON_STALE_REVISION:
 		return f.advise("Take a new copy with 'schedctl get KIND NAME -o yaml', and repeat the edit. 'schedctl apply --force' overwrites the later change.")
+	case f.reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && leavesGroup(f, pods):
+		return f.advise("A group's pod needs its group in the input. Add the workloads to a dump, as in 'kubectl get nodes,deploy,rs,sts,ds,jobs,pods,pv,pvc -A -o json'.").
+			advise("'schedctl apply --force' takes the pods out of their groups, which then make new ones.")
 	case f.reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Group != "" }):
 		return f.advise("A group's pod follows its group: edit 'schedctl get group NAME -o yaml'. For labels or nodes of one pod, leave out spec and give own.")
 	case f.reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS:
@@ -158,10 +180,16 @@ func adviseOnEdit(err error, pods []*v1.Pod) error {
 	return err
 }
 
+// leavesGroup reports whether f refuses to record as bare a pod that is stored in a group.
+func leavesGroup(f *failure, pods []*v1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Adopt && pod.Group == "" }) &&
+		slices.ContainsFunc(f.problems, func(problem string) bool { return strings.Contains(problem, "already exists in group ") })
+}
+
 // complete waits for the scheduler to finish with the response's groups, and for room
 // if that was asked for. It brings the response up to date, and adds the groups' pods
 // to it. The groups are stale if other requests followed theirs.
-func (a *app) complete(ctx context.Context, r *v1.ApplyResponse, revision uint64, stale bool, o applyOptions) (later laterRemovals, err error) {
+func (a *app) complete(ctx context.Context, r *v1.ApplyResponse, revision uint64, stale bool, o applyOptions) (later laterSteps, err error) {
 	bare := slices.DeleteFunc(slices.Clone(r.Pods), func(pod *v1.Pod) bool { return pod.Group != "" })
 	if o.wait {
 		defer a.renewLeases(ctx, bare)()

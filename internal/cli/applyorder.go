@@ -10,32 +10,41 @@ import (
 )
 
 // applyPieces splits a bundle so that nothing is sent before what it depends on.
-// A group goes together with the pods that join it, or it would make its own, and
-// groups that only make pods wait until those that already run are recorded.
+// A group goes together with its pods, or it would make its own and take a part of
+// them for all. Groups that only make pods wait until those that already run are recorded.
 func applyPieces(b *manifest.Bundle) []piece {
-	members := map[nameKey][]item{}
+	members, beside := map[nameKey][]item{}, map[nameKey][]item{}
+	given := map[nameKey]bool{}
 	for _, g := range b.Groups {
-		members[keyOf(g.Namespace, g.Name)] = nil
+		given[keyOf(g.Namespace, g.Name)] = g.Name != ""
 	}
 	var adopted, joined, fresh, rest []item
 	for _, it := range inPlacingOrder(b.Pods) {
 		pod := b.Pods[it.index]
-		if list, ok := members[keyOf(pod.Namespace, pod.Group)]; ok {
-			members[keyOf(pod.Namespace, pod.Group)] = append(list, it)
-		} else if pod.Adopt {
+		switch key := workloadOf(pod); {
+		case given[key] && pod.Group != "":
+			members[key] = append(members[key], it)
+		case given[key]:
+			beside[key] = append(beside[key], it)
+		case pod.Adopt:
 			adopted = append(adopted, it)
-		} else {
+		default:
 			rest = append(rest, it)
 		}
 	}
 	for _, it := range items(listGroups, b.Groups) {
 		key := keyOf(b.Groups[it.index].Namespace, b.Groups[it.index].Name)
-		if len(members[key]) == 0 {
+		if it.followers = len(beside[key]) + len(members[key]); it.followers == 0 {
 			fresh = append(fresh, it)
 			continue
 		}
-		joined = append(append(joined, it), members[key]...)
+		// A pod can leave its group only in a request that has the group.
+		for i := range beside[key] {
+			beside[key][i].needs = &it
+		}
+		joined = append(append(append(joined, it), beside[key]...), members[key]...)
 		delete(members, key)
+		delete(beside, key)
 	}
 	return split(slices.Concat(
 		items(listNamespaces, b.Namespaces), items(listProfiles, b.Profiles), items(listNodes, b.Nodes),

@@ -186,22 +186,17 @@ func (a *app) delete(ctx context.Context, all *v1.DeleteRequest, guarded []*v1.G
 		}
 	}
 	if err != nil {
-		a.noteLosses(nil, joined.Removed)
+		a.noteLosses(nil, joined.Removed, joined.Displaced...)
 		return nil, err
 	}
 
-	// The pods that other groups had on the nodes are among those that are named.
-	later := laterRemovals{count: -len(joined.Removed), atLeast: len(all.Nodes) > 0, write: write}
-	for _, c := range joined.Changes {
-		if c.Kind == "Group" && c.Action == v1.Change_ACTION_DELETED {
-			later.count += int(guard.stored[keyOf(c.Namespace, c.Name)].GetStatus().GetPlaced())
-		}
+	held := 0
+	for _, g := range guard.stored {
+		held += int(g.GetStatus().GetPlaced())
 	}
-	for _, c := range joined.Changes {
-		if c.Kind == "Pod" && c.Action == v1.Change_ACTION_DELETED && len(all.Groups) > 0 {
-			later.count, later.atLeast = later.count-1, true // it may have been one of theirs
-		}
-	}
+	// What the groups held, less the pods that are named. With pods or nodes in the input,
+	// some of those may have been others'.
+	later := laterSteps{removed: held - len(joined.Removed) - len(all.Pods), atLeast: len(all.Pods)+len(all.Nodes) > 0, write: write}
 	defer a.noteLater(later)
 	return joined.Changes, a.print(joined, func() {
 		for _, c := range joined.Changes {

@@ -33,12 +33,16 @@ type item struct {
 	list  string
 	index int
 	bytes int // as a field of a request
+	// followers counts the next items that go in this one's request, if one can hold them.
+	followers int
+	// needs is an earlier item that is sent again if this one goes in a later request.
+	needs *item
 }
 
 func items[M proto.Message](list string, objects []M) []item {
 	all := make([]item, len(objects))
 	for i, object := range objects {
-		all[i] = item{list, i, 1 + protowire.SizeBytes(proto.Size(object))}
+		all[i] = item{list: list, index: i, bytes: 1 + protowire.SizeBytes(proto.Size(object))}
 	}
 	return all
 }
@@ -46,7 +50,7 @@ func items[M proto.Message](list string, objects []M) []item {
 func nameItems(list string, names []string) []item {
 	all := make([]item, len(names))
 	for i, name := range names {
-		all[i] = item{list, i, 1 + protowire.SizeBytes(len(name))}
+		all[i] = item{list: list, index: i, bytes: 1 + protowire.SizeBytes(len(name))}
 	}
 	return all
 }
@@ -67,13 +71,22 @@ func (p piece) size() (objects int) {
 func split(input []item, maxObjects int) []piece {
 	var pieces []piece
 	objects, bytes := 0, 0
-	for _, it := range input {
-		if pieces == nil || objects == maxObjects || bytes+it.bytes > maxPieceBytes {
-			pieces, objects, bytes = append(pieces, piece{}), 0, 0
-		}
+	add := func(it item) {
 		last := pieces[len(pieces)-1]
 		last[it.list] = append(last[it.list], it.index)
 		objects, bytes = objects+1, bytes+it.bytes
+	}
+	for i, it := range input {
+		needed := 0
+		for _, it := range input[i : i+1+it.followers] {
+			needed += it.bytes
+		}
+		if pieces == nil || objects+1+it.followers > maxObjects || bytes+needed > maxPieceBytes {
+			if pieces, objects, bytes = append(pieces, piece{}), 0, 0; it.needs != nil {
+				add(*it.needs)
+			}
+		}
+		add(it)
 	}
 	return pieces
 }
@@ -140,6 +153,7 @@ type bulkWrite[Request, Response proto.Message] struct {
 	// again, if set, says whether a request that failed with err is worth sending again.
 	again  func(request Request, where locator, err error) (bool, error)
 	answer func(p piece, response Response)
+	after  func(response Response) error // if set, follows each answer
 }
 
 // send validates every request, and only then sends them in order.
@@ -171,7 +185,11 @@ func (w bulkWrite[Request, Response]) send(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		w.answer(p, response)
+		if w.answer(p, response); w.after != nil {
+			if err := w.after(response); err != nil {
+				return asFailure(err).advise("Only part of the input took effect. It is safe to run the command again.")
+			}
+		}
 		if len(w.pieces) > 1 {
 			a.notef("request %d of %d done: %s", n+1, len(w.pieces), contents(p))
 		}

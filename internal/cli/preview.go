@@ -33,6 +33,11 @@ func (a *app) completePreview(ctx context.Context, change *v1.ApplyRequest, r *v
 	if err != nil {
 		return err
 	}
+	for _, w := range end.Warnings {
+		if w.Field == "" && !slices.ContainsFunc(r.Warnings, func(said *v1.Warning) bool { return said.Message == w.Message }) {
+			a.notef("warning: %s", w.Message) // such as that the moves wait for a pause to end
+		}
+	}
 	statuses := map[nameKey]*v1.GroupStatus{}
 	for _, g := range end.Groups {
 		statuses[keyOf(g.Namespace, g.Name)] = g.Status
@@ -43,6 +48,22 @@ func (a *app) completePreview(ctx context.Context, change *v1.ApplyRequest, r *v
 		}
 		g.Status = statuses[keyOf(g.Namespace, g.Name)]
 	}
-	r.Removed = end.Removed
+	r.Removed, r.Displaced = end.Removed, displacedInTheEnd(r, end)
 	return nil
+}
+
+// displacedInTheEnd returns the simulation's moves, and the pods that the first step takes
+// off their nodes and that find no other. Those that it evicts have their own list.
+func displacedInTheEnd(first *v1.ApplyResponse, end *v1.SimulateResponse) []*v1.Move {
+	evicted, settled := map[string]bool{}, map[string]bool{} // by uid
+	for _, e := range first.Evictions {
+		evicted[e.GetMove().GetUid()] = true
+	}
+	for _, m := range slices.Concat(end.Moves, end.Removed) {
+		settled[m.Uid] = true
+	}
+	return slices.Concat(
+		slices.DeleteFunc(slices.Clone(end.Moves), func(m *v1.Move) bool { return evicted[m.Uid] }),
+		slices.DeleteFunc(slices.Clone(first.Displaced), func(m *v1.Move) bool { return m.To != "" || settled[m.Uid] }),
+	)
 }

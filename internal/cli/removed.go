@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,16 +16,14 @@ func (a *app) printRemoved(removed []*v1.Move, write writeFlags) {
 
 // printDisplaced names the pods that a command has taken off their nodes.
 func (a *app) printDisplaced(displaced []*v1.Move, write writeFlags) {
-	a.printFew(displaced, "moved or pending", write, func(m *v1.Move) string {
-		line := a.describeMove(m, write)
-		if m.To == "" {
-			line = fmt.Sprintf("pod %s taken off %s, now pending%s", a.podName(m.Namespace, m.Name), m.From, write.suffix())
-		}
-		if m.Reason != "" {
-			line += ": " + m.Reason
-		}
-		return line
-	})
+	a.printFew(displaced, "moved or pending", write, func(m *v1.Move) string { return a.describeDisplacement(m, write) })
+}
+
+func (a *app) describeDisplacement(m *v1.Move, write writeFlags) string {
+	if m.To == "" {
+		return fmt.Sprintf("pod %s taken off %s, now pending%s", a.podName(m.Namespace, m.Name), m.From, write.suffix())
+	}
+	return a.describeMove(m, write)
 }
 
 // printFew prints a line for each pod, or for the first if they are many.
@@ -42,60 +41,79 @@ func (a *app) printFew(pods []*v1.Move, what string, write writeFlags, describe 
 }
 
 func (a *app) describeRemoval(m *v1.Move, write writeFlags) string {
-	return fmt.Sprintf("pod %s removed from %s%s", a.podName(m.Namespace, m.Name), m.From, write.suffix())
+	return fmt.Sprintf("pod %s removed from %s%s", a.podName(m.Namespace, m.Name), cmp.Or(m.From, "the queue"), write.suffix())
 }
 
 // noteLosses names the pods that lost their nodes to a command that prints no result.
-func (a *app) noteLosses(evictions []*v1.Eviction, removed []*v1.Move) {
+func (a *app) noteLosses(evictions []*v1.Eviction, removed []*v1.Move, displaced ...*v1.Move) {
 	for _, e := range evictions {
 		a.notef("%s", a.describeEviction(e, writeFlags{}))
+	}
+	for _, m := range byNamespaceAndName(displaced) {
+		a.notef("%s", a.describeDisplacement(m, writeFlags{}))
 	}
 	for _, m := range byNamespaceAndName(removed) {
 		a.notef("%s", a.describeRemoval(m, writeFlags{}))
 	}
 }
 
-// laterRemovals counts the placed pods that a change removes after its call has
-// answered, which no response names.
-type laterRemovals struct {
-	count   int
-	atLeast bool // others may have come or gone, and hide some
-	write   writeFlags
+// laterSteps counts what a change does to pods after its call has answered, which no
+// response names.
+type laterSteps struct {
+	removed, updated int
+	atLeast          bool // others may have come or gone, and hide some
+	write            writeFlags
 }
 
-func (l laterRemovals) String() string {
-	text := fmt.Sprintf("%s removed in later steps%s", counted(l.count, "more pod"), l.write.suffix())
-	if l.atLeast {
-		return "at least " + text
+func (l laterSteps) lines() (lines []string) {
+	add := func(count int, what string) {
+		text := fmt.Sprintf("%s %s in later steps%s", counted(count, "more pod"), what, l.write.suffix())
+		if l.atLeast {
+			text = "at least " + text
+		}
+		if count > 0 {
+			lines = append(lines, text)
+		}
 	}
-	return text
+	add(l.removed, "removed")
+	add(l.updated, "updated or moved")
+	return lines
 }
 
 // printLater is for a table, and follows printRemoved.
-func (a *app) printLater(l laterRemovals) {
-	if l.count > 0 {
-		a.linef("  and %s", l)
+func (a *app) printLater(l laterSteps) {
+	for _, line := range l.lines() {
+		a.linef("  and %s", line)
 	}
 }
 
 // noteLater is for the other formats, which have no field for it.
-func (a *app) noteLater(l laterRemovals) {
-	if l.count > 0 && a.format != formatTable {
-		a.notef("Not listed: %s.", l)
+func (a *app) noteLater(l laterSteps) {
+	if a.format == formatTable {
+		return
+	}
+	for _, line := range l.lines() {
+		a.notef("Not listed: %s.", line)
 	}
 }
 
-// settleAndCount is settle, and counts what the groups give up meanwhile.
-func (a *app) settleAndCount(ctx context.Context, groups []*v1.Group) (later laterRemovals, _ error) {
+// settleAndCount is settle, and counts the pods that the groups give up or update meanwhile.
+func (a *app) settleAndCount(ctx context.Context, groups []*v1.Group) (later laterSteps, _ error) {
 	answered := slices.Clone(groups)
 	if err := a.settle(ctx, groups); err != nil {
 		return later, err
 	}
 	for i, g := range answered {
-		if gone := g.GetStatus().GetPlaced() - groups[i].GetStatus().GetPlaced(); isWorking(g) && gone > 0 {
-			later.count += int(gone)
-			later.atLeast = later.atLeast || g.Each != nil
+		if !isWorking(g) {
+			continue
 		}
+		was, is := g.GetStatus(), groups[i].GetStatus()
+		gone := max(0, was.GetPlaced()+was.GetPending()-is.GetPlaced()-is.GetPending())
+		removed := max(0, was.GetPlaced()-is.GetPlaced())
+		// Those that are gone may all have been outdated.
+		updated := max(0, was.GetOutdated()-is.GetOutdated()-gone)
+		later.removed, later.updated = later.removed+int(removed), later.updated+int(updated)
+		later.atLeast = later.atLeast || removed > 0 && g.Each != nil
 	}
 	return later, nil
 }

@@ -74,7 +74,7 @@ func (a *app) scale(ctx context.Context, request *v1.ScaleRequest, write writeFl
 	}
 	a.warn(response.Warnings, where)
 	groups := []*v1.Group{response.Group}
-	var later laterRemovals
+	var later laterSteps
 	if isWorking(response.Group) {
 		if later, err = a.settleAndCount(ctx, groups); err != nil {
 			a.noteLosses(response.Evictions, response.Removed)
@@ -85,7 +85,7 @@ func (a *app) scale(ctx context.Context, request *v1.ScaleRequest, write writeFl
 	return a.printScaled(response, later, write)
 }
 
-func (a *app) printScaled(r *v1.ScaleResponse, later laterRemovals, write writeFlags) error {
+func (a *app) printScaled(r *v1.ScaleResponse, later laterSteps, write writeFlags) error {
 	err := a.print(r, func() {
 		a.printEvictions(r.Evictions, write)
 		a.printRemoved(r.Removed, write)
@@ -117,5 +117,5 @@ func (a *app) previewScale(ctx context.Context, request *v1.ScaleRequest, write 
 		return err
 	}
 	return a.printScaled(&v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings, Evictions: r.Evictions, Removed: r.Removed},
-		laterRemovals{}, write)
+		laterSteps{}, write)
 }

@@ -211,6 +211,9 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 		bare := p.message.GetGroup() == ""
 		if bare {
 			im.storage.tie(p.message, p.mounts)
+			if id, ok := im.workloadOf(p); ok {
+				p.standBeside(im.owners[id])
+			}
 		}
 		switch {
 		case p.bound:

@@ -82,19 +82,10 @@ func (im *Importer) ownerOf(p unfinishedPod) *workload {
 		}
 		return im.imply(p.staticOwner(), p.origin)
 	}
-	ref, ok := p.meta.controller()
-	if !ok {
-		return nil
-	}
-	id := ownerID{ref.Kind, p.namespace, ref.Name}
-	if set := im.owners[id]; set != nil {
-		if deployment, ok := set.deploymentOf(); ok {
-			id = deployment
-		}
-	} else if name, ok := strings.CutSuffix(ref.Name, "-"+p.out.GetLabels()[templateHash]); ok && ref.Kind == kindReplicaSet {
-		id = ownerID{kindDeployment, p.namespace, name}
-	}
+	id, ok := im.workloadOf(p)
 	switch w := im.owners[id]; {
+	case !ok:
+		return nil
 	// Other controllers replace a pod as soon as it starts to terminate.
 	case p.meta.DeletionTimestamp != "" && id.kind != kindStatefulSet && id.kind != kindDaemonSet:
 		return nil
@@ -105,4 +96,18 @@ func (im *Importer) ownerOf(p unfinishedPod) *workload {
 	default:
 		return w
 	}
+}
+
+// workloadOf names a pod's controller, or the Deployment above that.
+func (im *Importer) workloadOf(p unfinishedPod) (id ownerID, ok bool) {
+	ref, ok := p.meta.controller()
+	id = ownerID{ref.Kind, p.namespace, ref.Name}
+	if set := im.owners[id]; set != nil {
+		if deployment, ok := set.deploymentOf(); ok {
+			id = deployment
+		}
+	} else if name, ok := strings.CutSuffix(ref.Name, "-"+p.out.GetLabels()[templateHash]); ok && ref.Kind == kindReplicaSet {
+		id = ownerID{kindDeployment, p.namespace, name}
+	}
+	return id, ok
 }
