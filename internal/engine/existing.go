@@ -27,29 +27,23 @@ func sortOut(s *placement.State, job placeJob, w *warnings) (sorted sortedPods, 
 	for i, c := range job.pods {
 		p := s.Pod(c.Namespace, c.Name)
 		sorted.existed[i] = p != nil
-		difference := job.difference(p, c)
+		difference, lostEdit := job.difference(p, c), ""
 		adopted := c.Adopted && (p == nil || p.Node != c.Pin || p.Group != c.Group)
-		if job.updates && p != nil && (adopted || difference.text != "") {
+		if p != nil && !adopted && p.Group == c.Group {
+			lostEdit = job.lostEdit(p, c, w)
+		}
+		if job.updates && p != nil && (adopted || difference.text != "" || lostEdit != "") {
 			conditions.check(revisionField("pods", c.index), c.revision, p.Revision)
 		}
 		switch {
-		case difference.updated != nil && job.updates:
-			if !adopted {
-				sorted.updates = append(sorted.updates, podUpdate{
-					field: fmt.Sprintf("pods[%d].%s", c.index, difference.field), old: p, next: *difference.updated, force: job.force || c.Adopted,
-				})
-			}
-		case difference.text != "":
+		case difference.text != "" && (difference.updated == nil || !job.updates):
 			differing = append(differing, differs(c, difference.text))
-		}
-		if p != nil && !adopted && p.Group == c.Group {
-			if difference.text == "" && p.Group == "" && !c.Adopted && !p.Adopted && p.Pin != c.Pin {
-				w.advise(fmt.Sprintf("pods[%d]", c.index), []*v1.Warning{{Field: "node", Message: "placing a pod again does not change its pin; applying it does"}})
-			}
-			if lost := job.lostEdit(p, c, w); lost != "" {
-				differing = append(differing, apierror.Violation{Field: fmt.Sprintf("pods[%d].spec", c.index), Description: lost})
-				conditions.check(revisionField("pods", c.index), c.revision, p.Revision)
-			}
+		case lostEdit != "":
+			differing = append(differing, apierror.Violation{Field: fmt.Sprintf("pods[%d].spec", c.index), Description: lostEdit})
+		case difference.updated != nil && !adopted:
+			sorted.updates = append(sorted.updates, podUpdate{
+				field: fmt.Sprintf("pods[%d].%s", c.index, difference.field), old: p, next: *difference.updated, force: job.force || c.Adopted,
+			})
 		}
 		switch {
 		case adopted:
@@ -60,7 +54,7 @@ func sortOut(s *placement.State, job placeJob, w *warnings) (sorted sortedPods, 
 			sorted.newcomers = append(sorted.newcomers, c)
 		}
 	}
-	if err := conditions.err(); err != nil && job.updates {
+	if err := conditions.err(); err != nil {
 		return sorted, err
 	}
 	if differing != nil {
@@ -169,12 +163,15 @@ func editsMember(p *placement.Pod, c *candidate) bool {
 }
 
 // lostEdit says what of a candidate's spec could not be stored in its pod, if that is to
-// fail the job.
+// fail the job, and otherwise warns of it.
 func (job placeJob) lostEdit(p *placement.Pod, c *candidate, w *warnings) string {
 	if lost := overriddenLabel(p, c.given, c.own); lost != "" {
 		return lost
 	}
 	switch {
+	case !job.updates && p.Group == "" && !c.Adopted && !p.Adopted && p.Pin != c.Pin:
+		w.advise(fmt.Sprintf("pods[%d]", c.index), []*v1.Warning{{Field: "node", Message: "placing a pod again does not change its pin; applying it does"}})
+		return ""
 	case !editsMember(p, c):
 		return ""
 	case c.revision != 0 || job.updates && !c.Adopted && !job.applied[c.groupName()]:
