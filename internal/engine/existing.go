@@ -147,6 +147,11 @@ func memberDifference(p *placement.Pod, c *candidate) difference {
 		return difference{text: "without a pin"}
 	case !c.Adopted && p.Pin != "" && c.Pin != p.Pin && (c.Pin != "" || c.revision != 0):
 		return difference{text: "and waits for " + p.Pin}
+	case p.Adopted && p.Spec.For(p.Name, c.own).OwnUnder(c.Spec) != c.own && !c.strays:
+		// Left to its group's rollout, it would lose a label that it is given here.
+		next := p.Detached()
+		next.Spec, next.Basis = c.Spec, c.Basis
+		return difference{otherOwn, next, "own"}
 	case !p.Spec.Own().Equal(c.own):
 		next := p.Detached()
 		next.Spec = p.Spec.For(p.Name, c.own)

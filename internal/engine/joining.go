@@ -62,7 +62,7 @@ func (r *roll) displaces(g *placement.Group, p *placement.Pod) bool {
 	case p.Adopted:
 		return r.applied && (r.records || !g.Object.GetSticky())
 	default:
-		return r.adopts || !anchored(p) && len(r.joining) > 0
+		return r.adopts || r.applied && r.records || !anchored(p) && len(r.joining) > 0
 	}
 }
 

@@ -74,7 +74,12 @@ func (b *Batch) move(next placement.Pod, old *placement.Pod) bool {
 // updated returns a pod with its group's present spec.
 func updated(s *placement.State, g *placement.Group, p *placement.Pod) placement.Pod {
 	next := p.Detached()
-	next.Spec, next.Basis = g.Spec.For(p.Name, p.Spec.Own()), s.BasisOf(g)
+	own := p.Spec.Own()
+	if p.Adopted {
+		// Its own labels record how it differed from an earlier spec, and are nobody's wish.
+		own = p.Spec.OwnUnder(g.Spec)
+	}
+	next.Spec, next.Basis = g.Spec.For(p.Name, own), s.BasisOf(g)
 	next.Overstayed = stillOverstayed(p, next.Spec)
 	return *next
 }

@@ -92,6 +92,23 @@ func (s *Spec) Shared() *Spec {
 // Own returns what was given to For, if anything.
 func (s *Spec) Own() *Own { return s.variant.own }
 
+// OwnUnder returns the own part without the labels to which next gives another value than
+// the shared spec did, and which would hide that value.
+func (s *Spec) OwnUnder(next *Spec) *Own {
+	own, was, is := s.Own(), s.Shared().Object.GetLabels(), next.Shared().Object.GetLabels()
+	kept := maps.Clone(own.Message().GetLabels())
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		old, had := was[key]
+		value, has := is[key]
+		return had && has && value != old
+	})
+	if len(kept) == len(own.Message().GetLabels()) {
+		return own
+	}
+	rest, _ := CompileOwn(&v1.Own{Labels: kept, Nodes: own.Object.GetNodes()}) // those nodes have compiled before
+	return rest
+}
+
 // Identical is SameBytes, for what For added too.
 func (s *Spec) Identical(other *Spec) bool {
 	return s.SameBytes(other) && s.variant.key == other.variant.key

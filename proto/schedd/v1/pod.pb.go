@@ -140,7 +140,8 @@ func (x *Pod) GetOwn() *Own {
 // Own sets one pod apart from the others that have its spec.
 type Own struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Added to the labels of the spec, in place of any with the same key.
+	// Added to the labels of the spec, in place of any with the same key. An adopted pod
+	// loses one to which its group gives a new value.
 	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A node selector that must hold as well as the spec's, such as the zone of the
 	// pod's disk. Unlike the spec's, it does not narrow the domains that a spread sees. A
