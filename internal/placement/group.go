@@ -69,6 +69,8 @@ func (s *State) replaceGroup(before, after *Group) {
 	if before != nil && after != nil && before.Object.GetSticky() != after.Object.GetSticky() {
 		s.queue.wakeEach(s.queue.preempting)
 	}
+	// A preemptor's reason speaks of sticky groups, even of those that have no pod.
+	s.version++
 	key := groupKey(either(before, after).Namespace, either(before, after).Name)
 	s.eachGroups.Delete(key)
 	if after == nil {
