@@ -183,7 +183,7 @@ const neverCommitted = "never committed"
 // and the others with a snapshot in place of those that it needs.
 func (s *script) overtake(uncommitted uint64) {
 	mend := s.strand()
-	s.leader.stop()
+	s.leaveBehind(s.leader)
 	s.leader.config.SnapshotEntries = 0 // a snapshot of its own would soon delete them anyway
 	s.withLog(s.leader, func(log raft.LogStore, last raft.Log) {
 		for i := range uncommitted {
@@ -248,7 +248,7 @@ func TestPowerCutAfterASnapshotIsStored(t *testing.T) {
 // on a slow connection and sent another.
 func TestSnapshotThatArrivesLate(t *testing.T) {
 	play(t, 0, func(s *script) {
-		s.third.stop()
+		s.leaveBehind(s.third)
 		s.placeUntilCompacted(s.leader)
 		var sent event
 		s.network.filter(func(m message) fate {
@@ -269,7 +269,7 @@ func TestSnapshotThatArrivesLate(t *testing.T) {
 
 func TestSenderOfASnapshotFallsSilent(t *testing.T) {
 	play(t, 0, func(s *script) {
-		s.third.stop()
+		s.leaveBehind(s.third)
 		// Raft sends a request and the start of its snapshot together, up to its buffer's size.
 		_, err := s.client.Place(s.t.Context(), &v1.PlaceRequest{Pods: []*v1.Pod{
 			{Name: "large-1", Spec: &v1.PodSpec{Annotations: map[string]string{"text": strings.Repeat("1", 200<<10)}}},

@@ -72,6 +72,21 @@ func (s *script) place(at *member) {
 	s.acknowledged = append(s.acknowledged, name)
 }
 
+// leaveBehind stops a member so that only a snapshot can bring it up to date. Logs are
+// compacted in the background, and a slow leader would otherwise still send it entries.
+func (s *script) leaveBehind(behind *member) {
+	s.t.Helper()
+	behind.stop()
+	s.withLog(behind, func(_ raft.LogStore, last raft.Log) {
+		s.network.filter(func(m message) fate {
+			if m.to == behind.name && m.kind == appendEntries && m.request.PrevLogEntry <= last.Index {
+				return broken
+			}
+			return delivered
+		})
+	})
+}
+
 // placeUntilCompacted takes the log past all that another member has.
 func (s *script) placeUntilCompacted(at *member) {
 	s.t.Helper()
