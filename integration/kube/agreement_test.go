@@ -3,14 +3,12 @@
 package kube_test
 
 import (
-	"compress/gzip"
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/schedd-project/schedd/integration/recording"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -120,27 +118,13 @@ func compareFeasible(t *testing.T, c cluster, w world) (agreed int) {
 
 func readRecording(t *testing.T, name string) []world {
 	t.Helper()
-	file, err := os.Open(filepath.Join("testdata", name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	lines, err := gzip.NewReader(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var worlds []world
-	for decoder := json.NewDecoder(lines); decoder.More(); {
-		var w world
-		if err := decoder.Decode(&w); err != nil {
-			t.Fatal(err)
-		}
+	worlds := recording.Read[world](t, name)
+	for _, w := range worlds {
 		for i, object := range w.Cluster {
 			if headerOf(t, object).Kind == "ReplicaSet" {
 				w.Cluster[i] = withoutPodSpec(t, object)
 			}
 		}
-		worlds = append(worlds, w)
 	}
 	return worlds
 }

@@ -3,10 +3,10 @@
 package swarm_test
 
 import (
-	"compress/gzip"
 	"encoding/json"
-	"os"
 	"testing"
+
+	"github.com/schedd-project/schedd/integration/recording"
 )
 
 // A world is one line of the recording; rig/README.md describes it.
@@ -32,24 +32,7 @@ type domain struct {
 
 func readRecording(t *testing.T) []world {
 	t.Helper()
-	file, err := os.Open("testdata/answers.jsonl.gz")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	lines, err := gzip.NewReader(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var worlds []world
-	for decoder := json.NewDecoder(lines); decoder.More(); {
-		var w world
-		if err := decoder.Decode(&w); err != nil {
-			t.Fatal(err)
-		}
-		worlds = append(worlds, w)
-	}
-	return worlds
+	return recording.Read[world](t, "answers.jsonl.gz")
 }
 
 func TestTheRecordingHasEveryFeatureAndOutcome(t *testing.T) {
