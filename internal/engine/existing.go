@@ -109,11 +109,13 @@ func (job placeJob) groupDifference(p *placement.Pod, c *candidate) difference {
 	if p.Group == "" {
 		d.text = "outside that group"
 	}
-	joins := p.Group == "" && job.applied[c.groupName()]
-	leaves := p.Node == "" && p.Pin == "" && job.applied[groupName{p.Namespace, p.Group}]
-	if c.Adopted && (p.Group == "" || job.force || job.applied[groupName{p.Namespace, p.Group}]) {
+	hasOldGroup := job.applied[groupName{p.Namespace, p.Group}]
+	if c.Adopted && (p.Group == "" || job.force || hasOldGroup) {
 		return difference{}
-	} else if (joins || leaves) && (p.Node == "" || c.Pin == "") {
+	}
+	joins := p.Group == "" && job.applied[c.groupName()]
+	leaves := hasOldGroup && !anchored(p)
+	if (joins || leaves) && (p.Node == "" || c.Pin == "") {
 		d.updated = c.Detached()
 		d.updated.Node = p.Node
 	}

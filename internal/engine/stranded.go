@@ -83,7 +83,7 @@ func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64
 	}
 	response.Unplaced = append(response.Unplaced, views...)
 	slices.SortFunc(response.GetUnplaced(), func(a, b *v1.Pod) int {
-		return placement.ComparePods(&placement.Pod{Namespace: a.GetNamespace(), Name: a.GetName()}, &placement.Pod{Namespace: b.GetNamespace(), Name: b.GetName()})
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})
 	return nil
 }
