@@ -22,8 +22,8 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/internal/disk"
-	"github.com/schedd-project/schedd/internal/logstore"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/store/logstore"
 )
 
 const (

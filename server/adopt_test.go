@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/disk"
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // diverge leaves a follower at the leader's revision with the pod "ghost", where the

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/engine"
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 const (

@@ -13,11 +13,11 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/backup"
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
 	"github.com/schedd-project/schedd/internal/version"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
 )
 
 // maxBackups is how many backups a member saves or restores at once, each in a file.

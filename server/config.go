@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/machine"
-	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // The values that zero fields of a Config stand for.

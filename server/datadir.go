@@ -12,10 +12,10 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/raft"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 func (m *member) path(name ...string) string {

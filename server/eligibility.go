@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // stuckWriteRounds is how many election timeouts a leader's write may take before the

@@ -1,8 +1,8 @@
 package server
 
 import (
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // foundingEntry returns the entry that a new cluster begins with, or nil if none is due.

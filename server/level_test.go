@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 func TestRollingUpgrade(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 func (m *member) admin() v1.ClusterServiceClient { return v1.NewClusterServiceClient(m.conn) }

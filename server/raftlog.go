@@ -15,12 +15,12 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
-	"github.com/schedd-project/schedd/internal/logstore"
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
+	"github.com/schedd-project/schedd/store/boltfile"
+	"github.com/schedd-project/schedd/store/logstore"
 )
 
 // logFormat is the version of the log file and of the directory around it.

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/machine"
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // scratchFile is the copy of the state file that a recovery works on.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
 )
 
 const (

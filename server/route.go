@@ -10,7 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/raftfsm"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 const (

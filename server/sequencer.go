@@ -14,8 +14,8 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 // retryPause keeps a refusal that repeats, as during a handover, from spinning.

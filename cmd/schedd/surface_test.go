@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/schedd-project/schedd/internal/surface"
+	"github.com/schedd-project/schedd/internal/testing/surface"
 )
 
 func TestReleasedFlags(t *testing.T) {

@@ -18,7 +18,7 @@ func TestMutantsAreCaught(t *testing.T) {
 		patches []harness.Patch
 	}{
 		"no fence": {overtakenDecision, []harness.Patch{
-			{File: "internal/raftfsm/fsm.go", Piece: "if err := f.checkFence(l, entry); err != nil {", Replacement: "if false {"},
+			{File: "raftfsm/fsm.go", Piece: "if err := f.checkFence(l, entry); err != nil {", Replacement: "if false {"},
 			// The entry would otherwise be stopped for its ids.
 			{File: "internal/placement/apply.go", Piece: "id <= s.lastID", Replacement: "false"},
 		}},

@@ -55,9 +55,9 @@ func crashPoints() []harness.Patch {
 	}
 	return []harness.Patch{
 		prepend("internal/disk/disk.go", "// Rename durably", crashFunction+"func crash(step string) { Crash(step) }\n"),
-		prepend("internal/store/file.go", "type key struct", local),
-		prepend("internal/raftfsm/fsm.go", "func decode(", local),
-		prepend("internal/raftfsm/fsm.go", `"github.com/schedd-project/schedd/internal/placement"`, `"github.com/schedd-project/schedd/internal/disk";`),
+		prepend("store/file.go", "type key struct", local),
+		prepend("raftfsm/fsm.go", "func decode(", local),
+		prepend("raftfsm/fsm.go", `"github.com/schedd-project/schedd/internal/placement"`, `"github.com/schedd-project/schedd/internal/disk";`),
 		prepend("server/raftlog.go", "func openBolt(", local+`
 			func (l *raftLog) DeleteRange(from, to uint64) error {
 				crash("before cutting the log")
@@ -65,29 +65,29 @@ func crashPoints() []harness.Patch {
 				return l.Store.DeleteRange(from, to)
 			}
 		`),
-		prepend("internal/logstore/logstore.go", "func newLap(", local),
+		prepend("store/logstore/logstore.go", "func newLap(", local),
 
-		at("journal moved", "internal/logstore/logstore.go", "if err := s.setNumber(lapKey, noLap)"),
-		at("lap ended", "internal/logstore/logstore.go", "lap := newLap()"),
-		at("lap begun", "internal/logstore/logstore.go", "if err := s.setNumber(lapKey, lap)"),
+		at("journal moved", "store/logstore/logstore.go", "if err := s.setNumber(lapKey, noLap)"),
+		at("lap ended", "store/logstore/logstore.go", "lap := newLap()"),
+		at("lap begun", "store/logstore/logstore.go", "if err := s.setNumber(lapKey, lap)"),
 
-		at("before a flush", "internal/store/store.go", "err := boltfile.Guard(func() error { return updaterOf("),
-		at("amid a flush", "internal/store/changes.go", "return writeHeader(tx, c.to, digest)"),
-		at("flushed", "internal/store/store.go", "s.forgetFlushing()\n\treturn nil"),
+		at("before a flush", "store/store.go", "err := boltfile.Guard(func() error { return updaterOf("),
+		at("amid a flush", "store/changes.go", "return writeHeader(tx, c.to, digest)"),
+		at("flushed", "store/store.go", "s.forgetFlushing()\n\treturn nil"),
 
-		at("snapshot begun", "internal/raftfsm/snapshot.go", "at, err := s.store.WriteSnapshot(sink)"),
-		at("amid a snapshot", "internal/store/snapshot.go", "_ = writeFrame(out, nil)"),
-		at("snapshot written", "internal/raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
+		at("snapshot begun", "raftfsm/snapshot.go", "at, err := s.store.WriteSnapshot(sink)"),
+		at("amid a snapshot", "store/snapshot.go", "_ = writeFrame(out, nil)"),
+		at("snapshot written", "raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
 
 		at("backup checked", "server/backup.go", "err = backup.EachPart(file, func(offset int64"),
 		at("backup in the log", "server/backup.go", "jump := &storagev1.Jump{"),
-		at("before the new file", "internal/store/snapshot.go", "amendment := newChanges("),
-		at("amid the new file", "internal/store/snapshot.go", "size += len(w.value)"),
-		at("before the jump", "internal/store/snapshot.go", "return update(amendment.write)"),
+		at("before the new file", "store/snapshot.go", "amendment := newChanges("),
+		at("amid the new file", "store/snapshot.go", "size += len(w.value)"),
+		at("before the jump", "store/snapshot.go", "return update(amendment.write)"),
 		at("new file written", "internal/disk/disk.go", "if err := os.Rename(temporary, path)"),
 		at("new file renamed", "internal/disk/disk.go", "return SyncDir(filepath.Dir(path))"),
 		// Every start passes here too, with the state that it has.
-		prepend("internal/raftfsm/snapshot.go", "f.state = state", `if f.state != state { crash("new file in use") };`),
+		prepend("raftfsm/snapshot.go", "f.state = state", `if f.state != state { crash("new file in use") };`),
 
 		at("log replayed", "server/recover.go", "cluster := randomClusterID()"),
 		at("cluster id changed", "server/recover.go", "if err := d.snapshotAlone("),

@@ -18,10 +18,10 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/internal/backup"
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
 )
 
 // Each directory under testdata is one cluster as some version left it, and is

@@ -91,17 +91,17 @@ var mutants = []mutant{
 		[]string{"TestLeaderWhoseDiskHangsIsReplaced"}, "",
 	},
 	{
-		"state-file-trusted-after-failed-sync", "internal/store/store.go",
+		"state-file-trusted-after-failed-sync", "store/store.go",
 		"!errors.Is(err, disk.ErrSync)", "(SAFEGUARD || MUTATED)",
 		[]string{"TestFailedSyncIsNotTrusted/state.db"}, "",
 	},
 	{
-		"log-trusted-after-failed-sync", "internal/logstore/logstore.go",
+		"log-trusted-after-failed-sync", "store/logstore/logstore.go",
 		"errors.Is(err, disk.ErrSync)", "SAFEGUARD && !MUTATED",
 		[]string{"TestFailedSyncIsNotTrusted/raft.db", "TestFailedSyncIsNotTrusted/raft.journal"}, "",
 	},
 	{
-		"replayed-record-taken-for-durable", "internal/logstore/journal.go",
+		"replayed-record-taken-for-durable", "store/logstore/journal.go",
 		"j.end = found.last", "if MUTATED { return found, nil }; SAFEGUARD",
 		[]string{"TestRecordWhoseSyncFailedIsMadeDurable"}, "",
 	},

@@ -12,8 +12,8 @@ import (
 
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/integration/workload"
-	"github.com/schedd-project/schedd/internal/raftfsm"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/raftfsm"
 )
 
 const (

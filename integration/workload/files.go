@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/schedd-project/schedd/internal/raftfsm"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/store"
 )
 
 // CompareStateFiles compares every record of the state.db files of members that

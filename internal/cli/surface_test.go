@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/schedd-project/schedd/internal/surface"
+	"github.com/schedd-project/schedd/internal/testing/surface"
 )
 
 func TestReleasedCommands(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/naive"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/testing/naive"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/naive"
+	"github.com/schedd-project/schedd/internal/testing/naive"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 

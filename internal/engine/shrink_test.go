@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/naive"
+	"github.com/schedd-project/schedd/internal/testing/naive"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/schedd-project/schedd/internal/naive"
+	"github.com/schedd-project/schedd/internal/testing/naive"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 

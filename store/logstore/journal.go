@@ -11,8 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 // A journal is a file of fixed size that is overwritten from the start, lap after

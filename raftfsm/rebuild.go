@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/schedd-project/schedd/internal/store"
+	"github.com/schedd-project/schedd/store"
 )
 
 // The state file that a rebuild replaces is kept, with one of these after its name.

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/store"
+	"github.com/schedd-project/schedd/store"
 )
 
 // Snapshot returns at once; the work happens in Persist, beside Apply.

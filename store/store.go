@@ -11,6 +11,8 @@
 //
 // Stage, and the calls that replace the file, must come from one goroutine at a
 // time. Everything else is safe for concurrent use.
+//
+// This package is outside the compatibility promise: its API may change in any release.
 package store
 
 import (
@@ -25,10 +27,10 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/fifo"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 const (

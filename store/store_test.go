@@ -25,10 +25,10 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

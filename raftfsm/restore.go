@@ -9,8 +9,8 @@ import (
 
 	"github.com/schedd-project/schedd/internal/backup"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store"
 )
 
 // A restore goes through the log: the backup in parts, and then one entry that

@@ -10,7 +10,7 @@ import (
 // The generated package is held by `buf breaking` instead.
 func TestReleasedGoAPI(t *testing.T) {
 	for _, name := range []string{"client", "server"} {
-		Check(t, "testdata/"+name+".txt", Package(t, "../../"+name))
+		Check(t, "testdata/"+name+".txt", Package(t, "../../../"+name))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/fifo"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/store"
+	"github.com/schedd-project/schedd/store"
 )
 
 // A Source is Raft's files, from which the state can always be made again.

@@ -9,8 +9,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 // bytesPerChange is about what a change takes in memory beyond its value.

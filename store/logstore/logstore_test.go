@@ -16,8 +16,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 const dbFile, journalFile = "db", "journal"

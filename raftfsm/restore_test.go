@@ -13,8 +13,8 @@ import (
 
 	"github.com/schedd-project/schedd/internal/backup"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store"
 )
 
 const floor = 1000

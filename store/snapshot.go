@@ -10,8 +10,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 // A snapshot is snapshotMagic and then frames, each a big-endian 32-bit length

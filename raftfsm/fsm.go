@@ -9,6 +9,8 @@
 // halts: it applies, serves and snapshots nothing more, and its owner must stop
 // the member. A state that is itself wrong, or may be, has a Fault instead, which
 // its owner can end while the member runs.
+//
+// This package is outside the compatibility promise: its API may change in any release.
 package raftfsm
 
 import (
@@ -21,11 +23,11 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/fifo"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/store"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 // entryFormat is the version of the log entries that this build writes and reads.

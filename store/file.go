@@ -10,9 +10,9 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 // format is the version of the state file and of the snapshot stream.

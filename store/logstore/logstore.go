@@ -26,10 +26,10 @@ import (
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/boltfile"
 	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/fifo"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	"github.com/schedd-project/schedd/store/boltfile"
 )
 
 const (
