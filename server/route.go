@@ -36,7 +36,7 @@ func serve[R any, P messagePointer[R]](ctx context.Context, s *Server, request p
 func serveAs[R any, P messagePointer[R]](
 	ctx context.Context, s *Server, method string, request proto.Message, audience placement.Audience,
 ) (P, error) {
-	op, err := engine.Prepare(request)
+	op, err := s.preparer.Prepare(request)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (s *Server) explainFault(err error) error {
 // answerHere runs an op on this member's state. Those that work on a copy of it
 // take turns, which bounds their memory and leaves the other cores to placing.
 func (s *Server) answerHere(ctx context.Context, op *engine.Op, run func() (proto.Message, error)) (proto.Message, error) {
-	if !op.Studies() {
+	if !op.CopiesState() {
 		return run()
 	}
 	ctx, cancel := context.WithCancel(ctx)

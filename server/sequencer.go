@@ -51,7 +51,7 @@ type sequencer struct {
 	// term is one in which this member led and its state had caught up, or 0.
 	term uint64
 	// lead is what the engine remembers within that term; nil until first needed.
-	lead *engine.Term
+	lead *engine.LeaderState
 	// led is the state that lead is about. A restore puts another in its place.
 	led *placement.State
 	// tick is when a batch must run with or without calls, or zero.
@@ -264,7 +264,7 @@ func (s *sequencer) decide() (batch, error) {
 	err := s.fsm.With(func(state *placement.State) {
 		s.deciding()
 		if s.lead == nil || s.led != state {
-			s.lead, s.led = engine.NewTerm(state, time.Now()), state
+			s.lead, s.led = engine.NewLeaderState(state, time.Now()), state
 		}
 		decision := s.lead.Begin(state, time.Now())
 		for _, running = range s.waiting {

@@ -157,7 +157,7 @@ func TestEntryFromAnotherTermIsFenced(t *testing.T) {
 	must(t, err)
 	var entry *storagev1.Entry
 	must(t, m.data.fsm.With(func(state *placement.State) {
-		batch := engine.NewTerm(state, time.Now()).Begin(state, time.Now())
+		batch := engine.NewLeaderState(state, time.Now()).Begin(state, time.Now())
 		_, err = batch.Run(op)
 		entry = batch.Finish()
 	}))

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 
+	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/machine"
 )
 
@@ -36,6 +37,7 @@ type Server struct {
 	raftLogger *raftLogger
 	transport  *transport
 	leader     *leaderTracker
+	preparer   engine.Preparer
 	sequencer  *sequencer
 	repairer   *repairer
 	history    *history

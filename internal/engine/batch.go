@@ -44,7 +44,7 @@ var ErrBacklog = errors.New("waiting pods go first")
 // A Batch decides ops in order, each on the state that the one before left.
 type Batch struct {
 	tx   *placement.Tx
-	term *Term
+	term *LeaderState
 	now  time.Time
 	mode mode
 	// work and bytes are what callers have used; the others, the queue and enforce.
@@ -71,7 +71,7 @@ const (
 )
 
 // Begin starts a batch. The state must not be touched otherwise until Finish.
-func (t *Term) Begin(s *placement.State, now time.Time) *Batch {
+func (t *LeaderState) Begin(s *placement.State, now time.Time) *Batch {
 	b := &Batch{tx: s.Begin(), term: t, now: now}
 	b.catchUp()
 	return b
@@ -93,7 +93,7 @@ func (b *Batch) Full() bool { return b.work >= maxBatchWork || b.bytes >= maxBat
 
 // Finish does what is due with no caller, rolls the state back, and returns the
 // entry that redoes the batch, or nil if it changed nothing. If that entry is not
-// committed, the Term must not be used again.
+// committed, the LeaderState must not be used again.
 func (b *Batch) Finish() *storagev1.Entry {
 	b.windUp()
 	return b.tx.Rollback()

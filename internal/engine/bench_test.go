@@ -47,12 +47,13 @@ func appSpec(workload string, n int) *v1.PodSpec {
 type rig struct {
 	*testing.B
 	*placement.State
-	term *Term
+	term     *LeaderState
+	preparer Preparer
 }
 
 func newRig(b *testing.B, nodes int) *rig {
 	r := &rig{B: b, State: placement.New()}
-	r.term = NewTerm(r.State, time.Time{})
+	r.term = NewLeaderState(r.State, time.Time{})
 	for from := 0; from < nodes; from += benchNodes {
 		request := &v1.ApplyRequest{}
 		for i := from; i < from+benchNodes; i++ {
@@ -74,7 +75,10 @@ func benchNode(i int) *v1.Node {
 // commit decides a request and applies its facts, as a leader does.
 func (r *rig) commit(request proto.Message) {
 	batch := r.term.Begin(r.State, time.Time{})
-	_, err := batch.Run(mustPrepare(r.B, request))
+	op, err := r.preparer.Prepare(request)
+	if err == nil {
+		_, err = batch.Run(op)
+	}
 	for {
 		if entry := batch.Finish(); entry != nil && err == nil {
 			_, err = r.Apply(entry)

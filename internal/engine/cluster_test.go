@@ -21,8 +21,9 @@ import (
 type cluster struct {
 	testing.TB
 	leader, follower *placement.State
-	term             *Term
+	term             *LeaderState
 	now              time.Time
+	preparer         Preparer
 	records          map[recordKey]*storagev1.Record
 	// events is what watch, if it is set, has seen on the follower.
 	watch  *Watch
@@ -45,7 +46,7 @@ func newCluster(tb testing.TB) *cluster {
 	return c
 }
 
-func (c *cluster) newTerm() { c.term = NewTerm(c.leader, c.now) }
+func (c *cluster) newTerm() { c.term = NewLeaderState(c.leader, c.now) }
 
 func (c *cluster) begin() *Batch { return c.term.Begin(c.leader, c.now) }
 
@@ -62,7 +63,7 @@ func (c *cluster) wait(d time.Duration) {
 
 // try runs a request in a batch of its own, and then batches until none has work.
 func (c *cluster) try(request proto.Message) (proto.Message, error) {
-	op, err := Prepare(request)
+	op, err := c.preparer.Prepare(request)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ type patrol struct {
 	changesAtRound uint64
 }
 
-func (t *Term) patrolIsDue(p patrol) bool {
+func (t *LeaderState) patrolIsDue(p patrol) bool {
 	return p.suspect || len(p.todo) > 0 || p.changesAtRound != t.changes
 }
 
@@ -169,7 +169,7 @@ func (b *Batch) sendAway(strays []*placement.Pod) (sent bool) {
 
 // forgetSendings follows a pod's release. That is no part of such a circle, and may give
 // those that lean on the pod, or on its victims, a new reason to leave.
-func (t *Term) forgetSendings(s *placement.State, gone *placement.Pod) {
+func (t *LeaderState) forgetSendings(s *placement.State, gone *placement.Pod) {
 	if delete(t.sendings, gone.ID); len(t.sendings) > 0 && (gone.Spec.Object.GetPreempt() || len(s.GroupsLeaningOn(gone)) > 0) {
 		clear(t.sendings)
 	}

@@ -22,7 +22,7 @@ func (p *preparation) getPod(r *v1.GetPodRequest) *Op {
 func (p *preparation) getGroup(r *v1.GetGroupRequest) *Op {
 	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
 	validate.Name(p.Field("name"), r.GetName())
-	return readingInTerm(1, func(s *placement.State, t *Term) (*v1.GetGroupResponse, error) {
+	return readingInTerm(1, func(s *placement.State, t *LeaderState) (*v1.GetGroupResponse, error) {
 		g := s.Group(namespaceOf(r), r.GetName())
 		if g == nil {
 			return nil, groupNotFound(namespaceOf(r), r.GetName())

@@ -18,7 +18,7 @@ func storedGroupView(g *placement.Group) *v1.Group {
 }
 
 // groupView reports on a group. The term is nil on a member that does not lead.
-func groupView(s *placement.State, t *Term, g *placement.Group) *v1.Group {
+func groupView(s *placement.State, t *LeaderState, g *placement.Group) *v1.Group {
 	view, members, plan := storedGroupView(g), s.Members(g), planFor(s, g, nil, 0)
 	status := view.GetStatus()
 	status.Desired, status.Outdated = int32(plan.desired), int32(members.Outdated.Len())

@@ -48,7 +48,7 @@ func podsToList(s *placement.State, node string, pods selector.Selector, phase p
 
 func (p *preparation) listGroups(r *v1.ListGroupsRequest) *Op {
 	pg, pods := p.page(r), p.scopedSelector(r)
-	return readingInTerm(pg.size, func(s *placement.State, t *Term) (*v1.ListGroupsResponse, error) {
+	return readingInTerm(pg.size, func(s *placement.State, t *LeaderState) (*v1.ListGroupsResponse, error) {
 		response := &v1.ListGroupsResponse{}
 		response.Groups, response.NextPageToken, response.Revision = listing[*placement.Group, *v1.Group]{
 			objects: s.Groups(pg.namespace, pg.name),

@@ -16,8 +16,9 @@ import (
 // Local is a cluster in memory, with no Raft and no clock. It is not safe for
 // concurrent use.
 type Local struct {
-	state *placement.State
-	term  *Term // nil while there is work that nobody has looked at
+	state    *placement.State
+	term     *LeaderState // nil while there is work that nobody has looked at
+	preparer Preparer
 	// unpaired has the loaded pods that replace one which is yet to be loaded.
 	unpaired []*v1.Pod
 }
@@ -34,7 +35,7 @@ func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		op, err := Prepare(adoptingAll(r))
+		op, err := l.preparer.Prepare(adoptingAll(r))
 		if err != nil {
 			return err
 		}
@@ -100,7 +101,7 @@ func (l *Local) restorePods(b *Batch, pods []*v1.Pod) {
 // Do answers a unary request of the SchedulerService, as a leader with no other
 // caller would.
 func (l *Local) Do(ctx context.Context, request proto.Message) (proto.Message, error) {
-	op, err := Prepare(request)
+	op, err := l.preparer.Prepare(request)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@
 // Prepare validates and compiles a request without a state, so callers can do
 // that in parallel. A Batch then runs prepared requests in order inside one
 // transaction, lets the groups and the pending queue react, and rolls back,
-// leaving the facts for Raft to carry. A Term holds what one leader remembers
+// leaving the facts for Raft to carry. A LeaderState holds what one leader remembers
 // between batches. Like package placement, the engine does no I/O, reads no clock
 // and starts no goroutine, and the caller holds the state's lock.
 package engine
@@ -32,7 +32,7 @@ const defaultNamespace = "default"
 // if its batch is lost.
 type Op struct {
 	// One of read and write is set.
-	read  func(*placement.State, *Term) (proto.Message, error)
+	read  func(*placement.State, *LeaderState) (proto.Message, error)
 	write func(*Batch) (proto.Message, error)
 	// study, if set, turns what read captured into the response; see Complete.
 	study func(*sandbox) (proto.Message, error)
@@ -80,20 +80,28 @@ func (o *Op) For(audience placement.Audience) *Op {
 // A preparation gathers the faults of one request and compiles its parts.
 type preparation struct {
 	validate.Report
+	cache *specCache
 	// specs has each distinct spec; nil if it is invalid.
 	specs map[specKey]*checkedSpec
 	// specOf has the same by message.
 	specOf map[*v1.PodSpec]*checkedSpec
 }
 
+// A Preparer turns requests into ops, and remembers the pod specs that it has
+// compiled lately. The zero value is ready, and it is safe for concurrent use.
+type Preparer struct{ specs specCache }
+
+// Prepare is Preparer.Prepare for a single request.
+func Prepare(request proto.Message) (*Op, error) { return new(Preparer).Prepare(request) }
+
 // Prepare validates and compiles any unary request but Status. It does
 // not change the request, but keeps parts of it. Errors are *apierror.Error.
-func Prepare(request proto.Message) (*Op, error) {
+func (pr *Preparer) Prepare(request proto.Message) (*Op, error) {
 	bytes := proto.Size(podwire.Pack(request))
 	if err := checkSize(request, bytes); err != nil {
 		return nil, err
 	}
-	var p preparation
+	p := preparation{cache: &pr.specs}
 	op := p.prepare(request)
 	if op == nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED,
@@ -199,13 +207,13 @@ func checkSize(request proto.Message, size int) error {
 
 // reading and writing make an Op of a function with a typed response.
 func reading[R proto.Message](cost int, read func(*placement.State) (R, error)) *Op {
-	return readingInTerm(cost, func(s *placement.State, _ *Term) (R, error) { return read(s) })
+	return readingInTerm(cost, func(s *placement.State, _ *LeaderState) (R, error) { return read(s) })
 }
 
 // readingInTerm is for reads that say how far the leader has got. The term is
 // nil in a stale read.
-func readingInTerm[R proto.Message](cost int, read func(*placement.State, *Term) (R, error)) *Op {
-	return &Op{cost: cost, read: func(s *placement.State, t *Term) (proto.Message, error) { return read(s, t) }}
+func readingInTerm[R proto.Message](cost int, read func(*placement.State, *LeaderState) (R, error)) *Op {
+	return &Op{cost: cost, read: func(s *placement.State, t *LeaderState) (proto.Message, error) { return read(s, t) }}
 }
 
 func writing[R proto.Message](write func(*Batch) (R, error)) *Op {
@@ -221,7 +229,7 @@ func writing[R proto.Message](write func(*Batch) (R, error)) *Op {
 // Read answers an op that does not write, from the state as it is.
 func Read(s *placement.State, o *Op) (proto.Message, error) { return read(s, nil, o) }
 
-func read(s *placement.State, t *Term, o *Op) (proto.Message, error) {
+func read(s *placement.State, t *LeaderState, o *Op) (proto.Message, error) {
 	if o.read == nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "only the leader can run this request")
 	}

@@ -15,7 +15,7 @@ import (
 // from there on the taint is one like any that the pod does not tolerate.
 
 // trackStay starts, keeps or ends the timing of a pod.
-func (t *Term) trackStay(s *placement.State, p *placement.Pod, exists bool, now time.Time) {
+func (t *LeaderState) trackStay(s *placement.State, p *placement.Pod, exists bool, now time.Time) {
 	var stay time.Duration
 	if exists && p.Node != "" && !p.Overstayed && len(p.Spec.Object.GetTolerations()) > 0 {
 		if n := s.Node(p.Node); n != nil {
@@ -26,7 +26,7 @@ func (t *Term) trackStay(s *placement.State, p *placement.Pod, exists bool, now 
 }
 
 // trackStaysOn follows a change to a node.
-func (t *Term) trackStaysOn(s *placement.State, c placement.Change, now time.Time) {
+func (t *LeaderState) trackStaysOn(s *placement.State, c placement.Change, now time.Time) {
 	before, _ := c.Before.(*placement.Node)
 	if after, _ := c.After.(*placement.Node); after != nil && (after.HasNoExecute() || before != nil && before.HasNoExecute()) {
 		for _, p := range s.PodsOn(after.Name()) {

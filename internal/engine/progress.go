@@ -34,7 +34,7 @@ func (p *progress) toMake() int {
 // judged reports whether every outdated pod has had its chance to move.
 func (p *progress) judged() bool { return p.passes > 2 || p.passes == 2 && len(p.todo) == 0 }
 
-func (t *Term) isDue(p *progress) bool {
+func (t *LeaderState) isDue(p *progress) bool {
 	return p.unfinished || !p.judged() || len(p.todo) > 0 || p.changesAtPass != t.changes
 }
 

@@ -24,13 +24,15 @@ type capture struct {
 // studying makes an Op that only captures the state while it holds the lock.
 func studying[R proto.Message](study func(*sandbox) (R, error)) *Op {
 	return &Op{
-		read:  func(s *placement.State, _ *Term) (proto.Message, error) { return capture{state: s.Freeze()}, nil },
+		read: func(s *placement.State, _ *LeaderState) (proto.Message, error) {
+			return capture{state: s.Freeze()}, nil
+		},
 		study: func(x *sandbox) (proto.Message, error) { return study(x) },
 	}
 }
 
-// Studies reports whether Complete builds a copy of the whole state for the op.
-func (o *Op) Studies() bool { return o.study != nil }
+// CopiesState reports whether Complete builds a copy of the whole state for the op.
+func (o *Op) CopiesState() bool { return o.study != nil }
 
 // Complete turns what Run or Read returned into the response. It needs no lock,
 // and may take seconds. If ctx ends first, it returns ctx's error.
@@ -108,7 +110,7 @@ func (x *sandbox) checkpoint() (restore func()) {
 }
 
 // clone leaves out the timers, which never run out in a sandbox.
-func (t *Term) clone() *Term {
+func (t *LeaderState) clone() *LeaderState {
 	clone := *t
 	clone.stays, clone.sendings = newTimers(), maps.Clone(t.sendings)
 	clone.leases, clone.patrols, clone.groups = newLeases(t.lastBatch), maps.Clone(t.patrols), maps.Clone(t.groups)

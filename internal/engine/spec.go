@@ -27,10 +27,8 @@ type specKey struct {
 	owner   validate.Owner
 }
 
-// recentSpecs saves checking and compiling the same spec in request after
+// A specCache saves checking and compiling the same spec in request after
 // request, which is most of the cost of placing replicas one by one.
-var recentSpecs specCache
-
 type specCache struct {
 	mu    sync.Mutex
 	specs map[specKey]*checkedSpec
@@ -75,7 +73,7 @@ func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.
 	key := specKey{encoded, owner}
 	checked, known := p.specs[key]
 	if !known {
-		if checked = recentSpecs.get(key); checked == nil {
+		if checked = p.cache.get(key); checked == nil {
 			checked = p.checkSpec(f, object, key)
 		}
 		p.specs[key] = checked
@@ -98,7 +96,7 @@ func (p *preparation) checkSpec(f validate.Field, object *v1.PodSpec, key specKe
 	var h hasher
 	checked := &checkedSpec{Spec: spec, owner: key.owner, hash: h.message(own.ProtoReflect())}
 	checked.unknownIn = h.unknownIn
-	recentSpecs.put(key, checked)
+	p.cache.put(key, checked)
 	return checked
 }
 

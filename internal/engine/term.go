@@ -7,10 +7,10 @@ import (
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
-// A Term is what a leader remembers between batches: when leases run out, and
+// A LeaderState is what a leader remembers between batches: when leases run out, and
 // which groups have work left. None of it is replicated, and all of it can be
-// started afresh from the state, as NewTerm does.
-type Term struct {
+// started afresh from the state, as NewLeaderState does.
+type LeaderState struct {
 	leases
 	// stays times the pods whose tolerations run out.
 	stays timers
@@ -39,9 +39,9 @@ func compareGroupNames(a, b groupName) int {
 	return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
 }
 
-// NewTerm starts leading a state. Everyone gets a full ttl, and everything that
+// NewLeaderState starts leading a state. Everyone gets a full ttl, and everything that
 // may have been left half done is looked at again.
-func NewTerm(s *placement.State, now time.Time) *Term {
+func NewLeaderState(s *placement.State, now time.Time) *LeaderState {
 	t := termWithoutLeases(s, now)
 	for n := range s.Nodes("") {
 		t.trackNode(n, true, now)
@@ -53,8 +53,8 @@ func NewTerm(s *placement.State, now time.Time) *Term {
 	return t
 }
 
-func termWithoutLeases(s *placement.State, now time.Time) *Term {
-	t := &Term{leases: newLeases(now), stays: newTimers(), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
+func termWithoutLeases(s *placement.State, now time.Time) *LeaderState {
+	t := &LeaderState{leases: newLeases(now), stays: newTimers(), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
 	t.searches.waiting, t.maxWaiting, t.sendings = s.AnyPostponed(), maxWaiting, map[uint64]int{}
 	for g := range s.Groups("", "") {
 		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
@@ -67,7 +67,7 @@ func termWithoutLeases(s *placement.State, now time.Time) *Term {
 
 // NextTick returns when a batch must run, even with no ops, for timers to run out
 // and postponed searches to run on time. It returns false if none need ever.
-func (t *Term) NextTick() (time.Time, bool) {
+func (t *LeaderState) NextTick() (time.Time, bool) {
 	tick, needed := t.nextExpiry()
 	if stay, timed := t.stays.byDeadline.Min(); timed && !t.paused && (!needed || stay.deadline.Before(tick)) {
 		tick, needed = stay.deadline, true
@@ -79,7 +79,7 @@ func (t *Term) NextTick() (time.Time, bool) {
 }
 
 // HasWork reports whether a batch is worth running at once, even with no ops.
-func (t *Term) HasWork(s *placement.State) bool {
+func (t *LeaderState) HasWork(s *placement.State) bool {
 	if _, waiting := s.Waiting(); waiting || t.expelling {
 		return true
 	}
@@ -97,7 +97,7 @@ func (t *Term) HasWork(s *placement.State) bool {
 }
 
 // observe takes note of changes that have become a revision.
-func (t *Term) observe(s *placement.State, changes []placement.Change, now time.Time) {
+func (t *LeaderState) observe(s *placement.State, changes []placement.Change, now time.Time) {
 	for _, c := range changes {
 		switch o := c.Subject().(type) {
 		case *placement.Request:

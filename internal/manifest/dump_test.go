@@ -22,14 +22,14 @@ import (
 type scheduler struct {
 	t     *testing.T
 	state *placement.State
-	term  *engine.Term
+	term  *engine.LeaderState
 }
 
 var epoch = time.Unix(1, 0)
 
 func newScheduler(t *testing.T) scheduler {
 	state := placement.New()
-	return scheduler{t, state, engine.NewTerm(state, epoch)}
+	return scheduler{t, state, engine.NewLeaderState(state, epoch)}
 }
 
 // call runs a request, and then whatever work it leaves.
