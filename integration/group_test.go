@@ -9,15 +9,15 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
-
-var largeGroup int32 = 100_000
 
 // It does not run in parallel: it takes both cores of a small machine, which
 // would starve the leases of other tests.
 func TestLargeGroupOutlivesTheLeader(t *testing.T) {
 	const nodeCount = 100
+	largeGroup := testrun.Size[int32](100_000, 30_000)
 	cluster := harness.StartCluster(t, 3)
 	c := cluster.Client()
 	var nodes []string

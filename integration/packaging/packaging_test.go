@@ -17,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	"github.com/schedd-project/schedd/internal/version"
 )
 
@@ -25,9 +26,7 @@ var full = flag.Bool("full", false, "build the real release, twice, in place of 
 // The parts share a clone, because the build cache serves a module's own packages
 // only in the directory where they were compiled.
 func TestPackaging(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it compiles the project again, and has nothing for the race detector")
-	}
+	testrun.SkipIfReduced(t)
 	source := publish(t)
 	clone := source.clone(t)
 	want := version.Build{Version: tag, Commit: source.commit, GoVersion: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/schedd-project/schedd/integration/workload"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	"github.com/schedd-project/schedd/server"
 )
 
@@ -34,14 +35,11 @@ const (
 	// faultsPerRun is how many one cluster goes through. Each run has its own few kinds
 	// of fault, so that a combination that is rare overall is common in some.
 	faultsPerRun = 50
-	shortRuns    = 2
+	reducedRuns  = 2
 )
 
 func TestFaults(t *testing.T) {
-	runs := (*faultCount + faultsPerRun - 1) / faultsPerRun
-	if testing.Short() {
-		runs = shortRuns
-	}
+	runs := testrun.Size((*faultCount+faultsPerRun-1)/faultsPerRun, reducedRuns)
 	var (
 		total   = totals{faults: map[string]int{}, load: workload.Tally{}}
 		next    atomic.Int64

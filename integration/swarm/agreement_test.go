@@ -11,15 +11,13 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 func TestPlacementAgreesWithSwarmKit(t *testing.T) {
 	worlds := readRecording(t)
-	if testing.Short() { // it runs on one goroutine, so the race detector has nothing to find
-		worlds = worlds[:100]
-	}
-	for _, w := range worlds {
+	for _, w := range testrun.Size(worlds, worlds[:100]) {
 		t.Run(w.ID, func(t *testing.T) {
 			cluster, groups := w.read(t)
 			for i, want := range w.Answers {

@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 
 const noBrowser = "the dashboard's browser tests are skipped: install Chromium, or name it in $CHROMIUM"
@@ -49,9 +50,7 @@ func newPage(tb testing.TB) *page {
 	if browser == "" {
 		tb.Skip(noBrowser)
 	}
-	if testing.Short() {
-		tb.Skip("-short leaves out the browser")
-	}
+	testrun.SkipIfReduced(tb)
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(browser), chromedp.DisableGPU, chromedp.WSURLReadTimeout(harness.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),

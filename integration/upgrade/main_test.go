@@ -13,6 +13,7 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/integration/workload"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -36,9 +37,7 @@ type rig struct {
 
 func startReleased(t *testing.T, flags ...string) *rig {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it builds the last release")
-	}
+	testrun.SkipIfReduced(t)
 	r := &rig{t: t, released: versionIn(harness.Released(t)), today: versionIn(harness.Binaries(t))}
 	r.Cluster = harness.NewCluster(t, 3, flags...)
 	r.UseBinary(r.released.schedd)

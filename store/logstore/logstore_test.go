@@ -17,6 +17,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	"github.com/schedd-project/schedd/store/boltfile"
 )
 
@@ -251,11 +252,7 @@ func (s *story) step() {
 }
 
 func TestNoPowerLossTakesAnAcknowledgedEntry(t *testing.T) {
-	seeds := uint64(4)
-	if testing.Short() {
-		seeds = 1
-	}
-	for seed := range seeds {
+	for seed := range testrun.Size[uint64](4, 1) {
 		s := &story{mounted: mustMount(t, image{}), dice: rand.New(rand.NewPCG(seed, 0)), next: 1, term: 1}
 		for step := range 250 {
 			if s.step(); !s.holds(s.log) {
