@@ -58,7 +58,7 @@ func (s *Server) startRaft() error {
 	config.HeartbeatTimeout++
 	config.ElectionTimeout++
 	transport := newTransport(s.cfg, s.data, s.port.raft, s.raftLogger)
-	log, err := raft.NewLogCache(cachedEntries, eagerLog{transport.log, transport})
+	log, err := raft.NewLogCache(cachedEntries, transport.log)
 	if err != nil {
 		return errors.Join(err, transport.Close())
 	}
@@ -113,7 +113,6 @@ func (s *Server) stopRaft() error {
 		time.Sleep(retryPause)
 	}
 	stopped := s.raft.Shutdown()
-	defer s.transport.headStart.sending.Wait()
 	// Shutdown waits for RPCs, so cut off any that a silent peer is holding up.
 	return errors.Join(s.transport.Close(), stopped.Error())
 }

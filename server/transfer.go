@@ -102,7 +102,7 @@ func (s *Server) tryTransfer(ctx context.Context, term uint64, candidates seats)
 	caughtUp := func() (found bool) {
 		if s.sequencer.inFlightSince.Load() == nil {
 			last := logEnd{term, s.raft.LastIndex()}
-			next, found = candidates.find(func(m seat) bool { return s.transport.headStart.endOf(raft.ServerID(m.id)) == last })
+			next, found = candidates.find(func(m seat) bool { return s.transport.lastAccepted(raft.ServerID(m.id)) == last })
 		}
 		return found
 	}

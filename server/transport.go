@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,22 +29,25 @@ var errNotConnected = errors.New("cannot connect")
 // errDeposed stops a request that was made for a term that has ended.
 var errDeposed = errors.New("this member no longer leads")
 
-// A transport is Raft's, made quicker to notice that a member is back, and to
-// replicate. It holds back what the member is not eligible to send.
+// A transport is Raft's, made quicker to notice that a member is back. It
+// holds back what the member is not eligible to send.
 type transport struct {
 	*raft.NetworkTransport
 	streams     *streams
 	log         *retryingLog
 	eligibility *eligibility
 	raft        atomic.Pointer[raft.Raft]
-	headStart   headStart
 	inbox       inbox
+
+	mu sync.Mutex
+	// accepted has the last entry that each follower has taken from this member.
+	accepted map[raft.ServerID]logEnd
 }
 
 func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogger) *transport {
 	s := &streams{incoming: incoming, advertise: cfg.Advertise, roster: data.roster, machine: cfg.machine, security: cfg.security, open: map[net.Conn]memberID{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	t := &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	t := &transport{streams: s, accepted: map[raft.ServerID]logEnd{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
 		Logger:  logger,
 		MaxPool: pooledConns,
@@ -120,15 +124,22 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; heartbeat {
 		return send()
 	}
-	if !t.headStart.answer(id, req, resp) {
-		if err := t.onceConnected(id, req.Term, send); err != nil {
-			return err
-		}
+	if err := t.onceConnected(id, req.Term, send); err != nil {
+		return err
 	}
-	if resp.Success {
-		t.headStart.accepted(id, req)
+	if n := len(req.Entries); resp.Success && n > 0 {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.accepted[id] = logEnd{req.Entries[n-1].Term, req.Entries[n-1].Index}
 	}
 	return nil
+}
+
+// lastAccepted returns the last entry that a follower has taken, or zeros.
+func (t *transport) lastAccepted(id raft.ServerID) logEnd {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.accepted[id]
 }
 
 func (t *transport) appendOnce(to raft.Server, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
