@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -88,7 +89,7 @@ func (c *call) watch(ctx context.Context, l *link) (stop func()) {
 	timer := time.AfterFunc(probeInterval, func() {
 		for since := atStart; ; {
 			members.replaceIfHung(l, since, patience)
-			if since = l.answers.Load(); !sleep(watching, probeInterval) {
+			if since = l.answers.Load(); !wait.Sleep(watching, probeInterval) {
 				return
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -51,7 +52,7 @@ func (c *Client) KeepPod(ctx context.Context, pod *v1.Pod, since time.Time) erro
 	asking, cancel := context.WithDeadline(ctx, since.Add(ttl/beatsPerTTL))
 	lineage := c.members.lineage(asking)
 	cancel()
-	for sleep(ctx, time.Until(since.Add(ttl/beatsPerTTL))) {
+	for wait.Sleep(ctx, time.Until(since.Add(ttl/beatsPerTTL))) {
 		sent := time.Now()
 		lease, cancel := context.WithDeadline(ctx, since.Add(ttl))
 		renewed, err := insist(lease, c.Renew, &v1.RenewRequest{Pods: []*v1.PodRef{ref}})
@@ -114,7 +115,7 @@ func (c *Client) beat(ctx context.Context, node *v1.Node) error {
 			return err
 		case len(answer.GetUnknown()) > 0:
 			return ErrGone
-		case !sleep(ctx, time.Until(next)):
+		case !wait.Sleep(ctx, time.Until(next)):
 			return ctx.Err()
 		case !next.Before(refresh):
 			return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 const (
@@ -19,21 +21,11 @@ type pause time.Duration
 func (p *pause) take(ctx context.Context) {
 	d := min(max(2*time.Duration(*p), firstPause), lastPause)
 	*p = pause(d)
-	sleep(ctx, d/2+rand.N(d/2))
+	wait.Sleep(ctx, d/2+rand.N(d/2))
 }
 
 // expired reports whether ctx has ended or is past its deadline.
 func expired(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
 	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

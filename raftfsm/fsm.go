@@ -23,6 +23,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/fifo"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -142,7 +143,7 @@ func (f *FSM) apply(l *raft.Log, ifMisfit FaultKind) error {
 	// Any fault is raised before unlocking, or a reader could see half an entry.
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.checkFence(l, entry); err != nil {
+	if err := f.checkFence(l, entry); err != nil && !failpoint.Removed("fence") {
 		return f.passOver(l, err)
 	}
 	switch command := entry.Command.(type) {

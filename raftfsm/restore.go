@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store"
@@ -83,6 +84,7 @@ func (f *FSM) loadBackup(index uint64, snapshot io.Reader, restore *storagev1.En
 		return err
 	}
 	state.SetFeatureLevel(at.Level)
+	failpoint.Crash("new file in use")
 	f.replace(state)
 	return nil
 }

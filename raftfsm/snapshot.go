@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/store"
 )
@@ -35,7 +36,9 @@ type snapshot struct {
 
 // Persist leaves closing or cancelling the sink to Raft.
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {
+	failpoint.Crash("snapshot begun")
 	at, err := s.store.WriteSnapshot(sink)
+	failpoint.Crash("snapshot written")
 	if err == nil && at.Index < s.atLeast {
 		return fmt.Errorf("a restore took the state back from index %d to %d", s.atLeast, at.Index)
 	}
@@ -78,6 +81,7 @@ func (f *FSM) load(fill func(store.Loader) (store.Position, error)) error {
 		return err
 	}
 	f.parts.drop()
+	failpoint.Crash("new file in use")
 	f.replace(state)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/raftfsm"
 )
@@ -116,7 +117,7 @@ func alarmName(kind v1.Alarm_Kind) string {
 // logAlarms logs each alarm when it begins and when it ends.
 func (s *Server) logAlarms(ctx context.Context) {
 	var before []*v1.Alarm
-	for sleep(ctx, alarmInterval) {
+	for wait.Sleep(ctx, alarmInterval) {
 		now := s.allAlarms()
 		for _, a := range now {
 			if !slices.ContainsFunc(before, ofKind(a.Kind)) {

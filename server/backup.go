@@ -13,6 +13,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/version"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -179,6 +180,7 @@ func (s *Server) restore(ctx context.Context, term uint64, file backup.File) (*v
 	if err != nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INVALID, "cannot restore the backup: %v", err)
 	}
+	failpoint.Crash("backup checked")
 	err = backup.EachPart(file, func(offset int64, data []byte) error {
 		if s.sendPart(ctx, term, &storagev1.BackupPart{Offset: uint64(offset), Data: data}) != nil {
 			return errNotDone
@@ -191,6 +193,7 @@ func (s *Server) restore(ctx context.Context, term uint64, file backup.File) (*v
 	if err != nil {
 		return nil, s.backupFailed(err)
 	}
+	failpoint.Crash("backup in the log")
 	jump := &storagev1.Jump{Floor: revisionFloor(time.Now())}
 	// With the id, a restore makes members equal whatever each had before.
 	if err := s.command(ctx, term, &storagev1.Entry{Command: &storagev1.Entry_Restore{Restore: jump}, ClusterId: s.data.fsm.Position().ClusterID}); err != nil {

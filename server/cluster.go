@@ -11,6 +11,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/version"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -155,7 +156,7 @@ func works(m *v1.Member) bool { return m.Reachable && m.Problem == "" }
 func (s *Server) working(ctx context.Context, members seats) (working seats) {
 	// The connection to a member that has just come back may still be backing off.
 	reports := s.survey(ctx, members)
-	if slices.ContainsFunc(reports, func(m *v1.Member) bool { return !works(m) }) && sleep(ctx, reconnectPause) {
+	if slices.ContainsFunc(reports, func(m *v1.Member) bool { return !works(m) }) && wait.Sleep(ctx, reconnectPause) {
 		reports = s.survey(ctx, members)
 	}
 	slices.SortStableFunc(reports, func(a, b *v1.Member) int { return cmp.Compare(b.AppliedIndex, a.AppliedIndex) })

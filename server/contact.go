@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -55,7 +56,7 @@ func (s *Server) keepInTouch(ctx context.Context) {
 		for i, address := range addresses {
 			greeted[address] = answered[i]
 		}
-		if !sleep(ctx, s.cfg.ElectionTimeout) {
+		if !wait.Sleep(ctx, s.cfg.ElectionTimeout) {
 			return
 		}
 	}

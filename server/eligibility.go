@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/raftfsm"
 )
 
@@ -80,7 +81,7 @@ func (e *eligibility) logUnfit() error {
 }
 
 func (e *eligibility) stuck() error {
-	if e.log.busyFor() > e.stuckAfter {
+	if e.log.busyFor() > e.stuckAfter && !failpoint.Removed("hung-leader-resigns") {
 		return fmt.Errorf("a write to %s has taken over %v", logFile, e.stuckAfter)
 	}
 	return nil
@@ -103,7 +104,7 @@ func (e *eligibility) hear(candidate raft.ServerID, end logEnd) {
 // by the longest log of all. Those who ask for votes do not lead, and so can commit
 // nothing more on the strength of what it once acknowledged.
 func (e *eligibility) mayHelpElect(candidate logEnd, members raft.Configuration) bool {
-	if !e.log.Incomplete() {
+	if !e.log.Incomplete() || failpoint.Removed("damaged-log-abstains") {
 		return true
 	}
 	e.mu.Lock()

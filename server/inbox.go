@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/failpoint"
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 var errNoTakeOver = errors.New("the member cannot lead at present")
@@ -122,7 +125,9 @@ func appended(response raft.RPCResponse) bool {
 func (in *inbox) appendEntries(ctx context.Context, req *raft.AppendEntriesRequest) raft.RPCResponse {
 	// A request vouches for no entry beyond its own. Raft would commit up to the end of
 	// the log, which may be left over from a leader that was deposed.
-	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+	if !failpoint.Removed("commit-clamp") {
+		req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+	}
 
 	// What is committed is the same in every leader's log. Raft would look for it in
 	// this one, and refuse the request for ever if only a snapshot has it.
@@ -137,11 +142,13 @@ func (in *inbox) appendEntries(ctx context.Context, req *raft.AppendEntriesReque
 // its log, and any other drops all of it. Raft would install a snapshot that takes its
 // state and membership back, and keep entries that were never committed.
 func (in *inbox) installSnapshot(ctx context.Context, req *raft.InstallSnapshotRequest, content io.Reader) raft.RPCResponse {
-	content = impatientReader{content, in.hangUp}
+	if !failpoint.Removed("snapshot-timeout") {
+		content = impatientReader{content, in.hangUp}
+	}
 	probe := &raft.AppendEntriesRequest{
 		RPCHeader: req.RPCHeader, Term: req.Term, PrevLogEntry: req.LastLogIndex, PrevLogTerm: req.LastLogTerm, LeaderCommitIndex: req.LastLogIndex,
 	}
-	if appended(in.appendEntries(ctx, probe)) {
+	if !failpoint.Removed("old-snapshot-ignored") && appended(in.appendEntries(ctx, probe)) {
 		_, err := io.Copy(io.Discard, content)
 		return raft.RPCResponse{Response: &raft.InstallSnapshotResponse{Term: req.Term, Success: true}, Error: err}
 	}
@@ -151,7 +158,7 @@ func (in *inbox) installSnapshot(ctx context.Context, req *raft.InstallSnapshotR
 	in.eligibility.installing.Store(true)
 	defer in.eligibility.installing.Store(false)
 	response := in.ask(ctx, raft.RPC{Command: req, Reader: content})
-	if answer, ok := response.Response.(*raft.InstallSnapshotResponse); ok && answer.Success {
+	if answer, ok := response.Response.(*raft.InstallSnapshotResponse); ok && answer.Success && !failpoint.Removed("log-dropped-after-snapshot") {
 		response.Error = in.dropLog(ctx, req)
 	}
 	return response
@@ -174,7 +181,7 @@ func (in *inbox) dropLog(ctx context.Context, snapshot *raft.InstallSnapshotRequ
 		if appended(response) {
 			break
 		}
-		if !sleep(ctx, retryPause) {
+		if !wait.Sleep(ctx, retryPause) {
 			err = ctx.Err()
 		}
 	}

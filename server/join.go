@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/wait"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -71,7 +72,7 @@ func join(ctx context.Context, cfg Config) (*storagev1.Identity, error) {
 		if time.Now().After(deadline) && i+1 >= len(cfg.Join) {
 			return nil, fmt.Errorf("--join %s: no leader answered for %v; give the address of a running member: %s", address, cfg.joinPatience, failure.Message)
 		}
-		sleep(ctx, redialPause)
+		wait.Sleep(ctx, redialPause)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/version"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -148,7 +149,7 @@ func (s *Server) takeCensus(ctx context.Context) {
 	}
 	pods, pending := count("pods", "Pods, placed or not."), count("pending_pods", "Pods that wait for a node.")
 	nodes, lost := count("nodes", "Nodes, lost or not."), count("lost_nodes", "Nodes that have missed their heartbeats.")
-	for again := true; again; again = sleep(ctx, censusInterval) {
+	for again := true; again; again = wait.Sleep(ctx, censusInterval) {
 		_ = s.data.fsm.With(func(state *placement.State) { // a fault is logged there
 			pods.Set(float64(state.PodCount()))
 			pending.Set(float64(state.PendingCount()))

@@ -14,6 +14,7 @@ import (
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/machine"
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 const (
@@ -196,7 +197,7 @@ func (s *Server) refusePlain(ctx context.Context, conn net.Conn) error {
 	if err := s.port.refused.deliver(&trackedConn{Conn: conn, forget: left}); err != nil {
 		return err
 	}
-	sleep(ctx, greetingTimeout)
+	wait.Sleep(ctx, greetingTimeout)
 	return conn.Close()
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	"github.com/schedd-project/schedd/raftfsm"
 )
 
@@ -145,7 +146,7 @@ func (s *Server) compactLog(ctx context.Context) {
 			if errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raftfsm.ErrRestoring) {
 				pause = s.cfg.ElectionTimeout
 			}
-			sleep(ctx, pause)
+			wait.Sleep(ctx, pause)
 			log.grew.raise()
 			continue
 		}

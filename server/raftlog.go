@@ -16,6 +16,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/raftfsm"
 	"github.com/schedd-project/schedd/store"
@@ -170,7 +171,7 @@ func checkLogFormat(db *raftboltdb.BoltStore) error {
 // member would send them to a follower that is as far behind.
 func (l *raftLog) dropOvertaken(snapshot raft.SnapshotMeta) error {
 	first, err := l.FirstIndex()
-	if err != nil || first == 0 || first > snapshot.Index {
+	if err != nil || first == 0 || first > snapshot.Index || failpoint.Removed("log-dropped-at-restart") {
 		return err
 	}
 	var entry raft.Log

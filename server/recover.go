@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/machine"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/raftfsm"
@@ -94,12 +95,14 @@ func Recover(cfg Config) (result Recovery, err error) {
 // secede makes the changes to the member's own files.
 func (d *dataDir) secede(identity *storagev1.Identity, end *raft.Log) error {
 	// The id changes first: under the old one, a second majority could reach the first.
+	failpoint.Crash("log replayed")
 	cluster := randomClusterID()
 	identity.FormerClusters = append(identity.FormerClusters, clusterID(identity.Cluster).String())
 	identity.Cluster, identity.Recovering = cluster[:], true
 	if err := saveIdentity(d.log, identity); err != nil {
 		return err
 	}
+	failpoint.Crash("cluster id changed")
 	if err := d.snapshotAlone(identity, end); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/raftfsm"
 	"github.com/schedd-project/schedd/store"
@@ -59,7 +60,7 @@ func (d *dataDir) resumeSuspicion() {
 }
 
 func (r *repairer) scrub(ctx context.Context) {
-	for pause := scrubInterval; sleep(ctx, pause); {
+	for pause := scrubInterval; wait.Sleep(ctx, pause); {
 		began := time.Now()
 		r.data.fsm.Scrub()
 		pause = max(scrubInterval, scrubShare*time.Since(began))
@@ -137,7 +138,7 @@ func (r *repairer) repair(ctx context.Context) bool {
 				r.cfg.Logger.Warn("cannot rebuild the state yet; will keep trying", "error", err)
 			}
 			if failure = err; err != nil {
-				sleep(ctx, rebuildPause)
+				wait.Sleep(ctx, rebuildPause)
 			}
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/failpoint"
 )
 
 const (
@@ -46,7 +48,8 @@ type retryingLog struct {
 func (l *retryingLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
 func (l *retryingLog) StoreLogs(entries []*raft.Log) error {
-	mustSucceed := l.cut.Swap(false) || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration })
+	mustSucceed := l.cut.Swap(false) && !failpoint.Removed("retry-after-cut") ||
+		slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration }) && !failpoint.Removed("retry-of-membership")
 	took, err := l.write(mustSucceed, func() error { return l.raftLog.StoreLogs(entries) })
 	if err == nil {
 		l.took(took, false)

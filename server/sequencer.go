@@ -13,7 +13,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/wait"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/raftfsm"
 )
@@ -159,7 +161,7 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 	if term := s.raft.CurrentTerm(); term != s.term {
 		if err := s.beginTerm(ctx, term); err != nil {
 			s.turnAway()
-			return sleep(ctx, retryPause)
+			return wait.Sleep(ctx, retryPause)
 		}
 		s.term, s.lead = term, nil
 	}
@@ -185,13 +187,15 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 		}
 		err = s.apply(ctx, data)
 	case len(b.calls) > 0:
-		err = s.barrier(ctx, s.term)
+		if !failpoint.Removed("read-barrier") {
+			err = s.barrier(ctx, s.term)
+		}
 	default:
 		return b.workLeft
 	}
 	if err != nil {
 		s.abandon(b, err)
-		return sleep(ctx, retryPause)
+		return wait.Sleep(ctx, retryPause)
 	}
 	s.queue.answer(b.calls...)
 	// Applying the entry may itself have made waiting pods worth a retry.
@@ -200,8 +204,10 @@ func (s *sequencer) round(ctx context.Context) (again bool) {
 
 func (s *sequencer) beginTerm(ctx context.Context, term uint64) error {
 	// A new leader has the earlier entries in its log, but not yet in its state.
-	if err := s.barrier(ctx, term); err != nil {
-		return err
+	if !failpoint.Removed("election-barrier") {
+		if err := s.barrier(ctx, term); err != nil {
+			return err
+		}
 	}
 	entry := s.founding()
 	if entry == nil {

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"time"
 )
 
 // A signal wakes one goroutine. Raising it again before that has no effect.
@@ -26,11 +25,3 @@ func (s signal) wait(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// sleep reports false once ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

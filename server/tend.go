@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -17,7 +18,7 @@ func (s *Server) tendMembers(ctx context.Context) {
 	// A member has caught up if it has what the leader had one round ago. Under
 	// load it would never be seen to have everything.
 	recent := s.data.fsm.Position().Index
-	for sleep(ctx, min(s.cfg.ElectionTimeout, DefaultElectionTimeout)) {
+	for wait.Sleep(ctx, min(s.cfg.ElectionTimeout, DefaultElectionTimeout)) {
 		now := s.data.fsm.Position().Index
 		if s.raft.State() == raft.Leader {
 			round, cancel := context.WithTimeout(ctx, rpcTimeout)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -107,7 +108,7 @@ func (sec *security) openRaft(ctx context.Context, raw net.Conn, address string)
 // the watches, of those who would no longer be let in.
 func (s *Server) monitorCertificates(ctx context.Context) {
 	sec := s.cfg.security
-	for sec != nil && sleep(ctx, reloadInterval) {
+	for sec != nil && wait.Sleep(ctx, reloadInterval) {
 		changed, err := sec.Reload()
 		if err != nil {
 			sec.unusable.Store(new(err.Error()))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -75,7 +76,7 @@ func (s *Server) transfer(ctx context.Context, to seat) (err error) {
 			}
 			return nil
 		}
-		if !sleep(ctx, retryPause) || len(s.working(ctx, seats{to})) == 0 {
+		if !wait.Sleep(ctx, retryPause) || len(s.working(ctx, seats{to})) == 0 {
 			break
 		}
 	}
@@ -92,7 +93,7 @@ func (s *Server) tryTransfer(ctx context.Context, term uint64, candidates seats)
 	deposed := func() bool { return s.raft.State() != raft.Leader || s.raft.CurrentTerm() != term }
 	within := func(holds func() bool) bool {
 		for end := time.Now().Add(s.cfg.ElectionTimeout); !holds(); {
-			if time.Now().After(end) || !sleep(ctx, transferPoll) {
+			if time.Now().After(end) || !wait.Sleep(ctx, transferPoll) {
 				return false
 			}
 		}

@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/failpoint"
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 const (
@@ -57,7 +60,7 @@ func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogge
 		MsgpackUseNewTimeFormat: true,
 	})}
 	t.log = &retryingLog{raftLog: data.log, stopped: s.ctx.Done(), took: func(write time.Duration, forElection bool) {
-		if r := t.raft.Load(); r != nil {
+		if r := t.raft.Load(); r != nil && !failpoint.Removed("paced-elections") {
 			paceElections(r, cfg.ElectionTimeout, write, forElection)
 		}
 	}}
@@ -76,7 +79,9 @@ func newTransport(cfg Config, data *dataDir, incoming *branch, logger *raftLogge
 func (t *transport) attach(r *raft.Raft, log raft.LogStore) {
 	t.raft.Store(r)
 	t.inbox.raft, t.inbox.log = r, log
-	t.NetworkTransport.SetHeartbeatHandler(t.inbox.heartbeat)
+	if !failpoint.Removed("own-heartbeat-answers") {
+		t.NetworkTransport.SetHeartbeatHandler(t.inbox.heartbeat)
+	}
 	t.streams.handlers.Go(func() { t.inbox.relay(t.streams.ctx, t.NetworkTransport.Consumer()) })
 	t.streams.handlers.Go(func() { t.inbox.relayHeartbeats(t.streams.ctx) })
 }
@@ -84,7 +89,12 @@ func (t *transport) attach(r *raft.Raft, log raft.LogStore) {
 func (t *transport) Consumer() <-chan raft.RPC { return t.inbox.rpcs }
 
 // SetHeartbeatHandler declines Raft's own; see inbox.heartbeat.
-func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+func (t *transport) SetHeartbeatHandler(handler func(raft.RPC)) {
+	if failpoint.Removed("no-heartbeat-fast-path") {
+		// Later than attach, which sets the inbox's.
+		time.AfterFunc(time.Millisecond, func() { t.NetworkTransport.SetHeartbeatHandler(handler) })
+	}
+}
 
 // checkLeads is for a request that has been made, and is about to be sent. A deposed
 // leader goes on reading its log while the next one's entries replace its own, so a
@@ -159,7 +169,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req
 func (t *transport) onceConnected(id raft.ServerID, term uint64, send func() error) error {
 	for {
 		err := send()
-		if !errors.Is(err, errNotConnected) || !sleep(t.streams.ctx, redialPause) {
+		if !errors.Is(err, errNotConnected) || !wait.Sleep(t.streams.ctx, redialPause) {
 			return err
 		}
 		r := t.raft.Load()

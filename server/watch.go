@@ -11,6 +11,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -73,7 +74,7 @@ func (s *Server) awaitClusterID(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, s.electionPatience())
 	defer cancel()
 	for {
-		if id := s.data.clusterID(); id != "" || !sleep(ctx, retryPause) {
+		if id := s.data.clusterID(); id != "" || !wait.Sleep(ctx, retryPause) {
 			return id
 		}
 	}
@@ -112,7 +113,7 @@ func (w *watcher) run(ctx context.Context) error {
 			continue
 		}
 		if delay := w.server.history.pace.turn(time.Now()); delay > 0 {
-			sleep(ctx, delay)
+			wait.Sleep(ctx, delay)
 		}
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
 )
@@ -91,6 +92,7 @@ func (c *changes) write(tx *bbolt.Tx) error {
 			return err
 		}
 	}
+	failpoint.Crash("amid a flush")
 	return writeHeader(tx, c.to, digest)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
 )
@@ -57,6 +58,7 @@ func (s *Store) WriteSnapshot(w io.Writer) (Position, error) {
 		if err != nil {
 			return err
 		}
+		failpoint.Crash("amid a snapshot")
 		_ = writeFrame(out, nil)
 		return out.Flush()
 	})
@@ -127,6 +129,7 @@ func (s *Store) restore(r io.Reader, load Loader, amend func(*changes) error) (P
 	if err != nil {
 		return Position{}, err
 	}
+	failpoint.Crash("before the new file")
 	amendment := newChanges(positionOf(in.header))
 	err = s.replaceFile(&amendment.to, func(update updater) error {
 		if err := copyRecords(update, in); err != nil || amend == nil {
@@ -135,6 +138,7 @@ func (s *Store) restore(r io.Reader, load Loader, amend func(*changes) error) (P
 		if err := amend(amendment); err != nil {
 			return err
 		}
+		failpoint.Crash("before the jump")
 		return update(amendment.write)
 	})
 	return amendment.to, err
@@ -184,6 +188,7 @@ func copyRecords(update updater, in *snapshotReader) error {
 			if err := buckets[w.key.kind].Put(w.key.bytes(), w.value); err != nil {
 				return fmt.Errorf("record %d: %w", w.key.id, err)
 			}
+			failpoint.Crash("amid the new file")
 			size += len(w.value)
 		}
 		return nil

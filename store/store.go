@@ -28,6 +28,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/fifo"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
@@ -232,6 +233,7 @@ func (s *Store) writeFlushing() error {
 	if s.flushing == nil {
 		return nil
 	}
+	failpoint.Crash("before a flush")
 	err := boltfile.Guard(func() error { return updaterOf(s.options.disk(), s.db, s.path)(s.flushing.write) })
 	if s.noticeDamage(err); s.damage != nil {
 		return s.damage
@@ -242,6 +244,7 @@ func (s *Store) writeFlushing() error {
 		s.flushErr = fmt.Errorf("write %s: %w", s.path, err)
 		return s.flushErr
 	}
+	failpoint.Crash("flushed")
 	s.forgetFlushing()
 	return nil
 }
@@ -251,7 +254,8 @@ func (s *Store) writeFlushing() error {
 // A commit whose last sync fails shows in the file all the same, so trying it again
 // would count its records twice.
 func (s *Store) noticeDamage(err error) {
-	if s.damage != nil || !errors.Is(err, disk.ErrSync) && !errors.Is(err, ErrDamaged) {
+	syncFailed := errors.Is(err, disk.ErrSync) && !failpoint.Removed("state-file-distrusted")
+	if s.damage != nil || !syncFailed && !errors.Is(err, ErrDamaged) {
 		return
 	}
 	s.damage = fmt.Errorf("%s: %w", s.path, err)

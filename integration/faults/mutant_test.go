@@ -10,27 +10,16 @@ import (
 	"github.com/schedd-project/schedd/integration/workload"
 )
 
-// A suite that cannot fail shows nothing. Each case builds a schedd that lacks one
+// A suite that cannot fail shows nothing. Each case runs a schedd that lacks one
 // safeguard, and the suite's own fault, model and checker must find it out.
 func TestMutantsAreCaught(t *testing.T) {
-	for name, mutant := range map[string]struct {
-		fault   directed
-		patches []harness.Patch
-	}{
-		"no fence": {overtakenDecision, []harness.Patch{
-			{File: "raftfsm/fsm.go", Piece: "if err := f.checkFence(l, entry); err != nil {", Replacement: "if false {"},
-			// The entry would otherwise be stopped for its ids.
-			{File: "internal/placement/apply.go", Piece: "id <= s.lastID", Replacement: "false"},
-		}},
-		"no read barrier": {slowClock, []harness.Patch{
-			{File: "server/sequencer.go", Piece: "err = s.barrier(ctx, s.term)"},
-		}},
-		"no election barrier": {coldRead, []harness.Patch{
-			{File: "server/sequencer.go", Piece: "if err := s.barrier(ctx, term); err != nil {", Replacement: "if err := error(nil); err != nil {"},
-		}},
+	for safeguard, fault := range map[string]directed{
+		"fence":            overtakenDecision,
+		"read-barrier":     slowClock,
+		"election-barrier": coldRead,
 	} {
-		t.Run(name, func(t *testing.T) {
-			s := startSuite(t, harness.Patched(t, mutant.patches...))
+		t.Run(safeguard, func(t *testing.T) {
+			s := startSuite(t, safeguard)
 			s.awaitProgress()
 			// Callers could crash a mutant whose state has gone wrong.
 			s.stopCallers()
@@ -42,7 +31,7 @@ func TestMutantsAreCaught(t *testing.T) {
 			}
 			const tries = 20
 			for range tries {
-				s.direct(mutant.fault)
+				s.direct(fault)
 				s.readEverything()
 				if err := s.load.Check(harness.Patience); errors.Is(err, workload.ErrNotLinearizable) {
 					t.Logf("as it should, the check says: %v", err)

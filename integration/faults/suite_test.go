@@ -71,17 +71,17 @@ type suite struct {
 	stopCallers func()
 }
 
-// startSuite runs the real schedd if binary is "".
-func startSuite(t *testing.T, binary string) *suite {
+// startSuite runs a schedd without the named safeguard, or the real one for "".
+func startSuite(t *testing.T, removed string) *suite {
 	kept := fmt.Sprint(keptEntries)
 	cluster := harness.NewProxiedCluster(t, 3, "--snapshot-entries", kept, "--trailing-entries", kept, "--log-level", "debug")
-	if binary != "" {
-		cluster.UseBinary(binary)
+	if removed != "" {
+		cluster.UseFailpoints(removed)
 	}
 	s := &suite{
 		t: t,
 		// Owners and watchers would notice a mutant too, and fail the test.
-		load:      workload.New(t, workload.Options{Seed: *seed, ContendersOnly: binary != ""}),
+		load:      workload.New(t, workload.Options{Seed: *seed, ContendersOnly: removed != ""}),
 		cluster:   cluster,
 		conns:     map[*harness.Member]*grpc.ClientConn{},
 		dice:      rand.New(rand.NewPCG(*seed, math.MaxUint64)),

@@ -3,9 +3,6 @@
 package harness
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/schedd-project/schedd/internal/failpoint"
 )
 
 // binDir holds the binaries of this test process. Main sets it.
@@ -24,7 +23,13 @@ var binDir string
 var (
 	buildSchedd   = sync.OnceValue(func() error { return build("schedd") })
 	buildSchedctl = sync.OnceValue(func() error { return build("schedctl") })
+
+	buildFailpoints = sync.OnceValue(func() error {
+		return goBuild("schedd", filepath.Join(binDir, failpointsBinary), "-tags=failpoints")
+	})
 )
+
+const failpointsBinary = "schedd-failpoints"
 
 // Main runs the tests and removes the binaries they built. Call it from TestMain.
 func Main(m *testing.M) {
@@ -50,47 +55,21 @@ func Binaries(tb testing.TB) (dir string) {
 	return binDir
 }
 
-// A Patch replaces one piece of a file, which is named from the module's root.
-type Patch struct{ File, Piece, Replacement string }
-
-// Patched builds a schedd with patches applied in order, and returns its path, for
-// Member.Binary. No file is touched. The test fails unless each piece is there exactly once.
-func Patched(tb testing.TB, patches ...Patch) string {
-	tb.Helper()
-	binary, err := buildPatched(tb.TempDir(), patches)
-	if err != nil {
-		tb.Fatal(err)
+// UseFailpoints has every member run a schedd in which the failpoints work, and
+// which lacks the named safeguard, if any.
+func (c *Cluster) UseFailpoints(removed string) {
+	c.tb.Helper()
+	if err := buildFailpoints(); err != nil {
+		c.tb.Fatal(err)
 	}
-	return binary
+	c.forAllMembers(func(m *Member) {
+		m.Binary = filepath.Join(binDir, failpointsBinary)
+		m.Env = []string{failpoint.RemoveVariable + "=" + removed, failpoint.CrashFileVariable + "=" + m.CrashFile()}
+	})
 }
 
-func buildPatched(dir string, patches []Patch) (binary string, err error) {
-	root, err := moduleRoot()
-	if err != nil {
-		return "", err
-	}
-	patched := map[string]string{}
-	for i, p := range patches {
-		original := filepath.Join(root, p.File)
-		source, err := os.ReadFile(cmp.Or(patched[original], original))
-		if err != nil {
-			return "", err
-		}
-		if n := strings.Count(string(source), p.Piece); n != 1 {
-			return "", fmt.Errorf("the patch no longer applies: %s has this %d times, want once:\n%s", p.File, n, p.Piece)
-		}
-		patched[original] = filepath.Join(dir, fmt.Sprintf("patched-%d.go", i))
-		if err := os.WriteFile(patched[original], []byte(strings.Replace(string(source), p.Piece, p.Replacement, 1)), 0o600); err != nil {
-			return "", err
-		}
-	}
-	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "schedd")
-	replacements, err := json.Marshal(map[string]map[string]string{"Replace": patched})
-	if err := errors.Join(err, os.WriteFile(overlay, replacements, 0o600)); err != nil {
-		return "", err
-	}
-	return binary, goBuild("schedd", binary, "-overlay", overlay)
-}
+// CrashFile is where to write the step at which a member with failpoints is to die.
+func (m *Member) CrashFile() string { return m.DataDir + ".crash" }
 
 func build(name string) error {
 	if binDir == "" {

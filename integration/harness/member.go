@@ -27,6 +27,8 @@ type Member struct {
 	Name    string
 	Address string
 	DataDir string
+	// Env has variables to add to its environment.
+	Env []string
 	// Binary and Flags are its command line. A test may change them between starts.
 	Binary string
 	Flags  []string
@@ -83,7 +85,7 @@ func (m *Member) Start() {
 
 func (m *Member) command(flags ...string) *exec.Cmd {
 	cmd := exec.Command(m.Binary, slices.Concat(m.Flags, flags)...)
-	cmd.Env = environment()
+	cmd.Env = append(environment(), m.Env...)
 	return cmd
 }
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"strings"
 	"testing"
 	"time"
 )
@@ -93,14 +92,5 @@ func TestNetwork(t *testing.T) {
 	_ = atB.SetReadDeadline(time.Now().Add(Patience))
 	if size, err := atB.Read(make([]byte, 1)); size > 0 || errors.Is(err, held) {
 		t.Errorf("a read got %d bytes and %v, want the end of the connection", size, err)
-	}
-}
-
-func TestMutantNeedsItsPatchToApply(t *testing.T) {
-	for _, piece := range []string{"no such code", "func "} {
-		_, err := buildPatched(t.TempDir(), []Patch{{"cmd/schedd/main.go", piece, ""}})
-		if err == nil || !strings.Contains(err.Error(), "no longer applies") {
-			t.Errorf("replacing %q: got %v", piece, err)
-		}
 	}
 }

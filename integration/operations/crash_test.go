@@ -27,73 +27,6 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// crashFunction kills the process at the step named in the file DATA-DIR.crash.
-const crashFunction = `
-func Crash(step string) {
-	for i, arg := range os.Args {
-		if arg != "--data-dir" {
-			continue
-		}
-		if want, _ := os.ReadFile(os.Args[i+1] + ".crash"); string(want) == step {
-			_ = os.Remove(os.Args[i+1] + ".crash")
-			self, _ := os.FindProcess(os.Getpid())
-			_ = self.Kill()
-			select {}
-		}
-	}
-}
-`
-
-// crashPoints puts each step just before a piece of code.
-func crashPoints() []harness.Patch {
-	const local = "func crash(step string) { disk.Crash(step) }\n"
-	prepend := func(file, piece, code string) harness.Patch {
-		return harness.Patch{File: file, Piece: piece, Replacement: code + piece}
-	}
-	at := func(step, file, piece string) harness.Patch {
-		return prepend(file, piece, fmt.Sprintf("crash(%q)\n", step))
-	}
-	return []harness.Patch{
-		prepend("internal/disk/disk.go", "// Rename durably", crashFunction+"func crash(step string) { Crash(step) }\n"),
-		prepend("store/file.go", "type key struct", local),
-		prepend("raftfsm/fsm.go", "func decode(", local),
-		prepend("raftfsm/fsm.go", `"github.com/schedd-project/schedd/internal/placement"`, `"github.com/schedd-project/schedd/internal/disk";`),
-		prepend("server/raftlog.go", "func openBolt(", local+`
-			func (l *raftLog) DeleteRange(from, to uint64) error {
-				crash("before cutting the log")
-				defer crash("log cut")
-				return l.Store.DeleteRange(from, to)
-			}
-		`),
-		prepend("store/logstore/logstore.go", "func newLap(", local),
-
-		at("journal moved", "store/logstore/logstore.go", "if err := s.setNumber(lapKey, noLap)"),
-		at("lap ended", "store/logstore/logstore.go", "lap := newLap()"),
-		at("lap begun", "store/logstore/logstore.go", "if err := s.setNumber(lapKey, lap)"),
-
-		at("before a flush", "store/store.go", "err := boltfile.Guard(func() error { return updaterOf("),
-		at("amid a flush", "store/changes.go", "return writeHeader(tx, c.to, digest)"),
-		at("flushed", "store/store.go", "s.forgetFlushing()\n\treturn nil"),
-
-		at("snapshot begun", "raftfsm/snapshot.go", "at, err := s.store.WriteSnapshot(sink)"),
-		at("amid a snapshot", "store/snapshot.go", "_ = writeFrame(out, nil)"),
-		at("snapshot written", "raftfsm/snapshot.go", "if err == nil && at.Index < s.atLeast"),
-
-		at("backup checked", "server/backup.go", "err = backup.EachPart(file, func(offset int64"),
-		at("backup in the log", "server/backup.go", "jump := &storagev1.Jump{"),
-		at("before the new file", "store/snapshot.go", "amendment := newChanges("),
-		at("amid the new file", "store/snapshot.go", "size += len(w.value)"),
-		at("before the jump", "store/snapshot.go", "return update(amendment.write)"),
-		at("new file written", "internal/disk/disk.go", "if err := os.Rename(temporary, path)"),
-		at("new file renamed", "internal/disk/disk.go", "return SyncDir(filepath.Dir(path))"),
-		// Every start passes here too, with the state that it has.
-		prepend("raftfsm/snapshot.go", "f.state = state", `if f.state != state { crash("new file in use") };`),
-
-		at("log replayed", "server/recover.go", "cluster := randomClusterID()"),
-		at("cluster id changed", "server/recover.go", "if err := d.snapshotAlone("),
-	}
-}
-
 // A crashSite is a cluster that can be killed at a step, and the pods that it has
 // acknowledged.
 type crashSite struct {
@@ -104,11 +37,9 @@ type crashSite struct {
 	tried  int
 }
 
-func newCrashSite(t *testing.T, binary string, members int) *crashSite {
+func newCrashSite(t *testing.T, members int) *crashSite {
 	s := &crashSite{t: t, Cluster: harness.NewCluster(t, members, "--snapshot-entries", "10", "--trailing-entries", "32")}
-	for _, m := range s.Members {
-		m.Binary = binary
-	}
+	s.UseFailpoints("")
 	s.Start()
 	s.client = s.Client()
 	_, err := s.client.Apply(harness.Context(t), &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}})
@@ -119,12 +50,12 @@ func newCrashSite(t *testing.T, binary string, members int) *crashSite {
 
 func (s *crashSite) arm(m *harness.Member, step string) {
 	s.t.Log("crash:", step)
-	must(s.t, os.WriteFile(m.DataDir+".crash", []byte(step), 0o600))
+	must(s.t, os.WriteFile(m.CrashFile(), []byte(step), 0o600))
 }
 
 func (s *crashSite) expectCrash(m *harness.Member, err error) {
 	s.t.Helper()
-	if _, armed := os.Stat(m.DataDir + ".crash"); armed == nil || err == nil || !strings.Contains(err.Error(), "killed") {
+	if _, armed := os.Stat(m.CrashFile()); armed == nil || err == nil || !strings.Contains(err.Error(), "killed") {
 		s.t.Fatalf("the process ended with %v, and not at the step", err)
 	}
 }
@@ -166,12 +97,11 @@ func (s *crashSite) expectPlaced() {
 }
 
 func TestCrashAtEachStep(t *testing.T) {
-	binary := harness.Patched(t, crashPoints()...)
 	newFileSteps := []string{"before the new file", "amid the new file", "new file written", "new file renamed", "new file in use"}
 
 	// A member that is alone has nobody to get lost writes from.
 	t.Run("flush and snapshot", func(t *testing.T) {
-		s := newCrashSite(t, binary, 1)
+		s := newCrashSite(t, 1)
 		m := s.Members[0]
 		for _, step := range []string{
 			"before a flush", "amid a flush", "flushed",
@@ -190,7 +120,7 @@ func TestCrashAtEachStep(t *testing.T) {
 	})
 
 	t.Run("snapshot from the leader", func(t *testing.T) {
-		s := newCrashSite(t, binary, 3)
+		s := newCrashSite(t, 3)
 		m := s.Others(s.Leader())[0]
 		m.Stop()
 		for _, step := range append(newFileSteps, "before cutting the log", "log cut") {
@@ -213,7 +143,7 @@ func TestCrashAtEachStep(t *testing.T) {
 	})
 
 	t.Run("restore", func(t *testing.T) {
-		s := newCrashSite(t, binary, 1)
+		s := newCrashSite(t, 1)
 		m, ctx := s.Members[0], harness.Context(t)
 		saved, err := s.client.Backup(ctx, &v1.SaveSnapshotRequest{}, nil)
 		must(t, err)
@@ -244,11 +174,11 @@ func TestCrashAtEachStep(t *testing.T) {
 	})
 
 	t.Run("recover", func(t *testing.T) {
-		s := newCrashSite(t, binary, 1)
+		s := newCrashSite(t, 1)
 		m := s.Members[0]
 		recoverIt := func() error {
-			cmd := exec.CommandContext(harness.Context(t), binary, "recover", "--data-dir", m.DataDir)
-			cmd.WaitDelay = time.Second
+			cmd := exec.CommandContext(harness.Context(t), m.Binary, "recover", "--data-dir", m.DataDir)
+			cmd.Env, cmd.WaitDelay = m.Env, time.Second
 			output, err := cmd.CombinedOutput()
 			if err != nil {
 				err = fmt.Errorf("%w: %s", err, output)

@@ -21,18 +21,6 @@ var builds = []build{
 	{"today", func(tb testing.TB) string { return versionIn(harness.Binaries(tb)).schedd }},
 }
 
-// undigested is today's build without the hashing that lets members compare their
-// states. Every digest is then the same, so they still agree.
-var undigested = build{"undigested", func(tb testing.TB) string {
-	const file = "internal/placement/digest.go"
-	return harness.Patched(tb,
-		harness.Patch{File: file, Piece: "s.records -= hashRecord(c.Before, compiledHash)"},
-		harness.Patch{File: file, Piece: "s.records += hashRecord(c.After, compiledHash)"},
-		harness.Patch{File: file, Piece: "f.each(func(o Object) { sum += hashRecord(o, freshHash) })", Replacement: "_ = freshHash"},
-		harness.Patch{File: file, Piece: "return digest.Hash(0).Text(s.encoded).Message(s.Object)", Replacement: "return 0"},
-	)
-}}
-
 // forEachBuild runs a sub-benchmark for each build, with a cluster that has not started.
 func forEachBuild(b *testing.B, measure func(*testing.B, *harness.Cluster)) {
 	for _, build := range builds {

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"slices"
 	"testing"
 	"time"
 
@@ -31,19 +30,17 @@ type samples struct{ podsPerSecond, cpuMicrosPerPod []float64 }
 // the rounds come each build's medians, and how it differs from each build before it,
 // round by round. The members' processor time is the steadier figure.
 func BenchmarkThroughput(b *testing.B) {
-	// Today's comes last, so that it is compared with both.
-	compared := slices.Insert(slices.Clone(builds), 1, undigested)
-	binaries := make([]string, len(compared))
-	for i, build := range compared {
+	binaries := make([]string, len(builds))
+	for i, build := range builds {
 		binaries[i] = build.binary(b)
 	}
 	for _, s := range []shape{{"batched", 16, 200, 100}, {"single", 64, 500, 1}} {
 		b.Run(s.name, func(b *testing.B) {
-			results := make([]samples, len(compared))
+			results := make([]samples, len(builds))
 			for round := range *rounds {
-				for turn := range compared {
-					i := (round + turn) % len(compared) // none always goes first
-					b.Run(fmt.Sprintf("round=%d/%s", round+1, compared[i].name), func(b *testing.B) {
+				for turn := range builds {
+					i := (round + turn) % len(builds) // none always goes first
+					b.Run(fmt.Sprintf("round=%d/%s", round+1, builds[i].name), func(b *testing.B) {
 						var speed, cost float64
 						for b.Loop() {
 							speed, cost = s.measure(b, binaries[i])
@@ -53,7 +50,7 @@ func BenchmarkThroughput(b *testing.B) {
 					})
 				}
 			}
-			summarize(b, compared, results)
+			summarize(b, results)
 		})
 	}
 }
@@ -102,19 +99,19 @@ func reportFigures(b *testing.B, podsPerSecond, cpuMicrosPerPod float64) {
 	b.ReportMetric(cpuMicrosPerPod, "cpu-µs/pod")
 }
 
-func summarize(b *testing.B, compared []build, results []samples) {
+func summarize(b *testing.B, results []samples) {
 	for i, own := range results {
 		if len(own.podsPerSecond) == 0 {
 			continue // -bench has left it out
 		}
-		b.Run("median/"+compared[i].name, func(b *testing.B) {
+		b.Run("median/"+builds[i].name, func(b *testing.B) {
 			reportFigures(b, percentile(own.podsPerSecond, 50), percentile(own.cpuMicrosPerPod, 50))
 		})
 		for j, other := range results[:i] {
 			if len(other.podsPerSecond) != len(own.podsPerSecond) {
 				continue
 			}
-			b.Run(compared[i].name+"-over-"+compared[j].name, func(b *testing.B) {
+			b.Run(builds[i].name+"-over-"+builds[j].name, func(b *testing.B) {
 				b.ReportMetric(0, "ns/op")
 				reportDifference(b, "speed", own.podsPerSecond, other.podsPerSecond)
 				reportDifference(b, "cpu", own.cpuMicrosPerPod, other.cpuMicrosPerPod)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/order"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -69,20 +70,10 @@ func inPlacingOrder(pods []*v1.Pod) []item {
 	slices.SortStableFunc(ordered, func(x, y item) int {
 		p, q := pods[x.index], pods[y.index]
 		return cmp.Or(
-			trueFirst(p.Adopt, q.Adopt),
+			order.TrueFirst(p.Adopt, q.Adopt),
 			cmp.Compare(q.GetSpec().GetPriority(), p.GetSpec().GetPriority()),
-			trueFirst(p.Node != "", q.Node != ""),
+			order.TrueFirst(p.Node != "", q.Node != ""),
 		)
 	})
 	return ordered
-}
-
-func trueFirst(x, y bool) int {
-	switch {
-	case x == y:
-		return 0
-	case x:
-		return -1
-	}
-	return 1
 }

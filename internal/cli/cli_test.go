@@ -111,19 +111,6 @@ func TestParsePairLists(t *testing.T) {
 	}
 }
 
-func TestPrintable(t *testing.T) {
-	for text, want := range map[string]string{
-		`plain "text" \ é 日本 █`: `plain "text" \ é 日本 █`,
-		"a\x1b[2J\r\n\tb":       `a\x1b[2J\r\n\tb`,
-		"\u009b\u202e\x7f":      `\u009b\u202e\x7f`,
-		"\x9b\xff":              `\x9b\xff`,
-	} {
-		if got := printable(text); got != want {
-			t.Errorf("printable(%q) = %s, want %s", text, got, want)
-		}
-	}
-}
-
 func TestCompareNames(t *testing.T) {
 	ordered := []string{"", "9", "10", "n", "n-1", "n01", "n1", "n1-2", "n1-10", "n2", "n10", "n99999999999999999999", "na"}
 	for i, a := range ordered {

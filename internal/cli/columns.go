@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/schedd-project/schedd/internal/prose"
 )
 
 // A table is rows of cells under a header row.
@@ -31,7 +33,7 @@ func (a *app) printTable(t *table) {
 	for _, row := range *t {
 		for _, c := range columns {
 			if len(row) == len(header) {
-				fmt.Fprint(w, printable(row[c]))
+				fmt.Fprint(w, prose.Printable(row[c]))
 			}
 			fmt.Fprint(w, "\t")
 		}
@@ -41,7 +43,7 @@ func (a *app) printTable(t *table) {
 
 	for i, line := range slices.Collect(strings.Lines(aligned.String())) {
 		if row := (*t)[i]; len(row) != len(header) {
-			line = printable(row[0])
+			line = prose.Printable(row[0])
 		}
 		fmt.Fprintln(a.stdout, strings.TrimRight(line, " \n"))
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -92,7 +93,7 @@ func (a *app) drain(ctx context.Context, names []string, o *drainOptions) error 
 	printErr := a.print(r, func() {
 		a.printStaying(r.Remaining, o.write)
 		if len(r.Residents) > 0 {
-			a.linef("per-node pods stay%s: %s", o.write.suffix(), listSome(a.moveNames(byNamespaceAndName(r.Residents)), 10))
+			a.linef("per-node pods stay%s: %s", o.write.suffix(), prose.ListSome(a.moveNames(byNamespaceAndName(r.Residents)), 10))
 		}
 		a.adviseForce(r.Remaining)
 	})

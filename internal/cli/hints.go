@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -63,7 +64,7 @@ func (a *app) hint(ctx context.Context, k kind, ref *v1.PodRef) string {
 		return "" // it was another of the command's names that was not found
 	}
 	if len(pods) > 0 {
-		examples := listSome(namesOf(pods), hintExamples)
+		examples := prose.ListSome(namesOf(pods), hintExamples)
 		if k == groupKind {
 			return fmt.Sprintf("There are pods with such a name (%s), but they are not a group named %s.", examples, name)
 		}

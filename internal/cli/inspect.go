@@ -11,6 +11,7 @@ import (
 	"github.com/schedd-project/schedd/internal/backup"
 	"github.com/schedd-project/schedd/internal/backup/inventory"
 	"github.com/schedd-project/schedd/internal/manifest/document"
+	"github.com/schedd-project/schedd/internal/prose"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -53,7 +54,7 @@ func (a *app) printContents(c inventory.Contents) {
 		if held.Kind == inventory.Pod && c.PendingPods > 0 {
 			count += fmt.Sprintf(" (%d pending)", c.PendingPods)
 		}
-		t.add(string(held.Kind), count, listSome(held.Names, namesInARow))
+		t.add(string(held.Kind), count, prose.ListSome(held.Names, namesInARow))
 	}
 	a.printTable(t)
 }
@@ -111,7 +112,7 @@ func (a *app) printPreview(p restorePreview) {
 	for _, d := range p.Kinds {
 		row := func(fate string, s inventory.Sample) {
 			if s.Count > 0 {
-				t.add(string(d.Kind), fate, itoa(s.Count), listSome(s.Names, namesInARow))
+				t.add(string(d.Kind), fate, itoa(s.Count), prose.ListSome(s.Names, namesInARow))
 			}
 		}
 		row("added", d.Added)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/order"
+	"github.com/schedd-project/schedd/internal/prose"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -44,7 +46,7 @@ func (o outlook) some(names []string) string {
 	if o.all {
 		return strings.Join(names, ", ")
 	}
-	return listSome(names, outlookNames)
+	return prose.ListSome(names, outlookNames)
 }
 
 // shown returns how many of so many rows to print. It never leaves out just one,
@@ -77,7 +79,7 @@ func (o outlook) printGroups() {
 		return
 	}
 	slices.SortStableFunc(groups, func(x, y *v1.GroupOutcome) int {
-		return cmp.Or(trueFirst(survival(x) == 0, survival(y) == 0), trueFirst(fallsShort(x.Status), fallsShort(y.Status)), cmp.Compare(survival(x), survival(y)))
+		return cmp.Or(order.TrueFirst(survival(x) == 0, survival(y) == 0), order.TrueFirst(fallsShort(x.Status), fallsShort(y.Status)), cmp.Compare(survival(x), survival(y)))
 	})
 
 	t, shown := newTable("GROUP", "BEFORE", "SURVIVE", "IN THE END", "NOTE"), o.shown(len(groups))

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/suggest"
 )
 
@@ -47,13 +48,13 @@ func withoutResult() map[string]string { return map[string]string{noResult: "tru
 
 // linef prints one line of results.
 func (a *app) linef(format string, args ...any) {
-	fmt.Fprintln(a.stdout, printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.stdout, prose.Printable(fmt.Sprintf(format, args...)))
 }
 
 // notef prints one line to stderr, after the results so far.
 func (a *app) notef(format string, args ...any) {
 	_ = a.stdout.Flush() // Run reports a failure
-	fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.stderr, prose.Printable(fmt.Sprintf(format, args...)))
 }
 
 // progress shows a line that the next one overwrites, if stderr is a terminal. An
@@ -61,7 +62,7 @@ func (a *app) notef(format string, args ...any) {
 func (a *app) progress(line string) {
 	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		_ = a.stdout.Flush() // Run reports a failure
-		fmt.Fprint(file, "\r\x1b[K", printable(line))
+		fmt.Fprint(file, "\r\x1b[K", prose.Printable(line))
 		a.progressShown = line != ""
 	}
 }

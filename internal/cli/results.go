@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/prose"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -101,7 +102,7 @@ func (a *app) printPlacements(pods []*v1.Pod, write writeFlags, noQueue bool) {
 			a.linef("pod %s pending%s: %s", name, write.suffix(), status.GetReason())
 		}
 		if collapsed {
-			a.linef("  and %d more for the same reason: %s", len(same)-1, listSome(same[1:], 10))
+			a.linef("  and %d more for the same reason: %s", len(same)-1, prose.ListSome(same[1:], 10))
 		}
 	}
 }

@@ -7,25 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
-
-// printable escapes, as Go would, whatever a terminal might act on rather than
-// show: control characters, direction overrides and invalid UTF-8.
-func printable(text string) string {
-	var safe strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		char := text[:size]
-		if !unicode.IsGraphic(r) || r == utf8.RuneError {
-			char = strings.Trim(strconv.Quote(char), `"`)
-		}
-		safe.WriteString(char)
-		text = text[size:]
-	}
-	return safe.String()
-}
 
 func itoa[N int | int32 | int64 | uint64](n N) string { return fmt.Sprint(n) }
 
@@ -48,14 +30,6 @@ func joinPairs(pairs map[string]string) string {
 		items = append(items, key+"="+value)
 	}
 	return strings.Join(items, ",")
-}
-
-// listSome returns "a, b, …", with at most so many names.
-func listSome(names []string, most int) string {
-	if len(names) > most {
-		return strings.Join(names[:most], ", ") + ", …"
-	}
-	return strings.Join(names, ", ")
 }
 
 // distinct drops repeated lines and keeps the order of the rest.

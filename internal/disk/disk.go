@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+
+	"github.com/schedd-project/schedd/internal/failpoint"
 )
 
 // ErrSync marks a sync that failed. The kernel then takes the pages for written, so
@@ -69,9 +71,11 @@ func SyncError(path string, cause error) error {
 // Rename durably gives a finished file its real name.
 func Rename(d Disk, temporary, path string) error {
 	return d.Publish(path, func() error {
+		failpoint.Crash("new file written")
 		if err := os.Rename(temporary, path); err != nil {
 			return err
 		}
+		failpoint.Crash("new file renamed")
 		return SyncDir(filepath.Dir(path))
 	})
 }

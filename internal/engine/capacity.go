@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -210,7 +211,7 @@ func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
 		templates[complaint] = append(templates[complaint], s.templates[i].GetName())
 	}
 	for i, complaint := range complaints {
-		complaints[i] = fmt.Sprintf("one from %s %s", listSome(templates[complaint]), complaint)
+		complaints[i] = fmt.Sprintf("one from %s %s", prose.ListSome(templates[complaint], namesShown), complaint)
 	}
 	return "; no new node helps: " + strings.Join(complaints, "; ")
 }

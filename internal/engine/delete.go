@@ -6,6 +6,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -135,7 +136,7 @@ func countPods(pods []*placement.Pod) string {
 	for i, p := range pods {
 		names[i] = qualified(p.Namespace, p.Name)
 	}
-	return fmt.Sprintf("%s (%s)", plural(len(pods), "pod"), listSome(names))
+	return fmt.Sprintf("%s (%s)", plural(len(pods), "pod"), prose.ListSome(names, namesShown))
 }
 
 func plural(n int, noun string) string {

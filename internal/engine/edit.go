@@ -10,6 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -100,7 +101,7 @@ func describeRemovals(before, after *v1.Node) string {
 	var parts []string
 	note := func(what string, gone []string) {
 		if len(gone) > 0 {
-			parts = append(parts, what+" "+listSome(gone))
+			parts = append(parts, what+" "+prose.ListSome(gone, namesShown))
 		}
 	}
 	note("labels", missingKeys(before.GetLabels(), after.GetLabels()))

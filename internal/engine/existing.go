@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -63,7 +64,7 @@ func sortOut(s *placement.State, job placeJob, w *warnings) (sorted sortedPods, 
 	// Within a priority, pinned pods take their one node before others, who have
 	// a choice, can.
 	slices.SortStableFunc(sorted.newcomers, func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), trueFirst(a.Pin != "", b.Pin != ""))
+		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), order.TrueFirst(a.Pin != "", b.Pin != ""))
 	})
 	return sorted, nil
 }

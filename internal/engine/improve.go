@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"hash/crc32"
 
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
@@ -39,7 +40,7 @@ func (o *offer) softGain() *placement.Score {
 // largest gain. That takes the fewest moves to even domains out.
 func compareOffers(a, b *offer) int {
 	return cmp.Or(
-		trueFirst(a.from.Unsound, b.from.Unsound), trueFirst(a.from.Unsupported, b.from.Unsupported),
+		order.TrueFirst(a.from.Unsound, b.from.Unsound), order.TrueFirst(a.from.Unsupported, b.from.Unsupported),
 		cmp.Compare(b.from.Crowd, a.from.Crowd), b.gain.Compare(a.gain),
 		cmp.Compare(a.lot, b.lot), placement.ComparePods(a.pod, b.pod),
 	)

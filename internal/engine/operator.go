@@ -10,6 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/prose"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -140,7 +141,7 @@ func describeOverrides(overrides []override) string {
 	for i, o := range overrides {
 		names[i] = o.kind + " " + o.name
 	}
-	return "kept the operator's " + listSome(names)
+	return "kept the operator's " + prose.ListSome(names, namesShown)
 }
 
 // markAsOperators records in an updated node which labels and taints an operator has

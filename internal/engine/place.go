@@ -133,16 +133,6 @@ func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []
 	return answers
 }
 
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	default:
-		return 1
-	}
-}
 
 // adopt records pods where they already run.
 func (b *Batch) adopt(candidates []*candidate) error {

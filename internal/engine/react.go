@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
@@ -164,7 +165,7 @@ func (b *Batch) touchedGroups(minPriority int32) (groups []*placement.Group) {
 	slices.SortFunc(groups, func(x, y *placement.Group) int {
 		return cmp.Or(
 			cmp.Compare(y.Spec.Priority(), x.Spec.Priority()),
-			trueFirst(x.Object.GetEach() != nil, y.Object.GetEach() != nil),
+			order.TrueFirst(x.Object.GetEach() != nil, y.Object.GetEach() != nil),
 			cmp.Compare(x.ID, y.ID),
 		)
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
@@ -44,7 +45,7 @@ func (b *Batch) startPass(g *placement.Group, p *progress) bool {
 	// Pending pods go first, or the room that others give up could go to their
 	// old spec.
 	slices.SortFunc(p.todo, func(x, y *placement.Pod) int {
-		return cmp.Or(trueFirst(x.Node == "", y.Node == ""), placement.CompareNumbers(x, y))
+		return cmp.Or(order.TrueFirst(x.Node == "", y.Node == ""), placement.CompareNumbers(x, y))
 	})
 	p.passes, p.changesAtPass = p.passes+1, b.term.changes
 	return true

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -124,7 +125,7 @@ func compareTightness(a, b tightness) int {
 	if a.dependent && b.dependent && a.kind.Left() != b.kind.Left() {
 		return cmp.Compare(a.kind.Left(), b.kind.Left())
 	}
-	return cmp.Or(trueFirst(!a.dependent, !b.dependent), cmp.Compare(a.room*int64(b.kind.Left()), b.room*int64(a.kind.Left())))
+	return cmp.Or(order.TrueFirst(!a.dependent, !b.dependent), cmp.Compare(a.room*int64(b.kind.Left()), b.room*int64(a.kind.Left())))
 }
 
 // survey sorts as many kinds as half the budget allows. It returns false if that

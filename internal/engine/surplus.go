@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -64,7 +65,7 @@ func byDomain(s *placement.State, g *placement.Group, pods []*placement.Pod) map
 // compareClaims puts first the pods with the best claim to stay: those known to
 // be running, then those that have a node or wait for their own.
 func compareClaims(a, b *placement.Pod) int {
-	return cmp.Or(trueFirst(a.Adopted, b.Adopted), trueFirst(anchored(a), anchored(b)), placement.CompareNumbers(a, b))
+	return cmp.Or(order.TrueFirst(a.Adopted, b.Adopted), order.TrueFirst(anchored(a), anchored(b)), placement.CompareNumbers(a, b))
 }
 
 // anchored reports whether a group's pod is on a node, or waits to return to one.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -31,7 +32,7 @@ func (u podUpdate) describeRemovals() string {
 		gone = append(gone, "its own nodes "+was.GetNodes())
 	}
 	if labels := missingKeys(was.GetLabels(), is.GetLabels()); len(labels) > 0 {
-		gone = append(gone, "its own labels "+listSome(labels))
+		gone = append(gone, "its own labels "+prose.ListSome(labels, namesShown))
 	}
 	if gone == nil {
 		return ""

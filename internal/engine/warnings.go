@@ -113,14 +113,8 @@ func complaint(s *placement.State, p *placement.Pod) string {
 	return p.Node + ", which " + s.Complaint(p, placement.Lasting)
 }
 
-// listSome reads like "a, b, c, ...".
-func listSome(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return strings.Join(names[:shown], ", ") + ", ..."
-	}
-	return strings.Join(names, ", ")
-}
+// namesShown is how many names a message lists.
+const namesShown = 3
 
 // qualified names a pod as briefly as is unambiguous.
 func qualified(namespace, name string) string {

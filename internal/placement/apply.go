@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/failpoint"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -45,7 +46,7 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 				changes[j], err = s.decodeRecord(fact.GetPut(), specOf)
 			}
 			// In the state file, which goes by ids, it could take another record's place.
-			if id := fact.GetPut().GetId(); err == nil && changes[j].Before == nil && id <= s.lastID {
+			if id := fact.GetPut().GetId(); err == nil && changes[j].Before == nil && id <= s.lastID && !failpoint.Removed("fence") {
 				err = fmt.Errorf("record %d is not there to change", id)
 			}
 			if err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -43,7 +44,7 @@ func (d *dashboard) monitorHealth(ctx context.Context) error {
 			}
 		}
 		d.health.Store(now)
-		sleep(ctx, healthInterval)
+		wait.Sleep(ctx, healthInterval)
 	}
 	return ctx.Err()
 }

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -94,7 +95,7 @@ func (d *dashboard) follow(ctx context.Context) error {
 		if _, refused := errors.AsType[*client.Error](err); refused && fresh && !errors.Is(err, context.Canceled) {
 			return err
 		}
-		sleep(ctx, time.Second)
+		wait.Sleep(ctx, time.Second)
 	}
 	return ctx.Err()
 }
@@ -118,11 +119,4 @@ func (d *dashboard) followOneCluster(ctx context.Context) error {
 		d.mirror.apply(changes)
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

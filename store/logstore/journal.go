@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/store/boltfile"
 )
 
@@ -100,6 +101,9 @@ func (j *journal) recover(lap uint64) (lapContents, error) {
 	found, err := readLap(content, lap)
 	if err != nil {
 		return found, fmt.Errorf("%w: %s %w", boltfile.ErrDamaged, filepath.Base(j.file.Name()), err)
+	}
+	if failpoint.Removed("last-record-rewritten") {
+		return found, nil
 	}
 	// The last record may be in the page cache alone, and if its sync failed, only
 	// writing it again makes another sync store it.

@@ -27,6 +27,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/fifo"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
@@ -176,7 +177,7 @@ func (s *Store) change(write func() error) error {
 		return s.failedSync
 	}
 	err := write()
-	if errors.Is(err, disk.ErrSync) {
+	if errors.Is(err, disk.ErrSync) && !failpoint.Removed("log-distrusted") {
 		s.failedSync = err
 		close(s.failed)
 	}
@@ -290,6 +291,8 @@ func (s *Store) append(entries []*raft.Log) error {
 
 // DeleteRange deletes the entries from one index to another, both included.
 func (s *Store) DeleteRange(from, to uint64) error {
+	failpoint.Crash("before cutting the log")
+	defer failpoint.Crash("log cut")
 	return s.change(func() error {
 		// The journal would bring them back.
 		if err := s.endLap(); err != nil {
@@ -314,6 +317,7 @@ func (s *Store) endLap() error {
 	if err := s.moveToBolt(nil); err != nil {
 		return err
 	}
+	failpoint.Crash("journal moved")
 	if err := s.setNumber(lapKey, noLap); err != nil {
 		return err
 	}
@@ -325,10 +329,12 @@ func (s *Store) nextLap() error {
 	if err := s.endLap(); err != nil {
 		return err
 	}
+	failpoint.Crash("lap ended")
 	lap := newLap()
 	if err := s.journal.begin(lap); err != nil {
 		return err
 	}
+	failpoint.Crash("lap begun")
 	if err := s.setNumber(lapKey, lap); err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode"
+
+	"github.com/schedd-project/schedd/internal/prose"
 )
 
 const (
@@ -58,7 +58,7 @@ func (r *Report) add(to *[]entry, e entry) {
 	if r.seen == nil {
 		r.seen = map[entry]bool{}
 	}
-	if e.message = printable(e.message); !r.seen[e] {
+	if e.message = prose.Printable(e.message); !r.seen[e] {
 		r.seen[e], *to = true, append(*to, e)
 	}
 }
@@ -66,7 +66,7 @@ func (r *Report) add(to *[]entry, e entry) {
 // File returns the scope of the next file.
 func (r *Report) File(name string) Scope {
 	r.files++
-	return Scope{report: r, order: r.files, file: printable(name)}
+	return Scope{report: r, order: r.files, file: prose.Printable(name)}
 }
 
 // Full reports whether there are so many errors that no more are kept.
@@ -121,7 +121,7 @@ type Scope struct {
 
 // About narrows the scope to an object, whose name may be unknown.
 func (s Scope) About(kind, name string) Scope {
-	s.subject = printable(fmt.Sprintf("%.80s", kind))
+	s.subject = prose.Printable(fmt.Sprintf("%.80s", kind))
 	if name != "" {
 		s.subject += fmt.Sprintf(" %.253q", name)
 	}
@@ -159,12 +159,4 @@ func (s Scope) Warnf(line int, format string, args ...any) {
 // Notef reports a Note.
 func (s Scope) Notef(line int, format string, args ...any) {
 	s.report.add(&s.report.remarks, entry{s, line, Note, fmt.Sprintf(format, args...)})
-}
-
-// printable escapes text that could break a line or command a terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

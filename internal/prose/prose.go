@@ -1,0 +1,33 @@
+// Package prose puts names and other users' text into lines for people to read.
+package prose
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Printable escapes, as Go would, whatever a terminal might act on rather than
+// show: control characters, direction overrides and invalid UTF-8.
+func Printable(text string) string {
+	var safe strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		char := text[:size]
+		if !unicode.IsGraphic(r) || r == utf8.RuneError {
+			char = strings.Trim(strconv.Quote(char), `"`)
+		}
+		safe.WriteString(char)
+		text = text[size:]
+	}
+	return safe.String()
+}
+
+// ListSome returns "a, b, ...", with at most so many names.
+func ListSome(names []string, most int) string {
+	if len(names) > most {
+		return strings.Join(names[:most], ", ") + ", ..."
+	}
+	return strings.Join(names, ", ")
+}

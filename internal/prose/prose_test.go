@@ -1,0 +1,16 @@
+package prose
+
+import "testing"
+
+func TestPrintable(t *testing.T) {
+	for text, want := range map[string]string{
+		`plain "text" \ é 日本 █`: `plain "text" \ é 日本 █`,
+		"a\x1b[2J\r\n\tb":       `a\x1b[2J\r\n\tb`,
+		"\u009b\u202e\x7f":      `\u009b\u202e\x7f`,
+		"\x9b\xff":              `\x9b\xff`,
+	} {
+		if got := Printable(text); got != want {
+			t.Errorf("printable(%q) = %s, want %s", text, got, want)
+		}
+	}
+}
