@@ -66,7 +66,7 @@ func Pack(m proto.Message) proto.Message {
 }
 
 // Unmarshal is o.Unmarshal, except that pods whose specs have the same bytes share
-// one message, also with other calls, which must then not be changed. o must not merge.
+// one message, which must then not be changed. o must not merge.
 func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 	decoded, ok := m.(withPods)
 	if !ok {
@@ -79,16 +79,27 @@ func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 	if err := o.Unmarshal(rest, m); err != nil {
 		return err
 	}
+	byWire := map[string]*v1.PodSpec{}
 	for i, pod := range decoded.GetPods() {
 		if specs[i] == nil {
 			continue
 		}
-		var err error
-		if pod.Spec, err = shared.decode(o, specs[i]); err != nil {
-			return err
+		if pod.Spec = byWire[string(specs[i])]; pod.Spec == nil {
+			pod.Spec = &v1.PodSpec{}
+			if err := o.Unmarshal(specs[i], pod.Spec); err != nil {
+				return err
+			}
+			byWire[string(specs[i])] = pod.Spec
 		}
 	}
 	return nil
+}
+
+// Encode returns the bytes under which a spec is stored. Equal bytes mean equal
+// specs; the reverse holds only within one build.
+func Encode(spec *v1.PodSpec) (string, error) {
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(spec)
+	return string(encoded), err
 }
 
 // cutSpecs returns a message without its pods' specs, and each pod's spec or nil.

@@ -2,7 +2,6 @@ package podwire
 
 import (
 	"slices"
-	"strconv"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -46,32 +45,6 @@ func TestReplicasShareTheirSpec(t *testing.T) {
 	}
 	if got.Pods[0].Spec != got.Pods[1].Spec {
 		t.Error("the replicas' spec was decoded twice")
-	}
-}
-
-func TestCallsShareASpecInAnyOrderOfItsLabels(t *testing.T) {
-	label := func(key string) []byte { return encode(t, &v1.PodSpec{Labels: map[string]string{key: "x"}}) }
-	decode := func(wire ...[]byte) *v1.PodSpec {
-		spec, got := &v1.PodSpec{}, &v1.PlaceRequest{}
-		spec.ProtoReflect().SetUnknown(slices.Concat(wire...))
-		if err := Unmarshal(proto.UnmarshalOptions{}, encode(t, &v1.PlaceRequest{Pods: []*v1.Pod{{Spec: spec}}}), got); err != nil {
-			t.Fatal(err)
-		}
-		return got.Pods[0].Spec
-	}
-	shared = sharedSpecs{}
-	first := decode(label("b"), label("a"))
-	if decode(label("a"), label("b")) != first || decode(label("b"), label("a")) != first {
-		t.Error("an equal spec was not shared")
-	}
-	if encoded, err := Encode(first); err != nil || encoded != string(slices.Concat(label("a"), label("b"))) {
-		t.Errorf("it encodes as %q, %v; want its labels in order", encoded, err)
-	}
-	for i := range 3 * maxShared {
-		key := strconv.Itoa(i)
-		if spec := decode(label(key)); spec.Labels[key] != "x" || len(shared.encodings) > maxShared {
-			t.Fatalf("spec %d is %v, and %d are kept", i, spec, len(shared.encodings))
-		}
 	}
 }
 
