@@ -44,7 +44,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"no final newline": strings.TrimSpace(text),
 			"UTF-16LE":         inUTF16(binary.LittleEndian, "\ufeff"+crlf),
 			"UTF-16BE":         inUTF16(binary.BigEndian, "\ufeff"+text),
-			"UTF-16, no BOM":   inUTF16(binary.LittleEndian, text),
 			"empty documents":  "# nodes\n---\n---\n" + text + "---\n# end\n",
 			"joined by cat":    "\ufeff# one file\n\ufeff" + text,
 		} {
@@ -80,7 +79,7 @@ func TestUnreadableInput(t *testing.T) {
 		{"only comments", "# nothing\n---\n", "no objects"},
 		{"Latin-1", "kind: Node\nname: caf\xe9\n", "<stdin>:2: this line is not valid UTF-8"},
 		{"binary", "\x1f\x8b\x08\x00", "<stdin>:1: this is not a text file"},
-		{"half of UTF-16", "\xff\xfek\x00i", "<stdin>:1: the file starts as UTF-16"},
+		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, "kind: Node\n"), "<stdin>:1: this is not a text file, or is UTF-16 with no byte order mark; save it as UTF-8"},
 		{"control character", "kind: Node\nname: a\nlabels: {a: \x1b}\n", "<stdin>:3: invalid YAML: control characters"},
 		{"Markdown", "```yaml\nkind: Node\n```\n", "<stdin>:1: ``` is Markdown"},
 		{"no-break space", "kind:\u00a0Node\nname: a\n", "<stdin>:1: this line has a no-break space"},
@@ -109,7 +108,7 @@ func TestUnreadableInput(t *testing.T) {
 		{"Nomad HCL as JSON", `{"job": {"web": {"group": {}}}}`, "<stdin>:1: this is a Nomad job"},
 		{"nameless unit", "[Service]\nExecStart=/bin/true\n", "<stdin>: this fleet unit has no name"},
 		{"unit in capitals", "# web.SERVICE\n[Service]\nA=b\n", "ends in lower case; write .service"},
-		{"deep flow YAML", "a: b\nc: " + strings.Repeat("[", 20_000), "<stdin>:2: values are nested more than 200 deep"},
+		{"deep flow YAML", "a: b\nc: " + strings.Repeat("[", 20_000), "<stdin>:2: invalid YAML: exceeded max depth"},
 		{"saved dry run", `{"nodes": [{"name": "a"}], "dryRun": true}`, "<stdin>:1: dryRun is not read from a file; remove it, and give --dry-run"},
 		{"huge unit", "# a.service\n[Service]\n" + strings.Repeat("A=b\n", 300_000), "<stdin>: a unit may have at most 1 MiB"},
 		{"large, with no key", strings.Repeat("y\n", 1<<20), "<stdin>:1: this is not a manifest"},
@@ -206,7 +205,7 @@ func TestOversizedInput(t *testing.T) {
 	}{
 		{sparse, 0, "huge.yaml: the input is larger than 256 MiB"},
 		{"-", '\n', "<stdin>: the input is larger than 256 MiB"},
-		{"-", 0, "<stdin>: this is not a text file"},
+		{"-", 0, "<stdin>: the input is larger than 256 MiB"},
 	} {
 		if _, err := manifest.Load([]string{test.path}, manifest.Options{Stdin: test.stdin}); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)

@@ -138,7 +138,7 @@ func parse(text []byte) stream {
 		return documents
 	}
 	// Text that starts as JSON does may still be YAML, with a comment for example.
-	if jsonStart.Match(text) && yamlError(text) != nil {
+	if jsonStart.Match(text) && failureOf([][]byte{text}) != "" {
 		return func(yield func(*Node, []*flaw) bool) { yield(nil, []*flaw{problem}) }
 	}
 	return parseYAML(text)

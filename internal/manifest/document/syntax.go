@@ -27,18 +27,16 @@ var (
 	template       = regexp.MustCompile(`\{\{.*\}\}|^\s*\{\{`)
 	statement      = regexp.MustCompile(`^\s*([{<]%)`) // of Jinja or ERB
 	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
+	alias          = regexp.MustCompile(`^\*\w`)
 	leadingSymbol  = regexp.MustCompile("(?:: +|^ *- +|[\\[,] *)([*!&@%`])")
 )
 
 // explainSyntax gives a syntax error its line and its likely cause. The library
-// failed after reading that many bytes, and not before the line from.
+// failed after reading that many bytes, and not before the line from. The cause is
+// judged from the text, since the library's words may change.
 func explainSyntax(err error, text []byte, from, read int) *flaw {
 	parts := libraryMessage.FindStringSubmatch(err.Error())
 	message := parts[2]
-	if strings.HasPrefix(message, "exceeded max depth") { // the search below would be slow
-		number, _ := strconv.Atoi(parts[1])
-		return tooDeep(max(1, number))
-	}
 	lines := slices.Collect(bytes.Lines(text))
 	last := min(len(lines), bytes.Count(text[:read], []byte("\n"))+1)
 	from = min(from, last)
@@ -50,7 +48,18 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 
 	line := lines[number-1]
 	before, previous := contentBefore(lines, number)
-	symbol := leadingSymbol.FindSubmatch(line)
+	// failureWith is how the document up to this line fails, if the line were another.
+	failureWith := func(other ...[]byte) string {
+		return failureOf(slices.Concat(lines[min(from, number)-1:number-1], other))
+	}
+	closedBy := func(quote string) bool {
+		return failureWith(line) != "" && failureWith(line, []byte(" "+quote)) == ""
+	}
+	// A symbol is the cause if a letter in its place makes a difference.
+	var symbol []byte
+	if at := leadingSymbol.FindSubmatchIndex(line); at != nil && failureWith(line[:at[2]], []byte("x"), line[at[3]:]) != failureWith(line) {
+		symbol = line[at[2]:]
+	}
 	switch {
 	case template.Match(line):
 		return flawf(number, "%s", unrendered)
@@ -68,18 +77,14 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 		return flawf(before, "%s", oddSpace)
 	case tabIndent.Match(line):
 		return flawf(number, "this line is indented with a tab, which YAML forbids; use spaces")
-	case strings.HasPrefix(message, "unknown anchor"):
-		return flawf(number, "%s; define it with & before this line, or if it is text %s", message, quoteIt)
-	case strings.Contains(message, "expected key"), strings.Contains(message, "expected '-'"):
-		return flawf(number, "invalid YAML: %s; check this line's indentation and quotes", message)
-	case strings.Contains(message, "mapping values are not allowed"):
-		return flawf(number, `invalid YAML: %s; check the indentation and the colon of this line and the one before, and quote a value that contains ": "`, message)
-	case strings.Contains(message, "unexpected end of stream"), strings.Contains(message, "unexpected document indicator"):
+	case closedBy(`"`), closedBy("'"):
 		return flawf(number, "invalid YAML: a quote is not closed")
-	case symbol != nil && !strings.Contains(message, "expected ','"):
-		return flawf(number, "in YAML, plain text cannot start with %s; %s", symbol[1], quoteIt)
+	case alias.Match(symbol):
+		return flawf(number, "%s; define it with & before this line, or if it is text %s", message, quoteIt)
+	case symbol != nil:
+		return flawf(number, "in YAML, plain text cannot start with %s; %s", symbol[:1], quoteIt)
 	default:
-		return flawf(number, "invalid YAML: %s", message)
+		return flawf(number, `invalid YAML: %s; check the indentation and punctuation of this line and the one before, and quote a value that contains ": "`, message)
 	}
 }
 
@@ -98,13 +103,7 @@ func contentBefore(lines [][]byte, number int) (int, []byte) {
 // library's own number is often where the enclosing block began, which may be
 // hundreds of lines earlier, and some of its errors have none.
 func shortestFailure(lines [][]byte, message string) (int, bool) {
-	errorOf := func(count int) string {
-		// The library takes a position on the first line for no position.
-		if err := yamlError(append([]byte("\n"), bytes.Join(lines[:count], nil)...)); err != nil {
-			return err.Error()
-		}
-		return ""
-	}
+	errorOf := func(count int) string { return failureOf(lines[:count]) }
 	whole := errorOf(len(lines))
 	if !strings.HasSuffix(whole, message) {
 		return 0, false
@@ -118,13 +117,15 @@ func shortestFailure(lines [][]byte, message string) (int, bool) {
 	return low + sort.Search(failing-low, func(i int) bool { return errorOf(low+i) == whole }), true
 }
 
-// yamlError returns the first syntax error in text.
-func yamlError(text []byte) error {
+// failureOf returns the library's first complaint about some lines, or "".
+func failureOf(lines [][]byte) string {
+	// The library takes a position on the first line for no position.
+	text := append([]byte("\n"), bytes.Join(lines, nil)...)
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		if err := decoder.Decode(new(yaml.Node)); errors.Is(err, io.EOF) {
-			return nil
+			return ""
 		} else if err != nil {
-			return err
+			return err.Error()
 		}
 	}
 }
