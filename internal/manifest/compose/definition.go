@@ -73,6 +73,10 @@ func (s *service) definition() (text string, err error) {
 }
 
 // merged returns the service's layers as one, with their variables as written.
+//
+// A value cannot do this. It knows the lines and the few fields that placement
+// reads, but not how Compose merges the rest: it would repeat a mount or a
+// variable that a later file replaces.
 func (s *service) merged() (merged map[string]any, err error) {
 	merged = map[string]any{}
 	for _, l := range s.layers {
