@@ -51,14 +51,9 @@ var errStopped = errors.New("nobody wants the records")
 
 func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch, stop <-chan struct{}) {
 	var records []*storagev1.Record
-	// Nearly all records are pods, and collecting them as garbage would take a core.
-	// There is room for those in the channel, and in one batch on either side of it.
-	rooms, next := make([]storedPod, (batchesAhead+2)*batchRecords), 0
-	var plain plainPods
 	err := boltfile.Guard(func() error {
 		return eachValue(tx, header, func(k key, value []byte) error {
-			next = (next + 1) % len(rooms)
-			record, err := decodeRecord(k, value, &rooms[next], &plain)
+			record, err := decodeRecord(k, value)
 			if err != nil {
 				return fmt.Errorf("record %d: %w", k.id, err)
 			}
@@ -77,17 +72,14 @@ func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch,
 	batches <- batch{records, err}
 }
 
-func decodeRecord(k key, value []byte, room *storedPod, plain *plainPods) (*storagev1.Record, error) {
+func decodeRecord(k key, value []byte) (*storagev1.Record, error) {
 	wire, err := boltfile.Contents(value)
 	if err != nil {
 		return nil, err
 	}
-	record := room.emptied()
-	if k.kind != storagev1.Kind_KIND_POD || !plain.decode(wire, record) {
-		record = &storagev1.Record{}
-		if err := proto.Unmarshal(wire, record); err != nil {
-			return nil, err
-		}
+	record := &storagev1.Record{}
+	if err := proto.Unmarshal(wire, record); err != nil {
+		return nil, err
 	}
 	if keyOf(record) != k {
 		return nil, fmt.Errorf("%w: stored under another key", ErrDamaged)
