@@ -24,6 +24,7 @@ import (
 	"time"
 )
 
+// .ci/run compiles for the same platforms.
 var platforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64"}
 
 var (
