@@ -19,9 +19,9 @@ const (
 func (m *members) discover(ctx context.Context, l *link) {
 	m.mu.Lock()
 	if m.discoveryDue() {
-		m.examineNowAndThen(l)
+		m.checkIfDue(l)
 	}
-	e, listless := l.exam, m.nextDiscovery.IsZero()
+	e, listless := l.check, m.nextDiscovery.IsZero()
 	m.mu.Unlock()
 	if listless && e.first {
 		_ = e.verdict(ctx, firstPatience) // failing that, the call goes ahead without a list
@@ -32,14 +32,14 @@ func (m *members) discover(ctx context.Context, l *link) {
 func (m *members) discoveryDue() bool { return !time.Now().Before(m.nextDiscovery) }
 
 // learn takes a member's word on the others. The caller holds mu.
-func (m *members) learn(said witness) {
+func (m *members) learn(claim clusterClaim) {
 	trusted := discoverEvery
-	if said.cluster == "" {
+	if claim.cluster == "" {
 		trusted = discoverRetry // the cluster's id is still to be learned
 	}
 	m.nextDiscovery, m.learned = time.Now().Add(trusted), nil
-	for _, address := range said.members {
-		if m.admit(address, said.link) {
+	for _, address := range claim.members {
+		if m.admit(address, claim.link) {
 			m.learned = append(m.learned, address)
 		}
 	}
@@ -49,16 +49,16 @@ func (m *members) learn(said witness) {
 // admit makes a link to an address that another member named, and reports
 // whether it is of use. The caller holds mu.
 func (m *members) admit(address string, namedBy *link) bool {
-	if m.closed.Load() || onlyThere(address, namedBy) || m.add(address) != nil {
+	if m.closed.Load() || isRemoteLoopback(address, namedBy) || m.add(address) != nil {
 		return false
 	}
 	delete(m.unproven, address)
 	return true
 }
 
-// onlyThere reports whether an address is another machine's loopback address. That
+// isRemoteLoopback reports whether an address is another machine's loopback address. That
 // means something else on this one, perhaps a different cluster.
-func onlyThere(address string, namedBy *link) bool {
+func isRemoteLoopback(address string, namedBy *link) bool {
 	return meansThisMachine(address) && !meansThisMachine(namedBy.address)
 }
 

@@ -50,7 +50,7 @@ func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 			return nil, new(call).giveUp(ctx, err)
 		}
 		if l != nil && !expired(ctx) {
-			if stream, err := l.NewStream(ctx, desc, method, opts...); !errors.Is(err, errUnvetted) {
+			if stream, err := l.NewStream(ctx, desc, method, opts...); !errors.Is(err, errUnverified) {
 				return stream, err
 			}
 		}
@@ -165,7 +165,7 @@ func (c *call) giveUp(ctx context.Context, cause error) error {
 
 	switch {
 	case c.writes && c.loss != nil:
-		return c.unknown(f.code, c.loss.Message+c.sequel(cause), f.matches...)
+		return c.unknown(f.code, c.loss.Message+c.whyUnsettled(cause), f.matches...)
 	case cause != nil:
 		f.message, f.matches = cause.Error(), append(f.matches, cause)
 	case c.deferral != nil:
@@ -178,9 +178,9 @@ func (c *call) giveUp(ctx context.Context, cause error) error {
 	return f
 }
 
-// sequel says why retries did not settle a lost write. It does not quote members,
+// whyUnsettled says why retries did not settle a lost write. It does not quote members,
 // whose "the request was not run" is true of the retry alone.
-func (c *call) sequel(cause error) string {
+func (c *call) whyUnsettled(cause error) string {
 	switch {
 	case cause != nil:
 		return "; now " + cause.Error()

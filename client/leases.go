@@ -55,7 +55,7 @@ func (c *Client) KeepPod(ctx context.Context, pod *v1.Pod, since time.Time) erro
 	for wait.Sleep(ctx, time.Until(since.Add(ttl/beatsPerTTL))) {
 		sent := time.Now()
 		lease, cancel := context.WithDeadline(ctx, since.Add(ttl))
-		renewed, err := insist(lease, c.Renew, &v1.RenewRequest{Pods: []*v1.PodRef{ref}})
+		renewed, err := retryForever(lease, c.Renew, &v1.RenewRequest{Pods: []*v1.PodRef{ref}})
 		lapsed := err != nil && expired(lease)
 		wiped := err == nil && lineage.broken(lease, renewed.GetRevision())
 		cancel()
@@ -87,7 +87,7 @@ func (c *Client) KeepNode(ctx context.Context, name string) error {
 	found, err := c.GetNode(ctx, get)
 	for err == nil {
 		if err = c.beat(ctx, found.GetNode()); err == nil {
-			found, err = insist(ctx, c.GetNode, get)
+			found, err = retryForever(ctx, c.GetNode, get)
 		}
 	}
 	refusal, _ := errors.AsType[*Error](err)
@@ -109,7 +109,7 @@ func (c *Client) beat(ctx context.Context, node *v1.Node) error {
 	}
 	for refresh := time.Now().Add(nodeRefresh); ; {
 		next := time.Now().Add(interval)
-		answer, err := insist(ctx, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
+		answer, err := retryForever(ctx, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
 		switch {
 		case err != nil:
 			return err
@@ -123,9 +123,9 @@ func (c *Client) beat(ctx context.Context, node *v1.Node) error {
 	}
 }
 
-// insist makes a harmless call until ctx ends, through what would end any other
+// retryForever makes a harmless call until ctx ends, through what would end any other
 // call but may pass: the connect timeout, or a fault in a server.
-func insist[Request, Response any](ctx context.Context, call rpc[Request, Response], request Request) (Response, error) {
+func retryForever[Request, Response any](ctx context.Context, call rpc[Request, Response], request Request) (Response, error) {
 	var pause pause
 	for {
 		response, err := call(ctx, request)

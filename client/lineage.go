@@ -10,28 +10,28 @@ const carriedOver = 1 << 49
 // id and the old pods. A wiped one has a new id, and gives out the old uids again.
 type lineage struct {
 	members *members
-	last    witness
+	last    clusterClaim
 }
 
 // lineage starts from the cluster that the client is calling now.
 func (m *members) lineage(ctx context.Context) *lineage {
-	l := &lineage{members: m, last: m.homeWitness()}
+	l := &lineage{members: m, last: m.homeClaim()}
 	l.last = l.current(ctx)
 	return l
 }
 
 // current names no cluster if the member cannot be asked.
-func (l *lineage) current(ctx context.Context) witness {
+func (l *lineage) current(ctx context.Context) clusterClaim {
 	links := l.members.candidates(anyMember)
 	if len(links) != 1 {
-		return l.members.homeWitness()
+		return l.members.homeClaim()
 	}
-	// The connections of a lone link are not vetted, so home may be out of date.
+	// The connections of a lone link are not verified, so home may be out of date.
 	if l.last.link == links[0] && l.last.connection == links[0].connections.Load() && l.last.cluster != "" {
 		return l.last
 	}
-	said, _ := links[0].ask(ctx)
-	return said
+	claim, _ := links[0].ask(ctx)
+	return claim
 }
 
 // broken reports whether the answer that has just come, at revision, is from a cluster

@@ -42,9 +42,9 @@ type link struct {
 	// refusal is why the latest attempt failed in its TLS handshake, if the next would too.
 	refusal atomic.Pointer[certs.Refusal]
 
-	// Connections are numbered from 1. Calls may use only the one that is vetted.
-	connections, vettedConnection atomic.Uint64
-	exam                          *exam // the latest; guarded by members.mu
+	// Connections are numbered from 1. Calls may use only the one that is verified.
+	connections, verifiedConnection atomic.Uint64
+	check                           *clusterCheck // the latest; guarded by members.mu
 }
 
 func newLink(address string, o options) (*link, error) {
@@ -56,8 +56,8 @@ func newLink(address string, o options) (*link, error) {
 	opts := append([]grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithContextDialer(l.dial),
-		grpc.WithStatsHandler(gate{l}),
-		grpc.WithPerRPCCredentials(gate{l}),
+		grpc.WithStatsHandler(callFilter{l}),
+		grpc.WithPerRPCCredentials(callFilter{l}),
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes), grpc.ForceCodecV2(newCodec())),
 		// To size its windows, gRPC would follow every answer with a ping.
@@ -97,8 +97,8 @@ func (l *link) ready() bool {
 	return state == connectivity.Ready
 }
 
-// vetted reports whether calls may use the latest connection, if there has been one.
-func (l *link) vetted() bool { return l.vettedConnection.Load() == l.connections.Load() }
+// verified reports whether calls may use the latest connection, if there has been one.
+func (l *link) verified() bool { return l.verifiedConnection.Load() == l.connections.Load() }
 
 // down reports whether an attempt to connect has failed, and none has succeeded since.
 func (l *link) down() bool { return l.GetState() == connectivity.TransientFailure }

@@ -32,7 +32,7 @@ type members struct {
 	learned       []string         // the members that one of them last listed
 	leader        string           // the last known; "" at first
 	recent        string           // the given member that last served a call
-	home          witness          // of the client's cluster; empty until a member names one
+	home          clusterClaim     // of the client's cluster; empty until a member names one
 	unproven      map[string]bool  // the given addresses that were never known to be in it
 	nextDiscovery time.Time
 }
@@ -97,7 +97,7 @@ func (m *members) candidates(r route) []*link {
 	return links
 }
 
-// pick returns the best connected link that is vetted and not among tried, or nil
+// pick returns the best connected link that is verified and not among tried, or nil
 // if there is none for now. While none is connected it waits, and may fail with
 // ErrUnreachable. It fails with ErrMixedClusters if the given addresses disagree at
 // first, or later if all are down but those of another cluster.
@@ -126,20 +126,20 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 
 // best is pick among the links that are connected, and reports whether any is.
 func (m *members) best(ctx context.Context, r route, links, tried []*link) (_ *link, connected bool, _ error) {
-	var unconnected, unvetted []*link
+	var unconnected, unverified []*link
 	for _, l := range links {
 		switch {
 		case !l.ready():
 			unconnected = append(unconnected, l)
 		case slices.Contains(tried, l):
 			connected = true
-		case l.vetted(), r == aboutMember && len(m.given) == 1:
-			// Vetting a hung member takes time that a call with a short deadline lacks.
-			m.vetLater(unvetted)
+		case l.verified(), r == aboutMember && len(m.given) == 1:
+			// Verifying a hung member takes time that a call with a short deadline lacks.
+			m.verifyLater(unverified)
 			m.discover(ctx, l)
 			return l, true, nil
 		default:
-			unvetted = append(unvetted, l)
+			unverified = append(unverified, l)
 		}
 	}
 
@@ -148,21 +148,21 @@ func (m *members) best(ctx context.Context, r route, links, tried []*link) (_ *l
 		patience = listedPatience // a member that was tried may have a leader by then
 	}
 	var mixed error
-	for _, l := range unvetted {
-		switch err := m.vet(ctx, l, patience); {
+	for _, l := range unverified {
+		switch err := m.verify(ctx, l, patience); {
 		case err == nil, r == aboutMember && errors.Is(err, errNoClaim):
 			m.discover(ctx, l)
 			return l, true, nil
 		case !errors.Is(err, ErrMixedClusters):
 			connected = true
-		case m.homeWitness().cluster == "":
+		case m.homeClaim().cluster == "":
 			// The other side may not wait long enough to hear this address.
 			return nil, true, err
 		default:
 			mixed = err
 		}
 	}
-	// Vetting takes time, in which a link that was down may have come up.
+	// Verifying takes time, in which a link that was down may have come up.
 	if connected || mixed != nil && slices.ContainsFunc(unconnected, func(l *link) bool { return !l.down() }) {
 		return nil, true, nil
 	}

@@ -9,7 +9,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// How long a roll call waits for a member. One that misses it is vetted later, if
+// How long askClusterIDs waits for a member. One that misses it is verified later, if
 // it is needed.
 const (
 	// Every new client waits this long while a member of its cluster is hung.
@@ -20,8 +20,8 @@ const (
 	redialPatience = maxRedialPause * 3 / 2
 )
 
-// A witness is a member's word on its cluster.
-type witness struct {
+// A clusterClaim is what a member says of the cluster that it belongs to.
+type clusterClaim struct {
 	link *link
 	// connection is the link's, by number. The next may lead to another process.
 	connection uint64
@@ -29,10 +29,10 @@ type witness struct {
 	members    []string
 }
 
-// ask returns what the member knows by itself. Even with an error, the witness
+// ask returns what the member knows by itself. Even with an error, the claim
 // says which connection was asked.
-func (l *link) ask(ctx context.Context) (witness, error) {
-	w := witness{link: l, connection: l.connections.Load()}
+func (l *link) ask(ctx context.Context) (clusterClaim, error) {
+	w := clusterClaim{link: l, connection: l.connections.Load()}
 	status, err := v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
 	w.cluster = status.GetClusterId()
 	for _, member := range status.GetMembers() {
@@ -41,20 +41,20 @@ func (l *link) ask(ctx context.Context) (witness, error) {
 	return w, err
 }
 
-// pass lets calls use the connection that was asked.
-func (w witness) pass() { w.link.vettedConnection.Store(w.connection) }
+// allowCalls lets calls use the connection that was asked.
+func (w clusterClaim) allowCalls() { w.link.verifiedConnection.Store(w.connection) }
 
-func (w witness) lists(address string) bool {
-	return slices.Contains(w.members, address) && !onlyThere(address, w.link)
+func (w clusterClaim) lists(address string) bool {
+	return slices.Contains(w.members, address) && !isRemoteLoopback(address, w.link)
 }
 
-// rollCall asks all links at once, and yields the answers as they come. It waits
+// askClusterIDs asks all links at once, and yields the answers as they come. It waits
 // for each as long as patience says, unless it is hopeless that it will connect.
-func rollCall(links []*link, patience func(*link) time.Duration, hopeless func(*link) bool) iter.Seq[witness] {
-	return func(yield func(witness) bool) {
+func askClusterIDs(links []*link, patience func(*link) time.Duration, hopeless func(*link) bool) iter.Seq[clusterClaim] {
+	return func(yield func(clusterClaim) bool) {
 		ctx, cancel := context.WithCancel(context.Background())
 		defer cancel()
-		answers := make(chan *witness, len(links))
+		answers := make(chan *clusterClaim, len(links))
 		for _, l := range links {
 			go func() {
 				ctx, cancel := context.WithTimeout(ctx, patience(l))
