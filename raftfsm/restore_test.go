@@ -60,8 +60,8 @@ func (m *member) play(log ...*storagev1.Entry) (err error) {
 func (m *member) expectRestored(index, revision uint64) {
 	m.t.Helper()
 	must(m.t, m.With(func(s *placement.State) {
-		if s.NodeCount() != 1 || s.Node("a") == nil || !s.Control().GetPaused() || s.Revision() != revision || s.LastID() != revision {
-			m.t.Errorf("%d nodes, control %v, revision %d, last id %d", s.NodeCount(), s.Control(), s.Revision(), s.LastID())
+		if s.Nodes.Len() != 1 || s.Node("a") == nil || !s.Control().GetPaused() || s.Revision() != revision || s.LastID() != revision {
+			m.t.Errorf("%d nodes, control %v, revision %d, last id %d", s.Nodes.Len(), s.Control(), s.Revision(), s.LastID())
 		}
 	}))
 	if at := m.Position(); at.Index != index || at.Revision != revision || !m.Control().GetPaused() || m.Restoring() {

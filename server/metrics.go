@@ -151,10 +151,10 @@ func (s *Server) takeCensus(ctx context.Context) {
 	nodes, lost := count("nodes", "Nodes, lost or not."), count("lost_nodes", "Nodes that have missed their heartbeats.")
 	for again := true; again; again = wait.Sleep(ctx, censusInterval) {
 		_ = s.data.fsm.With(func(state *placement.State) { // a fault is logged there
-			pods.Set(float64(state.PodCount()))
-			pending.Set(float64(state.PendingCount()))
-			nodes.Set(float64(state.NodeCount()))
-			lost.Set(float64(state.LostCount()))
+			pods.Set(float64(state.Pods.Len()))
+			pending.Set(float64(state.Pods.PendingCount()))
+			nodes.Set(float64(state.Nodes.Len()))
+			lost.Set(float64(state.Nodes.LostCount()))
 		})
 	}
 }

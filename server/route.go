@@ -10,6 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/raftfsm"
 )
 
@@ -34,7 +35,7 @@ func serve[R any, P messagePointer[R]](ctx context.Context, s *Server, request p
 
 // serveAs is serve for a request that may not be the incoming call's own.
 func serveAs[R any, P messagePointer[R]](
-	ctx context.Context, s *Server, method string, request proto.Message, audience placement.Audience,
+	ctx context.Context, s *Server, method string, request proto.Message, audience explain.Audience,
 ) (P, error) {
 	op, err := s.preparer.Prepare(request)
 	if err != nil {

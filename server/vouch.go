@@ -8,7 +8,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -37,7 +37,7 @@ func (c *clientConn) callerOf(ctx context.Context) (caller *access.Identity, vou
 }
 
 // audienceOf returns whose pods the answer to a call may name.
-func audienceOf(ctx context.Context) placement.Audience {
+func audienceOf(ctx context.Context) explain.Audience {
 	caller, _, _ := connOf(ctx).callerOf(ctx) // the gate has seen that it succeeds
 	return caller.Readable()
 }

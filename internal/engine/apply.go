@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/shallow"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -72,15 +73,17 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 	var w warnings
 	e, conditions := edit{}, conditions{waived: job.unconditional}
 	for i, n := range job.namespaces {
-		if old := b.tx.Namespace(n.GetName()); e.putNamespace(b.tx, &v1.Namespace{Name: n.GetName(), Labels: n.GetLabels()}) {
+		stored := shallow.Copy(n)
+		stored.Status = nil
+		if old := b.state.Namespace(n.GetName()); e.putNamespace(b.tx, stored) {
 			conditions.check(revisionField("namespaces", i), n.GetStatus().GetRevision(), old.Revision)
 		}
-		if err := labelsInUse(b.tx.State, fmt.Sprintf("namespaces[%d]", i), n.GetName(), n.GetLabels()); err != nil {
+		if err := labelsInUse(b.state, fmt.Sprintf("namespaces[%d]", i), n.GetName(), n.GetLabels()); err != nil {
 			return nil, err
 		}
 	}
 	for i, p := range job.profiles {
-		if old := b.tx.Profile(p.Object.GetName()); e.putProfile(b.tx, p.Profile) {
+		if old := b.state.Profile(p.Object.GetName()); e.putProfile(b.tx, p.Profile) {
 			conditions.check(revisionField("profiles", i), p.revision, old.Revision)
 		}
 	}
@@ -103,8 +106,8 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 
 	for i, p := range job.profiles {
 		// The built-in profile names zone labels that many clusters do not have.
-		if !b.tx.Profile(p.Object.GetName()).Builtin() {
-			w.advise(fmt.Sprintf("profiles[%d]", i), b.tx.AdviseProfile(p.Profile))
+		if !b.state.Profile(p.Object.GetName()).Builtin() {
+			w.advise(fmt.Sprintf("profiles[%d]", i), explain.AdviseProfile(b.state, p.Profile))
 		}
 	}
 	response := &v1.ApplyResponse{Pods: pods, Changes: slices.Concat(e.changes, groupChanges, podChanges)}
@@ -112,9 +115,9 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 		if err := b.allowance.check(); err != nil && i > 0 {
 			return nil, err
 		}
-		g := b.tx.Group(given.Namespace, given.Name)
-		w.advise(fmt.Sprintf("groups[%d]", i), b.tx.AdviseGroup(g))
-		response.Groups = append(response.Groups, groupView(b.tx.State, b.term, g))
+		g := b.state.Group(given.Namespace, given.Name)
+		w.advise(fmt.Sprintf("groups[%d]", i), explain.AdviseGroup(b.state, g))
+		response.Groups = append(response.Groups, groupView(b.explainer, b.term, g))
 		if job.dryRun {
 			response.GroupPods = b.appendPreview(response.GroupPods, g)
 		}
@@ -125,10 +128,10 @@ func (b *Batch) apply(job applyJob) (*v1.ApplyResponse, error) {
 
 // appendPreview adds a group's pods as a dry run shows them.
 func (b *Batch) appendPreview(previews []*v1.Pod, g *placement.Group) []*v1.Pod {
-	pods := b.tx.Members(g).Flat()
+	pods := b.state.Members.Of(g).Flat()
 	slices.SortFunc(pods, placement.CompareNumbers)
 	for _, p := range pods[:min(len(pods), MaxObjects-len(previews))] {
-		view := podView(b.tx.State, p)
+		view := podView(b.explainer, p)
 		view.Status.Uid, view.Status.Revision = "", 0
 		previews = append(previews, view)
 	}

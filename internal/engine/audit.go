@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -25,7 +26,7 @@ func (p *preparation) podFilter(r podFilter) selector.Selector {
 }
 
 func (x *sandbox) placedPods(pods selector.Selector) []*placement.Pod {
-	return slices.SortedFunc(x.tx.SelectPods(pods, placement.Placed), placement.ComparePods)
+	return slices.SortedFunc(x.state.Pods.Select(pods, placement.Placed), placement.ComparePods)
 }
 
 // eachStray visits the selected pods that no longer hold, by namespace and name.
@@ -34,7 +35,7 @@ func (x *sandbox) eachStray(pods selector.Selector, visit func(*placement.Pod)) 
 		if err := x.stopped(); err != nil {
 			return err
 		}
-		if x.tx.Objections(p, placement.Holding) != nil {
+		if x.state.Scheduler.Violations(p, placement.WhilePlaced) != nil {
 			visit(p)
 		}
 	}
@@ -42,8 +43,8 @@ func (x *sandbox) eachStray(pods selector.Selector, visit func(*placement.Pod)) 
 }
 
 // drift reads like "n1 does not match disk=ssd".
-func drift(s *placement.State, p *placement.Pod) string {
-	return p.Node + " " + s.Complaint(p, placement.Holding)
+func drift(e explain.Explainer, p *placement.Pod) string {
+	return p.Node + " " + e.Complaint(p, placement.WhilePlaced)
 }
 
 func (p *preparation) audit(r *v1.AuditRequest) *Op {
@@ -54,7 +55,7 @@ func (p *preparation) audit(r *v1.AuditRequest) *Op {
 			if response.Total++; len(response.Violations) < MaxObjects {
 				response.Violations = append(response.Violations, &v1.Violation{
 					Namespace: p.Namespace, Name: p.Name, Node: p.Node,
-					Causes: x.tx.Causes(p, placement.Holding), Reason: drift(x.tx.State, p),
+					Causes: x.explainer.Causes(p, placement.WhilePlaced), Reason: drift(x.explainer, p),
 				})
 			}
 		})

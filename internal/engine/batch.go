@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -43,10 +44,13 @@ var ErrBacklog = errors.New("waiting pods go first")
 
 // A Batch decides ops in order, each on the state that the one before left.
 type Batch struct {
-	tx   *placement.Tx
-	term *LeaderState
-	now  time.Time
-	mode mode
+	tx    *placement.Tx
+	state *placement.State
+	// explainer words the state for the caller of the op being run.
+	explainer explain.Explainer
+	term      *LeaderState
+	now       time.Time
+	mode      mode
 	// work and bytes are what callers have used; the others, the queue and enforce.
 	work, bytes, queueWork, patrolWork int
 	// allowance is that of the op being run.
@@ -72,15 +76,20 @@ const (
 
 // Begin starts a batch. The state must not be touched otherwise until Finish.
 func (t *LeaderState) Begin(s *placement.State, now time.Time) *Batch {
-	b := &Batch{tx: s.Begin(), term: t, now: now}
+	b := newBatch(s, t, deciding)
+	b.now = now
 	b.catchUp()
 	return b
+}
+
+func newBatch(s *placement.State, t *LeaderState, mode mode) *Batch {
+	return &Batch{tx: s.Begin(), state: s, explainer: explain.Explainer{State: s}, term: t, mode: mode}
 }
 
 // catchUp lets what earlier batches or an earlier leader left waiting go before
 // newcomers.
 func (b *Batch) catchUp() {
-	b.term.forgiveStall(b.tx.State, b.now)
+	b.term.forgiveStall(b.state, b.now)
 	b.resumeSearch()
 	b.startReaction()
 	b.budget, b.postponed = maxChunk, false
@@ -108,7 +117,7 @@ func (b *Batch) windUp() {
 	b.continueGroups()
 	b.advance(anyPriority)
 	b.seal()
-	b.term.searches.waiting = b.tx.AnyPostponed()
+	b.term.searches.waiting = b.state.Queue.AnyPostponed()
 }
 
 // seal ends a revision, and tells the term what is in it.
@@ -118,7 +127,7 @@ func (b *Batch) seal() {
 	} else if len(b.tx.Changes()) > b.sealed {
 		b.tx.Pretend()
 	}
-	b.term.observe(b.tx.State, b.tx.Changes()[b.sealed:], b.now)
+	b.term.observe(b.state, b.tx.Changes()[b.sealed:], b.now)
 	b.term.expelling = b.expelling
 	b.sealed = len(b.tx.Changes())
 	b.startReaction()
@@ -131,14 +140,15 @@ func (b *Batch) startReaction() {
 // Run decides one op. An op that fails changes nothing. The response holds only
 // if the batch's entry, or with none a barrier, commits in this term.
 func (b *Batch) Run(o *Op) (proto.Message, error) {
-	toil := b.tx.Toil()
+	toil := b.state.Work.Visits()
 	if o.read != nil {
-		response, err := read(b.tx.State, b.term, o)
-		b.work += 1 + o.cost + (b.tx.Toil()-toil)/visitsPerWork
+		response, err := read(b.state, b.term, o)
+		b.work += 1 + o.cost + (b.state.Work.Visits()-toil)/visitsPerWork
 		return response, err
 	}
-	defer b.tx.Address(o.audience)()
-	if remembered := b.tx.Request(o.requestID); remembered != nil {
+	b.explainer.Audience = o.audience
+	defer func() { b.explainer.Audience = nil }()
+	if remembered := b.state.Requests.Get(o.requestID); remembered != nil {
 		b.work += 1 + len(o.pods)
 		return b.replay(o, remembered)
 	}
@@ -150,8 +160,8 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 
 	mark, bytes, queueWork := b.tx.Mark(), b.tx.SealedBytes(), b.queueWork
-	pending := b.tx.PendingCount()
-	b.allowance = allowanceOf(b.tx.State)
+	pending := b.state.Pods.PendingCount()
+	b.allowance = allowanceOf(b.state)
 	response, err := o.write(b)
 	if err == nil {
 		b.advance(anyPriority)
@@ -165,7 +175,7 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	if err == nil {
 		err = b.remember(o, response)
 	}
-	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods), (b.tx.Toil()-toil)/visitsPerWork)
+	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods), (b.state.Work.Visits()-toil)/visitsPerWork)
 	if err != nil || o.dryRun {
 		b.tx.RollbackTo(mark)
 		b.queueWork = queueWork
@@ -177,7 +187,7 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 	}
 	b.seal()
 	b.bytes += b.tx.SealedBytes() - bytes
-	setRevision(response, b.tx.Revision())
+	setRevision(response, b.state.Revision())
 	return response, nil
 }
 

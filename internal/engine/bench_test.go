@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -158,10 +159,10 @@ func benchDecisions(b *testing.B, s *placement.State, spec func(app int) *v1.Pod
 		}
 		p := pods[i%len(pods)].Pod
 		start := time.Now()
-		p.Node = s.Choose(&p)
+		p.Node = s.Scheduler.Choose(&p)
 		choosing += time.Since(start)
 		if p.Node == "" {
-			b.Fatalf("%s: %s", p.Name, s.Reason(&p))
+			b.Fatalf("%s: %s", p.Name, explain.Explainer{State: s}.Reason(&p))
 		}
 		tx.PutPod(p)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/suggest"
 	"github.com/schedd-project/schedd/internal/validate"
@@ -18,9 +19,9 @@ type candidate struct {
 	index int // in the request's pods
 	// inherits says that the pod gave a group and no spec.
 	inherits bool
-	own      *placement.Own
+	own      *model.Own
 	// given is the spec as the request has it. strays says that it is not its group's.
-	given  *placement.Spec
+	given  *model.Spec
 	strays bool
 	// revision is the condition, or 0.
 	revision uint64
@@ -37,15 +38,15 @@ func (p *preparation) candidates(pods []*v1.Pod) []*candidate {
 		if pod.GetGroup() != "" {
 			owner = validate.ReplicasGroup
 		}
-		candidates[i] = &candidate{index: i, inherits: pod.GetGroup() != "" && pod.GetSpec() == nil, Pod: placement.Pod{
+		candidates[i] = &candidate{index: i, inherits: pod.GetGroup() != "" && pod.GetSpec() == nil, Pod: placement.Pod{PodRecord: placement.PodRecord{
 			Namespace: cmp.Or(pod.GetNamespace(), defaultNamespace), Name: pod.GetName(),
 			Spec: p.spec(list.Index(i).Field("spec"), pod.GetSpec(), owner),
 			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(), Group: pod.GetGroup(),
-		}}
+		}}}
 		c := candidates[i]
 		if c.given, c.revision = c.Spec, pod.GetStatus().GetRevision(); pod.GetOwn() != nil {
 			f := list.Index(i).Field("own")
-			c.own = compiled(p, f, func() { validate.Own(f, pod.GetOwn()) }, func() (*placement.Own, error) { return placement.CompileOwn(pod.GetOwn()) })
+			c.own = compiled(p, f, func() { validate.Own(f, pod.GetOwn()) }, func() (*model.Own, error) { return model.CompileOwn(pod.GetOwn()) })
 			if c.Group == "" && c.Spec != nil {
 				c.Spec = c.Spec.For(c.Name, c.own)
 			}
@@ -107,7 +108,7 @@ func (c *candidate) inGroup(s *placement.State, g *placement.Group) *candidate {
 	return &member
 }
 
-func checkSpecReferences(s *placement.State, f validate.Field, namespace string, spec *placement.Spec) {
+func checkSpecReferences(s *placement.State, f validate.Field, namespace string, spec *model.Spec) {
 	if s.Profile(spec.Profile()) == nil {
 		f.Field("profile").Fail("there is no profile %q%s; apply it first", spec.Profile(), similarProfile(s, spec.Profile()))
 	}
@@ -129,11 +130,11 @@ const (
 )
 
 func similarNode(s *placement.State, name string, earlierFaults int) string {
-	if earlierFaults >= maxSuggestions || s.NodeCount() > maxNamesToConsider {
+	if earlierFaults >= maxSuggestions || s.Nodes.Len() > maxNamesToConsider {
 		return ""
 	}
 	var names []string
-	for n := range s.Nodes("") {
+	for n := range s.Nodes.From("") {
 		if !suggest.Siblings(n.Name(), name) {
 			names = append(names, n.Name())
 		}

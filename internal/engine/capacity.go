@@ -38,9 +38,9 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 	if err := s.forceOff(); err != nil {
 		return nil, err
 	}
-	played, newest := s.checkpoint(), s.tx.LastID()
+	played, newest := s.checkpoint(), s.state.LastID()
 	taken := map[string]bool{}
-	for n := range s.tx.Nodes("") {
+	for n := range s.state.Nodes.From("") {
 		taken[n.Name()] = true
 	}
 	hard := newSizing(make([]int, len(s.templates)), max(s.wanting(newest), minNodesTried), func(counts []int) (merit, error) {
@@ -97,8 +97,8 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 func (s *simulation) wanting(newest uint64) int {
 	pods := s.pending()
 	for name := range s.term.groups {
-		if g := s.tx.Group(name.namespace, name.name); g != nil {
-			pods = append(pods, slices.DeleteFunc(s.tx.Members(g).Outdated.Flat(), placement.Pending.Has)...)
+		if g := s.state.Group(name.namespace, name.name); g != nil {
+			pods = append(pods, slices.DeleteFunc(s.state.Members.Of(g).Outdated.Flat(), placement.Pending.Has)...)
 		}
 	}
 	return len(slices.DeleteFunc(pods, func(p *placement.Pod) bool { return p.ID > newest }))
@@ -108,12 +108,12 @@ func (s *simulation) wanting(newest uint64) int {
 func (s *simulation) softMerit(pods []fate) merit {
 	m := merit{final: true}
 	for _, f := range pods {
-		if p := s.tx.Pod(f.is.Namespace, f.is.Name); p != nil && p.Node != "" {
-			standing := s.tx.Standing(p)
-			if g := s.tx.Group(p.Namespace, p.Group); g != nil && s.tx.Outdated(g, p) {
+		if p := s.state.Pod(f.is.Namespace, f.is.Name); p != nil && p.Node != "" {
+			standing := s.state.Scheduler.Evaluate(p)
+			if g := s.state.Group(p.Namespace, p.Group); g != nil && s.state.Outdated(g, p) {
 				m.unplaced++
 			}
-			m.score, m.final = m.score.Plus(standing.Score, 1), m.final && standing.Content
+			m.score, m.final = m.score.Plus(standing.Score, 1), m.final && standing.Optimal
 		} else {
 			m.unplaced, m.final = m.unplaced+1, false
 		}
@@ -176,7 +176,7 @@ func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int
 	}
 	notes, capped := map[alike]string{}, false
 	for _, view := range response.GetUnplaced() {
-		p, key := s.tx.Pod(view.GetNamespace(), view.GetName()), alike{view.GetSpec(), view.GetStatus().GetReason()}
+		p, key := s.state.Pod(view.GetNamespace(), view.GetName()), alike{view.GetSpec(), view.GetStatus().GetReason()}
 		if p == nil || p.Node != "" {
 			capped = capped || p != nil && !view.GetStatus().GetNodeLost()
 			continue
@@ -204,7 +204,7 @@ func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
 	for i, n := range extra {
 		there := p.Detached()
 		there.Node = n.GetName()
-		complaint := cmp.Or(s.tx.Complaint(there, placement.Admission), "admits it, but not its whole set")
+		complaint := cmp.Or(s.explainer.Complaint(there, placement.Admission), "admits it, but not its whole set")
 		if templates[complaint] == nil {
 			complaints = append(complaints, complaint)
 		}

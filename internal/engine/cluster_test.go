@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/testing/naive"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -29,7 +30,7 @@ type cluster struct {
 	watch  *Watch
 	events []*v1.Event
 	// audience is whose pods the caller may read.
-	audience placement.Audience
+	audience explain.Audience
 	// log has the entries so far, if it is not nil.
 	log []*storagev1.Entry
 }
@@ -157,11 +158,11 @@ func (c *cluster) failOver() {
 // worldOf returns a state's objects as the API shows them.
 func worldOf(s *placement.State) *naive.World {
 	w := &naive.World{Basis: map[string]int32{}, Overstayed: map[string]bool{}}
-	for n := range s.Nodes("") {
+	for n := range s.Nodes.From("") {
 		w.Nodes = append(w.Nodes, nodeView(s, n))
 	}
-	for p := range s.Pods("", "") {
-		w.Pods, w.Basis[uid(p)] = append(w.Pods, podView(s, p)), p.Basis
+	for p := range s.Pods.From("", "") {
+		w.Pods, w.Basis[uid(p)] = append(w.Pods, podView(explain.Explainer{State: s}, p)), p.Basis
 		w.Overstayed[uid(p)] = p.Overstayed
 	}
 	for g := range s.Groups("", "") {

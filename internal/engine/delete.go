@@ -6,6 +6,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -39,7 +40,7 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 	}
 
 	for i, ref := range r.GetGroups() {
-		g := tx.Group(namespaceOf(ref), ref.GetName())
+		g := tx.State.Group(namespaceOf(ref), ref.GetName())
 		if g != nil && !g.Deleting {
 			if err := checkRevision(fmt.Sprintf("groups[%d].revision", i), ref.GetRevision(), g.Revision); err != nil {
 				return nil, err
@@ -58,17 +59,17 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 	returning := map[string][]*placement.Pod{}
-	for _, p := range tx.Returning(among(r.GetNodes())) {
+	for _, p := range tx.State.Members.Returning(among(r.GetNodes())) {
 		returning[p.Pin] = append(returning[p.Pin], p)
 	}
 	for i, name := range r.GetNodes() {
-		n := tx.Node(name)
+		n := tx.State.Node(name)
 		if e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil)); n != nil {
 			refuse("nodes", i, b.deleteNode(n, returning[name]))
 		}
 	}
 	for i, name := range r.GetProfiles() {
-		profile := tx.Profile(name)
+		profile := tx.State.Profile(name)
 		stored := profile != nil && !profile.Builtin()
 		if e.changes = append(e.changes, deleteChange(kindProfile, "", name, stored)); stored {
 			refuse("profiles", i, b.deleteProfile(profile))
@@ -82,7 +83,7 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		if err := labelsInUse(tx.State, fmt.Sprintf("namespaces[%d]", i), name, nil); err != nil {
 			return nil, err
 		}
-		n := tx.Namespace(name)
+		n := tx.State.Namespace(name)
 		e.changes = append(e.changes, deleteChange(kindNamespace, "", name, n != nil))
 		if n != nil {
 			e.exposeNamespace(tx, name)
@@ -102,7 +103,7 @@ func (b *Batch) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 // deleteNode queues the node's pods and deletes it, or says why it cannot. The pods
 // that wait to return to it have their data there, and count as its own.
 func (b *Batch) deleteNode(n *placement.Node, returning []*placement.Pod) (whyNot string) {
-	pods := b.tx.PodsOn(n.Name())
+	pods := b.state.Nodes.PodsOn(n.Name())
 	if fixed := slices.DeleteFunc(slices.Concat(pods, returning), b.movable); len(fixed) > 0 {
 		return fmt.Sprintf("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
 	}
@@ -116,13 +117,13 @@ func (b *Batch) deleteNode(n *placement.Node, returning []*placement.Pod) (whyNo
 // deleteProfile deletes a profile, or says why it cannot.
 func (b *Batch) deleteProfile(profile *placement.Profile) (whyNot string) {
 	// The built-in default takes over from a deleted one, so that is never in use.
-	if name := profile.Object.GetName(); name != placement.DefaultProfile {
-		for g := range b.tx.Groups("", "") {
+	if name := profile.Object.GetName(); name != model.DefaultProfile {
+		for g := range b.state.Groups("", "") {
 			if g.Spec.Profile() == name {
 				return fmt.Sprintf("profile %q is used by group %s; delete or change it first", name, qualified(g.Namespace, g.Name))
 			}
 		}
-		if users := b.tx.PodsOfProfile(name); len(users) > 0 {
+		if users := b.state.Pods.OfProfile(name); len(users) > 0 {
 			return fmt.Sprintf("profile %q is used by %s; release them first", name, countPods(users))
 		}
 	}

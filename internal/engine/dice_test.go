@@ -7,8 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // dice make random objects out of few enough parts that rules often meet.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -21,7 +22,7 @@ const (
 func (p *preparation) drain(r *v1.DrainRequest) *Op {
 	choice := p.nodeChoice(r.GetNodes(), r.GetSelector())
 	return writing(func(b *Batch) (*v1.DrainResponse, error) {
-		nodes, err := choice.resolve(b.tx.State)
+		nodes, err := choice.resolve(b.state)
 		if err != nil {
 			return nil, err
 		}
@@ -32,7 +33,7 @@ func (p *preparation) drain(r *v1.DrainRequest) *Op {
 // A drain moves pods to the nodes that are not being drained.
 type drain struct {
 	*Batch
-	elsewhere placement.Nodes
+	elsewhere placement.NodeSet
 	limit     int
 	moved     []*v1.Move
 }
@@ -42,7 +43,7 @@ func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, e
 	var pods []*placement.Pod
 	for _, n := range nodes {
 		response.Nodes = append(response.Nodes, n.Name())
-		if pods = append(pods, b.tx.PodsOn(n.Name())...); len(pods) > maxDrainPods {
+		if pods = append(pods, b.state.Nodes.PodsOn(n.Name())...); len(pods) > maxDrainPods {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 				"the nodes hold more than %d pods; cordon them all, and drain fewer at a time", maxDrainPods)
 		}
@@ -56,9 +57,9 @@ func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, e
 			b.tx.PutNode(*cordoned)
 		}
 	}
-	slices.SortStableFunc(pods, func(x, y *placement.Pod) int { return cmp.Compare(y.Spec.Priority(), x.Spec.Priority()) })
+	slices.SortStableFunc(pods, compareIgnoringAge)
 
-	d := &drain{Batch: b, elsewhere: b.tx.AllBut(nodes)}
+	d := &drain{Batch: b, elsewhere: b.state.Nodes.AllBut(nodes)}
 	var free, fixed []*placement.Pod
 	for _, p := range pods {
 		switch {
@@ -81,14 +82,14 @@ func (b *Batch) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, e
 // releaseReturning deals with the sticky pods that have left the nodes but wait to
 // return, since their data is still there.
 func (d *drain) releaseReturning(response *v1.DrainResponse, force bool) {
-	for _, p := range d.tx.Returning(among(response.GetNodes())) {
+	for _, p := range d.state.Members.Returning(among(response.GetNodes())) {
 		m, loose := d.plannedMove(p, "", d.whyFixed(p, false)+", and it waits to return"), d.loosened(p)
 		if m.From = p.Pin; loose.ForOneNode() {
 			m.Reason = fmt.Sprintf("group %s keeps it for %s", p.Group, loose.Domain)
 			response.Residents = append(response.Residents, m)
 			continue
 		}
-		if m.To = d.tx.ChooseAmong(d.elsewhere, loose, p); !force || m.GetTo() == "" {
+		if m.To = d.state.Scheduler.ChooseAmong(d.elsewhere, loose, p); !force || m.GetTo() == "" {
 			response.Remaining = append(response.Remaining, m)
 			continue
 		}
@@ -108,20 +109,20 @@ func among(names []string) func(string) bool {
 
 // isResident reports whether a pod is kept for a domain that is drained whole.
 func (d *drain) isResident(p *placement.Pod) bool {
-	if p.Group == "" || d.tx.Group(p.Namespace, p.Group).Object.GetEach() == nil {
+	if p.Group == "" || d.state.Group(p.Namespace, p.Group).Object.GetEach() == nil {
 		return false
 	}
 	domain, err := selector.Parse(d.loosened(p).Domain)
-	return err == nil && !d.tx.AnyMatches(d.elsewhere, domain)
+	return err == nil && !d.state.Nodes.AnyMatches(d.elsewhere, domain)
 }
 
 // moveAll returns the pods that it found no place for.
 func (d *drain) moveAll(pods []*placement.Pod) []*placement.Pod {
-	d.limit = d.tx.Effort() + drainSteps
+	d.limit = d.state.Work.SearchSteps() + drainSteps
 	// Pods that share a node may need each other, or need room for each other.
 	pods = d.moveHouseholds(pods)
 	d.limit += 2 * len(pods)
-	for before := 0; before != len(pods) && (before == 0 || d.tx.Effort() < d.limit); {
+	for before := 0; before != len(pods) && (before == 0 || d.state.Work.SearchSteps() < d.limit); {
 		before = len(pods)
 		pods = slices.DeleteFunc(pods, func(p *placement.Pod) bool {
 			if d.allowance.past(maxToil) {
@@ -134,7 +135,7 @@ func (d *drain) moveAll(pods []*placement.Pod) []*placement.Pod {
 }
 
 func (d *drain) tryMove(p, loose *placement.Pod) bool {
-	node := d.tx.ChooseAmong(d.elsewhere, loose, p)
+	node := d.state.Scheduler.ChooseAmong(d.elsewhere, loose, p)
 	if node != "" {
 		d.move(p, loose, node)
 	}
@@ -160,7 +161,7 @@ func (d *drain) moveHouseholds(pods []*placement.Pod) []*placement.Pod {
 	}
 	slices.Sort(nodes)
 	for _, node := range slices.Compact(nodes) {
-		if d.tx.Effort() >= d.limit || d.allowance.past(maxToil) {
+		if d.state.Work.SearchSteps() >= d.limit || d.allowance.past(maxToil) {
 			break
 		}
 		household := byNode[node]
@@ -179,7 +180,7 @@ func (d *drain) moveTogether(pods []*placement.Pod, loosen func(*placement.Pod) 
 		for _, p := range pods {
 			loose = append(loose, d.tx.PutPod(*loosen(p)))
 		}
-		found = searchTogether(d.tx, loose, d.elsewhere, true)
+		found = searchTogether(d.tx, d.explainer, loose, d.elsewhere, true)
 	})
 	if found.search != v1.PlaceResponse_SEARCH_FOUND {
 		return false
@@ -194,24 +195,24 @@ func (d *drain) moveTogether(pods []*placement.Pod, loosen func(*placement.Pod) 
 // pods. The function it returns warns of those that have since stopped holding.
 func (d *drain) watchDependents(pods []*placement.Pod) func() []*v1.Warning {
 	type replicas struct {
-		spec             *placement.Spec
+		spec             *model.Spec
 		namespace, group string
 	}
 	seen, before := map[replicas]bool{}, map[*placement.Pod]placement.Dependents{}
-	wording := allowanceOf(d.tx.State)
+	wording := allowanceOf(d.state)
 	for _, p := range pods {
 		if key := (replicas{p.Spec, p.Namespace, p.Group}); !seen[key] && !wording.past(maxWordingToil) {
-			seen[key], before[p] = true, d.tx.Dependents(p, false)
+			seen[key], before[p] = true, d.state.Scheduler.Dependents(p, false)
 		}
 	}
 	return func() []*v1.Warning {
 		var strays []*placement.Pod
 		for p, was := range before {
-			now := d.tx.Pod(p.Namespace, p.Name)
-			strays = append(strays, d.tx.Dependents(now, false).Undermined(was)...)
+			now := d.state.Pod(p.Namespace, p.Name)
+			strays = append(strays, d.state.Scheduler.Dependents(now, false).NewlyViolated(was)...)
 		}
 		for _, m := range d.moved {
-			if p := d.tx.Pod(m.GetNamespace(), m.GetName()); d.tx.Leans(p) && d.tx.Objections(p, placement.Holding) != nil {
+			if p := d.state.Pod(m.GetNamespace(), m.GetName()); d.state.Scheduler.DependsOnOtherPods(p) && d.state.Scheduler.Violations(p, placement.WhilePlaced) != nil {
 				strays = append(strays, p)
 			}
 		}
@@ -219,7 +220,7 @@ func (d *drain) watchDependents(pods []*placement.Pod) func() []*v1.Warning {
 		var w warnings
 		for _, p := range slices.Compact(strays) {
 			w.add("", func() string {
-				return fmt.Sprintf("pod %s no longer holds: %s", qualified(p.Namespace, p.Name), drift(d.tx.State, p))
+				return fmt.Sprintf("pod %s no longer holds: %s", qualified(p.Namespace, p.Name), drift(d.explainer, p))
 			})
 		}
 		return w.list()
@@ -236,10 +237,10 @@ func (d *drain) remaining(stuck, fixed []*placement.Pod, force bool) (remaining 
 		if len(fixed) > 0 {
 			forced.moveAll(slices.DeleteFunc(slices.Concat(stuck, fixed), func(p *placement.Pod) bool { return d.whyFixed(p, true) != "" }))
 		}
-		wording := allowanceOf(d.tx.State)
+		wording := allowanceOf(d.state)
 		for i, p := range pods {
 			m, why := d.plannedMove(p, "", ""), d.whyFixed(p, force)
-			switch now := d.tx.Pod(p.Namespace, p.Name); {
+			switch now := d.state.Pod(p.Namespace, p.Name); {
 			case now != p:
 				m.To, m.Reason = now.Node, cmp.Or(why, "it can move only after a pod that needs force")
 			case d.whyFixed(p, true) != "":
@@ -247,7 +248,7 @@ func (d *drain) remaining(stuck, fixed []*placement.Pod, force bool) (remaining 
 			default:
 				nowhere := "there was too much to do to find it a node or say why not; drain again, or fewer nodes"
 				if !wording.past(maxWordingToil) {
-					nowhere = cmp.Or(d.tx.ReasonAmong(d.elsewhere, d.loosened(p)), nowhere)
+					nowhere = cmp.Or(d.explainer.ReasonAmong(d.elsewhere, d.loosened(p)), nowhere)
 				}
 				if m.Reason = nowhere; why != "" {
 					m.Reason = why + ", and " + nowhere

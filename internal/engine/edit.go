@@ -26,7 +26,7 @@ type edit struct {
 
 // run makes the changes. Call what it returns once the pods that will move have.
 func (e *edit) run(b *Batch, w *warnings) (warnOfDrift func(), err error) {
-	warnOfDrift = w.watchDrift(b.tx.State, e.exposed)
+	warnOfDrift = w.watchDrift(b.explainer, e.exposed)
 	for i, step := range e.steps {
 		if err := b.allowance.check(); err != nil && i > 0 {
 			return nil, err
@@ -40,7 +40,14 @@ func (e *edit) run(b *Batch, w *warnings) (warnOfDrift func(), err error) {
 // since that would switch the rule off.
 func labelsInUse(s *placement.State, field, name string, kept map[string]string) error {
 	for _, label := range missingKeys(s.NamespaceLabels(name), kept) {
-		if user := s.NeedingNamespaceLabel(name, label); user != "" {
+		var user string
+		switch o := s.Pods.UsingNamespaceLabel(name, label).(type) {
+		case *placement.Group:
+			user = "group " + o.Name
+		case *placement.Pod:
+			user = "pod " + o.Name
+		}
+		if user != "" {
 			return apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, apierror.Violation{
 				Field:       field,
 				Description: fmt.Sprintf("a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name),
@@ -52,7 +59,7 @@ func labelsInUse(s *placement.State, field, name string, kept map[string]string)
 
 // putNamespace and putProfile report whether they change an object that exists.
 func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
-	old := tx.Namespace(n.GetName())
+	old := tx.State.Namespace(n.GetName())
 	same := old != nil && proto.Equal(old.Object, n)
 	e.changes = append(e.changes, putChange(kindNamespace, n.GetName(), old != nil, same))
 	if !same {
@@ -63,26 +70,26 @@ func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
 }
 
 func (e *edit) exposeNamespace(tx *placement.Tx, name string) {
-	e.exposed = slices.AppendSeq(e.exposed, tx.SelectPods(selector.Everything().InNamespace(name), placement.Placed))
+	e.exposed = slices.AppendSeq(e.exposed, tx.State.Pods.Select(selector.Everything().InNamespace(name), placement.Placed))
 }
 
 func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool) {
 	name := p.Object.GetName()
-	old := tx.Profile(name)
+	old := tx.State.Profile(name)
 	same := old != nil && proto.Equal(old.Object, p.Object)
 	e.changes = append(e.changes, putChange(kindProfile, name, old != nil, same))
 	if same {
 		return false
 	}
 	if p.Restricts() {
-		e.exposed = append(e.exposed, tx.PodsOfProfile(name)...)
+		e.exposed = append(e.exposed, tx.State.Pods.OfProfile(name)...)
 	}
 	e.steps = append(e.steps, func() { tx.PutProfile(*p) })
 	return old != nil
 }
 
 func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
-	old := tx.Node(n.Name())
+	old := tx.State.Node(n.Name())
 	same := old != nil && proto.Equal(old.Object, n.Object)
 	change := putChange(kindNode, n.Name(), old != nil, same)
 	e.changes = append(e.changes, change)
@@ -90,7 +97,7 @@ func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
 		if old != nil {
 			change.Detail = describeRemovals(old.Object, n.Object)
 		}
-		e.exposed = append(e.exposed, tx.PodsOn(n.Name())...)
+		e.exposed = append(e.exposed, tx.State.Nodes.PodsOn(n.Name())...)
 		e.steps = append(e.steps, func() { tx.PutNode(*n) })
 	}
 	return change

@@ -31,7 +31,7 @@ func (t *LeaderState) patrolIsDue(p patrol) bool {
 // reports whether it moved any.
 func (b *Batch) enforce() (moved bool) {
 	t := b.term
-	if !b.tx.Enforcing() && len(t.patrols) == 0 {
+	if !b.state.Enforcing() && len(t.patrols) == 0 {
 		return false
 	}
 	b.raiseSuspicions()
@@ -41,10 +41,10 @@ func (b *Batch) enforce() (moved bool) {
 		}
 		b.savePatrols()
 		t.patrolTurn = name
-		g, p := b.tx.Group(name.namespace, name.name), t.patrols[name]
+		g, p := b.state.Group(name.namespace, name.name), t.patrols[name]
 		delete(t.patrols, name)
 		// Resuming raises every suspicion again.
-		if g == nil || !g.Object.GetEnforce() || b.tx.MovesHeld() {
+		if g == nil || !g.Object.GetEnforce() || b.state.MovesPaused() {
 			continue
 		}
 		if moved = b.patrol(g, &p) || moved; p.suspect || len(p.todo)+len(p.stuck) > 0 {
@@ -74,7 +74,7 @@ func (b *Batch) raiseSuspicions() {
 	changes := b.tx.Changes()[b.patrolled:]
 	b.patrolled = len(b.tx.Changes())
 	if slices.ContainsFunc(changes, mayBreakAnything) {
-		for g := range b.tx.Groups("", "") {
+		for g := range b.state.Groups("", "") {
 			b.suspect(g)
 		}
 		return
@@ -85,7 +85,7 @@ func (b *Batch) raiseSuspicions() {
 		}
 		for _, side := range []placement.Object{c.Before, c.After} {
 			if p, ok := side.(*placement.Pod); ok && p.Node != "" {
-				for _, g := range b.tx.GroupsLeaningOn(p) {
+				for _, g := range b.state.Scheduler.GroupsDependingOn(p) {
 					b.suspect(g)
 				}
 			}
@@ -113,7 +113,7 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 	if len(p.todo) == 0 {
 		round := patrol{todo: p.stuck, retrying: !p.suspect, changesAtRound: b.term.changes}
 		if p.suspect {
-			round.todo = b.tx.Members(g).Placed.Flat()
+			round.todo = b.state.Members.Of(g).Placed.Flat()
 			slices.SortFunc(round.todo, placement.CompareNumbers)
 		}
 		*p = round
@@ -124,17 +124,17 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 	}
 	n := min(len(p.todo), 1+(maxPatrolWork-b.patrolWork)/cost)
 	var strays []*placement.Pod
-	m, start, toil := improver{Batch: b, enforcing: true}, b.tx.Effort(), b.tx.Toil()
+	m, start, toil := improver{Batch: b, enforcing: true}, b.state.Work.SearchSteps(), b.state.Work.Visits()
 	for _, was := range p.todo[:n] {
-		pod := b.tx.Pod(was.Namespace, was.Name)
-		if pod != nil && pod.Node != "" && pod.Group == g.Name && b.tx.Objections(pod, placement.Holding) != nil {
+		pod := b.state.Pod(was.Namespace, was.Name)
+		if pod != nil && pod.Node != "" && pod.Group == g.Name && b.state.Scheduler.Violations(pod, placement.WhilePlaced) != nil {
 			strays = append(strays, pod)
 			m.consider(pod)
 		}
 	}
 	p.todo = p.todo[n:]
 
-	for len(m.offers) > 0 && b.tx.Effort()-start < searchSteps {
+	for len(m.offers) > 0 && b.state.Work.SearchSteps()-start < searchSteps {
 		if o := m.next(); o != nil {
 			moved = true
 			b.relocate(o.pod, o.node)
@@ -145,7 +145,7 @@ func (b *Batch) patrol(g *placement.Group, p *patrol) (moved bool) {
 	}
 	p.suspect = p.suspect || moved && len(m.offers) > 0
 	p.stuck = slices.Concat(p.stuck, slices.DeleteFunc(strays, func(pod *placement.Pod) bool { return !pod.Stored() }))
-	b.patrolWork += 1 + max(n*cost, (b.tx.Toil()-toil)/visitsPerWork)
+	b.patrolWork += 1 + max(n*cost, (b.state.Work.Visits()-toil)/visitsPerWork)
 	return moved
 }
 
@@ -157,8 +157,8 @@ const maxSendings = 3
 // reports whether there were any.
 func (b *Batch) sendAway(strays []*placement.Pod) (sent bool) {
 	for _, p := range strays {
-		if p.Stored() && b.term.sendings[p.ID] < maxSendings && !b.tx.Node(p.Node).Object.GetCordoned() &&
-			b.tx.Objections(p, placement.Supported) != nil {
+		if p.Stored() && b.term.sendings[p.ID] < maxSendings && !b.state.Node(p.Node).Object.GetCordoned() &&
+			b.state.Scheduler.Violations(p, placement.WithAffinities) != nil {
 			b.term.sendings[p.ID]++
 			b.unplace(p)
 			sent = true
@@ -170,7 +170,7 @@ func (b *Batch) sendAway(strays []*placement.Pod) (sent bool) {
 // forgetSendings follows a pod's release. That is no part of such a circle, and may give
 // those that lean on the pod, or on its victims, a new reason to leave.
 func (t *LeaderState) forgetSendings(s *placement.State, gone *placement.Pod) {
-	if delete(t.sendings, gone.ID); len(t.sendings) > 0 && (gone.Spec.Object.GetPreempt() || len(s.GroupsLeaningOn(gone)) > 0) {
+	if delete(t.sendings, gone.ID); len(t.sendings) > 0 && (gone.Spec.Object.GetPreempt() || len(s.Scheduler.GroupsDependingOn(gone)) > 0) {
 		clear(t.sendings)
 	}
 }

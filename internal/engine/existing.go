@@ -1,14 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -64,7 +63,9 @@ func sortOut(s *placement.State, job placeJob, w *warnings) (sorted sortedPods, 
 	// Within a priority, pinned pods take their one node before others, who have
 	// a choice, can.
 	slices.SortStableFunc(sorted.newcomers, func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), order.TrueFirst(a.Pin != "", b.Pin != ""))
+		x, y := a.QueueKey(), b.QueueKey()
+		x.Constrained, y.Constrained = a.Pin != "", b.Pin != ""
+		return placement.CompareWaiting(x, y)
 	})
 	return sorted, nil
 }
@@ -194,13 +195,13 @@ func (job placeJob) lostEdit(p *placement.Pod, c *candidate, w *warnings) string
 
 // overriddenLabel describes a label that a spec gives a new value, and that the pod's own
 // labels or its name would hide. It returns "" if there is none.
-func overriddenLabel(p *placement.Pod, given *placement.Spec, own *placement.Own) string {
+func overriddenLabel(p *placement.Pod, given *model.Spec, own *model.Own) string {
 	next := given.For(p.Name, own)
 	if next == given {
 		return ""
 	}
 	for _, key := range slices.Sorted(maps.Keys(given.Object.GetLabels())) {
-		has := func(s *placement.Spec) bool { return s.Object.GetLabels()[key] == given.Object.GetLabels()[key] }
+		has := func(s *model.Spec) bool { return s.Object.GetLabels()[key] == given.Object.GetLabels()[key] }
 		if !has(next) && !has(p.Spec) && !has(p.Spec.Shared()) {
 			return fmt.Sprintf("the label %q of pod %q is its own, so this change would be lost; change it under own", key, p.Name)
 		}

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -31,18 +31,20 @@ func (p *preparation) explain(r *v1.ExplainRequest) *Op {
 			p.Field("maxVerdicts").Fail("cannot be negative")
 		}
 	}
-	return reading(count*100, func(s *placement.State) (*v1.ExplainResponse, error) {
-		if most := max(1, min(MaxExplainPods, maxExplainVerdicts/max(1, s.NodeCount()))); count > most {
+	return readingInTerm(count*100, func(e explain.Explainer, _ *LeaderState) (*v1.ExplainResponse, error) {
+		s := e.State
+		if most := max(1, min(MaxExplainPods, maxExplainVerdicts/max(1, s.Nodes.Len()))); count > most {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
-				"with %d nodes one call explains at most %d pods, not %d; split it", s.NodeCount(), most, count)
+				"with %d nodes one call explains at most %d pods, not %d; split it", s.Nodes.Len(), most, count)
 		}
-		return explain(s, r.GetStored(), candidates, groups, maxVerdicts)
+		return explainPods(e, r.GetStored(), candidates, groups, maxVerdicts)
 	})
 }
 
-func explain(
-	s *placement.State, stored []*v1.PodRef, candidates []*candidate, groups []givenGroup, maxVerdicts int,
+func explainPods(
+	e explain.Explainer, stored []*v1.PodRef, candidates []*candidate, groups []givenGroup, maxVerdicts int,
 ) (*v1.ExplainResponse, error) {
+	s := e.State
 	pods, err := findPods(s, "stored", stored)
 	if err != nil {
 		return nil, err
@@ -58,16 +60,16 @@ func explain(
 		if p == nil {
 			return nil, podNotFound(namespaceOf(stored[i]), stored[i].GetName())
 		}
-		w.advise(fmt.Sprintf("stored[%d].spec", i), s.AdvisePod(p))
+		w.advise(fmt.Sprintf("stored[%d].spec", i), explain.AdvisePod(s, p))
 	}
 	for _, c := range candidates {
 		pods = append(pods, &c.Pod)
-		w.advise(fmt.Sprintf("pods[%d].spec", c.index), s.AdvisePod(&c.Pod))
+		w.advise(fmt.Sprintf("pods[%d].spec", c.index), explain.AdvisePod(s, &c.Pod))
 	}
 	for i, g := range groups {
 		first := s.NewPod(g.Group, g.FirstName())
 		pods = append(pods, &first)
-		w.advise(fmt.Sprintf("groups[%d]", i), s.AdviseGroup(g.Group))
+		w.advise(fmt.Sprintf("groups[%d]", i), explain.AdviseGroup(s, g.Group))
 	}
 	response := &v1.ExplainResponse{Warnings: w.list(), Revision: s.Revision()}
 	allowance := allowanceOf(s)
@@ -75,7 +77,7 @@ func explain(
 		if err := allowance.check(); err != nil {
 			return nil, err
 		}
-		response.Explanations = append(response.Explanations, s.Explain(p, maxVerdicts))
+		response.Explanations = append(response.Explanations, e.Explain(p, maxVerdicts))
 	}
 	return response, nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -10,24 +11,26 @@ import (
 func (p *preparation) getPod(r *v1.GetPodRequest) *Op {
 	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
 	validate.Name(p.Field("name"), r.GetName())
-	return reading(1, func(s *placement.State) (*v1.GetPodResponse, error) {
+	return readingInTerm(1, func(e explain.Explainer, _ *LeaderState) (*v1.GetPodResponse, error) {
+		s := e.State
 		pod := s.Pod(namespaceOf(r), r.GetName())
 		if pod == nil {
 			return nil, podNotFound(namespaceOf(r), r.GetName())
 		}
-		return &v1.GetPodResponse{Pod: podView(s, pod), Revision: s.Revision()}, nil
+		return &v1.GetPodResponse{Pod: podView(e, pod), Revision: s.Revision()}, nil
 	})
 }
 
 func (p *preparation) getGroup(r *v1.GetGroupRequest) *Op {
 	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
 	validate.Name(p.Field("name"), r.GetName())
-	return readingInTerm(1, func(s *placement.State, t *LeaderState) (*v1.GetGroupResponse, error) {
+	return readingInTerm(1, func(e explain.Explainer, t *LeaderState) (*v1.GetGroupResponse, error) {
+		s := e.State
 		g := s.Group(namespaceOf(r), r.GetName())
 		if g == nil {
 			return nil, groupNotFound(namespaceOf(r), r.GetName())
 		}
-		return &v1.GetGroupResponse{Group: groupView(s, t, g), Revision: s.Revision()}, nil
+		return &v1.GetGroupResponse{Group: groupView(e, t, g), Revision: s.Revision()}, nil
 	})
 }
 

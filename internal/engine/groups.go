@@ -7,6 +7,8 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
+	"github.com/schedd-project/schedd/internal/shallow"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -40,11 +42,9 @@ func (p *preparation) groups(objects []*v1.Group) (groups []givenGroup) {
 
 // settingsOf returns a shallow copy of what is stored of a group beside its spec.
 func settingsOf(g *v1.Group) *v1.Group {
-	return &v1.Group{
-		Namespace: namespaceOf(g), Name: g.GetName(), Replicas: g.Replicas, Each: g.GetEach(),
-		Sticky: g.GetSticky(), Enforce: g.GetEnforce(), Together: g.GetTogether(), StrictNodes: g.GetStrictNodes(),
-		Labels: g.GetLabels(), Annotations: g.GetAnnotations(), FirstNumber: g.GetFirstNumber(),
-	}
+	settings := shallow.Copy(g)
+	settings.Namespace, settings.Spec, settings.Status, settings.KeepReplicas = namespaceOf(g), nil, nil, false
+	return settings
 }
 
 func groupRef(f validate.Field, ref *v1.GroupRef) {
@@ -54,11 +54,11 @@ func groupRef(f validate.Field, ref *v1.GroupRef) {
 
 // putGroups stores groups. Their pods follow when the batch advances.
 func (b *Batch) putGroups(groups []givenGroup, c *conditions) (changes []*v1.Change, err error) {
-	if err := checkGroupReferences(b.tx.State, groups); err != nil {
+	if err := checkGroupReferences(b.state, groups); err != nil {
 		return nil, err
 	}
 	for i, given := range groups {
-		old := b.tx.Group(given.Namespace, given.Name)
+		old := b.state.Group(given.Namespace, given.Name)
 		g, err := given.over(old)
 		if err != nil {
 			return nil, err
@@ -105,7 +105,7 @@ func (given givenGroup) over(old *placement.Group) (placement.Group, error) {
 // followEdit does what follows from how a group has changed, not from what it is now.
 func (b *Batch) followEdit(old, g *placement.Group) error {
 	if old.Object.GetSticky() && !g.Object.GetSticky() {
-		for _, p := range b.tx.Members(g).Pending.Flat() {
+		for _, p := range b.state.Members.Of(g).Pending.Flat() {
 			if p.Pin != "" {
 				b.unplace(p)
 			}
@@ -138,7 +138,7 @@ func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 	validate.Replicas(p.Field("replicas"), r.Replicas)
 	namespace, name := namespaceOf(r.GetGroup()), r.GetGroup().GetName()
 	op := writing(func(b *Batch) (*v1.ScaleResponse, error) {
-		g := b.tx.Group(namespace, name)
+		g := b.state.Group(namespace, name)
 		switch {
 		case g == nil || g.Deleting:
 			return nil, groupNotFound(namespace, name)
@@ -156,8 +156,8 @@ func (p *preparation) scale(r *v1.ScaleRequest) *Op {
 		}
 		b.advance(anyPriority)
 		var w warnings
-		w.advise("group", b.tx.AdviseGroup(g))
-		return &v1.ScaleResponse{Group: groupView(b.tx.State, b.term, g), Warnings: w.list()}, nil
+		w.advise("group", explain.AdviseGroup(b.state, g))
+		return &v1.ScaleResponse{Group: groupView(b.explainer, b.term, g), Warnings: w.list()}, nil
 	})
 	op.asks = true
 	return op

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -18,8 +19,9 @@ func storedGroupView(g *placement.Group) *v1.Group {
 }
 
 // groupView reports on a group. The term is nil on a member that does not lead.
-func groupView(s *placement.State, t *LeaderState, g *placement.Group) *v1.Group {
-	view, members, plan := storedGroupView(g), s.Members(g), planFor(s, g, nil, 0)
+func groupView(e explain.Explainer, t *LeaderState, g *placement.Group) *v1.Group {
+	s := e.State
+	view, members, plan := storedGroupView(g), s.Members.Of(g), planFor(s, g, nil, 0)
 	status := view.GetStatus()
 	status.Desired, status.Outdated = int32(plan.desired), int32(members.Outdated.Len())
 	status.Placed, status.Pending = int32(members.Placed.Len()), int32(members.Pending.Len())
@@ -33,35 +35,36 @@ func groupView(s *placement.State, t *LeaderState, g *placement.Group) *v1.Group
 	var reasons []string
 	if status.GetPending() > 0 {
 		first := slices.MinFunc(members.Pending.Flat(), placement.CompareNumbers)
-		reasons = append(reasons, fmt.Sprintf("%s waits: %s", first.Name, s.Reason(first)))
+		reasons = append(reasons, fmt.Sprintf("%s waits: %s", first.Name, e.Reason(first)))
 	}
 	if stuck := slices.DeleteFunc(members.Outdated.Flat(), placement.Pending.Has); judged && len(stuck) > 0 {
-		reasons = append(reasons, whyOutdated(s, g, slices.MinFunc(stuck, placement.CompareNumbers)))
+		reasons = append(reasons, whyOutdated(e, g, slices.MinFunc(stuck, placement.CompareNumbers)))
 	}
-	if lost := s.OnLostNodes(g); len(lost) > 0 {
+	if lost := s.Members.OnLostNodes(g); len(lost) > 0 {
 		first := slices.MinFunc(lost, placement.CompareNumbers)
 		status.Lost = int32(len(lost))
 		reasons = append(reasons, fmt.Sprintf("%d on lost nodes, such as %s on %s", len(lost), first.Name, first.Node))
 	}
-	if violating := s.Misplaced(g, placement.Lasting); len(violating) > 0 {
+	if violating := s.Scheduler.Misplaced(g, placement.Invariants); len(violating) > 0 {
 		first := slices.MinFunc(violating, placement.CompareNumbers)
 		status.Violating = int32(len(violating))
 		reasons = append(reasons, fmt.Sprintf("%s stays on %s, which %s", first.Name, first.Node,
-			cmp.Or(s.Complaint(first, placement.Lasting), "each leaves out")))
+			cmp.Or(e.Complaint(first, placement.Invariants), "each leaves out")))
 	}
 	if plan.spare > 0 && g.Object.GetSticky() {
 		reasons = append(reasons, fmt.Sprintf("it has %s more than its count, and keeps sticky ones until they are released", plural(plan.spare, "pod")))
 	}
-	if g.Object.GetEach() != nil && !g.Deleting && (status.GetDesired() == 0 || s.AllowsOnly(g, placement.Nodes{})) {
+	if g.Object.GetEach() != nil && !g.Deleting && (status.GetDesired() == 0 || s.Members.AllowsOnly(g, placement.NodeSet{})) {
 		reasons = append(reasons, "there is no node where it asks for a pod and may put one")
 	}
 	status.Reason = strings.Join(reasons, "; ")
 	return view
 }
 
-func whyOutdated(s *placement.State, g *placement.Group, p *placement.Pod) string {
+func whyOutdated(e explain.Explainer, g *placement.Group, p *placement.Pod) string {
+	s := e.State
 	inPlace, elsewhere := updated(s, g, p), uprooted(s, g, p)
-	complaint := s.Complaint(&inPlace, placement.Admission)
+	complaint := e.Complaint(&inPlace, placement.Admission)
 	if complaint == "" {
 		return p.Name + " is about to be updated"
 	}
@@ -71,5 +74,5 @@ func whyOutdated(s *placement.State, g *placement.Group, p *placement.Pod) strin
 	if why := whyUnmovable(s, g, p); why != "" {
 		return fmt.Sprintf("%s keeps its old spec: %s, and %s %s", p.Name, why, p.Node, complaint)
 	}
-	return fmt.Sprintf("%s keeps its old spec on %s: %s", p.Name, p.Node, s.Reason(&elsewhere))
+	return fmt.Sprintf("%s keeps its old spec on %s: %s", p.Name, p.Node, e.Reason(&elsewhere))
 }

@@ -22,7 +22,7 @@ const (
 type offer struct {
 	pod  *placement.Pod
 	node string
-	from placement.Standing
+	from placement.Evaluation
 	gain placement.Score
 	// lot breaks ties, so that the offers judged afresh are a fair sample.
 	lot uint32
@@ -30,7 +30,7 @@ type offer struct {
 
 // softGain is nil for a move that mends a hard rule, whatever soft ones make of it.
 func (o *offer) softGain() *placement.Score {
-	if !o.from.Holds() {
+	if !o.from.Valid() {
 		return nil
 	}
 	return &o.gain
@@ -40,8 +40,8 @@ func (o *offer) softGain() *placement.Score {
 // largest gain. That takes the fewest moves to even domains out.
 func compareOffers(a, b *offer) int {
 	return cmp.Or(
-		order.TrueFirst(a.from.Unsound, b.from.Unsound), order.TrueFirst(a.from.Unsupported, b.from.Unsupported),
-		cmp.Compare(b.from.Crowd, a.from.Crowd), b.gain.Compare(a.gain),
+		order.TrueFirst(a.from.BreaksInvariant, b.from.BreaksInvariant), order.TrueFirst(a.from.BreaksAffinityOrSpread, b.from.BreaksAffinityOrSpread),
+		cmp.Compare(b.from.Crowding, a.from.Crowding), b.gain.Compare(a.gain),
 		cmp.Compare(a.lot, b.lot), placement.ComparePods(a.pod, b.pod),
 	)
 }
@@ -59,9 +59,9 @@ func (h *offers) Pop() any {
 }
 
 // offerAt returns nil if a node that admits the pod is no gain for it.
-func (b *Batch) offerAt(p *placement.Pod, from placement.Standing, node string) *offer {
-	gain := b.tx.Standing(b.at(p, node)).Plus(from.Score, -1)
-	if from.Holds() && gain.Compare(placement.Score{}) <= 0 {
+func (b *Batch) offerAt(p *placement.Pod, from placement.Evaluation, node string) *offer {
+	gain := b.state.Scheduler.Evaluate(b.at(p, node)).Plus(from.Score, -1)
+	if from.Valid() && gain.Compare(placement.Score{}) <= 0 {
 		return nil
 	}
 	return &offer{pod: p, node: node, from: from, gain: gain, lot: crc32.ChecksumIEEE([]byte(p.Name))}
@@ -90,11 +90,11 @@ func (m *improver) offerFor(p *placement.Pod, tried []*placement.Node) *offer {
 	if !p.Stored() {
 		return nil
 	}
-	from := m.tx.Standing(p)
-	if from.Holds() && (m.enforcing || from.Content) {
+	from := m.state.Scheduler.Evaluate(p)
+	if from.Valid() && (m.enforcing || from.Optimal) {
 		return nil
 	}
-	node := m.tx.ChooseAmong(m.tx.AllBut(append(tried, m.tx.Node(p.Node))), m.loosened(p), p)
+	node := m.state.Scheduler.ChooseAmong(m.state.Nodes.AllBut(append(tried, m.state.Node(p.Node))), m.loosened(p), p)
 	if node == "" {
 		return nil
 	}
@@ -119,10 +119,10 @@ func (m *improver) next() *offer {
 
 	var tried []*placement.Node
 	for o := fresh[0]; o != nil; o = m.offerFor(o.pod, tried) {
-		if m.enforcing && o.from.Unsound || m.whyHarmful(o.pod, o.node, o.softGain()) == "" {
+		if m.enforcing && o.from.BreaksInvariant || m.whyHarmful(o.pod, o.node, o.softGain()) == "" {
 			return o
 		}
-		if tried = append(tried, m.tx.Node(o.node)); len(tried) == maxDestinations {
+		if tried = append(tried, m.state.Node(o.node)); len(tried) == maxDestinations {
 			break
 		}
 	}

@@ -70,11 +70,11 @@ func (r *roll) displaces(g *placement.Group, p *placement.Pod) bool {
 // request names. So a dump never doubles pods, and a later one replaces an earlier one's.
 func (b *Batch) makeRoomFor(rolls map[groupName]*roll) error {
 	for _, name := range slices.SortedFunc(maps.Keys(rolls), compareGroupNames) {
-		r, g := rolls[name], b.tx.Group(name.namespace, name.name)
+		r, g := rolls[name], b.state.Group(name.namespace, name.name)
 		if !r.adopts && !r.applied && (r.joining == nil || !g.Object.GetSticky()) {
 			continue
 		}
-		displaced, overfull := r.surplus(b.tx.State, g)
+		displaced, overfull := r.surplus(b.state, g)
 		if c := r.saved; c != nil && (displaced != nil || overfull) {
 			return apierror.Fields(v1.ErrorReason_ERROR_REASON_STALE_REVISION, apierror.Violation{
 				Field:       revisionField("pods", c.index),
@@ -96,11 +96,11 @@ func (b *Batch) makeRoomFor(rolls map[groupName]*roll) error {
 
 // surplus returns the pods that give way, and whether the group has too many even then.
 func (r *roll) surplus(s *placement.State, g *placement.Group) (displaced []*placement.Pod, overfull bool) {
-	quotas := map[string]placement.Quota{"": {Count: int(g.Object.GetReplicas()) - len(r.joining)}}
+	quotas := map[string]placement.DomainTarget{"": {Count: int(g.Object.GetReplicas()) - len(r.joining)}}
 	if g.Object.GetEach() != nil {
-		quotas = s.Quotas(g, s.AllBut(nil))
+		quotas = s.Members.Targets(g, s.Nodes.AllBut(nil))
 	}
-	for domain, pods := range byDomain(s, g, s.Members(g).Flat()) {
+	for domain, pods := range byDomain(s, g, s.Members.Of(g).Flat()) {
 		quota, allowed := quotas[domain]
 		extra := len(pods) - quota.Count
 		named := g.Object.GetEach() == nil || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return r.names[p.Name] })
@@ -122,7 +122,7 @@ func (b *Batch) rememberNodes(pods []*candidate) {
 		if c.Group == "" {
 			continue
 		}
-		g, nodes := b.tx.Group(c.Namespace, c.Group), c.own.Message().GetNodes()
+		g, nodes := b.state.Group(c.Namespace, c.Group), c.own.Message().GetNodes()
 		if !g.Object.GetSticky() || g.PodNodes[c.Name] == nodes || !g.MayName(c.Name) {
 			continue
 		}

@@ -12,7 +12,7 @@ import (
 
 // checkLevel refuses a write that would store what some member does not know.
 func (b *Batch) checkLevel(o *Op) error {
-	if !b.tx.AtFirstLevel() {
+	if !b.state.AtFirstLevel() {
 		return nil
 	}
 	field := laterField(o.request)

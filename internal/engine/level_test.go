@@ -9,6 +9,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -94,6 +95,6 @@ func TestAStickyPodIsNoVictimAtTheFirstLevel(t *testing.T) {
 	}
 	c.leader.SetFeatureLevel(firstLevel + 1)
 	if c.drain(); c.leader.Pod("default", "db-0").Pin != "n" {
-		t.Errorf("at the next level it is %v", podView(c.leader, c.leader.Pod("default", "db-0")))
+		t.Errorf("at the next level it is %v", podView(explain.Explainer{State: c.leader}, c.leader.Pod("default", "db-0")))
 	}
 }

@@ -24,9 +24,9 @@ type allowance struct {
 	start int
 }
 
-func allowanceOf(s *placement.State) allowance { return allowance{s, s.Toil()} }
+func allowanceOf(s *placement.State) allowance { return allowance{s, s.Work.Visits()} }
 
-func (a allowance) past(toil int) bool { return a.state != nil && a.state.Toil()-a.start > toil }
+func (a allowance) past(toil int) bool { return a.state != nil && a.state.Work.Visits()-a.start > toil }
 
 // check is called between the objects of a request, so one alone is never refused.
 func (a allowance) check() error {
@@ -54,14 +54,14 @@ func (b *Batch) checkWaiting(o *Op, pending int) error {
 	if !o.asks {
 		return nil
 	}
-	added := b.tx.PendingCount() - pending
+	added := b.state.Pods.PendingCount() - pending
 	for name, old := range b.replaced {
 		added += b.term.groups[name].toMake() - old.toMake()
 	}
 	if added <= 0 {
 		return nil
 	}
-	waiting := b.tx.PendingCount()
+	waiting := b.state.Pods.PendingCount()
 	for _, p := range b.term.groups {
 		waiting += p.toMake()
 	}

@@ -59,13 +59,13 @@ func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
 		}
 		greedy.Pods = append(greedy.Pods, &v1.Pod{Name: fmt.Sprint("new-", i), Spec: spec})
 	}
-	start := c.leader.Toil()
-	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Toil()-start > maxToil*11/10 {
-		t.Errorf("it took %d visits", c.leader.Toil()-start)
+	start := c.leader.Work.Visits()
+	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Work.Visits()-start > maxToil*11/10 {
+		t.Errorf("it took %d visits", c.leader.Work.Visits()-start)
 	}
-	greedy.Together, greedy.DryRun, start = true, true, c.leader.Toil()
-	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.leader.Toil()-start > maxToil*3/2 {
-		t.Errorf("together, it took %d visits: %v", c.leader.Toil()-start, r.GetSearch())
+	greedy.Together, greedy.DryRun, start = true, true, c.leader.Work.Visits()
+	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.leader.Work.Visits()-start > maxToil*3/2 {
+		t.Errorf("together, it took %d visits: %v", c.leader.Work.Visits()-start, r.GetSearch())
 	}
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: greedy.GetPods()[:1]})
 }
@@ -94,7 +94,7 @@ func TestALargeNumberInANameCostsNothing(t *testing.T) {
 	for _, replicas := range []int32{2, 50} {
 		must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{groupOf("g", replicas)}})
 	}
-	if c.leader.PodCount() != 53 || c.leader.Pod("default", "g-40").Group != "" || c.leader.Pod("default", "g-51") == nil {
-		t.Errorf("there are %d pods", c.leader.PodCount())
+	if c.leader.Pods.Len() != 53 || c.leader.Pod("default", "g-40").Group != "" || c.leader.Pod("default", "g-51") == nil {
+		t.Errorf("there are %d pods", c.leader.Pods.Len())
 	}
 }

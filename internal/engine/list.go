@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -19,13 +20,14 @@ func (p *preparation) listPods(r *v1.ListPodsRequest) *Op {
 			p.Field("pending").Fail("cannot be combined with node: a pending pod is on none")
 		}
 	}
-	return reading(pg.size, func(s *placement.State) (*v1.ListPodsResponse, error) {
+	return readingInTerm(pg.size, func(e explain.Explainer, _ *LeaderState) (*v1.ListPodsResponse, error) {
+		s := e.State
 		response := &v1.ListPodsResponse{}
 		response.Pods, response.NextPageToken, response.Revision = listing[*placement.Pod, *v1.Pod]{
 			objects: podsToList(s, r.GetNode(), pods, phase, pg),
 			key:     func(p *placement.Pod) (string, string) { return p.Namespace, p.Name },
-			keep:    func(p *placement.Pod) bool { return phase.Has(p) && s.Matches(pods, p) },
-			view:    func(p *placement.Pod) *v1.Pod { return podView(s, p) },
+			keep:    func(p *placement.Pod) bool { return phase.Has(p) && s.Pods.Matches(pods, p) },
+			view:    func(p *placement.Pod) *v1.Pod { return podView(e, p) },
 		}.read(s, pg)
 		return response, nil
 	})
@@ -35,26 +37,27 @@ func (p *preparation) listPods(r *v1.ListPodsRequest) *Op {
 // found through an index and sorted. Many are picked out of all pods, since
 // sorting them for every page would make a whole list quadratic.
 func podsToList(s *placement.State, node string, pods selector.Selector, phase placement.Phase, pg page) iter.Seq[*placement.Pod] {
-	few := s.PodsOn(node)
+	few := s.Nodes.PodsOn(node)
 	if node == "" {
 		var all bool
 		if few, all = selectAtMost(s, pods, phase, 2*pg.size); !all {
-			return s.Pods(pg.namespace, pg.name)
+			return s.Pods.From(pg.namespace, pg.name)
 		}
 	}
-	start, _ := slices.BinarySearchFunc(few, &placement.Pod{Namespace: pg.namespace, Name: pg.name}, placement.ComparePods)
+	start, _ := slices.BinarySearchFunc(few, &placement.Pod{PodRecord: placement.PodRecord{Namespace: pg.namespace, Name: pg.name}}, placement.ComparePods)
 	return slices.Values(few[start:])
 }
 
 func (p *preparation) listGroups(r *v1.ListGroupsRequest) *Op {
 	pg, pods := p.page(r), p.scopedSelector(r)
-	return readingInTerm(pg.size, func(s *placement.State, t *LeaderState) (*v1.ListGroupsResponse, error) {
+	return readingInTerm(pg.size, func(e explain.Explainer, t *LeaderState) (*v1.ListGroupsResponse, error) {
+		s := e.State
 		response := &v1.ListGroupsResponse{}
 		response.Groups, response.NextPageToken, response.Revision = listing[*placement.Group, *v1.Group]{
 			objects: s.Groups(pg.namespace, pg.name),
 			key:     func(g *placement.Group) (string, string) { return g.Namespace, g.Name },
 			keep:    func(g *placement.Group) bool { return g.Matches(pods, s.NamespaceLabels(g.Namespace)) },
-			view:    func(g *placement.Group) *v1.Group { return groupView(s, t, g) },
+			view:    func(g *placement.Group) *v1.Group { return groupView(e, t, g) },
 		}.read(s, pg)
 		return response, nil
 	})
@@ -65,7 +68,7 @@ func (p *preparation) listNodes(r *v1.ListNodesRequest) *Op {
 	return reading(pg.size, func(s *placement.State) (*v1.ListNodesResponse, error) {
 		response := &v1.ListNodesResponse{}
 		response.Nodes, response.NextPageToken, response.Revision = listing[*placement.Node, *v1.Node]{
-			objects: s.Nodes(pg.name),
+			objects: s.Nodes.From(pg.name),
 			key:     func(n *placement.Node) (string, string) { return "", n.Name() },
 			keep:    func(n *placement.Node) bool { return n.Matches(nodes) },
 			view:    func(n *placement.Node) *v1.Node { return nodeView(s, n) },

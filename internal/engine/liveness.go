@@ -16,7 +16,7 @@ func (p *preparation) renew(r *v1.RenewRequest) *Op {
 	op := writing(func(b *Batch) (*v1.RenewResponse, error) {
 		response := &v1.RenewResponse{}
 		for _, ref := range r.GetPods() {
-			if pod := b.tx.Pod(namespaceOf(ref), ref.GetName()); pod != nil && (ref.GetUid() == "" || ref.GetUid() == uid(pod)) {
+			if pod := b.state.Pod(namespaceOf(ref), ref.GetName()); pod != nil && (ref.GetUid() == "" || ref.GetUid() == uid(pod)) {
 				b.term.renew(pod.ID, b.now)
 			} else {
 				response.Gone = append(response.Gone, ref)
@@ -35,7 +35,7 @@ func (p *preparation) heartbeat(r *v1.HeartbeatRequest) *Op {
 	op := writing(func(b *Batch) (*v1.HeartbeatResponse, error) {
 		response := &v1.HeartbeatResponse{}
 		for _, name := range r.GetNodes() {
-			switch n := b.tx.Node(name); {
+			switch n := b.state.Node(name); {
 			case n == nil:
 				response.Unknown = append(response.Unknown, name)
 			case n.Lost():
@@ -58,17 +58,17 @@ func (b *Batch) markLost(n *placement.Node, lost bool) {
 }
 
 func (b *Batch) pause() (*v1.PauseResponse, error) {
-	if c := b.tx.Control(); !c.GetPaused() {
+	if c := b.state.Control(); !c.GetPaused() {
 		b.tx.PutControl(&storagev1.Control{Paused: true, Braked: c.GetBraked(), LostBeforeBrake: c.GetLostBeforeBrake()})
 	}
 	return &v1.PauseResponse{}, nil
 }
 
 func (b *Batch) resume() (*v1.ResumeResponse, error) {
-	if b.tx.Control().GetPaused() {
+	if b.state.Control().GetPaused() {
 		b.term.renewAll(b.now)
 	}
-	if b.tx.MovesHeld() {
+	if b.state.MovesPaused() {
 		b.tx.PutControl(&storagev1.Control{})
 	}
 	return &v1.ResumeResponse{}, nil
@@ -78,11 +78,11 @@ func (b *Batch) resume() (*v1.ResumeResponse, error) {
 // the tolerations that have.
 func (b *Batch) expire() {
 	t := b.term
-	if t.paused = b.tx.Control().GetPaused(); t.paused || b.mode == pretending {
+	if t.paused = b.state.Control().GetPaused(); t.paused || b.mode == pretending {
 		return
 	}
 	due := t.due(b.now, maxChunk)
-	if b.tx.Control().GetBraked() {
+	if b.state.Control().GetBraked() {
 		b.considerRelease()
 	} else if slices.ContainsFunc(due, (*timer).ofNode) {
 		b.considerBrake()
@@ -94,11 +94,11 @@ func (b *Batch) expire() {
 		case work >= maxChunk:
 			return
 		case held.ofNode():
-			n := b.tx.Node(held.name)
+			n := b.state.Node(held.name)
 			b.markLost(n, true)
 			work += costOf(n.Size())
 		default:
-			b.tx.DeletePod(b.tx.Pod(held.namespace, held.name))
+			b.tx.DeletePod(b.state.Pod(held.namespace, held.name))
 		}
 	}
 }
@@ -107,8 +107,8 @@ func (b *Batch) expire() {
 // the fault of a network than of the nodes. It looks ahead to the nodes that have
 // not run out yet, since they do so one by one over a heartbeat interval.
 func (b *Batch) considerBrake() {
-	lost := b.tx.LostCount()
-	if silent, _ := b.term.silentNodes(b.now); mostAreSilent(silent, b.tx.NodeCount()-lost) {
+	lost := b.state.Nodes.LostCount()
+	if silent, _ := b.term.silentNodes(b.now); mostAreSilent(silent, b.state.Nodes.Len()-lost) {
 		b.tx.PutControl(&storagev1.Control{Braked: true, LostBeforeBrake: int32(lost)})
 		b.term.recoveredAt = time.Time{}
 	}
@@ -119,7 +119,7 @@ func mostAreSilent(silent, live int) bool { return silent > 1 && 2*silent > live
 // considerRelease takes the brake off once half the nodes have been back for a
 // whole ttl, which gives the others time to follow.
 func (b *Batch) considerRelease() {
-	t, before := b.term, int(b.tx.Control().GetLostBeforeBrake())
+	t, before := b.term, int(b.state.Control().GetLostBeforeBrake())
 	if b.now.Sub(t.brakeCheckedAt) < tickEvery/4 {
 		// It takes a look at every lease.
 		return
@@ -128,8 +128,8 @@ func (b *Batch) considerRelease() {
 	// The first heartbeats of a new leader's term are not late yet, so this is
 	// checked over time and not just once.
 	silent, longest := t.silentNodes(b.now)
-	switch missing := b.tx.LostCount() - before + silent; {
-	case 2*missing > max(0, b.tx.NodeCount()-before):
+	switch missing := b.state.Nodes.LostCount() - before + silent; {
+	case 2*missing > max(0, b.state.Nodes.Len()-before):
 		t.recoveredAt = time.Time{}
 	case t.recoveredAt.IsZero() && longest > 0:
 		t.recoveredAt = b.now

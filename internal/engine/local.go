@@ -39,14 +39,14 @@ func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 		if err != nil {
 			return err
 		}
-		b := &Batch{tx: l.state.Begin(), term: termWithoutLeases(placement.New(), time.Time{}), mode: loading}
+		b := newBatch(l.state, termWithoutLeases(placement.New(), time.Time{}), loading)
 		if _, err := b.Run(op); err != nil {
 			b.tx.Rollback()
 			return err
 		}
 		for _, n := range r.GetNodes() {
 			if n.GetStatus().GetLost() {
-				b.markLost(b.tx.Node(n.GetName()), true)
+				b.markLost(b.state.Node(n.GetName()), true)
 			}
 		}
 		l.restorePods(b, r.GetPods())
@@ -64,10 +64,9 @@ func adoptingAll(r *v1.ApplyRequest) *v1.ApplyRequest {
 	adopting.Pods = slices.Clone(r.GetPods())
 	for i, pod := range r.GetPods() {
 		if node := pod.GetStatus().GetNode(); node != "" {
-			adopting.Pods[i] = &v1.Pod{
-				Namespace: pod.GetNamespace(), Name: pod.GetName(), Spec: pod.GetSpec(), Group: pod.GetGroup(), Own: pod.GetOwn(),
-				Node: node, Adopt: true,
-			}
+			adopted := shallow.Copy(pod)
+			adopted.Node, adopted.Adopt, adopted.Status = node, true, nil
+			adopting.Pods[i] = adopted
 		}
 	}
 	return adopting
@@ -81,15 +80,15 @@ func (l *Local) restorePods(b *Batch, pods []*v1.Pod) {
 			l.unpaired = append(l.unpaired, pod)
 		}
 		if pin := pod.GetNode(); pin != "" && pin == pod.GetStatus().GetNode() && !pod.GetAdopt() && pod.GetGroup() == "" {
-			pinned := *b.tx.Pod(namespaceOf(pod), pod.GetName())
+			pinned := *b.state.Pod(namespaceOf(pod), pod.GetName())
 			pinned.Adopted = false
 			b.tx.PutPod(pinned)
 		}
 	}
 	l.unpaired = slices.DeleteFunc(l.unpaired, func(pod *v1.Pod) bool {
 		ref := pod.GetStatus().GetReplaces()
-		p, old := b.tx.Pod(namespaceOf(pod), pod.GetName()), b.tx.Pod(namespaceOf(ref), ref.GetName())
-		if p != nil && old != nil && p != old && p.Group == "" && b.tx.Replacer(old) == nil {
+		p, old := b.state.Pod(namespaceOf(pod), pod.GetName()), b.state.Pod(namespaceOf(ref), ref.GetName())
+		if p != nil && old != nil && p != old && p.Group == "" && b.state.Pods.Replacer(old) == nil {
 			paired := *p
 			paired.Replaces = &storagev1.Replacement{Id: old.ID, Namespace: old.Namespace, Name: old.Name, Keep: pod.GetStatus().GetKeep()}
 			b.tx.PutPod(paired)
@@ -136,7 +135,7 @@ func (l *Local) begin() *Batch {
 }
 
 func (l *Local) finishWork(ctx context.Context) error {
-	for ctx.Err() == nil && (l.term.HasWork(l.state) || l.state.AnyPostponed()) {
+	for ctx.Err() == nil && (l.term.HasWork(l.state) || l.state.Queue.AnyPostponed()) {
 		if err := l.commit(l.begin().Finish()); err != nil {
 			return err
 		}

@@ -24,11 +24,11 @@ func (b *Batch) plannedMove(p *placement.Pod, to, reason string) *v1.Move {
 
 // whyFixed says what keeps a placed pod where it is, if anything does.
 func (b *Batch) whyFixed(p *placement.Pod, force bool) string {
-	switch other := b.tx.Counterpart(p); {
-	case other != nil && other == b.tx.Replaced(p):
-		return fmt.Sprintf("it is a copy of %s, so it stays until that is released", nameOfPod(b.tx.State, other))
+	switch other := b.state.Pods.Counterpart(p); {
+	case other != nil && other == b.state.Pods.Replaced(p):
+		return fmt.Sprintf("it is a copy of %s, so it stays until that is released", nameOfPod(b.explainer, other))
 	case other != nil:
-		return fmt.Sprintf("it is being copied to %s, so it stays until one of them is released", nameOfPod(b.tx.State, other))
+		return fmt.Sprintf("it is being copied to %s, so it stays until one of them is released", nameOfPod(b.explainer, other))
 	case p.Pin != "" && !p.Adopted && p.Group == "":
 		return "it is pinned to " + p.Pin
 	case force || b.movable(p):
@@ -46,12 +46,12 @@ func (b *Batch) upToDate(p *placement.Pod) *placement.Pod {
 	if !b.outdated(p) {
 		return b.loosened(p)
 	}
-	next := uprooted(b.tx.State, b.tx.Group(p.Namespace, p.Group), p)
+	next := uprooted(b.state, b.state.Group(p.Namespace, p.Group), p)
 	return &next
 }
 
 func (b *Batch) outdated(p *placement.Pod) bool {
-	return p.Group != "" && b.tx.Outdated(b.tx.Group(p.Namespace, p.Group), p)
+	return p.Group != "" && b.state.Outdated(b.state.Group(p.Namespace, p.Group), p)
 }
 
 // at returns a placed pod as it would be on another node.
@@ -65,7 +65,7 @@ func (b *Batch) at(p *placement.Pod, node string) *placement.Pod {
 // old spec, unless only its group's present one is admitted there.
 func (b *Batch) arriving(p *placement.Pod, node string) *placement.Pod {
 	there := b.at(p, node)
-	if b.outdated(p) && b.tx.Objections(there, placement.Admission) != nil {
+	if b.outdated(p) && b.state.Scheduler.Violations(there, placement.Admission) != nil {
 		there = b.upToDate(p)
 		there.Node = node
 	}
@@ -81,11 +81,11 @@ func (b *Batch) relocate(p *placement.Pod, node string) *placement.Pod {
 // pod that would stop holding, or, if gain is set, soft rules as a whole being no
 // better off. gain is what the move does for the pod's own.
 func (b *Batch) whyHarmful(p *placement.Pod, node string, gain *placement.Score) (why string) {
-	before := b.tx.Dependents(p, gain != nil)
+	before := b.state.Scheduler.Dependents(p, gain != nil)
 	b.tx.Try(func() {
-		after := b.tx.Dependents(b.relocate(p, node), gain != nil)
-		if others := after.Undermined(before); others != nil {
-			why = fmt.Sprintf("%s would no longer hold on %s", nameOfPod(b.tx.State, others[0]), others[0].Node)
+		after := b.state.Scheduler.Dependents(b.relocate(p, node), gain != nil)
+		if others := after.NewlyViolated(before); others != nil {
+			why = fmt.Sprintf("%s would no longer hold on %s", nameOfPod(b.explainer, others[0]), others[0].Node)
 		} else if gain != nil && after.Plus(*gain, 1).Compare(before.Score) <= 0 {
 			why = "other pods' soft rules would lose as much as it gains"
 		}
@@ -102,13 +102,13 @@ func (p *preparation) movePods(r *v1.MovePodsRequest) *Op {
 		validate.Name(f.Field("to"), m.GetTo())
 	}
 	op := writing(func(b *Batch) (*v1.MovePodsResponse, error) {
-		response, limit := &v1.MovePodsResponse{}, b.tx.Effort()+moveSteps
+		response, limit := &v1.MovePodsResponse{}, b.state.Work.SearchSteps()+moveSteps
 		for i, m := range r.GetMoves() {
-			if i > 0 && (b.tx.Effort() > limit || b.queueWork >= maxQueueWork || b.allowance.past(maxToil/4)) {
+			if i > 0 && (b.state.Work.SearchSteps() > limit || b.queueWork >= maxQueueWork || b.allowance.past(maxToil/4)) {
 				response.Deferred = r.GetMoves()[i:]
 				break
 			}
-			pod := b.tx.Pod(namespaceOf(m), m.GetName())
+			pod := b.state.Pod(namespaceOf(m), m.GetName())
 			if why := b.whySkipped(pod, m, r); why != "" {
 				response.Skipped = append(response.Skipped, &v1.Move{
 					Namespace: namespaceOf(m), Name: m.GetName(), Uid: m.GetUid(), From: m.GetFrom(), To: m.GetTo(),
@@ -137,19 +137,19 @@ func (b *Batch) whySkipped(p *placement.Pod, m *v1.Move, r *v1.MovePodsRequest) 
 		return "it is already on " + to
 	case m.GetFrom() != "" && m.GetFrom() != p.Node:
 		return fmt.Sprintf("it is on %s, not %s", p.Node, m.GetFrom())
-	case b.tx.Node(to) == nil:
+	case b.state.Node(to) == nil:
 		return "there is no node " + to
 	case b.whyFixed(p, r.GetForce()) != "":
 		return b.whyFixed(p, r.GetForce())
 	}
 	there := b.arriving(p, to)
-	if b.tx.Objections(there, placement.Admission) != nil {
-		return there.Node + " " + b.tx.Complaint(there, placement.Admission)
+	if b.state.Scheduler.Violations(there, placement.Admission) != nil {
+		return there.Node + " " + b.explainer.Complaint(there, placement.Admission)
 	}
 	if !r.GetOnlyGains() {
 		return b.whyHarmful(p, there.Node, nil)
 	}
-	o := b.offerAt(p, b.tx.Standing(p), there.Node)
+	o := b.offerAt(p, b.state.Scheduler.Evaluate(p), there.Node)
 	if o == nil {
 		return "it would gain nothing there now"
 	}

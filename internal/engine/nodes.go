@@ -39,7 +39,7 @@ func (p *preparation) names(list validate.Field, names []string) {
 
 func (c nodeChoice) resolve(s *placement.State) ([]*placement.Node, error) {
 	if len(c.names) == 0 {
-		nodes := s.SelectNodes(c.selector)
+		nodes := s.Nodes.Select(c.selector)
 		if len(nodes) == 0 {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "no node matches %s", c.selector)
 		}
@@ -73,20 +73,20 @@ func (p *preparation) updateNodes(r *v1.UpdateNodesRequest) *Op {
 		validate.LabelKey(p.Field("removeTaints").Index(i).Field("key"), taint.GetKey())
 	}
 	return writing(func(b *Batch) (*v1.UpdateNodesResponse, error) {
-		nodes, err := choice.resolve(b.tx.State)
+		nodes, err := choice.resolve(b.state)
 		if err != nil {
 			return nil, err
 		}
 		var e edit
 		for _, old := range nodes {
-			n, err := updatedNode(old, r, !b.tx.AtFirstLevel())
+			n, err := updatedNode(old, r, !b.state.AtFirstLevel())
 			if err != nil {
 				return nil, err
 			}
 			e.putNode(b.tx, n)
 		}
 		var w warnings
-		if b.tx.AtFirstLevel() && len(r.GetSetLabels())+len(r.GetAddTaints()) > 0 {
+		if b.state.AtFirstLevel() && len(r.GetSetLabels())+len(r.GetAddTaints()) > 0 {
 			w.add("", func() string {
 				return "until every member is upgraded, registering a node again removes this; set it once more afterwards"
 			})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/podwire"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -32,7 +33,7 @@ const defaultNamespace = "default"
 // if its batch is lost.
 type Op struct {
 	// One of read and write is set.
-	read  func(*placement.State, *LeaderState) (proto.Message, error)
+	read  func(explain.Explainer, *LeaderState) (proto.Message, error)
 	write func(*Batch) (proto.Message, error)
 	// study, if set, turns what read captured into the response; see Complete.
 	study func(*sandbox) (proto.Message, error)
@@ -45,7 +46,7 @@ type Op struct {
 	cost int
 
 	request  proto.Message
-	audience placement.Audience
+	audience explain.Audience
 
 	stale, dryRun bool
 	renewal       bool
@@ -71,7 +72,7 @@ func (o *Op) Stale() bool { return o.stale }
 
 // For returns the op of a caller who may read only the pods of some namespaces. Its
 // answer names no other pod, nor the rules of one.
-func (o *Op) For(audience placement.Audience) *Op {
+func (o *Op) For(audience explain.Audience) *Op {
 	addressed := *o
 	addressed.audience = audience
 	return &addressed
@@ -207,13 +208,13 @@ func checkSize(request proto.Message, size int) error {
 
 // reading and writing make an Op of a function with a typed response.
 func reading[R proto.Message](cost int, read func(*placement.State) (R, error)) *Op {
-	return readingInTerm(cost, func(s *placement.State, _ *LeaderState) (R, error) { return read(s) })
+	return readingInTerm(cost, func(e explain.Explainer, _ *LeaderState) (R, error) { return read(e.State) })
 }
 
-// readingInTerm is for reads that say how far the leader has got. The term is
-// nil in a stale read.
-func readingInTerm[R proto.Message](cost int, read func(*placement.State, *LeaderState) (R, error)) *Op {
-	return &Op{cost: cost, read: func(s *placement.State, t *LeaderState) (proto.Message, error) { return read(s, t) }}
+// readingInTerm is for reads that word reasons, or say how far the leader has got. The
+// term is nil in a stale read.
+func readingInTerm[R proto.Message](cost int, read func(explain.Explainer, *LeaderState) (R, error)) *Op {
+	return &Op{cost: cost, read: func(e explain.Explainer, t *LeaderState) (proto.Message, error) { return read(e, t) }}
 }
 
 func writing[R proto.Message](write func(*Batch) (R, error)) *Op {
@@ -233,8 +234,7 @@ func read(s *placement.State, t *LeaderState, o *Op) (proto.Message, error) {
 	if o.read == nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "only the leader can run this request")
 	}
-	defer s.Address(o.audience)()
-	response, err := o.read(s, t)
+	response, err := o.read(explain.Explainer{State: s, Audience: o.audience}, t)
 	if err != nil {
 		return nil, err
 	}

@@ -96,9 +96,9 @@ func withTaint(taints []*v1.Taint, added *v1.Taint) []*v1.Taint {
 // putNodes adds the nodes of an Apply to an edit.
 func (b *Batch) putNodes(nodes []givenNode, e *edit, c *conditions, w *warnings) error {
 	for i, given := range nodes {
-		old := b.tx.Node(given.Name())
+		old := b.state.Node(given.Name())
 		n, overrides, err := given.over(old)
-		if old == nil && !b.tx.AtFirstLevel() && given.status != nil {
+		if old == nil && !b.state.AtFirstLevel() && given.status != nil {
 			n, err = given.restored()
 		}
 		if err != nil {

@@ -49,14 +49,14 @@ func (b *Batch) reportOutcome(response proto.Message, dryRun bool) {
 }
 
 func (b *Batch) listEvictions(dryRun bool) (list []*v1.Eviction) {
-	audience, listed := b.tx.Audience(), map[[2]uint64]bool{}
+	audience, listed := b.explainer.Audience, map[[2]uint64]bool{}
 	for _, e := range b.evictions {
 		pair := [2]uint64{e.victim.ID, e.winner.ID}
 		if listed[pair] || !audience.Sees(e.victim.Namespace) {
 			continue
 		}
 		report := &v1.Eviction{Move: moveOf(e.victim, "", "evicted"), EvictedFor: shownTo(audience, refTo(e.winner))}
-		if now := b.tx.Pod(e.victim.Namespace, e.victim.Name); now != nil && now.ID == e.victim.ID {
+		if now := b.state.Pod(e.victim.Namespace, e.victim.Name); now != nil && now.ID == e.victim.ID {
 			report.Move.To = now.Node
 		}
 		if dryRun {
@@ -80,14 +80,14 @@ func (b *Batch) listLosses() (removed, displaced []*v1.Move) {
 	}
 	for _, f := range fatesIn(changes) {
 		switch p := f.was; {
-		case p == nil || !b.tx.Audience().Sees(p.Namespace):
+		case p == nil || !b.explainer.Audience.Sees(p.Namespace):
 		case f.is == nil && p.Group != "" && anchored(p) && len(removed) < MaxObjects:
 			m := moveOf(p, "", "")
 			m.From, removed = cmp.Or(p.Node, p.Pin), append(removed, m)
 		case f.is != nil && p.Node != "" && f.is.Node != p.Node && len(displaced) < MaxObjects:
 			m := moveOf(p, f.is.Node, "")
-			if e := f.is.Eviction; e.GetRevision() > b.tx.Revision() {
-				m.Reason = "evicted for " + nameOfPod(b.tx.State, &placement.Pod{Namespace: e.GetEvictedFor().GetNamespace(), Name: e.GetEvictedFor().GetName()})
+			if e := f.is.Eviction; e.GetRevision() > b.state.Revision() {
+				m.Reason = "evicted for " + nameFor(b.explainer.Audience, e.GetEvictedFor().GetNamespace(), e.GetEvictedFor().GetName())
 			}
 			displaced = append(displaced, m)
 		}
@@ -99,9 +99,9 @@ func (b *Batch) listLosses() (removed, displaced []*v1.Move) {
 // pods because of it than one batch removes. The others say so in their status.
 func (b *Batch) warnOfMoreRemovals(said []*v1.Warning) []*v1.Warning {
 	for _, name := range slices.SortedFunc(maps.Keys(b.replaced), compareGroupNames) {
-		g, p, before := b.tx.Group(name.namespace, name.name), b.term.groups[name], b.replaced[name]
+		g, p, before := b.state.Group(name.namespace, name.name), b.term.groups[name], b.replaced[name]
 		if g != nil && p != nil && p.surplus > 0 && (before == nil || before.surplus < p.surplus) &&
-			g.Revision <= b.tx.Revision() && b.tx.Audience().Sees(name.namespace) && len(said) <= maxWarnings {
+			g.Revision <= b.state.Revision() && b.explainer.Audience.Sees(name.namespace) && len(said) <= maxWarnings {
 			said = append(said, &v1.Warning{Message: fmt.Sprintf("group %s gives up %s more after this call",
 				qualified(name.namespace, name.name), plural(p.surplus, "pod"))})
 		}

@@ -49,7 +49,7 @@ func (b *Batch) outline(o *Op, response proto.Message) proto.Message {
 	case *v1.ApplyResponse:
 		r.Pods = b.outlinePods(r.GetPods(), o.pods, &room)
 	}
-	if b.tx.FeatureLevel() < outlineLevel {
+	if b.state.FeatureLevel() < outlineLevel {
 		return outline
 	}
 	switch r := outline.(type) {
@@ -91,7 +91,7 @@ func (b *Batch) fillIn(o *Op, outline proto.Message) {
 			r.Groups[i] = g
 		}
 	case *v1.ScaleResponse:
-		if g := b.tx.Group(r.GetGroup().GetNamespace(), r.GetGroup().GetName()); g != nil {
+		if g := b.state.Group(r.GetGroup().GetNamespace(), r.GetGroup().GetName()); g != nil {
 			r.Group.Spec = cmp.Or(r.GetGroup().GetSpec(), g.Spec.Object)
 			if len(r.GetGroup().GetLabels())+len(r.GetGroup().GetAnnotations()) == 0 {
 				r.Group.Labels, r.Group.Annotations = g.Object.GetLabels(), g.Object.GetAnnotations()
@@ -142,7 +142,7 @@ func (b *Batch) hasOwnSpec(c *candidate) bool {
 	if c.Group == "" || c.inherits {
 		return !c.inherits
 	}
-	stored := b.tx.Pod(c.Namespace, c.Name)
+	stored := b.state.Pod(c.Namespace, c.Name)
 	return stored == nil || stored.Spec.Identical(c.Spec)
 }
 
@@ -150,7 +150,7 @@ func (b *Batch) fillInPods(outlines []*v1.Pod, asked []*candidate) {
 	last := lastSpecs{}
 	for i, c := range asked {
 		kept, status := outlines[i], outlines[i].GetStatus()
-		stored := b.tx.Pod(c.Namespace, c.Name)
+		stored := b.state.Pod(c.Namespace, c.Name)
 		if stored != nil && uid(stored) != status.GetUid() {
 			stored = nil
 		}
@@ -158,7 +158,7 @@ func (b *Batch) fillInPods(outlines []*v1.Pod, asked []*candidate) {
 		switch {
 		case status.GetNode() != "" || status.GetReason() != "":
 		case stored != nil && stored.Node == "":
-			status.Reason = b.tx.Reason(stored)
+			status.Reason = b.explainer.Reason(stored)
 		default:
 			status.Reason = "it had no node when this request first ran"
 		}
@@ -167,7 +167,7 @@ func (b *Batch) fillInPods(outlines []*v1.Pod, asked []*candidate) {
 		if p.Own = c.own.Message(); kept.GetName() != "" {
 			p.Node, p.Adopt = kept.GetNode(), kept.GetAdopt()
 		}
-		switch group := b.tx.Group(c.Namespace, c.Group); {
+		switch group := b.state.Group(c.Namespace, c.Group); {
 		case kept.GetSpec() != nil:
 			p.Spec, last[c.groupName()] = kept.GetSpec(), kept.GetSpec()
 		case kept.GetGroup() == "" && !c.inherits:

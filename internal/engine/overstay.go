@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -19,7 +20,7 @@ func (t *LeaderState) trackStay(s *placement.State, p *placement.Pod, exists boo
 	var stay time.Duration
 	if exists && p.Node != "" && !p.Overstayed && len(p.Spec.Object.GetTolerations()) > 0 {
 		if n := s.Node(p.Node); n != nil {
-			stay = n.Stay(p.Spec)
+			stay = n.ToleratedFor(p.Spec)
 		}
 	}
 	t.stays.track(timer{id: p.ID, namespace: p.Namespace, name: p.Name, node: p.Node, ttl: stay}, now)
@@ -29,7 +30,7 @@ func (t *LeaderState) trackStay(s *placement.State, p *placement.Pod, exists boo
 func (t *LeaderState) trackStaysOn(s *placement.State, c placement.Change, now time.Time) {
 	before, _ := c.Before.(*placement.Node)
 	if after, _ := c.After.(*placement.Node); after != nil && (after.HasNoExecute() || before != nil && before.HasNoExecute()) {
-		for _, p := range s.PodsOn(after.Name()) {
+		for _, p := range s.Nodes.PodsOn(after.Name()) {
 			t.trackStay(s, p, true, now)
 		}
 	}
@@ -40,7 +41,7 @@ func (b *Batch) endStays() {
 	work := 0
 	for _, due := range b.term.stays.due(b.now, maxChunk) {
 		// A lease may just have taken it.
-		if p := b.tx.Pod(due.namespace, due.name); p != nil && work < maxChunk {
+		if p := b.state.Pod(due.namespace, due.name); p != nil && work < maxChunk {
 			b.setOverstayed(p, true)
 			work += costOf(p.Spec.Size())
 		}
@@ -56,9 +57,9 @@ func (b *Batch) setOverstayed(p *placement.Pod, overstayed bool) {
 // clearOverstayed gives the pods that could not leave a node their full time again, once
 // the taint that they outstayed is gone.
 func (b *Batch) clearOverstayed(node string) {
-	n := b.tx.Node(node)
-	for _, p := range b.tx.PodsOn(node) {
-		if p.Overstayed && n.Stay(p.Spec) == 0 {
+	n := b.state.Node(node)
+	for _, p := range b.state.Nodes.PodsOn(node) {
+		if p.Overstayed && n.ToleratedFor(p.Spec) == 0 {
 			b.setOverstayed(p, false)
 		}
 	}
@@ -71,12 +72,12 @@ func (x *sandbox) letStaysEnd() error {
 	for before := -1; before != len(ended); {
 		before = len(ended)
 		err := x.do(func() error {
-			for n := range x.tx.Nodes("") {
+			for n := range x.state.Nodes.From("") {
 				if !n.HasNoExecute() {
 					continue
 				}
-				for _, p := range x.tx.PodsOn(n.Name()) {
-					if !p.Overstayed && !ended[p.ID] && n.Stay(p.Spec) > 0 {
+				for _, p := range x.state.Nodes.PodsOn(n.Name()) {
+					if !p.Overstayed && !ended[p.ID] && n.ToleratedFor(p.Spec) > 0 {
 						ended[p.ID] = true
 						x.setOverstayed(p, true)
 					}
@@ -93,7 +94,7 @@ func (x *sandbox) letStaysEnd() error {
 
 // stillOverstayed reports whether a pod is overstayed once it has a new spec. New
 // tolerations get their full time.
-func stillOverstayed(p *placement.Pod, next *placement.Spec) bool {
+func stillOverstayed(p *placement.Pod, next *model.Spec) bool {
 	return p.Overstayed && slices.EqualFunc(p.Spec.Object.GetTolerations(), next.Object.GetTolerations(),
 		func(a, b *v1.Toleration) bool { return proto.Equal(a, b) })
 }

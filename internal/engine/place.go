@@ -50,7 +50,7 @@ type placeJob struct {
 // place stores the pods that are new and answers for all of them. It also
 // returns a change for each pod that it updated.
 func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*v1.Change, err error) {
-	s := b.tx.State
+	s := b.state
 	if job.pods, err = resolve(s, job.pods); err != nil {
 		return nil, nil, err
 	}
@@ -97,7 +97,7 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 	}
 	// Later pods of the request may have made room for earlier ones.
 	b.advance(anyPriority)
-	w.advisePods(s, slices.Concat(sorted.adopted, sorted.newcomers))
+	w.advisePods(b.explainer, slices.Concat(sorted.adopted, sorted.newcomers))
 	return b.answer(job, sorted.existed, placed), changes, nil
 }
 
@@ -106,17 +106,17 @@ func (b *Batch) place(job placeJob, w *warnings) (answers []*v1.Pod, changes []*
 func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []*v1.Pod {
 	answers := make([]*v1.Pod, len(job.pods))
 	var refused []*placement.Pod
-	wording := allowanceOf(b.tx.State)
+	wording := allowanceOf(b.state)
 	for i, c := range job.pods {
 		p := placed[i]
 		if p == nil || !p.Stored() {
-			p = b.tx.Pod(c.Namespace, c.Name)
+			p = b.state.Pod(c.Namespace, c.Name)
 		}
 		if p == nil {
 			answers[i] = podMessage(&c.Pod, &v1.PodStatus{Group: c.Group, Reason: "it was replaced, or is more than its group asks for"})
 			continue
 		}
-		answers[i] = wording.podView(p)
+		answers[i] = wording.podView(b.explainer, p)
 		status := answers[i].GetStatus()
 		status.Existed = existed[i]
 		isRefused := job.noQueue && p.Node == "" && !existed[i]
@@ -133,7 +133,6 @@ func (b *Batch) answer(job placeJob, existed []bool, placed []*placement.Pod) []
 	return answers
 }
 
-
 // adopt records pods where they already run.
 func (b *Batch) adopt(candidates []*candidate) error {
 	for _, c := range candidates {
@@ -141,7 +140,7 @@ func (b *Batch) adopt(candidates []*candidate) error {
 			return err
 		}
 		p := c.Pod
-		if !b.tx.CanCount(c.Pin, c.Spec) {
+		if !b.state.Nodes.CanCount(c.Pin, c.Spec) {
 			return uncountable(fmt.Sprintf("pods[%d].spec", c.index), c.Pin)
 		}
 		if p.Node = c.Pin; c.Group != "" {

@@ -22,14 +22,14 @@ type eviction struct{ victim, winner *placement.Pod }
 
 // preempt places a waiting pod that fits nowhere by evicting others, if it can.
 func (b *Batch) preempt(p *placement.Pod) (placed bool) {
-	if b.tx.MovesHeld() || !b.tx.AnyBelow(p.Spec.Priority()) {
+	if b.state.MovesPaused() || !b.state.Pods.AnyBelow(p.Spec.Priority()) {
 		return false
 	}
 	node, victims := findVictims(b.tx, p, b.ousted)
 	if node == "" {
 		return false
 	}
-	why := &storagev1.Eviction{Revision: b.tx.Revision() + 1, EvictedFor: refTo(p)}
+	why := &storagev1.Eviction{Revision: b.state.Revision() + 1, EvictedFor: refTo(p)}
 	for _, victim := range victims {
 		loose := b.ousted(victim)
 		loose.Eviction = why
@@ -51,7 +51,7 @@ func refTo(p *placement.Pod) *v1.PodRef {
 // A hunt looks for the lightest toll for which some node admits a pod.
 type hunt struct {
 	tx *placement.Tx
-	*placement.Clearance
+	*placement.VictimFinder
 	pod *placement.Pod
 	// ousted returns a victim as it would wait.
 	ousted          func(*placement.Pod) *placement.Pod
@@ -65,20 +65,20 @@ type hunt struct {
 
 	bestNode    string
 	bestVictims []*placement.Pod
-	best        placement.Toll
+	best        placement.EvictionCost
 }
 
 // findVictims returns a node and the pods that must go for it to admit p, or "".
 // If the budget runs out, they are the best so far, and still none is needless.
 func findVictims(tx *placement.Tx, p *placement.Pod, ousted func(*placement.Pod) *placement.Pod) (node string, victims []*placement.Pod) {
-	h := &hunt{tx: tx, pod: p, ousted: ousted, tieLimit: math.MaxInt, spared: map[*placement.Pod]bool{}, best: placement.Toll{Priority: math.MaxInt32}}
+	h := &hunt{tx: tx, pod: p, ousted: ousted, tieLimit: math.MaxInt, spared: map[*placement.Pod]bool{}, best: placement.EvictionCost{Priority: math.MaxInt32}}
 	tx.Try(func() {
-		h.Clearance = tx.NewClearance(p)
-		prospects := h.Prospects()
-		h.limit = tx.Effort() + searchSteps
+		h.VictimFinder = tx.State.Scheduler.NewVictimFinder(p)
+		prospects := h.Candidates()
+		h.limit = tx.State.Work.SearchSteps() + searchSteps
 		for _, prospect := range prospects {
 			for h.mayBeatBest(prospect.AtLeast) && !h.outOfSteps() {
-				if h.node = h.Take(prospect); h.node == "" {
+				if h.node = h.TakeBest(prospect); h.node == "" {
 					break
 				}
 				h.tryNode(prospect.AtLeast.Priority)
@@ -92,18 +92,18 @@ func findVictims(tx *placement.Tx, p *placement.Pod, ousted func(*placement.Pod)
 	return h.bestNode, h.bestVictims
 }
 
-func (h *hunt) outOfSteps() bool { return h.tx.Effort() > h.limit }
+func (h *hunt) outOfSteps() bool { return h.tx.State.Work.SearchSteps() > h.limit }
 
 // mayBeatBest takes a lower bound, which says nothing of victims that would wait.
-func (h *hunt) mayBeatBest(atLeast placement.Toll) bool {
-	if h.tx.Effort() > h.tieLimit {
+func (h *hunt) mayBeatBest(atLeast placement.EvictionCost) bool {
+	if h.tx.State.Work.SearchSteps() > h.tieLimit {
 		atLeast.Waiting = h.best.Waiting
 	}
 	return atLeast.Compare(h.best) < 0
 }
 
-func (h *hunt) blockades() ([]placement.Blockade, bool) {
-	return h.Blockades(h.node, func(p *placement.Pod) bool { return p.Spec.Priority() <= h.topPriority && !h.spared[p] })
+func (h *hunt) blockades() ([]placement.Blockers, bool) {
+	return h.BlockersOn(h.node, func(p *placement.Pod) bool { return p.Spec.Priority() <= h.topPriority && !h.spared[p] })
 }
 
 // tryNode lets ever higher priorities go, until that clears the node.
@@ -143,24 +143,24 @@ func (h *hunt) without(pods []*placement.Pod, f func()) {
 
 // narrowest returns the blockade that leaves the least choice. It returns false
 // if the branch ends here, because the node is clear or cannot beat the best.
-func (h *hunt) narrowest() (placement.Blockade, bool) {
+func (h *hunt) narrowest() (placement.Blockers, bool) {
 	blockades, possible := h.blockades()
 	if !possible {
-		return placement.Blockade{}, false
+		return placement.Blockers{}, false
 	}
 	if len(blockades) == 0 {
 		h.record()
-		return placement.Blockade{}, false
+		return placement.Blockers{}, false
 	}
-	needed := slices.MaxFunc(blockades, func(a, b placement.Blockade) int { return cmp.Compare(a.AtLeast, b.AtLeast) }).AtLeast
-	atLeast := placement.Toll{Priority: h.topPriority, Pods: len(h.gone) + needed}
-	return slices.MinFunc(blockades, func(a, b placement.Blockade) int {
+	needed := slices.MaxFunc(blockades, func(a, b placement.Blockers) int { return cmp.Compare(a.AtLeast, b.AtLeast) }).AtLeast
+	atLeast := placement.EvictionCost{Priority: h.topPriority, Pods: len(h.gone) + needed}
+	return slices.MinFunc(blockades, func(a, b placement.Blockers) int {
 		return cmp.Compare(len(a.Pods)-a.AtLeast, len(b.Pods)-b.AtLeast)
 	}), h.mayBeatBest(atLeast) && atLeast.Pods <= maxVictimWork
 }
 
 func (h *hunt) record() {
-	toll, work := placement.Toll{Priority: math.MinInt32, Pods: len(h.gone)}, 0
+	toll, work := placement.EvictionCost{Priority: math.MinInt32, Pods: len(h.gone)}, 0
 	for _, p := range h.gone {
 		toll.Priority, work = max(toll.Priority, p.Spec.Priority()), work+costOf(p.Spec.Size())
 	}
@@ -168,7 +168,7 @@ func (h *hunt) record() {
 		return
 	}
 	if toll.Priority != h.best.Priority || toll.Pods != h.best.Pods {
-		h.tieLimit = h.tx.Effort() + tieSteps
+		h.tieLimit = h.tx.State.Work.SearchSteps() + tieSteps
 	}
 	if toll.Waiting = h.countWaiting(); toll.Compare(h.best) < 0 {
 		h.best, h.bestNode, h.bestVictims = toll, h.node, slices.Clone(h.gone)
@@ -183,10 +183,10 @@ func (h *hunt) countWaiting() (waiting int) {
 	winner.Node, winner.Domain = h.node, ""
 	h.tx.PutPod(winner)
 	for _, victim := range slices.SortedFunc(slices.Values(h.gone), func(a, b *placement.Pod) int {
-		return cmp.Or(cmp.Compare(b.Spec.Priority(), a.Spec.Priority()), cmp.Compare(a.ID, b.ID))
+		return placement.CompareWaiting(a.QueueKey(), b.QueueKey())
 	}) {
 		loose := h.ousted(victim)
-		if loose.Node = h.tx.Choose(loose); loose.Node == "" {
+		if loose.Node = h.tx.State.Scheduler.Choose(loose); loose.Node == "" {
 			waiting++
 		} else {
 			h.tx.PutPod(*loose)
@@ -226,7 +226,7 @@ func (h *hunt) branch() {
 // reprieve puts back the victims that turn out not to be in the way, the most
 // important first.
 func (h *hunt) reprieve() {
-	slices.SortStableFunc(h.bestVictims, func(a, b *placement.Pod) int { return cmp.Compare(b.Spec.Priority(), a.Spec.Priority()) })
+	slices.SortStableFunc(h.bestVictims, compareIgnoringAge)
 	for _, p := range h.bestVictims {
 		h.tx.DeletePod(p)
 	}
@@ -235,7 +235,7 @@ func (h *hunt) reprieve() {
 		h.bestVictims = slices.DeleteFunc(h.bestVictims, func(p *placement.Pod) bool {
 			mark := h.tx.Mark()
 			h.tx.PutPod(*p)
-			needless := h.IsClear(h.bestNode)
+			needless := h.Admits(h.bestNode)
 			if !needless {
 				h.tx.RollbackTo(mark)
 			}

@@ -35,8 +35,8 @@ func withoutPods(w *naive.World, gone []*v1.Pod) *naive.World {
 	return &rest
 }
 
-func tollOf(victims []*v1.Pod) placement.Toll {
-	toll := placement.Toll{Priority: math.MinInt32, Pods: len(victims)}
+func tollOf(victims []*v1.Pod) placement.EvictionCost {
+	toll := placement.EvictionCost{Priority: math.MinInt32, Pods: len(victims)}
 	for _, p := range victims {
 		toll.Priority = max(toll.Priority, p.GetSpec().GetPriority())
 	}
@@ -79,7 +79,7 @@ func waitingAfter(w *naive.World, p *v1.Pod, node string, victims []*v1.Pod) (wa
 
 // lightestToll tries every set of victims, and every node. It also reports whether any
 // other set of that size and priority would have left more waiting.
-func lightestToll(w *naive.World, p *v1.Pod) (best placement.Toll, found, mattered bool) {
+func lightestToll(w *naive.World, p *v1.Pod) (best placement.EvictionCost, found, mattered bool) {
 	lower := evictable(w, p)
 	for set := range 1 << len(lower) {
 		var victims []*v1.Pod
@@ -89,7 +89,7 @@ func lightestToll(w *naive.World, p *v1.Pod) (best placement.Toll, found, matter
 			}
 		}
 		toll := tollOf(victims)
-		against := toll.Compare(placement.Toll{Priority: best.Priority, Pods: best.Pods})
+		against := toll.Compare(placement.EvictionCost{Priority: best.Priority, Pods: best.Pods})
 		if found && against > 0 {
 			continue
 		}
@@ -176,12 +176,12 @@ func TestNoVictimIsNeedlessWhenTheBudgetRunsOut(t *testing.T) {
 		}})
 	}
 	must[*v1.ApplyResponse](c, full)
-	before, start := worldOf(c.leader), c.leader.Effort()
+	before, start := worldOf(c.leader), c.leader.Work.SearchSteps()
 	p := &v1.Pod{Namespace: "default", Name: "big", Spec: &v1.PodSpec{
 		Priority: 1, Preempt: true, Requests: map[string]string{"cpu": "700", "memory": "700"},
 	}}
 	r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{p}})
-	if steps := c.leader.Effort() - start; isPending(r.GetPods()[0]) || steps < searchSteps || steps > 2*searchSteps {
+	if steps := c.leader.Work.SearchSteps() - start; isPending(r.GetPods()[0]) || steps < searchSteps || steps > 2*searchSteps {
 		t.Fatalf("after %d steps: %v", steps, r.GetPods()[0].GetStatus())
 	}
 	var victims []*v1.Pod

@@ -49,7 +49,7 @@ func (b *Batch) attendTo(g *placement.Group, nodes nodeNames) {
 	}
 	budget := max(0, min(b.budget, maxChunk))
 	// A caller that only brushes against a large change does not wait for it.
-	if known && p.unfinished && b.tx.Members(g).Len() > maxChunk {
+	if known && p.unfinished && b.state.Members.Of(g).Len() > maxChunk {
 		budget = 0
 	}
 	if old != nil && (!known || old.unfinished) {
@@ -99,7 +99,7 @@ func (b *Batch) continueGroups() {
 			break
 		}
 		t.turn = name
-		if g := b.tx.Group(name.namespace, name.name); g != nil {
+		if g := b.state.Group(name.namespace, name.name); g != nil {
 			budget -= 1 + b.reconcile(g, t.groups[name], nil, budget, true)
 		} else {
 			delete(t.groups, name)
@@ -122,9 +122,9 @@ func inTurns[T any](groups map[groupName]T, isDue func(T) bool, last groupName) 
 // reconcile removes, updates and adds a group's pods, and returns the work done.
 // The term keeps the progress if anything is left.
 func (b *Batch) reconcile(g *placement.Group, p *progress, nodes nodeNames, budget int, mayUpdate bool) (work int) {
-	cost, toil := costOf(g.Spec.Size()), b.tx.Toil()
+	cost, toil := costOf(g.Spec.Size()), b.state.Work.Visits()
 	budget = (budget + cost - 1) / cost
-	plan := planFor(b.tx.State, g, nodes, budget)
+	plan := planFor(b.state, g, nodes, budget)
 	if work = b.shrink(g, plan, budget); work >= plan.surplus && mayUpdate {
 		// Pods that cannot be updated must not keep new ones from being added.
 		share := budget - work
@@ -141,7 +141,7 @@ func (b *Batch) reconcile(g *placement.Group, p *progress, nodes nodeNames, budg
 	p.surplus = max(0, plan.surplus-work)
 
 	work += b.regroup(g)
-	members := b.tx.Members(g)
+	members := b.state.Members.Of(g)
 	if g.Deleting && members.Len() == 0 {
 		b.tx.DeleteGroup(g)
 	}
@@ -150,5 +150,5 @@ func (b *Batch) reconcile(g *placement.Group, p *progress, nodes nodeNames, budg
 	} else {
 		delete(b.term.groups, nameOf(g))
 	}
-	return max((work+added)*cost, (b.tx.Toil()-toil)/visitsPerWork)
+	return max((work+added)*cost, (b.state.Work.Visits()-toil)/visitsPerWork)
 }

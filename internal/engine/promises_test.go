@@ -106,13 +106,13 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 			continue
 		}
 		stored := g.leader.Pod(p.GetNamespace(), p.GetName())
-		if stored.Set != 0 {
+		if stored.Gang != 0 {
 			g.expectSetStuck(w, stored)
 			continue
 		}
 		// One that may evict, and whom no eviction can harm, waits only if all would not do.
 		world := w
-		if spec := p.GetSpec(); spec.GetPreempt() && !g.leader.Leans(stored) && !g.leader.MovesHeld() && !g.leader.AnyPostponed() {
+		if spec := p.GetSpec(); spec.GetPreempt() && !g.leader.Scheduler.DependsOnOtherPods(stored) && !g.leader.MovesPaused() && !g.leader.Queue.AnyPostponed() {
 			world = withoutPods(w, evictable(w, p))
 		}
 		domain, err := selector.Parse(stored.Domain)
@@ -128,8 +128,8 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 }
 
 func (g *game) expectSetStuck(w *naive.World, member *placement.Pod) {
-	set := g.leader.SetOf(member)
-	if member != set[0] || len(set) > 3 || g.leader.AnyPostponed() {
+	set := g.leader.Queue.GangOf(member)
+	if member != set[0] || len(set) > 3 || g.leader.Queue.AnyPostponed() {
 		return
 	}
 	var pods []*v1.Pod
@@ -151,7 +151,7 @@ func (g *game) expectEnforced(w *naive.World) {
 		}
 		want = append(want, p.GetName())
 		group := g.leader.Group(p.GetNamespace(), p.GetGroup())
-		if group == nil || !group.Object.GetEnforce() || group.Object.GetEach() != nil || g.leader.MovesHeld() {
+		if group == nil || !group.Object.GetEnforce() || group.Object.GetEach() != nil || g.leader.MovesPaused() {
 			continue
 		}
 		if group.Object.GetStrictNodes() && !w.Supported(p) && !w.Node(p.GetStatus().GetNode()).GetCordoned() &&
@@ -179,11 +179,11 @@ func (g *game) expectGroupsInLine(w *naive.World) {
 		have, want := map[string]int{}, &v1.GroupStatus{}
 		for _, p := range members {
 			stored := g.leader.Pod(p.GetNamespace(), p.GetName())
-			have[g.leader.DomainsOf(g.leader.Group(p.GetNamespace(), p.GetGroup()))(stored)]++
+			have[g.leader.Members.DomainsOf(g.leader.Group(p.GetNamespace(), p.GetGroup()))(stored)]++
 			if isPending(p) {
 				continue
 			}
-			if !g.leader.MovesHeld() && (!group.GetSticky() && w.Expels(p) || w.Deselects(group, p)) {
+			if !g.leader.MovesPaused() && (!group.GetSticky() && w.Expels(p) || w.Deselects(group, p)) {
 				g.Fatalf("%v stays on a node that expels it", p)
 			}
 			lacksKey := func(key string) bool { _, has := w.Node(p.GetStatus().GetNode()).GetLabels()[key]; return !has }
@@ -194,7 +194,7 @@ func (g *game) expectGroupsInLine(w *naive.World) {
 			}
 		}
 		for domain, want := range w.Quotas(group) {
-			if held := group.GetSticky() || g.leader.MovesHeld(); have[domain] < want || have[domain] > want && !held {
+			if held := group.GetSticky() || g.leader.MovesPaused(); have[domain] < want || have[domain] > want && !held {
 				g.Fatalf("%v has %d pods in %s, not %d", group, have[domain], domain, want)
 			}
 		}

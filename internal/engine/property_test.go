@@ -195,7 +195,7 @@ func (g *game) request() proto.Message {
 		return &v1.UpdateNodesRequest{Nodes: []string{g.nodeName()}, AddTaints: []*v1.Taint{g.taint()}, RemoveTaints: []*v1.Taint{{Key: "gpu"}}}
 	case n < 98:
 		r := &v1.DeleteRequest{Nodes: []string{g.nodeName()}}
-		for _, p := range g.leader.PodsOn(r.GetNodes()[0]) {
+		for _, p := range g.leader.Nodes.PodsOn(r.GetNodes()[0]) {
 			r.Pods = append(r.Pods, &v1.PodRef{Namespace: p.Namespace, Name: p.Name})
 		}
 		return r
@@ -205,7 +205,7 @@ func (g *game) request() proto.Message {
 }
 
 func (g *game) storedPod() *v1.PodRef {
-	pods := slices.Collect(g.leader.Pods("", ""))
+	pods := slices.Collect(g.leader.Pods.From("", ""))
 	if len(pods) == 0 {
 		return &v1.PodRef{Name: g.podName()}
 	}
@@ -321,7 +321,7 @@ func (g *game) compareExplanation(p *v1.Pod) {
 		refused += int(cause.GetFirstNodes())
 	}
 	g.expectEqual(fmt.Sprintf("the explanation of %v", p), got, want)
-	if refused+len(e.GetFeasibleNodes()) != g.leader.NodeCount() || (e.GetReason() == "") == (e.GetBestNode() == "") {
+	if refused+len(e.GetFeasibleNodes()) != g.leader.Nodes.Len() || (e.GetReason() == "") == (e.GetBestNode() == "") {
 		g.Fatalf("the explanation does not account for every node: %v", e)
 	}
 }

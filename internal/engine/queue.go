@@ -10,7 +10,7 @@ import (
 // pods that go before it, and otherwise in the queue. If the batch has no room
 // left for those, it waits behind them, unless it cannot wait.
 func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
-	if p.Set = b.setOfGroup(&p); p.Set != 0 || b.mode == loading {
+	if p.Gang = b.setOfGroup(&p); p.Gang != 0 || b.mode == loading {
 		return b.tx.PutPod(p)
 	}
 	ahead := p.Spec.Priority()
@@ -19,7 +19,7 @@ func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
 		ahead++
 	}
 	if b.settle(ahead) || !mayWait {
-		if node := b.tx.Choose(&p); node != "" {
+		if node := b.state.Scheduler.Choose(&p); node != "" {
 			return b.putOn(p, node)
 		}
 	}
@@ -28,11 +28,11 @@ func (b *Batch) admit(p placement.Pod, mayWait bool) *placement.Pod {
 
 // putOn stores a pod on the node that was chosen for it.
 func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
-	if p.Node, p.Domain, p.Set, p.Overstayed = node, "", 0, false; p.Group != "" {
+	if p.Node, p.Domain, p.Gang, p.Overstayed = node, "", 0, false; p.Group != "" {
 		p.Pin = ""
 	}
 	if !p.Replaces.GetKeep() {
-		if old := b.tx.Replaced(&p); old != nil {
+		if old := b.state.Pods.Replaced(&p); old != nil {
 			b.tx.DeletePod(old)
 		}
 		p.Replaces = nil
@@ -44,26 +44,26 @@ func (b *Batch) putOn(p placement.Pod, node string) *placement.Pod {
 // reports whether it got through them all within the batch's cap.
 func (b *Batch) settle(minPriority int32) bool {
 	for b.queueWork < maxQueueWork {
-		start := b.tx.Toil()
-		switch waiting, node := b.tx.NextToPlace(minPriority, start+(maxQueueWork-b.queueWork)*visitsPerWork); {
+		start := b.state.Work.Visits()
+		switch waiting, node := b.state.Scheduler.NextToPlace(minPriority, start+(maxQueueWork-b.queueWork)*visitsPerWork); {
 		case waiting == nil:
-			b.queueWork += (b.tx.Toil() - start) / visitsPerWork
+			b.queueWork += (b.state.Work.Visits() - start) / visitsPerWork
 			return !b.anyWaiting(minPriority)
-		case waiting.Group != "" && waiting.Set != b.setOfGroup(waiting):
-			b.queueWork += b.regroup(b.tx.Group(waiting.Namespace, waiting.Group))
+		case waiting.Group != "" && waiting.Gang != b.setOfGroup(waiting):
+			b.queueWork += b.regroup(b.state.Group(waiting.Namespace, waiting.Group))
 		case node == "":
 			b.searchFor(waiting)
 		default:
 			b.putOn(*waiting, node)
 			b.queueWork += costOf(waiting.Spec.Size())
 		}
-		b.queueWork += (b.tx.Toil() - start) / visitsPerWork
+		b.queueWork += (b.state.Work.Visits() - start) / visitsPerWork
 	}
 	return !b.anyWaiting(minPriority)
 }
 
 func (b *Batch) anyWaiting(minPriority int32) bool {
-	priority, waiting := b.tx.Waiting()
+	priority, waiting := b.state.Queue.NextPriority()
 	return waiting && priority >= minPriority
 }
 
@@ -76,4 +76,9 @@ func (b *Batch) behindBacklog(pods []*candidate) bool {
 		}
 	}
 	return false
+}
+
+// compareIgnoringAge is the queue's order, for a stable sort that keeps ties as they are.
+func compareIgnoringAge(a, b *placement.Pod) int {
+	return placement.CompareWaiting(a.QueueKey().WithoutAge(), b.QueueKey().WithoutAge())
 }

@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
@@ -90,11 +88,11 @@ func (b *Batch) notice() {
 	}
 	b.noticed = len(b.tx.Changes())
 	if anythingChanged {
-		for g := range b.tx.Groups("", "") {
+		for g := range b.state.Groups("", "") {
 			b.touch(nameOf(g))
 		}
 	} else if nodesChanged {
-		for g := range b.tx.EachGroups() {
+		for g := range b.state.EachGroups() {
 			b.touchInPart(nameOf(g))
 		}
 	}
@@ -106,8 +104,8 @@ func (b *Batch) mustLeave(p *placement.Pod) bool {
 	if !p.Adopted && !p.Overstayed {
 		return false
 	}
-	n := b.tx.Node(p.Node)
-	return n != nil && (n.Expels(p) || b.tx.Deselects(p))
+	n := b.state.Node(p.Node)
+	return n != nil && (n.Evicts(p) || b.state.Members.BreaksStrictNodes(p))
 }
 
 func (b *Batch) expelAgain(needed bool) {
@@ -156,18 +154,14 @@ func (b *Batch) touchPod(c placement.Change) {
 // those whose pods have no choice of domain before those that do.
 func (b *Batch) touchedGroups(minPriority int32) (groups []*placement.Group) {
 	for name := range b.touched {
-		if g := b.tx.Group(name.namespace, name.name); g == nil {
+		if g := b.state.Group(name.namespace, name.name); g == nil {
 			delete(b.touched, name)
 		} else if g.Spec.Priority() >= minPriority {
 			groups = append(groups, g)
 		}
 	}
 	slices.SortFunc(groups, func(x, y *placement.Group) int {
-		return cmp.Or(
-			cmp.Compare(y.Spec.Priority(), x.Spec.Priority()),
-			order.TrueFirst(x.Object.GetEach() != nil, y.Object.GetEach() != nil),
-			cmp.Compare(x.ID, y.ID),
-		)
+		return placement.CompareWaiting(x.QueueKey(), y.QueueKey())
 	})
 	return groups
 }
@@ -176,12 +170,12 @@ func (b *Batch) touchedGroups(minPriority int32) (groups []*placement.Group) {
 // have strict nodes and are outside them.
 func (b *Batch) expel() {
 	b.expelling, b.postponed = false, true
-	if b.tx.MovesHeld() {
+	if b.state.MovesPaused() {
 		return
 	}
-	pods := slices.DeleteFunc(b.tx.Expelled(), func(p *placement.Pod) bool { return !b.movable(p) && !b.tx.Deselects(p) })
+	pods := slices.DeleteFunc(b.state.Members.ToEvict(), func(p *placement.Pod) bool { return !b.movable(p) && !b.state.Members.BreaksStrictNodes(p) })
 	// If they take several batches, those that go first get the room that there is.
-	slices.SortStableFunc(pods, func(x, y *placement.Pod) int { return cmp.Compare(y.Spec.Priority(), x.Spec.Priority()) })
+	slices.SortStableFunc(pods, compareIgnoringAge)
 	work := 0
 	for _, p := range pods {
 		if b.expelling = work >= maxChunk; b.expelling {
@@ -194,7 +188,7 @@ func (b *Batch) expel() {
 
 // movable reports whether a pod is the scheduler's to move.
 func (b *Batch) movable(p *placement.Pod) bool {
-	return p.Group != "" && !b.tx.Group(p.Namespace, p.Group).Object.GetSticky()
+	return p.Group != "" && !b.state.Group(p.Namespace, p.Group).Object.GetSticky()
 }
 
 // unplace returns a pod to the queue, where it keeps its age, or lets one that waits
@@ -205,7 +199,7 @@ func (b *Batch) unplace(p *placement.Pod) { b.tx.PutPod(*b.loosened(p)) }
 func (b *Batch) loosened(p *placement.Pod) *placement.Pod {
 	loose := p.Detached()
 	if p.Group != "" {
-		loose.Domain = b.tx.DomainsOf(b.tx.Group(p.Namespace, p.Group))(p)
+		loose.Domain = b.state.Members.DomainsOf(b.state.Group(p.Namespace, p.Group))(p)
 	}
 	if p.Adopted || p.Group != "" {
 		// That pin only said where it ran.

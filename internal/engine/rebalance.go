@@ -47,10 +47,10 @@ func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, 
 				m.consider(p)
 			}
 		}
-		limit = cmp.Or(limit, x.tx.Effort()+rebalanceSteps)
+		limit = cmp.Or(limit, x.state.Work.SearchSteps()+rebalanceSteps)
 		for len(m.offers) > 0 {
 			o := m.next()
-			if plan.More = o != nil && len(plan.GetMoves()) == most || x.tx.Effort() > limit; plan.GetMore() || x.stopped() != nil {
+			if plan.More = o != nil && len(plan.GetMoves()) == most || x.state.Work.SearchSteps() > limit; plan.GetMore() || x.stopped() != nil {
 				return x.stopped()
 			}
 			if o != nil {
@@ -68,8 +68,8 @@ func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, 
 
 func (x *sandbox) motive(o *offer) string {
 	switch {
-	case !o.from.Holds():
-		return drift(x.tx.State, o.pod)
+	case !o.from.Valid():
+		return drift(x.explainer, o.pod)
 	case o.gain.Points > 0:
 		return fmt.Sprintf("its soft rules give it %d more points there", o.gain.Points)
 	default:
@@ -79,15 +79,15 @@ func (x *sandbox) motive(o *offer) string {
 
 // unmended says why a pod that does not hold is not in the plan.
 func (x *sandbox) unmended(p *placement.Pod, force bool) *v1.Move {
-	elsewhere, loose := x.tx.AllBut([]*placement.Node{x.tx.Node(p.Node)}), x.loosened(p)
-	node, why := x.tx.ChooseAmong(elsewhere, loose, p), x.whyFixed(p, force)
+	elsewhere, loose := x.state.Nodes.AllBut([]*placement.Node{x.state.Node(p.Node)}), x.loosened(p)
+	node, why := x.state.Scheduler.ChooseAmong(elsewhere, loose, p), x.whyFixed(p, force)
 	switch {
 	case x.whyFixed(p, true) != "":
 		node = ""
 	case node == "":
-		why = "elsewhere " + x.tx.ReasonAmong(elsewhere, loose)
+		why = "elsewhere " + x.explainer.ReasonAmong(elsewhere, loose)
 	case why == "":
 		why = cmp.Or(x.whyHarmful(p, node, nil), "the plan was cut short")
 	}
-	return x.plannedMove(p, node, drift(x.tx.State, p)+"; "+why)
+	return x.plannedMove(p, node, drift(x.explainer, p)+"; "+why)
 }

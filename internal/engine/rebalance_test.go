@@ -31,7 +31,7 @@ func (g *game) expectStillHolding(before, after *naive.World, what string) {
 // dropPending keeps the queue from changing things behind a plan's moves.
 func (g *game) dropPending() {
 	for _, group := range worldOf(g.leader).Groups {
-		if members := g.leader.Members(g.leader.Group("default", group.GetName())); members.Pending.Len() > 0 || group.GetEnforce() {
+		if members := g.leader.Members.Of(g.leader.Group("default", group.GetName())); members.Pending.Len() > 0 || group.GetEnforce() {
 			must[*v1.DeleteResponse](g.cluster, &v1.DeleteRequest{Groups: []*v1.GroupRef{{Name: group.GetName()}}})
 		}
 	}
@@ -45,7 +45,7 @@ func TestASecondPlanIsEmpty(t *testing.T) {
 		if g.chance(70) {
 			g.dropPending()
 		}
-		request, before, undisturbed := &v1.RebalanceRequest{Force: g.chance(80)}, worldOf(g.leader), g.leader.PendingCount() == 0
+		request, before, undisturbed := &v1.RebalanceRequest{Force: g.chance(80)}, worldOf(g.leader), g.leader.Pods.PendingCount() == 0
 		plan := must[*v1.RebalanceResponse](g.cluster, request)
 		applied := must[*v1.MovePodsResponse](g.cluster, &v1.MovePodsRequest{Moves: plan.GetMoves(), Force: request.GetForce(), OnlyGains: true})
 		g.expectEqual(what+": the moves made", applied, &v1.MovePodsResponse{Moves: plan.GetMoves(), Revision: applied.GetRevision()})
@@ -98,7 +98,7 @@ func TestALargeGroupIsEvenedOutInFewMoves(t *testing.T) {
 		moves = must[*v1.MovePodsResponse](c, &v1.MovePodsRequest{Moves: moves, OnlyGains: true}).GetDeferred()
 	}
 	for _, n := range nodes.GetNodes() {
-		if pods := len(c.leader.PodsOn(n.GetName())); pods != 10 {
+		if pods := len(c.leader.Nodes.PodsOn(n.GetName())); pods != 10 {
 			t.Errorf("%s has %d pods", n.GetName(), pods)
 		}
 	}

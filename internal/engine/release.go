@@ -27,12 +27,12 @@ func (p *preparation) release(r *v1.ReleaseRequest) *Op {
 
 	return writing(func(b *Batch) (*v1.ReleaseResponse, error) {
 		response := &v1.ReleaseResponse{}
-		found, err := findPods(b.tx.State, "pods", r.GetPods())
+		found, err := findPods(b.state, "pods", r.GetPods())
 		if err != nil {
 			return nil, err
 		}
 		if bySelector {
-			found, response.More = firstMatching(b.tx.State, pods)
+			found, response.More = firstMatching(b.state, pods)
 		}
 		for _, pod := range found {
 			if pod != nil {
@@ -66,7 +66,7 @@ func (p *preparation) scopedSelector(r scoped) selector.Selector {
 // firstMatching returns as many pods as one call may release, by namespace and name.
 func firstMatching(s *placement.State, pods selector.Selector) (found []*placement.Pod, more bool) {
 	for p := range podsToList(s, "", pods, placement.AnyPhase, page{size: MaxObjects}) {
-		if s.Matches(pods, p) {
+		if s.Pods.Matches(pods, p) {
 			if len(found) == MaxObjects {
 				return found, true
 			}
@@ -80,7 +80,7 @@ func firstMatching(s *placement.State, pods selector.Selector) (found []*placeme
 // they are not, it is chance which they are.
 func selectAtMost(s *placement.State, pods selector.Selector, phase placement.Phase, limit int) (found []*placement.Pod, all bool) {
 	all = true
-	for p := range s.SelectPods(pods, phase) {
+	for p := range s.Pods.Select(pods, phase) {
 		if len(found) == limit {
 			all = false
 			break

@@ -67,7 +67,7 @@ func withID[M proto.Message](request M, id any) M {
 
 // recordOf returns what is stored of the answer to a request.
 func (c *cluster) recordOf(id any) []byte {
-	return c.leader.Request(fmt.Sprint(id)).Object.GetResponse()
+	return c.leader.Requests.Get(fmt.Sprint(id)).Object.GetResponse()
 }
 
 func TestEveryWriteIsRetried(t *testing.T) {
@@ -169,7 +169,7 @@ func TestUnchangedAppliesDoNotPushOutOtherRequests(t *testing.T) {
 	for i := range 10 {
 		must[*v1.ApplyResponse](c, withID(apply, i))
 	}
-	if must[*v1.PlaceResponse](c, place); c.leader.PendingCount() > 0 {
+	if must[*v1.PlaceResponse](c, place); c.leader.Pods.PendingCount() > 0 {
 		t.Error("a retry placed the released pod again")
 	}
 }

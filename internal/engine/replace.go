@@ -35,8 +35,8 @@ func (p *preparation) replacement(r *v1.PlaceRequest) {
 func (b *Batch) replace(job placeJob, ref *v1.PodRef, keep bool, w *warnings) ([]*v1.Pod, error) {
 	c := *job.pods[0]
 	job.pods = []*candidate{&c}
-	existing := b.tx.Pod(c.Namespace, c.Name)
-	old := b.tx.Pod(namespaceOf(ref), ref.GetName())
+	existing := b.state.Pod(c.Namespace, c.Name)
+	old := b.state.Pod(namespaceOf(ref), ref.GetName())
 	// A repeat finds its own result, and gets the standing answer.
 	if existing != nil && (existing != old || job.difference(existing, &c).text == "") {
 		answers, _, err := b.place(job, w)
@@ -53,9 +53,9 @@ func (b *Batch) replace(job placeJob, ref *v1.PodRef, keep bool, w *warnings) ([
 		return refuse(v1.ErrorReason_ERROR_REASON_UID_DIFFERS, "%s", otherUID(old))
 	case old.Group != "":
 		return refuse(v1.ErrorReason_ERROR_REASON_INVALID, "%s", ownedByGroup(old))
-	case b.tx.Replacer(old) != nil:
+	case b.state.Pods.Replacer(old) != nil:
 		return refuse(v1.ErrorReason_ERROR_REASON_IN_USE,
-			"pod %q is already being replaced by %s; release one of them first", old.Name, nameOfPod(b.tx.State, b.tx.Replacer(old)))
+			"pod %q is already being replaced by %s; release one of them first", old.Name, nameOfPod(b.explainer, b.state.Pods.Replacer(old)))
 	case old == existing:
 		return b.replaceItself(job, old, w)
 	default:
@@ -68,13 +68,13 @@ func (b *Batch) replace(job placeJob, ref *v1.PodRef, keep bool, w *warnings) ([
 // replaceItself cannot queue the new pod, since the old one has its name.
 func (b *Batch) replaceItself(job placeJob, old *placement.Pod, w *warnings) ([]*v1.Pod, error) {
 	c := job.pods[0]
-	if _, err := resolve(b.tx.State, job.pods); err != nil {
+	if _, err := resolve(b.state, job.pods); err != nil {
 		return nil, err
 	}
-	w.advisePods(b.tx.State, job.pods)
-	node := b.tx.ChooseInsteadOf(&c.Pod, old)
+	w.advisePods(b.explainer, job.pods)
+	node := b.state.Scheduler.ChooseInsteadOf(&c.Pod, old)
 	if node == "" {
-		return []*v1.Pod{podMessage(&c.Pod, &v1.PodStatus{Reason: b.tx.Reason(&c.Pod)})}, nil
+		return []*v1.Pod{podMessage(&c.Pod, &v1.PodStatus{Reason: b.explainer.Reason(&c.Pod)})}, nil
 	}
 	b.tx.DeletePod(old)
 	return b.answer(job, []bool{false}, []*placement.Pod{b.putOn(c.Pod, node)}), nil

@@ -24,19 +24,19 @@ type nodeNames map[string]bool
 // planFor lists at most limit domains. For a group with pods on each node, it
 // looks only at some nodes if those are given.
 func planFor(s *placement.State, g *placement.Group, nodes nodeNames, limit int) plan {
-	members := s.Members(g)
+	members := s.Members.Of(g)
 	switch {
 	case g.Deleting:
 		return plan{surplus: members.Len(), unwanted: members.Flat()}
 	// A group that gains its first node or loses its last one changes on the others too.
-	case g.Object.GetEach() != nil && nodes != nil && len(g.Object.GetEach().GetPer()) == 0 && !s.AllowsOnly(g, s.Only(maps.Keys(nodes))):
-		return planEach(s, g, membersFor(s, g, nodes), s.Only(maps.Keys(nodes)), limit)
+	case g.Object.GetEach() != nil && nodes != nil && len(g.Object.GetEach().GetPer()) == 0 && !s.Members.AllowsOnly(g, s.Nodes.Only(maps.Keys(nodes))):
+		return planEach(s, g, membersFor(s, g, nodes), s.Nodes.Only(maps.Keys(nodes)), limit)
 	case g.Object.GetEach() != nil:
-		return planEach(s, g, members.Flat(), s.AllBut(nil), limit)
+		return planEach(s, g, members.Flat(), s.Nodes.AllBut(nil), limit)
 	}
 	// Pods still meant for a domain are left from when the group had `each`.
 	p := plan{desired: int(g.Object.GetReplicas())}
-	if s.AnyForDomain(g) {
+	if s.Members.AnyForDomain(g) {
 		p.unwanted = slices.DeleteFunc(members.Pending.Flat(), func(p *placement.Pod) bool { return p.Domain == "" })
 	}
 	have := members.Len() - len(p.unwanted)
@@ -49,23 +49,23 @@ func membersFor(s *placement.State, g *placement.Group, nodes nodeNames) (pods [
 	domains := map[string]bool{}
 	for node := range nodes {
 		domains[placement.NodeDomain(node)] = true
-		pods = append(pods, s.MembersOn(g, node)...)
+		pods = append(pods, s.Members.On(g, node)...)
 	}
-	return append(pods, slices.DeleteFunc(s.Members(g).Pending.Flat(), func(p *placement.Pod) bool {
+	return append(pods, slices.DeleteFunc(s.Members.Of(g).Pending.Flat(), func(p *placement.Pod) bool {
 		return p.ForOneNode() && !domains[p.Domain]
 	})...)
 }
 
-func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, among placement.Nodes, limit int) (p plan) {
-	quotas, inDomain := s.Quotas(g, among), byDomain(s, g, members)
-	nowhere := !asksForPods(quotas) && s.AllowsOnly(g, placement.Nodes{})
+func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, among placement.NodeSet, limit int) (p plan) {
+	quotas, inDomain := s.Members.Targets(g, among), byDomain(s, g, members)
+	nowhere := !asksForPods(quotas) && s.Members.AllowsOnly(g, placement.NodeSet{})
 	for domain, pods := range inDomain {
 		quota, allowed := quotas[domain]
 		keep, held := quota.Count, countAnchored(pods)
 		if !quota.Open {
 			keep = min(keep, held)
 		}
-		if held > keep && (g.Object.GetSticky() || nowhere && likelySlip(s, g, pods) || s.MovesHeld() && (!allowed || relabelled(s, g, pods))) {
+		if held > keep && (g.Object.GetSticky() || nowhere && likelySlip(s, g, pods) || s.MovesPaused() && (!allowed || relabelled(s, g, pods))) {
 			keep = held
 		}
 		if p.desired += keep; quota.Open {
@@ -95,7 +95,7 @@ func planEach(s *placement.State, g *placement.Group, members []*placement.Pod, 
 	return p
 }
 
-func asksForPods(quotas map[string]placement.Quota) bool {
+func asksForPods(quotas map[string]placement.DomainTarget) bool {
 	for _, quota := range quotas {
 		if quota.Count > 0 {
 			return true
@@ -107,7 +107,7 @@ func asksForPods(quotas map[string]placement.Quota) bool {
 // likelySlip is for a group whose rules allow no node at all. That is hardly ever a wish
 // to have no pods, unless their nodes have stopped matching the spec that they have.
 func likelySlip(s *placement.State, g *placement.Group, pods []*placement.Pod) bool {
-	return slices.ContainsFunc(pods, func(p *placement.Pod) bool { return s.Outdated(g, p) || p.Node != "" && !s.Unselected(p) })
+	return slices.ContainsFunc(pods, func(p *placement.Pod) bool { return s.Outdated(g, p) || p.Node != "" && !s.Members.OutsideSelector(p) })
 }
 
 func countAnchored(pods []*placement.Pod) (n int) {
@@ -145,13 +145,13 @@ func (b *Batch) shrink(g *placement.Group, plan plan, limit int) int {
 		return n
 	}
 
-	members := b.tx.Members(g)
+	members := b.state.Members.Of(g)
 	byNumber := members.Pending.Flat()
 	if g.Object.GetSticky() || plan.desired == 0 {
 		byNumber = members.Flat()
 	}
 	slices.SortFunc(byNumber, placement.CompareNumbers)
-	removed, shrinker, work := forced, b.tx.NewShrinker(g), allowanceOf(b.tx.State)
+	removed, shrinker, work := forced, b.state.Scheduler.NewShrinker(g), allowanceOf(b.state)
 	for ; removed < n && !work.past(maxChunk*visitsPerRemoval); removed++ {
 		if last := len(byNumber) - 1; last >= 0 {
 			b.tx.DeletePod(byNumber[last])
@@ -170,8 +170,8 @@ func (b *Batch) grow(g *placement.Group, plan plan, limit int) int {
 	if n <= 0 {
 		return 0
 	}
-	for i, name := range b.tx.FreeNames(g, n) {
-		p := b.tx.RemadePod(g, name)
+	for i, name := range b.state.Members.FreeNames(g, n) {
+		p := b.state.RemadePod(g, name)
 		if plan.domains != nil {
 			p.Domain = plan.domains[i]
 		}

@@ -19,12 +19,12 @@ func (b *Batch) updateOutdated(g *placement.Group, p *progress, budget int) (wor
 		if len(p.todo) == 0 && !b.startPass(g, p) {
 			break
 		}
-		pod := b.tx.Pod(g.Namespace, p.todo[0].Name)
+		pod := b.state.Pod(g.Namespace, p.todo[0].Name)
 		if pod != nil && pod.Node != "" && !b.settle(g.Spec.Priority()) {
 			break
 		}
 		p.todo, work = p.todo[1:], work+1
-		if pod == nil || pod.Group != g.Name || !b.tx.Outdated(g, pod) {
+		if pod == nil || pod.Group != g.Name || !b.state.Outdated(g, pod) {
 			continue
 		}
 		if retrying := p.judged(); !b.update(g, pod, p.passes > 1) && retrying {
@@ -39,7 +39,7 @@ func (b *Batch) startPass(g *placement.Group, p *progress) bool {
 	if p.judged() && p.changesAtPass == b.term.changes {
 		return false
 	}
-	if p.todo = b.tx.Members(g).Outdated.Flat(); len(p.todo) == 0 {
+	if p.todo = b.state.Members.Of(g).Outdated.Flat(); len(p.todo) == 0 {
 		return false
 	}
 	// Pending pods go first, or the room that others give up could go to their
@@ -54,10 +54,10 @@ func (b *Batch) startPass(g *placement.Group, p *progress) bool {
 // update gives a pod the group's spec where it stands, if its node has nothing
 // new against it, and otherwise on another node. It reports whether it could.
 func (b *Batch) update(g *placement.Group, p *placement.Pod, mayMove bool) bool {
-	next := updated(b.tx.State, g, p)
+	next := updated(b.state, g, p)
 	if p.Node != "" {
-		if after := b.tx.Objections(&next, placement.Admission); after != nil && after.Beyond(b.tx.Objections(p, placement.Admission)) {
-			return mayMove && whyUnmovable(b.tx.State, g, p) == "" && b.move(uprooted(b.tx.State, g, p), p)
+		if after := b.state.Scheduler.Violations(&next, placement.Admission); after != nil && after.WorseThan(b.state.Scheduler.Violations(p, placement.Admission)) {
+			return mayMove && whyUnmovable(b.state, g, p) == "" && b.move(uprooted(b.state, g, p), p)
 		}
 	}
 	b.tx.PutPod(next)
@@ -65,7 +65,7 @@ func (b *Batch) update(g *placement.Group, p *placement.Pod, mayMove bool) bool 
 }
 
 func (b *Batch) move(next placement.Pod, old *placement.Pod) bool {
-	node := b.tx.ChooseInsteadOf(&next, old)
+	node := b.state.Scheduler.ChooseInsteadOf(&next, old)
 	if node != "" {
 		b.putOn(next, node)
 	}
@@ -88,7 +88,7 @@ func updated(s *placement.State, g *placement.Group, p *placement.Pod) placement
 // uprooted is updated, in search of a node.
 func uprooted(s *placement.State, g *placement.Group, p *placement.Pod) placement.Pod {
 	next := updated(s, g, p)
-	next.Node, next.Domain, next.Adopted, next.Eviction = "", s.DomainsOf(g)(p), false, nil
+	next.Node, next.Domain, next.Adopted, next.Eviction = "", s.Members.DomainsOf(g)(p), false, nil
 	return next
 }
 
@@ -97,7 +97,7 @@ func whyUnmovable(s *placement.State, g *placement.Group, p *placement.Pod) stri
 	switch {
 	case g.Object.GetSticky():
 		return "the group is sticky"
-	case s.MovesHeld():
+	case s.MovesPaused():
 		return "moves are paused"
 	case p.Spec.SameBytes(g.Spec) && p.Basis == 0:
 		// Only the profile's first maxPercent limit outdates a pod in this way.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -24,8 +25,8 @@ type capture struct {
 // studying makes an Op that only captures the state while it holds the lock.
 func studying[R proto.Message](study func(*sandbox) (R, error)) *Op {
 	return &Op{
-		read: func(s *placement.State, _ *LeaderState) (proto.Message, error) {
-			return capture{state: s.Freeze()}, nil
+		read: func(e explain.Explainer, _ *LeaderState) (proto.Message, error) {
+			return capture{state: e.State.Freeze()}, nil
 		},
 		study: func(x *sandbox) (proto.Message, error) { return study(x) },
 	}
@@ -41,9 +42,9 @@ func (o *Op) Complete(ctx context.Context, response proto.Message) (proto.Messag
 	if !ok {
 		return response, nil
 	}
-	own := captured.state.Thaw()
-	own.Address(o.audience)
-	response, err := o.study(newSandbox(ctx, own))
+	x := newSandbox(ctx, captured.state.Thaw())
+	x.explainer.Audience = o.audience
+	response, err := o.study(x)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ type sandbox struct {
 
 func newSandbox(ctx context.Context, s *placement.State) *sandbox {
 	x := &sandbox{
-		Batch:   &Batch{tx: s.Begin(), term: termWithoutLeases(s, time.Time{}), mode: pretending},
+		Batch:   newBatch(s, termWithoutLeases(s, time.Time{}), pretending),
 		stopped: ctx.Err, revision: s.Revision(),
 	}
 	x.startReaction()
@@ -77,7 +78,7 @@ func (x *sandbox) do(change func() error) error {
 	}
 	x.advance(anyPriority)
 	x.seal()
-	for x.windUp(); x.term.HasWork(x.tx.State); x.windUp() {
+	for x.windUp(); x.term.HasWork(x.state); x.windUp() {
 		if err := x.stopped(); err != nil {
 			return err
 		}

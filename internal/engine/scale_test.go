@@ -159,7 +159,7 @@ func TestOldRequestsAreForgotten(t *testing.T) {
 	c.commit(tx.Rollback())
 	c.failOver()
 	for i, want := range []bool{false, false, true, true, true} {
-		if got := c.follower.Request(fmt.Sprint(i)) != nil; got != want {
+		if got := c.follower.Requests.Get(fmt.Sprint(i)) != nil; got != want {
 			t.Errorf("request %d remembered: %t, want %t", i, got, want)
 		}
 	}

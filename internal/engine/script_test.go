@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/manifest"
-	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -56,7 +56,7 @@ func TestScripts(t *testing.T) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			s := &script{cluster: c, t: t, TestData: d}
 			if c.audience = nil; s.HasArg("as") {
-				c.audience = placement.Audience{s.arg("as")}
+				c.audience = explain.Audience{s.arg("as")}
 			}
 			s.run()
 			s.printEvents()

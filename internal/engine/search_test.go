@@ -164,7 +164,7 @@ func hardSet(c *cluster) *v1.PlaceRequest {
 
 func TestTogetherGivesUpAndSaysSo(t *testing.T) {
 	c := newCluster(t)
-	set, start := hardSet(c), c.leader.Effort()
+	set, start := hardSet(c), c.leader.Work.SearchSteps()
 	set.NoQueue = true
 	r := must[*v1.PlaceResponse](c, set)
 	if reason := r.GetPods()[0].GetStatus().GetReason(); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || !strings.Contains(reason, "gave up") {
@@ -173,7 +173,7 @@ func TestTogetherGivesUpAndSaysSo(t *testing.T) {
 	if !c.term.searches.opensAt.IsZero() {
 		t.Error("one caller's search was charged to the sets that wait")
 	}
-	if steps := c.leader.Effort() - start; steps > searchSteps*11/10 {
+	if steps := c.leader.Work.SearchSteps() - start; steps > searchSteps*11/10 {
 		t.Errorf("it took %d steps", steps)
 	}
 }
@@ -201,12 +201,12 @@ func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.PlaceResponse](c, hardSet(c))
 	c.term.searches.opensAt = c.now.Add(time.Second)
-	start := c.leader.Effort()
+	start := c.leader.Work.SearchSteps()
 	for range 50 {
 		must[*v1.PlaceResponse](c, placeOne(0, cpuSpec(1)))
 		must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=new-0"})
 	}
-	if steps := c.leader.Effort() - start; steps > searchSteps/5 {
+	if steps := c.leader.Work.SearchSteps() - start; steps > searchSteps/5 {
 		t.Errorf("with no time left for searches, releases took %d steps", steps)
 	}
 
@@ -217,10 +217,10 @@ func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
 	}
 	must[*v1.PlaceResponse](c, pair)
 	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "late", Labels: map[string]string{"late": ""}}}})
-	if len(c.leader.PodsOn("late")) != 0 {
+	if len(c.leader.Nodes.PodsOn("late")) != 0 {
 		t.Fatal("the pair did not wait for its turn")
 	}
-	if c.wait(3 * time.Second); len(c.leader.PodsOn("late")) != 2 {
+	if c.wait(3 * time.Second); len(c.leader.Nodes.PodsOn("late")) != 2 {
 		t.Error("the pair still waits")
 	}
 }
@@ -234,7 +234,7 @@ func TestRationingKeepsAnEasySetAheadOfLowerPriorities(t *testing.T) {
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("urgent", 2, urgent), Together: true})
 	c.term.searches.opensAt = c.now.Add(time.Hour)
 	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=low-00000"})
-	if pods := c.leader.PodsOn("n0"); len(pods) != 2 {
+	if pods := c.leader.Nodes.PodsOn("n0"); len(pods) != 2 {
 		t.Errorf("the room went to %s", pods[0].Name)
 	}
 }

@@ -48,7 +48,7 @@ type simulation struct {
 }
 
 func (s *simulation) run() (*v1.SimulateResponse, error) {
-	start, lastID := s.checkpoint(), s.tx.LastID()
+	start, lastID := s.checkpoint(), s.state.LastID()
 	if err := s.play(); err != nil {
 		return nil, err
 	}
@@ -66,14 +66,14 @@ func (s *simulation) run() (*v1.SimulateResponse, error) {
 // play makes the changes, and then fails the nodes.
 func (s *simulation) play() error {
 	s.warnings = nil
-	if s.tx.MovesHeld() {
+	if s.state.MovesPaused() {
 		s.warn("moves are paused; this is what happens once the cluster is resumed")
 	}
 	if err := cmp.Or(s.resumeIfHeld(), s.finishWork()); err != nil {
 		return err
 	}
 	err := s.do(func() error {
-		s.allowance = allowanceOf(s.tx.State)
+		s.allowance = allowanceOf(s.state)
 		applied, err := s.apply(s.changes)
 		s.allowance = allowance{}
 		s.warnings = append(s.warnings, applied.GetWarnings()...)
@@ -95,7 +95,7 @@ func (s *simulation) warn(format string, args ...any) {
 func (s *simulation) loseNodes() error {
 	// A scenario that is played again fails the same nodes, and none that were added.
 	if s.fail != nil && s.failed == nil {
-		for _, n := range s.tx.SelectNodes(s.fail) {
+		for _, n := range s.state.Nodes.Select(s.fail) {
 			s.failed = append(s.failed, n.Name())
 		}
 		if s.failed == nil {
@@ -104,9 +104,9 @@ func (s *simulation) loseNodes() error {
 		}
 	}
 
-	before, live, silent := s.livePods(), s.tx.NodeCount()-s.tx.LostCount(), 0
+	before, live, silent := s.livePods(), s.state.Nodes.Len()-s.state.Nodes.LostCount(), 0
 	for _, name := range s.failed {
-		if n := s.tx.Node(name); !n.Lost() {
+		if n := s.state.Node(name); !n.Lost() {
 			if s.markLost(n, true); n.Object.GetTtl() != nil {
 				silent++
 			}
@@ -126,14 +126,14 @@ func (s *simulation) loseNodes() error {
 // livePods counts each group's pods on nodes that are not lost.
 func (s *simulation) livePods() map[groupName]int32 {
 	live := map[groupName]int32{}
-	for g := range s.tx.Groups("", "") {
-		live[nameOf(g)] = int32(s.tx.Members(g).Placed.Len())
+	for g := range s.state.Groups("", "") {
+		live[nameOf(g)] = int32(s.state.Members.Of(g).Placed.Len())
 	}
-	for n := range s.tx.Nodes("") {
+	for n := range s.state.Nodes.From("") {
 		if !n.Lost() {
 			continue
 		}
-		for _, p := range s.tx.PodsOn(n.Name()) {
+		for _, p := range s.state.Nodes.PodsOn(n.Name()) {
 			if p.Group != "" {
 				live[groupName{p.Namespace, p.Group}]--
 			}
@@ -143,7 +143,7 @@ func (s *simulation) livePods() map[groupName]int32 {
 }
 
 func (s *simulation) pending() []*placement.Pod {
-	return slices.SortedFunc(s.tx.SelectPods(selector.Everything(), placement.Pending), placement.ComparePods)
+	return slices.SortedFunc(s.state.Pods.Select(selector.Everything(), placement.Pending), placement.ComparePods)
 }
 
 // report compares the present with the start, when lastID was the newest record.
@@ -166,9 +166,9 @@ func (s *simulation) report(lastID uint64) (*v1.SimulateResponse, error) {
 	for _, p := range s.pending() {
 		response.Unplaced = append(response.Unplaced, s.simulatedView(p, lastID))
 	}
-	for g := range s.tx.Groups("", "") {
+	for g := range s.state.Groups("", "") {
 		outcome := s.outcomes[nameOf(g)]
-		outcome.Status = groupView(s.tx.State, s.term, g).GetStatus()
+		outcome.Status = groupView(s.explainer, s.term, g).GetStatus()
 		outcome.Status.Revision = 0
 		response.Groups = append(response.Groups, outcome)
 	}
@@ -177,7 +177,7 @@ func (s *simulation) report(lastID uint64) (*v1.SimulateResponse, error) {
 
 // simulatedView leaves out the revision and uid that only the simulation gave a pod.
 func (s *simulation) simulatedView(p *placement.Pod, lastID uint64) *v1.Pod {
-	view := podView(s.tx.State, p)
+	view := podView(s.explainer, p)
 	if view.Status.Revision = 0; p.ID > lastID {
 		view.Status.Uid = ""
 	}
@@ -190,7 +190,7 @@ func (s *simulation) moveOf(f fate) *v1.Move {
 		m.Reason = "evicted for " + qualified(winner.GetNamespace(), winner.GetName())
 	} else if _, failed := slices.BinarySearch(s.failed, f.was.Node); failed {
 		m.Reason, m.NeedsForce = "its node fails", !s.movable(f.is)
-	} else if s.tx.Node(f.was.Node).Lost() {
+	} else if s.state.Node(f.was.Node).Lost() {
 		m.Reason, m.NeedsForce = "its node is lost", !s.movable(f.is)
 	}
 	return m

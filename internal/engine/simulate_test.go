@@ -62,7 +62,7 @@ func TestWhatSimulatePredictsHappens(t *testing.T) {
 		request := &v1.SimulateRequest{Groups: changes.GetGroups(), Pods: changes.GetPods(), Profiles: changes.GetProfiles()}
 		if g.chance(60) {
 			request.Fail = ".name=n0"
-			for _, p := range g.leader.PodsOn("n0") {
+			for _, p := range g.leader.Nodes.PodsOn("n0") {
 				must[*v1.ReleaseResponse](g.cluster, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Namespace: p.Namespace, Name: p.Name}}})
 			}
 		}
@@ -78,7 +78,7 @@ func TestWhatSimulatePredictsHappens(t *testing.T) {
 		must[*v1.ApplyResponse](g.cluster, changes)
 		if request.GetFail() != "" {
 			// What is left on the node is for an operator to move, in an order of their own.
-			if g.wait(time.Second); len(g.leader.PodsOn("n0")) > 0 {
+			if g.wait(time.Second); len(g.leader.Nodes.PodsOn("n0")) > 0 {
 				continue
 			}
 		}

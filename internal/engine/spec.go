@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/podwire"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -16,7 +16,7 @@ import (
 
 // A checkedSpec is a valid spec, with its part of a request's fingerprint.
 type checkedSpec struct {
-	*placement.Spec
+	*model.Spec
 	owner     validate.Owner
 	hash      uint64
 	unknownIn protoreflect.Name
@@ -58,7 +58,7 @@ func (c *specCache) put(key specKey, spec *checkedSpec) {
 
 // spec validates and compiles a spec, or returns nil. Replicas share the work,
 // and a fault in their spec is reported for the first of them.
-func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.Owner) *placement.Spec {
+func (p *preparation) spec(f validate.Field, object *v1.PodSpec, owner validate.Owner) *model.Spec {
 	if checked := p.specOf[object]; checked != nil && checked.owner == owner {
 		return checked.Spec
 	}
@@ -89,7 +89,7 @@ func (p *preparation) checkSpec(f validate.Field, object *v1.PodSpec, key specKe
 	own := &v1.PodSpec{}
 	proto.Merge(own, object)
 	spec := compiled(p, f, func() { validate.PodSpec(f, own, key.owner) },
-		func() (*placement.Spec, error) { return placement.CompileSpec(own, key.encoded) })
+		func() (*model.Spec, error) { return model.CompileSpec(own, key.encoded) })
 	if spec == nil {
 		return nil
 	}
@@ -116,7 +116,7 @@ func compiled[T any](p *preparation, f validate.Field, check func(), compile fun
 
 // specDifference returns the first field in which two specs differ by more than
 // spelling, or "".
-func specDifference(a, b *placement.Spec) string {
+func specDifference(a, b *model.Spec) string {
 	if a.Identical(b) {
 		return ""
 	}
@@ -130,7 +130,7 @@ func specDifference(a, b *placement.Spec) string {
 }
 
 // normalized spells quantities, selectors and defaults in one way.
-func normalized(spec *placement.Spec) *v1.PodSpec {
+func normalized(spec *model.Spec) *v1.PodSpec {
 	n := proto.CloneOf(spec.Object)
 	n.Profile = spec.Profile()
 	for name, text := range n.GetRequests() {

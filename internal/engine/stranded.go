@@ -15,11 +15,11 @@ import (
 // onLostNodes returns the pods that are on lost nodes, or wait to return to one, by
 // namespace and name.
 func (s *simulation) onLostNodes() []*placement.Pod {
-	lost := func(node string) bool { return s.tx.Node(node) != nil && s.tx.Node(node).Lost() }
-	pods := s.tx.Returning(lost)
-	for n := range s.tx.Nodes("") {
+	lost := func(node string) bool { return s.state.Node(node) != nil && s.state.Node(node).Lost() }
+	pods := s.state.Members.Returning(lost)
+	for n := range s.state.Nodes.From("") {
 		if n.Lost() {
-			pods = append(pods, s.tx.PodsOn(n.Name())...)
+			pods = append(pods, s.state.Nodes.PodsOn(n.Name())...)
 		}
 	}
 	slices.SortFunc(pods, placement.ComparePods)
@@ -42,7 +42,7 @@ func (s *simulation) forceOff() error {
 }
 
 func (s *simulation) resumeIfHeld() error {
-	if !s.tx.MovesHeld() {
+	if !s.state.MovesPaused() {
 		return nil
 	}
 	return s.do(func() error {
@@ -67,11 +67,11 @@ func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64
 	}
 	for i, p := range pods {
 		m := s.plannedMove(p, "", whys[i])
-		switch now := s.tx.Pod(p.Namespace, p.Name); {
+		switch now := s.state.Pod(p.Namespace, p.Name); {
 		case now == nil || now.ID != p.ID:
 			m.Reason = "group " + p.Group + " keeps it for that place alone"
 		case now.Node == "":
-			m.Reason += ", and " + s.tx.Reason(now)
+			m.Reason += ", and " + s.explainer.Reason(now)
 		case now.Node != p.Node:
 			m.To = now.Node
 		}

@@ -25,9 +25,9 @@ func (b *Batch) trimSticky(old, g *placement.Group) error {
 		return nil
 	}
 	var surplus []*placement.Pod
-	all := b.tx.AllBut(nil)
-	before, quotas := b.tx.Quotas(old, all), b.tx.Quotas(g, all)
-	for domain, pods := range byDomain(b.tx.State, g, b.tx.Members(g).Flat()) {
+	all := b.state.Nodes.AllBut(nil)
+	before, quotas := b.state.Members.Targets(old, all), b.state.Members.Targets(g, all)
+	for domain, pods := range byDomain(b.state, g, b.state.Members.Of(g).Flat()) {
 		quota, allowed := quotas[domain]
 		if lost := min(len(pods), before[domain].Count) - quota.Count; allowed && lost > 0 {
 			slices.SortFunc(pods, compareClaims)
@@ -54,7 +54,7 @@ func hasOtherOverride(a, b *v1.Each) bool {
 
 // byDomain has all the pods under "" if the group has no `each`.
 func byDomain(s *placement.State, g *placement.Group, pods []*placement.Pod) map[string][]*placement.Pod {
-	domainOf, inDomain := s.DomainsOf(g), make(map[string][]*placement.Pod, len(pods))
+	domainOf, inDomain := s.Members.DomainsOf(g), make(map[string][]*placement.Pod, len(pods))
 	for _, p := range pods {
 		domain := domainOf(p)
 		inDomain[domain] = append(inDomain[domain], p)

@@ -43,10 +43,10 @@ func compareGroupNames(a, b groupName) int {
 // may have been left half done is looked at again.
 func NewLeaderState(s *placement.State, now time.Time) *LeaderState {
 	t := termWithoutLeases(s, now)
-	for n := range s.Nodes("") {
+	for n := range s.Nodes.From("") {
 		t.trackNode(n, true, now)
 	}
-	for p := range s.Pods("", "") {
+	for p := range s.Pods.From("", "") {
 		t.trackPod(p, true, now)
 		t.trackStay(s, p, true, now)
 	}
@@ -55,7 +55,7 @@ func NewLeaderState(s *placement.State, now time.Time) *LeaderState {
 
 func termWithoutLeases(s *placement.State, now time.Time) *LeaderState {
 	t := &LeaderState{leases: newLeases(now), stays: newTimers(), groups: map[groupName]*progress{}, patrols: map[groupName]patrol{}, expelling: true}
-	t.searches.waiting, t.maxWaiting, t.sendings = s.AnyPostponed(), maxWaiting, map[uint64]int{}
+	t.searches.waiting, t.maxWaiting, t.sendings = s.Queue.AnyPostponed(), maxWaiting, map[uint64]int{}
 	for g := range s.Groups("", "") {
 		t.groups[nameOf(g)] = &progress{revision: g.Revision, unfinished: true}
 		if g.Object.GetEnforce() {
@@ -80,7 +80,7 @@ func (t *LeaderState) NextTick() (time.Time, bool) {
 
 // HasWork reports whether a batch is worth running at once, even with no ops.
 func (t *LeaderState) HasWork(s *placement.State) bool {
-	if _, waiting := s.Waiting(); waiting || t.expelling {
+	if _, waiting := s.Queue.NextPriority(); waiting || t.expelling {
 		return true
 	}
 	for _, p := range t.groups {

@@ -38,37 +38,37 @@ func later(a, b time.Time) time.Time {
 
 // resumeSearch gives the search that has been postponed longest its turn.
 func (b *Batch) resumeSearch() {
-	for b.entitled == nil && b.tx.AnyPostponed() && !b.term.searches.opensAt.After(b.now) {
-		b.entitled = b.tx.WakePostponed()
+	for b.entitled == nil && b.state.Queue.AnyPostponed() && !b.term.searches.opensAt.After(b.now) {
+		b.entitled = b.state.Queue.WakePostponed()
 	}
 }
 
 // searchFor deals with a waiting pod that takes more than a decision to place.
 // The first search is the caller's own, and only retries are rationed.
 func (b *Batch) searchFor(p *placement.Pod) {
-	isNew, entitled := p.Revision > b.tx.Revision(), p == b.entitled
+	isNew, entitled := p.Revision > b.state.Revision(), p == b.entitled
 	if entitled {
 		b.entitled = nil
 	}
 	if !isNew && !entitled && b.mustWaitItsTurn(p) {
 		// Mostly no search is needed, and then lower priorities must not get in first.
-		if b.quickTries++; p.Set == 0 || b.quickTries > maxQuickTries || !b.placeSet(p, false) {
-			b.tx.Postpone(p)
+		if b.quickTries++; p.Gang == 0 || b.quickTries > maxQuickTries || !b.placeSet(p, false) {
+			b.state.Scheduler.Postpone(p)
 		}
 		return
 	}
-	start := b.tx.Effort()
-	if p.Set != 0 && b.placeSet(p, true) || p.Set == 0 && b.preempt(p) {
+	start := b.state.Work.SearchSteps()
+	if p.Gang != 0 && b.placeSet(p, true) || p.Gang == 0 && b.preempt(p) {
 		return
 	}
-	if b.tx.Sleep(p); !isNew {
-		b.term.searches.charge(b.tx.Effort()-start, b.now)
+	if b.state.Scheduler.Sleep(p); !isNew {
+		b.term.searches.charge(b.state.Work.SearchSteps()-start, b.now)
 	}
 }
 
 // mustWaitItsTurn reports whether a retry is rationed just now. One with nobody to
 // evict ends at once, and so is not.
 func (b *Batch) mustWaitItsTurn(p *placement.Pod) bool {
-	costly := p.Set != 0 || b.tx.AnyBelow(p.Spec.Priority())
-	return b.mode == deciding && costly && (b.tx.AnyPostponed() || b.term.searches.opensAt.After(b.now))
+	costly := p.Gang != 0 || b.state.Pods.AnyBelow(p.Spec.Priority())
+	return b.mode == deciding && costly && (b.state.Queue.AnyPostponed() || b.term.searches.opensAt.After(b.now))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -44,7 +45,7 @@ func checkSetSize(g *placement.Group, replicas int32) error {
 
 // placeTogether is place for a job whose new pods form a set.
 func (b *Batch) placeTogether(job placeJob, w *warnings) (answers []*v1.Pod, search v1.PlaceResponse_Search, err error) {
-	s := b.tx.State
+	s := b.state
 	if job.pods, err = resolve(s, job.pods); err != nil {
 		return nil, 0, err
 	}
@@ -58,16 +59,16 @@ func (b *Batch) placeTogether(job placeJob, w *warnings) (answers []*v1.Pod, sea
 	set := s.LastID() + 1
 	for _, c := range sorted.newcomers {
 		member := c.Pod
-		member.Set = set
+		member.Gang = set
 		b.tx.PutPod(member)
 	}
 	b.advance(anyPriority)
 
 	search = v1.PlaceResponse_SEARCH_FOUND
 	if _, waiting := firstPending(s, job.pods); waiting != nil {
-		search = s.Verdict(waiting.Set).Search
+		search = s.Queue.GangResult(waiting.Gang).Search
 	}
-	w.advisePods(s, sorted.newcomers)
+	w.advisePods(b.explainer, sorted.newcomers)
 	return b.answer(job, sorted.existed, make([]*placement.Pod, len(job.pods))), search, nil
 }
 
@@ -85,7 +86,7 @@ func (b *Batch) setOfGroup(p *placement.Pod) uint64 {
 	if p.Group == "" {
 		return 0
 	}
-	if g := b.tx.Group(p.Namespace, p.Group); g.Object.GetTogether() && b.tx.Members(g).Placed.Len() == 0 {
+	if g := b.state.Group(p.Namespace, p.Group); g.Object.GetTogether() && b.state.Members.Of(g).Placed.Len() == 0 {
 		return g.ID
 	}
 	return 0
@@ -94,21 +95,21 @@ func (b *Batch) setOfGroup(p *placement.Pod) uint64 {
 // regroup forms or dissolves the set of a group's pending pods, as is due, and
 // returns the work done.
 func (b *Batch) regroup(g *placement.Group) (work int) {
-	pending := b.tx.Members(g).Pending
-	if pending.Len() == 0 || !g.Object.GetTogether() && !b.tx.HasSet(g.ID) {
+	pending := b.state.Members.Of(g).Pending
+	if pending.Len() == 0 || !g.Object.GetTogether() && !b.state.Queue.HasGang(g.ID) {
 		return 0
 	}
 	pods := pending.Flat()
 	slices.SortFunc(pods, placement.CompareNumbers)
 	set := b.setOfGroup(pods[0])
 	for _, p := range pods {
-		if p.Set != set {
+		if p.Gang != set {
 			member := *p
-			member.Set, work = set, work+1
+			member.Gang, work = set, work+1
 			b.tx.PutPod(member)
 		} else if set != 0 {
 			// It may have become complete by the group asking for fewer.
-			b.tx.Wake(p)
+			b.state.Queue.Wake(p)
 		}
 	}
 	return work
@@ -116,34 +117,33 @@ func (b *Batch) regroup(g *placement.Group) (work int) {
 
 // placeSet places a waiting pod's whole set if it can, and otherwise records why not.
 func (b *Batch) placeSet(first *placement.Pod, backtrack bool) (placed bool) {
-	pods := b.tx.SetOf(first)
+	pods := b.state.Queue.GangOf(first)
 	if !backtrack && len(pods) > maxQuickPods {
 		return false
 	}
-	if g := b.tx.Group(first.Namespace, first.Group); g != nil {
-		if members := b.tx.Members(g); g.Deleting || len(pods) != int(g.Object.GetReplicas()) || members.Outdated.Len() > 0 {
-			b.tx.SetVerdict(first.Set, placement.Verdict{})
+	if g := b.state.Group(first.Namespace, first.Group); g != nil {
+		if members := b.state.Members.Of(g); g.Deleting || len(pods) != int(g.Object.GetReplicas()) || members.Outdated.Len() > 0 {
+			b.state.Queue.SetGangResult(first.Gang, placement.GangResult{})
 			return false
 		}
 		slices.SortFunc(pods, placement.CompareNumbers)
 	}
 
 	// The verdict is for the set's owners, whoever's request set the search off.
-	var audience placement.Audience
+	var audience explain.Audience
 	for _, p := range pods {
 		if !slices.Contains(audience, p.Namespace) {
 			audience = append(audience, p.Namespace)
 		}
 	}
-	defer b.tx.Address(audience)()
-	found := searchTogether(b.tx, pods, b.tx.AllBut(nil), backtrack)
+	found := searchTogether(b.tx, explain.Explainer{State: b.state, Audience: audience}, pods, b.state.Nodes.AllBut(nil), backtrack)
 	if !backtrack && found.search != v1.PlaceResponse_SEARCH_FOUND {
 		return false
 	}
-	verdict := placement.Verdict{Search: found.search, About: audience}
+	verdict := placement.GangResult{Search: found.search, Namespaces: audience}
 	switch found.search {
 	case v1.PlaceResponse_SEARCH_FOUND:
-		b.tx.SetVerdict(first.Set, placement.Verdict{})
+		b.state.Queue.SetGangResult(first.Gang, placement.GangResult{})
 		for _, p := range pods {
 			b.putOn(*p, found.nodes[p.ID])
 			b.queueWork += costOf(p.Spec.Size())
@@ -154,6 +154,6 @@ func (b *Batch) placeSet(first *placement.Pod, backtrack bool) (placed bool) {
 	default:
 		verdict.Reason = fmt.Sprintf("together: impossible for a set of %d; one by one, %s", len(pods), found.obstacle)
 	}
-	b.tx.SetVerdict(first.Set, verdict)
+	b.state.Queue.SetGangResult(first.Gang, verdict)
 	return false
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -53,13 +54,13 @@ func (p *preparation) updatePods(r *v1.UpdatePodsRequest) *Op {
 		if u.GetSpec() == nil {
 			f.Field("spec").Fail("is required: it replaces the whole spec")
 		}
-		pods = append(pods, &candidate{index: i, Pod: placement.Pod{
+		pods = append(pods, &candidate{index: i, Pod: placement.Pod{PodRecord: placement.PodRecord{
 			Namespace: namespaceOf(ref), Name: ref.GetName(), Spec: p.spec(f.Field("spec"), u.GetSpec(), validate.BarePod),
-		}})
+		}}})
 	}
 
 	op := writing(func(b *Batch) (*v1.UpdatePodsResponse, error) {
-		updates, err := findUpdates(b.tx.State, r, pods)
+		updates, err := findUpdates(b.state, r, pods)
 		if err != nil {
 			return nil, err
 		}
@@ -116,14 +117,14 @@ func ownedByGroup(p *placement.Pod) string {
 // updatePods makes all the updates and then judges each, so that one can make
 // room for another.
 func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
-	s := b.tx.State
-	before := make([]placement.Objections, len(updates))
+	s := b.state
+	before := make([]placement.Violations, len(updates))
 	for i, u := range updates {
 		if err := b.allowance.check(); err != nil {
 			return err
 		}
 		if u.old.Node != "" {
-			before[i] = s.Objections(u.old, placement.Lasting)
+			before[i] = s.Scheduler.Violations(u.old, placement.Invariants)
 		}
 	}
 	pods := make([]*placement.Pod, len(updates))
@@ -131,7 +132,7 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 		if err := b.allowance.check(); err != nil && i > 0 {
 			return err
 		}
-		if u.old.Node != "" && !s.CanCount(u.old.Node, u.next.Spec) {
+		if u.old.Node != "" && !s.Nodes.CanCount(u.old.Node, u.next.Spec) {
 			return uncountable(u.field, u.old.Node)
 		}
 		next := u.next
@@ -145,18 +146,18 @@ func (b *Batch) updatePods(updates []podUpdate, w *warnings) error {
 			return err
 		}
 		u := updates[i]
-		w.advise(u.field, s.AdvisePod(p))
+		w.advise(u.field, explain.AdvisePod(s, p))
 		switch {
-		case p.Node == "" || len(broken) == maxWarnings || !s.Objections(p, placement.Lasting).Beyond(before[i]):
+		case p.Node == "" || len(broken) == maxWarnings || !s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]):
 		case u.force:
-			w.add(u.field, func() string { return "recorded on " + complaint(s, p) })
+			w.add(u.field, func() string { return "recorded on " + complaint(b.explainer, p) })
 		default:
 			advice := "move it with replaces, or force the change"
 			if p.Group != "" {
 				advice = "force the change, and then move it with a forced rebalance"
 			}
 			broken = append(broken, apierror.Violation{Field: u.field, Description: fmt.Sprintf(
-				"pod %q cannot change so on %s; %s", p.Name, complaint(s, p), advice)})
+				"pod %q cannot change so on %s; %s", p.Name, complaint(b.explainer, p), advice)})
 		}
 	}
 	if broken != nil {

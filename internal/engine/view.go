@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -14,22 +15,23 @@ import (
 
 func uid(p *placement.Pod) string { return strconv.FormatUint(p.ID, 10) }
 
-func podView(s *placement.State, p *placement.Pod) *v1.Pod {
-	view := storedPodView(p, s.Audience())
+func podView(e explain.Explainer, p *placement.Pod) *v1.Pod {
+	s := e.State
+	view := storedPodView(p, e.Audience)
 	if p.Node == "" {
-		view.Status.Reason = s.Reason(p)
+		view.Status.Reason = e.Reason(p)
 	} else if n := s.Node(p.Node); n != nil {
 		view.Status.NodeLost = n.Lost()
 	}
-	if old := s.Replaced(p); old != nil {
-		view.Status.Replaces, view.Status.Keep = shownTo(s.Audience(), refTo(old)), p.Replaces.GetKeep()
+	if old := s.Pods.Replaced(p); old != nil {
+		view.Status.Replaces, view.Status.Keep = shownTo(e.Audience, refTo(old)), p.Replaces.GetKeep()
 	}
 	return view
 }
 
 // shownTo returns a reference, which may be nil, with no name if the audience may not
 // read its pod.
-func shownTo(audience placement.Audience, ref *v1.PodRef) *v1.PodRef {
+func shownTo(audience explain.Audience, ref *v1.PodRef) *v1.PodRef {
 	if ref == nil || audience.Sees(ref.GetNamespace()) {
 		return ref
 	}
@@ -37,25 +39,29 @@ func shownTo(audience placement.Audience, ref *v1.PodRef) *v1.PodRef {
 }
 
 // nameOfPod is for reasons.
-func nameOfPod(s *placement.State, p *placement.Pod) string {
-	if !s.Audience().Sees(p.Namespace) {
-		return placement.Stranger
+func nameOfPod(e explain.Explainer, p *placement.Pod) string {
+	return nameFor(e.Audience, p.Namespace, p.Name)
+}
+
+func nameFor(audience explain.Audience, namespace, name string) string {
+	if !audience.Sees(namespace) {
+		return explain.HiddenPod
 	}
-	return qualified(p.Namespace, p.Name)
+	return qualified(namespace, name)
 }
 
 // podView is one of many, whose reasons must not take too long.
-func (a allowance) podView(p *placement.Pod) *v1.Pod {
+func (a allowance) podView(e explain.Explainer, p *placement.Pod) *v1.Pod {
 	if p.Node != "" || !a.past(maxWordingToil) {
-		return podView(a.state, p)
+		return podView(e, p)
 	}
-	view := storedPodView(p, a.state.Audience())
+	view := storedPodView(p, e.Audience)
 	view.Status.Reason = "too many different pods wait to give each its reason here; ask about this one alone"
 	return view
 }
 
 // storedPodView needs no state, and so has no reason.
-func storedPodView(p *placement.Pod, audience placement.Audience) *v1.Pod {
+func storedPodView(p *placement.Pod, audience explain.Audience) *v1.Pod {
 	return podMessage(p, &v1.PodStatus{
 		Node: p.Node, Group: p.Group, Uid: uid(p), Revision: p.Revision, EvictedFor: shownTo(audience, p.Eviction.GetEvictedFor()),
 	})
@@ -71,7 +77,7 @@ func podMessage(p *placement.Pod, status *v1.PodStatus) *v1.Pod {
 
 func nodeView(s *placement.State, n *placement.Node) *v1.Node {
 	view := withoutStatus(n.Object)
-	view.Status = s.NodeStatus(n)
+	view.Status = s.Nodes.Status(n)
 	return view
 }
 
@@ -85,15 +91,15 @@ func profileView(p *placement.Profile) *v1.Profile {
 }
 
 func namespaceView(n *placement.Namespace) *v1.Namespace {
-	return &v1.Namespace{Name: n.Object.GetName(), Labels: n.Object.GetLabels(), Status: &v1.NamespaceStatus{Revision: n.Revision}}
+	view := shallow.Copy(n.Object)
+	view.Status = &v1.NamespaceStatus{Revision: n.Revision}
+	return view
 }
 
 // withoutStatus returns a shallow copy of a node, with a cordon only if it is set.
 func withoutStatus(n *v1.Node) *v1.Node {
-	plain := &v1.Node{
-		Name: n.GetName(), Labels: n.GetLabels(), Annotations: n.GetAnnotations(),
-		Capacity: n.GetCapacity(), Taints: n.GetTaints(), Ttl: n.GetTtl(),
-	}
+	plain := shallow.Copy(n)
+	plain.Status = nil
 	setCordon(plain, n.GetCordoned() || n.GetDeclaredCordon())
 	plain.DeclaredCordon = n.GetDeclaredCordon()
 	return plain

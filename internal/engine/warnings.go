@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -48,8 +50,9 @@ func (w *warnings) advise(field string, advice []*v1.Warning) {
 	}
 }
 
-func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
-	var last *placement.Spec
+func (w *warnings) advisePods(e explain.Explainer, candidates []*candidate) {
+	s := e.State
+	var last *model.Spec
 	wording := allowanceOf(s)
 	for _, c := range candidates {
 		if w.omitted > 0 || wording.past(maxWordingToil) {
@@ -57,7 +60,7 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 		}
 		field := func() string { return fmt.Sprintf("pods[%d]", c.index) }
 		if c.Spec.Shared() != last {
-			if advice := s.AdvisePod(&c.Pod); advice != nil {
+			if advice := explain.AdvisePod(s, &c.Pod); advice != nil {
 				w.advise(field()+".spec", advice)
 			}
 			last = c.Spec.Shared()
@@ -70,27 +73,28 @@ func (w *warnings) advisePods(s *placement.State, candidates []*candidate) {
 		if !c.Adopted {
 			continue
 		}
-		if p := s.Pod(c.Namespace, c.Name); p != nil && p.Node != "" && s.Objections(p, placement.Lasting) != nil {
-			w.add(field(), func() string { return "adopted on " + complaint(s, p) })
+		if p := s.Pod(c.Namespace, c.Name); p != nil && p.Node != "" && s.Scheduler.Violations(p, placement.Invariants) != nil {
+			w.add(field(), func() string { return "adopted on " + complaint(e, p) })
 		}
 	}
 }
 
 // watchDrift notes what their nodes hold against some pods. The function it
 // returns warns of those that are still there and have got worse.
-func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() {
+func (w *warnings) watchDrift(e explain.Explainer, pods []*placement.Pod) func() {
+	s := e.State
 	pods = slices.DeleteFunc(pods, placement.Pending.Has)
 	slices.SortFunc(pods, placement.ComparePods)
 	pods = slices.Compact(pods)
 	all := len(pods) <= maxWatchedPods
 	pods = pods[:min(len(pods), maxWatchedPods)]
-	before, wording := make([]placement.Objections, 0, len(pods)), allowanceOf(s)
+	before, wording := make([]placement.Violations, 0, len(pods)), allowanceOf(s)
 	for i, p := range pods {
 		if wording.past(maxWordingToil) {
 			all, pods = false, pods[:i]
 			break
 		}
-		before = append(before, s.Objections(p, placement.Lasting))
+		before = append(before, s.Scheduler.Violations(p, placement.Invariants))
 	}
 	if !all {
 		w.add("", func() string {
@@ -99,9 +103,9 @@ func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() 
 	}
 	return func() {
 		for i, p := range pods {
-			if w.omitted == 0 && s.Pod(p.Namespace, p.Name) == p && s.Objections(p, placement.Lasting).Beyond(before[i]) {
+			if w.omitted == 0 && s.Pod(p.Namespace, p.Name) == p && s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]) {
 				w.add("", func() string {
-					return fmt.Sprintf("pod %s stays on %s", qualified(p.Namespace, p.Name), complaint(s, p))
+					return fmt.Sprintf("pod %s stays on %s", qualified(p.Namespace, p.Name), complaint(e, p))
 				})
 			}
 		}
@@ -109,8 +113,8 @@ func (w *warnings) watchDrift(s *placement.State, pods []*placement.Pod) func() 
 }
 
 // complaint reads like "n1, which lacks cpu".
-func complaint(s *placement.State, p *placement.Pod) string {
-	return p.Node + ", which " + s.Complaint(p, placement.Lasting)
+func complaint(e explain.Explainer, p *placement.Pod) string {
+	return p.Node + ", which " + e.Complaint(p, placement.Invariants)
 }
 
 // namesShown is how many names a message lists.

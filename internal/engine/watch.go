@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -17,11 +18,11 @@ type Watch struct {
 	node      string
 	pods      selector.Selector
 	withNodes bool
-	audience  placement.Audience
+	audience  explain.Audience
 }
 
 // PrepareWatch validates and compiles a request. Errors are *apierror.Error.
-func PrepareWatch(r *v1.WatchRequest, audience placement.Audience) (*Watch, error) {
+func PrepareWatch(r *v1.WatchRequest, audience explain.Audience) (*Watch, error) {
 	var p preparation
 	validate.OptionalName(p.Field("node"), r.GetNode())
 	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
@@ -69,18 +70,18 @@ func (w *Watch) Current(s *placement.State) (objects []placement.Object) {
 		if n := s.Node(w.node); n != nil {
 			add(n)
 		}
-		for _, p := range s.PodsOn(w.node) {
+		for _, p := range s.Nodes.PodsOn(w.node) {
 			add(p)
 		}
 		return objects
 	}
-	for n := range s.Nodes("") {
+	for n := range s.Nodes.From("") {
 		add(n)
 	}
 	for g := range s.Groups("", "") {
 		add(g)
 	}
-	for p := range s.SelectPods(w.pods, placement.AnyPhase) {
+	for p := range s.Pods.Select(w.pods, placement.AnyPhase) {
 		objects = append(objects, p)
 	}
 	return objects

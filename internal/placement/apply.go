@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"runtime"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/schedd-project/schedd/internal/failpoint"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // A Revision is what one transaction changed.
@@ -22,14 +20,14 @@ type Revision struct {
 // rule, only that the facts fit the state; after an error the state must not be
 // used. The exported fields of the changed objects may be read without the lock.
 func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
-	specs := make([]*Spec, len(e.GetSpecs()))
+	specs := make([]*model.Spec, len(e.GetSpecs()))
 	for i, encoded := range e.GetSpecs() {
 		var err error
-		if specs[i], err = s.decodeSpec(encoded); err != nil {
+		if specs[i], err = s.indexer.templates.decodeSpec(encoded); err != nil {
 			return nil, err
 		}
 	}
-	specOf := func(p *storagev1.Pod) (*Spec, error) {
+	specOf := func(p *storagev1.Pod) (*model.Spec, error) {
 		if int(p.GetSpecIndex()) >= len(specs) {
 			return nil, fmt.Errorf("the entry has no spec %d", p.GetSpecIndex())
 		}
@@ -57,7 +55,7 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 		s.SetPosition(t.GetRevision(), t.GetLastId())
 		revisions[i] = Revision{t.GetRevision(), changes}
 	}
-	s.trimIfDue()
+	s.indexer.trimIfDue()
 	return revisions, nil
 }
 
@@ -93,11 +91,11 @@ func (s *State) Load(records ...*storagev1.Record) error {
 // loadPod spares millions of pods the search for an earlier version and, if they
 // are like the one before, for their spec and template.
 func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
-	p, err := s.decodePod(r.GetPod(), func(p *storagev1.Pod) (*Spec, error) {
-		if last != nil && last.shared.encoded == string(p.GetSpec()) {
+	p, err := s.decodePod(r.GetPod(), func(p *storagev1.Pod) (*model.Spec, error) {
+		if last != nil && last.shared.Encoded() == string(p.GetSpec()) {
 			return last.shared, nil
 		}
-		return s.decodeSpec(p.GetSpec())
+		return s.indexer.templates.decodeSpec(p.GetSpec())
 	})
 	if err != nil {
 		return nil, err
@@ -106,29 +104,14 @@ func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
 	if last != nil && last.templateKey == (templateKey{shared: p.Spec, namespace: p.Namespace, group: p.Group, basis: p.Basis}) {
 		p.template = last
 	}
-	count := s.PodCount()
-	if s.commit(Change{After: p}); s.PodCount() == count {
+	count := s.Pods.Len()
+	if s.commit(Change{After: p}); s.Pods.Len() == count {
 		return nil, fmt.Errorf("another pod is named %q too", p.Name)
 	}
 	return p, nil
 }
 
-func (s *State) decodeSpec(encoded []byte) (*Spec, error) {
-	if known := s.specs[string(encoded)]; known != nil {
-		return known, nil
-	}
-	object := &v1.PodSpec{}
-	if err := proto.Unmarshal(encoded, object); err != nil {
-		return nil, fmt.Errorf("decode a pod spec: %w", err)
-	}
-	spec, err := CompileSpec(object, string(encoded))
-	if err != nil {
-		return nil, fmt.Errorf("compile a pod spec: %w", err)
-	}
-	return s.internSpec(spec), nil
-}
-
-func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*Spec, error)) (c Change, err error) {
+func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*model.Spec, error)) (c Change, err error) {
 	switch o := r.GetObject().(type) {
 	case *storagev1.Record_Namespace:
 		c = Change{orNil(s.Namespace(o.Namespace.GetName())), &Namespace{Object: o.Namespace}}
@@ -147,7 +130,7 @@ func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*
 		c.Before = orNil(s.Pod(o.Pod.GetNamespace(), o.Pod.GetName()))
 		c.After, err = s.decodePod(o.Pod, specOf)
 	case *storagev1.Record_Request:
-		c = Change{orNil(s.Request(o.Request.GetRequestId())), &Request{Object: o.Request}}
+		c = Change{orNil(s.Requests.Get(o.Request.GetRequestId())), &Request{Object: o.Request}}
 	default:
 		err = errors.New("it is of a kind that this version does not know")
 	}
@@ -162,7 +145,7 @@ func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*
 }
 
 func (s *State) decodeGroup(r *storagev1.Group) (*Group, error) {
-	spec, err := s.decodeSpec(r.GetSpec())
+	spec, err := s.indexer.templates.decodeSpec(r.GetSpec())
 	if err != nil {
 		return nil, err
 	}
@@ -170,11 +153,11 @@ func (s *State) decodeGroup(r *storagev1.Group) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Deleting, g.PodNodes = r.GetDeleting(), r.GetPodNodes()
+	g.decode(r, spec)
 	return g, nil
 }
 
-func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, error)) (*Pod, error) {
+func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*model.Spec, error)) (*Pod, error) {
 	spec, err := specOf(r)
 	if err != nil {
 		return nil, err
@@ -182,19 +165,17 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*Spec, 
 	if s.Profile(spec.Profile()) == nil {
 		return nil, fmt.Errorf("pod %q has the unknown profile %q", r.GetName(), spec.Profile())
 	}
-	own, err := CompileOwn(r.GetOwn())
+	own, err := model.CompileOwn(r.GetOwn())
 	if err != nil {
 		return nil, fmt.Errorf("pod %q: %w", r.GetName(), err)
 	}
-	// One string for a run of pods compares without a look at its bytes.
-	if s.lastNamespace != r.GetNamespace() {
-		s.lastNamespace = r.GetNamespace()
+	p := &Pod{}
+	p.decode(r, spec.For(r.GetName(), own))
+	// Names are swapped for the state's own strings, which saves memory and compares faster.
+	if s.lastNamespace != p.Namespace {
+		s.lastNamespace = p.Namespace
 	}
-	p := &Pod{
-		Namespace: s.lastNamespace, Name: r.GetName(), Spec: spec.For(r.GetName(), own), Pin: r.GetPin(), Adopted: r.GetAdopted(),
-		Domain: r.GetDomain(), Basis: r.GetBasis(), Replaces: r.GetReplaces(), Set: r.GetSet(), Eviction: r.GetEviction(),
-		Overstayed: r.GetOverstayed(),
-	}
+	p.Namespace = s.lastNamespace
 	if r.GetGroup() != "" {
 		g := s.Group(p.Namespace, r.GetGroup())
 		if g == nil {
@@ -220,7 +201,7 @@ func (s *State) decodeRemoval(r *storagev1.Removal) (Change, error) {
 	case storagev1.Kind_KIND_PROFILE:
 		before = s.storedProfile(r.GetName())
 	case storagev1.Kind_KIND_NODE:
-		if h := s.host(r.GetName()); h != nil && len(h.pods) == 0 {
+		if h := s.Nodes.host(r.GetName()); h != nil && len(h.pods) == 0 {
 			before = h.Node
 		}
 	case storagev1.Kind_KIND_GROUP:
@@ -228,7 +209,7 @@ func (s *State) decodeRemoval(r *storagev1.Removal) (Change, error) {
 	case storagev1.Kind_KIND_POD:
 		before = orNil(s.Pod(r.GetNamespace(), r.GetName()))
 	case storagev1.Kind_KIND_REQUEST:
-		request, _ := s.requests.byAge.Get(r.GetId())
+		request, _ := s.Requests.byAge.Get(r.GetId())
 		before = orNil(request)
 	}
 	if before == nil || before.stamp().ID != r.GetId() {

@@ -5,54 +5,55 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 )
 
-// A Quota is how many pods an `each` group keeps in one domain.
-type Quota struct {
+// A DomainTarget is how many pods an `each` group keeps in one domain.
+type DomainTarget struct {
 	Count int
 	// Open says that some node of the domain is live and has only taints that the
 	// pods tolerate. If none is, the pods that are there stay, and no more come.
 	Open bool
 }
 
-// Quotas returns the domains that an `each` group's node selectors allow, by name.
+// Targets returns the domains that an `each` group's node selectors allow, by name.
 // It looks only at some nodes, which must have whole domains.
-func (s *State) Quotas(g *Group, among Nodes) map[string]Quota {
-	selected := s.selectedBy(s.bindingFor(g))
+func (x *MemberIndex) Targets(g *Group, among NodeSet) map[string]DomainTarget {
+	selected := x.nodes.selectedBy(x.bindingFor(g))
 	selected.And(among.slots)
-	s.visits += 16 * selected.Len()
+	x.work.addVisits(16 * selected.Len())
 	open := slices.Clone(selected)
-	open.And(s.nodeSet(eligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
+	open.And(x.nodes.nodeSet(model.EligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
 
-	each, topology := g.Object.GetEach(), s.eachTopology(g)
-	quotas := make(map[string]Quota, min(selected.Len(), len(topology.domains)))
+	each, topology := g.Object.GetEach(), x.eachTopology(g)
+	targets := make(map[string]DomainTarget, min(selected.Len(), len(topology.domains)))
 	for slot := range selected.All() {
 		domain := topology.domainOf[slot]
 		if domain == nil {
 			continue
 		}
-		quota := Quota{Count: 1, Open: open.Has(slot) || quotas[domain.name].Open}
-		if at := slices.IndexFunc(g.overrides, s.hosts.items[slot].Matches); at >= 0 {
-			quota.Count = int(each.GetOverrides()[at].GetCount())
+		target := DomainTarget{Count: 1, Open: open.Has(slot) || targets[domain.name].Open}
+		if at := slices.IndexFunc(g.Overrides, x.nodes.hosts.items[slot].Matches); at >= 0 {
+			target.Count = int(each.GetOverrides()[at].GetCount())
 		} else if each.Count != nil {
-			quota.Count = int(each.GetCount())
+			target.Count = int(each.GetCount())
 		}
-		quotas[domain.name] = quota
+		targets[domain.name] = target
 	}
-	return quotas
+	return targets
 }
 
-func (s *State) bindingFor(g *Group) *binding {
-	p := s.NewPod(g, g.FirstName())
-	return s.bindingOf(s.templateOf(&p))
+func (x *MemberIndex) bindingFor(g *Group) *model.Binding {
+	p := x.catalog.NewPod(g, g.FirstName())
+	return x.templates.bindingOf(x.templates.of(&p))
 }
 
 // AllowsOnly reports whether an `each` group's node selectors, domains and overrides leave it no
 // node outside a set, which may be empty.
-func (s *State) AllowsOnly(g *Group, nodes Nodes) bool {
-	allowed := s.selectedBy(s.bindingFor(g))
-	allowed.And(s.eachTopology(g).labeled)
-	if wanted, only := s.overridden(g); only {
+func (x *MemberIndex) AllowsOnly(g *Group, nodes NodeSet) bool {
+	allowed := x.nodes.selectedBy(x.bindingFor(g))
+	allowed.And(x.eachTopology(g).labeled)
+	if wanted, only := x.overridden(g); only {
 		allowed.And(wanted)
 	}
 	allowed.AndNot(nodes.slots)
@@ -61,56 +62,34 @@ func (s *State) AllowsOnly(g *Group, nodes Nodes) bool {
 
 // overridden returns the nodes on which an override asks for pods, if the group asks for
 // some there and for none elsewhere. Its overrides are then its selector.
-func (s *State) overridden(g *Group) (wanted bitset.Set, only bool) {
+func (x *MemberIndex) overridden(g *Group) (wanted bitset.Set, only bool) {
 	each := g.Object.GetEach()
 	if each.Count == nil || each.GetCount() > 0 {
 		return nil, false
 	}
-	wanted = make(bitset.Set, len(s.allNodes))
+	wanted = make(bitset.Set, len(x.nodes.all))
 	for i, override := range each.GetOverrides() {
 		if override.GetCount() > 0 {
-			wanted.Or(s.nodeSet(selectorFilter(g.overrides[i])).nodes)
+			wanted.Or(x.nodes.nodeSet(model.SelectorFilter(g.Overrides[i])).nodes)
 			only = true
 		}
 	}
 	return wanted, only
 }
 
-// Unselected reports whether a placed pod of a group is on a node that the `nodes` of its
-// spec do not match.
-func (s *State) Unselected(p *Pod) bool {
-	_, unselected := s.unselected[p]
-	return unselected
-}
-
-// selectedBy returns the nodes that the pod's and the profile's selectors allow.
-func (s *State) selectedBy(b *binding) bitset.Set {
-	selected := slices.Clone(s.allNodes)
-	for _, filter := range b.selectors() {
-		if filter != nil {
-			selected.And(s.nodeSet(filter).nodes)
-		}
-	}
-	return selected
-}
-
-func (s *State) eachTopology(g *Group) *topology {
-	per := g.Object.GetEach().GetPer()
-	if len(per) == 0 {
-		per = eachNode
-	}
-	return s.topology(newTopologyKey(per, false))
+func (x *MemberIndex) eachTopology(g *Group) *topology {
+	return x.nodes.topology(model.NewTopologyKey(g.Object.GetEach().GetPer(), false))
 }
 
 // DomainsOf returns a function that names the domain that a pod of the group is
 // in or is meant for. That is "" if there is none, or the group has no `each`.
-func (s *State) DomainsOf(g *Group) func(*Pod) string {
+func (x *MemberIndex) DomainsOf(g *Group) func(*Pod) string {
 	if g.Object.GetEach() == nil {
 		return func(*Pod) string { return "" }
 	}
-	topology := s.eachTopology(g)
+	topology := x.eachTopology(g)
 	return func(p *Pod) string {
-		h := s.host(cmp.Or(p.Node, p.Pin))
+		h := x.nodes.host(cmp.Or(p.Node, p.Pin))
 		if h == nil {
 			return p.Domain
 		}

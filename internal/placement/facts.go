@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/placement/model"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
@@ -13,7 +14,7 @@ import (
 type entryBuilder struct {
 	transactions []*storagev1.Transaction
 	specs        [][]byte
-	specIndex    map[*Spec]uint32
+	specIndex    map[*model.Spec]uint32
 	bytes        int
 }
 
@@ -33,7 +34,7 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 			net = append(net, c)
 		}
 	}
-	slices.SortStableFunc(net, func(a, b Change) int { return cmp.Compare(a.turn(), b.turn()) })
+	slices.SortStableFunc(net, func(a, b Change) int { return cmp.Compare(a.factOrder(), b.factOrder()) })
 
 	facts := make([]*storagev1.Fact, len(net))
 	for i, c := range net {
@@ -46,9 +47,9 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 	return facts
 }
 
-// turn orders facts. Pods go first, which frees their names; then everything is
+// factOrder orders facts. Pods go first, which frees their names; then everything is
 // put, kind by kind; then what pods referred to can go.
-func (c Change) turn() storagev1.Kind {
+func (c Change) factOrder() storagev1.Kind {
 	const first, last = -1, 100
 	kind := kindOf(c.Subject())
 	switch {
@@ -90,15 +91,9 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 	case *Node:
 		r.Object = &storagev1.Record_Node{Node: o.Object}
 	case *Pod:
-		r.Object = &storagev1.Record_Pod{Pod: &storagev1.Pod{
-			Namespace: o.Namespace, Name: o.Name, SpecIndex: b.spec(o.Spec.Shared()), Node: o.Node, Pin: o.Pin, Adopted: o.Adopted,
-			Group: o.Group, Domain: o.Domain, Basis: o.Basis, Replaces: o.Replaces, Set: o.Set, Eviction: o.Eviction,
-			Own: o.Spec.Own().Message(), Overstayed: o.Overstayed,
-		}}
+		r.Object = &storagev1.Record_Pod{Pod: o.encode(b.spec(o.Spec.Shared()))}
 	case *Group:
-		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{
-			Group: o.Object, Spec: []byte(o.Spec.encoded), Deleting: o.Deleting, PodNodes: o.PodNodes,
-		}}
+		r.Object = &storagev1.Record_Group{Group: o.encode()}
 	case *Control:
 		r.Object = &storagev1.Record_Control{Control: o.Object}
 	case *Request:
@@ -124,15 +119,15 @@ func removal(o Object) *storagev1.Removal {
 	return r
 }
 
-func (b *entryBuilder) spec(spec *Spec) uint32 {
+func (b *entryBuilder) spec(spec *model.Spec) uint32 {
 	index, known := b.specIndex[spec]
 	if !known {
 		if b.specIndex == nil {
-			b.specIndex = map[*Spec]uint32{}
+			b.specIndex = map[*model.Spec]uint32{}
 		}
 		index = uint32(len(b.specs))
-		b.specIndex[spec], b.specs = index, append(b.specs, []byte(spec.encoded))
-		b.bytes += len(spec.encoded)
+		b.specIndex[spec], b.specs = index, append(b.specs, []byte(spec.Encoded()))
+		b.bytes += len(spec.Encoded())
 	}
 	return index
 }

@@ -1,10 +1,13 @@
 package placement
 
-import "github.com/schedd-project/schedd/internal/bitset"
+import (
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
+)
 
-// maxMisfits is how many nodes a decision may find too full before it is worth
+// maxFullNodes is how many nodes a decision may find too full before it is worth
 // keeping a fitSet for its requests.
-const maxMisfits = 64
+const maxFullNodes = 64
 
 // A fitSet is the nodes that have room for some requests. In a cluster that is
 // packed or full, it spares trying the same full nodes for pod after pod.
@@ -15,52 +18,43 @@ type fitSet struct {
 	seen int
 }
 
-// A journal lists the nodes whose room has changed. It forgets them once catching
+// A changeLog lists the nodes whose room has changed. It forgets them once catching
 // up would cost as much as starting afresh.
-type journal struct {
-	forgotten int
-	slots     []int32
+type changeLog struct {
+	dropped int
+	slots   []int32
 }
 
-func (j *journal) note(slot, nodes int) {
-	if keep := max(nodes, maxMisfits); len(j.slots) >= 2*keep {
-		j.forgotten += len(j.slots) - keep
+func (j *changeLog) note(slot, nodes int) {
+	if keep := max(nodes, maxFullNodes); len(j.slots) >= 2*keep {
+		j.dropped += len(j.slots) - keep
 		j.slots = append(j.slots[:0], j.slots[len(j.slots)-keep:]...)
 	}
 	j.slots = append(j.slots, int32(slot))
 }
 
-// restock follows a change to a node's resources or pods.
-func (s *State) restock(h *host) {
-	s.loads.update(h)
-	s.overfullNodes.Put(h.slot, h.Node != nil && h.stock.overfull())
-	if len(s.fitSets) > 0 {
-		s.restocked.note(h.slot, len(s.hosts.items))
-	}
-}
-
-// thatFit returns the nodes with room for a spec, and keeps them current from now on.
-func (s *State) thatFit(spec *Spec) bitset.Set {
-	set, j := s.fitSets[spec.requestsKey], &s.restocked
+// withRoomFor returns the nodes with room for a spec, and keeps them current from now on.
+func (x *NodeIndex) withRoomFor(spec *model.Spec) bitset.Set {
+	set, j := x.fitSets[spec.RequestsKey], &x.resourceChanges
 	if set == nil {
 		set = &fitSet{seen: -1}
-		s.fitSets[spec.requestsKey] = set
+		x.fitSets[spec.RequestsKey] = set
 	}
 	refresh := func(slot int) {
-		h := s.hosts.items[slot]
-		set.nodes.Put(slot, h != nil && h.stock.fits(spec.requests))
+		h := x.hosts.items[slot]
+		set.nodes.Put(slot, h != nil && h.usage.Fits(spec.Requests))
 	}
-	if set.seen < j.forgotten {
-		for slot := range s.hosts.items {
+	if set.seen < j.dropped {
+		for slot := range x.hosts.items {
 			refresh(slot)
 		}
-		s.visits += len(s.hosts.items)
+		x.work.addVisits(len(x.hosts.items))
 	} else {
-		for _, slot := range j.slots[set.seen-j.forgotten:] {
+		for _, slot := range j.slots[set.seen-j.dropped:] {
 			refresh(int(slot))
 		}
 	}
-	set.seen = j.forgotten + len(j.slots)
+	set.seen = j.dropped + len(j.slots)
 	set.touch()
 	return set.nodes
 }

@@ -24,12 +24,12 @@ type Frozen struct {
 // Freeze captures every object.
 func (s *State) Freeze() *Frozen {
 	f := &Frozen{
-		revision: s.revision, lastID: s.lastID, level: s.level, control: s.control, nodes: make([]*Node, 0, s.NodeCount()),
-		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.pods.Copy(),
-		requests: s.requests.byAge.Copy(), records: s.records,
+		revision: s.revision, lastID: s.lastID, level: s.level, control: s.control, nodes: make([]*Node, 0, s.Nodes.Len()),
+		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.Pods.byName.Copy(),
+		requests: s.Requests.byAge.Copy(), records: s.records,
 	}
-	for slot := range s.allNodes.All() {
-		f.nodes = append(f.nodes, s.hosts.items[slot].Node)
+	for slot := range s.Nodes.all.All() {
+		f.nodes = append(f.nodes, s.Nodes.hosts.items[slot].Node)
 	}
 	return f
 }
@@ -60,13 +60,13 @@ func (f *Frozen) Thaw() *State {
 	s.revision, s.lastID, s.level, s.control = f.revision, f.lastID, f.level, f.control
 	s.namespaces, s.profiles = *f.namespaces.Copy(), *f.profiles.Copy()
 	for _, n := range f.nodes {
-		s.replaceNode(nil, n)
+		s.indexer.replaceNode(nil, n)
 	}
 	for g := range ascend(f.groups, "") {
-		s.replaceGroup(nil, g)
+		s.indexer.replaceGroup(nil, g)
 	}
 	f.pods.Scan(func(p *Pod) bool {
-		s.replacePod(nil, p.Detached())
+		s.indexer.replacePod(nil, p.Detached())
 		return true
 	})
 	return s

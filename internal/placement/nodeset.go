@@ -1,117 +1,84 @@
 package placement
 
 import (
-	"fmt"
+	"iter"
 	"slices"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A nodeFilter is a test on a node alone, whatever is placed on it.
-type nodeFilter struct {
-	key       string // equal for equal filters
-	selectors []selector.Selector
-	labelKeys []string
-	onlyLive  bool
-	// With honorTaints, the node's hard taints must all be tolerated.
-	honorTaints bool
-	tolerations []*v1.Toleration
-}
+// NodeSet is a set of nodes, valid until a node is added or removed.
+type NodeSet struct{ slots bitset.Set }
 
-func selectorFilter(nodes selector.Selector) *nodeFilter {
-	return &nodeFilter{key: nodes.String(), selectors: []selector.Selector{nodes}}
-}
-
-func eligibilityFilter(within []*nodeFilter, labelKeys []string, honorTaints bool, tolerations []*v1.Toleration) *nodeFilter {
-	f := &nodeFilter{labelKeys: distinct(labelKeys), onlyLive: true, honorTaints: honorTaints}
-	// No selector starts with a NUL, so these keys are apart from selectorFilter's.
-	f.key = "\x00" + strings.Join(f.labelKeys, ",")
-	for _, other := range within {
-		f.selectors = append(f.selectors, other.selectors...)
-		f.key += fmt.Sprintf(" %q", other.key)
+// AllBut returns every node except some.
+func (x *NodeIndex) AllBut(nodes []*Node) NodeSet {
+	rest := slices.Clone(x.all)
+	for _, n := range nodes {
+		rest.Put(x.host(n.Name()).slot, false)
 	}
-	if honorTaints {
-		f.tolerations = tolerations
-		f.key += " tolerating " + tolerationsKey(tolerations)
-	}
-	return f
+	return NodeSet{rest}
 }
 
-func tolerationsKey(tolerations []*v1.Toleration) string {
-	var key strings.Builder
-	for _, t := range tolerations {
-		fmt.Fprintf(&key, "%q%d%q%d", t.GetKey(), t.GetOperator(), t.GetValue(), t.GetEffect())
-		if d := t.GetDuration(); d != nil {
-			fmt.Fprintf(&key, "for%t", d.AsDuration() > 0)
+// Only returns those of the named nodes that exist.
+func (x *NodeIndex) Only(names iter.Seq[string]) (nodes NodeSet) {
+	for name := range names {
+		if h := x.host(name); h != nil {
+			nodes.slots.Put(h.slot, true)
 		}
 	}
-	return key.String()
+	return nodes
 }
 
-func (f *nodeFilter) String() string {
-	if f == nil {
-		return "*"
-	}
-	return f.key
-}
-
-func (f *nodeFilter) admits(n *Node) bool {
-	if f.onlyLive && n.Lost() {
+// AnyMatches reports whether a node selector selects any node of a set.
+func (x *NodeIndex) AnyMatches(nodes NodeSet, wanted selector.Selector) bool {
+	return slices.ContainsFunc(wanted, func(a selector.Alternative) bool {
+		for slot := range x.labels.Select(a) {
+			if nodes.slots.Has(int(slot)) {
+				return true
+			}
+		}
 		return false
-	}
-	for _, nodes := range f.selectors {
-		if !n.Matches(nodes) {
-			return false
-		}
-	}
-	for _, key := range f.labelKeys {
-		if _, ok := n.labels.Get(key); !ok {
-			return false
-		}
-	}
-	return !f.honorTaints || !slices.ContainsFunc(n.taints, func(t taint) bool {
-		return !t.soft() && !t.toleratedBy(f.tolerations, false)
 	})
 }
 
 // A nodeSet is the nodes that pass a filter, kept current as nodes change.
 type nodeSet struct {
 	cached
-	filter *nodeFilter
+	filter *model.NodeFilter
 	nodes  bitset.Set
 	// domains remembers domainCount until a node changes.
-	domains map[topologyKey]int
+	domains map[model.TopologyKey]int
 }
 
-func (s *State) nodeSet(f *nodeFilter) *nodeSet {
-	set := s.nodeSets[f.key]
+func (x *NodeIndex) nodeSet(f *model.NodeFilter) *nodeSet {
+	set := x.nodeSets[f.Key]
 	if set == nil {
-		set = &nodeSet{filter: f, domains: map[topologyKey]int{}}
-		candidates := s.allNodes
-		if len(f.selectors) > 0 {
-			candidates = s.slotsMatching(f.selectors[0])
+		set = &nodeSet{filter: f, domains: map[model.TopologyKey]int{}}
+		candidates := x.all
+		if len(f.Selectors) > 0 {
+			candidates = x.slotsMatching(f.Selectors[0])
 		}
 		for slot := range candidates.All() {
-			set.nodes.Put(slot, f.admits(s.hosts.items[slot].Node))
+			set.nodes.Put(slot, x.hosts.items[slot].passes(f))
 		}
-		s.nodeSets[f.key], s.visits = set, s.visits+s.NodeCount()
+		x.nodeSets[f.Key] = set
+		x.work.addVisits(x.Len())
 	}
 	set.touch()
 	return set
 }
 
 func (set *nodeSet) update(h *host) {
-	set.nodes.Put(h.slot, h.Node != nil && set.filter.admits(h.Node))
+	set.nodes.Put(h.slot, h.Node != nil && h.passes(set.filter))
 	clear(set.domains)
 }
 
 // domainCount returns how many of the topology's domains have a node in the set.
 func (set *nodeSet) domainCount(t *topology) int {
 	n, known := set.domains[t.key]
-	if !known && t.key.per == selector.Name {
+	if !known && t.key.Per == selector.Name {
 		n = set.nodes.Len()
 		set.domains[t.key] = n
 	} else if !known {
@@ -123,4 +90,21 @@ func (set *nodeSet) domainCount(t *topology) int {
 		set.domains[t.key] = n
 	}
 	return n
+}
+
+// selectedBy returns the nodes that the pod's and the profile's selectors allow.
+func (x *NodeIndex) selectedBy(b *model.Binding) bitset.Set {
+	selected := slices.Clone(x.all)
+	for _, filter := range b.Selectors() {
+		if filter != nil {
+			selected.And(x.nodeSet(filter).nodes)
+		}
+	}
+	return selected
+}
+
+func without(set, other bitset.Set) bitset.Set {
+	rest := slices.Clone(set)
+	rest.AndNot(other)
+	return rest
 }

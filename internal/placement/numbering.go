@@ -2,9 +2,9 @@ package placement
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 )
 
 // A namePrefix is what the pods PREFIX-0, PREFIX-1 and so on have in common.
@@ -25,40 +25,25 @@ func (n *numbering) put(number int, taken bool) {
 	}
 }
 
-func splitNumber(name string) (prefix string, number int, ok bool) {
-	dash := strings.LastIndexByte(name, '-')
-	digits := name[dash+1:]
-	if dash < 0 || digits == "" || digits[0] == '0' && digits != "0" || digits[0] > '9' {
-		return prefix, 0, false
-	}
-	number, err := strconv.Atoi(digits)
-	return name[:dash], number, err == nil
-}
-
 // renumber notes that a pod's name is taken, or free again.
-func (s *State) renumber(p *Pod, taken bool) {
-	if len(s.numberings) == 0 {
+func (x *MemberIndex) renumber(p *Pod, taken bool) {
+	if len(x.numberings) == 0 {
 		return
 	}
-	if prefix, number, ok := splitNumber(p.Name); ok {
-		if n := s.numberings[namePrefix{p.Namespace, prefix}]; n != nil {
+	if prefix, number, ok := model.SplitNumber(p.Name); ok {
+		if n := x.numberings[namePrefix{p.Namespace, prefix}]; n != nil {
 			n.put(number, taken)
 		}
 	}
 }
 
-// FirstName returns the name of the group's pod with the lowest number.
-func (g *Group) FirstName() string {
-	return g.Name + "-" + strconv.Itoa(int(g.Object.GetFirstNumber()))
-}
-
 // FreeNames returns the first n names, from the group's first upward, that no pod has.
-func (s *State) FreeNames(g *Group, n int) []string {
+func (x *MemberIndex) FreeNames(g *Group, n int) []string {
 	own, first := namePrefix{g.Namespace, g.Name}, int(g.Object.GetFirstNumber())
-	numbers := s.numberings[own]
+	numbers := x.numberings[own]
 	if numbers == nil || numbers.first != first || numbers.taken.Len()+n > numbers.limit {
-		numbers = s.numberingOf(own, first, n)
-		s.numberings[own] = numbers
+		numbers = x.numberingOf(own, first, n)
+		x.numberings[own] = numbers
 	}
 	numbers.touch()
 
@@ -72,14 +57,14 @@ func (s *State) FreeNames(g *Group, n int) []string {
 }
 
 // numberingOf reaches far enough to have some numbers free.
-func (s *State) numberingOf(own namePrefix, first, free int) *numbering {
+func (x *MemberIndex) numberingOf(own namePrefix, first, free int) *numbering {
 	var taken []int
 	end := own.prefix + "-:" // a colon sorts just after the digits
-	for p := range s.Pods(own.namespace, own.prefix+"-0") {
-		if s.visits++; p.Namespace != own.namespace || p.Name >= end {
+	for p := range x.pods.From(own.namespace, own.prefix+"-0") {
+		if x.work.addVisits(1); p.Namespace != own.namespace || p.Name >= end {
 			break
 		}
-		if prefix, number, ok := splitNumber(p.Name); ok && prefix == own.prefix {
+		if prefix, number, ok := model.SplitNumber(p.Name); ok && prefix == own.prefix {
 			taken = append(taken, number)
 		}
 	}

@@ -6,18 +6,24 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// The queue holds pending pods in classes. The pods of a class fit the same
-// nodes, so one failed try speaks for all of them.
+// The Queue holds pending pods in classes. The pods of a class fit the same
+// nodes, so one failed try speaks for all of them. A gang is one class.
 //
 // The invariant is that a sleeping class fits nowhere. A class falls asleep only
 // by failing a try, and then listens to just the counters and resources that
 // were in its way. Every change to the state wakes those it could help, be it a
 // decision, a rollback or a committed fact. So nothing here needs undoing, and a
 // member that has never led has every class awake.
-type queue struct {
+type Queue struct {
+	templates *templateIndex
+	pods      *PodIndex
+	rules     *ruleIndex
+
 	classes map[string]*class
 	awake   classHeap
 	// listening is the classes that have failed a try and not been woken for
@@ -27,13 +33,36 @@ type queue struct {
 	rooms roomIndex
 	// preempting is those of them whose pods may evict others.
 	preempting classSet
-	// postponed is the classes that sleep untried: the one exception.
-	postponed []*class
-	// verdicts has the outcome of each waiting set's last try.
-	verdicts    map[uint64]Verdict
-	guardSerial uint64
-	// muted is set while pods are set aside only to be put straight back.
+	// postponed is the classes that sleep untried: the one exception to the invariant.
+	postponed   []*class
+	gangResults map[uint64]GangResult
+	// muted is set while changes are made only to be undone at once.
 	muted bool
+}
+
+func newQueue(templates *templateIndex, pods *PodIndex, rules *ruleIndex) *Queue {
+	return &Queue{
+		templates: templates, pods: pods, rules: rules, classes: map[string]*class{}, gangResults: map[uint64]GangResult{},
+		rooms: roomIndex{byKey: map[roomKey]*roomList{}, byNode: map[string][]*roomList{}},
+	}
+}
+
+type class struct {
+	key   string
+	turn  QueueKey // of its oldest pod
+	pods  podHeap
+	index [2]int // by heapKind
+	// postponed says that it is in queue.postponed.
+	postponed bool
+
+	sources []*podSet // those it listens to
+	room    *roomList // the one it is in, if any
+	// binding is that of its last try. With anyNode, a change to a node that it does
+	// not select or fit on could help too.
+	binding *model.Binding
+	anyNode bool
+
+	reason ReasonCache
 }
 
 type classSet map[*class]struct{}
@@ -45,45 +74,18 @@ func (set *classSet) add(c *class) {
 	(*set)[c] = struct{}{}
 }
 
-type class struct {
-	key      string
-	priority int32
-	pods     podHeap
-	index    [2]int // by heapKind
-	// postponed says that it is in queue.postponed.
-	postponed bool
-
-	sources []*podSet // those it listens to
-	room    *roomList // the one it is in, if any
-	// binding is that of its last try. With anyNode, a change to a node that it does
-	// not select or fit on could help too.
-	binding *binding
-	anyNode bool
-
-	reason         string
-	reasonVersion  uint64
-	reasonAudience Audience
-}
-
-func newQueue() queue {
-	return queue{
-		classes: map[string]*class{}, verdicts: map[uint64]Verdict{},
-		rooms: roomIndex{byKey: map[roomKey]*roomList{}, byNode: map[string][]*roomList{}},
-	}
-}
-
 // classKey is equal for pods that fit the same nodes: they have the same hard
 // rules, count for the same ones of them, and are bound by the same guards.
-func (s *State) classKey(p *Pod) []byte {
-	if p.Set != 0 {
-		return []byte(setKey(p.Set))
+func (q *Queue) classKey(p *Pod) []byte {
+	if p.Gang != 0 {
+		return []byte(gangKey(p.Gang))
 	}
-	b := s.bindingOf(p.template)
-	key := append(make([]byte, 0, len(b.feasibilityKey)+64), b.feasibilityKey...)
+	b := q.templates.bindingOf(p.template)
+	key := append(make([]byte, 0, len(b.FeasibilityKey)+64), b.FeasibilityKey...)
 	key = strconv.AppendInt(append(key, 0), int64(p.Spec.Priority()), 10)
 	key = append(append(append(key, 0), p.Pin...), 0)
 	key = strconv.AppendUint(append(append(key, p.Domain...), 0), p.Replaces.GetId(), 10)
-	if copied := s.Replacer(p); copied != nil && copied.Replaces.GetKeep() {
+	if copied := q.pods.Replacer(p); copied != nil && copied.Replaces.GetKeep() {
 		key = strconv.AppendUint(append(key, '+'), copied.ID, 10)
 	}
 	if p.Spec.Object.GetPreempt() {
@@ -92,14 +94,14 @@ func (s *State) classKey(p *Pod) []byte {
 	if p.Overstayed {
 		key = append(key, '!')
 	}
-	labels := s.labelsOf(p)
-	for i := range b.rules {
-		if r := &b.rules[i]; !r.soft {
-			key = append(strconv.AppendBool(key, r.appliesTo(labels)), byte(r.self(labels)))
+	labels := q.pods.labelsOf(p)
+	for i := range b.Rules {
+		if r := &b.Rules[i]; !r.Soft {
+			key = append(strconv.AppendBool(key, r.AppliesTo(labels)), byte(r.Self(labels)))
 		}
 	}
 	var guards []*guard
-	for _, set := range s.podSetsOf(p) {
+	for _, set := range q.rules.podSetsOf(p) {
 		for _, c := range set.counters {
 			guards = append(guards, c.guards...)
 		}
@@ -107,18 +109,18 @@ func (s *State) classKey(p *Pod) []byte {
 	slices.SortFunc(guards, func(a, b *guard) int { return cmp.Compare(a.serial, b.serial) })
 	for _, g := range guards {
 		if key = strconv.AppendUint(append(key, ' '), g.serial, 36); g.exceptKey != "" {
-			key = append(key, exceptionFor(g.exceptKey, labels).String()...)
+			key = append(key, model.ExceptionFor(g.exceptKey, labels).String()...)
 		}
 	}
 	return key
 }
 
-func (s *State) enqueue(p *Pod) {
-	q, key := &s.queue, s.classKey(p)
+func (q *Queue) enqueue(p *Pod) {
+	key := q.classKey(p)
 	c := q.classes[string(key)]
 	isNew := c == nil
 	if isNew {
-		c = &class{key: string(key), priority: p.Spec.Priority(), index: [2]int{outside, outside}}
+		c = &class{key: string(key), turn: p.QueueKey(), index: [2]int{outside, outside}}
 		q.classes[c.key] = c
 	}
 	p.class = c
@@ -130,18 +132,18 @@ func (s *State) enqueue(p *Pod) {
 	}
 }
 
-func (q *queue) membersChanged(c *class) {
-	c.priority = c.pods[0].Spec.Priority()
+func (q *Queue) membersChanged(c *class) {
+	c.turn = c.pods[0].QueueKey()
 	if q.awake.fix(c); c.room != nil {
-		c.room.turns.fix(c)
+		c.room.untried.fix(c)
 	}
 	// A set that has gained or lost a pod is another puzzle.
-	if c.pods[0].Set != 0 && !q.muted {
+	if c.pods[0].Gang != 0 && !q.muted {
 		q.wake(c)
 	}
 }
 
-func (q *queue) remove(p *Pod) {
+func (q *Queue) remove(p *Pod) {
 	c := p.class
 	p.class = nil
 	if len(c.pods) > 1 {
@@ -156,29 +158,29 @@ func (q *queue) remove(p *Pod) {
 
 // splitClasses requeues the pending pods that a new guard selects, since it may
 // bind only some of a class.
-func (s *State) splitClasses(guarded selector.Selector) {
-	if len(s.queue.classes) == 0 {
+func (q *Queue) splitClasses(guarded selector.Selector) {
+	if len(q.classes) == 0 {
 		return
 	}
-	for _, p := range slices.Collect(s.SelectPods(guarded, Pending)) {
-		if p.class != nil && p.Set == 0 {
-			s.queue.remove(p)
-			s.enqueue(p)
+	for _, p := range slices.Collect(q.pods.Select(guarded, Pending)) {
+		if p.class != nil && p.Gang == 0 {
+			q.remove(p)
+			q.enqueue(p)
 		}
 	}
 }
 
-// Waiting returns the priority of the first pending pod that is worth a try.
-func (s *State) Waiting() (priority int32, ok bool) {
-	if c := s.queue.first(); c != nil {
-		return c.priority, true
+// NextPriority returns the priority of the first pending pod that is worth a try.
+func (q *Queue) NextPriority() (priority int32, ok bool) {
+	if c := q.first(); c != nil {
+		return c.turn.Priority, true
 	}
 	return 0, false
 }
 
 // first returns the first class that is worth a try, or nil.
-func (q *queue) first() *class {
-	q.rooms.rouseFirst(&q.awake)
+func (q *Queue) first() *class {
+	q.rooms.wakeFirst(&q.awake)
 	for {
 		c := q.awake.first()
 		// Earlier classes may have taken the room that roused this one.
@@ -189,30 +191,31 @@ func (q *queue) first() *class {
 	}
 }
 
-// NextToPlace returns the first pending pod, by priority and age, that some node
-// admits, and the best such node. It looks no lower than minPriority, and
-// returns nil if there is none, or once Toil has passed a limit.
-//
-// A pod that is in a set, or that may evict and fits nowhere, is returned with no
-// node. The caller must then search for a way, and call Sleep if it finds none,
-// or else call Postpone.
-func (s *State) NextToPlace(minPriority int32, toilLimit int) (*Pod, string) {
-	q := &s.queue
-	for c := q.first(); c != nil && c.priority >= minPriority && s.Toil() <= toilLimit; c = q.first() {
-		p, node := c.pods[0], ""
-		if p.Set != 0 {
-			return p, ""
-		}
-		preempts := p.Spec.Object.GetPreempt() && !p.Spec.gated()
-		s.judging(p, nil, func(d *decision) {
-			if node = d.choose(); node == "" && !preempts {
-				q.startListening(c)
-				q.listen(c, d)
-			}
-		})
-		if node != "" || preempts {
-			return p, node
-		}
+// gangKey is the key of a set's class. Other keys start with a quote.
+func gangKey(set uint64) string { return strconv.FormatUint(set, 10) }
+
+// GangOf returns the pods of a pending pod's set, oldest first.
+func (q *Queue) GangOf(p *Pod) []*Pod {
+	return slices.SortedFunc(slices.Values(p.class.pods), func(a, b *Pod) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// HasGang reports whether any pod waits in a set.
+func (q *Queue) HasGang(set uint64) bool { return q.classes[gangKey(set)] != nil }
+
+// A GangResult is how the last search for a waiting gang failed. It is not replicated.
+type GangResult struct {
+	Search v1.PlaceResponse_Search
+	Reason string
+	// Namespaces is those whose pods Reason may name.
+	Namespaces []string
+}
+
+// GangResult returns what is known of a waiting gang, or the zero value.
+func (q *Queue) GangResult(gang uint64) GangResult { return q.gangResults[gang] }
+
+// SetGangResult records why a gang waits. The zero value forgets that.
+func (q *Queue) SetGangResult(gang uint64, result GangResult) {
+	if q.gangResults[gang] = result; result.Reason == "" {
+		delete(q.gangResults, gang)
 	}
-	return nil, ""
 }

@@ -6,12 +6,23 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Soft rules are scored as costs, lowest best. bitset.Scores takes no negative
-// numbers, so each function here adds a node's cost above some base, and
-// returns that base. Only explanations need it.
+// A ranker scores nodes by soft rules. Scores are costs, lowest best. bitset.Scores takes
+// no negative numbers, so each method adds a node's cost above some base, and returns
+// that base for the callers that report a score and do not just compare.
+type ranker struct {
+	nodes *NodeIndex
+
+	scores        bitset.Scores
+	pieces        []piece
+	scratch, rest bitset.Set
+}
+
+// softTaintCost is the points that an untolerated PreferNoSchedule taint costs.
+const softTaintCost = 100
 
 // A piece is some nodes with one cost.
 type piece struct {
@@ -22,122 +33,122 @@ type piece struct {
 // A weight gives or takes points. One of its fields is set.
 type weight struct {
 	taint      *taintedNodes
-	preference *boundPreference
+	preference *model.BoundPreference
 	term
 }
 
 // scoreWeights scores the nodes by some weights. A node's points are the
 // negative of its cost.
-func (d *decision) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
-	d.scores.Reset(nodes)
+func (r *ranker) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
+	r.scores.Reset(nodes)
 	for i := range weights {
 		switch w := &weights[i]; {
 		case w.taint != nil:
-			d.scores.AddSparse(softTaintCost, w.taint.nodes)
+			r.scores.AddSparse(softTaintCost, w.taint.nodes)
 		case w.preference != nil:
-			base += d.scorePreference(w.preference, nodes)
+			base += r.scorePreference(w.preference, nodes)
 		default:
-			base += d.scoreCounts(&w.term, nodes, w.counter.domainCount(), w.cost)
+			base += r.scoreCounts(&w.term, nodes, w.counter.domainCount(), w.cost)
 		}
 	}
 	return base
 }
 
-func (d *decision) scorePreference(p *boundPreference, nodes bitset.Set) (base int64) {
-	preferred := d.s.nodeSet(p.nodes).nodes
-	if p.weight < 0 {
-		d.scores.Add(uint64(-p.weight), preferred)
+func (r *ranker) scorePreference(p *model.BoundPreference, nodes bitset.Set) (base int64) {
+	preferred := r.nodes.nodeSet(p.Nodes).nodes
+	if p.Weight < 0 {
+		r.scores.Add(uint64(-p.Weight), preferred)
 		return 0
 	}
-	d.spare.CopyFrom(nodes)
-	d.spare.AndNot(preferred)
-	d.scores.Add(uint64(p.weight), d.spare)
-	return -p.weight
+	r.scratch.CopyFrom(nodes)
+	r.scratch.AndNot(preferred)
+	r.scores.Add(uint64(p.Weight), r.scratch)
+	return -p.Weight
 }
 
 // cost is what a soft conflict, limit or affinity costs a domain with some pods.
 func (t *term) cost(count int32) int64 {
 	switch count = max(0, count-t.inside); {
-	case t.kind != v1.Cause_KIND_AFFINITY:
-		return t.weight * max(0, int64(count+t.self)-int64(t.bound))
-	case count >= t.bound:
-		return -t.weight
+	case t.Kind != v1.Cause_KIND_AFFINITY:
+		return t.Weight * max(0, int64(count+t.self)-int64(t.Bound))
+	case count >= t.Bound:
+		return -t.Weight
 	default:
 		return 0
 	}
 }
 
 // scoreSpread scores the nodes by their excess over a soft spread's maxSkew.
-func (d *decision) scoreSpread(t *term, nodes bitset.Set) (base int64) {
-	d.scores.Reset(nodes)
-	if len(t.spread.GetShares()) > 0 {
-		return d.scoreShares(t, nodes, t.counter.domainCount(), false)
+func (r *ranker) scoreSpread(t *term, nodes bitset.Set) (base int64) {
+	r.scores.Reset(nodes)
+	if len(t.Spread.GetShares()) > 0 {
+		return r.scoreShares(t, nodes, t.counter.domainCount(), false)
 	}
-	allowed := int64(t.counter.floor(t.spread.GetMinDomains())) + int64(t.bound)
-	return d.scoreCounts(t, nodes, t.counter.domainCount(), func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
+	allowed := int64(t.counter.floor(t.Spread.GetMinDomains())) + int64(t.Bound)
+	return r.scoreCounts(t, nodes, t.counter.domainCount(), func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
 }
 
 // scoreCounts gives each node the cost of its domain's count, among some domains.
-func (d *decision) scoreCounts(t *term, nodes bitset.Set, domains int, cost func(count int32) int64) (base int64) {
-	d.pieces = d.pieces[:0]
+func (r *ranker) scoreCounts(t *term, nodes bitset.Set, domains int, cost func(count int32) int64) (base int64) {
+	r.pieces = r.pieces[:0]
 	for count, occupied := range t.counter.occupied() {
-		d.pieces = append(d.pieces, piece{cost(count), occupied})
+		r.pieces = append(r.pieces, piece{cost(count), occupied})
 	}
-	return d.scorePieces(t, nodes, cost(0), len(t.counter.counts) < domains)
+	return r.scorePieces(t, nodes, cost(0), len(t.counter.counts) < domains)
 }
 
 // scorePieces gives the nodes in d.pieces their costs, the nodes of all other
 // domains (if there are any) restCost, and nodes in no domain the worst of those.
-func (d *decision) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRest bool) (base int64) {
-	if len(d.pieces) == 0 && !anyRest {
+func (r *ranker) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRest bool) (base int64) {
+	if len(r.pieces) == 0 && !anyRest {
 		return 0
 	}
 	base, worst := int64(math.MaxInt64), int64(math.MinInt64)
 	if anyRest {
 		base, worst = restCost, restCost
 	}
-	for _, p := range d.pieces {
+	for _, p := range r.pieces {
 		base, worst = min(base, p.cost), max(worst, p.cost)
 	}
 
 	labeled := t.counter.topology.labeled
-	d.spare.CopyFrom(nodes)
-	if d.spare.AndNot(labeled); !d.spare.Empty() {
-		if t.allowUnlabeled {
+	r.scratch.CopyFrom(nodes)
+	if r.scratch.AndNot(labeled); !r.scratch.Empty() {
+		if t.AllowUnlabeled {
 			base = min(base, 0)
 			worst = 0
 		}
-		d.scores.Add(uint64(worst-base), d.spare)
+		r.scores.Add(uint64(worst-base), r.scratch)
 	}
-	d.addPieces(base, len(nodes))
+	r.addPieces(base, len(nodes))
 	if anyRest && restCost > base {
-		d.rest.CopyFrom(labeled)
-		for _, p := range d.pieces {
-			d.rest.Subtract(p.nodes)
+		r.rest.CopyFrom(labeled)
+		for _, p := range r.pieces {
+			r.rest.Subtract(p.nodes)
 		}
-		d.scores.Add(uint64(restCost-base), d.rest)
+		r.scores.Add(uint64(restCost-base), r.rest)
 	}
 	return base
 }
 
 // addPieces scores the pieces by their costs above a base. Large ones of one cost,
 // such as zones that are level, are added as one.
-func (d *decision) addPieces(base int64, words int) {
+func (r *ranker) addPieces(base int64, words int) {
 	const large = 8
-	for i, p := range d.pieces {
+	for i, p := range r.pieces {
 		alike := func(other piece) bool { return other.cost == p.cost && len(other.nodes) >= large }
 		switch {
 		case p.cost == base:
 		case len(p.nodes) < large:
-			d.scores.AddSparse(uint64(p.cost-base), p.nodes)
-		case !slices.ContainsFunc(d.pieces[:i], alike):
-			d.rest = append(d.rest[:0], make(bitset.Set, words)...)
-			for _, other := range d.pieces[i:] {
+			r.scores.AddSparse(uint64(p.cost-base), p.nodes)
+		case !slices.ContainsFunc(r.pieces[:i], alike):
+			r.rest = append(r.rest[:0], make(bitset.Set, words)...)
+			for _, other := range r.pieces[i:] {
 				if alike(other) {
-					d.rest.Include(other.nodes)
+					r.rest.Include(other.nodes)
 				}
 			}
-			d.scores.Add(uint64(p.cost-base), d.rest)
+			r.scores.Add(uint64(p.cost-base), r.rest)
 		}
 	}
 }
@@ -156,19 +167,19 @@ func compareFills(a, b fill) int { return cmp.Compare(a.pods*b.share, b.pods*a.s
 // past that cost their place in order of fullness; unlisted ones come last.
 //
 // For shrinking, every domain costs its place in order of present fullness.
-func (d *decision) scoreShares(t *term, nodes bitset.Set, domains int, shrinking bool) (base int64) {
+func (r *ranker) scoreShares(t *term, nodes bitset.Set, domains int, shrinking bool) (base int64) {
 	var listed []fill
-	for value, share := range t.spread.GetShares() {
-		domain := t.counter.topology.domains[domainTerm(t.per[0], value)]
+	for value, share := range t.Spread.GetShares() {
+		domain := t.counter.topology.domains[domainTerm(t.Per[0], value)]
 		if domain != nil && t.counter.eligible.nodes.Intersects(domain.nodes) {
 			listed = append(listed, fill{int64(t.counter.counts[domain]) + 1, int64(share), domain})
 		}
 	}
-	d.pieces = d.pieces[:0]
+	r.pieces = r.pieces[:0]
 	var cost int64
 	if len(listed) > 0 {
 		previous := slices.MinFunc(listed, compareFills)
-		shift := int64(t.self) - int64(t.bound)
+		shift := int64(t.self) - int64(t.Bound)
 		if shrinking {
 			previous, shift = fill{share: 1}, -1
 		}
@@ -180,8 +191,21 @@ func (d *decision) scoreShares(t *term, nodes bitset.Set, domains int, shrinking
 			if compareFills(f, previous) > 0 {
 				cost, previous = cost+1, f
 			}
-			d.pieces = append(d.pieces, piece{cost, f.domain.nodes})
+			r.pieces = append(r.pieces, piece{cost, f.domain.nodes})
 		}
 	}
-	return d.scorePieces(t, nodes, cost+1, len(listed) < domains)
+	return r.scorePieces(t, nodes, cost+1, len(listed) < domains)
+}
+
+// keepFullest also ranks the domains that a spread does not look at, since they may
+// still hold the group's pods.
+func (r *ranker) keepFullest(t *term, nodes bitset.Set) {
+	r.scores.Reset(nodes)
+	domains := len(t.counter.topology.domains)
+	if len(t.Spread.GetShares()) > 0 {
+		r.scoreShares(t, nodes, domains, true)
+	} else {
+		r.scoreCounts(t, nodes, domains, func(count int32) int64 { return int64(count) })
+	}
+	r.scores.KeepHighest()
 }

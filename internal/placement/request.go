@@ -14,16 +14,18 @@ type Request struct {
 
 func (r *Request) size() int { return len(r.Object.GetRequestId()) + len(r.Object.GetResponse()) }
 
-type requestTable struct {
+// A RequestTable holds the latest writes that had a request id. No decision reads it. It is
+// in the state so that a write and the memory of it are committed, or lost, together.
+type RequestTable struct {
 	byRequestID map[string]*Request
 	byAge       btree.Map[uint64, *Request]
 	bytes       int
 }
 
-// Request returns the remembered request with an id, or nil.
-func (s *State) Request(requestID string) *Request { return s.requests.byRequestID[requestID] }
+// Get returns the remembered request with an id, or nil.
+func (t *RequestTable) Get(requestID string) *Request { return t.byRequestID[requestID] }
 
-func (t *requestTable) replace(before, after *Request) {
+func (t *RequestTable) replace(before, after *Request) {
 	if before != nil {
 		delete(t.byRequestID, before.Object.GetRequestId())
 		t.byAge.Delete(before.ID)

@@ -1,20 +1,24 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/placement/model"
+)
 
 // A roomList is the sleeping classes that wait for the same room on the same
 // nodes. When some comes free they take turns, so that a release wakes no more of
 // them than it can serve.
 type roomList struct {
 	key      roomKey
-	requests []resourceAmount
-	binding  *binding // nil if any node may do
-	// rooms is nodes where the requests have come to fit. The classes in turns have
+	requests []model.Resource
+	binding  *model.Binding // nil if any node may do
+	// nodes is nodes where the requests have come to fit. The classes in turns have
 	// yet to try them, and those in tried have failed to.
-	rooms []*host
-	turns classHeap
-	tried classSet
-	open  bool // it is in roomIndex.open
+	nodes   []*host
+	untried classHeap
+	tried   classSet
+	open    bool // it is in roomIndex.open
 }
 
 type roomKey struct {
@@ -38,20 +42,20 @@ type roomIndex struct {
 
 // roomFor returns an empty list for the room that a class waits for.
 func roomFor(c *class) *roomList {
-	p, list := c.pods[0], &roomList{turns: classHeap{kind: roomHeap}}
+	p, list := c.pods[0], &roomList{untried: classHeap{kind: roomHeap}}
 	switch {
 	case p.Replaces != nil:
 		// It also has the room of the pod it replaces, so any may do.
 		list.key.anyNode = true
-	case p.Set != 0:
-		list.requests = slices.Clone(p.Spec.requests)
+	case p.Gang != 0:
+		list.requests = slices.Clone(p.Spec.Requests)
 		for _, member := range c.pods {
-			list.requests = lesserRequests(list.requests, member.Spec.requests)
+			list.requests = model.MinRequests(list.requests, member.Spec.Requests)
 		}
-		list.key = roomKey{anyNode: true, requests: requestsKey(list.requests)}
+		list.key = roomKey{anyNode: true, requests: model.RequestsKey(list.requests)}
 	default:
-		list.requests, list.binding = p.Spec.requests, c.binding
-		list.key = roomKey{requests: p.Spec.requestsKey, nodes: c.binding.nodes.String(), profileNodes: c.binding.profileNodes.String()}
+		list.requests, list.binding = p.Spec.Requests, c.binding
+		list.key = roomKey{requests: p.Spec.RequestsKey, nodes: c.binding.Nodes.String(), profileNodes: c.binding.ProfileNodes.String()}
 		if p.Pin != "" {
 			list.key.only = NodeDomain(p.Pin)
 		} else if p.ForOneNode() {
@@ -78,8 +82,8 @@ func (x *roomIndex) remove(c *class) {
 		return
 	}
 	c.room = nil
-	list.turns.remove(c)
-	if delete(list.tried, c); len(list.tried)+list.turns.Len() > 0 {
+	list.untried.remove(c)
+	if delete(list.tried, c); len(list.tried)+list.untried.Len() > 0 {
 		return
 	}
 	delete(x.byKey, list.key)
@@ -95,24 +99,24 @@ func (x *roomIndex) free(h *host) {
 	}
 }
 
-func (list *roomList) fitsOn(h *host) bool { return h.Node != nil && h.stock.fits(list.requests) }
+func (list *roomList) fitsOn(h *host) bool { return h.Node != nil && h.usage.Fits(list.requests) }
 
 // hasRoom reports whether any room that came free is still there.
 func (list *roomList) hasRoom() bool {
-	for len(list.rooms) > 0 && !list.fitsOn(list.rooms[len(list.rooms)-1]) {
-		pop(&list.rooms)
+	for len(list.nodes) > 0 && !list.fitsOn(list.nodes[len(list.nodes)-1]) {
+		pop(&list.nodes)
 	}
-	return len(list.rooms) > 0
+	return len(list.nodes) > 0
 }
 
 func (x *roomIndex) offer(h *host, lists []*roomList) {
 	for _, list := range lists {
-		if !list.fitsOn(h) || h.Lost() || list.binding != nil && !list.binding.selects(h.Node) {
+		if !list.fitsOn(h) || h.Lost() || list.binding != nil && !h.selectedBy(list.binding) {
 			continue
 		}
-		list.rooms = append(list.rooms, h)
+		list.nodes = append(list.nodes, h)
 		for c := range list.tried {
-			list.turns.add(c)
+			list.untried.add(c)
 		}
 		if clear(list.tried); !list.open {
 			list.open, x.open = true, append(x.open, list)
@@ -120,9 +124,9 @@ func (x *roomIndex) offer(h *host, lists []*roomList) {
 	}
 }
 
-// rouseFirst puts the first class of each list that has room among the awake. It
+// wakeFirst puts the first class of each list that has room among the awake. It
 // goes on listening, since nothing else about it has changed.
-func (x *roomIndex) rouseFirst(awake *classHeap) {
+func (x *roomIndex) wakeFirst(awake *classHeap) {
 	for _, h := range x.freed {
 		if h.freed = false; h.Node == nil {
 			continue
@@ -134,10 +138,10 @@ func (x *roomIndex) rouseFirst(awake *classHeap) {
 	}
 	x.freed = x.freed[:0]
 	x.open = slices.DeleteFunc(x.open, func(list *roomList) bool {
-		if list.open = list.turns.Len() > 0 && list.hasRoom(); list.open {
-			awake.add(list.turns.first())
+		if list.open = list.untried.Len() > 0 && list.hasRoom(); list.open {
+			awake.add(list.untried.first())
 		} else {
-			list.rooms = nil
+			list.nodes = nil
 		}
 		return !list.open
 	})

@@ -26,14 +26,14 @@ func (phase Phase) Has(p *Pod) bool {
 	return phase&Placed != 0
 }
 
-// SelectPods yields each matching pod once, in no particular order. The state
+// Select yields each matching pod once, in no particular order. The state
 // must not change meanwhile.
-func (s *State) SelectPods(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
+func (x *PodIndex) Select(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		for i, alternative := range pods {
-			s.visits += s.templateScan(alternative)
-			for p := range s.selectAlternative(alternative, phase) {
-				if (i == 0 || !s.Matches(pods[:i], p)) && !yield(p) {
+			x.work.addVisits(x.templates.scanCost(alternative))
+			for p := range x.selectAlternative(alternative, phase) {
+				if (i == 0 || !x.Matches(pods[:i], p)) && !yield(p) {
 					return
 				}
 			}
@@ -43,7 +43,7 @@ func (s *State) SelectPods(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 
 // Postings index templates, which know neither their pods' names nor their
 // namespace's labels. Names have the pod tree for an index instead.
-func (s *State) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
+func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
 	var indexed, rest selector.Alternative
 	for _, term := range a {
 		if term.Key == selector.Name || strings.HasPrefix(term.Key, selector.NamespacePrefix) {
@@ -52,25 +52,25 @@ func (s *State) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[
 			indexed = append(indexed, term)
 		}
 	}
-	candidates := s.podsByName(a)
+	candidates := x.podsByName(a)
 	if candidates == nil {
-		candidates = s.podsByTemplate(indexed, phase)
+		candidates = x.podsByTemplate(indexed, phase)
 	} else {
 		rest = a
 	}
 	return func(yield func(*Pod) bool) {
 		for p := range candidates {
-			if s.visits++; phase.Has(p) && (len(rest) == 0 || rest.Matches(s.labelsOf(p))) && !yield(p) {
+			if x.work.addVisits(1); phase.Has(p) && (len(rest) == 0 || rest.Matches(x.labelsOf(p))) && !yield(p) {
 				return
 			}
 		}
 	}
 }
 
-func (s *State) podsByTemplate(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
+func (x *PodIndex) podsByTemplate(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
-		for id := range s.templateLabels.Select(a) {
-			t := s.templateByID.items[id]
+		for id := range x.templates.labels.Select(a) {
+			t := x.templates.byID.items[id]
 			for _, list := range [][]*Pod{t.placed, t.pending} {
 				if len(list) == 0 || !phase.Has(list[0]) {
 					continue
@@ -87,7 +87,7 @@ func (s *State) podsByTemplate(a selector.Alternative, phase Phase) iter.Seq[*Po
 
 // podsByName returns a superset of the alternative's pods, or nil if it does not
 // narrow both the namespace and the name.
-func (s *State) podsByName(a selector.Alternative) iter.Seq[*Pod] {
+func (x *PodIndex) podsByName(a selector.Alternative) iter.Seq[*Pod] {
 	var namespaces, names []string
 	exact := false
 	for _, term := range a {
@@ -106,7 +106,7 @@ func (s *State) podsByName(a selector.Alternative) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		for _, namespace := range distinct(namespaces) {
 			for _, name := range distinct(names) {
-				for p := range s.Pods(namespace, name) {
+				for p := range x.From(namespace, name) {
 					if p.Namespace != namespace || !strings.HasPrefix(p.Name, name) || exact && p.Name != name {
 						break
 					}
@@ -123,13 +123,13 @@ func distinct(values []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
 }
 
-// templateScan guesses at the templates that finding an alternative's pods looks
+// scanCost guesses at the templates that finding an alternative's pods looks
 // at in vain: all, unless some label must have a given value or prefix.
-func (s *State) templateScan(a selector.Alternative) int {
+func (x *templateIndex) scanCost(a selector.Alternative) int {
 	if slices.ContainsFunc(a, func(t selector.Term) bool {
 		return t.Key != selector.Namespace && (t.Op == selector.In || t.Op == selector.Like && t.Prefix() != "")
 	}) {
 		return 0
 	}
-	return len(s.templates)
+	return len(x.byKey)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -16,10 +17,10 @@ import (
 // the fullest domain of each soft spread, and takes the node that the strategy would
 // take last, and there the highest number.
 type Shrinker struct {
-	s     *State
+	s     *Scheduler
 	group *Group
 	// members counts the group's pods on each node.
-	members *boundRule
+	members *model.BoundRule
 	// left has the pods of the nodes that have been picked from, by number.
 	left map[int][]*Pod
 	// misplaced is the same for those pods, some of which may hold by now.
@@ -28,9 +29,9 @@ type Shrinker struct {
 }
 
 // NewShrinker starts on a group.
-func (s *State) NewShrinker(g *Group) *Shrinker {
-	members := &boundRule{rule: &rule{}, counted: g.members()}
-	members.counter = counterKey{pods: members.counted.String(), topology: newTopologyKey(eachNode, false)}
+func (s *Scheduler) NewShrinker(g *Group) *Shrinker {
+	members := &model.BoundRule{Rule: &model.Rule{}, Counted: g.members()}
+	members.Counter = model.CounterKey{Pods: members.Counted.String(), Topology: model.NewTopologyKey(nil, false)}
 	return &Shrinker{s: s, group: g, members: members, left: map[int][]*Pod{}}
 }
 
@@ -41,22 +42,22 @@ func (x *Shrinker) Next() *Pod {
 	}
 	p := x.pick()
 	// A removal may mend other pods, which pick notices. It can break only an affinity.
-	if x.s.mayBeLeanedOn(p) {
+	if x.s.neededByPeers(p) {
 		x.misplaced = nil
 	}
 	return p
 }
 
-// mayBeLeanedOn reports whether a hard affinity of the pod counts the pod itself, and with
+// neededByPeers reports whether a hard affinity of the pod counts the pod itself, and with
 // it gone would count too few for the others like it in its domain.
-func (s *State) mayBeLeanedOn(p *Pod) bool {
-	return slices.ContainsFunc(s.bindingOf(p.template).rules, func(r boundRule) bool {
-		if !r.attracts() || !r.pods.Matches(s.labelsOf(p)) {
+func (s *Scheduler) neededByPeers(p *Pod) bool {
+	return slices.ContainsFunc(s.templates.bindingOf(p.template).Rules, func(r model.BoundRule) bool {
+		if !r.IsHardAffinity() || !r.Pods.Matches(s.pods.labelsOf(p)) {
 			return false
 		}
-		c := s.counterOf(&r)
+		c := s.rules.counterOf(&r)
 		others := c.counts[c.topology.domainOf[p.slot]] - 1
-		return others > 0 && others <= r.bound
+		return others > 0 && others <= r.Bound
 	})
 }
 
@@ -70,7 +71,7 @@ func (x *Shrinker) pick() *Pod {
 		p := pods[len(pods)-1]
 		x.misplaced[slot] = pods[:len(pods)-1]
 		x.misplacedNodes.Put(slot, len(pods) > 1)
-		if x.s.Objections(p, Supported) != nil {
+		if x.s.Violations(p, WithAffinities) != nil {
 			return p
 		}
 	}
@@ -78,7 +79,7 @@ func (x *Shrinker) pick() *Pod {
 
 func (x *Shrinker) findMisplaced() {
 	x.misplaced, x.misplacedNodes = map[int][]*Pod{}, nil
-	pods := x.s.Misplaced(x.group, Supported)
+	pods := x.s.Misplaced(x.group, WithAffinities)
 	slices.SortFunc(pods, CompareNumbers)
 	for _, p := range pods {
 		x.misplaced[int(p.slot)] = append(x.misplaced[int(p.slot)], p)
@@ -89,7 +90,7 @@ func (x *Shrinker) findMisplaced() {
 func (x *Shrinker) lastOn(slot int) *Pod {
 	pods, known := x.left[slot]
 	if !known {
-		pods = x.s.MembersOn(x.group, x.s.hosts.items[slot].Name())
+		pods = x.s.members.On(x.group, x.s.nodes.hosts.items[slot].Name())
 		slices.SortFunc(pods, CompareNumbers)
 	}
 	for !pods[len(pods)-1].Stored() {
@@ -102,71 +103,58 @@ func (x *Shrinker) lastOn(slot int) *Pod {
 // worstNode also reports whether the node was picked for its misplaced pods.
 func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	s := x.s
-	s.trimIfDue()
-	members := s.counterOf(x.members)
-	p := s.NewPod(x.group, x.group.FirstName())
+	s.indexer.trimIfDue()
+	members := s.rules.counterOf(x.members)
+	p := s.catalog.NewPod(x.group, x.group.FirstName())
 	d := s.decide(&p, allRules)
 
-	d.allowed.CopyFrom(s.allNodes)
+	d.allowed.CopyFrom(s.nodes.all)
 	members.removeAtLeast(1, d.allowed)
-	d.best.CopyFrom(s.allNodes)
+	d.best.CopyFrom(s.nodes.all)
 	d.best.AndNot(d.allowed)
-	if !d.narrowTo(s.lostNodes) {
+	if !d.narrowTo(s.nodes.lost) {
 		if misplaced = d.narrowTo(x.misplacedNodes); !misplaced {
 			d.narrowTo(d.closedNodes())
 		}
 	}
 
 	for i := range d.checks {
-		if c := &d.checks[i]; c.kind == v1.Cause_KIND_SPREAD || c.kind == v1.Cause_KIND_LIMIT && c.boundRule != nil && c.percent > 0 {
-			d.keepFullest(&c.term, d.best)
+		if c := &d.checks[i]; c.kind == v1.Cause_KIND_SPREAD || c.kind == v1.Cause_KIND_LIMIT && c.BoundRule != nil && c.Percent > 0 {
+			d.ranker.keepFullest(&c.term, d.best)
 		}
 	}
 	for i := range d.weights {
-		if w := &d.weights[i]; w.boundRule != nil && w.pods.Matches(&d.labels) {
+		if w := &d.weights[i]; w.BoundRule != nil && w.Pods.Matches(&d.labels) {
 			w.inside = 1
 		}
 	}
-	d.scoreWeights(d.weights, d.best)
-	d.scores.KeepHighest()
+	d.ranker.scoreWeights(d.weights, d.best)
+	d.ranker.scores.KeepHighest()
 	for i := range d.softSpreads {
-		d.keepFullest(&d.softSpreads[i], d.best)
+		d.ranker.keepFullest(&d.softSpreads[i], d.best)
 	}
-	s.visits += d.best.Len() / 4
-	return s.loads.lastOf(d.binding.profile.order, d.best), misplaced
+	s.work.addVisits(d.best.Len() / 4)
+	return s.nodes.loads.lastOf(d.order(), d.best), misplaced
 }
 
 // narrowTo keeps only some nodes in d.best, unless that would leave none.
 func (d *decision) narrowTo(nodes bitset.Set) (narrowed bool) {
-	d.spare.CopyFrom(d.best)
-	if d.spare.And(nodes); d.spare.Empty() {
+	d.scratch.CopyFrom(d.best)
+	if d.scratch.And(nodes); d.scratch.Empty() {
 		return false
 	}
-	d.best.CopyFrom(d.spare)
+	d.best.CopyFrom(d.scratch)
 	return true
 }
 
 // closedNodes returns the nodes that refuse the pod by a label, a taint or a cordon.
 func (d *decision) closedNodes() bitset.Set {
-	d.allowed.CopyFrom(d.s.allNodes)
+	d.allowed.CopyFrom(d.nodes.all)
 	for i := range d.checks {
 		switch c := &d.checks[i]; c.kind {
 		case v1.Cause_KIND_NODE_SELECTOR, v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT, v1.Cause_KIND_UNLABELED:
 			d.refuse(c, d.allowed)
 		}
 	}
-	return without(d.s.allNodes, d.allowed)
-}
-
-// keepFullest also ranks the domains that a spread does not look at, since they may
-// still hold the group's pods.
-func (d *decision) keepFullest(t *term, nodes bitset.Set) {
-	d.scores.Reset(nodes)
-	domains := len(t.counter.topology.domains)
-	if len(t.spread.GetShares()) > 0 {
-		d.scoreShares(t, nodes, domains, true)
-	} else {
-		d.scoreCounts(t, nodes, domains, func(count int32) int64 { return int64(count) })
-	}
-	d.scores.KeepHighest()
+	return without(d.nodes.all, d.allowed)
 }

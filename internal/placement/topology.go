@@ -4,31 +4,20 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 )
 
 // A topology divides nodes into domains by their values of some labels.
 type topology struct {
 	cached
-	key      topologyKey
+	key      model.TopologyKey
 	per      []string
 	domains  map[string]*domain // by name
 	domainOf []*domain          // by slot; nil for a node in none
 	labeled  bitset.Set         // the nodes that are in a domain
 	// version changes whenever a node enters or leaves a domain that has others.
 	version uint64
-}
-
-type topologyKey struct {
-	per string // sorted, since the order of keys does not change the domains
-	// catchAll makes one more domain of the nodes that lack a key.
-	catchAll bool
-	// asEmpty gives them the empty value for it instead.
-	asEmpty bool
-}
-
-func newTopologyKey(per []string, catchAll bool) topologyKey {
-	return topologyKey{per: strings.Join(distinct(per), ","), catchAll: catchAll}
 }
 
 type domain struct {
@@ -38,14 +27,15 @@ type domain struct {
 
 const catchAllDomain = "unlabeled nodes"
 
-func (s *State) topology(key topologyKey) *topology {
-	t := s.topologies[key]
+func (x *NodeIndex) topology(key model.TopologyKey) *topology {
+	t := x.topologies[key]
 	if t == nil {
-		t = &topology{key: key, per: strings.Split(key.per, ","), domains: map[string]*domain{}}
-		for slot := range s.allNodes.All() {
-			t.update(s.hosts.items[slot])
+		t = &topology{key: key, per: strings.Split(key.Per, ","), domains: map[string]*domain{}}
+		for slot := range x.all.All() {
+			t.update(x.hosts.items[slot])
 		}
-		s.topologies[key], s.visits = t, s.visits+8*s.NodeCount()
+		x.topologies[key] = t
+		x.work.addVisits(8 * x.Len())
 	}
 	t.touch()
 	return t
@@ -91,8 +81,8 @@ func (t *topology) domainName(n *Node) string {
 	for i, key := range t.per {
 		value, ok := n.labels.Get(key)
 		switch {
-		case ok || t.key.asEmpty:
-		case t.key.catchAll:
+		case ok || t.key.AsEmpty:
+		case t.key.CatchAll:
 			return catchAllDomain
 		default:
 			return ""
@@ -103,3 +93,6 @@ func (t *topology) domainName(n *Node) string {
 }
 
 func domainTerm(key, value string) string { return key + "=" + selector.Quote(value) }
+
+// NodeDomain names the domain that is just one node.
+func NodeDomain(node string) string { return domainTerm(selector.Name, node) }

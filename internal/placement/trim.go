@@ -3,6 +3,8 @@ package placement
 import (
 	"maps"
 	"slices"
+
+	"github.com/schedd-project/schedd/internal/placement/model"
 )
 
 // spareCacheEntries is how far caches grow between trims, beyond a share of
@@ -25,49 +27,58 @@ func (c *cached) expired(needed bool) bool {
 	return expired
 }
 
-func (s *State) cacheEntries() int {
-	return len(s.templates) + len(s.counters) + len(s.nodeSets) + len(s.topologies) + len(s.queue.verdicts) +
-		len(s.podSets) + len(s.fitSets) + len(s.numberings)
-}
-
 // trimIfDue keeps the caches bounded. It must not run during a decision.
-func (s *State) trimIfDue() {
-	if s.cacheEntries() >= s.trimAt {
-		s.Trim()
-		s.trimAt = s.cacheEntries()*5/4 + spareCacheEntries
+func (x *indexer) trimIfDue() {
+	if x.cacheEntries() >= x.trimAt {
+		x.trim()
+		x.trimAt = x.cacheEntries()*5/4 + spareCacheEntries
 	}
 }
 
-// Trim drops the cached entries that no pod needs and nothing has used since the
-// last Trim. The state calls it as its caches grow.
-func (s *State) Trim() {
-	clear(s.specs)
-	// In the order of their ids, which later templates take over and pods are found by.
-	for _, t := range s.templateByID.items {
+func (x *indexer) cacheEntries() int {
+	return len(x.templates.byKey) + len(x.rules.counters) + len(x.rules.podSets) + len(x.queue.gangResults) +
+		len(x.nodes.nodeSets) + len(x.nodes.topologies) + len(x.nodes.fitSets) + len(x.members.numberings)
+}
+
+func (x *indexer) trim() {
+	x.templates.trim()
+	// The counters that stay mark the topologies and node sets that they need.
+	x.rules.trim()
+	x.nodes.trim()
+	x.members.trim()
+	x.queue.trim()
+}
+
+func (x *templateIndex) trim() {
+	clear(x.specs)
+	// Not in map order: later templates take over these ids, and pods are found by them.
+	for _, t := range x.byID.items {
 		if t == nil {
 			continue
 		}
 		if t.expired(len(t.placed)+len(t.pending) > 0) {
-			s.templateLabels.Remove(uint32(t.id), t.indexedLabels())
-			s.templateByID.remove(t.id)
-			s.unbind(t)
-			delete(s.templates, t.templateKey)
+			x.labels.Remove(uint32(t.id), t.indexedLabels())
+			x.byID.remove(t.id)
+			x.unbind(t)
+			delete(x.byKey, t.templateKey)
 		} else {
-			s.specs[t.shared.encoded] = t.shared
+			x.specs[t.shared.Encoded()] = t.shared
 		}
 	}
+}
 
-	s.guardsByName = 0
-	for key, c := range s.counters {
+func (x *ruleIndex) trim() {
+	x.guardsByName = 0
+	for key, c := range x.counters {
 		c.guards = slices.DeleteFunc(c.guards, func(g *guard) bool { return len(g.templates) == 0 })
 		for _, g := range c.guards {
 			if g.byName {
-				s.guardsByName++
+				x.guardsByName++
 			}
 		}
 		if c.expired(len(c.guards) > 0) {
 			c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
-			delete(s.counters, key)
+			delete(x.counters, key)
 			continue
 		}
 		c.topology.touch()
@@ -75,16 +86,25 @@ func (s *State) Trim() {
 			c.eligible.touch()
 		}
 	}
-	for key, set := range s.podSets {
+	for key, set := range x.podSets {
 		if len(set.counters)+len(set.onFall) == 0 {
-			s.podSetsByLabel.Remove(set)
-			delete(s.podSets, key)
+			x.podSetsByLabel.Remove(set)
+			delete(x.podSets, key)
 		}
 	}
-	maps.DeleteFunc(s.queue.verdicts, func(set uint64, _ Verdict) bool { return s.queue.classes[setKey(set)] == nil })
-	maps.DeleteFunc(s.fitSets, func(_ string, set *fitSet) bool { return set.expired(false) })
-	maps.DeleteFunc(s.numberings, func(_ namePrefix, n *numbering) bool { return n.expired(false) })
-	maps.DeleteFunc(s.nodeSets, func(_ string, set *nodeSet) bool { return set.expired(false) })
-	few := len(s.topologies) <= fewTopologies
-	maps.DeleteFunc(s.topologies, func(_ topologyKey, t *topology) bool { return t.expired(few) })
+}
+
+func (x *NodeIndex) trim() {
+	maps.DeleteFunc(x.fitSets, func(_ string, set *fitSet) bool { return set.expired(false) })
+	maps.DeleteFunc(x.nodeSets, func(_ string, set *nodeSet) bool { return set.expired(false) })
+	few := len(x.topologies) <= fewTopologies
+	maps.DeleteFunc(x.topologies, func(_ model.TopologyKey, t *topology) bool { return t.expired(few) })
+}
+
+func (x *MemberIndex) trim() {
+	maps.DeleteFunc(x.numberings, func(_ namePrefix, n *numbering) bool { return n.expired(false) })
+}
+
+func (q *Queue) trim() {
+	maps.DeleteFunc(q.gangResults, func(gang uint64, _ GangResult) bool { return !q.HasGang(gang) })
 }

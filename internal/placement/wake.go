@@ -6,34 +6,22 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Sleep leaves the class of a pod from NextToPlace alone until a change could
-// help it.
-func (s *State) Sleep(p *Pod) {
-	q, c := &s.queue, p.class
-	q.startListening(c)
-	if p.Set != 0 {
-		s.listenAsSet(c)
-	} else {
-		q.preempting.add(c)
-		s.judgingBy(hardRules, p, nil, func(d *decision) { q.listen(c, d) })
-	}
-	c.anyNode = true
-	q.rooms.add(c)
-}
+// Wake makes a pending pod worth a try.
+func (q *Queue) Wake(p *Pod) { q.wake(p.class) }
 
-// listenAsSet subscribes to whatever the rules of a set's pods count. It judges
+// listenAsGang subscribes to whatever the rules of a set's pods count. It judges
 // none of them, which could take building any number of counters.
-func (s *State) listenAsSet(c *class) {
+func (q *Queue) listenAsGang(c *class) {
 	seen := map[*template]bool{}
 	for _, p := range c.pods {
-		for _, set := range s.podSetsOf(p) {
+		for _, set := range q.rules.podSetsOf(p) {
 			if slices.ContainsFunc(set.counters, func(c *counter) bool { return len(c.guards) > 0 }) {
 				c.listenTo(set, false)
 			}
 		}
-		for i, rules := 0, s.bindingOf(p.template).rules; i < len(rules) && !seen[p.template]; i++ {
-			if r := &rules[i]; !r.soft {
-				c.listenTo(s.podSetOf(r), r.leans())
+		for i, rules := 0, q.templates.bindingOf(p.template).Rules; i < len(rules) && !seen[p.template]; i++ {
+			if r := &rules[i]; !r.Soft {
+				c.listenTo(q.rules.podSetOf(r), r.DependsOnOthers())
 			}
 		}
 		seen[p.template] = true
@@ -50,21 +38,12 @@ func (c *class) listenTo(set *podSet, alsoRises bool) {
 	}
 }
 
-// Postpone is Sleep for a class that has not been searched for. It also puts the
-// class at the end of a line.
-func (s *State) Postpone(p *Pod) {
-	if s.Sleep(p); !p.class.postponed {
-		p.class.postponed, s.queue.postponed = true, append(s.queue.postponed, p.class)
-	}
-}
-
 // AnyPostponed reports whether any class is in that line.
-func (s *State) AnyPostponed() bool { return len(s.queue.postponed) > 0 }
+func (q *Queue) AnyPostponed() bool { return len(q.postponed) > 0 }
 
 // WakePostponed wakes the first class in line, and returns its first pod, if it
 // still has any.
-func (s *State) WakePostponed() *Pod {
-	q := &s.queue
+func (q *Queue) WakePostponed() *Pod {
 	c := q.postponed[0]
 	c.postponed, q.postponed = false, q.postponed[1:]
 	if q.classes[c.key] != c {
@@ -74,10 +53,7 @@ func (s *State) WakePostponed() *Pod {
 	return c.pods[0]
 }
 
-// Wake makes a pending pod worth a try.
-func (s *State) Wake(p *Pod) { s.queue.wake(p.class) }
-
-func (q *queue) startListening(c *class) {
+func (q *Queue) startListening(c *class) {
 	q.stopListening(c)
 	q.listening.add(c)
 	q.awake.remove(c)
@@ -85,7 +61,7 @@ func (q *queue) startListening(c *class) {
 }
 
 // listen subscribes a class to what stood in the way of a failed decision.
-func (q *queue) listen(c *class, d *decision) {
+func (q *Queue) listen(c *class, d *decision) {
 	c.binding = d.binding
 	for _, check := range d.checks {
 		counter := check.anyCounter()
@@ -101,7 +77,7 @@ func (q *queue) listen(c *class, d *decision) {
 	}
 }
 
-func (q *queue) stopListening(c *class) {
+func (q *Queue) stopListening(c *class) {
 	delete(q.listening, c)
 	delete(q.preempting, c)
 	for _, set := range c.sources {
@@ -114,13 +90,13 @@ func (q *queue) stopListening(c *class) {
 
 // nodeChanged wakes the classes that a node might now admit. What the node's pods
 // count for elsewhere is the business of the counters.
-func (q *queue) nodeChanged(h *host) {
+func (q *Queue) nodeChanged(h *host) {
 	for c := range q.listening {
 		switch {
 		case c.anyNode:
 			q.wake(c)
-		case h.Node == nil || h.Lost() || !c.binding.selects(h.Node):
-		case c.pods[0].Replaces != nil || h.stock.fits(c.pods[0].Spec.requests):
+		case h.Node == nil || h.Lost() || !h.selectedBy(c.binding):
+		case c.pods[0].Replaces != nil || h.usage.Fits(c.pods[0].Spec.Requests):
 			q.wake(c)
 		default:
 			q.rooms.add(c)
@@ -128,12 +104,12 @@ func (q *queue) nodeChanged(h *host) {
 	}
 }
 
-func (q *queue) wake(c *class) {
+func (q *Queue) wake(c *class) {
 	q.stopListening(c)
 	q.awake.add(c)
 }
 
-func (q *queue) wakeEach(classes classSet) {
+func (q *Queue) wakeEach(classes classSet) {
 	if q.muted {
 		return
 	}
@@ -143,29 +119,43 @@ func (q *queue) wakeEach(classes classSet) {
 }
 
 // roomOn notes that resources have come free on a node.
-func (q *queue) roomOn(h *host) {
+func (q *Queue) roomOn(h *host) {
 	if !q.muted {
 		q.rooms.free(h)
 	}
 }
 
 // wakePreemptors wakes the classes that could not have evicted a pod that has left.
-func (s *State) wakePreemptors(left *Pod) {
-	q := &s.queue
+func (q *Queue) wakePreemptors(left *Pod) {
 	if q.muted || len(q.preempting) == 0 {
 		return
 	}
-	spared := s.HoldsData(left)
+	spared := q.pods.hasData(left)
 	for c := range q.preempting {
-		if spec := c.pods[0].Spec; spared || left.Spec.Priority() >= c.priority || spec.victims != nil || spec.Object.GetPreemptWithinNamespace() {
+		if spec := c.pods[0].Spec; spared || left.Spec.Priority() >= c.turn.Priority || spec.LimitsVictims() || spec.Object.GetPreemptWithinNamespace() {
 			q.wake(c)
 		}
 	}
 }
 
 // mute keeps changes from waking any class, and returns the way to end that.
-func (q *queue) mute() (unmute func()) {
+func (q *Queue) mute() (unmute func()) {
 	was := q.muted
 	q.muted = true
 	return func() { q.muted = was }
+}
+
+// pairChanged follows a pod coming or going that is one of such a pair. The original
+// alone ignores the copy, and either can be evicted once the other is gone.
+func (q *Queue) pairChanged(p *Pod) {
+	if p.Replaces.GetKeep() || len(q.pods.replacers) > 0 && q.pods.replacers[p.ID] != nil {
+		q.wakeEach(q.preempting)
+	}
+	if !p.Replaces.GetKeep() {
+		return
+	}
+	if original := q.pods.Replaced(p); original != nil && original.class != nil {
+		q.remove(original)
+		q.enqueue(original)
+	}
 }

@@ -4,7 +4,10 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/tidwall/btree"
+
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 )
 
 // An order ranks nodes by load and then by name.
@@ -30,25 +33,25 @@ type loadIndex struct {
 	// ranks follow the order of the nodes' names, and compare far quicker.
 	ranks []uint64
 	// first[order][word] has the slot stale when it must be worked out again.
-	first [2][]turn
+	first [2][]sortKey
 }
 
-// A turn is a node's place in an order, the lowest first.
-type turn struct {
+// A sortKey is a node's place in an order, the lowest first.
+type sortKey struct {
 	load, rank uint64
 	slot       int
 }
 
 const stale = -2
 
-var lastTurn = turn{math.MaxUint64, math.MaxUint64, noSlot}
+var lastKey = sortKey{math.MaxUint64, math.MaxUint64, noSlot}
 
-func (t turn) before(other turn) bool {
+func (t sortKey) before(other sortKey) bool {
 	return t.load < other.load || t.load == other.load && t.rank < other.rank
 }
 
-func (x *loadIndex) turnOf(o order, slot int) turn {
-	return turn{x.loads[slot] ^ -uint64(o), x.ranks[slot], slot}
+func (x *loadIndex) keyOf(o order, slot int) sortKey {
+	return sortKey{x.loads[slot] ^ -uint64(o), x.ranks[slot], slot}
 }
 
 func (x *loadIndex) update(h *host) {
@@ -56,12 +59,12 @@ func (x *loadIndex) update(h *host) {
 		x.loads = append(x.loads, 0)
 	}
 	if h.Node != nil {
-		x.loads[h.slot] = h.stock.largestShare()<<podCountBits | uint64(min(len(h.pods), 1<<podCountBits-1))
+		x.loads[h.slot] = h.usage.LargestShare()<<podCountBits | uint64(min(len(h.pods), 1<<podCountBits-1))
 	}
 	word := h.slot / bitset.WordBits
 	for o := range x.first {
 		if word == len(x.first[o]) {
-			x.first[o] = append(x.first[o], turn{})
+			x.first[o] = append(x.first[o], sortKey{})
 		}
 		x.first[o][word].slot = stale
 	}
@@ -70,9 +73,8 @@ func (x *loadIndex) update(h *host) {
 // Ranks leave gaps, so that a new name seldom makes all be ranked afresh.
 const rankGap, rankShare = 1 << 40, 8
 
-// rank fits a node that has just got its slot between its neighbours by name.
-func (s *State) rank(name string, slot int) {
-	x := &s.loads
+// rankName fits a node that has just got its slot between its neighbours by name.
+func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int]) {
 	if slot == len(x.ranks) {
 		x.ranks = append(x.ranks, 0)
 	}
@@ -85,8 +87,8 @@ func (s *State) rank(name string, slot int) {
 		}
 	}
 	low, high := uint64(0), uint64(math.MaxUint64)
-	s.slots.Descend(name, neighbour(&low))
-	s.slots.Ascend(name, neighbour(&high))
+	slots.Descend(name, neighbour(&low))
+	slots.Ascend(name, neighbour(&high))
 	switch gap := high - low; {
 	case high == math.MaxUint64 && gap > rankGap:
 		x.ranks[slot] = low + rankGap
@@ -95,7 +97,7 @@ func (s *State) rank(name string, slot int) {
 		x.ranks[slot] = low + max(1, gap/rankShare)
 	default:
 		rank := uint64(0)
-		for other := range ascend(&s.slots, "") {
+		for other := range ascend(slots, "") {
 			rank += rankGap
 			x.ranks[other] = rank
 		}
@@ -109,29 +111,29 @@ func (s *State) rank(name string, slot int) {
 
 // firstThatFits returns the first of some live nodes that has room for the
 // requests, or noSlot. It gives up, and is not sure, if too many have none.
-func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourceAmount) (slot int, sure bool) {
-	x, best, misfits := &s.loads, lastTurn, 0
+func (x *NodeIndex) firstThatFits(o order, candidates bitset.Set, requests []model.Resource) (slot int, sure bool) {
+	loads, best, full := &x.loads, lastKey, 0
 	for w, word := range candidates {
 		if word == 0 {
 			continue
 		}
-		first := &x.first[o][w]
+		first := &loads.first[o][w]
 		if first.slot == stale {
-			*first = x.firstOf(o, w, s.allNodes[w]&^s.lostNodes.Word(w), lastTurn)
+			*first = loads.firstOf(o, w, x.all[w]&^x.lost.Word(w), lastKey)
 		}
 		if !first.before(best) {
 			continue
 		}
 		t := *first
 		if !candidates.Has(t.slot) {
-			t = x.firstOf(o, w, word, best)
+			t = loads.firstOf(o, w, word, best)
 		}
-		for ; t != best; t = x.firstOf(o, w, word, best) {
-			if s.hosts.items[t.slot].stock.fits(requests) {
+		for ; t != best; t = loads.firstOf(o, w, word, best) {
+			if x.hosts.items[t.slot].usage.Fits(requests) {
 				best = t
 				break
 			}
-			if misfits++; misfits > maxMisfits {
+			if full++; full > maxFullNodes {
 				return noSlot, false
 			}
 			word &^= 1 << (t.slot % bitset.WordBits)
@@ -141,11 +143,11 @@ func (s *State) firstThatFits(o order, candidates bitset.Set, requests []resourc
 }
 
 // firstOf returns the first of some nodes of a word, if it beats the best so far.
-func (x *loadIndex) firstOf(o order, w int, nodes uint64, best turn) turn {
+func (x *loadIndex) firstOf(o order, w int, nodes uint64, best sortKey) sortKey {
 	for ; nodes != 0; nodes &= nodes - 1 {
 		slot := w*bitset.WordBits + bits.TrailingZeros64(nodes)
 		if x.loads[slot]^-uint64(o) <= best.load {
-			if t := x.turnOf(o, slot); t.before(best) {
+			if t := x.keyOf(o, slot); t.before(best) {
 				best = t
 			}
 		}
@@ -155,9 +157,9 @@ func (x *loadIndex) firstOf(o order, w int, nodes uint64, best turn) turn {
 
 // lastOf returns the last of some nodes in an order.
 func (x *loadIndex) lastOf(o order, nodes bitset.Set) int {
-	last := turn{slot: noSlot}
+	last := sortKey{slot: noSlot}
 	for slot := range nodes.All() {
-		if t := x.turnOf(o, slot); last.slot == noSlot || last.before(t) {
+		if t := x.keyOf(o, slot); last.slot == noSlot || last.before(t) {
 			last = t
 		}
 	}

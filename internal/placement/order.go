@@ -1,11 +1,55 @@
 package placement
 
-import "container/heap"
+import (
+	"cmp"
+	"container/heap"
+)
 
-// A podHeap has the oldest pod first. It implements heap.Interface.
+// A QueueKey is all that decides when a waiting pod, or a group that makes pods, has its turn.
+type QueueKey struct {
+	Priority int32
+	// Constrained is for ordering what one request brings: a pod with no choice of
+	// node goes before those that have one. The queue itself never sets it.
+	Constrained bool
+	// ID is the object's, and so lower for an older one.
+	ID uint64
+}
+
+// CompareWaiting is the order in which pods are given nodes: the highest priority
+// first, and then the oldest. Whatever sorts pods for that purpose goes through it.
+func CompareWaiting(a, b QueueKey) int {
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.Constrained == b.Constrained:
+		return cmp.Compare(a.ID, b.ID)
+	case a.Constrained:
+		return -1
+	default:
+		return 1
+	}
+}
+
+// QueueKey returns the key with which the pod waits, or would.
+func (p *Pod) QueueKey() QueueKey { return QueueKey{Priority: p.Spec.Priority(), ID: p.ID} }
+
+// QueueKey returns the key by which the group has its turn to make pods. Those of a
+// group with `each` have no choice of domain.
+func (g *Group) QueueKey() QueueKey {
+	return QueueKey{Priority: g.Spec.Priority(), Constrained: g.Object.GetEach() != nil, ID: g.ID}
+}
+
+// WithoutAge is for a stable sort of pods that already have an order to break ties.
+func (k QueueKey) WithoutAge() QueueKey {
+	k.ID = 0
+	return k
+}
+
+// A podHeap has the oldest pod of a class first. It implements heap.Interface.
 type podHeap []*Pod
 
-func (h podHeap) Len() int           { return len(h) }
+func (h podHeap) Len() int { return len(h) }
+
 func (h podHeap) Less(i, j int) bool { return h[i].ID < h[j].ID }
 
 func (h podHeap) Swap(i, j int) {
@@ -20,8 +64,8 @@ func (h *podHeap) Push(item any) {
 
 func (h *podHeap) Pop() any { return pop((*[]*Pod)(h)) }
 
-// A classHeap has first the class whose turn it is: by priority, and then by the
-// age of its oldest pod. It implements heap.Interface.
+// A classHeap has first the class whose turn it is, which is that of its oldest pod.
+// It implements heap.Interface.
 type classHeap struct {
 	classes []*class
 	kind    heapKind
@@ -41,11 +85,7 @@ const outside = -1
 func (h *classHeap) Len() int { return len(h.classes) }
 
 func (h *classHeap) Less(i, j int) bool {
-	a, b := h.classes[i], h.classes[j]
-	if a.priority != b.priority {
-		return a.priority > b.priority
-	}
-	return a.pods[0].ID < b.pods[0].ID
+	return CompareWaiting(h.classes[i].turn, h.classes[j].turn) < 0
 }
 
 func (h *classHeap) Swap(i, j int) {

@@ -4,38 +4,43 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A decision judges one pod against the state. Each state has one and reuses
-// its memory. Choosing and explaining both go through it, so they cannot disagree.
+// A decision judges one pod against the state. Choosing and explaining both go through
+// it, so they cannot disagree. It is valid until the scheduler makes the next.
 type decision struct {
-	s       *State
+	work  *Work
+	nodes *NodeIndex
+	pods  *PodIndex
+	rules *ruleIndex
+
 	pod     *Pod
 	labels  selector.Labels
-	binding *binding
+	binding *model.Binding
 	// original is the slot of the pod that this one is a copy of, or noSlot.
 	original int
-	// coming is how many more pods each pod selector may yet count, by its key.
-	// Affinities and spreads refuse only the nodes that those could not redeem.
-	coming map[string]int32
+	// unplaced is how many pods of a gang are yet to come, by the key of each pod selector
+	// that counts them. Affinities and spreads refuse only where those could not help.
+	unplaced map[string]int32
 
+	// checks refuse nodes. Of the rest, weights pick the best, and softSpreads break ties.
 	checks      []check
 	weights     []weight
 	softSpreads []term
 
 	// allowed is the nodes that pass every check. Resources are no check: they
 	// cannot be tested a word at a time, so they are tested last, on few nodes.
-	allowed           bitset.Set
-	best, spare, rest bitset.Set
-	scores            bitset.Scores
-	pieces            []piece
+	allowed       bitset.Set
+	best, scratch bitset.Set
+	ranker        ranker
 }
 
 // A term is a rule that applies to the pod, with its counter.
 type term struct {
-	*boundRule
+	*model.BoundRule
 	counter *counter
 	self    int32
 	// inside is 1 where a placed pod is scored that the counter still counts.
@@ -47,22 +52,22 @@ type check struct {
 	kind  v1.Cause_Kind
 	owner v1.Cause_Owner
 	term
-	filter *nodeFilter
+	filter *model.NodeFilter
 	domain string
 	taint  *taintedNodes
 	guard  *guard
-	// exempt is the conflict's exception, or with a guard the one that would spare
+	// exception is the conflict's exception, or with a guard the one that would spare
 	// this pod. unmeant is the part of the counter, or of the carriers, that it spares.
-	exempt  exception
-	unmeant *tally
+	exception model.Exception
+	exempted  *tally
 }
 
 // count returns what the check's own rule counts in a domain.
 func (c *check) count(d *domain) int64 {
-	if c.unmeant == nil {
+	if c.exempted == nil {
 		return int64(c.counter.counts[d])
 	}
-	return int64(c.counter.counts[d] - c.unmeant.counts[d])
+	return int64(c.counter.counts[d] - c.exempted.counts[d])
 }
 
 // anyCounter returns the counter of the check's rule or guard, if it has either.
@@ -75,47 +80,11 @@ func (c *check) anyCounter() *counter {
 
 // hasCeiling reports whether the check is the pod's own conflict, limit or spread.
 func (c *check) hasCeiling() bool {
-	return c.boundRule != nil && c.kind != v1.Cause_KIND_UNLABELED && c.kind != v1.Cause_KIND_AFFINITY
-}
-
-// Choose returns the best node for a pod that is not placed, or "" if none
-// admits it. The pod's profile must exist.
-func (s *State) Choose(p *Pod) string { return s.ChooseInsteadOf(p, nil) }
-
-// ChooseInsteadOf is Choose with a stored pod out of the way.
-func (s *State) ChooseInsteadOf(p, old *Pod) (node string) {
-	s.judging(p, old, func(d *decision) { node = d.choose() })
-	return node
-}
-
-// ChooseAmong is ChooseInsteadOf on some of the nodes.
-func (s *State) ChooseAmong(nodes Nodes, p, old *Pod) (node string) {
-	s.judging(p, old, func(d *decision) { node = d.chooseAmong(nodes.slots) })
-	return node
-}
-
-// A scope says which rules a decision takes in. Soft ones may take building
-// counters, which is wasted where no nodes are ranked.
-type scope bool
-
-const allRules, hardRules scope = true, false
-
-// decide gathers everything that bears on a pod.
-func (s *State) decide(p *Pod, rules scope) *decision {
-	d := &s.decision
-	d.pod, d.binding, d.labels = p, s.bindingOf(s.templateOf(p)), *s.labelsOf(p)
-	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
-	d.original, d.coming = noSlot, nil
-	s.effort += 1 + len(s.allNodes)/wordsPerStep
-	d.addNodeChecks()
-	d.addRules(rules)
-	d.addGuards()
-	s.visits += (len(d.checks) + len(d.weights) + len(d.softSpreads)) * (1 + len(s.allNodes)/8)
-	return d
+	return c.BoundRule != nil && c.kind != v1.Cause_KIND_UNLABELED && c.kind != v1.Cause_KIND_AFFINITY
 }
 
 func (d *decision) addNodeChecks() {
-	if d.pod.Spec.gated() {
+	if d.pod.Spec.Gated() {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_GATE, owner: v1.Cause_OWNER_POD})
 	}
 	if d.pod.Pin != "" {
@@ -124,27 +93,27 @@ func (d *decision) addNodeChecks() {
 	if d.pod.Domain != "" {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD, domain: d.pod.Domain})
 	}
-	if !d.s.lostNodes.Empty() {
+	if !d.nodes.lost.Empty() {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_LOST, owner: v1.Cause_OWNER_NODE})
 	}
-	if f := d.binding.profileNodes; f != nil {
+	if f := d.binding.ProfileNodes; f != nil {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_PROFILE, filter: f})
 	}
-	for _, f := range [...]*nodeFilter{d.binding.nodes, d.binding.ownNodes} {
+	for _, f := range [...]*model.NodeFilter{d.binding.Nodes, d.binding.OwnNodes} {
 		if f != nil {
 			d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_POD, filter: f})
 		}
 	}
-	for _, t := range d.s.taints {
-		if d.pod.tolerates(t.taint) {
+	for _, t := range d.nodes.taints {
+		if d.pod.tolerates(t.Taint) {
 			continue
 		}
-		if t.soft() {
+		if t.Soft() {
 			d.weights = append(d.weights, weight{taint: t})
 			continue
 		}
 		kind := v1.Cause_KIND_TAINT
-		if t.taint == cordon {
+		if t.Taint == model.Cordon {
 			kind = v1.Cause_KIND_CORDON
 		}
 		d.checks = append(d.checks, check{kind: kind, owner: v1.Cause_OWNER_NODE, taint: t})
@@ -152,32 +121,32 @@ func (d *decision) addNodeChecks() {
 }
 
 func (d *decision) addRules(rules scope) {
-	for i := range d.binding.preferences {
-		d.weights = append(d.weights, weight{preference: &d.binding.preferences[i]})
+	for i := range d.binding.Preferences {
+		d.weights = append(d.weights, weight{preference: &d.binding.Preferences[i]})
 	}
-	for i := range d.binding.rules {
-		r := &d.binding.rules[i]
-		if r.soft && rules == hardRules {
+	for i := range d.binding.Rules {
+		r := &d.binding.Rules[i]
+		if r.Soft && rules == hardRules {
 			continue
 		}
 		// The default profile spreads over zone labels that many clusters lack.
 		// Such a rule cannot tell nodes apart, and is not worth a counter.
-		if !r.appliesTo(&d.labels) || r.soft && r.spread != nil && len(d.s.topology(r.counter.topology).domains) == 0 {
+		if !r.AppliesTo(&d.labels) || r.Soft && r.Spread != nil && len(d.nodes.topology(r.Counter.Topology).domains) == 0 {
 			continue
 		}
-		t := term{boundRule: r, counter: d.s.counterOf(r), self: r.self(&d.labels)}
+		t := term{BoundRule: r, counter: d.rules.counterOf(r), self: r.Self(&d.labels)}
 		switch {
-		case r.soft && r.kind == v1.Cause_KIND_SPREAD:
+		case r.Soft && r.Kind == v1.Cause_KIND_SPREAD:
 			d.softSpreads = append(d.softSpreads, t)
-		case r.soft:
+		case r.Soft:
 			d.weights = append(d.weights, weight{term: t})
 		default:
-			if !r.allowUnlabeled && r.counter.topology.per != selector.Name {
-				d.checks = append(d.checks, check{kind: v1.Cause_KIND_UNLABELED, owner: r.owner, term: t})
+			if !r.AllowUnlabeled && r.Counter.Topology.Per != selector.Name {
+				d.checks = append(d.checks, check{kind: v1.Cause_KIND_UNLABELED, owner: r.Owner, term: t})
 			}
-			c := check{kind: r.kind, owner: r.owner, term: t, exempt: r.except}
-			if r.spared != nil {
-				c.unmeant = &d.s.counterOf(r.spared).tally
+			c := check{kind: r.Kind, owner: r.Owner, term: t, exception: r.Exception}
+			if r.Exempted != nil {
+				c.exempted = &d.rules.counterOf(r.Exempted).tally
 			}
 			d.checks = append(d.checks, c)
 		}
@@ -186,7 +155,7 @@ func (d *decision) addRules(rules scope) {
 
 func (d *decision) addGuards() {
 	own := d.checks
-	for _, set := range d.s.podSetsOf(d.pod) {
+	for _, set := range d.rules.podSetsOf(d.pod) {
 		for _, c := range set.counters {
 			for _, g := range c.guards {
 				if len(g.carriers.counts) > 0 {
@@ -200,13 +169,13 @@ func (d *decision) addGuards() {
 func (d *decision) addGuard(g *guard, own []check) {
 	// Replicas carry the very rule that the newcomer has, which then refuses all
 	// that theirs would. A conflict does so only if it selects them too.
-	exempt := exceptionFor(g.exceptKey, &d.labels)
+	exception := model.ExceptionFor(g.exceptKey, &d.labels)
 	for i := range own {
-		if c := &own[i]; c.counter == g.counter && c.kind == g.kind() && c.bound == g.max && c.exempt == exempt && (g.max > 0 || g.outsiders == 0) {
+		if c := &own[i]; c.counter == g.counter && c.kind == g.kind() && c.Bound == g.max && c.exception == exception && (g.max > 0 || g.uncounted == 0) {
 			return
 		}
 	}
-	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g, exempt: exempt, unmeant: g.sparing[exempt]})
+	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g, exception: exception, exempted: g.byException[exception]})
 }
 
 // refuse removes from the set the nodes that a check refuses.
@@ -217,9 +186,9 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 	case v1.Cause_KIND_PINNED:
 		set.And(d.pinnedTo(c))
 	case v1.Cause_KIND_LOST:
-		set.AndNot(d.s.lostNodes)
+		set.AndNot(d.nodes.lost)
 	case v1.Cause_KIND_NODE_SELECTOR:
-		set.And(d.s.nodeSet(c.filter).nodes)
+		set.And(d.nodes.nodeSet(c.filter).nodes)
 	case v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT:
 		set.Subtract(c.taint.nodes)
 	case v1.Cause_KIND_UNLABELED:
@@ -228,16 +197,16 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 		switch {
 		case c.guard != nil:
 			d.refuseByGuard(c, set)
-		case c.unmeant != nil:
-			d.removeUnspared(&c.counter.tally, c.unmeant, set)
+		case c.exempted != nil:
+			d.removeUnlessExempt(&c.counter.tally, c.exempted, set)
 		default:
 			c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
 		}
 	case v1.Cause_KIND_AFFINITY:
 		if !d.isFirstOfItsKind(c) {
-			d.spare.CopyFrom(c.counter.topology.labeled)
-			c.counter.removeAtLeast(int64(c.bound)-int64(d.coming[c.counter.key.pods]), d.spare)
-			set.AndNot(d.spare)
+			d.scratch.CopyFrom(c.counter.topology.labeled)
+			c.counter.removeAtLeast(int64(c.Bound)-int64(d.unplaced[c.counter.key.Pods]), d.scratch)
+			set.AndNot(d.scratch)
 		}
 	case v1.Cause_KIND_SPREAD:
 		c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
@@ -247,9 +216,9 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 // ceiling returns how many pods a conflict, limit or spread lets a domain end with.
 func (d *decision) ceiling(c *check) int64 {
 	if c.kind != v1.Cause_KIND_SPREAD {
-		return int64(c.bound)
+		return int64(c.Bound)
 	}
-	return int64(c.counter.floorAfter(d.coming[c.counter.key.pods], c.spread.GetMinDomains())) + int64(c.bound)
+	return int64(c.counter.floorAfter(d.unplaced[c.counter.key.Pods], c.Spread.GetMinDomains())) + int64(c.Bound)
 }
 
 // refuses reports whether a check refuses the one node of a set.
@@ -264,10 +233,10 @@ func (d *decision) pinnedTo(c *check) bitset.Set {
 	if c.domain != "" {
 		// A domain's name is a selector. One that did not parse would select nothing.
 		domain, _ := selector.Parse(c.domain)
-		return d.s.slotsMatching(domain)
+		return d.nodes.slotsMatching(domain)
 	}
-	if h := d.s.host(d.pod.Pin); h != nil {
-		return h.alone()
+	if h := d.nodes.host(d.pod.Pin); h != nil {
+		return h.asSet()
 	}
 	return nil
 }
@@ -275,14 +244,38 @@ func (d *decision) pinnedTo(c *check) bitset.Set {
 func (d *decision) refuseByGuard(c *check, set bitset.Set) {
 	g := c.guard
 	if g.max == 0 {
-		d.removeUnspared(&g.carriers, c.unmeant, set)
+		d.removeUnlessExempt(&g.carriers, c.exempted, set)
 		return
 	}
 	// A node stays if its domain has no carrier, or still has room.
-	d.spare.CopyFrom(set)
-	g.carriers.removeAtLeast(1, d.spare)
+	d.scratch.CopyFrom(set)
+	g.carriers.removeAtLeast(1, d.scratch)
 	g.counter.removeAtLeast(int64(g.max), set)
-	set.Or(d.spare)
+	set.Or(d.scratch)
+}
+
+// removeUnlessExempt removes from the set the nodes of the domains where a tally has
+// more pods than a part of it, which may be nil.
+func (d *decision) removeUnlessExempt(all, spared *tally, set bitset.Set) {
+	if spared == nil {
+		all.removeAtLeast(1, set)
+		return
+	}
+	d.scratch.CopyFrom(set)
+	all.removeAtLeast(1, set)
+	if spared.refreshLevels(); spared.levels == nil || all.levels == nil {
+		for domain, count := range spared.counts {
+			if all.counts[domain] == count {
+				set.AddCommon(d.scratch, domain.nodes, domain.nodes)
+			}
+		}
+		return
+	}
+	for _, l := range spared.levels {
+		if at, found := all.findLevel(l.count); found {
+			set.AddCommon(d.scratch, l.nodes, all.levels[at].nodes)
+		}
+	}
 }
 
 // isFirstOfItsKind reports whether an affinity is waived: it selects the pod
@@ -293,7 +286,15 @@ func (d *decision) isFirstOfItsKind(affinity *check) bool {
 	})
 }
 
-func (d *decision) choose() string { return d.chooseAmong(d.s.allNodes) }
+// order returns the order in which the pod's profile takes nodes that its rules like equally.
+func (d *decision) order() order {
+	if d.binding.Profile.Pack {
+		return mostLoaded
+	}
+	return leastLoaded
+}
+
+func (d *decision) choose() string { return d.chooseAmong(d.nodes.all) }
 
 // allow sets d.allowed to those of the nodes that pass every check.
 func (d *decision) allow(nodes bitset.Set) {
@@ -313,46 +314,46 @@ func (d *decision) chooseAmong(nodes bitset.Set) string {
 	if slot == noSlot {
 		return ""
 	}
-	return d.s.hosts.items[slot].Name()
+	return d.nodes.hosts.items[slot].Name()
 }
 
 // bestAllowed narrows d.allowed to its highest-ranked nodes and picks by load.
 func (d *decision) bestAllowed(except int) int {
-	s, spec := d.s, d.pod.Spec
+	spec := d.pod.Spec
 	start := func() {
 		if d.best.CopyFrom(d.allowed); except != noSlot {
 			d.best.Put(except, false)
 		}
 	}
 	// Mostly the best nodes have room, so they are all that is tested.
-	if start(); s.fitSets[spec.requestsKey] == nil {
+	if start(); d.nodes.fitSets[spec.RequestsKey] == nil {
 		d.keepBestRanked(d.best)
-		if slot, sure := s.firstThatFits(d.binding.profile.order, d.best, spec.requests); sure && slot != noSlot {
+		if slot, sure := d.nodes.firstThatFits(d.order(), d.best, spec.Requests); sure && slot != noSlot {
 			return slot
 		}
-		if start(); d.best.Len() <= maxMisfits {
+		if start(); d.best.Len() <= maxFullNodes {
 			d.keepThoseThatFit(d.best)
 		} else {
-			d.best.And(s.thatFit(spec))
+			d.best.And(d.nodes.withRoomFor(spec))
 		}
 	} else {
-		d.best.And(s.thatFit(spec))
+		d.best.And(d.nodes.withRoomFor(spec))
 	}
 	d.keepBestRanked(d.best)
-	slot, _ := s.firstThatFits(d.binding.profile.order, d.best, nil)
+	slot, _ := d.nodes.firstThatFits(d.order(), d.best, nil)
 	return slot
 }
 
 func (d *decision) keepBestRanked(nodes bitset.Set) {
-	d.scores.KeepLowest(func() { d.scoreWeights(d.weights, nodes) })
+	d.ranker.scores.KeepLowest(func() { d.ranker.scoreWeights(d.weights, nodes) })
 	for i := range d.softSpreads {
-		d.scores.KeepLowest(func() { d.scoreSpread(&d.softSpreads[i], nodes) })
+		d.ranker.scores.KeepLowest(func() { d.ranker.scoreSpread(&d.softSpreads[i], nodes) })
 	}
 }
 
 func (d *decision) keepThoseThatFit(set bitset.Set) {
 	for slot := range set.All() {
-		if !d.s.hosts.items[slot].stock.fits(d.pod.Spec.requests) {
+		if !d.nodes.hosts.items[slot].usage.Fits(d.pod.Spec.Requests) {
 			set.Put(slot, false)
 		}
 	}

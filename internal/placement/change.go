@@ -1,0 +1,71 @@
+package placement
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+// A Stamp identifies a stored object and its last change.
+type Stamp struct {
+	ID       uint64 // grows, and is never reused
+	Revision uint64
+}
+
+func (s *Stamp) stamp() *Stamp { return s }
+
+// An Object is a *Namespace, *Profile, *Node, *Group, *Pod, *Request or *Control.
+type Object interface{ stamp() *Stamp }
+
+// A Change replaces one object. Either side may be nil; swapping them undoes it.
+type Change struct{ Before, After Object }
+
+// Size returns about how many bytes the change takes in the state file.
+func (c Change) Size() int {
+	switch o := c.After.(type) {
+	case *Node:
+		return o.Size()
+	case *Group:
+		return o.Spec.Size() + proto.Size(&storagev1.Group{Group: o.Object, PodNodes: o.PodNodes})
+	case *Pod:
+		return o.Spec.Size() + len(o.Spec.VariantKey())
+	default:
+		return 0
+	}
+}
+
+// Subject returns the object after the change, or before it if it was removed.
+func (c Change) Subject() Object {
+	if c.After != nil {
+		return c.After
+	}
+	return c.Before
+}
+
+// stored is the pointer types that are objects.
+type stored[T any] interface {
+	*T
+	Object
+}
+
+func sides[T any, P stored[T]](c Change) (before, after P) {
+	before, _ = c.Before.(P)
+	after, _ = c.After.(P)
+	return before, after
+}
+
+// orNil keeps a nil pointer from becoming an object that is not nil.
+func orNil[T any, P stored[T]](p P) Object {
+	if p == nil {
+		return nil
+	}
+	return p
+}
+
+// either returns whichever side of a change exists.
+func either[T any](before, after *T) *T {
+	if after != nil {
+		return after
+	}
+	return before
+}

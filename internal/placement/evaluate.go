@@ -1,0 +1,188 @@
+package placement
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Score is how soft rules like a place, or the sum of that over several pods.
+type Score struct {
+	Points int64
+	Excess []int64
+}
+
+// Plus returns the sum of a score and a multiple of another.
+func (s Score) Plus(other Score, times int64) Score {
+	sum := Score{s.Points + times*other.Points, make([]int64, max(len(s.Excess), len(other.Excess)))}
+	copy(sum.Excess, s.Excess)
+	for i, excess := range other.Excess {
+		sum.Excess[i] += times * excess
+	}
+	return sum
+}
+
+// Compare orders scores as choosing does, the better one last.
+func (s Score) Compare(other Score) int {
+	difference := s.Plus(other, -1)
+	for _, excess := range difference.Excess {
+		if difference.Points == 0 && excess != 0 {
+			return cmp.Compare(0, excess)
+		}
+	}
+	return cmp.Compare(difference.Points, 0)
+}
+
+// A Evaluation is how a pod does on its node, by the standard Holding.
+type Evaluation struct {
+	// BreaksAffinityOrSpread says that an affinity or spread is not met, and BreaksInvariant that
+	// anything else is wrong. No other pod's move can make a pod unsound.
+	BreaksAffinityOrSpread, BreaksInvariant bool
+	// Crowding is the pods that its broken conflicts, limits and spreads count there.
+	Crowding int64
+	Score
+	// Optimal says that no node could score better.
+	Optimal bool
+}
+
+// Valid reports whether no hard rule is broken.
+func (s Evaluation) Valid() bool { return !s.BreaksAffinityOrSpread && !s.BreaksInvariant }
+
+// Evaluate judges a pod, stored or not, on the node it names, with any stored pod
+// of its name removed.
+func (s *Scheduler) Evaluate(p *Pod) (evaluation Evaluation) {
+	s.withDecisionInPlace(allRules, p, WhilePlaced, func(d *decision, node bitset.Set) { evaluation = d.evaluate(s.nodes.host(p.Node), node) })
+	return evaluation
+}
+
+func (d *decision) evaluate(h *host, node bitset.Set) Evaluation {
+	s := Evaluation{BreaksInvariant: !h.usage.Fits(d.pod.Spec.Requests), Optimal: len(d.weights) == 0}
+	for i := range d.checks {
+		c := &d.checks[i]
+		if !d.refuses(c, node) {
+			continue
+		}
+		dependsOnOthers := c.kind == v1.Cause_KIND_AFFINITY || c.kind == v1.Cause_KIND_SPREAD
+		s.BreaksAffinityOrSpread, s.BreaksInvariant = s.BreaksAffinityOrSpread || dependsOnOthers, s.BreaksInvariant || !dependsOnOthers
+		if c.hasCeiling() {
+			s.Crowding += c.count(c.counter.topology.domainOf[h.slot])
+		}
+	}
+	s.Points = -d.ranker.scoreWeights(d.weights, node)
+	s.Points -= int64(d.ranker.scores.Of(h.slot))
+	for i := range d.softSpreads {
+		excess := d.ranker.scoreSpread(&d.softSpreads[i], node)
+		excess += int64(d.ranker.scores.Of(h.slot))
+		s.Excess, s.Optimal = append(s.Excess, excess), s.Optimal && excess <= 0
+	}
+	return s
+}
+
+// GroupsDependingOn returns the groups whose hard affinities or spreads count a
+// pod, in no particular order and perhaps more than once.
+func (s *Scheduler) GroupsDependingOn(p *Pod) (groups []*Group) {
+	for _, t := range s.templates.counting(s.pods.labelsOf(p), &s.templates.hardDependents) {
+		if g := s.catalog.Group(t.namespace, t.group); g != nil {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+// Dependents is how the other pods do whose affinities, spreads or soft rules
+// count one pod.
+type Dependents struct {
+	violated map[*Pod]bool
+	// Score leaves out what depends on their nodes alone.
+	Score
+}
+
+// Dependents judges those of a placed pod. Unless soft is set, it looks only at
+// the ones with hard affinities or spreads.
+func (s *Scheduler) Dependents(p *Pod, soft bool) Dependents {
+	index, all := &s.templates.hardDependents, Dependents{violated: map[*Pod]bool{}}
+	if soft {
+		index = &s.templates.allDependents
+	}
+	for _, t := range s.templates.counting(s.pods.labelsOf(p), index) {
+		for _, alike := range s.alikePods(t, p) {
+			var evaluation Evaluation
+			s.withDecisionInPlace(scope(soft), alike[0], WhilePlaced, func(d *decision, node bitset.Set) {
+				d.weights = slices.DeleteFunc(d.weights, func(w weight) bool { return w.BoundRule == nil })
+				evaluation = d.evaluate(s.nodes.host(alike[0].Node), node)
+			})
+			all.Score = all.Plus(evaluation.Score, int64(len(alike)))
+			for _, other := range alike {
+				if evaluation.BreaksAffinityOrSpread {
+					all.violated[other] = true
+				}
+			}
+		}
+	}
+	return all
+}
+
+// alikePods sorts a template's placed pods, all but one, into lists that its
+// affinities, spreads and soft rules cannot tell apart.
+func (s *Scheduler) alikePods(t *template, except *Pod) map[string][]*Pod {
+	var terms []term
+	for i, rules := 0, s.templates.bindingOf(t).Rules; i < len(rules); i++ {
+		if r := &rules[i]; !r.IsInvariant() {
+			terms = append(terms, term{BoundRule: r, counter: s.rules.counterOf(r)})
+		}
+	}
+	s.work.addScan(len(t.placed) * len(terms))
+	lists := map[string][]*Pod{}
+	var key []byte
+	for _, p := range t.placed {
+		if key = key[:0]; p == except {
+			continue
+		}
+		if p.Replaces != nil || s.pods.Replacer(p) != nil {
+			key = append(key, p.Name...)
+		}
+		labels := s.pods.labelsOf(p)
+		for _, r := range terms {
+			domain := r.counter.topology.domainOf[p.host.slot]
+			key = binary.AppendVarint(key, int64(r.counter.counts[domain]))
+			key = append(key, flags(domain != nil, r.AppliesTo(labels), r.Pods.Matches(labels),
+				r.counter.eligible == nil || r.counter.eligible.nodes.Has(p.host.slot)))
+			if domain != nil && len(r.Spread.GetShares()) > 0 {
+				key = append(key, domain.name...)
+			}
+		}
+		lists[string(key)] = append(lists[string(key)], p)
+	}
+	return lists
+}
+
+func flags(each ...bool) (all byte) {
+	for i, set := range each {
+		if set {
+			all |= 1 << i
+		}
+	}
+	return all
+}
+
+// NewlyViolated returns the pods that were supported before and are not now, by
+// namespace and name.
+func (now Dependents) NewlyViolated(before Dependents) (pods []*Pod) {
+	for p := range now.violated {
+		if !before.violated[p] {
+			pods = append(pods, p)
+		}
+	}
+	slices.SortFunc(pods, ComparePods)
+	return pods
+}
+
+// DependsOnOtherPods reports whether a pod has a hard affinity or spread, and so can stop
+// holding when others come or go.
+func (s *Scheduler) DependsOnOtherPods(p *Pod) bool {
+	return slices.ContainsFunc(s.RulesOf(p), func(r model.BoundRule) bool { return r.DependsOnOthers() })
+}

@@ -1,0 +1,171 @@
+// Package explain puts the findings of package placement into English: why a pod waits,
+// what a node has against it, and what in a spec is probably a mistake.
+//
+// It judges nothing itself, so it cannot disagree with a decision. A sentence stays a line
+// long however large the cluster, and names no pod or rule that its audience may not read.
+// As with placement, the caller holds the state's lock.
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// An Audience is the namespaces whose pods a caller may read. Nil is all of them.
+type Audience []string
+
+// Sees reports whether the audience may read the pods of a namespace.
+func (a Audience) Sees(namespace string) bool { return a == nil || slices.Contains(a, namespace) }
+
+// HiddenPod is what reasons call a pod that their audience may not read.
+const HiddenPod = "a pod of another namespace"
+
+// An Explainer words a state for an audience.
+type Explainer struct {
+	State    *placement.State
+	Audience Audience
+}
+
+// Reason says why a pod fits nowhere, with any stored pod of its name removed.
+func (e Explainer) Reason(p *placement.Pod) string {
+	if p.Gang != 0 {
+		return e.gangReason(p.Gang)
+	}
+	cache := e.State.Scheduler.ReasonCache(p)
+	if cache.Text != "" && slices.Equal(cache.Audience, e.Audience) {
+		return cache.Text
+	}
+	reason := "a node has room, and the queue has yet to get to it"
+	if d := e.State.Scheduler.Diagnose(p, e.State.Nodes.AllBut(nil)); !d.Feasible {
+		reason = e.summary(p, d) + e.preemptionNote(p)
+	}
+	cache.Text, cache.Audience = reason, e.Audience
+	return reason
+}
+
+// ReasonAmong says why none of some nodes admits a pod by itself, with any stored
+// pod of its name removed. It returns "" if one does.
+func (e Explainer) ReasonAmong(nodes placement.NodeSet, p *placement.Pod) string {
+	if d := e.State.Scheduler.Diagnose(p, nodes); !d.Feasible {
+		return e.summary(p, d)
+	}
+	return ""
+}
+
+// Complaint words a pod's violations on the node it names, to complete "the node ...".
+// It returns "" if there are none.
+func (e Explainer) Complaint(p *placement.Pod, strictness placement.Strictness) string {
+	return e.complaint(p, e.State.Scheduler.Refusals(p, strictness))
+}
+
+// Causes is Complaint for programs.
+func (e Explainer) Causes(p *placement.Pod, strictness placement.Strictness) []*v1.Cause {
+	return e.causes(p, e.State.Scheduler.Refusals(p, strictness))
+}
+
+// Explain judges every node for a pod, with any stored pod of its name removed.
+// It lists at most maxVerdicts nodes one by one.
+func (e Explainer) Explain(p *placement.Pod, maxVerdicts int) *v1.Explanation {
+	survey := e.State.Scheduler.Survey(p, maxVerdicts)
+	x := &v1.Explanation{
+		Namespace: p.Namespace, Name: p.Name, TotalNodes: int32(survey.Nodes), BestNode: survey.BestNode,
+		FeasibleNodes: survey.FeasibleNodes, Causes: e.causes(p, survey.Refusals), Verdicts: survey.Verdicts,
+	}
+	if stored := e.State.Pod(p.Namespace, p.Name); stored != nil {
+		x.CurrentNode = stored.Node
+	}
+	for _, rule := range survey.SoftSpreads {
+		x.SoftSpreads = append(x.SoftSpreads, ruleText(p, rule))
+	}
+	for _, w := range survey.Weights {
+		x.Weights = append(x.Weights, weightText(p, w))
+	}
+	if p.Gang != 0 {
+		x.Reason = e.gangReason(p.Gang)
+	} else if survey.BestNode == "" {
+		x.Reason = e.summary(p, survey.Diagnosis) + e.preemptionNote(p)
+	}
+	return x
+}
+
+func (e Explainer) gangReason(gang uint64) string {
+	switch result := e.State.Queue.GangResult(gang); {
+	case result.Reason == "":
+		return "together: it waits for a way to place its whole set"
+	case slices.ContainsFunc(result.Namespaces, func(namespace string) bool { return !e.Audience.Sees(namespace) }):
+		return "together: it waits with " + HiddenPod
+	default:
+		return result.Reason
+	}
+}
+
+// maxCausesInReason keeps a reason a line long.
+const maxCausesInReason = 6
+
+// summary sums a diagnosis up in a sentence, for a pod that fits nowhere.
+func (e Explainer) summary(p *placement.Pod, d placement.Diagnosis) string {
+	switch {
+	case p.Spec.Gated():
+		return "it waits for its " + gatesText(p)
+	case d.Pin != "" && e.State.Node(d.Pin) == nil:
+		return fmt.Sprintf("pinned to %s, which is not registered", d.Pin)
+	case d.Pin != "":
+		return fmt.Sprintf("pinned to %s, which %s", d.Pin, e.complaint(p, d.OnPin))
+	case e.State.Nodes.Len() == 0:
+		return "0/0 nodes: no node is registered"
+	case d.Nodes == 0:
+		return "0/0 nodes: there is no other node"
+	}
+	refusals := slices.DeleteFunc(slices.Clone(d.Refusals), func(r *placement.Refusal) bool { return r.First == 0 })
+	slices.SortStableFunc(refusals, func(a, b *placement.Refusal) int { return cmp.Compare(b.First, a.First) })
+	var parts []string
+	rest := d.Nodes
+	for _, r := range refusals[:min(len(refusals), maxCausesInReason)] {
+		c := describe(p, r, e.Audience)
+		verb := c.verb.many
+		if r.First == 1 {
+			verb = c.verb.one
+		}
+		parts = append(parts, fmt.Sprintf("%d %s %s", r.First, verb, c.phrase))
+		rest -= int(r.First)
+	}
+	if rest > 0 {
+		parts = append(parts, fmt.Sprintf("%d more for other causes", rest))
+	}
+	return fmt.Sprintf("0/%d nodes: %s", d.Nodes, strings.Join(parts, ", "))
+}
+
+// preemptionNote ends the reason of a waiting pod that may evict.
+func (e Explainer) preemptionNote(p *placement.Pod) string {
+	switch s := e.State; {
+	case !p.Spec.Object.GetPreempt() || p.Spec.Gated() || !p.Stored() || p.Node != "" || !s.Pods.AnyBelow(p.Spec.Priority()):
+		return ""
+	case s.MovesPaused():
+		return "; it evicts nobody while moves are paused"
+	case !p.Spec.LimitsVictims() && s.Members.AnyStickyBelow(p):
+		return "; evicting pods of lower priority would not help, and it spares sticky ones unless victims selects them"
+	default:
+		return "; it has found no pods of lower priority that it may evict and whose eviction would help"
+	}
+}
+
+func (e Explainer) complaint(p *placement.Pod, refusals []*placement.Refusal) string {
+	var parts []string
+	for _, r := range refusals[:min(len(refusals), maxCausesInReason)] {
+		c := describe(p, r, e.Audience)
+		parts = append(parts, c.verb.one+" "+c.phrase)
+	}
+	return strings.Join(parts, " and ")
+}
+
+func (e Explainer) causes(p *placement.Pod, refusals []*placement.Refusal) (causes []*v1.Cause) {
+	for _, r := range refusals {
+		causes = append(causes, describe(p, r, e.Audience).Cause)
+	}
+	return causes
+}

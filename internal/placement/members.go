@@ -1,0 +1,199 @@
+package placement
+
+import (
+	"maps"
+	"slices"
+)
+
+// A MemberIndex answers questions about the pods of groups: which there are, what the next
+// are to be called, which domains want some, and which must leave their nodes.
+type MemberIndex struct {
+	work      *Work
+	catalog   *Catalog
+	nodes     *NodeIndex
+	templates *templateIndex
+	pods      *PodIndex
+
+	// returning has the pods that wait for the node they are pinned to.
+	returning map[*Pod]struct{}
+	// outsideSelector has the placed pods whose nodes do not match their spec's `nodes`.
+	outsideSelector map[*Pod]struct{}
+	numberings      map[namePrefix]*numbering // built on first use
+}
+
+func newMemberIndex(work *Work, catalog *Catalog, nodes *NodeIndex, templates *templateIndex, pods *PodIndex) *MemberIndex {
+	return &MemberIndex{
+		work: work, catalog: catalog, nodes: nodes, templates: templates, pods: pods,
+		returning: map[*Pod]struct{}{}, outsideSelector: map[*Pod]struct{}{}, numberings: map[namePrefix]*numbering{},
+	}
+}
+
+// replace follows a pod being added, changed or removed. Bare pods matter too, since
+// they can have a name that a group would give.
+func (x *MemberIndex) replace(before, after *Pod) {
+	returns := func(p *Pod) bool { return p != nil && p.Pin != "" && p.Group != "" && p.Node == "" }
+	if returns(before) {
+		delete(x.returning, before)
+	}
+	if returns(after) {
+		x.returning[after] = struct{}{}
+	}
+	if before == nil || after == nil {
+		x.renumber(either(before, after), after != nil)
+	}
+}
+
+// Members is a group's pods, in lists that are valid until the state changes.
+type Members struct {
+	Placed, Pending Lists
+	// Outdated has those of both lists that are.
+	Outdated Lists
+}
+
+// Len returns the number of pods.
+func (m Members) Len() int { return m.Placed.Len() + m.Pending.Len() }
+
+// Flat returns the pods in a new slice.
+func (m Members) Flat() []*Pod { return slices.Concat(m.Placed, m.Pending).Flat() }
+
+// Lists is pods in pieces, in no particular order.
+type Lists [][]*Pod
+
+// Len returns the number of pods.
+func (l Lists) Len() (n int) {
+	for _, list := range l {
+		n += len(list)
+	}
+	return n
+}
+
+// Flat returns the pods in a new slice.
+func (l Lists) Flat() []*Pod { return slices.Concat(l...) }
+
+// Of returns a group's pods, at the cost of its templates only.
+func (x *MemberIndex) Of(g *Group) (m Members) {
+	for id := range x.templates.labels.Select(g.members()[0]) {
+		t := x.templates.byID.items[id]
+		m.Placed, m.Pending = append(m.Placed, t.placed), append(m.Pending, t.pending)
+		if x.catalog.Outdated(g, &Pod{PodRecord: PodRecord{Spec: t.spec, Basis: t.basis}}) {
+			m.Outdated = append(m.Outdated, t.placed, t.pending)
+		}
+	}
+	return m
+}
+
+// AnyForDomain reports whether any pod of a group waits for a particular domain.
+func (x *MemberIndex) AnyForDomain(g *Group) bool {
+	for id := range x.templates.labels.Select(g.members()[0]) {
+		if x.templates.byID.items[id].forDomain > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// On returns a group's pods on a node, in no particular order.
+func (x *MemberIndex) On(g *Group, node string) (pods []*Pod) {
+	if h := x.nodes.host(node); h != nil {
+		x.work.addVisits(len(h.pods))
+		for _, p := range h.pods {
+			if p.Group == g.Name && p.Namespace == g.Namespace {
+				pods = append(pods, p)
+			}
+		}
+	}
+	return pods
+}
+
+// OnLostNodes returns a group's pods that are placed on lost nodes, in no particular order.
+func (x *MemberIndex) OnLostNodes(g *Group) (pods []*Pod) {
+	if x.nodes.lost.Empty() {
+		return nil
+	}
+	for _, list := range x.Of(g).Placed {
+		for _, p := range list {
+			if x.nodes.lost.Has(int(p.slot)) {
+				pods = append(pods, p)
+			}
+		}
+	}
+	return pods
+}
+
+// Returning returns the pods of groups that wait for one of some nodes, because their
+// data is there, by namespace and name.
+func (x *MemberIndex) Returning(to func(node string) bool) (pods []*Pod) {
+	for p := range x.returning {
+		if to(p.Pin) {
+			pods = append(pods, p)
+		}
+	}
+	slices.SortFunc(pods, ComparePods)
+	return pods
+}
+
+// AnyStickyBelow reports whether the pod's namespace has a sticky group of lower priority.
+// Other namespaces are not its owner's to know of.
+func (x *MemberIndex) AnyStickyBelow(p *Pod) bool {
+	for g := range x.catalog.Groups(p.Namespace, "") {
+		if x.work.addVisits(1); g.Namespace != p.Namespace {
+			break
+		} else if g.Object.GetSticky() && g.Spec.Priority() < p.Spec.Priority() {
+			return true
+		}
+	}
+	return false
+}
+
+// noteSelection follows a group's pod taking effect on its node.
+func (x *MemberIndex) noteSelection(p *Pod) {
+	if nodes := x.templates.bindingOf(p.template).Nodes; nodes != nil && !p.host.passes(nodes) {
+		x.outsideSelector[p] = struct{}{}
+	}
+}
+
+// OutsideSelector reports whether a placed pod of a group is on a node that the `nodes` of its
+// spec do not match.
+func (x *MemberIndex) OutsideSelector(p *Pod) bool {
+	_, unselected := x.outsideSelector[p]
+	return unselected
+}
+
+// BreaksStrictNodes reports whether a stored pod is to leave its node because its group has strict
+// nodes. A node that the group's present spec selects will do, since the pod is about to
+// be updated.
+func (x *MemberIndex) BreaksStrictNodes(p *Pod) bool {
+	if !x.OutsideSelector(p) {
+		return false
+	}
+	g := x.catalog.Group(p.Namespace, p.Group)
+	if !g.Object.GetStrictNodes() || p.host.Object.GetCordoned() {
+		return false
+	}
+	next := x.catalog.NewPod(g, p.Name)
+	next.Spec = g.Spec.For(p.Name, p.Spec.Own())
+	present := x.templates.bindingOf(x.templates.of(&next)).Nodes
+	return present != nil && !p.host.passes(present)
+}
+
+// ToEvict returns the pods of groups that their nodes expel or deselect, by namespace
+// and name.
+func (x *MemberIndex) ToEvict() []*Pod {
+	var pods []*Pod
+	for slot := range x.nodes.evicting().All() {
+		h := x.nodes.hosts.items[slot]
+		for _, p := range h.pods {
+			if p.Group != "" && h.Evicts(p) {
+				pods = append(pods, p)
+			}
+		}
+	}
+	outside := slices.DeleteFunc(slices.Collect(maps.Keys(x.outsideSelector)), func(p *Pod) bool {
+		return !x.catalog.Group(p.Namespace, p.Group).Object.GetStrictNodes()
+	})
+	// Judging a pod may make a template, and those are numbered in the order made.
+	slices.SortFunc(outside, ComparePods)
+	pods = append(pods, slices.DeleteFunc(outside, func(p *Pod) bool { return !x.BreaksStrictNodes(p) })...)
+	slices.SortFunc(pods, ComparePods)
+	return slices.Compact(pods)
+}

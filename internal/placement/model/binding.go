@@ -1,0 +1,221 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Binding is a template's rules as they apply: its spec's and its profile's,
+// with peers, same(), different() and the namespace filled in.
+type Binding struct {
+	Profile *ProfileRules
+	basis   int32
+	// The node selectors are nil if they allow every node.
+	Nodes, OwnNodes, ProfileNodes *NodeFilter
+	Preferences                   []BoundPreference
+	Rules                         []BoundRule
+	// FeasibilityKey is equal for bindings that allow the same nodes.
+	FeasibilityKey string
+}
+
+// Selectors returns the three node selectors, any of which may be nil.
+func (b *Binding) Selectors() [3]*NodeFilter {
+	return [...]*NodeFilter{b.Nodes, b.OwnNodes, b.ProfileNodes}
+}
+
+func (b *Binding) addRules(rules []*Rule, owner v1.Cause_Owner, spec *Spec, own *selector.Labels) {
+	for _, r := range rules {
+		if r.Percent > 0 {
+			scaled := *r
+			if scaled.Bound = r.ShareOf(b.basis); scaled.Bound == 0 {
+				continue
+			}
+			r = &scaled
+		}
+		written := r.pods
+		switch {
+		case r.usesPeers && spec.hasPeers:
+			written = spec.peers
+		case r.usesPeers && own.Group == "":
+			continue
+		case r.usesPeers:
+			written = sameGroup
+		}
+		pods, err := written.Resolve(own)
+		if err != nil {
+			continue
+		}
+		bound := BoundRule{Rule: r, Owner: owner, Pods: pods.InNamespace(own.Namespace)}
+		if owner == v1.Cause_OWNER_PROFILE && r.IsCap() {
+			bound.OnlyFor = withoutRelativeTerms(written).InNamespace(own.Namespace)
+		}
+		bound.Counter = CounterKey{
+			Pods:     bound.Pods.String(),
+			Topology: NewTopologyKey(r.Per, r.Kind == v1.Cause_KIND_SPREAD && r.AllowUnlabeled),
+		}
+		bound.Counter.Topology.AsEmpty = r.Spread.GetUnlabeledAsEmpty()
+		bound.Counted = bound.Pods
+		bound.splitException()
+		b.Rules = append(b.Rules, bound)
+	}
+}
+
+// bindSpreads gives each spread its eligible nodes.
+func (b *Binding) bindSpreads(spec *Spec) {
+	var keys []string
+	for _, r := range b.Rules {
+		if r.Spread != nil && !r.Soft && !r.AllowUnlabeled {
+			keys = append(keys, r.Per...)
+		}
+	}
+	for i := range b.Rules {
+		r := &b.Rules[i]
+		if r.Spread == nil {
+			continue
+		}
+		var within []*NodeFilter
+		if b.Nodes != nil && !r.Spread.GetIgnoreNodes() {
+			within = append(within, b.Nodes)
+		}
+		if b.ProfileNodes != nil && !r.Spread.GetIgnoreProfile() {
+			within = append(within, b.ProfileNodes)
+		}
+		r.Eligible = EligibilityFilter(within, keys, !r.Spread.GetIgnoreTaints(), spec.Object.GetTolerations())
+		r.Counter.Eligible = r.Eligible.Key
+	}
+}
+
+type BoundPreference struct {
+	Nodes     *NodeFilter
+	Weight    int64
+	OfProfile bool
+}
+
+// splitException takes the exception out of a hard conflict's counter.
+func (r *BoundRule) splitException() {
+	if r.Kind != v1.Cause_KIND_CONFLICT || r.Soft || len(r.Pods) != 1 {
+		return
+	}
+	terms, isException := r.Pods[0], func(t selector.Term) bool { return t.Op == selector.NotIn && len(t.Values) == 1 }
+	at := slices.IndexFunc(terms, isException)
+	if at < 0 || slices.ContainsFunc(terms[at+1:], isException) {
+		return
+	}
+	r.Exception = Exception{terms[at].Key, terms[at].Values[0], true}
+	r.Counted = selector.Selector{slices.Delete(slices.Clone(terms), at, at+1)}
+	r.Counter.Pods = r.Counted.String()
+
+	spared := selector.And(r.Counted, selector.Selector{{{Key: r.Exception.Key, Op: selector.In, Values: terms[at].Values}}})
+	r.Exempted = &BoundRule{Counted: spared, Counter: CounterKey{Pods: spared.String(), Topology: r.Counter.Topology}}
+}
+
+type BoundRule struct {
+	*Rule
+	Owner v1.Cause_Owner
+	Pods  selector.Selector
+	// OnlyFor narrows a profile's conflict or limit to the pods it selects.
+	OnlyFor  selector.Selector
+	Eligible *NodeFilter // nil except in a spread
+	// Counted is the counter's pods. It differs from pods only with an exception,
+	// and then spared names the counter of those that are not meant.
+	Counted   selector.Selector
+	Counter   CounterKey
+	Exception Exception
+	Exempted  *BoundRule
+}
+
+func (r *BoundRule) AppliesTo(pod *selector.Labels) bool {
+	return r.Owner != v1.Cause_OWNER_PROFILE || !r.IsCap() || r.OnlyFor.Matches(pod)
+}
+
+// Self returns what the pod itself adds to the rule's count.
+func (r *BoundRule) Self(pod *selector.Labels) int32 {
+	if r.Kind != v1.Cause_KIND_CONFLICT && r.Pods.Matches(pod) {
+		return 1
+	}
+	return 0
+}
+
+type CounterKey struct {
+	Pods     string
+	Topology TopologyKey
+	Eligible string
+}
+
+type TopologyKey struct {
+	Per string // sorted, since the order of keys does not change the domains
+	// CatchAll makes one more domain of the nodes that lack a key.
+	CatchAll bool
+	// AsEmpty gives them the empty value for it instead.
+	AsEmpty bool
+}
+
+// NewTopologyKey names the domains of some label keys. With none, each node is a domain.
+func NewTopologyKey(per []string, catchAll bool) TopologyKey {
+	if len(per) == 0 {
+		per = eachNode
+	}
+	return TopologyKey{Per: strings.Join(sortedSet(per), ","), CatchAll: catchAll}
+}
+
+// Bind leaves out whatever needs a label, peers or replicas that the pod lacks. That is
+// how a profile's rule is skipped; a pod's own was refused when it was given.
+func Bind(spec *Spec, profile *ProfileRules, own *selector.Labels, basis int32) *Binding {
+	b := &Binding{Profile: profile, basis: basis, Nodes: bindNodes(spec.Nodes, own), ProfileNodes: bindNodes(profile.Nodes, own)}
+	if spec.Own() != nil {
+		b.OwnNodes = bindNodes(spec.Own().nodes, own)
+	}
+	for i, p := range slices.Concat(spec.preferences, profile.preferences) {
+		if nodes, err := p.nodes.Resolve(own); err == nil {
+			b.Preferences = append(b.Preferences, BoundPreference{SelectorFilter(nodes), p.weight, i >= len(spec.preferences)})
+		}
+	}
+
+	b.addRules(spec.Rules, v1.Cause_OWNER_POD, spec, own)
+	b.addRules(profile.Rules, v1.Cause_OWNER_PROFILE, spec, own)
+	if len(spec.Object.GetSpreads()) == 0 {
+		b.addRules(profile.DefaultSpreads, v1.Cause_OWNER_PROFILE, spec, own)
+	}
+	b.bindSpreads(spec)
+
+	var key strings.Builder
+	fmt.Fprintf(&key, "%q %q %q %q %q %s %s %q", own.Namespace, spec.Profile(), b.Nodes.String(), b.OwnNodes.String(), b.ProfileNodes.String(),
+		spec.RequestsKey, tolerationsKey(spec.Object.GetTolerations()), spec.Object.GetGates())
+	for _, r := range b.Rules {
+		if !r.Soft {
+			fmt.Fprintf(&key, " %d %s %d %d %t %q %v %q %q %q", r.Owner, r.Field, r.Bound, r.Spread.GetMinDomains(),
+				r.AllowUnlabeled, r.Counter.Pods, r.Counter.Topology, r.Counter.Eligible, r.Exception.Key, r.Exception.value)
+		}
+	}
+	b.FeasibilityKey = key.String()
+	return b
+}
+
+func bindNodes(nodes selector.Selector, own *selector.Labels) *NodeFilter {
+	resolved, err := nodes.Resolve(own)
+	if err != nil || len(resolved) == 1 && len(resolved[0]) == 0 {
+		return nil
+	}
+	return SelectorFilter(resolved)
+}
+
+var sameGroup = selector.Selector{{{Key: selector.Group, Op: selector.Same}}}
+
+// withoutRelativeTerms turns same(k) and different(k) into k. No pod differs
+// from itself, yet a profile's different(tenant) is meant for every tenant's.
+func withoutRelativeTerms(pods selector.Selector) selector.Selector {
+	plain := make(selector.Selector, len(pods))
+	for i, alternative := range pods {
+		for _, term := range alternative {
+			if term.Op == selector.Same || term.Op == selector.Different {
+				term = selector.Term{Key: term.Key, Op: selector.Exists}
+			}
+			plain[i] = append(plain[i], term)
+		}
+	}
+	return plain
+}

@@ -1,0 +1,153 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A ruleSet is the part that a spec and a profile have in common.
+type ruleSet struct {
+	Nodes       selector.Selector
+	preferences []preference
+	Rules       []*Rule
+}
+
+type preference struct {
+	nodes  selector.Selector
+	weight int64
+}
+
+// A Rule is a conflict, limit, affinity or spread.
+type Rule struct {
+	Kind  v1.Cause_Kind
+	Field string // where it stands in its spec or profile
+	pods  selector.Selector
+	// usesPeers says that pods was omitted.
+	usesPeers bool
+	Per       []string // never empty: each node is per .name
+	// Bound is a limit's max, an affinity's min or a spread's maxSkew. A
+	// conflict is a limit of 0 that does not count the pod itself.
+	Bound int32
+	// Percent is a limit's maxPercent, which becomes its bound when it is bound.
+	Percent        int32
+	Soft           bool
+	Weight         int64
+	AllowUnlabeled bool
+	Spread         *v1.Spread
+}
+
+// IsInvariant reports whether the rule is an invariant, which binds later pods too.
+func (r *Rule) IsInvariant() bool { return !r.Soft && r.IsCap() }
+
+// ShareOf returns a maxPercent limit's bound for some replicas, or 0 for none.
+func (r *Rule) ShareOf(replicas int32) int32 {
+	return min(replicas, max(1, replicas*r.Percent/100))
+}
+
+// DependsOnOthers reports whether the rule is hard, yet can be met or broken by what later
+// happens to other pods.
+func (r *Rule) DependsOnOthers() bool { return !r.Soft && !r.IsCap() }
+
+// IsHardAffinity reports whether the rule is a hard affinity.
+func (r *Rule) IsHardAffinity() bool { return !r.Soft && r.Kind == v1.Cause_KIND_AFFINITY }
+
+func (r *Rule) IsCap() bool {
+	return r.Kind == v1.Cause_KIND_CONFLICT || r.Kind == v1.Cause_KIND_LIMIT
+}
+
+// ProfileRules is what a profile adds to the rules of its pods.
+type ProfileRules struct {
+	Name string
+	ruleSet
+	// DefaultSpreads apply to the pods that have no spread of their own.
+	DefaultSpreads []*Rule
+	// Pack prefers the most loaded node to the least loaded.
+	Pack bool
+}
+
+// CompileProfileRules compiles a profile's rules.
+func CompileProfileRules(object *v1.Profile) (*ProfileRules, error) {
+	var c compiler
+	p := &ProfileRules{
+		Name: object.GetName(), Pack: object.GetStrategy() == v1.Profile_PACK,
+		ruleSet: c.ruleSet(object), DefaultSpreads: c.spreads("defaultSpreads", object.GetDefaultSpreads()),
+	}
+	return p, c.err
+}
+
+// A compiler remembers its first error, so that its users need not check each.
+type compiler struct {
+	err          error
+	relativeKeys []string
+}
+
+func (c *compiler) parse(text string) selector.Selector {
+	parsed, err := selector.Parse(text)
+	if err != nil && c.err == nil {
+		c.err = fmt.Errorf("selector %q: %w", text, err)
+	}
+	c.relativeKeys = append(c.relativeKeys, parsed.RelativeKeys()...)
+	return parsed
+}
+
+func (c *compiler) ruleSet(source ruleSource) ruleSet {
+	set := ruleSet{Nodes: c.parse(source.GetNodes())}
+	for _, p := range source.GetPreferences() {
+		set.preferences = append(set.preferences, preference{c.parse(p.GetNodes()), int64(p.GetWeight())})
+	}
+	for i, conflict := range source.GetConflicts() {
+		r := c.rule(v1.Cause_KIND_CONFLICT, "conflicts", i, conflict)
+		r.Weight, r.Soft, r.AllowUnlabeled = int64(conflict.GetWeight()), conflict.Weight != nil, conflict.GetAllowUnlabeled()
+		set.Rules = append(set.Rules, r)
+	}
+	for i, limit := range source.GetLimits() {
+		r := c.rule(v1.Cause_KIND_LIMIT, "limits", i, limit)
+		r.Weight, r.Soft, r.AllowUnlabeled = int64(limit.GetWeight()), limit.Weight != nil, limit.GetAllowUnlabeled()
+		r.Bound, r.Percent = limit.GetMax(), limit.GetMaxPercent()
+		set.Rules = append(set.Rules, r)
+	}
+	return set
+}
+
+func (c *compiler) spreads(list string, spreads []*v1.Spread) []*Rule {
+	var rules []*Rule
+	for i, spread := range spreads {
+		r := c.rule(v1.Cause_KIND_SPREAD, list, i, spread)
+		r.Bound, r.Soft, r.AllowUnlabeled = max(1, spread.GetMaxSkew()), spread.GetSoft(), spread.GetAllowUnlabeled()
+		r.Spread = spread
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+func (c *compiler) rule(kind v1.Cause_Kind, list string, i int, m ruleMessage) *Rule {
+	r := &Rule{
+		Kind: kind, Field: fmt.Sprintf("%s[%d]", list, i),
+		pods: c.parse(m.GetPods()), usesPeers: blank(m.GetPods()), Per: m.GetPer(),
+	}
+	if len(r.Per) == 0 {
+		r.Per = eachNode
+	}
+	return r
+}
+
+// ruleSource is a PodSpec or a Profile.
+type ruleSource interface {
+	GetNodes() string
+	GetPreferences() []*v1.Preference
+	GetConflicts() []*v1.Conflict
+	GetLimits() []*v1.Limit
+}
+
+// ruleMessage is a Conflict, Limit, Affinity or Spread.
+type ruleMessage interface {
+	GetPods() string
+	GetPer() []string
+}
+
+var eachNode = []string{selector.Name}
+
+func blank(text string) bool { return strings.TrimSpace(text) == "" }

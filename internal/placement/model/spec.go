@@ -1,0 +1,178 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/schedd-project/schedd/internal/digest"
+	"github.com/schedd-project/schedd/internal/quantity"
+	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/shallow"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// HashAfresh hashes the spec's shared part as it is in memory now.
+func (s *Spec) HashAfresh() digest.Hash {
+	return digest.Hash(0).Text(s.encoded).Message(s.Shared().Object)
+}
+
+// A Spec is a compiled pod spec. It never changes and belongs to no state, so
+// it can be compiled outside the state's lock and shared by many pods.
+type Spec struct {
+	Object *v1.PodSpec
+
+	encoded  string
+	hash     digest.Hash
+	priority int32
+	Requests []Resource // without zeros, with one of podsResource
+	// RequestsKey is equal for equal requests.
+	RequestsKey string
+	peers       selector.Selector
+	hasPeers    bool
+	victims     selector.Selector // nil for any pod
+	ruleSet
+	// relativeKeys are the keys under same() or different() anywhere in the spec.
+	relativeKeys []string
+	// labelsByName says that each pod gets labels from its name.
+	labelsByName bool
+	variant      variant
+}
+
+// Profile returns the name of the spec's profile.
+func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultProfile) }
+
+// Priority returns the spec's priority.
+func (s *Spec) Priority() int32 { return s.priority }
+
+// Victims returns the pods that a pod of the namespace may evict, apart from their
+// priority and data, or nil for all.
+func (s *Spec) Victims(namespace string) selector.Selector {
+	switch {
+	case s.victims != nil:
+		return s.victims.InNamespace(namespace)
+	case s.Object.GetPreemptWithinNamespace():
+		return selector.Everything().InNamespace(namespace)
+	default:
+		return nil
+	}
+}
+
+func (s *Spec) Gated() bool { return len(s.Object.GetGates()) > 0 }
+
+// RelativeKeys returns the keys that the spec uses in same() or different().
+func (s *Spec) RelativeKeys() []string { return s.relativeKeys }
+
+// Size returns the length of the spec's encoding.
+func (s *Spec) Size() int { return len(s.encoded) }
+
+// SameBytes reports whether the shared parts of two specs are written exactly alike.
+func (s *Spec) SameBytes(other *Spec) bool { return s.encoded == other.encoded }
+
+// Encoded returns the encoding of the spec's shared part.
+func (s *Spec) Encoded() string { return s.encoded }
+
+// Hash returns what HashAfresh did when the spec was compiled.
+func (s *Spec) Hash() digest.Hash { return s.hash }
+
+// LimitsVictims reports whether the spec has a selector of the pods that it may evict.
+func (s *Spec) LimitsVictims() bool { return s.victims != nil }
+
+// For returns the shared spec as one pod has it: with its own part, and
+// the labels that follow from its name.
+func (s *Spec) For(name string, own *Own) *Spec {
+	s = s.Shared()
+	if own == nil && !s.labelsByName {
+		return s
+	}
+	nameLabel, numberLabel := s.Object.GetNameLabel(), s.Object.GetNumberLabel()
+	spec, labels := *s, map[string]string{}
+	spec.Object, spec.variant = shallow.Copy(s.Object), variant{shared: s, own: own}
+	maps.Copy(labels, s.Object.GetLabels())
+	if nameLabel != "" {
+		labels[nameLabel], spec.variant.key = name, name
+	}
+	if _, number, ok := SplitNumber(name); ok && numberLabel != "" {
+		labels[numberLabel], spec.variant.key = strconv.Itoa(number), name
+	}
+	if own != nil {
+		maps.Copy(labels, own.Object.GetLabels())
+		spec.variant.key += own.key
+	}
+	spec.Object.Labels = labels
+	return &spec
+}
+
+// Shared returns the spec without what For added.
+func (s *Spec) Shared() *Spec {
+	if s.variant.shared != nil {
+		return s.variant.shared
+	}
+	return s
+}
+
+// Own returns what was given to For, if anything.
+func (s *Spec) Own() *Own { return s.variant.own }
+
+// OwnUnder returns the own part without the labels to which next gives another value than
+// the shared spec did, and which would hide that value.
+func (s *Spec) OwnUnder(next *Spec) *Own {
+	own, was, is := s.Own(), s.Shared().Object.GetLabels(), next.Shared().Object.GetLabels()
+	kept := maps.Clone(own.Message().GetLabels())
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		old, had := was[key]
+		value, has := is[key]
+		return had && has && value != old
+	})
+	if len(kept) == len(own.Message().GetLabels()) {
+		return own
+	}
+	rest, _ := CompileOwn(&v1.Own{Labels: kept, Nodes: own.Object.GetNodes()}) // those nodes have compiled before
+	return rest
+}
+
+// Identical is SameBytes, for what For added too.
+func (s *Spec) Identical(other *Spec) bool {
+	return s.SameBytes(other) && s.variant.key == other.variant.key
+}
+
+// VariantKey is equal for equal variants of one spec, and empty for the shared spec.
+func (s *Spec) VariantKey() string { return s.variant.key }
+
+// CompileSpec prepares a spec and its encoding for the state, which keeps the
+// message.
+func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
+	requests, err := CompileResources(object.GetRequests())
+	if err != nil {
+		return nil, err
+	}
+	requests = slices.DeleteFunc(requests, func(r Resource) bool { return r.Amount == 0 })
+
+	var c compiler
+	spec := &Spec{
+		Object:       object,
+		encoded:      encoded,
+		priority:     object.GetPriority(),
+		Requests:     append(requests, Resource{PodsResource, quantity.One}),
+		RequestsKey:  RequestsKey(requests),
+		peers:        c.parse(object.GetPeers()),
+		hasPeers:     !blank(object.GetPeers()),
+		ruleSet:      c.ruleSet(object),
+		labelsByName: object.GetNameLabel() != "" || object.GetNumberLabel() != "",
+	}
+	if !blank(object.GetVictims()) {
+		spec.victims = c.parse(object.GetVictims())
+	}
+	for i, a := range object.GetAffinities() {
+		r := c.rule(v1.Cause_KIND_AFFINITY, "affinities", i, a)
+		r.Bound, r.Weight, r.Soft = max(1, a.GetMin()), int64(a.GetWeight()), a.Weight != nil
+		spec.Rules = append(spec.Rules, r)
+	}
+	spec.Rules = append(spec.Rules, c.spreads("spreads", object.GetSpreads())...)
+	spec.relativeKeys, spec.hash = c.relativeKeys, spec.HashAfresh()
+	return spec, c.err
+}
+
+// DefaultProfile is the profile of the pods that name none. It always exists.
+const DefaultProfile = "default"

@@ -1,0 +1,250 @@
+package placement
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/postings"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A NodeIndex holds the nodes, what is placed on each, and sets of them by label, taint
+// and domain. A node's place in hosts is its slot: its number in every bitset of nodes.
+type NodeIndex struct {
+	work *Work
+
+	slots       btree.Map[string, int]
+	hosts       table[*host]
+	hostsByName map[string]*host
+	all, lost   bitset.Set
+	// overfull is the nodes that have less of some resource than their pods ask for.
+	overfull bitset.Set
+	labels   *postings.Index
+	taints   []*taintedNodes            // sorted
+	declared map[model.ResourceName]int // how many nodes declare each resource
+	loads    loadIndex
+
+	// These are built on first use, and trimmed when nothing needs them.
+	topologies      map[model.TopologyKey]*topology
+	nodeSets        map[string]*nodeSet // by the filter's key
+	fitSets         map[string]*fitSet  // by the requests' key
+	resourceChanges changeLog
+}
+
+func newNodeIndex(work *Work) *NodeIndex {
+	return &NodeIndex{
+		work: work, hostsByName: map[string]*host{}, labels: postings.NewIndex(), declared: map[model.ResourceName]int{},
+		topologies: map[model.TopologyKey]*topology{}, nodeSets: map[string]*nodeSet{}, fitSets: map[string]*fitSet{},
+	}
+}
+
+// A host is a node together with what is placed on it.
+type host struct {
+	*Node
+	slot  int
+	pods  []*Pod
+	usage model.Usage
+	freed bool // it is in roomIndex.freed
+}
+
+// asSet returns the set of just this node.
+func (h *host) asSet() (set bitset.Set) {
+	set.Put(h.slot, true)
+	return set
+}
+
+func (x *NodeIndex) host(name string) *host { return x.hostsByName[name] }
+
+func (x *NodeIndex) get(name string) *Node {
+	if h := x.host(name); h != nil {
+		return h.Node
+	}
+	return nil
+}
+
+// Len returns the number of nodes.
+func (x *NodeIndex) Len() int { return x.slots.Len() }
+
+// LostCount returns the number of lost nodes.
+func (x *NodeIndex) LostCount() int { return x.lost.Len() }
+
+// From yields the nodes whose names are from or later, in order.
+func (x *NodeIndex) From(from string) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for slot := range ascend(&x.slots, from) {
+			if !yield(x.hosts.items[slot].Node) {
+				return
+			}
+		}
+	}
+}
+
+// Select returns the nodes that match, by name.
+func (x *NodeIndex) Select(nodes selector.Selector) []*Node {
+	var selected []*Node
+	for slot := range x.slotsMatching(nodes).All() {
+		selected = append(selected, x.hosts.items[slot].Node)
+	}
+	slices.SortFunc(selected, func(a, b *Node) int { return strings.Compare(a.Name(), b.Name()) })
+	return selected
+}
+
+func (x *NodeIndex) slotsMatching(nodes selector.Selector) bitset.Set {
+	var slots bitset.Set
+	for _, alternative := range nodes {
+		for slot := range x.labels.Select(alternative) {
+			slots.Put(int(slot), true)
+		}
+	}
+	return slots
+}
+
+// PodsOn returns the pods placed on a node, by namespace and name.
+func (x *NodeIndex) PodsOn(node string) []*Pod {
+	if h := x.host(node); h != nil {
+		return slices.SortedFunc(slices.Values(h.pods), ComparePods)
+	}
+	return nil
+}
+
+// Status reports on a node of the state.
+func (x *NodeIndex) Status(n *Node) *v1.NodeStatus {
+	h := x.host(n.Name())
+	return &v1.NodeStatus{
+		Lost: n.Lost(), Allocated: h.usage.Allocated(), Pods: int32(len(h.pods)), Revision: n.Revision,
+		OperatorLabels: n.Object.GetStatus().GetOperatorLabels(), OperatorTaints: n.Object.GetStatus().GetOperatorTaints(),
+	}
+}
+
+// CanCount reports whether the node's totals can take the spec's requests
+// without overflowing. Only adoption can get that far.
+func (x *NodeIndex) CanCount(node string, spec *model.Spec) bool {
+	return x.host(node).usage.CanAdd(spec.Requests)
+}
+
+// HasLabel reports whether any node has a label with the key.
+func (x *NodeIndex) HasLabel(key string) bool { return x.labels.HasKey(key) }
+
+// LabelKeys returns the keys of all the nodes' labels.
+func (x *NodeIndex) LabelKeys() []string { return x.labels.Keys() }
+
+// HasResource reports whether any node declares a resource.
+func (x *NodeIndex) HasResource(name model.ResourceName) bool { return x.declared[name] > 0 }
+
+// Resources yields the resources that any node declares, in no particular order.
+func (x *NodeIndex) Resources() iter.Seq[model.ResourceName] { return maps.Keys(x.declared) }
+
+// hostFor returns the host of a name, and gives a new name a slot.
+func (x *NodeIndex) hostFor(name string) *host {
+	h := x.host(name)
+	if h == nil {
+		h = &host{}
+		h.slot = x.hosts.add(h)
+		x.slots.Set(name, h.slot)
+		x.hostsByName[name] = h
+		x.loads.rankName(name, h.slot, &x.slots)
+	}
+	return h
+}
+
+// replace gives a host that has no pods another node, or with nil frees its slot.
+func (x *NodeIndex) replace(h *host, after *Node) {
+	before := h.Node
+	if before != nil {
+		x.labels.Remove(uint32(h.slot), &before.labels)
+		x.indexTaints(h, false)
+		x.declare(before.capacity, -1)
+	}
+	if h.Node = after; after != nil {
+		x.labels.Add(uint32(h.slot), &after.labels)
+		x.indexTaints(h, true)
+		x.declare(after.capacity, 1)
+		h.usage = model.NewUsage(after.capacity)
+	} else {
+		x.slots.Delete(before.Name())
+		delete(x.hostsByName, before.Name())
+		x.hosts.remove(h.slot)
+	}
+	x.all.Put(h.slot, after != nil)
+	x.lost.Put(h.slot, after != nil && after.Lost())
+	x.resourcesChanged(h)
+	for _, t := range x.topologies {
+		t.update(h)
+	}
+	for _, set := range x.nodeSets {
+		set.update(h)
+	}
+	x.work.addVisits(8*len(x.topologies) + len(x.nodeSets))
+}
+
+// addPod puts a pod on the host of the node that it names.
+func (x *NodeIndex) addPod(p *Pod) {
+	h := x.host(p.Node)
+	p.host, p.slot, p.index, h.pods = h, int32(h.slot), int32(len(h.pods)), append(h.pods, p)
+	h.usage.Use(p.Spec.Requests, 1)
+	x.resourcesChanged(h)
+}
+
+func (x *NodeIndex) removePod(p *Pod) {
+	h := p.host
+	p.host = nil
+	removeFrom(&h.pods, p, func(p *Pod) *int32 { return &p.index })
+	h.usage.Use(p.Spec.Requests, -1)
+	x.resourcesChanged(h)
+}
+
+// resourcesChanged follows a change to a node's resources or pods.
+func (x *NodeIndex) resourcesChanged(h *host) {
+	x.loads.update(h)
+	x.overfull.Put(h.slot, h.Node != nil && h.usage.Overfull())
+	if len(x.fitSets) > 0 {
+		x.resourceChanges.note(h.slot, len(x.hosts.items))
+	}
+}
+
+func (x *NodeIndex) declare(capacity []model.Resource, delta int) {
+	for _, c := range capacity {
+		if x.declared[c.Name] += delta; x.declared[c.Name] == 0 {
+			delete(x.declared, c.Name)
+		}
+	}
+}
+
+// taintedNodes are the nodes that have one taint.
+type taintedNodes struct {
+	model.Taint
+	nodes bitset.Sparse
+}
+
+func (x *NodeIndex) indexTaints(h *host, present bool) {
+	for _, t := range h.taints {
+		at, found := slices.BinarySearchFunc(x.taints, t, func(have *taintedNodes, t model.Taint) int {
+			return cmp.Or(cmp.Compare(have.Key, t.Key), cmp.Compare(have.Effect, t.Effect), cmp.Compare(have.Value, t.Value))
+		})
+		if !found {
+			x.taints = slices.Insert(x.taints, at, &taintedNodes{Taint: t})
+		}
+		if x.taints[at].nodes.Put(h.slot, present); len(x.taints[at].nodes) == 0 {
+			x.taints = slices.Delete(x.taints, at, at+1)
+		}
+	}
+}
+
+// evicting returns those that are lost or have a NoExecute taint.
+func (x *NodeIndex) evicting() bitset.Set {
+	harmless := without(x.all, x.lost)
+	for _, t := range x.taints {
+		if t.Effect == v1.Taint_NoExecute {
+			harmless.Subtract(t.nodes)
+		}
+	}
+	return without(x.all, harmless)
+}

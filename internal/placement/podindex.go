@@ -1,0 +1,186 @@
+package placement
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/selector"
+)
+
+// A PodIndex holds the pods, and finds them by name and by label.
+type PodIndex struct {
+	work      *Work
+	catalog   *Catalog
+	templates *templateIndex
+
+	byName *btree.BTreeG[*Pod]
+	// hint is the path to the last pod used. The next is mostly it or a neighbour.
+	hint btree.PathHint
+	// replacers has the pods that replace or copy another, by the other's id.
+	replacers  map[uint64]*Pod
+	pending    int
+	priorities map[int32]int // how many placed pods have each
+
+	lookupKey Pod             // scratch for get
+	labels    selector.Labels // scratch for labelsOf
+}
+
+func newPodIndex(work *Work, catalog *Catalog, templates *templateIndex) *PodIndex {
+	return &PodIndex{
+		work: work, catalog: catalog, templates: templates, replacers: map[uint64]*Pod{}, priorities: map[int32]int{},
+		byName: btree.NewBTreeGOptions(func(a, b *Pod) bool { return ComparePods(a, b) < 0 }, btree.Options{NoLocks: true}),
+	}
+}
+
+func (x *PodIndex) get(namespace, name string) *Pod {
+	x.lookupKey.Namespace, x.lookupKey.Name = namespace, name
+	p, _ := x.byName.GetHint(&x.lookupKey, &x.hint)
+	return p
+}
+
+// Len returns the number of pods, placed or not.
+func (x *PodIndex) Len() int { return x.byName.Len() }
+
+// PendingCount returns the number of pods that have no node.
+func (x *PodIndex) PendingCount() int { return x.pending }
+
+// AnyBelow reports whether any placed pod has a lower priority than one.
+func (x *PodIndex) AnyBelow(priority int32) bool {
+	for other := range x.priorities {
+		if other < priority {
+			return true
+		}
+	}
+	return false
+}
+
+// From yields the pods from the given one on, by namespace and name.
+func (x *PodIndex) From(namespace, name string) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		x.byName.Ascend(&Pod{PodRecord: PodRecord{Namespace: namespace, Name: name}}, yield)
+	}
+}
+
+// Matches reports whether a pod selector selects the pod.
+func (x *PodIndex) Matches(pods selector.Selector, p *Pod) bool { return pods.Matches(x.labelsOf(p)) }
+
+// labelsOf returns what selectors see of a pod. It is valid until the next call.
+func (x *PodIndex) labelsOf(p *Pod) *selector.Labels {
+	x.labels = selector.Labels{
+		Name: p.Name, Namespace: p.Namespace, Group: p.Group,
+		Own: p.Spec.Object.GetLabels(), OfNamespace: x.catalog.NamespaceLabels(p.Namespace),
+	}
+	return &x.labels
+}
+
+// OfProfile returns the pods that use a profile, by namespace and name.
+func (x *PodIndex) OfProfile(name string) []*Pod {
+	var pods []*Pod
+	for _, t := range x.templates.ofProfile(name) {
+		pods = append(append(pods, t.placed...), t.pending...)
+	}
+	slices.SortFunc(pods, ComparePods)
+	return pods
+}
+
+// UsingNamespaceLabel returns the first group, or else pod, of a namespace whose own
+// rules compare with one of its labels, or nil.
+func (x *PodIndex) UsingNamespaceLabel(namespace, label string) Object {
+	uses := func(spec *model.Spec) bool {
+		return slices.Contains(spec.RelativeKeys(), selector.NamespacePrefix+label)
+	}
+	for g := range x.catalog.Groups(namespace, "") {
+		if g.Namespace != namespace {
+			break
+		} else if uses(g.Spec) {
+			return g
+		}
+	}
+	var pods []*Pod
+	for _, t := range x.templates.inNamespace(namespace) {
+		if uses(t.spec) {
+			pods = append(append(pods, t.placed...), t.pending...)
+		}
+	}
+	if pods == nil {
+		return nil
+	}
+	return slices.MinFunc(pods, ComparePods)
+}
+
+// Replaced returns the pod that p is to replace or is a copy of, if it exists
+// and has not joined a group since.
+func (x *PodIndex) Replaced(p *Pod) *Pod {
+	if p.Replaces == nil {
+		return nil
+	}
+	if old := x.get(p.Replaces.GetNamespace(), p.Replaces.GetName()); old != nil && old.ID == p.Replaces.GetId() && old.Group == "" {
+		return old
+	}
+	return nil
+}
+
+// Replacer returns the pod that is to replace p or is a copy of it, if any.
+func (x *PodIndex) Replacer(p *Pod) *Pod {
+	if p.Group != "" {
+		return nil
+	}
+	return x.replacers[p.ID]
+}
+
+// Counterpart returns the other pod of a pair of which one is a copy, if p is in one.
+func (x *PodIndex) Counterpart(p *Pod) *Pod {
+	if original := x.Replaced(p); original != nil && p.Replaces.GetKeep() {
+		return original
+	}
+	if copied := x.Replacer(p); copied != nil && copied.Replaces.GetKeep() {
+		return copied
+	}
+	return nil
+}
+
+// hasData reports whether a pod is sticky, or one of a pair that is being copied.
+func (x *PodIndex) hasData(p *Pod) bool {
+	if p.Group != "" {
+		return x.catalog.Group(p.Namespace, p.Group).Object.GetSticky()
+	}
+	return x.Counterpart(p) != nil
+}
+
+// replace adds, changes or removes a pod, and links it to its template.
+func (x *PodIndex) replace(before, after *Pod) {
+	if before != nil {
+		removeFrom(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
+		x.count(before, -1)
+		before.template = nil
+		if before.Replaces != nil {
+			delete(x.replacers, before.Replaces.GetId())
+		}
+	}
+	if after == nil {
+		x.byName.DeleteHint(before, &x.hint)
+		return
+	}
+	x.byName.SetHint(after, &x.hint)
+	if after.Replaces != nil {
+		x.replacers[after.Replaces.GetId()] = after
+	}
+	after.template = x.templates.of(after)
+	list := after.template.listFor(after)
+	after.templateIndex, *list = int32(len(*list)), append(*list, after)
+	x.count(after, 1)
+}
+
+func (x *PodIndex) count(p *Pod, delta int) {
+	if priority := p.Spec.Priority(); p.Node == "" {
+		x.pending += delta
+	} else if x.priorities[priority] += delta; x.priorities[priority] == 0 {
+		delete(x.priorities, priority)
+	}
+	if p.Domain != "" {
+		p.template.forDomain += delta
+	}
+}

@@ -1,0 +1,155 @@
+package placement
+
+import (
+	"github.com/schedd-project/schedd/internal/placement/model"
+)
+
+// The Scheduler judges pods against the state. It never changes an object: it says
+// where a pod could go or what is wrong where it is, and the caller acts through a Tx.
+//
+// It reads every index, and has the indexer set pods aside while another is judged.
+type Scheduler struct {
+	work      *Work
+	catalog   *Catalog
+	nodes     *NodeIndex
+	templates *templateIndex
+	pods      *PodIndex
+	members   *MemberIndex
+	rules     *ruleIndex
+	queue     *Queue
+	indexer   *indexer
+
+	decision decision // the only one, so that deciding allocates nothing
+}
+
+func newScheduler(x *indexer) *Scheduler {
+	return &Scheduler{
+		work: x.work, catalog: x.catalog, nodes: x.nodes, templates: x.templates, pods: x.pods, members: x.members,
+		rules: x.rules, queue: x.queue, indexer: x,
+		decision: decision{work: x.work, nodes: x.nodes, pods: x.pods, rules: x.rules, ranker: ranker{nodes: x.nodes}},
+	}
+}
+
+// Choose returns the best node for a pod that is not placed, or "" if none
+// admits it. The pod's profile must exist.
+func (s *Scheduler) Choose(p *Pod) string { return s.ChooseInsteadOf(p, nil) }
+
+// ChooseInsteadOf is Choose with a stored pod out of the way.
+func (s *Scheduler) ChooseInsteadOf(p, old *Pod) (node string) {
+	s.withDecision(p, old, func(d *decision) { node = d.choose() })
+	return node
+}
+
+// ChooseAmong is ChooseInsteadOf on some of the nodes.
+func (s *Scheduler) ChooseAmong(nodes NodeSet, p, old *Pod) (node string) {
+	s.withDecision(p, old, func(d *decision) { node = d.chooseAmong(nodes.slots) })
+	return node
+}
+
+// NextToPlace returns the first pending pod, by priority and age, that some node
+// admits, and the best such node. It looks no lower than minPriority, and
+// returns nil if there is none, or once Toil has passed a limit.
+//
+// A pod that is in a set, or that may evict and fits nowhere, is returned with no
+// node. The caller must then search for a way, and call Sleep if it finds none,
+// or else call Postpone.
+func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string) {
+	q := s.queue
+	for c := q.first(); c != nil && c.turn.Priority >= minPriority && s.work.Visits() <= maxVisits; c = q.first() {
+		p, node := c.pods[0], ""
+		if p.Gang != 0 {
+			return p, ""
+		}
+		preempts := p.Spec.Object.GetPreempt() && !p.Spec.Gated()
+		s.withDecision(p, nil, func(d *decision) {
+			if node = d.choose(); node == "" && !preempts {
+				q.startListening(c)
+				q.listen(c, d)
+			}
+		})
+		if node != "" || preempts {
+			return p, node
+		}
+	}
+	return nil, ""
+}
+
+// Sleep leaves the class of a pod from NextToPlace alone until a change could
+// help it.
+func (s *Scheduler) Sleep(p *Pod) {
+	q, c := s.queue, p.class
+	q.startListening(c)
+	if p.Gang != 0 {
+		s.queue.listenAsGang(c)
+	} else {
+		q.preempting.add(c)
+		s.withDecisionBy(hardRules, p, nil, func(d *decision) { q.listen(c, d) })
+	}
+	c.anyNode = true
+	q.rooms.add(c)
+}
+
+// Postpone is Sleep for a class that has not been searched for. It also puts the
+// class at the end of a line.
+func (s *Scheduler) Postpone(p *Pod) {
+	if s.Sleep(p); !p.class.postponed {
+		p.class.postponed, s.queue.postponed = true, append(s.queue.postponed, p.class)
+	}
+}
+
+// RulesOf returns a pod's conflicts, limits, affinities and spreads, with its profile's.
+func (s *Scheduler) RulesOf(p *Pod) []model.BoundRule {
+	return s.templates.bindingOf(s.templates.of(p)).Rules
+}
+
+// A scope says which rules a decision takes in. Soft ones may take building
+// counters, which is wasted where no nodes are ranked.
+type scope bool
+
+const allRules, hardRules scope = true, false
+
+// withDecision runs f on the decision for a pod, with the pods that are not in its
+// way set aside: its stored self, the pod it replaces, and its copy or original,
+// which keeps only its resources. Everything is put back, so the queue and the
+// caches need not hear of it.
+func (s *Scheduler) withDecision(p, self *Pod, f func(*decision)) {
+	s.withDecisionBy(allRules, p, self, f)
+}
+
+func (s *Scheduler) withDecisionBy(rules scope, p, self *Pod, f func(*decision)) {
+	s.indexer.trimIfDue()
+	old, copied := s.pods.Replaced(p), s.pods.Replacer(p)
+	if self == nil && old == nil && copied == nil {
+		f(s.decide(p, rules))
+		return
+	}
+
+	defer func(version uint64) { s.indexer.version = version }(s.indexer.version)
+	defer s.queue.mute()()
+	original := noSlot
+	if p.Replaces.GetKeep() && old != nil && old.host != nil {
+		original = old.host.slot
+	}
+	defer s.indexer.setAside(self, false)()
+	defer s.indexer.setAside(old, p.Replaces.GetKeep())()
+	if copied != nil && copied.Replaces.GetKeep() {
+		defer s.indexer.setAside(copied, true)()
+	}
+	d := s.decide(p, rules)
+	d.original = original
+	f(d)
+}
+
+// decide gathers everything that bears on a pod.
+func (s *Scheduler) decide(p *Pod, rules scope) *decision {
+	d := &s.decision
+	d.pod, d.binding, d.labels = p, s.templates.bindingOf(s.templates.of(p)), *s.pods.labelsOf(p)
+	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
+	d.original, d.unplaced = noSlot, nil
+	s.work.addSteps(1 + len(s.nodes.all)/wordsPerStep)
+	d.addNodeChecks()
+	d.addRules(rules)
+	d.addGuards()
+	s.work.addVisits((len(d.checks) + len(d.weights) + len(d.softSpreads)) * (1 + len(s.nodes.all)/8))
+	return d
+}

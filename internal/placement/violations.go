@@ -1,0 +1,117 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/quantity"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Strictness says what a pod on a node is held to.
+type Strictness int
+
+const (
+	// Invariants is what is meant to stay true: node selectors, NoExecute taints,
+	// capacity, and hard conflicts and limits.
+	Invariants Strictness = iota
+	// WithAffinities adds affinities.
+	WithAffinities
+	// WhilePlaced adds spreads and the loss of the node. It leaves out only gates, the
+	// cordon and NoSchedule taints, which are meant for newcomers alone.
+	WhilePlaced
+	// Admission is everything that would be checked to place the pod there.
+	Admission
+)
+
+func (strictness Strictness) includes(c check, slot int) bool {
+	switch {
+	case strictness == Admission:
+		return true
+	case c.kind == v1.Cause_KIND_GATE:
+		return false
+	case c.taint != nil:
+		return c.taint.Effect == v1.Taint_NoExecute
+	case c.BoundRule == nil:
+		return strictness == WhilePlaced || c.kind != v1.Cause_KIND_LOST
+	case c.kind == v1.Cause_KIND_SPREAD:
+		// A spread does not count the pod on a cordoned node, so it has no say.
+		return strictness == WhilePlaced && c.counter.eligible.nodes.Has(slot)
+	default:
+		return strictness == WhilePlaced || c.IsCap() || strictness == WithAffinities && c.IsHardAffinity()
+	}
+}
+
+// withDecisionInPlace judges a pod on the node it names, with its stored self removed.
+func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictness, judge func(d *decision, node bitset.Set)) {
+	stored := p
+	if p.template == nil {
+		stored = s.pods.get(p.Namespace, p.Name)
+	}
+	s.withDecisionBy(rules, p, stored, func(d *decision) {
+		h := s.nodes.host(p.Node)
+		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !strictness.includes(c, h.slot) })
+		judge(d, h.asSet())
+	})
+}
+
+// Violations are what a node holds against a pod on it, in a form that can be
+// compared from one version of the pod to the next.
+type Violations []violation
+
+type violation struct {
+	subject
+	// request is how much the pod asks for of a resource that is short.
+	request quantity.Amount
+}
+
+type subject struct {
+	kind        v1.Cause_Kind
+	counter     model.CounterKey
+	bound, self int32
+	exception   model.Exception
+	taint       model.Taint
+	name        string // of a node selector or a resource
+}
+
+// Violations judges a pod, stored or not, on the node it names, with any stored
+// pod of its name removed.
+func (s *Scheduler) Violations(p *Pod, strictness Strictness) (violations Violations) {
+	s.withDecisionInPlace(hardRules, p, strictness, func(d *decision, node bitset.Set) {
+		for i := range d.checks {
+			if d.refuses(&d.checks[i], node) {
+				violations = append(violations, violation{subject: d.checks[i].subject()})
+			}
+		}
+		usage := s.nodes.host(p.Node).usage
+		for _, r := range p.Spec.Requests {
+			if usage.Free(r.Name) < r.Amount {
+				violations = append(violations, violation{subject{kind: v1.Cause_KIND_RESOURCE, name: r.Name.Value()}, r.Amount})
+			}
+		}
+	})
+	return violations
+}
+
+func (c *check) subject() subject {
+	s := subject{kind: c.kind, exception: c.exception}
+	switch {
+	case c.BoundRule != nil:
+		s.counter, s.bound, s.self = c.counter.key, c.Bound, c.self
+	case c.guard != nil:
+		s.counter, s.bound = c.guard.counter.key, c.guard.max
+	case c.taint != nil:
+		s.taint = c.taint.Taint
+	case c.filter != nil:
+		s.name = c.filter.Key
+	}
+	return s
+}
+
+// WorseThan reports whether any objection is new, or worse than it was before.
+func (o Violations) WorseThan(before Violations) bool {
+	return slices.ContainsFunc(o, func(now violation) bool {
+		return !slices.ContainsFunc(before, func(was violation) bool { return was.subject == now.subject && was.request >= now.request })
+	})
+}
