@@ -58,6 +58,7 @@ type demo struct {
 }
 
 func newDemo(t *testing.T) demo {
+	t.Parallel()
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("the demo needs bash")
 	}

@@ -115,6 +115,7 @@ func TestRunOutlastsItsTTL(t *testing.T) {
 }
 
 func TestRunStopsItsCommand(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		cause func(*site)
 		says  string

@@ -1,20 +1,33 @@
 //go:build unix
 
-// Package cli_test runs the stories in testdata against real schedd and schedctl
-// processes. Besides testscript's own commands, a story has:
+// Package cli_test tests schedctl against clusters.
 //
-//	cluster N [tls]           start N members and point schedctl at them; with tls,
-//	                          as an admin, and $PKI is the authority's directory
-//	crash leader|follower     kill a member with SIGKILL
+// The stories in testdata run in this process: members and schedctl share a network in
+// memory, and time passes only when all of them wait. The other tests run the real
+// binaries, for signals, pipes, terminals and children. So do the stories in
+// testdata/processes, which either start children or are large enough to gain from
+// running side by side.
+//
+// Besides testscript's own commands, a story has:
+//
+//	cluster N                 start N members and point schedctl at them
 //	schedctl ARGS             run schedctl, which must succeed
 //	exit N schedctl ARGS      run schedctl, which must exit with status N
 //	await RE schedctl ARGS    repeat schedctl until its stdout matches RE
-//	first RE schedctl ARGS    run schedctl until a line matches RE, and stop it
 //	replace FILE OLD NEW      edit FILE, which must have OLD
 //	json PATH WANT            compare part of the JSON on stdout, in compact form
 //	remember VAR PATH         set a variable to part of the JSON on stdout
 //	lines MOST                stdout has at most so many lines
 //	generate FILE N TEMPLATE  append TEMPLATE to FILE for each {i} from 0 to N-1
+//
+// A story in this process cannot use exec, wait or stdin. It has:
+//
+//	cluster N tls             the same with TLS, as an admin; $PKI is the authority's directory
+//	crash leader|follower     cut a member's connections, and stop it
+//	input FILE                make FILE the stdin of the next schedctl
+//	start NAME schedctl ARGS  run schedctl in the background
+//	finish NAME N             wait for it to exit with status N, and take its output
+//	first RE schedctl ARGS    run schedctl until a line matches RE, and stop it
 //
 // A PATH is keys and indexes joined by dots; * is each element of a list and # its
 // length. In a TEMPLATE, {i%M} is {i} modulo M and {pad N} is N letters.
@@ -24,16 +37,13 @@
 package cli_test
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,49 +52,86 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected files of stories whose output differs")
 
-func TestMain(m *testing.M) { harness.Main(m) }
-
-// A world is what one story has started.
-type world struct {
-	tb      testing.TB
-	cluster *harness.Cluster
-	crashed []*harness.Member
+func TestMain(m *testing.M) {
+	testrun.Overlap(8)
+	harness.Main(m)
 }
 
-type worldKey struct{}
+// A stage is where one story runs.
+type stage interface {
+	// startCluster returns the addresses of a new cluster.
+	startCluster(ts *testscript.TestScript, members int, options []string) []string
+	schedctl(ts *testscript.TestScript, args []string) result
+}
 
-func TestStories(t *testing.T) {
-	bin := harness.Binaries(t)
-	testscript.Run(t, testscript.Params{
-		Dir:           "testdata",
+type result struct {
+	stdout, stderr string
+	status         int
+}
+
+type stageKey struct{}
+
+func stageOf(ts *testscript.TestScript) stage { return ts.Value(stageKey{}).(stage) }
+
+// stories returns the parameters of the stories in dir. setUp makes the stage of each.
+func stories(dir string, setUp func(*testscript.Env) stage) testscript.Params {
+	return testscript.Params{
+		Dir:           dir,
 		UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
-			tb := env.T().(testing.TB)
-			env.Values[worldKey{}] = &world{tb: tb}
-			env.Setenv("PATH", bin)
-			env.Setenv("SCHEDD_SERVERS", harness.FreeAddress(tb))
-			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[stageKey{}] = setUp(env)
 			env.Setenv("ESCAPE", "\x1b[2J")
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"cluster":  command(1, startCluster),
-			"crash":    command(1, crash),
-			"schedctl": command(0, func(ts *testscript.TestScript, args []string) { run(ts, 0, "schedctl", args) }),
-			"exit":     command(2, func(ts *testscript.TestScript, args []string) { run(ts, number(ts, args[0]), args[1], args[2:]) }),
+			"schedctl": command(0, func(ts *testscript.TestScript, args []string) { expect(ts, 0, stageOf(ts).schedctl(ts, args)) }),
+			"exit":     command(2, expectExit),
 			"await":    command(2, await),
-			"first":    command(2, untilFirst),
 			"replace":  command(3, replace),
 			"json":     command(2, compareJSON),
 			"remember": command(2, remember),
 			"lines":    command(1, limitLines),
 			"generate": command(3, generate),
 		},
-	})
+	}
+}
+
+func TestStoriesOfProcesses(t *testing.T) {
+	t.Parallel()
+	bin := harness.Binaries(t)
+	testscript.Run(t, stories("testdata/processes", func(env *testscript.Env) stage {
+		tb := env.T().(testing.TB)
+		env.Setenv("PATH", bin)
+		env.Setenv("SCHEDD_SERVERS", harness.FreeAddress(tb))
+		env.Setenv("GORACE", "atexit_sleep_ms=0")
+		return processes{tb}
+	}))
+}
+
+// processes is the stage that runs the real binaries.
+type processes struct{ tb testing.TB }
+
+func (p processes) startCluster(ts *testscript.TestScript, members int, options []string) []string {
+	if len(options) > 0 {
+		ts.Fatalf("a cluster of processes has no option %s", options[0])
+	}
+	return harness.StartCluster(p.tb, members).Addresses()
+}
+
+func (processes) schedctl(ts *testscript.TestScript, args []string) (r result) {
+	err := ts.Exec("schedctl", args...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		r.status, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	r.stdout, r.stderr = ts.ReadFile("stdout"), ts.ReadFile("stderr")
+	return r
 }
 
 func command(leastArgs int, do func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
@@ -102,45 +149,27 @@ func number(ts *testscript.TestScript, text string) int {
 	return n
 }
 
-func startCluster(ts *testscript.TestScript, args []string) {
-	w := ts.Value(worldKey{}).(*world)
-	w.cluster = harness.NewCluster(w.tb, number(ts, args[0]))
-	if slices.Contains(args, "tls") {
-		w.cluster.UseTLS()
-		flags := w.cluster.Members[0].Flags
-		pki := filepath.Dir(flags[slices.Index(flags, "--tls-cert")+1])
-		ts.Setenv("PKI", pki)
-		ts.Setenv("SCHEDD_TLS_CERT", filepath.Join(pki, "tester.crt"))
+// arguments returns what follows the word schedctl.
+func arguments(ts *testscript.TestScript, words []string) []string {
+	if words[0] != "schedctl" {
+		ts.Fatalf("want schedctl, not %s", words[0])
 	}
-	w.cluster.Start()
-	ts.Setenv("SCHEDD_SERVERS", strings.Join(w.cluster.Addresses(), ","))
+	return words[1:]
 }
 
-func crash(ts *testscript.TestScript, args []string) {
-	w := ts.Value(worldKey{}).(*world)
-	victim := w.cluster.Leader()
-	if args[0] == "follower" {
-		others := w.cluster.Others(victim)
-		victim = others[slices.IndexFunc(others, func(m *harness.Member) bool { return !slices.Contains(w.crashed, m) })]
-	}
-	victim.Kill()
-	w.crashed = append(w.crashed, victim)
+func startCluster(ts *testscript.TestScript, args []string) {
+	ts.Setenv("SCHEDD_SERVERS", strings.Join(stageOf(ts).startCluster(ts, number(ts, args[0]), args[1:]), ","))
 }
 
 // unsafeOutput is what no command may print, whatever it was given.
 var unsafeOutput = regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f-\x{9f}\x{202e}]`)
 
-func run(ts *testscript.TestScript, want int, program string, args []string) {
-	status := 0
-	err := ts.Exec(program, args...)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		status, err = exit.ExitCode(), nil
-	}
-	ts.Check(err)
-	output := ts.ReadFile("stdout") + ts.ReadFile("stderr")
-	switch {
-	case status != want:
-		ts.Fatalf("exit status %d, want %d", status, want)
+// expect checks r, and makes it the output that the story's next lines look at.
+func expect(ts *testscript.TestScript, status int, r result) {
+	show(ts, r)
+	switch output := r.stdout + r.stderr; {
+	case r.status != status:
+		ts.Fatalf("exit status %d, want %d", r.status, status)
 	case strings.Contains(output, "\ngoroutine "): // a panic also exits with 2
 		ts.Fatalf("it crashed")
 	case unsafeOutput.MatchString(output):
@@ -148,39 +177,28 @@ func run(ts *testscript.TestScript, want int, program string, args []string) {
 	}
 }
 
+func show(ts *testscript.TestScript, r result) {
+	fmt.Fprint(ts.Stdout(), r.stdout)
+	fmt.Fprint(ts.Stderr(), r.stderr)
+}
+
+func expectExit(ts *testscript.TestScript, args []string) {
+	expect(ts, number(ts, args[0]), stageOf(ts).schedctl(ts, arguments(ts, args[1:])))
+}
+
 func await(ts *testscript.TestScript, args []string) {
 	want, err := regexp.Compile("(?m)" + args[0])
 	ts.Check(err)
 	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
-		_ = ts.Exec(args[1], args[2:]...) // only the output counts
-		if want.MatchString(ts.ReadFile("stdout")) {
+		r := stageOf(ts).schedctl(ts, arguments(ts, args[1:]))
+		if want.MatchString(r.stdout) {
+			show(ts, r)
 			return
 		}
 		if time.Now().After(deadline) {
+			show(ts, r)
 			ts.Fatalf("stdout never matched %s", args[0])
 		}
-	}
-}
-
-func untilFirst(ts *testscript.TestScript, args []string) {
-	want, err := regexp.Compile(args[0])
-	ts.Check(err)
-	cmd := exec.CommandContext(harness.Context(ts.Value(worldKey{}).(*world).tb), filepath.Join(ts.Getenv("PATH"), args[1]), args[2:]...)
-	cmd.Dir, cmd.Stderr = ts.MkAbs("."), ts.Stderr()
-	for _, name := range []string{"SCHEDD_SERVERS", "SCHEDD_TLS_CERT"} {
-		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
-	}
-	out, err := cmd.StdoutPipe()
-	ts.Check(err)
-	ts.Check(cmd.Start())
-	found := false
-	for lines := bufio.NewScanner(out); !found && lines.Scan(); found = want.MatchString(lines.Text()) {
-		fmt.Fprintln(ts.Stdout(), lines.Text())
-	}
-	_ = cmd.Process.Kill() // it may have ended
-	_ = cmd.Wait()
-	if !found {
-		ts.Fatalf("no line matched %s", args[0])
 	}
 }
 

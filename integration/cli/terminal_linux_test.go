@@ -36,6 +36,7 @@ func (s *site) startOnTerminal(script string) (*process, *os.File) {
 }
 
 func TestRunOnATerminal(t *testing.T) {
+	t.Parallel()
 	for name, redirection := range map[string]string{"alone": "", "redirected": ">/dev/null"} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 1)

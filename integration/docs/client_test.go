@@ -21,6 +21,7 @@ import (
 
 // TestClientPage runs the Go of docs/client.md, which this file repeats.
 func TestClientPage(t *testing.T) {
+	t.Parallel()
 	source, err := os.ReadFile("client_test.go")
 	if err != nil {
 		t.Fatal(err)

@@ -50,6 +50,7 @@ func typed(t *testing.T) iter.Seq2[string, string] {
 // Some commands cannot be run here: they have placeholders, or need root, kubectl
 // or another machine. Their subcommands and flags must still exist.
 func TestCommandsExist(t *testing.T) {
+	t.Parallel()
 	h := helper{newShell(t, ""), map[string]string{}}
 	for line, valid := range map[string]bool{
 		"schedctl -n x node drain n1 [--wait]": true, "schedctl run -- ls --all": true,

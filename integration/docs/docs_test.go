@@ -32,13 +32,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 
 var update = flag.Bool("update", false, "write the output of the examples into the pages")
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(8)
+	harness.Main(m)
+}
 
 func TestExamples(t *testing.T) {
+	t.Parallel()
 	if len(readPage(t, "docs/rules.md").examples()) == 0 {
 		t.Error("docs/rules.md has no examples")
 	}
@@ -50,23 +55,25 @@ func TestExamples(t *testing.T) {
 }
 
 func checkPage(t *testing.T, p *page, examples []example) {
-	changed := false
+	t.Parallel()
+	before := p.String()
+	t.Cleanup(func() { // once the examples have ended
+		if after := p.String(); after != before {
+			if err := os.WriteFile(filepath.Join(root, p.path), []byte(after), 0o644); err != nil {
+				t.Error(err)
+			}
+		}
+	})
 	for _, e := range examples {
 		t.Run(e.section, func(t *testing.T) {
+			t.Parallel()
 			got := e.transcript(t)
-			switch diff := cmp.Diff(e.body, got); {
-			case diff == "":
-			case *update:
-				e.body, changed = got, true
-			default:
+			if *update {
+				e.body = got
+			} else if diff := cmp.Diff(e.body, got); diff != "" {
 				t.Errorf("%s:%d: the output differs; if it is right, run with -update (-page +real):\n%s", p.path, e.line, diff)
 			}
 		})
-	}
-	if changed {
-		if err := os.WriteFile(filepath.Join(root, p.path), []byte(p.String()), 0o644); err != nil {
-			t.Fatal(err)
-		}
 	}
 }
 

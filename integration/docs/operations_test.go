@@ -24,6 +24,7 @@ import (
 // TestOperations types the sh blocks of the operations page, from "Three members"
 // on. It does what their comments say, and changes nothing but the ports.
 func TestOperations(t *testing.T) {
+	t.Parallel()
 	// After each section: the members, which must all vote and be healthy, and the pods.
 	outcomes := []struct{ section, members, pods string }{
 		{"three-members", "a b c", "first"},

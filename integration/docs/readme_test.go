@@ -15,6 +15,7 @@ import (
 )
 
 func TestFirstPlacement(t *testing.T) {
+	t.Parallel()
 	blocks := readPage(t, "README.md").blocks
 	at := slices.IndexFunc(blocks, func(b *block) bool { return b.section == "a-first-placement" && b.language == "sh" })
 	if at < 0 {

@@ -25,6 +25,7 @@ type secured struct {
 }
 
 func TestSecurityPage(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("the node's loop needs bash")
 	}

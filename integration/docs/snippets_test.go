@@ -34,6 +34,7 @@ func first(t *testing.T, path, language string) []string {
 
 // The test stands in for curl, which a machine with only Go lacks.
 func TestMonitoringPage(t *testing.T) {
+	t.Parallel()
 	web := harness.FreeAddress(t)
 	var pages strings.Builder
 	for _, line := range first(t, "docs/monitoring.md", "sh") {
@@ -62,6 +63,7 @@ func TestMonitoringPage(t *testing.T) {
 
 // The test stands in for grpcurl too, with the page's JSON and method.
 func TestAPIPage(t *testing.T) {
+	t.Parallel()
 	line := first(t, "docs/api.md", "sh")[0]
 	match := regexp.MustCompile(`^grpcurl -plaintext -d '(.*)' \S+ (\S+)$`).FindStringSubmatch(line)
 	if match == nil {
@@ -83,6 +85,7 @@ func TestAPIPage(t *testing.T) {
 
 // Manifests that no example uses must at least be valid.
 func TestUnnamedManifests(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t, "")
 	for _, p := range manual(t) {
 		for _, b := range p.blocks {

@@ -15,6 +15,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -23,6 +25,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/suggest"
 	"github.com/schedd-project/schedd/internal/version"
@@ -32,6 +35,7 @@ const defaultNamespace = "default"
 
 // app is one run of schedctl: its streams, its global flags and its connection.
 type app struct {
+	env    Env
 	stdin  io.Reader
 	stdout *bufio.Writer // remembers a failed write, so only the last Flush is checked
 	stderr io.Writer
@@ -53,17 +57,31 @@ type app struct {
 	somethingListens atomic.Bool    // some address has accepted a connection
 }
 
+// An Env is what schedctl takes from its process, so that tests can run it in theirs.
+// Files are always the real ones, and the child of "schedctl run" has the real streams.
+type Env struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	LookupEnv      func(name string) (string, bool)
+	Dial           func(ctx context.Context, address string) (net.Conn, error)
+}
+
+// ProcessEnv returns the streams, variables and network of this process.
+func ProcessEnv() Env {
+	return Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, LookupEnv: os.LookupEnv, Dial: machine.Real().Dial}
+}
+
 // Run runs schedctl with args, which exclude the program's name, and returns
 // its exit status.
-func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stderr: stderr, format: formatTable}
-	a.stdout = bufio.NewWriter(results{a, stdout})
+func Run(ctx context.Context, args []string, env Env) int {
+	a := &app{env: env, stdin: env.Stdin, stderr: env.Stderr, format: formatTable}
+	a.stdout = bufio.NewWriter(results{a, env.Stdout})
 	defer a.disconnect()
 
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(a.stdout)
-	root.SetErr(stderr)
+	root.SetErr(env.Stderr)
 
 	err := root.ExecuteContext(ctx)
 	if flushErr := a.stdout.Flush(); flushErr != nil {

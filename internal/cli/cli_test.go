@@ -19,6 +19,12 @@ import (
 
 // The commands are tested against real clusters in integration/cli.
 
+func run(t *testing.T, args []string, stdout, stderr io.Writer) (status int) {
+	env := ProcessEnv()
+	env.Stdout, env.Stderr, env.LookupEnv = stdout, stderr, func(string) (string, bool) { return "", false }
+	return Run(t.Context(), args, env)
+}
+
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	invocation := regexp.MustCompile(`schedctl ([^|>)\n]*)`)
 	word := regexp.MustCompile(`'[^']*'|\S+`)
@@ -66,7 +72,7 @@ func TestABusyDaemonIsNotTakenForNone(t *testing.T) {
 
 	const timeout = 2 * connectTimeout
 	start := time.Now()
-	status := Run(t.Context(), []string{"get", "pods", "-s", busy.Addr().String(), "--timeout", timeout.String()}, nil, io.Discard, io.Discard)
+	status := run(t, []string{"get", "pods", "-s", busy.Addr().String(), "--timeout", timeout.String()}, io.Discard, io.Discard)
 	if waited := time.Since(start); status != exitFailed || waited < timeout {
 		t.Errorf("status %d after %v, want a failure after all of %v", status, waited, timeout)
 	}
@@ -78,7 +84,7 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left
 
 func TestLostOutputIsAFailure(t *testing.T) {
 	var stderr strings.Builder
-	status := Run(t.Context(), []string{"version"}, nil, fullDisk{}, &stderr)
+	status := run(t, []string{"version"}, fullDisk{}, &stderr)
 	if status != exitFailed || !strings.Contains(stderr.String(), "no space left") {
 		t.Errorf("status %d and %q, want a failure that says why", status, stderr.String())
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -30,7 +29,7 @@ func (a *app) connect() (*client.Client, error) {
 	}
 	source := "--servers"
 	if len(a.servers) == 0 {
-		source, a.servers = "$"+serversVariable, []string{cmp.Or(os.Getenv(serversVariable), defaultServer)}
+		source, a.servers = "$"+serversVariable, []string{cmp.Or(a.getenv(serversVariable), defaultServer)}
 	}
 	options, err := a.tlsOptions()
 	if err != nil {
@@ -54,9 +53,9 @@ func (a *app) addTLSFlags(flags *pflag.FlagSet) {
 
 func (a *app) tlsOptions() ([]client.Option, error) {
 	files := certs.Files{
-		Cert: cmp.Or(a.tls.Cert, os.Getenv(certs.CertVariable)),
-		Key:  cmp.Or(a.tls.Key, os.Getenv(certs.KeyVariable)),
-		CA:   cmp.Or(a.tls.CA, os.Getenv(certs.CAVariable)),
+		Cert: cmp.Or(a.tls.Cert, a.getenv(certs.CertVariable)),
+		Key:  cmp.Or(a.tls.Key, a.getenv(certs.KeyVariable)),
+		CA:   cmp.Or(a.tls.CA, a.getenv(certs.CAVariable)),
 	}
 	if !files.Enabled() {
 		return nil, nil
@@ -69,7 +68,7 @@ func (a *app) tlsOptions() ([]client.Option, error) {
 }
 
 func (a *app) dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := a.env.Dial(ctx, address)
 	if err == nil {
 		a.somethingListens.Store(true)
 	}
@@ -80,4 +79,9 @@ func (a *app) disconnect() {
 	if a.client != nil {
 		_ = a.client.Close() // every answer is in
 	}
+}
+
+func (a *app) getenv(name string) string {
+	value, _ := a.env.LookupEnv(name)
+	return value
 }

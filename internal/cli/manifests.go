@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -28,7 +27,7 @@ func (a *app) read(files []string, o manifest.Options) (*manifest.Bundle, error)
 		a.stdinTaken = true
 	}
 	o.Namespace, o.Stdin = a.namespace, a.stdin
-	o.LookupEnv, o.EnvFiles = os.LookupEnv, a.envFiles
+	o.LookupEnv, o.EnvFiles = a.env.LookupEnv, a.envFiles
 	o.Progress = func(file string, objects int) {
 		a.progress("reading " + file + ": " + counted(objects, "object") + " so far")
 	}

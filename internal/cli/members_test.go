@@ -35,7 +35,7 @@ func TestRemoveDoesNotTakeALaggardsWord(t *testing.T) {
 	defer server.Stop()
 
 	var stdout, stderr strings.Builder
-	status := Run(t.Context(), []string{"cluster", "remove", "c", "-s", listener.Addr().String()}, nil, &stdout, &stderr)
+	status := run(t, []string{"cluster", "remove", "c", "-s", listener.Addr().String()}, &stdout, &stderr)
 	if status != exitFailed || stdout.Len() > 0 || !strings.Contains(stderr.String(), "was not removed") {
 		t.Errorf("status %d, %q and %q, want a failure that says c was not removed", status, stdout.String(), stderr.String())
 	}

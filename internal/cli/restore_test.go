@@ -28,7 +28,7 @@ func startMember(t *testing.T, dir string) (address string, schedctl func(args .
 	return member.Addr(), func(args ...string) string {
 		t.Helper()
 		var output strings.Builder
-		if status := Run(t.Context(), append(args, "-s", member.Addr()), nil, &output, &output); status != exitDone {
+		if status := run(t, append(args, "-s", member.Addr()), &output, &output); status != exitDone {
 			t.Fatalf("%q: status %d\n%s", args, status, &output)
 		}
 		return output.String()
@@ -50,7 +50,7 @@ func TestRestoreKeepsWritesThatFollowItsSave(t *testing.T) {
 	schedctl("snapshot", "save", path)
 
 	var stderr strings.Builder
-	status := Run(t.Context(), []string{"snapshot", "restore", path, "-s", address}, nil, trigger(func(text string) {
+	status := run(t, []string{"snapshot", "restore", path, "-s", address}, trigger(func(text string) {
 		if strings.Contains(text, "saved to") {
 			schedctl("place", "straggler")
 		}
@@ -126,14 +126,14 @@ func TestRestoreStopsIfItCannotSaveFirst(t *testing.T) {
 
 	var output strings.Builder
 	args := []string{"snapshot", "restore", filepath.Join(dir, "b"), "-s", listener.Addr().String()}
-	status := Run(t.Context(), args, nil, &output, &output)
+	status := run(t, args, &output, &output)
 	if status != exitFailed || fake.restores.Load() != 0 || !strings.Contains(output.String(), "--no-save") {
 		t.Errorf("status %d after %d restores:\n%s", status, fake.restores.Load(), &output)
 	}
 	if files, _ := os.ReadDir(dir); len(files) != 1 {
 		t.Errorf("the directory has %v, want only the backup", files)
 	}
-	if status := Run(t.Context(), append(args, "--no-save"), nil, &output, &output); status != exitDone || fake.restores.Load() != 1 {
+	if status := run(t, append(args, "--no-save"), &output, &output); status != exitDone || fake.restores.Load() != 1 {
 		t.Errorf("with --no-save, status %d after %d restores:\n%s", status, fake.restores.Load(), &output)
 	}
 }
