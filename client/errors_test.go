@@ -161,42 +161,44 @@ func TestRefusalKeepsItsDetails(t *testing.T) {
 }
 
 func TestDeadlineWhileTheMemberWorks(t *testing.T) {
-	t.Parallel()
-	f := startFake(t, func(ctx context.Context, n int) error {
-		if n == 0 {
-			return nil
-		}
-		<-ctx.Done()
-		return ctx.Err()
-	})
-	c := connect(t, []string{f.address})
-	mustPlace(t, c) // connects
+	inFastTime(t, func(t *testing.T) {
+		f := startFake(t, func(ctx context.Context, n int) error {
+			if n == 0 {
+				return nil
+			}
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		c := connect(t, []string{f.address})
+		mustPlace(t, c) // connects
 
-	write := place(within(t, time.Second), c)
-	checkError(t, write, "unknown", codes.DeadlineExceeded)
-	read := harmlessCalls["read"](within(t, time.Second), c)
-	checkError(t, read, "", codes.DeadlineExceeded)
-	for _, err := range []error{write, read} {
-		if !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("%v does not match context.DeadlineExceeded", err)
+		write := place(within(t, time.Second), c)
+		checkError(t, write, "unknown", codes.DeadlineExceeded)
+		read := harmlessCalls["read"](within(t, time.Second), c)
+		checkError(t, read, "", codes.DeadlineExceeded)
+		for _, err := range []error{write, read} {
+			if !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("%v does not match context.DeadlineExceeded", err)
+			}
 		}
-	}
-	if got, want := client.RequestID(write), f.received()[1].(*v1.PlaceRequest).GetRequestId(); got != want {
-		t.Errorf("RequestID = %q, but the member got %q", got, want)
-	}
+		if got, want := client.RequestID(write), f.received()[1].(*v1.PlaceRequest).GetRequestId(); got != want {
+			t.Errorf("RequestID = %q, but the member got %q", got, want)
+		}
+	})
 }
 
 func TestNoWriteIsRepeatedJustBeforeTheDeadline(t *testing.T) {
-	t.Parallel()
-	f, ctx := startFake(t, answers(errNoLeader)), within(t, 3*time.Second)
-	deadline, _ := ctx.Deadline()
-	err := place(ctx, connect(t, []string{f.address}, afterEachAttempt(func() {
-		time.Sleep(time.Until(deadline) - 200*time.Millisecond)
-	})))
-	checkError(t, err, "refused", codes.DeadlineExceeded)
-	if f.calls() != 1 || !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("made %d attempts and got %v, want one and a timeout", f.calls(), err)
-	}
+	inFastTime(t, func(t *testing.T) {
+		f, ctx := startFake(t, answers(errNoLeader)), within(t, 3*time.Second)
+		deadline, _ := ctx.Deadline()
+		err := place(ctx, connect(t, []string{f.address}, afterEachAttempt(func() {
+			time.Sleep(time.Until(deadline) - 200*time.Millisecond)
+		})))
+		checkError(t, err, "refused", codes.DeadlineExceeded)
+		if f.calls() != 1 || !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("made %d attempts and got %v, want one and a timeout", f.calls(), err)
+		}
+	})
 }
 
 func TestEndedContextSendsNothing(t *testing.T) {
@@ -209,41 +211,43 @@ func TestEndedContextSendsNothing(t *testing.T) {
 }
 
 func TestUnreachable(t *testing.T) {
-	t.Parallel()
-	silent := listen(t).Addr().String() // completes TCP handshakes and nothing more
-	servers, network := []string{"down:1", "silent:1"}, routes(map[string]string{"silent:1": silent})
+	inFastTime(t, func(t *testing.T) {
+		silent := listen(t).Addr().String() // completes TCP handshakes and nothing more
+		servers, network := []string{"down:1", "silent:1"}, routes(map[string]string{"silent:1": silent})
 
-	err := place(patient(t), connect(t, servers, network, client.WithConnectTimeout(time.Second)))
-	checkError(t, err, "unreachable", codes.Unavailable)
-	if want := "no member is reachable (down:1: connection refused; silent:1: no answer)"; err.Error() != want {
-		t.Errorf("got %q, want %q", err, want)
-	}
+		err := place(patient(t), connect(t, servers, network, client.WithConnectTimeout(time.Second)))
+		checkError(t, err, "unreachable", codes.Unavailable)
+		if want := "no member is reachable (down:1: connection refused; silent:1: no answer)"; err.Error() != want {
+			t.Errorf("got %q, want %q", err, want)
+		}
 
-	err = place(within(t, time.Second), connect(t, servers, network))
-	checkError(t, err, "unreachable", codes.DeadlineExceeded)
-	if !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("%v does not match context.DeadlineExceeded", err)
-	}
+		err = place(within(t, time.Second), connect(t, servers, network))
+		checkError(t, err, "unreachable", codes.DeadlineExceeded)
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%v does not match context.DeadlineExceeded", err)
+		}
+	})
 }
 
 func TestMemberDiesWithTheWrite(t *testing.T) {
-	t.Parallel()
-	arrived := make(chan struct{})
-	f := startFake(t, func(ctx context.Context, _ int) error {
-		close(arrived)
-		<-ctx.Done()
-		return nil
+	inFastTime(t, func(t *testing.T) {
+		arrived := make(chan struct{})
+		f := startFake(t, func(ctx context.Context, _ int) error {
+			close(arrived)
+			<-ctx.Done()
+			return nil
+		})
+		c := connect(t, []string{f.address}, client.WithConnectTimeout(2*time.Second))
+		ctx, result := patient(t), make(chan error)
+		go func() { result <- place(ctx, c) }()
+		select {
+		case <-arrived:
+		case err := <-result:
+			t.Fatal(err)
+		}
+		f.server.Stop()
+		checkError(t, <-result, "unknown", codes.Unavailable)
 	})
-	c := connect(t, []string{f.address}, client.WithConnectTimeout(2*time.Second))
-	ctx, result := patient(t), make(chan error)
-	go func() { result <- place(ctx, c) }()
-	select {
-	case <-arrived:
-	case err := <-result:
-		t.Fatal(err)
-	}
-	f.server.Stop()
-	checkError(t, <-result, "unknown", codes.Unavailable)
 }
 
 func TestErrorsFromGRPCItself(t *testing.T) {

@@ -91,16 +91,18 @@ func TestKeepsToTheGivenMemberIfTheLeaderIsNoUse(t *testing.T) {
 }
 
 func TestFindsTheOneMemberThatWorks(t *testing.T) {
-	cutOff, good := startFake(t, answers(errNoLeader)), startFake(t, answers(nil))
-	c := connect(t, []string{"down:1", "silent:1", "cut-off:1", "good:1"}, routes(map[string]string{
-		"silent:1": listen(t).Addr().String(), "cut-off:1": cutOff.address, "good:1": good.address,
-	}))
-	mustPlace(t, c)
-	wasted := cutOff.calls()
-	mustPlace(t, c)
-	if cutOff.calls() != wasted {
-		t.Error("went back to a member with no leader")
-	}
+	inFastTime(t, func(t *testing.T) {
+		cutOff, good := startFake(t, answers(errNoLeader)), startFake(t, answers(nil))
+		c := connect(t, []string{"down:1", "silent:1", "cut-off:1", "good:1"}, routes(map[string]string{
+			"silent:1": listen(t).Addr().String(), "cut-off:1": cutOff.address, "good:1": good.address,
+		}))
+		mustPlace(t, c)
+		wasted := cutOff.calls()
+		mustPlace(t, c)
+		if cutOff.calls() != wasted {
+			t.Error("went back to a member with no leader")
+		}
+	})
 }
 
 // listsAfter makes a member slow to name the others, and no slower at anything else.
@@ -117,20 +119,22 @@ func listsAfter(delay time.Duration) grpc.ServerOption {
 }
 
 func TestUsesAMemberThatNeverNamesTheOthers(t *testing.T) {
-	t.Parallel()
-	c := connect(t, []string{startFake(t, answers(nil), listsAfter(time.Hour)).address})
-	// The question times out after 30 s, which must not pass this test.
-	if err := place(within(t, 20*time.Second), c); err != nil {
-		t.Error(err)
-	}
+	inFastTime(t, func(t *testing.T) {
+		c := connect(t, []string{startFake(t, answers(nil), listsAfter(time.Hour)).address})
+		// The question times out after 30 s, which must not pass this test.
+		if err := place(within(t, 20*time.Second), c); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestStreamThatRunsOutOfTimeAwaitingTheMembers(t *testing.T) {
-	t.Parallel()
-	c := connect(t, []string{startFake(t, answers(nil), listsAfter(time.Hour)).address})
-	if _, err := c.Watch(within(t, 500*time.Millisecond), &v1.WatchRequest{}); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("got %v, want the context's error", err)
-	}
+	inFastTime(t, func(t *testing.T) {
+		c := connect(t, []string{startFake(t, answers(nil), listsAfter(time.Hour)).address})
+		if _, err := c.Watch(within(t, 500*time.Millisecond), &v1.WatchRequest{}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v, want the context's error", err)
+		}
+	})
 }
 
 func TestOutlivesTheOneMemberItWasGiven(t *testing.T) {
@@ -177,63 +181,69 @@ func frozenLeader(t *testing.T, then script) *client.Client {
 }
 
 func TestLeavesAHungMember(t *testing.T) {
-	t.Parallel()
-	c := frozenLeader(t, answers(nil))
-	if err := place(within(t, beforeKeepalive), c); err != nil {
-		t.Error(err)
-	}
+	inFastTime(t, func(t *testing.T) {
+		c := frozenLeader(t, answers(nil))
+		if err := place(within(t, beforeKeepalive), c); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestLeavesAHungMemberThoughEveryDeadlineIsShort(t *testing.T) {
-	t.Parallel()
-	c := frozenLeader(t, answers(nil))
-	for ctx := within(t, beforeKeepalive); place(within(t, 300*time.Millisecond), c) != nil; {
-		if ctx.Err() != nil {
-			t.Fatal("the client still calls the hung member")
+	inFastTime(t, func(t *testing.T) {
+		c := frozenLeader(t, answers(nil))
+		for ctx := within(t, beforeKeepalive); place(within(t, 300*time.Millisecond), c) != nil; {
+			if ctx.Err() != nil {
+				t.Fatal("the client still calls the hung member")
+			}
 		}
-	}
+	})
 }
 
 func TestRefusalDoesNotSettleAWriteThatAHungMemberHolds(t *testing.T) {
-	t.Parallel()
-	checkError(t, place(patient(t), frozenLeader(t, answers(errDiffers))), "unknown", codes.Unavailable)
+	inFastTime(t, func(t *testing.T) {
+		checkError(t, place(patient(t), frozenLeader(t, answers(errDiffers))), "unknown", codes.Unavailable)
+	})
 }
 
 func TestWaitsForASlowCallOnALiveMember(t *testing.T) {
-	t.Parallel()
-	f := startFake(t, func(context.Context, int) error {
-		time.Sleep(4 * time.Second) // longer than it takes to leave a hung member
-		return nil
+	inFastTime(t, func(t *testing.T) {
+		f := startFake(t, func(context.Context, int) error {
+			time.Sleep(4 * time.Second) // longer than it takes to leave a hung member
+			return nil
+		})
+		mustPlace(t, connect(t, []string{f.address}))
+		if f.calls() != 1 {
+			t.Errorf("made %d attempts, want 1", f.calls())
+		}
 	})
-	mustPlace(t, connect(t, []string{f.address}))
-	if f.calls() != 1 {
-		t.Errorf("made %d attempts, want 1", f.calls())
-	}
 }
 
 func TestBacksOff(t *testing.T) {
-	t.Parallel()
-	for _, answer := range []error{errOverloaded, errNoLeader} {
-		f := startFake(t, answers(answer))
-		err := place(within(t, time.Second), connect(t, []string{f.address}))
-		// The shortest pauses are 5, 10, 20, 40, 80, 160, 250, 250 and 250 ms.
-		if err == nil || f.calls() > 9 {
-			t.Errorf("%v: made %d attempts in a second, and got %v", answer, f.calls(), err)
+	inFastTime(t, func(t *testing.T) {
+		for _, answer := range []error{errOverloaded, errNoLeader} {
+			f := startFake(t, answers(answer))
+			err := place(within(t, time.Second), connect(t, []string{f.address}))
+			// The shortest pauses are 5, 10, 20, 40, 80, 160, 250, 250 and 250 ms.
+			if err == nil || f.calls() > 9 {
+				t.Errorf("%v: made %d attempts in a second, and got %v", answer, f.calls(), err)
+			}
 		}
-	}
+	})
 }
 
 func TestConnectTimeoutDoesNotLimitAnElection(t *testing.T) {
-	t.Parallel()
-	const timeout = 2 * time.Second
-	elected := time.Now().Add(timeout + time.Second)
-	f := startFake(t, func(context.Context, int) error {
-		if time.Now().Before(elected) {
-			return errNoLeader
-		}
-		return nil
+	inFastTime(t, func(t *testing.T) {
+		const timeout = 2 * time.Second
+		elected := time.Now().Add(timeout + time.Second)
+		f := startFake(t, func(context.Context, int) error {
+			if time.Now().Before(elected) {
+				return errNoLeader
+			}
+			return nil
+		})
+		mustPlace(t, connect(t, []string{f.address}, client.WithConnectTimeout(timeout)))
 	})
-	mustPlace(t, connect(t, []string{f.address}, client.WithConnectTimeout(timeout)))
 }
 
 func TestWaitsForAMemberToComeUp(t *testing.T) {
@@ -244,7 +254,7 @@ func TestWaitsForAMemberToComeUp(t *testing.T) {
 			if dials.Add(1) <= 3 {
 				return nil, errors.New("connection refused")
 			}
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
+			return dial(ctx, address)
 		}))))
 }
 

@@ -162,16 +162,6 @@ func (f *fake) Renew(ctx context.Context, req *v1.RenewRequest) (*v1.RenewRespon
 	return &v1.RenewResponse{}, f.serve(ctx, req)
 }
 
-func listen(t *testing.T) net.Listener {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener
-}
-
 // routes is an option under which the client can reach only the given addresses,
 // each standing for a real one. Any other is refused without touching a network.
 func routes(to map[string]string) client.Option {
@@ -179,7 +169,7 @@ func routes(to map[string]string) client.Option {
 		if to[address] == "" {
 			return nil, errors.New("connection refused")
 		}
-		return new(net.Dialer).DialContext(ctx, "tcp", to[address])
+		return dial(ctx, to[address])
 	}))
 }
 
@@ -200,7 +190,7 @@ func startRelay(t *testing.T, to string) *relay {
 			if err != nil {
 				return
 			}
-			back, err := net.Dial("tcp", to)
+			back, err := dial(t.Context(), to)
 			if err != nil {
 				_ = front.Close()
 				continue
@@ -228,6 +218,9 @@ func (r *relay) pass(to io.WriteCloser, from io.Reader) {
 
 func connect(t *testing.T, servers []string, opts ...client.Option) *client.Client {
 	t.Helper()
+	if isFast(t) {
+		opts = slices.Insert(opts, 0, client.WithDialOptions(grpc.WithContextDialer(dial)))
+	}
 	c, err := client.New(servers, opts...)
 	if err != nil {
 		t.Fatal(err)

@@ -121,21 +121,22 @@ func TestFollow(t *testing.T) {
 		want:    []string{"2 a", "9 resync b"}, resumes: []uint64{1, 0, 0},
 	}} {
 		t.Run(tc.name, func(t *testing.T) {
-			t.Parallel()
-			f, request := startFake(t, inTurn(tc.streams...)), &v1.WatchRequest{AfterRevision: tc.after, Node: "n1"}
-			got, err := collect(connect(t, []string{f.address}).Follow(within(t, beforeKeepalive), request), 9)
-			if err != nil || !slices.Equal(got, tc.want) {
-				t.Errorf("got %q, %v; want %q", got, err, tc.want)
-			}
-			var resumes []uint64
-			for _, m := range f.received() {
-				if r := m.(*v1.WatchRequest); r.GetNode() == "n1" {
-					resumes = append(resumes, r.GetAfterRevision())
+			inFastTime(t, func(t *testing.T) {
+				f, request := startFake(t, inTurn(tc.streams...)), &v1.WatchRequest{AfterRevision: tc.after, Node: "n1"}
+				got, err := collect(connect(t, []string{f.address}).Follow(within(t, beforeKeepalive), request), 9)
+				if err != nil || !slices.Equal(got, tc.want) {
+					t.Errorf("got %q, %v; want %q", got, err, tc.want)
 				}
-			}
-			if !slices.Equal(resumes, tc.resumes) || request.GetAfterRevision() != tc.after {
-				t.Errorf("streams began after %v, want %v; the caller's request is now %v", resumes, tc.resumes, request)
-			}
+				var resumes []uint64
+				for _, m := range f.received() {
+					if r := m.(*v1.WatchRequest); r.GetNode() == "n1" {
+						resumes = append(resumes, r.GetAfterRevision())
+					}
+				}
+				if !slices.Equal(resumes, tc.resumes) || request.GetAfterRevision() != tc.after {
+					t.Errorf("streams began after %v, want %v; the caller's request is now %v", resumes, tc.resumes, request)
+				}
+			})
 		})
 	}
 }
@@ -165,21 +166,22 @@ func TestFollowEndsWithAnError(t *testing.T) {
 }
 
 func TestFollowOutlastsTheConnectTimeout(t *testing.T) {
-	t.Parallel()
-	const timeout = 2 * time.Second
-	f := startFake(t, streams(nil, resync(1)))
-	ctx, cancel := context.WithCancel(patient(t))
-	defer cancel()
-	var last error
-	for _, last = range connect(t, []string{f.address}, client.WithConnectTimeout(timeout)).Follow(ctx, nil) {
-		if last == nil {
-			f.server.Stop()
-			time.AfterFunc(2*timeout, cancel)
+	inFastTime(t, func(t *testing.T) {
+		const timeout = 2 * time.Second
+		f := startFake(t, streams(nil, resync(1)))
+		ctx, cancel := context.WithCancel(patient(t))
+		defer cancel()
+		var last error
+		for _, last = range connect(t, []string{f.address}, client.WithConnectTimeout(timeout)).Follow(ctx, nil) {
+			if last == nil {
+				f.server.Stop()
+				time.AfterFunc(2*timeout, cancel)
+			}
 		}
-	}
-	if !errors.Is(last, context.Canceled) {
-		t.Errorf("got %v, want the context's error", last)
-	}
+		if !errors.Is(last, context.Canceled) {
+			t.Errorf("got %v, want the context's error", last)
+		}
+	})
 }
 
 // from makes a stream name its cluster.

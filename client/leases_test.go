@@ -40,30 +40,31 @@ func TestKeepPodRidesOutFailures(t *testing.T) {
 }
 
 func TestLeaseCountsFromWhenTheRenewalWasSent(t *testing.T) {
-	t.Parallel()
-	const ttl = 3 * time.Second
-	var arrived, deadline time.Time
-	f := startFake(t, answers(nil, errNoLeader))
-	c := connect(t, []string{f.address}, client.WithDialOptions(grpc.WithUnaryInterceptor(func(
-		ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
-	) error {
-		if method == v1.SchedulerService_Renew_FullMethodName {
-			if deadline, _ = ctx.Deadline(); arrived.IsZero() {
-				arrived = time.Now()
-				defer time.Sleep(ttl / 6) // the answer is slow
+	inFastTime(t, func(t *testing.T) {
+		const ttl = 3 * time.Second
+		var arrived, deadline time.Time
+		f := startFake(t, answers(nil, errNoLeader))
+		c := connect(t, []string{f.address}, client.WithDialOptions(grpc.WithUnaryInterceptor(func(
+			ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+		) error {
+			if method == v1.SchedulerService_Renew_FullMethodName {
+				if deadline, _ = ctx.Deadline(); arrived.IsZero() {
+					arrived = time.Now()
+					defer time.Sleep(ttl / 6) // the answer is slow
+				}
 			}
+			return invoke(ctx, method, req, reply, cc, opts...)
+		})))
+		since := time.Now()
+		err := c.KeepPod(patient(t), leased(ttl), since)
+		if !errors.Is(err, client.ErrLapsed) || errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("got %v, want only ErrLapsed", err)
 		}
-		return invoke(ctx, method, req, reply, cc, opts...)
-	})))
-	since := time.Now()
-	err := c.KeepPod(patient(t), leased(ttl), since)
-	if !errors.Is(err, client.ErrLapsed) || errors.Is(err, context.DeadlineExceeded) {
-		t.Fatalf("got %v, want only ErrLapsed", err)
-	}
-	if !deadline.After(since.Add(ttl)) || deadline.After(arrived.Add(ttl)) || time.Now().Before(deadline) {
-		t.Errorf("the renewal left after %v and the lease ended after %v, want at most %v between them",
-			arrived.Sub(since), deadline.Sub(since), ttl)
-	}
+		if !deadline.After(since.Add(ttl)) || deadline.After(arrived.Add(ttl)) || time.Now().Before(deadline) {
+			t.Errorf("the renewal left after %v and the lease ended after %v, want at most %v between them",
+				arrived.Sub(since), deadline.Sub(since), ttl)
+		}
+	})
 }
 
 func TestKeepPodRefuses(t *testing.T) {

@@ -11,11 +11,13 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server"
 )
 
 func TestFollowOutlivesItsCertificate(t *testing.T) {
+	testrun.SkipIfShort(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	check := func(err error) {

@@ -115,7 +115,7 @@ func dialsAfter(gate func(address string) error) client.Option {
 		if err := gate(address); err != nil {
 			return nil, err
 		}
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
+		return dial(ctx, address)
 	}))
 }
 
@@ -154,23 +154,24 @@ func TestAStrangerDoesNotCutFailoverShort(t *testing.T) {
 }
 
 func TestPassesOverAMemberThatHangsBeforeItNamesItsCluster(t *testing.T) {
-	t.Parallel()
-	asked := make(chan struct{})
-	release := sync.OnceFunc(func() { close(asked) })
-	defer release()
-	hung, good := startMemberOf(t, "ours", hangsOnceConnected(release)), startMemberOf(t, "ours")
-	c := connect(t, []string{hung.address, good.address}, dialsAfter(func(address string) error {
-		if address == good.address {
-			<-asked
+	inFastTime(t, func(t *testing.T) {
+		asked := make(chan struct{})
+		release := sync.OnceFunc(func() { close(asked) })
+		defer release()
+		hung, good := startMemberOf(t, "ours", hangsOnceConnected(release)), startMemberOf(t, "ours")
+		c := connect(t, []string{hung.address, good.address}, dialsAfter(func(address string) error {
+			if address == good.address {
+				<-asked
+			}
+			return nil
+		}))
+		// The question to the hung member times out after 30 s, which must not pass this test.
+		for ctx := within(t, 20*time.Second); place(within(t, 300*time.Millisecond), c) != nil; {
+			if ctx.Err() != nil {
+				t.Fatal("every call still waits for the hung member")
+			}
 		}
-		return nil
-	}))
-	// The question to the hung member times out after 30 s, which must not pass this test.
-	for ctx := within(t, 20*time.Second); place(within(t, 300*time.Millisecond), c) != nil; {
-		if ctx.Err() != nil {
-			t.Fatal("every call still waits for the hung member")
-		}
-	}
+	})
 }
 
 // Neither lists the other's address, as when members are given by other names than

@@ -48,7 +48,7 @@ func (h *hosts) restart(address, cluster string, opts ...grpc.ServerOption) *fak
 }
 
 func (h *hosts) dial(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", h.at(address).address)
+	return dial(ctx, h.at(address).address)
 }
 
 func (h *hosts) connect(given []string, opts ...grpc.DialOption) *client.Client {
@@ -98,19 +98,16 @@ func TestAWipedMemberIsNoticedInAnyOrder(t *testing.T) {
 }
 
 func TestAHungListedMemberDelaysTheFirstCallLittle(t *testing.T) {
-	good := startMemberOf(t, "ours")
-	good.lists("hung:1")
-	hung := listen(t).Addr().String()
-	// The best of a few tries leaves out the pauses of a busy machine.
-	var took time.Duration
-	for range 5 {
+	inFastTime(t, func(t *testing.T) {
+		good := startMemberOf(t, "ours")
+		good.lists("hung:1")
+		hung := listen(t).Addr().String()
 		began := time.Now()
 		mustPlace(t, connect(t, []string{"hung:1", "good:1"}, routes(map[string]string{"hung:1": hung, "good:1": good.address})))
-		if took = time.Since(began); took < 500*time.Millisecond {
-			return
+		if took := time.Since(began); took >= 500*time.Millisecond {
+			t.Errorf("the first call took %v", took)
 		}
-	}
-	t.Errorf("the first call took %v", took)
+	})
 }
 
 func TestAWipedMemberGetsNoCallsWhileTheOldClusterAnswers(t *testing.T) {
@@ -142,15 +139,17 @@ func TestAWipedMemberGetsNoCallsWhileTheOldClusterAnswers(t *testing.T) {
 }
 
 func TestALeaderIsVettedBeforeItsFirstCall(t *testing.T) {
-	var asked atomic.Int32
-	wiped := startMemberOf(t, "new", countsQuestions(&asked))
-	follower := startFake(t, forwardsTo(wiped.address))
-	follower.joins("old")
-	follower.lists(follower.address, wiped.address)
-	placeUntil(t, connect(t, []string{follower.address}), func() bool { return asked.Load() >= 2 || wiped.calls() > 0 })
-	if wiped.calls() > 0 {
-		t.Error("the wiped member got a call")
-	}
+	inFastTime(t, func(t *testing.T) {
+		var asked atomic.Int32
+		wiped := startMemberOf(t, "new", countsQuestions(&asked))
+		follower := startFake(t, forwardsTo(wiped.address))
+		follower.joins("old")
+		follower.lists(follower.address, wiped.address)
+		placeUntil(t, connect(t, []string{follower.address}), func() bool { return asked.Load() >= 2 || wiped.calls() > 0 })
+		if wiped.calls() > 0 {
+			t.Error("the wiped member got a call")
+		}
+	})
 }
 
 func TestACallDoesNotSlipOntoANewConnection(t *testing.T) {
@@ -203,18 +202,19 @@ func TestMovesToTheClusterThatReplacesTheOld(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			h := startGrown(t)
-			c := h.useOnly()
-			replace(h)
-			mustPlace(t, c)
+			inFastTime(t, func(t *testing.T) {
+				h := startGrown(t)
+				c := h.useOnly()
+				replace(h)
+				mustPlace(t, c)
 
-			// The old cluster is now the stranger.
-			old := h.restart(addressA, "old")
-			_, err := c.GetPod(patient(t), &v1.GetPodRequest{Stale: true})
-			if !errors.Is(err, client.ErrMixedClusters) || old.calls() > 0 {
-				t.Errorf("got %v after %d calls to a member of the old cluster", err, old.calls())
-			}
+				// The old cluster is now the stranger.
+				old := h.restart(addressA, "old")
+				_, err := c.GetPod(patient(t), &v1.GetPodRequest{Stale: true})
+				if !errors.Is(err, client.ErrMixedClusters) || old.calls() > 0 {
+					t.Errorf("got %v after %d calls to a member of the old cluster", err, old.calls())
+				}
+			})
 		})
 	}
 }
