@@ -16,10 +16,14 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(12)
+	harness.Main(m)
+}
 
 // through returns a client that can reach only m, so m must forward its calls.
 func through(m *harness.Member, opts ...client.Option) *client.Client {

@@ -10,10 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 func TestRealProcessesAtToySizes(t *testing.T) {
+	testrun.SkipIfShort(t)
 	o, err := parseOptions(strings.Fields("-alone -scale 0.002 -rounds 1 -round-time 50ms -soak-time 300ms " +
 		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,apply,get,soak"))
 	if err != nil {
@@ -32,9 +34,10 @@ func TestRealProcessesAtToySizes(t *testing.T) {
 
 // Adopting a pod records it whatever its rules say, so a real cluster can be wrong.
 func TestVerifyCatchesABrokenCluster(t *testing.T) {
+	testrun.SkipIfShort(t)
 	ctx := t.Context()
 	b := &bench{dir: t.TempDir(), log: log.New(io.Discard, "", 0)}
-	if _, err := output(ctx, "go", "build", "-buildvcs=false", "-o", b.dir, module+"/cmd/schedd"); err != nil {
+	if err := b.build(ctx, "cmd/schedd"); err != nil {
 		t.Fatal(err)
 	}
 	c, err := b.startCluster(ctx, makeNodes(appSize), 4*appSize)

@@ -151,7 +151,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	defer os.RemoveAll(dir)
 	b := &bench{options: o, dir: dir, log: log.New(stderr, "", log.Ltime)}
 	b.log.Print("building")
-	if _, err := output(ctx, "go", "build", "-buildvcs=false", "-o", dir, module+"/cmd/...", module+"/integration/kube/rig"); err != nil {
+	if err := b.build(ctx, "cmd/schedd", "cmd/schedctl", "integration/kube/rig"); err != nil {
 		return err
 	}
 	b.notef("Measured on %s.", machine())
@@ -181,6 +181,17 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 }
 
 // program returns the path of one that run has built.
+// build puts programs in b.dir. Unlike "go build", "go run" keeps what it links in the
+// build cache, and with -exec it hands that to cp.
+func (b *bench) build(ctx context.Context, packages ...string) error {
+	for _, pkg := range packages {
+		if _, err := output(ctx, "go", "run", "-buildvcs=false", "-exec=cp", module+"/"+pkg, b.program(filepath.Base(pkg))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *bench) program(name string) string { return filepath.Join(b.dir, name) }
 
 // scaled applies -scale, and keeps at least one app's worth.

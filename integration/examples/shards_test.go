@@ -8,7 +8,6 @@ import (
 	"iter"
 	"maps"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,10 +27,7 @@ const shardCount = 36
 
 // controller builds the example, and returns a way to start it.
 func controller(t *testing.T, cluster *harness.Cluster) func(shards int, copyTime string) (kill func() (log string)) {
-	program := filepath.Join(t.TempDir(), "shards")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../examples/shards").CombinedOutput(); err != nil {
-		t.Fatalf("build: %v\n%s", err, out)
-	}
+	program := harness.Program(t, "examples/shards")
 	return func(shards int, copyTime string) (kill func() (log string)) {
 		var log strings.Builder
 		cmd := exec.CommandContext(t.Context(), program,
@@ -66,6 +62,7 @@ func mustSucceed(t *testing.T) func(proto.Message, error) {
 }
 
 func TestShards(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 1)
 	start, must := controller(t, cluster), mustSucceed(t)
 	c, ctx := cluster.Client(), harness.Context(t)
@@ -112,6 +109,7 @@ func TestShards(t *testing.T) {
 }
 
 func TestShardsKeepTheirData(t *testing.T) {
+	t.Parallel()
 	cluster := harness.StartCluster(t, 1)
 	start, must := controller(t, cluster), mustSucceed(t)
 	c, ctx := cluster.Client(), harness.Context(t)

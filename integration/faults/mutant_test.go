@@ -13,12 +13,14 @@ import (
 // A suite that cannot fail shows nothing. Each case runs a schedd that lacks one
 // safeguard, and the suite's own fault, model and checker must find it out.
 func TestMutantsAreCaught(t *testing.T) {
+	t.Parallel()
 	for safeguard, fault := range map[string]directed{
 		"fence":            overtakenDecision,
 		"read-barrier":     slowClock,
 		"election-barrier": coldRead,
 	} {
 		t.Run(safeguard, func(t *testing.T) {
+			t.Parallel()
 			s := startSuite(t, safeguard)
 			s.awaitProgress()
 			// Callers could crash a mutant whose state has gone wrong.

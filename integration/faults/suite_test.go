@@ -20,6 +20,7 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/integration/workload"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -31,9 +32,13 @@ var (
 // keptEntries is so few that a member that is away for a second needs a snapshot.
 const keptEntries = 32
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(4)
+	harness.Main(m)
+}
 
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	s := startSuite(t, "")
 	defer s.checkNoneDiverged()
 	for s.inflictEachKind(); s.faultsSoFar() < *faultCount; {

@@ -24,12 +24,13 @@ type Cluster struct {
 	// Network is nil unless the cluster came from NewProxiedCluster.
 	Network *Network
 
-	tb    testing.TB
-	dir   string
-	flags []string
-	admin certificate
-	ever  []*Member       // Members, and those that were dropped
-	setUp []func(*Member) // what Add does to each new member
+	tb     testing.TB
+	binary string
+	dir    string
+	flags  []string
+	admin  certificate
+	ever   []*Member       // Members, and those that were dropped
+	setUp  []func(*Member) // what Add does to each new member
 }
 
 // StartCluster starts the members, each with the extra flags, and waits until
@@ -56,10 +57,7 @@ func NewProxiedCluster(tb testing.TB, members int, flags ...string) *Cluster {
 
 func newCluster(tb testing.TB, network *Network, members int, flags []string) *Cluster {
 	tb.Helper()
-	if err := buildSchedd(); err != nil {
-		tb.Fatal(err)
-	}
-	c := &Cluster{Network: network, tb: tb, dir: tb.TempDir(), flags: flags}
+	c := &Cluster{Network: network, tb: tb, binary: Program(tb, "cmd/schedd"), dir: tb.TempDir(), flags: flags}
 	var peers []string
 	for range members {
 		m := c.Add()
@@ -84,7 +82,7 @@ func (c *Cluster) Add(flags ...string) *Member {
 		Name:    name,
 		Address: FreeAddress(c.tb),
 		DataDir: filepath.Join(c.dir, name),
-		Binary:  filepath.Join(binDir, "schedd"),
+		Binary:  c.binary,
 		tb:      c.tb,
 		network: c.Network,
 		logPath: filepath.Join(c.dir, name+".log"),

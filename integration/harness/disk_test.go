@@ -162,6 +162,7 @@ func TestWritesFailUntilHealed(t *testing.T) {
 }
 
 func TestSlowSyncs(t *testing.T) {
+	t.Parallel()
 	disk := newDisk()
 	u := startDiskUser(t, disk)
 	u.expect("sync a", nil)
@@ -197,8 +198,10 @@ func TestSlowSyncs(t *testing.T) {
 
 // schedd syncs its files with fdatasync, which TestDiskUser does not.
 func TestFaultsReachEachFileOfAMember(t *testing.T) {
+	t.Parallel()
 	for _, file := range []string{"state.db", "raft.db", "raft.journal"} {
 		t.Run(file, func(t *testing.T) {
+			t.Parallel()
 			cluster := NewCluster(t, 1)
 			cluster.UseFaultyDisks()
 			m := cluster.Members[0]

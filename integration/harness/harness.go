@@ -6,7 +6,7 @@
 // has it, and those of the last release. Members listen on loopback and end with
 // their test; on Linux they also end if the test binary is killed. A member that
 // reports a data race or exits unasked fails the test, and a failed test prints the
-// members' logs.
+// members' logs. With -short, a test is skipped when it asks for a program or a cluster.
 //
 // Call its functions from the test's own goroutine: they end the test when they
 // fail. A Disk's methods are the exception.

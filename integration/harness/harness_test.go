@@ -14,9 +14,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(6)
+	Main(m)
+}
 
 func TestFreeAddressIsReservedAndUsable(t *testing.T) {
 	address := FreeAddress(t)

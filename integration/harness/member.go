@@ -89,11 +89,8 @@ func (m *Member) command(flags ...string) *exec.Cmd {
 	return cmd
 }
 
-// environment is the test's, without what would configure schedd or schedctl.
-func environment() []string {
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
-	return append(env, "GORACE=atexit_sleep_ms=0")
-}
+// environment spares a program with the race detector its second of sleep at exit.
+func environment() []string { return append(os.Environ(), "GORACE=atexit_sleep_ms=0") }
 
 // Refused runs another process with the member's command line and these flags,
 // and returns what it printed. The test fails unless it exits with status 1.

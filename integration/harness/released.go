@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
 )
 
@@ -19,19 +18,11 @@ const releasedCommit = "4aa406bfe803e1f79ba582c8acb2ae5d9c439f72"
 
 var errNoHistory = errors.New("the released build needs git and this repository's history")
 
-var buildReleased = sync.OnceValues(func() (dir string, err error) {
-	if binDir == "" {
-		return "", errors.New("build the release: call harness.Main from TestMain")
-	}
-	dir = filepath.Join(binDir, "released")
-	return dir, buildCommit(releasedCommit, dir)
-})
-
 // Released is like Binaries for the last release, and never has the race detector.
 // It skips the test without git, or in a checkout that lacks the release's commit.
 func Released(tb testing.TB) (dir string) {
 	tb.Helper()
-	dir, err := buildReleased()
+	dir, err := buildOnce(tb, "released", func(dir string) error { return buildCommit(releasedCommit, dir) })
 	if errors.Is(err, errNoHistory) {
 		tb.Skip(err)
 	} else if err != nil {
@@ -52,10 +43,10 @@ func buildCommit(commit, dir string) error {
 		return err
 	}
 	// The source is in a new place each time, which the build cache must not see.
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", dir, "./cmd/schedd", "./cmd/schedctl")
-	cmd.Dir = source
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build commit %s: %w\n%s", commit, err, out)
+	for _, name := range []string{"schedd", "schedctl"} {
+		if err := goBuild(source, "cmd/"+name, filepath.Join(dir, name), "-trimpath"); err != nil {
+			return fmt.Errorf("commit %s: %w", commit, err)
+		}
 	}
 	return nil
 }

@@ -15,8 +15,10 @@ import (
 )
 
 func TestClusterWithTLS(t *testing.T) {
+	t.Parallel()
 	for name, newCluster := range map[string]func(testing.TB, int, ...string) *Cluster{"direct": NewCluster, "proxied": NewProxiedCluster} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			cluster, ctx := newCluster(t, 3), Context(t)
 			cluster.UseTLS()
 			cluster.Start()

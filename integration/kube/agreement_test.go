@@ -45,6 +45,7 @@ type counts struct {
 }
 
 func TestAgreementWithKubeScheduler(t *testing.T) {
+	t.Parallel()
 	for file, want := range map[string]counts{
 		"answers.jsonl.gz":       {Feasible: 1980},
 		"answers-seed2.jsonl.gz": {Feasible: 1982},

@@ -38,6 +38,7 @@ type node struct {
 }
 
 func TestCoreDNSRule(t *testing.T) {
+	t.Parallel()
 	tests := []struct {
 		name     string
 		nodes    []node

@@ -27,6 +27,7 @@ const (
 
 // The dump is too large for one request, so a group can arrive before its pods.
 func TestLargeDumpMovesAndDoublesNothing(t *testing.T) {
+	t.Parallel()
 	const nodes, replicas = 10, engine.MaxObjects/2 + 100
 	var dump []byte
 	want := map[string]string{}

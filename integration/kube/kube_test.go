@@ -1,18 +1,14 @@
 //go:build unix
 
-// Package kube_test runs Kubernetes manifests through the real schedctl and
+// Package kube_test runs Kubernetes manifests through the code of schedctl and a real
 // schedd, and compares the results with what kube-scheduler answered.
 package kube_test
 
 import (
 	"bytes"
 	"context"
-	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -20,26 +16,30 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/cli"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(4)
+	testrun.CollectLess()
+	harness.Main(m)
+}
 
 // exitUnplaced is schedctl's status when it understood but a pod has no node.
 const exitUnplaced = 3
 
 // A cluster is one schedd and the means to call it.
 type cluster struct {
-	binary  string
 	address string
 	client  *client.Client
 }
 
 func startCluster(t *testing.T) cluster {
 	t.Helper()
-	binary := filepath.Join(harness.Binaries(t), "schedctl")
 	members := harness.StartCluster(t, 1)
-	return cluster{binary, members.Addresses()[0], members.Client()}
+	return cluster{members.Addresses()[0], members.Client()}
 }
 
 // schedctl runs a command on manifests, each as a file, and decodes its output.
@@ -53,17 +53,14 @@ func (c cluster) schedctl(t *testing.T, command string, response proto.Message, 
 		}
 		args = append(args, "-f", path)
 	}
-	cmd := exec.CommandContext(harness.Context(t), c.binary, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
-	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || exit.ExitCode() != exitUnplaced) {
-		t.Fatalf("schedctl %s: %v\n%s", command, err, &stderr)
+	var stdout, stderr bytes.Buffer
+	env := cli.ProcessEnv()
+	env.Stdout, env.Stderr = &stdout, &stderr
+	if status := cli.Run(harness.Context(t), args, env); status != 0 && status != exitUnplaced {
+		t.Fatalf("schedctl %s: exit status %d\n%s", command, status, &stderr)
 	}
-	if err := protojson.Unmarshal(stdout, response); err != nil {
-		t.Fatalf("schedctl %s: %v\n%s", command, err, stdout)
+	if err := protojson.Unmarshal(stdout.Bytes(), response); err != nil {
+		t.Fatalf("schedctl %s: %v\n%s", command, err, &stdout)
 	}
 }
 

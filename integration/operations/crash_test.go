@@ -15,10 +15,14 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(6)
+	harness.Main(m)
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -97,10 +101,12 @@ func (s *crashSite) expectPlaced() {
 }
 
 func TestCrashAtEachStep(t *testing.T) {
+	t.Parallel()
 	newFileSteps := []string{"before the new file", "amid the new file", "new file written", "new file renamed", "new file in use"}
 
 	// A member that is alone has nobody to get lost writes from.
 	t.Run("flush and snapshot", func(t *testing.T) {
+		t.Parallel()
 		s := newCrashSite(t, 1)
 		m := s.Members[0]
 		for _, step := range []string{
@@ -120,6 +126,7 @@ func TestCrashAtEachStep(t *testing.T) {
 	})
 
 	t.Run("snapshot from the leader", func(t *testing.T) {
+		t.Parallel()
 		s := newCrashSite(t, 3)
 		m := s.Others(s.Leader())[0]
 		m.Stop()
@@ -143,6 +150,7 @@ func TestCrashAtEachStep(t *testing.T) {
 	})
 
 	t.Run("restore", func(t *testing.T) {
+		t.Parallel()
 		s := newCrashSite(t, 1)
 		m, ctx := s.Members[0], harness.Context(t)
 		saved, err := s.client.Backup(ctx, &v1.SaveSnapshotRequest{}, nil)
@@ -174,6 +182,7 @@ func TestCrashAtEachStep(t *testing.T) {
 	})
 
 	t.Run("recover", func(t *testing.T) {
+		t.Parallel()
 		s := newCrashSite(t, 1)
 		m := s.Members[0]
 		recoverIt := func() error {

@@ -34,6 +34,7 @@ const (
 )
 
 func TestEarlierFormatsOpen(t *testing.T) {
+	t.Parallel()
 	samples, err := filepath.Glob("testdata/format-*")
 	if err != nil || len(samples) == 0 {
 		t.Fatal("no samples:", err)
@@ -41,6 +42,7 @@ func TestEarlierFormatsOpen(t *testing.T) {
 	for _, sample := range samples {
 		for name, without := range map[string]string{"as it was left": "", "from snapshot and log": "state.db"} {
 			t.Run(filepath.Base(sample)+"/"+name, func(t *testing.T) {
+				t.Parallel()
 				cluster := harness.NewCluster(t, 1)
 				dir := cluster.Members[0].DataDir
 				archive, err := zip.OpenReader(filepath.Join(sample, dataFile))
@@ -55,6 +57,7 @@ func TestEarlierFormatsOpen(t *testing.T) {
 			})
 		}
 		t.Run(filepath.Base(sample)+"/backup", func(t *testing.T) {
+			t.Parallel()
 			c := harness.StartCluster(t, 1).Client()
 			file, err := os.ReadFile(filepath.Join(sample, backupFile))
 			must(t, err)

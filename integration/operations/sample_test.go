@@ -36,6 +36,7 @@ var notInSamples = []string{
 
 // TestSampleHasEveryField keeps the recipe complete, for the next sample.
 func TestSampleHasEveryField(t *testing.T) {
+	t.Parallel()
 	const trailing = 32
 	cluster := harness.NewCluster(t, 1)
 	m := cluster.Members[0]

@@ -23,8 +23,6 @@ import (
 
 var full = flag.Bool("full", false, "build the real release, twice, in place of a quick archive; it takes minutes for each platform")
 
-// The parts share a clone, because the build cache serves a module's own packages
-// only in the directory where they were compiled.
 func TestPackaging(t *testing.T) {
 	testrun.SkipIfReduced(t)
 	source := publish(t)

@@ -59,7 +59,8 @@ func command(t *testing.T, dir string, env []string, program string, args ...str
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "SCHEDD_") || strings.HasPrefix(v, "GIT_")
 	})
-	own := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GOWORK=off", "PWD=" + dir}
+	// With -trimpath the build cache serves a clone in any directory. -w makes linking quicker.
+	own := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GOWORK=off", "GOFLAGS=-trimpath -ldflags=-w", "PWD=" + dir}
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, slices.Concat(inherited, own, env), harness.Patience
 	return cmd

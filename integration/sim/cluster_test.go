@@ -328,15 +328,3 @@ func (c *cluster) checkRecovered(m *member, revision uint64) error {
 	}
 	return nil
 }
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -15,6 +15,7 @@ import (
 
 // The sync that fails is a change's last, so the change shows and is not durable.
 func TestFailedSyncIsNotTrusted(t *testing.T) {
+	t.Parallel()
 	for _, file := range []string{stateFile, logFile, journalFile} {
 		t.Run(file, func(t *testing.T) {
 			play(t, 0, func(s *script) {

@@ -3,7 +3,6 @@
 package sim
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,11 +11,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/schedd-project/schedd/internal/disk"
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 const (
@@ -40,15 +41,14 @@ type drive struct {
 	// journal is what is durable of the journal, and unsynced what the next sync adds.
 	journal  []byte
 	unsynced []write
+	// written has the data of the unsynced writes. A lap begins with megabytes, so it is reused.
+	written []byte
 	// oldMeta has the meta pages of each bbolt file whose last commit is not durable.
 	// bbolt syncs all else first, and overwrites nothing that the old ones lead to.
 	oldMeta map[string][]byte
 }
 
-type write struct {
-	offset int
-	data   []byte
-}
+type write struct{ offset, size int }
 
 // A step is a write or a sync.
 type step struct {
@@ -62,17 +62,19 @@ type step struct {
 
 // keep makes some of the unsynced sectors durable, and forgets the rest.
 func (d *drive) keep(sector func() bool) {
+	data := d.written
 	for _, w := range d.unsynced {
-		if short := w.offset + len(w.data) - len(d.journal); short > 0 {
-			d.journal = append(d.journal, make([]byte, short)...)
+		if short := w.offset + w.size - len(d.journal); short > 0 {
+			d.journal = append(slices.Grow(d.journal, max(short, len(data))), make([]byte, short)...)
 		}
-		for at := 0; at < len(w.data); at += sectorBytes {
+		for at := 0; at < w.size; at += sectorBytes {
 			if sector() {
-				copy(d.journal[w.offset+at:], w.data[at:at+sectorBytes])
+				copy(d.journal[w.offset+at:], data[at:at+sectorBytes])
 			}
 		}
+		data = data[w.size:]
 	}
-	d.unsynced = nil
+	d.unsynced, d.written = d.unsynced[:0], d.written[:0]
 }
 
 // someSectors chooses none, all, or each by chance.
@@ -127,7 +129,7 @@ func (m mount) take(path string, s step) (err error) {
 		s.file = snapshotFile
 	}
 	if s.sync {
-		sleep(m.alive, between(m.dice, 100*time.Microsecond, 2*time.Millisecond))
+		wait.Sleep(m.alive, between(m.dice, 100*time.Microsecond, 2*time.Millisecond))
 	}
 	for _, fault := range m.faults.all() {
 		if err == nil && m.alive.Err() == nil {
@@ -154,7 +156,7 @@ func (m mount) WriteAt(file *os.File, data []byte, offset int64) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.unsynced = append(m.unsynced, write{int(offset), bytes.Clone(data)})
+	m.unsynced, m.written = append(m.unsynced, write{int(offset), len(data)}), append(m.written, data...)
 	_, err := file.WriteAt(data, offset)
 	return errors.Join(failure, err)
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 var processFaults = []fault{
@@ -201,7 +203,7 @@ var diskFaults = []fault{
 		file, longest := pick(r.dice, journalFile, journalFile, logFile, stateFile), pick(r.dice, 2*time.Second, 2*time.Second, 8*time.Second)
 		return func(s step) error {
 			if s.sync && s.file == file && r.dice.IntN(2) == 0 {
-				sleep(s.ctx, between(r.dice, 0, longest))
+				wait.Sleep(s.ctx, between(r.dice, 0, longest))
 			}
 			return nil
 		}
@@ -247,7 +249,7 @@ var mishaps = fault{"mishaps", func(r *run, _ *member) func() {
 			case 0:
 				return syscall.ENOSPC
 			case 1, 2, 3:
-				sleep(s.ctx, between(r.dice, 0, 1500*time.Millisecond))
+				wait.Sleep(s.ctx, between(r.dice, 0, 1500*time.Millisecond))
 			}
 			return nil
 		}))
@@ -282,7 +284,7 @@ func onDrives(newFault func(*run) func(step) error) func(*run, *member) func() {
 func slowSyncs(delay func() time.Duration) func(step) error {
 	return func(at step) error {
 		if at.sync {
-			sleep(at.ctx, delay())
+			wait.Sleep(at.ctx, delay())
 		}
 		return nil
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/machine"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server"
 )
@@ -106,7 +107,7 @@ func (m *member) supervise(p *process, config server.Config) {
 		if err != nil && !excused(err) && !errors.Is(err, context.Canceled) {
 			m.cluster.fail(fmt.Errorf("member %s exited: %w", m.name, err))
 		}
-		if !sleep(ctx, restartPause) {
+		if !wait.Sleep(ctx, restartPause) {
 			return
 		}
 	}

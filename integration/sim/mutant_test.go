@@ -15,7 +15,7 @@ import (
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 
-var hunt = flag.Bool("hunt", false, "let the random faults look for the mutants that they should find, which takes minutes")
+var randomMutants = flag.Bool("random-mutants", false, "let the random faults look for the mutants that they should find, which takes minutes")
 
 // A mutant is schedd without one safeguard.
 type mutant struct {
@@ -47,6 +47,7 @@ var mutants = []mutant{
 
 // A suite that cannot fail shows nothing.
 func TestMutantsAreCaught(t *testing.T) {
+	t.Parallel()
 	testrun.SkipIfReduced(t)
 	binary := buildMutants(t)
 	for _, m := range mutants {
@@ -56,7 +57,7 @@ func TestMutantsAreCaught(t *testing.T) {
 				m.expectFailure(t, binary, "--- FAIL|^panic: log not found", "-test.run", "^"+test+"$")
 			})
 		}
-		if m.symptom != "" && *hunt {
+		if m.symptom != "" && *randomMutants {
 			t.Run(m.name+"/random", func(t *testing.T) {
 				m.expectFailure(t, binary, m.symptom, "-test.run", "^TestFaults$", "-faults", "20000")
 			})
@@ -69,7 +70,7 @@ func (m mutant) expectFailure(t *testing.T, binary, symptom string, args ...stri
 	cmd.Env = append(os.Environ(), failpoint.RemoveVariable+"="+m.name)
 	out, _ := cmd.CombinedOutput()
 	if !regexp.MustCompile(symptom).Match(out) {
-		t.Fatalf("nothing found the mutant out:\n%s", out)
+		t.Fatalf("the mutant was not caught:\n%s", out)
 	}
 	t.Logf("as it should, it fails:\n%.1500s", out)
 }

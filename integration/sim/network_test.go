@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 // A network connects hosts by streams that behave as TCP's do: across a cut, data
@@ -129,7 +131,7 @@ func tcpAddr(address string) net.Addr {
 
 func (h *host) dial(ctx context.Context, address string) (net.Conn, error) {
 	const resend = time.Second // as Linux does with a SYN
-	for pause := time.Millisecond; sleep(ctx, pause); pause = resend {
+	for pause := time.Millisecond; wait.Sleep(ctx, pause); pause = resend {
 		if c, err := h.connect(address); c != nil || err != nil {
 			return c, err
 		}

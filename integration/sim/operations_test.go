@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -21,7 +22,7 @@ var operations = []fault{
 		longest := pick(r.dice, 300*time.Millisecond, 2*time.Second, 8*time.Second)
 		return m.decisions.add(func(ctx context.Context) {
 			if r.dice.IntN(3) == 0 {
-				sleep(ctx, between(r.dice, 0, longest))
+				wait.Sleep(ctx, between(r.dice, 0, longest))
 			}
 		})
 	}},
@@ -45,7 +46,7 @@ func (r *run) askToLead(m *member) {
 	r.beside.Go(func() {
 		ctx, cancel := context.WithTimeout(r.t.Context(), 3*time.Second)
 		defer cancel()
-		for sleep(ctx, between(r.dice, 0, 300*time.Millisecond)) {
+		for wait.Sleep(ctx, between(r.dice, 0, 300*time.Millisecond)) {
 			if _, err := c.TransferLeadership(ctx, &v1.TransferLeadershipRequest{To: m.name}); err == nil {
 				return
 			}
@@ -100,7 +101,7 @@ func (r *run) remove(m *member) {
 			_, err := c.RemoveMember(ctx, request)
 			if failure, _ := apierror.Decode(err); failure.Reason == v1.ErrorReason_ERROR_REASON_INTERNAL || ctx.Err() != nil {
 				r.fail(fmt.Errorf("remove member %s: %w", m.name, err))
-			} else if err != nil && sleep(ctx, 200*time.Millisecond) {
+			} else if err != nil && wait.Sleep(ctx, 200*time.Millisecond) {
 				continue
 			}
 			return

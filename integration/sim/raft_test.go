@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -36,7 +37,7 @@ func TestRequestCommitsNothingBeyondItself(t *testing.T) {
 			m.drive.faults.add(func(at step) error {
 				if at.file == journalFile && at.sync && elected.happen() {
 					mend()
-					sleep(at.ctx, 1500*time.Millisecond)
+					wait.Sleep(at.ctx, 1500*time.Millisecond)
 				}
 				return nil
 			})
@@ -159,7 +160,7 @@ func TestMembershipThatWasNotStoredDoesNotCount(t *testing.T) {
 		})
 		failed := &event{}
 		s.leader.drive.faults.add(func(at step) error {
-			if at.file == journalFile && !at.sync && sleep(at.ctx, 5*time.Millisecond) && sent.happened.Load() && failed.happen() {
+			if at.file == journalFile && !at.sync && wait.Sleep(at.ctx, 5*time.Millisecond) && sent.happened.Load() && failed.happen() {
 				return syscall.ENOSPC
 			}
 			return nil

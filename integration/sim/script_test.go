@@ -33,6 +33,7 @@ const slowClock = 10 * time.Second
 // has each pod that was acknowledged.
 func play(t *testing.T, leaderTimeout time.Duration, test func(*script)) {
 	t.Helper()
+	t.Parallel()
 	simulate(t, newDice(*seed, 0), 64, func(c *cluster) {
 		s := &script{cluster: c, leader: c.members[0], second: c.members[1], third: c.members[2]}
 		s.leader.config.ElectionTimeout = leaderTimeout

@@ -38,6 +38,11 @@ const (
 	reducedRuns  = 2
 )
 
+func TestMain(m *testing.M) {
+	testrun.CollectLess()
+	m.Run()
+}
+
 func TestFaults(t *testing.T) {
 	runs := testrun.Size((*faultCount+faultsPerRun-1)/faultsPerRun, reducedRuns)
 	var (

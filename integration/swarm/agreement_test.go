@@ -16,9 +16,11 @@ import (
 )
 
 func TestPlacementAgreesWithSwarmKit(t *testing.T) {
+	t.Parallel()
 	worlds := readRecording(t)
 	for _, w := range testrun.Size(worlds, worlds[:100]) {
 		t.Run(w.ID, func(t *testing.T) {
+			t.Parallel()
 			cluster, groups := w.read(t)
 			for i, want := range w.Answers {
 				if difference := compare(t, cluster, groups[i], want); difference != "" {
@@ -31,6 +33,7 @@ func TestPlacementAgreesWithSwarmKit(t *testing.T) {
 
 // Each of these is a way in which the importer could be wrong.
 func TestAWrongTranslationDisagrees(t *testing.T) {
+	t.Parallel()
 	worlds := readRecording(t)
 	for name, spoil := range map[string]func(*v1.PodSpec){
 		"no constraints":           func(s *v1.PodSpec) { s.Nodes = "" },

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/schedd-project/schedd/integration/recording"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 
 // A world is one line of the recording; rig/README.md describes it.
@@ -28,6 +29,11 @@ type answer struct {
 type domain struct {
 	Nodes       []string
 	Least, Most int
+}
+
+func TestMain(m *testing.M) {
+	testrun.CollectLess()
+	m.Run()
 }
 
 func readRecording(t *testing.T) []world {

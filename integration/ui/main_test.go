@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -39,11 +37,8 @@ func schedctlFor(tb testing.TB, cluster *harness.Cluster) schedctl {
 	return schedctl{tb, []string{"--servers", strings.Join(cluster.Addresses(), ",")}}
 }
 
-// command leaves out the caller's own settings for schedctl.
 func (s schedctl) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(harness.Binaries(s.tb), "schedctl"), append(args, s.flags...)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
-	return cmd
+	return exec.CommandContext(ctx, harness.Program(s.tb, "cmd/schedctl"), append(args, s.flags...)...)
 }
 
 // run fails the test unless the command is understood. It may leave pods pending.

@@ -21,8 +21,10 @@ import (
 // The release can leave a member with other pods at the same revision, and never
 // notices. Nothing is written after the upgrade, so no new entry gives it away.
 func TestDivergedClusterIsHealedOnceUpgraded(t *testing.T) {
+	t.Parallel()
 	for _, role := range []string{"follower", "leader"} {
 		t.Run(role, func(t *testing.T) {
+			t.Parallel()
 			r := startReleased(t)
 			odd, others := r.Members[0], r.Members[1:]
 			addNodes(t, r.client, 2)

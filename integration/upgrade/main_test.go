@@ -17,7 +17,10 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(4)
+	harness.Main(m)
+}
 
 // A version is the paths of one build's programs.
 type version struct{ schedd, schedctl string }

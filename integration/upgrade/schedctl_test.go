@@ -15,6 +15,7 @@ import (
 
 // The other way round is the end of TestUpgradeUnderLoad.
 func TestTodaysSchedctlOnReleasedMembers(t *testing.T) {
+	t.Parallel()
 	r := startReleased(t)
 	r.awaitHealthy(releasedLevel)
 	r.checkSchedctl(r.today.schedctl)

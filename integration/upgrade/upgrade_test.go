@@ -26,6 +26,7 @@ const (
 )
 
 func TestUpgradeUnderLoad(t *testing.T) {
+	t.Parallel()
 	// Raft logs a snapshot's arrival at the debug level.
 	r := startReleased(t, "--snapshot-entries", fmt.Sprint(keptEntries), "--trailing-entries", fmt.Sprint(keptEntries), "--log-level", "debug")
 	u := startLoad(r)

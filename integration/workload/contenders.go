@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -26,7 +27,7 @@ const (
 
 func (w *Workload) contend(ctx context.Context, id int, dice *rand.Rand) {
 	var seen []pod // in the last namespace that this caller used
-	for last := ""; sleep(ctx, between(dice, 0, w.options.Thought)) && w.contending.enter(ctx); {
+	for last := ""; wait.Sleep(ctx, between(dice, 0, w.options.Thought)) && w.contending.enter(ctx); {
 		req := request{verb: list, namespace: w.namespace()}
 		if req.namespace != last {
 			last, seen = req.namespace, nil

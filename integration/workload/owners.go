@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -35,7 +36,7 @@ func (w *Workload) newOwners() []owner {
 
 // own takes turns until those end or one fails. A turn that has begun lasts as long as life.
 func (w *Workload) own(life, turns context.Context, o owner, dice *rand.Rand) {
-	for sleep(turns, between(dice, 0, 5*w.options.Thought)) && w.owning.enter(turns) {
+	for wait.Sleep(turns, between(dice, 0, 5*w.options.Thought)) && w.owning.enter(turns) {
 		err := o.turn(life, dice)
 		w.owning.leave()
 		if err != nil {

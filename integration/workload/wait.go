@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 // A gate is a sync.RWMutex whose waiters let the clock of a bubble go on. Callers
@@ -26,15 +27,6 @@ func (g gate) leave()                         { g.room.Release(1) }
 func (g gate) shut(ctx context.Context) error { return g.room.Acquire(ctx, math.MaxInt32) }
 func (g gate) open()                          { g.room.Release(math.MaxInt32) }
 
-// sleep reports whether ctx has lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}
-
 // errNotYet marks what is worth another try.
 var errNotYet = errors.New("not yet")
 
@@ -45,7 +37,7 @@ func (w *Workload) await(ctx context.Context, try func() error) error {
 		if !errors.Is(err, errNotYet) {
 			return err
 		}
-		if !sleep(ctx, w.options.Thought) {
+		if !wait.Sleep(ctx, w.options.Thought) {
 			return fmt.Errorf("%w: %s", ctx.Err(), err.Error())
 		}
 	}

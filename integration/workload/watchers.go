@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -44,7 +45,7 @@ func (v *watcher) follow(ctx context.Context, dice *rand.Rand) error {
 				break
 			}
 		}
-		if !sleep(ctx, between(dice, pause, 10*pause)) {
+		if !wait.Sleep(ctx, between(dice, pause, 10*pause)) {
 			return nil
 		}
 	}

@@ -11,6 +11,7 @@ package testrun
 
 import (
 	"flag"
+	"runtime/debug"
 	"strconv"
 	"testing"
 )
@@ -51,3 +52,7 @@ func Overlap(n int) {
 		_ = parallel.Set(strconv.Itoa(n)) // it takes any number
 	}
 }
+
+// CollectLess trades memory for time, in a package whose tests make much garbage and
+// keep little. Call it from TestMain.
+func CollectLess() { debug.SetGCPercent(400) }
