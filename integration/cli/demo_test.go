@@ -71,7 +71,8 @@ func newDemo(t *testing.T) demo {
 
 	d := demo{Cmd: exec.CommandContext(t.Context(), script), tmp: t.TempDir()}
 	d.Dir = t.TempDir()
-	d.Env = append(os.Environ(), "TMPDIR="+d.tmp)
+	// Linking is quicker without DWARF.
+	d.Env = append(os.Environ(), "TMPDIR="+d.tmp, "GOFLAGS="+os.Getenv("GOFLAGS")+" -ldflags=-w")
 	d.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	d.Cancel = func() error { return syscall.Kill(-d.Process.Pid, syscall.SIGKILL) }
 	d.WaitDelay = 10 * time.Second

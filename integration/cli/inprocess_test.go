@@ -71,6 +71,13 @@ func (fastTime) Verbose() bool { return testing.Verbose() }
 
 func (f fastTime) Run(name string, story func(testscript.T)) {
 	f.T.Run(name, func(t *testing.T) {
+		defer func() {
+			// Raft never resolves some futures once it is shut down, and synctest objects to
+			// the goroutines that wait for them. A process would simply exit.
+			if p := recover(); p != nil && !strings.Contains(fmt.Sprint(p), "main bubble goroutine has exited") {
+				panic(p)
+			}
+		}()
 		now := time.Now()
 		synctest.Test(t, func(t *testing.T) {
 			time.Sleep(time.Until(now)) // it starts in 2000, and a restore takes its revision from the date

@@ -1,61 +1,48 @@
-// Package cli implements schedctl's commands.
+// Package cli puts schedctl's commands together, and runs one.
 //
-// Results go to stdout; warnings, progress and errors go to stderr. The exit
-// status is 0 for done, 1 for failed, 2 for bad usage or input, and 3 when the
-// request was understood but a pod has no place or breaks a rule.
+// Results go to stdout; warnings, progress and errors go to stderr. The exit status is 0 for
+// done, 1 for failed, 2 for bad usage or input, and 3 when the request was understood but a
+// pod has no place or breaks a rule. A command validates all of its input before it sends
+// any, and speaks of a bad field in the user's terms: a flag, or a file and line.
 //
-// A command validates all of its input before it sends any, and speaks of a
-// bad field in the user's terms: a flag, or a file and line. Control characters
-// in the user's or the cluster's text are escaped on the way out.
+// The commands are in workload, inspect, plan and admin, one for each section of the help.
+// They use these packages, each of which imports only those after it:
+//
+//	bulk     manifests into requests
+//	await    wait for room, or for a group
+//	hint     what a missing name may have meant
+//	lookup   read objects
+//	session  connect and call
+//	render   responses as text, with no connection
+//	flags    shared flags, and usage errors
+//	output   streams, formats and tables
+//	locate   where the user wrote a field
+//	object   kinds, names and their order
+//	exit     errors with an exit status
 package cli
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"slices"
-	"sync/atomic"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/schedd-project/schedd/client"
-	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/internal/cli/admin"
+	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/flags"
+	"github.com/schedd-project/schedd/internal/cli/inspect"
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/plan"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/cli/workload"
 	"github.com/schedd-project/schedd/internal/machine"
-	"github.com/schedd-project/schedd/internal/manifest"
-	"github.com/schedd-project/schedd/internal/suggest"
 	"github.com/schedd-project/schedd/internal/version"
 )
-
-const defaultNamespace = "default"
-
-// app is one run of schedctl: its streams, its global flags and its connection.
-type app struct {
-	env    Env
-	stdin  io.Reader
-	stdout *bufio.Writer // remembers a failed write, so only the last Flush is checked
-	stderr io.Writer
-	// progressShown is whether the terminal has a line of progress to erase.
-	progressShown bool
-
-	servers   []string
-	namespace string // empty unless given
-	format    format
-	timeout   time.Duration
-	tls       certs.Files // as given by flags
-
-	dump       []string           // the files of --cluster
-	envFiles   []string           // the files of --env-file
-	instances  manifest.Instances // of --instances
-	stdinTaken bool               // some flag has read "-"
-
-	client           *client.Client // nil until a command needs it
-	somethingListens atomic.Bool    // some address has accepted a connection
-}
 
 // An Env is what schedctl takes from its process, so that tests can run it in theirs.
 // Files are always the real ones, and the child of "schedctl run" has the real streams.
@@ -74,24 +61,40 @@ func ProcessEnv() Env {
 // Run runs schedctl with args, which exclude the program's name, and returns
 // its exit status.
 func Run(ctx context.Context, args []string, env Env) int {
-	a := &app{env: env, stdin: env.Stdin, stderr: env.Stderr, format: formatTable}
-	a.stdout = bufio.NewWriter(results{a, env.Stdout})
-	defer a.disconnect()
+	out := output.New(env.Stdout, env.Stderr)
+	conn := session.New(out, env.LookupEnv, env.Dial)
+	defer conn.Close()
 
-	root := a.rootCommand()
+	root := newRoot(out, conn)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
-	root.SetOut(a.stdout)
+	root.SetIn(env.Stdin)
+	root.SetOut(out)
 	root.SetErr(env.Stderr)
 
 	err := root.ExecuteContext(ctx)
-	if flushErr := a.stdout.Flush(); flushErr != nil {
+	if flushErr := out.Flush(); flushErr != nil {
 		err = fmt.Errorf("print the result: %w", flushErr)
 	}
-	return a.report(err)
+	return report(out, err)
 }
 
-func (a *app) rootCommand() *cobra.Command {
-	root := commandGroup("schedctl", "Ask a schedd cluster where things should go")
+// report prints err and returns the exit status that it calls for.
+func report(out *output.Printer, err error) int {
+	if err == nil {
+		return exit.Done
+	}
+	f := exit.From(err)
+	for _, problem := range object.Distinct(f.Problems) {
+		out.Notef("error: %s", problem)
+	}
+	for _, line := range f.Advice {
+		out.Notef("%s", line)
+	}
+	return f.Status
+}
+
+func newRoot(out *output.Printer, conn *session.Session) *cobra.Command {
+	root := flags.CommandGroup("schedctl", "Ask a schedd cluster where things should go")
 	root.Long = `schedctl asks a schedd cluster where things should go.
 
 A pod is anything that needs a place: a container, a VM, a build, a shard. A
@@ -108,27 +111,24 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 	root.Version = version.Current().String()
 	root.SetVersionTemplate("schedctl {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(flagError)
+	root.SetFlagErrorFunc(flags.Error)
 	root.Flags().Bool("version", false, "print the version and exit") // cobra's own would take -v
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if a.format != formatTable && cmd.Annotations[noResult] != "" {
-			return usagef("%s has no result to print as %s; leave --output out", cmd.CommandPath(), a.format)
+		if out.Format != output.Text && !flags.HasResult(cmd) {
+			return exit.Usagef("%s has no result to print as %s; leave --output out", cmd.CommandPath(), out.Format)
 		}
-		if a.timeout <= 0 {
-			return usagef("--timeout must be more than zero, such as 30s")
+		if conn.Timeout <= 0 {
+			return exit.Usagef("--timeout must be more than zero, such as 30s")
 		}
 		return nil
 	}
 
-	flags := root.PersistentFlags()
-	flags.StringArrayVarP(&a.servers, "servers", "s", nil,
-		"`addresses` of any members, comma-separated (default $"+serversVariable+", or "+defaultServer+")")
-	flags.StringVarP(&a.namespace, "namespace", "n", "", "the `namespace` of pods and groups that name none (default \""+defaultNamespace+"\")")
-	flags.VarP(&a.format, "output", "o", "print results as table, json or yaml")
-	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to keep trying each request, elections included")
-	refuseBlank(flags, "servers", "namespace")
-	a.addTLSFlags(flags)
-	completeFlag(root, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	global := root.PersistentFlags()
+	global.AddFlagSet(conn.Flags)
+	global.StringVarP(&conn.Scope.Namespace, "namespace", "n", "", "the `namespace` of pods and groups that name none (default \""+object.DefaultNamespace+"\")")
+	global.VarP(&out.Format, "output", "o", "print results as table, json or yaml")
+	flags.RefuseBlank(global, "namespace")
+	flags.Complete(root, "output", cobra.FixedCompletions(output.Formats, cobra.ShellCompDirectiveNoFileComp))
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
 	section := func(title string, commands ...*cobra.Command) {
@@ -138,46 +138,29 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 		}
 		root.AddCommand(commands...)
 	}
-	section("Change things:", a.applyCommand(), a.placeCommand(), a.runCommand(), a.releaseCommand(), a.scaleCommand(),
-		a.deleteCommand(), a.nodeCommand())
-	section("Look at things:", a.getCommand(), a.explainCommand(), a.topologyCommand(), a.watchCommand(), a.uiCommand())
-	section("Plan ahead:", a.simulateCommand(), a.auditCommand(), a.rebalanceCommand())
-	section("Run the cluster:", a.clusterCommand(), a.snapshotCommand(), a.tlsCommand())
-	section("Without a daemon:", a.convertCommand(), a.completionCommand(), a.versionCommand())
-	root.SetHelpCommand(helpCommand())
+	section("Change things:", workload.Commands(conn)...)
+	section("Look at things:", inspect.Commands(conn)...)
+	section("Plan ahead:", plan.Commands(conn)...)
+	section("Run the cluster:", admin.Commands(conn)...)
+	section("Without a daemon:", workload.Convert(conn), newCompletion(out), newVersion(out))
+	root.SetHelpCommand(newHelp())
 	root.SetHelpCommandGroupID("Without a daemon:")
 	return root
 }
 
-// commandGroup returns a command that only holds others. Left to itself, cobra
-// answers a misspelt subcommand with help and status 0.
-func commandGroup(name, short string) *cobra.Command {
-	return &cobra.Command{
-		Use:   name,
-		Short: short,
-		Args:  cobra.ArbitraryArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			return unknownCommand(cmd, args[0])
-		},
-	}
-}
-
-func helpCommand() *cobra.Command {
+func newHelp() *cobra.Command {
 	return &cobra.Command{
 		Use:         "help [COMMAND]",
 		Short:       "Show the help of a command",
 		Example:     "  schedctl help node label",
-		Annotations: withoutResult(),
+		Annotations: flags.WithoutResult(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, rest, err := cmd.Root().Find(args)
 			switch {
 			case err != nil:
-				return usagef("%v", err)
+				return exit.Usagef("%v", err)
 			case len(rest) > 0 && topic.HasSubCommands():
-				return unknownCommand(topic, rest[0])
+				return flags.UnknownCommand(topic, rest[0])
 			}
 			topic.InitDefaultHelpFlag()
 			return topic.Help()
@@ -185,31 +168,47 @@ func helpCommand() *cobra.Command {
 	}
 }
 
-func unknownCommand(parent *cobra.Command, name string) error {
-	var names []string
-	for _, c := range parent.Commands() {
-		if c.IsAvailableCommand() {
-			names = append(names, c.Name())
-		}
+func newCompletion(out *output.Printer) *cobra.Command {
+	shells := []string{"bash", "zsh", "fish", "powershell"}
+	return &cobra.Command{
+		Use:   "completion SHELL",
+		Short: "Print a completion script for bash, zsh, fish or powershell",
+		Long: `Print a completion script for bash, zsh, fish or powershell.
+
+It completes commands and flags, and asks the cluster for the names of pods,
+groups, nodes, profiles and namespaces. Bash needs the bash-completion package.`,
+		Example: `  # In ~/.bashrc, or with "zsh" in ~/.zshrc
+  source <(schedctl completion bash)
+
+  schedctl completion fish > ~/.config/fish/completions/schedctl.fish`,
+		Annotations: flags.WithoutResult(),
+		ValidArgs:   shells,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch root := cmd.Root(); strings.Join(args, " ") {
+			case "bash":
+				return root.GenBashCompletionV2(out, true)
+			case "zsh":
+				return root.GenZshCompletion(out)
+			case "fish":
+				return root.GenFishCompletion(out, true)
+			case "powershell":
+				return root.GenPowerShellCompletionWithDesc(out)
+			}
+			return exit.Usagef("give one shell: %s", strings.Join(shells, ", ")).WithHelp(cmd)
+		},
 	}
-	hint := suggest.DidYouMean(name, names)
-	// kubectl has drain and cordon at the top level.
-	for _, c := range parent.Commands() {
-		if slices.ContainsFunc(c.Commands(), func(sub *cobra.Command) bool { return sub.Name() == name }) {
-			hint = fmt.Sprintf(" (did you mean %q?)", c.Name()+" "+name)
-		}
-	}
-	return usagef("unknown command %q%s", name, hint).withHelp(parent)
 }
 
-func noArguments(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
+func newVersion(out *output.Printer) *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version of schedctl",
+		Long:    "Print the version, commit and Go version of schedctl. For the members' versions, see 'schedctl cluster status'.",
+		Example: "  schedctl version",
+		Args:    flags.NoArguments,
+		RunE: func(*cobra.Command, []string) error {
+			build := version.Current()
+			return out.PrintValue(build, func() { out.Linef("schedctl %s", build) })
+		},
 	}
-	if cmd.Flags().Lookup("filename") != nil {
-		return usagef("unexpected argument %q; put -f before each file", args[0]).withHelp(cmd)
-	}
-	return usagef("unexpected argument %q", args[0]).withHelp(cmd)
 }
-
-func (a *app) currentNamespace() string { return cmp.Or(a.namespace, defaultNamespace) }

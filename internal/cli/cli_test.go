@@ -1,28 +1,25 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 
-	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/testing/surface"
 )
 
-// The commands are tested against real clusters in integration/cli.
+// The commands are tested against clusters in integration/cli.
 
-func run(t *testing.T, args []string, stdout, stderr io.Writer) (status int) {
-	env := ProcessEnv()
-	env.Stdout, env.Stderr, env.LookupEnv = stdout, stderr, func(string) (string, bool) { return "", false }
-	return Run(t.Context(), args, env)
+func unconnectedRoot() *cobra.Command {
+	out := output.New(io.Discard, io.Discard)
+	return newRoot(out, session.New(out, nil, nil))
 }
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
@@ -35,7 +32,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for _, example := range examples {
-			found, args, err := new(app).rootCommand().Find(word.FindAllString(example[1], -1))
+			found, args, err := unconnectedRoot().Find(word.FindAllString(example[1], -1))
 			if err == nil {
 				err = found.ParseFlags(args)
 			}
@@ -49,33 +46,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			}
 		}
 	}
-	visit(new(app).rootCommand())
-}
-
-func TestUnknownOutcomeSaysWhatToDo(t *testing.T) {
-	var stderr strings.Builder
-	a := &app{stdout: bufio.NewWriter(io.Discard), stderr: &stderr}
-	status := a.report(a.callFailure(fmt.Errorf("%w: the leader changed", client.ErrOutcomeUnknown), unlocated))
-	for _, want := range []string{"the leader changed", "may have been applied", "safe to run the command again"} {
-		if status != exitFailed || !strings.Contains(stderr.String(), want) {
-			t.Errorf("status %d and %q, want status %d and %q", status, stderr.String(), exitFailed, want)
-		}
-	}
-}
-
-func TestABusyDaemonIsNotTakenForNone(t *testing.T) {
-	busy, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts, and nobody answers
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer busy.Close()
-
-	const timeout = 2 * connectTimeout
-	start := time.Now()
-	status := run(t, []string{"get", "pods", "-s", busy.Addr().String(), "--timeout", timeout.String()}, io.Discard, io.Discard)
-	if waited := time.Since(start); status != exitFailed || waited < timeout {
-		t.Errorf("status %d after %v, want a failure after all of %v", status, waited, timeout)
-	}
+	visit(unconnectedRoot())
 }
 
 type fullDisk struct{}
@@ -84,46 +55,23 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left
 
 func TestLostOutputIsAFailure(t *testing.T) {
 	var stderr strings.Builder
-	status := run(t, []string{"version"}, fullDisk{}, &stderr)
-	if status != exitFailed || !strings.Contains(stderr.String(), "no space left") {
+	status := Run(t.Context(), []string{"version"}, Env{Stdout: fullDisk{}, Stderr: &stderr})
+	if status != exit.Failed || !strings.Contains(stderr.String(), "no space left") {
 		t.Errorf("status %d and %q, want a failure that says why", status, stderr.String())
 	}
 }
 
-func TestParsePairLists(t *testing.T) {
-	for list, want := range map[string]map[string]string{
-		`a=1,b=2`:             {"a": "1", "b": "2"},
-		`a=1, b=`:             {"a": "1", "b": ""},
-		`a=x=y`:               {"a": "x=y"},
-		`a="1,b=2",c="\"q\""`: {"a": "1,b=2", "c": `"q"`},
-		`a=5",b=6"`:           {"a": `5"`, "b": `6"`},
-		``:                    nil,
-		`a`:                   nil,
-		`a=1,,b=2`:            nil,
-		`a=1,a=2`:             nil,
-		`a="1,b=2`:            nil,
-		`a="1"2`:              nil,
-	} {
-		got, err := parsePairLists("--label", []string{list})
-		if diff := cmp.Diff(want, got); diff != "" || (err != nil) != (want == nil) {
-			t.Errorf("%s: error %v, (-want +got):\n%s", list, err, diff)
-		}
-		if want == nil {
-			continue
-		}
-		if again, err := parsePairLists("--label", []string{joinPairs(want)}); !cmp.Equal(want, again) {
-			t.Errorf("%s is shown as %s, which reads back as %v, %v", list, joinPairs(want), again, err)
+func TestReleasedCommands(t *testing.T) {
+	var entries []string
+	var visit func(cmd *cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		entries = append(entries, surface.Command(cmd.CommandPath(), cmd.LocalFlags())...)
+		for _, sub := range cmd.Commands() {
+			visit(sub)
 		}
 	}
-}
-
-func TestCompareNames(t *testing.T) {
-	ordered := []string{"", "9", "10", "n", "n-1", "n01", "n1", "n1-2", "n1-10", "n2", "n10", "n99999999999999999999", "na"}
-	for i, a := range ordered {
-		for j, b := range ordered {
-			if got := compareNames(a, b); (got < 0) != (i < j) || (got == 0) != (i == j) {
-				t.Errorf("compareNames(%q, %q) = %d", a, b, got)
-			}
-		}
-	}
+	root := unconnectedRoot()
+	root.InitDefaultHelpCmd()
+	visit(root)
+	surface.Check(t, "testdata/released.txt", entries)
 }

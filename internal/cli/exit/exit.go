@@ -1,0 +1,105 @@
+// Package exit says how a command ends: with which status, and what it tells the user.
+//
+// A command returns an [*Error] and never prints it. Any other error exits with [Failed].
+package exit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Exit statuses.
+const (
+	Done     = 0
+	Failed   = 1
+	Usage    = 2
+	Unplaced = 3
+)
+
+// An Error knows its exit status and what to tell the user.
+type Error struct {
+	Status   int
+	Problems []string       // a line each, printed after "error: "
+	Advice   []string       // the lines after them
+	Reason   v1.ErrorReason // of a refusal by the server
+}
+
+// ErrUnplaced ends a command that has already said which pods have no place.
+var ErrUnplaced = &Error{Status: Unplaced}
+
+// UnplacedIf returns ErrUnplaced or nil.
+func UnplacedIf(unplaced bool) error {
+	if unplaced {
+		return ErrUnplaced
+	}
+	return nil
+}
+
+// Errorf returns an error with one problem.
+func Errorf(status int, format string, args ...any) *Error {
+	return &Error{Status: status, Problems: []string{fmt.Sprintf(format, args...)}}
+}
+
+// Failf is Errorf for a command that was understood, and failed.
+func Failf(format string, args ...any) *Error { return Errorf(Failed, format, args...) }
+
+// Usagef is Errorf for a mistake in the arguments or the input.
+func Usagef(format string, args ...any) *Error { return Errorf(Usage, format, args...) }
+
+// BadInput returns the usage error for problems, or nil if there are none.
+func BadInput(problems []string) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return &Error{Status: Usage, Problems: problems}
+}
+
+// From returns the Error in err, which the caller may add to, or else makes one of it.
+func From(err error) *Error {
+	if f, ok := errors.AsType[*Error](err); ok {
+		return f
+	}
+	return Failf("%v", err)
+}
+
+// RefusedFor reports whether err is the server's refusal for that reason.
+func RefusedFor(err error, reason v1.ErrorReason) bool {
+	return err != nil && From(err).Reason == reason
+}
+
+func (e *Error) Error() string { return strings.Join(e.Problems, "; ") }
+
+// Advise adds a line that says what to do, and returns e.
+func (e *Error) Advise(format string, args ...any) *Error {
+	e.Advice = append(e.Advice, fmt.Sprintf(format, args...))
+	return e
+}
+
+// WithHelp advises reading the help of cmd.
+func (e *Error) WithHelp(cmd *cobra.Command) *Error {
+	return e.Advise("See '%s --help'.", cmd.CommandPath())
+}
+
+// Interruptible returns a context that SIGINT and SIGTERM end, instead of the process.
+func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+// UntilStopped runs a command for which being told to stop is the normal end.
+func UntilStopped(ctx context.Context, run func(context.Context) error) error {
+	ctx, stop := Interruptible(ctx)
+	defer stop()
+	if err := run(ctx); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

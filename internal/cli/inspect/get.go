@@ -1,0 +1,165 @@
+// Package inspect has the commands that show a cluster as it is. None of them writes.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/cli/bulk"
+	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/flags"
+	"github.com/schedd-project/schedd/internal/cli/hint"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/render"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Commands returns this section of the help.
+func Commands(conn *session.Session) []*cobra.Command {
+	return []*cobra.Command{newGet(conn), newExplain(conn), newTopology(conn), newWatch(conn), newUI(conn)}
+}
+
+type getCommand struct {
+	conn *session.Session
+	out  *output.Printer
+
+	query      lookup.Query
+	showLabels bool
+}
+
+func newGet(conn *session.Session) *cobra.Command {
+	c := &getCommand{conn: conn, out: conn.Out}
+	cmd := &cobra.Command{
+		Use:   "get KIND [NAME...]",
+		Short: "List nodes, pods, groups, profiles or namespaces",
+		Long: `List nodes, pods, groups, profiles or namespaces.
+
+With -o yaml the output is a manifest that can be applied again. With -o json it
+is always a list, such as {"pods": [...]}, even for one name.`,
+		Example: `  # What is placed where, and why the rest wait
+  schedctl get pods
+
+  # What a node should be running, in every namespace
+  schedctl get pods --node n1 -A
+
+  # How far each group has got, and the pods of one
+  schedctl get groups
+  schedctl get pods -l .group=web
+
+  # Some of the nodes, with their labels
+  schedctl get nodes -l 'zone in (a,b),disk=ssd' --show-labels
+
+  # Edit a profile
+  schedctl get profile default -o yaml > profile.yaml`,
+		ValidArgsFunction: lookup.CompleteKindAndNames(conn),
+		RunE:              c.run,
+	}
+	flags.AddSelector(cmd, &c.query.Selector, "only what matches this `selector`")
+	cmd.Flags().BoolVarP(&c.query.AllNamespaces, "all-namespaces", "A", false, "list the pods or groups of every namespace")
+	cmd.Flags().StringVar(&c.query.Node, "node", "", "only the pods on the node with this `name`")
+	cmd.Flags().BoolVar(&c.query.Pending, "pending", false, "only the pods that wait for a node")
+	cmd.Flags().BoolVar(&c.showLabels, "show-labels", false, "add a column of labels to the table")
+	flags.AddStale(cmd, &c.query.Stale)
+	flags.RefuseBlank(cmd.Flags(), "node")
+	flags.RefuseRepeats(cmd.Flags(), "node")
+	flags.Complete(cmd, "node", lookup.CompleteNames(conn, object.Node))
+	bulk.AcceptDump(cmd, conn)
+	return cmd
+}
+
+func (c *getCommand) run(cmd *cobra.Command, args []string) error {
+	k, names, err := flags.ParseKind(cmd, args)
+	if err != nil {
+		return err
+	}
+	ctx, q := cmd.Context(), c.query
+	q.Kind = k
+	if err := checkQuery(q, names); err != nil {
+		return err
+	}
+	var found lookup.Listing
+	if len(names) == 0 {
+		found, err = lookup.List(ctx, c.conn, q)
+	} else {
+		found, err = c.fetchAll(ctx, q, names)
+	}
+	if found.Response == nil {
+		return err
+	}
+	if q.Node != "" && len(found.Objects) == 0 {
+		hint.WarnIfNoNode(ctx, c.conn, q.Node, q.Stale)
+	}
+
+	// Like kubectl, print what was found even if some names were not.
+	if len(found.Objects) > render.ManifestsPerWrite {
+		c.out.Progress("formatting " + output.Count(len(found.Objects), string(q.Kind)))
+	}
+	switch {
+	case c.out.Format == output.JSON:
+		return cmp.Or(c.out.PrintJSON(found.Response), err)
+	case len(found.Objects) == 0 && q.Kind.Namespaced():
+		c.out.Notef("No %s found%s.", q.Kind.List(), c.conn.Scope.Phrase(q.AllNamespaces))
+		if !q.AllNamespaces {
+			hint.NoteOtherNamespaces(ctx, c.conn, q)
+		}
+	case len(found.Objects) == 0:
+		c.out.Notef("No %s found.", q.Kind.List())
+	case c.out.Format == output.YAML:
+		return cmp.Or(render.Manifests(c.out, found.Objects), err)
+	default:
+		c.out.PrintTable(render.List(c.out, found.Response, q.AllNamespaces, c.showLabels))
+	}
+	return err
+}
+
+func checkQuery(q lookup.Query, names []string) error {
+	switch {
+	case q.Kind != object.Pod && (q.Node != "" || q.Pending):
+		return exit.Usagef("--node and --pending are for pods, not %s", q.Kind.List())
+	case q.Kind == object.Profile && q.Selector != "":
+		return exit.Usagef("profiles have no labels for -l to match")
+	case q.Node != "" && q.Pending:
+		return exit.Usagef("give --node or --pending, not both: a pending pod has no node")
+	case len(names) > 0 && (q.Selector != "" || q.Node != "" || q.Pending):
+		return exit.Usagef("give names or a filter (-l, --node, --pending), not both")
+	case len(names) > 0 && q.Kind.Namespaced() && q.AllNamespaces:
+		return exit.Usagef("-A does not go with names; name a %s in another namespace as NAMESPACE/NAME", q.Kind)
+	}
+	return nil
+}
+
+// fetchAll gets objects by name. If only some are missing, it returns the rest
+// as well as an error.
+func (c *getCommand) fetchAll(ctx context.Context, q lookup.Query, names []string) (lookup.Listing, error) {
+	var all lookup.Listing
+	var missing, problems []string
+	for _, name := range object.Distinct(names) {
+		one, err := lookup.Get(ctx, c.conn, q, name)
+		switch {
+		case exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND):
+			missing, problems = append(missing, name), slices.Concat(problems, exit.From(err).Problems)
+		case err != nil:
+			return lookup.Listing{}, err
+		case all.Response == nil:
+			all = one
+		default:
+			proto.Merge(all.Response, one.Response)
+			all.Objects = append(all.Objects, one.Objects...)
+		}
+	}
+	if len(missing) == 0 {
+		return all, nil
+	}
+	f := &exit.Error{Status: exit.Failed, Problems: problems}
+	if q.Kind.Namespaced() && !q.Stale {
+		f.Advice = hint.ForMissing(ctx, c.conn, q.Kind, missing...)
+	}
+	return all, f
+}

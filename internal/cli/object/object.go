@@ -1,0 +1,92 @@
+// Package object names, orders and classifies the API's objects as schedctl's user sees them.
+//
+// Nothing here prints, connects or reads a flag.
+package object
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// A Kind is a sort of object, spelled in the singular.
+type Kind string
+
+// The kinds, as arguments spell them.
+const (
+	Node      Kind = "node"
+	Pod       Kind = "pod"
+	Group     Kind = "group"
+	Profile   Kind = "profile"
+	Namespace Kind = "namespace"
+)
+
+// The lists of a request, by their JSON names.
+const (
+	Namespaces = "namespaces"
+	Profiles   = "profiles"
+	Nodes      = "nodes"
+	Groups     = "groups"
+	Pods       = "pods"
+)
+
+// Lists are the plurals of all kinds, in the order in which help offers them.
+var Lists = []string{Nodes, Pods, Groups, Profiles, Namespaces}
+
+// List returns the plural, which is also the name of the kind's list in requests.
+func (k Kind) List() string { return string(k) + "s" }
+
+// Namespaced reports whether objects of the kind live in a namespace.
+func (k Kind) Namespaced() bool { return k == Pod || k == Group }
+
+// An Object is a node, pod, group, profile or namespace.
+type Object interface {
+	proto.Message
+	GetName() string
+}
+
+// A Namespaced object is a pod or a group, or something about one, such as a move.
+type Namespaced interface {
+	Object
+	GetNamespace() string
+}
+
+// A Key identifies a pod or a group.
+type Key struct{ Namespace, Name string }
+
+// NewKey takes an empty namespace for the default one, as the server does.
+func NewKey(namespace, name string) Key { return Key{cmp.Or(namespace, DefaultNamespace), name} }
+
+// KeyOf returns the key of the pod or group that o is, or is about.
+func KeyOf(o Namespaced) Key { return NewKey(o.GetNamespace(), o.GetName()) }
+
+// Messages converts the type of a slice.
+func Messages[O Object](objects []O) []proto.Message {
+	messages := make([]proto.Message, len(objects))
+	for i, o := range objects {
+		messages[i] = o
+	}
+	return messages
+}
+
+// RefTo refers to this very pod, and to no later one of its name.
+func RefTo(pod *v1.Pod) *v1.PodRef {
+	return &v1.PodRef{Namespace: pod.Namespace, Name: pod.Name, Uid: pod.GetStatus().GetUid()}
+}
+
+// IsHidden reports whether ref stands for a pod that the caller may not read.
+func IsHidden(ref *v1.PodRef) bool { return ref != nil && ref.Name == "" }
+
+// IsPending reports whether the pod has no node.
+func IsPending(pod *v1.Pod) bool { return pod.GetStatus().GetNode() == "" }
+
+// IsWorking reports whether the scheduler has steps left to take for the group.
+func IsWorking(g *v1.Group) bool { return g.GetStatus().GetWorking() }
+
+// NeedsRoom reports whether the scheduler would do more for a group if it had room.
+func NeedsRoom(s *v1.GroupStatus) bool { return s.GetPending()+s.GetOutdated() > 0 }
+
+// FallsShort reports whether a group has pods that are pending, outdated, lost or violating.
+func FallsShort(s *v1.GroupStatus) bool { return NeedsRoom(s) || s.GetLost()+s.GetViolating() > 0 }

@@ -1,0 +1,194 @@
+// Package output writes to schedctl's two streams.
+//
+// Results go to stdout, in the format of --output. Notes and progress go to stderr, after
+// the results so far. Control characters in the user's or the cluster's text are escaped on
+// the way out. Stdout is buffered and remembers a failed write, so only the last Flush needs
+// to be checked. A Printer is for one goroutine at a time.
+package output
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/prose"
+	"github.com/schedd-project/schedd/internal/suggest"
+)
+
+// A Format is the value of --output.
+type Format string
+
+// The formats.
+const (
+	Text Format = "table"
+	JSON Format = "json"
+	YAML Format = "yaml"
+)
+
+// Formats lists the values that Set takes.
+var Formats = []string{string(Text), string(JSON), string(YAML)}
+
+func (f *Format) String() string { return string(*f) }
+
+// Type names the flag's value in help.
+func (f *Format) Type() string { return "format" }
+
+// Set parses the flag.
+func (f *Format) Set(text string) error {
+	if !slices.Contains(Formats, text) {
+		return fmt.Errorf("want table, json or yaml%s", suggest.DidYouMean(text, Formats))
+	}
+	*f = Format(text)
+	return nil
+}
+
+// A Printer is the output of one run of schedctl.
+type Printer struct {
+	Format Format
+	Scope  *object.Scope
+
+	stdout *bufio.Writer
+	stderr io.Writer
+	// progressShown is whether the terminal has a line of progress to erase.
+	progressShown bool
+}
+
+// New returns a Printer of text, in the default namespace.
+func New(stdout, stderr io.Writer) *Printer {
+	p := &Printer{Format: Text, Scope: &object.Scope{}, stderr: stderr}
+	p.stdout = bufio.NewWriter(progressEraser{p, stdout})
+	return p
+}
+
+// Name spells a pod or group as the user would type it.
+func (p *Printer) Name(o object.Namespaced) string { return p.Scope.Name(o) }
+
+// Write adds to the results, and escapes nothing.
+func (p *Printer) Write(text []byte) (int, error) { return p.stdout.Write(text) }
+
+// Flush writes out the results so far, and reports any write that has ever failed.
+func (p *Printer) Flush() error { return p.stdout.Flush() }
+
+// Linef prints one line of results.
+func (p *Printer) Linef(format string, args ...any) {
+	fmt.Fprintln(p, prose.Printable(fmt.Sprintf(format, args...)))
+}
+
+// Notef prints one line to stderr, after the results so far.
+func (p *Printer) Notef(format string, args ...any) {
+	_ = p.Flush()
+	fmt.Fprintln(p.stderr, prose.Printable(fmt.Sprintf(format, args...)))
+}
+
+// Progress shows a line that the next one overwrites, if stderr is a terminal. An
+// empty line erases it, and so does any result.
+func (p *Printer) Progress(line string) {
+	if file, ok := p.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		_ = p.Flush()
+		fmt.Fprint(file, "\r\x1b[K", prose.Printable(line))
+		p.progressShown = line != ""
+	}
+}
+
+// A progressEraser is stdout, which may be the terminal that shows progress.
+type progressEraser struct {
+	printer *Printer
+	to      io.Writer
+}
+
+func (e progressEraser) Write(text []byte) (int, error) {
+	if e.printer.progressShown {
+		fmt.Fprint(e.printer.stderr, "\r\x1b[K")
+		e.printer.progressShown = false
+	}
+	return e.to.Write(text)
+}
+
+// Print prints a response in the chosen format, calling asText for Text.
+func (p *Printer) Print(response proto.Message, asText func()) error {
+	switch p.Format {
+	case JSON:
+		return p.PrintJSON(response)
+	case YAML:
+		return manifest.EncodeYAML(p, response)
+	}
+	asText()
+	return nil
+}
+
+// PrintValue is Print for a result that is not an API message.
+func (p *Printer) PrintValue(result any, asText func()) error {
+	switch p.Format {
+	case JSON:
+		compact, err := json.Marshal(result)
+		if err != nil {
+			return err
+		}
+		return p.indentJSON(compact)
+	case YAML:
+		encoder := yaml.NewEncoder(p)
+		encoder.SetIndent(2)
+		if err := encoder.Encode(result); err != nil {
+			return err
+		}
+		return encoder.Close()
+	}
+	asText()
+	return nil
+}
+
+// PrintJSON prints a message as indented JSON, whatever the format.
+func (p *Printer) PrintJSON(m proto.Message) error {
+	compact, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return p.indentJSON(compact)
+}
+
+func (p *Printer) indentJSON(compact []byte) error {
+	// protojson varies its spacing from build to build.
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, compact, "", "  "); err != nil {
+		return err
+	}
+	return p.writeJSON(indented.String())
+}
+
+// PrintJSONLine prints a message on one line.
+func (p *Printer) PrintJSONLine(m proto.Message) error {
+	spaced, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	var line bytes.Buffer
+	if err := json.Compact(&line, spaced); err != nil {
+		return err
+	}
+	return p.writeJSON(line.String())
+}
+
+func (p *Printer) writeJSON(text string) error {
+	// JSON encoders leave DEL, the C1 controls and direction overrides as they
+	// are. These can only be inside strings, where an escape means the same.
+	for _, r := range text {
+		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(p.stdout, `\u%04x`, r)
+		} else {
+			_, _ = p.stdout.WriteRune(r)
+		}
+	}
+	return p.stdout.WriteByte('\n')
+}

@@ -1,0 +1,317 @@
+package render
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/quantity"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// List returns the table of a list response. A cell is left empty where its column is
+// worth showing only if some row fills it.
+func List(out *output.Printer, response proto.Message, allNamespaces, showLabels bool) *output.Table {
+	labels := func(pairs map[string]string) string {
+		if !showLabels {
+			return ""
+		}
+		return orNone(object.FormatPairs(pairs))
+	}
+	switch r := response.(type) {
+	case *v1.ListPodsResponse:
+		elsewhere := func(p *v1.Pod) bool { return p.Namespace != out.Scope.Current() }
+		return podTable(out, r.Pods, allNamespaces || slices.ContainsFunc(r.Pods, elsewhere), labels)
+	case *v1.ListGroupsResponse:
+		elsewhere := func(g *v1.Group) bool { return g.Namespace != out.Scope.Current() }
+		return groupTable(r.Groups, allNamespaces || slices.ContainsFunc(r.Groups, elsewhere), labels)
+	case *v1.ListNodesResponse:
+		return nodeTable(r.Nodes, labels)
+	case *v1.ListProfilesResponse:
+		return profileTable(r.Profiles)
+	}
+	t := output.NewTable("NAME", "LABELS")
+	for _, namespace := range object.ByName(response.(*v1.ListNamespacesResponse).Namespaces) {
+		t.Add(namespace.Name, orNone(object.FormatPairs(namespace.Labels)))
+	}
+	return t
+}
+
+func podTable(out *output.Printer, pods []*v1.Pod, showNamespace bool, labels func(map[string]string) string) *output.Table {
+	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "NODE", "GROUP", "REQUESTS", "LABELS", "PINNED TO", "REPLACES", "EVICTED FOR", "REASON")
+	var firstAlike *v1.Pod // of a run of pending pods with one reason
+	for _, pod := range object.ByNamespaceAndName(pods) {
+		namespace, state := "", "Placed"
+		if showNamespace {
+			namespace = pod.Namespace
+		}
+		spec, status := pod.GetSpec(), pod.GetStatus()
+		reason := status.GetReason()
+		if status.GetNodeLost() {
+			state += ",NodeLost"
+		}
+		if object.IsPending(pod) {
+			state = "Pending"
+			if firstAlike != nil && firstAlike.Namespace == pod.Namespace && firstAlike.GetStatus().GetReason() == reason {
+				reason = "same as " + firstAlike.Name
+			} else {
+				firstAlike = pod
+			}
+		}
+		pin, replaces := pod.Node, out.Scope.RefName(status.GetReplaces())
+		if pod.Adopt {
+			pin = "" // its node says only where it was found
+		}
+		if replaces != "" && status.GetKeep() {
+			replaces += " (kept)"
+		}
+		t.Add(namespace, pod.Name, state, orNone(status.GetNode()), status.GetGroup(), object.FormatPairs(spec.GetRequests()), labels(spec.GetLabels()),
+			pin, replaces, out.Scope.RefName(status.GetEvictedFor()), reason)
+	}
+	return t
+}
+
+func groupTable(groups []*v1.Group, showNamespace bool, labels func(map[string]string) string) *output.Table {
+	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "SIZE", "PLACED", "PENDING", "OUTDATED", "LOST", "VIOLATING", "LABELS", "REASON")
+	// These columns are rarely more than zeros.
+	ifAny := func(count func(*v1.GroupStatus) int32) func(*v1.GroupStatus) string {
+		if !slices.ContainsFunc(groups, func(g *v1.Group) bool { return count(g.GetStatus()) > 0 }) {
+			return func(*v1.GroupStatus) string { return "" }
+		}
+		return func(s *v1.GroupStatus) string { return fmt.Sprint(count(s)) }
+	}
+	lost, violating := ifAny((*v1.GroupStatus).GetLost), ifAny((*v1.GroupStatus).GetViolating)
+	for _, g := range object.ByNamespaceAndName(groups) {
+		namespace, s := "", g.GetStatus()
+		if showNamespace {
+			namespace = g.Namespace
+		}
+		t.Add(namespace, g.Name, groupState(s), groupSize(g), fmt.Sprint(livePods(s))+"/"+fmt.Sprint(s.GetDesired()),
+			fmt.Sprint(s.GetPending()), fmt.Sprint(s.GetOutdated()), lost(s), violating(s), labels(groupLabels(g)), s.GetReason())
+	}
+	return t
+}
+
+// groupLabels returns the labels that a selector of groups sees.
+func groupLabels(g *v1.Group) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, g.GetSpec().GetLabels())
+	maps.Copy(labels, g.Labels)
+	return labels
+}
+
+func groupState(s *v1.GroupStatus) string {
+	switch {
+	case s.GetDeleting():
+		return "Deleting"
+	case s.GetWorking():
+		return "Working"
+	case s.GetLost() > 0:
+		return "Lost"
+	case s.GetPending() > 0:
+		return "Pending"
+	case s.GetOutdated() > 0:
+		return "Outdated"
+	case s.GetViolating() > 0:
+		return "Violating"
+	}
+	return "Placed"
+}
+
+// groupSize reads like "5" or "2/zone,rack".
+func groupSize(g *v1.Group) string {
+	each := g.GetEach()
+	if each == nil {
+		return fmt.Sprint(g.GetReplicas())
+	}
+	size := "1"
+	if each.Count != nil {
+		size = fmt.Sprint(each.GetCount())
+	}
+	size += "/" + cmp.Or(strings.Join(each.Per, ","), "node")
+	if len(each.Overrides) > 0 {
+		size += "+overrides"
+	}
+	return size
+}
+
+// livePods counts a group's pods on nodes that are not lost.
+func livePods(s *v1.GroupStatus) int32 { return s.GetPlaced() - s.GetLost() }
+
+// GroupCounts reads like "3 of 5 placed, 2 pending".
+func GroupCounts(s *v1.GroupStatus) string {
+	if s.GetDeleting() {
+		return output.Count(s.GetPlaced()+s.GetPending(), "pod") + " left to release"
+	}
+	counts := fmt.Sprintf("%d of %d placed", livePods(s), s.GetDesired())
+	if s.GetLost() > 0 {
+		counts += fmt.Sprintf(", %d lost", s.GetLost())
+	}
+	if s.GetPending() > 0 {
+		counts += fmt.Sprintf(", %d pending", s.GetPending())
+	}
+	if s.GetOutdated() > 0 {
+		counts += fmt.Sprintf(", %d outdated", s.GetOutdated())
+	}
+	if s.GetViolating() > 0 {
+		counts += fmt.Sprintf(", %d violating", s.GetViolating())
+	}
+	return counts
+}
+
+func nodeTable(nodes []*v1.Node, labels func(map[string]string) string) *output.Table {
+	t := output.NewTable("NAME", "STATUS", "PODS", "ALLOCATED", "TTL", "TAINTS", "LABELS")
+	for _, node := range object.ByName(nodes) {
+		state, ttl := cmp.Or(nodeTrouble(node), "Ready"), ""
+		allocated, overcommitted := allocation(node)
+		if overcommitted {
+			state += ",Overcommitted"
+		}
+		if node.Ttl != nil {
+			ttl = node.Ttl.AsDuration().String()
+		}
+		t.Add(node.Name, state, fmt.Sprint(node.GetStatus().GetPods()), allocated, ttl, formatTaints(node.Taints), labels(node.Labels))
+	}
+	return t
+}
+
+// nodeTrouble says why a node takes no new pods. It is "" if the node does.
+func nodeTrouble(node *v1.Node) string {
+	switch {
+	case node.GetStatus().GetLost() && node.GetCordoned():
+		return "Lost,Cordoned"
+	case node.GetStatus().GetLost():
+		return "Lost"
+	case node.GetCordoned():
+		return "Cordoned"
+	}
+	return ""
+}
+
+func formatTaints(taints []*v1.Taint) string {
+	texts := make([]string, len(taints))
+	for i, t := range taints {
+		texts[i] = t.Key
+		if t.Value != "" {
+			texts[i] += "=" + t.Value
+		}
+		texts[i] += ":" + t.Effect.String()
+	}
+	return strings.Join(texts, ",")
+}
+
+// allocation returns a summary such as "cpu=2.5/8,memory=1.5Gi/32Gi", with a !
+// after each resource of which the node has given out more than it has. Adopted
+// pods may use a resource that the node does not declare.
+func allocation(node *v1.Node) (summary string, overcommitted bool) {
+	used := map[string]string{}
+	maps.Copy(used, node.GetStatus().GetAllocated())
+	if _, declared := node.Capacity[quantity.Pods]; declared && used[quantity.Pods] == "" {
+		used[quantity.Pods] = fmt.Sprint(node.GetStatus().GetPods())
+	}
+	shares := map[string]string{}
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(used)), maps.Keys(node.Capacity)) {
+		taken, total := amountOf(used[name]), amountOf(node.Capacity[name])
+		inBytes := strings.HasSuffix(node.Capacity[name], "i") || name == "memory" || strings.HasSuffix(name, "storage")
+		shares[name] = humanAmount(taken, inBytes) + "/" + humanAmount(total, inBytes)
+		if taken > total {
+			shares[name], overcommitted = shares[name]+"!", true
+		}
+	}
+	return object.FormatPairs(shares), overcommitted
+}
+
+// amountOf reads a quantity that the server has printed, or "" for none.
+func amountOf(text string) quantity.Amount {
+	amount, err := quantity.Parse(text)
+	if err != nil && text != "" {
+		return quantity.Max // only a sum can be out of range
+	}
+	return amount
+}
+
+// humanAmount rounds a large amount to one decimal of its largest unit.
+func humanAmount(amount quantity.Amount, inBytes bool) string {
+	value := float64(amount) / float64(quantity.One)
+	base, least, units := 1000.0, 100_000.0, []string{"k", "M", "G", "T", "P"}
+	if inBytes {
+		base, least, units = 1024, 1024, []string{"Ki", "Mi", "Gi", "Ti", "Pi"}
+	}
+	if value < least {
+		return strconv.FormatFloat(value, 'f', -1, 64)
+	}
+	unit := ""
+	for ; value >= base && len(units) > 0; units = units[1:] {
+		value, unit = value/base, units[0]
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(value, 'f', 1, 64), ".0") + unit
+}
+
+func profileTable(profiles []*v1.Profile) *output.Table {
+	t := output.NewTable("NAME", "STRATEGY", "NODES", "RULES")
+	for _, p := range object.ByName(profiles) {
+		var rules []string
+		add := func(n int, noun string) {
+			if n > 0 {
+				rules = append(rules, output.Count(n, noun))
+			}
+		}
+		add(len(p.Preferences), "preference")
+		add(len(p.Conflicts), "conflict")
+		add(len(p.Limits), "limit")
+		add(len(p.DefaultSpreads), "default spread")
+		t.Add(p.Name, cmp.Or(p.Strategy, v1.Profile_SPREAD).String(), cmp.Or(p.Nodes, "*"), orNone(strings.Join(rules, ", ")))
+	}
+	return t
+}
+
+func orNone(cell string) string { return cmp.Or(cell, "-") }
+
+// ManifestsPerWrite is how many manifests are printed between reports of progress.
+const ManifestsPerWrite = 5000
+
+// Manifests prints objects as YAML that can be applied again.
+func Manifests(out *output.Printer, objects []object.Object) error {
+	var text bytes.Buffer
+	done := 0
+	for some := range slices.Chunk(objects, ManifestsPerWrite) {
+		if done > 0 {
+			out.Progress("wrote " + fmt.Sprint(done) + " of " + output.Count(len(objects), "object"))
+		}
+		text.WriteString("---\n") // at the start too, so that the output of several commands can be joined
+		if err := manifest.WriteYAML(&text, object.Messages(some)...); err != nil {
+			return err
+		}
+		if _, err := text.WriteTo(out); err != nil {
+			return err
+		}
+		done += len(some)
+	}
+	return nil
+}
+
+// Violations prints the result of an audit.
+func Violations(out *output.Printer, r *v1.AuditResponse) {
+	if len(r.Violations) == 0 {
+		out.Notef("No violations found.")
+		return
+	}
+	t := output.NewTable("POD", "NODE", "REASON")
+	for _, v := range object.ByNamespaceAndName(r.Violations) {
+		t.Add(out.Name(v), v.Node, v.Reason)
+	}
+	out.PrintTable(t)
+	if int(r.Total) > len(r.Violations) {
+		out.Notef("These are the first %d of %d. Narrow the audit with -n or -l.", len(r.Violations), r.Total)
+	}
+	out.Notef("To plan moves that mend this: schedctl rebalance")
+}

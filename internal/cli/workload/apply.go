@@ -1,0 +1,316 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/cli/await"
+	"github.com/schedd-project/schedd/internal/cli/bulk"
+	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/flags"
+	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/render"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+type applyCommand struct {
+	conn  *session.Session
+	input *bulk.Input
+	write flags.Write
+	force bool
+}
+
+func newApply(conn *session.Session) *cobra.Command {
+	c := &applyCommand{conn: conn}
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Create or update the objects in manifests, and place the pods",
+		Long: `Create or update the objects in manifests, and place the pods.
+
+Manifests are native or Kubernetes objects, Compose files or fleet units, in any
+order. All of the input is checked first, so a typo applies nothing. A pod that
+fits nowhere waits, and is placed as soon as there is room; the exit status is
+then 3.
+
+A changed pod is updated where it stands, unless that would break a rule. The
+pods of a changed group stay if they still fit, and move if not. One that has
+nowhere to go keeps its old spec, and the exit status is 3, as it is for a pod on
+a lost node and for a group's pod that breaks a rule. The command returns once
+the scheduler has finished with every group, and names the pods that it removed.
+
+Without --force it refuses a saved copy (from get -o yaml) that would overwrite a
+later change, and a workload whose name a group of another kind has.`,
+		Example: `  # Register nodes and place pods
+  schedctl apply -f nodes.yaml -f web.yaml
+
+  # See where the pods in a directory would go
+  schedctl apply -f manifests/ --dry-run
+
+  # Copy a Kubernetes cluster's nodes, workloads and running pods
+  kubectl get nodes,deploy,rs,sts,ds,jobs,pods,pv,pvc -A -o yaml | schedctl apply -f -`,
+		Args: flags.NoArguments,
+		RunE: c.run,
+	}
+	c.input = bulk.AddFileFlags(cmd, conn)
+	cmd.Flags().BoolVar(&c.force, "force", false, "overwrite what changed since a copy was saved, replace a group of another kind, and update a pod even if that breaks a rule")
+	c.write.AddTo(cmd)
+	return cmd
+}
+
+func (c *applyCommand) run(cmd *cobra.Command, _ []string) error {
+	stored := bulk.NewStored(c.conn, false)
+	b, err := c.input.LoadOver(cmd.Context(), stored, manifest.Options{})
+	if err != nil {
+		return err
+	}
+	return applier{conn: c.conn, stored: stored, write: c.write, force: c.force}.apply(cmd.Context(), b, b.Locate)
+}
+
+// An applier sends a bundle to the cluster and prints the outcome, for apply, place and node add.
+type applier struct {
+	conn   *session.Session
+	stored *bulk.Stored
+	write  flags.Write
+	force  bool
+	wait   bool // for room, as well as for the scheduler
+}
+
+var applyWording = render.Wording{
+	v1.Change_ACTION_CREATED:   "created",
+	v1.Change_ACTION_UPDATED:   "updated",
+	v1.Change_ACTION_UNCHANGED: "unchanged",
+}
+
+func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Locator) error {
+	guard := bulk.NewGuard(a.stored, b, a.force)
+	pieces, write := bulk.ApplyPieces(b), a.write
+	if write.DryRun && len(pieces) > 1 && len(b.Pods)+len(b.Groups) > 0 {
+		return bulk.NeedsOneRequest("--dry-run", pieces)
+	}
+
+	joined := &v1.ApplyResponse{Pods: make([]*v1.Pod, len(b.Pods)), Groups: make([]*v1.Group, len(b.Groups))}
+	var firstRevision uint64
+	prune, released := newPruner(a.conn, b, pieces), false
+	request := func(n int, p bulk.Piece) *v1.ApplyRequest {
+		r := bulk.ApplyRequest(b, p)
+		r.RequestId, r.DryRun = write.ID(n), write.DryRun
+		// The role writer may not send force, and groups need none, since they then have no conditions.
+		r.Force = a.force && len(p[object.Groups]) < p.Size()
+		return r
+	}
+	err := bulk.Write[*v1.ApplyRequest, *v1.ApplyResponse]{
+		Pieces: pieces,
+		Where:  where,
+		Method: (*client.Client).Apply,
+		Before: func() error {
+			_, err := guard.CheckApply(ctx, b.Groups, where)
+			return err
+		},
+		Again: func(request *v1.ApplyRequest, where locate.Locator, err error) (bool, error) {
+			if !exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_STALE_REVISION) {
+				return false, nil
+			}
+			return guard.CheckApply(ctx, request.Groups, where)
+		},
+		Request: request,
+		Answer: func(p bulk.Piece, response *v1.ApplyResponse) (err error) {
+			firstRevision = cmp.Or(firstRevision, response.Revision)
+			if !write.DryRun {
+				var gone []*v1.Move
+				gone, err = prune.release(ctx, response)
+				response.Removed, released = append(response.Removed, gone...), released || len(gone) > 0
+			}
+			moveInInputOrder(p, response, joined)
+			return err
+		},
+		Joined: joined,
+	}.Send(ctx, a.conn)
+	if err == nil && write.DryRun && len(b.Groups) > 0 {
+		err = prune.preview(ctx, request(0, pieces[0]), joined)
+	} else if err == nil && released {
+		err = rereadWaiting(ctx, a.conn, joined.Pods)
+	}
+	prune.dropUntrue(joined)
+	render.Warnings(a.conn.Out, joined.Warnings, where)
+
+	var later render.LaterSteps
+	if err == nil && !write.DryRun {
+		later, err = a.complete(ctx, joined, firstRevision, len(pieces) > 1 || released)
+	}
+	if err != nil {
+		render.NoteSideEffects(a.conn.Out, joined.Evictions, joined.Displaced, joined.Removed)
+		return adviseOnEdit(err, b.Pods)
+	}
+	show := render.Changes{Out: a.conn.Out, DryRun: write.DryRun}
+	err = a.conn.Out.Print(joined, func() {
+		show.Objects(applyWording, joined.Changes...)
+		show.Placements(joined.Pods, false)
+		show.SideEffects(joined.Evictions, joined.Displaced, joined.Removed)
+		show.Later(later)
+		show.Groups(joined.Groups...)
+	})
+	show.NoteLater(later)
+	return cmp.Or(err, checkPlaced(a.conn.Out, joined.Pods[:len(b.Pods)], false), checkGroups(joined.Groups...))
+}
+
+// moveInInputOrder takes the pods and groups out of the response to a piece, and puts them in
+// joined where the input has them.
+func moveInInputOrder(p bulk.Piece, response, joined *v1.ApplyResponse) {
+	for i, pod := range response.Pods {
+		joined.Pods[p[object.Pods][i]] = pod
+	}
+	if len(p[object.Groups]) > 0 && joined.Groups[p[object.Groups][0]] != nil { // an earlier piece had this group too
+		again := slices.IndexFunc(response.Changes, func(c *v1.Change) bool { return c.Kind == "Group" })
+		response.Changes = slices.Delete(response.Changes, again, again+1)
+	}
+	for i, g := range response.Groups {
+		joined.Groups[p[object.Groups][i]] = g
+	}
+	response.Pods, response.Groups = nil, nil
+}
+
+// complete waits for the scheduler to finish with the response's groups, and for room
+// if that was asked for. It brings the response up to date, and adds the groups' pods
+// to it. The groups are stale if other requests followed theirs.
+func (a applier) complete(ctx context.Context, r *v1.ApplyResponse, revision uint64, stale bool) (later render.LaterSteps, err error) {
+	bare := slices.DeleteFunc(slices.Clone(r.Pods), func(pod *v1.Pod) bool { return pod.Group != "" })
+	if a.wait {
+		defer await.RenewLeases(ctx, a.conn, bare)()
+	}
+	if stale || a.wait || slices.ContainsFunc(r.Groups, object.IsWorking) {
+		if later, err = await.Groups(ctx, a.conn, r.Groups); err != nil {
+			return later, err
+		}
+	}
+	if a.wait {
+		if err := await.RoomForAll(ctx, a.conn, bare, r.Groups, revision); err != nil {
+			return later, err
+		}
+	}
+	members, err := lookup.PodsBy(ctx, a.conn, worthListing(a.conn.Out.Format, r.Groups), selector.Group)
+	addMembers(r, members)
+	return later, err
+}
+
+// addMembers adds the pods of groups to the response's own.
+func addMembers(r *v1.ApplyResponse, members []*v1.Pod) {
+	given := make(map[object.Key]*v1.Pod, len(r.Pods))
+	for _, pod := range r.Pods {
+		given[object.KeyOf(pod)] = pod
+	}
+	for _, member := range members {
+		if pod := given[object.KeyOf(member)]; pod == nil {
+			r.Pods = append(r.Pods, member)
+		} else if pod.GetStatus().GetNode() != member.GetStatus().GetNode() {
+			pod.Status = member.Status
+		}
+	}
+}
+
+// worthListing returns the groups whose pods the output has room for.
+func worthListing(format output.Format, groups []*v1.Group) []*v1.Group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *v1.Group) bool {
+		return format == output.Text && g.GetStatus().GetPlaced()+g.GetStatus().GetPending() > render.FewPods
+	})
+}
+
+// checkGroups returns ErrUnplaced if a group has pods that are pending, outdated, lost or violating.
+func checkGroups(groups ...*v1.Group) error {
+	return exit.UnplacedIf(slices.ContainsFunc(groups, func(g *v1.Group) bool { return object.FallsShort(g.GetStatus()) }))
+}
+
+// adviseOnEdit says what to do if err is the refusal of a change to stored objects.
+func adviseOnEdit(err error, pods []*v1.Pod) error {
+	f := exit.From(err)
+	switch {
+	case f.Reason == v1.ErrorReason_ERROR_REASON_WOULD_BREAK:
+		return f.Advise("'schedctl apply --force' records the change anyway. 'schedctl place -f FILE --replaces POD' finds the pod another node.")
+	case f.Reason == v1.ErrorReason_ERROR_REASON_STALE_REVISION:
+		return f.Advise("Take a new copy with 'schedctl get KIND NAME -o yaml', and repeat the edit. 'schedctl apply --force' overwrites the later change.")
+	case f.Reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && leavesGroup(f, pods):
+		return f.Advise("A group's pod needs its group in the input. Add the workloads to a dump, as in 'kubectl get nodes,deploy,rs,sts,ds,jobs,pods,pv,pvc -A -o json'.").
+			Advise("'schedctl apply --force' takes the pods out of their groups, which then make new ones.")
+	case f.Reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Group != "" }):
+		return f.Advise("A group's pod follows its group: edit 'schedctl get group NAME -o yaml'. For labels or nodes of one pod, leave out spec and give own.")
+	case f.Reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS:
+		return f.Advise("'schedctl get pod NAME -o yaml' shows the stored pod. 'schedctl place --replaces NAME' puts the new one in its place.")
+	}
+	return err
+}
+
+// leavesGroup reports whether f refuses to record as bare a pod that is stored in a group.
+func leavesGroup(f *exit.Error, pods []*v1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Adopt && pod.Group == "" }) &&
+		slices.ContainsFunc(f.Problems, func(problem string) bool { return strings.Contains(problem, "already exists in group ") })
+}
+
+// completePreview makes the answer to a dry run of Apply tell how the change ends, and
+// adds the pods of its groups. The call itself takes only the first step of a large one.
+func completePreview(ctx context.Context, s *session.Session, change *v1.ApplyRequest, r *v1.ApplyResponse) error {
+	listed := map[object.Key]bool{}
+	for _, g := range worthListing(s.Out.Format, r.Groups) {
+		listed[object.KeyOf(g)] = !object.IsWorking(g)
+	}
+	r.GroupPods = slices.DeleteFunc(r.GroupPods, func(pod *v1.Pod) bool { return !listed[object.NewKey(pod.Namespace, pod.Group)] })
+	addMembers(r, r.GroupPods)
+	unfinished := slices.IndexFunc(r.Groups, object.IsWorking)
+	if unfinished < 0 {
+		return nil
+	}
+
+	end, err := session.Send(ctx, s, (*client.Client).Simulate, &v1.SimulateRequest{
+		Namespaces: change.Namespaces, Profiles: change.Profiles, Nodes: change.Nodes, Groups: change.Groups, Pods: change.Pods,
+	}, locate.None)
+	if err != nil && exit.From(err).Reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED { // refused, as it is to the role writer
+		g := r.Groups[unfinished]
+		s.Out.Notef("warning: this is only the first step of the change to group %s; the rest takes a simulation: %v", s.Out.Name(g), err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, w := range end.Warnings {
+		if w.Field == "" && !slices.ContainsFunc(r.Warnings, func(said *v1.Warning) bool { return said.Message == w.Message }) {
+			s.Out.Notef("warning: %s", w.Message) // such as that the moves wait for a pause to end
+		}
+	}
+	statuses := map[object.Key]*v1.GroupStatus{}
+	for _, g := range end.Groups {
+		statuses[object.KeyOf(g)] = g.Status
+	}
+	for _, g := range r.Groups {
+		if object.IsWorking(g) && g.GetSpec().GetPreempt() {
+			s.Out.Notef("warning: these are only the first evictions for group %s; 'schedctl simulate -f' shows them all", s.Out.Name(g))
+		}
+		g.Status = statuses[object.KeyOf(g)]
+	}
+	r.Removed, r.Displaced = end.Removed, displacedInTheEnd(r, end)
+	return nil
+}
+
+// displacedInTheEnd returns the simulation's moves, and the pods that the first step takes
+// off their nodes and that find no other. Those that it evicts have their own list.
+func displacedInTheEnd(first *v1.ApplyResponse, end *v1.SimulateResponse) []*v1.Move {
+	evicted, settled := map[string]bool{}, map[string]bool{} // by uid
+	for _, e := range first.Evictions {
+		evicted[e.GetMove().GetUid()] = true
+	}
+	for _, m := range slices.Concat(end.Moves, end.Removed) {
+		settled[m.Uid] = true
+	}
+	return slices.Concat(
+		slices.DeleteFunc(slices.Clone(end.Moves), func(m *v1.Move) bool { return evicted[m.Uid] }),
+		slices.DeleteFunc(slices.Clone(first.Displaced), func(m *v1.Move) bool { return m.To != "" || settled[m.Uid] }),
+	)
+}

@@ -1,0 +1,174 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/cli/await"
+	"github.com/schedd-project/schedd/internal/cli/bulk"
+	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/flags"
+	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/render"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/prose"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// drainPoll is the least pause between the tries of a drain that waits.
+const drainPoll = 500 * time.Millisecond
+
+type drainCommand struct {
+	conn *session.Session
+	out  *output.Printer
+
+	selector    string
+	force, wait bool
+	write       flags.Write
+}
+
+func newDrain(conn *session.Session) *cobra.Command {
+	c := &drainCommand{conn: conn, out: conn.Out}
+	cmd := &cobra.Command{
+		Use:   "drain (NAME... | -l SELECTOR)",
+		Short: "Cordon nodes and move their pods away",
+		Long: `Cordon nodes and move their pods away, keeping every rule.
+
+A pod with nowhere to go stays, and so do bare and sticky pods unless --force is
+given. Each is listed with the reason and with where it could go, and the exit
+status is 3. Pods that exist only for these nodes, such as one agent on each,
+stay and do not count.
+
+--wait returns only once no pod is left, or after --timeout if that is given.
+Meanwhile it moves pods as room appears. 'schedctl node uncordon' ends a drain.`,
+		Example: `  # Could this rack be emptied?
+  schedctl node drain -l rack=r1 --dry-run
+
+  # Move what can move, and let the builds finish
+  schedctl node drain n1 --wait --timeout 1h`,
+		ValidArgsFunction: lookup.CompleteNames(conn, object.Node),
+		PreRunE:           c.check,
+		RunE:              c.run,
+	}
+	flags.AddSelector(cmd, &c.selector, "drain the nodes that match this `selector`")
+	flags.RefuseBlank(cmd.Flags(), "selector")
+	cmd.Flags().BoolVar(&c.force, "force", false, "move bare and sticky pods too")
+	cmd.Flags().BoolVar(&c.wait, "wait", false, "return only once no pod is left")
+	c.write.AddTo(cmd)
+	bulk.AcceptDump(cmd, conn)
+	return cmd
+}
+
+func (c *drainCommand) check(cmd *cobra.Command, names []string) error {
+	if err := checkNamesOrSelector(cmd, names, c.selector); err != nil {
+		return err
+	}
+	switch {
+	case c.wait && c.write.DryRun:
+		return exit.Usagef("give --wait or --dry-run, not both: a dry run changes nothing to wait for")
+	case cmd.Flags().Changed("cluster") && !c.write.DryRun:
+		return exit.Usagef("--cluster needs --dry-run: a dump cannot be changed")
+	}
+	return nil
+}
+
+func (c *drainCommand) run(cmd *cobra.Command, names []string) error {
+	ctx, names := cmd.Context(), object.Distinct(names)
+	where := locate.Arguments("nodes", "node", names)
+	request := &v1.DrainRequest{RequestId: c.write.ID(0), Nodes: names, Selector: c.selector, Force: c.force, DryRun: c.write.DryRun}
+	r, err := session.Call(ctx, c.conn, (*client.Client).Drain, request, where)
+	if err != nil {
+		return err
+	}
+	render.Warnings(c.out, r.Warnings, where)
+	show := render.Changes{Out: c.out, DryRun: c.write.DryRun}
+	if c.out.Format == output.Text {
+		for _, node := range r.Nodes {
+			c.out.Linef("node %s cordoned%s", node, show.Suffix())
+		}
+		show.Moves(r.Moves)
+	}
+	if c.wait && len(r.Remaining) > 0 {
+		err = c.awaitDrained(ctx, request, r)
+	}
+
+	printErr := c.out.Print(r, func() {
+		show.Staying(r.Remaining)
+		if len(r.Residents) > 0 {
+			c.out.Linef("per-node pods stay%s: %s", show.Suffix(), prose.ListSome(c.moveNames(object.ByNamespaceAndName(r.Residents)), 10))
+		}
+		show.AdviseForce(r.Remaining)
+	})
+	return cmp.Or(err, printErr, exit.UnplacedIf(len(r.Remaining) > 0))
+}
+
+// awaitDrained repeats a drain until no pod remains or the limit has passed, and
+// keeps r, its first answer, up to date. It asks with dry runs, so that a long wait
+// adds nothing to the log.
+func (c *drainCommand) awaitDrained(ctx context.Context, first *v1.DrainRequest, r *v1.DrainResponse) error {
+	m := r.Remaining[0]
+	c.out.Notef("Waiting for %s to leave. Pod %s: %s", output.Count(len(r.Remaining), "pod"), c.out.Name(m), m.Reason)
+	waiting, cancel := await.WithLimit(ctx, c.conn)
+	defer cancel()
+	again := func(dryRun bool) (*v1.DrainResponse, error) {
+		request := proto.CloneOf(first)
+		request.RequestId, request.DryRun = "", dryRun
+		return session.Send(ctx, c.conn, (*client.Client).Drain, request, locate.None)
+	}
+
+	for pause := drainPoll; len(r.Remaining) > 0; {
+		select {
+		case <-waiting.Done():
+			c.out.Notef("Gave up waiting after %v.", c.conn.WaitLimit())
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+		start := time.Now()
+		next, err := again(true)
+		if err == nil {
+			err = c.checkCordoned(ctx, r.Nodes)
+		}
+		pause = max(drainPoll, 10*time.Since(start)) // others wait while the leader works out a large drain
+		if err == nil && (len(next.Moves) > 0 || len(next.Remaining) == 0) {
+			next, err = again(false)
+		}
+		if err != nil {
+			return err
+		}
+		if c.out.Format == output.Text {
+			render.Changes{Out: c.out}.Moves(next.Moves)
+			_ = c.out.Flush()
+		}
+		r.Moves = append(r.Moves, next.Moves...)
+		r.Remaining, r.Residents, r.Nodes, r.Revision = next.Remaining, next.Residents, next.Nodes, next.Revision
+	}
+	return nil
+}
+
+// checkCordoned fails if someone has uncordoned one of the nodes, which another
+// drain would undo.
+func (c *drainCommand) checkCordoned(ctx context.Context, nodes []string) error {
+	found, err := lookup.Nodes(ctx, c.conn, nodes)
+	for _, n := range found {
+		if !n.GetCordoned() {
+			return exit.Failf("node %s was uncordoned, which ends the drain", n.Name)
+		}
+	}
+	return err
+}
+
+func (c *drainCommand) moveNames(moves []*v1.Move) []string {
+	names := make([]string, len(moves))
+	for i, m := range moves {
+		names[i] = c.out.Name(m)
+	}
+	return names
+}

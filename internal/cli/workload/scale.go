@@ -1,0 +1,138 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/cli/await"
+	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/flags"
+	"github.com/schedd-project/schedd/internal/cli/hint"
+	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/render"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+type scaleCommand struct {
+	conn *session.Session
+	out  *output.Printer
+
+	write flags.Write
+}
+
+func newScale(conn *session.Session) *cobra.Command {
+	c := &scaleCommand{conn: conn, out: conn.Out}
+	cmd := &cobra.Command{
+		Use:   "scale GROUP N",
+		Short: "Set how many pods a group keeps",
+		Long: `Set how many pods a group keeps, and wait until they are added or removed.
+
+Scaling down removes pending pods first, and then those that the group's rules
+and strategy would place last; a sticky group loses its highest numbers. The exit
+status is 3 if pods are left pending, outdated, on a lost node or against a rule.`,
+		Example: `  schedctl scale web 10
+
+  # Would 50 fit?
+  schedctl scale web 50 --dry-run`,
+		ValidArgsFunction: lookup.CompleteNames(conn, object.Group),
+		RunE:              c.run,
+	}
+	c.write.AddTo(cmd)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// pflag takes a negative number for a run of short flags.
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+			if run := unknown.GetSpecifiedShortnames(); run != "" && strings.Trim(run, "0123456789") == "" {
+				return notASize("-" + run)
+			}
+		}
+		return flags.Error(cmd, err)
+	})
+	return cmd
+}
+
+func (c *scaleCommand) run(cmd *cobra.Command, args []string) error {
+	if len(args) != 2 {
+		return exit.Usagef("give a group and a number of pods").WithHelp(cmd)
+	}
+	if strings.HasPrefix(args[1], "+") {
+		return notASize(args[1])
+	}
+	replicas, err := strconv.ParseInt(args[1], 10, 32)
+	if err != nil {
+		return exit.Usagef("%q is not a number of pods; want a whole number, after the group's name", args[1]).WithHelp(cmd)
+	}
+	ctx := cmd.Context()
+	request := &v1.ScaleRequest{RequestId: c.write.ID(0), Group: c.conn.Scope.GroupRef(args[0]), Replicas: new(int32(replicas))}
+	where := locate.Flags(map[string]string{"group": "", "group.name": "name", "replicas": "the number of pods"})
+	if err := locate.Check(request, where); err != nil {
+		return err
+	}
+	if c.write.DryRun {
+		return c.previewScale(ctx, request)
+	}
+	response, err := session.Send(ctx, c.conn, (*client.Client).Scale, request, where)
+	if err != nil {
+		return hint.AddTo(ctx, c.conn, err, object.Group, c.out.Name(request.Group))
+	}
+	render.Warnings(c.out, response.Warnings, where)
+	groups := []*v1.Group{response.Group}
+	var later render.LaterSteps
+	if object.IsWorking(response.Group) {
+		if later, err = await.Groups(ctx, c.conn, groups); err != nil {
+			render.NoteSideEffects(c.out, response.Evictions, nil, response.Removed)
+			return err
+		}
+	}
+	response.Group = groups[0]
+	return c.printScaled(response, later)
+}
+
+func notASize(text string) error {
+	return exit.Usagef("%q looks like a change; give the number of pods that the group is to have", text)
+}
+
+func (c *scaleCommand) printScaled(r *v1.ScaleResponse, later render.LaterSteps) error {
+	show := render.Changes{Out: c.out, DryRun: c.write.DryRun}
+	err := c.out.Print(r, func() {
+		show.SideEffects(r.Evictions, nil, r.Removed)
+		show.Later(later)
+		show.Groups(r.Group)
+	})
+	show.NoteLater(later)
+	return cmp.Or(err, checkGroups(r.Group))
+}
+
+// previewScale goes through Apply, since Scale has no dry run.
+func (c *scaleCommand) previewScale(ctx context.Context, request *v1.ScaleRequest) error {
+	ref := request.Group
+	stored, err := session.Send(ctx, c.conn, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ref.Namespace, Name: ref.Name}, locate.None)
+	if err != nil {
+		return hint.AddTo(ctx, c.conn, err, object.Group, c.out.Name(ref))
+	}
+	if stored.Group.Each != nil {
+		return exit.Usagef("group %q has each, so its size follows the nodes", ref.Name)
+	}
+	stored.Group.Replicas, stored.Group.Status = request.Replicas, nil
+	change := &v1.ApplyRequest{Groups: []*v1.Group{stored.Group}, DryRun: true}
+	r, err := session.Send(ctx, c.conn, (*client.Client).Apply, change, locate.None)
+	if err != nil {
+		return err
+	}
+	render.Warnings(c.out, r.Warnings, locate.None)
+	if err := completePreview(ctx, c.conn, change, r); err != nil {
+		return err
+	}
+	return c.printScaled(&v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings, Evictions: r.Evictions, Removed: r.Removed},
+		render.LaterSteps{})
+}
