@@ -107,7 +107,7 @@ func (c *checker) nodeIndexes() {
 		want := c.nodesWhere(func(n *Node) bool { return slices.Contains(n.taints, t.Taint) })
 		c.expect(slices.Equal(want, c.slotsOf(t.nodes)), "taint %v has the wrong nodes", t.Taint)
 	}
-	for key, set := range c.nodes.nodeSets {
+	for key, set := range c.nodes.filtered {
 		c.expect(slices.Equal(c.nodesWhere(func(n *Node) bool { return n.passes(set.filter) }), slices.Collect(set.nodes.All())), "node set %q is wrong", key)
 		for _, nodes := range set.filter.Selectors {
 			want := c.nodesWhere(func(n *Node) bool { return n.Matches(nodes) })
@@ -153,7 +153,7 @@ func (c *checker) podLists() {
 func (c *checker) counter(counter *counter) {
 	key := counter.key
 	c.expect(c.nodes.topologies[key.Topology] == counter.topology && c.rules.podSets[key.Pods] == counter.pods &&
-		(counter.eligible == nil || c.nodes.nodeSets[key.Eligible] == counter.eligible), "counter %v uses a dropped index", key)
+		(counter.eligible == nil || c.nodes.filtered[key.Eligible] == counter.eligible), "counter %v uses a dropped index", key)
 	matching := c.podsWhere(func(p *Pod) bool { return c.pods.Matches(counter.pods.selector, p) })
 	c.expect(slices.Equal(matching, slices.SortedFunc(c.pods.Select(counter.pods.selector, AnyPhase), ComparePods)),
 		"pod postings are wrong for %s", key.Pods)

@@ -70,7 +70,7 @@ type counter struct {
 	tally
 	key      model.CounterKey
 	pods     *podSet
-	eligible *nodeSet // if set, only pods on these nodes count
+	eligible *filteredNodes // if set, only pods on these nodes count
 	guards   []*guard
 }
 
@@ -80,7 +80,7 @@ func (x *ruleIndex) counterOf(r *model.BoundRule) *counter {
 	if c == nil {
 		c = &counter{key: r.Counter, pods: x.podSetOf(r), tally: tally{topology: x.nodes.topology(r.Counter.Topology)}}
 		if r.Eligible != nil {
-			c.eligible = x.nodes.nodeSet(r.Eligible)
+			c.eligible = x.nodes.passing(r.Eligible)
 		}
 		x.fill(c)
 		c.pods.counters = append(c.pods.counters, c)
@@ -90,8 +90,8 @@ func (x *ruleIndex) counterOf(r *model.BoundRule) *counter {
 	return c
 }
 
-// fill counts the placed pods. One that is lifted just now is counted when it is
-// lowered.
+// fill counts the placed pods. One that is unindexed just now is counted when it is
+// indexed again.
 func (x *ruleIndex) fill(c *counter) {
 	slots := x.slotScratch[:0]
 	for p := range x.pods.Select(c.pods.selector, Placed) {

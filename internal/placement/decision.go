@@ -42,9 +42,10 @@ type decision struct {
 type term struct {
 	*model.BoundRule
 	counter *counter
-	self    int32
-	// inside is 1 where a placed pod is scored that the counter still counts.
-	inside int32
+	// self is what the pod would add to the count.
+	self int32
+	// selfCounted is 1 if the pod is placed and the count includes it.
+	selfCounted int32
 }
 
 // A check refuses some nodes. Its kind says which other fields are set.
@@ -56,8 +57,8 @@ type check struct {
 	domain string
 	taint  *taintedNodes
 	guard  *guard
-	// exception is the conflict's exception, or with a guard the one that would spare
-	// this pod. unmeant is the part of the counter, or of the carriers, that it spares.
+	// exception is the conflict's exception, or with a guard the one that would exempt
+	// this pod. exempted is the part of the counter, or of the carriers, that it exempts.
 	exception model.Exception
 	exempted  *tally
 }
@@ -178,7 +179,8 @@ func (d *decision) addGuard(g *guard, own []check) {
 	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g, exception: exception, exempted: g.byException[exception]})
 }
 
-// refuse removes from the set the nodes that a check refuses.
+// refuse removes from the set the nodes that a check refuses. This is where each kind of
+// rule gets its meaning.
 func (d *decision) refuse(c *check, set bitset.Set) {
 	switch c.kind {
 	case v1.Cause_KIND_GATE:
@@ -188,7 +190,7 @@ func (d *decision) refuse(c *check, set bitset.Set) {
 	case v1.Cause_KIND_LOST:
 		set.AndNot(d.nodes.lost)
 	case v1.Cause_KIND_NODE_SELECTOR:
-		set.And(d.nodes.nodeSet(c.filter).nodes)
+		set.And(d.nodes.passing(c.filter).nodes)
 	case v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT:
 		set.Subtract(c.taint.nodes)
 	case v1.Cause_KIND_UNLABELED:
@@ -254,24 +256,24 @@ func (d *decision) refuseByGuard(c *check, set bitset.Set) {
 	set.Or(d.scratch)
 }
 
-// removeUnlessExempt removes from the set the nodes of the domains where a tally has
-// more pods than a part of it, which may be nil.
-func (d *decision) removeUnlessExempt(all, spared *tally, set bitset.Set) {
-	if spared == nil {
+// removeUnlessExempt removes from the set the nodes of the domains that have any pod which
+// is in a tally and not in its exempted part. That part may be nil.
+func (d *decision) removeUnlessExempt(all, exempted *tally, set bitset.Set) {
+	if exempted == nil {
 		all.removeAtLeast(1, set)
 		return
 	}
 	d.scratch.CopyFrom(set)
 	all.removeAtLeast(1, set)
-	if spared.refreshLevels(); spared.levels == nil || all.levels == nil {
-		for domain, count := range spared.counts {
+	if exempted.refreshLevels(); exempted.levels == nil || all.levels == nil {
+		for domain, count := range exempted.counts {
 			if all.counts[domain] == count {
 				set.AddCommon(d.scratch, domain.nodes, domain.nodes)
 			}
 		}
 		return
 	}
-	for _, l := range spared.levels {
+	for _, l := range exempted.levels {
 		if at, found := all.findLevel(l.count); found {
 			set.AddCommon(d.scratch, l.nodes, all.levels[at].nodes)
 		}

@@ -23,7 +23,7 @@ func (x *MemberIndex) Targets(g *Group, among NodeSet) map[string]DomainTarget {
 	selected.And(among.slots)
 	x.work.addVisits(16 * selected.Len())
 	open := slices.Clone(selected)
-	open.And(x.nodes.nodeSet(model.EligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
+	open.And(x.nodes.passing(model.EligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
 
 	each, topology := g.Object.GetEach(), x.eachTopology(g)
 	targets := make(map[string]DomainTarget, min(selected.Len(), len(topology.domains)))
@@ -70,7 +70,7 @@ func (x *MemberIndex) overridden(g *Group) (wanted bitset.Set, only bool) {
 	wanted = make(bitset.Set, len(x.nodes.all))
 	for i, override := range each.GetOverrides() {
 		if override.GetCount() > 0 {
-			wanted.Or(x.nodes.nodeSet(model.SelectorFilter(g.Overrides[i])).nodes)
+			wanted.Or(x.nodes.passing(model.SelectorFilter(g.Overrides[i])).nodes)
 			only = true
 		}
 	}

@@ -10,7 +10,9 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A Score is how soft rules like a place, or the sum of that over several pods.
+// A Score is how well a node meets the soft rules of a pod, or the sum of that over
+// several pods. More points are better, and then less excess over each soft spread in
+// turn.
 type Score struct {
 	Points int64
 	Excess []int64
@@ -37,12 +39,13 @@ func (s Score) Compare(other Score) int {
 	return cmp.Compare(difference.Points, 0)
 }
 
-// A Evaluation is how a pod does on its node, by the standard Holding.
+// An Evaluation is how a pod does on its node: its hard rules by WhilePlaced, and its
+// score.
 type Evaluation struct {
 	// BreaksAffinityOrSpread says that an affinity or spread is not met, and BreaksInvariant that
-	// anything else is wrong. No other pod's move can make a pod unsound.
+	// anything else is wrong. No other pod's move can break an invariant.
 	BreaksAffinityOrSpread, BreaksInvariant bool
-	// Crowding is the pods that its broken conflicts, limits and spreads count there.
+	// Crowding is how many pods its broken conflicts, limits and spreads count there.
 	Crowding int64
 	Score
 	// Optimal says that no node could score better.
@@ -50,7 +53,7 @@ type Evaluation struct {
 }
 
 // Valid reports whether no hard rule is broken.
-func (s Evaluation) Valid() bool { return !s.BreaksAffinityOrSpread && !s.BreaksInvariant }
+func (e Evaluation) Valid() bool { return !e.BreaksAffinityOrSpread && !e.BreaksInvariant }
 
 // Evaluate judges a pod, stored or not, on the node it names, with any stored pod
 // of its name removed.
@@ -60,26 +63,26 @@ func (s *Scheduler) Evaluate(p *Pod) (evaluation Evaluation) {
 }
 
 func (d *decision) evaluate(h *host, node bitset.Set) Evaluation {
-	s := Evaluation{BreaksInvariant: !h.usage.Fits(d.pod.Spec.Requests), Optimal: len(d.weights) == 0}
+	e := Evaluation{BreaksInvariant: !h.usage.Fits(d.pod.Spec.Requests), Optimal: len(d.weights) == 0}
 	for i := range d.checks {
 		c := &d.checks[i]
 		if !d.refuses(c, node) {
 			continue
 		}
 		dependsOnOthers := c.kind == v1.Cause_KIND_AFFINITY || c.kind == v1.Cause_KIND_SPREAD
-		s.BreaksAffinityOrSpread, s.BreaksInvariant = s.BreaksAffinityOrSpread || dependsOnOthers, s.BreaksInvariant || !dependsOnOthers
+		e.BreaksAffinityOrSpread, e.BreaksInvariant = e.BreaksAffinityOrSpread || dependsOnOthers, e.BreaksInvariant || !dependsOnOthers
 		if c.hasCeiling() {
-			s.Crowding += c.count(c.counter.topology.domainOf[h.slot])
+			e.Crowding += c.count(c.counter.topology.domainOf[h.slot])
 		}
 	}
-	s.Points = -d.ranker.scoreWeights(d.weights, node)
-	s.Points -= int64(d.ranker.scores.Of(h.slot))
+	e.Points = -d.ranker.scoreWeights(d.weights, node)
+	e.Points -= int64(d.ranker.scores.Of(h.slot))
 	for i := range d.softSpreads {
 		excess := d.ranker.scoreSpread(&d.softSpreads[i], node)
 		excess += int64(d.ranker.scores.Of(h.slot))
-		s.Excess, s.Optimal = append(s.Excess, excess), s.Optimal && excess <= 0
+		e.Excess, e.Optimal = append(e.Excess, excess), e.Optimal && excess <= 0
 	}
-	return s
+	return e
 }
 
 // GroupsDependingOn returns the groups whose hard affinities or spreads count a
@@ -93,16 +96,17 @@ func (s *Scheduler) GroupsDependingOn(p *Pod) (groups []*Group) {
 	return groups
 }
 
-// Dependents is how the other pods do whose affinities, spreads or soft rules
-// count one pod.
+// Dependents is the evaluation of the other pods whose affinities, spreads or soft rules
+// count one pod. Taken before and after moving that pod, it shows what the move does to
+// them.
 type Dependents struct {
 	violated map[*Pod]bool
 	// Score leaves out what depends on their nodes alone.
 	Score
 }
 
-// Dependents judges those of a placed pod. Unless soft is set, it looks only at
-// the ones with hard affinities or spreads.
+// Dependents evaluates those of a placed pod. Unless soft is set, it looks only at the
+// ones with hard affinities or spreads.
 func (s *Scheduler) Dependents(p *Pod, soft bool) Dependents {
 	index, all := &s.templates.hardDependents, Dependents{violated: map[*Pod]bool{}}
 	if soft {
@@ -169,8 +173,8 @@ func flags(each ...bool) (all byte) {
 	return all
 }
 
-// NewlyViolated returns the pods that were supported before and are not now, by
-// namespace and name.
+// NewlyViolated returns the pods whose affinities and spreads were met before and are not
+// now, by namespace and name.
 func (now Dependents) NewlyViolated(before Dependents) (pods []*Pod) {
 	for p := range now.violated {
 		if !before.violated[p] {
@@ -181,8 +185,8 @@ func (now Dependents) NewlyViolated(before Dependents) (pods []*Pod) {
 	return pods
 }
 
-// DependsOnOtherPods reports whether a pod has a hard affinity or spread, and so can stop
-// holding when others come or go.
+// DependsOnOtherPods reports whether a pod has a hard affinity or spread, which others can
+// break by coming or going.
 func (s *Scheduler) DependsOnOtherPods(p *Pod) bool {
 	return slices.ContainsFunc(s.RulesOf(p), func(r model.BoundRule) bool { return r.DependsOnOthers() })
 }

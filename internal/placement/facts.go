@@ -10,7 +10,8 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
-// An entryBuilder turns changes into a log entry.
+// An entryBuilder turns changes into a log entry. That is made of facts: each puts or
+// removes one record, so that a follower applies them without deciding anything.
 type entryBuilder struct {
 	transactions []*storagev1.Transaction
 	specs        [][]byte

@@ -14,7 +14,7 @@ const maxFullNodes = 64
 type fitSet struct {
 	cached
 	nodes bitset.Set
-	// seen is how many entries of the journal it reflects.
+	// seen is how many entries of the changeLog it reflects.
 	seen int
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/schedd-project/schedd/internal/digest"
 )
 
-// Frozen is the objects of a state at one moment. Taking it is quick, because
-// objects never change and the trees that hold them are copied on write.
+// Frozen is a copy of the objects of a state, without the indexes. Taking it is quick,
+// because objects never change and the trees that hold them are copied on write.
 type Frozen struct {
 	revision, lastID uint64
 	level            uint32
@@ -53,7 +53,7 @@ func (f *Frozen) each(visit func(Object)) {
 	}
 }
 
-// Thaw builds a state of its own, without the remembered requests. It does not need
+// Thaw builds a new state from the copy, without the remembered requests. It does not need
 // the original's lock.
 func (f *Frozen) Thaw() *State {
 	s := New()

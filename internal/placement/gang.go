@@ -10,22 +10,22 @@ import (
 	"github.com/schedd-project/schedd/internal/quantity"
 )
 
-// A Gang judges pending pods that are to be placed together, with an eye to
-// those still to come. Where it refuses a node, no placement of the rest could
-// make the pod hold there.
+// A Gang guides the search for nodes for pending pods that are to be placed together. It
+// judges each pod with the unplaced ones in mind: where it refuses a node, no placement of
+// the rest could make the pod valid there.
 type Gang struct {
-	s     *Scheduler
-	Kinds []*PodKind
-	// unplaced counts the pods that have not entered, for decision.coming.
+	scheduler *Scheduler
+	Kinds     []*PodKind
+	// unplaced counts the pods that are yet to come, for decision.unplaced.
 	unplaced map[string]int32
 	// exceptKeys are those of the exceptions that bear on any of the pods.
 	exceptKeys []string
-	// Dependent is the pods that have entered and have a hard affinity or spread.
-	// Only they can stop holding as the others come.
+	// Dependent is the pods that are placed and have a hard affinity or spread.
+	// Only they can become invalid as the others come.
 	Dependent []*Pod
 }
 
-// A PodKind is pods of a party that can swap places without any rule noticing.
+// A PodKind is pods of a gang that can swap places without any rule noticing.
 type PodKind struct {
 	pods      []*Pod
 	placed    int
@@ -35,16 +35,16 @@ type PodKind struct {
 	Candidates NodeSet
 }
 
-// Remaining returns how many of the kind's pods have not entered.
+// Remaining returns how many of the kind's pods are not placed yet.
 func (k *PodKind) Remaining() int { return len(k.pods) - k.placed }
 
 // Next returns the first of them.
 func (k *PodKind) Next() *Pod { return k.pods[k.placed] }
 
-// NewGang sorts pending pods into kinds, in the order of their first pods. They
-// may go to the given nodes. It returns nil once Toil passes a limit.
+// NewGang sorts pending pods into kinds, in the order of their first pods. They may go to
+// the given nodes. It returns nil once Work.Visits passes maxVisits.
 func (s *Scheduler) NewGang(pods []*Pod, within NodeSet, maxVisits int) *Gang {
-	gang := &Gang{s: s, unplaced: map[string]int32{}}
+	gang := &Gang{scheduler: s, unplaced: map[string]int32{}}
 	// Caches hold other selectors too, which must not change the course of a search.
 	for _, p := range pods {
 		if s.work.Visits() > maxVisits {
@@ -73,7 +73,7 @@ func (s *Scheduler) NewGang(pods []*Pod, within NodeSet, maxVisits int) *Gang {
 }
 
 func (gang *Gang) kindOf(p *Pod) (kind *PodKind, key string) {
-	s, b := gang.s, gang.s.templates.bindingOf(p.template)
+	s, b := gang.scheduler, gang.scheduler.templates.bindingOf(p.template)
 	kind, key = &PodKind{}, b.FeasibilityKey+strconv.Quote(p.Pin)+strconv.Quote(p.Domain)+strconv.FormatBool(p.Overstayed)
 	for i := range b.Rules {
 		if r := &b.Rules[i]; !r.Soft {
@@ -104,7 +104,7 @@ func (gang *Gang) countUnplaced(k *PodKind, delta int32) {
 
 // MarkPlaced notes that the kind's next pod is now stored as placed, and returns the
 // way to take that back.
-func (gang *Gang) MarkPlaced(k *PodKind, placed *Pod) (leave func()) {
+func (gang *Gang) MarkPlaced(k *PodKind, placed *Pod) (undo func()) {
 	dependent := len(gang.Dependent)
 	if k.dependent {
 		gang.Dependent = append(gang.Dependent, placed)
@@ -122,26 +122,26 @@ func (gang *Gang) MarkPlaced(k *PodKind, placed *Pod) (leave func()) {
 func (gang *Gang) judgeOptimistically(k *PodKind, judge func(*decision)) {
 	gang.countUnplaced(k, -1)
 	defer gang.countUnplaced(k, 1)
-	gang.s.withDecision(k.Next(), nil, func(d *decision) {
+	gang.scheduler.withDecision(k.Next(), nil, func(d *decision) {
 		d.unplaced = gang.unplaced
 		judge(d)
 	})
 }
 
-// NodeFor returns the best open node that admits the kind's next pod already, or
-// failing that, the best where it might hold in the end.
+// NodeFor returns the best candidate that admits the kind's next pod already, or failing
+// that, the best that might once the other pods are placed.
 func (gang *Gang) NodeFor(k *PodKind) (node string, already bool) {
-	if node = gang.s.ChooseAmong(k.Candidates, k.Next(), nil); node != "" || !k.dependent {
+	if node = gang.scheduler.ChooseAmong(k.Candidates, k.Next(), nil); node != "" || !k.dependent {
 		return node, node != ""
 	}
 	gang.judgeOptimistically(k, func(d *decision) { node = d.chooseAmong(k.Candidates.slots) })
 	return node, false
 }
 
-// MayBeValid reports whether a pod that has entered might hold in the end. Once all
-// have entered, that is whether it holds.
+// MayBeValid reports whether a pod that has been placed might meet its rules in the end.
+// Once all are placed, that is whether it does.
 func (gang *Gang) MayBeValid(p *Pod) (valid bool) {
-	gang.s.withDecisionInPlace(hardRules, p, Admission, func(d *decision, node bitset.Set) {
+	gang.scheduler.withDecisionInPlace(hardRules, p, Admission, func(d *decision, node bitset.Set) {
 		d.unplaced = gang.unplaced
 		d.allow(node)
 		valid = !d.allowed.Empty()
@@ -149,9 +149,9 @@ func (gang *Gang) MayBeValid(p *Pod) (valid bool) {
 	return valid
 }
 
-// Room returns a bound on how many more pods of a kind could hold on open nodes.
+// Room returns an upper bound on how many more pods of a kind its candidates can take.
 func (gang *Gang) Room(k *PodKind) (room int64) {
-	s := gang.s
+	s := gang.scheduler
 	s.work.addScan(s.nodes.Len())
 	gang.judgeOptimistically(k, func(d *decision) {
 		d.allow(k.Candidates.slots)
@@ -191,12 +191,12 @@ func (d *decision) roomUnder(c *check, roomOn func(slot int) int64) (room int64)
 // resource than is free on all the nodes that any of them could go to, or if those
 // nodes take fewer pods than are to come even were each the smallest.
 func (gang *Gang) ShortOfResources() bool {
-	usable := make(bitset.Set, len(gang.s.nodes.all))
+	usable := make(bitset.Set, len(gang.scheduler.nodes.all))
 	gang.eachAllowed(usable.Or)
-	gang.s.work.addScan(gang.s.nodes.Len())
+	gang.scheduler.work.addScan(gang.scheduler.nodes.Len())
 	for name, wanted := range gang.demand() {
 		for slot := range usable.All() {
-			wanted -= min(wanted, max(0, gang.s.nodes.hosts.items[slot].usage.Free(name)))
+			wanted -= min(wanted, max(0, gang.scheduler.nodes.hosts.items[slot].usage.Free(name)))
 		}
 		if wanted > 0 {
 			return true
@@ -204,7 +204,7 @@ func (gang *Gang) ShortOfResources() bool {
 	}
 	least, left := gang.leastRequests()
 	for slot := range usable.All() {
-		left -= gang.s.nodes.hosts.items[slot].usage.Times(least, left)
+		left -= gang.scheduler.nodes.hosts.items[slot].usage.Times(least, left)
 	}
 	return left > 0
 }
@@ -228,7 +228,7 @@ func (gang *Gang) eachAllowed(visit func(allowed bitset.Set)) {
 	for _, k := range gang.Kinds {
 		if k.Remaining() > 0 {
 			gang.judgeOptimistically(k, func(d *decision) {
-				d.allow(gang.s.nodes.all)
+				d.allow(gang.scheduler.nodes.all)
 				visit(d.allowed)
 			})
 		}
@@ -250,15 +250,15 @@ func (gang *Gang) demand() map[model.ResourceName]quantity.Amount {
 	return demand
 }
 
-// RuleOut takes a node that leads nowhere from a kind's open ones, and with it the
-// nodes that the rest of the party cannot tell from it.
+// RuleOut takes a node that leads to no solution from a kind's candidates, and with it the
+// nodes that the rest of the gang cannot tell from it.
 func (gang *Gang) RuleOut(k *PodKind, node string) {
-	open := without(k.Candidates.slots, gang.equivalentNodes(gang.s.nodes.host(node)))
+	open := without(k.Candidates.slots, gang.equivalentNodes(gang.scheduler.nodes.host(node)))
 	k.Candidates = NodeSet{open}
 }
 
 func (gang *Gang) equivalentNodes(h *host) bitset.Set {
-	s := gang.s
+	s := gang.scheduler
 	equivalent := slices.Clone(s.nodes.all)
 	for _, p := range gang.Dependent {
 		if p.host == h {
@@ -285,13 +285,13 @@ func (gang *Gang) equivalentNodes(h *host) bitset.Set {
 	return equivalent
 }
 
-// counters returns those that bear on any pod of the party.
+// counters returns those that bear on any pod of the gang.
 func (gang *Gang) counters() []*counter {
 	counters := map[*counter]bool{}
 	for _, k := range gang.Kinds {
-		for _, c := range gang.s.decide(k.pods[0], hardRules).checks {
+		for _, c := range gang.scheduler.decide(k.pods[0], hardRules).checks {
 			if counters[c.anyCounter()] = true; c.BoundRule != nil && c.Exempted != nil {
-				counters[gang.s.rules.counterOf(c.Exempted)] = true
+				counters[gang.scheduler.rules.counterOf(c.Exempted)] = true
 			}
 		}
 	}

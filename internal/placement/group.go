@@ -81,7 +81,7 @@ func (c *Catalog) RemadePod(g *Group, name string) Pod {
 
 // BasisOf returns the Basis that the group gives a pod now.
 func (c *Catalog) BasisOf(g *Group) int32 {
-	// With no limit that needs it, replicas of any vintage can share a template.
+	// With no limit that needs it, pods made at any number of replicas share a template.
 	if c.sameShares(g, 0) {
 		return 0
 	}

@@ -8,20 +8,22 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A guard is a hard conflict or limit as it binds later pods: a matching pod
-// may not enter a domain that has a carrier and already holds max.
+// A guard is how the hard conflicts and limits of placed pods bind later ones. A carrier
+// is a placed pod that has the rule. A pod that the rule selects may not enter a domain
+// that has a carrier and already has max such pods. All the carriers of equal rules share
+// one guard.
 type guard struct {
 	counter  *counter
 	max      int32
 	carriers tally
 	// exceptKey is the key of the carriers' exceptions, if they have any, and
-	// sparing has the carriers again by exception.
+	// byException has the carriers again by exception.
 	exceptKey   string
 	byException map[model.Exception]*tally
 	// templates counts the carriers by template, to name them in reasons.
 	templates map[*template]int32
-	// uncounted is how many carriers the rule would not count for a pod that their
-	// own binds.
+	// uncounted is how many carriers their own rule does not count. With none, a pod that
+	// has the same conflict need not check the guard as well.
 	uncounted int32
 	// serial tells guards apart in the keys of waiting classes.
 	serial uint64
@@ -96,8 +98,8 @@ func (x *ruleIndex) ruleBehind(c *check, p *Pod) *model.BoundRule {
 	return nil
 }
 
-// guardedByName reports whether a rule that picks pods by name has a carrier in the
-// pod's domain. What one pod of a template has to fear from those, the others need not.
+// guardedByName reports whether a rule that picks pods by name has a carrier in the pod's
+// domain. Such a rule can bind this pod and not the others of its template.
 func (x *ruleIndex) guardedByName(p *Pod) bool {
 	for _, set := range x.podSetsOf(p) {
 		for _, c := range set.counters {

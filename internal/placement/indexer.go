@@ -5,7 +5,7 @@ import (
 )
 
 // The indexer takes one change to every index, and wakes the waiting pods that it could
-// help. Undoing a change is just another change, so nothing here keeps a history.
+// help. Undoing a change is just another change, so nothing here needs an undo log.
 type indexer struct {
 	work      *Work
 	catalog   *Catalog
@@ -67,7 +67,7 @@ func (x *indexer) unindexPod(p *Pod) {
 	}
 	h := p.host
 	x.carry(p, -1)
-	delete(x.members.outsideSelector, p)
+	x.members.forgetSelection(p)
 	x.count(p, -1)
 	x.nodes.removePod(p)
 	x.queue.roomOn(h)
@@ -107,7 +107,7 @@ func (x *indexer) carry(p *Pod, delta int32) {
 	}
 }
 
-// setAside lifts a pod, if it is placed, and returns the way to put it back.
+// setAside unindexes a pod, if it is placed, and returns the way to put it back.
 func (x *indexer) setAside(p *Pod, keepResources bool) (putBack func()) {
 	if p == nil || p.host == nil {
 		return func() {}

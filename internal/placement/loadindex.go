@@ -13,7 +13,7 @@ import (
 // An order ranks nodes by load and then by name.
 type order int
 
-// The second is 1, so its negative flips all the bits of a load.
+// mostLoaded is 1, so that its negative flips all the bits of a load.
 const (
 	leastLoaded order = iota
 	mostLoaded

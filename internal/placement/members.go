@@ -46,7 +46,7 @@ func (x *MemberIndex) replace(before, after *Pod) {
 // Members is a group's pods, in lists that are valid until the state changes.
 type Members struct {
 	Placed, Pending Lists
-	// Outdated has those of both lists that are.
+	// Outdated has the outdated pods of both lists.
 	Outdated Lists
 }
 
@@ -145,12 +145,15 @@ func (x *MemberIndex) AnyStickyBelow(p *Pod) bool {
 	return false
 }
 
-// noteSelection follows a group's pod taking effect on its node.
+// noteSelection records a group's placed pod if its node does not match its spec's
+// `nodes`.
 func (x *MemberIndex) noteSelection(p *Pod) {
 	if nodes := x.templates.bindingOf(p.template).Nodes; nodes != nil && !p.host.passes(nodes) {
 		x.outsideSelector[p] = struct{}{}
 	}
 }
+
+func (x *MemberIndex) forgetSelection(p *Pod) { delete(x.outsideSelector, p) }
 
 // OutsideSelector reports whether a placed pod of a group is on a node that the `nodes` of its
 // spec do not match.
@@ -176,8 +179,8 @@ func (x *MemberIndex) BreaksStrictNodes(p *Pod) bool {
 	return present != nil && !p.host.passes(present)
 }
 
-// ToEvict returns the pods of groups that their nodes expel or deselect, by namespace
-// and name.
+// ToEvict returns the pods of groups for which Node.Evicts or BreaksStrictNodes is true,
+// by namespace and name.
 func (x *MemberIndex) ToEvict() []*Pod {
 	var pods []*Pod
 	for slot := range x.nodes.evicting().All() {

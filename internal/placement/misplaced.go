@@ -8,12 +8,11 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Misplaced returns a group's pods on live nodes that fall short of a standard, which
-// is Lasting or Supported, or that are in no domain of its `each`. They are in no
-// particular order.
+// Misplaced returns a group's pods on live nodes that have violations, by Invariants or
+// WithAffinities, or that are in no domain of its `each`. They are in no particular order.
 //
-// A group's status needs this, and judging a million pods one by one would take
-// seconds. So the counters first say on which nodes anything could be wrong.
+// A group's status needs this, and judging a million pods one by one would take seconds.
+// So the counters first say on which nodes anything could be wrong.
 func (s *Scheduler) Misplaced(g *Group, strictness Strictness) (misplaced []*Pod) {
 	var suspects []*Pod
 	var domainless bitset.Set
@@ -50,31 +49,31 @@ func (s *Scheduler) Misplaced(g *Group, strictness Strictness) (misplaced []*Pod
 // suspectNodes returns the nodes on which any pod of the decision's template is misplaced, and
 // those on which one may be. Unlike in other decisions, the pod is still counted.
 func (d *decision) suspectNodes(strictness Strictness) (wrong, suspect bitset.Set) {
-	fine, sure := slices.Clone(d.nodes.all), slices.Clone(d.nodes.all)
-	sure.AndNot(d.nodes.overfull)
+	maybeValid, surelyValid := slices.Clone(d.nodes.all), slices.Clone(d.nodes.all)
+	surelyValid.AndNot(d.nodes.overfull)
 	for _, t := range d.nodes.taints {
 		switch tolerations := d.pod.Spec.Object.GetTolerations(); {
 		case t.Effect != v1.Taint_NoExecute:
 		case !t.ToleratedBy(tolerations, false):
-			fine.Subtract(t.nodes)
+			maybeValid.Subtract(t.nodes)
 		case !t.ToleratedBy(tolerations, true):
-			sure.Subtract(t.nodes)
+			surelyValid.Subtract(t.nodes)
 		}
 	}
 	for i := range d.checks {
 		switch c := &d.checks[i]; {
 		case c.kind == v1.Cause_KIND_NODE_SELECTOR:
-			d.refuse(c, fine)
+			d.refuse(c, maybeValid)
 		case c.guard != nil:
-			d.removeSuspectByGuard(c, sure)
+			d.removeSuspectByGuard(c, surelyValid)
 		}
 	}
 	for i := range d.binding.Rules {
 		if r := &d.binding.Rules[i]; r.IsInvariant() || strictness == WithAffinities && r.IsHardAffinity() {
-			d.removeSuspectByRule(r, sure)
+			d.removeSuspectByRule(r, surelyValid)
 		}
 	}
-	return without(d.nodes.all, fine), without(d.nodes.all, sure)
+	return without(d.nodes.all, maybeValid), without(d.nodes.all, surelyValid)
 }
 
 // removeSuspectByRule removes from the set the nodes where one of the pod's rules may be broken.
@@ -108,7 +107,7 @@ func (d *decision) removeSuspectByRule(r *model.BoundRule, set bitset.Set) {
 	}
 }
 
-// removeSuspectByGuard is doubtRule for the rule of other pods.
+// removeSuspectByGuard is removeSuspectByRule for a rule of other pods.
 func (d *decision) removeSuspectByGuard(c *check, set bitset.Set) {
 	if g := c.guard; g.max > 0 {
 		g.counter.removeAtLeast(int64(g.max)+1, set)

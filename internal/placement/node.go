@@ -36,6 +36,18 @@ func CompileNode(object *v1.Node) (*Node, error) {
 	}, nil
 }
 
+// Name returns the node's name.
+func (n *Node) Name() string { return n.labels.Name }
+
+// Size returns the length of the node's encoding.
+func (n *Node) Size() int { return proto.Size(n.Object) }
+
+// Lost reports whether the node has missed its heartbeats.
+func (n *Node) Lost() bool { return n.Object.GetStatus().GetLost() }
+
+// Matches reports whether a node selector selects the node.
+func (n *Node) Matches(nodes selector.Selector) bool { return nodes.Matches(&n.labels) }
+
 // Evicts reports whether the node is lost, or has a NoExecute taint that the pod does
 // not tolerate, or no longer does.
 func (n *Node) Evicts(p *Pod) bool {
@@ -59,18 +71,6 @@ func (n *Node) ToleratedFor(spec *model.Spec) (shortest time.Duration) {
 	}
 	return shortest
 }
-
-// Name returns the node's name.
-func (n *Node) Name() string { return n.labels.Name }
-
-// Size returns the length of the node's encoding.
-func (n *Node) Size() int { return proto.Size(n.Object) }
-
-// Lost reports whether the node has missed its heartbeats.
-func (n *Node) Lost() bool { return n.Object.GetStatus().GetLost() }
-
-// Matches reports whether a node selector selects the node.
-func (n *Node) Matches(nodes selector.Selector) bool { return nodes.Matches(&n.labels) }
 
 func (n *Node) passes(f *model.NodeFilter) bool { return f.Admits(&n.labels, n.taints, n.Lost()) }
 

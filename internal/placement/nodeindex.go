@@ -34,15 +34,15 @@ type NodeIndex struct {
 
 	// These are built on first use, and trimmed when nothing needs them.
 	topologies      map[model.TopologyKey]*topology
-	nodeSets        map[string]*nodeSet // by the filter's key
-	fitSets         map[string]*fitSet  // by the requests' key
+	filtered        map[string]*filteredNodes // by the filter's key
+	fitSets         map[string]*fitSet        // by the requests' key
 	resourceChanges changeLog
 }
 
 func newNodeIndex(work *Work) *NodeIndex {
 	return &NodeIndex{
 		work: work, hostsByName: map[string]*host{}, labels: postings.NewIndex(), declared: map[model.ResourceName]int{},
-		topologies: map[model.TopologyKey]*topology{}, nodeSets: map[string]*nodeSet{}, fitSets: map[string]*fitSet{},
+		topologies: map[model.TopologyKey]*topology{}, filtered: map[string]*filteredNodes{}, fitSets: map[string]*fitSet{},
 	}
 }
 
@@ -76,10 +76,10 @@ func (x *NodeIndex) Len() int { return x.slots.Len() }
 // LostCount returns the number of lost nodes.
 func (x *NodeIndex) LostCount() int { return x.lost.Len() }
 
-// From yields the nodes whose names are from or later, in order.
-func (x *NodeIndex) From(from string) iter.Seq[*Node] {
+// From yields the nodes from a name on, in order.
+func (x *NodeIndex) From(name string) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
-		for slot := range ascend(&x.slots, from) {
+		for slot := range ascend(&x.slots, name) {
 			if !yield(x.hosts.items[slot].Node) {
 				return
 			}
@@ -179,10 +179,10 @@ func (x *NodeIndex) replace(h *host, after *Node) {
 	for _, t := range x.topologies {
 		t.update(h)
 	}
-	for _, set := range x.nodeSets {
+	for _, set := range x.filtered {
 		set.update(h)
 	}
-	x.work.addVisits(8*len(x.topologies) + len(x.nodeSets))
+	x.work.addVisits(8*len(x.topologies) + len(x.filtered))
 }
 
 // addPod puts a pod on the host of the node that it names.
@@ -238,7 +238,7 @@ func (x *NodeIndex) indexTaints(h *host, present bool) {
 	}
 }
 
-// evicting returns those that are lost or have a NoExecute taint.
+// evicting returns the nodes that are lost or have a NoExecute taint.
 func (x *NodeIndex) evicting() bitset.Set {
 	harmless := without(x.all, x.lost)
 	for _, t := range x.taints {

@@ -9,7 +9,7 @@ import (
 	"github.com/schedd-project/schedd/internal/selector"
 )
 
-// NodeSet is a set of nodes, valid until a node is added or removed.
+// A NodeSet is a set of nodes, valid until a node is added or removed.
 type NodeSet struct{ slots bitset.Set }
 
 // AllBut returns every node except some.
@@ -43,8 +43,8 @@ func (x *NodeIndex) AnyMatches(nodes NodeSet, wanted selector.Selector) bool {
 	})
 }
 
-// A nodeSet is the nodes that pass a filter, kept current as nodes change.
-type nodeSet struct {
+// filteredNodes is the nodes that pass a filter, kept current as nodes change.
+type filteredNodes struct {
 	cached
 	filter *model.NodeFilter
 	nodes  bitset.Set
@@ -52,10 +52,11 @@ type nodeSet struct {
 	domains map[model.TopologyKey]int
 }
 
-func (x *NodeIndex) nodeSet(f *model.NodeFilter) *nodeSet {
-	set := x.nodeSets[f.Key]
+// passing returns the nodes that pass a filter, and keeps them current from now on.
+func (x *NodeIndex) passing(f *model.NodeFilter) *filteredNodes {
+	set := x.filtered[f.Key]
 	if set == nil {
-		set = &nodeSet{filter: f, domains: map[model.TopologyKey]int{}}
+		set = &filteredNodes{filter: f, domains: map[model.TopologyKey]int{}}
 		candidates := x.all
 		if len(f.Selectors) > 0 {
 			candidates = x.slotsMatching(f.Selectors[0])
@@ -63,20 +64,20 @@ func (x *NodeIndex) nodeSet(f *model.NodeFilter) *nodeSet {
 		for slot := range candidates.All() {
 			set.nodes.Put(slot, x.hosts.items[slot].passes(f))
 		}
-		x.nodeSets[f.Key] = set
+		x.filtered[f.Key] = set
 		x.work.addVisits(x.Len())
 	}
 	set.touch()
 	return set
 }
 
-func (set *nodeSet) update(h *host) {
+func (set *filteredNodes) update(h *host) {
 	set.nodes.Put(h.slot, h.Node != nil && h.passes(set.filter))
 	clear(set.domains)
 }
 
 // domainCount returns how many of the topology's domains have a node in the set.
-func (set *nodeSet) domainCount(t *topology) int {
+func (set *filteredNodes) domainCount(t *topology) int {
 	n, known := set.domains[t.key]
 	if !known && t.key.Per == selector.Name {
 		n = set.nodes.Len()
@@ -97,7 +98,7 @@ func (x *NodeIndex) selectedBy(b *model.Binding) bitset.Set {
 	selected := slices.Clone(x.all)
 	for _, filter := range b.Selectors() {
 		if filter != nil {
-			selected.And(x.nodeSet(filter).nodes)
+			selected.And(x.passing(filter).nodes)
 		}
 	}
 	return selected

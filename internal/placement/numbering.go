@@ -56,7 +56,7 @@ func (x *MemberIndex) FreeNames(g *Group, n int) []string {
 	return names
 }
 
-// numberingOf reaches far enough to have some numbers free.
+// numberingOf builds a numbering whose limit leaves some numbers free.
 func (x *MemberIndex) numberingOf(own namePrefix, first, free int) *numbering {
 	var taken []int
 	end := own.prefix + "-:" // a colon sorts just after the digits

@@ -79,13 +79,13 @@ const (
 	roomHeap
 )
 
-// outside is the index of a class that is not in a heap.
-const outside = -1
+// notInHeap is the index of a class that is not in a heap.
+const notInHeap = -1
 
 func (h *classHeap) Len() int { return len(h.classes) }
 
 func (h *classHeap) Less(i, j int) bool {
-	return CompareWaiting(h.classes[i].turn, h.classes[j].turn) < 0
+	return CompareWaiting(h.classes[i].queueKey, h.classes[j].queueKey) < 0
 }
 
 func (h *classHeap) Swap(i, j int) {
@@ -100,7 +100,7 @@ func (h *classHeap) Push(item any) {
 
 func (h *classHeap) Pop() any {
 	c := pop(&h.classes)
-	c.index[h.kind] = outside
+	c.index[h.kind] = notInHeap
 	return c
 }
 
@@ -112,7 +112,7 @@ func (h *classHeap) first() *class {
 	return h.classes[0]
 }
 
-func (h *classHeap) has(c *class) bool { return c.index[h.kind] != outside }
+func (h *classHeap) has(c *class) bool { return c.index[h.kind] != notInHeap }
 
 func (h *classHeap) add(c *class) {
 	if !h.has(c) {

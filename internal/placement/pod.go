@@ -15,10 +15,6 @@ type Pod struct {
 	links
 }
 
-// Detached returns a copy of the pod that is in no state. It needs no lock. If it
-// were called Copy, the pod tree would use it on every pod that it shares.
-func (p *Pod) Detached() *Pod { return &Pod{PodRecord: p.PodRecord} }
-
 // links tie a pod into the indexes while it is in a state.
 type links struct {
 	template *template
@@ -28,6 +24,10 @@ type links struct {
 	templateIndex, index int32
 	slot                 int32 // the host's, to spare looking at it
 }
+
+// Detached returns a copy of the pod that is in no state. It needs no lock. If it
+// were called Copy, the pod tree would use it on every pod that it shares.
+func (p *Pod) Detached() *Pod { return &Pod{PodRecord: p.PodRecord} }
 
 // Stored reports whether this very version of the pod is in its state.
 func (p *Pod) Stored() bool { return p.template != nil }

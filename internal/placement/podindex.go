@@ -47,7 +47,7 @@ func (x *PodIndex) Len() int { return x.byName.Len() }
 // PendingCount returns the number of pods that have no node.
 func (x *PodIndex) PendingCount() int { return x.pending }
 
-// AnyBelow reports whether any placed pod has a lower priority than one.
+// AnyBelow reports whether any placed pod has a priority below the given one.
 func (x *PodIndex) AnyBelow(priority int32) bool {
 	for other := range x.priorities {
 		if other < priority {
@@ -142,7 +142,8 @@ func (x *PodIndex) Counterpart(p *Pod) *Pod {
 	return nil
 }
 
-// hasData reports whether a pod is sticky, or one of a pair that is being copied.
+// hasData reports whether a pod has data on its node: it is sticky, or is a copy or its
+// original.
 func (x *PodIndex) hasData(p *Pod) bool {
 	if p.Group != "" {
 		return x.catalog.Group(p.Namespace, p.Group).Object.GetSticky()

@@ -47,12 +47,13 @@ func newQueue(templates *templateIndex, pods *PodIndex, rules *ruleIndex) *Queue
 	}
 }
 
+// A class is the pending pods with one classKey, which sleep and wake together.
 type class struct {
-	key   string
-	turn  QueueKey // of its oldest pod
-	pods  podHeap
-	index [2]int // by heapKind
-	// postponed says that it is in queue.postponed.
+	key      string
+	queueKey QueueKey // of its oldest pod
+	pods     podHeap
+	index    [2]int // by heapKind
+	// postponed says that it is in Queue.postponed.
 	postponed bool
 
 	sources []*podSet // those it listens to
@@ -120,7 +121,7 @@ func (q *Queue) enqueue(p *Pod) {
 	c := q.classes[string(key)]
 	isNew := c == nil
 	if isNew {
-		c = &class{key: string(key), turn: p.QueueKey(), index: [2]int{outside, outside}}
+		c = &class{key: string(key), queueKey: p.QueueKey(), index: [2]int{notInHeap, notInHeap}}
 		q.classes[c.key] = c
 	}
 	p.class = c
@@ -133,11 +134,11 @@ func (q *Queue) enqueue(p *Pod) {
 }
 
 func (q *Queue) membersChanged(c *class) {
-	c.turn = c.pods[0].QueueKey()
+	c.queueKey = c.pods[0].QueueKey()
 	if q.awake.fix(c); c.room != nil {
 		c.room.untried.fix(c)
 	}
-	// A set that has gained or lost a pod is another puzzle.
+	// A gang that has gained or lost a pod may have a solution now.
 	if c.pods[0].Gang != 0 && !q.muted {
 		q.wake(c)
 	}
@@ -173,7 +174,7 @@ func (q *Queue) splitClasses(guarded selector.Selector) {
 // NextPriority returns the priority of the first pending pod that is worth a try.
 func (q *Queue) NextPriority() (priority int32, ok bool) {
 	if c := q.first(); c != nil {
-		return c.turn.Priority, true
+		return c.queueKey.Priority, true
 	}
 	return 0, false
 }
@@ -183,7 +184,7 @@ func (q *Queue) first() *class {
 	q.rooms.wakeFirst(&q.awake)
 	for {
 		c := q.awake.first()
-		// Earlier classes may have taken the room that roused this one.
+		// Earlier classes may have taken the room that woke this one.
 		if _, listens := q.listening[c]; !listens || c.room.hasRoom() {
 			return c
 		}
@@ -191,16 +192,16 @@ func (q *Queue) first() *class {
 	}
 }
 
-// gangKey is the key of a set's class. Other keys start with a quote.
-func gangKey(set uint64) string { return strconv.FormatUint(set, 10) }
+// gangKey is the key of a gang's class. Other keys start with a quote.
+func gangKey(gang uint64) string { return strconv.FormatUint(gang, 10) }
 
-// GangOf returns the pods of a pending pod's set, oldest first.
+// GangOf returns the pods of a pending pod's gang, oldest first.
 func (q *Queue) GangOf(p *Pod) []*Pod {
 	return slices.SortedFunc(slices.Values(p.class.pods), func(a, b *Pod) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-// HasGang reports whether any pod waits in a set.
-func (q *Queue) HasGang(set uint64) bool { return q.classes[gangKey(set)] != nil }
+// HasGang reports whether any pod waits in a gang.
+func (q *Queue) HasGang(gang uint64) bool { return q.classes[gangKey(gang)] != nil }
 
 // A GangResult is how the last search for a waiting gang failed. It is not replicated.
 type GangResult struct {

@@ -17,15 +17,15 @@ type ranker struct {
 	nodes *NodeIndex
 
 	scores        bitset.Scores
-	pieces        []piece
+	pieces        []costedNodes
 	scratch, rest bitset.Set
 }
 
 // softTaintCost is the points that an untolerated PreferNoSchedule taint costs.
 const softTaintCost = 100
 
-// A piece is some nodes with one cost.
-type piece struct {
+// costedNodes is some nodes with one cost.
+type costedNodes struct {
 	cost  int64
 	nodes bitset.Sparse
 }
@@ -55,7 +55,7 @@ func (r *ranker) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
 }
 
 func (r *ranker) scorePreference(p *model.BoundPreference, nodes bitset.Set) (base int64) {
-	preferred := r.nodes.nodeSet(p.Nodes).nodes
+	preferred := r.nodes.passing(p.Nodes).nodes
 	if p.Weight < 0 {
 		r.scores.Add(uint64(-p.Weight), preferred)
 		return 0
@@ -68,7 +68,7 @@ func (r *ranker) scorePreference(p *model.BoundPreference, nodes bitset.Set) (ba
 
 // cost is what a soft conflict, limit or affinity costs a domain with some pods.
 func (t *term) cost(count int32) int64 {
-	switch count = max(0, count-t.inside); {
+	switch count = max(0, count-t.selfCounted); {
 	case t.Kind != v1.Cause_KIND_AFFINITY:
 		return t.Weight * max(0, int64(count+t.self)-int64(t.Bound))
 	case count >= t.Bound:
@@ -92,13 +92,13 @@ func (r *ranker) scoreSpread(t *term, nodes bitset.Set) (base int64) {
 func (r *ranker) scoreCounts(t *term, nodes bitset.Set, domains int, cost func(count int32) int64) (base int64) {
 	r.pieces = r.pieces[:0]
 	for count, occupied := range t.counter.occupied() {
-		r.pieces = append(r.pieces, piece{cost(count), occupied})
+		r.pieces = append(r.pieces, costedNodes{cost(count), occupied})
 	}
 	return r.scorePieces(t, nodes, cost(0), len(t.counter.counts) < domains)
 }
 
-// scorePieces gives the nodes in d.pieces their costs, the nodes of all other
-// domains (if there are any) restCost, and nodes in no domain the worst of those.
+// scorePieces gives the nodes in r.pieces their costs, the nodes of all other domains (if
+// there are any) restCost, and nodes in no domain the worst of those.
 func (r *ranker) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRest bool) (base int64) {
 	if len(r.pieces) == 0 && !anyRest {
 		return 0
@@ -136,7 +136,7 @@ func (r *ranker) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRest 
 func (r *ranker) addPieces(base int64, words int) {
 	const large = 8
 	for i, p := range r.pieces {
-		alike := func(other piece) bool { return other.cost == p.cost && len(other.nodes) >= large }
+		alike := func(other costedNodes) bool { return other.cost == p.cost && len(other.nodes) >= large }
 		switch {
 		case p.cost == base:
 		case len(p.nodes) < large:
@@ -153,13 +153,13 @@ func (r *ranker) addPieces(base int64, words int) {
 	}
 }
 
-// A fill is how full a domain is for its share.
-type fill struct {
+// A fullness is how full a domain is for its share.
+type fullness struct {
 	pods, share int64
 	domain      *domain
 }
 
-func compareFills(a, b fill) int { return cmp.Compare(a.pods*b.share, b.pods*a.share) }
+func compareFullness(a, b fullness) int { return cmp.Compare(a.pods*b.share, b.pods*a.share) }
 
 // scoreShares hands out pods as D'Hondt's method hands out seats: the next is
 // due to the domain that it would leave least full for its share. maxSkew - 1
@@ -168,37 +168,38 @@ func compareFills(a, b fill) int { return cmp.Compare(a.pods*b.share, b.pods*a.s
 //
 // For shrinking, every domain costs its place in order of present fullness.
 func (r *ranker) scoreShares(t *term, nodes bitset.Set, domains int, shrinking bool) (base int64) {
-	var listed []fill
+	var listed []fullness
 	for value, share := range t.Spread.GetShares() {
 		domain := t.counter.topology.domains[domainTerm(t.Per[0], value)]
 		if domain != nil && t.counter.eligible.nodes.Intersects(domain.nodes) {
-			listed = append(listed, fill{int64(t.counter.counts[domain]) + 1, int64(share), domain})
+			listed = append(listed, fullness{int64(t.counter.counts[domain]) + 1, int64(share), domain})
 		}
 	}
 	r.pieces = r.pieces[:0]
 	var cost int64
 	if len(listed) > 0 {
-		previous := slices.MinFunc(listed, compareFills)
+		previous := slices.MinFunc(listed, compareFullness)
 		shift := int64(t.self) - int64(t.Bound)
 		if shrinking {
-			previous, shift = fill{share: 1}, -1
+			previous, shift = fullness{share: 1}, -1
 		}
 		for i := range listed {
 			listed[i].pods += shift
 		}
-		slices.SortFunc(listed, compareFills)
+		slices.SortFunc(listed, compareFullness)
 		for _, f := range listed {
-			if compareFills(f, previous) > 0 {
+			if compareFullness(f, previous) > 0 {
 				cost, previous = cost+1, f
 			}
-			r.pieces = append(r.pieces, piece{cost, f.domain.nodes})
+			r.pieces = append(r.pieces, costedNodes{cost, f.domain.nodes})
 		}
 	}
 	return r.scorePieces(t, nodes, cost+1, len(listed) < domains)
 }
 
-// keepFullest also ranks the domains that a spread does not look at, since they may
-// still hold the group's pods.
+// keepFullest narrows nodes to those of a rule's fullest domains, for shrinking. It also
+// ranks the domains that a spread does not look at, since they may still have the group's
+// pods.
 func (r *ranker) keepFullest(t *term, nodes bitset.Set) {
 	r.scores.Reset(nodes)
 	domains := len(t.counter.topology.domains)

@@ -13,7 +13,7 @@ type roomList struct {
 	key      roomKey
 	requests []model.Resource
 	binding  *model.Binding // nil if any node may do
-	// nodes is nodes where the requests have come to fit. The classes in turns have
+	// nodes is where the requests have come to fit. The classes in untried have
 	// yet to try them, and those in tried have failed to.
 	nodes   []*host
 	untried classHeap

@@ -46,16 +46,16 @@ func (s *Scheduler) ChooseAmong(nodes NodeSet, p, old *Pod) (node string) {
 	return node
 }
 
-// NextToPlace returns the first pending pod, by priority and age, that some node
-// admits, and the best such node. It looks no lower than minPriority, and
-// returns nil if there is none, or once Toil has passed a limit.
+// NextToPlace returns the first pending pod, in the order of CompareWaiting, that some
+// node admits, and the best such node. It looks no lower than minPriority, and returns nil
+// if there is none, or once Work.Visits has passed maxVisits.
 //
-// A pod that is in a set, or that may evict and fits nowhere, is returned with no
-// node. The caller must then search for a way, and call Sleep if it finds none,
-// or else call Postpone.
+// A pod that is in a gang, or that may evict and fits nowhere, is returned with no node.
+// The caller must then search for a way, and call Sleep if it finds none, or else call
+// Postpone.
 func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string) {
 	q := s.queue
-	for c := q.first(); c != nil && c.turn.Priority >= minPriority && s.work.Visits() <= maxVisits; c = q.first() {
+	for c := q.first(); c != nil && c.queueKey.Priority >= minPriority && s.work.Visits() <= maxVisits; c = q.first() {
 		p, node := c.pods[0], ""
 		if p.Gang != 0 {
 			return p, ""
@@ -63,8 +63,7 @@ func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string)
 		preempts := p.Spec.Object.GetPreempt() && !p.Spec.Gated()
 		s.withDecision(p, nil, func(d *decision) {
 			if node = d.choose(); node == "" && !preempts {
-				q.startListening(c)
-				q.listen(c, d)
+				q.sleep(c, d)
 			}
 		})
 		if node != "" || preempts {
@@ -74,27 +73,21 @@ func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string)
 	return nil, ""
 }
 
-// Sleep leaves the class of a pod from NextToPlace alone until a change could
-// help it.
+// Sleep leaves a gang or preemptor from NextToPlace, and its class, alone until a change
+// could help it.
 func (s *Scheduler) Sleep(p *Pod) {
-	q, c := s.queue, p.class
-	q.startListening(c)
-	if p.Gang != 0 {
-		s.queue.listenAsGang(c)
+	if c := p.class; p.Gang != 0 {
+		s.queue.sleepAsGang(c)
 	} else {
-		q.preempting.add(c)
-		s.withDecisionBy(hardRules, p, nil, func(d *decision) { q.listen(c, d) })
+		s.withDecisionBy(hardRules, p, nil, func(d *decision) { s.queue.sleepAsPreemptor(c, d) })
 	}
-	c.anyNode = true
-	q.rooms.add(c)
 }
 
-// Postpone is Sleep for a class that has not been searched for. It also puts the
-// class at the end of a line.
+// Postpone is Sleep for a pod whose search has been put off. Queue.WakePostponed wakes
+// such pods in the order in which they were.
 func (s *Scheduler) Postpone(p *Pod) {
-	if s.Sleep(p); !p.class.postponed {
-		p.class.postponed, s.queue.postponed = true, append(s.queue.postponed, p.class)
-	}
+	s.Sleep(p)
+	s.queue.postpone(p.class)
 }
 
 // RulesOf returns a pod's conflicts, limits, affinities and spreads, with its profile's.
@@ -108,14 +101,14 @@ type scope bool
 
 const allRules, hardRules scope = true, false
 
-// withDecision runs f on the decision for a pod, with the pods that are not in its
-// way set aside: its stored self, the pod it replaces, and its copy or original,
-// which keeps only its resources. Everything is put back, so the queue and the
-// caches need not hear of it.
+// withDecision runs f on the decision for a pod, with the pods that are not in its way set
+// aside: its stored self, the pod it replaces, and its copy or original, which keeps only
+// its resources. Everything is put back, so the queue and the caches need not hear of it.
 func (s *Scheduler) withDecision(p, self *Pod, f func(*decision)) {
 	s.withDecisionBy(allRules, p, self, f)
 }
 
+// withDecisionBy is withDecision for some of the rules.
 func (s *Scheduler) withDecisionBy(rules scope, p, self *Pod, f func(*decision)) {
 	s.indexer.trimIfDue()
 	old, copied := s.pods.Replaced(p), s.pods.Replacer(p)

@@ -41,8 +41,8 @@ func (x *PodIndex) Select(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 	}
 }
 
-// Postings index templates, which know neither their pods' names nor their
-// namespace's labels. Names have the pod tree for an index instead.
+// selectAlternative finds pods through their templates' postings. Those know neither the
+// pods' names nor their namespace's labels, so names are looked up in the pod tree.
 func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
 	var indexed, rest selector.Alternative
 	for _, term := range a {

@@ -17,13 +17,13 @@ import (
 // the fullest domain of each soft spread, and takes the node that the strategy would
 // take last, and there the highest number.
 type Shrinker struct {
-	s     *Scheduler
-	group *Group
+	scheduler *Scheduler
+	group     *Group
 	// members counts the group's pods on each node.
 	members *model.BoundRule
-	// left has the pods of the nodes that have been picked from, by number.
-	left map[int][]*Pod
-	// misplaced is the same for those pods, some of which may hold by now.
+	// remaining has the pods of the nodes that have been picked from, by number.
+	remaining map[int][]*Pod
+	// misplaced is the same for those pods, some of which may be valid by now.
 	misplaced      map[int][]*Pod
 	misplacedNodes bitset.Set
 }
@@ -32,7 +32,7 @@ type Shrinker struct {
 func (s *Scheduler) NewShrinker(g *Group) *Shrinker {
 	members := &model.BoundRule{Rule: &model.Rule{}, Counted: g.members()}
 	members.Counter = model.CounterKey{Pods: members.Counted.String(), Topology: model.NewTopologyKey(nil, false)}
-	return &Shrinker{s: s, group: g, members: members, left: map[int][]*Pod{}}
+	return &Shrinker{scheduler: s, group: g, members: members, remaining: map[int][]*Pod{}}
 }
 
 // Next returns the pod to remove now. The group must have a placed one.
@@ -41,8 +41,8 @@ func (x *Shrinker) Next() *Pod {
 		x.findMisplaced()
 	}
 	p := x.pick()
-	// A removal may mend other pods, which pick notices. It can break only an affinity.
-	if x.s.neededByPeers(p) {
+	// A removal may make other pods valid, which pick notices. It can break only an affinity.
+	if x.scheduler.neededByPeers(p) {
 		x.misplaced = nil
 	}
 	return p
@@ -71,7 +71,7 @@ func (x *Shrinker) pick() *Pod {
 		p := pods[len(pods)-1]
 		x.misplaced[slot] = pods[:len(pods)-1]
 		x.misplacedNodes.Put(slot, len(pods) > 1)
-		if x.s.Violations(p, WithAffinities) != nil {
+		if x.scheduler.Violations(p, WithAffinities) != nil {
 			return p
 		}
 	}
@@ -79,7 +79,7 @@ func (x *Shrinker) pick() *Pod {
 
 func (x *Shrinker) findMisplaced() {
 	x.misplaced, x.misplacedNodes = map[int][]*Pod{}, nil
-	pods := x.s.Misplaced(x.group, WithAffinities)
+	pods := x.scheduler.Misplaced(x.group, WithAffinities)
 	slices.SortFunc(pods, CompareNumbers)
 	for _, p := range pods {
 		x.misplaced[int(p.slot)] = append(x.misplaced[int(p.slot)], p)
@@ -88,21 +88,21 @@ func (x *Shrinker) findMisplaced() {
 }
 
 func (x *Shrinker) lastOn(slot int) *Pod {
-	pods, known := x.left[slot]
+	pods, known := x.remaining[slot]
 	if !known {
-		pods = x.s.members.On(x.group, x.s.nodes.hosts.items[slot].Name())
+		pods = x.scheduler.members.On(x.group, x.scheduler.nodes.hosts.items[slot].Name())
 		slices.SortFunc(pods, CompareNumbers)
 	}
 	for !pods[len(pods)-1].Stored() {
 		pods = pods[:len(pods)-1]
 	}
-	x.left[slot] = pods
+	x.remaining[slot] = pods
 	return pods[len(pods)-1]
 }
 
 // worstNode also reports whether the node was picked for its misplaced pods.
 func (x *Shrinker) worstNode() (slot int, misplaced bool) {
-	s := x.s
+	s := x.scheduler
 	s.indexer.trimIfDue()
 	members := s.rules.counterOf(x.members)
 	p := s.catalog.NewPod(x.group, x.group.FirstName())
@@ -125,7 +125,7 @@ func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	}
 	for i := range d.weights {
 		if w := &d.weights[i]; w.BoundRule != nil && w.Pods.Matches(&d.labels) {
-			w.inside = 1
+			w.selfCounted = 1
 		}
 	}
 	d.ranker.scoreWeights(d.weights, d.best)

@@ -43,8 +43,8 @@ func (tx *Tx) RollbackTo(m Mark) {
 	tx.log, tx.State.revision, tx.State.lastID = tx.log[:m.changes], m.revision, m.lastID
 }
 
-// Try runs f and undoes what it changed. The queue hears of neither, or the
-// failed tries of two waiting classes would wake each other for ever.
+// Try runs f and undoes what it changed. That wakes no waiting pod, or the failed tries of
+// two would wake each other for ever.
 func (tx *Tx) Try(f func()) {
 	defer tx.State.Queue.mute()()
 	defer tx.RollbackTo(tx.Mark())
@@ -69,8 +69,8 @@ func (tx *Tx) Seal() {
 	}
 }
 
-// Pretend ends a revision as Seal does, but makes no facts, so that it can still
-// be rolled back to a mark. A Tx that pretends must not Seal.
+// Pretend ends a revision as Seal does, but makes no facts, so that it can still be rolled
+// back to a mark. It is for simulations. A Tx that pretends must not Seal.
 func (tx *Tx) Pretend() { tx.State.revision++ }
 
 // Changes returns every change that has been made and not undone, sealed or not.

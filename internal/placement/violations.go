@@ -9,7 +9,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A Strictness says what a pod on a node is held to.
+// A Strictness says which rules a pod on a node is checked against. Each includes those
+// before it.
 type Strictness int
 
 const (
@@ -56,17 +57,18 @@ func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictne
 	})
 }
 
-// Violations are what a node holds against a pod on it, in a form that can be
-// compared from one version of the pod to the next.
+// Violations are the rules that a pod breaks on its node, in a form that can be compared
+// from one version of the pod to the next.
 type Violations []violation
 
 type violation struct {
-	subject
+	checkKey
 	// request is how much the pod asks for of a resource that is short.
 	request quantity.Amount
 }
 
-type subject struct {
+// A checkKey identifies a check across decisions, and so has no pointers.
+type checkKey struct {
 	kind        v1.Cause_Kind
 	counter     model.CounterKey
 	bound, self int32
@@ -81,21 +83,21 @@ func (s *Scheduler) Violations(p *Pod, strictness Strictness) (violations Violat
 	s.withDecisionInPlace(hardRules, p, strictness, func(d *decision, node bitset.Set) {
 		for i := range d.checks {
 			if d.refuses(&d.checks[i], node) {
-				violations = append(violations, violation{subject: d.checks[i].subject()})
+				violations = append(violations, violation{checkKey: d.checks[i].key()})
 			}
 		}
 		usage := s.nodes.host(p.Node).usage
 		for _, r := range p.Spec.Requests {
 			if usage.Free(r.Name) < r.Amount {
-				violations = append(violations, violation{subject{kind: v1.Cause_KIND_RESOURCE, name: r.Name.Value()}, r.Amount})
+				violations = append(violations, violation{checkKey{kind: v1.Cause_KIND_RESOURCE, name: r.Name.Value()}, r.Amount})
 			}
 		}
 	})
 	return violations
 }
 
-func (c *check) subject() subject {
-	s := subject{kind: c.kind, exception: c.exception}
+func (c *check) key() checkKey {
+	s := checkKey{kind: c.kind, exception: c.exception}
 	switch {
 	case c.BoundRule != nil:
 		s.counter, s.bound, s.self = c.counter.key, c.Bound, c.self
@@ -109,9 +111,9 @@ func (c *check) subject() subject {
 	return s
 }
 
-// WorseThan reports whether any objection is new, or worse than it was before.
-func (o Violations) WorseThan(before Violations) bool {
-	return slices.ContainsFunc(o, func(now violation) bool {
-		return !slices.ContainsFunc(before, func(was violation) bool { return was.subject == now.subject && was.request >= now.request })
+// WorseThan reports whether any violation is new, or worse than it was before.
+func (v Violations) WorseThan(before Violations) bool {
+	return slices.ContainsFunc(v, func(now violation) bool {
+		return !slices.ContainsFunc(before, func(was violation) bool { return was.checkKey == now.checkKey && was.request >= now.request })
 	})
 }

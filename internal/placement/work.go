@@ -4,8 +4,8 @@ package placement
 // go, and callers bound a request by reading it before and after. It only grows.
 type Work struct{ steps, visits int }
 
-// In the time of a step, this many pods or nodes can be looked at, or a decision
-// made over this many bitset words of nodes.
+// In the time of a step, this many pods or nodes can be looked at, or a decision made over
+// this many bitset words of nodes.
 const visitsPerStep, wordsPerStep = 100, 128
 
 // SearchSteps counts steps of about one decision each. What a call adds does not depend

@@ -27,92 +27,15 @@ func (b *Binding) Selectors() [3]*NodeFilter {
 	return [...]*NodeFilter{b.Nodes, b.OwnNodes, b.ProfileNodes}
 }
 
-func (b *Binding) addRules(rules []*Rule, owner v1.Cause_Owner, spec *Spec, own *selector.Labels) {
-	for _, r := range rules {
-		if r.Percent > 0 {
-			scaled := *r
-			if scaled.Bound = r.ShareOf(b.basis); scaled.Bound == 0 {
-				continue
-			}
-			r = &scaled
-		}
-		written := r.pods
-		switch {
-		case r.usesPeers && spec.hasPeers:
-			written = spec.peers
-		case r.usesPeers && own.Group == "":
-			continue
-		case r.usesPeers:
-			written = sameGroup
-		}
-		pods, err := written.Resolve(own)
-		if err != nil {
-			continue
-		}
-		bound := BoundRule{Rule: r, Owner: owner, Pods: pods.InNamespace(own.Namespace)}
-		if owner == v1.Cause_OWNER_PROFILE && r.IsCap() {
-			bound.OnlyFor = withoutRelativeTerms(written).InNamespace(own.Namespace)
-		}
-		bound.Counter = CounterKey{
-			Pods:     bound.Pods.String(),
-			Topology: NewTopologyKey(r.Per, r.Kind == v1.Cause_KIND_SPREAD && r.AllowUnlabeled),
-		}
-		bound.Counter.Topology.AsEmpty = r.Spread.GetUnlabeledAsEmpty()
-		bound.Counted = bound.Pods
-		bound.splitException()
-		b.Rules = append(b.Rules, bound)
-	}
-}
-
-// bindSpreads gives each spread its eligible nodes.
-func (b *Binding) bindSpreads(spec *Spec) {
-	var keys []string
-	for _, r := range b.Rules {
-		if r.Spread != nil && !r.Soft && !r.AllowUnlabeled {
-			keys = append(keys, r.Per...)
-		}
-	}
-	for i := range b.Rules {
-		r := &b.Rules[i]
-		if r.Spread == nil {
-			continue
-		}
-		var within []*NodeFilter
-		if b.Nodes != nil && !r.Spread.GetIgnoreNodes() {
-			within = append(within, b.Nodes)
-		}
-		if b.ProfileNodes != nil && !r.Spread.GetIgnoreProfile() {
-			within = append(within, b.ProfileNodes)
-		}
-		r.Eligible = EligibilityFilter(within, keys, !r.Spread.GetIgnoreTaints(), spec.Object.GetTolerations())
-		r.Counter.Eligible = r.Eligible.Key
-	}
-}
-
+// A BoundPreference gives points to some nodes, or with a negative weight takes them.
 type BoundPreference struct {
 	Nodes     *NodeFilter
 	Weight    int64
 	OfProfile bool
 }
 
-// splitException takes the exception out of a hard conflict's counter.
-func (r *BoundRule) splitException() {
-	if r.Kind != v1.Cause_KIND_CONFLICT || r.Soft || len(r.Pods) != 1 {
-		return
-	}
-	terms, isException := r.Pods[0], func(t selector.Term) bool { return t.Op == selector.NotIn && len(t.Values) == 1 }
-	at := slices.IndexFunc(terms, isException)
-	if at < 0 || slices.ContainsFunc(terms[at+1:], isException) {
-		return
-	}
-	r.Exception = Exception{terms[at].Key, terms[at].Values[0], true}
-	r.Counted = selector.Selector{slices.Delete(slices.Clone(terms), at, at+1)}
-	r.Counter.Pods = r.Counted.String()
-
-	spared := selector.And(r.Counted, selector.Selector{{{Key: r.Exception.Key, Op: selector.In, Values: terms[at].Values}}})
-	r.Exempted = &BoundRule{Counted: spared, Counter: CounterKey{Pods: spared.String(), Topology: r.Counter.Topology}}
-}
-
+// A BoundRule is a rule with nothing left that refers to its own pod, so that equal rules
+// of different pods share one counter.
 type BoundRule struct {
 	*Rule
 	Owner v1.Cause_Owner
@@ -120,14 +43,16 @@ type BoundRule struct {
 	// OnlyFor narrows a profile's conflict or limit to the pods it selects.
 	OnlyFor  selector.Selector
 	Eligible *NodeFilter // nil except in a spread
-	// Counted is the counter's pods. It differs from pods only with an exception,
-	// and then spared names the counter of those that are not meant.
+	// Counted is the counter's pods. It differs from Pods only with an Exception,
+	// and then Exempted names the counter of the pods to subtract.
 	Counted   selector.Selector
 	Counter   CounterKey
 	Exception Exception
 	Exempted  *BoundRule
 }
 
+// AppliesTo reports whether a pod has to obey the rule. Only a profile's can leave one
+// out.
 func (r *BoundRule) AppliesTo(pod *selector.Labels) bool {
 	return r.Owner != v1.Cause_OWNER_PROFILE || !r.IsCap() || r.OnlyFor.Matches(pod)
 }
@@ -140,12 +65,15 @@ func (r *BoundRule) Self(pod *selector.Labels) int32 {
 	return 0
 }
 
+// A CounterKey says what a rule counts: which pods, by which domains, and for a spread on
+// which nodes. Pods is a selector, and Eligible the key of a NodeFilter.
 type CounterKey struct {
 	Pods     string
 	Topology TopologyKey
 	Eligible string
 }
 
+// A TopologyKey says how nodes are divided into domains.
 type TopologyKey struct {
 	Per string // sorted, since the order of keys does not change the domains
 	// CatchAll makes one more domain of the nodes that lack a key.
@@ -162,8 +90,11 @@ func NewTopologyKey(per []string, catchAll bool) TopologyKey {
 	return TopologyKey{Per: strings.Join(sortedSet(per), ","), CatchAll: catchAll}
 }
 
-// Bind leaves out whatever needs a label, peers or replicas that the pod lacks. That is
-// how a profile's rule is skipped; a pod's own was refused when it was given.
+// Bind fills in the rules of a spec and its profile for a pod with some labels. basis is
+// the replicas that a maxPercent is a share of.
+//
+// It leaves out whatever needs a label, peers or replicas that the pod lacks. That is how
+// a profile's rule is skipped; a pod's own was refused when it was given.
 func Bind(spec *Spec, profile *ProfileRules, own *selector.Labels, basis int32) *Binding {
 	b := &Binding{Profile: profile, basis: basis, Nodes: bindNodes(spec.Nodes, own), ProfileNodes: bindNodes(profile.Nodes, own)}
 	if spec.Own() != nil {
@@ -205,6 +136,43 @@ func bindNodes(nodes selector.Selector, own *selector.Labels) *NodeFilter {
 
 var sameGroup = selector.Selector{{{Key: selector.Group, Op: selector.Same}}}
 
+func (b *Binding) addRules(rules []*Rule, owner v1.Cause_Owner, spec *Spec, own *selector.Labels) {
+	for _, r := range rules {
+		if r.Percent > 0 {
+			scaled := *r
+			if scaled.Bound = r.ShareOf(b.basis); scaled.Bound == 0 {
+				continue
+			}
+			r = &scaled
+		}
+		written := r.pods
+		switch {
+		case r.usesPeers && spec.hasPeers:
+			written = spec.peers
+		case r.usesPeers && own.Group == "":
+			continue
+		case r.usesPeers:
+			written = sameGroup
+		}
+		pods, err := written.Resolve(own)
+		if err != nil {
+			continue
+		}
+		bound := BoundRule{Rule: r, Owner: owner, Pods: pods.InNamespace(own.Namespace)}
+		if owner == v1.Cause_OWNER_PROFILE && r.IsCap() {
+			bound.OnlyFor = withoutRelativeTerms(written).InNamespace(own.Namespace)
+		}
+		bound.Counter = CounterKey{
+			Pods:     bound.Pods.String(),
+			Topology: NewTopologyKey(r.Per, r.Kind == v1.Cause_KIND_SPREAD && r.AllowUnlabeled),
+		}
+		bound.Counter.Topology.AsEmpty = r.Spread.GetUnlabeledAsEmpty()
+		bound.Counted = bound.Pods
+		bound.splitException()
+		b.Rules = append(b.Rules, bound)
+	}
+}
+
 // withoutRelativeTerms turns same(k) and different(k) into k. No pod differs
 // from itself, yet a profile's different(tenant) is meant for every tenant's.
 func withoutRelativeTerms(pods selector.Selector) selector.Selector {
@@ -218,4 +186,29 @@ func withoutRelativeTerms(pods selector.Selector) selector.Selector {
 		}
 	}
 	return plain
+}
+
+// bindSpreads gives each spread its eligible nodes.
+func (b *Binding) bindSpreads(spec *Spec) {
+	var keys []string
+	for _, r := range b.Rules {
+		if r.Spread != nil && !r.Soft && !r.AllowUnlabeled {
+			keys = append(keys, r.Per...)
+		}
+	}
+	for i := range b.Rules {
+		r := &b.Rules[i]
+		if r.Spread == nil {
+			continue
+		}
+		var within []*NodeFilter
+		if b.Nodes != nil && !r.Spread.GetIgnoreNodes() {
+			within = append(within, b.Nodes)
+		}
+		if b.ProfileNodes != nil && !r.Spread.GetIgnoreProfile() {
+			within = append(within, b.ProfileNodes)
+		}
+		r.Eligible = EligibilityFilter(within, keys, !r.Spread.GetIgnoreTaints(), spec.Object.GetTolerations())
+		r.Counter.Eligible = r.Eligible.Key
+	}
 }

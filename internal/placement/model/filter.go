@@ -20,6 +20,28 @@ type NodeFilter struct {
 	tolerations []*v1.Toleration
 }
 
+// SelectorFilter passes the nodes that a selector matches.
+func SelectorFilter(nodes selector.Selector) *NodeFilter {
+	return &NodeFilter{Key: nodes.String(), Selectors: []selector.Selector{nodes}}
+}
+
+// EligibilityFilter passes the nodes that a spread counts: those that are not lost, match
+// the selectors of some filters and have some labels.
+func EligibilityFilter(within []*NodeFilter, labelKeys []string, honorTaints bool, tolerations []*v1.Toleration) *NodeFilter {
+	f := &NodeFilter{labelKeys: sortedSet(labelKeys), onlyLive: true, honorTaints: honorTaints}
+	// No selector starts with a NUL, so these keys are apart from SelectorFilter's.
+	f.Key = "\x00" + strings.Join(f.labelKeys, ",")
+	for _, other := range within {
+		f.Selectors = append(f.Selectors, other.Selectors...)
+		f.Key += fmt.Sprintf(" %q", other.Key)
+	}
+	if honorTaints {
+		f.tolerations = tolerations
+		f.Key += " tolerating " + tolerationsKey(tolerations)
+	}
+	return f
+}
+
 func (f *NodeFilter) String() string {
 	if f == nil {
 		return "*"
@@ -45,25 +67,6 @@ func (f *NodeFilter) Admits(labels *selector.Labels, taints []Taint, lost bool) 
 	return !f.honorTaints || !slices.ContainsFunc(taints, func(t Taint) bool {
 		return !t.Soft() && !t.ToleratedBy(f.tolerations, false)
 	})
-}
-
-func SelectorFilter(nodes selector.Selector) *NodeFilter {
-	return &NodeFilter{Key: nodes.String(), Selectors: []selector.Selector{nodes}}
-}
-
-func EligibilityFilter(within []*NodeFilter, labelKeys []string, honorTaints bool, tolerations []*v1.Toleration) *NodeFilter {
-	f := &NodeFilter{labelKeys: sortedSet(labelKeys), onlyLive: true, honorTaints: honorTaints}
-	// No selector starts with a NUL, so these keys are apart from selectorFilter's.
-	f.Key = "\x00" + strings.Join(f.labelKeys, ",")
-	for _, other := range within {
-		f.Selectors = append(f.Selectors, other.Selectors...)
-		f.Key += fmt.Sprintf(" %q", other.Key)
-	}
-	if honorTaints {
-		f.tolerations = tolerations
-		f.Key += " tolerating " + tolerationsKey(tolerations)
-	}
-	return f
 }
 
 func tolerationsKey(tolerations []*v1.Toleration) string {

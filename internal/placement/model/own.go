@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/selector"
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -17,19 +18,6 @@ type Own struct {
 	Object *v1.Own
 	nodes  selector.Selector
 	key    string // equal for equal ones
-}
-
-// Message returns nil for none.
-func (o *Own) Message() *v1.Own {
-	if o == nil {
-		return nil
-	}
-	return o.Object
-}
-
-// Equal reports whether two differ at most in spelling.
-func (o *Own) Equal(other *Own) bool {
-	return o == other || o != nil && other != nil && o.key == other.key
 }
 
 // CompileOwn prepares a pod's own part for the state, which keeps the message. It
@@ -48,6 +36,19 @@ func CompileOwn(object *v1.Own) (*Own, error) {
 	return own, c.err
 }
 
+// Message returns what the own part was compiled from, or nil for none.
+func (o *Own) Message() *v1.Own {
+	if o == nil {
+		return nil
+	}
+	return o.Object
+}
+
+// Equal reports whether two differ at most in spelling.
+func (o *Own) Equal(other *Own) bool {
+	return o == other || o != nil && other != nil && o.key == other.key
+}
+
 // A variant is what sets one pod's spec apart from the one that it shares. Selectors
 // see only the sum of the labels, so no rule needs to know of it.
 type variant struct {
@@ -56,6 +57,68 @@ type variant struct {
 	key    string // equal for equal variants of one spec
 }
 
+// For returns the shared spec as one pod has it: with its own part, and
+// the labels that follow from its name.
+func (s *Spec) For(name string, own *Own) *Spec {
+	s = s.Shared()
+	if own == nil && !s.labelsByName {
+		return s
+	}
+	nameLabel, numberLabel := s.Object.GetNameLabel(), s.Object.GetNumberLabel()
+	spec, labels := *s, map[string]string{}
+	spec.Object, spec.variant = shallow.Copy(s.Object), variant{shared: s, own: own}
+	maps.Copy(labels, s.Object.GetLabels())
+	if nameLabel != "" {
+		labels[nameLabel], spec.variant.key = name, name
+	}
+	if _, number, ok := SplitNumber(name); ok && numberLabel != "" {
+		labels[numberLabel], spec.variant.key = strconv.Itoa(number), name
+	}
+	if own != nil {
+		maps.Copy(labels, own.Object.GetLabels())
+		spec.variant.key += own.key
+	}
+	spec.Object.Labels = labels
+	return &spec
+}
+
+// Shared returns the spec without what For added.
+func (s *Spec) Shared() *Spec {
+	if s.variant.shared != nil {
+		return s.variant.shared
+	}
+	return s
+}
+
+// Own returns what was given to For, if anything.
+func (s *Spec) Own() *Own { return s.variant.own }
+
+// OwnUnder returns the pod's own part as it is to be under the next spec: without the
+// labels that would hide a value which that spec changes.
+func (s *Spec) OwnUnder(next *Spec) *Own {
+	own, was, is := s.Own(), s.Shared().Object.GetLabels(), next.Shared().Object.GetLabels()
+	kept := maps.Clone(own.Message().GetLabels())
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		old, had := was[key]
+		value, has := is[key]
+		return had && has && value != old
+	})
+	if len(kept) == len(own.Message().GetLabels()) {
+		return own
+	}
+	rest, _ := CompileOwn(&v1.Own{Labels: kept, Nodes: own.Object.GetNodes()}) // those nodes have compiled before
+	return rest
+}
+
+// Identical is SameBytes that also compares what For added.
+func (s *Spec) Identical(other *Spec) bool {
+	return s.SameBytes(other) && s.variant.key == other.variant.key
+}
+
+// VariantKey is equal for equal variants of one spec, and empty for the shared spec.
+func (s *Spec) VariantKey() string { return s.variant.key }
+
+// SplitNumber splits a name like web-3. The number has no sign and no leading zero.
 func SplitNumber(name string) (prefix string, number int, ok bool) {
 	dash := strings.LastIndexByte(name, '-')
 	digits := name[dash+1:]

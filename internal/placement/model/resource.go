@@ -10,11 +10,14 @@ import (
 	"github.com/schedd-project/schedd/internal/quantity"
 )
 
-// Resource names are compared as pointers.
+// A ResourceName is interned, so that comparing two is comparing pointers.
 type ResourceName = unique.Handle[string]
 
+// PodsResource is the resource of which every pod takes one. A node that does not declare
+// it has no limit.
 var PodsResource = unique.Make(quantity.Pods)
 
+// A Resource is an amount that a pod requests or a node has.
 type Resource struct {
 	Name   ResourceName
 	Amount quantity.Amount
@@ -53,22 +56,39 @@ func MinRequests(a, b []Resource) []Resource {
 	return kept
 }
 
-// A Usage is a node's resources. It is a short list rather than a column per
-// resource, so that rare resources cost nothing on the nodes without them.
+// A Usage is a node's capacity and how much of it is used. It is a short list rather than
+// a column per resource, so that rare resources cost nothing on the nodes without them.
 type Usage []usageItem
 
-func (s Usage) find(name ResourceName) *usageItem {
-	for i := range s {
-		if s[i].name == name {
-			return &s[i]
+type usageItem struct {
+	name           ResourceName
+	capacity, used quantity.Amount
+	// declared is false for a resource that only an adopted pod brought.
+	declared bool
+}
+
+// NewUsage returns the usage of an empty node.
+func NewUsage(capacity []Resource) Usage {
+	u := make(Usage, len(capacity))
+	for i, c := range capacity {
+		u[i] = usageItem{name: c.Name, capacity: c.Amount, declared: true}
+	}
+	return u
+}
+
+func (u Usage) find(name ResourceName) *usageItem {
+	for i := range u {
+		if u[i].name == name {
+			return &u[i]
 		}
 	}
 	return nil
 }
 
-// Free is negative for a resource that adoption or shrinking has overfilled.
-func (s Usage) Free(name ResourceName) quantity.Amount {
-	if item := s.find(name); item != nil {
+// Free returns what is left of a resource. That is negative if adoption or a lower
+// capacity has overfilled the node.
+func (u Usage) Free(name ResourceName) quantity.Amount {
+	if item := u.find(name); item != nil {
 		return item.capacity - item.used
 	}
 	if name == PodsResource {
@@ -77,18 +97,20 @@ func (s Usage) Free(name ResourceName) quantity.Amount {
 	return 0
 }
 
-func (s Usage) Fits(requests []Resource) bool {
+// Fits reports whether there is room for all the requests.
+func (u Usage) Fits(requests []Resource) bool {
 	for _, r := range requests {
-		if s.Free(r.Name) < r.Amount {
+		if u.Free(r.Name) < r.Amount {
 			return false
 		}
 	}
 	return true
 }
 
-func (s Usage) Overfull() bool {
-	for i := range s {
-		if s[i].used > s[i].capacity {
+// Overfull reports whether more of some resource is used than the node has.
+func (u Usage) Overfull() bool {
+	for i := range u {
+		if u[i].used > u[i].capacity {
 			return true
 		}
 	}
@@ -96,27 +118,28 @@ func (s Usage) Overfull() bool {
 }
 
 // Times returns how many times over the requests fit, up to a limit.
-func (s Usage) Times(requests []Resource, limit int64) int64 {
+func (u Usage) Times(requests []Resource, limit int64) int64 {
 	for _, r := range requests {
-		limit = min(limit, int64(max(0, s.Free(r.Name))/r.Amount))
+		limit = min(limit, int64(max(0, u.Free(r.Name))/r.Amount))
 	}
 	return limit
 }
 
 // Use takes (sign 1) or returns (sign -1) what a pod requests.
-func (s *Usage) Use(requests []Resource, sign quantity.Amount) {
+func (u *Usage) Use(requests []Resource, sign quantity.Amount) {
 	for _, r := range requests {
-		if item := s.find(r.Name); item != nil {
+		if item := u.find(r.Name); item != nil {
 			item.used += sign * r.Amount
 		} else if r.Name != PodsResource {
-			*s = append(*s, usageItem{name: r.Name, used: sign * r.Amount})
+			*u = append(*u, usageItem{name: r.Name, used: sign * r.Amount})
 		}
 	}
 }
 
-func (s Usage) Allocated() map[string]string {
+// Allocated returns the amounts in use, as the API writes them.
+func (u Usage) Allocated() map[string]string {
 	allocated := map[string]string{}
-	for _, item := range s {
+	for _, item := range u {
 		if item.used != 0 {
 			allocated[item.name.Value()] = item.used.String()
 		}
@@ -124,9 +147,31 @@ func (s Usage) Allocated() map[string]string {
 	return allocated
 }
 
-func (s Usage) LargestShare() uint64 {
+// Declares reports whether the node has a capacity for a resource.
+func (u Usage) Declares(name ResourceName) bool {
+	item := u.find(name)
+	return item != nil && item.declared
+}
+
+// CanAdd reports whether the totals can take some requests without overflowing.
+func (u Usage) CanAdd(requests []Resource) bool {
+	return !slices.ContainsFunc(requests, func(r Resource) bool {
+		item := u.find(r.Name)
+		return item != nil && !quantity.CanAdd(item.used, r.Amount)
+	})
+}
+
+// FullShare is a share of 1. A share is a fixed-point fraction of capacity, which stops
+// just short of 256. Equal fractions give equal shares, on every machine.
+const (
+	FullShare = 1 << 32
+	maxShare  = 1<<40 - 1
+)
+
+// LargestShare returns the used share of the fullest resource, which is the node's load.
+func (u Usage) LargestShare() uint64 {
 	var largest uint64
-	for _, item := range s {
+	for _, item := range u {
 		if item.capacity == 0 || item.used == 0 {
 			continue
 		}
@@ -139,39 +184,3 @@ func (s Usage) LargestShare() uint64 {
 	}
 	return min(largest, maxShare)
 }
-
-// Declares reports whether the node has a capacity for a resource.
-func (s Usage) Declares(name ResourceName) bool {
-	item := s.find(name)
-	return item != nil && item.declared
-}
-
-// CanAdd reports whether the totals can take some requests without overflowing.
-func (s Usage) CanAdd(requests []Resource) bool {
-	return !slices.ContainsFunc(requests, func(r Resource) bool {
-		item := s.find(r.Name)
-		return item != nil && !quantity.CanAdd(item.used, r.Amount)
-	})
-}
-
-type usageItem struct {
-	name           ResourceName
-	capacity, used quantity.Amount
-	// declared is false for a resource that only an adopted pod brought.
-	declared bool
-}
-
-func NewUsage(capacity []Resource) Usage {
-	s := make(Usage, len(capacity))
-	for i, c := range capacity {
-		s[i] = usageItem{name: c.Name, capacity: c.Amount, declared: true}
-	}
-	return s
-}
-
-// A share is a fixed-point fraction of capacity, which stops just short of 256
-// times over. Equal fractions give equal shares, on every machine.
-const (
-	FullShare = 1 << 32
-	maxShare  = 1<<40 - 1
-)

@@ -8,18 +8,6 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A ruleSet is the part that a spec and a profile have in common.
-type ruleSet struct {
-	Nodes       selector.Selector
-	preferences []preference
-	Rules       []*Rule
-}
-
-type preference struct {
-	nodes  selector.Selector
-	weight int64
-}
-
 // A Rule is a conflict, limit, affinity or spread.
 type Rule struct {
 	Kind  v1.Cause_Kind
@@ -31,7 +19,7 @@ type Rule struct {
 	// Bound is a limit's max, an affinity's min or a spread's maxSkew. A
 	// conflict is a limit of 0 that does not count the pod itself.
 	Bound int32
-	// Percent is a limit's maxPercent, which becomes its bound when it is bound.
+	// Percent is a limit's maxPercent, from which Bind works out its Bound.
 	Percent        int32
 	Soft           bool
 	Weight         int64
@@ -39,23 +27,37 @@ type Rule struct {
 	Spread         *v1.Spread
 }
 
-// IsInvariant reports whether the rule is an invariant, which binds later pods too.
+// IsCap reports whether the rule is a conflict or a limit, hard or soft.
+func (r *Rule) IsCap() bool {
+	return r.Kind == v1.Cause_KIND_CONFLICT || r.Kind == v1.Cause_KIND_LIMIT
+}
+
+// IsInvariant reports whether the rule is a hard conflict or limit. Such a rule also binds
+// the pods that come later, so it stays true once its pod is placed.
 func (r *Rule) IsInvariant() bool { return !r.Soft && r.IsCap() }
+
+// DependsOnOthers reports whether the rule is a hard affinity or spread. Such a rule is
+// checked when its pod is placed, and can be broken later as other pods come and go.
+func (r *Rule) DependsOnOthers() bool { return !r.Soft && !r.IsCap() }
+
+// IsHardAffinity reports whether the rule is a hard affinity.
+func (r *Rule) IsHardAffinity() bool { return !r.Soft && r.Kind == v1.Cause_KIND_AFFINITY }
 
 // ShareOf returns a maxPercent limit's bound for some replicas, or 0 for none.
 func (r *Rule) ShareOf(replicas int32) int32 {
 	return min(replicas, max(1, replicas*r.Percent/100))
 }
 
-// DependsOnOthers reports whether the rule is hard, yet can be met or broken by what later
-// happens to other pods.
-func (r *Rule) DependsOnOthers() bool { return !r.Soft && !r.IsCap() }
+// A ruleSet is the part that a spec and a profile have in common.
+type ruleSet struct {
+	Nodes       selector.Selector
+	preferences []preference
+	Rules       []*Rule
+}
 
-// IsHardAffinity reports whether the rule is a hard affinity.
-func (r *Rule) IsHardAffinity() bool { return !r.Soft && r.Kind == v1.Cause_KIND_AFFINITY }
-
-func (r *Rule) IsCap() bool {
-	return r.Kind == v1.Cause_KIND_CONFLICT || r.Kind == v1.Cause_KIND_LIMIT
+type preference struct {
+	nodes  selector.Selector
+	weight int64
 }
 
 // ProfileRules is what a profile adds to the rules of its pods.

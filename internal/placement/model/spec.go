@@ -1,22 +1,26 @@
+// Package model compiles what users write into what the scheduler works with: specs,
+// resources, taints and rules.
+//
+// Everything here but a Usage is immutable once made and belongs to no state, so it can
+// be compiled without a lock and shared by any number of pods. Compiling checks only
+// syntax: validation is the caller's job.
+//
+// A rule passes through two forms. A Rule is as its spec or profile gives it. Bind turns
+// it into a BoundRule for one kind of pod, whose CounterKey says what to count where.
 package model
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/schedd-project/schedd/internal/digest"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
-	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// HashAfresh hashes the spec's shared part as it is in memory now.
-func (s *Spec) HashAfresh() digest.Hash {
-	return digest.Hash(0).Text(s.encoded).Message(s.Shared().Object)
-}
+// DefaultProfile is the profile of the pods that name none. It always exists.
+const DefaultProfile = "default"
 
 // A Spec is a compiled pod spec. It never changes and belongs to no state, so
 // it can be compiled outside the state's lock and shared by many pods.
@@ -26,7 +30,7 @@ type Spec struct {
 	encoded  string
 	hash     digest.Hash
 	priority int32
-	Requests []Resource // without zeros, with one of podsResource
+	Requests []Resource // without zeros, with one of PodsResource
 	// RequestsKey is equal for equal requests.
 	RequestsKey string
 	peers       selector.Selector
@@ -39,106 +43,6 @@ type Spec struct {
 	labelsByName bool
 	variant      variant
 }
-
-// Profile returns the name of the spec's profile.
-func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultProfile) }
-
-// Priority returns the spec's priority.
-func (s *Spec) Priority() int32 { return s.priority }
-
-// Victims returns the pods that a pod of the namespace may evict, apart from their
-// priority and data, or nil for all.
-func (s *Spec) Victims(namespace string) selector.Selector {
-	switch {
-	case s.victims != nil:
-		return s.victims.InNamespace(namespace)
-	case s.Object.GetPreemptWithinNamespace():
-		return selector.Everything().InNamespace(namespace)
-	default:
-		return nil
-	}
-}
-
-func (s *Spec) Gated() bool { return len(s.Object.GetGates()) > 0 }
-
-// RelativeKeys returns the keys that the spec uses in same() or different().
-func (s *Spec) RelativeKeys() []string { return s.relativeKeys }
-
-// Size returns the length of the spec's encoding.
-func (s *Spec) Size() int { return len(s.encoded) }
-
-// SameBytes reports whether the shared parts of two specs are written exactly alike.
-func (s *Spec) SameBytes(other *Spec) bool { return s.encoded == other.encoded }
-
-// Encoded returns the encoding of the spec's shared part.
-func (s *Spec) Encoded() string { return s.encoded }
-
-// Hash returns what HashAfresh did when the spec was compiled.
-func (s *Spec) Hash() digest.Hash { return s.hash }
-
-// LimitsVictims reports whether the spec has a selector of the pods that it may evict.
-func (s *Spec) LimitsVictims() bool { return s.victims != nil }
-
-// For returns the shared spec as one pod has it: with its own part, and
-// the labels that follow from its name.
-func (s *Spec) For(name string, own *Own) *Spec {
-	s = s.Shared()
-	if own == nil && !s.labelsByName {
-		return s
-	}
-	nameLabel, numberLabel := s.Object.GetNameLabel(), s.Object.GetNumberLabel()
-	spec, labels := *s, map[string]string{}
-	spec.Object, spec.variant = shallow.Copy(s.Object), variant{shared: s, own: own}
-	maps.Copy(labels, s.Object.GetLabels())
-	if nameLabel != "" {
-		labels[nameLabel], spec.variant.key = name, name
-	}
-	if _, number, ok := SplitNumber(name); ok && numberLabel != "" {
-		labels[numberLabel], spec.variant.key = strconv.Itoa(number), name
-	}
-	if own != nil {
-		maps.Copy(labels, own.Object.GetLabels())
-		spec.variant.key += own.key
-	}
-	spec.Object.Labels = labels
-	return &spec
-}
-
-// Shared returns the spec without what For added.
-func (s *Spec) Shared() *Spec {
-	if s.variant.shared != nil {
-		return s.variant.shared
-	}
-	return s
-}
-
-// Own returns what was given to For, if anything.
-func (s *Spec) Own() *Own { return s.variant.own }
-
-// OwnUnder returns the own part without the labels to which next gives another value than
-// the shared spec did, and which would hide that value.
-func (s *Spec) OwnUnder(next *Spec) *Own {
-	own, was, is := s.Own(), s.Shared().Object.GetLabels(), next.Shared().Object.GetLabels()
-	kept := maps.Clone(own.Message().GetLabels())
-	maps.DeleteFunc(kept, func(key, _ string) bool {
-		old, had := was[key]
-		value, has := is[key]
-		return had && has && value != old
-	})
-	if len(kept) == len(own.Message().GetLabels()) {
-		return own
-	}
-	rest, _ := CompileOwn(&v1.Own{Labels: kept, Nodes: own.Object.GetNodes()}) // those nodes have compiled before
-	return rest
-}
-
-// Identical is SameBytes, for what For added too.
-func (s *Spec) Identical(other *Spec) bool {
-	return s.SameBytes(other) && s.variant.key == other.variant.key
-}
-
-// VariantKey is equal for equal variants of one spec, and empty for the shared spec.
-func (s *Spec) VariantKey() string { return s.variant.key }
 
 // CompileSpec prepares a spec and its encoding for the state, which keeps the
 // message.
@@ -174,5 +78,48 @@ func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
 	return spec, c.err
 }
 
-// DefaultProfile is the profile of the pods that name none. It always exists.
-const DefaultProfile = "default"
+// Profile returns the name of the spec's profile.
+func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultProfile) }
+
+// Priority returns the spec's priority.
+func (s *Spec) Priority() int32 { return s.priority }
+
+// Victims returns the pods that a pod of the namespace may evict, apart from their
+// priority and data, or nil for all.
+func (s *Spec) Victims(namespace string) selector.Selector {
+	switch {
+	case s.victims != nil:
+		return s.victims.InNamespace(namespace)
+	case s.Object.GetPreemptWithinNamespace():
+		return selector.Everything().InNamespace(namespace)
+	default:
+		return nil
+	}
+}
+
+// LimitsVictims reports whether the spec has a selector of the pods that it may evict.
+func (s *Spec) LimitsVictims() bool { return s.victims != nil }
+
+// Gated reports whether the spec has a scheduling gate, which keeps its pods off every
+// node.
+func (s *Spec) Gated() bool { return len(s.Object.GetGates()) > 0 }
+
+// RelativeKeys returns the keys that the spec uses in same() or different().
+func (s *Spec) RelativeKeys() []string { return s.relativeKeys }
+
+// Size returns the length of the spec's encoding.
+func (s *Spec) Size() int { return len(s.encoded) }
+
+// SameBytes reports whether the shared parts of two specs are written exactly alike.
+func (s *Spec) SameBytes(other *Spec) bool { return s.encoded == other.encoded }
+
+// Encoded returns the encoding of the spec's shared part.
+func (s *Spec) Encoded() string { return s.encoded }
+
+// Hash returns what HashAfresh did when the spec was compiled.
+func (s *Spec) Hash() digest.Hash { return s.hash }
+
+// HashAfresh hashes the spec's shared part as it is in memory now.
+func (s *Spec) HashAfresh() digest.Hash {
+	return digest.Hash(0).Text(s.encoded).Message(s.Shared().Object)
+}

@@ -4,9 +4,25 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+// A Taint keeps from a node the pods that do not tolerate it. Taints are comparable.
 type Taint struct {
 	Key, Value string
 	Effect     v1.Taint_Effect
+}
+
+// Cordon is the taint that a cordoned node has, under its name in Kubernetes.
+var Cordon = Taint{Key: "node.kubernetes.io/unschedulable", Effect: v1.Taint_NoSchedule}
+
+// CompileTaints returns a node's taints, with Cordon if it is cordoned.
+func CompileTaints(node *v1.Node) []Taint {
+	var taints []Taint
+	for _, t := range node.GetTaints() {
+		taints = append(taints, Taint{t.GetKey(), t.GetValue(), t.GetEffect()})
+	}
+	if node.GetCordoned() {
+		taints = append(taints, Cordon)
+	}
+	return taints
 }
 
 func (t Taint) String() string {
@@ -16,6 +32,7 @@ func (t Taint) String() string {
 	return t.Key + "=" + t.Value + ":" + t.Effect.String()
 }
 
+// Soft reports whether the taint only costs points.
 func (t Taint) Soft() bool { return t.Effect == v1.Taint_PreferNoSchedule }
 
 // TolerationIn returns the first toleration that matches the taint, or nil.
@@ -30,21 +47,9 @@ func (t Taint) TolerationIn(tolerations []*v1.Toleration) *v1.Toleration {
 	return nil
 }
 
-// ToleratedBy leaves out the tolerations that have a duration if those have run out.
+// ToleratedBy reports whether some tolerations tolerate the taint. With runOut, one that
+// has a duration no longer does.
 func (t Taint) ToleratedBy(tolerations []*v1.Toleration, runOut bool) bool {
 	o := t.TolerationIn(tolerations)
 	return o != nil && (o.GetDuration() == nil || !runOut && o.GetDuration().AsDuration() > 0)
-}
-
-var Cordon = Taint{Key: "node.kubernetes.io/unschedulable", Effect: v1.Taint_NoSchedule}
-
-func CompileTaints(node *v1.Node) []Taint {
-	var taints []Taint
-	for _, t := range node.GetTaints() {
-		taints = append(taints, Taint{t.GetKey(), t.GetValue(), t.GetEffect()})
-	}
-	if node.GetCordoned() {
-		taints = append(taints, Cordon)
-	}
-	return taints
 }
