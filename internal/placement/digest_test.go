@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // oneOfEachKind is in loading order.
@@ -80,35 +79,9 @@ func TestEveryStoredFieldChangesTheDigest(t *testing.T) {
 		note("revision", func(r *storagev1.Record) { r.Revision = 99 })
 		for i, fields := 0, kind.Message().Fields(); i < fields.Len(); i++ {
 			if field := fields.Get(i); field.Name() != "spec_index" { // which is only in the log
-				note(field.Name(), func(r *storagev1.Record) { setSomehow(t, r.ProtoReflect().Mutable(kind).Message(), field) })
+				note(field.Name(), func(r *storagev1.Record) { setSomehow(r.ProtoReflect().Mutable(kind).Message(), field) })
 			}
 		}
-	}
-}
-
-func setSomehow(t *testing.T, m protoreflect.Message, field protoreflect.FieldDescriptor) {
-	if field.IsMap() {
-		m.Mutable(field).Map().Set(protoreflect.ValueOfString("k").MapKey(), protoreflect.ValueOfString("x"))
-		return
-	}
-	switch field.Kind() {
-	case protoreflect.MessageKind:
-		inner := m.Mutable(field).Message()
-		setSomehow(t, inner, inner.Descriptor().Fields().Get(0))
-	case protoreflect.StringKind:
-		m.Set(field, protoreflect.ValueOfString("x"))
-	case protoreflect.BytesKind:
-		spec, err := proto.Marshal(&v1.PodSpec{Priority: 1})
-		if err != nil {
-			t.Fatal(err)
-		}
-		m.Set(field, protoreflect.ValueOfBytes(spec))
-	case protoreflect.BoolKind:
-		m.Set(field, protoreflect.ValueOfBool(true))
-	case protoreflect.Int32Kind:
-		m.Set(field, protoreflect.ValueOfInt32(1))
-	default:
-		m.Set(field, protoreflect.ValueOfUint64(1))
 	}
 }
 

@@ -59,7 +59,8 @@ func (tx *Tx) Rollback() *storagev1.Entry {
 	return tx.entry.finish(tx.State.revision)
 }
 
-// Seal makes the changes since the last Seal one revision, if there are any.
+// Seal makes the changes since the last Seal one revision, if there are any. Only a pod's
+// name may be given up and taken by a new object within one revision; see factOrder.
 func (tx *Tx) Seal() {
 	facts := tx.entry.facts(tx.log[tx.sealed:])
 	tx.sealed = len(tx.log)
