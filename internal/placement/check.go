@@ -65,11 +65,11 @@ func (c *checker) hostsAndLoads() {
 	c.expect(slices.Equal(c.nodesWhere((*Node).Lost), slices.Collect(c.nodes.lost.All())), "the set of lost nodes is wrong")
 	overfull := c.nodesWhere(func(n *Node) bool { return c.nodes.host(n.Name()).usage.Overfull() })
 	c.expect(slices.Equal(overfull, slices.Collect(c.nodes.overfull.All())), "the set of overfull nodes is wrong")
-	unselected := c.podsWhere(func(p *Pod) bool {
+	outside := c.podsWhere(func(p *Pod) bool {
 		nodes := c.templates.bindingOf(p.template).Nodes
 		return p.Node != "" && p.Group != "" && nodes != nil && !c.nodes.get(p.Node).passes(nodes)
 	})
-	c.expect(slices.Equal(unselected, slices.SortedFunc(maps.Keys(c.members.outsideSelector), ComparePods)), "the pods outside their nodes are wrong")
+	c.expect(slices.Equal(outside, slices.SortedFunc(maps.Keys(c.members.outsideSelector), ComparePods)), "the pods outside their nodes are wrong")
 	returning := c.podsWhere(func(p *Pod) bool { return p.Node == "" && p.Group != "" && p.Pin != "" })
 	c.expect(slices.Equal(returning, c.members.Returning(func(string) bool { return true })), "the pods that wait to return are wrong")
 	c.expect(slices.IsSortedFunc(slices.Collect(ascend(&c.nodes.slots, "")), func(a, b int) int {

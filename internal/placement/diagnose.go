@@ -117,7 +117,7 @@ func (s *Scheduler) RuleTooTight(p *Pod, replicas int32) (rule *model.BoundRule,
 	d := s.decide(p, hardRules)
 	selected := s.nodes.selectedBy(d.binding)
 	for _, c := range d.checks {
-		if c.BoundRule == nil || c.kind != c.Rule.Kind || !c.IsCap() || !c.Pods.Matches(&d.labels) || selected.Empty() {
+		if !c.hasCeiling() || !c.IsCap() || !c.Pods.Matches(&d.labels) || selected.Empty() {
 			continue
 		}
 		topology, domains := c.counter.topology, 0
