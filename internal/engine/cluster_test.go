@@ -25,14 +25,13 @@ type cluster struct {
 	term             *LeaderState
 	now              time.Time
 	preparer         Preparer
-	records          map[recordKey]*storagev1.Record
+	// log has the entries so far.
+	log []*storagev1.Entry
 	// events is what watch, if it is set, has seen on the follower.
 	watch  *Watch
 	events []*v1.Event
 	// audience is whose pods the caller may read.
 	audience explain.Audience
-	// log has the entries so far, if it is not nil.
-	log []*storagev1.Entry
 }
 
 type recordKey struct {
@@ -41,7 +40,7 @@ type recordKey struct {
 }
 
 func newCluster(tb testing.TB) *cluster {
-	c := &cluster{TB: tb, leader: placement.New(), follower: placement.New(), records: map[recordKey]*storagev1.Record{}}
+	c := &cluster{TB: tb, leader: placement.New(), follower: placement.New()}
 	c.now = time.Unix(1, 0)
 	c.newTerm()
 	return c
@@ -103,9 +102,7 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 	if entry.GetBaseRevision() != c.leader.Revision() {
 		c.Fatalf("the entry is based on revision %d, and the state is at %d", entry.GetBaseRevision(), c.leader.Revision())
 	}
-	if c.log != nil {
-		c.log = append(c.log, entry)
-	}
+	c.log = append(c.log, entry)
 	for _, s := range []*placement.State{c.leader, c.follower} {
 		revisions, err := s.Apply(proto.CloneOf(entry))
 		if err != nil {
@@ -117,37 +114,44 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 			}
 		}
 	}
-	for _, t := range entry.GetTransactions() {
-		for _, fact := range t.GetFacts() {
-			c.store(entry, fact)
-		}
-	}
 }
 
-func (c *cluster) store(entry *storagev1.Entry, fact *storagev1.Fact) {
-	if gone := fact.GetRemove(); gone != nil {
-		delete(c.records, recordKey{int32(gone.GetKind()), gone.GetId()})
-		return
+// stateFile returns the records that the log leaves in a state file, in their order there.
+func (c *cluster) stateFile() (records []*storagev1.Record) {
+	type put struct {
+		record *storagev1.Record
+		specs  [][]byte
 	}
-	r := proto.CloneOf(fact.GetPut())
-	if p := r.GetPod(); p != nil {
-		p.Spec, p.SpecIndex = entry.GetSpecs()[p.GetSpecIndex()], 0
+	stored := map[recordKey]put{}
+	for _, entry := range c.log {
+		for _, t := range entry.GetTransactions() {
+			for _, fact := range t.GetFacts() {
+				if gone := fact.GetRemove(); gone != nil {
+					delete(stored, recordKey{int32(gone.GetKind()), gone.GetId()})
+					continue
+				}
+				m := fact.GetPut().ProtoReflect()
+				object := m.WhichOneof(m.Descriptor().Oneofs().ByName("object"))
+				stored[recordKey{int32(object.Number()) - 2, fact.GetPut().GetId()}] = put{fact.GetPut(), entry.GetSpecs()}
+			}
+		}
 	}
-	m := r.ProtoReflect()
-	object := m.WhichOneof(m.Descriptor().Oneofs().ByName("object"))
-	c.records[recordKey{int32(object.Number()) - 2, r.GetId()}] = r
+	for _, key := range slices.SortedFunc(maps.Keys(stored), func(a, b recordKey) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id))
+	}) {
+		r := proto.CloneOf(stored[key].record)
+		if p := r.GetPod(); p != nil {
+			p.Spec, p.SpecIndex = stored[key].specs[p.GetSpecIndex()], 0
+		}
+		records = append(records, r)
+	}
+	return records
 }
 
 // failOver makes the follower lead, and restarts the old leader from its records.
 func (c *cluster) failOver() {
-	var records []*storagev1.Record
-	for _, key := range slices.SortedFunc(maps.Keys(c.records), func(a, b recordKey) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id))
-	}) {
-		records = append(records, c.records[key])
-	}
 	restarted := placement.New()
-	if err := restarted.Load(records...); err != nil {
+	if err := restarted.Load(c.stateFile()...); err != nil {
 		c.Fatalf("load: %v", err)
 	}
 	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -44,7 +45,7 @@ func TestTheQueueIsBounded(t *testing.T) {
 }
 
 func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	t.Parallel()
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, cpuNodes(10, func(int) int { return 1 }))

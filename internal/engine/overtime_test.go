@@ -15,11 +15,12 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 func TestPromisesHoldOverTime(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	for seed := range *worlds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 3+seed%7, 20)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/testing/naive"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -114,7 +115,7 @@ func (g *game) addSmallGroup() {
 }
 
 func TestPreemptionAgreesWithBruteForce(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	var evicting, several, elsewhere, ties int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 9)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -17,17 +18,20 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/testing/naive"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 var worlds = flag.Int("worlds", 30, "how many seeded worlds each property test plays")
 
-// skipIfShort is for tests that play long on one goroutine, where the race
-// detector costs minutes and can find nothing.
-func skipIfShort(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes long")
+// The games make garbage quickly and keep little of it, so at the default setting
+// the collector would run hundreds of times a second.
+func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+		debug.SetGCPercent(1000)
+		debug.SetMemoryLimit(1 << 30)
 	}
+	m.Run()
 }
 
 func diff(want, got proto.Message) string { return gocmp.Diff(want, got, protocmp.Transform()) }
@@ -50,7 +54,7 @@ func newGame(t *testing.T, seed, nodes, pods int) *game {
 }
 
 func TestAgreesWithNaiveReference(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	for seed := range *worlds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 3+seed%9, 30)
@@ -63,7 +67,7 @@ func TestAgreesWithNaiveReference(t *testing.T) {
 
 // Past 64 nodes sets span words, and counters of that many domains keep levels.
 func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	for seed := range 1 + *worlds/20 {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 140, 200)
@@ -86,7 +90,7 @@ func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
 
 // Tenants that exclude each other share a counter, less a part of it each.
 func TestAgreesWithNaiveReferenceOnTenants(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	g := newGame(t, 1, 250, 400)
 	for i, app := range []string{"a", "b", "c"} {
 		spec := &v1.PodSpec{

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/testing/naive"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -38,7 +39,7 @@ func (g *game) dropPending() {
 }
 
 func TestASecondPlanIsEmpty(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	moves := 0
 	for seed := range smallWorlds() {
 		g, what := newDriftedGame(t, seed), fmt.Sprint("seed ", seed)
@@ -62,7 +63,7 @@ func TestASecondPlanIsEmpty(t *testing.T) {
 }
 
 func TestAStalePlanBreaksNothing(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	var moved, skipped int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -15,7 +16,7 @@ import (
 // Go gives each walk of a map another order, so a result that depends on one differs
 // between two plays in one process.
 func TestAHistoryPlaysTheSameTwice(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	for seed := range *worlds {
 		first, second := playHistory(t, seed), playHistory(t, seed)
 		for i := range min(len(first), len(second)) {
@@ -32,7 +33,8 @@ func TestAHistoryPlaysTheSameTwice(t *testing.T) {
 // playHistory returns every answer and every log entry of a random game.
 func playHistory(t *testing.T, seed int) (steps []proto.Message) {
 	g := newGame(t, seed, 4+seed%9, 40)
-	g.copies, g.log = true, []*storagev1.Entry{}
+	g.copies = true
+	logged := len(g.log)
 	for range 200 {
 		request := g.requestInTime()
 		switch g.IntN(20) {
@@ -56,10 +58,10 @@ func playHistory(t *testing.T, seed int) (steps []proto.Message) {
 			response = &v1.Warning{Message: err.Error()}
 		}
 		steps = append(steps, response)
-		for _, entry := range g.log {
+		for _, entry := range g.log[logged:] {
 			steps = append(steps, withoutAnswers(entry))
 		}
-		g.log = g.log[:0]
+		logged = len(g.log)
 	}
 	return steps
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/testing/naive"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -110,7 +111,7 @@ func canPlaceAll(w *naive.World, pods []*v1.Pod) bool {
 }
 
 func TestTogetherAgreesWithBruteForce(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	var found, bySearch, impossible int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 4)

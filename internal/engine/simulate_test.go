@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/testing/naive"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -47,7 +48,7 @@ func (g *game) skipToEndOfStays() {
 }
 
 func TestWhatSimulatePredictsHappens(t *testing.T) {
-	skipIfShort(t)
+	testrun.SkipIfReduced(t)
 	var compared, moves, added int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)

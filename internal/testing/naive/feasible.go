@@ -126,11 +126,11 @@ func (t *trial) closedByOthers() map[*v1.Node]bool {
 	closed := map[*v1.Node]bool{}
 	for _, o := range t.others {
 		for _, r := range o.rules {
-			home, labeled := r.domain(o.node)
-			if r.soft() || r.conflict == nil && r.limit == nil || !labeled || t.self(r) == 0 {
+			if r.soft() || r.conflict == nil && r.limit == nil || t.self(r) == 0 {
 				continue
 			}
-			if r.limit != nil && t.count(r)[home]+1 <= r.max {
+			home, labeled := r.domain(o.node)
+			if !labeled || r.limit != nil && t.count(r)[home]+1 <= r.max {
 				continue
 			}
 			for _, n := range t.Nodes {

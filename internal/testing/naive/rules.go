@@ -34,8 +34,28 @@ type ruleMessage interface {
 	GetPer() []string
 }
 
+// A carrier is everything about a pod that its rules depend on.
+type carrier struct {
+	spec                   *v1.PodSpec
+	namespace, name, group string
+	basis                  int32
+}
+
 // rules returns the rules of a pod and of its profile.
 func (w *World) rules(p *v1.Pod) []rule {
+	key := carrier{p.GetSpec(), p.GetNamespace(), p.GetName(), p.GetStatus().GetGroup(), w.Basis[p.GetStatus().GetUid()]}
+	rules, known := w.knownRules[key]
+	if !known {
+		if w.knownRules == nil {
+			w.knownRules = map[carrier][]rule{}
+		}
+		rules = w.resolveRules(p)
+		w.knownRules[key] = rules
+	}
+	return rules
+}
+
+func (w *World) resolveRules(p *v1.Pod) []rule {
 	var rules []rule
 	own := w.labels(p)
 	add := func(r rule, m ruleMessage, onlyIfSelected bool) {
@@ -97,6 +117,9 @@ func selectsItsCarrier(pods selector.Selector, own *selector.Labels) bool {
 
 // selects reports whether a pod's node selector, or one it cannot use, has a node.
 func (w *World) selects(nodes string, p *v1.Pod, n *v1.Node) (selected, usable bool) {
+	if nodes == "" {
+		return true, true
+	}
 	resolved, err := parse(nodes).Resolve(w.labels(p))
 	return err == nil && resolved.Matches(nodeLabels(n)), err == nil
 }
@@ -110,6 +133,7 @@ func (w *World) allows(nodes string, p *v1.Pod, n *v1.Node) bool {
 type trial struct {
 	*World
 	pod    *v1.Pod
+	own    *selector.Labels
 	rules  []rule
 	others []other
 	// counts has, for each rule, the matching pods in every domain it looks at.
@@ -138,7 +162,7 @@ func (w *World) trialAmongAll(p *v1.Pod) *trial {
 }
 
 func (w *World) trialWithout(p *v1.Pod, leftOut func(*v1.Pod) bool) *trial {
-	t := &trial{World: w, pod: p, rules: w.rules(p)}
+	t := &trial{World: w, pod: p, own: w.labels(p), rules: w.rules(p), others: make([]other, 0, len(w.Pods))}
 	for _, o := range w.Pods {
 		if o.GetStatus().GetNode() == "" || leftOut(o) {
 			continue
@@ -205,7 +229,7 @@ func (t *trial) looksAt(r rule, n *v1.Node) bool {
 }
 
 func (t *trial) self(r rule) int64 {
-	if r.pods.Matches(t.labels(t.pod)) {
+	if r.pods.Matches(t.own) {
 		return 1
 	}
 	return 0

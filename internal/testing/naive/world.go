@@ -9,7 +9,6 @@ package naive
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/schedd-project/schedd/internal/quantity"
@@ -17,7 +16,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A World is a cluster's objects. A pod is where its status says.
+// A World is a cluster's objects. A pod is where its status says. Once a world has
+// been asked anything, only its list of pods, their nodes and Basis may change.
 type World struct {
 	Nodes      []*v1.Node
 	Pods       []*v1.Pod
@@ -30,6 +30,9 @@ type World struct {
 	Overstayed map[string]bool
 	// Idle has, by uid, pods that hold their resources and count for no rule.
 	Idle map[string]bool
+
+	// knownRules saves working out every pod's rules again for each pod that is judged.
+	knownRules map[carrier][]rule
 }
 
 func named[T interface{ GetName() string }](objects []T, name string) T {
@@ -108,15 +111,15 @@ func domain(n *v1.Node, per []string) (string, bool) {
 	if len(per) == 0 {
 		return n.GetName(), true
 	}
-	var values []string
+	var name string
 	for _, key := range per {
 		value, ok := nodeLabels(n).Get(key)
 		if !ok {
 			return "", false
 		}
-		values = append(values, "="+value)
+		name += "\n=" + value
 	}
-	return strings.Join(values, "\n"), true
+	return name[1:], true
 }
 
 // tolerates leaves out the tolerations with a duration if those have run out.
