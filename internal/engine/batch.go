@@ -2,197 +2,151 @@ package engine
 
 import (
 	"errors"
-	"math"
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/reconcile"
+	"github.com/schedd-project/schedd/internal/engine/request"
+	"github.com/schedd-project/schedd/internal/engine/retry"
+	"github.com/schedd-project/schedd/internal/engine/write"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Caps on one batch, which keep log entries small and the state's lock short.
-// A request is never split, so the last one may overshoot them.
-const (
-	// maxBatchWork counts about one for each object changed or read.
-	maxBatchWork  = 5_000
-	maxBatchBytes = 512 << 10
-	// maxQueueWork is the queue's own share, so that neither a backlog nor
-	// callers can starve the other. It lets any one request's pods settle.
-	maxQueueWork = MaxObjects
-	// maxGroupWork is what one request may set off in groups at once, and
-	// maxChunk how much of that one group gets. The rest follows in later
-	// batches, a chunk in each.
-	maxGroupWork = MaxObjects
-	maxChunk     = 2_000
-	// bytesPerWork weighs large objects: every change to one stores it whole.
-	bytesPerWork = 2 << 10
-	// visitsPerWork weighs what judges much and changes little, by State.Toil.
-	visitsPerWork = 1_000
-)
-
-// costOf is the work of changing one object of a size.
-func costOf(bytes int) int { return 1 + bytes/bytesPerWork }
-
-const anyPriority = math.MinInt32
+// maxWaiting bounds the pending pods and those that groups have yet to make.
+const maxWaiting = 2_000_000
 
 // ErrBacklog says that an op was not run, because more waiting pods go before its
 // own than one batch can place. Run it in the next batch.
 var ErrBacklog = errors.New("waiting pods go first")
 
-// A Batch decides ops in order, each on the state that the one before left.
-type Batch struct {
-	tx    *placement.Tx
-	state *placement.State
-	// explainer words the state for the caller of the op being run.
-	explainer explain.Explainer
-	term      *LeaderState
-	now       time.Time
-	mode      mode
-	// work and bytes are what callers have used; the others, the queue and enforce.
-	work, bytes, queueWork, patrolWork int
-	// allowance is that of the op being run.
-	allowance allowance
-	// entitled is the waiting pod whose postponed search is due in this batch.
-	entitled   *placement.Pod
-	quickTries int
-	// sealed is how many of the transaction's changes are in revisions.
-	sealed int
-	reaction
+// A LeaderState is what a leader remembers between batches: when leases run out, and
+// which groups have work left. None of it is replicated, and all of it can be started
+// afresh from the state.
+type LeaderState struct {
+	memory     *reconcile.Memory
+	maxWaiting int
 }
 
-// A mode says what a batch is for.
-type mode int
+// NewLeaderState starts leading a state. Every lease gets its full time, and everything
+// that may have been left half done is looked at again.
+func NewLeaderState(s *placement.State, now time.Time) *LeaderState {
+	l := &LeaderState{reconcile.NewMemory(s, now), maxWaiting}
+	l.memory.StartTimers(s, now)
+	return l
+}
 
-const (
-	deciding mode = iota
-	// pretending makes no facts, and never postpones a search.
-	pretending
-	// loading stores what it is given and lets nothing react.
-	loading
-)
+// NextTick returns when a batch must run, even with no ops, for leases to run out and
+// postponed searches to run on time. It returns false if none need ever.
+func (l *LeaderState) NextTick() (time.Time, bool) { return l.memory.NextTick() }
+
+// HasWork reports whether a batch is worth running at once, even with no ops.
+func (l *LeaderState) HasWork(s *placement.State) bool { return l.memory.HasWork(s) }
+
+// A Batch decides ops in order, each on the state that the one before left.
+type Batch struct {
+	leader *LeaderState
+	loop   reconcile.Loop
+	// writer is that of the op being run. It is kept here to save an allocation for each.
+	writer write.Writer
+}
 
 // Begin starts a batch. The state must not be touched otherwise until Finish.
-func (t *LeaderState) Begin(s *placement.State, now time.Time) *Batch {
-	b := newBatch(s, t, deciding)
-	b.now = now
-	b.catchUp()
+func (l *LeaderState) Begin(s *placement.State, now time.Time) *Batch {
+	b := &Batch{leader: l}
+	b.loop.Start(s, l.memory, now, reconcile.Live)
+	b.loop.CatchUp()
 	return b
 }
 
-func newBatch(s *placement.State, t *LeaderState, mode mode) *Batch {
-	return &Batch{tx: s.Begin(), state: s, explainer: explain.Explainer{State: s}, term: t, mode: mode}
-}
-
-// catchUp lets what earlier batches or an earlier leader left waiting go before
-// newcomers.
-func (b *Batch) catchUp() {
-	b.term.forgiveStall(b.state, b.now)
-	b.resumeSearch()
-	b.startReaction()
-	b.budget, b.postponed = maxChunk, false
-	b.advance(anyPriority)
-	b.seal()
-}
-
 // Full reports whether the batch should take no more ops.
-func (b *Batch) Full() bool { return b.work >= maxBatchWork || b.bytes >= maxBatchBytes }
+func (b *Batch) Full() bool { return b.loop.Meter.Full() }
 
 // Finish does what is due with no caller, rolls the state back, and returns the
 // entry that redoes the batch, or nil if it changed nothing. If that entry is not
 // committed, the LeaderState must not be used again.
 func (b *Batch) Finish() *storagev1.Entry {
-	b.windUp()
-	return b.tx.Rollback()
+	b.loop.Finish()
+	return b.loop.Tx.Rollback()
 }
 
-func (b *Batch) windUp() {
-	// Expiry comes last, so that a renewal that has arrived is in time.
-	b.expire()
-	b.advance(anyPriority)
-	b.seal()
-
-	b.continueGroups()
-	b.advance(anyPriority)
-	b.seal()
-	b.term.searches.waiting = b.state.Queue.AnyPostponed()
-}
-
-// seal ends a revision, and tells the term what is in it.
-func (b *Batch) seal() {
-	if b.mode != pretending {
-		b.tx.Seal()
-	} else if len(b.tx.Changes()) > b.sealed {
-		b.tx.Pretend()
-	}
-	b.term.observe(b.state, b.tx.Changes()[b.sealed:], b.now)
-	b.term.expelling = b.expelling
-	b.sealed = len(b.tx.Changes())
-	b.startReaction()
-}
-
-func (b *Batch) startReaction() {
-	b.reaction = reaction{noticed: b.sealed, patrolled: b.sealed, budget: maxGroupWork, expelling: b.term.expelling, postponed: true}
-}
-
-// Run decides one op. An op that fails changes nothing. The response holds only
+// Run decides one op. An op that fails changes nothing. The response is true only
 // if the batch's entry, or with none a barrier, commits in this term.
 func (b *Batch) Run(o *Op) (proto.Message, error) {
-	toil := b.state.Work.Visits()
-	if o.read != nil {
-		response, err := read(b.state, b.term, o)
-		b.work += 1 + o.cost + (b.state.Work.Visits()-toil)/visitsPerWork
+	tx, s, m := b.loop.Tx, b.loop.Tx.State, &b.loop.Meter
+	start := meter.Read(s.Work)
+	if o.reads() {
+		response, err := o.read(s, b.leader.memory)
+		m.Calls.Spend(1 + o.query.Cost + start.Work())
 		return response, err
 	}
-	b.explainer.Audience = o.audience
-	defer func() { b.explainer.Audience = nil }()
-	if remembered := b.state.Requests.Get(o.requestID); remembered != nil {
-		b.work += 1 + len(o.pods)
-		return b.replay(o, remembered)
+	if first := s.Requests.Get(o.write.ID); first != nil {
+		m.Calls.Spend(1 + len(o.write.Pods))
+		return o.write.Replay(explain.Explainer{State: s, Audience: o.audience}, first)
 	}
-	if err := b.checkLevel(o); err != nil {
+	if err := request.CheckLevel(s, o.request); err != nil {
 		return nil, err
 	}
-	if b.behindBacklog(o.pods) {
-		return nil, ErrBacklog
+	for _, p := range o.write.Pods {
+		if !p.Adopted && b.loop.Queue.Backlogged(p.Spec.Priority()) {
+			return nil, ErrBacklog
+		}
 	}
 
-	mark, bytes, queueWork := b.tx.Mark(), b.tx.SealedBytes(), b.queueWork
-	pending := b.state.Pods.PendingCount()
-	b.allowance = allowanceOf(b.state)
-	response, err := o.write(b)
-	if err == nil {
-		b.advance(anyPriority)
-		err = b.checkWaiting(o, pending)
-	}
-	b.allowance = allowance{}
-	if err == nil {
-		b.reportOutcome(response, o.dryRun)
-		err = checkChangedBytes(b.tx.Changes()[b.sealed:])
-	}
-	if err == nil {
-		err = b.remember(o, response)
-	}
-	b.work += 1 + max(len(b.tx.Changes())-b.sealed, len(o.pods), (b.state.Work.Visits()-toil)/visitsPerWork)
+	mark, bytes, queueShare := tx.Mark(), tx.SealedBytes(), m.Queue
+	response, err := b.write(o)
+	m.Calls.Spend(1 + max(len(b.loop.Unsealed()), len(o.write.Pods), start.Work()))
 	if err != nil || o.dryRun {
-		b.tx.RollbackTo(mark)
-		b.queueWork = queueWork
-		b.forgetProgress()
-		b.startReaction()
+		b.loop.Undo(mark)
+		m.Queue = queueShare
 	}
 	if err != nil {
 		return nil, err
 	}
-	b.seal()
-	b.bytes += b.tx.SealedBytes() - bytes
-	setRevision(response, b.state.Revision())
+	b.loop.Seal()
+	m.Bytes.Spend(tx.SealedBytes() - bytes)
+	retry.SetRevision(response, s.Revision())
 	return response, nil
 }
 
-// setRevision fills the field that every write's response has.
-func setRevision(response proto.Message, revision uint64) {
-	m := response.ProtoReflect()
-	m.Set(m.Descriptor().Fields().ByName("revision"), protoreflect.ValueOfUint64(revision))
+// write makes an op's changes and all that follow from them. It undoes nothing.
+func (b *Batch) write(o *Op) (proto.Message, error) {
+	s := b.loop.Tx.State
+	pending := s.Pods.PendingCount()
+	b.writer, b.loop.Meter.Request = write.NewWriter(&b.loop, o.audience), meter.ForRequest(s.Work)
+	response, err := o.write.Run(&b.writer)
+	if err == nil {
+		b.loop.Run(reconcile.AnyPriority)
+	}
+	if b.loop.Meter.Request = (meter.Allowance{}); err != nil {
+		return nil, err
+	}
+	if o.write.AddsPods {
+		if err := b.checkWaiting(pending); err != nil {
+			return nil, err
+		}
+	}
+	b.writer.ReportEffects(response, o.dryRun)
+	if err := meter.CheckChanges(b.loop.Unsealed()); err != nil {
+		return nil, err
+	}
+	return response, o.write.Remember(b.loop.Tx, response)
+}
+
+// checkWaiting refuses an op that has added to too many waiting pods.
+func (b *Batch) checkWaiting(pendingBefore int) error {
+	pending := b.loop.Tx.State.Pods.PendingCount()
+	if pending-pendingBefore+b.loop.Groups.NewlyToMake() <= 0 {
+		return nil
+	}
+	if waiting := pending + b.loop.Groups.ToMake(); waiting > b.leader.maxWaiting {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_QUEUE_FULL,
+			"%d pods would be waiting, and the most is %d; release or place some first, or ask for fewer", waiting, b.leader.maxWaiting)
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -141,9 +142,9 @@ func benchCluster(b *testing.B, name, workload string, nodes, pods, size int) {
 
 func benchDecisions(b *testing.B, s *placement.State, spec func(app int) *v1.PodSpec) {
 	const apps = 40
-	var pods []*candidate
+	var pods []*request.Pod
 	for app := range apps {
-		pods = append(pods, mustPrepare(b, &v1.PlaceRequest{Pods: replicas(fmt.Sprint("new", app), appSize, spec(app))}).pods...)
+		pods = append(pods, mustPrepare(b, &v1.PlaceRequest{Pods: replicas(fmt.Sprint("new", app), appSize, spec(app))}).write.Pods...)
 	}
 	var choosing time.Duration
 	tx := s.Begin()

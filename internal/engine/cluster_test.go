@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/request"
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/testing/naive"
@@ -33,6 +35,8 @@ type cluster struct {
 	// audience is whose pods the caller may read.
 	audience explain.Audience
 }
+
+type withPods = request.WithPods
 
 type recordKey struct {
 	kind int32 // the field number in Record, whose order is that of Kind
@@ -163,14 +167,14 @@ func (c *cluster) failOver() {
 func worldOf(s *placement.State) *naive.World {
 	w := &naive.World{Basis: map[string]int32{}, Overstayed: map[string]bool{}}
 	for n := range s.Nodes.From("") {
-		w.Nodes = append(w.Nodes, nodeView(s, n))
+		w.Nodes = append(w.Nodes, view.Node(s, n))
 	}
 	for p := range s.Pods.From("", "") {
-		w.Pods, w.Basis[uid(p)] = append(w.Pods, podView(explain.Explainer{State: s}, p)), p.Basis
-		w.Overstayed[uid(p)] = p.Overstayed
+		w.Pods, w.Basis[view.UID(p)] = append(w.Pods, view.Pod(explain.Explainer{State: s}, p)), p.Basis
+		w.Overstayed[view.UID(p)] = p.Overstayed
 	}
 	for g := range s.Groups("", "") {
-		w.Groups = append(w.Groups, storedGroupView(g))
+		w.Groups = append(w.Groups, view.StoredGroup(g))
 	}
 	for p := range s.Profiles("") {
 		w.Profiles = append(w.Profiles, p.Object)

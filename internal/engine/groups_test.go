@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -32,7 +33,7 @@ func TestLargeGroupProceedsInChunksAcrossLeaders(t *testing.T) {
 	for i := range 10 {
 		must[*v1.ApplyResponse](c, nodeWith(fmt.Sprint("n", i), "10000"))
 	}
-	const size = 7 * maxChunk
+	const size = 7 * meter.Chunk
 	group := func(cpu string, replicas int32) *v1.ApplyRequest {
 		return &v1.ApplyRequest{Groups: []*v1.Group{{Name: "big", Replicas: &replicas, Spec: needing(cpu)}}}
 	}
@@ -44,7 +45,7 @@ func TestLargeGroupProceedsInChunksAcrossLeaders(t *testing.T) {
 				c.failOver()
 			}
 			response, facts := c.runAlone(&v1.PlaceRequest{Pods: replicas(fmt.Sprint("caller", c.leader.Revision()), 1, nil)})
-			if isPending(response.(*v1.PlaceResponse).GetPods()[0]) || facts > maxChunk+1 {
+			if isPending(response.(*v1.PlaceResponse).GetPods()[0]) || facts > meter.Chunk+1 {
 				t.Fatalf("a caller got %v, in an entry of %d facts", response, facts)
 			}
 		}

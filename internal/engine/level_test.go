@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -72,7 +73,7 @@ func TestANodeWithALabelThatIsNowRefusedCanBeMended(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	b.tx.PutNode(*n)
+	b.loop.Tx.PutNode(*n)
 	c.commit(b.Finish())
 	c.failOver()
 	c.failOver()
@@ -95,6 +96,6 @@ func TestAStickyPodIsNoVictimAtTheFirstLevel(t *testing.T) {
 	}
 	c.leader.SetFeatureLevel(firstLevel + 1)
 	if c.drain(); c.leader.Pod("default", "db-0").Pin != "n" {
-		t.Errorf("at the next level it is %v", podView(explain.Explainer{State: c.leader}, c.leader.Pod("default", "db-0")))
+		t.Errorf("at the next level it is %v", view.Pod(explain.Explainer{State: c.leader}, c.leader.Pod("default", "db-0")))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -61,11 +62,11 @@ func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
 		greedy.Pods = append(greedy.Pods, &v1.Pod{Name: fmt.Sprint("new-", i), Spec: spec})
 	}
 	start := c.leader.Work.Visits()
-	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Work.Visits()-start > maxToil*11/10 {
+	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Work.Visits()-start > meter.MaxVisits*11/10 {
 		t.Errorf("it took %d visits", c.leader.Work.Visits()-start)
 	}
 	greedy.Together, greedy.DryRun, start = true, true, c.leader.Work.Visits()
-	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.leader.Work.Visits()-start > maxToil*3/2 {
+	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.leader.Work.Visits()-start > meter.MaxVisits*3/2 {
 		t.Errorf("together, it took %d visits: %v", c.leader.Work.Visits()-start, r.GetSearch())
 	}
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: greedy.GetPods()[:1]})

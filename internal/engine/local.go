@@ -7,6 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/reconcile"
+	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/shallow"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -17,7 +21,7 @@ import (
 // concurrent use.
 type Local struct {
 	state    *placement.State
-	term     *LeaderState // nil while there is work that nobody has looked at
+	leader   *LeaderState // nil while there is work that nobody has looked at
 	preparer Preparer
 	// unpaired has the loaded pods that replace one which is yet to be loaded.
 	unpaired []*v1.Pod
@@ -30,7 +34,7 @@ func NewLocal() *Local { return &Local{state: placement.New()} }
 // nodes, and copies beside their originals. No pod is placed, moved or made until a
 // request writes or plans.
 func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
-	l.term = nil
+	l.leader = nil
 	for _, r := range requests {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -39,19 +43,20 @@ func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 		if err != nil {
 			return err
 		}
-		b := newBatch(l.state, termWithoutLeases(placement.New(), time.Time{}), loading)
+		b := &Batch{leader: &LeaderState{reconcile.NewMemory(placement.New(), time.Time{}), maxWaiting}}
+		b.loop.Start(l.state, b.leader.memory, time.Time{}, reconcile.Loading)
 		if _, err := b.Run(op); err != nil {
-			b.tx.Rollback()
+			b.loop.Tx.Rollback()
 			return err
 		}
 		for _, n := range r.GetNodes() {
 			if n.GetStatus().GetLost() {
-				b.markLost(b.state.Node(n.GetName()), true)
+				b.loop.Expiry.SetLost(l.state.Node(n.GetName()), true)
 			}
 		}
-		l.restorePods(b, r.GetPods())
-		b.seal()
-		if err := l.commit(b.tx.Rollback()); err != nil {
+		l.restorePods(&b.loop.Gate, r.GetPods())
+		b.loop.Seal()
+		if err := l.commit(b.loop.Tx.Rollback()); err != nil {
 			return err
 		}
 	}
@@ -72,26 +77,27 @@ func adoptingAll(r *v1.ApplyRequest) *v1.ApplyRequest {
 	return adopting
 }
 
-// restorePods gives pods what no request can: a pin that holds although they were
+// restorePods gives pods what no request can: a pin that binds although they were
 // adopted, and the pod that they replace.
-func (l *Local) restorePods(b *Batch, pods []*v1.Pod) {
+func (l *Local) restorePods(gate *disrupt.Gate, pods []*v1.Pod) {
 	for _, pod := range pods {
 		if pod.GetStatus().GetReplaces() != nil {
 			l.unpaired = append(l.unpaired, pod)
 		}
 		if pin := pod.GetNode(); pin != "" && pin == pod.GetStatus().GetNode() && !pod.GetAdopt() && pod.GetGroup() == "" {
-			pinned := *b.state.Pod(namespaceOf(pod), pod.GetName())
+			p := l.state.Pod(request.NamespaceOf(pod), pod.GetName())
+			pinned := *p
 			pinned.Adopted = false
-			b.tx.PutPod(pinned)
+			gate.Change(p, pinned, disrupt.Adopted)
 		}
 	}
 	l.unpaired = slices.DeleteFunc(l.unpaired, func(pod *v1.Pod) bool {
 		ref := pod.GetStatus().GetReplaces()
-		p, old := b.state.Pod(namespaceOf(pod), pod.GetName()), b.state.Pod(namespaceOf(ref), ref.GetName())
-		if p != nil && old != nil && p != old && p.Group == "" && b.state.Pods.Replacer(old) == nil {
+		p, old := l.state.Pod(request.NamespaceOf(pod), pod.GetName()), l.state.Pod(request.NamespaceOf(ref), ref.GetName())
+		if p != nil && old != nil && p != old && p.Group == "" && l.state.Pods.Replacer(old) == nil {
 			paired := *p
 			paired.Replaces = &storagev1.Replacement{Id: old.ID, Namespace: old.Namespace, Name: old.Name, Keep: pod.GetStatus().GetKeep()}
-			b.tx.PutPod(paired)
+			gate.Change(p, paired, disrupt.Adopted)
 		}
 		return old != nil
 	})
@@ -99,20 +105,24 @@ func (l *Local) restorePods(b *Batch, pods []*v1.Pod) {
 
 // Do answers a unary request of the SchedulerService, as a leader with no other
 // caller would.
-func (l *Local) Do(ctx context.Context, request proto.Message) (proto.Message, error) {
-	op, err := l.preparer.Prepare(request)
+func (l *Local) Do(ctx context.Context, message proto.Message) (proto.Message, error) {
+	op, err := l.preparer.Prepare(message)
 	if err != nil {
 		return nil, err
 	}
-	if op.read != nil {
-		response, err := read(l.state, l.term, op)
+	if op.reads() {
+		var memory *reconcile.Memory
+		if l.leader != nil {
+			memory = l.leader.memory
+		}
+		response, err := op.read(l.state, memory)
 		if err != nil {
 			return nil, err
 		}
 		return op.Complete(ctx, response)
 	}
-	if l.term == nil {
-		l.term = termWithoutLeases(l.state, time.Time{})
+	if l.leader == nil {
+		l.leader = &LeaderState{reconcile.NewMemory(l.state, time.Time{}), maxWaiting}
 	}
 	if err := l.finishWork(ctx); err != nil {
 		return nil, err
@@ -130,12 +140,12 @@ func (l *Local) Do(ctx context.Context, request proto.Message) (proto.Message, e
 
 func (l *Local) begin() *Batch {
 	// Nobody else is waiting, so no search need be postponed.
-	l.term.searches = throttle{}
-	return l.term.Begin(l.state, time.Time{})
+	l.leader.memory.Throttle = meter.Throttle{}
+	return l.leader.Begin(l.state, time.Time{})
 }
 
 func (l *Local) finishWork(ctx context.Context) error {
-	for ctx.Err() == nil && (l.term.HasWork(l.state) || l.state.Queue.AnyPostponed()) {
+	for ctx.Err() == nil && (l.leader.HasWork(l.state) || l.state.Queue.AnyPostponed()) {
 		if err := l.commit(l.begin().Finish()); err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -110,7 +111,7 @@ func (g *game) requestInTime() proto.Message {
 		return &v1.PlaceRequest{Pods: []*v1.Pod{{Name: g.podName(), Spec: leased}}}
 	case n < 51:
 		if stored := g.leader.Node(g.nodeName()); stored != nil {
-			mortal := editable(stored)
+			mortal := view.EditableNode(stored)
 			mortal.Ttl = durationpb.New(3 * time.Second)
 			return &v1.ApplyRequest{Nodes: []*v1.Node{mortal}}
 		}

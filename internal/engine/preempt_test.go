@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/testing/naive"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
@@ -182,7 +183,7 @@ func TestNoVictimIsNeedlessWhenTheBudgetRunsOut(t *testing.T) {
 		Priority: 1, Preempt: true, Requests: map[string]string{"cpu": "700", "memory": "700"},
 	}}
 	r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{p}})
-	if steps := c.leader.Work.SearchSteps() - start; isPending(r.GetPods()[0]) || steps < searchSteps || steps > 2*searchSteps {
+	if steps := c.leader.Work.SearchSteps() - start; isPending(r.GetPods()[0]) || steps < meter.SearchSteps || steps > 2*meter.SearchSteps {
 		t.Fatalf("after %d steps: %v", steps, r.GetPods()[0].GetStatus())
 	}
 	var victims []*v1.Pod

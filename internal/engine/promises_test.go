@@ -15,7 +15,7 @@ import (
 // recordsFacts reports whether a request may break an invariant: it adopts,
 // forces, or changes what placed pods stand on.
 func recordsFacts(request proto.Message) bool {
-	if r, ok := request.(podAnswers); ok && slices.ContainsFunc(r.GetPods(), (*v1.Pod).GetAdopt) {
+	if r, ok := request.(withPods); ok && slices.ContainsFunc(r.GetPods(), (*v1.Pod).GetAdopt) {
 		return true
 	}
 	switch r := request.(type) {
@@ -155,7 +155,7 @@ func (g *game) expectEnforced(w *naive.World) {
 			continue
 		}
 		if group.Object.GetStrictNodes() && !w.Supported(p) && !w.Node(p.GetStatus().GetNode()).GetCordoned() &&
-			g.term.sendings[g.leader.Pod(p.GetNamespace(), p.GetName()).ID] < maxSendings {
+			g.term.memory.MayRequeue(g.leader.Pod(p.GetNamespace(), p.GetName())) {
 			g.Fatalf("%v does not hold, and stays", p)
 		}
 		if node := w.Choose(p); node != "" && !w.Sound(p) {

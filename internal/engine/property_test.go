@@ -221,7 +221,7 @@ func (g *game) storedPod() *v1.PodRef {
 func (g *game) comparePlacements(before *v1.ApplyRequest, request proto.Message) {
 	got := worldOf(g.leader)
 	want := &naive.World{Nodes: got.Nodes, Profiles: got.Profiles, Namespaces: got.Namespaces}
-	_, places := request.(podAnswers)
+	_, places := request.(withPods)
 	for _, p := range before.GetPods() {
 		if places || got.Pod(p.GetNamespace(), p.GetName()) != nil {
 			want.Pods = append(want.Pods, proto.CloneOf(p))
@@ -231,7 +231,7 @@ func (g *game) comparePlacements(before *v1.ApplyRequest, request proto.Message)
 	slices.SortFunc(want.Pods, func(a, b *v1.Pod) int { return cmp.Compare(age(a), age(b)) })
 
 	existing := len(want.Pods)
-	if r, ok := request.(podAnswers); ok {
+	if r, ok := request.(withPods); ok {
 		placeNaively(want, r.GetPods())
 	}
 	settleNaively(want, math.MinInt32)

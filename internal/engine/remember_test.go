@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/retry"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -99,14 +102,14 @@ func TestARetryGetsTheFirstAnswerFromASmallRecord(t *testing.T) {
 func TestARetryGetsTheFirstAnswerOnceAllHasChanged(t *testing.T) {
 	c := newCluster(t)
 	requests := everyWrite("x")
-	c.leader.SetFeatureLevel(outlineLevel)
+	c.leader.SetFeatureLevel(retry.OutlineLevel)
 	var answers []proto.Message
 	for i, request := range requests {
 		answers = append(answers, must[proto.Message](c, withID(request, i)))
 	}
 	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: "*"})
 	for i, request := range requests {
-		if r, ok := answers[i].(podAnswers); ok {
+		if r, ok := answers[i].(withPods); ok {
 			for _, p := range r.GetPods() {
 				if p.GetStatus().GetNode() == "" && p.GetStatus().GetUid() != "" {
 					p.Status.Reason = "it had no node when this request first ran"
@@ -119,7 +122,7 @@ func TestARetryGetsTheFirstAnswerOnceAllHasChanged(t *testing.T) {
 
 func TestOneCopyOfASpecServesAllThatJoinAGroup(t *testing.T) {
 	c := newCluster(t)
-	spec := &v1.PodSpec{Annotations: map[string]string{"note": strings.Repeat("x", maxDetailBytes/2)}}
+	spec := &v1.PodSpec{Annotations: map[string]string{"note": strings.Repeat("x", retry.MaxDetailBytes/2)}}
 	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}, Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(10), Spec: spec}}})
 	request := &v1.PlaceRequest{RequestId: "join"}
 	for i := range 10 {
@@ -132,14 +135,14 @@ func TestOneCopyOfASpecServesAllThatJoinAGroup(t *testing.T) {
 
 func TestARetryDefersTheSameMoves(t *testing.T) {
 	c := newCluster(t)
-	c.leader.SetFeatureLevel(outlineLevel)
+	c.leader.SetFeatureLevel(retry.OutlineLevel)
 	// The first move makes room for as many waiting pods as one batch may place.
-	whole := &v1.PodSpec{Requests: map[string]string{"slots": fmt.Sprint(maxQueueWork)}}
+	whole := &v1.PodSpec{Requests: map[string]string{"slots": fmt.Sprint(meter.MaxQueueWork)}}
 	must[*v1.ApplyResponse](c, &v1.ApplyRequest{
 		Nodes: []*v1.Node{{Name: "n1", Capacity: whole.GetRequests()}, {Name: "n2", Capacity: whole.GetRequests()}},
 		Pods:  []*v1.Pod{{Name: "big", Spec: whole}},
 	})
-	waiting := replicas("w", maxQueueWork, &v1.PodSpec{Requests: map[string]string{"slots": "1"}})
+	waiting := replicas("w", meter.MaxQueueWork, &v1.PodSpec{Requests: map[string]string{"slots": "1"}})
 	for _, p := range waiting {
 		p.Node = "n1"
 	}
@@ -157,7 +160,7 @@ func TestARetryDefersTheSameMoves(t *testing.T) {
 
 func TestUnchangedAppliesDoNotPushOutOtherRequests(t *testing.T) {
 	c := newCluster(t)
-	c.leader.SetFeatureLevel(outlineLevel)
+	c.leader.SetFeatureLevel(retry.OutlineLevel)
 	place := withID(&v1.PlaceRequest{Pods: replicas("p", 1, nil)}, "place")
 	must[*v1.PlaceResponse](c, place)
 	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: "*"})
@@ -195,27 +198,27 @@ func TestRecordsOfFeatureLevelOne(t *testing.T) {
 		}
 		id := fmt.Sprint("old-", i)
 		tx := c.leader.Begin()
-		tx.Remember(&storagev1.Request{RequestId: id, Fingerprint: mustPrepare(t, withID(request, id)).fingerprint, Response: record},
-			maxRemembered, maxRememberedBytes)
+		tx.Remember(&storagev1.Request{RequestId: id, Fingerprint: mustPrepare(t, withID(request, id)).write.Fingerprint, Response: record},
+			math.MaxInt, math.MaxInt)
 		tx.Seal()
 		c.commit(tx.Rollback())
-		retry := must[proto.Message](c, request)
-		setRevision(first, c.leader.Revision())
-		if r, ok := retry.(podAnswers); ok {
+		again := must[proto.Message](c, request)
+		retry.SetRevision(first, c.leader.Revision())
+		if r, ok := again.(withPods); ok {
 			for j, p := range r.GetPods() {
-				if want := first.(podAnswers).GetPods()[j]; p.GetName() != want.GetName() || p.GetGroup() != want.GetGroup() || p.GetSpec() == nil {
+				if want := first.(withPods).GetPods()[j]; p.GetName() != want.GetName() || p.GetGroup() != want.GetGroup() || p.GetSpec() == nil {
 					t.Errorf("write %d: an old record gives the pod %v, want %v", i, p, want)
 				}
 			}
 		}
-		keepOnlyStatuses(retry)
+		keepOnlyStatuses(again)
 		keepOnlyStatuses(first)
-		c.expectEqual(fmt.Sprintf("the retry of write %d from an old record", i), retry, first)
+		c.expectEqual(fmt.Sprintf("the retry of write %d from an old record", i), again, first)
 	}
 }
 
 func keepOnlyStatuses(response proto.Message) {
-	if r, ok := response.(podAnswers); ok {
+	if r, ok := response.(withPods); ok {
 		for i, p := range r.GetPods() {
 			s := p.GetStatus()
 			r.GetPods()[i] = &v1.Pod{Status: &v1.PodStatus{Node: s.GetNode(), Uid: s.GetUid(), Revision: s.GetRevision(), Existed: s.GetExisted()}}

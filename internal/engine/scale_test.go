@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -60,7 +61,7 @@ func TestSmallPodPassesThousandsThatWait(t *testing.T) {
 
 func TestBacklogSpansEntriesAndGoesFirst(t *testing.T) {
 	c := newCluster(t)
-	const waiting = 2*maxQueueWork + 10
+	const waiting = 2*meter.MaxQueueWork + 10
 	for pods := range slices.Chunk(replicas("old", waiting, needing("1")), MaxObjects) {
 		must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: pods})
 	}
@@ -170,8 +171,8 @@ func TestFingerprintsNeverChange(t *testing.T) {
 		Labels: map[string]string{"a": "1", "b": "2"}, Priority: -3,
 		Tolerations: []*v1.Toleration{{Operator: v1.Toleration_Exists}},
 	})})
-	if want := uint64(0x8877e662975c7a6); op.fingerprint != want {
-		t.Fatalf("the fingerprint is %#x, and stored requests have %#x", op.fingerprint, want)
+	if want := uint64(0x8877e662975c7a6); op.write.Fingerprint != want {
+		t.Fatalf("the fingerprint is %#x, and stored requests have %#x", op.write.Fingerprint, want)
 	}
 }
 
@@ -207,7 +208,7 @@ func TestWaitingPodOutlastsTheCaches(t *testing.T) {
 func TestRefusesSmallRequestThatRewritesTooMuch(t *testing.T) {
 	c := newCluster(t)
 	notes := map[string]string{"notes": strings.Repeat("x", 60<<10)}
-	for i := 0; i*len(notes["notes"]) < maxChangedBytes; {
+	for i := 0; i*len(notes["notes"]) < meter.MaxChangedBytes; {
 		r := &v1.ApplyRequest{}
 		for ; len(r.GetNodes()) < 100; i++ {
 			r.Nodes = append(r.Nodes, &v1.Node{Name: fmt.Sprint("n", i), Annotations: notes})

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/testing/naive"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -28,7 +29,7 @@ func (s *script) send(request proto.Message) {
 	}
 
 	answered := map[string]bool{}
-	if r, ok := response.(podAnswers); ok && !s.HasArg("brief") {
+	if r, ok := response.(withPods); ok && !s.HasArg("brief") {
 		for _, p := range r.GetPods() {
 			s.printPod(p)
 			answered[p.GetName()] = true
@@ -60,7 +61,7 @@ func (s *script) printPlan(response proto.Message) {
 	}
 	if r, ok := response.(interface{ GetChanges() []*v1.Change }); ok {
 		for _, c := range r.GetChanges() {
-			if strings.Contains(c.GetDetail(), "kept") || c.GetKind() == kindPod && c.GetDetail() != "" {
+			if strings.Contains(c.GetDetail(), "kept") || c.GetKind() == "Pod" && c.GetDetail() != "" {
 				s.printf("%s: %s", c.GetName(), c.GetDetail())
 			}
 		}
@@ -135,7 +136,7 @@ func (s *script) printEffects(before *naive.World, answered map[string]bool) {
 }
 
 func (s *script) printPod(p *v1.Pod) {
-	name := qualified(p.GetNamespace(), p.GetName())
+	name := view.Qualified(p.GetNamespace(), p.GetName())
 	if p.GetStatus().GetExisted() {
 		name += " (existed)"
 	}

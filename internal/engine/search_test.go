@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/testing/naive"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -171,10 +172,10 @@ func TestTogetherGivesUpAndSaysSo(t *testing.T) {
 	if reason := r.GetPods()[0].GetStatus().GetReason(); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || !strings.Contains(reason, "gave up") {
 		t.Errorf("got %v: %s", r.GetSearch(), reason)
 	}
-	if !c.term.searches.opensAt.IsZero() {
+	if !c.term.memory.Throttle.OpensAt.IsZero() {
 		t.Error("one caller's search was charged to the sets that wait")
 	}
-	if steps := c.leader.Work.SearchSteps() - start; steps > searchSteps*11/10 {
+	if steps := c.leader.Work.SearchSteps() - start; steps > meter.SearchSteps*11/10 {
 		t.Errorf("it took %d steps", steps)
 	}
 }
@@ -201,13 +202,13 @@ func TestLargeSetsOfAlikePodsAreDecided(t *testing.T) {
 func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.PlaceResponse](c, hardSet(c))
-	c.term.searches.opensAt = c.now.Add(time.Second)
+	c.term.memory.Throttle.OpensAt = c.now.Add(time.Second)
 	start := c.leader.Work.SearchSteps()
 	for range 50 {
 		must[*v1.PlaceResponse](c, placeOne(0, cpuSpec(1)))
 		must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=new-0"})
 	}
-	if steps := c.leader.Work.SearchSteps() - start; steps > searchSteps/5 {
+	if steps := c.leader.Work.SearchSteps() - start; steps > meter.SearchSteps/5 {
 		t.Errorf("with no time left for searches, releases took %d steps", steps)
 	}
 
@@ -233,7 +234,7 @@ func TestRationingKeepsAnEasySetAheadOfLowerPriorities(t *testing.T) {
 	must[*v1.ApplyResponse](c, cpuNodes(1, func(int) int { return 2 }))
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("low", 2, cpuSpec(2))})
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("urgent", 2, urgent), Together: true})
-	c.term.searches.opensAt = c.now.Add(time.Hour)
+	c.term.memory.Throttle.OpensAt = c.now.Add(time.Hour)
 	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=low-00000"})
 	if pods := c.leader.Nodes.PodsOn("n0"); len(pods) != 2 {
 		t.Errorf("the room went to %s", pods[0].Name)

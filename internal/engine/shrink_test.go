@@ -28,7 +28,7 @@ func TestScaleDownAgreesWithNaiveReference(t *testing.T) {
 		}
 		if n := g.leader.Node(g.nodeName()); n != nil && g.chance(15) {
 			b := g.begin()
-			b.markLost(n, true)
+			b.loop.Expiry.SetLost(n, true)
 			g.commit(b.Finish())
 		}
 

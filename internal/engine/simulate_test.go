@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/testing/naive"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -38,10 +39,13 @@ func predicted(w *naive.World, r *v1.SimulateResponse) map[string]string {
 	return nodes
 }
 
-// skipToEndOfStays lets tolerations run out, and no lease.
-func (g *game) skipToEndOfStays() {
-	for round := 0; round < 10 && len(g.term.stays.byID) > 0; round++ {
-		g.term.stays.renewAll(g.now.Add(-time.Hour))
+// endTolerations lets tolerations run out, and no lease.
+func (g *game) endTolerations() {
+	for range 10 {
+		if _, timed := g.term.memory.Tolerations.Next(); !timed {
+			return
+		}
+		g.term.memory.Tolerations.RenewAll(g.now.Add(-time.Hour))
 		g.commit(g.begin().Finish())
 		g.drain()
 	}
@@ -52,7 +56,7 @@ func TestWhatSimulatePredictsHappens(t *testing.T) {
 	var compared, moves, added int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)
-		mortal := editable(g.leader.Node("n0"))
+		mortal := view.EditableNode(g.leader.Node("n0"))
 		mortal.Ttl = durationpb.New(time.Second)
 		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: []*v1.Node{mortal}, Groups: []*v1.Group{g.group()}})
 
@@ -83,7 +87,7 @@ func TestWhatSimulatePredictsHappens(t *testing.T) {
 				continue
 			}
 		}
-		g.skipToEndOfStays()
+		g.endTolerations()
 		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: r.GetAddedNodes()})
 		if d := gocmp.Diff(predicted(before, r), whereabouts(worldOf(g.leader))); d != "" {
 			t.Fatalf("seed %d (-predicted +happened):\n%s", seed, d)
@@ -109,27 +113,5 @@ func TestASimulationEndsWithItsCaller(t *testing.T) {
 	_, err := NewLocal().Do(ctx, &v1.SimulateRequest{Groups: []*v1.Group{{Name: "vast", Replicas: proto.Int32(1_000_000)}}})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestSizingFindsCountsThatCannotBeLowered(t *testing.T) {
-	for _, tc := range []struct {
-		name     string
-		unplaced func(counts []int) int
-		want     []int
-	}{
-		{"alike templates", func(c []int) int { return 37 - c[0] - c[1] - c[2] }, []int{37, 0, 0}},
-		{"a large one", func(c []int) int { return 37 - c[0] - 10*c[1] }, []int{0, 4, 0}},
-		{"each has its own pods", func(c []int) int { return max(0, 5-c[0]) + max(0, 100-c[2]) }, []int{5, 0, 100}},
-		{"one does harm", func(c []int) int { return max(0, 3-c[0]) + max(0, 3-c[1]) + 9*min(1, c[2]) }, []int{3, 3, 0}},
-		{"none helps", func([]int) int { return 4 }, []int{0, 0, 0}},
-	} {
-		got, err := newSizing(make([]int, 3), 128, func(counts []int) (merit, error) {
-			left := max(0, tc.unplaced(counts))
-			return merit{unplaced: left, final: left == 0}, nil
-		}).solve()
-		if err != nil || !slices.Equal(got, tc.want) {
-			t.Errorf("%s: got %v, %v; want %v", tc.name, got, err, tc.want)
-		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/engine/request"
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -23,21 +25,21 @@ type Watch struct {
 
 // PrepareWatch validates and compiles a request. Errors are *apierror.Error.
 func PrepareWatch(r *v1.WatchRequest, audience explain.Audience) (*Watch, error) {
-	var p preparation
-	validate.OptionalName(p.Field("node"), r.GetNode())
-	validate.OptionalName(p.Field("namespace"), r.GetNamespace())
+	var c request.Compiler
+	validate.OptionalName(c.Field("node"), r.GetNode())
+	validate.OptionalName(c.Field("namespace"), r.GetNamespace())
 	w := &Watch{
-		audience: audience, node: r.GetNode(), pods: validate.PodSelector(p.Field("selector"), r.GetSelector()),
+		audience: audience, node: r.GetNode(), pods: validate.PodSelector(c.Field("selector"), r.GetSelector()),
 		withNodes: r.GetNode() != "" || r.GetNamespace() == "" && validate.Blank(r.GetSelector()),
 	}
 	if slices.ContainsFunc(slices.Concat(w.pods...), func(t selector.Term) bool { return strings.HasPrefix(t.Key, selector.NamespacePrefix) }) {
-		p.Field("selector").Fail("cannot use the labels of namespaces, which change without their pods changing; name the namespaces")
+		c.Field("selector").Fail("cannot use the labels of namespaces, which change without their pods changing; name the namespaces")
 	}
 	if r.GetNamespace() != "" {
 		w.pods = w.pods.InNamespace(r.GetNamespace())
 	}
-	p.fingerprint(r)
-	if err := p.Err(); err != nil {
+	c.Fingerprint(r)
+	if err := c.Err(); err != nil {
 		return nil, err
 	}
 	return w, nil
@@ -106,7 +108,7 @@ func (w *Watch) Events(r placement.Revision) (events []*v1.Event) {
 
 func (w *Watch) evictedFor(c placement.Change, revision uint64) *v1.PodRef {
 	if p, ok := c.After.(*placement.Pod); ok && p.Eviction.GetRevision() == revision {
-		return shownTo(w.audience, p.Eviction.GetEvictedFor())
+		return view.ShownTo(w.audience, p.Eviction.GetEvictedFor())
 	}
 	return nil
 }
@@ -116,13 +118,13 @@ func (w *Watch) EventOf(object placement.Object, revision uint64) *v1.Event {
 	e := &v1.Event{Revision: revision}
 	switch o := object.(type) {
 	case *placement.Node:
-		view := withoutStatus(o.Object)
-		view.Status = &v1.NodeStatus{Lost: o.Lost(), Revision: o.Revision}
-		e.Object = &v1.Event_Node{Node: view}
+		shown := view.NodeSettings(o.Object)
+		shown.Status = &v1.NodeStatus{Lost: o.Lost(), Revision: o.Revision}
+		e.Object = &v1.Event_Node{Node: shown}
 	case *placement.Group:
-		e.Object = &v1.Event_Group{Group: storedGroupView(o)}
+		e.Object = &v1.Event_Group{Group: view.StoredGroup(o)}
 	case *placement.Pod:
-		e.Object = &v1.Event_Pod{Pod: storedPodView(o, w.audience)}
+		e.Object = &v1.Event_Pod{Pod: view.StoredPod(o, w.audience)}
 	}
 	return e
 }

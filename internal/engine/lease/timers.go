@@ -1,0 +1,92 @@
+// Package lease keeps the leader's deadlines: when the ttl of each pod and node runs
+// out, and how long a pod may stay on a node whose taint it tolerates for a while.
+//
+// Deadlines are not replicated. A new leader builds them from the state, and gives
+// everyone their full time. The package reads no clock and changes no state: the caller
+// says what time it is, asks what is due, and acts on that.
+package lease
+
+import (
+	"time"
+
+	"github.com/tidwall/btree"
+)
+
+// A Timer is the deadline of one pod or node.
+type Timer struct {
+	Namespace, Name string // a node has no namespace
+
+	id       uint64
+	ttl      time.Duration
+	deadline time.Time
+	// node and since are for a toleration: where it is timed, and from when.
+	node  string
+	since time.Time
+}
+
+// OfNode reports whether the timer is a node's.
+func (t *Timer) OfNode() bool { return t.Namespace == "" }
+
+// timers has at most one timer for each object.
+type timers struct {
+	byID       map[uint64]*Timer
+	byDeadline *btree.BTreeG[*Timer]
+}
+
+func newTimers() timers {
+	return timers{
+		byID: map[uint64]*Timer{},
+		byDeadline: btree.NewBTreeGOptions(func(a, b *Timer) bool {
+			return a.deadline.Before(b.deadline) || a.deadline.Equal(b.deadline) && a.id < b.id
+		}, btree.Options{NoLocks: true}),
+	}
+}
+
+// replace ends a timer, which may be nil, and starts another if that has a ttl.
+func (ts timers) replace(old *Timer, next Timer) {
+	if old != nil {
+		delete(ts.byID, old.id)
+		ts.byDeadline.Delete(old)
+	}
+	if next.ttl > 0 {
+		started := new(next)
+		ts.byID[next.id] = started
+		ts.byDeadline.Set(started)
+	}
+}
+
+// Renew gives the object with an id its full time, if it has a timer.
+func (ts timers) Renew(id uint64, now time.Time) {
+	if t := ts.byID[id]; t != nil {
+		ts.byDeadline.Delete(t)
+		t.deadline = now.Add(t.ttl)
+		ts.byDeadline.Set(t)
+	}
+}
+
+// RenewAll gives every object its full time.
+func (ts timers) RenewAll(now time.Time) {
+	for id := range ts.byID {
+		ts.Renew(id, now)
+	}
+}
+
+// Next returns the earliest deadline, if there is any.
+func (ts timers) Next() (time.Time, bool) {
+	if first, found := ts.byDeadline.Min(); found {
+		return first.deadline, true
+	}
+	return time.Time{}, false
+}
+
+// Due returns the first timers that have run out. They stay due until their objects change.
+func (ts timers) Due(now time.Time, limit int) (due []*Timer) {
+	ts.byDeadline.Scan(func(t *Timer) bool {
+		if t.deadline.After(now) || len(due) == limit {
+			return false
+		}
+		due = append(due, t)
+		return true
+	})
+	return due
+}

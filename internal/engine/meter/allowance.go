@@ -1,0 +1,65 @@
+package meter
+
+import (
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Limits on what a request sets off, which its size does not show.
+const (
+	// MaxVisits is a few seconds of judging.
+	MaxVisits = 60_000_000
+	// MaxChangedBytes refuses a small request that would rewrite far more.
+	MaxChangedBytes = 64 << 20
+
+	maxWordingVisits = 6_000_000
+)
+
+// An Allowance is a number of visits that may be made. The zero one never runs out.
+type Allowance struct {
+	work  *placement.Work
+	until int
+}
+
+// ForRequest allows what one request may cost before it is refused.
+func ForRequest(w *placement.Work) Allowance { return Allowance{w, w.Visits() + MaxVisits} }
+
+// ForWording allows what reasons and warnings may cost before the rest are left out.
+func ForWording(w *placement.Work) Allowance { return Allowance{w, w.Visits() + maxWordingVisits} }
+
+// ForWork allows as many visits as count for some units of work.
+func ForWork(w *placement.Work, work int) Allowance {
+	return Allowance{w, w.Visits() + work*visitsPerWork}
+}
+
+// ForMoves allows what a list of moves may cost before the rest is left for another call.
+func ForMoves(w *placement.Work) Allowance { return Allowance{w, w.Visits() + MaxVisits/4} }
+
+// Until returns the count of visits at which the allowance ends.
+func (a Allowance) Until() int { return a.until }
+
+// Spent reports whether the allowance has run out.
+func (a Allowance) Spent() bool { return a.work != nil && a.work.Visits() > a.until }
+
+// Check refuses a request whose allowance has run out. Call it between the request's
+// objects, so that one alone is never refused.
+func (a Allowance) Check() error {
+	if a.Spent() {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+			"the request takes too much judging to hold other callers up for; split it, or use fewer distinct rules that select many pods")
+	}
+	return nil
+}
+
+// CheckChanges refuses a request whose changes are too large to store.
+func CheckChanges(changes []placement.Change) error {
+	bytes := 0
+	for _, c := range changes {
+		if bytes += c.Size(); bytes > MaxChangedBytes {
+			return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+				"the request would rewrite more than %d MiB of nodes and pods; change fewer at a time", MaxChangedBytes>>20)
+		}
+	}
+	return nil
+}

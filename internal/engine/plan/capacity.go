@@ -1,0 +1,216 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/engine/request"
+	"github.com/schedd-project/schedd/internal/engine/view"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const (
+	maxTemplates  = 16
+	maxAddedNodes = 10_000
+	// minDomains can call for more nodes than there are pods to place.
+	minNodesTried = 128
+	hostnameLabel = "kubernetes.io/hostname"
+)
+
+func checkTemplates(c *request.Compiler, nodes []*v1.Node) []*v1.Node {
+	list := c.Field("nodeTemplates")
+	if len(nodes) > maxTemplates {
+		list.Fail("has %d templates; the most is %d", len(nodes), maxTemplates)
+	}
+	request.EachNamed(list, nodes, validate.Node)
+	return nodes
+}
+
+// planCapacity ends a scenario that has been played, with nodes added for what it
+// left pending or stranded. start goes back to before the scenario.
+func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResponse, error) {
+	unforced := s.loop.Checkpoint()
+	if err := s.forceOff(); err != nil {
+		return nil, err
+	}
+	played, newest := s.loop.Checkpoint(), s.state.LastID()
+	taken := map[string]bool{}
+	for n := range s.state.Nodes.From("") {
+		taken[n.Name()] = true
+	}
+	hard := newSizing(make([]int, len(s.templates)), max(s.unserved(newest), minNodesTried), func(counts []int) (merit, error) {
+		played()
+		_, err := s.addNodes(counts, taken)
+		left := s.unserved(newest)
+		return merit{unplaced: left, final: left == 0}, err
+	})
+	counts, err := hard.solve()
+	if err != nil {
+		return nil, err
+	}
+	if played(); !s.force {
+		unforced()
+	}
+	added, err := s.addNodes(counts, taken)
+	if err != nil {
+		return nil, err
+	}
+	response, err := s.report(lastID)
+	if err != nil {
+		return nil, err
+	}
+	response.AddedNodes = added
+	arrivals := slices.DeleteFunc(view.PodChanges(s.loop.Tx.Changes()), func(f view.PodChange) bool { return !f.Arrived() || f.After.ID > newest })
+	if err := s.explainUnplaced(response, counts, taken); err != nil {
+		return nil, err
+	}
+
+	soft := newSizing(counts, len(arrivals), func(counts []int) (merit, error) {
+		// Placed pods do not move to a better node, so it has to be there first.
+		start()
+		if _, err := s.addNodes(counts, taken); err != nil {
+			return merit{}, err
+		}
+		err := cmp.Or(s.play(), s.forceOff())
+		return s.softMerit(arrivals), err
+	})
+	soft.stopsAtPlateau = true
+	softCounts, err := soft.solve()
+	if err != nil {
+		return nil, err
+	}
+	for i, template := range s.templates {
+		response.Needs = append(response.Needs,
+			&v1.NodeNeed{Template: template.GetName(), Count: int32(counts[i]), CountForSoftRules: int32(softCounts[i])})
+	}
+	return response, nil
+}
+
+// unserved counts the pods that wait for a node, or for one that admits their
+// group's new spec. Those after newest came with an added node and do not count,
+// or each would ask for more.
+func (s *simulation) unserved(newest uint64) int {
+	pods := s.pending()
+	for g := range s.loop.Groups.Unfinished {
+		pods = append(pods, slices.DeleteFunc(s.state.Members.Of(g).Outdated.Flat(), placement.Pending.Has)...)
+	}
+	return len(slices.DeleteFunc(pods, func(p *placement.Pod) bool { return p.ID > newest }))
+}
+
+// softMerit sums up how the pods with some names do.
+func (s *simulation) softMerit(pods []view.PodChange) merit {
+	m := merit{final: true}
+	for _, f := range pods {
+		if p := s.state.Pod(f.After.Namespace, f.After.Name); p != nil && p.Node != "" {
+			evaluation := s.state.Scheduler.Evaluate(p)
+			if g := s.state.Group(p.Namespace, p.Group); g != nil && s.state.Outdated(g, p) {
+				m.unplaced++
+			}
+			m.score, m.final = m.score.Plus(evaluation.Score, 1), m.final && evaluation.Optimal
+		} else {
+			m.unplaced, m.final = m.unplaced+1, false
+		}
+	}
+	return m
+}
+
+// newNodes returns the first nodes of a template whose names are not taken.
+func newNodes(template *v1.Node, count int, taken map[string]bool) (nodes []*v1.Node) {
+	for number := 1; len(nodes) < count; number++ {
+		n := view.NodeSettings(template)
+		if n.Name += "-" + strconv.Itoa(number); taken[n.GetName()] {
+			continue
+		}
+		if _, has := n.GetLabels()[hostnameLabel]; has {
+			n.Labels = maps.Clone(n.GetLabels())
+			n.Labels[hostnameLabel] = n.GetName()
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func (s *simulation) addNodes(counts []int, taken map[string]bool) (added []*v1.Node, err error) {
+	for i, template := range s.templates {
+		added = append(added, newNodes(template, counts[i], taken)...)
+	}
+	return added, s.register(added)
+}
+
+func (s *simulation) register(nodes []*v1.Node) error {
+	return s.do(func() error {
+		for _, object := range nodes {
+			n, err := placement.CompileNode(object)
+			if err != nil {
+				return err
+			}
+			s.loop.Tx.PutNode(*n)
+		}
+		return nil
+	})
+}
+
+// explainUnplaced adds to each reason what one more node of each template would
+// have against the pod.
+func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int, taken map[string]bool) error {
+	if len(response.GetUnplaced()) == 0 {
+		return nil
+	}
+	var extra []*v1.Node
+	for i, template := range s.templates {
+		extra = append(extra, newNodes(template, counts[i]+1, taken)[counts[i]])
+	}
+	if err := s.register(extra); err != nil {
+		return err
+	}
+	type alike struct {
+		spec   *v1.PodSpec
+		reason string
+	}
+	notes, capped := map[alike]string{}, false
+	for _, shown := range response.GetUnplaced() {
+		p, key := s.state.Pod(shown.GetNamespace(), shown.GetName()), alike{shown.GetSpec(), shown.GetStatus().GetReason()}
+		if p == nil || p.Node != "" {
+			capped = capped || p != nil && !shown.GetStatus().GetNodeLost()
+			continue
+		}
+		if _, known := notes[key]; !known {
+			notes[key] = s.whyNoNodeHelps(p, extra)
+		}
+		shown.Status.Reason += notes[key]
+	}
+	if capped {
+		response.Warnings = append(response.Warnings, &v1.Warning{
+			Field: "nodeTemplates", Message: fmt.Sprintf("more nodes would place more pods; a plan adds at most %d", maxAddedNodes),
+		})
+	}
+	return s.stopped()
+}
+
+func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
+	if p.Pin != "" || p.ForOneNode() {
+		return "; no new node helps, since it is meant for that one"
+	}
+	// Templates that differ only in their zone usually fail in the same way.
+	var complaints []string
+	templates := map[string][]string{}
+	for i, n := range extra {
+		there := p.Detached()
+		there.Node = n.GetName()
+		complaint := cmp.Or(s.explainer.Complaint(there, placement.Admission), "admits it, but not its whole set")
+		if templates[complaint] == nil {
+			complaints = append(complaints, complaint)
+		}
+		templates[complaint] = append(templates[complaint], s.templates[i].GetName())
+	}
+	for i, complaint := range complaints {
+		complaints[i] = fmt.Sprintf("one from %s %s", view.ListSome(templates[complaint]), complaint)
+	}
+	return "; no new node helps: " + strings.Join(complaints, "; ")
+}

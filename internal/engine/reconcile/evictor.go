@@ -1,0 +1,102 @@
+package reconcile
+
+import (
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/search"
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// The evictor is the controller that returns pods to the queue when their node is lost,
+// has a NoExecute taint, or is outside their group's strict nodes.
+type evictor struct {
+	state *placement.State
+	gate  *disrupt.Gate
+	// due says that there may be such pods. postponed says that they are left over from an
+	// earlier revision, and wait for the next batch.
+	due, postponed bool
+}
+
+func (e *evictor) notice(changes []placement.Change) {
+	for _, c := range changes {
+		var due bool
+		switch o := c.Subject().(type) {
+		case *placement.Pod:
+			before, _ := c.Before.(*placement.Pod)
+			due = o.Group != "" && c.After != nil && e.mustLeave(o) || before != nil && before.Group != o.Group
+		case *placement.Group:
+			due = c.Before != nil
+		case *placement.Node:
+			due = c.Before != nil
+			if before, _ := c.Before.(*placement.Node); before != nil && before.HasNoExecute() {
+				e.restoreTolerations(o.Name())
+			}
+		case *placement.Profile, *placement.Namespace, *placement.Control:
+			due = true
+		}
+		if due {
+			e.due, e.postponed = true, false
+		}
+	}
+}
+
+// mustLeave is for a pod that has just been stored. One that the scheduler placed is on
+// a node that admits it, so only the others need a look.
+func (e *evictor) mustLeave(p *placement.Pod) bool {
+	if !p.Adopted && !p.Overstayed {
+		return false
+	}
+	n := e.state.Node(p.Node)
+	return n != nil && (n.Evicts(p) || e.state.Members.BreaksStrictNodes(p))
+}
+
+// restoreTolerations gives the pods that could not leave a node their full time again,
+// once the taint that they overstayed is gone.
+func (e *evictor) restoreTolerations(node string) {
+	n := e.state.Node(node)
+	for _, p := range e.state.Nodes.PodsOn(node) {
+		if p.Overstayed && n.ToleratedFor(p.Spec) == 0 {
+			setOverstayed(e.gate, p, false)
+		}
+	}
+}
+
+func (e *evictor) reconcile(int32) (again bool) {
+	if !e.due || e.postponed {
+		return false
+	}
+	e.due, e.postponed = false, true
+	if disrupt.Paused(e.state, disrupt.NodeLost) {
+		return false
+	}
+	pods := slices.DeleteFunc(e.state.Members.ToEvict(), func(p *placement.Pod) bool { return e.causeFor(p) == 0 })
+	// If they take several batches, those that go first get the room that there is.
+	slices.SortStableFunc(pods, search.ByPriority)
+	share := meter.Share(meter.Chunk)
+	for _, p := range pods {
+		if e.due = share.Spent(); e.due {
+			break
+		}
+		share.Spend(meter.Cost(p.Spec.Size()))
+		e.gate.Requeue(p, e.causeFor(p))
+	}
+	return len(pods) > 0
+}
+
+// causeFor returns why a pod that its node does not want may be evicted, or 0 if it stays.
+func (e *evictor) causeFor(p *placement.Pod) disrupt.Cause {
+	n, cause := e.state.Node(p.Node), disrupt.Tainted
+	if n.Lost() {
+		cause = disrupt.NodeLost
+	}
+	switch {
+	case n.Evicts(p) && disrupt.Allows(e.state, p, cause):
+		return cause
+	case e.state.Members.BreaksStrictNodes(p) && disrupt.Allows(e.state, p, disrupt.Deselected):
+		return disrupt.Deselected
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,274 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/view"
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// Groups is the controller that keeps each group's pods in line with the group.
+type Groups struct {
+	tx     *placement.Tx
+	state  *placement.State
+	gate   *disrupt.Gate
+	meter  *meter.Meter
+	memory *Memory
+	queue  *Queue
+
+	// changed has the groups to reconcile: true if anything about one may have changed,
+	// and false if only on changedNodes.
+	changed      map[view.GroupName]bool
+	changedNodes nodeNames
+	// victimsSeen is how many of the queue's preemptions are in changed.
+	victimsSeen int
+}
+
+type nodeNames map[string]bool
+
+// A groupProgress is how far the leader has got with one revision of a group.
+type groupProgress struct {
+	revision uint64
+	// unfinished says that pods may remain to be added or removed.
+	unfinished       bool
+	missing, surplus int
+
+	// Outdated pods are tried in passes. The first moves none, because a pod may
+	// fit where it is once the others have changed.
+	passes int
+	todo   []*placement.Pod
+	// changesAtPass is Memory.changes when the latest pass began.
+	changesAtPass uint64
+}
+
+// toMake returns how many pods the group was last known to lack.
+func (p *groupProgress) toMake() int {
+	if p == nil {
+		return 0
+	}
+	return p.missing
+}
+
+// triedAll reports whether every outdated pod has had its chance to move.
+func (p *groupProgress) triedAll() bool { return p.passes > 2 || p.passes == 2 && len(p.todo) == 0 }
+
+func (p *groupProgress) due(changes uint64) bool {
+	return p.unfinished || !p.triedAll() || len(p.todo) > 0 || p.changesAtPass != changes
+}
+
+func (c *Groups) notice(changes []placement.Change) {
+	var nodesChanged, anythingChanged bool
+	for _, change := range changes {
+		switch o := change.Subject().(type) {
+		case *placement.Pod:
+			c.noticePod(change, o)
+		case *placement.Group:
+			c.mark(view.NameOfGroup(o), true)
+		case *placement.Node:
+			nodesChanged = true
+			c.markNode(o.Name())
+		case *placement.Profile, *placement.Namespace, *placement.Control:
+			anythingChanged = true
+		}
+	}
+	if anythingChanged {
+		for g := range c.state.Groups("", "") {
+			c.mark(view.NameOfGroup(g), true)
+		}
+	} else if nodesChanged {
+		for g := range c.state.EachGroups() {
+			c.mark(view.NameOfGroup(g), false)
+		}
+	}
+}
+
+func (c *Groups) noticePod(change placement.Change, p *placement.Pod) {
+	before, _ := change.Before.(*placement.Pod)
+	if p.Group != "" {
+		// A pod that only leaves its node concerns no other node. One that arrives may be
+		// one too many, wherever it was meant for.
+		leaves := before != nil && before.Node != "" && (change.After == nil || p.Node == "")
+		if c.mark(view.GroupOf(p), !leaves); leaves {
+			c.markNode(before.Node)
+		}
+	}
+	if before != nil && before.Group != p.Group && before.Group != "" {
+		c.mark(view.GroupOf(before), true)
+	}
+}
+
+func (c *Groups) noticeVictims() {
+	for _, p := range c.queue.preemptions[c.victimsSeen:] {
+		if p.Victim.Group != "" {
+			c.mark(view.GroupOf(p.Victim), true)
+		}
+	}
+	c.victimsSeen = len(c.queue.preemptions)
+}
+
+func (c *Groups) mark(name view.GroupName, everywhere bool) {
+	if c.changed == nil {
+		c.changed = map[view.GroupName]bool{}
+	}
+	c.changed[name] = everywhere || c.changed[name]
+}
+
+func (c *Groups) markNode(name string) {
+	if c.changedNodes == nil {
+		c.changedNodes = nodeNames{}
+	}
+	c.changedNodes[name] = true
+}
+
+func (c *Groups) reconcile(minPriority int32) (again bool) {
+	c.noticeVictims()
+	for _, g := range c.changedGroups(minPriority) {
+		c.noticeVictims()
+		name, nodes := view.NameOfGroup(g), c.changedNodes
+		if c.changed[name] {
+			nodes = nil
+		}
+		if delete(c.changed, name); c.meter.Request.Spent() {
+			// The request may yet be let through, and then a later batch goes on.
+			c.memory.groups.set(name, &groupProgress{revision: g.Revision, unfinished: true, missing: c.memory.groups.now[name].toMake()})
+		} else {
+			c.reconcileGroup(g, nodes)
+		}
+	}
+	return false
+}
+
+// changedGroups returns groups in the order of their turns: by priority, and then those
+// whose pods have no choice of domain before those that do.
+func (c *Groups) changedGroups(minPriority int32) (groups []*placement.Group) {
+	for name := range c.changed {
+		if g := c.state.Group(name.Namespace, name.Name); g == nil {
+			delete(c.changed, name)
+		} else if g.Spec.Priority() >= minPriority {
+			groups = append(groups, g)
+		}
+	}
+	slices.SortFunc(groups, func(a, b *placement.Group) int { return placement.CompareWaiting(a.QueueKey(), b.QueueKey()) })
+	return groups
+}
+
+// reconcileGroup brings a group in line as far as the request's share goes. If nodes is
+// set, nothing about the group has changed elsewhere.
+func (c *Groups) reconcileGroup(g *placement.Group, nodes nodeNames) {
+	old, p := c.memory.groups.now[view.NameOfGroup(g)], groupProgress{revision: g.Revision}
+	known := old != nil && old.revision == g.Revision
+	if known {
+		p = *old
+	}
+	limit := min(c.meter.Groups.Left(), meter.Chunk)
+	// A caller who happens to touch a group in the middle of a large change does not wait for it.
+	if known && p.unfinished && c.state.Members.Of(g).Len() > meter.Chunk {
+		limit = 0
+	}
+	if old != nil && (!known || old.unfinished) {
+		nodes = nil
+	}
+	c.meter.Groups.Spend(c.advance(g, &p, nodes, limit, !known))
+}
+
+// continueUnfinished spends one chunk on the groups that have work left, in turns.
+func (c *Groups) continueUnfinished() {
+	m, share := c.memory, meter.Share(meter.Chunk)
+	for _, name := range inTurns(m.groups.now, m.changes, m.lastGroup) {
+		if share.Spent() {
+			break
+		}
+		m.lastGroup = name
+		if g := c.state.Group(name.Namespace, name.Name); g != nil {
+			share.Spend(1 + c.advance(g, new(*m.groups.now[name]), nil, share.Left(), true))
+		} else {
+			m.groups.set(name, nil)
+		}
+	}
+}
+
+// advance removes, updates and adds a group's pods within a limit, and returns the work
+// done. It remembers the progress if anything is left.
+func (c *Groups) advance(g *placement.Group, p *groupProgress, nodes nodeNames, limit int, mayUpdate bool) (work int) {
+	cost, start := meter.Cost(g.Spec.Size()), meter.Read(c.state.Work)
+	limit = (limit + cost - 1) / cost // in pods from here on
+	diff := diffOf(c.state, g, nodes, limit)
+	if work = c.shrink(g, diff, limit); work >= diff.surplus && mayUpdate {
+		// Pods that cannot be updated must not keep new ones from being added.
+		forUpdates := limit - work
+		if diff.missing > 0 {
+			forUpdates -= forUpdates / 2
+		}
+		work += c.rollOut(g, p, forUpdates)
+	}
+	added := 0
+	if work >= diff.surplus {
+		added = c.grow(g, diff, limit-work)
+	}
+	p.unfinished, p.missing = work < diff.surplus || added < diff.missing, diff.missing-added
+	p.surplus = max(0, diff.surplus-work)
+
+	work += c.queue.regroup(g)
+	members := c.state.Members.Of(g)
+	if g.Deleting && members.Len() == 0 {
+		c.tx.DeleteGroup(g)
+	}
+	if !p.unfinished && members.Outdated.Len() == 0 {
+		p = nil
+	}
+	c.memory.groups.set(view.NameOfGroup(g), p)
+	return max((work+added)*cost, start.Work())
+}
+
+// Delete marks a group for deletion, and removes as many of its pods at once as it may, so
+// that the same request can go on to delete their nodes and profile.
+func (c *Groups) Delete(g *placement.Group) {
+	if !g.Deleting {
+		deleting := *g
+		deleting.Deleting = true
+		g = c.tx.PutGroup(deleting)
+	}
+	c.reconcileGroup(g, nil)
+}
+
+// Acted reports whether any group has been reconciled since the last revision.
+func (c *Groups) Acted() bool { return c.memory.groups.before != nil }
+
+// ToMake returns how many pods groups have yet to make.
+func (c *Groups) ToMake() (pods int) {
+	for _, p := range c.memory.groups.now {
+		pods += p.toMake()
+	}
+	return pods
+}
+
+// NewlyToMake returns how much ToMake has grown since the last revision.
+func (c *Groups) NewlyToMake() (pods int) {
+	for name, before := range c.memory.groups.before {
+		pods += c.memory.groups.now[name].toMake() - before.toMake()
+	}
+	return pods
+}
+
+// NewlyShrinking yields, by name, the groups that have more pods left to remove than at
+// the last revision, and how many they have.
+func (c *Groups) NewlyShrinking(yield func(g *placement.Group, surplus int) bool) {
+	for _, name := range slices.SortedFunc(maps.Keys(c.memory.groups.before), view.GroupName.Compare) {
+		g, p, before := c.state.Group(name.Namespace, name.Name), c.memory.groups.now[name], c.memory.groups.before[name]
+		if g != nil && p != nil && p.surplus > 0 && (before == nil || before.surplus < p.surplus) && !yield(g, p.surplus) {
+			return
+		}
+	}
+}
+
+// Unfinished yields the groups that have work left or outdated pods, in no order.
+func (c *Groups) Unfinished(yield func(*placement.Group) bool) {
+	for name := range c.memory.groups.now {
+		if g := c.state.Group(name.Namespace, name.Name); g != nil && !yield(g) {
+			return
+		}
+	}
+}

@@ -1,0 +1,184 @@
+// Package reconcile does whatever follows from a change.
+//
+// A request changes only what it names. A Loop then reads the transaction's own list of
+// changes, so no request can forget to set anything off, and runs five controllers:
+//
+//	expiry    releases the pods, and loses the nodes, whose leases have run out
+//	evictor   takes pods off nodes that are lost, tainted or no longer selected
+//	groups    makes, updates and removes the pods of groups
+//	queue     places waiting pods: singly, as gangs, or by preemption
+//	enforcer  moves the pods of groups with enforce that break a rule
+//
+// Each stops when its share of the batch's meter is spent, and goes on in the next batch.
+// How far it has got is in the leader's Memory, which is not replicated: what is left to
+// do always follows from the state, so a new leader starts afresh.
+package reconcile
+
+import (
+	"math"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// AnyPriority makes Run act for pods of all priorities.
+const AnyPriority = math.MinInt32
+
+// A Mode says what a loop is for.
+type Mode int
+
+const (
+	// Live is a leader's batch.
+	Live Mode = iota
+	// Simulated makes no facts, lets no time run out and never postpones a search.
+	Simulated
+	// Loading stores what it is given, and runs no controller.
+	Loading
+)
+
+// A controller is one of the leader's duties.
+type controller interface {
+	// reconcile does what is due for pods of at least a priority. It reports whether the
+	// controllers before it must run again, to react to what it did.
+	reconcile(minPriority int32) (again bool)
+}
+
+// A Loop runs the controllers in one transaction. It must not be copied once started.
+type Loop struct {
+	Tx    *placement.Tx
+	Meter meter.Meter
+	Gate  disrupt.Gate
+
+	Expiry   Expiry
+	evictor  evictor
+	Groups   Groups
+	Queue    Queue
+	enforcer enforcer
+	// controllers has those five, in the order in which they run.
+	controllers [5]controller
+
+	memory *Memory
+	now    time.Time
+	mode   Mode
+	// sealed is how many of the transaction's changes are in revisions.
+	sealed int
+	// news is the changes that the evictor and the groups have yet to hear of.
+	news feed
+}
+
+// A feed hands out a transaction's changes, each once.
+type feed struct {
+	tx   *placement.Tx
+	seen int
+}
+
+func (f *feed) unseen() []placement.Change { return f.tx.Changes()[f.seen:] }
+
+func (f *feed) markSeen() { f.seen = len(f.tx.Changes()) }
+
+// Start begins a transaction on a state.
+func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
+	tx := s.Begin()
+	*l = Loop{Tx: tx, Meter: meter.New(), Gate: disrupt.NewGate(tx), memory: m, now: now, mode: mode}
+	l.Expiry = Expiry{tx: tx, gate: &l.Gate, memory: m, now: now}
+	l.evictor = evictor{state: s, gate: &l.Gate}
+	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue}
+	l.Queue = Queue{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Queue, throttle: &m.Throttle, news: &l.news, now: now, mode: mode}
+	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
+	l.controllers = [...]controller{&l.Expiry, &l.evictor, &l.Groups, &l.Queue, &l.enforcer}
+	l.startRevision()
+}
+
+func (l *Loop) startRevision() {
+	l.news = feed{l.Tx, l.sealed}
+	l.enforcer.news = l.news
+	l.evictor.due, l.evictor.postponed = l.memory.evicting, true
+	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
+	l.Queue.preemptions, l.Queue.preempted = nil, false
+	l.Meter.Groups = meter.MaxObjects
+}
+
+// CatchUp goes on with what earlier batches or an earlier leader left waiting, so that it
+// comes before the batch's requests.
+func (l *Loop) CatchUp() {
+	l.memory.Leases.Tick(l.now, l.Tx.State.Control().GetPaused())
+	l.Queue.resumeSearch()
+	l.startRevision()
+	l.Meter.Groups, l.evictor.postponed = meter.Chunk, false
+	l.Run(AnyPriority)
+	l.Seal()
+}
+
+// Run lets the controllers react to the changes so far, for pods of at least a priority.
+func (l *Loop) Run(minPriority int32) {
+	for again := l.mode != Loading; again; {
+		changes := l.news.unseen()
+		l.evictor.notice(changes)
+		l.Groups.notice(changes)
+		l.news.markSeen()
+		for _, c := range &l.controllers {
+			if again = c.reconcile(minPriority); again {
+				break
+			}
+		}
+	}
+}
+
+// Unsealed returns the changes since the last revision.
+func (l *Loop) Unsealed() []placement.Change { return l.Tx.Changes()[l.sealed:] }
+
+// Seal makes those changes a revision. They can then no longer be undone on their own.
+func (l *Loop) Seal() {
+	if l.mode != Simulated {
+		l.Tx.Seal()
+	} else if len(l.Unsealed()) > 0 {
+		l.Tx.Pretend()
+	}
+	l.memory.observe(l.Tx.State, l.Unsealed(), l.now)
+	l.memory.evicting = l.evictor.due
+	l.memory.commit()
+	l.sealed = len(l.Tx.Changes())
+	l.startRevision()
+}
+
+// Undo takes the state back to a mark that was made just after a Seal, and the memory too.
+func (l *Loop) Undo(mark placement.Mark) {
+	l.Tx.RollbackTo(mark)
+	l.memory.undo()
+	l.startRevision()
+}
+
+// Checkpoint returns a way to come back to the present, any number of times and across
+// revisions. Call it on a Simulated loop, with nothing unsealed.
+func (l *Loop) Checkpoint() (restore func()) {
+	mark, sealed, memory := l.Tx.Mark(), l.sealed, l.memory.clone()
+	return func() {
+		l.sealed, *l.memory = sealed, memory.clone()
+		l.Undo(mark)
+	}
+}
+
+// Finish does what is due with no request: what has run out of time, and one more chunk
+// of the groups' unfinished work.
+func (l *Loop) Finish() {
+	// Expiry comes after the batch's requests, so that a renewal among them is in time.
+	l.memory.paused = l.Tx.State.Control().GetPaused()
+	l.Expiry.due = !l.memory.paused && l.mode == Live
+	l.Run(AnyPriority)
+	l.Seal()
+
+	l.Groups.continueUnfinished()
+	l.news.markSeen()
+	l.Run(AnyPriority)
+	l.Seal()
+	l.memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()
+}
+
+// GroupView is Memory.GroupView with the loop's memory.
+func (l *Loop) GroupView(e explain.Explainer, g *placement.Group) *v1.Group {
+	return l.memory.GroupView(e, g)
+}

@@ -1,0 +1,163 @@
+package reconcile
+
+import (
+	"math"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/search"
+	"github.com/schedd-project/schedd/internal/engine/view"
+	"github.com/schedd-project/schedd/internal/placement"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
+
+// While searches are postponed, each batch still tries its first few small gangs pod by pod.
+const maxQuickTries, maxQuickPods = 8, 256
+
+// Queue is the controller that places waiting pods, in the order that the state keeps them in.
+type Queue struct {
+	tx       *placement.Tx
+	state    *placement.State
+	gate     *disrupt.Gate
+	share    *meter.Share
+	throttle *meter.Throttle
+	news     *feed
+	now      time.Time
+	mode     Mode
+
+	// resumed is the waiting pod whose postponed search has its turn in this batch.
+	resumed    *placement.Pod
+	quickTries int
+	// preemptions are those since the last revision. preempted says that some are new.
+	preemptions []Preemption
+	preempted   bool
+}
+
+// A Preemption is a victim as it was on its node, and the pod that it made room for.
+type Preemption struct{ Victim, Preemptor *placement.Pod }
+
+// Preemptions returns those since the last revision.
+func (q *Queue) Preemptions() []Preemption { return q.preemptions }
+
+func (q *Queue) reconcile(minPriority int32) (again bool) {
+	q.placeWaiting(minPriority)
+	// What groups have just done to their own pods calls for nothing more, and neither
+	// does a placement. Only the groups of victims must look again.
+	q.news.markSeen()
+	again, q.preempted = q.preempted, false
+	return again
+}
+
+// Admit stores a new pod, and returns the stored copy. The waiting pods that go before it
+// are placed first. It then gets the best node, or waits if there is none. It also waits
+// if the batch could not place all of those, unless mayWait is false.
+func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
+	if p.Gang = q.gangOfGroup(&p); p.Gang != 0 || q.mode == Loading {
+		return q.gate.Put(p)
+	}
+	ahead := p.Spec.Priority()
+	if p.Domain != "" && ahead < math.MaxInt32 {
+		// A pod of an `each` group goes before others of its priority, or they would fill
+		// a new node before its agents arrive.
+		ahead++
+	}
+	if q.placeWaiting(ahead) || !mayWait {
+		if node := q.state.Scheduler.Choose(&p); node != "" {
+			return q.gate.Bind(p, node)
+		}
+	}
+	return q.gate.Put(p)
+}
+
+// Backlogged reports whether pods of at least a priority wait that this batch has no
+// share left to place.
+func (q *Queue) Backlogged(minPriority int32) bool {
+	return q.share.Spent() && q.anyWaiting(minPriority)
+}
+
+func (q *Queue) anyWaiting(minPriority int32) bool {
+	priority, waiting := q.state.Queue.NextPriority()
+	return waiting && priority >= minPriority
+}
+
+// placeWaiting places the waiting pods of at least a priority that now fit. It reports
+// whether it got through them all.
+func (q *Queue) placeWaiting(minPriority int32) bool {
+	for more := true; more && !q.share.Spent(); {
+		start := meter.Read(q.state.Work)
+		switch p, node := q.state.Scheduler.NextToPlace(minPriority, meter.ForWork(q.state.Work, q.share.Left()).Until()); {
+		case p == nil:
+			more = false
+		case p.Group != "" && p.Gang != q.gangOfGroup(p):
+			q.share.Spend(q.regroup(q.state.Group(p.Namespace, p.Group)))
+		case node == "":
+			q.searchFor(p)
+		default:
+			q.bind(p, node)
+		}
+		q.share.Spend(start.Work())
+	}
+	return !q.anyWaiting(minPriority)
+}
+
+func (q *Queue) bind(p *placement.Pod, node string) {
+	q.gate.Bind(*p, node)
+	q.share.Spend(meter.Cost(p.Spec.Size()))
+}
+
+// resumeSearch gives the search that has been postponed longest its turn.
+func (q *Queue) resumeSearch() {
+	for q.resumed == nil && q.state.Queue.AnyPostponed() && q.throttle.Open(q.now) {
+		q.resumed = q.state.Queue.WakePostponed()
+	}
+}
+
+// searchFor deals with a gang or a preemptor, which take a search to place. The first
+// search is part of the caller's request, and only retries are throttled.
+func (q *Queue) searchFor(p *placement.Pod) {
+	isNew, resumed := p.Revision > q.state.Revision(), p == q.resumed
+	if resumed {
+		q.resumed = nil
+	}
+	if !isNew && !resumed && q.throttled(p) {
+		// Most gangs need no search, and then lower priorities must not get in first.
+		if q.quickTries++; p.Gang == 0 || q.quickTries > maxQuickTries || !q.placeGang(p, false) {
+			q.state.Scheduler.Postpone(p)
+		}
+		return
+	}
+	start := meter.Read(q.state.Work)
+	if p.Gang != 0 && q.placeGang(p, true) || p.Gang == 0 && q.preempt(p) {
+		return
+	}
+	if q.state.Scheduler.Sleep(p); !isNew {
+		q.throttle.Charge(start.Steps(), q.now)
+	}
+}
+
+// throttled reports whether a retry must wait its turn. A preemptor with nobody to evict
+// gives up at once, and so need not.
+func (q *Queue) throttled(p *placement.Pod) bool {
+	costly := p.Gang != 0 || q.state.Pods.AnyBelow(p.Spec.Priority())
+	return q.mode == Live && costly && (q.state.Queue.AnyPostponed() || !q.throttle.Open(q.now))
+}
+
+// preempt places a waiting pod that fits nowhere by evicting others, if it can.
+func (q *Queue) preempt(p *placement.Pod) (placed bool) {
+	if disrupt.Paused(q.state, disrupt.Preempted) || !q.state.Pods.AnyBelow(p.Spec.Priority()) {
+		return false
+	}
+	node, victims := search.Victims(q.tx, p)
+	if node == "" {
+		return false
+	}
+	why := &storagev1.Eviction{Revision: q.state.Revision() + 1, EvictedFor: view.Ref(p)}
+	for _, victim := range victims {
+		q.gate.Preempt(victim, why)
+		q.preemptions, q.preempted = append(q.preemptions, Preemption{victim, p}), true
+		q.share.Spend(meter.Cost(victim.Spec.Size()))
+	}
+	q.gate.Bind(*p, node)
+	return true
+}

@@ -1,0 +1,119 @@
+package reconcile
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+const (
+	// workPerRemoval is what picking a pod to remove may cost before a chunk is cut short.
+	workPerRemoval = 5
+	// maxTrimmed keeps what trimSticky removes within one log entry.
+	maxTrimmed = 200_000
+)
+
+// grow adds at most limit of the missing pods under the lowest free numbers, and
+// returns how many.
+func (c *Groups) grow(g *placement.Group, d diff, limit int) int {
+	n := min(d.missing, limit)
+	if n <= 0 {
+		return 0
+	}
+	for i, name := range c.state.Members.FreeNames(g, n) {
+		p := c.state.RemadePod(g, name)
+		if d.domains != nil {
+			p.Domain = d.domains[i]
+		}
+		c.queue.Admit(p, true)
+	}
+	return n
+}
+
+// shrink removes at most limit of the surplus pods, and returns how many. After the
+// unwanted ones go those that wait, highest number first, and then the worst placed. A
+// sticky group goes by number alone.
+func (c *Groups) shrink(g *placement.Group, d diff, limit int) int {
+	n := min(d.surplus, limit)
+	removed := min(n, len(d.unwanted))
+	for _, p := range d.unwanted[:removed] {
+		c.gate.Remove(p, disrupt.ScaledDown)
+	}
+	if removed == n {
+		return n
+	}
+
+	members := c.state.Members.Of(g)
+	byNumber := members.Pending.Flat()
+	if g.Object.GetSticky() || d.desired == 0 {
+		byNumber = members.Flat()
+	}
+	slices.SortFunc(byNumber, placement.CompareNumbers)
+	shrinker := c.state.Scheduler.NewShrinker(g)
+	for picking := meter.ForWork(c.state.Work, meter.Chunk*workPerRemoval); removed < n && !picking.Spent(); removed++ {
+		if last := len(byNumber) - 1; last >= 0 {
+			c.gate.Remove(byNumber[last], disrupt.ScaledDown)
+			byNumber = byNumber[:last]
+		} else {
+			c.gate.Remove(shrinker.Next(), disrupt.ScaledDown)
+		}
+	}
+	return removed
+}
+
+// Edited does what follows from how a group has changed. The controller cannot, since it
+// sees only what the group is now.
+func (c *Groups) Edited(old, g *placement.Group) error {
+	if old.Object.GetSticky() && !g.Object.GetSticky() {
+		// The pods that wait for their own nodes may now go to any.
+		for _, p := range c.state.Members.Of(g).Pending.Flat() {
+			if p.Pin != "" {
+				c.gate.Put(*disrupt.AsPending(c.state, p))
+			}
+		}
+	}
+	return c.trimSticky(old, g)
+}
+
+// trimSticky removes the pods that a lower count of a sticky `each` group has asked to lose.
+// Nothing else removes them. A domain also has too many when a node has changed domain, or
+// after a mistake in `per` or in an override's selector, and then nobody has asked for fewer.
+func (c *Groups) trimSticky(old, g *placement.Group) error {
+	was, each := old.Object.GetEach(), g.Object.GetEach()
+	if !g.Object.GetSticky() || was == nil || each == nil || proto.Equal(each, was) ||
+		!slices.Equal(was.GetPer(), each.GetPer()) || hasOtherOverride(was, each) && hasOtherOverride(each, was) {
+		return nil
+	}
+	var surplus []*placement.Pod
+	all := c.state.Nodes.AllBut(nil)
+	before, targets := c.state.Members.Targets(old, all), c.state.Members.Targets(g, all)
+	for domain, pods := range ByDomain(c.state, g, c.state.Members.Of(g).Flat()) {
+		target, allowed := targets[domain]
+		if lost := min(len(pods), before[domain].Count) - target.Count; allowed && lost > 0 {
+			slices.SortFunc(pods, CompareToKeep)
+			surplus = append(surplus, pods[len(pods)-lost:]...)
+		}
+	}
+	if len(surplus) > maxTrimmed {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+			"group %q would lose %d sticky pods at once, and the most is %d; lower the count in steps", g.Name, len(surplus), maxTrimmed)
+	}
+	slices.SortFunc(surplus, placement.CompareNumbers)
+	for _, p := range surplus {
+		c.gate.Remove(p, disrupt.ScaledDown)
+	}
+	return nil
+}
+
+// hasOtherOverride reports whether a overrides the count for a selector that b does not.
+func hasOtherOverride(a, b *v1.Each) bool {
+	return slices.ContainsFunc(a.GetOverrides(), func(x *v1.Each_Override) bool {
+		return !slices.ContainsFunc(b.GetOverrides(), func(y *v1.Each_Override) bool { return x.GetNodes() == y.GetNodes() })
+	})
+}

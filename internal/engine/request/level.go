@@ -1,0 +1,88 @@
+package request
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// CheckLevel refuses a write that would store what some member does not know.
+func CheckLevel(s *placement.State, message proto.Message) error {
+	if !s.AtFirstLevel() {
+		return nil
+	}
+	field := laterField(message)
+	if field == "" {
+		return nil
+	}
+	return apierror.Fields(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, apierror.Violation{
+		Field: field, Description: "needs feature level 2, and the cluster is at 1; upgrade every member, or leave this out",
+	})
+}
+
+// laterField returns the path of a field of the request that the first level lacks, or "".
+func laterField(message proto.Message) string {
+	var found string
+	note := func(list string, i int, field string) {
+		if found == "" && field != "" {
+			found = fmt.Sprintf("%s[%d].%s", list, i, field)
+		}
+	}
+	if r, ok := message.(WithPods); ok {
+		for i, pod := range r.GetPods() {
+			note("pods", i, fieldIf(pod.GetOwn() != nil, "own"))
+			note("pods", i, fieldIf(pod.GetGroup() != "" && pod.GetNode() != "" && !pod.GetAdopt(), "node"))
+			note("pods", i, laterSpecField(pod.GetSpec()))
+		}
+	}
+	switch r := message.(type) {
+	case *v1.UpdatePodsRequest:
+		for i, u := range r.GetUpdates() {
+			note("updates", i, laterSpecField(u.GetSpec()))
+		}
+	case *v1.ApplyRequest:
+		for i, p := range r.GetProfiles() {
+			note("profiles", i, fieldIf(slices.ContainsFunc(p.GetDefaultSpreads(), (*v1.Spread).GetUnlabeledAsEmpty), "defaultSpreads: unlabeledAsEmpty"))
+		}
+		for i, n := range r.GetNodes() {
+			note("nodes", i, fieldIf(n.GetDeclaredCordon(), "declaredCordon"))
+		}
+		for i, g := range r.GetGroups() {
+			note("groups", i, fieldIf(len(g.GetLabels()) > 0, "labels"))
+			note("groups", i, fieldIf(len(g.GetAnnotations()) > 0, "annotations"))
+			note("groups", i, fieldIf(g.GetFirstNumber() != 0, "firstNumber"))
+			note("groups", i, fieldIf(g.GetStrictNodes(), "strictNodes"))
+			note("groups", i, laterSpecField(g.GetSpec()))
+		}
+	}
+	return found
+}
+
+func laterSpecField(spec *v1.PodSpec) string {
+	switch timed := slices.IndexFunc(spec.GetTolerations(), func(t *v1.Toleration) bool { return t.GetDuration() != nil }); {
+	case timed >= 0:
+		return fmt.Sprintf("spec.tolerations[%d].duration", timed)
+	case slices.ContainsFunc(spec.GetSpreads(), (*v1.Spread).GetUnlabeledAsEmpty):
+		return "spec.spreads: unlabeledAsEmpty"
+	case spec.GetPreemptWithinNamespace():
+		return "spec.preemptWithinNamespace"
+	case len(spec.GetGates()) > 0:
+		return "spec.gates"
+	case spec.GetNameLabel() != "":
+		return "spec.nameLabel"
+	default:
+		return fieldIf(spec.GetNumberLabel() != "", "spec.numberLabel")
+	}
+}
+
+func fieldIf(set bool, field string) string {
+	if set {
+		return field
+	}
+	return ""
+}

@@ -1,0 +1,219 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/placement"
+)
+
+// maxVictimWork keeps the evictions for one pod within a log entry.
+const maxVictimWork = meter.MaxQueueWork
+
+// tieSteps is what a search spends, once it has an answer, on looking for an equal one
+// whose victims can be placed again. In a full cluster there is none, and every node ties.
+const tieSteps = 2_000
+
+// A victimSearch looks for the cheapest victims whose going lets some node admit a pod. It is a
+// branch and bound, over the nodes and then over the pods that block each.
+type victimSearch struct {
+	tx     *placement.Tx
+	finder *placement.VictimFinder
+	pod    *placement.Pod
+	// tieLimit is for looking at answers as good as the best, and is set with that.
+	limit, tieLimit meter.StepLimit
+
+	// The branch being tried: who is gone, and who may not go.
+	node        string
+	topPriority int32
+	gone        []*placement.Pod
+	spared      map[*placement.Pod]bool
+
+	bestNode    string
+	bestVictims []*placement.Pod
+	best        placement.EvictionCost
+}
+
+// Victims returns a node and the pods that must go for it to admit p, or "".
+// If the steps run out, they are the best so far, and still none is needless.
+func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placement.Pod) {
+	s := &victimSearch{tx: tx, pod: p, spared: map[*placement.Pod]bool{}, best: placement.EvictionCost{Priority: math.MaxInt32}}
+	tx.Try(func() {
+		s.finder = tx.State.Scheduler.NewVictimFinder(p)
+		candidates := s.finder.Candidates()
+		s.limit = meter.LimitSteps(tx.State.Work, meter.SearchSteps)
+		for _, nodes := range candidates {
+			for s.mayBeatBest(nodes.AtLeast) && !s.outOfSteps() {
+				if s.node = s.finder.TakeBest(nodes); s.node == "" {
+					break
+				}
+				s.tryNode(nodes.AtLeast.Priority)
+			}
+		}
+		if s.bestNode != "" && s.outOfSteps() {
+			s.reprieve()
+		}
+	})
+	slices.SortFunc(s.bestVictims, placement.ComparePods)
+	return s.bestNode, s.bestVictims
+}
+
+func (s *victimSearch) outOfSteps() bool { return s.limit.Exceeded() }
+
+// mayBeatBest takes a lower bound, which says nothing of victims that would wait.
+func (s *victimSearch) mayBeatBest(atLeast placement.EvictionCost) bool {
+	if s.bestNode != "" && s.tieLimit.Exceeded() {
+		atLeast.Waiting = s.best.Waiting
+	}
+	return atLeast.Compare(s.best) < 0
+}
+
+func (s *victimSearch) blockers() ([]placement.Blockers, bool) {
+	return s.finder.BlockersOn(s.node, func(p *placement.Pod) bool { return p.Spec.Priority() <= s.topPriority && !s.spared[p] })
+}
+
+// tryNode lets ever higher priorities go, until that clears the node.
+func (s *victimSearch) tryNode(lowest int32) {
+	s.topPriority = s.best.Priority
+	all, possible := s.blockers()
+	if !possible {
+		return
+	}
+	var priorities []int32
+	for _, blockers := range all {
+		for _, p := range blockers.Pods {
+			priorities = append(priorities, max(lowest, p.Spec.Priority()))
+		}
+	}
+	slices.Sort(priorities)
+	for _, s.topPriority = range slices.Compact(priorities) {
+		if s.topPriority > s.best.Priority || s.outOfSteps() {
+			return
+		}
+		s.greedily()
+		s.branch()
+	}
+}
+
+// without runs f with some more pods gone.
+func (s *victimSearch) without(pods []*placement.Pod, f func()) {
+	mark, before := s.tx.Mark(), len(s.gone)
+	for _, p := range pods {
+		s.tx.DeletePod(p)
+	}
+	s.gone = append(s.gone, pods...)
+	f()
+	s.gone = s.gone[:before]
+	s.tx.RollbackTo(mark)
+}
+
+// narrowest returns the blockers that leave the least choice. It returns false
+// if the branch ends here, because the node is clear or cannot beat the best.
+func (s *victimSearch) narrowest() (placement.Blockers, bool) {
+	all, possible := s.blockers()
+	if !possible {
+		return placement.Blockers{}, false
+	}
+	if len(all) == 0 {
+		s.record()
+		return placement.Blockers{}, false
+	}
+	needed := slices.MaxFunc(all, func(a, b placement.Blockers) int { return cmp.Compare(a.AtLeast, b.AtLeast) }).AtLeast
+	atLeast := placement.EvictionCost{Priority: s.topPriority, Pods: len(s.gone) + needed}
+	return slices.MinFunc(all, func(a, b placement.Blockers) int {
+		return cmp.Compare(len(a.Pods)-a.AtLeast, len(b.Pods)-b.AtLeast)
+	}), s.mayBeatBest(atLeast) && atLeast.Pods <= maxVictimWork
+}
+
+func (s *victimSearch) record() {
+	cost, work := placement.EvictionCost{Priority: math.MinInt32, Pods: len(s.gone)}, 0
+	for _, p := range s.gone {
+		cost.Priority, work = max(cost.Priority, p.Spec.Priority()), work+meter.Cost(p.Spec.Size())
+	}
+	if !s.mayBeatBest(cost) || work > maxVictimWork {
+		return
+	}
+	if cost.Priority != s.best.Priority || cost.Pods != s.best.Pods {
+		s.tieLimit = meter.LimitSteps(s.tx.State.Work, tieSteps)
+	}
+	if cost.Waiting = s.countWaiting(); cost.Compare(s.best) < 0 {
+		s.best, s.bestNode, s.bestVictims = cost, s.node, slices.Clone(s.gone)
+	}
+}
+
+// countWaiting returns how many of those that are gone would find no node, in the order
+// of the queue, once the pod has the cleared one.
+func (s *victimSearch) countWaiting() (waiting int) {
+	defer s.tx.RollbackTo(s.tx.Mark())
+	preemptor := *s.pod
+	preemptor.Node, preemptor.Domain = s.node, ""
+	s.tx.PutPod(preemptor)
+	for _, victim := range slices.SortedFunc(slices.Values(s.gone), func(a, b *placement.Pod) int {
+		return placement.CompareWaiting(a.QueueKey(), b.QueueKey())
+	}) {
+		waiter := disrupt.AsEvicted(s.tx.State, victim)
+		if waiter.Node = s.tx.State.Scheduler.Choose(waiter); waiter.Node == "" {
+			waiting++
+		} else {
+			s.tx.PutPod(*waiter)
+		}
+	}
+	return waiting
+}
+
+// greedily finds a first answer in few steps, however many victims it takes.
+func (s *victimSearch) greedily() {
+	if blockers, open := s.narrowest(); open {
+		s.without(blockers.Pods[:blockers.AtLeast], s.greedily)
+	}
+}
+
+// branch tries each of some blockers as the first of them to go.
+func (s *victimSearch) branch() {
+	blockers, open := s.narrowest()
+	if !open {
+		return
+	}
+	pods := blockers.Pods[:len(blockers.Pods)-blockers.AtLeast+1]
+	for i, p := range pods {
+		if s.outOfSteps() {
+			break
+		}
+		if !slices.ContainsFunc(pods[:i], func(tried *placement.Pod) bool { return s.finder.Interchangeable(tried, p) }) {
+			s.without(pods[i:i+1], s.branch)
+		}
+		s.spared[p] = true
+	}
+	for _, p := range pods {
+		delete(s.spared, p)
+	}
+}
+
+// reprieve puts back the victims that turn out not to be in the way, the most
+// important first.
+func (s *victimSearch) reprieve() {
+	slices.SortStableFunc(s.bestVictims, ByPriority)
+	for _, p := range s.bestVictims {
+		s.tx.DeletePod(p)
+	}
+	for before := 0; before != len(s.bestVictims); {
+		before = len(s.bestVictims)
+		s.bestVictims = slices.DeleteFunc(s.bestVictims, func(p *placement.Pod) bool {
+			mark := s.tx.Mark()
+			s.tx.PutPod(*p)
+			needless := s.finder.Admits(s.bestNode)
+			if !needless {
+				s.tx.RollbackTo(mark)
+			}
+			return needless
+		})
+	}
+}
+
+// ByPriority is the queue's order, for a stable sort that keeps ties as they are.
+func ByPriority(a, b *placement.Pod) int {
+	return placement.CompareWaiting(a.QueueKey().WithoutAge(), b.QueueKey().WithoutAge())
+}

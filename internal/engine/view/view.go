@@ -1,0 +1,93 @@
+// Package view turns stored objects into the API's messages, names and warnings.
+//
+// It changes no state. A message shares specs, labels and the like with the state. Those
+// never change, so the message can be encoded after the state's lock is released, and its
+// user must not write to them either. What takes an Explainer names no pod that its
+// audience may not read.
+package view
+
+import (
+	"cmp"
+
+	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
+	"github.com/schedd-project/schedd/internal/shallow"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// Pod shows a pod with its whole status.
+func Pod(e explain.Explainer, p *placement.Pod) *v1.Pod {
+	s := e.State
+	shown := StoredPod(p, e.Audience)
+	if p.Node == "" {
+		shown.Status.Reason = e.Reason(p)
+	} else if n := s.Node(p.Node); n != nil {
+		shown.Status.NodeLost = n.Lost()
+	}
+	if old := s.Pods.Replaced(p); old != nil {
+		shown.Status.Replaces, shown.Status.Keep = ShownTo(e.Audience, Ref(old)), p.Replaces.GetKeep()
+	}
+	return shown
+}
+
+// PodWithin is Pod for one of many. Once the allowance is spent, it leaves the reason out.
+func PodWithin(e explain.Explainer, p *placement.Pod, wording meter.Allowance) *v1.Pod {
+	if p.Node != "" || !wording.Spent() {
+		return Pod(e, p)
+	}
+	shown := StoredPod(p, e.Audience)
+	shown.Status.Reason = "too many different pods wait to give each its reason here; ask about this one alone"
+	return shown
+}
+
+// StoredPod shows what is stored of a pod. It needs no state, and so has no reason.
+func StoredPod(p *placement.Pod, audience explain.Audience) *v1.Pod {
+	return PodMessage(p, &v1.PodStatus{
+		Node: p.Node, Group: p.Group, Uid: UID(p), Revision: p.Revision, EvictedFor: ShownTo(audience, p.Eviction.GetEvictedFor()),
+	})
+}
+
+// PodMessage shows a pod with a given status.
+func PodMessage(p *placement.Pod, status *v1.PodStatus) *v1.Pod {
+	m := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: p.Spec.Object, Node: p.Pin, Group: p.Group, Own: p.Spec.Own().Message(), Status: status}
+	if p.Adopted {
+		m.Node, m.Adopt = cmp.Or(p.Pin, p.Node), true
+	}
+	return m
+}
+
+// Move shows a pod going from its node to another, or to none.
+func Move(p *placement.Pod, to, reason string) *v1.Move {
+	return &v1.Move{Namespace: p.Namespace, Name: p.Name, Uid: UID(p), From: p.Node, To: to, Reason: reason}
+}
+
+// StoredGroup shows what is stored of a group. It needs no state, and so has no counts.
+func StoredGroup(g *placement.Group) *v1.Group {
+	shown := GroupSettings(g.Object)
+	shown.Spec, shown.Status = g.Spec.Object, &v1.GroupStatus{Revision: g.Revision, Deleting: g.Deleting}
+	return shown
+}
+
+// GroupSettings returns a shallow copy of what is stored of a group beside its spec.
+func GroupSettings(g *v1.Group) *v1.Group {
+	settings := shallow.Copy(g)
+	settings.Namespace, settings.Spec, settings.Status, settings.KeepReplicas = cmp.Or(g.GetNamespace(), DefaultNamespace), nil, nil, false
+	return settings
+}
+
+// Profile shows a profile. The built-in one has no revision, and so no status.
+func Profile(p *placement.Profile) *v1.Profile {
+	shown := shallow.Copy(p.Object)
+	if !p.Builtin() {
+		shown.Status = &v1.ProfileStatus{Revision: p.Revision}
+	}
+	return shown
+}
+
+// Namespace shows a namespace.
+func Namespace(n *placement.Namespace) *v1.Namespace {
+	shown := shallow.Copy(n.Object)
+	shown.Status = &v1.NamespaceStatus{Revision: n.Revision}
+	return shown
+}

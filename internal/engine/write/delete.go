@@ -1,0 +1,145 @@
+package write
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/reconcile"
+	"github.com/schedd-project/schedd/internal/engine/request"
+	"github.com/schedd-project/schedd/internal/engine/view"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/validate"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func deleteCall(c *request.Compiler, r *v1.DeleteRequest) Op {
+	c.PodRefs(c.Field("pods"), r.GetPods())
+	seen := validate.Unique{}
+	for i, ref := range r.GetGroups() {
+		request.CheckGroupRef(c.Field("groups").Index(i), ref)
+		seen.Check(c.Field("groups"), i, request.NamespaceOf(ref)+"/"+ref.GetName())
+	}
+	c.Names(c.Field("nodes"), r.GetNodes())
+	c.Names(c.Field("profiles"), r.GetProfiles())
+	c.Names(c.Field("namespaces"), r.GetNamespaces())
+	return newOp(func(w *Writer) (*v1.DeleteResponse, error) { return w.delete(r) })
+}
+
+func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
+	tx := w.tx
+	pods, err := request.FindPods(w.state, "pods", r.GetPods())
+	if err != nil {
+		return nil, err
+	}
+	var e edit
+	for i, ref := range r.GetPods() {
+		e.changes = append(e.changes, deleteChange(kindPod, request.NamespaceOf(ref), ref.GetName(), pods[i] != nil))
+		if pods[i] != nil {
+			w.gate.Remove(pods[i], disrupt.Released)
+		}
+	}
+
+	for i, ref := range r.GetGroups() {
+		g := w.state.Group(request.NamespaceOf(ref), ref.GetName())
+		if g != nil && !g.Deleting {
+			if err := checkRevision(fmt.Sprintf("groups[%d].revision", i), ref.GetRevision(), g.Revision); err != nil {
+				return nil, err
+			}
+		}
+		e.changes = append(e.changes, deleteChange(kindGroup, request.NamespaceOf(ref), ref.GetName(), g != nil))
+		if g != nil {
+			w.loop.Groups.Delete(g)
+		}
+	}
+
+	var inUse []apierror.Violation
+	refuse := func(list string, i int, why string) {
+		if why != "" {
+			inUse = append(inUse, apierror.Violation{Field: fmt.Sprintf("%s[%d]", list, i), Description: why})
+		}
+	}
+	returning := map[string][]*placement.Pod{}
+	for _, p := range w.state.Members.Returning(among(r.GetNodes())) {
+		returning[p.Pin] = append(returning[p.Pin], p)
+	}
+	for i, name := range r.GetNodes() {
+		n := w.state.Node(name)
+		if e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil)); n != nil {
+			refuse("nodes", i, w.deleteNode(n, returning[name]))
+		}
+	}
+	for i, name := range r.GetProfiles() {
+		profile := w.state.Profile(name)
+		stored := profile != nil && !profile.Builtin()
+		if e.changes = append(e.changes, deleteChange(kindProfile, "", name, stored)); stored {
+			refuse("profiles", i, w.deleteProfile(profile))
+		}
+	}
+	if inUse != nil {
+		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, inUse...)
+	}
+
+	for i, name := range r.GetNamespaces() {
+		if err := labelsInUse(w.state, fmt.Sprintf("namespaces[%d]", i), name, nil); err != nil {
+			return nil, err
+		}
+		n := w.state.Namespace(name)
+		e.changes = append(e.changes, deleteChange(kindNamespace, "", name, n != nil))
+		if n != nil {
+			e.exposeNamespace(tx, name)
+			e.steps = append(e.steps, func() { tx.DeleteNamespace(n) })
+		}
+	}
+	var warnings view.Warnings
+	warnOfDrift, err := e.run(w, &warnings)
+	if err != nil {
+		return nil, err
+	}
+	w.loop.Run(reconcile.AnyPriority)
+	warnOfDrift()
+	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, nil
+}
+
+// deleteNode queues the node's pods and deletes it, or says why it cannot. The pods
+// that wait to return to it have their data there, and count as its own.
+func (w *Writer) deleteNode(n *placement.Node, returning []*placement.Pod) (whyNot string) {
+	pods := w.state.Nodes.PodsOn(n.Name())
+	movable := func(p *placement.Pod) bool { return disrupt.Allows(w.state, p, disrupt.NodeDeleted) }
+	if fixed := slices.DeleteFunc(slices.Concat(pods, returning), movable); len(fixed) > 0 {
+		return fmt.Sprintf("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
+	}
+	for _, p := range pods {
+		w.gate.Requeue(p, disrupt.NodeDeleted)
+	}
+	w.tx.DeleteNode(n)
+	return ""
+}
+
+// deleteProfile deletes a profile, or says why it cannot.
+func (w *Writer) deleteProfile(profile *placement.Profile) (whyNot string) {
+	// The built-in default takes over from a deleted one, so that is never in use.
+	if name := profile.Object.GetName(); name != model.DefaultProfile {
+		for g := range w.state.Groups("", "") {
+			if g.Spec.Profile() == name {
+				return fmt.Sprintf("profile %q is used by group %s; delete or change it first", name, view.Qualified(g.Namespace, g.Name))
+			}
+		}
+		if users := w.state.Pods.OfProfile(name); len(users) > 0 {
+			return fmt.Sprintf("profile %q is used by %s; release them first", name, countPods(users))
+		}
+	}
+	w.tx.DeleteProfile(profile)
+	return ""
+}
+
+// countPods reads like "5 pods (a, b, c, ...)".
+func countPods(pods []*placement.Pod) string {
+	names := make([]string, len(pods))
+	for i, p := range pods {
+		names[i] = view.Qualified(p.Namespace, p.Name)
+	}
+	return fmt.Sprintf("%s (%s)", view.Plural(len(pods), "pod"), view.ListSome(names))
+}

@@ -1,0 +1,166 @@
+package write
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/view"
+	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// An edit is a request's changes to nodes, profiles and namespaces. They are gathered before
+// any is made, so that their effect on placed pods is judged on the joint result.
+type edit struct {
+	changes []*v1.Change
+	steps   []func()
+	// exposed is the pods that the steps could make break a rule.
+	exposed []*placement.Pod
+}
+
+// run makes the changes. Call what it returns once the pods that will move have.
+func (e *edit) run(w *Writer, warnings *view.Warnings) (warnOfDrift func(), err error) {
+	warnOfDrift = warnings.WatchDrift(w.explainer, e.exposed)
+	for i, step := range e.steps {
+		if err := w.meter.Request.Check(); err != nil && i > 0 {
+			return nil, err
+		}
+		step()
+	}
+	return warnOfDrift, nil
+}
+
+// labelsInUse refuses to take from a namespace a label that a rule compares with,
+// since that would switch the rule off.
+func labelsInUse(s *placement.State, field, name string, kept map[string]string) error {
+	for _, label := range missingKeys(s.NamespaceLabels(name), kept) {
+		var user string
+		switch o := s.Pods.UsingNamespaceLabel(name, label).(type) {
+		case *placement.Group:
+			user = "group " + o.Name
+		case *placement.Pod:
+			user = "pod " + o.Name
+		}
+		if user != "" {
+			return apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, apierror.Violation{
+				Field:       field,
+				Description: fmt.Sprintf("a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name),
+			})
+		}
+	}
+	return nil
+}
+
+// putNamespace and putProfile report whether they change an object that exists.
+func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
+	old := tx.State.Namespace(n.GetName())
+	same := old != nil && proto.Equal(old.Object, n)
+	e.changes = append(e.changes, putChange(kindNamespace, n.GetName(), old != nil, same))
+	if !same {
+		e.exposeNamespace(tx, n.GetName())
+		e.steps = append(e.steps, func() { tx.PutNamespace(n) })
+	}
+	return old != nil && !same
+}
+
+func (e *edit) exposeNamespace(tx *placement.Tx, name string) {
+	e.exposed = slices.AppendSeq(e.exposed, tx.State.Pods.Select(selector.Everything().InNamespace(name), placement.Placed))
+}
+
+func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool) {
+	name := p.Object.GetName()
+	old := tx.State.Profile(name)
+	same := old != nil && proto.Equal(old.Object, p.Object)
+	e.changes = append(e.changes, putChange(kindProfile, name, old != nil, same))
+	if same {
+		return false
+	}
+	if p.Restricts() {
+		e.exposed = append(e.exposed, tx.State.Pods.OfProfile(name)...)
+	}
+	e.steps = append(e.steps, func() { tx.PutProfile(*p) })
+	return old != nil
+}
+
+func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
+	old := tx.State.Node(n.Name())
+	same := old != nil && proto.Equal(old.Object, n.Object)
+	change := putChange(kindNode, n.Name(), old != nil, same)
+	e.changes = append(e.changes, change)
+	if !same {
+		if old != nil {
+			change.Detail = describeRemovals(old.Object, n.Object)
+		}
+		e.exposed = append(e.exposed, tx.State.Nodes.PodsOn(n.Name())...)
+		e.steps = append(e.steps, func() { tx.PutNode(*n) })
+	}
+	return change
+}
+
+// describeRemovals makes it plain that applying a node replaces it.
+func describeRemovals(before, after *v1.Node) string {
+	var parts []string
+	note := func(what string, gone []string) {
+		if len(gone) > 0 {
+			parts = append(parts, what+" "+view.ListSome(gone))
+		}
+	}
+	note("labels", missingKeys(before.GetLabels(), after.GetLabels()))
+	note("capacity", missingKeys(before.GetCapacity(), after.GetCapacity()))
+	note("taints", missingKeys(taintKeys(before), taintKeys(after)))
+	if before.GetTtl() != nil && after.GetTtl() == nil {
+		parts = append(parts, "ttl")
+	}
+	if parts == nil {
+		return ""
+	}
+	return "removed " + strings.Join(parts, "; ")
+}
+
+func missingKeys(before, after map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(key string) bool {
+		_, kept := after[key]
+		return kept
+	})
+}
+
+func taintKeys(n *v1.Node) map[string]string {
+	keys := map[string]string{}
+	for _, t := range n.GetTaints() {
+		keys[t.GetKey()] = ""
+	}
+	return keys
+}
+
+// The kinds of object, as manifests spell them.
+const (
+	kindNamespace = "Namespace"
+	kindProfile   = "Profile"
+	kindNode      = "Node"
+	kindGroup     = "Group"
+	kindPod       = "Pod"
+)
+
+func putChange(kind, name string, existed, same bool) *v1.Change {
+	change := &v1.Change{Kind: kind, Name: name, Action: v1.Change_ACTION_CREATED}
+	if same {
+		change.Action = v1.Change_ACTION_UNCHANGED
+	} else if existed {
+		change.Action = v1.Change_ACTION_UPDATED
+	}
+	return change
+}
+
+func deleteChange(kind, namespace, name string, existed bool) *v1.Change {
+	change := &v1.Change{Kind: kind, Namespace: namespace, Name: name, Action: v1.Change_ACTION_UNCHANGED}
+	if existed {
+		change.Action = v1.Change_ACTION_DELETED
+	}
+	return change
+}
