@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/schedd-project/schedd/internal/machine"
-	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/internal/certs"
+	"github.com/schedd-project/schedd/server/internal/consensus"
+	"github.com/schedd-project/schedd/server/internal/identity"
 )
 
 // The values that zero fields of a Config stand for.
@@ -70,26 +70,27 @@ type Config struct {
 	// but never fewer than 32, which is also the least that may be set.
 	TrailingEntries uint64
 
-	machine       machine.Machine
-	certifiedName string    // Name as it was given
-	security      *security // opened from TLS
-	allowance     allowance
-	// spareBytes is the free space to have besides that for copies of the state.
-	spareBytes    int64
-	queueLimit    load
-	snapshotBytes int64
-	watchLimits   watchLimits
-	// progressInterval is the longest that a watch goes without a message.
-	progressInterval time.Duration
-	// renewalInterval is the least time between batches that only renewals ask for.
-	renewalInterval time.Duration
-	// featureLevel is the highest that the member claims to support.
-	featureLevel uint32
-	joinPatience time.Duration
+	_ struct{} // literals must name their fields, so that more can be added
 }
 
+// TLSFiles are the paths of PEM files, such as `schedctl tls issue` writes. The zero
+// value stands for no TLS.
+type TLSFiles struct {
+	// Cert is the member's certificate.
+	Cert string
+	// Key defaults to Cert with the extension .key.
+	Key string
+	// CA is the bundle of authorities to trust. It defaults to ca.crt beside Cert.
+	CA string
+
+	_ struct{} // literals must name their fields, so that more can be added
+}
+
+func (f TLSFiles) paths() certs.Files { return certs.Files{Cert: f.Cert, Key: f.Key, CA: f.CA} }
+
+func (f TLSFiles) enabled() bool { return f.paths().Enabled() }
+
 func (c Config) withDefaults() Config {
-	c.certifiedName = c.Name
 	if len(c.Peers) == 0 && len(c.Join) == 0 {
 		c.Name = cmp.Or(c.Name, defaultName)
 	}
@@ -99,15 +100,6 @@ func (c Config) withDefaults() Config {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	c.SnapshotEntries = cmp.Or(c.SnapshotEntries, DefaultSnapshotEntries)
 	c.TrailingEntries = cmp.Or(c.TrailingEntries, DefaultTrailingEntries)
-	c.queueLimit = cmp.Or(c.queueLimit, load{calls: 16384, bytes: 64 << 20})
-	c.allowance = cmp.Or(c.allowance, defaultAllowance)
-	c.spareBytes = cmp.Or(c.spareBytes, 256<<20)
-	c.snapshotBytes = cmp.Or(c.snapshotBytes, 64<<20)
-	c.watchLimits = cmp.Or(c.watchLimits, watchLimits{watchers: 16384, revisions: 100_000, bytes: 64 << 20})
-	c.progressInterval = cmp.Or(c.progressInterval, 5*time.Second)
-	c.renewalInterval = cmp.Or(c.renewalInterval, 100*time.Millisecond)
-	c.featureLevel = cmp.Or(c.featureLevel, raftfsm.FeatureLevel)
-	c.joinPatience = cmp.Or(c.joinPatience, joinPatience)
 	return c
 }
 
@@ -121,13 +113,13 @@ func (c Config) Validate() error {
 	if c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > time.Minute {
 		return fmt.Errorf("--election-timeout %v: must be from %v to 1m", c.ElectionTimeout, minElectionTimeout)
 	}
-	if c.TrailingEntries < minTrailingEntries {
-		return fmt.Errorf("--trailing-entries %d: must be at least %d", c.TrailingEntries, minTrailingEntries)
+	if c.TrailingEntries < consensus.MinTrailingEntries {
+		return fmt.Errorf("--trailing-entries %d: must be at least %d", c.TrailingEntries, consensus.MinTrailingEntries)
 	}
 	if err := cmp.Or(c.TLS.paths().Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err
 	}
-	if err := checkName(c.Name); err != nil {
+	if err := identity.CheckName(c.Name); err != nil {
 		return fmt.Errorf("--name: %w", err)
 	}
 	if err := c.validateListen(); err != nil {
@@ -136,11 +128,49 @@ func (c Config) Validate() error {
 	if c.Advertise == "" {
 		return nil
 	}
-	if _, err := c.parseReachable(c.Advertise); err != nil {
+	if err := c.checkReachable(c.Advertise); err != nil {
 		return fmt.Errorf("--advertise %q: %w", c.Advertise, err)
 	}
 	if own, ok := c.Peers[c.Name]; ok && own != c.Advertise {
 		return fmt.Errorf("--advertise is %s, but --peers has %s at %s; make them agree", c.Advertise, c.Name, own)
+	}
+	return nil
+}
+
+// validateHTTP checks the address for metrics and health checks.
+func (c Config) validateHTTP() error {
+	if c.HTTPTLS && (c.HTTPListen == "" || !c.TLS.enabled()) {
+		return errors.New("--http-tls needs --http-listen and --tls-cert")
+	}
+	if c.HTTPListen == "" {
+		return nil
+	}
+	a, err := parseAddress(c.HTTPListen)
+	switch {
+	case err != nil:
+	case a.port != 0 && c.HTTPListen == c.Listen:
+		err = errors.New("that is the address of --listen; HTTP needs a port of its own")
+	case !a.loopback() && !c.HTTPTLS && !c.Insecure:
+		err = errors.New("not a loopback address; add --http-tls to serve HTTPS with the member's certificate, or --insecure for plain HTTP")
+	default:
+		return nil
+	}
+	return fmt.Errorf("--http-listen %q: %w", c.HTTPListen, err)
+}
+
+func (c Config) validateJoin() error {
+	switch {
+	case len(c.Join) == 0:
+		return nil
+	case len(c.Peers) > 0:
+		return errors.New("give --peers to the first members of a cluster and --join to later ones, not both")
+	case c.Name == "":
+		return errors.New("--name is required with --join")
+	}
+	for _, address := range c.Join {
+		if err := c.checkReachable(address); err != nil {
+			return fmt.Errorf("--join %q: %w", address, err)
+		}
 	}
 	return nil
 }
@@ -152,7 +182,7 @@ func (c Config) validatePeers() error {
 	names := slices.Sorted(maps.Keys(c.Peers))
 	owners := map[address]string{}
 	for _, name := range names {
-		if err := checkName(name); err != nil {
+		if err := identity.CheckName(name); err != nil {
 			return fmt.Errorf("--peers: %w", err)
 		}
 		a, err := c.parseReachable(c.Peers[name])
@@ -200,6 +230,11 @@ func (c Config) parseReachable(text string) (address, error) {
 	return a, c.checkExposure(a)
 }
 
+func (c Config) checkReachable(text string) error {
+	_, err := c.parseReachable(text)
+	return err
+}
+
 func (c Config) checkExposure(a address) error {
 	if a.loopback() || c.Insecure || c.TLS.enabled() {
 		return nil
@@ -208,20 +243,19 @@ func (c Config) checkExposure(a address) error {
 		"give --tls-cert (see 'schedctl tls --help') or, on a network you trust, add --insecure")
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
-
-func checkName(name string) error {
-	if !namePattern.MatchString(name) {
-		return fmt.Errorf("%q is not a member name: use 1 to 63 letters, digits and -_. and start with a letter or digit", name)
+// checkMembership refuses flags that expect another cluster than the directory's.
+// On a restart, --peers and --join otherwise only say where to look for members.
+func (c Config) checkMembership(roster *identity.Roster, members identity.Members) error {
+	founders := roster.Greeting().Founders
+	if len(c.Join) > 0 && roster.Self.Founder() && len(members) == 1 {
+		return errors.New("it holds a cluster of its own; start without --join, or with an empty directory")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Peers)) {
+		_, was := founders[name]
+		if _, is := members.Named(name); !is && !was {
+			return fmt.Errorf("it belongs to a cluster of %s, and --peers cannot add %s; take that out, and start %[2]s with --join. "+
+				"If it was first started with the wrong --peers and holds nothing of value, empty it instead", members, name)
+		}
 	}
 	return nil
-}
-
-// formatPeers spells a membership as --peers takes it, sorted by name.
-func formatPeers(peers map[string]string) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(peers)) {
-		pairs = append(pairs, name+"="+peers[name])
-	}
-	return strings.Join(pairs, ",")
 }

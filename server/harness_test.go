@@ -8,9 +8,13 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -18,12 +22,47 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/testing/memnet"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testrun.Overlap(8) // they wait for the disk
+	goleak.VerifyTestMain(m)
+}
+
+// A world is a test, and the network that its members run on.
+type world struct {
+	*testing.T
+	machine     machine.Machine
+	freeAddress func() string
+}
+
+// simulate runs a test in parallel with others, on a network in memory and a clock that
+// jumps ahead whenever every goroutine waits. Files are real.
+func simulate(t *testing.T, test func(*world)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		// Some tests rule a wait out by making it an hour long, which would otherwise pass unnoticed.
+		hung := time.AfterFunc(30*time.Minute, func() { panic(t.Name() + " is still waiting") })
+		t.Cleanup(func() {
+			hung.Stop()
+			time.Sleep(time.Minute) // the clock stops with the test, and Raft leaves goroutines asleep
+		})
+		network := memnet.New()
+		test(&world{t, network.Machine(), network.FreeAddress})
+	})
+}
+
+// onLoopback is for a test that needs real sockets, and so real time.
+func onLoopback(t *testing.T, test func(*world)) {
+	t.Parallel()
+	test(&world{t, machine.Real(), func() string { return freeLoopbackAddress(t) }})
+}
 
 const serving = healthv1.HealthCheckResponse_SERVING
 
@@ -76,15 +115,16 @@ func (b *logBuffer) String() string {
 type member struct {
 	*Server
 	v1.SchedulerServiceClient
-	t       testing.TB
+	t       *world
 	config  Config
+	tuning  tuning
 	machine machine.Machine
 	logs    logBuffer
 	conn    *grpc.ClientConn
 }
 
-func newMember(t testing.TB, config Config) *member {
-	m := &member{t: t, config: config, machine: machine.Real()}
+func newMember(t *world, config Config) *member {
+	m := &member{t: t, config: config, machine: t.machine}
 	m.config.DataDir = t.TempDir()
 	m.config.Logger = slog.New(slog.NewTextHandler(&m.logs, nil))
 	t.Cleanup(func() {
@@ -97,19 +137,26 @@ func newMember(t testing.TB, config Config) *member {
 }
 
 // startAlone starts a cluster of one that has a node.
-func startAlone(t testing.TB, config Config) *member {
+func startAlone(t *world, config Config) *member { return startTuned(t, config, tuning{}) }
+
+func startTuned(t *world, config Config, tuning tuning) *member {
 	config.Listen = "127.0.0.1:0"
 	m := newMember(t, config)
+	m.tuning = tuning
 	m.start()
 	m.awaitHealth(serving)
 	m.addNode()
 	return m
 }
 
+func (m *member) tryStart(config Config) (*Server, error) {
+	return start(machine.With(m.t.Context(), m.machine), config, m.tuning)
+}
+
 func (m *member) start() {
 	m.t.Helper()
 	var err error
-	m.Server, err = Start(machine.With(m.t.Context(), m.machine), m.config)
+	m.Server, err = m.tryStart(m.config)
 	must(m.t, err)
 	m.conn = m.connect()
 	m.SchedulerServiceClient = v1.NewSchedulerServiceClient(m.conn)
@@ -130,8 +177,8 @@ func (m *member) shutDown() {
 	}
 }
 
-// persist repeats an idempotent call through any election that a busy machine causes.
-func (m *member) persist(call func() error) {
+// retry repeats an idempotent call through any election.
+func (m *member) retry(call func() error) {
 	m.t.Helper()
 	var err error
 	eventually(m.t, "a call is answered", func() bool {
@@ -144,7 +191,7 @@ func (m *member) persist(call func() error) {
 
 func (m *member) addNode() {
 	m.t.Helper()
-	m.persist(func() error {
+	m.retry(func() error {
 		_, err := m.Apply(m.t.Context(), &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}})
 		return err
 	})
@@ -158,7 +205,7 @@ func placeRequest(name string) *v1.PlaceRequest {
 func (m *member) place(names ...string) {
 	m.t.Helper()
 	for _, name := range names {
-		m.persist(func() error {
+		m.retry(func() error {
 			_, err := m.Place(m.t.Context(), placeRequest(name))
 			return err
 		})
@@ -175,7 +222,7 @@ func names(prefix string, n int) []string {
 
 func (m *member) pods(stale bool) (placed []string) {
 	m.t.Helper()
-	m.persist(func() error {
+	m.retry(func() error {
 		list, err := m.ListPods(m.t.Context(), &v1.ListPodsRequest{Stale: stale})
 		for _, p := range list.GetPods() {
 			if p.Status.Node != "" {
@@ -209,19 +256,19 @@ func (m *member) snapshotIndex() (index uint64) {
 }
 
 func (m *member) logStartsAfter(index uint64) bool {
-	first, err := m.data.log.FirstIndex()
+	first, err := m.dir.Log.FirstIndex()
 	return err == nil && first > index
 }
 
-// compactAway takes a snapshot that leaves no entry so far in the log, or in its cache.
+// compactAway takes a snapshot that leaves no entry so far in the log, or in Raft's cache of 64.
 func (m *member) compactAway() {
 	m.t.Helper()
-	last := m.raft.LastIndex()
-	for range max(m.config.TrailingEntries, cachedEntries) {
+	last := m.lastIndex()
+	for range max(m.config.TrailingEntries, 64) {
 		m.pods(false) // each adds an entry
 	}
 	eventually(m.t, "the entries are gone", func() bool {
-		must(m.t, m.takeSnapshot())
+		must(m.t, m.node.TakeSnapshot())
 		return m.logStartsAfter(last)
 	})
 }
@@ -234,10 +281,10 @@ func (m *member) awaitHealth(want healthv1.HealthCheckResponse_ServingStatus) {
 	})
 }
 
-// holdState keeps the sequencer from deciding, and the FSM from applying.
-func (m *member) holdState() (release func()) {
+// lockState keeps the sequencer from deciding, and the FSM from applying.
+func (m *member) lockState() (release func()) {
 	held, released := make(chan struct{}), make(chan struct{})
-	fsm := m.data.fsm
+	fsm := m.dir.FSM
 	go func() {
 		_ = fsm.With(func(*placement.State) {
 			close(held)
@@ -252,12 +299,79 @@ func (m *member) holdState() (release func()) {
 
 func (m *member) awaitQueued(calls int) {
 	m.t.Helper()
-	q := m.sequencer.queue
-	eventually(m.t, fmt.Sprint(calls, " calls are queued"), func() bool {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		return q.load.calls == calls
-	})
+	m.awaitGauge("queued_calls", calls)
+}
+
+func (m *member) gauge(name string) int {
+	families, err := m.metrics.Registry.Gather()
+	must(m.t, err)
+	for _, family := range families {
+		if family.GetName() == "schedd_"+name {
+			return int(family.GetMetric()[0].GetGauge().GetValue())
+		}
+	}
+	m.t.Fatal("there is no gauge", name)
+	return 0
+}
+
+func (m *member) awaitGauge(name string, want int) {
+	m.t.Helper()
+	eventually(m.t, fmt.Sprint(name, " is ", want), func() bool { return m.gauge(name) == want })
+}
+
+func (m *member) lastIndex() uint64 {
+	last, err := m.dir.Log.LastIndex()
+	must(m.t, err)
+	return max(last, m.node.SnapshotIndex())
+}
+
+// A slowDisk delays the writes to one file for as long as it is blocked.
+type slowDisk struct {
+	disk.OS
+	file      string
+	unblocked atomic.Pointer[chan struct{}]
+}
+
+func (d *slowDisk) block(t testing.TB) (unblock func()) {
+	unblocked := make(chan struct{})
+	d.unblocked.Store(&unblocked)
+	unblock = sync.OnceFunc(func() { close(unblocked) })
+	t.Cleanup(unblock)
+	return unblock
+}
+
+func (d *slowDisk) await(path string) {
+	if unblocked := d.unblocked.Load(); unblocked != nil && filepath.Base(path) == d.file {
+		<-*unblocked
+	}
+}
+
+func (d *slowDisk) Commit(path string, commit func() error) error {
+	d.await(path)
+	return d.OS.Commit(path, commit)
+}
+
+func (d *slowDisk) Sync(file *os.File) error {
+	d.await(file.Name())
+	return d.OS.Sync(file)
+}
+
+// startSlow is startAlone with a slowDisk. Its long election timeout keeps the member
+// from taking a slow write for one that hangs.
+func startSlow(t *world, config Config, file string) (*member, *slowDisk) {
+	config.Listen, config.ElectionTimeout = "127.0.0.1:0", time.Minute
+	m, slow := newMember(t, config), &slowDisk{file: file}
+	m.machine.Disk = slow
+	m.start()
+	m.addNode()
+	return m, slow
+}
+
+// stallCommits leaves an entry in flight for longer than the limit.
+func (m *member) stallCommits(journal *slowDisk) (end func()) {
+	end = journal.block(m.t)
+	expectReason(m.t, m.placeAll(m.t.Context(), "stalled")(), v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN)
+	return end
 }
 
 // placeAll starts a call for each name, and returns a way to wait for them.
@@ -283,9 +397,9 @@ type trio struct {
 	restored chan struct{}
 }
 
-// freeAddress stays below the ports that the kernel hands out, so that nothing
+// freeLoopbackAddress stays below the ports that the kernel hands out, so that nothing
 // takes it while its member is down. The UDP port keeps other tests off it.
-func freeAddress(t testing.TB) string {
+func freeLoopbackAddress(t testing.TB) string {
 	var err error
 	for range 1000 {
 		address := fmt.Sprint("127.0.0.1:", 20000+rand.N(12000))
@@ -304,14 +418,14 @@ func freeAddress(t testing.TB) string {
 	return ""
 }
 
-func newTrio(t testing.TB, config Config) *trio {
+func newTrio(t *world, config Config) *trio {
 	c := &trio{t: t}
-	config.Peers = map[string]string{"a": freeAddress(t), "b": freeAddress(t), "c": freeAddress(t)}
+	config.Peers = map[string]string{"a": t.freeAddress(), "b": t.freeAddress(), "c": t.freeAddress()}
 	for _, config.Name = range []string{"a", "b", "c"} {
 		from := config.Peers[config.Name]
 		m := newMember(t, config)
 		m.machine.Dial = func(ctx context.Context, to string) (net.Conn, error) {
-			conn, err := machine.Real().Dial(ctx, to)
+			conn, err := t.machine.Dial(ctx, to)
 			if err != nil {
 				return nil, err
 			}
@@ -323,7 +437,7 @@ func newTrio(t testing.TB, config Config) *trio {
 	return c
 }
 
-func startTrio(t testing.TB, config Config) *trio {
+func startTrio(t *world, config Config) *trio {
 	c := newTrio(t, config)
 	c.start()
 	return c
@@ -365,7 +479,7 @@ func (c *trio) roles() (leader *member, followers []*member) {
 			if m.Server == nil {
 				continue
 			}
-			name := m.leader.current().name
+			name := m.node.Leader().Name
 			if views[name] = true; name == m.config.Name {
 				leader = m
 			} else {

@@ -1,16 +1,19 @@
 package server
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/schedd-project/schedd/internal/access"
@@ -20,6 +23,7 @@ import (
 func (m *member) get(path string) (code int, body string) {
 	m.t.Helper()
 	scheme, transport := "http://", &http.Transport{DisableKeepAlives: true}
+	transport.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) { return m.t.machine.Dial(ctx, address) }
 	if m.config.HTTPTLS {
 		bundle, err := os.ReadFile(m.config.TLS.CA)
 		must(m.t, err)
@@ -50,121 +54,133 @@ func (m *member) awaitMetrics(lines ...string) {
 }
 
 func TestMetrics(t *testing.T) {
-	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", HTTPTLS: true, TLS: newPKI(t).issue(access.Member, "a")})
-	m.place("p", "q")
-	waiting := placeRequest("r")
-	waiting.Pods[0].Spec.Nodes = "zone=none"
-	_, err := m.Place(t.Context(), waiting)
-	must(t, err)
-	_, err = m.GetPod(t.Context(), &v1.GetPodRequest{Name: "none"})
-	expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
-	must(t, openWatch(t.Context(), m.conn))
-	m.awaitMetrics("pods 3", "pending_pods 1", "nodes 1", "watchers 1", "is_leader 1", "leader_changes_total 1",
-		`calls_total{code="OK",method="Place",service="SchedulerService"} 3`,
-		`calls_total{code="NotFound",method="GetPod",service="SchedulerService"} 1`,
-		`call_duration_seconds_count{method="Place",service="SchedulerService"} 3`)
+	simulate(t, func(t *world) {
+		m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", HTTPTLS: true, TLS: newPKI(t).issue(access.Member, "a")})
+		m.place("p", "q")
+		waiting := placeRequest("r")
+		waiting.Pods[0].Spec.Nodes = "zone=none"
+		_, err := m.Place(t.Context(), waiting)
+		must(t, err)
+		_, err = m.GetPod(t.Context(), &v1.GetPodRequest{Name: "none"})
+		expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
+		must(t, openWatch(t.Context(), m.conn))
+		m.awaitMetrics("pods 3", "pending_pods 1", "nodes 1", "watchers 1", "is_leader 1", "leader_changes_total 1",
+			`calls_total{code="OK",method="Place",service="SchedulerService"} 3`,
+			`calls_total{code="NotFound",method="GetPod",service="SchedulerService"} 1`,
+			`call_duration_seconds_count{method="Place",service="SchedulerService"} 3`)
 
-	// A member that is stuck is the one to look at.
-	release := m.holdState()
-	wait := m.placeAll(t.Context(), "s")
-	m.awaitMetrics("queued_calls 1")
-	release()
-	must(t, wait())
+		// A member that is stuck is the one to look at.
+		release := m.lockState()
+		wait := m.placeAll(t.Context(), "s")
+		m.awaitMetrics("queued_calls 1")
+		release()
+		must(t, wait())
 
-	_, page := m.get("/metrics")
-	for _, histogram := range []string{"decision_duration_seconds", "commit_duration_seconds", "batch_calls"} {
-		if strings.Contains(page, "schedd_"+histogram+"_count 0\n") {
-			t.Errorf("%s has recorded nothing", histogram)
+		_, page := m.get("/metrics")
+		for _, histogram := range []string{"decision_duration_seconds", "commit_duration_seconds", "batch_calls"} {
+			if strings.Contains(page, "schedd_"+histogram+"_count 0\n") {
+				t.Errorf("%s has recorded nothing", histogram)
+			}
 		}
-	}
-	manual, err := os.ReadFile("../docs/monitoring.md")
-	must(t, err)
-	find := func(pattern, text string) (found []string) {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-			found = append(found, match[1])
+		manual, err := os.ReadFile("../docs/monitoring.md")
+		must(t, err)
+		find := func(pattern, text string) (found []string) {
+			for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+				found = append(found, match[1])
+			}
+			return slices.Compact(slices.Sorted(slices.Values(found)))
 		}
-		return slices.Compact(slices.Sorted(slices.Values(found)))
-	}
-	if served, listed := find(`# TYPE (schedd_\w+)`, page), find("`(schedd_\\w+)`", string(manual)); !slices.Equal(served, listed) {
-		t.Errorf("the member serves\n%v\nand the manual lists\n%v", served, listed)
-	}
-	for _, kind := range find(`schedd_alarm\{kind="(\w+)"`, page) {
-		if !strings.Contains(string(manual), "| `"+kind+"` |") {
-			t.Errorf("the manual does not say what to do about %s", kind)
+		if served, listed := find(`# TYPE (schedd_\w+)`, page), find("`(schedd_\\w+)`", string(manual)); !slices.Equal(served, listed) {
+			t.Errorf("the member serves\n%v\nand the manual lists\n%v", served, listed)
 		}
-	}
+		for _, kind := range find(`schedd_alarm\{kind="(\w+)"`, page) {
+			if !strings.Contains(string(manual), "| `"+kind+"` |") {
+				t.Errorf("the manual does not say what to do about %s", kind)
+			}
+		}
+	})
 }
 
 func TestProbesNoticeAStalledCommit(t *testing.T) {
-	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
-	m.awaitPage("/readyz", http.StatusOK, "ok")
-	m.awaitPage("/healthz", http.StatusOK, "ok")
+	simulate(t, func(t *world) {
+		m, journal := startSlow(t, Config{HTTPListen: "127.0.0.1:0"}, "raft.journal")
+		m.awaitPage("/readyz", http.StatusOK, "ok")
+		m.awaitPage("/healthz", http.StatusOK, "ok")
 
-	m.sequencer.inFlightSince.Store(new(time.Now().Add(-2 * stallLimit)))
-	m.awaitPage("/healthz", http.StatusServiceUnavailable, "entries are not committing")
-	m.awaitPage("/readyz", http.StatusServiceUnavailable, "entries are not committing")
-	m.awaitAlarms(v1.Alarm_KIND_COMMITS_STALLED)
-	m.awaitMetrics(`alarm{kind="commits_stalled"} 1`, `alarm{kind="disk_low"} 0`)
-	m.place("p")
-	m.awaitPage("/readyz", http.StatusOK, "ok")
+		end := m.stallCommits(journal)
+		m.awaitPage("/healthz", http.StatusServiceUnavailable, "entries are not committing")
+		m.awaitPage("/readyz", http.StatusServiceUnavailable, "entries are not committing")
+		m.awaitAlarms(v1.Alarm_KIND_COMMITS_STALLED)
+		m.awaitMetrics(`alarm{kind="commits_stalled"} 1`, `alarm{kind="disk_low"} 0`)
+		end()
+		synctest.Wait()
+		m.place("p")
+		m.awaitPage("/readyz", http.StatusOK, "ok")
+	})
 }
 
 // Nothing but the probe asks for a commit, and Raft's heartbeats go on.
 func TestAFollowerIsNotReadyWhileItsLeaderIsStuck(t *testing.T) {
-	c := startTrio(t, Config{HTTPListen: "127.0.0.1:0"})
-	_, followers := c.roles()
-	m := followers[0]
-	m.awaitPage("/readyz", http.StatusOK, "ok")
-	var releases []func()
-	for _, each := range c.members { // whoever leads by then
-		releases = append(releases, each.holdState())
-	}
-	m.awaitPage("/readyz", http.StatusServiceUnavailable, "a read was not confirmed")
-	m.awaitPage("/healthz", http.StatusOK, "ok")
-	for _, release := range releases {
-		release()
-	}
-	m.awaitPage("/readyz", http.StatusOK, "ok")
+	simulate(t, func(t *world) {
+		c := startTrio(t, Config{HTTPListen: "127.0.0.1:0"})
+		_, followers := c.roles()
+		m := followers[0]
+		m.awaitPage("/readyz", http.StatusOK, "ok")
+		var releases []func()
+		for _, each := range c.members { // whoever leads by then
+			releases = append(releases, each.lockState())
+		}
+		m.awaitPage("/readyz", http.StatusServiceUnavailable, "a read was not confirmed")
+		m.awaitPage("/healthz", http.StatusOK, "ok")
+		for _, release := range releases {
+			release()
+		}
+		m.awaitPage("/readyz", http.StatusOK, "ok")
+	})
 }
 
 func TestAnyMemberShowsTheAlarmsOfAll(t *testing.T) {
-	if _, _, err := diskSpace("."); err != nil {
-		t.Skip(err)
-	}
-	c := newTrio(t, Config{})
-	c.members[1].config.spareBytes = math.MaxInt64 / 2
-	c.start()
-	for _, m := range c.members {
-		var alarms []*v1.Alarm
-		eventually(t, "there is an alarm", func() bool { alarms = m.status(false).Alarms; return len(alarms) > 0 })
-		if len(alarms) != 1 || alarms[0].Kind != v1.Alarm_KIND_DISK_LOW || alarms[0].Member != "b" {
-			t.Errorf("%s shows %v", m.config.Name, alarms)
+	simulate(t, func(t *world) {
+		c := newTrio(t, Config{})
+		c.members[1].tuning.spareBytes = math.MaxInt64 / 2
+		c.start()
+		if _, _, err := c.members[1].dir.Space(); err != nil {
+			t.Skip(err)
 		}
-	}
+		for _, m := range c.members {
+			var alarms []*v1.Alarm
+			eventually(t, "there is an alarm", func() bool { alarms = m.status(false).Alarms; return len(alarms) > 0 })
+			if len(alarms) != 1 || alarms[0].Kind != v1.Alarm_KIND_DISK_LOW || alarms[0].Member != "b" {
+				t.Errorf("%s shows %v", m.config.Name, alarms)
+			}
+		}
+	})
 }
 
 func TestAMemberWithAnExpiredCertificateIsUnhealthy(t *testing.T) {
-	t.Parallel()
-	p := newPKI(t)
-	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", TLS: p.issue(access.Member, "a")})
-	eventually(t, "it takes up a certificate before that expires", func() bool {
-		p.issueFor(2*time.Second, access.Member, "a")
-		_, err := m.cfg.security.Reload()
-		return err == nil
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", TLS: p.issue(access.Member, "a")})
+		eventually(t, "it takes up a certificate before that expires", func() bool {
+			p.issueFor(2*time.Second, access.Member, "a")
+			_, err := m.tls.Reload()
+			return err == nil
+		})
+		m.awaitPage("/healthz", http.StatusServiceUnavailable, "expired at")
+		m.awaitPage("/readyz", http.StatusServiceUnavailable, "expired at")
+		p.issue(access.Member, "a")
+		m.awaitPage("/readyz", http.StatusOK, "ok")
 	})
-	m.awaitPage("/healthz", http.StatusServiceUnavailable, "expired at")
-	m.awaitPage("/readyz", http.StatusServiceUnavailable, "expired at")
-	p.issue(access.Member, "a")
-	m.awaitPage("/readyz", http.StatusOK, "ok")
 }
 
 // Its open files still take writes, which would all be gone at the next start.
 func TestAMemberWhoseDirectoryIsGoneIsUnhealthy(t *testing.T) {
-	t.Parallel()
-	m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
-	if err := os.RemoveAll(m.config.DataDir); err != nil {
-		t.Skip("open files cannot be removed here:", err)
-	}
-	m.awaitPage("/healthz", http.StatusServiceUnavailable, "raft.db has been removed")
-	m.awaitPage("/metrics", http.StatusOK, `schedd_alarm{kind="disk_failing"} 1`)
+	simulate(t, func(t *world) {
+		m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
+		if err := os.RemoveAll(m.config.DataDir); err != nil {
+			t.Skip("open files cannot be removed here:", err)
+		}
+		m.awaitPage("/healthz", http.StatusServiceUnavailable, "raft.db has been removed")
+		m.awaitPage("/metrics", http.StatusOK, `schedd_alarm{kind="disk_failing"} 1`)
+	})
 }

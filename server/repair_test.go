@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
@@ -12,6 +11,7 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/server/internal/datadir"
 )
 
 // A corruption pins the pod "victim" in one member's memory.
@@ -50,14 +50,14 @@ var (
 func (m *member) corrupt(how corruption) {
 	m.t.Helper()
 	var err error
-	must(m.t, m.data.fsm.With(func(s *placement.State) { err = how.do(s) }))
+	must(m.t, m.dir.FSM.With(func(s *placement.State) { err = how.do(s) }))
 	must(m.t, err)
 }
 
-// holdRepair keeps a rebuild from beginning, as it would be over too soon to be seen.
-func (m *member) holdRepair() (release func()) {
-	m.data.snapshots.changing.Lock()
-	release = sync.OnceFunc(m.data.snapshots.changing.Unlock)
+// delayRepair keeps a rebuild from beginning, as it would be over too soon to be seen.
+func (m *member) delayRepair() (release func()) {
+	m.dir.Snapshots.Lock()
+	release = sync.OnceFunc(m.dir.Snapshots.Unlock)
 	m.t.Cleanup(release)
 	return release
 }
@@ -90,93 +90,92 @@ func TestACorruptedRecordIsNoticedAndHealed(t *testing.T) {
 	for name, how := range map[string]corruption{"flipped bits": flippedBits, "wrong fact": wrongFact} {
 		for _, role := range []string{"follower", "leader"} {
 			t.Run(name+"/"+role, func(t *testing.T) {
-				t.Parallel()
-				c := startTrio(t, steady)
-				leader, followers := c.roles()
-				sick, healthy := leader, followers[0]
-				if role == "follower" {
-					sick = followers[1]
-				}
-				healthy.place("victim")
-				sick.awaitPods("victim")
-				watcher, repair := sick.watch(&v1.WatchRequest{}).started(), sick.holdRepair()
-
-				began := time.Now()
-				sick.corrupt(how)
-				healthy.place("before")
-				eventually(t, "the alarm is raised", func() bool { return sick.hasAlarm(how.alarm) })
-				t.Log("noticed after", time.Since(began))
-
-				sick.expectToServeNothing()
-				expectReason(t, watcher.end(), v1.ErrorReason_ERROR_REASON_NO_LEADER)
-				if !slices.Contains(watcher.stream.Trailer().Get(resyncTrailer), "true") {
-					t.Error("its watcher was not told to resync")
-				}
-				healthy.place("during")
-				if now, _ := c.roles(); now == sick {
-					t.Error("it leads")
-				}
-
-				began = time.Now()
-				repair()
-				eventually(t, "the fault ends", func() bool { return sick.data.fsm.Fault() == nil })
-				t.Log("healed after", time.Since(began))
-				sick.awaitHealth(serving)
-				sick.awaitPods("before", "during", "victim")
-				sick.expectVictimIntact()
-				for _, m := range c.members {
-					if kept := exists(m.path(stateFile + how.suffix)); kept != (m == sick) {
-						t.Errorf("that %s has kept an old file is %t", m.config.Name, kept)
+				simulate(t, func(t *world) {
+					c := startTrio(t, steady)
+					leader, followers := c.roles()
+					sick, healthy := leader, followers[0]
+					if role == "follower" {
+						sick = followers[1]
 					}
-				}
-				revision := healthy.revision()
-				eventually(t, "all three agree", func() bool {
-					agreed := sick.status(true).Agreement
-					return len(agreed.GetMembers()) == 3 && agreed.GetRevision() == revision
-				})
+					healthy.place("victim")
+					sick.awaitPods("victim")
+					watcher, repair := sick.watch(&v1.WatchRequest{}).started(), sick.delayRepair()
 
-				t.Log("what it has rebuilt outlasts a restart")
-				sick.shutDown()
-				sick.start()
-				sick.awaitPods("before", "during", "victim")
-				sick.expectVictimIntact()
+					sick.corrupt(how)
+					healthy.place("before")
+					eventually(t, "the alarm is raised", func() bool { return sick.hasAlarm(how.alarm) })
+
+					sick.expectToServeNothing()
+					expectReason(t, watcher.end(), v1.ErrorReason_ERROR_REASON_NO_LEADER)
+					if !slices.Contains(watcher.stream.Trailer().Get("schedd-resync"), "true") {
+						t.Error("its watcher was not told to resync")
+					}
+					healthy.place("during")
+					if now, _ := c.roles(); now == sick {
+						t.Error("it leads")
+					}
+
+					repair()
+					eventually(t, "the fault ends", func() bool { return sick.dir.FSM.Fault() == nil })
+					sick.awaitHealth(serving)
+					sick.awaitPods("before", "during", "victim")
+					sick.expectVictimIntact()
+					for _, m := range c.members {
+						if kept := exists(m.path(datadir.StateFile + how.suffix)); kept != (m == sick) {
+							t.Errorf("that %s has kept an old file is %t", m.config.Name, kept)
+						}
+					}
+					revision := healthy.revision()
+					eventually(t, "all three agree", func() bool {
+						agreed := sick.status(true).Agreement
+						return len(agreed.GetMembers()) == 3 && agreed.GetRevision() == revision
+					})
+
+					t.Log("what it has rebuilt outlasts a restart")
+					sick.shutDown()
+					sick.start()
+					sick.awaitPods("before", "during", "victim")
+					sick.expectVictimIntact()
+				})
 			})
 		}
 	}
 }
 
 func TestALoneMemberHealsFromItsOwnLog(t *testing.T) {
-	t.Parallel()
-	m := startAlone(t, Config{})
-	m.place("victim")
-	m.corrupt(flippedBits)
-	m.awaitLog("the state can be trusted again")
-	m.expectVictimIntact()
-	m.place("after")
-	m.expectPods("after", "victim")
+	simulate(t, func(t *world) {
+		m := startAlone(t, Config{})
+		m.place("victim")
+		m.corrupt(flippedBits)
+		m.awaitLog("the state can be trusted again")
+		m.expectVictimIntact()
+		m.place("after")
+		m.expectPods("after", "victim")
+	})
 }
 
 func TestTwoMembersThatDifferRaiseAnAlarmAndKeepTheirStates(t *testing.T) {
-	t.Parallel()
-	c := startTrio(t, steady)
-	leader, followers := c.roles()
-	followers[1].shutDown()
-	leader.place("victim")
-	followers[0].awaitPods("victim")
-	followers[0].corrupt(wrongFact)
-	leader.place("after")
-	for _, m := range []*member{leader, followers[0]} {
-		eventually(t, "the alarm is raised", func() bool { return m.hasAlarm(v1.Alarm_KIND_MEMBERS_DIFFER) })
-	}
+	simulate(t, func(t *world) {
+		c := startTrio(t, steady)
+		leader, followers := c.roles()
+		followers[1].shutDown()
+		leader.place("victim")
+		followers[0].awaitPods("victim")
+		followers[0].corrupt(wrongFact)
+		leader.place("after")
+		for _, m := range []*member{leader, followers[0]} {
+			eventually(t, "the alarm is raised", func() bool { return m.hasAlarm(v1.Alarm_KIND_MEMBERS_DIFFER) })
+		}
 
-	t.Log("the third settles it")
-	followers[1].start()
-	followers[0].awaitLog("the state can be trusted again")
-	followers[0].expectVictimIntact()
-	for _, m := range c.members {
-		eventually(t, "the alarm ends", func() bool { return !m.hasAlarm(v1.Alarm_KIND_MEMBERS_DIFFER) })
-	}
-	if exists(leader.path(stateFile + raftfsm.DivergedSuffix)) {
-		t.Error("the member that was right was rebuilt")
-	}
+		t.Log("the third settles it")
+		followers[1].start()
+		followers[0].awaitLog("the state can be trusted again")
+		followers[0].expectVictimIntact()
+		for _, m := range c.members {
+			eventually(t, "the alarm ends", func() bool { return !m.hasAlarm(v1.Alarm_KIND_MEMBERS_DIFFER) })
+		}
+		if exists(leader.path(datadir.StateFile + raftfsm.DivergedSuffix)) {
+			t.Error("the member that was right was rebuilt")
+		}
+	})
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -16,12 +16,18 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/certs"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/admission"
+	"github.com/schedd-project/schedd/server/internal/listener"
+	"github.com/schedd-project/schedd/server/internal/telemetry"
 )
 
 const denied = v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED
@@ -68,7 +74,7 @@ func (m *member) as(files TLSFiles, options ...grpc.DialOption) *grpc.ClientConn
 		security = source.Credentials(nil)
 	}
 	conn, err := grpc.NewClient("passthrough:///"+m.Addr(), append(options, grpc.WithTransportCredentials(security),
-		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)))...)
+		grpc.WithNoProxy(), grpc.WithContextDialer(m.t.machine.Dial), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(256<<20)))...)
 	must(m.t, err)
 	m.t.Cleanup(func() { _ = conn.Close() })
 	return conn
@@ -94,14 +100,31 @@ func callEmpty(ctx context.Context, conn *grpc.ClientConn, method string) error 
 	return stream.RecvMsg(&emptypb.Empty{})
 }
 
+// servedMethods asks the member's reflection service.
+func (m *member) servedMethods() (methods []string) {
+	stream, err := reflectionv1.NewServerReflectionClient(m.conn).ServerReflectionInfo(m.t.Context())
+	must(m.t, err)
+	must(m.t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
+	response, err := stream.Recv()
+	must(m.t, err)
+	for _, service := range response.GetListServicesResponse().GetService() {
+		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.Name))
+		must(m.t, err)
+		list := found.(protoreflect.ServiceDescriptor).Methods()
+		for i := range list.Len() {
+			methods = append(methods, fmt.Sprintf("/%s/%s", service.Name, list.Get(i).Name()))
+		}
+	}
+	return methods
+}
+
 func TestEveryServedCallIsGated(t *testing.T) {
-	p := newPKI(t)
-	m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
-	plain, node := m.as(TLSFiles{}), m.as(p.issue(access.Node, "n1"))
-	var open []string
-	for service, info := range m.grpc.GetServiceInfo() {
-		for _, call := range info.Methods {
-			method := "/" + service + "/" + call.Name
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
+		plain, node := m.as(TLSFiles{}), m.as(p.issue(access.Node, "n1"))
+		var open []string
+		for _, method := range m.servedMethods() {
 			if err := (access.Identity{Role: access.Member}).CheckCall(method); err != nil {
 				t.Errorf("%s is served, but: %v", method, err)
 			}
@@ -109,137 +132,144 @@ func TestEveryServedCallIsGated(t *testing.T) {
 				return reasonOf(callEmpty(t.Context(), plain, method)) == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED
 			})
 			if reasonOf(callEmpty(t.Context(), node, method)) != denied {
-				open = append(open, call.Name)
+				open = append(open, method[strings.LastIndex(method, "/")+1:])
 			}
 		}
-	}
-	// An empty Apply or Heartbeat names no other node, and an empty GetPod is invalid.
-	want := []string{"Apply", "Check", "GetPod", "Heartbeat", "List", "ServerReflectionInfo", "ServerReflectionInfo", "Status", "Watch"}
-	if slices.Sort(open); !slices.Equal(open, want) {
-		t.Errorf("a node may send an empty request to %v, want %v", open, want)
-	}
+		// An empty Apply or Heartbeat names no other node, and an empty GetPod is invalid.
+		want := []string{"Apply", "Check", "GetPod", "Heartbeat", "List", "ServerReflectionInfo", "ServerReflectionInfo", "Status", "Watch"}
+		if slices.Sort(open); !slices.Equal(open, want) {
+			t.Errorf("a node may send an empty request to %v, want %v", open, want)
+		}
+	})
 }
 
 func TestRolesHoldThroughAFollower(t *testing.T) {
-	p := newPKI(t)
-	c := newTrio(t, Config{})
-	for _, m := range c.members {
-		m.config.TLS = p.issue(access.Member, m.config.Name)
-	}
-	c.start()
-	leader, followers := c.roles()
-	m, ctx := followers[0], t.Context()
-	ciFiles := p.issue(access.Writer, "ci", "builds")
-	ci, web := v1.NewSchedulerServiceClient(m.as(ciFiles)), v1.NewSchedulerServiceClient(m.as(p.issue(access.Writer, "web", "web")))
-	place := func(as v1.SchedulerServiceClient, request *v1.PlaceRequest) (response *v1.PlaceResponse) {
-		m.persist(func() (err error) {
-			response, err = as.Place(ctx, request)
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		c := newTrio(t, Config{})
+		for _, m := range c.members {
+			m.config.TLS = p.issue(access.Member, m.config.Name)
+		}
+		c.start()
+		leader, followers := c.roles()
+		m, ctx := followers[0], t.Context()
+		ciFiles := p.issue(access.Writer, "ci", "builds")
+		ci, web := v1.NewSchedulerServiceClient(m.as(ciFiles)), v1.NewSchedulerServiceClient(m.as(p.issue(access.Writer, "web", "web")))
+		place := func(as v1.SchedulerServiceClient, request *v1.PlaceRequest) (response *v1.PlaceResponse) {
+			m.retry(func() (err error) {
+				response, err = as.Place(ctx, request)
+				return err
+			})
+			return response
+		}
+
+		_, err := ci.Place(ctx, placeIn("web", ""))
+		expectReason(t, err, denied)
+		m.awaitLog(`msg="denied a call" caller="writer ci"`)
+
+		// One's request id is nothing to another, and is the same on every member.
+		first := place(ci, placeIn("builds", "1"))
+		place(web, placeIn("web", "1"))
+		if again := place(v1.NewSchedulerServiceClient(leader.as(ciFiles)), placeIn("builds", "1")); again.Revision != first.Revision {
+			t.Errorf("the repeat is answered at revision %d, and the first at %d", again.Revision, first.Revision)
+		}
+
+		// The read before a resync is the member's own; a node could not make it.
+		n1, n2 := v1.NewSchedulerServiceClient(m.as(p.issue(access.Node, "n1"))), v1.NewSchedulerServiceClient(m.as(p.issue(access.Node, "n2")))
+		m.retry(func() error {
+			watch, err := n1.Watch(ctx, &v1.WatchRequest{Node: "n1"})
+			must(t, err)
+			state, err := watch.Recv()
+			if err == nil && len(state.Events) != 3 {
+				t.Errorf("got %v, want the node and two pods", state)
+			}
 			return err
 		})
-		return response
-	}
-
-	_, err := ci.Place(ctx, placeIn("web", ""))
-	expectReason(t, err, denied)
-	m.awaitLog(`msg="denied a call" caller="writer ci"`)
-
-	// One's request id is nothing to another, and is the same on every member.
-	first := place(ci, placeIn("builds", "1"))
-	place(web, placeIn("web", "1"))
-	if again := place(v1.NewSchedulerServiceClient(leader.as(ciFiles)), placeIn("builds", "1")); again.Revision != first.Revision {
-		t.Errorf("the repeat is answered at revision %d, and the first at %d", again.Revision, first.Revision)
-	}
-
-	// The read before a resync is the member's own; a node could not make it.
-	n1, n2 := v1.NewSchedulerServiceClient(m.as(p.issue(access.Node, "n1"))), v1.NewSchedulerServiceClient(m.as(p.issue(access.Node, "n2")))
-	m.persist(func() error {
-		watch, err := n1.Watch(ctx, &v1.WatchRequest{Node: "n1"})
+		get := &v1.GetPodRequest{Namespace: "web", Name: "p", Stale: true}
+		_, err = n1.GetPod(ctx, get)
 		must(t, err)
-		state, err := watch.Recv()
-		if err == nil && len(state.Events) != 3 {
-			t.Errorf("got %v, want the node and two pods", state)
+		_, err = n2.GetPod(ctx, get)
+		expectReason(t, err, denied)
+		for _, stale := range []bool{true, false} {
+			eventually(t, "a pod that does not exist looks like another node's", func() bool {
+				_, missing := n2.GetPod(ctx, &v1.GetPodRequest{Namespace: "web", Name: "none", Stale: stale})
+				if reasonOf(missing) == notFound {
+					t.Fatalf("a node is told: %v", missing)
+				}
+				return missing.Error() == err.Error()
+			})
 		}
-		return err
-	})
-	get := &v1.GetPodRequest{Namespace: "web", Name: "p", Stale: true}
-	_, err = n1.GetPod(ctx, get)
-	must(t, err)
-	_, err = n2.GetPod(ctx, get)
-	expectReason(t, err, denied)
-	for _, stale := range []bool{true, false} {
-		eventually(t, "a pod that does not exist looks like another node's", func() bool {
-			_, missing := n2.GetPod(ctx, &v1.GetPodRequest{Namespace: "web", Name: "none", Stale: stale})
-			if reasonOf(missing) == notFound {
-				t.Fatalf("a node is told: %v", missing)
-			}
-			return missing.Error() == err.Error()
-		})
-	}
 
-	// The leader is told who called, and judges too.
-	get.Stale = false
-	eventually(t, "the leader denies a forwarded call", func() bool {
-		leader, followers := c.roles()
-		name := rand.Text()
-		_, err := v1.NewSchedulerServiceClient(followers[0].as(p.issue(access.Node, name))).GetPod(ctx, get)
-		return reasonOf(err) == denied && strings.Contains(leader.logs.String(), `caller="node `+name)
+		// The leader is told who called, and judges too.
+		get.Stale = false
+		time.Sleep(telemetry.RepeatInterval) // it has just logged a denial from the same follower
+		eventually(t, "the leader denies a forwarded call", func() bool {
+			leader, followers := c.roles()
+			name := rand.Text()
+			_, err := v1.NewSchedulerServiceClient(followers[0].as(p.issue(access.Node, name))).GetPod(ctx, get)
+			return reasonOf(err) == denied && strings.Contains(leader.logs.String(), `caller="node `+name)
+		})
 	})
 }
 
 func TestOnlyMembersVouchAndSpeakRaft(t *testing.T) {
-	p := newPKI(t)
-	m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
-	adminFiles := p.issue(access.Admin, "ops")
-	admin := v1.NewSchedulerServiceClient(m.as(adminFiles))
-	with := func(header, value string) context.Context {
-		return metadata.AppendToOutgoingContext(t.Context(), header, value)
-	}
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
+		adminFiles := p.issue(access.Admin, "ops")
+		admin := v1.NewSchedulerServiceClient(m.as(adminFiles))
+		with := func(header, value string) context.Context {
+			return metadata.AppendToOutgoingContext(t.Context(), header, value)
+		}
 
-	for _, ctx := range []context.Context{with(callerHeader, "schedd://member/a"), with(forwardedHeader, m.peers.cluster)} {
-		_, err := admin.Place(ctx, placeRequest("p"))
-		expectReason(t, err, denied)
-	}
-	for _, caller := range []string{"schedd://reader/r", "schedd://future/r"} {
-		_, err := m.Place(with(callerHeader, caller), placeRequest("p"))
-		expectReason(t, err, denied)
-	}
-	m.expectPods()
+		for _, ctx := range []context.Context{with(admission.CallerHeader, "schedd://member/a"), with(admission.ForwardedHeader, m.dir.Roster.Cluster.String())} {
+			_, err := admin.Place(ctx, placeRequest("p"))
+			expectReason(t, err, denied)
+		}
+		for _, caller := range []string{"schedd://reader/r", "schedd://future/r"} {
+			_, err := m.Place(with(admission.CallerHeader, caller), placeRequest("p"))
+			expectReason(t, err, denied)
+		}
+		m.expectPods()
 
-	source, err := certs.Open(adminFiles.paths())
-	must(t, err)
-	for want, sec := range map[string]*security{"only members speak Raft": {Source: source}, errPlainMember.Error(): nil} {
-		raw, err := net.Dial("tcp", m.Addr())
+		source, err := certs.Open(adminFiles.paths())
 		must(t, err)
-		conn, err := sec.openRaft(t.Context(), raw, m.Addr())
-		if err == nil {
-			_, err = conn.Read(make([]byte, 1))
+		for want, sec := range map[string]*listener.TLS{"only members speak Raft": {Source: source}, "it is a member without TLS": nil} {
+			raw, err := t.machine.Dial(t.Context(), m.Addr())
+			must(t, err)
+			conn, err := sec.OpenRaft(t.Context(), raw, m.Addr())
+			if err == nil {
+				_, err = conn.Read(make([]byte, 1))
+			}
+			if _ = raw.Close(); err == nil {
+				t.Error("the member greets a stranger")
+			}
+			m.awaitLog(want)
 		}
-		if _ = raw.Close(); err == nil {
-			t.Error("the member greets a stranger")
-		}
-		m.awaitLog(want)
-	}
+	})
 }
 
 func TestAWatchEndsWithItsCertificate(t *testing.T) {
-	p := newPKI(t)
-	m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
-	var watch grpc.ServerStreamingClient[v1.WatchResponse]
-	var err error
-	eventually(t, "a watch starts in time", func() bool {
-		reader := v1.NewSchedulerServiceClient(m.as(p.issueFor(4*time.Second, access.Reader, "brief")))
-		if watch, err = reader.Watch(t.Context(), &v1.WatchRequest{}); err == nil {
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
+		var watch grpc.ServerStreamingClient[v1.WatchResponse]
+		var err error
+		eventually(t, "a watch starts in time", func() bool {
+			reader := v1.NewSchedulerServiceClient(m.as(p.issueFor(4*time.Second, access.Reader, "brief")))
+			if watch, err = reader.Watch(t.Context(), &v1.WatchRequest{}); err == nil {
+				_, err = watch.Recv()
+			}
+			return err == nil
+		})
+		m.awaitLog("the certificate of reader brief expired at")
+		for err == nil {
 			_, err = watch.Recv()
 		}
-		return err == nil
+		if status.Code(err) != codes.Unavailable {
+			t.Errorf("the watch ended with %v", err)
+		}
 	})
-	m.awaitLog("the certificate of reader brief expired at")
-	for err == nil {
-		_, err = watch.Recv()
-	}
-	if status.Code(err) != codes.Unavailable {
-		t.Errorf("the watch ended with %v", err)
-	}
 }
 
 func (m *member) awaitAlarms(want ...v1.Alarm_Kind) {
@@ -250,25 +280,29 @@ func (m *member) awaitAlarms(want ...v1.Alarm_Kind) {
 }
 
 func TestAMemberTakesUpNewFiles(t *testing.T) {
-	p := newPKI(t)
-	// With the minutes that it is dated back, this is the last fifth of its life.
-	files := p.issueFor(70*time.Second, access.Member, "a")
-	m := startAlone(t, Config{TLS: files})
-	m.awaitAlarms(v1.Alarm_KIND_CERTIFICATE_EXPIRING)
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		// With the minutes that it is dated back, this is the last fifth of its life.
+		files := p.issueFor(70*time.Second, access.Member, "a")
+		m := startAlone(t, Config{TLS: files})
+		m.awaitAlarms(v1.Alarm_KIND_CERTIFICATE_EXPIRING)
 
-	must(t, os.Truncate(files.Key, 50))
-	m.awaitAlarms(v1.Alarm_KIND_CERTIFICATE_EXPIRING, v1.Alarm_KIND_CERTIFICATE_UNUSABLE)
-	_, err := v1.NewSchedulerServiceClient(m.as(p.issue(access.Admin, "ops"))).ListNodes(t.Context(), &v1.ListNodesRequest{Stale: true})
-	must(t, err)
+		must(t, os.Truncate(files.Key, 50))
+		m.awaitAlarms(v1.Alarm_KIND_CERTIFICATE_EXPIRING, v1.Alarm_KIND_CERTIFICATE_UNUSABLE)
+		_, err := v1.NewSchedulerServiceClient(m.as(p.issue(access.Admin, "ops"))).ListNodes(t.Context(), &v1.ListNodesRequest{Stale: true})
+		must(t, err)
 
-	p.issue(access.Member, "a")
-	m.awaitAlarms()
-	m.awaitLog(`msg="alarm cleared" kind=certificate_expiring`)
+		p.issue(access.Member, "a")
+		m.awaitAlarms()
+		m.awaitLog(`msg="alarm cleared" kind=certificate_expiring`)
+	})
 }
 
 func TestAMemberNeedsItsOwnCertificate(t *testing.T) {
-	m := newMember(t, Config{Name: "a", Listen: "127.0.0.1:0", TLS: newPKI(t).issue(access.Member, "b")})
-	expectRefusal(t, m.config, "is that of member b, and this is member a")
+	simulate(t, func(t *world) {
+		m := newMember(t, Config{Name: "a", Listen: "127.0.0.1:0", TLS: newPKI(t).issue(access.Member, "b")})
+		m.expectRefusal(m.config, "is that of member b, and this is member a")
+	})
 }
 
 func TestExposure(t *testing.T) {

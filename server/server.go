@@ -9,6 +9,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,44 +17,48 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/raft"
-	"golang.org/x/sync/semaphore"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/health"
-
-	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/machine"
+	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/server/internal/consensus"
+	"github.com/schedd-project/schedd/server/internal/datadir"
+	"github.com/schedd-project/schedd/server/internal/grpcapi"
+	"github.com/schedd-project/schedd/server/internal/health"
+	"github.com/schedd-project/schedd/server/internal/identity"
+	"github.com/schedd-project/schedd/server/internal/listener"
+	"github.com/schedd-project/schedd/server/internal/peers"
+	"github.com/schedd-project/schedd/server/internal/sequencer"
+	"github.com/schedd-project/schedd/server/internal/telemetry"
+	"github.com/schedd-project/schedd/server/internal/watch"
 )
 
 // drainTimeout is how long a stopping member works on the calls that it has.
 const drainTimeout = 3 * time.Second
 
+// ErrNotMember is what Close returns after a member has stopped by itself because
+// its cluster no longer takes it. Starting it again will not help.
+var ErrNotMember = identity.ErrNotMember
+
 // A Server is a running member.
 type Server struct {
-	cfg        Config // with defaults
-	port       *port
-	data       *dataDir
-	raft       *raft.Raft
-	raftLogger *raftLogger
-	transport  *transport
-	leader     *leaderTracker
-	preparer   engine.Preparer
-	sequencer  *sequencer
-	repairer   *repairer
-	history    *history
-	studies    *semaphore.Weighted // see answerHere
-	peers      *peers
-	grpc       *grpc.Server
-	health     *health.Server
-	budget     *budget
-	metrics    *metrics
-	*complaints
+	cfg      Config // with defaults
+	metrics  *telemetry.Metrics
+	warnings *telemetry.Warnings
+	raftLog  *consensus.Logger
 
-	changing chan struct{} // is full while the cluster itself is being changed
-	backups  chan struct{} // has a value for each backup being saved or restored
+	// These are set by open.
+	tls   *listener.TLS
+	port  *listener.Port
+	dir   *datadir.Dir
+	cache *watch.Cache
+	node  *consensus.Node
 
-	streaming  context.Context // ends when open streams must
-	endStreams context.CancelFunc
+	// These are set by assemble.
+	sequencer *sequencer.Sequencer
+	health    health.Checker
+	pool      *peers.Pool
+	services  grpcapi.Services
+	api       *grpcapi.Server
 
 	running   context.Context // ends when the member stops taking work
 	beginStop context.CancelFunc
@@ -64,61 +69,37 @@ type Server struct {
 // Start opens the member's files, creating them on a first start, and begins to
 // serve. It does not wait for a leader, since calls do that, except to join.
 // ctx can cut that wait short, and has no effect on a member that has started.
-func Start(ctx context.Context, cfg Config) (*Server, error) {
+func Start(ctx context.Context, cfg Config) (*Server, error) { return start(ctx, cfg, tuning{}) }
+
+func start(ctx context.Context, cfg Config, t tuning) (*Server, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg.withDefaults(), leader: newLeaderTracker(), done: make(chan struct{})}
-	s.cfg.machine = machine.From(ctx)
-	s.running, s.beginStop = context.WithCancel(context.Background())
-	s.changing, s.backups = make(chan struct{}, 1), make(chan struct{}, maxBackups)
-	s.budget, s.metrics, s.complaints = newBudget(s.cfg.allowance), newMetrics(), &complaints{log: s.cfg.Logger}
-	if err := s.open(ctx); err != nil {
+	t.featureLevel = cmp.Or(t.featureLevel, raftfsm.FeatureLevel)
+	s := &Server{cfg: cfg.withDefaults(), metrics: telemetry.NewMetrics(), done: make(chan struct{})}
+	s.warnings, s.raftLog = &telemetry.Warnings{Log: s.cfg.Logger}, consensus.NewLogger(s.cfg.Logger)
+	if cfg.TLS.enabled() {
+		host, _, _ := net.SplitHostPort(cmp.Or(s.cfg.Advertise, s.cfg.Listen)) // both are valid
+		source, err := certs.OpenMember(cfg.TLS.paths(), cfg.Name, host)       // with no name given, it may have any
+		if err != nil {
+			return nil, err
+		}
+		s.tls = &listener.TLS{Source: source}
+	}
+	if err := s.open(ctx, t); err != nil {
 		return nil, err
 	}
-	s.sequencer = newSequencer(s.raft, s.data, s.cfg, s.metrics)
-	s.peers = newPeers(s.data.roster.cluster, s.cfg)
-	s.repairer = &repairer{
-		comparer: comparer{self: s.data.roster.self, peers: s.peers, recognizes: s.recognizes},
-		cfg:      s.cfg, data: s.data, members: s.members, survey: s.survey, leader: s.leader,
-		trusted: s.sequencer.wake, rebuilds: s.metrics.rebuilds, hopeless: make(chan error, 1),
-	}
-	s.streaming, s.endStreams = context.WithCancel(context.Background())
-	s.studies = semaphore.NewWeighted(1)
-	s.setUpGRPC()
+	s.running, s.beginStop = context.WithCancel(context.Background())
+	s.assemble(machine.From(ctx), t)
 	s.logStart()
 	go s.run()
 	return s, nil
 }
 
-func (s *Server) open(ctx context.Context) (err error) {
-	if s.cfg.security, err = openSecurity(s.cfg); err != nil {
-		return err
-	}
-	// The port comes before the files, so that failing to get it leaves none behind.
-	if s.port, err = listen(s.cfg); err != nil {
-		return err
-	}
-	if s.cfg.Advertise == "" {
-		s.cfg.Advertise = s.Addr()
-	}
-	s.raftLogger = newRaftLogger(s.cfg.Logger)
-	if s.data, err = openDataDir(ctx, s.cfg, s.raftLogger); err != nil {
-		return errors.Join(err, s.port.close())
-	}
-	s.history = newHistory(s.cfg.watchLimits)
-	s.data.fsm.Observe(s.history)
-	s.data.resumeSuspicion()
-	if err := s.startRaft(); err != nil {
-		return errors.Join(err, s.data.close(), s.port.close())
-	}
-	return nil
-}
-
 func (s *Server) logStart() {
 	log := s.cfg.Logger
-	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.members()),
-		"cluster", s.data.clusterID(), "revision", s.data.fsm.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.enabled())
+	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.node.Members()),
+		"cluster", s.dir.ClusterID(), "revision", s.dir.FSM.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.enabled())
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
@@ -135,43 +116,45 @@ func (s *Server) run() {
 	deciding, stopDeciding := context.WithCancel(context.Background())
 	defer stopDeciding()
 	monitoring, stopMonitoring := context.WithCancel(context.Background())
-	sequencing.Go(func() { s.sequencer.run(deciding) })
-	background.Go(func() { s.trackLeader(monitoring) })
-	background.Go(func() { s.monitorHealth(monitoring) })
-	background.Go(func() { s.compactLog(monitoring) })
-	background.Go(s.servePort)
-	background.Go(func() { s.serveHTTP(monitoring) })
-	background.Go(func() { s.monitorCertificates(monitoring) })
-	background.Go(func() { s.logAlarms(monitoring) })
-	background.Go(func() { s.keepInTouch(monitoring) })
-	background.Go(func() { s.tendMembers(monitoring) })
-	background.Go(func() { s.repairer.run(monitoring) })
-	background.Go(func() { s.repairer.scrub(monitoring) })
-	// A branch fails only by being closed, so Serve has nothing to report.
-	background.Go(func() { _ = s.grpc.Serve(s.port.grpc) })
+	sequencing.Go(func() { s.sequencer.Run(deciding) })
+	// A new leader may have waiting pods to place, with no caller to prompt it.
+	background.Go(func() { s.node.TrackLeader(monitoring, s.running, s.sequencer.Wake) })
+	background.Go(func() { s.health.Monitor(monitoring, s.cfg.Logger, s.api.SetServing) })
+	background.Go(func() { s.node.CompactLog(monitoring) })
+	background.Go(func() { s.port.Serve(listener.Checks{Raft: s.node.Accept, GRPC: s.api.Accept}) })
+	if s.port.HTTP != nil {
+		background.Go(func() { s.services.Monitor.Serve(monitoring, s.port.HTTP, s.cfg.HTTPTLS) })
+	}
+	background.Go(func() { s.tls.Monitor(monitoring, s.cfg.Logger, s.warnings) })
+	background.Go(func() { s.services.Monitor.LogAlarms(monitoring) })
+	background.Go(func() { s.services.Membership.ProbePeers(monitoring) })
+	background.Go(func() { s.services.Membership.Reconcile(monitoring) })
+	background.Go(func() { s.services.Repairer.Run(monitoring) })
+	background.Go(func() { s.services.Repairer.Scrub(monitoring) })
+	background.Go(func() { s.api.Serve(s.port.GRPC()) })
 
 	var cause error
 	select {
 	case <-s.running.Done():
-	case <-s.data.fsm.Halted():
-	case cause = <-s.data.roster.expelled:
-	case cause = <-s.repairer.hopeless:
-	case <-s.data.log.Failed():
+	case <-s.dir.FSM.Halted():
+	case cause = <-s.dir.Roster.Expelled():
+	case cause = <-s.services.Repairer.Unrecoverable():
+	case <-s.dir.Log.Failed():
 		stopDeciding() // nothing more will commit here
 	}
 	s.beginStop()
-	s.health.Shutdown()
-	s.sequencer.drain()
+	s.api.StopServing()
+	s.sequencer.Drain()
 	abort := time.AfterFunc(drainTimeout, stopDeciding)
 	sequencing.Wait()
 	abort.Stop()
-	s.handOver()
-	s.stopGRPC()
+	s.node.HandOver(s.sequencer)
+	s.api.Stop()
 
 	stopMonitoring()
-	err := errors.Join(s.peers.close(), s.port.close(), s.stopRaft())
+	err := errors.Join(s.pool.Close(), s.port.Close(), s.node.Stop())
 	background.Wait()
-	s.err = errors.Join(cause, s.data.fsm.Err(), afterFailedSync(s.data.log.Err()), err, s.data.close())
+	s.err = errors.Join(cause, s.dir.FSM.Err(), afterFailedSync(s.dir.Log.Err()), err, s.dir.Close())
 }
 
 func afterFailedSync(err error) error {
@@ -181,10 +164,16 @@ func afterFailedSync(err error) error {
 	return fmt.Errorf("%w; the log cannot be trusted until it has been read again, so check the disk and start the member again", err)
 }
 
-func (s *Server) stopping() bool { return s.running.Err() != nil }
-
 // Addr returns the HOST:PORT that the member listens on.
-func (s *Server) Addr() string { return s.port.listener.Addr().String() }
+func (s *Server) Addr() string { return s.port.Addr() }
+
+// HTTPAddr returns the HOST:PORT of the metrics and health checks, or "" if there are none.
+func (s *Server) HTTPAddr() string {
+	if s.port.HTTP == nil {
+		return ""
+	}
+	return s.port.HTTP.Addr().String()
+}
 
 // Done is closed when the member has stopped: after Close, or on its own after
 // a committed entry that it cannot apply, after a failed sync of its log, or once it

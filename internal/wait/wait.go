@@ -1,4 +1,4 @@
-// Package wait has the pause that ends with its context.
+// Package wait has ways to wait that end with their context.
 package wait
 
 import (

@@ -1,0 +1,84 @@
+// Package admission authorises and meters calls, whatever transport brought them.
+//
+// A transport passes each connection to Controller.Connect, and runs each call through the
+// Gate of its method. The handler gets a Call, which is its context, and must take every
+// request through Call.Receive. What Gate.Unary returns, and what Call.CheckAnswer lets
+// through, is all that the caller may see.
+//
+// Package access has the rules of who may do what. A refusal for load is OVERLOADED, and
+// never comes after a write has run.
+package admission
+
+import (
+	"cmp"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/codes"
+
+	"github.com/schedd-project/schedd/internal/access"
+	"github.com/schedd-project/schedd/server/internal/telemetry"
+)
+
+// Options describe the member that calls are admitted to.
+type Options struct {
+	Member  string
+	Cluster string
+	// Limits defaults to DefaultLimits.
+	Limits   Limits
+	Log      *slog.Logger
+	Metrics  *telemetry.Metrics
+	Warnings *telemetry.Warnings
+}
+
+// A Controller admits the connections and calls of one member.
+type Controller struct {
+	member, cluster string
+	pool            pool
+	log             *slog.Logger
+	warnings        *telemetry.Warnings
+	calls           *prometheus.CounterVec
+	seconds         *prometheus.HistogramVec
+}
+
+// New returns a Controller with nothing in use.
+func New(o Options) *Controller {
+	c := &Controller{
+		member: o.Member, cluster: o.Cluster, log: o.Log, warnings: o.Warnings,
+		pool:  pool{limit: cmp.Or(o.Limits, DefaultLimits), accounts: map[string]*account{}},
+		calls: o.Metrics.NewCounterVec(prometheus.CounterOpts{Name: "calls_total", Help: "Calls that have ended."}, []string{"service", "method", "code"}),
+		seconds: o.Metrics.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "call_duration_seconds", Help: "Time to answer a unary call.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
+		}, []string{"service", "method"}),
+	}
+	telemetry.Gauge(o.Metrics, "connections", "Open gRPC connections.", c.pool.used[Connections].Load)
+	telemetry.Gauge(o.Metrics, "open_calls", "Calls that have not ended, watches included.", c.pool.used[OpenCalls].Load)
+	telemetry.Gauge(o.Metrics, "held_bytes", "Bytes of requests in progress and of answers not yet read.", c.pool.used[BufferedBytes].Load)
+	return c
+}
+
+// Limit returns how much of a resource all callers may use together.
+func (c *Controller) Limit(r Resource) int64 { return c.pool.limit[r] }
+
+// Connect admits a connection, which the transport must then read and close through the
+// result. peer is whom its certificate names, or nil without TLS.
+func (c *Controller) Connect(conn net.Conn, peer *access.Identity) (*Conn, error) {
+	account, err := c.pool.connect(peer)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{Conn: conn, peer: peer, account: account, turns: make(chan struct{}, receiversPerConn)}, nil
+}
+
+// Gate returns the gate of one method. service is a full name, as in schedd.v1.SchedulerService.
+func (c *Controller) Gate(service, method string) *Gate {
+	short := service[strings.LastIndex(service, ".")+1:]
+	byCode := c.calls.MustCurryWith(prometheus.Labels{"service": short, "method": method})
+	return &Gate{
+		controller: c, method: "/" + service + "/" + method, byCode: byCode, ok: byCode.WithLabelValues(codes.OK.String()),
+		seconds: sync.OnceValue(func() prometheus.Observer { return c.seconds.WithLabelValues(short, method) }),
+	}
+}

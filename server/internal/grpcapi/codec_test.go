@@ -1,0 +1,23 @@
+package grpcapi
+
+import (
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+func TestCountParts(t *testing.T) {
+	request := &v1.DeleteRequest{RequestId: "x", Nodes: []string{"a", "b"}, Pods: []*v1.PodRef{{Name: "p"}}}
+	apply := &v1.ApplyRequest{Pods: []*v1.Pod{{Spec: &v1.PodSpec{Labels: map[string]string{"a": "1", "b": "2"}}}}}
+	for message, want := range map[proto.Message]int{request: 3, apply: 4} {
+		wire, err := proto.Marshal(message)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := countParts(wire, message.ProtoReflect().Descriptor()); got != want {
+			t.Errorf("%v has %d parts, want %d", message, got, want)
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/admission"
+	"github.com/schedd-project/schedd/server/internal/outcome"
+)
+
+// A registrar is the gRPC server as services must be registered on it.
+type registrar struct {
+	*grpc.Server
+	owner *Server
+}
+
+// RegisterService puts a gate before each method of a service. Interceptors would
+// not do, since gRPC reads and decodes a unary request before it runs them. The
+// codec takes only what a gate gives it, so a service cannot be served without.
+func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any) {
+	gated := *service
+	gated.Methods, gated.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
+	for i, m := range service.Methods {
+		gated.Methods[i].Handler = unary(r.owner.admission.Gate(service.ServiceName, m.MethodName), m.Handler)
+	}
+	for i, m := range service.Streams {
+		gated.Streams[i].Handler = r.owner.stream(r.owner.admission.Gate(service.ServiceName, m.StreamName), m)
+	}
+	r.Server.RegisterService(&gated, implementation)
+}
+
+func originOf(ctx context.Context) admission.Origin {
+	p, _ := peer.FromContext(ctx)
+	return admission.Origin{
+		Conn:      p.AuthInfo.(authInfo).conn,
+		Forwarded: metadata.ValueFromIncomingContext(ctx, admission.ForwardedHeader),
+		Caller:    metadata.ValueFromIncomingContext(ctx, admission.CallerHeader),
+	}
+}
+
+// receive has gRPC's decode function read a request, through the codec.
+func receive(call *admission.Call, request any, decode func(any) error) error {
+	r := &meteredRequest{call: call, message: request.(proto.Message)}
+	return call.Receive(r.message, func() error {
+		if err := decode(r); err != nil {
+			return err
+		}
+		return r.refusal
+	})
+}
+
+func unary(gate *admission.Gate, handle grpc.MethodHandler) grpc.MethodHandler {
+	return func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		from := originOf(ctx)
+		response, err := gate.Unary(ctx, from, func(call *admission.Call) (proto.Message, error) {
+			response, err := handle(service, call, func(request any) error { return receive(call, request, decode) }, nil)
+			if err != nil {
+				return nil, err
+			}
+			return response.(proto.Message), nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		return &meteredResponse{message: response, conn: from.Conn}, nil
+	}
+}
+
+// stream also ends the call at shutdown, which would otherwise wait for it.
+func (s *Server) stream(gate *admission.Gate, desc grpc.StreamDesc) grpc.StreamHandler {
+	return func(service any, stream grpc.ServerStream) error {
+		ctx, cancel := context.WithCancel(stream.Context())
+		defer cancel()
+		defer context.AfterFunc(s.streaming, cancel)()
+		from := originOf(ctx)
+		err := gate.Stream(ctx, from, desc.ClientStreams, func(call *admission.Call) error {
+			return desc.Handler(service, gatedStream{stream, call, from.Conn})
+		})
+		if err != nil && s.streaming.Err() != nil {
+			if failure, _ := apierror.Decode(err); failure.Reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN {
+				return outcome.NoLeader(s.member, "is stopping")
+			}
+		}
+		return err
+	}
+}
+
+type gatedStream struct {
+	grpc.ServerStream
+	call *admission.Call
+	conn *admission.Conn
+}
+
+func (s gatedStream) Context() context.Context { return s.call }
+
+func (s gatedStream) RecvMsg(request any) error {
+	return receive(s.call, request, s.ServerStream.RecvMsg)
+}
+
+func (s gatedStream) SendMsg(response any) error {
+	message := response.(proto.Message)
+	if err := s.call.CheckAnswer(message); err != nil {
+		return err
+	}
+	return s.ServerStream.SendMsg(&meteredResponse{message: message, conn: s.conn})
+}
+
+// authInfo is how gRPC tells each call which connection it came on.
+type authInfo struct{ conn *admission.Conn }
+
+func (authInfo) AuthType() string { return "schedd" }
+
+// portCredentials pass on what the port has found out. It has done any handshake.
+type portCredentials struct{}
+
+func (portCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return conn, authInfo{conn.(*admission.Conn)}, nil
+}
+
+func (portCredentials) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return nil, nil, errors.ErrUnsupported
+}
+
+func (portCredentials) Info() credentials.ProtocolInfo            { return credentials.ProtocolInfo{} }
+func (c portCredentials) Clone() credentials.TransportCredentials { return c }
+func (portCredentials) OverrideServerName(string) error           { return errors.ErrUnsupported }

@@ -1,0 +1,46 @@
+// Package membership adds, promotes and removes members, and hands leadership over.
+//
+// The leader makes one change at a time, and none that would leave the cluster without a
+// working majority. A newcomer votes only once it has caught up, and a removed member stops
+// only on the leader's word.
+package membership
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/consensus"
+	"github.com/schedd-project/schedd/server/internal/datadir"
+	"github.com/schedd-project/schedd/server/internal/identity"
+	"github.com/schedd-project/schedd/server/internal/peers"
+	"github.com/schedd-project/schedd/server/internal/router"
+)
+
+// A Service makes the changes that callers ask for. Its owner runs Reconcile and ProbePeers.
+type Service struct {
+	Member, Advertise string
+	// Seeds are addresses at which to look for the others while there is no leader.
+	Seeds           []string
+	ElectionTimeout time.Duration
+	// CheckAddress returns an error unless a member may be told to connect to an address.
+	CheckAddress func(string) error
+
+	Dir    *datadir.Dir
+	Node   *consensus.Node
+	Writer consensus.Writer
+	Peers  *peers.View
+	Router *router.Router
+	Log    *slog.Logger
+	// RaftLog is for warnings that would otherwise repeat in every round.
+	RaftLog *consensus.Logger
+}
+
+func invalidField(field string, cause error) error {
+	return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{Field: field, Description: cause.Error()})
+}
+
+func noSuchMember(name string, members identity.Members) error {
+	return apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "there is no member %q; the members are %s", name, members)
+}

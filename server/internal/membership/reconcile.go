@@ -1,0 +1,102 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/wait"
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/backup"
+	"github.com/schedd-project/schedd/server/internal/consensus"
+	"github.com/schedd-project/schedd/server/internal/identity"
+	"github.com/schedd-project/schedd/server/internal/outcome"
+	"github.com/schedd-project/schedd/server/internal/peers"
+)
+
+// maxRound keeps a long election timeout from delaying what Reconcile does.
+const maxRound = 250 * time.Millisecond
+
+// Reconcile makes the changes that no caller asks for, until ctx ends. What is due follows from
+// the log and from what members answer, so whoever leads carries on with it.
+func (s *Service) Reconcile(ctx context.Context) {
+	// A member has caught up if it has what the leader had one round ago. Under
+	// load it would never be seen to have everything.
+	recent := s.Dir.FSM.Position().Index
+	for wait.Sleep(ctx, min(s.ElectionTimeout, maxRound)) {
+		now := s.Dir.FSM.Position().Index
+		if s.Node.Leads() {
+			round, cancel := context.WithTimeout(ctx, consensus.RPCTimeout)
+			if err := s.reconcileOnce(round, recent); err != nil && !errors.Is(err, outcome.ErrNotDone) {
+				s.RaftLog.Error("cannot update the membership", "error", err)
+			}
+			cancel()
+		}
+		recent = now
+	}
+}
+
+// reconcileOnce makes at most one change. Most rounds find nothing due, and ask no member.
+func (s *Service) reconcileOnce(ctx context.Context, caughtUp uint64) error {
+	s.Dir.Log.MarkComplete(s.Log, "it leads")
+	if fault := s.Peers.Health.OwnFault(); fault != nil {
+		if next, err := s.successor(ctx, ""); err == nil {
+			s.Log.Warn("handing leadership over", "to", next.ID.Name(), "cause", fault)
+			return s.Transfer(ctx, next)
+		}
+	}
+	members := s.Node.Members()
+	// Asking takes a while, so it is done first, and counts only for the same members.
+	change := func(apply func(admin consensus.Admin) error) error {
+		return s.Node.AsLeader(ctx, func(admin consensus.Admin) error {
+			if !slices.Equal(members, s.Node.Members()) {
+				return outcome.ErrNotDone
+			}
+			return apply(admin)
+		})
+	}
+	if s.Dir.FSM.Restoring() {
+		return change(func(admin consensus.Admin) error { return backup.CancelRestore(ctx, admin, s.Dir.FSM) })
+	}
+
+	joining := slices.DeleteFunc(slices.Clone(members), func(m identity.Member) bool { return m.Voter })
+	for i, report := range s.Peers.Survey(ctx, joining) {
+		if peers.Works(report) && report.AppliedIndex >= caughtUp {
+			return change(func(admin consensus.Admin) error { return s.promote(ctx, admin, joining[i]) })
+		}
+	}
+
+	if current := s.Dir.FSM.Position().Level; current < s.Peers.FeatureLevel {
+		if level := commonLevel(s.Peers.Survey(ctx, members)); level > current {
+			return change(func(admin consensus.Admin) error { return s.raiseLevel(ctx, admin, level) })
+		}
+	}
+	return nil
+}
+
+func (s *Service) promote(ctx context.Context, admin consensus.Admin, m identity.Member) error {
+	err := admin.Promote(ctx, m)
+	if err == nil {
+		s.Log.Info("a member has caught up, and now votes", "member", m.ID.Name())
+	}
+	return err
+}
+
+// commonLevel returns the feature level that all support: 0 if one did not answer.
+func commonLevel(reports []*v1.Member) uint32 {
+	level := reports[0].FeatureLevel
+	for _, report := range reports {
+		level = min(level, report.FeatureLevel)
+	}
+	return level
+}
+
+func (s *Service) raiseLevel(ctx context.Context, admin consensus.Admin, level uint32) error {
+	err := admin.Command(ctx, &storagev1.Entry{Command: &storagev1.Entry_FeatureLevel{FeatureLevel: level}})
+	if err == nil {
+		s.Log.Info("raised the feature level; older versions can no longer run here", "level", level)
+	}
+	return err
+}

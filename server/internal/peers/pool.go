@@ -1,0 +1,205 @@
+// Package peers makes a member's gRPC calls to the others.
+//
+// A Pool has the connections, and forwards calls to the leader. A View is what the member can
+// find out about the others. A call that repeats the one being served is made on behalf of
+// that one's caller, and any other is the member's own.
+package peers
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/apierror"
+	backupfile "github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/certs"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/admission"
+	"github.com/schedd-project/schedd/server/internal/consensus"
+	"github.com/schedd-project/schedd/server/internal/identity"
+	"github.com/schedd-project/schedd/server/internal/listener"
+	"github.com/schedd-project/schedd/server/internal/outcome"
+)
+
+const (
+	// PingInterval and PingTimeout end a connection that has gone silent, at both ends.
+	PingInterval = 20 * time.Second
+	PingTimeout  = 10 * time.Second
+	// ConnWindow is a connection's window for flow control, at both ends.
+	ConnWindow = 16 << 20
+
+	// leaderTrailer tells the caller of a forwarded call where to go next time.
+	leaderTrailer = "schedd-leader"
+
+	maxResponseBytes = 256 << 20
+	answerWindow     = 1 << 20
+)
+
+// A Pool has a gRPC connection to each member that has been needed.
+type Pool struct {
+	cluster     string
+	dial        func(context.Context, string) (net.Conn, error)
+	credentials credentials.TransportCredentials
+	refusal     atomic.Pointer[certs.Refusal]
+
+	mu    sync.Mutex
+	conns map[string]*grpc.ClientConn // nil once closed
+}
+
+// NewPool returns an empty one for a member of a cluster. tls may be nil.
+func NewPool(cluster identity.ClusterID, dial func(context.Context, string) (net.Conn, error), tls *listener.TLS) *Pool {
+	p := &Pool{cluster: cluster.String(), dial: dial, credentials: insecure.NewCredentials(), conns: map[string]*grpc.ClientConn{}}
+	if tls != nil {
+		p.credentials = tls.Credentials(p.noteHandshake)
+	}
+	return p
+}
+
+// Conn returns the connection to an address, without waiting for it to be made.
+func (p *Pool) Conn(address string) (*grpc.ClientConn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		return nil, outcome.ErrNotDone
+	}
+	if conn, ok := p.conns[address]; ok {
+		return conn, nil
+	}
+	conn, err := grpc.NewClient("passthrough:///"+strings.ReplaceAll(address, "%", "%25"),
+		grpc.WithTransportCredentials(p.credentials),
+		grpc.WithContextDialer(p.dial),
+		grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 200 * time.Millisecond},
+			MinConnectTimeout: listener.DialTimeout,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingTimeout}),
+		grpc.WithInitialWindowSize(answerWindow),
+		grpc.WithInitialConnWindowSize(ConnWindow),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
+	)
+	if err == nil {
+		p.conns[address] = conn
+	}
+	return conn, err
+}
+
+func (p *Pool) noteHandshake(err error) {
+	if refusal, ok := errors.AsType[*certs.Refusal](err); ok {
+		p.refusal.Store(refusal)
+	}
+}
+
+// Refusal returns that of the last handshake that failed because of a certificate, or nil.
+func (p *Pool) Refusal() *certs.Refusal { return p.refusal.Load() }
+
+// outgoing adds the headers for a call to another member. It names the caller when a member
+// repeats the call that it is serving, and not for one of its own, such as the read before a resync.
+func (p *Pool) outgoing(ctx context.Context, method string) context.Context {
+	if call := admission.CallOf(ctx); call != nil && call.Method == method && call.Caller != nil {
+		return metadata.AppendToOutgoingContext(ctx, admission.ForwardedHeader, p.cluster, admission.CallerHeader, call.Caller.URI().String())
+	}
+	return metadata.AppendToOutgoingContext(ctx, admission.ForwardedHeader, p.cluster)
+}
+
+// Forward repeats the incoming call at the leader, with the same deadline. It returns
+// outcome.ErrNotDone if the call had no effect there.
+func (p *Pool) Forward(ctx context.Context, leader *consensus.Leader, method string, writes bool, request, response proto.Message) error {
+	conn, err := p.Conn(leader.Address)
+	if err != nil {
+		return outcome.ErrNotDone
+	}
+	// Keepalive would take many seconds to notice a leader that went silent.
+	attempt, cancel := context.WithCancel(p.outgoing(ctx, method))
+	defer cancel()
+	defer context.AfterFunc(leader.Expired, cancel)()
+
+	// Invoke takes the same steps, but hides whether it got as far as sending.
+	stream, err := conn.NewStream(attempt, &grpc.StreamDesc{}, method)
+	if err != nil {
+		return outcome.ErrNotDone
+	}
+	if err = stream.SendMsg(request); err == nil {
+		err = stream.RecvMsg(response)
+	}
+
+	switch failure, fromSchedd := apierror.Decode(err); {
+	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
+		return outcome.ErrNotDone
+	case err == nil || fromSchedd:
+		_ = grpc.SetTrailer(ctx, metadata.Pairs(leaderTrailer, leader.Address)) // only a hint
+		return err
+	case ctx.Err() != nil:
+		return outcome.CallerGone(ctx, writes)
+	case writes:
+		return outcome.Unknown("no answer from the leader, " + leader.Name + ": " + failure.Message)
+	case failure.Code == codes.ResourceExhausted:
+		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "the answer is too large to forward; ask for less: %s", failure.Message)
+	case failure.Code == codes.Unavailable, failure.Code == codes.Canceled:
+		return outcome.ErrNotDone
+	}
+	return err
+}
+
+// ForwardRestore is Forward for a backup that is to be restored.
+func (p *Pool) ForwardRestore(ctx context.Context, leader *consensus.Leader, file backupfile.File) (*v1.RestoreSnapshotResponse, error) {
+	conn, err := p.Conn(leader.Address)
+	if err != nil {
+		return nil, outcome.ErrNotDone
+	}
+	attempt, cancel := context.WithCancel(p.outgoing(ctx, v1.ClusterService_RestoreSnapshot_FullMethodName))
+	defer cancel()
+	defer context.AfterFunc(leader.Expired, cancel)()
+	stream, err := v1.NewClusterServiceClient(conn).RestoreSnapshot(attempt)
+	if err != nil {
+		return nil, outcome.ErrNotDone
+	}
+	// The answer has the cause of any failure, if only that the file is cut short.
+	_ = backupfile.EachPart(file, func(_ int64, data []byte) error { return stream.Send(&v1.RestoreSnapshotRequest{Data: data}) })
+	response, err := stream.CloseAndRecv()
+	switch failure, fromSchedd := apierror.Decode(err); {
+	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
+		return nil, outcome.ErrNotDone
+	case err != nil && !fromSchedd:
+		return nil, outcome.Unconfirmed("no answer from the leader, " + leader.Name + ": " + failure.Message)
+	}
+	return response, err
+}
+
+// KeepOnly closes the connections to all other addresses.
+func (p *Pool) KeepOnly(addresses []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for address, conn := range p.conns {
+		if !slices.Contains(addresses, address) {
+			_ = conn.Close() // fails only if already closed
+			delete(p.conns, address)
+		}
+	}
+}
+
+// Close ends every call, and refuses later ones.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var errs []error
+	for _, conn := range p.conns {
+		errs = append(errs, conn.Close())
+	}
+	p.conns = nil
+	return errors.Join(errs...)
+}

@@ -1,0 +1,220 @@
+// Package router gets a call answered by whoever leads.
+//
+// A call runs here if this member leads or if it is a stale read, and is otherwise forwarded,
+// one hop at most. The router waits out an election, and tries again only after an attempt
+// that certainly had no effect, so it never runs a request twice.
+package router
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/admission"
+	"github.com/schedd-project/schedd/server/internal/consensus"
+	"github.com/schedd-project/schedd/server/internal/datadir"
+	"github.com/schedd-project/schedd/server/internal/outcome"
+	"github.com/schedd-project/schedd/server/internal/peers"
+	"github.com/schedd-project/schedd/server/internal/sequencer"
+)
+
+// answerMargin is the time allowed for an answer to reach the caller.
+const answerMargin = 200 * time.Millisecond
+
+// Options are what a Router works with.
+type Options struct {
+	Member          string
+	Dir             *datadir.Dir
+	Node            *consensus.Node
+	Sequencer       *sequencer.Sequencer
+	Pool            *peers.Pool
+	ElectionTimeout time.Duration
+	// Running ends when the member stops taking calls.
+	Running context.Context
+}
+
+// A Router routes the calls of one member.
+type Router struct {
+	Options
+	preparer engine.Preparer
+	copies   *semaphore.Weighted // see answerHere
+}
+
+// New returns a Router that is ready for calls.
+func New(o Options) *Router { return &Router{Options: o, copies: semaphore.NewWeighted(1)} }
+
+type messagePointer[M any] interface {
+	*M
+	proto.Message
+}
+
+// Serve answers any unary call that the engine decides. ctx must be that of an admission.Call.
+func Serve[R any, P messagePointer[R]](ctx context.Context, r *Router, request proto.Message) (P, error) {
+	call := admission.CallOf(ctx)
+	return serveAs[R, P](ctx, r, call.Method, request, call.Caller.Readable())
+}
+
+// Administer answers a unary call that changes the cluster itself, by running change on
+// whoever leads. ctx must be that of an admission.Call.
+func Administer[R any, P messagePointer[R]](ctx context.Context, r *Router, request proto.Message, change func(consensus.Admin) (P, error)) (P, error) {
+	var response P
+	err := r.AtLeader(ctx, func() error {
+		return r.Node.AsLeader(ctx, func(admin consensus.Admin) (err error) {
+			response, err = change(admin)
+			return err
+		})
+	}, func(leader *consensus.Leader) error {
+		response = new(R)
+		return r.Pool.Forward(ctx, leader, admission.CallOf(ctx).Method, true, request, response)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// CommittedRevision returns the cluster's revision, by the cheapest linearizable read.
+func (r *Router) CommittedRevision(ctx context.Context) (uint64, error) {
+	list, err := serveAs[v1.ListNamespacesResponse](ctx, r, v1.SchedulerService_ListNamespaces_FullMethodName, &v1.ListNamespacesRequest{PageSize: 1}, nil)
+	return list.GetRevision(), err
+}
+
+// serveAs is Serve for a request that may not be the incoming call's own.
+func serveAs[R any, P messagePointer[R]](ctx context.Context, r *Router, method string, request proto.Message, audience []string) (P, error) {
+	op, err := r.preparer.Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	if audience != nil {
+		op = op.For(audience)
+	}
+	response, err := r.route(ctx, method, request, op, func() proto.Message { return P(new(R)) })
+	if err != nil {
+		return nil, err
+	}
+	return response.(P), nil
+}
+
+// route gets a request answered by whoever leads.
+func (r *Router) route(ctx context.Context, method string, request proto.Message, op *engine.Op, newResponse func() proto.Message) (proto.Message, error) {
+	if op.Stale() {
+		return r.answerHere(ctx, op, func() (proto.Message, error) { return r.readLocally(op) })
+	}
+	var response proto.Message
+	err := r.AtLeader(ctx, func() (err error) {
+		response, err = r.answerHere(ctx, op, func() (proto.Message, error) { return r.Sequencer.Submit(ctx, op) })
+		return err
+	}, func(leader *consensus.Leader) error {
+		response = newResponse()
+		return r.Pool.Forward(ctx, leader, method, op.Writes(), request, response)
+	})
+	return response, err
+}
+
+// AtLeader calls here if this member leads, and else forward. It tries again only
+// after outcome.ErrNotDone, which certainly had no effect, so it never runs a request twice.
+func (r *Router) AtLeader(ctx context.Context, here func() error, forward func(*consensus.Leader) error) error {
+	var giveUp <-chan time.Time
+	for r.Running.Err() == nil {
+		leader := r.Node.Leader()
+		err := r.refuseIfUnfit(leader)
+		switch {
+		case err != nil:
+		case leader.Name == r.Member:
+			err = here()
+		case leader.Name == "" || admission.CallOf(ctx).Forwarded():
+			err = outcome.ErrNotDone
+		default:
+			err = forward(leader)
+		}
+		if !errors.Is(err, outcome.ErrNotDone) {
+			return err
+		}
+		if admission.CallOf(ctx).Forwarded() {
+			// One hop only. The member that forwarded it will look again.
+			return outcome.NoLeader(r.Member, "is not the leader")
+		}
+
+		if giveUp == nil {
+			giveUp = time.After(patience(ctx, leader, r.Node.ElectionPatience(), r.ElectionTimeout))
+		}
+		select {
+		case <-leader.Changed:
+		case <-time.After(2 * outcome.RetryPause):
+		case <-r.Running.Done():
+		case <-giveUp:
+			return outcome.NoLeader(r.Member, "reaches no leader: an election is under way, or most members are down or cut off")
+		case <-ctx.Done():
+			return outcome.NoLeader(r.Member, "reached no leader before the call ended")
+		}
+	}
+	return outcome.NoLeader(r.Member, "is stopping")
+}
+
+// refuseIfUnfit sends callers elsewhere if the state cannot be trusted, or if the member
+// takes itself for the leader only because it is too stuck to hear of the next.
+func (r *Router) refuseIfUnfit(leader *consensus.Leader) error {
+	cause := r.Dir.StateFault()
+	if cause == nil && leader.Name == r.Member {
+		cause = r.Node.Stuck()
+	}
+	if cause == nil {
+		return nil
+	}
+	return outcome.Unfit(r.Member, cause)
+}
+
+// answerHere runs an op on this member's state. Those that work on a copy of it
+// take turns, which bounds their memory and leaves the other cores to placing.
+func (r *Router) answerHere(ctx context.Context, op *engine.Op, run func() (proto.Message, error)) (proto.Message, error) {
+	if !op.CopiesState() {
+		return run()
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.Running, cancel)()
+
+	var response proto.Message
+	err := r.copies.Acquire(ctx, 1)
+	if err == nil {
+		defer r.copies.Release(1)
+		if response, err = run(); err == nil {
+			response, err = op.Complete(ctx, response)
+		}
+	}
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return response, err
+	case r.Running.Err() != nil:
+		return nil, outcome.NoLeader(r.Member, "is stopping")
+	default:
+		return nil, outcome.CallerGone(ctx, op.Writes())
+	}
+}
+
+// patience returns how long a request that found no working leader waits for one. limit is
+// the time that an election may take, and timeout that for one round of it.
+func patience(ctx context.Context, leader *consensus.Leader, limit, timeout time.Duration) time.Duration {
+	if leader.Name == "" {
+		// After that long it is no mere election, and the caller should look elsewhere.
+		limit = max(limit-time.Since(leader.Since), timeout)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		// A caller whose deadline passes cannot tell that nothing was done.
+		limit = min(limit, time.Until(deadline)-answerMargin)
+	}
+	return limit
+}
+
+func (r *Router) readLocally(op *engine.Op) (response proto.Message, err error) {
+	if fault := r.Dir.FSM.With(func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
+		return nil, outcome.Unreadable(r.Member, fault)
+	}
+	return response, err
+}
