@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,7 +40,7 @@ func (s *site) command(program string, args ...string) *exec.Cmd {
 	// SIGTERM lets a script take its children along.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Dir, cmd.WaitDelay = s.dir, 10*time.Second
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") }),
+	cmd.Env = append(os.Environ(),
 		"PATH="+s.bin+string(os.PathListSeparator)+os.Getenv("PATH"), "TMPDIR="+s.dir,
 		"SCHEDD_SERVERS="+strings.Join(s.Addresses(), ","), "GORACE=atexit_sleep_ms=0")
 	return cmd

@@ -24,7 +24,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -114,8 +113,7 @@ type shell struct {
 }
 
 func newShell(t *testing.T, address string) shell {
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SCHEDD_") })
-	return shell{t: t, dir: t.TempDir(), env: append(env,
+	return shell{t: t, dir: t.TempDir(), env: append(os.Environ(),
 		"PATH="+harness.Binaries(t)+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"TMPDIR="+t.TempDir(),
 		"SCHEDD_LISTEN="+address,

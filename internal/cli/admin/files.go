@@ -65,11 +65,11 @@ func spool(from *os.File) (*os.File, error) {
 	return to, nil
 }
 
-// checkDestination keeps a slip from destroying some other file.
+// checkDestination keeps a mistyped name from destroying some other file.
 func checkDestination(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil //nolint:nilerr // there is nothing to destroy, and the save reports any other trouble
+		return nil // there is nothing to destroy, and the save reports any other trouble
 	}
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")

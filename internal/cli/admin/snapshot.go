@@ -120,7 +120,7 @@ func keepUnlessSuperseded(out *output.Printer, path string, newer backup.File) e
 		case was.ClusterID != now.ClusterID:
 			why = "is of another cluster, " + was.ClusterID
 		case was.Revision > now.Revision:
-			why = "has a later revision, " + fmt.Sprint(was.Revision)
+			why = fmt.Sprintf("has a later revision, %d", was.Revision)
 		default:
 			return nil
 		}

@@ -121,14 +121,14 @@ func (p Piece) Locator(where locate.Locator) locate.Locator {
 	return func(field string) string { return where(p.inInput(field)) }
 }
 
-// A Warner is a response that can have warnings.
-type Warner interface {
+// withWarnings is a response that can have warnings.
+type withWarnings interface {
 	proto.Message
 	GetWarnings() []*v1.Warning
 }
 
 // Join merges the response to the piece's request into joined, with warnings that speak of the input.
-func (p Piece) Join(joined, response Warner) {
+func (p Piece) Join(joined, response withWarnings) {
 	for _, w := range response.GetWarnings() {
 		w.Field = p.inInput(w.Field)
 	}

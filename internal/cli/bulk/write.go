@@ -14,7 +14,7 @@ import (
 )
 
 // A Write is a change that may take several requests.
-type Write[Request proto.Message, Response Warner] struct {
+type Write[Request proto.Message, Response withWarnings] struct {
 	Pieces []Piece
 	Where  locate.Locator
 	Method session.Method[Request, Response]

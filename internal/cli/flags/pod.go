@@ -18,7 +18,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// maxCount keeps a slip of the finger from filling this machine's memory.
+// maxCount keeps a mistyped --count from filling this machine's memory.
 const maxCount = 1_000_000
 
 // Pod is the flags that describe pods without a manifest.

@@ -198,7 +198,7 @@ func (c *rebalanceCommand) movePods(ctx context.Context, moves []*v1.Move, where
 		if c.write.DryRun {
 			break
 		}
-		c.out.Progress(fmt.Sprint(len(moves)-len(r.Deferred)) + " of " + output.Count(len(moves), "move"))
+		c.out.Progress(fmt.Sprintf("%d of %s", len(moves)-len(r.Deferred), output.Count(len(moves), "move")))
 	}
 	return joined, nil
 }

@@ -150,7 +150,7 @@ func whose(c *v1.Cause) string {
 	return "the node's"
 }
 
-// printObstacles names the causes that are, on some node, the only one.
+// printObstacles names the causes that alone keep the pod off some node.
 func printObstacles(out *output.Printer, e *v1.Explanation, causes []numberedCause) {
 	if len(causes) == 0 {
 		return

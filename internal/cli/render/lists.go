@@ -82,7 +82,7 @@ func podTable(out *output.Printer, pods []*v1.Pod, showNamespace bool, labels fu
 
 func groupTable(groups []*v1.Group, showNamespace bool, labels func(map[string]string) string) *output.Table {
 	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "SIZE", "PLACED", "PENDING", "OUTDATED", "LOST", "VIOLATING", "LABELS", "REASON")
-	// These columns are rarely more than zeros.
+	// These columns are shown only if some group has more than zero.
 	ifAny := func(count func(*v1.GroupStatus) int32) func(*v1.GroupStatus) string {
 		if !slices.ContainsFunc(groups, func(g *v1.Group) bool { return count(g.GetStatus()) > 0 }) {
 			return func(*v1.GroupStatus) string { return "" }

@@ -14,8 +14,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Without --all, a simulation has at most so many rows in a section, and so many
-// names in a row.
+// Without --all, a simulation has at most this many rows in a section, and names in a row.
 const (
 	simulationRows  = 15
 	simulationNames = 5

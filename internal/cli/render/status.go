@@ -10,7 +10,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// levelWithoutDigests is that of versions that cannot compare their states.
+// levelWithoutDigests is the feature level of versions that cannot compare their states.
 const levelWithoutDigests = 1
 
 // Status prints the members of a cluster, and any pause or alarm.

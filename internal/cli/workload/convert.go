@@ -42,7 +42,7 @@ without a cluster. With -o json it prints the request that apply would send.`,
 	return cmd
 }
 
-func (c *convertCommand) run(cmd *cobra.Command, _ []string) error {
+func (c *convertCommand) run(*cobra.Command, []string) error {
 	b, err := c.input.Load(manifest.Options{})
 	if err != nil {
 		return err
