@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -62,6 +63,15 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64, mem
 	sink, err := s.FileSnapshotStore.Create(version, index, term, members, membersIndex, t)
 	if err != nil {
 		return nil, errors.Join(err, s.removeUnfinished())
+	}
+	// Raft names a snapshot by its last entry and the millisecond. Under a name that is taken
+	// it would fail to finish, and Close would then remove the snapshot that has the name.
+	if exists(filepath.Join(s.dir, sink.ID())) {
+		if err := (snapshotSink{sink, s}).Cancel(); err != nil {
+			return nil, err
+		}
+		time.Sleep(time.Millisecond)
+		return s.Create(version, index, term, members, membersIndex, t)
 	}
 	return snapshotSink{sink, s}, nil
 }
