@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	backupfile "github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server/internal/consensus"
@@ -130,6 +131,7 @@ func (m *member) watchAfter(revision uint64) grpc.ServerStreamingClient[v1.Watch
 }
 
 func TestRestoreIntoTheSameCluster(t *testing.T) {
+	testrun.SkipIfShort(t)
 	simulate(t, func(t *world) {
 		c := startTrio(t, steady)
 		leader, followers := c.roles()

@@ -64,7 +64,11 @@ func startCompacted(t *world) (m *member, pods []string) {
 	must(t, os.WriteFile(m.path("early"), early, 0o600))
 	m.start()
 	pods = names("old", 100)
-	m.place(pods...)
+	var old []*v1.Pod
+	for _, name := range pods {
+		old = append(old, placeRequest(name).Pods...)
+	}
+	m.placePods(old...)
 	m.compactAway()
 	m.place("recent", "very-recent")
 	m.shutDown()

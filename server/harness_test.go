@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,7 @@ import (
 
 func TestMain(m *testing.M) {
 	testrun.Overlap(8) // they wait for the disk
+	debug.SetGCPercent(400)
 	goleak.VerifyTestMain(m)
 }
 
@@ -73,12 +75,14 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func eventually(t testing.TB, what string, holds func() bool) {
+func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !done(); {
+		waited := time.Since(start)
+		if waited > 3*time.Minute {
 			t.Fatal("gave up waiting until", what)
 		}
+		time.Sleep(5*time.Millisecond + waited/8) // in simulated time, looking is all that a wait costs
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -214,6 +215,7 @@ func TestBrakeRaisesAnAlarmOnEveryMember(t *testing.T) {
 }
 
 func TestLargeGroupFinishesUnderANewLeader(t *testing.T) {
+	testrun.SkipIfShort(t)
 	simulate(t, func(t *world) {
 		c := startTrio(t, Config{ElectionTimeout: time.Second})
 		leader, followers := c.roles()

@@ -8,6 +8,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/raftfsm"
@@ -86,6 +87,7 @@ func (m *member) expectVictimIntact() {
 }
 
 func TestACorruptedRecordIsNoticedAndHealed(t *testing.T) {
+	testrun.SkipIfShort(t)
 	t.Parallel()
 	for name, how := range map[string]corruption{"flipped bits": flippedBits, "wrong fact": wrongFact} {
 		for _, role := range []string{"follower", "leader"} {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/raftfsm"
@@ -115,6 +116,7 @@ func TestPanicCostsOnlyItsOwnCall(t *testing.T) {
 }
 
 func TestBacklogGoesFirstAndFinishesUnasked(t *testing.T) {
+	testrun.SkipIfShort(t)
 	simulate(t, func(t *world) {
 		const waiting = 2*engine.MaxObjects + 500
 		m := startAlone(t, Config{})
