@@ -36,9 +36,13 @@ type LeaderState struct {
 // NewLeaderState starts leading a state. Every lease gets its full time, and everything
 // that may have been left half done is looked at again.
 func NewLeaderState(s *placement.State, now time.Time) *LeaderState {
-	l := &LeaderState{reconcile.NewMemory(s, now), maxWaiting}
+	l := leaderWithoutTimers(s, now)
 	l.memory.StartTimers(s, now)
 	return l
+}
+
+func leaderWithoutTimers(s *placement.State, now time.Time) *LeaderState {
+	return &LeaderState{reconcile.NewMemory(s, now), maxWaiting}
 }
 
 // NextTick returns when a batch must run, even with no ops, for leases to run out and
@@ -149,4 +153,16 @@ func (b *Batch) checkWaiting(pendingBefore int) error {
 			"%d pods would be waiting, and the most is %d; release or place some first, or ask for fewer", waiting, b.leader.maxWaiting)
 	}
 	return nil
+}
+
+// Alarms returns what in the state needs an operator's attention.
+func Alarms(control *storagev1.Control) []*v1.Alarm {
+	if !control.GetBraked() {
+		return nil
+	}
+	return []*v1.Alarm{{
+		Kind: v1.Alarm_KIND_NODES_SILENT,
+		Message: "most nodes went silent at once, so no pod is being moved; " +
+			"this ends when half are back, or run `schedctl cluster resume` if they are really gone",
+	}}
 }

@@ -21,7 +21,7 @@ import (
 // concurrent use.
 type Local struct {
 	state    *placement.State
-	leader   *LeaderState // nil while there is work that nobody has looked at
+	leader   *LeaderState // nil until a request writes, and again after Load
 	preparer Preparer
 	// unpaired has the loaded pods that replace one which is yet to be loaded.
 	unpaired []*v1.Pod
@@ -43,7 +43,7 @@ func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 		if err != nil {
 			return err
 		}
-		b := &Batch{leader: &LeaderState{reconcile.NewMemory(placement.New(), time.Time{}), maxWaiting}}
+		b := &Batch{leader: leaderWithoutTimers(placement.New(), time.Time{})}
 		b.loop.Start(l.state, b.leader.memory, time.Time{}, reconcile.Loading)
 		if _, err := b.Run(op); err != nil {
 			b.loop.Tx.Rollback()
@@ -122,7 +122,7 @@ func (l *Local) Do(ctx context.Context, message proto.Message) (proto.Message, e
 		return op.Complete(ctx, response)
 	}
 	if l.leader == nil {
-		l.leader = &LeaderState{reconcile.NewMemory(l.state, time.Time{}), maxWaiting}
+		l.leader = leaderWithoutTimers(l.state, time.Time{})
 	}
 	if err := l.finishWork(ctx); err != nil {
 		return nil, err

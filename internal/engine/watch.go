@@ -27,18 +27,14 @@ type Watch struct {
 func PrepareWatch(r *v1.WatchRequest, audience explain.Audience) (*Watch, error) {
 	var c request.Compiler
 	validate.OptionalName(c.Field("node"), r.GetNode())
-	validate.OptionalName(c.Field("namespace"), r.GetNamespace())
 	w := &Watch{
-		audience: audience, node: r.GetNode(), pods: validate.PodSelector(c.Field("selector"), r.GetSelector()),
+		audience: audience, node: r.GetNode(), pods: c.PodSelector(r),
 		withNodes: r.GetNode() != "" || r.GetNamespace() == "" && validate.Blank(r.GetSelector()),
 	}
 	if slices.ContainsFunc(slices.Concat(w.pods...), func(t selector.Term) bool { return strings.HasPrefix(t.Key, selector.NamespacePrefix) }) {
 		c.Field("selector").Fail("cannot use the labels of namespaces, which change without their pods changing; name the namespaces")
 	}
-	if r.GetNamespace() != "" {
-		w.pods = w.pods.InNamespace(r.GetNamespace())
-	}
-	c.Fingerprint(r)
+	c.Fingerprint(r) // only to refuse the fields of newer versions
 	if err := c.Err(); err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 // A Cause is why a pod leaves its node or changes.
 type Cause uint8
 
-// The causes. Each needs a row in spares.
+// The causes. Each needs a row in spares, and a test checks that.
 const (
 	// Released is a Release or Delete that names the pod.
 	Released Cause = iota + 1
@@ -50,6 +50,7 @@ const (
 	// Deselected is its node no longer matching a group with strictNodes.
 	Deselected
 
+	numCauses
 	forced Cause = 1 << 7
 )
 
@@ -63,31 +64,33 @@ const (
 	sticky                          // its data is on its node
 	paused                          // the cluster is paused, or the brake is on
 	sameSpec                        // only an edit to its profile has outdated it
+	// nobody is for a cause that spares no pod, to tell its row from a missing one.
+	nobody
 
 	// needsForce is the protections that force overrides.
 	needsForce = bare | sticky
 )
 
 // spares says which pods each cause leaves alone.
-var spares = [...]protection{
-	Released:    0,
-	Replaced:    0,
-	Updated:     0,
-	Adopted:     0,
+var spares = [numCauses]protection{
+	Released:    nobody,
+	Replaced:    nobody,
+	Updated:     nobody,
+	Adopted:     nobody,
 	Drained:     copying | pinned | bare | sticky,
 	Moved:       copying | pinned | bare | sticky,
 	NodeDeleted: bare | sticky,
 
-	ScaledDown:     0,
-	RolledOut:      0,
+	ScaledDown:     nobody,
+	RolledOut:      nobody,
 	MovedByRollout: sticky | paused | sameSpec,
 	Enforced:       paused,
 	// The preemptor's own spec narrows its victims further; see placement.VictimFinder.
 	Preempted:       paused,
-	LeaseExpired:    0,
+	LeaseExpired:    nobody,
 	NodeLost:        bare | sticky | paused,
 	Tainted:         bare | sticky | paused,
-	TolerationTimed: 0,
+	TolerationTimed: nobody,
 	Deselected:      bare | paused,
 }
 

@@ -66,7 +66,7 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 		return nil, err
 	}
 	response.AddedNodes = added
-	arrivals := slices.DeleteFunc(view.PodChanges(s.loop.Tx.Changes()), func(f view.PodChange) bool { return !f.Arrived() || f.After.ID > newest })
+	arrivals := slices.DeleteFunc(view.PodChanges(s.loop.Tx.Changes()), func(change view.PodChange) bool { return !change.Arrived() || change.After.ID > newest })
 	if err := s.explainUnplaced(response, counts, taken); err != nil {
 		return nil, err
 	}
@@ -103,11 +103,11 @@ func (s *simulation) unserved(newest uint64) int {
 	return len(slices.DeleteFunc(pods, func(p *placement.Pod) bool { return p.ID > newest }))
 }
 
-// softMerit sums up how the pods with some names do.
+// softMerit sums up how well the soft rules of some pods are met now.
 func (s *simulation) softMerit(pods []view.PodChange) merit {
 	m := merit{final: true}
-	for _, f := range pods {
-		if p := s.state.Pod(f.After.Namespace, f.After.Name); p != nil && p.Node != "" {
+	for _, change := range pods {
+		if p := s.state.Pod(change.After.Namespace, change.After.Name); p != nil && p.Node != "" {
 			evaluation := s.state.Scheduler.Evaluate(p)
 			if g := s.state.Group(p.Namespace, p.Group); g != nil && s.state.Outdated(g, p) {
 				m.unplaced++

@@ -16,7 +16,7 @@ import (
 )
 
 func rebalance(c *request.Compiler, r *v1.RebalanceRequest) Op {
-	pods := selectedPods(c, r)
+	pods := c.PodSelector(r)
 	if n := r.GetMaxMoves(); n < 0 || n > meter.MaxObjects {
 		c.Field("maxMoves").Fail("is %d; it must be between 0 and %d", n, meter.MaxObjects)
 	}
@@ -28,9 +28,9 @@ func rebalance(c *request.Compiler, r *v1.RebalanceRequest) Op {
 		if err := x.planMoves(plan, pods, cmp.Or(int(r.GetMaxMoves()), meter.MaxObjects), cause); err != nil {
 			return nil, err
 		}
-		return plan, x.eachViolator(pods, func(c *placement.Pod) {
+		return plan, x.eachViolator(pods, func(p *placement.Pod) {
 			if len(plan.Remaining) < meter.MaxObjects {
-				plan.Remaining = append(plan.Remaining, x.unmended(c, cause))
+				plan.Remaining = append(plan.Remaining, x.unmended(p, cause))
 			}
 		})
 	})
@@ -59,9 +59,9 @@ func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, 
 				return x.stopped()
 			}
 			if m != nil {
-				plan.Moves = append(plan.Moves, disrupt.PlannedMove(x.state, m.Pod, m.Node, x.motive(m)))
+				plan.Moves = append(plan.Moves, disrupt.PlannedMove(x.state, m.Pod, m.Node, x.whyMove(m)))
 				x.loop.Gate.MoveTo(m.Pod, m.Node, cause)
-				// MovePods too lets waiting pods into the room that each move leaves.
+				// Waiting pods take the room that each move leaves, as they will under MovePods.
 				x.loop.Meter = meter.New()
 				x.loop.Run(reconcile.AnyPriority)
 				x.loop.Seal()
@@ -71,7 +71,7 @@ func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, 
 	return nil
 }
 
-func (x *sandbox) motive(m *search.Move) string {
+func (x *sandbox) whyMove(m *search.Move) string {
 	switch {
 	case !m.From.Valid():
 		return view.Violation(x.explainer, m.Pod)

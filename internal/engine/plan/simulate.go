@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/lease"
 	"github.com/schedd-project/schedd/internal/engine/meter"
@@ -34,7 +33,7 @@ func simulate(c *request.Compiler, r *v1.SimulateRequest) Op {
 		}),
 		templates: checkTemplates(c, r.GetNodeTemplates()), force: r.GetForce(),
 	}
-	// Nothing is overwritten, and a plan may rest on a copy of any age.
+	// Nothing is overwritten, so the objects may have been read at any revision.
 	given.changes.Unconditional = true
 	if !validate.Blank(r.GetFail()) {
 		given.fail = validate.NodeSelector(c.Field("fail"), r.GetFail())
@@ -106,8 +105,8 @@ func (s *simulation) loseNodes() error {
 			s.failed = append(s.failed, n.Name())
 		}
 		if s.failed == nil {
-			return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID,
-				apierror.Violation{Field: "fail", Description: fmt.Sprintf("no node matches %s; check the labels", s.fail)})
+			return request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, "fail",
+				"no node matches %s; check the labels", s.fail)
 		}
 	}
 
@@ -156,17 +155,17 @@ func (s *simulation) pending() []*placement.Pod {
 // report compares the present with the start, when lastID was the newest record.
 func (s *simulation) report(lastID uint64) (*v1.SimulateResponse, error) {
 	response := &v1.SimulateResponse{Revision: s.revision, FailedNodes: s.failed, Warnings: s.warnings}
-	for _, f := range view.PodChanges(s.loop.Tx.Changes()) {
-		wasPlaced := f.Before != nil && f.Before.Node != ""
+	for _, change := range view.PodChanges(s.loop.Tx.Changes()) {
+		wasPlaced := change.Before != nil && change.Before.Node != ""
 		switch {
-		case wasPlaced && f.After == nil:
-			response.Removed = append(response.Removed, view.Move(f.Before, "", ""))
-		case wasPlaced && f.Arrived():
-			response.Moves = append(response.Moves, s.moveOf(f))
-		case f.Arrived():
-			m := &v1.Move{Namespace: f.After.Namespace, Name: f.After.Name, To: f.After.Node}
-			if response.Placed = append(response.Placed, m); f.Before != nil {
-				m.Uid = view.UID(f.Before)
+		case wasPlaced && change.After == nil:
+			response.Removed = append(response.Removed, view.Move(change.Before, "", ""))
+		case wasPlaced && change.Arrived():
+			response.Moves = append(response.Moves, s.moveOf(change))
+		case change.Arrived():
+			m := &v1.Move{Namespace: change.After.Namespace, Name: change.After.Name, To: change.After.Node}
+			if response.Placed = append(response.Placed, m); change.Before != nil {
+				m.Uid = view.UID(change.Before)
 			}
 		}
 	}
@@ -191,14 +190,14 @@ func (s *simulation) simulatedView(p *placement.Pod, lastID uint64) *v1.Pod {
 	return shown
 }
 
-func (s *simulation) moveOf(f view.PodChange) *v1.Move {
-	m := view.Move(f.Before, f.After.Node, "its node no longer admits it")
-	if winner := f.After.Eviction.GetEvictedFor(); winner != nil {
+func (s *simulation) moveOf(change view.PodChange) *v1.Move {
+	m := view.Move(change.Before, change.After.Node, "its node no longer admits it")
+	if winner := change.After.Eviction.GetEvictedFor(); winner != nil {
 		m.Reason = "evicted for " + view.Qualified(winner.GetNamespace(), winner.GetName())
-	} else if _, failed := slices.BinarySearch(s.failed, f.Before.Node); failed {
-		m.Reason, m.NeedsForce = "its node fails", disrupt.NeedsForce(s.state, f.After)
-	} else if s.state.Node(f.Before.Node).Lost() {
-		m.Reason, m.NeedsForce = "its node is lost", disrupt.NeedsForce(s.state, f.After)
+	} else if _, failed := slices.BinarySearch(s.failed, change.Before.Node); failed {
+		m.Reason, m.NeedsForce = "its node fails", disrupt.NeedsForce(s.state, change.After)
+	} else if s.state.Node(change.Before.Node).Lost() {
+		m.Reason, m.NeedsForce = "its node is lost", disrupt.NeedsForce(s.state, change.After)
 	}
 	return m
 }
@@ -227,5 +226,85 @@ func (s *simulation) endTolerations() error {
 			return err
 		}
 	}
+	return nil
+}
+
+// Bare and sticky pods stay on a lost node until an operator forces them off, and all pods
+// do while the brake is on. A simulation that moved them would report a failure as survived
+// that is not.
+
+// onLostNodes returns the pods that are on lost nodes, or wait to return to one, by
+// namespace and name.
+func (s *simulation) onLostNodes() []*placement.Pod {
+	lost := func(node string) bool { return s.state.Node(node) != nil && s.state.Node(node).Lost() }
+	pods := s.state.Members.Returning(lost)
+	for n := range s.state.Nodes.From("") {
+		if n.Lost() {
+			pods = append(pods, s.state.Nodes.PodsOn(n.Name())...)
+		}
+	}
+	slices.SortFunc(pods, placement.ComparePods)
+	return pods
+}
+
+// forceOff does what an operator would, after all that happens by itself.
+func (s *simulation) forceOff() error {
+	if err := s.resumeIfPaused(); err != nil {
+		return err
+	}
+	return s.do(func() error {
+		for _, p := range s.onLostNodes() {
+			if cause := disrupt.Moved.Force(true); disrupt.Allows(s.state, p, cause) {
+				s.loop.Gate.Requeue(p, cause)
+			}
+		}
+		return nil
+	})
+}
+
+func (s *simulation) resumeIfPaused() error {
+	if !s.state.MovesPaused() {
+		return nil
+	}
+	return s.do(func() error {
+		s.loop.Expiry.Resume()
+		return nil
+	})
+}
+
+// reportStranded adds the pods that are left on lost nodes to a response. It learns
+// where they could go by forcing them, so nothing can be reported after it.
+func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64) error {
+	pods := slices.DeleteFunc(s.onLostNodes(), placement.Pending.Has)
+	if len(pods) == 0 {
+		return nil
+	}
+	views, whys := make([]*v1.Pod, len(pods)), make([]string, len(pods))
+	for i, p := range pods {
+		views[i], whys[i] = s.simulatedView(p, lastID), cmp.Or(disrupt.WhyNot(s.explainer, p, disrupt.Moved), "the brake is on")
+	}
+	if err := s.forceOff(); err != nil {
+		return err
+	}
+	for i, p := range pods {
+		m := disrupt.PlannedMove(s.state, p, "", whys[i])
+		switch now := s.state.Pod(p.Namespace, p.Name); {
+		case now == nil || now.ID != p.ID:
+			m.Reason = "group " + p.Group + " keeps it for that place alone"
+		case now.Node == "":
+			m.Reason += ", and " + s.explainer.Reason(now)
+		case now.Node != p.Node:
+			m.To = now.Node
+		}
+		m.Uid, views[i].Status.Reason = views[i].GetStatus().GetUid(), "it stays on "+p.Node+", which is lost: "+m.GetReason()
+		if m.GetTo() != "" {
+			views[i].Status.Reason += "; it could go to " + m.GetTo()
+		}
+		response.Stranded = append(response.Stranded, m)
+	}
+	response.Unplaced = append(response.Unplaced, views...)
+	slices.SortFunc(response.GetUnplaced(), func(a, b *v1.Pod) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
 	return nil
 }

@@ -65,9 +65,9 @@ func explainPods(
 		}
 		warnings.Advise(fmt.Sprintf("stored[%d].spec", i), explain.AdvisePod(s, p))
 	}
-	for _, c := range given {
-		pods = append(pods, &c.Pod)
-		warnings.Advise(fmt.Sprintf("pods[%d].spec", c.Index), explain.AdvisePod(s, &c.Pod))
+	for _, p := range given {
+		pods = append(pods, &p.Pod)
+		warnings.Advise(fmt.Sprintf("pods[%d].spec", p.Index), explain.AdvisePod(s, &p.Pod))
 	}
 	for i, g := range groups {
 		first := s.NewPod(g.Group, g.FirstName())

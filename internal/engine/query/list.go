@@ -12,7 +12,7 @@ import (
 )
 
 func listPods(c *request.Compiler, r *v1.ListPodsRequest) Op {
-	pg, pods, phase := c.Page(r), c.ScopedSelector(r), placement.AnyPhase
+	pg, pods, phase := c.Page(r), c.ScopedSelector(r, r.GetAllNamespaces()), placement.AnyPhase
 	validate.OptionalName(c.Field("node"), r.GetNode())
 	if r.GetPending() {
 		phase = placement.Pending
@@ -24,16 +24,16 @@ func listPods(c *request.Compiler, r *v1.ListPodsRequest) Op {
 		response := &v1.ListPodsResponse{}
 		response.Pods, response.NextPageToken, response.Revision = request.Listing[*placement.Pod, *v1.Pod]{
 			Objects: pg.Pods(e.State, r.GetNode(), pods, phase),
-			Key:     func(c *placement.Pod) (string, string) { return c.Namespace, c.Name },
-			Keep:    func(c *placement.Pod) bool { return phase.Has(c) && e.State.Pods.Matches(pods, c) },
-			View:    func(c *placement.Pod) *v1.Pod { return view.Pod(e, c) },
+			Key:     func(p *placement.Pod) (string, string) { return p.Namespace, p.Name },
+			Keep:    func(p *placement.Pod) bool { return phase.Has(p) && e.State.Pods.Matches(pods, p) },
+			View:    func(p *placement.Pod) *v1.Pod { return view.Pod(e, p) },
 		}.Read(e.State, pg)
 		return response, nil
 	})
 }
 
 func listGroups(c *request.Compiler, r *v1.ListGroupsRequest) Op {
-	pg, pods := c.Page(r), c.ScopedSelector(r)
+	pg, pods := c.Page(r), c.ScopedSelector(r, r.GetAllNamespaces())
 	return newOp(pg.Size, func(e explain.Explainer, m *reconcile.Memory) (*v1.ListGroupsResponse, error) {
 		response := &v1.ListGroupsResponse{}
 		response.Groups, response.NextPageToken, response.Revision = request.Listing[*placement.Group, *v1.Group]{
@@ -66,7 +66,7 @@ func listProfiles(c *request.Compiler, r *v1.ListProfilesRequest) Op {
 		response := &v1.ListProfilesResponse{}
 		response.Profiles, response.NextPageToken, response.Revision = request.Listing[*placement.Profile, *v1.Profile]{
 			Objects: e.State.Profiles(pg.Name),
-			Key:     func(c *placement.Profile) (string, string) { return "", c.Object.GetName() },
+			Key:     func(p *placement.Profile) (string, string) { return "", p.Object.GetName() },
 			View:    view.Profile,
 		}.Read(e.State, pg)
 		return response, nil

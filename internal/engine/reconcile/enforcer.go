@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
@@ -91,13 +92,10 @@ func (e *enforcer) mark(g *placement.Group) {
 	if !g.Object.GetEnforce() {
 		return
 	}
-	switch name := view.NameOfGroup(g); {
-	case e.memory.enforced.now[name] == nil:
-		e.memory.enforced.set(name, &enforceProgress{recheck: true})
-	case !e.memory.enforced.now[name].recheck:
-		p := *e.memory.enforced.now[name]
+	name := view.NameOfGroup(g)
+	if p := *cmp.Or(e.memory.enforced.now[name], &enforceProgress{}); !p.recheck {
 		p.recheck = true
-		e.memory.enforced.set(name, &p)
+		e.memory.enforced.set(name, new(p))
 	}
 }
 

@@ -10,6 +10,7 @@ package request
 
 import (
 	"cmp"
+	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
@@ -90,4 +91,9 @@ func (c *Compiler) Names(list validate.Field, names []string) {
 // NamespaceOf returns the namespace that a message names, or else the default one.
 func NamespaceOf(object interface{ GetNamespace() string }) string {
 	return cmp.Or(object.GetNamespace(), view.DefaultNamespace)
+}
+
+// Refuse returns an error about one field.
+func Refuse(reason v1.ErrorReason, field, format string, args ...any) error {
+	return apierror.Fields(reason, apierror.Violation{Field: field, Description: fmt.Sprintf(format, args...)})
 }

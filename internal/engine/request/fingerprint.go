@@ -11,8 +11,7 @@ import (
 )
 
 // Fingerprint hashes a request's content, to tell a retry from a reused id. Fingerprints
-// are stored, so unlike
-// protobuf's encoding this must give the same result in every version.
+// are stored, so unlike protobuf's encoding this must give the same result in every version.
 //
 // Having to visit every message, it also refuses fields that this version does
 // not know: a newer client's rule must not be dropped in silence.
@@ -42,7 +41,8 @@ func (h *hasher) message(m protoreflect.Message) uint64 {
 	// Sums do not depend on the order of fields or map entries, which varies.
 	var sum uint64
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		// A condition is not part of what is asked, and a retry may have read a later one.
+		// The revision that a request expects is no part of what it asks, and a retry may
+		// have read a later one.
 		if name := field.Name(); name != "status" && name != "revision" {
 			sum += mix(uint64(field.Number()), h.field(field, value))
 		}

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -16,13 +15,11 @@ func CheckLevel(s *placement.State, message proto.Message) error {
 	if !s.AtFirstLevel() {
 		return nil
 	}
-	field := laterField(message)
-	if field == "" {
-		return nil
+	if field := laterField(message); field != "" {
+		return Refuse(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, field,
+			"needs feature level 2, and the cluster is at 1; upgrade every member, or leave this out")
 	}
-	return apierror.Fields(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, apierror.Violation{
-		Field: field, Description: "needs feature level 2, and the cluster is at 1; upgrade every member, or leave this out",
-	})
+	return nil
 }
 
 // laterField returns the path of a field of the request that the first level lacks, or "".

@@ -1,7 +1,6 @@
 package request
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/schedd-project/schedd/internal/apierror"
@@ -69,11 +68,8 @@ func FindPods(s *placement.State, field string, refs []*v1.PodRef) ([]*placement
 	var others []apierror.Violation
 	for i, ref := range refs {
 		p := s.Pod(NamespaceOf(ref), ref.GetName())
-		if pods[i] = p; p != nil && ref.GetUid() != "" && ref.GetUid() != view.UID(p) {
-			others = append(others, apierror.Violation{
-				Field:       fmt.Sprintf("%s[%d].uid", field, i),
-				Description: OtherUID(p),
-			})
+		if pods[i] = p; p != nil && !HasUID(p, ref.GetUid()) {
+			others = append(others, apierror.Violation{Field: fmt.Sprintf("%s[%d].uid", field, i), Description: OtherUID(p)})
 		}
 	}
 	if others != nil {
@@ -82,29 +78,41 @@ func FindPods(s *placement.State, field string, refs []*v1.PodRef) ([]*placement
 	return pods, nil
 }
 
+// HasUID reports whether a pod, which may be nil, is the one that a request means. An
+// empty uid means whichever has the name.
+func HasUID(p *placement.Pod, uid string) bool { return p != nil && (uid == "" || uid == view.UID(p)) }
+
 // OtherUID words that a reference has the name of a pod, but not its uid.
 func OtherUID(p *placement.Pod) string {
 	return fmt.Sprintf("pod %q now has uid %s: the one meant is gone, and another has its name", p.Name, view.UID(p))
 }
 
-// scoped is a request with a pod selector and the namespace that it looks in.
-type scoped interface {
+// withSelector is a request with a pod selector and the namespace that it looks in.
+type withSelector interface {
 	GetSelector() string
 	GetNamespace() string
-	GetAllNamespaces() bool
 }
 
-// ScopedSelector compiles the pod selector of a request that looks in one namespace by default.
-func (c *Compiler) ScopedSelector(r scoped) selector.Selector {
+// PodSelector compiles the pod selector of a request that looks in all namespaces by default.
+func (c *Compiler) PodSelector(r withSelector) selector.Selector {
 	validate.OptionalName(c.Field("namespace"), r.GetNamespace())
 	pods := validate.PodSelector(c.Field("selector"), r.GetSelector())
-	if r.GetAllNamespaces() {
-		if r.GetNamespace() != "" {
-			c.Field("allNamespaces").Fail("cannot be combined with namespace")
-		}
-		return pods
+	if r.GetNamespace() != "" {
+		return pods.InNamespace(r.GetNamespace())
 	}
-	return pods.InNamespace(cmp.Or(r.GetNamespace(), view.DefaultNamespace))
+	return pods
+}
+
+// ScopedSelector is PodSelector for a request that looks in the default namespace by default.
+func (c *Compiler) ScopedSelector(r withSelector, allNamespaces bool) selector.Selector {
+	pods := c.PodSelector(r)
+	switch {
+	case allNamespaces && r.GetNamespace() != "":
+		c.Field("allNamespaces").Fail("cannot be combined with namespace")
+	case !allNamespaces && r.GetNamespace() == "":
+		return pods.InNamespace(view.DefaultNamespace)
+	}
+	return pods
 }
 
 // PodNotFound is the error for a pod that does not exist.

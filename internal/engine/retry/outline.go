@@ -30,7 +30,7 @@ const (
 // detailRoom is what is left of MaxDetailBytes.
 type detailRoom int
 
-// take reports whether there was enough.
+// take uses up some bytes, if that many are left.
 func (r *detailRoom) take(bytes int) bool {
 	if bytes > int(*r) {
 		return false
@@ -39,7 +39,7 @@ func (r *detailRoom) take(bytes int) bool {
 	return true
 }
 
-// outline leaves the response as it is, and shares parts with it.
+// outline returns that of a response, with which it shares parts.
 func (c *Call) outline(s *placement.State, response proto.Message) proto.Message {
 	outline, room := shallow.Copy(response), detailRoom(MaxDetailBytes)
 	switch r := outline.(type) {
@@ -107,8 +107,8 @@ func (c *Call) fillIn(e explain.Explainer, outline proto.Message) {
 // copy serves the pods that follow and give none themselves.
 type lastSpecs map[view.GroupName]*v1.PodSpec
 
-// outlinePods keeps statuses, and what else differs from the request. The name marks a
-// pod with another pin, and the group one whose spec did not fit.
+// outlinePods keeps statuses, and what else differs from the request. Two fields serve as
+// flags: Name is set if the pin is not the request's, and Group if the spec did not fit.
 func outlinePods(s *placement.State, answers []*v1.Pod, asked []*request.Pod, room *detailRoom) []*v1.Pod {
 	outlines, last := make([]*v1.Pod, len(answers)), lastSpecs{}
 	for i, p := range answers {

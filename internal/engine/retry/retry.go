@@ -54,9 +54,8 @@ func (c *Call) Remember(tx *placement.Tx, response proto.Message) error {
 // Replay answers a retry as the first attempt was answered.
 func (c *Call) Replay(e explain.Explainer, first *placement.Request) (proto.Message, error) {
 	if first.Object.GetFingerprint() != c.Fingerprint {
-		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_REQUEST_ID_REUSED, apierror.Violation{
-			Field: "requestId", Description: "was already used for a different request; use a new id for each",
-		})
+		return nil, request.Refuse(v1.ErrorReason_ERROR_REASON_REQUEST_ID_REUSED, "requestId",
+			"was already used for a different request; use a new id for each")
 	}
 	response := c.NewResponse()
 	if err := proto.Unmarshal(first.Object.GetResponse(), response); err != nil {

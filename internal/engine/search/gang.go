@@ -39,7 +39,10 @@ type Solution struct {
 // Gang looks for nodes that admit some pending pods once they are all placed. Unless it may
 // backtrack, it gives up where placing them one by one fails.
 func Gang(tx *placement.Tx, audience explain.Audience, pods []*placement.Pod, within placement.NodeSet, backtrack bool) Solution {
-	s := &gangSearch{tx: tx, explainer: explain.Explainer{State: tx.State, Audience: audience}, allowance: meter.ForRequest(tx.State.Work), nodes: make(map[uint64]string, len(pods))}
+	s := &gangSearch{
+		tx: tx, explainer: explain.Explainer{State: tx.State, Audience: audience},
+		allowance: meter.ForRequest(tx.State.Work), nodes: make(map[uint64]string, len(pods)),
+	}
 	var obstacle string
 	if tx.Try(func() { obstacle = s.oneByOne(pods, within) }); obstacle == "" {
 		return Solution{Outcome: v1.PlaceResponse_SEARCH_FOUND, Nodes: s.nodes}
@@ -62,7 +65,8 @@ func Gang(tx *placement.Tx, audience explain.Audience, pods []*placement.Pod, wi
 	return result
 }
 
-// A gangSearch places one kind of pod after the other, and backtracks.
+// A gangSearch places one kind of pod after the other, and backtracks. A kind is the pods
+// of the gang that are alike.
 type gangSearch struct {
 	tx        *placement.Tx
 	explainer explain.Explainer
@@ -134,7 +138,7 @@ func compareTightness(a, b tightness) int {
 	return cmp.Or(order.TrueFirst(!a.dependent, !b.dependent), cmp.Compare(a.room*int64(b.kind.Remaining()), b.room*int64(a.kind.Remaining())))
 }
 
-// sortKinds sorts as many kinds as half the steps allows. It returns false if that
+// sortKinds sorts as many kinds as half the steps allow. It returns false if that
 // shows that there is no way.
 func (s *gangSearch) sortKinds() bool {
 	var measured []tightness

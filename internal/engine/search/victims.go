@@ -46,14 +46,14 @@ func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placem
 		candidates := s.finder.Candidates()
 		s.limit = meter.LimitSteps(tx.State.Work, meter.SearchSteps)
 		for _, nodes := range candidates {
-			for s.mayBeatBest(nodes.AtLeast) && !s.outOfSteps() {
+			for s.mayBeatBest(nodes.AtLeast) && !s.limit.Exceeded() {
 				if s.node = s.finder.TakeBest(nodes); s.node == "" {
 					break
 				}
 				s.tryNode(nodes.AtLeast.Priority)
 			}
 		}
-		if s.bestNode != "" && s.outOfSteps() {
+		if s.bestNode != "" && s.limit.Exceeded() {
 			s.reprieve()
 		}
 	})
@@ -61,9 +61,8 @@ func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placem
 	return s.bestNode, s.bestVictims
 }
 
-func (s *victimSearch) outOfSteps() bool { return s.limit.Exceeded() }
-
-// mayBeatBest takes a lower bound, which says nothing of victims that would wait.
+// mayBeatBest reports whether a branch is worth trying, given a lower bound on its cost.
+// That bound says nothing of how many victims would wait, so a tie may turn out better.
 func (s *victimSearch) mayBeatBest(atLeast placement.EvictionCost) bool {
 	if s.bestNode != "" && s.tieLimit.Exceeded() {
 		atLeast.Waiting = s.best.Waiting
@@ -90,7 +89,7 @@ func (s *victimSearch) tryNode(lowest int32) {
 	}
 	slices.Sort(priorities)
 	for _, s.topPriority = range slices.Compact(priorities) {
-		if s.topPriority > s.best.Priority || s.outOfSteps() {
+		if s.topPriority > s.best.Priority || s.limit.Exceeded() {
 			return
 		}
 		s.greedily()
@@ -128,6 +127,7 @@ func (s *victimSearch) narrowest() (placement.Blockers, bool) {
 	}), s.mayBeatBest(atLeast) && atLeast.Pods <= maxVictimWork
 }
 
+// record keeps the present branch, which has cleared its node, if it is the best so far.
 func (s *victimSearch) record() {
 	cost, work := placement.EvictionCost{Priority: math.MinInt32, Pods: len(s.gone)}, 0
 	for _, p := range s.gone {
@@ -179,7 +179,7 @@ func (s *victimSearch) branch() {
 	}
 	pods := blockers.Pods[:len(blockers.Pods)-blockers.AtLeast+1]
 	for i, p := range pods {
-		if s.outOfSteps() {
+		if s.limit.Exceeded() {
 			break
 		}
 		if !slices.ContainsFunc(pods[:i], func(tried *placement.Pod) bool { return s.finder.Interchangeable(tried, p) }) {

@@ -8,6 +8,7 @@ package view
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -90,4 +91,75 @@ func Namespace(n *placement.Namespace) *v1.Namespace {
 	shown := shallow.Copy(n.Object)
 	shown.Status = &v1.NamespaceStatus{Revision: n.Revision}
 	return shown
+}
+
+// Node shows a node with its whole status.
+func Node(s *placement.State, n *placement.Node) *v1.Node {
+	shown := NodeSettings(n.Object)
+	shown.Status = s.Nodes.Status(n)
+	return shown
+}
+
+// NodeSettings returns a shallow copy of a node with no status, and with a cordon only if it is set.
+func NodeSettings(n *v1.Node) *v1.Node {
+	plain := shallow.Copy(n)
+	plain.Status = nil
+	SetCordon(plain, n.GetCordoned() || n.GetDeclaredCordon())
+	plain.DeclaredCordon = n.GetDeclaredCordon()
+	return plain
+}
+
+// EditableNode returns a shallow copy of a stored node's message, from which to make its next version.
+func EditableNode(n *placement.Node) *v1.Node {
+	object := NodeSettings(n.Object)
+	object.Status = n.Object.GetStatus()
+	return object
+}
+
+// SetNodeStatus gives a node all of its status that is stored, or none if that is empty.
+func SetNodeStatus(n *v1.Node, lost bool, operatorLabels, operatorTaints []string) {
+	if n.Status = nil; lost || len(operatorLabels)+len(operatorTaints) > 0 {
+		n.Status = &v1.NodeStatus{Lost: lost, OperatorLabels: operatorLabels, OperatorTaints: operatorTaints}
+	}
+}
+
+// SetCordon sets or lifts a cordon as an operator does.
+func SetCordon(n *v1.Node, cordoned bool) {
+	if n.Cordoned, n.DeclaredCordon = nil, false; cordoned {
+		n.Cordoned = &cordoned
+	}
+}
+
+// A PodChange is one pod as it was before some changes and as it is after. Either may be nil.
+type PodChange struct{ Before, After *placement.Pod }
+
+func (c PodChange) pod() *placement.Pod {
+	if c.After != nil {
+		return c.After
+	}
+	return c.Before
+}
+
+// Arrived reports whether the pod has a node that it did not start on.
+func (c PodChange) Arrived() bool {
+	return c.After != nil && c.After.Node != "" && (c.Before == nil || c.Before.Node != c.After.Node)
+}
+
+// PodChanges sums up what some changes did to each pod, by namespace and name.
+func PodChanges(changes []placement.Change) (pods []PodChange) {
+	index := map[uint64]int{}
+	for _, c := range changes {
+		p, ok := c.Subject().(*placement.Pod)
+		if !ok {
+			continue
+		}
+		if _, seen := index[p.ID]; !seen {
+			before, _ := c.Before.(*placement.Pod)
+			index[p.ID], pods = len(pods), append(pods, PodChange{Before: before})
+		}
+		pods[index[p.ID]].After, _ = c.After.(*placement.Pod)
+	}
+	pods = slices.DeleteFunc(pods, func(c PodChange) bool { return c.pod() == nil })
+	slices.SortStableFunc(pods, func(a, b PodChange) int { return placement.ComparePods(a.pod(), b.pod()) })
+	return pods
 }

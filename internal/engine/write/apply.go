@@ -17,7 +17,7 @@ import (
 
 type givenProfile struct {
 	*placement.Profile
-	revision uint64 // the condition, or 0
+	ifRevision uint64 // that the stored profile must have, or 0 for any
 }
 
 // An ApplyJob is the compiled objects of an Apply.
@@ -80,7 +80,7 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	}
 	for i, p := range job.profiles {
 		if old := w.state.Profile(p.Object.GetName()); e.putProfile(w.tx, p.Profile) {
-			conditions.check(revisionField("profiles", i), p.revision, old.Revision)
+			conditions.check(revisionField("profiles", i), p.ifRevision, old.Revision)
 		}
 	}
 	if err := w.putNodes(job.nodes, &e, &conditions, &warnings); err != nil {

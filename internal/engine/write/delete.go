@@ -6,7 +6,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
-	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -89,18 +88,13 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		n := w.state.Namespace(name)
 		e.changes = append(e.changes, deleteChange(kindNamespace, "", name, n != nil))
 		if n != nil {
-			e.exposeNamespace(tx, name)
+			e.affectNamespace(tx, name)
 			e.steps = append(e.steps, func() { tx.DeleteNamespace(n) })
 		}
 	}
 	var warnings view.Warnings
-	warnOfDrift, err := e.run(w, &warnings)
-	if err != nil {
-		return nil, err
-	}
-	w.loop.Run(reconcile.AnyPriority)
-	warnOfDrift()
-	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, nil
+	err = w.finishEdit(&e, &warnings)
+	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, err
 }
 
 // deleteNode queues the node's pods and deletes it, or says why it cannot. The pods

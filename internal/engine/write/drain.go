@@ -110,9 +110,9 @@ func (d *drain) releaseReturning(response *v1.DrainResponse) {
 
 // among returns a test for being one of some names.
 func among(names []string) func(string) bool {
-	classified := slices.Sorted(slices.Values(names))
+	sorted := slices.Sorted(slices.Values(names))
 	return func(name string) bool {
-		_, found := slices.BinarySearch(classified, name)
+		_, found := slices.BinarySearch(sorted, name)
 		return found
 	}
 }

@@ -1,14 +1,14 @@
 package write
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine/reconcile"
+	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -20,13 +20,13 @@ import (
 type edit struct {
 	changes []*v1.Change
 	steps   []func()
-	// exposed is the pods that the steps could make break a rule.
-	exposed []*placement.Pod
+	// affected is the pods that may break a rule after the steps.
+	affected []*placement.Pod
 }
 
 // run makes the changes. Call what it returns once the pods that will move have.
 func (e *edit) run(w *Writer, warnings *view.Warnings) (warnOfDrift func(), err error) {
-	warnOfDrift = warnings.WatchDrift(w.explainer, e.exposed)
+	warnOfDrift = warnings.WatchDrift(w.explainer, e.affected)
 	for i, step := range e.steps {
 		if err := w.meter.Request.Check(); err != nil && i > 0 {
 			return nil, err
@@ -34,6 +34,16 @@ func (e *edit) run(w *Writer, warnings *view.Warnings) (warnOfDrift func(), err 
 		step()
 	}
 	return warnOfDrift, nil
+}
+
+// finishEdit runs an edit that is the last step of its request, and all that follows from it.
+func (w *Writer) finishEdit(e *edit, warnings *view.Warnings) error {
+	warnOfDrift, err := e.run(w, warnings)
+	if err == nil {
+		w.loop.Run(reconcile.AnyPriority)
+		warnOfDrift()
+	}
+	return err
 }
 
 // labelsInUse refuses to take from a namespace a label that a rule compares with,
@@ -48,10 +58,8 @@ func labelsInUse(s *placement.State, field, name string, kept map[string]string)
 			user = "pod " + o.Name
 		}
 		if user != "" {
-			return apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, apierror.Violation{
-				Field:       field,
-				Description: fmt.Sprintf("a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name),
-			})
+			return request.Refuse(v1.ErrorReason_ERROR_REASON_IN_USE, field,
+				"a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name)
 		}
 	}
 	return nil
@@ -63,14 +71,14 @@ func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
 	same := old != nil && proto.Equal(old.Object, n)
 	e.changes = append(e.changes, putChange(kindNamespace, n.GetName(), old != nil, same))
 	if !same {
-		e.exposeNamespace(tx, n.GetName())
+		e.affectNamespace(tx, n.GetName())
 		e.steps = append(e.steps, func() { tx.PutNamespace(n) })
 	}
 	return old != nil && !same
 }
 
-func (e *edit) exposeNamespace(tx *placement.Tx, name string) {
-	e.exposed = slices.AppendSeq(e.exposed, tx.State.Pods.Select(selector.Everything().InNamespace(name), placement.Placed))
+func (e *edit) affectNamespace(tx *placement.Tx, name string) {
+	e.affected = slices.AppendSeq(e.affected, tx.State.Pods.Select(selector.Everything().InNamespace(name), placement.Placed))
 }
 
 func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool) {
@@ -82,7 +90,7 @@ func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool)
 		return false
 	}
 	if p.Restricts() {
-		e.exposed = append(e.exposed, tx.State.Pods.OfProfile(name)...)
+		e.affected = append(e.affected, tx.State.Pods.OfProfile(name)...)
 	}
 	e.steps = append(e.steps, func() { tx.PutProfile(*p) })
 	return old != nil
@@ -97,7 +105,7 @@ func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
 		if old != nil {
 			change.Detail = describeRemovals(old.Object, n.Object)
 		}
-		e.exposed = append(e.exposed, tx.State.Nodes.PodsOn(n.Name())...)
+		e.affected = append(e.affected, tx.State.Nodes.PodsOn(n.Name())...)
 		e.steps = append(e.steps, func() { tx.PutNode(*n) })
 	}
 	return change

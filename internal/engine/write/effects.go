@@ -80,15 +80,15 @@ func (w *Writer) listLosses() (removed, displaced []*v1.Move) {
 	}) {
 		return nil, nil
 	}
-	for _, f := range view.PodChanges(changes) {
-		switch p := f.Before; {
+	for _, change := range view.PodChanges(changes) {
+		switch p := change.Before; {
 		case p == nil || !w.explainer.Audience.Sees(p.Namespace):
-		case f.After == nil && p.Group != "" && reconcile.HasNode(p) && len(removed) < meter.MaxObjects:
+		case change.After == nil && p.Group != "" && reconcile.HasNode(p) && len(removed) < meter.MaxObjects:
 			m := view.Move(p, "", "")
 			m.From, removed = cmp.Or(p.Node, p.Pin), append(removed, m)
-		case f.After != nil && p.Node != "" && f.After.Node != p.Node && len(displaced) < meter.MaxObjects:
-			m := view.Move(p, f.After.Node, "")
-			if e := f.After.Eviction; e.GetRevision() > w.state.Revision() {
+		case change.After != nil && p.Node != "" && change.After.Node != p.Node && len(displaced) < meter.MaxObjects:
+			m := view.Move(p, change.After.Node, "")
+			if e := change.After.Eviction; e.GetRevision() > w.state.Revision() {
 				m.Reason = "evicted for " + view.NameFor(w.explainer.Audience, e.GetEvictedFor().GetNamespace(), e.GetEvictedFor().GetName())
 			}
 			displaced = append(displaced, m)

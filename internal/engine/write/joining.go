@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
@@ -32,27 +31,29 @@ type namedPods struct {
 
 func namedPodsOf(job placeJob, classified classifiedPods) map[view.GroupName]*namedPods {
 	byGroup := map[view.GroupName]*namedPods{}
-	for i, c := range job.pods {
-		if c.Group == "" {
+	for i, given := range job.pods {
+		if given.Group == "" {
 			continue
 		}
-		n := byGroup[view.GroupOf(&c.Pod)]
+		group := view.GroupOf(&given.Pod)
+		n := byGroup[group]
 		if n == nil {
-			n = &namedPods{names: map[string]bool{}, applied: job.applied[view.GroupOf(&c.Pod)]}
-			byGroup[view.GroupOf(&c.Pod)] = n
+			n = &namedPods{names: map[string]bool{}, applied: job.applied[group]}
+			byGroup[group] = n
 		}
-		n.names[c.Name], n.records = true, n.records || c.Adopted
-		if n.applied && c.IfRevision != 0 && !classified.existed[i] && !job.Unconditional {
-			n.saved = c
-		}
-	}
-	for _, c := range classified.adopted {
-		if c.Group != "" {
-			byGroup[view.GroupOf(&c.Pod)].adopts = true
+		n.names[given.Name], n.records = true, n.records || given.Adopted
+		if n.applied && given.IfRevision != 0 && !classified.existed[i] && !job.Unconditional {
+			n.saved = given
 		}
 	}
-	for _, c := range classified.joining {
-		byGroup[view.GroupOf(&c.Pod)].joining = append(byGroup[view.GroupOf(&c.Pod)].joining, c)
+	for _, given := range classified.adopted {
+		if given.Group != "" {
+			byGroup[view.GroupOf(&given.Pod)].adopts = true
+		}
+	}
+	for _, given := range classified.joining {
+		n := byGroup[view.GroupOf(&given.Pod)]
+		n.joining = append(n.joining, given)
 	}
 	return byGroup
 }
@@ -71,7 +72,8 @@ func (n *namedPods) displaces(g *placement.Group, p *placement.Pod) bool {
 }
 
 // makeRoomFor removes the pods that groups have too many, in favour of those that a
-// request names. So a dump never doubles pods, and a later one replaces an earlier one's.
+// request names. So applying a dump never doubles pods, and a later dump's pods replace
+// an earlier one's.
 func (w *Writer) makeRoomFor(byGroup map[view.GroupName]*namedPods) error {
 	for _, name := range slices.SortedFunc(maps.Keys(byGroup), view.GroupName.Compare) {
 		n, g := byGroup[name], w.state.Group(name.Namespace, name.Name)
@@ -79,17 +81,13 @@ func (w *Writer) makeRoomFor(byGroup map[view.GroupName]*namedPods) error {
 			continue
 		}
 		displaced, overfull := n.surplus(w.state, g)
-		if c := n.saved; c != nil && (displaced != nil || overfull) {
-			return apierror.Fields(v1.ErrorReason_ERROR_REASON_STALE_REVISION, apierror.Violation{
-				Field:       revisionField("pods", c.Index),
-				Description: fmt.Sprintf("pod %q is gone, and group %q has another in its place; leave it out, or force it", c.Name, g.Name),
-			})
+		if given := n.saved; given != nil && (displaced != nil || overfull) {
+			return request.Refuse(v1.ErrorReason_ERROR_REASON_STALE_REVISION, revisionField("pods", given.Index),
+				"pod %q is gone, and group %q has another in its place; leave it out, or force it", given.Name, g.Name)
 		}
 		if overfull && n.joining != nil && g.Object.GetSticky() && g.Object.GetEach() == nil {
-			return apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, apierror.Violation{
-				Field:       fmt.Sprintf("pods[%d].group", n.joining[0].Index),
-				Description: fmt.Sprintf("group %q is sticky and has all its pods, so one would lose its data; raise its replicas, or name one of its pods", g.Name),
-			})
+			return request.Refuse(v1.ErrorReason_ERROR_REASON_IN_USE, fmt.Sprintf("pods[%d].group", n.joining[0].Index),
+				"group %q is sticky and has all its pods, so one would lose its data; raise its replicas, or name one of its pods", g.Name)
 		}
 		for _, p := range displaced {
 			w.gate.Remove(p, disrupt.Replaced)
@@ -122,12 +120,12 @@ func (n *namedPods) surplus(s *placement.State, g *placement.Group) (displaced [
 func (w *Writer) rememberNodes(pods []*request.Pod) {
 	var changed []*placement.Group
 	edited := map[view.GroupName]*placement.Group{}
-	for _, c := range pods {
-		if c.Group == "" {
+	for _, given := range pods {
+		if given.Group == "" {
 			continue
 		}
-		g, nodes := w.state.Group(c.Namespace, c.Group), c.Own.Message().GetNodes()
-		if !g.Object.GetSticky() || g.PodNodes[c.Name] == nodes || !g.MayName(c.Name) {
+		g, nodes := w.state.Group(given.Namespace, given.Group), given.Own.Message().GetNodes()
+		if !g.Object.GetSticky() || g.PodNodes[given.Name] == nodes || !g.MayName(given.Name) {
 			continue
 		}
 		next := edited[view.NameOfGroup(g)]
@@ -135,8 +133,8 @@ func (w *Writer) rememberNodes(pods []*request.Pod) {
 			next = new(*g)
 			next.PodNodes, edited[view.NameOfGroup(g)], changed = writableCopy(g.PodNodes), next, append(changed, next)
 		}
-		if next.PodNodes[c.Name] = nodes; nodes == "" {
-			delete(next.PodNodes, c.Name)
+		if next.PodNodes[given.Name] = nodes; nodes == "" {
+			delete(next.PodNodes, given.Name)
 		}
 	}
 	for _, g := range changed {

@@ -2,7 +2,6 @@ package write
 
 import (
 	"github.com/schedd-project/schedd/internal/engine/request"
-	"github.com/schedd-project/schedd/internal/engine/view"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -13,7 +12,7 @@ func renew(c *request.Compiler, r *v1.RenewRequest) Op {
 	op := newOp(func(w *Writer) (*v1.RenewResponse, error) {
 		response := &v1.RenewResponse{}
 		for _, ref := range r.GetPods() {
-			if pod := w.state.Pod(request.NamespaceOf(ref), ref.GetName()); pod != nil && (ref.GetUid() == "" || ref.GetUid() == view.UID(pod)) {
+			if pod := w.state.Pod(request.NamespaceOf(ref), ref.GetName()); request.HasUID(pod, ref.GetUid()) {
 				w.loop.Expiry.Renew(pod.ID)
 			} else {
 				response.Gone = append(response.Gone, ref)

@@ -8,7 +8,6 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/search"
-	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -52,7 +51,7 @@ func movePods(c *request.Compiler, r *v1.MovePodsRequest) Op {
 func (w *Writer) whySkipped(p *placement.Pod, m *v1.Move, cause disrupt.Cause, onlyGains bool) string {
 	to := m.GetTo()
 	switch {
-	case p == nil || m.GetUid() != "" && m.GetUid() != view.UID(p):
+	case !request.HasUID(p, m.GetUid()):
 		return "the pod is gone"
 	case p.Node == "":
 		return "the pod has no node"

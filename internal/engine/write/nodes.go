@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
-	"github.com/schedd-project/schedd/internal/engine/reconcile"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -42,17 +44,13 @@ func updateNodes(c *request.Compiler, r *v1.UpdateNodesRequest) Op {
 				return "until every member is upgraded, registering a node again removes this; set it once more afterwards"
 			})
 		}
-		warnOfDrift, err := e.run(w, &warnings)
-		if err != nil {
-			return nil, err
-		}
-		w.loop.Run(reconcile.AnyPriority)
-		warnOfDrift()
-		return &v1.UpdateNodesResponse{Changes: e.changes, Warnings: warnings.List()}, nil
+		err = w.finishEdit(&e, &warnings)
+		return &v1.UpdateNodesResponse{Changes: e.changes, Warnings: warnings.List()}, err
 	})
 }
 
-// updatedNode records what the operator has set only if marks is set.
+// updatedNode returns a node with a request's changes. If marks is set, it records them as
+// the operator's.
 func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest, marks bool) (*placement.Node, error) {
 	old, n := stored.Object, view.EditableNode(stored)
 	n.Labels = writableCopy(old.GetLabels())
@@ -89,4 +87,152 @@ func namedBy(pattern *v1.Taint) func(*v1.Taint) bool {
 		return t.GetKey() == pattern.GetKey() &&
 			(pattern.GetEffect() == v1.Taint_EFFECT_UNSPECIFIED || pattern.GetEffect() == t.GetEffect())
 	}
+}
+
+// A node has two authors. Whoever applies it, often the host itself, declares what it
+// is. An operator overrules that with UpdateNodes, and the stored node's status says
+// which labels and taints are the operator's.
+
+// A givenNode is a node as an Apply declares it.
+type givenNode struct {
+	*placement.Node
+	keepsCordon bool
+	// status is that of a saved copy, or nil. The stored node must have its revision.
+	status *v1.NodeStatus
+}
+
+func taintID(t *v1.Taint) string { return t.GetKey() + ":" + t.GetEffect().String() }
+
+// An override is one label or taint of the operator's that a declaration lacks, or has
+// with another value.
+type override struct {
+	field, kind, name string
+	declared          bool
+}
+
+// over returns the node as it is to replace a stored one, which may be nil. What an
+// operator has set and that it is lost both outlast the node being registered again.
+func (given givenNode) over(old *placement.Node) (*placement.Node, []override, error) {
+	if old == nil || old.Object.GetStatus() == nil && !old.Object.GetCordoned() {
+		return given.Node, nil, nil
+	}
+	object, status := view.EditableNode(given.Node), old.Object.GetStatus()
+	if old.Object.GetCordoned() && !old.Object.GetDeclaredCordon() && (given.keepsCordon || object.GetDeclaredCordon()) {
+		view.SetCordon(object, true)
+	}
+	view.SetNodeStatus(object, old.Lost() && object.GetTtl() != nil, status.GetOperatorLabels(), status.GetOperatorTaints())
+
+	var overrides []override
+	object.Labels, object.Taints = writableCopy(object.GetLabels()), slices.Clone(object.GetTaints())
+	for _, key := range status.GetOperatorLabels() {
+		kept := old.Object.GetLabels()[key]
+		if value, declared := object.GetLabels()[key]; !declared || value != kept {
+			overrides = append(overrides, override{fmt.Sprintf("labels[%q]", key), "label", key + "=" + kept, declared})
+			object.Labels[key] = kept
+		}
+	}
+	for _, kept := range old.Object.GetTaints() {
+		at := slices.IndexFunc(object.GetTaints(), namedBy(kept))
+		if !slices.Contains(status.GetOperatorTaints(), taintID(kept)) || at >= 0 && proto.Equal(object.GetTaints()[at], kept) {
+			continue
+		}
+		overrides = append(overrides, override{"taints", "taint", taintID(kept), at >= 0})
+		object.Taints = withTaint(object.GetTaints(), kept)
+	}
+	n, err := placement.CompileNode(object)
+	return n, overrides, err
+}
+
+// restored returns a saved copy of a node that does not exist, with what an operator had
+// set still the operator's.
+func (given givenNode) restored() (*placement.Node, error) {
+	object := view.EditableNode(given.Node)
+	view.SetNodeStatus(object, false, given.status.GetOperatorLabels(), given.status.GetOperatorTaints())
+	markAsOperators(object, nil)
+	return placement.CompileNode(object)
+}
+
+// writableCopy is maps.Clone, but never nil.
+func writableCopy(m map[string]string) map[string]string {
+	copied := make(map[string]string, len(m))
+	maps.Copy(copied, m)
+	return copied
+}
+
+// withTaint puts a taint in a list, in place of any with its key and effect.
+func withTaint(taints []*v1.Taint, added *v1.Taint) []*v1.Taint {
+	if at := slices.IndexFunc(taints, namedBy(added)); at >= 0 {
+		taints[at] = added
+		return taints
+	}
+	return append(taints, added)
+}
+
+// putNodes adds the nodes of an Apply to an edit.
+func (w *Writer) putNodes(nodes []givenNode, e *edit, c *conditions, warnings *view.Warnings) error {
+	for i, given := range nodes {
+		old := w.state.Node(given.Name())
+		n, overrides, err := given.over(old)
+		if old == nil && !w.state.AtFirstLevel() && given.status != nil {
+			n, err = given.restored()
+		}
+		if err != nil {
+			return err
+		}
+		if old != nil && given.status.GetRevision() == old.Revision && n.Object.GetCordoned() && !given.Object.GetCordoned() {
+			return request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, fmt.Sprintf("nodes[%d].cordoned", i),
+				"leaving this out keeps the cordon; write cordoned: false, or use schedctl node uncordon")
+		}
+		for _, o := range overrides {
+			field := fmt.Sprintf("nodes[%d].%s", i, o.field)
+			// A copy of this very revision had it, so somebody means to change it.
+			if given.status.GetRevision() == old.Revision {
+				return request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, field,
+					"an operator set the %s %s, and applying cannot change it; use schedctl node %[1]s", o.kind, o.name)
+			}
+			if o.declared {
+				warnings.Add(field, func() string {
+					return fmt.Sprintf("the node keeps the %s %s, which an operator set; to change it, use schedctl node %[1]s", o.kind, o.name)
+				})
+			}
+		}
+		change := e.putNode(w.tx, n)
+		if change.GetAction() == v1.Change_ACTION_UPDATED {
+			c.check(revisionField("nodes", i), given.status.GetRevision(), old.Revision)
+		}
+		if kept := describeOverrides(overrides); kept != "" {
+			change.Detail = strings.TrimPrefix(change.GetDetail()+"; "+kept, "; ")
+		}
+	}
+	return nil
+}
+
+func describeOverrides(overrides []override) string {
+	if overrides == nil {
+		return ""
+	}
+	names := make([]string, len(overrides))
+	for i, o := range overrides {
+		names[i] = o.kind + " " + o.name
+	}
+	return "kept the operator's " + view.ListSome(names)
+}
+
+// markAsOperators records in an updated node which labels and taints an operator has
+// set, now or before.
+func markAsOperators(n *v1.Node, r *v1.UpdateNodesRequest) {
+	labels := slices.AppendSeq(slices.Clone(n.GetStatus().GetOperatorLabels()), maps.Keys(r.GetSetLabels()))
+	labels = slices.DeleteFunc(labels, func(key string) bool {
+		_, has := n.GetLabels()[key]
+		return !has
+	})
+	var taints []string
+	for _, t := range n.GetTaints() {
+		if slices.Contains(n.GetStatus().GetOperatorTaints(), taintID(t)) || slices.ContainsFunc(r.GetAddTaints(), namedBy(t)) {
+			taints = append(taints, taintID(t))
+		}
+	}
+	slices.Sort(labels)
+	slices.Sort(taints)
+	view.SetNodeStatus(n, n.GetStatus().GetLost(), slices.Compact(labels), taints)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -58,10 +59,7 @@ type placeJob struct {
 // returns a change for each pod that it updated.
 func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod, changes []*v1.Change, err error) {
 	s := w.state
-	if job.pods, err = request.Resolve(s, job.pods); err != nil {
-		return nil, nil, err
-	}
-	classified, err := classify(s, job, warnings)
+	classified, err := job.classify(s, warnings)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -81,26 +79,26 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 		return nil, nil, err
 	}
 	// Pods that join a group come before it makes any, or it would take their names.
-	for _, c := range classified.joining {
+	for _, given := range classified.joining {
 		if err := w.meter.Request.Check(); err != nil {
 			return nil, nil, err
 		}
-		w.loop.Queue.Admit(c.Pod, !job.noQueue)
+		w.loop.Queue.Admit(given.Pod, !job.noQueue)
 	}
 	placed := make([]*placement.Pod, len(job.pods))
-	for i, c := range classified.newcomers {
+	for i, given := range classified.newcomers {
 		if err := w.meter.Request.Check(); err != nil {
 			return nil, nil, err
 		}
-		if i == 0 || c.Spec.Priority() != classified.newcomers[i-1].Spec.Priority() {
-			w.loop.Run(c.Spec.Priority())
+		if i == 0 || given.Spec.Priority() != classified.newcomers[i-1].Spec.Priority() {
+			w.loop.Run(given.Spec.Priority())
 		}
 		// A group that has just reacted may have given a pod this name.
-		if w.loop.Groups.Acted() && s.Pod(c.Namespace, c.Name) != nil {
+		if w.loop.Groups.Acted() && s.Pod(given.Namespace, given.Name) != nil {
 			return nil, nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS,
-				differs(c, "in group "+s.Pod(c.Namespace, c.Name).Group))
+				differs(given, "in group "+s.Pod(given.Namespace, given.Name).Group))
 		}
-		placed[c.Index] = w.loop.Queue.Admit(c.Pod, !job.noQueue)
+		placed[given.Index] = w.loop.Queue.Admit(given.Pod, !job.noQueue)
 	}
 	// Later pods of the request may have made room for earlier ones.
 	w.loop.Run(reconcile.AnyPriority)
@@ -109,18 +107,18 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 }
 
 // answer reports on a job's pods, and takes back those that were not to wait.
-// placed spares looking up the pods that have not changed since they were stored.
+// placed may have the pods as they were stored, which saves looking them up.
 func (w *Writer) answer(job placeJob, existed []bool, placed []*placement.Pod) []*v1.Pod {
 	answers := make([]*v1.Pod, len(job.pods))
 	var refused []*placement.Pod
 	wording := meter.ForWording(w.state.Work)
-	for i, c := range job.pods {
+	for i, given := range job.pods {
 		p := placed[i]
 		if p == nil || !p.Stored() {
-			p = w.state.Pod(c.Namespace, c.Name)
+			p = w.state.Pod(given.Namespace, given.Name)
 		}
 		if p == nil {
-			answers[i] = view.PodMessage(&c.Pod, &v1.PodStatus{Group: c.Group, Reason: "it was replaced, or is more than its group asks for"})
+			answers[i] = view.PodMessage(&given.Pod, &v1.PodStatus{Group: given.Group, Reason: "it was replaced, or is more than its group asks for"})
 			continue
 		}
 		answers[i] = view.PodWithin(w.explainer, p, wording)
@@ -142,15 +140,15 @@ func (w *Writer) answer(job placeJob, existed []bool, placed []*placement.Pod) [
 
 // adopt records pods where they already run.
 func (w *Writer) adopt(pods []*request.Pod) error {
-	for _, c := range pods {
+	for _, given := range pods {
 		if err := w.meter.Request.Check(); err != nil {
 			return err
 		}
-		p := c.Pod
-		if !w.state.Nodes.CanCount(c.Pin, c.Spec) {
-			return uncountable(fmt.Sprintf("pods[%d].spec", c.Index), c.Pin)
+		p := given.Pod
+		if !w.state.Nodes.CanCount(given.Pin, given.Spec) {
+			return uncountable(fmt.Sprintf("pods[%d].spec", given.Index), given.Pin)
 		}
-		if p.Node = c.Pin; c.Group != "" {
+		if p.Node = given.Pin; given.Group != "" {
 			// From here on the group decides where the pod goes.
 			p.Pin = ""
 		}
@@ -164,10 +162,8 @@ func (w *Writer) adopt(pods []*request.Pod) error {
 }
 
 func uncountable(spec, node string) error {
-	return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{
-		Field:       spec + ".requests",
-		Description: fmt.Sprintf("would take the total on node %q past what can be counted; use larger units", node),
-	})
+	return request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, spec+".requests",
+		"would take the total on node %q past what can be counted; use larger units", node)
 }
 
 // advisePods warns of what looks like a mistake in a request's new pods.
@@ -175,27 +171,84 @@ func advisePods(warnings *view.Warnings, e explain.Explainer, pods []*request.Po
 	s := e.State
 	var last *model.Spec
 	wording := meter.ForWording(s.Work)
-	for _, c := range pods {
+	for _, given := range pods {
 		if warnings.Overflowed() || wording.Spent() {
 			return
 		}
-		field := func() string { return fmt.Sprintf("pods[%d]", c.Index) }
-		if c.Spec.Shared() != last {
-			if advice := explain.AdvisePod(s, &c.Pod); advice != nil {
+		field := func() string { return fmt.Sprintf("pods[%d]", given.Index) }
+		if given.Spec.Shared() != last {
+			if advice := explain.AdvisePod(s, &given.Pod); advice != nil {
 				warnings.Advise(field()+".spec", advice)
 			}
-			last = c.Spec.Shared()
+			last = given.Spec.Shared()
 		}
-		if c.Pin != "" && s.Node(c.Pin) == nil {
+		if given.Pin != "" && s.Node(given.Pin) == nil {
 			warnings.Add(field()+".node", func() string {
-				return fmt.Sprintf("node %q is not registered%s", c.Pin, request.SimilarNode(s, c.Pin, warnings.Len()))
+				return fmt.Sprintf("node %q is not registered%s", given.Pin, request.SimilarNode(s, given.Pin, warnings.Len()))
 			})
 		}
-		if !c.Adopted {
+		if !given.Adopted {
 			continue
 		}
-		if p := s.Pod(c.Namespace, c.Name); p != nil && p.Node != "" && s.Scheduler.Violations(p, placement.Invariants) != nil {
+		if p := s.Pod(given.Namespace, given.Name); p != nil && p.Node != "" && s.Scheduler.Violations(p, placement.Invariants) != nil {
 			warnings.Add(field(), func() string { return "adopted on " + view.OnNodeWhich(e, p) })
 		}
 	}
+}
+
+func checkGang(c *request.Compiler, r *v1.PlaceRequest) {
+	if !r.GetTogether() {
+		return
+	}
+	if r.GetReplaces() != nil {
+		c.Field("together").Fail("cannot be combined with replaces")
+	}
+	for i, pod := range r.GetPods() {
+		f, faults := c.Field("pods").Index(i), c.Faults()
+		if pod.GetAdopt() {
+			f.Field("adopt").Fail("cannot be combined with together; adopt the pod first")
+		}
+		if pod.GetGroup() != "" {
+			f.Field("group").Fail("cannot be combined with together; set together on the group")
+		}
+		if validate.SetMember(f.Field("spec"), pod.GetSpec()); c.Faults() > faults {
+			return
+		}
+	}
+}
+
+// placeTogether is place for a job whose new pods form a gang. They wait in the queue
+// as one, if only until their turn in the same request.
+func (w *Writer) placeTogether(job placeJob, warnings *view.Warnings) (answers []*v1.Pod, outcome v1.PlaceResponse_Search, err error) {
+	s := w.state
+	classified, err := job.classify(s, warnings)
+	if err != nil {
+		return nil, 0, err
+	}
+	if given, waiting := firstPending(s, job.pods); waiting != nil && len(classified.newcomers) > 0 {
+		return nil, 0, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS, differs(given, "and waits outside this set"))
+	}
+	gang := s.LastID() + 1
+	for _, given := range classified.newcomers {
+		member := given.Pod
+		member.Gang = gang
+		w.gate.Put(member)
+	}
+	w.loop.Run(reconcile.AnyPriority)
+
+	outcome = v1.PlaceResponse_SEARCH_FOUND
+	if _, waiting := firstPending(s, job.pods); waiting != nil {
+		outcome = s.Queue.GangResult(waiting.Gang).Search
+	}
+	advisePods(warnings, w.explainer, classified.newcomers)
+	return w.answer(job, classified.existed, make([]*placement.Pod, len(job.pods))), outcome, nil
+}
+
+func firstPending(s *placement.State, pods []*request.Pod) (*request.Pod, *placement.Pod) {
+	for _, given := range pods {
+		if p := s.Pod(given.Namespace, given.Name); p != nil && p.Node == "" {
+			return given, p
+		}
+	}
+	return nil, nil
 }

@@ -22,7 +22,7 @@ func release(c *request.Compiler, r *v1.ReleaseRequest) Op {
 	case !bySelector && (r.GetNamespace() != "" || r.GetAllNamespaces()):
 		c.Field("namespace").Fail("applies only to selector; give each of pods its own namespace")
 	}
-	pods := c.ScopedSelector(r)
+	pods := c.ScopedSelector(r, r.GetAllNamespaces())
 
 	return newOp(func(w *Writer) (*v1.ReleaseResponse, error) {
 		response := &v1.ReleaseResponse{}

@@ -3,7 +3,6 @@ package write
 import (
 	"fmt"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
@@ -36,33 +35,30 @@ func checkReplacement(c *request.Compiler, r *v1.PlaceRequest) {
 
 // replace places the job's one pod with another out of its way.
 func (w *Writer) replace(job placeJob, ref *v1.PodRef, keep bool, warnings *view.Warnings) ([]*v1.Pod, error) {
-	c := *job.pods[0]
-	job.pods = []*request.Pod{&c}
-	existing := w.state.Pod(c.Namespace, c.Name)
+	given := *job.pods[0]
+	job.pods = []*request.Pod{&given}
+	existing := w.state.Pod(given.Namespace, given.Name)
 	old := w.state.Pod(request.NamespaceOf(ref), ref.GetName())
 	// A repeat finds its own result, and is answered with that.
-	if existing != nil && (existing != old || job.difference(existing, &c).text == "") {
+	if existing != nil && (existing != old || job.difference(existing, &given).text == "") {
 		answers, _, err := w.place(job, warnings)
 		return answers, err
 	}
 
-	refuse := func(reason v1.ErrorReason, format string, args ...any) ([]*v1.Pod, error) {
-		return nil, apierror.Fields(reason, apierror.Violation{Field: "replaces", Description: fmt.Sprintf(format, args...)})
-	}
 	switch {
 	case old == nil:
 		warnings.Add("replaces", func() string { return fmt.Sprintf("there is no pod %q, so nothing is replaced", ref.GetName()) })
-	case ref.GetUid() != "" && ref.GetUid() != view.UID(old):
-		return refuse(v1.ErrorReason_ERROR_REASON_UID_DIFFERS, "%s", request.OtherUID(old))
+	case !request.HasUID(old, ref.GetUid()):
+		return nil, request.Refuse(v1.ErrorReason_ERROR_REASON_UID_DIFFERS, "replaces", "%s", request.OtherUID(old))
 	case old.Group != "":
-		return refuse(v1.ErrorReason_ERROR_REASON_INVALID, "%s", ownedByGroup(old))
+		return nil, request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, "replaces", "%s", ownedByGroup(old))
 	case w.state.Pods.Replacer(old) != nil:
-		return refuse(v1.ErrorReason_ERROR_REASON_IN_USE,
+		return nil, request.Refuse(v1.ErrorReason_ERROR_REASON_IN_USE, "replaces",
 			"pod %q is already being replaced by %s; release one of them first", old.Name, view.Name(w.explainer, w.state.Pods.Replacer(old)))
 	case old == existing:
 		return w.replaceItself(job, old, warnings)
 	default:
-		c.Replaces = &storagev1.Replacement{Id: old.ID, Namespace: old.Namespace, Name: old.Name, Keep: keep}
+		given.Replaces = &storagev1.Replacement{Id: old.ID, Namespace: old.Namespace, Name: old.Name, Keep: keep}
 	}
 	answers, _, err := w.place(job, warnings)
 	return answers, err
@@ -70,15 +66,15 @@ func (w *Writer) replace(job placeJob, ref *v1.PodRef, keep bool, warnings *view
 
 // replaceItself cannot queue the new pod, since the old one has its name.
 func (w *Writer) replaceItself(job placeJob, old *placement.Pod, warnings *view.Warnings) ([]*v1.Pod, error) {
-	c := job.pods[0]
+	given := job.pods[0]
 	if _, err := request.Resolve(w.state, job.pods); err != nil {
 		return nil, err
 	}
 	advisePods(warnings, w.explainer, job.pods)
-	node := w.state.Scheduler.ChooseInsteadOf(&c.Pod, old)
+	node := w.state.Scheduler.ChooseInsteadOf(&given.Pod, old)
 	if node == "" {
-		return []*v1.Pod{view.PodMessage(&c.Pod, &v1.PodStatus{Reason: w.explainer.Reason(&c.Pod)})}, nil
+		return []*v1.Pod{view.PodMessage(&given.Pod, &v1.PodStatus{Reason: w.explainer.Reason(&given.Pod)})}, nil
 	}
 	w.gate.Remove(old, disrupt.Replaced)
-	return w.answer(job, []bool{false}, []*placement.Pod{w.gate.Bind(c.Pod, node)}), nil
+	return w.answer(job, []bool{false}, []*placement.Pod{w.gate.Bind(given.Pod, node)}), nil
 }

@@ -85,24 +85,24 @@ func updatePods(c *request.Compiler, r *v1.UpdatePodsRequest) Op {
 func findUpdates(s *placement.State, r *v1.UpdatePodsRequest, pods []*request.Pod) (updates []podUpdate, err error) {
 	var report validate.Report
 	conditions := conditions{waived: r.GetForce()}
-	for i, c := range pods {
+	for i, given := range pods {
 		f, ref := report.Field("updates").Index(i), r.GetUpdates()[i].GetPod()
-		old := s.Pod(c.Namespace, c.Name)
+		old := s.Pod(given.Namespace, given.Name)
 		switch {
 		case old == nil:
-			return nil, request.PodNotFound(c.Namespace, c.Name)
-		case ref.GetUid() != "" && ref.GetUid() != view.UID(old):
-			return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_UID_DIFFERS,
-				apierror.Violation{Field: f.Field("pod").Field("uid").String(), Description: request.OtherUID(old)})
+			return nil, request.PodNotFound(given.Namespace, given.Name)
+		case !request.HasUID(old, ref.GetUid()):
+			return nil, request.Refuse(v1.ErrorReason_ERROR_REASON_UID_DIFFERS, f.Field("pod").Field("uid").String(),
+				"%s", request.OtherUID(old))
 		case old.Group != "":
 			f.Field("pod").Fail("%s", ownedByGroup(old))
-		case overriddenLabel(old, c.Spec, old.Spec.Own()) != "":
-			f.Field("spec").Fail("%s", overriddenLabel(old, c.Spec, old.Spec.Own()))
-		case request.SpecDifference(old.Spec, c.Spec.For(c.Name, old.Spec.Own())) != "":
-			request.CheckSpecReferences(s, f.Field("spec"), c.Namespace, c.Spec)
+		case overriddenLabel(old, given.Spec, old.Spec.Own()) != "":
+			f.Field("spec").Fail("%s", overriddenLabel(old, given.Spec, old.Spec.Own()))
+		case request.SpecDifference(old.Spec, given.Spec.For(given.Name, old.Spec.Own())) != "":
+			request.CheckSpecReferences(s, f.Field("spec"), given.Namespace, given.Spec)
 			conditions.check(f.Field("revision").String(), r.GetUpdates()[i].GetRevision(), old.Revision)
 			u := podUpdate{field: f.Field("spec").String(), old: old, next: *old, force: r.GetForce()}
-			u.next.Spec = c.Spec.For(c.Name, old.Spec.Own())
+			u.next.Spec = given.Spec.For(given.Name, old.Spec.Own())
 			updates = append(updates, u)
 		}
 	}

@@ -1,7 +1,6 @@
 package request
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -30,7 +29,7 @@ type Pod struct {
 	IfRevision uint64
 }
 
-func (c *Pod) field(r *validate.Report) validate.Field { return r.Field("pods").Index(c.Index) }
+func (p *Pod) field(r *validate.Report) validate.Field { return r.Field("pods").Index(p.Index) }
 
 // Pods compiles the request's list of pods.
 func (c *Compiler) Pods(pods []*v1.Pod) []*Pod {
@@ -43,7 +42,7 @@ func (c *Compiler) Pods(pods []*v1.Pod) []*Pod {
 			owner = validate.ReplicasGroup
 		}
 		given[i] = &Pod{Index: i, Inherits: pod.GetGroup() != "" && pod.GetSpec() == nil, Pod: placement.Pod{PodRecord: placement.PodRecord{
-			Namespace: cmp.Or(pod.GetNamespace(), view.DefaultNamespace), Name: pod.GetName(),
+			Namespace: NamespaceOf(pod), Name: pod.GetName(),
 			Spec: c.Spec(list.Index(i).Field("spec"), pod.GetSpec(), owner),
 			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(), Group: pod.GetGroup(),
 		}}}
@@ -77,35 +76,35 @@ func Resolve(s *placement.State, given []*Pod) ([]*Pod, error) {
 	var report validate.Report
 	var last *Pod
 	given = slices.Clone(given)
-	for i, c := range given {
-		if g := s.Group(c.Namespace, c.Group); g != nil {
-			given[i] = c.inGroup(s, g)
-			if c.Pin != "" && !c.Adopted && !g.Object.GetSticky() {
-				c.field(&report).Field("node").Fail("cannot pin a pod of a group that is not sticky; set adopt if it already runs there")
+	for i, p := range given {
+		if g := s.Group(p.Namespace, p.Group); g != nil {
+			given[i] = p.inGroup(s, g)
+			if p.Pin != "" && !p.Adopted && !g.Object.GetSticky() {
+				p.field(&report).Field("node").Fail("cannot pin a pod of a group that is not sticky; set adopt if it already runs there")
 			}
-		} else if c.Group != "" {
-			c.field(&report).Field("group").Fail("there is no group %q in namespace %q; apply it too", c.Group, c.Namespace)
+		} else if p.Group != "" {
+			p.field(&report).Field("group").Fail("there is no group %q in namespace %q; apply it too", p.Group, p.Namespace)
 		}
-		if c.Adopted && s.Node(c.Pin) == nil {
-			c.field(&report).Field("node").Fail("cannot adopt on %q, which is not registered%s; apply the node first",
-				c.Pin, SimilarNode(s, c.Pin, report.Faults()))
+		if p.Adopted && s.Node(p.Pin) == nil {
+			p.field(&report).Field("node").Fail("cannot adopt on %q, which is not registered%s; apply the node first",
+				p.Pin, SimilarNode(s, p.Pin, report.Faults()))
 		}
-		if last == nil || c.Spec.Shared() != last.Spec.Shared() || c.Namespace != last.Namespace {
-			CheckSpecReferences(s, c.field(&report).Field("spec"), c.Namespace, c.Spec)
+		if last == nil || p.Spec.Shared() != last.Spec.Shared() || p.Namespace != last.Namespace {
+			CheckSpecReferences(s, p.field(&report).Field("spec"), p.Namespace, p.Spec)
 		}
-		last = c
+		last = p
 	}
 	return given, report.Err()
 }
 
 // inGroup returns the pod as a member of its group.
-func (c *Pod) inGroup(s *placement.State, g *placement.Group) *Pod {
-	member := *c
-	member.Basis, member.Spec = s.BasisOf(g), g.Spec.For(c.Name, c.Own)
-	// Output has the pod's own labels in its spec, and input need not.
-	if !c.Inherits {
-		own := c.Spec.For(c.Name, c.Own)
-		if member.Deviates = SpecDifference(own, member.Spec) != "" && SpecDifference(c.Spec, member.Spec) != ""; member.Deviates {
+func (p *Pod) inGroup(s *placement.State, g *placement.Group) *Pod {
+	member := *p
+	member.Basis, member.Spec = s.BasisOf(g), g.Spec.For(p.Name, p.Own)
+	// A pod that was read back has its own labels in its spec. One written by hand need not.
+	if !p.Inherits {
+		own := p.Spec.For(p.Name, p.Own)
+		if member.Deviates = SpecDifference(own, member.Spec) != "" && SpecDifference(p.Spec, member.Spec) != ""; member.Deviates {
 			member.Spec = own
 		}
 	}
@@ -125,4 +124,49 @@ func CheckSpecReferences(s *placement.State, f validate.Field, namespace string,
 			}
 		}
 	}
+}
+
+// A Group is a group as a request gives it.
+type Group struct {
+	*placement.Group
+	// KeepsReplicas says that a stored group keeps its number of replicas.
+	KeepsReplicas bool
+	// IfRevision is the revision that the stored group must have, or 0 for any.
+	IfRevision uint64
+}
+
+// Groups compiles the request's list of groups.
+func (c *Compiler) Groups(objects []*v1.Group) (groups []Group) {
+	list, seen := c.Field("groups"), validate.Unique{}
+	for i, object := range objects {
+		f, owner := list.Index(i), validate.ReplicasGroup
+		if object.GetEach() != nil {
+			owner = validate.EachGroup
+		}
+		spec := c.Spec(f.Field("spec"), object.GetSpec(), owner)
+		g := Compile(c, f, func() { validate.Group(f, object) }, func() (*placement.Group, error) {
+			if spec == nil {
+				return nil, nil
+			}
+			return placement.CompileGroup(view.GroupSettings(object), spec)
+		})
+		groups = append(groups, Group{g, object.GetKeepReplicas(), object.GetStatus().GetRevision()})
+		seen.Check(list, i, NamespaceOf(object)+"/"+object.GetName())
+	}
+	return groups
+}
+
+// CheckGroupRef checks a reference to a group.
+func CheckGroupRef(f validate.Field, ref *v1.GroupRef) {
+	validate.OptionalName(f.Field("namespace"), ref.GetNamespace())
+	validate.Name(f.Field("name"), ref.GetName())
+}
+
+// CheckGroupReferences is CheckSpecReferences for the request's groups.
+func CheckGroupReferences(s *placement.State, groups []Group) error {
+	var report validate.Report
+	for i, g := range groups {
+		CheckSpecReferences(s, report.Field("groups").Index(i).Field("spec"), g.Namespace, g.Spec)
+	}
+	return report.Err()
 }
