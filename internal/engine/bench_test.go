@@ -49,13 +49,13 @@ func appSpec(workload string, n int) *v1.PodSpec {
 type rig struct {
 	*testing.B
 	*placement.State
-	term     *LeaderState
-	preparer Preparer
+	leaderState *LeaderState
+	preparer    Preparer
 }
 
 func newRig(b *testing.B, nodes int) *rig {
 	r := &rig{B: b, State: placement.New()}
-	r.term = NewLeaderState(r.State, time.Time{})
+	r.leaderState = NewLeaderState(r.State, time.Time{})
 	for from := 0; from < nodes; from += benchNodes {
 		request := &v1.ApplyRequest{}
 		for i := from; i < from+benchNodes; i++ {
@@ -76,7 +76,7 @@ func benchNode(i int) *v1.Node {
 
 // commit decides a request and applies its facts, as a leader does.
 func (r *rig) commit(request proto.Message) {
-	batch := r.term.Begin(r.State, time.Time{})
+	batch := r.leaderState.Begin(r.State, time.Time{})
 	op, err := r.preparer.Prepare(request)
 	if err == nil {
 		_, err = batch.Run(op)
@@ -88,10 +88,10 @@ func (r *rig) commit(request proto.Message) {
 		if err != nil {
 			r.Fatal(err)
 		}
-		if !r.term.HasWork(r.State) {
+		if !r.leaderState.HasWork(r.State) {
 			return
 		}
-		batch = r.term.Begin(r.State, time.Time{})
+		batch = r.leaderState.Begin(r.State, time.Time{})
 	}
 }
 

@@ -24,7 +24,7 @@ import (
 type cluster struct {
 	testing.TB
 	leader, follower *placement.State
-	term             *LeaderState
+	leaderState      *LeaderState
 	now              time.Time
 	preparer         Preparer
 	// log has the entries so far.
@@ -36,6 +36,7 @@ type cluster struct {
 	audience explain.Audience
 }
 
+// withPods has a name of its own here, where request is usually a variable.
 type withPods = request.WithPods
 
 type recordKey struct {
@@ -46,18 +47,18 @@ type recordKey struct {
 func newCluster(tb testing.TB) *cluster {
 	c := &cluster{TB: tb, leader: placement.New(), follower: placement.New()}
 	c.now = time.Unix(1, 0)
-	c.newTerm()
+	c.newLeaderState()
 	return c
 }
 
-func (c *cluster) newTerm() { c.term = NewLeaderState(c.leader, c.now) }
+func (c *cluster) newLeaderState() { c.leaderState = NewLeaderState(c.leader, c.now) }
 
-func (c *cluster) begin() *Batch { return c.term.Begin(c.leader, c.now) }
+func (c *cluster) begin() *Batch { return c.leaderState.Begin(c.leader, c.now) }
 
-// wait lets time pass, with a batch whenever the term asks for one.
+// wait lets time pass, with a batch whenever the leader asks for one.
 func (c *cluster) wait(d time.Duration) {
 	end := c.now.Add(d)
-	for tick, ok := c.term.NextTick(); ok && !tick.After(end); tick, ok = c.term.NextTick() {
+	for tick, ok := c.leaderState.NextTick(); ok && !tick.After(end); tick, ok = c.leaderState.NextTick() {
 		c.now = tick
 		c.commit(c.begin().Finish())
 		c.drain()
@@ -81,7 +82,7 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 }
 
 func (c *cluster) drain() {
-	for batches := 0; c.term.HasWork(c.leader); batches++ {
+	for batches := 0; c.leaderState.HasWork(c.leader); batches++ {
 		if batches == 1000 {
 			c.Fatal("the leader never runs out of work")
 		}
@@ -160,12 +161,12 @@ func (c *cluster) failOver() {
 	}
 	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())
 	c.leader, c.follower = c.follower, restarted
-	c.newTerm()
+	c.newLeaderState()
 }
 
 // worldOf returns a state's objects as the API shows them.
 func worldOf(s *placement.State) *naive.World {
-	w := &naive.World{Basis: map[string]int32{}, Overstayed: map[string]bool{}}
+	w := naive.NewWorld()
 	for n := range s.Nodes.From("") {
 		w.Nodes = append(w.Nodes, view.Node(s, n))
 	}

@@ -40,7 +40,7 @@ func TestLargeGroupProceedsInChunksAcrossLeaders(t *testing.T) {
 	for _, change := range []*v1.ApplyRequest{group("1", size), group("2", size), group("2", 10)} {
 		c.runAlone(change)
 		batches := 0
-		for ; c.term.HasWork(c.leader); batches++ {
+		for ; c.leaderState.HasWork(c.leader); batches++ {
 			if batches == 1 {
 				c.failOver()
 			}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/meter"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -32,13 +31,13 @@ func TestTheQueueIsBounded(t *testing.T) {
 	c := newCluster(t)
 	c.expectRefusal(&v1.ApplyRequest{Groups: []*v1.Group{groupOf("a", 1_000_000), groupOf("b", 1_000_000), groupOf("c", 1)}}, full)
 
-	c.term.maxWaiting = 10
+	c.leaderState.maxWaiting = 10
 	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Groups: []*v1.Group{groupOf("a", 8)}, Pods: replicas("bare", 2, needing("1"))})
 	c.expectRefusal(placeOne(0, nil), full)
 	c.expectRefusal(&v1.ScaleRequest{Group: &v1.GroupRef{Name: "a"}, Replicas: proto.Int32(9)}, full)
 
 	// What does not add to the queue goes through.
-	c.term.maxWaiting = 0
+	c.leaderState.maxWaiting = 0
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("more", 1, nil), NoQueue: true})
 	must[*v1.ScaleResponse](c, &v1.ScaleRequest{Group: &v1.GroupRef{Name: "a"}, Replicas: proto.Int32(7)})
 	must[*v1.ApplyResponse](c, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n"}}})
@@ -46,8 +45,7 @@ func TestTheQueueIsBounded(t *testing.T) {
 }
 
 func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
-	testrun.SkipIfReduced(t)
-	t.Parallel()
+	longTest(t)
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, cpuNodes(10, func(int) int { return 1 }))
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("old", MaxObjects, nil)})

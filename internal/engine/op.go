@@ -102,7 +102,8 @@ func (p *Preparer) Prepare(message proto.Message) (*Op, error) {
 	if err := request.CheckSize(message, op.bytes); err != nil {
 		return nil, err
 	}
-	c, known := &request.Compiler{Cache: &p.specs}, false
+	c := &request.Compiler{Cache: &p.specs}
+	var known bool
 	if op.write, known = write.Prepare(c, message); !known {
 		op.query, known = query.Prepare(c, message)
 	}

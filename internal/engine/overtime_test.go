@@ -16,12 +16,11 @@ import (
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 func TestPromisesHoldOverTime(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	for seed := range *worlds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 3+seed%7, 20)
@@ -125,7 +124,7 @@ func (g *game) requestInTime() proto.Message {
 		}
 		return r
 	case n < 66:
-		return &v1.PlaceRequest{Pods: g.set(), Together: true}
+		return &v1.PlaceRequest{Pods: g.gang(), Together: true}
 	case n < 69:
 		return &v1.PlaceRequest{Pods: []*v1.Pod{g.preemptor(g.podName())}}
 	case n < 71:

@@ -13,7 +13,6 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/testing/naive"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -37,12 +36,12 @@ func withoutPods(w *naive.World, gone []*v1.Pod) *naive.World {
 	return &rest
 }
 
-func tollOf(victims []*v1.Pod) placement.EvictionCost {
-	toll := placement.EvictionCost{Priority: math.MinInt32, Pods: len(victims)}
+func costOf(victims []*v1.Pod) placement.EvictionCost {
+	cost := placement.EvictionCost{Priority: math.MinInt32, Pods: len(victims)}
 	for _, p := range victims {
-		toll.Priority = max(toll.Priority, p.GetSpec().GetPriority())
+		cost.Priority = max(cost.Priority, p.GetSpec().GetPriority())
 	}
-	return toll
+	return cost
 }
 
 // evictable returns the placed pods that a pod may evict.
@@ -79,9 +78,9 @@ func waitingAfter(w *naive.World, p *v1.Pod, node string, victims []*v1.Pod) (wa
 	return waiting
 }
 
-// lightestToll tries every set of victims, and every node. It also reports whether any
+// lowestCost tries every set of victims, and every node. It also reports whether any
 // other set of that size and priority would have left more waiting.
-func lightestToll(w *naive.World, p *v1.Pod) (best placement.EvictionCost, found, mattered bool) {
+func lowestCost(w *naive.World, p *v1.Pod) (best placement.EvictionCost, found, mattered bool) {
 	lower := evictable(w, p)
 	for set := range 1 << len(lower) {
 		var victims []*v1.Pod
@@ -90,17 +89,17 @@ func lightestToll(w *naive.World, p *v1.Pod) (best placement.EvictionCost, found
 				victims = append(victims, victim)
 			}
 		}
-		toll := tollOf(victims)
-		against := toll.Compare(placement.EvictionCost{Priority: best.Priority, Pods: best.Pods})
+		cost := costOf(victims)
+		against := cost.Compare(placement.EvictionCost{Priority: best.Priority, Pods: best.Pods})
 		if found && against > 0 {
 			continue
 		}
 		for _, v := range withoutPods(w, victims).Rank(p) {
-			toll.Waiting = waitingAfter(w, p, v.Node, victims)
+			cost.Waiting = waitingAfter(w, p, v.Node, victims)
 			if !found || against < 0 {
-				best, found, mattered, against = toll, true, false, 0
+				best, found, mattered, against = cost, true, false, 0
 			}
-			best.Waiting, mattered = min(best.Waiting, toll.Waiting), mattered || toll.Waiting != best.Waiting
+			best.Waiting, mattered = min(best.Waiting, cost.Waiting), mattered || cost.Waiting != best.Waiting
 		}
 	}
 	return best, found, mattered
@@ -116,7 +115,7 @@ func (g *game) addSmallGroup() {
 }
 
 func TestPreemptionAgreesWithBruteForce(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	var evicting, several, elsewhere, ties int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 9)
@@ -137,22 +136,22 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 
 		// Evicting all the pods that an affinity counts would waive it, which is no
 		// way to meet it.
-		lightest, possible, mattered := lightestToll(before, p)
-		toll := tollOf(victims)
-		if toll.Waiting = waitingAfter(before, p, node, victims); mattered {
+		lowest, possible, mattered := lowestCost(before, p)
+		cost := costOf(victims)
+		if cost.Waiting = waitingAfter(before, p, node, victims); mattered {
 			ties++
 		}
 		exact := len(p.GetSpec().GetAffinities()) == 0
 		switch {
 		case node == "" && (len(victims) > 0 || possible && exact):
-			t.Fatalf("seed %d: got %v, and the lightest toll is %v\nin %v", seed, r, lightest, before)
+			t.Fatalf("seed %d: got %v, and the lowest cost is %v\nin %v", seed, r, lowest, before)
 		case node == "":
 		case !withoutPods(before, victims).Admits(before.Node(node), p):
 			t.Fatalf("seed %d: the victims were not enough: %v\nin %v", seed, r, before)
 		case slices.ContainsFunc(victims, func(v *v1.Pod) bool { return !slices.Contains(evictable(before, p), v) }):
 			t.Fatalf("seed %d: it may not evict them all: %v\nin %v", seed, r, before)
-		case exact && toll != lightest:
-			t.Fatalf("seed %d: got %v, and the lightest toll is %v\nin %v", seed, r, lightest, before)
+		case exact && cost != lowest:
+			t.Fatalf("seed %d: got %v, and the lowest cost is %v\nin %v", seed, r, lowest, before)
 		}
 		for i := range victims {
 			if withoutPods(before, slices.Delete(slices.Clone(victims), i, i+1)).Admits(before.Node(node), p) {
@@ -169,7 +168,7 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 }
 
 // With two resources and 60 different pods, the search cannot prove its answer.
-func TestNoVictimIsNeedlessWhenTheBudgetRunsOut(t *testing.T) {
+func TestNoVictimIsNeedlessWhenTheStepsRunOut(t *testing.T) {
 	c := newCluster(t)
 	full := &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n", Capacity: map[string]string{"cpu": "1830", "memory": "1830"}}}}
 	for i := range 60 {

@@ -13,7 +13,7 @@ import (
 )
 
 // recordsFacts reports whether a request may break an invariant: it adopts,
-// forces, or changes what placed pods stand on.
+// forces, or changes the nodes, profiles or namespaces of placed pods.
 func recordsFacts(request proto.Message) bool {
 	if r, ok := request.(withPods); ok && slices.ContainsFunc(r.GetPods(), (*v1.Pod).GetAdopt) {
 		return true
@@ -54,6 +54,9 @@ func soundBesideCopies(w *naive.World, p *v1.Pod) bool {
 		if o.GetStatus().GetKeep() {
 			copies[o.GetStatus().GetUid()], originals[o.GetStatus().GetReplaces().GetUid()] = true, true
 		}
+	}
+	if len(copies) == 0 {
+		return w.Sound(p)
 	}
 	for _, idle := range []map[string]bool{copies, originals} {
 		half := *w
@@ -107,7 +110,7 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 		}
 		stored := g.leader.Pod(p.GetNamespace(), p.GetName())
 		if stored.Gang != 0 {
-			g.expectSetStuck(w, stored)
+			g.expectGangStuck(w, stored)
 			continue
 		}
 		// One that may evict, and whom no eviction can harm, waits only if all would not do.
@@ -127,7 +130,7 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 	}
 }
 
-func (g *game) expectSetStuck(w *naive.World, member *placement.Pod) {
+func (g *game) expectGangStuck(w *naive.World, member *placement.Pod) {
 	set := g.leader.Queue.GangOf(member)
 	if member != set[0] || len(set) > 3 || g.leader.Queue.AnyPostponed() {
 		return
@@ -142,11 +145,11 @@ func (g *game) expectSetStuck(w *naive.World, member *placement.Pod) {
 }
 
 // expectEnforced lets a pod with enforce break an invariant only if it has nowhere
-// to go, and finds Audit to list just the pods that do not hold.
+// to go, and finds Audit to list just the pods that break a hard rule.
 func (g *game) expectEnforced(w *naive.World) {
 	var want, got []string
 	for _, p := range w.Pods {
-		if isPending(p) || w.Holds(p) {
+		if isPending(p) || w.Valid(p) {
 			continue
 		}
 		want = append(want, p.GetName())
@@ -155,7 +158,7 @@ func (g *game) expectEnforced(w *naive.World) {
 			continue
 		}
 		if group.Object.GetStrictNodes() && !w.Supported(p) && !w.Node(p.GetStatus().GetNode()).GetCordoned() &&
-			g.term.memory.MayRequeue(g.leader.Pod(p.GetNamespace(), p.GetName())) {
+			g.leaderState.memory.MayRequeue(g.leader.Pod(p.GetNamespace(), p.GetName())) {
 			g.Fatalf("%v does not hold, and stays", p)
 		}
 		if node := w.Choose(p); node != "" && !w.Sound(p) {
@@ -183,7 +186,7 @@ func (g *game) expectGroupsInLine(w *naive.World) {
 			if isPending(p) {
 				continue
 			}
-			if !g.leader.MovesPaused() && (!group.GetSticky() && w.Expels(p) || w.Deselects(group, p)) {
+			if !g.leader.MovesPaused() && (!group.GetSticky() && w.Evicts(p) || w.BreaksStrictNodes(group, p)) {
 				g.Fatalf("%v stays on a node that expels it", p)
 			}
 			lacksKey := func(key string) bool { _, has := w.Node(p.GetStatus().GetNode()).GetLabels()[key]; return !has }
@@ -193,7 +196,7 @@ func (g *game) expectGroupsInLine(w *naive.World) {
 				want.Violating++
 			}
 		}
-		for domain, want := range w.Quotas(group) {
+		for domain, want := range w.Targets(group) {
 			if held := group.GetSticky() || g.leader.MovesPaused(); have[domain] < want || have[domain] > want && !held {
 				g.Fatalf("%v has %d pods in %s, not %d", group, have[domain], domain, want)
 			}

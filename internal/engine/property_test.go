@@ -24,6 +24,13 @@ import (
 
 var worlds = flag.Int("worlds", 30, "how many seeded worlds each property test plays")
 
+// longTest is for tests that play long on one goroutine, where the race detector costs
+// minutes and can find nothing.
+func longTest(t *testing.T) {
+	testrun.SkipIfReduced(t)
+	t.Parallel()
+}
+
 // The games make garbage quickly and keep little of it, so at the default setting
 // the collector would run hundreds of times a second.
 func TestMain(m *testing.M) {
@@ -54,7 +61,7 @@ func newGame(t *testing.T, seed, nodes, pods int) *game {
 }
 
 func TestAgreesWithNaiveReference(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	for seed := range *worlds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 3+seed%9, 30)
@@ -67,7 +74,7 @@ func TestAgreesWithNaiveReference(t *testing.T) {
 
 // Past 64 nodes sets span words, and counters of that many domains keep levels.
 func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	for seed := range 1 + *worlds/20 {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			g := newGame(t, seed, 140, 200)
@@ -90,7 +97,7 @@ func TestAgreesWithNaiveReferenceOnManyNodes(t *testing.T) {
 
 // Tenants that exclude each other share a counter, less a part of it each.
 func TestAgreesWithNaiveReferenceOnTenants(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	g := newGame(t, 1, 250, 400)
 	for i, app := range []string{"a", "b", "c"} {
 		spec := &v1.PodSpec{
@@ -160,7 +167,7 @@ func (g *game) loseBatch(requests ...proto.Message) {
 		}
 	}
 	b.Finish()
-	g.newTerm()
+	g.newLeaderState()
 }
 
 // newPods leaves out that percentage of the pods whose names are taken.
@@ -220,7 +227,8 @@ func (g *game) storedPod() *v1.PodRef {
 // comparePlacements works out naively where a request should have left every pod.
 func (g *game) comparePlacements(before *v1.ApplyRequest, request proto.Message) {
 	got := worldOf(g.leader)
-	want := &naive.World{Nodes: got.Nodes, Profiles: got.Profiles, Namespaces: got.Namespaces}
+	want := naive.NewWorld()
+	want.Nodes, want.Profiles, want.Namespaces = got.Nodes, got.Profiles, got.Namespaces
 	_, places := request.(withPods)
 	for _, p := range before.GetPods() {
 		if places || got.Pod(p.GetNamespace(), p.GetName()) != nil {

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/testing/naive"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -21,9 +20,9 @@ func newDriftedGame(t *testing.T, seed int) *game {
 	return g
 }
 
-func (g *game) expectStillHolding(before, after *naive.World, what string) {
+func (g *game) expectStillValid(before, after *naive.World, what string) {
 	for _, p := range before.Pods {
-		if now := after.Pod(p.GetNamespace(), p.GetName()); !isPending(p) && before.Holds(p) && !after.Holds(now) {
+		if now := after.Pod(p.GetNamespace(), p.GetName()); !isPending(p) && before.Valid(p) && !after.Valid(now) {
 			g.Fatalf("%s: %v no longer holds", what, now)
 		}
 	}
@@ -39,7 +38,7 @@ func (g *game) dropPending() {
 }
 
 func TestASecondPlanIsEmpty(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	moves := 0
 	for seed := range smallWorlds() {
 		g, what := newDriftedGame(t, seed), fmt.Sprint("seed ", seed)
@@ -53,7 +52,7 @@ func TestASecondPlanIsEmpty(t *testing.T) {
 		g.expectEqual(what+": the second plan", must[*v1.RebalanceResponse](g.cluster, request),
 			&v1.RebalanceResponse{Remaining: plan.GetRemaining(), Revision: g.leader.Revision()})
 		if moves += len(plan.GetMoves()); undisturbed && !g.leader.Enforcing() {
-			g.expectStillHolding(before, worldOf(g.leader), what)
+			g.expectStillValid(before, worldOf(g.leader), what)
 		}
 		g.check()
 	}
@@ -63,12 +62,12 @@ func TestASecondPlanIsEmpty(t *testing.T) {
 }
 
 func TestAStalePlanBreaksNothing(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	var moved, skipped int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)
 		plan := must[*v1.RebalanceResponse](g.cluster, &v1.RebalanceRequest{Force: true})
-		must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: g.set(), NoQueue: true})
+		must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: g.gang(), NoQueue: true})
 		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: []*v1.Node{g.node(g.nodeName())}})
 		g.dropPending()
 		before := worldOf(g.leader)
@@ -76,7 +75,7 @@ func TestAStalePlanBreaksNothing(t *testing.T) {
 		if len(r.GetMoves())+len(r.GetSkipped()) != len(plan.GetMoves()) {
 			t.Fatalf("seed %d: %v does not account for %v", seed, r, plan)
 		}
-		g.expectStillHolding(before, worldOf(g.leader), fmt.Sprint("seed ", seed))
+		g.expectStillValid(before, worldOf(g.leader), fmt.Sprint("seed ", seed))
 		moved, skipped = moved+len(r.GetMoves()), skipped+len(r.GetSkipped())
 	}
 	if t.Logf("%d moved, %d skipped", moved, skipped); min(moved, skipped) < smallWorlds()/60 {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/testing/naive"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -42,17 +41,17 @@ func predicted(w *naive.World, r *v1.SimulateResponse) map[string]string {
 // endTolerations lets tolerations run out, and no lease.
 func (g *game) endTolerations() {
 	for range 10 {
-		if _, timed := g.term.memory.Tolerations.Next(); !timed {
+		if _, timed := g.leaderState.memory.Tolerations.Next(); !timed {
 			return
 		}
-		g.term.memory.Tolerations.RenewAll(g.now.Add(-time.Hour))
+		g.leaderState.memory.Tolerations.RenewAll(g.now.Add(-time.Hour))
 		g.commit(g.begin().Finish())
 		g.drain()
 	}
 }
 
 func TestWhatSimulatePredictsHappens(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	var compared, moves, added int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)

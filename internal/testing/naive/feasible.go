@@ -25,7 +25,7 @@ func (w *World) Sound(p *v1.Pod) bool {
 // Lasts reports whether a pod on a live node is sound, and the node's labels and
 // NoExecute taints allow it.
 func (w *World) Lasts(p *v1.Pod) bool {
-	return !w.Expels(p) && w.trial(p).selected(w.Node(p.GetStatus().GetNode())) && w.Sound(p)
+	return !w.Evicts(p) && w.trial(p).selected(w.Node(p.GetStatus().GetNode())) && w.Sound(p)
 }
 
 // Supported is Lasts with the pod's hard affinities too.
@@ -33,11 +33,11 @@ func (w *World) Supported(p *v1.Pod) bool {
 	return w.Lasts(p) && w.trial(p).obeys(w.Node(p.GetStatus().GetNode()), func(r rule) bool { return r.affinity != nil })
 }
 
-// Holds reports whether a placed pod's node would admit it with itself removed,
+// Valid reports whether a placed pod's node would admit it with itself removed,
 // leaving aside a cordon and NoSchedule taints.
-func (w *World) Holds(p *v1.Pod) bool {
+func (w *World) Valid(p *v1.Pod) bool {
 	t, n := w.trial(p), w.Node(p.GetStatus().GetNode())
-	return !w.Expels(p) && t.selected(n) && !t.closedByOthers()[n] && t.fits(n) &&
+	return !w.Evicts(p) && t.selected(n) && !t.closedByOthers()[n] && t.fits(n) &&
 		t.obeys(n, func(r rule) bool { return t.looksAt(r, n) || !r.labels(n) })
 }
 

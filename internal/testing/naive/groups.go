@@ -12,18 +12,18 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Expels reports whether a placed pod's node is lost, or has a NoExecute taint
+// Evicts reports whether a placed pod's node is lost, or has a NoExecute taint
 // that the pod does not tolerate.
-func (w *World) Expels(p *v1.Pod) bool {
+func (w *World) Evicts(p *v1.Pod) bool {
 	n := w.Node(p.GetStatus().GetNode())
 	return n.GetStatus().GetLost() || slices.ContainsFunc(n.GetTaints(), func(t *v1.Taint) bool {
 		return t.GetEffect() == v1.Taint_NoExecute && !tolerates(p, t, w.overstayed(p))
 	})
 }
 
-// Deselects reports whether a group with strict nodes sends a placed pod away: its node
+// BreaksStrictNodes reports whether a group with strict nodes sends a placed pod away: its node
 // is not cordoned, and matches neither the pod's spec nor the group's.
-func (w *World) Deselects(g *v1.Group, p *v1.Pod) bool {
+func (w *World) BreaksStrictNodes(g *v1.Group, p *v1.Pod) bool {
 	n, next := w.Node(p.GetStatus().GetNode()), w.newPod(g)
 	maps.Copy(next.GetSpec().GetLabels(), p.GetOwn().GetLabels())
 	return g.GetStrictNodes() && !n.GetCordoned() && !w.allows(p.GetSpec().GetNodes(), p, n) && !w.allows(g.GetSpec().GetNodes(), next, n)
@@ -43,10 +43,10 @@ func (w *World) newPod(g *v1.Group) *v1.Pod {
 	return &v1.Pod{Namespace: g.GetNamespace(), Name: name, Spec: spec, Status: &v1.PodStatus{Group: g.GetName(), Uid: NewPodUID}}
 }
 
-// Quotas returns how many pods an `each` group keeps in every domain that has a
+// Targets returns how many pods an `each` group keeps in every domain that has a
 // node which suits them. A domain is named by its labels, as a selector.
-func (w *World) Quotas(g *v1.Group) map[string]int {
-	each, quotas := g.GetEach(), map[string]int{}
+func (w *World) Targets(g *v1.Group) map[string]int {
+	each, targets := g.GetEach(), map[string]int{}
 	t := w.trial(w.newPod(g))
 	per := each.GetPer()
 	if len(per) == 0 {
@@ -67,7 +67,7 @@ func (w *World) Quotas(g *v1.Group) map[string]int {
 			value, _ := nodeLabels(n).Get(key)
 			terms = append(terms, key+"="+selector.Quote(value))
 		}
-		quotas[strings.Join(terms, ",")] = int(count)
+		targets[strings.Join(terms, ",")] = int(count)
 	}
-	return quotas
+	return targets
 }

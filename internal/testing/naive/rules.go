@@ -46,9 +46,6 @@ func (w *World) rules(p *v1.Pod) []rule {
 	key := carrier{p.GetSpec(), p.GetNamespace(), p.GetName(), p.GetStatus().GetGroup(), w.Basis[p.GetStatus().GetUid()]}
 	rules, known := w.knownRules[key]
 	if !known {
-		if w.knownRules == nil {
-			w.knownRules = map[carrier][]rule{}
-		}
 		rules = w.resolveRules(p)
 		w.knownRules[key] = rules
 	}

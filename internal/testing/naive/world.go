@@ -16,8 +16,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A World is a cluster's objects. A pod is where its status says. Once a world has
-// been asked anything, only its list of pods, their nodes and Basis may change.
+// A World is a cluster's objects. A pod is where its status says. Make one with NewWorld.
+// Once it has been asked anything, only its list of pods, their nodes and Basis may change.
 type World struct {
 	Nodes      []*v1.Node
 	Pods       []*v1.Pod
@@ -33,6 +33,11 @@ type World struct {
 
 	// knownRules saves working out every pod's rules again for each pod that is judged.
 	knownRules map[carrier][]rule
+}
+
+// NewWorld returns an empty world. Its copies share what it has worked out.
+func NewWorld() *World {
+	return &World{Basis: map[string]int32{}, Overstayed: map[string]bool{}, knownRules: map[carrier][]rule{}}
 }
 
 func named[T interface{ GetName() string }](objects []T, name string) T {

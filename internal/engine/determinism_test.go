@@ -8,17 +8,16 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // Go gives each walk of a map another order, so a result that depends on one differs
 // between two plays in one process.
-func TestAHistoryPlaysTheSameTwice(t *testing.T) {
-	testrun.SkipIfReduced(t)
+func TestAGamePlaysTheSameTwice(t *testing.T) {
+	longTest(t)
 	for seed := range *worlds {
-		first, second := playHistory(t, seed), playHistory(t, seed)
+		first, second := playGame(t, seed), playGame(t, seed)
 		for i := range min(len(first), len(second)) {
 			if !proto.Equal(first[i], second[i]) {
 				t.Fatalf("seed %d: the plays part at step %d (-first +second):\n%s", seed, i, diff(first[i], second[i]))
@@ -30,8 +29,8 @@ func TestAHistoryPlaysTheSameTwice(t *testing.T) {
 	}
 }
 
-// playHistory returns every answer and every log entry of a random game.
-func playHistory(t *testing.T, seed int) (steps []proto.Message) {
+// playGame returns every answer and every log entry of a random game.
+func playGame(t *testing.T, seed int) (steps []proto.Message) {
 	g := newGame(t, seed, 4+seed%9, 40)
 	g.copies = true
 	logged := len(g.log)

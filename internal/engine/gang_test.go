@@ -11,7 +11,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/testing/naive"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -66,7 +65,7 @@ func (d *dice) tightSpec() *v1.PodSpec {
 	return spec
 }
 
-func (g *game) set() (pods []*v1.Pod) {
+func (g *game) gang() (pods []*v1.Pod) {
 	first, spec := 20+g.IntN(4)*10, g.tightSpec()
 	for i := range 2 + g.IntN(3) {
 		if g.chance(60) {
@@ -112,11 +111,11 @@ func canPlaceAll(w *naive.World, pods []*v1.Pod) bool {
 }
 
 func TestTogetherAgreesWithBruteForce(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	var found, bySearch, impossible int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 4)
-		pods, before := g.set(), worldOf(g.leader)
+		pods, before := g.gang(), worldOf(g.leader)
 		singly := must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: pods, DryRun: true})
 		r := must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: pods, Together: true})
 		pending := len(slices.DeleteFunc(slices.Clone(r.GetPods()), func(p *v1.Pod) bool { return !isPending(p) }))
@@ -152,10 +151,10 @@ func cpuSpec(cpu int) *v1.PodSpec {
 	return &v1.PodSpec{Requests: map[string]string{"cpu": fmt.Sprint(cpu)}}
 }
 
-// hardSet fits by its sum, but no node takes three of its pods and there are more
+// hardGang fits by its sum, but no node takes three of its pods and there are more
 // than two for each. With all sizes different and one tiny, nothing short-cuts
 // the search.
-func hardSet(c *cluster) *v1.PlaceRequest {
+func hardGang(c *cluster) *v1.PlaceRequest {
 	must[*v1.ApplyResponse](c, cpuNodes(12, func(i int) int { return 2900 + i }))
 	r := &v1.PlaceRequest{Together: true, Pods: []*v1.Pod{{Name: "tiny", Spec: cpuSpec(1)}}}
 	for i := range 25 {
@@ -166,13 +165,13 @@ func hardSet(c *cluster) *v1.PlaceRequest {
 
 func TestTogetherGivesUpAndSaysSo(t *testing.T) {
 	c := newCluster(t)
-	set, start := hardSet(c), c.leader.Work.SearchSteps()
+	set, start := hardGang(c), c.leader.Work.SearchSteps()
 	set.NoQueue = true
 	r := must[*v1.PlaceResponse](c, set)
 	if reason := r.GetPods()[0].GetStatus().GetReason(); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || !strings.Contains(reason, "gave up") {
 		t.Errorf("got %v: %s", r.GetSearch(), reason)
 	}
-	if !c.term.memory.Throttle.OpensAt.IsZero() {
+	if !c.leaderState.memory.Throttle.OpensAt.IsZero() {
 		t.Error("one caller's search was charged to the sets that wait")
 	}
 	if steps := c.leader.Work.SearchSteps() - start; steps > meter.SearchSteps*11/10 {
@@ -180,7 +179,7 @@ func TestTogetherGivesUpAndSaysSo(t *testing.T) {
 	}
 }
 
-func TestLargeSetsOfAlikePodsAreDecided(t *testing.T) {
+func TestLargeGangsOfAlikePodsAreDecided(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, cpuNodes(600, func(i int) int { return 3 + 2*(i%2) }))
 	worker, server := cpuSpec(3), cpuSpec(5)
@@ -199,10 +198,10 @@ func TestLargeSetsOfAlikePodsAreDecided(t *testing.T) {
 	}
 }
 
-func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
+func TestFailingSearchesAreThrottledButNeverForgotten(t *testing.T) {
 	c := newCluster(t)
-	must[*v1.PlaceResponse](c, hardSet(c))
-	c.term.memory.Throttle.OpensAt = c.now.Add(time.Second)
+	must[*v1.PlaceResponse](c, hardGang(c))
+	c.leaderState.memory.Throttle.OpensAt = c.now.Add(time.Second)
 	start := c.leader.Work.SearchSteps()
 	for range 50 {
 		must[*v1.PlaceResponse](c, placeOne(0, cpuSpec(1)))
@@ -212,7 +211,7 @@ func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
 		t.Errorf("with no time left for searches, releases took %d steps", steps)
 	}
 
-	// This set takes a search: one by one, left has nobody to be with.
+	// This gang takes a search: one by one, left has nobody to be with.
 	pair := &v1.PlaceRequest{Together: true}
 	for _, sides := range [][2]string{{"left", "right"}, {"right", "left"}} {
 		pair.Pods = append(pair.Pods, &v1.Pod{Name: sides[0], Spec: &v1.PodSpec{Nodes: "late", Affinities: []*v1.Affinity{{Pods: ".name=" + sides[1]}}}})
@@ -227,14 +226,14 @@ func TestFailingSearchesAreRationedButNeverForgotten(t *testing.T) {
 	}
 }
 
-func TestRationingKeepsAnEasySetAheadOfLowerPriorities(t *testing.T) {
+func TestThrottlingKeepsAnEasyGangAheadOfLowerPriorities(t *testing.T) {
 	c := newCluster(t)
 	urgent := cpuSpec(1)
 	urgent.Priority = 100
 	must[*v1.ApplyResponse](c, cpuNodes(1, func(int) int { return 2 }))
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("low", 2, cpuSpec(2))})
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("urgent", 2, urgent), Together: true})
-	c.term.memory.Throttle.OpensAt = c.now.Add(time.Hour)
+	c.leaderState.memory.Throttle.OpensAt = c.now.Add(time.Hour)
 	must[*v1.ReleaseResponse](c, &v1.ReleaseRequest{Selector: ".name=low-00000"})
 	if pods := c.leader.Nodes.PodsOn("n0"); len(pods) != 2 {
 		t.Errorf("the room went to %s", pods[0].Name)

@@ -50,7 +50,7 @@ func TestSmallPodPassesThousandsThatWait(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, nodeWith("n1", "1"))
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("big", 2880, needing("2"))})
-	if c.term.HasWork(c.leader) {
+	if c.leaderState.HasWork(c.leader) {
 		t.Fatal("pods that fit nowhere are still being retried")
 	}
 	small := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("small", 1, needing("1"))})

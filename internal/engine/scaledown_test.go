@@ -7,12 +7,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/testing/naive"
-	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 func TestScaleDownAgreesWithNaiveReference(t *testing.T) {
-	testrun.SkipIfReduced(t)
+	longTest(t)
 	var compared, notLast, misplaced int
 	for seed := range 20 * *worlds {
 		g := newSmallGame(t, seed, 6)
