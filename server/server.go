@@ -41,6 +41,8 @@ var ErrNotMember = identity.ErrNotMember
 
 // A Server is a running member.
 type Server struct {
+	// Each part is a package under server/internal, and wiring.go connects them.
+
 	cfg      Config // with defaults
 	metrics  *telemetry.Metrics
 	warnings *telemetry.Warnings

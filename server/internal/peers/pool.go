@@ -36,9 +36,10 @@ import (
 )
 
 const (
-	// PingInterval and PingTimeout end a connection that has gone silent, at both ends.
+	// PingInterval is how long a connection may be silent before it is pinged, by either end.
 	PingInterval = 20 * time.Second
-	PingTimeout  = 10 * time.Second
+	// PingTimeout is how long the answer may then take.
+	PingTimeout = 10 * time.Second
 	// ConnWindow is a connection's window for flow control, at both ends.
 	ConnWindow = 16 << 20
 
