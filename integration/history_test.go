@@ -21,18 +21,18 @@ type answer struct {
 	revision uint64
 }
 
-// A tenure is a slot that a caller won. The last two fields are zero if it is kept.
-type tenure struct {
+// A grant is a slot that a caller won. The last two fields are zero if it is kept.
+type grant struct {
 	answer
 	node, uid string
 	releasing time.Time // when Release was called
 	until     uint64    // the revision of the release
 }
 
-// A history is all that the callers of a race were told. It is judged by counting
+// A history is all that the callers of a contest were told. It is judged by counting
 // here, with none of the server's code.
 type history struct {
-	tenures []*tenure
+	grants  []*grant
 	denials []answer
 }
 
@@ -84,7 +84,7 @@ func replay(unit string, events []event) error {
 // checkByRevision sees every state that the cluster went through.
 func (h *history) checkByRevision() error {
 	var events []event
-	for _, t := range h.tenures {
+	for _, t := range h.grants {
 		events = append(events, event{int64(t.revision), +1, t.pod, t.node})
 		if t.until != 0 {
 			events = append(events, event{int64(t.until), -1, t.pod, t.node})
@@ -100,8 +100,8 @@ func (h *history) checkByRevision() error {
 // the answer until it calls Release.
 func (h *history) checkByClock() error {
 	var events []event
-	for _, t := range h.tenures {
-		start := h.tenures[0].answered
+	for _, t := range h.grants {
+		start := h.grants[0].answered
 		events = append(events, event{int64(t.answered.Sub(start)), +1, t.pod, t.node})
 		if !t.releasing.IsZero() {
 			events = append(events, event{int64(t.releasing.Sub(start)), -1, t.pod, t.node})
@@ -113,8 +113,8 @@ func (h *history) checkByClock() error {
 // checkListed checks that the listed pods keep the limits, and are exactly those
 // that were acknowledged and not released.
 func (h *history) checkListed(listed []*v1.Pod) error {
-	kept := map[string]*tenure{}
-	for _, t := range h.tenures {
+	kept := map[string]*grant{}
+	for _, t := range h.grants {
 		if t.until == 0 {
 			kept[t.pod] = t
 		}
@@ -137,33 +137,33 @@ func (h *history) checkListed(listed []*v1.Pod) error {
 }
 
 func TestHistoryCheckFindsFaults(t *testing.T) {
-	// holding returns tenures on these nodes that all overlap, and their pods.
-	holding := func(nodes ...string) (tenures []*tenure, listed []*v1.Pod) {
+	// holding returns grants on these nodes that all overlap, and their pods.
+	holding := func(nodes ...string) (grants []*grant, listed []*v1.Pod) {
 		for i, node := range nodes {
 			name := fmt.Sprint("p", i)
-			tenures = append(tenures, &tenure{answer: answer{pod: name, revision: uint64(i + 1)}, node: node})
+			grants = append(grants, &grant{answer: answer{pod: name, revision: uint64(i + 1)}, node: node})
 			listed = append(listed, &v1.Pod{Name: name, Status: &v1.PodStatus{Node: node}})
 		}
-		return tenures, listed
+		return grants, listed
 	}
 	fine, fineListed := holding("r0-n0", "r0-n0")
 	fullNode, fullNodeListed := holding("r0-n0", "r0-n0", "r0-n0")
 	fullRack, _ := holding("r0-n0", "r0-n0", "r0-n1", "r0-n1", "r0-n2", "r0-n2")
 
 	for want, err := range map[string]error{
-		"p2 at revision 3: over a limit": (&history{tenures: fullNode}).check(fullNodeListed),
-		"at nanosecond 0: over a limit":  (&history{tenures: fullNode}).check(fullNodeListed),
-		"p2 as listed: over a limit":     (&history{tenures: fullNode}).check(fullNodeListed),
-		"its rack has 6":                 (&history{tenures: fullRack}).check(nil),
-		"is lost":                        (&history{tenures: fine}).check(fineListed[:1]),
-		"which no caller holds":          (&history{tenures: fine[:1]}).check(fineListed),
-		"denied with only 2":             (&history{tenures: fine, denials: []answer{{revision: 2}}}).check(fineListed),
+		"p2 at revision 3: over a limit": (&history{grants: fullNode}).check(fullNodeListed),
+		"at nanosecond 0: over a limit":  (&history{grants: fullNode}).check(fullNodeListed),
+		"p2 as listed: over a limit":     (&history{grants: fullNode}).check(fullNodeListed),
+		"its rack has 6":                 (&history{grants: fullRack}).check(nil),
+		"is lost":                        (&history{grants: fine}).check(fineListed[:1]),
+		"which no caller holds":          (&history{grants: fine[:1]}).check(fineListed),
+		"denied with only 2":             (&history{grants: fine, denials: []answer{{revision: 2}}}).check(fineListed),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if err := (&history{tenures: fine}).check(fineListed); err != nil {
+	if err := (&history{grants: fine}).check(fineListed); err != nil {
 		t.Errorf("a sound history: %v", err)
 	}
 }

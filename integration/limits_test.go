@@ -35,9 +35,9 @@ func TestLimitsHoldThroughFaults(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t, 3,
 		"--snapshot-entries", fmt.Sprint(snapshotEntries), "--trailing-entries", fmt.Sprint(trailingEntries))
-	r := newRace(t, cluster.Client())
+	r := newContest(t, cluster.Client())
 
-	raceWhileLeadersDie(t, cluster, r)
+	contendWhileLeadersDie(t, cluster, r)
 	r.check(cluster.Client())
 	awaitCaughtUp(t, cluster.Members...)
 
@@ -51,7 +51,7 @@ func TestLimitsHoldThroughFaults(t *testing.T) {
 	r.check(cluster.Client())
 	awaitCaughtUp(t, cluster.Members...)
 
-	laggard := raceUntilOneNeedsASnapshot(t, cluster, r)
+	laggard := contendUntilOneNeedsASnapshot(t, cluster, r)
 	awaitCaughtUp(t, laggard)
 	r.check(cluster.Client())
 
@@ -59,12 +59,12 @@ func TestLimitsHoldThroughFaults(t *testing.T) {
 	elect(t, cluster, laggard)
 	r.fill(laggard.Client())
 	r.check(laggard.Client())
-	t.Logf("checked %d placements and %d denials", len(r.history.tenures), len(r.history.denials))
+	t.Logf("checked %d placements and %d denials", len(r.history.grants), len(r.history.denials))
 }
 
-// raceWhileLeadersDie races through every member, and kills leaders until two
+// contendWhileLeadersDie calls through every member, and kills leaders until two
 // kills have left writes in doubt.
-func raceWhileLeadersDie(t *testing.T, cluster *harness.Cluster, r *race) {
+func contendWhileLeadersDie(t *testing.T, cluster *harness.Cluster, r *contest) {
 	var inDoubt atomic.Int64
 	clients := []*client.Client{cluster.Client(countInDoubt(&inDoubt))}
 	for _, m := range cluster.Members {
@@ -114,9 +114,9 @@ func countInDoubt(count *atomic.Int64) client.Option {
 	}))
 }
 
-// raceUntilOneNeedsASnapshot keeps a member down until the entries that it lacks
+// contendUntilOneNeedsASnapshot keeps a member down until the entries that it lacks
 // are in no log, and returns it restarted.
-func raceUntilOneNeedsASnapshot(t *testing.T, cluster *harness.Cluster, r *race) *harness.Member {
+func contendUntilOneNeedsASnapshot(t *testing.T, cluster *harness.Cluster, r *contest) *harness.Member {
 	laggard := cluster.Others(cluster.Leader())[0]
 	laggard.Kill()
 	_, has := logRange(t, laggard)
@@ -206,7 +206,7 @@ func TestStoppedLeaderHandsOver(t *testing.T) {
 	t.Parallel()
 	// The long timeout tells a handover from an ordinary election.
 	cluster := harness.StartCluster(t, 3, "--election-timeout", "2s")
-	r := newRace(t, cluster.Client())
+	r := newContest(t, cluster.Client())
 	leader := cluster.Leader()
 	followers := cluster.Others(leader)
 	clients := []*client.Client{cluster.Client(), through(followers[0]), through(followers[1])}

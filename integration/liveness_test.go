@@ -20,9 +20,9 @@ import (
 // ttl outlasts an election on a slow machine.
 const ttl = 10 * time.Second
 
-func mortalNode(name string) *v1.Node { return &v1.Node{Name: name, Ttl: durationpb.New(ttl)} }
+func nodeWithTTL(name string) *v1.Node { return &v1.Node{Name: name, Ttl: durationpb.New(ttl)} }
 
-func mortalPod(name, node string) *v1.Pod {
+func podWithTTL(name, node string) *v1.Pod {
 	return &v1.Pod{Name: name, Node: node, Spec: &v1.PodSpec{Ttl: durationpb.New(ttl)}}
 }
 
@@ -35,8 +35,8 @@ func TestOnlyWhatIsNotKeptExpires(t *testing.T) {
 
 	sent := time.Now()
 	applied, err := c.Apply(ctx, &v1.ApplyRequest{
-		Nodes: []*v1.Node{mortalNode("beating"), mortalNode("silent")},
-		Pods:  []*v1.Pod{mortalPod("kept", "beating"), mortalPod("unrenewed", "beating")},
+		Nodes: []*v1.Node{nodeWithTTL("beating"), nodeWithTTL("silent")},
+		Pods:  []*v1.Pod{podWithTTL("kept", "beating"), podWithTTL("unrenewed", "beating")},
 		Groups: []*v1.Group{{Name: "web", Replicas: proto.Int32(2), Spec: &v1.PodSpec{
 			Preferences: []*v1.Preference{{Nodes: ".name=silent", Weight: 1}},
 		}}},
@@ -85,7 +85,7 @@ func TestNewLeaderGrantsAFullTTL(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t, 3)
 	c, ctx, leader := cluster.Client(), harness.Context(t), cluster.Leader()
-	applied, err := c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{mortalNode("n1")}, Pods: []*v1.Pod{mortalPod("build", "n1")}})
+	applied, err := c.Apply(ctx, &v1.ApplyRequest{Nodes: []*v1.Node{nodeWithTTL("n1")}, Pods: []*v1.Pod{podWithTTL("build", "n1")}})
 	if err != nil {
 		t.Fatal(err)
 	}

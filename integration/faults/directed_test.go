@@ -19,7 +19,7 @@ import (
 
 // A directed fault aims at a window that random ones almost never hit. It uses
 // only what an operator could, and makes its own calls while the callers are
-// hushed. On a busy machine it can miss, and then shows nothing.
+// suspended. On a busy machine it can miss, and then shows nothing.
 type directed struct {
 	name    string
 	inflict func(*suite)
@@ -39,7 +39,7 @@ var (
 func overtakeADecision(s *suite) {
 	leader := s.cluster.Leader()
 	other := pick(s, s.cluster.Others(leader))
-	d := s.load.Direct()
+	d := s.load.TestCaller()
 	s.leaveOneSlot(d)
 
 	var calls sync.WaitGroup
@@ -60,7 +60,7 @@ func overtakeADecision(s *suite) {
 }
 
 // leaveOneSlot fills a namespace and releases one pod.
-func (s *suite) leaveOneSlot(d workload.Director) {
+func (s *suite) leaveOneSlot(d workload.TestCaller) {
 	harness.Eventually(s.t, "the slots to run out", func() error {
 		if placed, answered := d.Place(s.within(5*time.Second), s.client); !answered || placed {
 			return errors.New("no pod has been denied")
@@ -70,15 +70,15 @@ func (s *suite) leaveOneSlot(d workload.Director) {
 	s.releaseOne(s.client, d)
 }
 
-func (s *suite) releaseOne(api v1.SchedulerServiceClient, d workload.Director) {
+func (s *suite) releaseOne(api v1.SchedulerServiceClient, d workload.TestCaller) {
 	if pods := s.list(api, d); len(pods) > 0 {
-		s.insist("a release", func(ctx context.Context) bool { return d.Release(ctx, api, pods[0]) })
+		s.callUntilAnswered("a release", func(ctx context.Context) bool { return d.Release(ctx, api, pods[0]) })
 	}
 }
 
-// ballast is how many more nodes there are, which no contender can use. They make
+// extraNodes is how many more nodes there are, which no contender can use. They make
 // an explanation slow.
-const ballast = 300
+const extraNodes = 300
 
 // keepBusy sends a member about a second's worth of stale reads at once. The
 // channel gets a value as each is answered.
@@ -111,7 +111,7 @@ func (s *suite) keepBusy(m *harness.Member, calls *sync.WaitGroup) <-chan struct
 // the others have moved on. Only the barrier can stop it from answering a read.
 func readAtADeposedLeader(s *suite) {
 	slow := pick(s, s.cluster.Members)
-	others, d, usual := s.cluster.Others(slow), s.load.Direct(), slow.Flags
+	others, d, usual := s.cluster.Others(slow), s.load.TestCaller(), slow.Flags
 	restart := func(flags []string) {
 		slow.Kill()
 		slow.Flags = flags
@@ -133,7 +133,7 @@ func readAtADeposedLeader(s *suite) {
 // logs and not yet in their state files, and has reads waiting for the next leader.
 // Only the barrier that starts a term can keep those behind the replay.
 func readDuringReplay(s *suite) {
-	d := s.load.Direct()
+	d := s.load.TestCaller()
 	s.change(s.client, d)
 	killAll(s, nil)()
 
@@ -152,21 +152,21 @@ func readDuringReplay(s *suite) {
 }
 
 // change releases a pod, if there is one, and places another.
-func (s *suite) change(api v1.SchedulerServiceClient, d workload.Director) {
+func (s *suite) change(api v1.SchedulerServiceClient, d workload.TestCaller) {
 	s.releaseOne(api, d)
 	d.Place(s.within(time.Second), api)
 }
 
-func (s *suite) list(api v1.SchedulerServiceClient, d workload.Director) (names []string) {
-	s.insist("a list", func(ctx context.Context) (answered bool) {
+func (s *suite) list(api v1.SchedulerServiceClient, d workload.TestCaller) (names []string) {
+	s.callUntilAnswered("a list", func(ctx context.Context) (answered bool) {
 		names, answered = d.List(ctx, api)
 		return answered
 	})
 	return names
 }
 
-// insist makes a call until it is answered. It must be one that may be repeated.
-func (s *suite) insist(what string, call func(context.Context) (answered bool)) {
+// callUntilAnswered makes a call until it is answered. It must be one that may be repeated.
+func (s *suite) callUntilAnswered(what string, call func(context.Context) (answered bool)) {
 	s.t.Helper()
 	harness.Eventually(s.t, "an answer to "+what, func() error {
 		if !call(s.within(5 * time.Second)) {

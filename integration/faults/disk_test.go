@@ -21,7 +21,7 @@ const (
 // diskSteps inflict one disk fault each. A third overlap with a fault of the network.
 func (s *suite) diskSteps() (steps []func()) {
 	for _, f := range []fault{{"slow-disk", slowDisks}, {"full-disk", fillDisk}} {
-		steps = append(steps, func() { s.endure(s.cluster.Leader(), s.perhapsWith(f, networkFaults)...) })
+		steps = append(steps, func() { s.inflictForAWhile(s.cluster.Leader(), s.perhapsWith(f, networkFaults)...) })
 	}
 	return append(steps, s.failStateSync, s.failLogSync)
 }
@@ -30,7 +30,7 @@ func (s *suite) diskSteps() (steps []func()) {
 func slowDisks(s *suite, victim *harness.Member) (undo func()) {
 	slow := pick(s, [][]*harness.Member{{victim}, s.cluster.Members})
 	for _, m := range slow {
-		m.Disk.SlowSyncs(between(s.dice, 20*time.Millisecond, 400*time.Millisecond))
+		m.Disk.SlowSyncs(between(s.rng, 20*time.Millisecond, 400*time.Millisecond))
 	}
 	return func() {
 		for _, m := range slow {
@@ -77,8 +77,8 @@ func (s *suite) failSync(kind, file string) *harness.Member {
 	m := s.victim(leader)
 	s.note(kind, fmt.Sprintf("%s of member %s, with %s leading", file, m.Name, leader.Name))
 	failing := m.Disk.FailSync(file, 1)
-	if s.dice.IntN(3) == 0 {
-		s.endure(leader, pick(s, networkFaults))
+	if s.rng.IntN(3) == 0 {
+		s.inflictForAWhile(leader, pick(s, networkFaults))
 	}
 	harness.Eventually(s.t, "member "+m.Name+" to sync "+file, func() error {
 		if !failing.Fired() {

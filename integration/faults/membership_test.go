@@ -34,7 +34,7 @@ func (s *suite) join() {
 	s.noteMembers()
 	s.note("join", "member "+m.Name)
 	m.Start()
-	s.endure(leader, s.anyFault())
+	s.inflictForAWhile(leader, s.anyFault())
 	harness.Eventually(s.t, "member "+m.Name+" to vote", func() error {
 		if !m.Status().GetVoter() {
 			return errors.New("it does not")
@@ -64,8 +64,8 @@ func (s *suite) remove() {
 			}
 		}
 	}()
-	time.Sleep(between(s.dice, 0, 20*time.Millisecond))
-	s.endure(leader, s.anyFault())
+	time.Sleep(between(s.rng, 0, 20*time.Millisecond))
+	s.inflictForAWhile(leader, s.anyFault())
 	if err := <-removed; err != nil {
 		s.t.Fatalf("remove member %s: %v", m.Name, err)
 	}

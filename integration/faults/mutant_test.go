@@ -13,14 +13,14 @@ import (
 // A suite that cannot fail shows nothing. Each case runs a schedd that lacks one
 // safeguard, and the suite's own fault, model and checker must find it out.
 func TestMutantsAreCaught(t *testing.T) {
-	t.Parallel()
+	runInParallel(t)
 	for safeguard, fault := range map[string]directed{
 		"fence":            overtakenDecision,
 		"read-barrier":     slowClock,
 		"election-barrier": coldRead,
 	} {
 		t.Run(safeguard, func(t *testing.T) {
-			t.Parallel()
+			runInParallel(t)
 			s := startSuite(t, safeguard)
 			s.awaitProgress()
 			// Callers could crash a mutant whose state has gone wrong.
@@ -33,7 +33,7 @@ func TestMutantsAreCaught(t *testing.T) {
 			}
 			const tries = 20
 			for range tries {
-				s.direct(fault)
+				s.inflictDirected(fault)
 				s.readEverything()
 				if err := s.load.Check(harness.Patience); errors.Is(err, workload.ErrNotLinearizable) {
 					t.Logf("as it should, the check says: %v", err)

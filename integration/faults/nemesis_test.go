@@ -79,17 +79,17 @@ func (s *suite) inflictEachKind() {
 		s.transfer(to)
 	}}
 	for _, f := range directedFaults {
-		steps = append(steps, func() { s.direct(f) })
+		steps = append(steps, func() { s.inflictDirected(f) })
 	}
 	for _, families := range [][2][]fault{{processFaults, networkFaults}, {networkFaults, processFaults}} {
 		for _, f := range families[0] {
-			steps = append(steps, func() { s.endure(s.cluster.Leader(), s.perhapsWith(f, families[1])...) })
+			steps = append(steps, func() { s.inflictForAWhile(s.cluster.Leader(), s.perhapsWith(f, families[1])...) })
 		}
 	}
 	if s.faultyDisks {
 		steps = append(steps, s.diskSteps()...)
 	}
-	s.dice.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+	s.rng.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
 	for _, step := range steps {
 		s.awaitProgress()
 		step()
@@ -97,21 +97,21 @@ func (s *suite) inflictEachKind() {
 }
 
 func (s *suite) perhapsWith(f fault, others []fault) []fault {
-	if s.dice.IntN(3) == 0 {
+	if s.rng.IntN(3) == 0 {
 		return []fault{f, pick(s, others)}
 	}
 	return []fault{f}
 }
 
-// endure inflicts faults one on top of the other. Each lasts from less than an
+// inflictForAWhile inflicts faults one on top of the other. Each lasts from less than an
 // election timeout to more than a failover.
-func (s *suite) endure(leader *harness.Member, faults ...fault) {
+func (s *suite) inflictForAWhile(leader *harness.Member, faults ...fault) {
 	var undos []func()
 	for _, f := range faults {
 		victim := s.victim(leader)
 		s.note(f.name, "member "+victim.Name+", with "+leader.Name+" leading")
 		undos = append(undos, f.inflict(s, victim))
-		time.Sleep(between(s.dice, 100*time.Millisecond, 1200*time.Millisecond))
+		time.Sleep(between(s.rng, 100*time.Millisecond, 1200*time.Millisecond))
 	}
 	for _, undo := range undos {
 		undo()
@@ -144,26 +144,26 @@ func (s *suite) restore() {
 	s.note("restore", "with "+leader.Name+" leading")
 	ctx, restored := harness.Context(s.t), make(chan error, 1)
 	go func() { restored <- s.load.Restore(ctx) }()
-	time.Sleep(between(s.dice, 0, 300*time.Millisecond))
-	s.endure(leader, s.anyFault())
+	time.Sleep(between(s.rng, 0, 300*time.Millisecond))
+	s.inflictForAWhile(leader, s.anyFault())
 	if err := <-restored; err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func (s *suite) direct(f directed) {
-	resume, err := s.load.Hush(harness.Context(s.t))
+func (s *suite) inflictDirected(f directed) {
+	resume, err := s.load.Suspend(harness.Context(s.t))
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	defer resume()
-	s.note(f.name, "with the callers hushed")
+	s.note(f.name, "with the callers suspended")
 	f.inflict(s)
 }
 
 // victim picks a member, and more often than not the leader.
 func (s *suite) victim(leader *harness.Member) *harness.Member {
-	anyone, aim := pick(s, s.cluster.Members), s.dice.IntN(2) == 0
+	anyone, aim := pick(s, s.cluster.Members), s.rng.IntN(2) == 0
 	if aim && slices.Contains(s.cluster.Members, leader) {
 		return leader
 	}
@@ -179,8 +179,8 @@ func (s *suite) note(kind, detail string) {
 	s.t.Logf("%.3f s: %s: %s", s.load.Elapsed().Seconds(), kind, detail)
 }
 
-func pick[T any](s *suite, from []T) T { return from[s.dice.IntN(len(from))] }
+func pick[T any](s *suite, from []T) T { return from[s.rng.IntN(len(from))] }
 
-func between(dice *rand.Rand, least, most time.Duration) time.Duration {
-	return least + time.Duration(dice.Int64N(int64(most-least)))
+func between(rng *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(rng.Int64N(int64(most-least)))
 }

@@ -37,8 +37,16 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
+// runInParallel makes an exception for the race detector, under which one cluster
+// keeps a small machine busy.
+func runInParallel(t *testing.T) {
+	if !testrun.Race {
+		t.Parallel()
+	}
+}
+
 func TestFaults(t *testing.T) {
-	t.Parallel()
+	runInParallel(t)
 	s := startSuite(t, "")
 	defer s.checkNoneDiverged()
 	for s.inflictEachKind(); s.faultsSoFar() < *faultCount; {
@@ -70,7 +78,7 @@ type suite struct {
 	cluster     *harness.Cluster
 	client      *client.Client
 	conns       map[*harness.Member]*grpc.ClientConn
-	dice        *rand.Rand
+	rng         *rand.Rand
 	inflicted   map[string]int
 	faultyDisks bool
 	stopCallers func()
@@ -89,7 +97,7 @@ func startSuite(t *testing.T, removed string) *suite {
 		load:      workload.New(t, workload.Options{Seed: *seed, ContendersOnly: removed != ""}),
 		cluster:   cluster,
 		conns:     map[*harness.Member]*grpc.ClientConn{},
-		dice:      rand.New(rand.NewPCG(*seed, math.MaxUint64)),
+		rng:       rand.New(rand.NewPCG(*seed, math.MaxUint64)),
 		inflicted: map[string]int{},
 	}
 	cluster.UseTLS()
@@ -102,7 +110,7 @@ func startSuite(t *testing.T, removed string) *suite {
 	s.noteMembers()
 	cluster.Start()
 	req := &v1.ApplyRequest{}
-	for i := range ballast {
+	for i := range extraNodes {
 		req.Nodes = append(req.Nodes, &v1.Node{Name: fmt.Sprint("rackless-", i)})
 	}
 	if _, err := s.client.Apply(harness.Context(t), req); err != nil {

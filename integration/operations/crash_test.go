@@ -31,9 +31,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// A crashSite is a cluster that can be killed at a step, and the pods that it has
+// A crashCluster is a cluster that can be killed at a step, and the pods that it has
 // acknowledged.
-type crashSite struct {
+type crashCluster struct {
 	*harness.Cluster
 	t      *testing.T
 	client *client.Client
@@ -41,8 +41,8 @@ type crashSite struct {
 	tried  int
 }
 
-func newCrashSite(t *testing.T, members int) *crashSite {
-	s := &crashSite{t: t, Cluster: harness.NewCluster(t, members, "--snapshot-entries", "10", "--trailing-entries", "32")}
+func newCrashCluster(t *testing.T, members int) *crashCluster {
+	s := &crashCluster{t: t, Cluster: harness.NewCluster(t, members, "--snapshot-entries", "10", "--trailing-entries", "32")}
 	s.UseFailpoints("")
 	s.Start()
 	s.client = s.Client()
@@ -52,19 +52,19 @@ func newCrashSite(t *testing.T, members int) *crashSite {
 	return s
 }
 
-func (s *crashSite) arm(m *harness.Member, step string) {
+func (s *crashCluster) arm(m *harness.Member, step string) {
 	s.t.Log("crash:", step)
 	must(s.t, os.WriteFile(m.CrashFile(), []byte(step), 0o600))
 }
 
-func (s *crashSite) expectCrash(m *harness.Member, err error) {
+func (s *crashCluster) expectCrash(m *harness.Member, err error) {
 	s.t.Helper()
 	if _, armed := os.Stat(m.CrashFile()); armed == nil || err == nil || !strings.Contains(err.Error(), "killed") {
 		s.t.Fatalf("the process ended with %v, and not at the step", err)
 	}
 }
 
-func (s *crashSite) tryPlace(ctx context.Context, c v1.SchedulerServiceClient) error {
+func (s *crashCluster) tryPlace(ctx context.Context, c v1.SchedulerServiceClient) error {
 	s.tried++
 	name := fmt.Sprintf("p-%05d", s.tried)
 	_, err := c.Place(ctx, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: name}}})
@@ -74,7 +74,7 @@ func (s *crashSite) tryPlace(ctx context.Context, c v1.SchedulerServiceClient) e
 	return err
 }
 
-func (s *crashSite) place(n int) {
+func (s *crashCluster) place(n int) {
 	s.t.Helper()
 	for range n {
 		must(s.t, s.tryPlace(harness.Context(s.t), s.client))
@@ -90,7 +90,7 @@ func podNames(ctx context.Context, c *client.Client, stale bool) (names []string
 }
 
 // expectPlaced allows for one more pod, whose answer the crash took.
-func (s *crashSite) expectPlaced() {
+func (s *crashCluster) expectPlaced() {
 	s.t.Helper()
 	got, err := podNames(harness.Context(s.t), s.client, false)
 	must(s.t, err)
@@ -107,7 +107,7 @@ func TestCrashAtEachStep(t *testing.T) {
 	// A member that is alone has nobody to get lost writes from.
 	t.Run("flush and snapshot", func(t *testing.T) {
 		t.Parallel()
-		s := newCrashSite(t, 1)
+		s := newCrashCluster(t, 1)
 		m := s.Members[0]
 		for _, step := range []string{
 			"before a flush", "amid a flush", "flushed",
@@ -127,7 +127,7 @@ func TestCrashAtEachStep(t *testing.T) {
 
 	t.Run("snapshot from the leader", func(t *testing.T) {
 		t.Parallel()
-		s := newCrashSite(t, 3)
+		s := newCrashCluster(t, 3)
 		m := s.Others(s.Leader())[0]
 		m.Stop()
 		for _, step := range append(newFileSteps, "before cutting the log", "log cut") {
@@ -151,7 +151,7 @@ func TestCrashAtEachStep(t *testing.T) {
 
 	t.Run("restore", func(t *testing.T) {
 		t.Parallel()
-		s := newCrashSite(t, 1)
+		s := newCrashCluster(t, 1)
 		m, ctx := s.Members[0], harness.Context(t)
 		saved, err := s.client.Backup(ctx, &v1.SaveSnapshotRequest{}, nil)
 		must(t, err)
@@ -183,7 +183,7 @@ func TestCrashAtEachStep(t *testing.T) {
 
 	t.Run("recover", func(t *testing.T) {
 		t.Parallel()
-		s := newCrashSite(t, 1)
+		s := newCrashCluster(t, 1)
 		m := s.Members[0]
 		recoverIt := func() error {
 			cmd := exec.CommandContext(harness.Context(t), m.Binary, "recover", "--data-dir", m.DataDir)

@@ -32,7 +32,7 @@ import (
 
 var (
 	debugLog = flag.Bool("debug", false, "keep Raft's own log lines too")
-	keepIn   = flag.String("keep", roomyDir(), "the directory for the files of runs; those of one that fails stay there")
+	keepIn   = flag.String("keep", defaultRunsDir(), "the directory for the files of runs; those of one that fails stay there")
 )
 
 const (
@@ -48,7 +48,7 @@ var wrongState = regexp.MustCompile(`kind=diverged|kind=members_differ|records d
 // A cluster is members on one network, inside a bubble of simulated time.
 type cluster struct {
 	t       *testing.T
-	dice    *rand.Rand
+	rng     *rand.Rand
 	dir     string
 	log     *runLog
 	network *network
@@ -65,7 +65,7 @@ type cluster struct {
 }
 
 // simulate runs a test on a new cluster of three, which it must start.
-func simulate(t *testing.T, dice *rand.Rand, snapshotEntries uint64, test func(*cluster)) {
+func simulate(t *testing.T, rng *rand.Rand, snapshotEntries uint64, test func(*cluster)) {
 	t.Helper()
 	dir := runDir(t)
 	file, err := os.Create(filepath.Join(dir, "log"))
@@ -81,7 +81,7 @@ func simulate(t *testing.T, dice *rand.Rand, snapshotEntries uint64, test func(*
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{t: t, dice: dice, dir: dir, network: newNetwork(dice), snapshotEntries: snapshotEntries}
+		c := &cluster{t: t, rng: rng, dir: dir, network: newNetwork(rng), snapshotEntries: snapshotEntries}
 		c.log = &runLog{began: time.Now(), level: slog.LevelInfo, file: file, counts: map[string]int{}, watch: func(line string) {
 			if wrongState.MatchString(line) {
 				c.fail(errors.New("a member's state went wrong: " + line))
@@ -117,8 +117,8 @@ func runDir(t *testing.T) string {
 	return dir
 }
 
-// roomyDir is in memory if there is room, since bbolt's syncs are real.
-func roomyDir() string {
+// defaultRunsDir is in memory if there is room, since bbolt's syncs are real.
+func defaultRunsDir() string {
 	const memory, needed = "/dev/shm", 1 << 30
 	var space unix.Statfs_t
 	if unix.Statfs(memory, &space) != nil || space.Bavail*uint64(space.Bsize) < needed || unix.Access(memory, unix.W_OK) != nil {
@@ -169,7 +169,7 @@ func (c *cluster) add() *member {
 	if c.added++; c.added > 26 {
 		name = fmt.Sprint(name, c.added)
 	}
-	m := &member{cluster: c, name: name, address: fmt.Sprint("127.0.0.1:", 7000+c.added), drive: &drive{dice: c.dice, oldMeta: map[string][]byte{}}}
+	m := &member{cluster: c, name: name, address: fmt.Sprint("127.0.0.1:", 7000+c.added), drive: &drive{rng: c.rng, oldMeta: map[string][]byte{}}}
 	m.config = server.Config{Name: name, Listen: m.address, DataDir: filepath.Join(c.dir, name), SnapshotEntries: c.snapshotEntries, TrailingEntries: 32}
 	var err error
 	m.conn, err = grpc.NewClient("passthrough:///"+m.address, c.dialer(), grpc.WithTransportCredentials(insecure.NewCredentials()),

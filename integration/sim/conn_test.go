@@ -120,7 +120,7 @@ func (c *conn) Write(p []byte) (int, error) {
 		c.reset()
 		return len(p), nil
 	case late:
-		delay += between(network.dice, 0, 2*time.Second)
+		delay += between(network.rng, 0, 2*time.Second)
 	case overdue:
 		delay += overdueBy
 	}

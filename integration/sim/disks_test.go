@@ -18,7 +18,7 @@ func TestFailedSyncIsNotTrusted(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{stateFile, logFile, journalFile} {
 		t.Run(file, func(t *testing.T) {
-			play(t, 0, func(s *script) {
+			runScript(t, 0, func(s *script) {
 				failed := failOnce(s.leader, syscall.EIO, func(at step) bool { return at.file == file && at.shows })
 				for !failed.happened.Load() {
 					s.place(s.second)
@@ -52,7 +52,7 @@ func saveBackup(s *script, from *member) error {
 // The follower finds the record in the page cache when it starts again, and so tells
 // the leader that it has the entry.
 func TestRecordWhoseSyncFailedIsMadeDurable(t *testing.T) {
-	play(t, slowClock, func(s *script) {
+	runScript(t, slowClock, func(s *script) {
 		s.third.stop()
 		failed := failOnce(s.second, syscall.EIO, func(at step) bool { return at.file == journalFile && at.sync })
 		s.place(s.leader)
@@ -66,7 +66,7 @@ func TestRecordWhoseSyncFailedIsMadeDurable(t *testing.T) {
 }
 
 func TestDamagedRecordElectsNobodyWhoLacksIt(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		s.third.stop()
 		s.place(s.leader)
 		s.leader.kill()
@@ -89,13 +89,13 @@ func TestDamagedRecordElectsNobodyWhoLacksIt(t *testing.T) {
 
 // A torn record was never acknowledged, so its member must not wait for the others.
 func TestTwoMembersRecoverFromAPowerCutDuringAWrite(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		for range 20 {
 			s.transfer(s.leader)
 			s.place(s.leader)
 			s.awaitRecovery()
 			for _, m := range s.members {
-				m.drive.harsh.Store(false)
+				m.drive.worstCase.Store(false)
 			}
 			hold := func(at step) error {
 				if at.file == journalFile && at.sync {

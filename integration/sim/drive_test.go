@@ -31,11 +31,11 @@ const (
 // A drive is a member's disk. The real files stand for the page cache, and the drive
 // knows which parts of them a power cut would lose.
 type drive struct {
-	dice *rand.Rand
+	rng *rand.Rand
 	// faults see every step before it is taken. They may wait, and may fail it.
 	faults hooks[func(step) error]
-	// harsh makes it lose all that it may, where it would otherwise choose.
-	harsh atomic.Bool
+	// worstCase makes it lose all that it may, where it would otherwise choose.
+	worstCase atomic.Bool
 
 	mu sync.Mutex
 	// journal is what is durable of the journal, and unsynced what the next sync adds.
@@ -79,8 +79,8 @@ func (d *drive) keep(sector func() bool) {
 
 // someSectors chooses none, all, or each by chance.
 func (d *drive) someSectors() func() bool {
-	share := pick(d.dice, 0, 0, 0.5, 0.9, 1)
-	return func() bool { return !d.harsh.Load() && d.dice.Float64() < share }
+	share := pick(d.rng, 0, 0, 0.5, 0.9, 1)
+	return func() bool { return !d.worstCase.Load() && d.rng.Float64() < share }
 }
 
 // losePower leaves in dir only what a power cut would.
@@ -93,7 +93,7 @@ func (d *drive) losePower(dir string) error {
 		err = os.WriteFile(filepath.Join(dir, journalFile), d.journal, 0o600)
 	}
 	for name, meta := range d.oldMeta {
-		if !d.harsh.Load() && d.dice.IntN(4) == 0 {
+		if !d.worstCase.Load() && d.rng.IntN(4) == 0 {
 			continue // it got there all the same
 		}
 		if failure := overwrite(filepath.Join(dir, name), meta, 0); !errors.Is(failure, fs.ErrNotExist) {
@@ -129,7 +129,7 @@ func (m mount) take(path string, s step) (err error) {
 		s.file = snapshotFile
 	}
 	if s.sync {
-		wait.Sleep(m.alive, between(m.dice, 100*time.Microsecond, 2*time.Millisecond))
+		wait.Sleep(m.alive, between(m.rng, 100*time.Microsecond, 2*time.Millisecond))
 	}
 	for _, fault := range m.faults.all() {
 		if err == nil && m.alive.Err() == nil {
@@ -152,7 +152,7 @@ func (m mount) WriteAt(file *os.File, data []byte, offset int64) error {
 	if errors.Is(failure, errKilled) {
 		return failure
 	} else if failure != nil {
-		data = data[:m.dice.IntN(len(data)/sectorBytes+1)*sectorBytes]
+		data = data[:m.rng.IntN(len(data)/sectorBytes+1)*sectorBytes]
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

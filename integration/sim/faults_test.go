@@ -29,7 +29,7 @@ var processFaults = []fault{
 		return r.startOneByOne
 	}},
 	{"damage-journal", func(r *run, _ *member) func() {
-		m := pick(r.dice, r.killAll()...)
+		m := pick(r.rng, r.killAll()...)
 		if !r.damaged {
 			var err error
 			r.damaged, err = m.drive.damageLastRecord(m.config.DataDir)
@@ -69,7 +69,7 @@ func (r *run) each(do func(*member)) {
 // killAll kills one member, and the others just after they have acknowledged one more
 // change, if they do. It returns those.
 func (r *run) killAll() (last []*member) {
-	first := pick(r.dice, r.members...)
+	first := pick(r.rng, r.members...)
 	first.kill()
 	goal := r.load.Changes() + 1
 	for end := time.Now().Add(3 * time.Second); r.load.Changes() < goal && time.Now().Before(end); {
@@ -81,9 +81,9 @@ func (r *run) killAll() (last []*member) {
 
 // startOneByOne often leaves time for an election without the last.
 func (r *run) startOneByOne() {
-	for _, m := range shuffled(r.dice, r.members) {
+	for _, m := range shuffled(r.rng, r.members) {
 		m.start()
-		time.Sleep(between(r.dice, 0, 3*time.Second))
+		time.Sleep(between(r.rng, 0, 3*time.Second))
 	}
 }
 
@@ -91,8 +91,8 @@ func (r *run) startOneByOne() {
 // file, or else of one. The journal has the most by far, and would hide the others.
 func (r *run) someStep() func(step) bool {
 	var left atomic.Int64
-	left.Store(1 + r.dice.Int64N(pick[int64](r.dice, 3, 12, 60)))
-	files := pick(r.dice, nil, []string{journalFile}, []string{logFile}, []string{stateFile, stateFile + ".tmp"}, []string{snapshotFile})
+	left.Store(1 + r.rng.Int64N(pick[int64](r.rng, 3, 12, 60)))
+	files := pick(r.rng, nil, []string{journalFile}, []string{logFile}, []string{stateFile, stateFile + ".tmp"}, []string{snapshotFile})
 	return func(s step) bool { return (files == nil || slices.Contains(files, s.file)) && left.Add(-1) == 0 }
 }
 
@@ -118,7 +118,7 @@ var networkFaults = []fault{
 	{"mute", cutting(func(r *run, m *member) []link { return r.linksFrom(m) })},
 	{"deafen", cutting(func(r *run, m *member) []link { return r.linksTo(m) })},
 	{"cut-one-link", cutting(func(r *run, m *member) []link {
-		other := pick(r.dice, r.others(m)...)
+		other := pick(r.rng, r.others(m)...)
 		return []link{{m.name, other.name}, {other.name, m.name}}
 	})},
 	{"block-outgoing", func(r *run, m *member) func() { return r.network.block(r.linksFrom(m)...) }},
@@ -130,7 +130,7 @@ func cutting(links func(*run, *member) []link) func(*run, *member) func() {
 	return func(r *run, m *member) func() {
 		mend := r.network.cut(links(r, m)...)
 		return func() {
-			if r.dice.IntN(2) == 0 {
+			if r.rng.IntN(2) == 0 {
 				r.network.reset(m.name)
 			}
 			mend()
@@ -139,9 +139,9 @@ func cutting(links func(*run, *member) []link) func(*run, *member) func() {
 }
 
 var messageFaults = []fault{
-	{"drop-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(3)] }, lost, broken, broken, unanswered)},
+	{"drop-by-kind", filtering(func(r *run) []kind { return shuffled(r.rng, kinds)[:1+r.rng.IntN(3)] }, lost, broken, broken, unanswered)},
 	{"break-connections", filtering(func(*run) []kind { return kinds }, broken)},
-	{"delay-by-kind", filtering(func(r *run) []kind { return shuffled(r.dice, kinds)[:1+r.dice.IntN(len(kinds))] }, late, late, overdue)},
+	{"delay-by-kind", filtering(func(r *run) []kind { return shuffled(r.rng, kinds)[:1+r.rng.IntN(len(kinds))] }, late, late, overdue)},
 }
 
 // deposeLeaders breaks the connections of one leader after another as it sends a write,
@@ -156,8 +156,8 @@ func deposeLeaders(r *run, _ *member) (undo func()) {
 	return r.network.filter(func(m message) fate {
 		now := time.Now()
 		if now.After(rest) && m.carries(raft.LogCommand) {
-			victim, until = m.from, now.Add(between(r.dice, 300*time.Millisecond, 3*time.Second))
-			rest, stage = until.Add(between(r.dice, 0, 500*time.Millisecond)), pick(r.dice, stages...)
+			victim, until = m.from, now.Add(between(r.rng, 300*time.Millisecond, 3*time.Second))
+			rest, stage = until.Add(between(r.rng, 0, 500*time.Millisecond)), pick(r.rng, stages...)
 		}
 		if m.from != victim && stage != nil && stage(m) {
 			until = now
@@ -181,12 +181,12 @@ var stages = []func(message) bool{
 // those from the victim, those to it, both, or any.
 func filtering(choose func(*run) []kind, fates ...fate) func(*run, *member) func() {
 	return func(r *run, victim *member) func() {
-		chosen, outcome, share := choose(r), pick(r.dice, fates...), pick(r.dice, 0.3, 0.8, 1, 1)
+		chosen, outcome, share := choose(r), pick(r.rng, fates...), pick(r.rng, 0.3, 0.8, 1, 1)
 		from, to := link{victim.name, anyone}, link{anyone, victim.name}
-		links := pick(r.dice, []link{from}, []link{to}, []link{from, to}, []link{from, to}, []link{{anyone, anyone}})
+		links := pick(r.rng, []link{from}, []link{to}, []link{from, to}, []link{from, to}, []link{{anyone, anyone}})
 		r.log.printf("    %v over %v: %v for a share of %v", chosen, links, outcome, share)
 		return r.network.filter(func(m message) fate {
-			if slices.ContainsFunc(links, m.crosses) && slices.Contains(chosen, m.kind) && r.dice.Float64() < share {
+			if slices.ContainsFunc(links, m.crosses) && slices.Contains(chosen, m.kind) && r.rng.Float64() < share {
 				return outcome
 			}
 			return delivered
@@ -196,21 +196,21 @@ func filtering(choose func(*run) []kind, fates ...fate) func(*run, *member) func
 
 var diskFaults = []fault{
 	{"slow-disk", onDrives(func(r *run) func(step) error {
-		longest := pick(r.dice, 50*time.Millisecond, 200*time.Millisecond, 700*time.Millisecond)
-		return slowSyncs(func() time.Duration { return between(r.dice, longest/2, longest) })
+		longest := pick(r.rng, 50*time.Millisecond, 200*time.Millisecond, 700*time.Millisecond)
+		return slowSyncs(func() time.Duration { return between(r.rng, longest/2, longest) })
 	})},
 	{"slow-syncs", onDrives(func(r *run) func(step) error {
-		file, longest := pick(r.dice, journalFile, journalFile, logFile, stateFile), pick(r.dice, 2*time.Second, 2*time.Second, 8*time.Second)
+		file, longest := pick(r.rng, journalFile, journalFile, logFile, stateFile), pick(r.rng, 2*time.Second, 2*time.Second, 8*time.Second)
 		return func(s step) error {
-			if s.sync && s.file == file && r.dice.IntN(2) == 0 {
-				wait.Sleep(s.ctx, between(r.dice, 0, longest))
+			if s.sync && s.file == file && r.rng.IntN(2) == 0 {
+				wait.Sleep(s.ctx, between(r.rng, 0, longest))
 			}
 			return nil
 		}
 	})},
 	{"full-disk", onDrives(func(r *run) func(step) error {
 		// The journal's blocks exist beforehand, which helps on some file systems.
-		journalToo := r.dice.IntN(2) == 0
+		journalToo := r.rng.IntN(2) == 0
 		return func(s step) error {
 			if !s.sync && (journalToo || s.file != journalFile) {
 				return syscall.ENOSPC
@@ -221,10 +221,10 @@ var diskFaults = []fault{
 	{"fail-a-write", onDrives(failOne(false))},
 	{"fail-a-sync", onDrives(failOne(true))},
 	{"failing-disk", onDrives(func(r *run) func(step) error {
-		syncsToo := r.dice.IntN(2) == 0
+		syncsToo := r.rng.IntN(2) == 0
 		return func(s step) error {
 			// A lap of the journal begins with many writes in a row.
-			if (syncsToo || !s.sync) && r.dice.IntN(pick(r.dice, 5, 100)) == 0 && (s.file != journalFile || r.dice.IntN(4) == 0) {
+			if (syncsToo || !s.sync) && r.rng.IntN(pick(r.rng, 5, 100)) == 0 && (s.file != journalFile || r.rng.IntN(4) == 0) {
 				return syscall.EIO
 			}
 			return nil
@@ -232,9 +232,9 @@ var diskFaults = []fault{
 	})},
 }
 
-// mishaps strike just after a member has changed its log file: for a vote, to cut its
+// afterLogChange strikes just after a member has changed its log file: for a vote, to cut its
 // log, or to compact it. Faults at random steps would seldom meet the code that follows.
-var mishaps = fault{"mishaps", func(r *run, _ *member) func() {
+var afterLogChange = fault{"after-log-change", func(r *run, _ *member) func() {
 	var undos []func()
 	for _, m := range r.members {
 		var due atomic.Bool
@@ -245,11 +245,11 @@ var mishaps = fault{"mishaps", func(r *run, _ *member) func() {
 			if s.file != journalFile || !due.Swap(false) {
 				return nil
 			}
-			switch r.dice.IntN(8) {
+			switch r.rng.IntN(8) {
 			case 0:
 				return syscall.ENOSPC
 			case 1, 2, 3:
-				wait.Sleep(s.ctx, between(r.dice, 0, 1500*time.Millisecond))
+				wait.Sleep(s.ctx, between(r.rng, 0, 1500*time.Millisecond))
 			}
 			return nil
 		}))

@@ -75,8 +75,8 @@ func (d *drive) damageLastRecord(dir string) (bool, error) {
 	if start == 0 || start+size > len(content) {
 		return false, nil
 	}
-	at := start + d.dice.IntN(size)
-	flipped := content[at] ^ 1<<d.dice.IntN(8)
+	at := start + d.rng.IntN(size)
+	flipped := content[at] ^ 1<<d.rng.IntN(8)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.journal[at] = flipped
@@ -94,9 +94,9 @@ func (d *drive) damageStateFile(dir string) error {
 	defer file.Close()
 	used, err := file.Seek(0, unix.SEEK_HOLE)
 	for range 20 {
-		at, b := d.dice.Int64N(max(used, 1)), []byte{0}
+		at, b := d.rng.Int64N(max(used, 1)), []byte{0}
 		_, readErr := file.ReadAt(b, at)
-		b[0] ^= 1 << d.dice.IntN(8)
+		b[0] ^= 1 << d.rng.IntN(8)
 		_, writeErr := file.WriteAt(b, at)
 		err = errors.Join(err, readErr, writeErr)
 	}

@@ -18,18 +18,18 @@ type fault struct {
 var (
 	families = [][]fault{processFaults, networkFaults, messageFaults, diskFaults, operations}
 	allKinds = slices.Concat(families...)
-	// throughout are faults that an episode may have from start to end, whatever its run.
-	throughout = []fault{mishaps, {"depose-leaders", deposeLeaders}}
+	// backgroundFaults are those that an episode may have from start to end, whatever its run.
+	backgroundFaults = []fault{afterLogChange, {"depose-leaders", deposeLeaders}}
 )
 
 // chooseKinds returns the few kinds of fault that a run is to have. Two go by its
 // number, so that a few runs have them all.
-func chooseKinds(dice *rand.Rand, run int) (kinds []fault) {
+func chooseKinds(rng *rand.Rand, run int) (kinds []fault) {
 	if names := strings.Split(*onlyKinds, ","); *onlyKinds != "" {
 		return slices.DeleteFunc(slices.Clone(allKinds), func(f fault) bool { return !slices.Contains(names, f.name) })
 	}
 	for _, family := range families {
-		kinds = append(kinds, shuffled(dice, family)[:pick(dice, 0, 1)]...)
+		kinds = append(kinds, shuffled(rng, family)[:pick(rng, 0, 1)]...)
 	}
 	return append(kinds, allKinds[run%len(allKinds)], allKinds[(run+len(allKinds)/2)%len(allKinds)])
 }
@@ -39,20 +39,20 @@ func chooseKinds(dice *rand.Rand, run int) (kinds []fault) {
 func (r *run) episode() {
 	var standing []func()
 	undoOne := func() {
-		i := r.dice.IntN(len(standing))
+		i := r.rng.IntN(len(standing))
 		standing[i]()
 		standing = slices.Delete(standing, i, i+1)
 	}
-	for _, f := range throughout[:r.dice.IntN(len(throughout)+1)] {
+	for _, f := range backgroundFaults[:r.rng.IntN(len(backgroundFaults)+1)] {
 		defer r.inflict(f)()
 	}
-	for range 1 + r.dice.IntN(8) {
-		standing = append(standing, r.inflict(pick(r.dice, r.kinds...)))
-		for r.linger(); len(standing) > 0 && r.dice.IntN(3) == 0; r.linger() {
+	for range 1 + r.rng.IntN(8) {
+		standing = append(standing, r.inflict(pick(r.rng, r.kinds...)))
+		for r.waitRandomly(); len(standing) > 0 && r.rng.IntN(3) == 0; r.waitRandomly() {
 			undoOne()
 		}
 	}
-	for ; len(standing) > 0; r.linger() {
+	for ; len(standing) > 0; r.waitRandomly() {
 		undoOne()
 	}
 }
@@ -68,14 +68,14 @@ func (r *run) inflict(f fault) (undo func()) {
 	}
 }
 
-func (r *run) linger() {
-	time.Sleep(between(r.dice, 0, pick(r.dice, 50*time.Millisecond, time.Second, time.Second, 3*time.Second)))
+func (r *run) waitRandomly() {
+	time.Sleep(between(r.rng, 0, pick(r.rng, 50*time.Millisecond, time.Second, time.Second, 3*time.Second)))
 }
 
 // victim picks a member, and more often than not the leader.
 func (r *run) victim() *member {
-	anyone := pick(r.dice, r.members...)
-	if r.dice.IntN(2) == 0 {
+	anyone := pick(r.rng, r.members...)
+	if r.rng.IntN(2) == 0 {
 		if leader := presentLeader(r.members); leader != nil {
 			return leader
 		}
@@ -85,7 +85,7 @@ func (r *run) victim() *member {
 
 // someOf returns the victim alone, or every member.
 func (r *run) someOf(victim *member) []*member {
-	return pick(r.dice, []*member{victim}, r.members)
+	return pick(r.rng, []*member{victim}, r.members)
 }
 
 func all(undos []func()) func() {

@@ -18,7 +18,7 @@ import (
 // waits and is not lost.
 type network struct {
 	mu        sync.Mutex
-	dice      *rand.Rand
+	rng       *rand.Rand
 	listeners map[string]*listener
 	// names has the host that an address belongs to, listening or not.
 	names map[string]string
@@ -31,15 +31,15 @@ type network struct {
 // A link is one direction between two hosts.
 type link struct{ from, to string }
 
-func newNetwork(dice *rand.Rand) *network {
+func newNetwork(rng *rand.Rand) *network {
 	return &network{
-		dice: dice, listeners: map[string]*listener{}, names: map[string]string{}, conns: map[*conn]bool{},
+		rng: rng, listeners: map[string]*listener{}, names: map[string]string{}, conns: map[*conn]bool{},
 		cuts: map[link]int{}, blocks: map[link]int{},
 	}
 }
 
 func (n *network) latency() time.Duration {
-	return between(n.dice, 100*time.Microsecond, time.Millisecond)
+	return between(n.rng, 100*time.Microsecond, time.Millisecond)
 }
 
 // anyone stands for every host in a link.

@@ -15,14 +15,14 @@ import (
 // operations are what an operator or a caller does to a cluster.
 var operations = []fault{
 	{"transfer", func(r *run, _ *member) func() {
-		r.askToLead(pick(r.dice, r.members...))
+		r.askToLead(pick(r.rng, r.members...))
 		return func() {}
 	}},
 	{"long-decisions", func(r *run, m *member) func() {
-		longest := pick(r.dice, 300*time.Millisecond, 2*time.Second, 8*time.Second)
+		longest := pick(r.rng, 300*time.Millisecond, 2*time.Second, 8*time.Second)
 		return m.decisions.add(func(ctx context.Context) {
-			if r.dice.IntN(3) == 0 {
-				wait.Sleep(ctx, between(r.dice, 0, longest))
+			if r.rng.IntN(3) == 0 {
+				wait.Sleep(ctx, between(r.rng, 0, longest))
 			}
 		})
 	}},
@@ -31,7 +31,7 @@ var operations = []fault{
 		return func() {}
 	}},
 	{"change-members", func(r *run, m *member) func() {
-		if len(r.members) < 3 || len(r.members) == 3 && r.dice.IntN(2) == 0 {
+		if len(r.members) < 3 || len(r.members) == 3 && r.rng.IntN(2) == 0 {
 			r.join()
 		} else {
 			r.remove(m)
@@ -43,10 +43,10 @@ var operations = []fault{
 // askToLead does not wait, and does not mind a refusal.
 func (r *run) askToLead(m *member) {
 	c := r.client
-	r.beside.Go(func() {
+	r.backgroundCalls.Go(func() {
 		ctx, cancel := context.WithTimeout(r.t.Context(), 3*time.Second)
 		defer cancel()
-		for wait.Sleep(ctx, between(r.dice, 0, 300*time.Millisecond)) {
+		for wait.Sleep(ctx, between(r.rng, 0, 300*time.Millisecond)) {
 			if _, err := c.TransferLeadership(ctx, &v1.TransferLeadershipRequest{To: m.name}); err == nil {
 				return
 			}
@@ -60,7 +60,7 @@ func (r *run) once(operation func(context.Context) error) {
 		return
 	}
 	ctx := r.deadline()
-	r.beside.Go(func() {
+	r.backgroundCalls.Go(func() {
 		defer r.operating.Store(false)
 		if err := operation(ctx); err != nil {
 			r.fail(err)

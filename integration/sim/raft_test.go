@@ -20,9 +20,9 @@ import (
 // While a new leader's first write is slow, Raft makes a request that ends before it.
 // After enough broken connections, it sends that with a commit index from later on.
 func TestRequestCommitsNothingBeyondItself(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		var elected, overreached event
-		mend := s.strand()
+		mend := s.isolateWithUncommittedEntry()
 		s.network.filter(func(m message) fate {
 			r := m.request
 			if m.to != s.leader.name || m.kind != appendEntries || overreached.happened.Load() {
@@ -50,7 +50,7 @@ func TestRequestCommitsNothingBeyondItself(t *testing.T) {
 // Were the term to change at once, the decision would be logged in it, and that log
 // would then win an election against the one that has a committed entry.
 func TestHeartbeatOfALaterTermDuringADecision(t *testing.T) {
-	play(t, slowClock, func(s *script) {
+	runScript(t, slowClock, func(s *script) {
 		var deciding, heard event
 		held, release := context.WithCancel(s.t.Context())
 		defer release()
@@ -102,7 +102,7 @@ func TestHeartbeatOfALaterTermDuringADecision(t *testing.T) {
 }
 
 func TestSlowFollowersCauseNoElection(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		before, err := s.leader.status()
 		s.must(err)
 		for _, m := range s.others(s.leader) {
@@ -119,7 +119,7 @@ func TestSlowFollowersCauseNoElection(t *testing.T) {
 
 // The writes of one election take several times the timeout.
 func TestSlowDisksStillElectALeader(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		for _, m := range s.members {
 			defer m.drive.faults.add(slowSyncs(func() time.Duration { return 150 * time.Millisecond }))()
 		}
@@ -129,7 +129,7 @@ func TestSlowDisksStillElectALeader(t *testing.T) {
 }
 
 func TestLeaderWhoseDiskHangsIsReplaced(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		defer s.leader.drive.faults.add(slowSyncs(func() time.Duration { return 2 * patience }))()
 		s.place(s.second)
 		s.leader.kill()
@@ -137,8 +137,8 @@ func TestLeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 }
 
 func TestFollowerThatCannotAppendAfterCuttingItsLog(t *testing.T) {
-	play(t, 0, func(s *script) {
-		mend := s.strand()
+	runScript(t, 0, func(s *script) {
+		mend := s.isolateWithUncommittedEntry()
 		next := s.awaitLeader(s.others(s.leader)...)
 		s.place(next)
 		failed := failOnce(s.leader, syscall.ENOSPC, func(at step) bool { return at.file == journalFile && !at.sync })
@@ -148,7 +148,7 @@ func TestFollowerThatCannotAppendAfterCuttingItsLog(t *testing.T) {
 }
 
 func TestMembershipThatWasNotStoredDoesNotCount(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		// The entry goes to the followers just before it is written here.
 		var sent event
 		mend := s.network.filter(func(m message) fate {
@@ -180,10 +180,10 @@ func TestMembershipThatWasNotStoredDoesNotCount(t *testing.T) {
 
 const neverCommitted = "never committed"
 
-// overtake leaves the first leader stopped, with entries that were never committed,
+// compactPastLeader leaves the first leader stopped, with entries that were never committed,
 // and the others with a snapshot in place of those that it needs.
-func (s *script) overtake(uncommitted uint64) {
-	mend := s.strand()
+func (s *script) compactPastLeader(uncommitted uint64) {
+	mend := s.isolateWithUncommittedEntry()
 	s.leaveBehind(s.leader)
 	s.leader.config.SnapshotEntries = 0 // a snapshot of its own would soon delete them anyway
 	s.withLog(s.leader, func(log raft.LogStore, last raft.Log) {
@@ -210,16 +210,16 @@ func (s *script) checkAllCommitted() {
 }
 
 func TestUncommittedEntriesReachPastASnapshot(t *testing.T) {
-	play(t, 0, func(s *script) {
-		s.overtake(200)
+	runScript(t, 0, func(s *script) {
+		s.compactPastLeader(200)
 		s.leader.start()
 		s.checkAllCommitted()
 	})
 }
 
 func TestSnapshotThatFailsToLoad(t *testing.T) {
-	play(t, 0, func(s *script) {
-		s.overtake(55)
+	runScript(t, 0, func(s *script) {
+		s.compactPastLeader(55)
 		failed := failOnce(s.leader, syscall.ENOSPC, func(at step) bool { return at.file == stateFile+".tmp" })
 		s.leader.start()
 		s.await("the new state file to fail", failed)
@@ -228,8 +228,8 @@ func TestSnapshotThatFailsToLoad(t *testing.T) {
 }
 
 func TestPowerCutAfterASnapshotIsStored(t *testing.T) {
-	play(t, 0, func(s *script) {
-		s.overtake(55)
+	runScript(t, 0, func(s *script) {
+		s.compactPastLeader(55)
 		var loading event
 		s.leader.drive.faults.add(func(at step) error {
 			if at.file == stateFile+".tmp" && loading.happen() {
@@ -248,7 +248,7 @@ func TestPowerCutAfterASnapshotIsStored(t *testing.T) {
 // A snapshot can arrive after the entries that follow it, when its sender has given up
 // on a slow connection and sent another.
 func TestSnapshotThatArrivesLate(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		s.leaveBehind(s.third)
 		s.placeUntilCompacted(s.leader)
 		var sent event
@@ -269,7 +269,7 @@ func TestSnapshotThatArrivesLate(t *testing.T) {
 }
 
 func TestSenderOfASnapshotFallsSilent(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		s.leaveBehind(s.third)
 		// Raft sends a request and the start of its snapshot together, up to its buffer's size.
 		_, err := s.client.Place(s.t.Context(), &v1.PlaceRequest{Pods: []*v1.Pod{
@@ -298,7 +298,7 @@ func TestSenderOfASnapshotFallsSilent(t *testing.T) {
 
 // Raft's own transfer would be left blocked by the second try.
 func TestTransfersThatTimeOutLeaveNoTrace(t *testing.T) {
-	play(t, 0, func(s *script) {
+	runScript(t, 0, func(s *script) {
 		mend := s.network.filter(func(m message) fate {
 			if m.to == s.third.name && m.kind == appendEntries {
 				return lost

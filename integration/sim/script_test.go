@@ -29,16 +29,16 @@ type script struct {
 // slowClock is an election timeout with which a leader outlasts a fault of its followers.
 const slowClock = 10 * time.Second
 
-// play runs a test, and then checks that the cluster recovers, and that every member
+// runScript runs a test, and then checks that the cluster recovers, and that every member
 // has each pod that was acknowledged.
-func play(t *testing.T, leaderTimeout time.Duration, test func(*script)) {
+func runScript(t *testing.T, leaderTimeout time.Duration, test func(*script)) {
 	t.Helper()
 	t.Parallel()
-	simulate(t, newDice(*seed, 0), 64, func(c *cluster) {
+	simulate(t, newRNG(*seed, 0), 64, func(c *cluster) {
 		s := &script{cluster: c, leader: c.members[0], second: c.members[1], third: c.members[2]}
 		s.leader.config.ElectionTimeout = leaderTimeout
 		for _, m := range c.members {
-			m.drive.harsh.Store(true)
+			m.drive.worstCase.Store(true)
 		}
 		c.startAll()
 		c.awaitRecovery()
@@ -107,8 +107,8 @@ func (s *script) checkHasAll(m *member) {
 	}
 }
 
-// strand cuts the leader off with an entry that no other member has.
-func (s *script) strand() (mend func()) {
+// isolateWithUncommittedEntry cuts the leader off with an entry that no other member has.
+func (s *script) isolateWithUncommittedEntry() (mend func()) {
 	unfilter := s.network.filter(func(m message) fate {
 		if m.from == s.leader.name || m.to == s.leader.name {
 			return broken

@@ -70,7 +70,7 @@ func TestFaults(t *testing.T) {
 	if total.runs <= len(allKinds)/2 || *onlyKinds != "" {
 		return
 	}
-	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) < len(allKinds)+len(throughout) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
+	if missing := total.load.Missing(); len(missing) > 0 || len(total.faults) < len(allKinds)+len(backgroundFaults) || min(total.snapshots, total.rebuilds, total.doubts) == 0 {
 		t.Error("a count is 0, so the runs did not test what they should")
 	}
 }
@@ -85,9 +85,9 @@ type run struct {
 	// damaged says that a journal has been damaged since the last recovery. Two could
 	// be both copies of an entry, which no cluster survives.
 	damaged bool
-	// beside are the calls that faults make, and wait for only at the next recovery.
-	beside, removal sync.WaitGroup
-	operating       atomic.Bool
+	// backgroundCalls are the calls that faults make, and wait for only at the next recovery.
+	backgroundCalls, removal sync.WaitGroup
+	operating                atomic.Bool
 	// changingMembers says that one has joined since the last recovery, or is leaving.
 	changingMembers bool
 	leaving         *member
@@ -97,17 +97,17 @@ func runFaults(t *testing.T, number uint64, total *totals) {
 	var load *workload.Workload
 	var dir string
 	defer func() { keepHistory(t, load, dir) }()
-	dice := newDice(*seed, number)
+	rng := newRNG(*seed, number)
 	// Frequent snapshots test their own code, and rescue a member whose log is stuck.
-	simulate(t, dice, pick[uint64](dice, 16, 64, server.DefaultSnapshotEntries), func(c *cluster) {
-		dir, load = c.dir, workload.New(c.t, workload.Options{Seed: c.dice.Uint64(), Thought: 400 * time.Millisecond})
-		r := &run{cluster: c, load: load, kinds: chooseKinds(c.dice, int(number)), inflicted: map[string]int{}}
+	simulate(t, rng, pick[uint64](rng, 16, 64, server.DefaultSnapshotEntries), func(c *cluster) {
+		dir, load = c.dir, workload.New(c.t, workload.Options{Seed: c.rng.Uint64(), ThinkTime: 400 * time.Millisecond})
+		r := &run{cluster: c, load: load, kinds: chooseKinds(c.rng, int(number)), inflicted: map[string]int{}}
 		defer func() { total.add(r) }()
 		r.noteMembers()
 		c.startAll()
 		c.must(load.Prepare(r.deadline()))
 		stop := load.Start()
-		c.t.Cleanup(r.beside.Wait)
+		c.t.Cleanup(r.backgroundCalls.Wait)
 		c.t.Cleanup(r.removal.Wait)
 		defer stop()
 
@@ -166,7 +166,7 @@ func (r *run) recover() {
 	r.settleMembers()
 	r.awaitRecovery()
 	r.slowestRecovery = max(r.slowestRecovery, time.Since(began))
-	r.beside.Wait()
+	r.backgroundCalls.Wait()
 	if r.changingMembers {
 		r.noteMembers()
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/schedd-project/schedd/integration/workload"
 )
 
-// An upgrade is a rig under load.
+// An upgrade is a mixedCluster under load.
 type upgrade struct {
-	*rig
+	*mixedCluster
 	load     *workload.Workload
 	stopLoad func()
 }
 
-func startLoad(r *rig) upgrade {
+func startLoad(r *mixedCluster) upgrade {
 	r.t.Helper()
 	load := workload.New(r.t, workload.Options{Seed: 1})
 	var conns []grpc.ClientConnInterface

@@ -29,19 +29,19 @@ func versionIn(dir string) version {
 	return version{filepath.Join(dir, "schedd"), filepath.Join(dir, "schedctl")}
 }
 
-// A rig is three members that begin on the release. Its methods are for the test's
+// A mixedCluster is three members that begin on the release. Its methods are for the test's
 // goroutine.
-type rig struct {
+type mixedCluster struct {
 	*harness.Cluster
 	t               *testing.T
 	client          *client.Client
 	released, today version
 }
 
-func startReleased(t *testing.T, flags ...string) *rig {
+func startReleased(t *testing.T, flags ...string) *mixedCluster {
 	t.Helper()
 	testrun.SkipIfReduced(t)
-	r := &rig{t: t, released: versionIn(harness.Released(t)), today: versionIn(harness.Binaries(t))}
+	r := &mixedCluster{t: t, released: versionIn(harness.Released(t)), today: versionIn(harness.Binaries(t))}
 	r.Cluster = harness.NewCluster(t, 3, flags...)
 	r.UseBinary(r.released.schedd)
 	r.Start()
@@ -50,7 +50,7 @@ func startReleased(t *testing.T, flags ...string) *rig {
 }
 
 // startAs starts a stopped member on a version, and waits until it has caught up.
-func (r *rig) startAs(m *harness.Member, v version) {
+func (r *mixedCluster) startAs(m *harness.Member, v version) {
 	r.t.Helper()
 	m.Binary = v.schedd
 	m.Start()
@@ -58,13 +58,13 @@ func (r *rig) startAs(m *harness.Member, v version) {
 }
 
 // restartAs is the manual's step for one member.
-func (r *rig) restartAs(m *harness.Member, v version) {
+func (r *mixedCluster) restartAs(m *harness.Member, v version) {
 	r.t.Helper()
 	m.Stop()
 	r.startAs(m, v)
 }
 
-func (r *rig) transfer(to *harness.Member) {
+func (r *mixedCluster) transfer(to *harness.Member) {
 	r.t.Helper()
 	ctx := harness.Context(r.t)
 	harness.Eventually(r.t, "member "+to.Name+" to take over", func() error {
@@ -75,7 +75,7 @@ func (r *rig) transfer(to *harness.Member) {
 
 // awaitHealthy waits until every member sees all as healthy, at this feature level
 // and with no alarm.
-func (r *rig) awaitHealthy(level uint32) {
+func (r *mixedCluster) awaitHealthy(level uint32) {
 	r.t.Helper()
 	for _, m := range r.Members {
 		own := m.Client()
@@ -100,7 +100,7 @@ func ownPods(tb testing.TB, own *client.Client) (*v1.ListPodsResponse, error) {
 	return own.AllPods(harness.Context(tb), &v1.ListPodsRequest{AllNamespaces: true, Stale: true})
 }
 
-func (r *rig) pods() *v1.ListPodsResponse {
+func (r *mixedCluster) pods() *v1.ListPodsResponse {
 	r.t.Helper()
 	list, err := r.client.AllPods(harness.Context(r.t), &v1.ListPodsRequest{AllNamespaces: true})
 	if err != nil {
@@ -110,7 +110,7 @@ func (r *rig) pods() *v1.ListPodsResponse {
 }
 
 // awaitPods waits until the own state of every member has these pods.
-func (r *rig) awaitPods(want []*v1.Pod) {
+func (r *mixedCluster) awaitPods(want []*v1.Pod) {
 	r.t.Helper()
 	for _, m := range r.Members {
 		own := m.Client()
@@ -126,7 +126,7 @@ func (r *rig) awaitPods(want []*v1.Pod) {
 
 // checkNeverRebuilt fails if a member has given up a state file, which would hide
 // that it could not read it or that the file was wrong.
-func (r *rig) checkNeverRebuilt(members ...*harness.Member) {
+func (r *mixedCluster) checkNeverRebuilt(members ...*harness.Member) {
 	r.t.Helper()
 	for _, m := range members {
 		if lines := m.Raised(v1.Alarm_KIND_DIVERGED, v1.Alarm_KIND_STATE_DAMAGED); len(lines) > 0 {

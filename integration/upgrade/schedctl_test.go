@@ -31,7 +31,7 @@ const (
 )
 
 // checkSchedctl runs the everyday commands on a healthy cluster.
-func (r *rig) checkSchedctl(binary string) {
+func (r *mixedCluster) checkSchedctl(binary string) {
 	r.t.Helper()
 	// expect runs a command whose output must match each pattern, and returns the output.
 	expect := func(args []string, patterns ...string) string {
@@ -70,7 +70,7 @@ func (r *rig) checkSchedctl(binary string) {
 	expect([]string{"cluster", "resume"})
 }
 
-func (r *rig) awaitOutput(command *harness.Command, pattern string) {
+func (r *mixedCluster) awaitOutput(command *harness.Command, pattern string) {
 	r.t.Helper()
 	harness.Eventually(r.t, fmt.Sprintf("schedctl to print %q", pattern), func() error {
 		if output := command.Output(); !regexp.MustCompile(pattern).MatchString(output) {

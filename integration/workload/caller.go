@@ -82,7 +82,7 @@ func send(ctx context.Context, api v1.SchedulerServiceClient, req request, opt g
 		resp, err := api.GetPod(ctx, &v1.GetPodRequest{Namespace: req.namespace, Name: req.name}, opt)
 		return replyOf(resp.GetRevision(), resp.GetPod()), err
 	default:
-		resp, err := api.ListPods(ctx, &v1.ListPodsRequest{Namespace: req.namespace, Stale: req.verb == glance}, opt)
+		resp, err := api.ListPods(ctx, &v1.ListPodsRequest{Namespace: req.namespace, Stale: req.verb == staleList}, opt)
 		return replyOf(resp.GetRevision(), resp.GetPods()...), err
 	}
 }

@@ -17,34 +17,34 @@ const (
 	// Plain callers stay with one member, even a cut-off leader, and send each call
 	// once and with no request id. The others use the Go client, which retries.
 	plainCallers, retryingCallers = 6, 2
-	// director is the caller of the calls that the test itself makes.
-	director = plainCallers + retryingCallers
+	// testCallerID is the caller of the calls that the test itself makes.
+	testCallerID = plainCallers + retryingCallers
 
 	// Porcupine's memory grows with the square of a history, so callers move to a
 	// new namespace after this many names. What they leave must be there at the end.
 	namesPerNamespace = 500
 )
 
-func (w *Workload) contend(ctx context.Context, id int, dice *rand.Rand) {
+func (w *Workload) contend(ctx context.Context, id int, rng *rand.Rand) {
 	var seen []pod // in the last namespace that this caller used
-	for last := ""; wait.Sleep(ctx, between(dice, 0, w.options.Thought)) && w.contending.enter(ctx); {
+	for last := ""; wait.Sleep(ctx, between(rng, 0, w.options.ThinkTime)) && w.contending.enter(ctx); {
 		req := request{verb: list, namespace: w.namespace()}
 		if req.namespace != last {
 			last, seen = req.namespace, nil
 		}
-		switch roll := dice.IntN(100); {
+		switch roll := rng.IntN(100); {
 		case roll < 35:
 			req.verb, req.name = place, w.newName()
 		case roll < 65 && len(seen) > 0:
-			i := dice.IntN(len(seen))
+			i := rng.IntN(len(seen))
 			req.verb, req.name = release, seen[i].name
 			seen = slices.Delete(seen, i, i+1)
 		case roll < 85:
-			req.verb, req.name = get, podName(w.names.Load()-dice.Int64N(8))
+			req.verb, req.name = get, podName(w.names.Load()-rng.Int64N(8))
 		case roll < 90:
-			req.verb = glance
+			req.verb = staleList
 		}
-		attempt, cancel := context.WithTimeout(ctx, between(dice, 300*time.Millisecond, 3*time.Second))
+		attempt, cancel := context.WithTimeout(ctx, between(rng, 300*time.Millisecond, 3*time.Second))
 		rep, ok := w.call(attempt, id, w.apiOf(id), req)
 		cancel()
 		w.contending.leave()
@@ -104,7 +104,7 @@ func (w *Workload) listNamespaces(ctx context.Context, chosen func(namespace str
 		err := w.await(ctx, func() error {
 			attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 			defer cancel()
-			if _, answered := w.call(attempt, director, w.client(), request{verb: list, namespace: namespace}); !answered {
+			if _, answered := w.call(attempt, testCallerID, w.client(), request{verb: list, namespace: namespace}); !answered {
 				return fmt.Errorf("%w: no list of namespace %s", errNotYet, namespace)
 			}
 			return nil
@@ -130,7 +130,7 @@ func (w *Workload) standingNamespaces() []string {
 }
 
 func (w *Workload) namespace() string {
-	e := w.era.Load()
+	e := w.epoch.Load()
 	if e.unchecked {
 		return uncheckedNamespace
 	}

@@ -22,23 +22,23 @@ type groupOwner struct {
 
 func (g *groupOwner) String() string { return "the owner of group " + string(g.app) }
 
-func (g *groupOwner) turn(ctx context.Context, dice *rand.Rand) error {
+func (g *groupOwner) turn(ctx context.Context, rng *rand.Rand) error {
 	if _, err := g.read(ctx); err != nil {
 		return err
 	}
 	// At most one more than the rules have room for.
-	g.replicas = dice.Int32N(8)
-	if g.version > 0 && dice.IntN(2) == 0 {
-		_, err := insist(ctx, g.w, (*client.Client).Scale, &v1.ScaleRequest{
+	g.replicas = rng.Int32N(8)
+	if g.version > 0 && rng.IntN(2) == 0 {
+		_, err := callUntilAnswered(ctx, g.w, (*client.Client).Scale, &v1.ScaleRequest{
 			RequestId: newRequestID(), Group: &v1.GroupRef{Namespace: ownedNamespace, Name: string(g.app)}, Replicas: proto.Int32(g.replicas),
 		})
 		g.w.count(GroupScaled, 1)
 		return err
 	}
 	g.version++
-	spec := g.app.spec(1 + dice.IntN(2))
+	spec := g.app.spec(1 + rng.IntN(2))
 	spec.Annotations = map[string]string{"version": strconv.Itoa(g.version)}
-	_, err := insist(ctx, g.w, (*client.Client).Apply, &v1.ApplyRequest{
+	_, err := callUntilAnswered(ctx, g.w, (*client.Client).Apply, &v1.ApplyRequest{
 		RequestId: newRequestID(),
 		Groups:    []*v1.Group{{Namespace: ownedNamespace, Name: string(g.app), Spec: spec, Replicas: proto.Int32(g.replicas)}},
 	})
@@ -51,7 +51,7 @@ func (g *groupOwner) read(ctx context.Context) (*v1.Group, error) {
 	if g.version == 0 {
 		return nil, nil
 	}
-	resp, err := insist(ctx, g.w, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ownedNamespace, Name: string(g.app)})
+	resp, err := callUntilAnswered(ctx, g.w, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ownedNamespace, Name: string(g.app)})
 	got := resp.GetGroup()
 	if err == nil && (got.GetReplicas() != g.replicas || got.GetSpec().GetAnnotations()["version"] != strconv.Itoa(g.version)) {
 		err = fmt.Errorf("version %d with %d replicas was acknowledged, and the group is %v", g.version, g.replicas, got)

@@ -49,7 +49,7 @@ func (h history) check(timeout time.Duration) error {
 		operations := namespaces[name].operations()
 		switch porcupine.CheckOperationsTimeout(model, operations, timeout) {
 		case porcupine.Illegal:
-			errs = append(errs, fmt.Errorf("namespace %s: %w%s", name, ErrNotLinearizable, impasse(operations, timeout)))
+			errs = append(errs, fmt.Errorf("namespace %s: %w%s", name, ErrNotLinearizable, describeViolation(operations, timeout)))
 		case porcupine.Unknown:
 			errs = append(errs, fmt.Errorf("namespace %s: %w", name, errUndecided))
 		}
@@ -77,7 +77,7 @@ func (h history) operations() []porcupine.Operation {
 	var operations []porcupine.Operation
 	for _, c := range h.bySending() {
 		switch p, wasSeen := seen[c.name]; {
-		case c.verb == glance:
+		case c.verb == staleList:
 			continue
 		case !c.unknown:
 		case c.verb == place && wasSeen:
@@ -97,8 +97,8 @@ func (h history) operations() []porcupine.Operation {
 	return operations
 }
 
-// impasse shows how the longest legal order ends, and the call that cannot follow.
-func impasse(operations []porcupine.Operation, timeout time.Duration) string {
+// describeViolation shows how the longest legal order ends, and the call that cannot follow.
+func describeViolation(operations []porcupine.Operation, timeout time.Duration) string {
 	_, info := porcupine.CheckOperationsVerbose(model, operations, timeout)
 	var longest []porcupine.Operation
 	for _, order := range info.PartialLinearizationsOperations()[0] {
@@ -145,7 +145,7 @@ func (h history) checkInvariants() error {
 			}
 			owners[p.uid] = p.name
 		}
-		if c.verb != list && c.verb != glance {
+		if c.verb != list && c.verb != staleList {
 			continue
 		}
 		for i, p := range c.pods {

@@ -33,7 +33,7 @@ func TestChecker(t *testing.T) {
 		"an unknown place never happens":  {history{unknown(place, a), listed()}, nil},
 		"an unknown place happens late":   {history{unknown(place, a), at(1, listed()), at(2, listed(a))}, nil},
 		"an unknown release happens late": {history{placed(a), unknown(release, a), at(1, listed(a)), at(2, listed())}, nil},
-		"a stale read is behind":          {history{at(2, placed(a)), at(1, said(glance, ""))}, nil},
+		"a stale read is behind":          {history{at(2, placed(a)), at(1, said(staleList, ""))}, nil},
 
 		"denied with room":            {history{placed(a), said(place, "b")}, ErrNotLinearizable},
 		"over the node's limit":       {history{placed(d), placed(e), placed(pod{"f", "r1-n0", "6"})}, ErrNotLinearizable},
@@ -50,8 +50,8 @@ func TestChecker(t *testing.T) {
 		"a change keeps its revision": {history{at(1, placed(a)), at(1, placed(b))}, ErrNotLinearizable},
 
 		"a uid is used again":        {history{placed(a), released(a), placed(pod{"b", "r0-n0", "1"})}, errInvariant},
-		"a revision has two states":  {history{at(1, said(glance, "", a)), at(1, said(glance, "", b))}, errInvariant},
-		"a stale read is over limit": {history{said(glance, "", d, e, pod{"f", "r1-n0", "6"})}, errInvariant},
+		"a revision has two states":  {history{at(1, said(staleList, "", a)), at(1, said(staleList, "", b))}, errInvariant},
+		"a stale read is over limit": {history{said(staleList, "", d, e, pod{"f", "r1-n0", "6"})}, errInvariant},
 	} {
 		// One call after another.
 		for i := range test.calls {

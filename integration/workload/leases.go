@@ -37,14 +37,14 @@ func (o *leaseOwner) turn(ctx context.Context, _ *rand.Rand) error {
 		}
 		sent, spec := time.Now(), leased.spec(0)
 		spec.Ttl = durationpb.New(o.w.ttl())
-		resp, err := insist(ctx, o.w, (*client.Client).Place, &v1.PlaceRequest{RequestId: newRequestID(), Pods: []*v1.Pod{o.w.newPod(spec)}})
+		resp, err := callUntilAnswered(ctx, o.w, (*client.Client).Place, &v1.PlaceRequest{RequestId: newRequestID(), Pods: []*v1.Pod{o.w.newPod(spec)}})
 		if err != nil {
 			return err
 		}
 		*l = lease{resp.GetPods()[0], sent}
 	}
 	sent := time.Now()
-	resp, err := insist(ctx, o.w, (*client.Client).Renew, &v1.RenewRequest{Pods: []*v1.PodRef{refOf(o.renewed.pod)}})
+	resp, err := callUntilAnswered(ctx, o.w, (*client.Client).Renew, &v1.RenewRequest{Pods: []*v1.PodRef{refOf(o.renewed.pod)}})
 	if err != nil {
 		return err
 	}

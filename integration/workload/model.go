@@ -26,8 +26,8 @@ const (
 	release verb = "release"
 	get     verb = "get"
 	list    verb = "list"
-	// glance is a stale list. It is not linearizable, so the model never sees it.
-	glance verb = "glance"
+	// staleList is not linearizable, so the model never sees it.
+	staleList verb = "stale-list"
 )
 
 // A request is a call. No name is placed twice, and limits count within a

@@ -23,7 +23,7 @@ type heartbeater struct {
 
 func (*heartbeater) String() string { return "the sender of heartbeats" }
 
-func (h *heartbeater) turn(ctx context.Context, dice *rand.Rand) error {
+func (h *heartbeater) turn(ctx context.Context, rng *rand.Rand) error {
 	lost, err := h.lost(ctx)
 	if err != nil {
 		return err
@@ -32,14 +32,14 @@ func (h *heartbeater) turn(ctx context.Context, dice *rand.Rand) error {
 	if returning {
 		h.w.count(NodeLost, 1)
 		h.silent = false
-	} else if dice.IntN(3) == 0 {
+	} else if rng.IntN(3) == 0 {
 		h.silent = true
 	}
 	sent, req := time.Now(), &v1.HeartbeatRequest{Nodes: []string{steadyNode}}
 	if !h.silent {
 		req.Nodes = append(req.Nodes, flakyNode)
 	}
-	resp, err := insist(ctx, h.w, (*client.Client).Heartbeat, req)
+	resp, err := callUntilAnswered(ctx, h.w, (*client.Client).Heartbeat, req)
 	if err != nil {
 		return err
 	}
@@ -89,18 +89,18 @@ type drainer struct {
 
 func (*drainer) String() string { return "the drainer" }
 
-func (d *drainer) turn(ctx context.Context, dice *rand.Rand) error {
+func (d *drainer) turn(ctx context.Context, rng *rand.Rand) error {
 	if err := d.settle(ctx); err != nil {
 		return err
 	}
 	if d.cordoned != "" {
 		req := &v1.UpdateNodesRequest{RequestId: newRequestID(), Nodes: []string{d.cordoned}, Cordoned: proto.Bool(false)}
 		d.cordoned = ""
-		_, err := insist(ctx, d.w, (*client.Client).UpdateNodes, req)
+		_, err := callUntilAnswered(ctx, d.w, (*client.Client).UpdateNodes, req)
 		return err
 	}
-	d.cordoned = fmt.Sprint(sharedPool, "-", dice.IntN(sharedHosts))
-	resp, err := insist(ctx, d.w, (*client.Client).Drain, &v1.DrainRequest{RequestId: newRequestID(), Nodes: []string{d.cordoned}})
+	d.cordoned = fmt.Sprint(sharedPool, "-", rng.IntN(sharedHosts))
+	resp, err := callUntilAnswered(ctx, d.w, (*client.Client).Drain, &v1.DrainRequest{RequestId: newRequestID(), Nodes: []string{d.cordoned}})
 	for _, move := range resp.GetMoves() {
 		if move.GetFrom() != d.cordoned || move.GetTo() == d.cordoned || move.GetNeedsForce() {
 			return fmt.Errorf("a drain of %s made the move %v", d.cordoned, move)
@@ -121,7 +121,7 @@ func (d *drainer) settle(ctx context.Context) error {
 }
 
 func (w *Workload) sharedNodes(ctx context.Context) ([]*v1.Node, error) {
-	resp, err := insist(ctx, w, (*client.Client).ListNodes, &v1.ListNodesRequest{Selector: "pool=" + sharedPool})
+	resp, err := callUntilAnswered(ctx, w, (*client.Client).ListNodes, &v1.ListNodesRequest{Selector: "pool=" + sharedPool})
 	if err == nil && len(resp.GetNodes()) != sharedHosts {
 		return nil, fmt.Errorf("%d nodes were added, and these are left: %v", sharedHosts, resp.GetNodes())
 	}

@@ -18,7 +18,7 @@ import (
 type owner interface {
 	fmt.Stringer
 	// turn checks the objects, and changes them.
-	turn(ctx context.Context, dice *rand.Rand) error
+	turn(ctx context.Context, rng *rand.Rand) error
 	// settle checks them at the end, and waits for what is still to happen.
 	settle(ctx context.Context) error
 }
@@ -27,17 +27,17 @@ func (w *Workload) newOwners() []owner {
 	return []owner{
 		&groupOwner{w: w, app: web}, &groupOwner{w: w, app: db},
 		&leaseOwner{w: w}, &heartbeater{w: w, heard: map[string]time.Time{}}, &drainer{w: w},
-		&setOwner{holding: holding{w: w, app: set}},
-		&preemptor{holding: holding{w: w, app: batch}},
-		&repeater{holding: holding{w: w, app: kept}},
+		&setOwner{podOwner: podOwner{w: w, app: set}},
+		&preemptor{podOwner: podOwner{w: w, app: batch}},
+		&repeater{podOwner: podOwner{w: w, app: kept}},
 		auditor{w},
 	}
 }
 
 // own takes turns until those end or one fails. A turn that has begun lasts as long as life.
-func (w *Workload) own(life, turns context.Context, o owner, dice *rand.Rand) {
-	for wait.Sleep(turns, between(dice, 0, 5*w.options.Thought)) && w.owning.enter(turns) {
-		err := o.turn(life, dice)
+func (w *Workload) own(life, turns context.Context, o owner, rng *rand.Rand) {
+	for wait.Sleep(turns, between(rng, 0, 5*w.options.ThinkTime)) && w.owning.enter(turns) {
+		err := o.turn(life, rng)
 		w.owning.leave()
 		if err != nil {
 			w.report(life, o, err)
@@ -47,10 +47,10 @@ func (w *Workload) own(life, turns context.Context, o owner, dice *rand.Rand) {
 }
 
 // ttl is twice an owner's longest pause.
-func (w *Workload) ttl() time.Duration { return max(time.Second, 10*w.options.Thought) }
+func (w *Workload) ttl() time.Duration { return max(time.Second, 10*w.options.ThinkTime) }
 
 func (w *Workload) podsOf(ctx context.Context, a app) ([]*v1.Pod, error) {
-	resp, err := insist(ctx, w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: ownedNamespace, Selector: a.selector()})
+	resp, err := callUntilAnswered(ctx, w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: ownedNamespace, Selector: a.selector()})
 	return resp.GetPods(), err
 }
 
@@ -69,14 +69,14 @@ type auditor struct{ w *Workload }
 
 func (auditor) String() string { return "the auditor" }
 
-func (a auditor) turn(ctx context.Context, dice *rand.Rand) error {
-	return a.audit(ctx, dice.IntN(2) == 0)
+func (a auditor) turn(ctx context.Context, rng *rand.Rand) error {
+	return a.audit(ctx, rng.IntN(2) == 0)
 }
 
 func (a auditor) settle(ctx context.Context) error { return a.audit(ctx, false) }
 
 func (a auditor) audit(ctx context.Context, stale bool) error {
-	resp, err := insist(ctx, a.w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: ownedNamespace, Stale: stale})
+	resp, err := callUntilAnswered(ctx, a.w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: ownedNamespace, Stale: stale})
 	if err != nil {
 		return err
 	}

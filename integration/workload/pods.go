@@ -13,18 +13,18 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A holding is the bare pods that one owner has placed and not released.
-type holding struct {
+// A podOwner has the bare pods that it has placed and not released.
+type podOwner struct {
 	w    *Workload
 	app  app
 	pods []*v1.Pod // oldest first, as Place returned them
 }
 
-func (h *holding) String() string { return "the owner of the pods with " + h.app.selector() }
+func (h *podOwner) String() string { return "the owner of the pods with " + h.app.selector() }
 
-func (h *holding) place(ctx context.Context, req *v1.PlaceRequest) (*v1.PlaceResponse, error) {
+func (h *podOwner) place(ctx context.Context, req *v1.PlaceRequest) (*v1.PlaceResponse, error) {
 	req.RequestId = newRequestID()
-	resp, err := insist(ctx, h.w, (*client.Client).Place, req)
+	resp, err := callUntilAnswered(ctx, h.w, (*client.Client).Place, req)
 	for _, p := range resp.GetPods() {
 		if p.GetStatus().GetExisted() {
 			return nil, fmt.Errorf("pod %s existed, so its request was run twice", p.GetName())
@@ -37,13 +37,13 @@ func (h *holding) place(ctx context.Context, req *v1.PlaceRequest) (*v1.PlaceRes
 }
 
 // release releases h.pods[from:to] in one call.
-func (h *holding) release(ctx context.Context, from, to int) error {
+func (h *podOwner) release(ctx context.Context, from, to int) error {
 	req := &v1.ReleaseRequest{RequestId: newRequestID()}
 	for _, p := range h.pods[from:to] {
 		req.Pods = append(req.Pods, refOf(p))
 	}
 	h.pods = slices.Delete(h.pods, from, to)
-	resp, err := insist(ctx, h.w, (*client.Client).Release, req)
+	resp, err := callUntilAnswered(ctx, h.w, (*client.Client).Release, req)
 	if err == nil && len(resp.GetReleased()) != to-from {
 		return fmt.Errorf("a release of %v was answered with %v", req.GetPods(), resp)
 	}
@@ -52,7 +52,7 @@ func (h *holding) release(ctx context.Context, from, to int) error {
 
 // read returns the pods as they are now, and fails unless they are those that are
 // held. A bare pod that was given a node has no other, though an evicted one has none.
-func (h *holding) read(ctx context.Context) ([]pod, error) {
+func (h *podOwner) read(ctx context.Context) ([]pod, error) {
 	pods, err := h.w.podsOf(ctx, h.app)
 	got, want := brief(pods), brief(h.pods)
 	same := slices.EqualFunc(got, want, func(got, want pod) bool {
@@ -64,15 +64,15 @@ func (h *holding) read(ctx context.Context) ([]pod, error) {
 	return got, err
 }
 
-func (h *holding) settle(ctx context.Context) error {
+func (h *podOwner) settle(ctx context.Context) error {
 	_, err := h.read(ctx)
 	return err
 }
 
 // A setOwner places pods all or none, and releases them in its next turn.
-type setOwner struct{ holding }
+type setOwner struct{ podOwner }
 
-func (o *setOwner) turn(ctx context.Context, dice *rand.Rand) error {
+func (o *setOwner) turn(ctx context.Context, rng *rand.Rand) error {
 	if err := o.settle(ctx); err != nil {
 		return err
 	}
@@ -80,9 +80,9 @@ func (o *setOwner) turn(ctx context.Context, dice *rand.Rand) error {
 		return o.release(ctx, 0, len(o.pods))
 	}
 	// Four are one more than there are zones.
-	size, spec := 2+dice.IntN(3), set.spec(1)
+	size, spec := 2+rng.IntN(3), set.spec(1)
 	spec.Labels["size"] = strconv.Itoa(size)
-	req := &v1.PlaceRequest{Together: true, NoQueue: dice.IntN(2) == 0}
+	req := &v1.PlaceRequest{Together: true, NoQueue: rng.IntN(2) == 0}
 	for range size {
 		req.Pods = append(req.Pods, o.w.newPod(spec))
 	}
@@ -98,7 +98,7 @@ func (o *setOwner) turn(ctx context.Context, dice *rand.Rand) error {
 }
 
 // A preemptor fills the tight pool, and then places and releases an urgent pod by turns.
-type preemptor struct{ holding }
+type preemptor struct{ podOwner }
 
 func (o *preemptor) turn(ctx context.Context, _ *rand.Rand) error {
 	const fillers = 2
@@ -127,7 +127,7 @@ func (o *preemptor) turn(ctx context.Context, _ *rand.Rand) error {
 // A repeater keeps its last few pods. It sends each request again in its next turn,
 // when another member may lead, and must get the same answer.
 type repeater struct {
-	holding
+	podOwner
 	asked    *v1.PlaceRequest
 	answered *v1.PlaceResponse
 }
@@ -149,7 +149,7 @@ func (o *repeater) turn(ctx context.Context, _ *rand.Rand) (err error) {
 
 func (o *repeater) settle(ctx context.Context) error {
 	if o.answered != nil {
-		again, err := insist(ctx, o.w, (*client.Client).Place, o.asked)
+		again, err := callUntilAnswered(ctx, o.w, (*client.Client).Place, o.asked)
 		if err != nil {
 			return err
 		}
@@ -159,5 +159,5 @@ func (o *repeater) settle(ctx context.Context) error {
 		o.answered = nil
 		o.w.count(WriteRepeated, 1)
 	}
-	return o.holding.settle(ctx)
+	return o.podOwner.settle(ctx)
 }

@@ -9,8 +9,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// An era is a time in which the contenders use namespaces of its own.
-type era struct {
+// An epoch is a time in which the contenders use namespaces of its own.
+type epoch struct {
 	number int
 	// unchecked is for while a restore may take effect, which no model can follow.
 	unchecked bool
@@ -18,7 +18,7 @@ type era struct {
 
 const uncheckedNamespace = "unchecked"
 
-func (e *era) prefix() string { return fmt.Sprintf("ns-%d-", e.number) }
+func (e *epoch) prefix() string { return fmt.Sprintf("ns-%d-", e.number) }
 
 // Restore saves a backup, lets the contenders go on, restores it and resumes the
 // cluster. It waits out faults, so give it a deadline. The workload must have been
@@ -31,7 +31,7 @@ func (w *Workload) Restore(ctx context.Context) error {
 		return fmt.Errorf("wait for the owners: %w", err)
 	}
 	defer w.owning.open()
-	scratch, err := w.beginEra(ctx, false)
+	scratch, err := w.beginEpoch(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -40,12 +40,12 @@ func (w *Workload) Restore(ctx context.Context) error {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		backup, err = w.client().Backup(attempt, &v1.SaveSnapshotRequest{}, nil)
-		return judge("save a backup", err)
+		return markRetryable("save a backup", err)
 	})
 	if err != nil {
 		return err
 	}
-	unsaved, err := insist(ctx, w, (*client.Client).Place, &v1.PlaceRequest{
+	unsaved, err := callUntilAnswered(ctx, w, (*client.Client).Place, &v1.PlaceRequest{
 		RequestId: newRequestID(), Pods: []*v1.Pod{{Namespace: "unsaved", Name: w.newName(), Spec: &v1.PodSpec{Nodes: "rack"}}},
 	})
 	if err != nil {
@@ -57,30 +57,30 @@ func (w *Workload) Restore(ctx context.Context) error {
 	if err := w.sendRestore(ctx, backup, unsaved); err != nil {
 		return err
 	}
-	if _, err := insist(ctx, w, (*client.Client).Resume, &v1.ResumeRequest{RequestId: newRequestID()}); err != nil {
+	if _, err := callUntilAnswered(ctx, w, (*client.Client).Resume, &v1.ResumeRequest{RequestId: newRequestID()}); err != nil {
 		return err
 	}
-	if _, err := w.beginEra(ctx, false); err != nil {
+	if _, err := w.beginEpoch(ctx, false); err != nil {
 		return err
 	}
 	w.count(Restored, 1)
 	return nil
 }
 
-// beginEra returns once no call of the last era is under way.
-func (w *Workload) beginEra(ctx context.Context, unchecked bool) (*era, error) {
+// beginEpoch returns once no call of the last epoch is under way.
+func (w *Workload) beginEpoch(ctx context.Context, unchecked bool) (*epoch, error) {
 	if err := w.contending.shut(ctx); err != nil {
 		return nil, fmt.Errorf("wait for the contenders: %w", err)
 	}
 	defer w.contending.open()
-	next := &era{w.era.Load().number + 1, unchecked}
-	w.era.Store(next)
+	next := &epoch{w.epoch.Load().number + 1, unchecked}
+	w.epoch.Store(next)
 	return next, nil
 }
 
 // closeScratch lets the contenders make changes that the backup lacks, and ends the
-// history of their era with the lists that the checker needs.
-func (w *Workload) closeScratch(ctx context.Context, scratch *era) error {
+// history of their epoch with the lists that the checker needs.
+func (w *Workload) closeScratch(ctx context.Context, scratch *epoch) error {
 	goal := w.Changes() + 5
 	err := w.await(ctx, func() error {
 		if w.Changes() < goal {
@@ -91,7 +91,7 @@ func (w *Workload) closeScratch(ctx context.Context, scratch *era) error {
 	if err != nil {
 		return err
 	}
-	if _, err := w.beginEra(ctx, true); err != nil {
+	if _, err := w.beginEpoch(ctx, true); err != nil {
 		return err
 	}
 	inScratch := func(namespace string) bool { return strings.HasPrefix(namespace, scratch.prefix()) }
@@ -113,7 +113,7 @@ func (w *Workload) sendRestore(ctx context.Context, backup *v1.SaveSnapshotRespo
 	err := w.await(ctx, func() (err error) {
 		// It has all of ctx: an attempt that was given up could take effect at any time.
 		restored, err = w.client().Restore(ctx, &v1.RestoreSnapshotRequest{Data: backup.GetData()}, nil)
-		return judge("restore the backup", err)
+		return markRetryable("restore the backup", err)
 	})
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (w *Workload) sendRestore(ctx context.Context, backup *v1.SaveSnapshotRespo
 		return fmt.Errorf("a restore of revision %d, after revision %d, was answered with %v", backup.GetRevision(), unsaved.GetRevision(), restored)
 	}
 	pod := unsaved.GetPods()[0]
-	left, err := insist(ctx, w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: pod.GetNamespace()})
+	left, err := callUntilAnswered(ctx, w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: pod.GetNamespace()})
 	for _, p := range left.GetPods() {
 		// With another uid it is from a late copy of the request, whose id is forgotten.
 		if p.GetStatus().GetUid() == pod.GetStatus().GetUid() {

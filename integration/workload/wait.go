@@ -37,7 +37,7 @@ func (w *Workload) await(ctx context.Context, try func() error) error {
 		if !errors.Is(err, errNotYet) {
 			return err
 		}
-		if !wait.Sleep(ctx, w.options.Thought) {
+		if !wait.Sleep(ctx, w.options.ThinkTime) {
 			return fmt.Errorf("%w: %s", ctx.Err(), err.Error())
 		}
 	}
@@ -46,9 +46,9 @@ func (w *Workload) await(ctx context.Context, try func() error) error {
 // attemptTimeout ends an attempt, so that the next has the present client.
 const attemptTimeout = 10 * time.Second
 
-// insist makes a call until it is answered, or fails in a way that no fault excuses.
+// callUntilAnswered makes a call until it is answered, or fails in a way that no fault excuses.
 // A write needs a request id, and then happens exactly once.
-func insist[Request proto.Message, Response any](
+func callUntilAnswered[Request proto.Message, Response any](
 	ctx context.Context, w *Workload,
 	method func(*client.Client, context.Context, Request, ...grpc.CallOption) (Response, error), req Request,
 ) (resp Response, err error) {
@@ -56,13 +56,13 @@ func insist[Request proto.Message, Response any](
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		resp, err = method(w.client(), attempt, req)
-		return judge(string(proto.MessageName(req).Name()), err)
+		return markRetryable(string(proto.MessageName(req).Name()), err)
 	})
 	return resp, err
 }
 
-// judge marks an error that a fault excuses with errNotYet.
-func judge(what string, err error) error {
+// markRetryable marks an error that a fault excuses with errNotYet.
+func markRetryable(what string, err error) error {
 	switch {
 	case err == nil:
 		return nil

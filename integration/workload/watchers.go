@@ -11,21 +11,21 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A watcher keeps a picture of the cluster from a watch alone.
+// A watcher keeps a mirror of the cluster from a watch alone.
 type watcher struct {
 	w         *Workload
 	namespace string // "" for all, with the nodes
-	// naps makes it hang up at times, and resume where it was.
-	naps bool
+	// reconnects makes it hang up at times, and resume where it was.
+	reconnects bool
 
-	mu      sync.Mutex
-	picture picture
+	mu     sync.Mutex
+	mirror mirror
 }
 
 // follow returns when ctx ends, or with what was wrong.
-func (v *watcher) follow(ctx context.Context, dice *rand.Rand) error {
+func (v *watcher) follow(ctx context.Context, rng *rand.Rand) error {
 	var at uint64
-	for pause := v.w.options.Thought; ; {
+	for pause := v.w.options.ThinkTime; ; {
 		resumed := at > 0
 		for resp, err := range v.w.client().Follow(ctx, &v1.WatchRequest{Namespace: v.namespace, AfterRevision: at}) {
 			if err != nil && !excused(err) {
@@ -41,11 +41,11 @@ func (v *watcher) follow(ctx context.Context, dice *rand.Rand) error {
 			} else if resumed {
 				v.w.count(WatchResumed, 1)
 			}
-			if at, resumed = resp.GetRevision(), false; v.naps && dice.IntN(20) == 0 {
+			if at, resumed = resp.GetRevision(), false; v.reconnects && rng.IntN(20) == 0 {
 				break
 			}
 		}
-		if !wait.Sleep(ctx, between(dice, pause, 10*pause)) {
+		if !wait.Sleep(ctx, between(rng, pause, 10*pause)) {
 			return nil
 		}
 	}
@@ -54,16 +54,16 @@ func (v *watcher) follow(ctx context.Context, dice *rand.Rand) error {
 func (v *watcher) see(resp *v1.WatchResponse) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.picture.apply(resp)
+	return v.mirror.apply(resp)
 }
 
-// compare makes a change, and compares the picture at its revision with lists at the
+// compare makes a change, and compares the mirror at its revision with lists at the
 // same. It tries again while other changes come between.
 func (v *watcher) compare(ctx context.Context) error {
 	return v.w.await(ctx, func() error {
 		spec := marker.spec(0)
 		spec.Annotations = map[string]string{"id": newRequestID()}
-		marked, err := insist(ctx, v.w, (*client.Client).Apply, &v1.ApplyRequest{
+		marked, err := callUntilAnswered(ctx, v.w, (*client.Client).Apply, &v1.ApplyRequest{
 			RequestId: newRequestID(), Pods: []*v1.Pod{{Namespace: ownedNamespace, Name: string(marker), Spec: spec}},
 		})
 		if err != nil {
@@ -77,13 +77,13 @@ func (v *watcher) compare(ctx context.Context) error {
 		err = v.w.await(ctx, func() error {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			switch at := v.picture.revision; {
+			switch at := v.mirror.revision; {
 			case at < listed.revision:
 				return fmt.Errorf("%w: the watch is at revision %d of %d", errNotYet, at, listed.revision)
 			case at > listed.revision:
 				outcome = errChanging
 			default:
-				outcome = v.picture.differs(listed)
+				outcome = v.mirror.differs(listed)
 			}
 			return nil
 		})
@@ -97,10 +97,10 @@ func (v *watcher) compare(ctx context.Context) error {
 var errChanging = fmt.Errorf("%w: the cluster keeps changing", errNotYet)
 
 // list returns what the watch covers, if the cluster is still at a revision.
-func (v *watcher) list(ctx context.Context, revision uint64) (*picture, error) {
+func (v *watcher) list(ctx context.Context, revision uint64) (*mirror, error) {
 	const pageSize = 10_000 // more than a run leaves
 	all, state := v.namespace == "", &v1.WatchResponse{Resync: true, Revision: revision}
-	pods, err := insist(ctx, v.w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: v.namespace, AllNamespaces: all, PageSize: pageSize})
+	pods, err := callUntilAnswered(ctx, v.w, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: v.namespace, AllNamespaces: all, PageSize: pageSize})
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (v *watcher) list(ctx context.Context, revision uint64) (*picture, error) {
 		state.Events = append(state.Events, &v1.Event{Object: &v1.Event_Pod{Pod: p}})
 	}
 	if all {
-		nodes, err := insist(ctx, v.w, (*client.Client).ListNodes, &v1.ListNodesRequest{PageSize: pageSize})
+		nodes, err := callUntilAnswered(ctx, v.w, (*client.Client).ListNodes, &v1.ListNodesRequest{PageSize: pageSize})
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +116,7 @@ func (v *watcher) list(ctx context.Context, revision uint64) (*picture, error) {
 			state.Events = append(state.Events, &v1.Event{Object: &v1.Event_Node{Node: n}})
 		}
 	}
-	groups, err := insist(ctx, v.w, (*client.Client).ListGroups, &v1.ListGroupsRequest{Namespace: v.namespace, AllNamespaces: all})
+	groups, err := callUntilAnswered(ctx, v.w, (*client.Client).ListGroups, &v1.ListGroupsRequest{Namespace: v.namespace, AllNamespaces: all})
 	if err != nil {
 		return nil, err
 	}
@@ -127,6 +127,6 @@ func (v *watcher) list(ctx context.Context, revision uint64) (*picture, error) {
 	if groups.GetRevision() != revision {
 		return nil, errChanging
 	}
-	listed := &picture{}
+	listed := &mirror{}
 	return listed, listed.apply(state)
 }

@@ -31,9 +31,9 @@ import (
 type Options struct {
 	// Seed chooses the calls, but cannot fix their timing.
 	Seed uint64
-	// Thought is the longest pause between a contender's calls, 30 ms by default.
+	// ThinkTime is the longest pause between a contender's calls, 30 ms by default.
 	// An owner's is five times that, and a ttl is ten times that, or at least 1 s.
-	Thought time.Duration
+	ThinkTime time.Duration
 	// ContendersOnly leaves out the owners and the watchers.
 	ContendersOnly bool
 }
@@ -43,7 +43,7 @@ type Options struct {
 //
 // An error that no fault excuses, or an answer that is wrong by itself, fails the
 // test at once. The methods are safe for concurrent use, but ReadEverything,
-// Restore and Hush must not overlap.
+// Restore and Suspend must not overlap.
 type Workload struct {
 	t       testing.TB
 	options Options
@@ -51,7 +51,7 @@ type Workload struct {
 	members atomic.Pointer[members]
 	names   atomic.Int64
 	changes atomic.Int64
-	era     atomic.Pointer[era]
+	epoch   atomic.Pointer[epoch]
 
 	contending, owning gate
 	owners             []owner
@@ -71,16 +71,16 @@ type members struct {
 
 // New returns a workload that has not started.
 func New(t testing.TB, o Options) *Workload {
-	o.Thought = cmp.Or(o.Thought, 30*time.Millisecond)
+	o.ThinkTime = cmp.Or(o.ThinkTime, 30*time.Millisecond)
 	w := &Workload{
 		t: t, options: o, began: time.Now(),
 		contending: newGate(), owning: newGate(),
 		undone: map[string]bool{}, tally: Tally{},
 	}
-	w.era.Store(&era{})
+	w.epoch.Store(&epoch{})
 	if !o.ContendersOnly {
 		w.owners = w.newOwners()
-		w.watchers = []*watcher{{w: w}, {w: w, namespace: ownedNamespace, naps: true}}
+		w.watchers = []*watcher{{w: w}, {w: w, namespace: ownedNamespace, reconnects: true}}
 	}
 	return w
 }
@@ -106,7 +106,7 @@ func (w *Workload) Prepare(ctx context.Context) error {
 	if !w.options.ContendersOnly {
 		req.Nodes = append(req.Nodes, ownedNodes(w.ttl())...)
 	}
-	_, err := insist(ctx, w, (*client.Client).Apply, req)
+	_, err := callUntilAnswered(ctx, w, (*client.Client).Apply, req)
 	return err
 }
 
@@ -117,16 +117,16 @@ func (w *Workload) Start() (stop func()) {
 	turns, endTurns := context.WithCancel(life)
 	var contenders sync.WaitGroup
 	for id := range plainCallers + retryingCallers {
-		dice := w.newDice(id)
-		contenders.Go(func() { w.contend(turns, id, dice) })
+		rng := w.newRNG(id)
+		contenders.Go(func() { w.contend(turns, id, rng) })
 	}
 	for i, o := range w.owners {
-		dice := w.newDice(100 + i)
-		w.running.Go(func() { w.own(life, turns, o, dice) })
+		rng := w.newRNG(100 + i)
+		w.running.Go(func() { w.own(life, turns, o, rng) })
 	}
 	for i, watcher := range w.watchers {
-		dice := w.newDice(200 + i)
-		w.running.Go(func() { w.report(life, "a watcher", watcher.follow(life, dice)) })
+		rng := w.newRNG(200 + i)
+		w.running.Go(func() { w.report(life, "a watcher", watcher.follow(life, rng)) })
 	}
 	stop = func() {
 		endTurns()
@@ -140,8 +140,8 @@ func (w *Workload) Start() (stop func()) {
 	return stop
 }
 
-// Hush waits for the turns that are under way, and lets no other begin until resume.
-func (w *Workload) Hush(ctx context.Context) (resume func(), err error) {
+// Suspend waits for the turns that are under way, and lets no other begin until resume.
+func (w *Workload) Suspend(ctx context.Context) (resume func(), err error) {
 	if err := w.owning.shut(ctx); err != nil {
 		return nil, fmt.Errorf("wait for the owners: %w", err)
 	}
@@ -166,7 +166,7 @@ func (w *Workload) Elapsed() time.Duration { return time.Since(w.began) }
 // compares what each watcher has seen with a list. Call it after stop, and give it
 // a deadline, since it waits out faults.
 func (w *Workload) ReadEverything(ctx context.Context) error {
-	resume, err := w.Hush(ctx)
+	resume, err := w.Suspend(ctx)
 	if err != nil {
 		return err
 	}
@@ -201,10 +201,10 @@ func (w *Workload) report(ctx context.Context, who any, err error) {
 	}
 }
 
-func (w *Workload) newDice(stream int) *rand.Rand {
+func (w *Workload) newRNG(stream int) *rand.Rand {
 	return rand.New(rand.NewPCG(w.options.Seed, uint64(stream)))
 }
 
-func between(dice *rand.Rand, least, most time.Duration) time.Duration {
-	return least + time.Duration(dice.Int64N(int64(most-least)))
+func between(rng *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(rng.Int64N(int64(most-least)))
 }

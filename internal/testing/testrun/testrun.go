@@ -54,5 +54,10 @@ func Overlap(n int) {
 }
 
 // CollectLess trades memory for time, in a package whose tests make much garbage and
-// keep little. Call it from TestMain.
-func CollectLess() { debug.SetGCPercent(400) }
+// keep little. Call it from TestMain. It does nothing under the race detector, which
+// multiplies the memory.
+func CollectLess() {
+	if !Race {
+		debug.SetGCPercent(400)
+	}
+}

@@ -29,14 +29,14 @@ const (
 	callers = 64
 
 	// Every keepEvery'th winner keeps its slot for good, until maxKept are taken.
-	// So there are pods to lose, and the race is for fewer and fewer slots.
+	// So there are pods to lose, and the contest is for fewer and fewer slots.
 	keepEvery = 12
 	maxKept   = slots - 4
 )
 
 func rackOf(node string) string { return node[:len("r0")] }
 
-func build(name string) *v1.Pod {
+func buildPod(name string) *v1.Pod {
 	return &v1.Pod{Name: name, Spec: &v1.PodSpec{
 		Labels: map[string]string{"job": "build"},
 		Limits: []*v1.Limit{
@@ -46,9 +46,9 @@ func build(name string) *v1.Pod {
 	}}
 }
 
-// A race is callers that compete for the slots of two limits, and the history of
+// A contest is callers that compete for the slots of two limits, and the history of
 // what they were told. Any failed call fails the test.
-type race struct {
+type contest struct {
 	t     *testing.T
 	names atomic.Int64
 
@@ -57,7 +57,7 @@ type race struct {
 	kept    int
 }
 
-func newRace(t *testing.T, c *client.Client) *race {
+func newContest(t *testing.T, c *client.Client) *contest {
 	t.Helper()
 	req := &v1.ApplyRequest{}
 	for i := range racks * nodesPerRack {
@@ -67,14 +67,14 @@ func newRace(t *testing.T, c *client.Client) *race {
 	if _, err := c.Apply(harness.Context(t), req); err != nil {
 		t.Fatal(err)
 	}
-	return &race{t: t}
+	return &contest{t: t}
 }
 
-// An awaiter waits until a count, such as race.placed, has grown by n.
+// An awaiter waits until a count, such as contest.placed, has grown by n.
 type awaiter func(count func() int, n int)
 
-// run shares the clients among the callers, who race for as long as during runs.
-func (r *race) run(clients []*client.Client, during func(awaiter)) {
+// run shares the clients among the callers, who contend for as long as during runs.
+func (r *contest) run(clients []*client.Client, during func(awaiter)) {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(r.t.Context())
 	group, ctx := errgroup.WithContext(ctx)
@@ -98,7 +98,7 @@ func (r *race) run(clients []*client.Client, during func(awaiter)) {
 		r.t.Helper()
 		// A slow machine may take long over it; only a standstill is a failure.
 		for goal, seen := count()+n, count(); seen < goal; seen = count() {
-			harness.Eventually(r.t, "the race to go on", func() error {
+			harness.Eventually(r.t, "the contest to go on", func() error {
 				if ctx.Err() != nil {
 					r.t.Fatal(context.Cause(ctx))
 				}
@@ -115,20 +115,20 @@ func (r *race) run(clients []*client.Client, during func(awaiter)) {
 	}
 }
 
-func (r *race) placed() int {
+func (r *contest) placed() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.history.tenures)
+	return len(r.history.grants)
 }
 
-func (r *race) answered() int {
+func (r *contest) answered() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.history.tenures) + len(r.history.denials)
+	return len(r.history.grants) + len(r.history.denials)
 }
 
 // turn asks for a slot and, if it wins one, reads it back and gives it up.
-func (r *race) turn(ctx context.Context, c *client.Client) error {
+func (r *contest) turn(ctx context.Context, c *client.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
 	defer cancel()
 	won, err := r.ask(ctx, c)
@@ -157,8 +157,8 @@ func (r *race) turn(ctx context.Context, c *client.Client) error {
 }
 
 // ask asks for a slot and records the answer. It returns nil if there was none.
-func (r *race) ask(ctx context.Context, c *client.Client) (*tenure, error) {
-	pod := build(fmt.Sprint("build-", r.names.Add(1)))
+func (r *contest) ask(ctx context.Context, c *client.Client) (*grant, error) {
+	pod := buildPod(fmt.Sprint("build-", r.names.Add(1)))
 	resp, err := c.Place(ctx, &v1.PlaceRequest{Pods: []*v1.Pod{pod}, NoQueue: true})
 	if err != nil {
 		return nil, fmt.Errorf("place %s: %w", pod.GetName(), err)
@@ -172,15 +172,15 @@ func (r *race) ask(ctx context.Context, c *client.Client) (*tenure, error) {
 		r.history.denials = append(r.history.denials, a)
 		return nil, nil
 	}
-	won := &tenure{answer: a, node: s.GetNode(), uid: s.GetUid()}
-	r.history.tenures = append(r.history.tenures, won)
+	won := &grant{answer: a, node: s.GetNode(), uid: s.GetUid()}
+	r.history.grants = append(r.history.grants, won)
 	return won, nil
 }
 
-func (r *race) keeps() bool {
+func (r *contest) keeps() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	keep := r.kept < min(maxKept, len(r.history.tenures)/keepEvery)
+	keep := r.kept < min(maxKept, len(r.history.grants)/keepEvery)
 	if keep {
 		r.kept++
 	}
@@ -188,7 +188,7 @@ func (r *race) keeps() bool {
 }
 
 // fill takes slots until one is denied.
-func (r *race) fill(c *client.Client) {
+func (r *contest) fill(c *client.Client) {
 	r.t.Helper()
 	for range slots + 1 {
 		won, err := r.ask(harness.Context(r.t), c)
@@ -203,7 +203,7 @@ func (r *race) fill(c *client.Client) {
 }
 
 // check judges the history, and the pods that the cluster lists against it.
-func (r *race) check(c *client.Client) {
+func (r *contest) check(c *client.Client) {
 	r.t.Helper()
 	if err := r.history.check(listPods(r.t, c)); err != nil {
 		r.t.Fatal(err)

@@ -7,7 +7,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestPicture(t *testing.T) {
+func TestMirror(t *testing.T) {
 	put := func(revision uint64, name, uid, node string) *v1.Event {
 		p := on(node, web, 1)
 		p.Name, p.Status.Uid, p.Status.Revision = name, uid, revision
@@ -41,7 +41,7 @@ func TestPicture(t *testing.T) {
 		"the list has another pod":   {changes(7, removed(put(6, "a", "1", "shared-0"))), errInvariant},
 		"the list has it on another": {state(7, put(7, "b", "2", "shared-1")), errInvariant},
 	} {
-		var watched, listed picture
+		var watched, listed mirror
 		if err := errors.Join(watched.apply(state(5, a)), listed.apply(state(7, b))); err != nil {
 			t.Fatal(err)
 		}

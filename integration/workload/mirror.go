@@ -10,48 +10,48 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A picture is the objects of one revision.
-type picture struct {
+// A mirror is a copy of the cluster's objects at one revision.
+type mirror struct {
 	revision uint64
-	objects  map[string]likeness // by kind, namespace and name
-	owned    map[string]*v1.Pod  // the owners' pods
+	objects  map[string]summary // by kind, namespace and name
+	owned    map[string]*v1.Pod // the owners' pods
 }
 
-// A likeness is what both a watch and a list say of an object.
-type likeness struct {
+// A summary is what both a watch and a list say of an object.
+type summary struct {
 	Revision                uint64
 	UID, Node, Version, CPU string
 	Replicas                int32
 	Cordoned, Lost          bool
 }
 
-func likenessOf(e *v1.Event) (key string, l likeness) {
+func summarize(e *v1.Event) (key string, l summary) {
 	switch p, n, g := e.GetPod(), e.GetNode(), e.GetGroup(); {
 	case p != nil:
-		return "pod " + p.GetNamespace() + "/" + p.GetName(), likeness{
+		return "pod " + p.GetNamespace() + "/" + p.GetName(), summary{
 			Revision: p.GetStatus().GetRevision(), UID: p.GetStatus().GetUid(), Node: p.GetStatus().GetNode(),
 			Version: p.GetSpec().GetAnnotations()["version"], CPU: p.GetSpec().GetRequests()["cpu"],
 		}
 	case n != nil:
-		return "node " + n.GetName(), likeness{Revision: n.GetStatus().GetRevision(), Cordoned: n.GetCordoned(), Lost: n.GetStatus().GetLost()}
+		return "node " + n.GetName(), summary{Revision: n.GetStatus().GetRevision(), Cordoned: n.GetCordoned(), Lost: n.GetStatus().GetLost()}
 	default:
-		return "group " + g.GetNamespace() + "/" + g.GetName(), likeness{
+		return "group " + g.GetNamespace() + "/" + g.GetName(), summary{
 			Revision: g.GetStatus().GetRevision(), Version: g.GetSpec().GetAnnotations()["version"], Replicas: g.GetReplicas(),
 		}
 	}
 }
 
-// apply moves the picture on. It fails if the changes do not follow from it, or
+// apply moves the mirror on. It fails if the changes do not follow from it, or
 // leave a state that breaks a rule.
-func (p *picture) apply(resp *v1.WatchResponse) error {
+func (p *mirror) apply(resp *v1.WatchResponse) error {
 	if resp.GetResync() {
-		*p = picture{objects: map[string]likeness{}, owned: map[string]*v1.Pod{}}
+		*p = mirror{objects: map[string]summary{}, owned: map[string]*v1.Pod{}}
 	} else if p.objects == nil || resp.GetRevision() <= p.revision {
 		return fmt.Errorf("%w: revision %d follows %d with no resync", errInvariant, resp.GetRevision(), p.revision)
 	}
 	last, ownedChanged := p.revision+1, false
 	for _, e := range resp.GetEvents() {
-		key, now := likenessOf(e)
+		key, now := summarize(e)
 		was, existed := p.objects[key]
 		switch {
 		case resp.GetResync():
@@ -80,7 +80,7 @@ func (p *picture) apply(resp *v1.WatchResponse) error {
 	return nil
 }
 
-func (p *picture) differs(listed *picture) error {
+func (p *mirror) differs(listed *mirror) error {
 	if maps.Equal(p.objects, listed.objects) {
 		return nil
 	}
