@@ -149,22 +149,16 @@ func TestFollowerThatCannotAppendAfterCuttingItsLog(t *testing.T) {
 
 func TestMembershipThatWasNotStoredDoesNotCount(t *testing.T) {
 	runScript(t, 0, func(s *script) {
-		// The entry goes to the followers just before it is written here.
-		var sent event
 		mend := s.network.filter(func(m message) fate {
 			if m.carries(raft.LogConfiguration) {
-				sent.happen()
 				return broken
 			}
 			return delivered
 		})
-		failed := &event{}
-		s.leader.drive.faults.add(func(at step) error {
-			if at.file == journalFile && !at.sync && wait.Sleep(at.ctx, 5*time.Millisecond) && sent.happened.Load() && failed.happen() {
-				return syscall.ENOSPC
-			}
-			return nil
-		})
+		// Raft logs this just before it writes the entry.
+		changes := func() int { return s.log.count("raft: updating configuration") }
+		before := changes()
+		failed := failOnce(s.leader, syscall.ENOSPC, func(at step) bool { return at.file == journalFile && !at.sync && changes() > before })
 		ctx, cancel := context.WithTimeout(s.t.Context(), 80*time.Millisecond)
 		defer cancel()
 		_, _ = v1.NewClusterServiceClient(s.leader.conn).RemoveMember(ctx, &v1.RemoveMemberRequest{Name: s.third.name})
