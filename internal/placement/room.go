@@ -22,8 +22,10 @@ type roomList struct {
 }
 
 type roomKey struct {
-	anyNode                       bool
-	requests, nodes, profileNodes string
+	anyNode  bool
+	requests string
+	// selectors has every selector that offer tests, since one binding stands for the whole list.
+	selectors [3]string
 	// only is the one node that the classes may go to, as a domain, if there is one.
 	only string
 }
@@ -55,7 +57,10 @@ func roomFor(c *class) *roomList {
 		list.key = roomKey{anyNode: true, requests: model.RequestsKey(list.requests)}
 	default:
 		list.requests, list.binding = p.Spec.Requests, c.binding
-		list.key = roomKey{requests: p.Spec.RequestsKey, nodes: c.binding.Nodes.String(), profileNodes: c.binding.ProfileNodes.String()}
+		list.key.requests = p.Spec.RequestsKey
+		for i, filter := range c.binding.Selectors() {
+			list.key.selectors[i] = filter.String()
+		}
 		if p.Pin != "" {
 			list.key.only = NodeDomain(p.Pin)
 		} else if p.ForOneNode() {
