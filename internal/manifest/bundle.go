@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 
@@ -55,16 +56,16 @@ func (b *Bundle) Locate(field string) string {
 	return where + ": " + path
 }
 
+const defaultNamespace = "default"
+
 // An identity is what two objects must not share.
 type identity struct{ list, namespace, name string }
 
 // add appends an object. A pod or group that names no namespace gets the one given.
 func (b *Bundle) add(o document.Object, namespace string) identity {
 	settle := func(own *string) string {
-		if *own == "" {
-			*own = namespace
-		}
-		return orDefault(*own)
+		*own = cmp.Or(*own, namespace)
+		return cmp.Or(*own, defaultNamespace)
 	}
 	var id identity
 	switch m := o.Message.(type) {
@@ -81,11 +82,4 @@ func (b *Bundle) add(o document.Object, namespace string) identity {
 	}
 	b.origins[id.list] = append(b.origins[id.list], o.Origin)
 	return id
-}
-
-func orDefault(namespace string) string {
-	if namespace == "" {
-		return "default"
-	}
-	return namespace
 }

@@ -87,9 +87,6 @@ func (in *files) file(path string, listed bool) {
 	if in.seen[key] {
 		return
 	}
-	if in.seen == nil {
-		in.seen = map[string]bool{}
-	}
 	in.seen[key] = true
 
 	s := in.report.File(name)

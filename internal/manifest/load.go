@@ -7,6 +7,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -17,7 +18,6 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest/fleet"
 	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	"github.com/schedd-project/schedd/internal/manifest/native"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // progressObjects is how many objects are read between calls of Progress.
@@ -71,22 +71,15 @@ func (*NoObjectsError) Error() string {
 // lists every problem, a line each. Input with no objects is a *NoObjectsError.
 func Load(paths []string, o Options) (*Bundle, error) {
 	l := &loader{options: o, fleet: fleet.NewImporter(o.Instances)}
-	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file}
+	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file, seen: map[string]bool{}}
 	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{
-		Namespace: orDefault(o.Namespace), InferGroups: o.InferGroups, Stored: o.Stored, Deleting: o.Deleting,
+		Namespace: cmp.Or(o.Namespace, defaultNamespace), InferGroups: o.InferGroups, Together: o.Together, Stored: o.Stored, Deleting: o.Deleting,
 	})
 	l.compose = compose.NewImporter(&l.report, compose.Options{Namespace: o.Namespace, LookupEnv: o.LookupEnv, EnvFiles: o.EnvFiles})
 	for _, path := range paths {
 		l.files.path(path)
 	}
 	l.objects = slices.Concat(l.kubernetes.Finish(l.objects), l.compose.Finish(), l.fleet.Finish(l.report.File("--instances")))
-	if o.Together {
-		for _, object := range l.fromKubernetes {
-			if pod, ok := object.Message.(*v1.Pod); ok && pod.Spec != nil {
-				pod.Spec.Preempt = false
-			}
-		}
-	}
 
 	b := &Bundle{Intents: l.kubernetes.Intents(), origins: map[string][]document.Origin{}}
 	first := map[identity]document.Origin{}
@@ -113,10 +106,8 @@ type loader struct {
 	report  document.Report
 	files   files
 	objects []document.Object
-	// fromKubernetes are some of objects.
-	fromKubernetes []document.Object
-	current        file
-	told           int // how many objects Progress has heard of
+	current file
+	told    int // how many objects Progress has heard of
 
 	kubernetes *kubernetes.Importer
 	compose    *compose.Importer
@@ -154,8 +145,7 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	case n.Kind != document.Map:
 		s.Mismatch(n, "", "an object with a kind, in YAML or JSON")
 	case kubernetes.Recognize(n):
-		added := l.kubernetes.Add(s, n)
-		l.objects, l.fromKubernetes = append(l.objects, added...), append(l.fromKubernetes, added...)
+		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	case compose.Recognize(n):
 		l.compose.Add(s, n, l.current.name, l.current.listed)
 	case isNomadJSON(n):

@@ -21,7 +21,7 @@ type Plan struct {
 func LoadPlan(path string, o Options) (*Plan, error) {
 	var plan *Plan
 	var report document.Report
-	in := files{report: &report, stdin: o.Stdin, visit: func(f file) {
+	in := files{report: &report, stdin: o.Stdin, seen: map[string]bool{}, visit: func(f file) {
 		for n := range document.Parse(f.Scope, f.text) {
 			if plan != nil {
 				f.Errorf(n.Line, "a second plan starts here; apply one at a time")

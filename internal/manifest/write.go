@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bufio"
 	"io"
 
 	"google.golang.org/protobuf/proto"
@@ -12,18 +11,17 @@ import (
 // WriteYAML writes nodes, pods, groups, profiles and namespaces as native
 // documents, which Load reads back.
 func WriteYAML(w io.Writer, objects ...proto.Message) error {
-	out := bufio.NewWriter(w)
 	for i, m := range objects {
 		if i > 0 {
-			if _, err := out.WriteString("---\n"); err != nil {
+			if _, err := io.WriteString(w, "---\n"); err != nil {
 				return err
 			}
 		}
-		if err := native.WriteObject(out, m); err != nil {
+		if err := native.WriteObject(w, m); err != nil {
 			return err
 		}
 	}
-	return out.Flush()
+	return nil
 }
 
 // EncodeYAML writes any message as one YAML document, with the names and values

@@ -39,7 +39,7 @@ func (s *service) definition() (text string, err error) {
 			err = errors.New("its files give a field values that cannot be merged")
 		}
 	}()
-	merged, err := s.merged()
+	merged, err := mergeAsWritten(s.layers)
 	if err != nil {
 		return "", err
 	}
@@ -48,10 +48,8 @@ func (s *service) definition() (text string, err error) {
 	if merged["platform"] == nil {
 		delete(merged, "platform")
 	}
-	if deploy, ok := merged["deploy"].(map[string]any); ok {
-		delete(deploy, "replicas")
-	}
-	if deploy, _ := merged["deploy"].(map[string]any); len(deploy) == 0 {
+	deploy, _ := merged["deploy"].(map[string]any)
+	if delete(deploy, "replicas"); len(deploy) == 0 {
 		delete(merged, "deploy")
 	}
 	if image := s.in.get("image"); image.present() && len(image.at.file.unset[image.at.node]) == 0 {
@@ -72,14 +70,14 @@ func (s *service) definition() (text string, err error) {
 	return out.String(), nil
 }
 
-// merged returns the service's layers as one, with their variables as written.
+// mergeAsWritten returns a service's layers as one, with their variables as written.
 //
 // A value cannot do this. It knows the lines and the few fields that placement
 // reads, but not how Compose merges the rest: it would repeat a mount or a
 // variable that a later file replaces.
-func (s *service) merged() (merged map[string]any, err error) {
+func mergeAsWritten(layers []layer) (merged map[string]any, err error) {
 	merged = map[string]any{}
-	for _, l := range s.layers {
+	for _, l := range layers {
 		dropTagged(merged, l.written)
 		delete(merged, "extends") // its two forms do not merge
 		if merged, err = override.ExtendService(merged, plain(l.written).(map[string]any)); err != nil {
@@ -88,7 +86,7 @@ func (s *service) merged() (merged map[string]any, err error) {
 	}
 	delete(merged, "extends")
 	for key, list := range merged {
-		if len(s.layers) > 1 && key != "environment" {
+		if len(layers) > 1 && key != "environment" {
 			// This replaces the list in one. It fails on a mount whose variables hide
 			// its target, and then both mounts stay.
 			one := map[string]any{key: list}

@@ -36,7 +36,7 @@ type file struct {
 	substituted map[*document.Node]*document.Node // so that aliases cost nothing
 	unset       map[*document.Node][]string       // the variables that a substituted scalar lacked
 	warned      map[string]bool                   // of those variables
-	mentioned   map[*document.Node][]string       // the variables that a substituted scalar refers to
+	hasVariable map[*document.Node]bool           // of the substituted scalars
 	failures    int                               // of substitution
 }
 
@@ -55,7 +55,7 @@ func newFile(s document.Scope, root *document.Node, dir string, v *variables) *f
 	f := &file{
 		scope: s, root: root, dir: dir, variables: v, sound: map[*document.Node]bool{},
 		substituted: map[*document.Node]*document.Node{}, unset: map[*document.Node][]string{}, warned: map[string]bool{},
-		mentioned: map[*document.Node][]string{},
+		hasVariable: map[*document.Node]bool{},
 	}
 	if isVersion1(root) {
 		f.root, f.classic = &document.Node{Kind: document.Map, Line: root.Line}, true
@@ -72,9 +72,10 @@ func newFile(s document.Scope, root *document.Node, dir string, v *variables) *f
 			}
 		case field.Key == "jobs":
 			s.Notef(field.Line, "skipped: jobs, since schedd starts nothing on a trigger")
-		case field.Value.Get("image") != nil && !isExtension(field.Key) && !slices.Contains(topLevelKeys, field.Key):
+		case isExtension(field.Key) || slices.Contains(topLevelKeys, field.Key):
+		case field.Value.Get("image") != nil:
 			s.Errorf(field.Line, "unknown field %.80q; if it is a service, indent it under services", field.Key)
-		case !isExtension(field.Key) && !slices.Contains(topLevelKeys, field.Key):
+		default:
 			s.Errorf(field.Line, "unknown field %.80q in a Compose file%s", field.Key, suggest.DidYouMean(field.Key, topLevelKeys))
 		}
 	}
@@ -170,7 +171,7 @@ func (st *stack) layers(f *file, field document.Field, chain []*document.Node) [
 	if !f.sound[field.Value] {
 		return []layer{{}}
 	}
-	extends := valueOf(own.source).get("extends")
+	extends := own.valueAt("").get("extends")
 	if !extends.present() {
 		return []layer{own}
 	}

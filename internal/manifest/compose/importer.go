@@ -226,7 +226,7 @@ func (st *stack) translate(services []*service, namespace string, labelsRead map
 		s.addClassicRequests(forClassicSwarm)
 		objects = append(objects, document.Object{Message: s.group, Origin: s.origin})
 	}
-	warnOfStrangers(services)
+	warnOfUnknownNames(services)
 	if len(services) > 0 {
 		st.scope.ReliesOn(0, nodeLabels)
 		if project := services[0].group.GetNamespace(); namespace == "" && project != "" {

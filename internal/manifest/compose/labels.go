@@ -37,7 +37,7 @@ func (s *service) addLabels(read map[string]bool) {
 	for _, e := range s.in.get("labels").entries() {
 		switch key, text, _ := strings.Cut(e.whole, "="); {
 		case classicLabels[key] != "":
-		case len(e.variables()) > 0 && !read[key]:
+		case e.hasVariable() && !read[key]:
 			left = append(left, e)
 		default:
 			if e.at.node.IsTemplate() {
@@ -82,17 +82,14 @@ func (s *service) label(from value, key, text string) {
 // worth the risk of storing what a variable holds.
 func (s *service) addServiceLabels() {
 	var left []entry
-	labels := map[string]string{}
+	s.group.Labels = map[string]string{}
 	for _, e := range s.in.get("deploy", "labels").entries() {
 		key, text, _ := strings.Cut(e.whole, "=")
-		if text = strings.TrimSpace(text); len(e.variables()) == 0 && isLabel(key, text) && len(labels) < maxGroupLabels {
-			labels[key] = text
+		if text = strings.TrimSpace(text); !e.hasVariable() && isLabel(key, text) && len(s.group.Labels) < maxGroupLabels {
+			s.group.Labels[key] = text
 		} else {
 			left = append(left, e)
 		}
-	}
-	if len(labels) > 0 {
-		s.group.Labels = labels
 	}
 	if len(left) > 0 {
 		left[0].notef("those with a variable, or that schedd cannot hold, are only in the definition: %d, such as %.80q", len(left), left[0].key())

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -44,21 +43,12 @@ func (s *service) addClassicAffinity(r classicRule) {
 	switch {
 	case len(pods) == 0: // an error was reported
 	case !r.negated:
-		s.addAffinity(r.from, &v1.Affinity{Pods: pods.String(), Weight: weight})
+		addRule(s, r.from, "spec.affinities", &s.spec.Affinities, &v1.Affinity{Pods: pods.String(), Weight: weight})
 	default:
-		s.addConflict(r.from, &v1.Conflict{Pods: pods.String(), Weight: weight})
+		addRule(s, r.from, "spec.conflicts", &s.spec.Conflicts, &v1.Conflict{Pods: pods.String(), Weight: weight})
 		if !r.soft && !s.isAmong(pods) {
 			r.from.warnf("%.80q also keeps those containers off this service's nodes, where classic Swarm would let them come later", r.text)
 		}
-	}
-}
-
-func (s *service) addAffinity(from value, affinity *v1.Affinity) {
-	if !slices.ContainsFunc(s.spec.GetAffinities(), func(a *v1.Affinity) bool {
-		return a.GetPods() == affinity.GetPods() && a.GetWeight() == affinity.GetWeight()
-	}) {
-		s.mark(document.Path("spec.affinities").Index(len(s.spec.GetAffinities())), from)
-		s.spec.Affinities = append(s.spec.Affinities, affinity)
 	}
 }
 
@@ -109,7 +99,7 @@ func (s *service) addCompanions() {
 			s.neighbours = append(s.neighbours, neighbour{pods, from, name})
 		}
 		if len(pods) > 0 && len(s.spec.GetAffinities()) <= maxRules {
-			s.addAffinity(from, &v1.Affinity{Pods: pods.String()})
+			addRule(s, from, "spec.affinities", &s.spec.Affinities, &v1.Affinity{Pods: pods.String()})
 		}
 	}
 	for _, key := range []string{"network_mode", "net", "pid", "ipc"} {
@@ -141,9 +131,9 @@ func (s *service) isAmong(pods selector.Selector) bool {
 	return pods.Matches(&selector.Labels{Name: name + "-0", Namespace: namespace, Group: name, Own: s.spec.GetLabels()})
 }
 
-// warnOfStrangers warns of names that match no service. A conflict with one would
+// warnOfUnknownNames warns of names that match no service. A conflict with one would
 // do nothing, in silence.
-func warnOfStrangers(services []*service) {
+func warnOfUnknownNames(services []*service) {
 	for _, s := range services {
 		for _, n := range s.neighbours {
 			if n.name != "" && !slices.ContainsFunc(services, func(other *service) bool { return other.isAmong(n.pods) }) {

@@ -55,7 +55,7 @@ func (s *service) dropZeros(field zeroField) {
 		case !field.zero.MatchString(from.node.Text):
 			standing = l
 		case standing != nil && standing.owner != l.owner:
-			zero := value{v.path, []source{from}, from}
+			zero := from.valueAt(v.path)
 			zero.warnf("%q overrides nothing, as in docker stack; write !reset null to remove the earlier value", zero.text())
 			l.edit(field.keys[:len(field.keys)-1], func(n *document.Node) {
 				n.Fields = slices.DeleteFunc(n.Fields, func(f document.Field) bool { return f.Key == field.keys[len(field.keys)-1] })
@@ -103,9 +103,7 @@ func (s *service) dropRepublishedPorts() {
 	for _, from := range ports.sources {
 		var own []portSpan
 		for i, n := range from.node.Items {
-			item := valueOf(from.child(n, n.Line))
-			item.path = ports.path.Index(i)
-			if span, ok := spanOf(item, i); ok {
+			if span, ok := spanOf(from.child(n, n.Line).valueAt(ports.path.Index(i)), i); ok {
 				own = append(own, span)
 			}
 		}

@@ -10,9 +10,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/manifest/hostport"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // maxHostPorts is as many as a pod can have conflicts for.
@@ -41,7 +39,7 @@ func (p publishedPort) replaces(old publishedPort) bool {
 func (s *service) addHostPorts() {
 	var bound []publishedPort
 	for _, item := range s.in.get("ports").items() {
-		for _, config := range s.ports(item, len(bound) > 0) {
+		for _, config := range readPorts(item, s.classic, len(bound) > 0) {
 			config.Protocol, config.HostIP = strings.ToLower(cmp.Or(config.Protocol, "tcp")), cmp.Or(config.HostIP, "0.0.0.0")
 			port := publishedPort{config, item}
 			if bound = slices.DeleteFunc(bound, port.replaces); port.Mode == hostMode && port.Published != "" {
@@ -58,15 +56,15 @@ func (s *service) addHostPorts() {
 	}
 }
 
-// ports reads an item of ports. The short form of an ingress port matters only if
+// readPorts reads an item of ports. The short form of an ingress port matters only if
 // it may replace a host port, and a range of them is costly to write out.
-func (s *service) ports(item value, mayReplace bool) []types.ServicePortConfig {
+func readPorts(item value, classic, mayReplace bool) []types.ServicePortConfig {
 	defaultMode := ingressMode
-	if s.classic {
+	if classic {
 		defaultMode = hostMode
 	}
 	if text := item.at.node.Text; !item.isMap() {
-		if !s.classic && (!mayReplace || strings.Contains(text, "-")) {
+		if !classic && (!mayReplace || strings.Contains(text, "-")) {
 			return nil
 		}
 		ports, err := types.ParsePortConfig(text)
@@ -104,15 +102,6 @@ func (s *service) addHostPort(item value, port types.ServicePortConfig) {
 	case !slices.Contains([]string{"tcp", "udp", "sctp"}, port.Protocol):
 		item.errorf("expected the protocol tcp, udp or sctp, found %.80q", port.Protocol)
 	case number != 0: // otherwise Docker picks any free one
-		s.addConflict(item, hostport.Take(s.spec.Labels, port.Protocol, address, int32(number)))
-	}
-}
-
-func (s *service) addConflict(from value, conflict *v1.Conflict) {
-	if !slices.ContainsFunc(s.spec.GetConflicts(), func(c *v1.Conflict) bool {
-		return c.GetPods() == conflict.GetPods() && c.GetWeight() == conflict.GetWeight()
-	}) {
-		s.mark(document.Path("spec.conflicts").Index(len(s.spec.GetConflicts())), from)
-		s.spec.Conflicts = append(s.spec.Conflicts, conflict)
+		addRule(s, item, "spec.conflicts", &s.spec.Conflicts, hostport.Take(s.spec.Labels, port.Protocol, address, int32(number)))
 	}
 }

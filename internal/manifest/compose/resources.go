@@ -79,9 +79,6 @@ func (s *service) request(from value, name string, amount *resource.Quantity) {
 	if delete(s.spec.Requests, name); amount.IsZero() {
 		return
 	}
-	if s.spec.Requests == nil {
-		s.spec.Requests = map[string]string{}
-	}
 	s.spec.Requests[name] = amount.String()
 	s.mark(document.Path("spec.requests").Key(name), from)
 }

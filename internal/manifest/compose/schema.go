@@ -99,9 +99,7 @@ func explain(s source, field document.Field, message string) {
 			return
 		}
 	}
-	v := valueOf(s.child(n, line))
-	v.path = path
-	v.errorf("%.300s", rest)
+	s.child(n, line).valueAt(path).errorf("%.300s", rest)
 }
 
 // typeNames turns the names of JSON Schema into those of the other messages.

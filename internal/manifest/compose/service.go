@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/selector"
 	"github.com/schedd-project/schedd/internal/suggest"
@@ -37,7 +39,7 @@ type service struct {
 }
 
 func newService(st *stack, project, name string, layers []layer) *service {
-	spec := &v1.PodSpec{Labels: map[string]string{}}
+	spec := &v1.PodSpec{Labels: map[string]string{}, Requests: map[string]string{}}
 	s := &service{
 		stack: st, layers: layers, spec: spec, nodes: selector.Everything(),
 		group: &v1.Group{Namespace: project, Name: name, Spec: spec, Annotations: map[string]string{document.KindAnnotation: kind}},
@@ -62,7 +64,7 @@ func (s *service) merge() value {
 		l.scope, l.layer = l.file.scope.About("service", s.group.GetName()), i
 		sources = append(sources, l.source)
 	}
-	return valueOf(sources...)
+	return value{sources: sources, at: sources[len(sources)-1]}
 }
 
 // wanted reports whether the service has containers to place, and says why if not.
@@ -111,6 +113,14 @@ func (s *service) translate(labelsRead map[string]bool) {
 func (s *service) mark(path document.Path, from value) {
 	if from.present() && from.at.file == s.in.at.file {
 		s.origin.Mark(path, from.at.line)
+	}
+}
+
+// addRule appends a rule to the list at path, unless the list has it.
+func addRule[Rule proto.Message](s *service, from value, path document.Path, list *[]Rule, rule Rule) {
+	if !slices.ContainsFunc(*list, func(other Rule) bool { return proto.Equal(other, rule) }) {
+		s.mark(path.Index(len(*list)), from)
+		*list = append(*list, rule)
 	}
 }
 

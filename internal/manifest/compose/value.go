@@ -36,9 +36,8 @@ type value struct {
 	at      source // the last source, or else that of the nearest enclosing value
 }
 
-func valueOf(sources ...source) value {
-	return value{sources: sources, at: sources[len(sources)-1]}
-}
+// valueAt returns the value that s alone gives.
+func (s source) valueAt(path document.Path) value { return value{path, []source{s}, s} }
 
 func (v *value) add(s source) {
 	if s.node.Tag != "" {
@@ -71,12 +70,9 @@ func (v value) items() (items []value) {
 	for _, s := range v.sources {
 		s.scope.Expect(s.node, v.path, document.List, "a list")
 		for i, n := range s.node.Items {
-			if n.Tag == resetTag {
-				continue
+			if n.Tag != resetTag {
+				items = append(items, s.child(n, n.Line).valueAt(v.path.Index(i)))
 			}
-			item := valueOf(s.child(n, n.Line))
-			item.path = v.path.Index(i)
-			items = append(items, item)
 		}
 	}
 	return items
@@ -85,8 +81,7 @@ func (v value) items() (items []value) {
 // oneOrMore returns the items of a list for which a single value may stand.
 func (v value) oneOrMore() (items []value) {
 	for _, s := range v.sources {
-		one := value{v.path, []source{s}, s}
-		if s.node.Kind == document.List {
+		if one := s.valueAt(v.path); s.node.Kind == document.List {
 			items = append(items, one.items()...)
 		} else {
 			items = append(items, one)
@@ -113,8 +108,8 @@ func (v value) entries() (all []entry) {
 		var own []entry
 		replaced := map[string]bool{}
 		keep := func(n *document.Node, line int, whole string) {
-			e := entry{valueOf(s.child(n, line)), whole}
-			if e.path, replaced[e.key()] = v.path, true; n.Tag != resetTag {
+			e := entry{s.child(n, line).valueAt(v.path), whole}
+			if replaced[e.key()] = true; n.Tag != resetTag {
 				own = append(own, e)
 			}
 		}
@@ -153,8 +148,8 @@ func (v value) warnOfUnset() {
 	}
 }
 
-// variables returns the names that a scalar refers to, other than the project's.
-func (v value) variables() []string { return slices.Clone(v.at.file.mentioned[v.at.node]) }
+// hasVariable reports whether a scalar refers to a variable, other than the project's name.
+func (v value) hasVariable() bool { return v.at.file.hasVariable[v.at.node] }
 
 // count returns a whole number that is not negative.
 func (v value) count() int32 {

@@ -146,9 +146,7 @@ func (f *file) substituteText(n *document.Node) {
 	if crowdedLine(written) == 0 {
 		n.Text, err = template.Substitute(written, func(name string) (string, bool) {
 			text, ok := f.variables.lookup(name)
-			if _, seen := missing[name]; !seen && name != projectVariable {
-				f.mentioned[n] = append(f.mentioned[n], name)
-			}
+			f.hasVariable[n] = f.hasVariable[n] || name != projectVariable
 			missing[name] = !ok
 			return text, ok
 		})

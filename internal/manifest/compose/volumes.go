@@ -36,7 +36,7 @@ func (s *service) setSticky() {
 	var mounts []named
 	last := map[string]int{} // by target, since a later file replaces a mount
 	for _, item := range s.in.get("volumes").items() {
-		mount := s.mount(item)
+		mount := s.stack.mount(item)
 		if delete(last, mount.Target); mount.Type == types.VolumeTypeCluster {
 			item.warnf("the topology of a cluster volume is not translated; add a constraint for the nodes that reach it")
 		} else if mount.Type == types.VolumeTypeVolume && mount.Source != "" {
@@ -63,7 +63,7 @@ func (s *service) isOnNode(volume string) bool {
 }
 
 // mount reads an item of volumes, and says why if it only looks like a named volume.
-func (s *service) mount(item value) types.ServiceVolumeConfig {
+func (st *stack) mount(item value) types.ServiceVolumeConfig {
 	n := item.at.node
 	if item.isMap() {
 		mount := types.ServiceVolumeConfig{Type: n.TextOf("type"), Source: n.TextOf("source"), Target: n.TextOf("target")}
@@ -78,7 +78,7 @@ func (s *service) mount(item value) types.ServiceVolumeConfig {
 	case err != nil:
 		item.warnOfUnset()
 		item.warnf("is not taken for a named volume: %.200s", err)
-	case drive != nil && s.stack.declaresVolume(drive[1]):
+	case drive != nil && st.declaresVolume(drive[1]):
 		item.warnf("Docker reads %[1]s: as a Windows drive, so the volume %[1]q is not mounted and does not make the group sticky; give it a longer name", drive[1])
 	case mount.Type == types.VolumeTypeVolume && source.IsTemplate() && !swarmTemplate.MatchString(mount.Source):
 		// Rendered, it may as well be a path.

@@ -9,6 +9,7 @@ package document
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"iter"
 )
@@ -77,6 +78,9 @@ func (n *Node) TextOf(key string) string {
 	}
 	return ""
 }
+
+// ItemsOf returns the items under key, or none if there is no list.
+func (n *Node) ItemsOf(key string) []*Node { return cmp.Or(n.Get(key), &Node{}).Items }
 
 // String describes the node for a message.
 func (n *Node) String() string {

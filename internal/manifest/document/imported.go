@@ -23,17 +23,14 @@ const MergeFirst = "merge it first, with kubectl kustomize for example"
 // maxSourceBytes leaves room for the keys within what a spec's annotations may hold.
 const maxSourceBytes = 255 << 10
 
-// Annotate puts a definition, and the name of its format, into a spec. One that
-// is too large is left out with a warning, since placement does not need it.
+// Annotate makes a definition, and the name of its format, the annotations of a spec.
+// One that is too large is left out with a warning, since placement does not need it.
 func (s Scope) Annotate(spec *v1.PodSpec, line int, format, source string) {
 	if len(source) > maxSourceBytes {
 		s.Warnf(line, "the definition is left out of the annotations: it has %d bytes, and the most is %d", len(source), maxSourceBytes)
 		return
 	}
-	if spec.Annotations == nil {
-		spec.Annotations = map[string]string{}
-	}
-	spec.Annotations[sourceAnnotation], spec.Annotations[formatAnnotation] = source, format
+	spec.Annotations = map[string]string{sourceAnnotation: source, formatAnnotation: format}
 }
 
 // ReliesOn notes the labels that nodes need for an import to mean what it did.

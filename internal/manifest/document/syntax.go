@@ -52,12 +52,11 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 	failureWith := func(other ...[]byte) string {
 		return failureOf(slices.Concat(lines[min(from, number)-1:number-1], other))
 	}
-	closedBy := func(quote string) bool {
-		return failureWith(line) != "" && failureWith(line, []byte(" "+quote)) == ""
-	}
+	asWritten := failureWith(line)
+	closedBy := func(quote string) bool { return asWritten != "" && failureWith(line, []byte(" "+quote)) == "" }
 	// A symbol is the cause if a letter in its place makes a difference.
 	var symbol []byte
-	if at := leadingSymbol.FindSubmatchIndex(line); at != nil && failureWith(line[:at[2]], []byte("x"), line[at[3]:]) != failureWith(line) {
+	if at := leadingSymbol.FindSubmatchIndex(line); at != nil && failureWith(line[:at[2]], []byte("x"), line[at[3]:]) != asWritten {
 		symbol = line[at[2]:]
 	}
 	switch {

@@ -29,7 +29,7 @@ type translation struct {
 
 // translate gives a group, not a pod, because only a group's pod leaves a lost node.
 func (u *unit) translate(n name) *translation {
-	t := &translation{unit: u, name: n, origin: document.NewOrigin(u.About("unit", string(n)), 0), spec: &v1.PodSpec{}}
+	t := &translation{unit: u, name: n, origin: document.NewOrigin(u.About("unit", string(n)), 0), spec: &v1.PodSpec{Labels: map[string]string{}}}
 	t.Annotate(t.spec, 0, "fleet", u.text)
 	t.addNodes()
 	for _, it := range t.items(conflicts) {
@@ -43,7 +43,7 @@ func (u *unit) translate(n name) *translation {
 	t.group = &v1.Group{Name: string(n), Spec: t.spec, Annotations: map[string]string{document.KindAnnotation: kind}, StrictNodes: true}
 	if len(u.options[global]) > 0 {
 		t.group.Each = &v1.Each{}
-		t.label(globalLabel)
+		t.spec.Labels[globalLabel] = ""
 		if len(u.options[conflicts]) > 0 {
 			first := u.options[conflicts][0]
 			t.Warnf(first.line, "%s: a node with a conflicting unit gets a pending pod of this Global unit, where fleet would pass over it", first.key)
@@ -52,13 +52,6 @@ func (u *unit) translate(n name) *translation {
 		t.group.Replicas, t.group.Enforce = new(int32(1)), true
 	}
 	return t
-}
-
-func (t *translation) label(key string) {
-	if t.spec.Labels == nil {
-		t.spec.Labels = map[string]string{}
-	}
-	t.spec.Labels[key] = ""
 }
 
 // items returns the values of an option, with their specifiers replaced.

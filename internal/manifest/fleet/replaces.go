@@ -62,7 +62,7 @@ func (t *translation) addReplaces(wildcards []string) {
 	}
 	for _, it := range t.items(replaces) {
 		if units, ok := t.globTerms(it); ok {
-			t.label(replacesLabel(it.text))
+			t.spec.Labels[replacesLabel(it.text)] = ""
 			t.addConflict(it, slices.Concat(units, spared))
 		}
 	}

@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/schedd-project/schedd/internal/manifest/document"
 )
 
 type limitRangeSpec struct {
@@ -24,7 +22,7 @@ type limitRangeItem struct {
 }
 
 // limitRange records the requests that the containers of a namespace get by default.
-func (im *Importer) limitRange(o object) []document.Object {
+func (im *Importer) limitRange(o object) {
 	in, defaults := decode[manifest[limitRangeSpec, ignored]](o.Scope, o.root, ""), amounts{}
 	for _, item := range in.Spec.Limits {
 		custom := strings.Contains(item.Type, "/") // such as openshift.io/Image
@@ -38,7 +36,6 @@ func (im *Importer) limitRange(o object) []document.Object {
 	namespace := im.namespaceOf(in.Metadata)
 	maps.Copy(defaults, im.defaultRequests[namespace]) // the first LimitRange wins
 	im.defaultRequests[namespace] = defaults
-	return nil
 }
 
 type runtimeClass struct {
@@ -61,10 +58,9 @@ type runtimeScheduling struct {
 	Tolerations  []toleration `k8s:"tolerations"`
 }
 
-func (im *Importer) runtimeClass(o object) []document.Object {
+func (im *Importer) runtimeClass(o object) {
 	in := decode[runtimeClass](o.Scope, o.root, "")
 	im.runtimeClasses[in.Metadata.requireName(o.origin())] = in
-	return nil
 }
 
 // admit adds what an API server's default admission plugins would, unless it has.

@@ -5,13 +5,9 @@ package kubernetes
 // later dump lacks it.
 const BesideLabel = "schedd/beside"
 
-// standBeside labels a bare pod, if its workload has a group. w may be nil.
-func (p unfinishedPod) standBeside(w *workload) {
-	if w == nil || w.out == nil {
-		return
+// labelBeside labels a bare pod, if its workload has a group. w may be nil.
+func (p unfinishedPod) labelBeside(w *workload) {
+	if w != nil && w.out != nil {
+		p.out.Labels[BesideLabel] = w.out.GetName()
 	}
-	if p.out.Labels == nil {
-		p.out.Labels = map[string]string{}
-	}
-	p.out.Labels[BesideLabel] = w.out.GetName()
 }

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,18 +115,12 @@ func (im *Importer) numbersWithClaims(w *workload) (numbers []int) {
 // numberedClaims files the claims that end in a number under the rest of their names.
 func (s storage) numberedClaims() map[objectID][]int {
 	numbers := map[objectID][]int{}
-	add := func(id objectID) {
+	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(s.claims)), maps.Keys(s.reserved)) {
 		i := strings.LastIndexByte(id.name, '-')
 		if number, err := strconv.Atoi(id.name[i+1:]); err == nil && i > 0 {
 			stem := objectID{id.namespace, id.name[:i]}
 			numbers[stem] = append(numbers[stem], number)
 		}
-	}
-	for id := range s.claims {
-		add(id)
-	}
-	for id := range s.reserved {
-		add(id)
 	}
 	return numbers
 }

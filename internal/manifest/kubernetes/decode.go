@@ -57,6 +57,11 @@ func (s source) oneOf(field, value string, allowed ...string) bool {
 	return false
 }
 
+// oneOfOrEmpty is oneOf for a field that may be left out.
+func (s source) oneOfOrEmpty(field, value string, allowed ...string) bool {
+	return value == "" || s.oneOf(field, value, allowed...)
+}
+
 // A partial struct has only some of the fields of its Kubernetes type. In any
 // other struct an unknown field is an error. In a partial one it is an error if
 // it looks like a misspelt or misplaced placement field.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/order"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -18,14 +19,9 @@ func (w *workload) followsPods() bool { return w.dumped() && len(w.pods) > 0 }
 // model returns the pod that gives the group its spec: the newest, since it has what
 // admission adds to the template. One that is gated or being resized is a last resort.
 func (w *workload) model() unfinishedPod {
-	usual := func(p unfinishedPod) int {
-		if len(p.out.GetGates()) > 0 || p.status.resizing() {
-			return 0
-		}
-		return 1
-	}
+	unusual := func(p unfinishedPod) bool { return len(p.out.GetGates()) > 0 || p.status.resizing() }
 	return slices.MaxFunc(w.pods, func(a, b unfinishedPod) int {
-		return cmp.Or(cmp.Compare(usual(a), usual(b)), cmp.Compare(a.meta.CreationTimestamp, b.meta.CreationTimestamp))
+		return cmp.Or(order.TrueFirst(unusual(a), unusual(b)), cmp.Compare(a.meta.CreationTimestamp, b.meta.CreationTimestamp))
 	})
 }
 

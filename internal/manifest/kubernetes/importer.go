@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/suggest"
 )
@@ -25,6 +27,8 @@ type Options struct {
 	Namespace string
 	// InferGroups makes groups for the owners of pods that are not in the input.
 	InferGroups bool
+	// Together says that the pods will be placed as a set, and so must not preempt.
+	Together bool
 	// Stored, if set, finds the groups that the workloads have in the cluster.
 	Stored Lookup
 	// Deleting says that only names matter, and no pod will be placed.
@@ -75,12 +79,10 @@ func Recognize(n *document.Node) bool {
 	return hasMetadata || (hasVersion || hasItems) && n.Get("name") == nil
 }
 
-// A reader handles one object. It returns what the object translates to.
-type reader func(im *Importer, o object) []document.Object
-
-var readers = map[string]reader{
-	"Node":                       (*Importer).node,
-	"Namespace":                  (*Importer).namespaceObject,
+// readers has the function that handles each kind of object.
+var readers = map[string]func(*Importer, object){
+	"Node":                       readNode,
+	"Namespace":                  readNamespace,
 	"Pod":                        (*Importer).pod,
 	"KubeSchedulerConfiguration": (*Importer).schedulerConfiguration,
 	"Service":                    (*Importer).service,
@@ -90,8 +92,8 @@ var readers = map[string]reader{
 	"PersistentVolume":           (*Importer).volume,
 	"PersistentVolumeClaim":      (*Importer).claim,
 	"StorageClass":               (*Importer).storageClass,
-	"ConfigMap":                  (*Importer).configMap,
-	"CronJob":                    (*Importer).cronJob,
+	"ConfigMap":                  skipConfigMap,
+	"CronJob":                    skipCronJob,
 	kindReplicationController:    (*Importer).workload,
 	kindReplicaSet:               (*Importer).workload,
 	kindStatefulSet:              (*Importer).workload,
@@ -110,35 +112,41 @@ type object struct {
 	document.Scope
 	version, kind string
 	root          *document.Node
+	// emit takes a message that the object translates to.
+	emit emitter
 }
+
+type emitter func(proto.Message, document.Origin)
 
 func (o object) origin() document.Origin { return document.NewOrigin(o.Scope, o.root.Line) }
 
 // Add translates a document, which may be a List. Problems are reported to s.
-func (im *Importer) Add(s document.Scope, n *document.Node) []document.Object {
-	return im.add(s, n, "", "")
+func (im *Importer) Add(s document.Scope, n *document.Node) (objects []document.Object) {
+	im.add(s, n, "", "", func(m proto.Message, origin document.Origin) {
+		objects = append(objects, document.Object{Message: m, Origin: origin})
+	})
+	return objects
 }
 
 // add takes a version and kind to fall back on: the API server leaves them out
 // of the items of a list such as NodeList.
-func (im *Importer) add(s document.Scope, n *document.Node, version, kind string) []document.Object {
+func (im *Importer) add(s document.Scope, n *document.Node, version, kind string, emit emitter) {
 	if !s.Expect(n, "", document.Map, "a Kubernetes object") {
-		return nil
+		return
 	}
 	version, kind = cmp.Or(n.TextOf("apiVersion"), version), cmp.Or(n.TextOf("kind"), kind)
 	if kind == "" {
 		s.Errorf(n.Line, "this Kubernetes object has no kind; add one, as in kind: Pod")
-		return nil
+		return
 	}
 	items, hasItems := n.Field("items")
 	if itemKind, ok := strings.CutSuffix(kind, "List"); ok && hasItems {
-		var objects []document.Object
 		if items.Value.Kind != document.Null && s.Expect(items.Value, "items", document.List, "a list") {
 			for _, item := range items.Value.Items {
-				objects = append(objects, im.add(s, item, version, itemKind)...)
+				im.add(s, item, version, itemKind, emit)
 			}
 		}
-		return objects
+		return
 	}
 
 	name := n.Get("metadata").TextOf("name")
@@ -146,7 +154,7 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	case read != nil && n.Get("apiVersion") != nil && n.Get("apiVersion").IsTemplate():
 		s.Mismatch(n.Get("apiVersion"), "apiVersion", "text")
 	case builtIn && read != nil:
-		return read(im, object{s.About(subject(kind), name), version, kind, n})
+		read(im, object{s.About(subject(kind), name), version, kind, n, emit})
 	case builtIn && kind == "List":
 		s.Errorf(n.Line, "this List has no items")
 	case !kindName.MatchString(kind), builtIn && suggest.DidYouMean(kind, kinds) != "":
@@ -154,7 +162,6 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	default:
 		s.About(kind, name).Notef(n.Line, "skipped: schedd does not read the kind %.80q of %.80q", kind, version)
 	}
-	return nil
 }
 
 // isBuiltIn tells Kubernetes' own kinds from custom ones of the same name, such
@@ -174,7 +181,7 @@ func subject(kind string) string {
 	return kind
 }
 
-func (im *Importer) configMap(o object) []document.Object {
+func skipConfigMap(_ *Importer, o object) {
 	why := "schedd does not read ConfigMaps"
 	if data := o.root.Get("data"); data != nil {
 		for _, f := range data.Fields {
@@ -184,7 +191,6 @@ func (im *Importer) configMap(o object) []document.Object {
 		}
 	}
 	o.Notef(o.root.Line, "skipped: %s", why)
-	return nil
 }
 
 // Finish translates the pods and workloads, now that all they depend on is known. It
@@ -210,9 +216,9 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 	for _, p := range im.pods {
 		bare := p.message.GetGroup() == ""
 		if bare {
-			im.storage.tie(p.message, p.mounts)
+			tie(p.message, p.mounts, im.storage.nodesOf)
 			if id, ok := im.workloadOf(p); ok {
-				p.standBeside(im.owners[id])
+				p.labelBeside(im.owners[id])
 			}
 		}
 		switch {
@@ -224,6 +230,7 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 		case p.out.GetPriority() > im.lowestRunning:
 			p.out.Preempt = false // its group has had the warning
 		}
+		p.out.Preempt = p.out.Preempt && !im.options.Together
 	}
 	return objects
 }

@@ -1,8 +1,6 @@
 package kubernetes
 
-import (
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-)
+import v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 
 // startedAnnotation is "false" on the group of a Deployment that was paused when it was
 // made, and "true" once resuming it has chosen its size. Only a stored group's is read.
@@ -64,7 +62,7 @@ func (in Intent) Fits(stored *v1.Group) bool {
 	return in.TiedSize == nil || *in.TiedSize == keptSize(stored)
 }
 
-// keptSize is the size that a workload without replicas has over a stored group, or nil.
+// keptSize is the size that a workload without replicas has over a stored group, which may be nil.
 func keptSize(stored *v1.Group) int32 {
 	if stored == nil || stored.Replicas == nil || stored.GetStatus().GetDeleting() {
 		return 1

@@ -1,9 +1,6 @@
 package kubernetes
 
-import (
-	"github.com/schedd-project/schedd/internal/manifest/document"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-)
+import v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 
 // cordonTaint is what Kubernetes' node controller adds to an unschedulable node.
 const cordonTaint = "node.kubernetes.io/unschedulable"
@@ -34,7 +31,7 @@ type taint struct {
 	TimeAdded string `k8s:"timeAdded"`
 }
 
-func (im *Importer) node(o object) []document.Object {
+func readNode(_ *Importer, o object) {
 	in, origin := decode[manifest[nodeSpec, nodeStatus]](o.Scope, o.root, ""), o.origin()
 	node := &v1.Node{Name: in.Metadata.requireName(origin), Labels: in.Metadata.Labels.copyTo(origin, "labels")}
 
@@ -58,7 +55,7 @@ func (im *Importer) node(o object) []document.Object {
 		}
 		appendMarked(&node.Taints, &v1.Taint{Key: t.Key, Value: t.Value, Effect: effect}, origin, "taints", t.source)
 	}
-	return []document.Object{{Message: node, Origin: origin}}
+	o.emit(node, origin)
 }
 
 func parseEffect(in source, effect string) v1.Taint_Effect {
@@ -73,13 +70,12 @@ var admissionAnnotations = []string{
 	"openshift.io/node-selector",
 }
 
-func (im *Importer) namespaceObject(o object) []document.Object {
+func readNamespace(_ *Importer, o object) {
 	meta, origin := decode[manifest[ignored, ignored]](o.Scope, o.root, "").Metadata, o.origin()
 	for _, key := range admissionAnnotations {
 		if value := meta.node.Get("annotations").Get(key); value != nil && value.Text != "" {
 			o.Warnf(value.Line, "the annotation %s is not translated; put the rule in a profile or in the pods", key)
 		}
 	}
-	namespace := &v1.Namespace{Name: meta.requireName(origin), Labels: meta.Labels.copyTo(origin, "labels")}
-	return []document.Object{{Message: namespace, Origin: origin}}
+	o.emit(&v1.Namespace{Name: meta.requireName(origin), Labels: meta.Labels.copyTo(origin, "labels")}, origin)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/selector"
 )
 
@@ -24,12 +23,11 @@ type service struct {
 	terms     labelTerms
 }
 
-func (im *Importer) service(o object) []document.Object {
+func (im *Importer) service(o object) {
 	in := decode[manifest[serviceSpec, ignored]](o.Scope, o.root, "")
 	if terms := in.Spec.Selector.equalities(ownLabels); len(terms) > 0 {
 		im.services = append(im.services, service{im.namespaceOf(in.Metadata), terms})
 	}
-	return nil
 }
 
 // A serviceIndex files each service under one label that its pods must have.

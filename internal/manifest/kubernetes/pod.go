@@ -51,16 +51,16 @@ type unfinishedPod struct {
 	mounts  []mount
 }
 
-func (im *Importer) pod(o object) []document.Object {
+func (im *Importer) pod(o object) {
 	in, origin := decode[manifest[podSpec, podStatus]](o.Scope, o.root, ""), o.origin()
 	bound := in.Spec.NodeName != ""
 	switch {
 	case in.Status.Phase == "Succeeded" || in.Status.Phase == "Failed":
 		o.Notef(o.root.Line, "skipped: it has finished")
-		return nil
+		return
 	case in.Metadata.DeletionTimestamp != "" && !bound:
 		o.Notef(o.root.Line, "skipped: it has no node and is being deleted")
-		return nil
+		return
 	}
 	t := newTemplate(im.namespaceOf(in.Metadata), in.Metadata, in.Spec, origin)
 	if bound {
@@ -81,7 +81,7 @@ func (im *Importer) pod(o object) []document.Object {
 	}
 	im.pods = append(im.pods, unfinishedPod{template: t, message: pod, bound: bound})
 	im.podNames[objectID{t.namespace, pod.GetName()}] = true
-	return []document.Object{{Origin: origin, Message: pod}}
+	o.emit(pod, origin)
 }
 
 func (im *Importer) translatePod(p *unfinishedPod) {

@@ -31,7 +31,7 @@ type priorityClass struct {
 
 func (priorityClass) unread() []string { return []string{"apiVersion", "kind", "description"} }
 
-func (im *Importer) priorityClass(o object) []document.Object {
+func (im *Importer) priorityClass(o object) {
 	in := decode[priorityClass](o.Scope, o.root, "")
 	checkPolicy(in.source, in.PreemptionPolicy)
 	class := priority{in.Value, in.PreemptionPolicy}
@@ -40,13 +40,10 @@ func (im *Importer) priorityClass(o object) []document.Object {
 	if in.GlobalDefault && (im.defaultPriority == nil || class.value < im.defaultPriority.value) {
 		im.defaultPriority = &class
 	}
-	return nil
 }
 
 func checkPolicy(in source, policy string) {
-	if policy != "" {
-		in.oneOf("preemptionPolicy", policy, "PreemptLowerPriority", preemptNever)
-	}
+	in.oneOfOrEmpty("preemptionPolicy", policy, "PreemptLowerPriority", preemptNever)
 }
 
 // learnPriority lets a pod of a dump stand for its class, from which admission has

@@ -81,10 +81,10 @@ func profileName(schedulerName string) string {
 	return strings.ReplaceAll(schedulerName, "/", ":")
 }
 
-func (im *Importer) schedulerConfiguration(o object) []document.Object {
+func (im *Importer) schedulerConfiguration(o object) {
 	if _, version, _ := strings.Cut(o.version, "/"); o.version != "" && !slices.Contains(configurationVersions, version) {
 		o.Errorf(cmp.Or(o.root.Get("apiVersion"), o.root).Line, "the version %.80q is not read; rewrite the configuration as kubescheduler.config.k8s.io/v1", o.version)
-		return nil
+		return
 	}
 	in := decode[schedulerConfiguration](o.Scope, o.root, "")
 	if len(in.Extenders) > 0 {
@@ -93,14 +93,12 @@ func (im *Importer) schedulerConfiguration(o object) []document.Object {
 	if len(in.Profiles) == 0 {
 		in.Profiles = []schedulerProfile{{source: in.source}}
 	}
-	var objects []document.Object
 	for _, p := range in.Profiles {
 		name := profileName(p.SchedulerName)
 		im.profiles[name] = true
 		origin := document.NewOrigin(o.About("profile", name), p.node.Line)
-		objects = append(objects, document.Object{Message: p.translate(name, origin), Origin: origin})
+		o.emit(p.translate(name, origin), origin)
 	}
-	return objects
 }
 
 func (p schedulerProfile) translate(name string, origin document.Origin) *v1.Profile {
@@ -144,7 +142,7 @@ func systemSpreads() []*v1.Spread {
 
 func (a spreadArgs) translate(origin document.Origin) []*v1.Spread {
 	if a.DefaultingType != "List" {
-		if (a.DefaultingType == "" || a.oneOf("defaultingType", a.DefaultingType, "System", "List")) && len(a.DefaultConstraints) > 0 {
+		if a.oneOfOrEmpty("defaultingType", a.DefaultingType, "System", "List") && len(a.DefaultConstraints) > 0 {
 			a.errorf("defaultConstraints", "only allowed with defaultingType: List")
 		}
 		return systemSpreads()
@@ -171,13 +169,12 @@ func (a fitArgs) translate() v1.Profile_Strategy {
 		s.warnf("resources", "resource weights are not translated: a node's load is its largest allocated share of any resource")
 	}
 	switch s.Type {
-	case "":
 	case "MostAllocated":
 		return v1.Profile_PACK
 	case "RequestedToCapacityRatio":
 		s.warnf("type", "RequestedToCapacityRatio is not translated: the least loaded node is chosen; MostAllocated packs")
 	default:
-		s.oneOf("type", s.Type, "LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")
+		s.oneOfOrEmpty("type", s.Type, "LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")
 	}
 	return v1.Profile_STRATEGY_UNSPECIFIED
 }

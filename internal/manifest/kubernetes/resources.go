@@ -87,9 +87,7 @@ func (t template) containerRequests(defaults amounts) amounts {
 	}
 	running, starting := amounts{}, amounts{}
 	for _, c := range t.in.InitContainers {
-		if c.RestartPolicy != "" {
-			c.oneOf("restartPolicy", c.RestartPolicy, "Always", "OnFailure", "Never")
-		}
+		c.oneOfOrEmpty("restartPolicy", c.RestartPolicy, "Always", "OnFailure", "Never")
 		if c.isSidecar() {
 			running.add(t.status.held("initContainerStatuses", c, requestsOf(c)))
 			continue

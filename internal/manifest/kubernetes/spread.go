@@ -42,12 +42,8 @@ func (c spreadConstraint) translate() *v1.Spread {
 	if soft && c.MinDomains != nil {
 		c.errorf("minDomains", "only allowed with whenUnsatisfiable: DoNotSchedule")
 	}
-	if c.NodeAffinityPolicy != "" {
-		c.oneOf("nodeAffinityPolicy", c.NodeAffinityPolicy, "Honor", "Ignore")
-	}
-	if c.NodeTaintsPolicy != "" {
-		c.oneOf("nodeTaintsPolicy", c.NodeTaintsPolicy, "Honor", "Ignore")
-	}
+	c.oneOfOrEmpty("nodeAffinityPolicy", c.NodeAffinityPolicy, "Honor", "Ignore")
+	c.oneOfOrEmpty("nodeTaintsPolicy", c.NodeTaintsPolicy, "Honor", "Ignore")
 	return &v1.Spread{
 		Per:           domain(c.source, c.TopologyKey),
 		MaxSkew:       new(c.MaxSkew),

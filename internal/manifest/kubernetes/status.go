@@ -15,17 +15,10 @@ type podStatus struct {
 
 func (podStatus) unread() []string { return nil }
 
-func (s podStatus) list(field string) []*document.Node {
-	if list := s.node.Get(field); list != nil {
-		return list.Items
-	}
-	return nil
-}
-
 // held returns what a running container counts for. While it is resized that is the
 // larger of what it asks for and what it has, unless the kubelet has refused the resize.
 func (s podStatus) held(statuses string, c container, asked amounts) amounts {
-	list := s.list(statuses)
+	list := s.node.ItemsOf(statuses)
 	i := slices.IndexFunc(list, func(status *document.Node) bool { return c.Name != nil && status.TextOf("name") == c.Name.Text })
 	if i < 0 || list[i].Get("resources") == nil {
 		return asked
@@ -46,7 +39,7 @@ func (s podStatus) held(statuses string, c container, asked amounts) amounts {
 }
 
 func (s podStatus) condition(kind string) *document.Node {
-	for _, c := range s.list("conditions") {
+	for _, c := range s.node.ItemsOf("conditions") {
 		if c.TextOf("type") == kind {
 			return c
 		}

@@ -49,11 +49,10 @@ func (claimSpec) unread() []string {
 	return []string{"dataSource", "dataSourceRef", "volumeAttributesClassName"}
 }
 
-func (im *Importer) claim(o object) []document.Object {
+func (im *Importer) claim(o object) {
 	in := decode[claim](o.Scope, o.root, "")
 	im.storage.claims[objectID{im.namespaceOf(in.Metadata), in.Metadata.requireName(o.origin())}] = in
 	im.storage.named[in.Spec.VolumeName] = true
-	return nil
 }
 
 type volumeSpec struct {
@@ -82,7 +81,7 @@ type volume struct {
 	nodes  selector.Selector
 }
 
-func (im *Importer) volume(o object) []document.Object {
+func (im *Importer) volume(o object) {
 	in := decode[manifest[volumeSpec, ignored]](o.Scope, o.root, "")
 	v := &volume{volumeSpec: in.Spec, name: in.Metadata.requireName(o.origin()), labels: in.Metadata.Labels.asLabels(), size: parseAmounts(in.Spec.Capacity)}
 	v.nodes = intersect(in.Spec.NodeAffinity.translate(), zonesOf(v.labels.Own))
@@ -93,7 +92,6 @@ func (im *Importer) volume(o object) []document.Object {
 	if phase := in.Status.TextOf("phase"); v.ClaimRef.TextOf("name") != "" && phase != "Released" && phase != "Failed" {
 		im.storage.reserved[objectID{cmp.Or(v.ClaimRef.TextOf("namespace"), im.options.Namespace), v.ClaimRef.TextOf("name")}] = v
 	}
-	return nil
 }
 
 func (a volumeAffinity) translate() selector.Selector {
@@ -162,18 +160,17 @@ type topologyRequirement struct {
 	Values []string `k8s:"values"`
 }
 
-func (im *Importer) storageClass(o object) []document.Object {
+func (im *Importer) storageClass(o object) {
 	in := decode[storageClass](o.Scope, o.root, "")
 	im.storage.classes[in.Metadata.requireName(o.origin())] = in
 	notes, other := in.Metadata.Annotations, im.storage.defaultClass
 	if notes.TextOf("storageclass.kubernetes.io/is-default-class") != "true" && notes.TextOf("storageclass.beta.kubernetes.io/is-default-class") != "true" {
-		return nil
+		return
 	}
 	// Of several defaults Kubernetes takes the newest, and then the first by name.
 	if other == nil || cmp.Or(cmp.Compare(other.Metadata.CreationTimestamp, in.Metadata.CreationTimestamp), cmp.Compare(in.Metadata.Name, other.Metadata.Name)) < 0 {
 		im.storage.defaultClass = in
 	}
-	return nil
 }
 
 func (c *storageClass) provisions() bool {

@@ -100,8 +100,6 @@ func narrow(spec *v1.PodSpec, allowed selector.Selector) {
 }
 
 // tie keeps one pod to the nodes that its mounts allow, and reports whether they rule out any.
-func (s storage) tie(pod *v1.Pod, mounts []mount) bool { return tie(pod, mounts, s.nodesOf) }
-
 func tie(pod *v1.Pod, mounts []mount, nodesOf func(mount) selector.Selector) bool {
 	nodes := selector.Everything()
 	for _, m := range mounts {

@@ -103,7 +103,7 @@ type workload struct {
 	intent      Intent
 }
 
-func (im *Importer) workload(o object) []document.Object {
+func (im *Importer) workload(o object) {
 	in, origin := decode[manifest[workloadSpec, workloadStatus]](o.Scope, o.root, ""), o.origin()
 	spec := in.Spec
 	w := &workload{
@@ -128,7 +128,6 @@ func (im *Importer) workload(o object) []document.Object {
 	default:
 		w.idle = false
 	}
-	return nil
 }
 
 // readOptions reads the fields that only some kinds have.
@@ -139,7 +138,7 @@ func (w *workload) readOptions(spec workloadSpec, status workloadStatus) {
 	case kindDeployment:
 		w.unstarted = spec.Paused && cmp.Or(status.node.TextOf("replicas"), "0") == "0"
 	case kindJob:
-		w.indexed = spec.CompletionMode != "" && spec.oneOf("completionMode", spec.CompletionMode, "NonIndexed", "Indexed") && spec.CompletionMode == "Indexed"
+		w.indexed = spec.oneOfOrEmpty("completionMode", spec.CompletionMode, "NonIndexed", "Indexed") && spec.CompletionMode == "Indexed"
 	case kindStatefulSet:
 		if w.firstNumber = spec.Ordinals.Start; w.firstNumber < 0 {
 			spec.Ordinals.errorf("start", "give a number of 0 or more")
@@ -150,9 +149,8 @@ func (w *workload) readOptions(spec workloadSpec, status workloadStatus) {
 	}
 }
 
-func (im *Importer) cronJob(o object) []document.Object {
+func skipCronJob(_ *Importer, o object) {
 	o.Notef(o.root.Line, "skipped: schedd starts nothing on a schedule; apply the Jobs that it makes")
-	return nil
 }
 
 // selector returns the workload's selector, or else the template's labels. All
