@@ -17,8 +17,8 @@ import (
 const lateChangesWait = 30 * time.Second
 
 // lateChanges are those that come between the save and the restore, and so are in
-// neither. Nothing can stop writers, and a restore that insisted on a lull might
-// never run. So a watch writes them down, until the restore makes it resync.
+// neither. Nothing can stop writers, and a restore that waited for none to come might
+// never run. So a watch records them, until the restore makes it resync.
 type lateChanges struct {
 	stop   context.CancelFunc
 	ended  chan struct{}

@@ -12,6 +12,7 @@ import (
 	"github.com/schedd-project/schedd/internal/backup/inventory"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -91,11 +92,8 @@ func undoCommand(conn *session.Session, path string) string {
 	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
-	words := []string{"schedctl"}
-	for _, word := range append(conn.Arguments(), "snapshot", "restore", path) {
-		words = append(words, shellWord(word))
-	}
-	return strings.Join(words, " ")
+	words := append(conn.Arguments(), "snapshot", "restore", path)
+	return "schedctl " + strings.Join(object.Map(words, shellWord), " ")
 }
 
 var plainShellWord = regexp.MustCompile(`^[\w./:,@%+-]+$`)

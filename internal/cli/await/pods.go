@@ -141,8 +141,8 @@ func FollowPods(ctx context.Context, s *session.Session, pods []*v1.Pod, revisio
 	if !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Namespace != pods[0].Namespace }) {
 		request.Namespace = pods[0].Namespace
 	}
-	if term, err := selector.NewTerm(selector.Name, selector.In, object.Names(pods)...); err == nil && len(pods) <= lookup.NamesPerSelector {
-		request.Selector = term.String()
+	if len(pods) <= lookup.NamesPerSelector {
+		request.Selector = object.OneOf(selector.Name, object.Names(pods)...)
 	}
 	byUID := make(map[string]*v1.Pod, len(pods))
 	for _, pod := range pods {

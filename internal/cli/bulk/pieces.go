@@ -93,11 +93,7 @@ func Split(input []Item, maxObjects int) []Piece {
 
 // Pick returns the part of one of the input's lists that a piece has.
 func Pick[T any](all []T, indexes []int) []T {
-	picked := make([]T, len(indexes))
-	for i, index := range indexes {
-		picked[i] = all[index]
-	}
-	return picked
+	return object.Map(indexes, func(i int) T { return all[i] })
 }
 
 var listElement = regexp.MustCompile(`(?s)^(\w+)\[([0-9]+)\](.*)$`)

@@ -25,7 +25,7 @@ type Stored struct {
 	groups map[object.Key]*v1.Group // nil for one that was found not to exist
 }
 
-// NewStored has read nothing yet. With stale, it takes one member's word.
+// NewStored has read nothing yet. With stale, any member may answer.
 func NewStored(conn *session.Session, stale bool) *Stored {
 	return &Stored{conn, stale, map[object.Key]*v1.Group{}}
 }

@@ -106,11 +106,8 @@ func podsLike(ctx context.Context, s *session.Session, list *v1.ListPodsRequest,
 
 // groupsNamed looks in every namespace.
 func groupsNamed(ctx context.Context, s *session.Session, name string) []*v1.Group {
-	term, err := selector.NewTerm(selector.Group, selector.In, name)
-	if err != nil {
-		return nil
-	}
-	r, _ := session.Send(ctx, s, (*client.Client).ListGroups, &v1.ListGroupsRequest{Selector: term.String(), AllNamespaces: true}, locate.None)
+	request := &v1.ListGroupsRequest{Selector: object.OneOf(selector.Group, name), AllNamespaces: true}
+	r, _ := session.Send(ctx, s, (*client.Client).ListGroups, request, locate.None)
 	return r.GetGroups()
 }
 

@@ -95,7 +95,7 @@ func (c *explainCommand) podsToExplain(cmd *cobra.Command, names []string) (*v1.
 	case len(c.input.Files) == 0 && len(names) == 0:
 		return nil, nil, exit.Usagef("give the name of a pod, or a manifest with -f FILE").WithHelp(cmd)
 	case len(c.input.Files) == 0:
-		return &v1.ExplainRequest{Stored: c.conn.Scope.PodRefs(names)}, locate.Arguments(listStored, "pod", names), nil
+		return &v1.ExplainRequest{Stored: object.Map(names, c.conn.Scope.PodRef)}, locate.Arguments(listStored, "pod", names), nil
 	case len(names) > 0:
 		return nil, nil, exit.Usagef("give names or -f FILE, not both").WithHelp(cmd)
 	}
@@ -144,9 +144,7 @@ func detachFromGroups(b *manifest.Bundle) {
 			continue
 		}
 		pod.Group, pod.Spec = "", proto.CloneOf(cmp.Or(pod.Spec, g.Spec, &v1.PodSpec{}))
-		if peers, err := selector.NewTerm(selector.Group, selector.In, g.Name); err == nil {
-			pod.Spec.Peers = cmp.Or(pod.Spec.Peers, peers.String())
-		}
+		pod.Spec.Peers = cmp.Or(pod.Spec.Peers, object.OneOf(selector.Group, g.Name))
 		spellOutLabels(pod)
 	}
 }

@@ -54,9 +54,7 @@ func CompleteMember(s *session.Session) cobra.CompletionFunc {
 		if len(args) == 0 {
 			s.Timeout = min(s.Timeout, completionTimeout)
 			status, _ := session.Send(cmd.Context(), s, (*client.Client).Status, &v1.StatusRequest{Local: true}, locate.None)
-			for _, m := range status.GetMembers() {
-				names = append(names, m.Name)
-			}
+			names = object.Names(status.GetMembers())
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -110,9 +110,5 @@ func newListing[O object.Object](response proto.Message, objects []O, err error)
 	if err != nil {
 		return Listing{}, err
 	}
-	l := Listing{Response: response}
-	for _, o := range objects {
-		l.Objects = append(l.Objects, o)
-	}
-	return l, nil
+	return Listing{response, object.Map(objects, func(o O) object.Object { return o })}, nil
 }

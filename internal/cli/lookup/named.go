@@ -68,11 +68,7 @@ func inBatches[O object.Namespaced](objects []O, key string, list func(namespace
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		for names := range slices.Chunk(byNamespace[namespace], NamesPerSelector) {
-			term, err := selector.NewTerm(key, selector.In, names...)
-			if err != nil {
-				return err
-			}
-			if err := list(namespace, term.String()); err != nil {
+			if err := list(namespace, object.OneOf(key, names...)); err != nil {
 				return err
 			}
 		}
@@ -83,11 +79,8 @@ func inBatches[O object.Namespaced](objects []O, key string, list func(namespace
 // Nodes returns those of the nodes that exist.
 func Nodes(ctx context.Context, s *session.Session, all []string) (nodes []*v1.Node, _ error) {
 	for names := range slices.Chunk(all, NamesPerSelector) {
-		term, err := selector.NewTerm(selector.Name, selector.In, names...)
-		if err != nil {
-			return nil, err
-		}
-		r, err := session.Send(ctx, s, session.Paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: term.String()}, locate.None)
+		request := &v1.ListNodesRequest{Selector: object.OneOf(selector.Name, names...)}
+		r, err := session.Send(ctx, s, session.Paged((*client.Client).AllNodes), request, locate.None)
 		if err != nil {
 			return nil, err
 		}

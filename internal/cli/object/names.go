@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -55,15 +56,6 @@ func (s *Scope) PodRef(arg string) *v1.PodRef {
 	return &v1.PodRef{Namespace: s.Current(), Name: arg}
 }
 
-// PodRefs is PodRef for each of args.
-func (s *Scope) PodRefs(args []string) []*v1.PodRef {
-	refs := make([]*v1.PodRef, len(args))
-	for i, arg := range args {
-		refs[i] = s.PodRef(arg)
-	}
-	return refs
-}
-
 // GroupRef is PodRef for a group.
 func (s *Scope) GroupRef(arg string) *v1.GroupRef {
 	ref := s.PodRef(arg)
@@ -79,12 +71,12 @@ func (s *Scope) Phrase(allNamespaces bool) string {
 }
 
 // Names returns the names of objects, without their namespaces.
-func Names[O Object](objects []O) []string {
-	names := make([]string, len(objects))
-	for i, o := range objects {
-		names[i] = o.GetName()
-	}
-	return names
+func Names[O Object](objects []O) []string { return Map(objects, O.GetName) }
+
+// OneOf returns the selector in which key is one of names. There must be a name.
+func OneOf(key string, names ...string) string {
+	term, _ := selector.NewTerm(key, selector.In, names...) // it refuses only a bad key, or no names
+	return term.String()
 }
 
 // Distinct drops repeated names and keeps the order of the rest.

@@ -62,13 +62,18 @@ func NewKey(namespace, name string) Key { return Key{cmp.Or(namespace, DefaultNa
 // KeyOf returns the key of the pod or group that o is, or is about.
 func KeyOf(o Namespaced) Key { return NewKey(o.GetNamespace(), o.GetName()) }
 
+// Map returns f of each item.
+func Map[From, To any](items []From, f func(From) To) []To {
+	mapped := make([]To, len(items))
+	for i, item := range items {
+		mapped[i] = f(item)
+	}
+	return mapped
+}
+
 // Messages converts the type of a slice.
 func Messages[O Object](objects []O) []proto.Message {
-	messages := make([]proto.Message, len(objects))
-	for i, o := range objects {
-		messages[i] = o
-	}
-	return messages
+	return Map(objects, func(o O) proto.Message { return o })
 }
 
 // RefTo refers to this very pod, and to no later one of its name.

@@ -132,11 +132,11 @@ func (p *Printer) Print(response proto.Message, asText func()) error {
 func (p *Printer) PrintValue(result any, asText func()) error {
 	switch p.Format {
 	case JSON:
-		compact, err := json.Marshal(result)
+		indented, err := json.MarshalIndent(result, "", "  ")
 		if err != nil {
 			return err
 		}
-		return p.indentJSON(compact)
+		return p.writeJSON(string(indented))
 	case YAML:
 		encoder := yaml.NewEncoder(p)
 		encoder.SetIndent(2)
@@ -151,33 +151,23 @@ func (p *Printer) PrintValue(result any, asText func()) error {
 
 // PrintJSON prints a message as indented JSON, whatever the format.
 func (p *Printer) PrintJSON(m proto.Message) error {
-	compact, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
-	if err != nil {
-		return err
-	}
-	return p.indentJSON(compact)
-}
-
-func (p *Printer) indentJSON(compact []byte) error {
-	// protojson varies its spacing from build to build.
-	var indented bytes.Buffer
-	if err := json.Indent(&indented, compact, "", "  "); err != nil {
-		return err
-	}
-	return p.writeJSON(indented.String())
+	return p.printMessage(m, func(to *bytes.Buffer, text []byte) error { return json.Indent(to, text, "", "  ") })
 }
 
 // PrintJSONLine prints a message on one line.
-func (p *Printer) PrintJSONLine(m proto.Message) error {
-	spaced, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+func (p *Printer) PrintJSONLine(m proto.Message) error { return p.printMessage(m, json.Compact) }
+
+// printMessage lays the JSON out again, since protojson varies its spacing from build to build.
+func (p *Printer) printMessage(m proto.Message, layOut func(*bytes.Buffer, []byte) error) error {
+	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
 	if err != nil {
 		return err
 	}
-	var line bytes.Buffer
-	if err := json.Compact(&line, spaced); err != nil {
+	var laidOut bytes.Buffer
+	if err := layOut(&laidOut, text); err != nil {
 		return err
 	}
-	return p.writeJSON(line.String())
+	return p.writeJSON(laidOut.String())
 }
 
 func (p *Printer) writeJSON(text string) error {

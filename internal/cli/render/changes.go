@@ -237,10 +237,7 @@ func (c Changes) NoteLater(l LaterSteps) {
 
 // Warnings prints the server's warnings, each once.
 func Warnings(out *output.Printer, warnings []*v1.Warning, where locate.Locator) {
-	var lines []string
-	for _, w := range warnings {
-		lines = append(lines, where.Describe(w.GetField(), w.GetMessage()))
-	}
+	lines := object.Map(warnings, func(w *v1.Warning) string { return where.Describe(w.GetField(), w.GetMessage()) })
 	for _, line := range object.Distinct(lines) {
 		out.Notef("warning: %s", line)
 	}

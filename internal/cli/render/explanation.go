@@ -124,10 +124,7 @@ func printCauses(out *output.Printer, e *v1.Explanation, causes []numberedCause)
 			t.Add("", "", "", "  "+c.Detail)
 		}
 		if len(c.Pods) > 0 && c.Owner != v1.Cause_OWNER_PLACED_POD { // whose rule already names them
-			names := make([]string, len(c.Pods))
-			for i, pod := range c.Pods {
-				names[i] = strings.TrimPrefix(pod, out.Scope.Current()+"/")
-			}
+			names := object.Map(c.Pods, func(pod string) string { return strings.TrimPrefix(pod, out.Scope.Current()+"/") })
 			t.Add("", "", "", "  pods in the way include "+strings.Join(names, ", "))
 		}
 	}

@@ -153,18 +153,15 @@ func GroupCounts(s *v1.GroupStatus) string {
 		return output.Count(s.GetPlaced()+s.GetPending(), "pod") + " left to release"
 	}
 	counts := fmt.Sprintf("%d of %d placed", livePods(s), s.GetDesired())
-	if s.GetLost() > 0 {
-		counts += fmt.Sprintf(", %d lost", s.GetLost())
+	add := func(n int32, state string) {
+		if n > 0 {
+			counts += fmt.Sprintf(", %d %s", n, state)
+		}
 	}
-	if s.GetPending() > 0 {
-		counts += fmt.Sprintf(", %d pending", s.GetPending())
-	}
-	if s.GetOutdated() > 0 {
-		counts += fmt.Sprintf(", %d outdated", s.GetOutdated())
-	}
-	if s.GetViolating() > 0 {
-		counts += fmt.Sprintf(", %d violating", s.GetViolating())
-	}
+	add(s.GetLost(), "lost")
+	add(s.GetPending(), "pending")
+	add(s.GetOutdated(), "outdated")
+	add(s.GetViolating(), "violating")
 	return counts
 }
 
@@ -179,7 +176,8 @@ func nodeTable(nodes []*v1.Node, labels func(map[string]string) string) *output.
 		if node.Ttl != nil {
 			ttl = node.Ttl.AsDuration().String()
 		}
-		t.Add(node.Name, state, fmt.Sprint(node.GetStatus().GetPods()), allocated, ttl, formatTaints(node.Taints), labels(node.Labels))
+		taints := strings.Join(object.Map(node.Taints, formatTaint), ",")
+		t.Add(node.Name, state, fmt.Sprint(node.GetStatus().GetPods()), allocated, ttl, taints, labels(node.Labels))
 	}
 	return t
 }
@@ -197,16 +195,11 @@ func nodeTrouble(node *v1.Node) string {
 	return ""
 }
 
-func formatTaints(taints []*v1.Taint) string {
-	texts := make([]string, len(taints))
-	for i, t := range taints {
-		texts[i] = t.Key
-		if t.Value != "" {
-			texts[i] += "=" + t.Value
-		}
-		texts[i] += ":" + t.Effect.String()
+func formatTaint(t *v1.Taint) string {
+	if t.Value == "" {
+		return t.Key + ":" + t.Effect.String()
 	}
-	return strings.Join(texts, ",")
+	return t.Key + "=" + t.Value + ":" + t.Effect.String()
 }
 
 // allocation returns a summary such as "cpu=2.5/8,memory=1.5Gi/32Gi", with a !

@@ -39,7 +39,7 @@ const (
 // A Dialer opens a connection to HOST:PORT.
 type Dialer func(ctx context.Context, address string) (net.Conn, error)
 
-// A Session is one run's way to the cluster.
+// A Session is the connection and the global flags of one run of schedctl.
 type Session struct {
 	// Out takes the notes and progress of whatever reads or waits through the session.
 	Out       *output.Printer

@@ -14,15 +14,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-type convertCommand struct {
-	out *output.Printer
-
-	input *bulk.Input
-}
-
 // Convert returns the command that prints what apply would send. It never connects.
 func Convert(conn *session.Session) *cobra.Command {
-	c := &convertCommand{out: conn.Out}
 	cmd := &cobra.Command{
 		Use:   "convert -f FILE",
 		Short: "Print manifests of any supported format as native YAML",
@@ -36,14 +29,14 @@ without a cluster. With -o json it prints the request that apply would send.`,
   # Check a directory of manifests
   schedctl convert -f manifests/ > /dev/null`,
 		Args: flags.NoArguments,
-		RunE: c.run,
 	}
-	c.input = bulk.AddFileFlags(cmd, conn)
+	input := bulk.AddFileFlags(cmd, conn)
+	cmd.RunE = func(*cobra.Command, []string) error { return convert(conn.Out, input) }
 	return cmd
 }
 
-func (c *convertCommand) run(*cobra.Command, []string) error {
-	b, err := c.input.Load(manifest.Options{})
+func convert(out *output.Printer, input *bulk.Input) error {
+	b, err := input.Load(manifest.Options{})
 	if err != nil {
 		return err
 	}
@@ -51,10 +44,10 @@ func (c *convertCommand) run(*cobra.Command, []string) error {
 		return err
 	}
 
-	if c.out.Format == output.JSON {
-		return c.out.PrintJSON(&v1.ApplyRequest{Namespaces: b.Namespaces, Profiles: b.Profiles, Nodes: b.Nodes, Groups: b.Groups, Pods: b.Pods})
+	if out.Format == output.JSON {
+		return out.PrintJSON(&v1.ApplyRequest{Namespaces: b.Namespaces, Profiles: b.Profiles, Nodes: b.Nodes, Groups: b.Groups, Pods: b.Pods})
 	}
-	return manifest.WriteYAML(c.out, slices.Concat(
+	return manifest.WriteYAML(out, slices.Concat(
 		object.Messages(b.Namespaces), object.Messages(b.Profiles), object.Messages(b.Nodes), object.Messages(b.Groups), object.Messages(b.Pods),
 	)...)
 }

@@ -102,13 +102,9 @@ func (c *deleteCommand) run(cmd *cobra.Command, args []string) error {
 func (c *deleteCommand) named(k object.Kind, names []string) *v1.DeleteRequest {
 	switch k {
 	case object.Pod:
-		return &v1.DeleteRequest{Pods: c.conn.Scope.PodRefs(names)}
+		return &v1.DeleteRequest{Pods: object.Map(names, c.conn.Scope.PodRef)}
 	case object.Group:
-		request := &v1.DeleteRequest{}
-		for _, name := range names {
-			request.Groups = append(request.Groups, c.conn.Scope.GroupRef(name))
-		}
-		return request
+		return &v1.DeleteRequest{Groups: object.Map(names, c.conn.Scope.GroupRef)}
 	case object.Node:
 		return &v1.DeleteRequest{Nodes: names}
 	case object.Profile:
@@ -144,9 +140,7 @@ func (c *deleteCommand) deleteBundle(ctx context.Context, b *manifest.Bundle, wh
 	for _, pod := range b.Pods {
 		all.Pods = append(all.Pods, &v1.PodRef{Namespace: pod.Namespace, Name: pod.Name})
 	}
-	for _, group := range b.Groups {
-		all.Groups = append(all.Groups, guard.Ref(group))
-	}
+	all.Groups = object.Map(b.Groups, guard.Ref)
 	return c.delete(ctx, all, guard, where)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	"github.com/schedd-project/schedd/internal/prose"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -103,7 +104,8 @@ func (c *drainCommand) run(cmd *cobra.Command, names []string) error {
 	printErr := c.out.Print(r, func() {
 		show.Staying(r.Remaining)
 		if len(r.Residents) > 0 {
-			c.out.Linef("per-node pods stay%s: %s", show.Suffix(), prose.ListSome(c.moveNames(object.ByNamespaceAndName(r.Residents)), 10))
+			names := object.Map(object.ByNamespaceAndName(r.Residents), func(m *v1.Move) string { return c.out.Name(m) })
+			c.out.Linef("per-node pods stay%s: %s", show.Suffix(), prose.ListSome(names, 10))
 		}
 		show.AdviseForce(r.Remaining)
 	})
@@ -125,11 +127,9 @@ func (c *drainCommand) awaitDrained(ctx context.Context, first *v1.DrainRequest,
 	}
 
 	for pause := drainPoll; len(r.Remaining) > 0; {
-		select {
-		case <-waiting.Done():
+		if !wait.Sleep(waiting, pause) {
 			c.out.Notef("Gave up waiting after %v.", c.conn.WaitLimit())
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 		start := time.Now()
 		next, err := again(true)
@@ -163,12 +163,4 @@ func (c *drainCommand) checkCordoned(ctx context.Context, nodes []string) error 
 		}
 	}
 	return err
-}
-
-func (c *drainCommand) moveNames(moves []*v1.Move) []string {
-	names := make([]string, len(moves))
-	for i, m := range moves {
-		names[i] = c.out.Name(m)
-	}
-	return names
 }

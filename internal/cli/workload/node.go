@@ -17,7 +17,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
-	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -116,13 +115,7 @@ func (c *nodeAddCommand) places(names []string) locate.Locator {
 	return locate.Flags(places)
 }
 
-type heartbeatCommand struct {
-	conn *session.Session
-	out  *output.Printer
-}
-
 func newHeartbeat(conn *session.Session) *cobra.Command {
-	c := &heartbeatCommand{conn: conn, out: conn.Out}
 	return &cobra.Command{
 		Use:   "heartbeat NAME...",
 		Short: "Keep nodes live until stopped",
@@ -136,21 +129,19 @@ rides out any outage of the cluster, and fails only if a node is deleted.`,
   schedctl node heartbeat n1`,
 		Annotations:       flags.WithoutResult(),
 		ValidArgsFunction: lookup.CompleteNames(conn, object.Node),
-		RunE:              c.run,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) == 0 {
+				return exit.Usagef("give the name of a node").WithHelp(cmd)
+			}
+			return exit.UntilStopped(cmd.Context(), func(ctx context.Context) error { return heartbeat(ctx, conn, object.Distinct(names)) })
+		},
 	}
 }
 
-func (c *heartbeatCommand) run(cmd *cobra.Command, names []string) error {
-	if len(names) == 0 {
-		return exit.Usagef("give the name of a node").WithHelp(cmd)
-	}
-	return exit.UntilStopped(cmd.Context(), func(ctx context.Context) error { return c.heartbeat(ctx, object.Distinct(names)) })
-}
-
-func (c *heartbeatCommand) heartbeat(ctx context.Context, names []string) error {
+func heartbeat(ctx context.Context, conn *session.Session, names []string) error {
 	outliveReaders()
 	for _, name := range names {
-		r, err := session.Call(ctx, c.conn, (*client.Client).GetNode, &v1.GetNodeRequest{Name: name}, locate.Flags(map[string]string{"name": "name"}))
+		r, err := session.Call(ctx, conn, (*client.Client).GetNode, &v1.GetNodeRequest{Name: name}, locate.Flags(map[string]string{"name": "name"}))
 		if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
 			return exit.From(err).Advise("Register it with 'schedctl node add %s --ttl 15s'.", name)
 		}
@@ -158,20 +149,20 @@ func (c *heartbeatCommand) heartbeat(ctx context.Context, names []string) error 
 			return err
 		}
 		if r.Node.Ttl == nil {
-			c.out.Notef("warning: node %s has no ttl, so it is never lost; give it one with 'schedctl node add --ttl' or in its manifest", name)
+			conn.Out.Notef("warning: node %s has no ttl, so it is never lost; give it one with 'schedctl node add --ttl' or in its manifest", name)
 		} else {
-			c.out.Notef("Keeping node %s live until stopped. Its ttl is %v.", name, r.Node.Ttl.AsDuration())
+			conn.Out.Notef("Keeping node %s live until stopped. Its ttl is %v.", name, r.Node.Ttl.AsDuration())
 		}
 	}
 
 	beats, ctx := errgroup.WithContext(ctx)
 	for _, name := range names {
 		beats.Go(func() error {
-			err := c.conn.Client().KeepNode(ctx, name)
+			err := conn.Client().KeepNode(ctx, name)
 			if errors.Is(err, client.ErrGone) {
 				return exit.Failf("node %s was deleted", name)
 			}
-			return c.conn.Failure(err, locate.None)
+			return conn.Failure(err, locate.None)
 		})
 	}
 	return beats.Wait()

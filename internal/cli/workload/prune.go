@@ -89,25 +89,18 @@ func (p pruner) release(ctx context.Context, r *v1.ApplyResponse) (released []*v
 	if err != nil {
 		return nil, err
 	}
-	refs := make([]*v1.PodRef, len(gone))
-	for i, pod := range gone {
-		refs[i] = object.RefTo(pod)
-	}
+	refs := object.Map(gone, object.RefTo)
 	for _, part := range bulk.Split(bulk.Items(object.Pods, refs), engine.MaxObjects) {
 		if _, err := session.Send(ctx, p.conn, (*client.Client).Release, &v1.ReleaseRequest{Pods: bulk.Pick(refs, part[object.Pods])}, locate.None); err != nil {
 			return released, err
 		}
-		released = append(released, removalsOf(bulk.Pick(gone, part[object.Pods]))...)
+		released = append(released, object.Map(bulk.Pick(gone, part[object.Pods]), removalOf)...)
 	}
 	return released, nil
 }
 
-func removalsOf(pods []*v1.Pod) []*v1.Move {
-	removals := make([]*v1.Move, len(pods))
-	for i, pod := range pods {
-		removals[i] = &v1.Move{Namespace: pod.Namespace, Name: pod.Name, From: pod.Status.Node, Uid: pod.Status.Uid, Reason: notInDump}
-	}
-	return removals
+func removalOf(pod *v1.Pod) *v1.Move {
+	return &v1.Move{Namespace: pod.Namespace, Name: pod.Name, From: pod.Status.Node, Uid: pod.Status.Uid, Reason: notInDump}
 }
 
 // dropUntrue takes out of the joined answers what was true only between requests: that a group
@@ -148,7 +141,7 @@ func (p pruner) preview(ctx context.Context, change *v1.ApplyRequest, r *v1.Appl
 		r.Evictions, r.Removed, r.Displaced = again.Evictions, again.Removed, again.Displaced
 	}
 	err = completePreview(ctx, p.conn, change, r)
-	r.Removed = append(r.Removed, removalsOf(gone)...)
+	r.Removed = append(r.Removed, object.Map(gone, removalOf)...)
 	return err
 }
 

@@ -68,7 +68,7 @@ func (c *releaseCommand) run(cmd *cobra.Command, names []string) error {
 		return exit.Usagef("--uid goes with the name of one pod")
 	}
 	ctx := cmd.Context()
-	request := &v1.ReleaseRequest{Pods: c.conn.Scope.PodRefs(names), DryRun: c.write.DryRun}
+	request := &v1.ReleaseRequest{Pods: object.Map(names, c.conn.Scope.PodRef), DryRun: c.write.DryRun}
 	if c.selector != "" {
 		request.Selector, request.AllNamespaces = c.selector, c.allNamespaces
 		request.Namespace = c.conn.Scope.Filter(c.allNamespaces)
@@ -102,10 +102,7 @@ func (c *releaseCommand) run(cmd *cobra.Command, names []string) error {
 		if err != nil {
 			return err
 		}
-		joined.Released, joined.More = make([]*v1.PodRef, len(matching.Pods)), false
-		for i, pod := range matching.Pods {
-			joined.Released[i] = object.RefTo(pod)
-		}
+		joined.Released, joined.More = object.Map(matching.Pods, object.RefTo), false
 	}
 	if err := c.out.Print(joined, func() { c.printReleased(request, joined.Released) }); err != nil {
 		return err
