@@ -10,7 +10,7 @@ import (
 )
 
 func TestReverseAgreesWithScan(t *testing.T) {
-	// Few selectors make Match walk the shelves, and many the labels.
+	// Few selectors make Match walk the keys, and many the labels.
 	for seed, slots := range []int{3, 20, 400} {
 		g := newGenerator(uint64(seed))
 		r, selectors := NewReverse[int](), make([]selector.Selector, slots)

@@ -11,14 +11,14 @@ import (
 type scope[T comparable] struct {
 	namespace  string
 	unanchored bucket[T]
-	shelves    []*shelf[T]
-	byKey      map[string]*shelf[T]
+	keys       []*keyBuckets[T]
+	byKey      map[string]*keyBuckets[T]
 }
 
-// A shelf holds the filings that are anchored to one key.
-type shelf[T comparable] struct {
+// keyBuckets holds the filings that are anchored to one key.
+type keyBuckets[T comparable] struct {
 	key      string
-	position int // in scope.shelves
+	position int // in scope.keys
 	present  bucket[T]
 	values   map[string]bucket[T]
 	prefixes map[string]bucket[T]
@@ -30,44 +30,44 @@ type prefixLength struct{ bytes, filings int }
 // A bucket holds the filings under one anchor.
 type bucket[T comparable] []*filing[T]
 
-func (s *scope[T]) isEmpty() bool { return len(s.unanchored) == 0 && len(s.shelves) == 0 }
+func (s *scope[T]) isEmpty() bool { return len(s.unanchored) == 0 && len(s.keys) == 0 }
 
 func (s *scope[T]) match(q query[T], into []T) []T {
 	into = q.collect(s.unanchored, into)
 	l := q.labels
-	// Walk the shelves or the labels, whichever is less work. Starting to
+	// Walk the scope's keys or the labels, whichever is less work. Starting to
 	// range over a map costs several lookups.
-	if len(s.shelves) <= len(l.Own)+len(l.OfNamespace)+6 {
-		for _, sh := range s.shelves {
-			if value, ok := l.Get(sh.key); ok {
-				into = sh.match(q, value, into)
+	if len(s.keys) <= len(l.Own)+len(l.OfNamespace)+6 {
+		for _, kb := range s.keys {
+			if value, ok := l.Get(kb.key); ok {
+				into = kb.match(q, value, into)
 			}
 		}
 		return into
 	}
 	for key, value := range pairs(l) {
-		if sh := s.byKey[key]; sh != nil {
-			into = sh.match(q, value, into)
+		if kb := s.byKey[key]; kb != nil {
+			into = kb.match(q, value, into)
 		}
 	}
 	// Joining the key in a buffer that fits any legal one does not allocate.
 	prefix := append(make([]byte, 0, 384), selector.NamespacePrefix...)
 	for key, value := range l.OfNamespace {
-		if sh := s.byKey[string(append(prefix, key...))]; sh != nil {
-			into = sh.match(q, value, into)
+		if kb := s.byKey[string(append(prefix, key...))]; kb != nil {
+			into = kb.match(q, value, into)
 		}
 	}
 	return into
 }
 
-func (sh *shelf[T]) match(q query[T], value string, into []T) []T {
-	into = q.collect(sh.present, into)
-	into = q.collect(sh.values[value], into)
-	for _, length := range sh.lengths {
+func (kb *keyBuckets[T]) match(q query[T], value string, into []T) []T {
+	into = q.collect(kb.present, into)
+	into = q.collect(kb.values[value], into)
+	for _, length := range kb.lengths {
 		if length.bytes > len(value) {
 			break
 		}
-		into = q.collect(sh.prefixes[value[:length.bytes]], into)
+		into = q.collect(kb.prefixes[value[:length.bytes]], into)
 	}
 	return into
 }
@@ -93,59 +93,59 @@ func (s *scope[T]) bucket(at anchor) bucket[T] {
 	if at.kind == unanchored {
 		return s.unanchored
 	}
-	switch sh := s.byKey[at.key]; {
-	case sh == nil:
+	switch kb := s.byKey[at.key]; {
+	case kb == nil:
 		return nil
 	case at.kind == hasValue:
-		return sh.values[at.text]
+		return kb.values[at.text]
 	case at.kind == hasPrefix:
-		return sh.prefixes[at.text]
+		return kb.prefixes[at.text]
 	default:
-		return sh.present
+		return kb.present
 	}
 }
 
-// setBucket stores b, making its shelf if need be and dropping it once empty.
+// setBucket stores b, making its keyBuckets if need be and dropping it once empty.
 func (s *scope[T]) setBucket(at anchor, b bucket[T]) {
 	if at.kind == unanchored {
 		s.unanchored = b
 		return
 	}
-	sh := s.byKey[at.key]
-	if sh == nil {
-		sh = &shelf[T]{key: at.key, position: len(s.shelves)}
-		s.shelves = append(s.shelves, sh)
+	kb := s.byKey[at.key]
+	if kb == nil {
+		kb = &keyBuckets[T]{key: at.key, position: len(s.keys)}
+		s.keys = append(s.keys, kb)
 		if s.byKey == nil {
-			s.byKey = map[string]*shelf[T]{}
+			s.byKey = map[string]*keyBuckets[T]{}
 		}
-		s.byKey[at.key] = sh
+		s.byKey[at.key] = kb
 	}
 	switch at.kind {
 	case hasValue:
-		sh.values = store(sh.values, at.text, b)
+		kb.values = store(kb.values, at.text, b)
 	case hasPrefix:
-		sh.countPrefixes(len(at.text), len(b)-len(sh.prefixes[at.text]))
-		sh.prefixes = store(sh.prefixes, at.text, b)
+		kb.countPrefixes(len(at.text), len(b)-len(kb.prefixes[at.text]))
+		kb.prefixes = store(kb.prefixes, at.text, b)
 	default:
-		sh.present = b
+		kb.present = b
 	}
-	if len(sh.present)+len(sh.values)+len(sh.prefixes) == 0 {
+	if len(kb.present)+len(kb.values)+len(kb.prefixes) == 0 {
 		delete(s.byKey, at.key)
-		s.shelves[len(s.shelves)-1].position = sh.position
-		s.shelves = swapOut(s.shelves, sh.position)
+		s.keys[len(s.keys)-1].position = kb.position
+		s.keys = swapOut(s.keys, kb.position)
 	}
 }
 
 // countPrefixes adds delta to the filings under prefixes of the given length.
-func (sh *shelf[T]) countPrefixes(bytes, delta int) {
-	i, found := slices.BinarySearchFunc(sh.lengths, bytes, func(l prefixLength, bytes int) int {
+func (kb *keyBuckets[T]) countPrefixes(bytes, delta int) {
+	i, found := slices.BinarySearchFunc(kb.lengths, bytes, func(l prefixLength, bytes int) int {
 		return cmp.Compare(l.bytes, bytes)
 	})
 	if !found {
-		sh.lengths = slices.Insert(sh.lengths, i, prefixLength{bytes: bytes})
+		kb.lengths = slices.Insert(kb.lengths, i, prefixLength{bytes: bytes})
 	}
-	if sh.lengths[i].filings += delta; sh.lengths[i].filings == 0 {
-		sh.lengths = slices.Delete(sh.lengths, i, i+1)
+	if kb.lengths[i].filings += delta; kb.lengths[i].filings == 0 {
+		kb.lengths = slices.Delete(kb.lengths, i, i+1)
 	}
 }
 
