@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/tidwall/btree"
@@ -101,7 +102,7 @@ func (c *Catalog) storedProfile(name string) Object {
 }
 
 func (c *Catalog) replaceProfile(before, after *Profile) {
-	switch name := either(before, after).Object.GetName(); {
+	switch name := cmp.Or(after, before).Object.GetName(); {
 	case after != nil:
 		c.profiles.Set(name, after)
 	case name == model.DefaultProfile:
@@ -138,7 +139,7 @@ func (c *Catalog) replaceGroup(before, after *Group) {
 	if after != nil && after.Object.GetEnforce() {
 		c.enforcing++
 	}
-	key := groupKey(either(before, after).Namespace, either(before, after).Name)
+	key := groupKey(cmp.Or(after, before).Namespace, cmp.Or(after, before).Name)
 	c.eachGroups.Delete(key)
 	if after == nil {
 		c.groups.Delete(key)

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -15,7 +17,18 @@ type Stamp struct {
 func (s *Stamp) stamp() *Stamp { return s }
 
 // An Object is a *Namespace, *Profile, *Node, *Group, *Pod, *Request or *Control.
-type Object interface{ stamp() *Stamp }
+type Object interface {
+	stamp() *Stamp
+	kind() storagev1.Kind
+}
+
+func (*Namespace) kind() storagev1.Kind { return storagev1.Kind_KIND_NAMESPACE }
+func (*Profile) kind() storagev1.Kind   { return storagev1.Kind_KIND_PROFILE }
+func (*Node) kind() storagev1.Kind      { return storagev1.Kind_KIND_NODE }
+func (*Group) kind() storagev1.Kind     { return storagev1.Kind_KIND_GROUP }
+func (*Pod) kind() storagev1.Kind       { return storagev1.Kind_KIND_POD }
+func (*Request) kind() storagev1.Kind   { return storagev1.Kind_KIND_REQUEST }
+func (*Control) kind() storagev1.Kind   { return storagev1.Kind_KIND_CONTROL }
 
 // A Change replaces one object. Either side may be nil; swapping them undoes it.
 type Change struct{ Before, After Object }
@@ -35,12 +48,7 @@ func (c Change) Size() int {
 }
 
 // Subject returns the object after the change, or before it if it was removed.
-func (c Change) Subject() Object {
-	if c.After != nil {
-		return c.After
-	}
-	return c.Before
-}
+func (c Change) Subject() Object { return cmp.Or(c.After, c.Before) }
 
 // stored is the pointer types that are objects.
 type stored[T any] interface {
@@ -60,12 +68,4 @@ func orNil[T any, P stored[T]](p P) Object {
 		return nil
 	}
 	return p
-}
-
-// either returns whichever side of a change exists.
-func either[T any](before, after *T) *T {
-	if after != nil {
-		return after
-	}
-	return before
 }

@@ -15,7 +15,7 @@ import (
 // Check rebuilds every index from the objects alone, and reports each way in
 // which the live one differs. It scans everything many times over: it is for tests.
 func (s *State) Check() error {
-	c := checker{indexer: s.indexer, scheduler: s.Scheduler, stored: slices.Collect(s.Pods.From("", ""))}
+	c := checker{Scheduler: s.Scheduler, stored: slices.Collect(s.Pods.From("", ""))}
 	c.hostsAndLoads()
 	c.nodeIndexes()
 	c.podLists()
@@ -27,10 +27,9 @@ func (s *State) Check() error {
 }
 
 type checker struct {
-	*indexer
-	scheduler *Scheduler
-	stored    []*Pod
-	faults    []error
+	*Scheduler
+	stored []*Pod
+	faults []error
 }
 
 func (c *checker) expect(ok bool, format string, args ...any) {
@@ -88,8 +87,8 @@ func (c *checker) hostsAndLoads() {
 		c.expect(c.nodes.loads.loads[slot] == want.LargestShare()<<podCountBits|uint64(len(pods)), "node %s has the wrong load", h.Name())
 		for o, first := range c.nodes.loads.first {
 			best := first[slot/bitset.WordBits]
-			current := best.slot >= 0 && c.nodes.all.Has(best.slot) && best == c.nodes.loads.keyOf(order(o), best.slot)
-			c.expect(best.slot == stale || h.Lost() || current && !c.nodes.loads.keyOf(order(o), slot).before(best),
+			current := best.slot >= 0 && c.nodes.all.Has(best.slot) && best == c.nodes.loads.keyOf(loadOrder(o), best.slot)
+			c.expect(best.slot == stale || h.Lost() || current && !c.nodes.loads.keyOf(loadOrder(o), slot).before(best),
 				"node %s beats the first of its word", h.Name())
 		}
 	}
@@ -217,10 +216,10 @@ func (c *checker) classes() {
 		if p.Gang != 0 {
 			continue
 		}
-		fits := c.scheduler.Choose(p) != ""
+		fits := c.Choose(p) != ""
 		c.queue.first()
 		hasTurn := class.room != nil && class.room.untried.has(class) && class.room.hasRoom()
 		c.expect(!fits || c.queue.awake.has(class) || hasTurn || class.postponed, "pod %s fits, but its class sleeps", p.Name)
-		c.expect(fits == (c.scheduler.Choose(class.pods[0]) != ""), "pod %s differs from its class", p.Name)
+		c.expect(fits == (c.Choose(class.pods[0]) != ""), "pod %s differs from its class", p.Name)
 	}
 }

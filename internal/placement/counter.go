@@ -117,8 +117,11 @@ func (x *ruleIndex) fill(c *counter) {
 	}
 }
 
+// looksAt reports whether the pods of a node count.
+func (c *counter) looksAt(slot int) bool { return c.eligible == nil || c.eligible.nodes.Has(slot) }
+
 func (c *counter) count(slot int, delta int32) {
-	if c.eligible == nil || c.eligible.nodes.Has(slot) {
+	if c.looksAt(slot) {
 		c.add(slot, delta)
 	}
 }

@@ -289,7 +289,7 @@ func (d *decision) isFirstOfItsKind(affinity *check) bool {
 }
 
 // order returns the order in which the pod's profile takes nodes that its rules like equally.
-func (d *decision) order() order {
+func (d *decision) order() loadOrder {
 	if d.binding.Profile.Pack {
 		return mostLoaded
 	}
@@ -321,23 +321,22 @@ func (d *decision) chooseAmong(nodes bitset.Set) string {
 
 // bestAllowed narrows d.allowed to its highest-ranked nodes and picks by load.
 func (d *decision) bestAllowed(except int) int {
-	spec := d.pod.Spec
+	spec, hasFitSet := d.pod.Spec, d.nodes.fitSets[d.pod.Spec.RequestsKey] != nil
 	start := func() {
 		if d.best.CopyFrom(d.allowed); except != noSlot {
 			d.best.Put(except, false)
 		}
 	}
 	// Mostly the best nodes have room, so they are all that is tested.
-	if start(); d.nodes.fitSets[spec.RequestsKey] == nil {
+	if start(); !hasFitSet {
 		d.keepBestRanked(d.best)
 		if slot, sure := d.nodes.firstThatFits(d.order(), d.best, spec.Requests); sure && slot != noSlot {
 			return slot
 		}
-		if start(); d.best.Len() <= maxFullNodes {
-			d.keepThoseThatFit(d.best)
-		} else {
-			d.best.And(d.nodes.withRoomFor(spec))
-		}
+		start()
+	}
+	if !hasFitSet && d.best.Len() <= maxFullNodes {
+		d.keepThoseThatFit(d.best)
 	} else {
 		d.best.And(d.nodes.withRoomFor(spec))
 	}

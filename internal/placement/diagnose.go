@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -79,7 +80,7 @@ type Diagnosis struct {
 
 // Diagnose judges some nodes for a pod, with any stored pod of its name removed.
 func (s *Scheduler) Diagnose(p *Pod, nodes NodeSet) (diagnosis Diagnosis) {
-	s.withDecisionBy(hardRules, p, s.pods.get(p.Namespace, p.Name), func(d *decision) { diagnosis, _ = d.diagnose(nodes.slots) })
+	s.withDecision(hardRules, p, s.pods.get(p.Namespace, p.Name), func(d *decision) { diagnosis, _ = d.diagnose(nodes.slots) })
 	return diagnosis
 }
 
@@ -104,8 +105,8 @@ func (s *Scheduler) ReasonCache(p *Pod) *ReasonCache {
 	if p.class == nil {
 		return &ReasonCache{}
 	}
-	if p.class.reason.version != s.indexer.version {
-		p.class.reason = ReasonCache{version: s.indexer.version}
+	if p.class.reason.version != s.version {
+		p.class.reason = ReasonCache{version: s.version}
 	}
 	return &p.class.reason
 }
@@ -120,16 +121,11 @@ func (s *Scheduler) RuleTooTight(p *Pod, replicas int32) (rule *model.BoundRule,
 		if !c.hasCeiling() || !c.IsCap() || !c.Pods.Matches(&d.labels) || selected.Empty() {
 			continue
 		}
-		topology, domains := c.counter.topology, 0
+		topology := c.counter.topology
 		s.work.addVisits(len(topology.domains))
-		for _, domain := range topology.domains {
-			if selected.Intersects(domain.nodes) {
-				domains++
-			}
-		}
 		each := int64(c.Bound) + 1 - int64(c.self)
 		unbounded := c.AllowUnlabeled && !without(selected, topology.labeled).Empty()
-		if room = int64(domains) * each; !unbounded && room < int64(replicas) {
+		if room = int64(topology.domainsWith(selected)) * each; !unbounded && room < int64(replicas) {
 			return c.BoundRule, room
 		}
 	}
@@ -220,15 +216,10 @@ func coalesce(findings []finding) (joined []finding) {
 	return joined
 }
 
+// compareGuards puts the checks of guards last, and orders only those.
 func compareGuards(a, b check) int {
-	const placed = v1.Cause_OWNER_PLACED_POD
-	switch {
-	case a.owner != placed && b.owner != placed:
-		return 0
-	case a.owner != placed:
-		return -1
-	case b.owner != placed:
-		return 1
+	if a.guard == nil || b.guard == nil {
+		return order.TrueFirst(a.guard == nil, b.guard == nil)
 	}
 	x, y := a.guard.counter.key, b.guard.counter.key
 	return cmp.Or(cmp.Compare(x.Pods, y.Pods), cmp.Compare(x.Topology.Per, y.Topology.Per), cmp.Compare(a.guard.max, b.guard.max),

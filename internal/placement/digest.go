@@ -41,7 +41,7 @@ func (f *Frozen) Intact() bool {
 // hashRecord covers all that is stored of an object. A field that is added must
 // change the hash only where it is set, or members would differ in an upgrade.
 func hashRecord(o Object, hashOf func(*model.Spec) digest.Hash) digest.Hash {
-	h := digest.Hash(kindOf(o)).Number(o.stamp().ID).Number(o.stamp().Revision)
+	h := digest.Hash(o.kind()).Number(o.stamp().ID).Number(o.stamp().Revision)
 	switch o := o.(type) {
 	case *Namespace:
 		h = h.Message(o.Object)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"strconv"
 
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
@@ -153,8 +154,9 @@ func (s *Scheduler) alikePods(t *template, except *Pod) map[string][]*Pod {
 		for _, r := range terms {
 			domain := r.counter.topology.domainOf[p.host.slot]
 			key = binary.AppendVarint(key, int64(r.counter.counts[domain]))
-			key = append(key, flags(domain != nil, r.AppliesTo(labels), r.Pods.Matches(labels),
-				r.counter.eligible == nil || r.counter.eligible.nodes.Has(p.host.slot)))
+			for _, flag := range [...]bool{domain != nil, r.AppliesTo(labels), r.Pods.Matches(labels), r.counter.looksAt(p.host.slot)} {
+				key = strconv.AppendBool(key, flag)
+			}
 			if domain != nil && len(r.Spread.GetShares()) > 0 {
 				key = append(key, domain.name...)
 			}
@@ -162,15 +164,6 @@ func (s *Scheduler) alikePods(t *template, except *Pod) map[string][]*Pod {
 		lists[string(key)] = append(lists[string(key)], p)
 	}
 	return lists
-}
-
-func flags(each ...bool) (all byte) {
-	for i, set := range each {
-		if set {
-			all |= 1 << i
-		}
-	}
-	return all
 }
 
 // NewlyViolated returns the pods whose affinities and spreads were met before and are not

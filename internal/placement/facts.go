@@ -52,7 +52,7 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 // put, kind by kind; then what pods referred to can go.
 func (c Change) factOrder() storagev1.Kind {
 	const first, last = -1, 100
-	kind := kindOf(c.Subject())
+	kind := c.Subject().kind()
 	switch {
 	case c.After != nil:
 		return kind
@@ -60,25 +60,6 @@ func (c Change) factOrder() storagev1.Kind {
 		return first
 	default:
 		return last - kind
-	}
-}
-
-func kindOf(o Object) storagev1.Kind {
-	switch o.(type) {
-	case *Namespace:
-		return storagev1.Kind_KIND_NAMESPACE
-	case *Profile:
-		return storagev1.Kind_KIND_PROFILE
-	case *Node:
-		return storagev1.Kind_KIND_NODE
-	case *Group:
-		return storagev1.Kind_KIND_GROUP
-	case *Pod:
-		return storagev1.Kind_KIND_POD
-	case *Control:
-		return storagev1.Kind_KIND_CONTROL
-	default:
-		return storagev1.Kind_KIND_REQUEST
 	}
 }
 
@@ -104,20 +85,26 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 }
 
 func removal(o Object) *storagev1.Removal {
-	r := &storagev1.Removal{Kind: kindOf(o), Id: o.stamp().ID}
+	namespace, name := NameOf(o)
+	return &storagev1.Removal{Kind: o.kind(), Id: o.stamp().ID, Namespace: namespace, Name: name}
+}
+
+// NameOf returns what an object is called. Only groups and pods have a namespace, and
+// requests and the switches have no name.
+func NameOf(o Object) (namespace, name string) {
 	switch o := o.(type) {
 	case *Namespace:
-		r.Name = o.Object.GetName()
+		return "", o.Object.GetName()
 	case *Profile:
-		r.Name = o.Object.GetName()
+		return "", o.Object.GetName()
 	case *Node:
-		r.Name = o.Name()
+		return "", o.Name()
 	case *Group:
-		r.Namespace, r.Name = o.Namespace, o.Name
+		return o.Namespace, o.Name
 	case *Pod:
-		r.Namespace, r.Name = o.Namespace, o.Name
+		return o.Namespace, o.Name
 	}
-	return r
+	return "", ""
 }
 
 func (b *entryBuilder) spec(spec *model.Spec) uint32 {

@@ -122,7 +122,7 @@ func (gang *Gang) MarkPlaced(k *PodKind, placed *Pod) (undo func()) {
 func (gang *Gang) judgeOptimistically(k *PodKind, judge func(*decision)) {
 	gang.countUnplaced(k, -1)
 	defer gang.countUnplaced(k, 1)
-	gang.scheduler.withDecision(k.Next(), nil, func(d *decision) {
+	gang.scheduler.withDecision(allRules, k.Next(), nil, func(d *decision) {
 		d.unplaced = gang.unplaced
 		judge(d)
 	})
@@ -253,8 +253,7 @@ func (gang *Gang) demand() map[model.ResourceName]quantity.Amount {
 // RuleOut takes a node that leads to no solution from a kind's candidates, and with it the
 // nodes that the rest of the gang cannot tell from it.
 func (gang *Gang) RuleOut(k *PodKind, node string) {
-	open := without(k.Candidates.slots, gang.equivalentNodes(gang.scheduler.nodes.host(node)))
-	k.Candidates = NodeSet{open}
+	k.Candidates.slots = without(k.Candidates.slots, gang.equivalentNodes(gang.scheduler.nodes.host(node)))
 }
 
 func (gang *Gang) equivalentNodes(h *host) bitset.Set {
@@ -301,7 +300,7 @@ func (gang *Gang) counters() []*counter {
 
 // symmetric reports whether swapping two nodes would leave the counter as it is.
 func (c *counter) symmetric(a, b int) bool {
-	if c.eligible != nil && c.eligible.nodes.Has(a) != c.eligible.nodes.Has(b) {
+	if c.looksAt(a) != c.looksAt(b) {
 		return false
 	}
 	x, y := c.topology.domainOf[a], c.topology.domainOf[b]

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 )
 
@@ -42,7 +43,7 @@ func (x *indexer) replacePod(before, after *Pod) {
 	if after != nil {
 		x.indexPod(after)
 	}
-	x.queue.pairChanged(either(before, after))
+	x.queue.pairChanged(cmp.Or(after, before))
 }
 
 // indexPod makes a stored pod take effect: on its node, or in the queue.
@@ -140,19 +141,19 @@ func (x *indexer) reindex(pods []*Pod, change func()) {
 
 // replaceNode adds, changes or removes a node. One that is removed has no pods.
 func (x *indexer) replaceNode(before, after *Node) {
-	h := x.nodes.hostFor(either(before, after).Name())
+	h := x.nodes.hostFor(cmp.Or(after, before).Name())
 	x.reindex(slices.Clone(h.pods), func() { x.nodes.replace(h, after) })
 	x.work.addVisits(len(x.queue.listening) + 2*visitsPerStep*len(h.pods))
 	x.queue.nodeChanged(h)
 }
 
 func (x *indexer) replaceNamespace(before, after *Namespace) {
-	templates := x.templates.inNamespace(either(before, after).Object.GetName())
+	templates := x.templates.inNamespace(cmp.Or(after, before).Object.GetName())
 	x.rebind(templates, true, func() { x.catalog.replaceNamespace(before, after) })
 }
 
 func (x *indexer) replaceProfile(before, after *Profile) {
-	templates := x.templates.ofProfile(either(before, after).Object.GetName())
+	templates := x.templates.ofProfile(cmp.Or(after, before).Object.GetName())
 	x.rebind(templates, before.hasGuards() || after.hasGuards(), func() { x.catalog.replaceProfile(before, after) })
 }
 

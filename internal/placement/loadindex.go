@@ -10,12 +10,12 @@ import (
 	"github.com/schedd-project/schedd/internal/placement/model"
 )
 
-// An order ranks nodes by load and then by name.
-type order int
+// A loadOrder ranks nodes by load and then by name.
+type loadOrder int
 
 // mostLoaded is 1, so that its negative flips all the bits of a load.
 const (
-	leastLoaded order = iota
+	leastLoaded loadOrder = iota
 	mostLoaded
 )
 
@@ -50,7 +50,7 @@ func (t sortKey) before(other sortKey) bool {
 	return t.load < other.load || t.load == other.load && t.rank < other.rank
 }
 
-func (x *loadIndex) keyOf(o order, slot int) sortKey {
+func (x *loadIndex) keyOf(o loadOrder, slot int) sortKey {
 	return sortKey{x.loads[slot] ^ -uint64(o), x.ranks[slot], slot}
 }
 
@@ -111,7 +111,7 @@ func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int
 
 // firstThatFits returns the first of some live nodes that has room for the
 // requests, or noSlot. It gives up, and is not sure, if too many have none.
-func (x *NodeIndex) firstThatFits(o order, candidates bitset.Set, requests []model.Resource) (slot int, sure bool) {
+func (x *NodeIndex) firstThatFits(o loadOrder, candidates bitset.Set, requests []model.Resource) (slot int, sure bool) {
 	loads, best, full := &x.loads, lastKey, 0
 	for w, word := range candidates {
 		if word == 0 {
@@ -143,7 +143,7 @@ func (x *NodeIndex) firstThatFits(o order, candidates bitset.Set, requests []mod
 }
 
 // firstOf returns the first of some nodes of a word, if it beats the best so far.
-func (x *loadIndex) firstOf(o order, w int, nodes uint64, best sortKey) sortKey {
+func (x *loadIndex) firstOf(o loadOrder, w int, nodes uint64, best sortKey) sortKey {
 	for ; nodes != 0; nodes &= nodes - 1 {
 		slot := w*bitset.WordBits + bits.TrailingZeros64(nodes)
 		if x.loads[slot]^-uint64(o) <= best.load {
@@ -156,7 +156,7 @@ func (x *loadIndex) firstOf(o order, w int, nodes uint64, best sortKey) sortKey 
 }
 
 // lastOf returns the last of some nodes in an order.
-func (x *loadIndex) lastOf(o order, nodes bitset.Set) int {
+func (x *loadIndex) lastOf(o loadOrder, nodes bitset.Set) int {
 	last := sortKey{slot: noSlot}
 	for slot := range nodes.All() {
 		if t := x.keyOf(o, slot); last.slot == noSlot || last.before(t) {

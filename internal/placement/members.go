@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -31,15 +32,12 @@ func newMemberIndex(work *Work, catalog *Catalog, nodes *NodeIndex, templates *t
 // replace follows a pod being added, changed or removed. Bare pods matter too, since
 // they can have a name that a group would give.
 func (x *MemberIndex) replace(before, after *Pod) {
-	returns := func(p *Pod) bool { return p != nil && p.Pin != "" && p.Group != "" && p.Node == "" }
-	if returns(before) {
-		delete(x.returning, before)
-	}
-	if returns(after) {
+	delete(x.returning, before)
+	if after != nil && after.Pin != "" && after.Group != "" && after.Node == "" {
 		x.returning[after] = struct{}{}
 	}
 	if before == nil || after == nil {
-		x.renumber(either(before, after), after != nil)
+		x.renumber(cmp.Or(after, before), after != nil)
 	}
 }
 

@@ -33,14 +33,9 @@ func (x *NodeIndex) Only(names iter.Seq[string]) (nodes NodeSet) {
 
 // AnyMatches reports whether a node selector selects any node of a set.
 func (x *NodeIndex) AnyMatches(nodes NodeSet, wanted selector.Selector) bool {
-	return slices.ContainsFunc(wanted, func(a selector.Alternative) bool {
-		for slot := range x.labels.Select(a) {
-			if nodes.slots.Has(int(slot)) {
-				return true
-			}
-		}
-		return false
-	})
+	matching := x.slotsMatching(wanted)
+	matching.And(nodes.slots)
+	return !matching.Empty()
 }
 
 // filteredNodes is the nodes that pass a filter, kept current as nodes change.
@@ -78,19 +73,11 @@ func (set *filteredNodes) update(h *host) {
 
 // domainCount returns how many of the topology's domains have a node in the set.
 func (set *filteredNodes) domainCount(t *topology) int {
-	n, known := set.domains[t.key]
-	if !known && t.key.Per == selector.Name {
-		n = set.nodes.Len()
-		set.domains[t.key] = n
-	} else if !known {
-		for _, d := range t.domains {
-			if set.nodes.Intersects(d.nodes) {
-				n++
-			}
-		}
-		set.domains[t.key] = n
+	if n, known := set.domains[t.key]; known {
+		return n
 	}
-	return n
+	set.domains[t.key] = t.domainsWith(set.nodes)
+	return set.domains[t.key]
 }
 
 // selectedBy returns the nodes that the pod's and the profile's selectors allow.

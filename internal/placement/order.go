@@ -3,6 +3,8 @@ package placement
 import (
 	"cmp"
 	"container/heap"
+
+	"github.com/schedd-project/schedd/internal/order"
 )
 
 // A QueueKey is all that decides when a waiting pod, or a group that makes pods, has its turn.
@@ -18,16 +20,12 @@ type QueueKey struct {
 // CompareWaiting is the order in which pods are given nodes: the highest priority
 // first, and then the oldest. Whatever sorts pods for that purpose goes through it.
 func CompareWaiting(a, b QueueKey) int {
-	switch {
-	case a.Priority != b.Priority:
-		return cmp.Compare(b.Priority, a.Priority)
-	case a.Constrained == b.Constrained:
-		return cmp.Compare(a.ID, b.ID)
-	case a.Constrained:
-		return -1
-	default:
-		return 1
-	}
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), order.TrueFirst(a.Constrained, b.Constrained), cmp.Compare(a.ID, b.ID))
+}
+
+// ByPriority is CompareWaiting without age, for a stable sort that keeps ties as they are.
+func ByPriority(a, b *Pod) int {
+	return CompareWaiting(QueueKey{Priority: a.Spec.Priority()}, QueueKey{Priority: b.Spec.Priority()})
 }
 
 // QueueKey returns the key with which the pod waits, or would.
@@ -37,12 +35,6 @@ func (p *Pod) QueueKey() QueueKey { return QueueKey{Priority: p.Spec.Priority(),
 // group with `each` have no choice of domain.
 func (g *Group) QueueKey() QueueKey {
 	return QueueKey{Priority: g.Spec.Priority(), Constrained: g.Object.GetEach() != nil, ID: g.ID}
-}
-
-// WithoutAge is for a stable sort of pods that already have an order to break ties.
-func (k QueueKey) WithoutAge() QueueKey {
-	k.ID = 0
-	return k
 }
 
 // A podHeap has the oldest pod of a class first. It implements heap.Interface.

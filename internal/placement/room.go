@@ -98,12 +98,6 @@ func (x *roomIndex) remove(c *class) {
 	}
 }
 
-func (x *roomIndex) free(h *host) {
-	if !h.freed && len(x.byKey) > 0 {
-		h.freed, x.freed = true, append(x.freed, h)
-	}
-}
-
 func (list *roomList) fitsOn(h *host) bool { return h.Node != nil && h.usage.Fits(list.requests) }
 
 // hasRoom reports whether any room that came free is still there.

@@ -9,25 +9,12 @@ import (
 //
 // It reads every index, and has the indexer set pods aside while another is judged.
 type Scheduler struct {
-	work      *Work
-	catalog   *Catalog
-	nodes     *NodeIndex
-	templates *templateIndex
-	pods      *PodIndex
-	members   *MemberIndex
-	rules     *ruleIndex
-	queue     *Queue
-	indexer   *indexer
-
+	*indexer
 	decision decision // the only one, so that deciding allocates nothing
 }
 
 func newScheduler(x *indexer) *Scheduler {
-	return &Scheduler{
-		work: x.work, catalog: x.catalog, nodes: x.nodes, templates: x.templates, pods: x.pods, members: x.members,
-		rules: x.rules, queue: x.queue, indexer: x,
-		decision: decision{work: x.work, nodes: x.nodes, pods: x.pods, rules: x.rules, ranker: ranker{nodes: x.nodes}},
-	}
+	return &Scheduler{x, decision{work: x.work, nodes: x.nodes, pods: x.pods, rules: x.rules, ranker: ranker{nodes: x.nodes}}}
 }
 
 // Choose returns the best node for a pod that is not placed, or "" if none
@@ -35,14 +22,13 @@ func newScheduler(x *indexer) *Scheduler {
 func (s *Scheduler) Choose(p *Pod) string { return s.ChooseInsteadOf(p, nil) }
 
 // ChooseInsteadOf is Choose with a stored pod out of the way.
-func (s *Scheduler) ChooseInsteadOf(p, old *Pod) (node string) {
-	s.withDecision(p, old, func(d *decision) { node = d.choose() })
-	return node
+func (s *Scheduler) ChooseInsteadOf(p, old *Pod) string {
+	return s.ChooseAmong(NodeSet{s.nodes.all}, p, old)
 }
 
 // ChooseAmong is ChooseInsteadOf on some of the nodes.
 func (s *Scheduler) ChooseAmong(nodes NodeSet, p, old *Pod) (node string) {
-	s.withDecision(p, old, func(d *decision) { node = d.chooseAmong(nodes.slots) })
+	s.withDecision(allRules, p, old, func(d *decision) { node = d.chooseAmong(nodes.slots) })
 	return node
 }
 
@@ -61,7 +47,7 @@ func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string)
 			return p, ""
 		}
 		preempts := p.Spec.Object.GetPreempt() && !p.Spec.Gated()
-		s.withDecision(p, nil, func(d *decision) {
+		s.withDecision(allRules, p, nil, func(d *decision) {
 			if node = d.choose(); node == "" && !preempts {
 				q.sleep(c, d)
 			}
@@ -79,7 +65,7 @@ func (s *Scheduler) Sleep(p *Pod) {
 	if c := p.class; p.Gang != 0 {
 		s.queue.sleepAsGang(c)
 	} else {
-		s.withDecisionBy(hardRules, p, nil, func(d *decision) { s.queue.sleepAsPreemptor(c, d) })
+		s.withDecision(hardRules, p, nil, func(d *decision) { s.queue.sleepAsPreemptor(c, d) })
 	}
 }
 
@@ -87,7 +73,9 @@ func (s *Scheduler) Sleep(p *Pod) {
 // such pods in the order in which they were.
 func (s *Scheduler) Postpone(p *Pod) {
 	s.Sleep(p)
-	s.queue.postpone(p.class)
+	if c := p.class; !c.postponed {
+		c.postponed, s.queue.postponed = true, append(s.queue.postponed, c)
+	}
 }
 
 // RulesOf returns a pod's conflicts, limits, affinities and spreads, with its profile's.
@@ -104,29 +92,24 @@ const allRules, hardRules scope = true, false
 // withDecision runs f on the decision for a pod, with the pods that are not in its way set
 // aside: its stored self, the pod it replaces, and its copy or original, which keeps only
 // its resources. Everything is put back, so the queue and the caches need not hear of it.
-func (s *Scheduler) withDecision(p, self *Pod, f func(*decision)) {
-	s.withDecisionBy(allRules, p, self, f)
-}
-
-// withDecisionBy is withDecision for some of the rules.
-func (s *Scheduler) withDecisionBy(rules scope, p, self *Pod, f func(*decision)) {
-	s.indexer.trimIfDue()
+func (s *Scheduler) withDecision(rules scope, p, self *Pod, f func(*decision)) {
+	s.trimIfDue()
 	old, copied := s.pods.Replaced(p), s.pods.Replacer(p)
 	if self == nil && old == nil && copied == nil {
 		f(s.decide(p, rules))
 		return
 	}
 
-	defer func(version uint64) { s.indexer.version = version }(s.indexer.version)
+	defer func(version uint64) { s.version = version }(s.version)
 	defer s.queue.mute()()
 	original := noSlot
 	if p.Replaces.GetKeep() && old != nil && old.host != nil {
 		original = old.host.slot
 	}
-	defer s.indexer.setAside(self, false)()
-	defer s.indexer.setAside(old, p.Replaces.GetKeep())()
+	defer s.setAside(self, false)()
+	defer s.setAside(old, p.Replaces.GetKeep())()
 	if copied != nil && copied.Replaces.GetKeep() {
-		defer s.indexer.setAside(copied, true)()
+		defer s.setAside(copied, true)()
 	}
 	d := s.decide(p, rules)
 	d.original = original

@@ -103,7 +103,7 @@ func (x *Shrinker) lastOn(slot int) *Pod {
 // worstNode also reports whether the node was picked for its misplaced pods.
 func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	s := x.scheduler
-	s.indexer.trimIfDue()
+	s.trimIfDue()
 	members := s.rules.counterOf(x.members)
 	p := s.catalog.NewPod(x.group, x.group.FirstName())
 	d := s.decide(&p, allRules)

@@ -31,7 +31,7 @@ type Weight struct {
 // Survey judges every node for a pod, with any stored pod of its name removed. It
 // gives a verdict on at most maxVerdicts nodes.
 func (s *Scheduler) Survey(p *Pod, maxVerdicts int) (survey Survey) {
-	s.withDecision(p, s.pods.get(p.Namespace, p.Name), func(d *decision) {
+	s.withDecision(allRules, p, s.pods.get(p.Namespace, p.Name), func(d *decision) {
 		var feasible bitset.Set
 		survey.BestNode = d.choose()
 		survey.Diagnosis, feasible = d.diagnose(s.nodes.all)

@@ -72,6 +72,19 @@ func (t *topology) update(h *host) {
 	t.labeled.Put(h.slot, d != nil)
 }
 
+// domainsWith returns how many domains have any of some nodes.
+func (t *topology) domainsWith(nodes bitset.Set) (n int) {
+	if t.key.Per == selector.Name {
+		return nodes.Len()
+	}
+	for _, d := range t.domains {
+		if nodes.Intersects(d.nodes) {
+			n++
+		}
+	}
+	return n
+}
+
 // domainName returns "" for a node that is gone or in no domain.
 func (t *topology) domainName(n *Node) string {
 	if n == nil {

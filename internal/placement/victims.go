@@ -50,7 +50,7 @@ func (t EvictionCost) Compare(other EvictionCost) int {
 func (s *Scheduler) NewVictimFinder(p *Pod) *VictimFinder {
 	f := &VictimFinder{scheduler: s, pod: p, victims: p.Spec.Victims(p.Namespace), counted: map[countedKey]map[*domain][]*Pod{}}
 	// The lists are made now, while every pod is there.
-	s.withDecision(p, nil, func(d *decision) {
+	s.withDecision(allRules, p, nil, func(d *decision) {
 		for i := range d.checks {
 			if c := &d.checks[i]; c.guard != nil || c.hasCeiling() {
 				f.listCounted(c)
@@ -79,7 +79,7 @@ func (f *VictimFinder) listCounted(c *check) {
 			pods = c.Pods
 		}
 		for p := range f.scheduler.pods.Select(pods, Placed) {
-			if visits++; p.host != nil && (counter.eligible == nil || counter.eligible.nodes.Has(p.host.slot)) {
+			if visits++; p.host != nil && counter.looksAt(p.host.slot) {
 				add(false, p)
 			}
 		}
@@ -202,7 +202,7 @@ type CandidateNodes struct {
 // Candidates returns the nodes that are worth a search, the cheapest first.
 func (f *VictimFinder) Candidates() (candidates []*CandidateNodes) {
 	s := f.scheduler
-	s.withDecision(f.pod, nil, func(d *decision) {
+	s.withDecision(allRules, f.pod, nil, func(d *decision) {
 		open := slices.Clone(s.nodes.all)
 		var movable []finding
 		for _, found := range d.findings(s.nodes.all) {
@@ -250,7 +250,7 @@ func (f *VictimFinder) Candidates() (candidates []*CandidateNodes) {
 // TakeBest removes from some candidates the node that the pod would like best, and returns
 // it, or "" if none is left.
 func (f *VictimFinder) TakeBest(from *CandidateNodes) (node string) {
-	f.scheduler.withDecision(f.pod, nil, func(d *decision) {
+	f.scheduler.withDecision(allRules, f.pod, nil, func(d *decision) {
 		d.best.CopyFrom(from.nodes)
 		d.keepBestRanked(d.best)
 		if slot, _ := f.scheduler.nodes.firstThatFits(d.order(), d.best, nil); slot != noSlot {
@@ -272,7 +272,7 @@ type Blockers struct {
 // and that pass a test. It returns false if evicting all those would not do.
 func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blockers []Blockers, possible bool) {
 	h, possible := f.scheduler.nodes.host(node), true
-	f.scheduler.withDecision(f.pod, nil, func(d *decision) {
+	f.scheduler.withDecision(allRules, f.pod, nil, func(d *decision) {
 		obstacles, alone := f.shortages(h), h.asSet()
 		for i := range d.checks {
 			switch c := &d.checks[i]; {

@@ -50,7 +50,7 @@ func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictne
 	if p.template == nil {
 		stored = s.pods.get(p.Namespace, p.Name)
 	}
-	s.withDecisionBy(rules, p, stored, func(d *decision) {
+	s.withDecision(rules, p, stored, func(d *decision) {
 		h := s.nodes.host(p.Node)
 		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !strictness.includes(c, h.slot) })
 		judge(d, h.asSet())

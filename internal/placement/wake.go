@@ -83,12 +83,6 @@ func (q *Queue) stopListening(c *class) {
 	q.rooms.remove(c)
 }
 
-func (q *Queue) postpone(c *class) {
-	if !c.postponed {
-		c.postponed, q.postponed = true, append(q.postponed, c)
-	}
-}
-
 // AnyPostponed reports whether any search has been put off by Scheduler.Postpone.
 func (q *Queue) AnyPostponed() bool { return len(q.postponed) > 0 }
 
@@ -139,8 +133,8 @@ func (q *Queue) nodeChanged(h *host) {
 
 // roomOn notes that resources have come free on a node.
 func (q *Queue) roomOn(h *host) {
-	if !q.muted {
-		q.rooms.free(h)
+	if !q.muted && !h.freed && len(q.rooms.byKey) > 0 {
+		h.freed, q.rooms.freed = true, append(q.rooms.freed, h)
 	}
 }
 

@@ -110,8 +110,7 @@ func tolerations(f Field, tolerations []*v1.Toleration) {
 
 // Pod checks a pod, apart from its spec.
 func Pod(f Field, p *v1.Pod) {
-	OptionalName(f.Field("namespace"), p.GetNamespace())
-	Name(f.Field("name"), p.GetName())
+	Ref(f, p)
 	OptionalName(f.Field("node"), p.GetNode())
 	OptionalName(f.Field("group"), p.GetGroup())
 	if p.GetAdopt() && p.GetNode() == "" {
@@ -125,16 +124,21 @@ func Own(f Field, own *v1.Own) {
 	NodeSelector(f.Field("nodes"), own.GetNodes())
 }
 
-// PodRef checks a reference to a pod.
-func PodRef(f Field, ref *v1.PodRef) {
+// A Reference is a message that names a pod or group.
+type Reference interface {
+	GetNamespace() string
+	GetName() string
+}
+
+// Ref checks a reference.
+func Ref(f Field, ref Reference) {
 	OptionalName(f.Field("namespace"), ref.GetNamespace())
 	Name(f.Field("name"), ref.GetName())
 }
 
 // Group checks a group, apart from its spec.
 func Group(f Field, g *v1.Group) {
-	OptionalName(f.Field("namespace"), g.GetNamespace())
-	Name(f.Field("name"), g.GetName())
+	Ref(f, g)
 	if len(g.GetName()) <= maxNameBytes {
 		f.Field("name").atMost(len(g.GetName()), maxNameBytes-len("-1000000000"), "bytes")
 	}
@@ -242,7 +246,7 @@ func PodSpec(f Field, spec *v1.PodSpec, owner Owner) {
 	labelOfName(f.Field("nameLabel"), spec.GetNameLabel(), owner)
 	labelOfName(f.Field("numberLabel"), spec.GetNumberLabel(), owner)
 
-	pod := newCarrier(f, spec, owner)
+	pod := newRuleChecker(f, spec, owner)
 	pod.sharedRules(f, spec)
 	pod.affinities(f.Field("affinities"), spec.GetAffinities())
 	pod.spreads(f.Field("spreads"), spec.GetSpreads())
@@ -263,7 +267,7 @@ func Profile(f Field, p *v1.Profile) {
 	if v1.Profile_Strategy_name[int32(p.GetStrategy())] == "" {
 		f.Field("strategy").Fail("must be SPREAD or PACK")
 	}
-	var profile carrier
+	var profile ruleChecker
 	profile.sharedRules(f, p)
 	profile.spreads(f.Field("defaultSpreads"), p.GetDefaultSpreads())
 }

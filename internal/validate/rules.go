@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A carrier is who has the rules being checked: a pod, or (the zero value) a
-// profile, whose rules are skipped for the pods that lack what they need.
-type carrier struct {
+// A ruleChecker checks the rules of a pod. The zero value checks those of a profile,
+// which are skipped for the pods that lack what they need.
+type ruleChecker struct {
 	pod      *selector.Labels
 	peers    selector.Selector
 	hasPeers bool
@@ -21,9 +22,9 @@ type carrier struct {
 	labelsOfName []string
 }
 
-func newCarrier(f Field, spec *v1.PodSpec, owner Owner) *carrier {
+func newRuleChecker(f Field, spec *v1.PodSpec, owner Owner) *ruleChecker {
 	// The spec may serve many pods, so these stand for any name and namespace.
-	c := &carrier{pod: &selector.Labels{Name: "?", Namespace: "?", Own: spec.GetLabels()}, owner: owner}
+	c := &ruleChecker{pod: &selector.Labels{Name: "?", Namespace: "?", Own: spec.GetLabels()}, owner: owner}
 	c.labelsOfName = []string{spec.GetNameLabel(), spec.GetNumberLabel()}
 	peers := spec.GetPeers()
 	if owner != BarePod {
@@ -77,8 +78,8 @@ func onlyNodeKeys(f Field, nodes selector.Selector) {
 	}
 }
 
-// selector checks a selector that may compare with the carrier.
-func (c *carrier) selector(f Field, text string) selector.Selector {
+// selector checks a selector that may compare with the pod that has the rule.
+func (c *ruleChecker) selector(f Field, text string) selector.Selector {
 	parsed := parse(f, text)
 	for _, key := range parsed.RelativeKeys() {
 		switch {
@@ -94,15 +95,7 @@ func (c *carrier) selector(f Field, text string) selector.Selector {
 	return parsed
 }
 
-// ruleSource is a PodSpec or a Profile.
-type ruleSource interface {
-	GetNodes() string
-	GetPreferences() []*v1.Preference
-	GetConflicts() []*v1.Conflict
-	GetLimits() []*v1.Limit
-}
-
-func (c *carrier) sharedRules(f Field, source ruleSource) {
+func (c *ruleChecker) sharedRules(f Field, source model.RuleSource) {
 	nodes := f.Field("nodes")
 	onlyNodeKeys(nodes, c.selector(nodes, source.GetNodes()))
 	each(f.Field("preferences"), source.GetPreferences(), c.preference)
@@ -123,7 +116,7 @@ func each[T any](f Field, rules []*T, check func(Field, *T)) {
 	}
 }
 
-func (c *carrier) preference(f Field, p *v1.Preference) {
+func (c *ruleChecker) preference(f Field, p *v1.Preference) {
 	nodes := f.Field("nodes")
 	if Blank(p.GetNodes()) {
 		nodes.Fail("is required: say which nodes to prefer, such as disk=ssd")
@@ -135,14 +128,8 @@ func (c *carrier) preference(f Field, p *v1.Preference) {
 	f.Field("weight").between(&p.Weight, -maxWeight, maxWeight)
 }
 
-// ruleMessage is a Conflict, Limit, Affinity or Spread.
-type ruleMessage interface {
-	GetPods() string
-	GetPer() []string
-}
-
 // rule checks what all rules have, and returns the pods it selects, if known.
-func (c *carrier) rule(f Field, rule ruleMessage) selector.Selector {
+func (c *ruleChecker) rule(f Field, rule model.RuleMessage) selector.Selector {
 	per(f.Field("per"), rule.GetPer())
 	if !Blank(rule.GetPods()) {
 		return c.selector(f.Field("pods"), rule.GetPods())
@@ -164,7 +151,7 @@ func per(f Field, keys []string) {
 	}
 }
 
-func (c *carrier) limit(f Field, limit *v1.Limit) {
+func (c *ruleChecker) limit(f Field, limit *v1.Limit) {
 	c.rule(f, limit)
 	switch {
 	case limit.Max == nil && limit.MaxPercent == nil:
@@ -179,7 +166,7 @@ func (c *carrier) limit(f Field, limit *v1.Limit) {
 	f.Field("weight").between(limit.Weight, 1, maxWeight)
 }
 
-func (c *carrier) affinities(f Field, affinities []*v1.Affinity) {
+func (c *ruleChecker) affinities(f Field, affinities []*v1.Affinity) {
 	each(f, affinities, func(f Field, a *v1.Affinity) {
 		pods := c.rule(f, a)
 		f.Field("min").between(a.Min, 1, math.MaxInt32)
@@ -192,7 +179,7 @@ func (c *carrier) affinities(f Field, affinities []*v1.Affinity) {
 
 // surelySelects reports whether a selector has the pod, whatever its name and
 // namespace.
-func (c *carrier) surelySelects(pods selector.Selector) bool {
+func (c *ruleChecker) surelySelects(pods selector.Selector) bool {
 	return slices.ContainsFunc(pods, func(a selector.Alternative) bool {
 		return !slices.ContainsFunc(a, func(t selector.Term) bool {
 			builtin := strings.HasPrefix(t.Key, ".") && t.Op != selector.Exists
@@ -201,7 +188,7 @@ func (c *carrier) surelySelects(pods selector.Selector) bool {
 	})
 }
 
-func (c *carrier) spreads(f Field, spreads []*v1.Spread) {
+func (c *ruleChecker) spreads(f Field, spreads []*v1.Spread) {
 	each(f, spreads, func(f Field, spread *v1.Spread) {
 		c.rule(f, spread)
 		f.Field("maxSkew").between(spread.MaxSkew, 1, math.MaxInt32)

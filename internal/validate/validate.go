@@ -48,14 +48,18 @@ type Report struct {
 
 // Err returns nil if there is no fault.
 func (r *Report) Err() error {
-	switch len(r.violations) {
-	case 0:
-		return nil
-	case r.unsupported:
-		return apierror.Fields(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, r.violations...)
-	default:
-		return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, r.violations...)
+	if r.unsupported == len(r.violations) {
+		return r.ErrAs(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED)
 	}
+	return r.ErrAs(v1.ErrorReason_ERROR_REASON_INVALID)
+}
+
+// ErrAs is Err with a given reason, for faults that only a cluster's state shows.
+func (r *Report) ErrAs(reason v1.ErrorReason) error {
+	if len(r.violations) == 0 {
+		return nil
+	}
+	return apierror.Fields(reason, r.violations...)
 }
 
 // Faults returns how many faults there are so far.
@@ -109,12 +113,10 @@ func (f Field) Fail(format string, args ...any) {
 		apierror.Violation{Field: f.String(), Description: fmt.Sprintf(format, args...)})
 }
 
-// Unsupported refuses a field that this version would not act on, if it is set.
-func (f Field) Unsupported(set bool) {
-	if set {
-		f.report.unsupported++
-		f.Fail("not supported yet; leave it out")
-	}
+// Unsupported refuses a field that this version would not act on.
+func (f Field) Unsupported() {
+	f.report.unsupported++
+	f.Fail("not supported yet; leave it out")
 }
 
 func (f Field) atMost(n, limit int, things string) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/meter"
@@ -11,34 +12,38 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func (x *sandbox) placedPods(pods selector.Selector) []*placement.Pod {
-	return slices.SortedFunc(x.state.Pods.Select(pods, placement.Placed), placement.ComparePods)
-}
-
-// eachViolator visits the selected pods that break a hard rule, by namespace and name.
-func (x *sandbox) eachViolator(pods selector.Selector, visit func(*placement.Pod)) error {
-	for _, p := range x.placedPods(pods) {
-		if err := x.stopped(); err != nil {
-			return err
-		}
-		if x.state.Scheduler.Violations(p, placement.WhilePlaced) != nil {
-			visit(p)
+// placedPods yields the selected pods that have a node, by namespace and name, until the
+// sandbox stops.
+func (x *sandbox) placedPods(pods selector.Selector) iter.Seq[*placement.Pod] {
+	return func(yield func(*placement.Pod) bool) {
+		for _, p := range slices.SortedFunc(x.state.Pods.Select(pods, placement.Placed), placement.ComparePods) {
+			if x.stopped() || !yield(p) {
+				return
+			}
 		}
 	}
-	return nil
+}
+
+// breaksRule reports whether a placed pod breaks a hard rule where it is.
+func (x *sandbox) breaksRule(p *placement.Pod) bool {
+	return x.state.Scheduler.Violations(p, placement.WhilePlaced) != nil
 }
 
 func audit(c *request.Compiler, r *v1.AuditRequest) Op {
 	pods := c.PodSelector(r)
-	return newOp(func(x *sandbox) (*v1.AuditResponse, error) {
+	return newOp(func(x *sandbox) *v1.AuditResponse {
 		response := &v1.AuditResponse{Revision: x.revision}
-		return response, x.eachViolator(pods, func(p *placement.Pod) {
+		for p := range x.placedPods(pods) {
+			if !x.breaksRule(p) {
+				continue
+			}
 			if response.Total++; len(response.Violations) < meter.MaxObjects {
 				response.Violations = append(response.Violations, &v1.Violation{
 					Namespace: p.Namespace, Name: p.Name, Node: p.Node,
 					Causes: x.explainer.Causes(p, placement.WhilePlaced), Reason: view.Violation(x.explainer, p),
 				})
 			}
-		})
+		}
+		return response
 	})
 }

@@ -23,22 +23,19 @@ const (
 	hostnameLabel = "kubernetes.io/hostname"
 )
 
-func checkTemplates(c *request.Compiler, nodes []*v1.Node) []*v1.Node {
+func checkTemplates(c *request.Compiler, nodes []*v1.Node) {
 	list := c.Field("nodeTemplates")
 	if len(nodes) > maxTemplates {
 		list.Fail("has %d templates; the most is %d", len(nodes), maxTemplates)
 	}
 	request.EachNamed(list, nodes, validate.Node)
-	return nodes
 }
 
 // planCapacity ends a scenario that has been played, with nodes added for what it
 // left pending or stranded. start goes back to before the scenario.
-func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResponse, error) {
+func (s *simulation) planCapacity(start func(), lastID uint64) *v1.SimulateResponse {
 	unforced := s.loop.Checkpoint()
-	if err := s.forceOff(); err != nil {
-		return nil, err
-	}
+	s.forceOff()
 	played, newest := s.loop.Checkpoint(), s.state.LastID()
 	taken := map[string]bool{}
 	for n := range s.state.Nodes.From("") {
@@ -46,50 +43,44 @@ func (s *simulation) planCapacity(start func(), lastID uint64) (*v1.SimulateResp
 	}
 	hard := newSizing(make([]int, len(s.templates)), max(s.unserved(newest), minNodesTried), func(counts []int) (merit, error) {
 		played()
-		_, err := s.addNodes(counts, taken)
+		s.addNodes(counts, taken)
 		left := s.unserved(newest)
-		return merit{unplaced: left, final: left == 0}, err
+		return merit{unplaced: left, final: left == 0}, s.err
 	})
 	counts, err := hard.solve()
 	if err != nil {
-		return nil, err
+		return nil
 	}
 	if played(); !s.force {
 		unforced()
 	}
-	added, err := s.addNodes(counts, taken)
-	if err != nil {
-		return nil, err
-	}
-	response, err := s.report(lastID)
-	if err != nil {
-		return nil, err
+	added := s.addNodes(counts, taken)
+	response := s.report(lastID)
+	if s.stopped() {
+		return nil
 	}
 	response.AddedNodes = added
 	arrivals := slices.DeleteFunc(view.PodChanges(s.loop.Tx.Changes()), func(change view.PodChange) bool { return !change.Arrived() || change.After.ID > newest })
-	if err := s.explainUnplaced(response, counts, taken); err != nil {
-		return nil, err
-	}
+	s.explainUnplaced(response, counts, taken)
 
 	soft := newSizing(counts, len(arrivals), func(counts []int) (merit, error) {
 		// Placed pods do not move to a better node, so it has to be there first.
 		start()
-		if _, err := s.addNodes(counts, taken); err != nil {
-			return merit{}, err
-		}
-		err := cmp.Or(s.play(), s.forceOff())
-		return s.softMerit(arrivals), err
+		s.addNodes(counts, taken)
+		s.play()
+		s.forceOff()
+		return s.softMerit(arrivals), s.err
 	})
 	soft.stopsAtPlateau = true
 	softCounts, err := soft.solve()
 	if err != nil {
-		return nil, err
+		return nil
 	}
 	for i, template := range s.templates {
 		response.Needs = append(response.Needs,
 			&v1.NodeNeed{Template: template.GetName(), Count: int32(counts[i]), CountForSoftRules: int32(softCounts[i])})
 	}
-	return response, nil
+	return response
 }
 
 // unserved counts the pods that wait for a node, or for one that admits their
@@ -136,38 +127,38 @@ func newNodes(template *v1.Node, count int, taken map[string]bool) (nodes []*v1.
 	return nodes
 }
 
-func (s *simulation) addNodes(counts []int, taken map[string]bool) (added []*v1.Node, err error) {
+func (s *simulation) addNodes(counts []int, taken map[string]bool) (added []*v1.Node) {
 	for i, template := range s.templates {
 		added = append(added, newNodes(template, counts[i], taken)...)
 	}
-	return added, s.register(added)
+	s.register(added)
+	return added
 }
 
-func (s *simulation) register(nodes []*v1.Node) error {
-	return s.do(func() error {
+func (s *simulation) register(nodes []*v1.Node) {
+	s.do(func() {
 		for _, object := range nodes {
-			n, err := placement.CompileNode(object)
-			if err != nil {
-				return err
+			var n *placement.Node
+			if n, s.err = placement.CompileNode(object); s.err != nil {
+				return
 			}
 			s.loop.Tx.PutNode(*n)
 		}
-		return nil
 	})
 }
 
 // explainUnplaced adds to each reason what one more node of each template would
 // have against the pod.
-func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int, taken map[string]bool) error {
+func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int, taken map[string]bool) {
 	if len(response.GetUnplaced()) == 0 {
-		return nil
+		return
 	}
 	var extra []*v1.Node
 	for i, template := range s.templates {
 		extra = append(extra, newNodes(template, counts[i]+1, taken)[counts[i]])
 	}
-	if err := s.register(extra); err != nil {
-		return err
+	if s.register(extra); s.stopped() {
+		return
 	}
 	type alike struct {
 		spec   *v1.PodSpec
@@ -190,7 +181,6 @@ func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int
 			Field: "nodeTemplates", Message: fmt.Sprintf("more nodes would place more pods; a plan adds at most %d", maxAddedNodes),
 		})
 	}
-	return s.stopped()
 }
 
 func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {

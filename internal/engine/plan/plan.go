@@ -6,6 +6,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -38,10 +39,14 @@ func Prepare(c *request.Compiler, message proto.Message) (op Op, ok bool) {
 	}
 }
 
-// newOp makes an Op of a function with a typed response.
-func newOp[R proto.Message](run func(*sandbox) (R, error)) Op {
+// newOp makes an Op of a function that works in a sandbox. Its response counts only if the
+// sandbox has not stopped.
+func newOp[R proto.Message](run func(*sandbox) R) Op {
 	return func(ctx context.Context, own explain.Explainer) (proto.Message, error) {
-		return run(newSandbox(ctx, own))
+		x := &sandbox{ctx: ctx, state: own.State, explainer: own, loop: new(reconcile.Loop), revision: own.State.Revision()}
+		x.loop.Start(x.state, reconcile.NewMemory(x.state, time.Time{}), time.Time{}, reconcile.Simulated)
+		response := run(x)
+		return response, x.err
 	}
 }
 
@@ -53,46 +58,46 @@ const maxChanges = 1_200_000
 type sandbox struct {
 	state     *placement.State
 	explainer explain.Explainer
-	memory    *reconcile.Memory
 	loop      *reconcile.Loop
-	// stopped returns an error once the caller has gone.
-	stopped func() error
 	// revision is that of the state that was copied.
 	revision uint64
+
+	ctx context.Context
+	// err is the first failure. From then on do does nothing, so a series of steps needs
+	// to ask only before it relies on their outcome.
+	err error
 }
 
-func newSandbox(ctx context.Context, e explain.Explainer) *sandbox {
-	x := &sandbox{
-		state: e.State, explainer: e, memory: reconcile.NewMemory(e.State, time.Time{}), loop: new(reconcile.Loop),
-		stopped: ctx.Err, revision: e.State.Revision(),
+// stopped reports whether something has failed, or the caller has gone.
+func (x *sandbox) stopped() bool {
+	x.err = cmp.Or(x.err, x.ctx.Err())
+	return x.err != nil
+}
+
+// do makes a change as a request would, and lets everything follow from it. A change
+// fails by setting x.err.
+func (x *sandbox) do(change func()) {
+	if x.stopped() {
+		return
 	}
-	x.loop.Start(x.state, x.memory, time.Time{}, reconcile.Simulated)
-	return x
-}
-
-// do makes a change as a request would, and lets everything follow from it.
-func (x *sandbox) do(change func() error) error {
 	x.nextBatch()
-	if err := change(); err != nil {
-		return err
+	if change(); x.stopped() {
+		return
 	}
 	x.loop.Run(reconcile.AnyPriority)
 	x.loop.Seal()
-	for x.loop.Finish(); x.memory.HasWork(x.state); x.loop.Finish() {
-		if err := x.stopped(); err != nil {
-			return err
-		}
+	for x.loop.Finish(); !x.stopped() && x.loop.Memory.HasWork(x.state); x.loop.Finish() {
 		if len(x.loop.Tx.Changes()) > maxChanges {
-			return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
+			x.err = apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 				"the simulation takes more than %d changes; try a part of it", maxChanges)
+			return
 		}
 		x.nextBatch()
 	}
-	return x.stopped()
 }
 
 // finishWork does what the leader had yet to do.
-func (x *sandbox) finishWork() error { return x.do(func() error { return nil }) }
+func (x *sandbox) finishWork() { x.do(func() {}) }
 
 func (x *sandbox) nextBatch() {
 	x.loop.Meter = meter.New()

@@ -20,33 +20,27 @@ func rebalance(c *request.Compiler, r *v1.RebalanceRequest) Op {
 	if n := r.GetMaxMoves(); n < 0 || n > meter.MaxObjects {
 		c.Field("maxMoves").Fail("is %d; it must be between 0 and %d", n, meter.MaxObjects)
 	}
-	return newOp(func(x *sandbox) (*v1.RebalanceResponse, error) {
-		if err := x.finishWork(); err != nil {
-			return nil, err
-		}
+	return newOp(func(x *sandbox) *v1.RebalanceResponse {
+		x.finishWork()
 		plan, cause := &v1.RebalanceResponse{Revision: x.revision}, disrupt.Moved.Force(r.GetForce())
-		if err := x.planMoves(plan, pods, cmp.Or(int(r.GetMaxMoves()), meter.MaxObjects), cause); err != nil {
-			return nil, err
-		}
-		return plan, x.eachViolator(pods, func(p *placement.Pod) {
-			if len(plan.Remaining) < meter.MaxObjects {
+		x.planMoves(plan, pods, cmp.Or(int(r.GetMaxMoves()), meter.MaxObjects), cause)
+		for p := range x.placedPods(pods) {
+			if len(plan.Remaining) < meter.MaxObjects && x.breaksRule(p) {
 				plan.Remaining = append(plan.Remaining, x.unmended(p, cause))
 			}
-		})
+		}
+		return plan
 	})
 }
 
 // planMoves goes over the pods until a whole round finds no move, so that a
 // second plan is empty.
-func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, most int, cause disrupt.Cause) error {
+func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, most int, cause disrupt.Cause) {
 	improver := search.NewImprover(x.loop.Tx, &x.loop.Gate, cause)
 	var limit meter.StepLimit
 	for before := -1; before != len(plan.GetMoves()); {
 		before = len(plan.GetMoves())
-		for _, p := range x.placedPods(pods) {
-			if err := x.stopped(); err != nil {
-				return err
-			}
+		for p := range x.placedPods(pods) {
 			if disrupt.Allows(x.state, p, cause) {
 				improver.Consider(p)
 			}
@@ -55,8 +49,8 @@ func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, 
 		limit = cmp.Or(limit, meter.LimitSteps(x.state.Work, meter.RebalanceSteps))
 		for improver.More() {
 			m := improver.Next()
-			if plan.More = m != nil && len(plan.GetMoves()) == most || limit.Exceeded(); plan.GetMore() || x.stopped() != nil {
-				return x.stopped()
+			if plan.More = m != nil && len(plan.GetMoves()) == most || limit.Exceeded(); plan.GetMore() || x.stopped() {
+				return
 			}
 			if m != nil {
 				plan.Moves = append(plan.Moves, disrupt.PlannedMove(x.state, m.Pod, m.Node, x.whyMove(m)))
@@ -68,7 +62,6 @@ func (x *sandbox) planMoves(plan *v1.RebalanceResponse, pods selector.Selector, 
 			}
 		}
 	}
-	return nil
 }
 
 func (x *sandbox) whyMove(m *search.Move) string {

@@ -31,16 +31,15 @@ func simulate(c *request.Compiler, r *v1.SimulateRequest) Op {
 		changes: write.CompileApply(c, &v1.ApplyRequest{
 			Namespaces: r.GetNamespaces(), Profiles: r.GetProfiles(), Nodes: r.GetNodes(), Groups: r.GetGroups(), Pods: r.GetPods(),
 		}),
-		templates: checkTemplates(c, r.GetNodeTemplates()), force: r.GetForce(),
+		templates: r.GetNodeTemplates(), force: r.GetForce(),
 	}
+	checkTemplates(c, given.templates)
 	// Nothing is overwritten, so the objects may have been read at any revision.
 	given.changes.Unconditional = true
 	if !validate.Blank(r.GetFail()) {
 		given.fail = validate.NodeSelector(c.Field("fail"), r.GetFail())
 	}
-	return newOp(func(s *sandbox) (*v1.SimulateResponse, error) {
-		return (&simulation{sandbox: s, scenario: given}).run()
-	})
+	return newOp(func(x *sandbox) *v1.SimulateResponse { return (&simulation{sandbox: x, scenario: given}).run() })
 }
 
 // A simulation plays a scenario in a sandbox.
@@ -52,61 +51,50 @@ type simulation struct {
 	warnings []*v1.Warning
 }
 
-func (s *simulation) run() (*v1.SimulateResponse, error) {
+func (s *simulation) run() *v1.SimulateResponse {
 	start, lastID := s.loop.Checkpoint(), s.state.LastID()
-	if err := s.play(); err != nil {
-		return nil, err
-	}
+	s.play()
 	if len(s.templates) > 0 {
 		return s.planCapacity(start, lastID)
 	}
 	if s.force {
-		if err := s.forceOff(); err != nil {
-			return nil, err
-		}
+		s.forceOff()
 	}
 	return s.report(lastID)
 }
 
 // play makes the changes, and then fails the nodes.
-func (s *simulation) play() error {
+func (s *simulation) play() {
 	s.warnings = nil
 	if s.state.MovesPaused() {
 		s.warn("moves are paused; this is what happens once the cluster is resumed")
+		s.do(s.loop.Expiry.Resume)
 	}
-	if err := cmp.Or(s.resumeIfPaused(), s.finishWork()); err != nil {
-		return err
-	}
-	err := s.do(func() error {
+	s.finishWork()
+	s.do(func() {
 		w := write.NewWriter(s.loop, s.explainer.Audience)
 		s.loop.Meter.Request = meter.ForRequest(s.state.Work)
 		applied, err := w.Apply(s.changes)
 		s.loop.Meter.Request = meter.Allowance{}
-		s.warnings = append(s.warnings, applied.GetWarnings()...)
-		return err
+		s.warnings, s.err = append(s.warnings, applied.GetWarnings()...), err
 	})
-	if err != nil {
-		return err
-	}
-	if err := s.do(s.loseNodes); err != nil {
-		return err
-	}
-	return s.endTolerations()
+	s.do(s.loseNodes)
+	s.endTolerations()
 }
 
 func (s *simulation) warn(format string, args ...any) {
 	s.warnings = append(s.warnings, &v1.Warning{Message: fmt.Sprintf(format, args...)})
 }
 
-func (s *simulation) loseNodes() error {
+func (s *simulation) loseNodes() {
 	// A scenario that is played again fails the same nodes, and none that were added.
 	if s.fail != nil && s.failed == nil {
 		for _, n := range s.state.Nodes.Select(s.fail) {
 			s.failed = append(s.failed, n.Name())
 		}
 		if s.failed == nil {
-			return request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, "fail",
-				"no node matches %s; check the labels", s.fail)
+			s.err = request.Refuse(v1.ErrorReason_ERROR_REASON_INVALID, "fail", "no node matches %s; check the labels", s.fail)
+			return
 		}
 	}
 
@@ -126,24 +114,13 @@ func (s *simulation) loseNodes() error {
 	for name, survivors := range s.livePods() {
 		s.outcomes[name] = &v1.GroupOutcome{Namespace: name.Namespace, Name: name.Name, Before: before[name], Survivors: survivors}
 	}
-	return nil
 }
 
 // livePods counts each group's pods on nodes that are not lost.
 func (s *simulation) livePods() map[view.GroupName]int32 {
 	live := map[view.GroupName]int32{}
 	for g := range s.state.Groups("", "") {
-		live[view.NameOfGroup(g)] = int32(s.state.Members.Of(g).Placed.Len())
-	}
-	for n := range s.state.Nodes.From("") {
-		if !n.Lost() {
-			continue
-		}
-		for _, p := range s.state.Nodes.PodsOn(n.Name()) {
-			if p.Group != "" {
-				live[view.GroupOf(p)]--
-			}
-		}
+		live[view.NameOfGroup(g)] = int32(s.state.Members.Of(g).Placed.Len() - len(s.state.Members.OnLostNodes(g)))
 	}
 	return live
 }
@@ -153,7 +130,10 @@ func (s *simulation) pending() []*placement.Pod {
 }
 
 // report compares the present with the start, when lastID was the newest record.
-func (s *simulation) report(lastID uint64) (*v1.SimulateResponse, error) {
+func (s *simulation) report(lastID uint64) *v1.SimulateResponse {
+	if s.stopped() {
+		return nil
+	}
 	response := &v1.SimulateResponse{Revision: s.revision, FailedNodes: s.failed, Warnings: s.warnings}
 	for _, change := range view.PodChanges(s.loop.Tx.Changes()) {
 		wasPlaced := change.Before != nil && change.Before.Node != ""
@@ -174,11 +154,12 @@ func (s *simulation) report(lastID uint64) (*v1.SimulateResponse, error) {
 	}
 	for g := range s.state.Groups("", "") {
 		outcome := s.outcomes[view.NameOfGroup(g)]
-		outcome.Status = s.loop.GroupView(s.explainer, g).GetStatus()
+		outcome.Status = s.loop.Memory.GroupView(s.explainer, g).GetStatus()
 		outcome.Status.Revision = 0
 		response.Groups = append(response.Groups, outcome)
 	}
-	return response, s.reportStranded(response, lastID)
+	s.reportStranded(response, lastID)
+	return response
 }
 
 // simulatedView leaves out the revision and uid that only the simulation gave a pod.
@@ -203,12 +184,12 @@ func (s *simulation) moveOf(change view.PodChange) *v1.Move {
 }
 
 // endTolerations skips ahead to when every toleration has run out.
-func (s *simulation) endTolerations() error {
+func (s *simulation) endTolerations() {
 	// A pod may go from one tainted node to the next for ever, so each is followed once.
 	ended := map[uint64]bool{}
 	for before := -1; before != len(ended); {
 		before = len(ended)
-		err := s.do(func() error {
+		s.do(func() {
 			for n := range s.state.Nodes.From("") {
 				if !n.HasNoExecute() {
 					continue
@@ -220,13 +201,8 @@ func (s *simulation) endTolerations() error {
 					}
 				}
 			}
-			return nil
 		})
-		if err != nil {
-			return err
-		}
 	}
-	return nil
 }
 
 // Bare and sticky pods stay on a lost node until an operator forces them off, and all pods
@@ -248,43 +224,32 @@ func (s *simulation) onLostNodes() []*placement.Pod {
 }
 
 // forceOff does what an operator would, after all that happens by itself.
-func (s *simulation) forceOff() error {
-	if err := s.resumeIfPaused(); err != nil {
-		return err
+func (s *simulation) forceOff() {
+	if s.state.MovesPaused() {
+		s.do(s.loop.Expiry.Resume)
 	}
-	return s.do(func() error {
+	s.do(func() {
 		for _, p := range s.onLostNodes() {
 			if cause := disrupt.Moved.Force(true); disrupt.Allows(s.state, p, cause) {
 				s.loop.Gate.Requeue(p, cause)
 			}
 		}
-		return nil
-	})
-}
-
-func (s *simulation) resumeIfPaused() error {
-	if !s.state.MovesPaused() {
-		return nil
-	}
-	return s.do(func() error {
-		s.loop.Expiry.Resume()
-		return nil
 	})
 }
 
 // reportStranded adds the pods that are left on lost nodes to a response. It learns
 // where they could go by forcing them, so nothing can be reported after it.
-func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64) error {
+func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64) {
 	pods := slices.DeleteFunc(s.onLostNodes(), placement.Pending.Has)
 	if len(pods) == 0 {
-		return nil
+		return
 	}
 	views, whys := make([]*v1.Pod, len(pods)), make([]string, len(pods))
 	for i, p := range pods {
 		views[i], whys[i] = s.simulatedView(p, lastID), cmp.Or(disrupt.WhyNot(s.explainer, p, disrupt.Moved), "the brake is on")
 	}
-	if err := s.forceOff(); err != nil {
-		return err
+	if s.forceOff(); s.stopped() {
+		return
 	}
 	for i, p := range pods {
 		m := disrupt.PlannedMove(s.state, p, "", whys[i])
@@ -306,5 +271,4 @@ func (s *simulation) reportStranded(response *v1.SimulateResponse, lastID uint64
 	slices.SortFunc(response.GetUnplaced(), func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})
-	return nil
 }

@@ -22,7 +22,7 @@ const (
 
 func explainCall(c *request.Compiler, r *v1.ExplainRequest) Op {
 	for i, ref := range r.GetStored() {
-		validate.PodRef(c.Field("stored").Index(i), ref)
+		validate.Ref(c.Field("stored").Index(i), ref)
 	}
 	given, groups := c.Pods(r.GetPods()), c.Groups(r.GetGroups())
 	count := len(r.GetStored()) + len(given) + len(groups)

@@ -39,10 +39,10 @@ func (p *enforceProgress) due(changes uint64) bool {
 	return p.recheck || len(p.todo) > 0 || p.changesAtRound != changes
 }
 
-// reconcile waits for the very last, when pods of every priority have had their turn.
-func (e *enforcer) reconcile(minPriority int32) (moved bool) {
+// reconcile goes on with the groups that are due, in turns, and reports whether it moved a pod.
+func (e *enforcer) reconcile() (moved bool) {
 	m := e.memory
-	if minPriority != AnyPriority || !e.state.Enforcing() && len(m.enforced.now) == 0 {
+	if !e.state.Enforcing() && len(m.enforced.now) == 0 {
 		return false
 	}
 	e.markGroupsToCheck()

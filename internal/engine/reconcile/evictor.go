@@ -5,7 +5,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/meter"
-	"github.com/schedd-project/schedd/internal/engine/search"
 	"github.com/schedd-project/schedd/internal/placement"
 )
 
@@ -63,7 +62,8 @@ func (e *evictor) restoreTolerations(node string) {
 	}
 }
 
-func (e *evictor) reconcile(int32) (again bool) {
+// reconcile evicts a chunk of those pods, if that is due, and reports whether it found any.
+func (e *evictor) reconcile() (evicted bool) {
 	if !e.due || e.postponed {
 		return false
 	}
@@ -73,7 +73,7 @@ func (e *evictor) reconcile(int32) (again bool) {
 	}
 	pods := slices.DeleteFunc(e.state.Members.ToEvict(), func(p *placement.Pod) bool { return e.causeFor(p) == 0 })
 	// If they take several batches, those that go first get the room that there is.
-	slices.SortStableFunc(pods, search.ByPriority)
+	slices.SortStableFunc(pods, placement.ByPriority)
 	share := meter.Share(meter.Chunk)
 	for _, p := range pods {
 		if e.due = share.Spent(); e.due {

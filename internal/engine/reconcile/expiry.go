@@ -18,19 +18,6 @@ type Expiry struct {
 	gate   *disrupt.Gate
 	memory *Memory
 	now    time.Time
-	// due is set once in a batch, at its end.
-	due bool
-}
-
-func (e *Expiry) reconcile(int32) bool {
-	if !e.due {
-		return false
-	}
-	e.due = false
-	before := len(e.tx.Changes())
-	e.expireLeases()
-	e.expireTolerations()
-	return len(e.tx.Changes()) > before
 }
 
 func (e *Expiry) expireLeases() {

@@ -101,12 +101,12 @@ func (c *Groups) noticePod(change placement.Change, p *placement.Pod) {
 }
 
 func (c *Groups) noticeVictims() {
-	for _, p := range c.queue.preemptions[c.victimsSeen:] {
+	for _, p := range c.queue.Preemptions[c.victimsSeen:] {
 		if p.Victim.Group != "" {
 			c.mark(view.GroupOf(p.Victim), true)
 		}
 	}
-	c.victimsSeen = len(c.queue.preemptions)
+	c.victimsSeen = len(c.queue.Preemptions)
 }
 
 func (c *Groups) mark(name view.GroupName, everywhere bool) {
@@ -123,7 +123,8 @@ func (c *Groups) markNode(name string) {
 	c.changedNodes[name] = true
 }
 
-func (c *Groups) reconcile(minPriority int32) (again bool) {
+// reconcile brings the changed groups of at least a priority in line.
+func (c *Groups) reconcile(minPriority int32) {
 	c.noticeVictims()
 	for _, g := range c.changedGroups(minPriority) {
 		c.noticeVictims()
@@ -138,7 +139,6 @@ func (c *Groups) reconcile(minPriority int32) (again bool) {
 			c.reconcileGroup(g, nodes)
 		}
 	}
-	return false
 }
 
 // changedGroups returns groups in the order of their turns: by priority, and then those

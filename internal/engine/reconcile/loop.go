@@ -21,8 +21,6 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/placement/explain"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // AnyPriority makes Run act for pods of all priorities.
@@ -40,30 +38,21 @@ const (
 	Loading
 )
 
-// A controller is one of the leader's duties.
-type controller interface {
-	// reconcile does what is due for pods of at least a priority. It reports whether the
-	// controllers before it must run again, to react to what it did.
-	reconcile(minPriority int32) (again bool)
-}
-
 // A Loop runs the controllers in one transaction. It must not be copied once started.
 type Loop struct {
-	Tx    *placement.Tx
-	Meter meter.Meter
-	Gate  disrupt.Gate
+	Tx     *placement.Tx
+	Meter  meter.Meter
+	Gate   disrupt.Gate
+	Memory *Memory
 
 	Expiry   Expiry
 	evictor  evictor
 	Groups   Groups
 	Queue    Queue
 	enforcer enforcer
-	// controllers has those five, in the order in which they run.
-	controllers [5]controller
 
-	memory *Memory
-	now    time.Time
-	mode   Mode
+	now  time.Time
+	mode Mode
 	// sealed is how many of the transaction's changes are in revisions.
 	sealed int
 	// news is the changes that the evictor and the groups have yet to hear of.
@@ -83,29 +72,28 @@ func (f *feed) markSeen() { f.seen = len(f.tx.Changes()) }
 // Start begins a transaction on a state.
 func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 	tx := s.Begin()
-	*l = Loop{Tx: tx, Meter: meter.New(), Gate: disrupt.NewGate(tx), memory: m, now: now, mode: mode}
+	*l = Loop{Tx: tx, Meter: meter.New(), Gate: disrupt.NewGate(tx), Memory: m, now: now, mode: mode}
 	l.Expiry = Expiry{tx: tx, gate: &l.Gate, memory: m, now: now}
 	l.evictor = evictor{state: s, gate: &l.Gate}
 	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue}
-	l.Queue = Queue{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Queue, throttle: &m.Throttle, news: &l.news, now: now, mode: mode}
+	l.Queue = Queue{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Queue, throttle: &m.Throttle, now: now, mode: mode}
 	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
-	l.controllers = [...]controller{&l.Expiry, &l.evictor, &l.Groups, &l.Queue, &l.enforcer}
 	l.startRevision()
 }
 
 func (l *Loop) startRevision() {
 	l.news = feed{l.Tx, l.sealed}
 	l.enforcer.news = l.news
-	l.evictor.due, l.evictor.postponed = l.memory.evicting, true
+	l.evictor.due, l.evictor.postponed = l.Memory.evicting, true
 	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
-	l.Queue.preemptions, l.Queue.preempted = nil, false
+	l.Queue.Preemptions = nil
 	l.Meter.Groups = meter.MaxObjects
 }
 
 // CatchUp goes on with what earlier batches or an earlier leader left waiting, so that it
 // comes before the batch's requests.
 func (l *Loop) CatchUp() {
-	l.memory.Leases.Tick(l.now, l.Tx.State.Control().GetPaused())
+	l.Memory.Leases.Tick(l.now, l.Tx.State.Control().GetPaused())
 	l.Queue.resumeSearch()
 	l.startRevision()
 	l.Meter.Groups, l.evictor.postponed = meter.Chunk, false
@@ -120,11 +108,17 @@ func (l *Loop) Run(minPriority int32) {
 		l.evictor.notice(changes)
 		l.Groups.notice(changes)
 		l.news.markSeen()
-		for _, c := range &l.controllers {
-			if again = c.reconcile(minPriority); again {
-				break
-			}
+		if l.evictor.reconcile() {
+			continue // for the groups to hear of the evictions
 		}
+		preemptions := len(l.Queue.Preemptions)
+		l.Groups.reconcile(minPriority)
+		l.Queue.placeWaiting(minPriority)
+		// What groups have just done to their own pods calls for nothing more, and neither
+		// does a placement. Only the groups of victims must look again.
+		l.news.markSeen()
+		// The enforcer is the very last, when pods of every priority have had their turn.
+		again = len(l.Queue.Preemptions) > preemptions || minPriority == AnyPriority && l.enforcer.reconcile()
 	}
 }
 
@@ -138,9 +132,9 @@ func (l *Loop) Seal() {
 	} else if len(l.Unsealed()) > 0 {
 		l.Tx.Pretend()
 	}
-	l.memory.observe(l.Tx.State, l.Unsealed(), l.now)
-	l.memory.evicting = l.evictor.due
-	l.memory.commit()
+	l.Memory.observe(l.Tx.State, l.Unsealed(), l.now)
+	l.Memory.evicting = l.evictor.due
+	l.Memory.commit()
 	l.sealed = len(l.Tx.Changes())
 	l.startRevision()
 }
@@ -148,16 +142,16 @@ func (l *Loop) Seal() {
 // Undo takes the state back to a mark that was made just after a Seal, and the memory too.
 func (l *Loop) Undo(mark placement.Mark) {
 	l.Tx.RollbackTo(mark)
-	l.memory.undo()
+	l.Memory.undo()
 	l.startRevision()
 }
 
 // Checkpoint returns a way to come back to the present, any number of times and across
 // revisions. Call it on a Simulated loop, with nothing unsealed.
 func (l *Loop) Checkpoint() (restore func()) {
-	mark, sealed, memory := l.Tx.Mark(), l.sealed, l.memory.clone()
+	mark, sealed, memory := l.Tx.Mark(), l.sealed, l.Memory.clone()
 	return func() {
-		l.sealed, *l.memory = sealed, memory.clone()
+		l.sealed, *l.Memory = sealed, memory.clone()
 		l.Undo(mark)
 	}
 }
@@ -166,8 +160,11 @@ func (l *Loop) Checkpoint() (restore func()) {
 // of the groups' unfinished work.
 func (l *Loop) Finish() {
 	// Expiry comes after the batch's requests, so that a renewal among them is in time.
-	l.memory.paused = l.Tx.State.Control().GetPaused()
-	l.Expiry.due = !l.memory.paused && l.mode == Live
+	l.Memory.paused = l.Tx.State.Control().GetPaused()
+	if !l.Memory.paused && l.mode == Live {
+		l.Expiry.expireLeases()
+		l.Expiry.expireTolerations()
+	}
 	l.Run(AnyPriority)
 	l.Seal()
 
@@ -175,10 +172,5 @@ func (l *Loop) Finish() {
 	l.news.markSeen()
 	l.Run(AnyPriority)
 	l.Seal()
-	l.memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()
-}
-
-// GroupView is Memory.GroupView with the loop's memory.
-func (l *Loop) GroupView(e explain.Explainer, g *placement.Group) *v1.Group {
-	return l.memory.GroupView(e, g)
+	l.Memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()
 }

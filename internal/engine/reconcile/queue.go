@@ -26,32 +26,18 @@ type Queue struct {
 	gate     *disrupt.Gate
 	share    *meter.Share
 	throttle *meter.Throttle
-	news     *feed
 	now      time.Time
 	mode     Mode
 
 	// resumed is the waiting pod whose postponed search has its turn in this batch.
 	resumed    *placement.Pod
 	quickTries int
-	// preemptions are those since the last revision. preempted says that some are new.
-	preemptions []Preemption
-	preempted   bool
+	// Preemptions are those since the last revision.
+	Preemptions []Preemption
 }
 
 // A Preemption is a victim as it was on its node, and the pod that it made room for.
 type Preemption struct{ Victim, Preemptor *placement.Pod }
-
-// Preemptions returns those since the last revision.
-func (q *Queue) Preemptions() []Preemption { return q.preemptions }
-
-func (q *Queue) reconcile(minPriority int32) (again bool) {
-	q.placeWaiting(minPriority)
-	// What groups have just done to their own pods calls for nothing more, and neither
-	// does a placement. Only the groups of victims must look again.
-	q.news.markSeen()
-	again, q.preempted = q.preempted, false
-	return again
-}
 
 // Admit stores a new pod, and returns the stored copy. The waiting pods that go before it
 // are placed first. It then gets the best node, or waits if there is none. It also waits
@@ -159,7 +145,7 @@ func (q *Queue) preempt(p *placement.Pod) (placed bool) {
 	why := &storagev1.Eviction{Revision: q.state.Revision() + 1, EvictedFor: view.Ref(p)}
 	for _, victim := range victims {
 		q.gate.Preempt(victim, why)
-		q.preemptions, q.preempted = append(q.preemptions, Preemption{victim, p}), true
+		q.Preemptions = append(q.Preemptions, Preemption{victim, p})
 		q.share.Spend(meter.Cost(victim.Spec.Size()))
 	}
 	q.gate.Bind(*p, node)

@@ -20,7 +20,7 @@ func (c *Compiler) Fingerprint(message proto.Message) uint64 {
 	m := message.ProtoReflect()
 	sum := mix(hashString(string(m.Descriptor().Name())), h.message(m))
 	if h.unknownIn != "" {
-		c.Field(fmt.Sprintf("(a field of %s from a newer version)", h.unknownIn)).Unsupported(true)
+		c.Field(fmt.Sprintf("(a field of %s from a newer version)", h.unknownIn)).Unsupported()
 	}
 	return sum
 }

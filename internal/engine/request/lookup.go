@@ -53,11 +53,11 @@ func (c NodeChoice) Resolve(s *placement.State) ([]*placement.Node, error) {
 	return nodes, nil
 }
 
-// PodRefs checks a list of distinct references.
-func (c *Compiler) PodRefs(list validate.Field, refs []*v1.PodRef) {
+// Refs checks a list of distinct references.
+func Refs[R validate.Reference](list validate.Field, refs []R) {
 	seen := validate.Unique{}
 	for i, ref := range refs {
-		validate.PodRef(list.Index(i), ref)
+		validate.Ref(list.Index(i), ref)
 		seen.Check(list, i, NamespaceOf(ref)+"/"+ref.GetName())
 	}
 }
@@ -65,17 +65,14 @@ func (c *Compiler) PodRefs(list validate.Field, refs []*v1.PodRef) {
 // FindPods returns the pod for each reference, or nil where it is gone.
 func FindPods(s *placement.State, field string, refs []*v1.PodRef) ([]*placement.Pod, error) {
 	pods := make([]*placement.Pod, len(refs))
-	var others []apierror.Violation
+	var report validate.Report
 	for i, ref := range refs {
 		p := s.Pod(NamespaceOf(ref), ref.GetName())
 		if pods[i] = p; p != nil && !HasUID(p, ref.GetUid()) {
-			others = append(others, apierror.Violation{Field: fmt.Sprintf("%s[%d].uid", field, i), Description: OtherUID(p)})
+			report.Field(field).Index(i).Field("uid").Fail("%s", OtherUID(p))
 		}
 	}
-	if others != nil {
-		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_UID_DIFFERS, others...)
-	}
-	return pods, nil
+	return pods, report.ErrAs(v1.ErrorReason_ERROR_REASON_UID_DIFFERS)
 }
 
 // HasUID reports whether a pod, which may be nil, is the one that a request means. An

@@ -156,12 +156,6 @@ func (c *Compiler) Groups(objects []*v1.Group) (groups []Group) {
 	return groups
 }
 
-// CheckGroupRef checks a reference to a group.
-func CheckGroupRef(f validate.Field, ref *v1.GroupRef) {
-	validate.OptionalName(f.Field("namespace"), ref.GetNamespace())
-	validate.Name(f.Field("name"), ref.GetName())
-}
-
 // CheckGroupReferences is CheckSpecReferences for the request's groups.
 func CheckGroupReferences(s *placement.State, groups []Group) error {
 	var report validate.Report

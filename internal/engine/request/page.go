@@ -62,29 +62,24 @@ func (c *Compiler) Page(r paged) Page {
 	return pg
 }
 
-// A Listing says how to list one kind of object.
-type Listing[T any, M proto.Message] struct {
-	// Objects starts at or after the page's first object, in order.
-	Objects iter.Seq[T]
-	Key     func(T) (namespace, name string)
-	Keep    func(T) bool // nil keeps all
-	View    func(T) M
-}
-
-// Read returns one page, and the token of the next if there is one.
-func (l Listing[T, M]) Read(s *placement.State, pg Page) (items []M, nextToken string, revision uint64) {
+// ReadPage shows one page of the objects that keep accepts, or of all if that is nil, and
+// returns the token of the next if there is one. objects starts at or after the page's
+// first, in order.
+func ReadPage[T placement.Object, M proto.Message](
+	s *placement.State, pg Page, objects iter.Seq[T], keep func(T) bool, show func(T) M,
+) (items []M, nextToken string, revision uint64) {
 	if revision = s.Revision(); pg.resumed {
 		revision = pg.revision
 	}
 	bytes, visits, wording := 0, 0, meter.ForWording(s.Work)
-	for object := range l.Objects {
-		kept := l.Keep == nil || l.Keep(object)
+	for object := range objects {
+		kept := keep == nil || keep(object)
 		if visits++; visits > maxPageVisits || kept && (len(items) == pg.Size || bytes > maxPageBytes || wording.Spent()) {
-			namespace, name := l.Key(object)
+			namespace, name := placement.NameOf(object)
 			return items, base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", revision, namespace, name)), revision
 		}
 		if kept {
-			item := l.View(object)
+			item := show(object)
 			items, bytes = append(items, item), bytes+proto.Size(item)
 		}
 	}
@@ -97,26 +92,13 @@ func (l Listing[T, M]) Read(s *placement.State, pg Page) (items []M, nextToken s
 func (pg Page) Pods(s *placement.State, node string, pods selector.Selector, phase placement.Phase) iter.Seq[*placement.Pod] {
 	few := s.Nodes.PodsOn(node)
 	if node == "" {
-		var all bool
-		if few, all = selectAtMost(s, pods, phase, 2*pg.Size); !all {
-			return s.Pods.From(pg.Namespace, pg.Name)
+		for p := range s.Pods.Select(pods, phase) {
+			if few = append(few, p); len(few) > 2*pg.Size {
+				return s.Pods.From(pg.Namespace, pg.Name)
+			}
 		}
+		slices.SortFunc(few, placement.ComparePods)
 	}
 	start, _ := slices.BinarySearchFunc(few, &placement.Pod{PodRecord: placement.PodRecord{Namespace: pg.Namespace, Name: pg.Name}}, placement.ComparePods)
 	return slices.Values(few[start:])
-}
-
-// selectAtMost returns matching pods by name, and whether they are all there are. If
-// they are not, it is chance which they are.
-func selectAtMost(s *placement.State, pods selector.Selector, phase placement.Phase, limit int) (found []*placement.Pod, all bool) {
-	all = true
-	for p := range s.Pods.Select(pods, phase) {
-		if len(found) == limit {
-			all = false
-			break
-		}
-		found = append(found, p)
-	}
-	slices.SortFunc(found, placement.ComparePods)
-	return found, all
 }

@@ -195,7 +195,7 @@ func (s *victimSearch) branch() {
 // reprieve puts back the victims that turn out not to be in the way, the most
 // important first.
 func (s *victimSearch) reprieve() {
-	slices.SortStableFunc(s.bestVictims, ByPriority)
+	slices.SortStableFunc(s.bestVictims, placement.ByPriority)
 	for _, p := range s.bestVictims {
 		s.tx.DeletePod(p)
 	}
@@ -211,9 +211,4 @@ func (s *victimSearch) reprieve() {
 			return needless
 		})
 	}
-}
-
-// ByPriority is the queue's order, for a stable sort that keeps ties as they are.
-func ByPriority(a, b *placement.Pod) int {
-	return placement.CompareWaiting(a.QueueKey().WithoutAge(), b.QueueKey().WithoutAge())
 }

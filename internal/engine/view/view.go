@@ -133,12 +133,7 @@ func SetCordon(n *v1.Node, cordoned bool) {
 // A PodChange is one pod as it was before some changes and as it is after. Either may be nil.
 type PodChange struct{ Before, After *placement.Pod }
 
-func (c PodChange) pod() *placement.Pod {
-	if c.After != nil {
-		return c.After
-	}
-	return c.Before
-}
+func (c PodChange) pod() *placement.Pod { return cmp.Or(c.After, c.Before) }
 
 // Arrived reports whether the pod has a node that it did not start on.
 func (c PodChange) Arrived() bool {

@@ -64,23 +64,17 @@ func (w *Warnings) WatchDrift(e explain.Explainer, pods []*placement.Pod) func()
 	pods = slices.DeleteFunc(pods, placement.Pending.Has)
 	slices.SortFunc(pods, placement.ComparePods)
 	pods = slices.Compact(pods)
-	all := len(pods) <= maxWatchedPods
-	pods = pods[:min(len(pods), maxWatchedPods)]
-	before, wording := make([]placement.Violations, 0, len(pods)), meter.ForWording(s.Work)
-	for i, p := range pods {
-		if wording.Spent() {
-			all, pods = false, pods[:i]
-			break
-		}
-		before = append(before, s.Scheduler.Violations(p, placement.Invariants))
+	var before []placement.Violations // of as many pods as there is time for
+	for wording := meter.ForWording(s.Work); len(before) < min(len(pods), maxWatchedPods) && !wording.Spent(); {
+		before = append(before, s.Scheduler.Violations(pods[len(before)], placement.Invariants))
 	}
-	if !all {
+	if len(before) < len(pods) {
 		w.Add("", func() string {
 			return "the change concerns too many pods to check them all here; audit lists any that no longer hold"
 		})
 	}
 	return func() {
-		for i, p := range pods {
+		for i, p := range pods[:len(before)] {
 			if w.omitted == 0 && s.Pod(p.Namespace, p.Name) == p && s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]) {
 				w.Add("", func() string {
 					return fmt.Sprintf("pod %s stays on %s", Qualified(p.Namespace, p.Name), OnNodeWhich(e, p))

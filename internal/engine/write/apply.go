@@ -113,7 +113,7 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 		}
 		g := w.state.Group(given.Namespace, given.Name)
 		warnings.Advise(fmt.Sprintf("groups[%d]", i), explain.AdviseGroup(w.state, g))
-		response.Groups = append(response.Groups, w.loop.GroupView(w.explainer, g))
+		response.Groups = append(response.Groups, w.loop.Memory.GroupView(w.explainer, g))
 		if job.dryRun {
 			response.GroupPods = w.appendPreview(response.GroupPods, g)
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
@@ -15,12 +14,8 @@ import (
 )
 
 func deleteCall(c *request.Compiler, r *v1.DeleteRequest) Op {
-	c.PodRefs(c.Field("pods"), r.GetPods())
-	seen := validate.Unique{}
-	for i, ref := range r.GetGroups() {
-		request.CheckGroupRef(c.Field("groups").Index(i), ref)
-		seen.Check(c.Field("groups"), i, request.NamespaceOf(ref)+"/"+ref.GetName())
-	}
+	request.Refs(c.Field("pods"), r.GetPods())
+	request.Refs(c.Field("groups"), r.GetGroups())
 	c.Names(c.Field("nodes"), r.GetNodes())
 	c.Names(c.Field("profiles"), r.GetProfiles())
 	c.Names(c.Field("namespaces"), r.GetNamespaces())
@@ -54,12 +49,7 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 
-	var inUse []apierror.Violation
-	refuse := func(list string, i int, why string) {
-		if why != "" {
-			inUse = append(inUse, apierror.Violation{Field: fmt.Sprintf("%s[%d]", list, i), Description: why})
-		}
-	}
+	var inUse validate.Report
 	returning := map[string][]*placement.Pod{}
 	for _, p := range w.state.Members.Returning(among(r.GetNodes())) {
 		returning[p.Pin] = append(returning[p.Pin], p)
@@ -67,18 +57,18 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 	for i, name := range r.GetNodes() {
 		n := w.state.Node(name)
 		if e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil)); n != nil {
-			refuse("nodes", i, w.deleteNode(n, returning[name]))
+			w.deleteNode(inUse.Field("nodes").Index(i), n, returning[name])
 		}
 	}
 	for i, name := range r.GetProfiles() {
 		profile := w.state.Profile(name)
 		stored := profile != nil && !profile.Builtin()
 		if e.changes = append(e.changes, deleteChange(kindProfile, "", name, stored)); stored {
-			refuse("profiles", i, w.deleteProfile(profile))
+			w.deleteProfile(inUse.Field("profiles").Index(i), profile)
 		}
 	}
-	if inUse != nil {
-		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_IN_USE, inUse...)
+	if err := inUse.ErrAs(v1.ErrorReason_ERROR_REASON_IN_USE); err != nil {
+		return nil, err
 	}
 
 	for i, name := range r.GetNamespaces() {
@@ -97,36 +87,37 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, err
 }
 
-// deleteNode queues the node's pods and deletes it, or says why it cannot. The pods
+// deleteNode queues the node's pods and deletes it, or fails its field. The pods
 // that wait to return to it have their data there, and count as its own.
-func (w *Writer) deleteNode(n *placement.Node, returning []*placement.Pod) (whyNot string) {
+func (w *Writer) deleteNode(f validate.Field, n *placement.Node, returning []*placement.Pod) {
 	pods := w.state.Nodes.PodsOn(n.Name())
 	movable := func(p *placement.Pod) bool { return disrupt.Allows(w.state, p, disrupt.NodeDeleted) }
 	if fixed := slices.DeleteFunc(slices.Concat(pods, returning), movable); len(fixed) > 0 {
-		return fmt.Sprintf("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
+		f.Fail("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
+		return
 	}
 	for _, p := range pods {
 		w.gate.Requeue(p, disrupt.NodeDeleted)
 	}
 	w.tx.DeleteNode(n)
-	return ""
 }
 
-// deleteProfile deletes a profile, or says why it cannot.
-func (w *Writer) deleteProfile(profile *placement.Profile) (whyNot string) {
+// deleteProfile deletes a profile, or fails its field.
+func (w *Writer) deleteProfile(f validate.Field, profile *placement.Profile) {
 	// The built-in default takes over from a deleted one, so that is never in use.
 	if name := profile.Object.GetName(); name != model.DefaultProfile {
 		for g := range w.state.Groups("", "") {
 			if g.Spec.Profile() == name {
-				return fmt.Sprintf("profile %q is used by group %s; delete or change it first", name, view.Qualified(g.Namespace, g.Name))
+				f.Fail("profile %q is used by group %s; delete or change it first", name, view.Qualified(g.Namespace, g.Name))
+				return
 			}
 		}
 		if users := w.state.Pods.OfProfile(name); len(users) > 0 {
-			return fmt.Sprintf("profile %q is used by %s; release them first", name, countPods(users))
+			f.Fail("profile %q is used by %s; release them first", name, countPods(users))
+			return
 		}
 	}
 	w.tx.DeleteProfile(profile)
-	return ""
 }
 
 // countPods reads like "5 pods (a, b, c, ...)".

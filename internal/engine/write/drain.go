@@ -12,7 +12,6 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/search"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -22,30 +21,23 @@ const maxDrainPods = 20_000
 
 func drainCall(c *request.Compiler, r *v1.DrainRequest) Op {
 	choice := c.NodeChoice(r.GetNodes(), r.GetSelector())
-	return newOp(func(w *Writer) (*v1.DrainResponse, error) {
-		nodes, err := choice.Resolve(w.state)
-		if err != nil {
-			return nil, err
-		}
-		return w.drain(nodes, r.GetForce())
-	})
+	return newOp(func(w *Writer) (*v1.DrainResponse, error) { return w.drain(choice, r.GetForce()) })
 }
 
 // A drain moves pods to the nodes that are not being drained.
 type drain struct {
-	tx        *placement.Tx
-	state     *placement.State
-	explainer explain.Explainer
-	gate      *disrupt.Gate
-	allowance meter.Allowance
+	*Writer
 	cause     disrupt.Cause
-
 	elsewhere placement.NodeSet
 	limit     meter.StepLimit
 	moved     []*v1.Move
 }
 
-func (w *Writer) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, error) {
+func (w *Writer) drain(choice request.NodeChoice, force bool) (*v1.DrainResponse, error) {
+	nodes, err := choice.Resolve(w.state)
+	if err != nil {
+		return nil, err
+	}
 	response := &v1.DrainResponse{}
 	var pods []*placement.Pod
 	for _, n := range nodes {
@@ -64,12 +56,9 @@ func (w *Writer) drain(nodes []*placement.Node, force bool) (*v1.DrainResponse, 
 			w.tx.PutNode(*cordoned)
 		}
 	}
-	slices.SortStableFunc(pods, search.ByPriority)
+	slices.SortStableFunc(pods, placement.ByPriority)
 
-	d := &drain{
-		tx: w.tx, state: w.state, explainer: w.explainer, gate: w.gate, allowance: w.meter.Request,
-		cause: disrupt.Drained.Force(force), elsewhere: w.state.Nodes.AllBut(nodes),
-	}
+	d := &drain{Writer: w, cause: disrupt.Drained.Force(force), elsewhere: w.state.Nodes.AllBut(nodes)}
 	var free, fixed []*placement.Pod
 	for _, p := range pods {
 		switch {
@@ -135,7 +124,7 @@ func (d *drain) moveAll(pods []*placement.Pod) []*placement.Pod {
 	for before := 0; before != len(pods) && (before == 0 || d.limit.Left() > 0); {
 		before = len(pods)
 		pods = slices.DeleteFunc(pods, func(p *placement.Pod) bool {
-			if d.allowance.Spent() {
+			if d.meter.Request.Spent() {
 				return false
 			}
 			return disrupt.Outdated(d.state, p) && d.tryMove(p, disrupt.AsPendingWithNewSpec(d.state, p)) || d.tryMove(p, disrupt.AsPending(d.state, p))
@@ -171,7 +160,7 @@ func (d *drain) moveColocated(pods []*placement.Pod) []*placement.Pod {
 	}
 	slices.Sort(nodes)
 	for _, node := range slices.Compact(nodes) {
-		if d.limit.Left() <= 0 || d.allowance.Spent() {
+		if d.limit.Left() <= 0 || d.meter.Request.Spent() {
 			break
 		}
 		colocated := byNode[node]

@@ -66,7 +66,7 @@ func groupOver(given request.Group, old *placement.Group) (placement.Group, erro
 }
 
 func scale(c *request.Compiler, r *v1.ScaleRequest) Op {
-	request.CheckGroupRef(c.Field("group"), r.GetGroup())
+	validate.Ref(c.Field("group"), r.GetGroup())
 	validate.Replicas(c.Field("replicas"), r.Replicas)
 	namespace, name := request.NamespaceOf(r.GetGroup()), r.GetGroup().GetName()
 	op := newOp(func(w *Writer) (*v1.ScaleResponse, error) {
@@ -89,7 +89,7 @@ func scale(c *request.Compiler, r *v1.ScaleRequest) Op {
 		w.loop.Run(reconcile.AnyPriority)
 		var warnings view.Warnings
 		warnings.Advise("group", explain.AdviseGroup(w.state, g))
-		return &v1.ScaleResponse{Group: w.loop.GroupView(w.explainer, g), Warnings: warnings.List()}, nil
+		return &v1.ScaleResponse{Group: w.loop.Memory.GroupView(w.explainer, g), Warnings: warnings.List()}, nil
 	})
 	op.AddsPods = true
 	return op

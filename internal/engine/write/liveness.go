@@ -6,7 +6,7 @@ import (
 )
 
 func renew(c *request.Compiler, r *v1.RenewRequest) Op {
-	if c.PodRefs(c.Field("pods"), r.GetPods()); len(r.GetPods()) == 0 {
+	if request.Refs(c.Field("pods"), r.GetPods()); len(r.GetPods()) == 0 {
 		c.Field("pods").Fail("is required: give at least one pod")
 	}
 	op := newOp(func(w *Writer) (*v1.RenewResponse, error) {

@@ -16,8 +16,7 @@ import (
 func movePods(c *request.Compiler, r *v1.MovePodsRequest) Op {
 	for i, m := range r.GetMoves() {
 		f := c.Field("moves").Index(i)
-		validate.OptionalName(f.Field("namespace"), m.GetNamespace())
-		validate.Name(f.Field("name"), m.GetName())
+		validate.Ref(f, m)
 		validate.OptionalName(f.Field("from"), m.GetFrom())
 		validate.Name(f.Field("to"), m.GetTo())
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func release(c *request.Compiler, r *v1.ReleaseRequest) Op {
-	c.PodRefs(c.Field("pods"), r.GetPods())
+	request.Refs(c.Field("pods"), r.GetPods())
 	bySelector := !validate.Blank(r.GetSelector())
 	switch {
 	case len(r.GetPods()) == 0 && !bySelector:

@@ -21,7 +21,7 @@ func checkReplacement(c *request.Compiler, r *v1.PlaceRequest) {
 		return
 	}
 	f := c.Field("replaces")
-	if validate.PodRef(f, ref); len(r.GetPods()) != 1 {
+	if validate.Ref(f, ref); len(r.GetPods()) != 1 {
 		f.Fail("needs exactly one pod to take its place, not %d", len(r.GetPods()))
 		return
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
@@ -52,7 +51,7 @@ func updatePods(c *request.Compiler, r *v1.UpdatePodsRequest) Op {
 	var pods []*request.Pod
 	for i, u := range r.GetUpdates() {
 		f, ref := list.Index(i), u.GetPod()
-		validate.PodRef(f.Field("pod"), ref)
+		validate.Ref(f.Field("pod"), ref)
 		seen.Check(list, i, request.NamespaceOf(ref)+"/"+ref.GetName())
 		if u.GetSpec() == nil {
 			f.Field("spec").Fail("is required: it replaces the whole spec")
@@ -139,7 +138,7 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 		pods[i] = w.gate.Change(u.old, next, disrupt.Updated)
 	}
 
-	var broken []apierror.Violation
+	var broken validate.Report
 	for i, p := range pods {
 		if err := w.meter.Request.Check(); err != nil && i > 0 {
 			return err
@@ -147,7 +146,7 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 		u := updates[i]
 		warnings.Advise(u.field, explain.AdvisePod(s, p))
 		switch {
-		case p.Node == "" || len(broken) == view.MaxWarnings || !s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]):
+		case p.Node == "" || broken.Faults() == view.MaxWarnings || !s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]):
 		case u.force:
 			warnings.Add(u.field, func() string { return "recorded on " + view.OnNodeWhich(w.explainer, p) })
 		default:
@@ -155,12 +154,8 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 			if p.Group != "" {
 				advice = "force the change, and then move it with a forced rebalance"
 			}
-			broken = append(broken, apierror.Violation{Field: u.field, Description: fmt.Sprintf(
-				"pod %q cannot change so on %s; %s", p.Name, view.OnNodeWhich(w.explainer, p), advice)})
+			broken.Field(u.field).Fail("pod %q cannot change so on %s; %s", p.Name, view.OnNodeWhich(w.explainer, p), advice)
 		}
 	}
-	if broken != nil {
-		return apierror.Fields(v1.ErrorReason_ERROR_REASON_WOULD_BREAK, broken...)
-	}
-	return nil
+	return broken.ErrAs(v1.ErrorReason_ERROR_REASON_WOULD_BREAK)
 }

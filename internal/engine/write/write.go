@@ -13,7 +13,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
@@ -22,6 +21,7 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
+	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -103,24 +103,19 @@ func NewWriter(l *reconcile.Loop, audience explain.Audience) Writer {
 type conditions struct {
 	// waived says that the request is forced.
 	waived bool
-	stale  []apierror.Violation
+	stale  validate.Report
 }
 
 // check is for an object that exists and would change. given is 0 for no condition. stored
 // is 0 for the built-in profile, which nobody has written.
 func (c *conditions) check(field string, given, stored uint64) {
-	if given != 0 && stored != 0 && given != stored && !c.waived && len(c.stale) < view.MaxWarnings {
-		c.stale = append(c.stale, apierror.Violation{Field: field, Description: fmt.Sprintf(
-			"this is a copy of revision %d, and the object has changed since, to %d; read it again and repeat the edit, or force it", given, stored)})
+	if given != 0 && stored != 0 && given != stored && !c.waived && c.stale.Faults() < view.MaxWarnings {
+		c.stale.Field(field).Fail(
+			"this is a copy of revision %d, and the object has changed since, to %d; read it again and repeat the edit, or force it", given, stored)
 	}
 }
 
-func (c *conditions) err() error {
-	if c.stale == nil {
-		return nil
-	}
-	return apierror.Fields(v1.ErrorReason_ERROR_REASON_STALE_REVISION, c.stale...)
-}
+func (c *conditions) err() error { return c.stale.ErrAs(v1.ErrorReason_ERROR_REASON_STALE_REVISION) }
 
 // revisionField is where an item of a request's list has the revision that it was read at.
 func revisionField(list string, i int) string { return fmt.Sprintf("%s[%d].status.revision", list, i) }

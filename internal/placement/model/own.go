@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -83,12 +84,7 @@ func (s *Spec) For(name string, own *Own) *Spec {
 }
 
 // Shared returns the spec without what For added.
-func (s *Spec) Shared() *Spec {
-	if s.variant.shared != nil {
-		return s.variant.shared
-	}
-	return s
-}
+func (s *Spec) Shared() *Spec { return cmp.Or(s.variant.shared, s) }
 
 // Own returns what was given to For, if anything.
 func (s *Spec) Own() *Own { return s.variant.own }

@@ -109,12 +109,7 @@ func (u Usage) Fits(requests []Resource) bool {
 
 // Overfull reports whether more of some resource is used than the node has.
 func (u Usage) Overfull() bool {
-	for i := range u {
-		if u[i].used > u[i].capacity {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(u, func(item usageItem) bool { return item.used > item.capacity })
 }
 
 // Times returns how many times over the requests fit, up to a limit.

@@ -62,7 +62,6 @@ type preference struct {
 
 // ProfileRules is what a profile adds to the rules of its pods.
 type ProfileRules struct {
-	Name string
 	ruleSet
 	// DefaultSpreads apply to the pods that have no spread of their own.
 	DefaultSpreads []*Rule
@@ -74,7 +73,7 @@ type ProfileRules struct {
 func CompileProfileRules(object *v1.Profile) (*ProfileRules, error) {
 	var c compiler
 	p := &ProfileRules{
-		Name: object.GetName(), Pack: object.GetStrategy() == v1.Profile_PACK,
+		Pack:    object.GetStrategy() == v1.Profile_PACK,
 		ruleSet: c.ruleSet(object), DefaultSpreads: c.spreads("defaultSpreads", object.GetDefaultSpreads()),
 	}
 	return p, c.err
@@ -95,7 +94,7 @@ func (c *compiler) parse(text string) selector.Selector {
 	return parsed
 }
 
-func (c *compiler) ruleSet(source ruleSource) ruleSet {
+func (c *compiler) ruleSet(source RuleSource) ruleSet {
 	set := ruleSet{Nodes: c.parse(source.GetNodes())}
 	for _, p := range source.GetPreferences() {
 		set.preferences = append(set.preferences, preference{c.parse(p.GetNodes()), int64(p.GetWeight())})
@@ -125,7 +124,7 @@ func (c *compiler) spreads(list string, spreads []*v1.Spread) []*Rule {
 	return rules
 }
 
-func (c *compiler) rule(kind v1.Cause_Kind, list string, i int, m ruleMessage) *Rule {
+func (c *compiler) rule(kind v1.Cause_Kind, list string, i int, m RuleMessage) *Rule {
 	r := &Rule{
 		Kind: kind, Field: fmt.Sprintf("%s[%d]", list, i),
 		pods: c.parse(m.GetPods()), usesPeers: blank(m.GetPods()), Per: m.GetPer(),
@@ -136,16 +135,16 @@ func (c *compiler) rule(kind v1.Cause_Kind, list string, i int, m ruleMessage) *
 	return r
 }
 
-// ruleSource is a PodSpec or a Profile.
-type ruleSource interface {
+// A RuleSource is a PodSpec or a Profile.
+type RuleSource interface {
 	GetNodes() string
 	GetPreferences() []*v1.Preference
 	GetConflicts() []*v1.Conflict
 	GetLimits() []*v1.Limit
 }
 
-// ruleMessage is a Conflict, Limit, Affinity or Spread.
-type ruleMessage interface {
+// A RuleMessage is a Conflict, Limit, Affinity or Spread.
+type RuleMessage interface {
 	GetPods() string
 	GetPer() []string
 }
