@@ -1,9 +1,11 @@
 package server
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
@@ -153,6 +155,25 @@ func TestALoneMemberHealsFromItsOwnLog(t *testing.T) {
 		m.expectVictimIntact()
 		m.place("after")
 		m.expectPods("after", "victim")
+	})
+}
+
+func TestALoneMemberThatCannotBeRebuiltStops(t *testing.T) {
+	simulate(t, func(t *world) {
+		// The slow write keeps the member stopping for a while, as calls in progress would.
+		m, journal := startSlow(t, Config{}, "raft.journal")
+		unblock := journal.block(t)
+		answered := m.placeAll(t.Context(), "slow")
+		m.awaitQueued(1)
+		cause := errors.New("it is wrong")
+		m.dir.FSM.Distrust(raftfsm.Diverged, cause)
+		time.AfterFunc(time.Second, unblock)
+		<-m.Done()
+		if err := m.Close(); !errors.Is(err, cause) {
+			t.Errorf("it stopped with %v", err)
+		}
+		_ = answered()
+		m.Server = nil
 	})
 }
 

@@ -131,7 +131,8 @@ func (s *Server) run() {
 	background.Go(func() { s.services.Monitor.LogAlarms(monitoring) })
 	background.Go(func() { s.services.Membership.ProbePeers(monitoring) })
 	background.Go(func() { s.services.Membership.Reconcile(monitoring) })
-	background.Go(func() { s.services.Repairer.Run(monitoring) })
+	unrepairable := make(chan error, 1)
+	background.Go(func() { unrepairable <- s.services.Repairer.Run(monitoring) })
 	background.Go(func() { s.services.Repairer.Scrub(monitoring) })
 	background.Go(func() { s.api.Serve(s.port.GRPC()) })
 
@@ -140,7 +141,7 @@ func (s *Server) run() {
 	case <-s.running.Done():
 	case <-s.dir.FSM.Halted():
 	case cause = <-s.dir.Roster.Expelled():
-	case cause = <-s.services.Repairer.Unrecoverable():
+	case cause = <-unrepairable:
 	case <-s.dir.Log.Failed():
 		stopDeciding() // nothing more will commit here
 	}

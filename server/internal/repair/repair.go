@@ -46,12 +46,11 @@ type Options struct {
 
 // A Repairer looks after one member's state. Its owner runs Run and Scrub.
 type Repairer struct {
-	dir           *datadir.Dir
-	peers         *peers.View
-	trusted       func()
-	log           *slog.Logger
-	rebuilds      prometheus.Counter
-	unrecoverable chan error
+	dir      *datadir.Dir
+	peers    *peers.View
+	trusted  func()
+	log      *slog.Logger
+	rebuilds prometheus.Counter
 
 	agreement    atomic.Pointer[v1.Agreement]
 	disagreement atomic.Pointer[string]
@@ -62,13 +61,10 @@ type Repairer struct {
 // New returns a Repairer that has compared nothing yet.
 func New(o Options) *Repairer {
 	return &Repairer{
-		dir: o.Dir, peers: o.Peers, trusted: o.Trusted, log: o.Log, unrecoverable: make(chan error, 1),
+		dir: o.Dir, peers: o.Peers, trusted: o.Trusted, log: o.Log,
 		rebuilds: o.Metrics.Counter("state_rebuilds_total", "Times that this member has rebuilt its state while it ran."),
 	}
 }
-
-// Unrecoverable yields the fault of a member that has nobody to be rebuilt from, and must stop.
-func (r *Repairer) Unrecoverable() <-chan error { return r.unrecoverable }
 
 // Scrub looks for records that have changed in memory, until ctx ends.
 func (r *Repairer) Scrub(ctx context.Context) {
@@ -81,18 +77,22 @@ func (r *Repairer) Scrub(ctx context.Context) {
 
 // Run compares and repairs until ctx ends. It makes its first comparison at once, as the
 // state may have gone wrong while the member was down, or under an older version.
-func (r *Repairer) Run(ctx context.Context) {
+//
+// It returns sooner, with the fault, if the member has nobody to be rebuilt from and must stop.
+func (r *Repairer) Run(ctx context.Context) error {
 	for fsm, delay := r.dir.FSM, time.Duration(0); ctx.Err() == nil; delay = compareInterval {
 		r.check(ctx, delay, fsm.Faulted())
 		if fault := fsm.Fault(); fault != nil {
 			r.log.Error("the state cannot be trusted; serving nothing until it can", "cause", fault.Cause)
-			if r.repair(ctx) {
-				r.log.Info("the state can be trusted again", "revision", fsm.Position().Revision)
-				r.trusted()
+			if err := r.repair(ctx); err != nil {
+				return err
 			}
+			r.log.Info("the state can be trusted again", "revision", fsm.Position().Revision)
+			r.trusted()
 		}
 		r.dir.RecordSuspicion()
 	}
+	return ctx.Err()
 }
 
 // check compares the present state after a delay, unless that is interrupted.
@@ -125,22 +125,20 @@ func (r *Repairer) check(ctx context.Context, delay time.Duration, interrupt <-c
 	}
 }
 
-// repair returns true once no fault stands, and false if the member is to stop.
-func (r *Repairer) repair(ctx context.Context) bool {
+// repair returns nil once no fault stands, and an error if the member is to stop.
+func (r *Repairer) repair(ctx context.Context) error {
 	defer func() { r.sources = nil }()
 	fsm := r.dir.FSM
 	var failure error // of the last rebuild
 	for fault := fsm.Fault(); fault != nil; fault = fsm.Fault() {
-		if ctx.Err() != nil {
-			return false
-		}
 		r.dir.RecordSuspicion()
 		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
 		case fault.Kind == raftfsm.Suspect:
 			r.check(ctx, compareInterval, nil)
 		case fault.Kind != raftfsm.Damaged && len(r.peers.Members().Without(r.peers.Self)) == 0:
-			r.unrecoverable <- fault.Cause
-			return false
+			return fault.Cause
 		default:
 			err := r.rebuild(ctx, fault, failure)
 			if next, ok := errors.AsType[*raftfsm.Fault](err); ok && next.Kind > fault.Kind {
@@ -154,7 +152,7 @@ func (r *Repairer) repair(ctx context.Context) bool {
 			}
 		}
 	}
-	return true
+	return nil
 }
 
 // rebuild is given the failure of the last try, or nil.
