@@ -121,7 +121,7 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		Backup: backup.New(backup.Options{
 			Member: name, Dir: s.dir, Node: s.node, Router: routes, Pool: s.pool, CatchUp: watches.CatchUp, Restored: s.sequencer.Wake, Log: log,
 		}),
-		Membership: &membership.Service{
+		Membership: &membership.Manager{
 			Member: name, Advertise: cfg.Advertise, Seeds: slices.Concat(cfg.Join, slices.Collect(maps.Values(cfg.Peers))),
 			ElectionTimeout: cfg.ElectionTimeout, CheckAddress: cfg.checkReachable,
 			Dir: s.dir, Node: s.node, Writer: s.sequencer, Peers: view, Router: routes, Log: log, RaftLog: s.raftLog,

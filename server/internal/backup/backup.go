@@ -86,8 +86,8 @@ func (s *Service) failed(err error) error {
 	return outcome.Unreadable(s.Member, err)
 }
 
-// Save sends a backup with every write acknowledged before the call, unless a stale one will do.
-func (s *Service) Save(r *v1.SaveSnapshotRequest, stream grpc.ServerStreamingServer[v1.SaveSnapshotResponse]) error {
+// SaveSnapshot sends a backup with every write acknowledged before the call, unless a stale one will do.
+func (s *Service) SaveSnapshot(r *v1.SaveSnapshotRequest, stream grpc.ServerStreamingServer[v1.SaveSnapshotResponse]) error {
 	file, end, err := s.begin()
 	if err != nil {
 		return err
@@ -113,8 +113,8 @@ func (s *Service) Save(r *v1.SaveSnapshotRequest, stream grpc.ServerStreamingSer
 	})
 }
 
-// Restore replaces the cluster's state with a backup, and leaves the cluster paused.
-func (s *Service) Restore(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) error {
+// RestoreSnapshot replaces the cluster's state with a backup, and leaves the cluster paused.
+func (s *Service) RestoreSnapshot(stream grpc.ClientStreamingServer[v1.RestoreSnapshotRequest, v1.RestoreSnapshotResponse]) error {
 	ctx := stream.Context()
 	file, end, err := s.begin()
 	if err != nil {

@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"context"
-	"errors"
 	"net"
 	"slices"
 
@@ -22,6 +21,8 @@ import (
 type registrar struct {
 	*grpc.Server
 	owner *Server
+	// intercept, if set, gets each unary request once it has been admitted and read.
+	intercept grpc.UnaryServerInterceptor
 }
 
 // RegisterService puts a gate before each method of a service. Interceptors would
@@ -31,7 +32,7 @@ func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any
 	gated := *service
 	gated.Methods, gated.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, m := range service.Methods {
-		gated.Methods[i].Handler = unary(r.owner.admission.Gate(service.ServiceName, m.MethodName), m.Handler)
+		gated.Methods[i].Handler = r.unary(r.owner.admission.Gate(service.ServiceName, m.MethodName), m.Handler)
 	}
 	for i, m := range service.Streams {
 		gated.Streams[i].Handler = r.owner.stream(r.owner.admission.Gate(service.ServiceName, m.StreamName), m)
@@ -59,15 +60,13 @@ func receive(call *admission.Call, request any, decode func(any) error) error {
 	})
 }
 
-func unary(gate *admission.Gate, handle grpc.MethodHandler) grpc.MethodHandler {
+func (r registrar) unary(gate *admission.Gate, handle grpc.MethodHandler) grpc.MethodHandler {
 	return func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		from := originOf(ctx)
 		response, err := gate.Unary(ctx, from, func(call *admission.Call) (proto.Message, error) {
-			response, err := handle(service, call, func(request any) error { return receive(call, request, decode) }, nil)
-			if err != nil {
-				return nil, err
-			}
-			return response.(proto.Message), nil
+			response, err := handle(service, call, func(request any) error { return receive(call, request, decode) }, r.intercept)
+			message, _ := response.(proto.Message) // after an error there may be none
+			return message, err
 		})
 		if err != nil {
 			return nil, err
@@ -120,17 +119,12 @@ type authInfo struct{ conn *admission.Conn }
 
 func (authInfo) AuthType() string { return "schedd" }
 
-// portCredentials pass on what the port has found out. It has done any handshake.
-type portCredentials struct{}
+// portCredentials pass on what the port has found out. It has done any handshake, and
+// the embedded credentials only fill in the methods that are for clients.
+type portCredentials struct {
+	credentials.TransportCredentials
+}
 
 func (portCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	return conn, authInfo{conn.(*admission.Conn)}, nil
 }
-
-func (portCredentials) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return nil, nil, errors.ErrUnsupported
-}
-
-func (portCredentials) Info() credentials.ProtocolInfo            { return credentials.ProtocolInfo{} }
-func (c portCredentials) Clone() credentials.TransportCredentials { return c }
-func (portCredentials) OverrideServerName(string) error           { return errors.ErrUnsupported }

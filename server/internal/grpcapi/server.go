@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	grpchealth "google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -50,7 +51,7 @@ type Services struct {
 	Router     *router.Router
 	Watch      *watch.Service
 	Backup     *backup.Service
-	Membership *membership.Service
+	Membership *membership.Manager
 	Repairer   *repair.Repairer
 	Monitor    *monitor.Monitor
 }
@@ -71,7 +72,7 @@ func New(member string, controller *admission.Controller, services Services) *Se
 	s := &Server{member: member, admission: controller, health: grpchealth.NewServer()}
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.grpc = grpc.NewServer(
-		grpc.Creds(portCredentials{}),
+		grpc.Creds(portCredentials{insecure.NewCredentials()}),
 		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxReceiveBytes),
 		grpc.MaxHeaderListSize(listener.MaxHeaderBytes),
@@ -89,10 +90,11 @@ func New(member string, controller *admission.Controller, services Services) *Se
 	// Status works with no leader.
 	s.health.SetServingStatus(v1.ClusterService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 
-	gated := registrar{s.grpc, s}
-	v1.RegisterSchedulerServiceServer(gated, schedulerService{router: services.Router, watch: services.Watch})
-	v1.RegisterClusterServiceServer(gated, clusterService{Services: services})
-	v1.RegisterMemberServiceServer(gated, memberService{membership: services.Membership, repairer: services.Repairer})
+	gated := registrar{Server: s.grpc, owner: s}
+	routed := registrar{Server: s.grpc, owner: s, intercept: toRouter(services.Router)}
+	v1.RegisterSchedulerServiceServer(routed, schedulerService{watch: services.Watch})
+	v1.RegisterClusterServiceServer(gated, clusterService{Monitor: services.Monitor, Manager: services.Membership, Service: services.Backup, router: services.Router})
+	v1.RegisterMemberServiceServer(gated, memberService{Manager: services.Membership, Repairer: services.Repairer})
 	healthv1.RegisterHealthServer(gated, s.health)
 	reflection.Register(gated)
 	return s

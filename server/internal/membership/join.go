@@ -92,7 +92,7 @@ func askToJoin(ctx context.Context, pool *peers.Pool, address string, request *v
 }
 
 // Join adds the newcomer that calls.
-func (s *Service) Join(ctx context.Context, r *v1.JoinRequest) (*v1.JoinResponse, error) {
+func (s *Manager) Join(ctx context.Context, r *v1.JoinRequest) (*v1.JoinResponse, error) {
 	id := identity.ID(r.GetId())
 	name, directory, _ := strings.Cut(r.GetId(), "/")
 	if err := errors.Join(identity.CheckName(name), identity.CheckName(directory)); err != nil {
@@ -108,7 +108,7 @@ func (s *Service) Join(ctx context.Context, r *v1.JoinRequest) (*v1.JoinResponse
 
 // add adds a non-voter. As a voter it would count towards the majority at once,
 // with nothing in its log.
-func (s *Service) add(ctx context.Context, admin consensus.Admin, id identity.ID, address string, level uint32) error {
+func (s *Manager) add(ctx context.Context, admin consensus.Admin, id identity.ID, address string, level uint32) error {
 	members := s.Node.Members()
 	if members.Has(id) {
 		return nil
@@ -142,7 +142,7 @@ func (s *Service) add(ctx context.Context, admin consensus.Admin, id identity.ID
 }
 
 // ConfirmMember tells a member whether it has been removed.
-func (s *Service) ConfirmMember(ctx context.Context, r *v1.ConfirmMemberRequest) (*v1.ConfirmMemberResponse, error) {
+func (s *Manager) ConfirmMember(ctx context.Context, r *v1.ConfirmMemberRequest) (*v1.ConfirmMemberResponse, error) {
 	id := identity.ID(r.GetId())
 	if r.GetClusterId() != s.Dir.Roster.Cluster.String() {
 		return nil, outcome.Refused("member %s belongs to another cluster", s.Member)

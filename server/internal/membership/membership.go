@@ -18,8 +18,8 @@ import (
 	"github.com/schedd-project/schedd/server/internal/router"
 )
 
-// A Service makes the changes that callers ask for. Its owner runs Reconcile and ProbePeers.
-type Service struct {
+// A Manager makes the changes that callers ask for. Its owner runs Reconcile and ProbePeers.
+type Manager struct {
 	Member, Advertise string
 	// Seeds are addresses at which to look for the others while there is no leader.
 	Seeds           []string

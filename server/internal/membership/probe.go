@@ -22,7 +22,7 @@ const roundsPerGreeting = 20
 //
 // While there is no leader it does so in every round, and to the seeds
 // too: the others may have moved, or have gone on without this member.
-func (s *Service) ProbePeers(ctx context.Context) {
+func (s *Manager) ProbePeers(ctx context.Context) {
 	greeted := map[string]bool{}
 	for round := 0; ; round++ {
 		var addresses []string
@@ -63,7 +63,7 @@ func (s *Service) ProbePeers(ctx context.Context) {
 }
 
 // forgetOthers lets go of members that were removed, and of addresses that were left.
-func (s *Service) forgetOthers(members identity.Members, addresses []string) {
+func (s *Manager) forgetOthers(members identity.Members, addresses []string) {
 	s.Dir.Roster.SetMembers(members)
 	s.Node.KeepOnly(members)
 	s.Peers.Pool.KeepOnly(addresses)
@@ -71,7 +71,7 @@ func (s *Service) forgetOthers(members identity.Members, addresses []string) {
 
 // greet reports whether a member at an address is up, and one that this one may talk to.
 // It tells that member whom it was taken for, if anyone.
-func (s *Service) greet(expected identity.ID, address string) bool {
+func (s *Manager) greet(expected identity.ID, address string) bool {
 	err := s.Node.Greet(expected, address)
 	if errors.Is(err, identity.ErrReplaced) || errors.Is(err, identity.ErrOtherCluster) {
 		s.RaftLog.Error("cannot work with a member", "peer", address, "error", err)
@@ -81,7 +81,7 @@ func (s *Service) greet(expected identity.ID, address string) bool {
 
 // askIfRemoved asks the leader, through another member. Its own log could not tell:
 // a removed member is sent nothing more, and an entry that it has may not commit.
-func (s *Service) askIfRemoved(ctx context.Context, address string) {
+func (s *Manager) askIfRemoved(ctx context.Context, address string) {
 	conn, err := s.Peers.Pool.Conn(address)
 	if err != nil {
 		return

@@ -21,7 +21,7 @@ const maxRound = 250 * time.Millisecond
 
 // Reconcile makes the changes that no caller asks for, until ctx ends. What is due follows from
 // the log and from what members answer, so whoever leads carries on with it.
-func (s *Service) Reconcile(ctx context.Context) {
+func (s *Manager) Reconcile(ctx context.Context) {
 	// A member has caught up if it has what the leader had one round ago. Under
 	// load it would never be seen to have everything.
 	recent := s.Dir.FSM.Position().Index
@@ -39,7 +39,7 @@ func (s *Service) Reconcile(ctx context.Context) {
 }
 
 // reconcileOnce makes at most one change. Most rounds find nothing due, and ask no member.
-func (s *Service) reconcileOnce(ctx context.Context, caughtUp uint64) error {
+func (s *Manager) reconcileOnce(ctx context.Context, caughtUp uint64) error {
 	s.Dir.Log.MarkComplete(s.Log, "it leads")
 	if fault := s.Peers.Health.OwnFault(); fault != nil {
 		if next, err := s.successor(ctx, ""); err == nil {
@@ -76,7 +76,7 @@ func (s *Service) reconcileOnce(ctx context.Context, caughtUp uint64) error {
 	return nil
 }
 
-func (s *Service) promote(ctx context.Context, admin consensus.Admin, m identity.Member) error {
+func (s *Manager) promote(ctx context.Context, admin consensus.Admin, m identity.Member) error {
 	err := admin.Promote(ctx, m)
 	if err == nil {
 		s.Log.Info("a member has caught up, and now votes", "member", m.ID.Name())
@@ -93,7 +93,7 @@ func commonLevel(reports []*v1.Member) uint32 {
 	return level
 }
 
-func (s *Service) raiseLevel(ctx context.Context, admin consensus.Admin, level uint32) error {
+func (s *Manager) raiseLevel(ctx context.Context, admin consensus.Admin, level uint32) error {
 	err := admin.Command(ctx, &storagev1.Entry{Command: &storagev1.Entry_FeatureLevel{FeatureLevel: level}})
 	if err == nil {
 		s.Log.Info("raised the feature level; older versions can no longer run here", "level", level)

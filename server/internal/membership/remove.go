@@ -12,7 +12,7 @@ import (
 )
 
 // RemoveMember removes one, unless the others could not then form a majority.
-func (s *Service) RemoveMember(ctx context.Context, r *v1.RemoveMemberRequest) (*v1.RemoveMemberResponse, error) {
+func (s *Manager) RemoveMember(ctx context.Context, r *v1.RemoveMemberRequest) (*v1.RemoveMemberResponse, error) {
 	if err := identity.CheckName(r.GetName()); err != nil {
 		return nil, invalidField("name", err)
 	}
@@ -41,7 +41,7 @@ func (s *Service) RemoveMember(ctx context.Context, r *v1.RemoveMemberRequest) (
 	})
 }
 
-func (s *Service) remove(ctx context.Context, admin consensus.Admin, m identity.Member, remaining identity.Members) error {
+func (s *Manager) remove(ctx context.Context, admin consensus.Admin, m identity.Member, remaining identity.Members) error {
 	if !m.Voter {
 		return s.removeNow(ctx, admin, m.ID)
 	}
@@ -64,7 +64,7 @@ func (s *Service) remove(ctx context.Context, admin consensus.Admin, m identity.
 	return outcome.ErrNotDone
 }
 
-func (s *Service) removeNow(ctx context.Context, admin consensus.Admin, id identity.ID) error {
+func (s *Manager) removeNow(ctx context.Context, admin consensus.Admin, id identity.ID) error {
 	err := admin.Remove(ctx, id)
 	if err == nil {
 		s.Log.Info("removed a member", "member", id.Name())

@@ -15,7 +15,7 @@ import (
 const transferAttempts = 4
 
 // TransferLeadership hands over to the named member, or to the one that is least behind.
-func (s *Service) TransferLeadership(ctx context.Context, r *v1.TransferLeadershipRequest) (*v1.TransferLeadershipResponse, error) {
+func (s *Manager) TransferLeadership(ctx context.Context, r *v1.TransferLeadershipRequest) (*v1.TransferLeadershipResponse, error) {
 	if err := identity.CheckName(r.GetTo()); err != nil && r.GetTo() != "" {
 		return nil, invalidField("to", err)
 	}
@@ -32,7 +32,7 @@ func (s *Service) TransferLeadership(ctx context.Context, r *v1.TransferLeadersh
 }
 
 // successor returns the named member, or with no name the best, if it can lead.
-func (s *Service) successor(ctx context.Context, name string) (identity.Member, error) {
+func (s *Manager) successor(ctx context.Context, name string) (identity.Member, error) {
 	members := s.Node.Members()
 	candidates := members.Without(s.Dir.Roster.Self).Voters()
 	switch m, ok := members.Named(name); {
@@ -54,7 +54,7 @@ func (s *Service) successor(ctx context.Context, name string) (identity.Member, 
 }
 
 // Transfer returns nil once the given member leads, and outcome.ErrNotDone if a third one does.
-func (s *Service) Transfer(ctx context.Context, to identity.Member) (err error) {
+func (s *Manager) Transfer(ctx context.Context, to identity.Member) (err error) {
 	term := s.Node.Term()
 	for range transferAttempts {
 		err = s.Node.TryTransfer(ctx, s.Writer, term, identity.Members{to})

@@ -39,7 +39,7 @@ type Monitor struct {
 }
 
 // Status describes the cluster as this member sees it. It needs no leader.
-func (m *Monitor) Status(ctx context.Context, r *v1.StatusRequest) *v1.StatusResponse {
+func (m *Monitor) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusResponse, error) {
 	control, self := m.Dir.FSM.Control(), m.Peers.Self
 	response := &v1.StatusResponse{
 		Leader: m.Node.Leader().Name, AnsweredBy: m.Member, Term: m.Node.Term(),
@@ -72,5 +72,5 @@ func (m *Monitor) Status(ctx context.Context, r *v1.StatusRequest) *v1.StatusRes
 			member.Lag = highest - member.AppliedIndex
 		}
 	}
-	return response
+	return response, nil
 }

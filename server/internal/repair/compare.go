@@ -18,7 +18,7 @@ import (
 const compareInterval = time.Second
 
 // GetDigest answers another member's comparison.
-func (r *Repairer) GetDigest(request *v1.GetDigestRequest) (*v1.GetDigestResponse, error) {
+func (r *Repairer) GetDigest(_ context.Context, request *v1.GetDigestRequest) (*v1.GetDigestResponse, error) {
 	if identity.ID(request.GetId()) != r.peers.Self {
 		return nil, outcome.Refused("member %s is not %q", r.peers.Self.Name(), request.GetId())
 	}

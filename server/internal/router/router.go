@@ -8,10 +8,13 @@ package router
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -49,44 +52,40 @@ type Router struct {
 // New returns a Router that is ready for calls.
 func New(o Options) *Router { return &Router{Options: o, copies: semaphore.NewWeighted(1)} }
 
-type messagePointer[M any] interface {
-	*M
-	proto.Message
-}
-
 // Serve answers any unary call that the engine decides. ctx must be that of an admission.Call.
-func Serve[R any, P messagePointer[R]](ctx context.Context, r *Router, request proto.Message) (P, error) {
+func Serve[R proto.Message](ctx context.Context, r *Router, request proto.Message) (R, error) {
 	call := admission.CallOf(ctx)
-	return serveAs[R, P](ctx, r, call.Method, request, call.Caller.Readable())
+	response, err := r.route(ctx, call.Method, request, call.Caller.Readable())
+	typed, _ := response.(R) // after an error there may be none
+	return typed, err
 }
 
 // Administer answers a unary call that changes the cluster itself, by running change on
 // whoever leads. ctx must be that of an admission.Call.
-func Administer[R any, P messagePointer[R]](ctx context.Context, r *Router, request proto.Message, change func(consensus.Admin) (P, error)) (P, error) {
-	var response P
-	err := r.AtLeader(ctx, func() error {
+func Administer[R proto.Message](ctx context.Context, r *Router, request proto.Message, change func(consensus.Admin) (R, error)) (response R, err error) {
+	err = r.AtLeader(ctx, func() error {
 		return r.Node.AsLeader(ctx, func(admin consensus.Admin) (err error) {
 			response, err = change(admin)
 			return err
 		})
 	}, func(leader *consensus.Leader) error {
-		response = new(R)
-		return r.Pool.Forward(ctx, leader, admission.CallOf(ctx).Method, true, request, response)
+		method := admission.CallOf(ctx).Method
+		response = newResponse(method).(R)
+		return r.Pool.Forward(ctx, leader, method, true, request, response)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return response, nil
+	return response, err
 }
 
 // CommittedRevision returns the cluster's revision, by the cheapest linearizable read.
 func (r *Router) CommittedRevision(ctx context.Context) (uint64, error) {
-	list, err := serveAs[v1.ListNamespacesResponse](ctx, r, v1.SchedulerService_ListNamespaces_FullMethodName, &v1.ListNamespacesRequest{PageSize: 1}, nil)
+	response, err := r.route(ctx, v1.SchedulerService_ListNamespaces_FullMethodName, &v1.ListNamespacesRequest{PageSize: 1}, nil)
+	list, _ := response.(*v1.ListNamespacesResponse)
 	return list.GetRevision(), err
 }
 
-// serveAs is Serve for a request that may not be the incoming call's own.
-func serveAs[R any, P messagePointer[R]](ctx context.Context, r *Router, method string, request proto.Message, audience []string) (P, error) {
+// route gets a request answered by whoever leads. The answer names only the pods of the
+// namespaces in audience, unless that is nil.
+func (r *Router) route(ctx context.Context, method string, request proto.Message, audience []string) (response proto.Message, err error) {
 	op, err := r.preparer.Prepare(request)
 	if err != nil {
 		return nil, err
@@ -94,27 +93,25 @@ func serveAs[R any, P messagePointer[R]](ctx context.Context, r *Router, method 
 	if audience != nil {
 		op = op.For(audience)
 	}
-	response, err := r.route(ctx, method, request, op, func() proto.Message { return P(new(R)) })
-	if err != nil {
-		return nil, err
-	}
-	return response.(P), nil
-}
-
-// route gets a request answered by whoever leads.
-func (r *Router) route(ctx context.Context, method string, request proto.Message, op *engine.Op, newResponse func() proto.Message) (proto.Message, error) {
 	if op.Stale() {
 		return r.answerHere(ctx, op, func() (proto.Message, error) { return r.readLocally(op) })
 	}
-	var response proto.Message
-	err := r.AtLeader(ctx, func() (err error) {
+	err = r.AtLeader(ctx, func() (err error) {
 		response, err = r.answerHere(ctx, op, func() (proto.Message, error) { return r.Sequencer.Submit(ctx, op) })
 		return err
 	}, func(leader *consensus.Leader) error {
-		response = newResponse()
+		response = newResponse(method)
 		return r.Pool.Forward(ctx, leader, method, op.Writes(), request, response)
 	})
 	return response, err
+}
+
+// newResponse returns an empty answer to a method, such as /schedd.v1.SchedulerService/Place.
+// The generated code has registered every method and message of the API.
+func newResponse(method string) proto.Message {
+	descriptor, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(method[1:], "/", ".")))
+	output, _ := protoregistry.GlobalTypes.FindMessageByName(descriptor.(protoreflect.MethodDescriptor).Output().FullName())
+	return output.New().Interface()
 }
 
 // AtLeader calls here if this member leads, and else forward. It tries again only

@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server/internal/consensus"
 )
 
@@ -18,5 +21,16 @@ func TestPatience(t *testing.T) {
 	defer cancel()
 	if got := patience(ctx, &consensus.Leader{Since: time.Now()}, limit, timeout); got > time.Second-answerMargin {
 		t.Errorf("a call with a second left waits %v", got)
+	}
+}
+
+func TestEveryCallHasAResponseToForwardInto(t *testing.T) {
+	for _, service := range []grpc.ServiceDesc{v1.SchedulerService_ServiceDesc, v1.ClusterService_ServiceDesc, v1.MemberService_ServiceDesc} {
+		for _, m := range service.Methods {
+			response := newResponse("/" + service.ServiceName + "/" + m.MethodName)
+			if got := string(response.ProtoReflect().Descriptor().Name()); got != m.MethodName+"Response" {
+				t.Errorf("the answer to %s is a %s", m.MethodName, got)
+			}
+		}
 	}
 }
