@@ -109,7 +109,7 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		Self: roster.Self, FeatureLevel: t.featureLevel, Node: s.node, FSM: s.dir.FSM, Health: s.health, Pool: s.pool, Running: s.running,
 	}
 	routes := router.New(router.Options{
-		Member: name, Dir: s.dir, Node: s.node, Sequencer: s.sequencer, Pool: s.pool, ElectionTimeout: cfg.ElectionTimeout, Running: s.running,
+		Member: name, Dir: s.dir, Node: s.node, Sequencer: s.sequencer, Pool: s.pool, Running: s.running,
 	})
 	watches := &watch.Service{
 		Member: name, Cache: s.cache, Dir: s.dir, Node: s.node, Router: routes, Health: s.health,
@@ -123,15 +123,14 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		}),
 		Membership: &membership.Manager{
 			Member: name, Advertise: cfg.Advertise, Seeds: slices.Concat(cfg.Join, slices.Collect(maps.Values(cfg.Peers))),
-			ElectionTimeout: cfg.ElectionTimeout, CheckAddress: cfg.checkReachable,
-			Dir: s.dir, Node: s.node, Writer: s.sequencer, Peers: view, Router: routes, Log: log, RaftLog: s.raftLog,
+			CheckAddress: cfg.checkReachable, Dir: s.dir, Node: s.node, Writer: s.sequencer, Peers: view, Router: routes, Log: log, RaftLog: s.raftLog,
 		},
 		Monitor: &monitor.Monitor{
 			Member: name, Advertise: cfg.Advertise, Dir: s.dir, Node: s.node, Sequencer: s.sequencer, TLS: s.tls, Health: s.health,
 			Peers: view, Repairer: repairer, CatchUp: watches.CatchUp, Log: log, Metrics: s.metrics,
 		},
 	}
-	s.api = grpcapi.New(name, admission.New(admission.Options{
+	s.api = grpcapi.New(admission.New(admission.Options{
 		Member: name, Cluster: roster.Cluster.String(), Limits: t.limits, Log: log, Metrics: s.metrics, Warnings: s.warnings,
 	}), s.services)
 }

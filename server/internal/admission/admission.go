@@ -36,20 +36,18 @@ type Options struct {
 
 // A Controller admits the connections and calls of one member.
 type Controller struct {
-	member, cluster string
-	pool            pool
-	log             *slog.Logger
-	warnings        *telemetry.Warnings
-	calls           *prometheus.CounterVec
-	seconds         *prometheus.HistogramVec
+	Options
+	pool    pool
+	calls   *prometheus.CounterVec
+	seconds *prometheus.HistogramVec
 }
 
 // New returns a Controller with nothing in use.
 func New(o Options) *Controller {
 	c := &Controller{
-		member: o.Member, cluster: o.Cluster, log: o.Log, warnings: o.Warnings,
-		pool:  pool{limit: cmp.Or(o.Limits, DefaultLimits), accounts: map[string]*account{}},
-		calls: o.Metrics.NewCounterVec(prometheus.CounterOpts{Name: "calls_total", Help: "Calls that have ended."}, []string{"service", "method", "code"}),
+		Options: o,
+		pool:    pool{limit: cmp.Or(o.Limits, DefaultLimits), accounts: map[string]*account{}},
+		calls:   o.Metrics.NewCounterVec(prometheus.CounterOpts{Name: "calls_total", Help: "Calls that have ended."}, []string{"service", "method", "code"}),
 		seconds: o.Metrics.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "call_duration_seconds", Help: "Time to answer a unary call.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
 		}, []string{"service", "method"}),

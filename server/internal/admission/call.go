@@ -138,7 +138,7 @@ func (c *Call) checkFailure(failure error) error {
 }
 
 func (c *Call) denied(err error) error {
-	c.controller.warnings.Warn("denied a call", c.conn.peer.String(), "caller", c.Caller, "method", c.Method, "from", c.conn.RemoteAddr(), "error", err)
+	c.controller.Warnings.Warn("denied a call", c.conn.peer.String(), "caller", c.Caller, "method", c.Method, "from", c.conn.RemoteAddr(), "error", err)
 	return err
 }
 

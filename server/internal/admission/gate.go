@@ -111,8 +111,8 @@ func (g *Gate) admit(ctx context.Context, from Origin) (_ *Call, err error) {
 		return nil, c.denied(err)
 	}
 	// A member of another cluster has called an address that has changed hands.
-	if c.forwarded && from.Forwarded[0] != g.controller.cluster {
-		return nil, outcome.NoLeader(g.controller.member, "belongs to another cluster")
+	if c.forwarded && from.Forwarded[0] != g.controller.Cluster {
+		return nil, outcome.NoLeader(g.controller.Member, "belongs to another cluster")
 	}
 	if err := c.conn.account.check(BufferedBytes); err != nil {
 		return nil, err
@@ -123,7 +123,7 @@ func (g *Gate) admit(ctx context.Context, from Origin) (_ *Call, err error) {
 // finish must be deferred, as it recovers from a panic.
 func (g *Gate) finish(err *error) {
 	if p := recover(); p != nil {
-		g.controller.log.Error("panic in a handler", "method", g.method, "panic", p, "stack", string(debug.Stack()))
+		g.controller.Log.Error("panic in a handler", "method", g.method, "panic", p, "stack", string(debug.Stack()))
 		*err = outcome.Internal(fmt.Errorf("panic: %v", p))
 	}
 	if *err == nil {

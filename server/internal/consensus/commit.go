@@ -116,7 +116,7 @@ func (a Admin) Command(ctx context.Context, e *storagev1.Entry) error {
 
 // FoundCluster commits the entry that a new cluster begins with, if that is still due.
 func (a Admin) FoundCluster(ctx context.Context) error {
-	if entry := a.node.dir.FoundingEntry(); entry != nil && a.Command(ctx, entry) != nil {
+	if entry := a.node.Dir.FoundingEntry(); entry != nil && a.Command(ctx, entry) != nil {
 		return outcome.ErrNotDone
 	}
 	return nil

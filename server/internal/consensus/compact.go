@@ -30,18 +30,18 @@ type Compaction struct {
 // CompactLog takes a snapshot whenever the log has grown by enough entries or
 // bytes. It returns when ctx ends.
 func (n *Node) CompactLog(ctx context.Context) {
-	log := n.dir.Log
+	log := n.Dir.Log
 	enough := n.snapshotBytes()
 	for log.Grew.Wait(ctx) {
 		grown := log.SinceSnapshot()
-		if grown.Entries < n.compaction.SnapshotEntries && grown.Bytes < enough {
+		if grown.Entries < n.Compaction.SnapshotEntries && grown.Bytes < enough {
 			continue
 		}
 		if err := n.TakeSnapshot(); err != nil {
 			// Raft has logged any fault, or an alarm tells of it. The other two causes pass sooner.
 			pause := snapshotRetryPause
 			if errors.Is(err, raft.ErrNothingNewToSnapshot) || errors.Is(err, raftfsm.ErrRestoring) {
-				pause = n.electionTimeout
+				pause = n.ElectionTimeout
 			}
 			wait.Sleep(ctx, pause)
 			log.Grew.Raise()
@@ -55,31 +55,31 @@ func (n *Node) CompactLog(ctx context.Context) {
 // snapshotBytes grows with the state, so that writing snapshots never costs
 // much more than writing the log that they replace.
 func (n *Node) snapshotBytes() int64 {
-	newest, _ := n.dir.Snapshots.Newest() // the snapshot store logs its errors
-	return max(n.compaction.Bytes, newest.Size)
+	newest, _ := n.Dir.Snapshots.Newest() // the snapshot store logs its errors
+	return max(n.Compaction.Bytes, newest.Size)
 }
 
 // TakeSnapshot takes one now, and deletes the log up to the trailing entries.
 func (n *Node) TakeSnapshot() error {
-	n.dir.Snapshots.Lock()
-	defer n.dir.Snapshots.Unlock()
+	n.Dir.Snapshots.Lock()
+	defer n.Dir.Snapshots.Unlock()
 	// Raft would refuse too, but with an error in the log.
-	if n.dir.FSM.Restoring() {
+	if n.Dir.FSM.Restoring() {
 		return raftfsm.ErrRestoring
 	}
-	if fault := n.dir.StateFault(); fault != nil {
+	if fault := n.Dir.StateFault(); fault != nil {
 		return fault
 	}
 	if err := n.raft.Snapshot().Error(); err != nil {
 		return err
 	}
-	log := n.dir.Log
-	keep := max(MinTrailingEntries, log.Tail(datadir.Extent{Entries: n.compaction.TrailingEntries, Bytes: n.compaction.Bytes}))
+	log := n.Dir.Log
+	keep := max(MinTrailingEntries, log.Tail(datadir.Extent{Entries: n.Compaction.TrailingEntries, Bytes: n.Compaction.Bytes}))
 	first, err := log.FirstIndex()
 	last, _ := log.LastIndex() // it cannot fail
 	if upTo := min(n.SnapshotIndex(), max(last, keep)-keep); err == nil && first > 0 && upTo >= first {
 		if err = log.DeleteRange(first, upTo); err != nil {
-			n.raftLog.Error("cannot compact the log", "error", err)
+			n.RaftLog.Error("cannot compact the log", "error", err)
 		}
 	}
 	return err

@@ -130,7 +130,7 @@ func (c cluster) roles() (leader *member, followers cluster) {
 
 // tryPlace commits an entry that adds a pod.
 func (m *member) tryPlace(name string) error {
-	at := m.dir.FSM.Position()
+	at := m.Dir.FSM.Position()
 	pod := &storagev1.Record{Id: at.LastID + 1, Revision: at.Revision + 1, Object: &storagev1.Record_Pod{
 		Pod: &storagev1.Pod{Namespace: "default", Name: name},
 	}}
@@ -151,7 +151,7 @@ func (m *member) place(names ...string) {
 func (m *member) awaitPods(want ...string) {
 	m.t.Helper()
 	eventually(m.t, m.name+" has the pods", func() (same bool) {
-		must(m.t, m.dir.FSM.With(func(s *placement.State) {
+		must(m.t, m.Dir.FSM.With(func(s *placement.State) {
 			same = s.Pods.Len() == len(want) && !slices.ContainsFunc(want, func(name string) bool { return s.Pod("default", name) == nil })
 		}))
 		return same
@@ -166,7 +166,7 @@ func (m *member) compactAway() {
 		must(m.t, m.Barrier(m.t.Context(), m.Term()))
 	}
 	must(m.t, m.TakeSnapshot())
-	if first, _ := m.dir.Log.FirstIndex(); first <= last {
+	if first, _ := m.Dir.Log.FirstIndex(); first <= last {
 		m.t.Fatalf("the log still starts at %d", first)
 	}
 }

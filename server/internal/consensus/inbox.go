@@ -47,29 +47,6 @@ func (in *inbox) heartbeat(rpc raft.RPC) {
 	}
 }
 
-// relayHeartbeats has a goroutine of its own, since they depend on no other RPC.
-func (in *inbox) relayHeartbeats(ctx context.Context) {
-	for {
-		select {
-		case rpc := <-in.heartbeats:
-			in.ask(ctx, rpc)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (in *inbox) relay(ctx context.Context, incoming <-chan raft.RPC) {
-	for {
-		select {
-		case rpc := <-incoming:
-			rpc.RespChan <- in.serve(ctx, rpc)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 // ask returns Raft's answer.
 func (in *inbox) ask(ctx context.Context, rpc raft.RPC) raft.RPCResponse {
 	answer := make(chan raft.RPCResponse, 1)

@@ -61,7 +61,7 @@ func TestFollowerTakesARepeatedAppendAfterASnapshotThatItWasSent(t *testing.T) {
 		laggard.start()
 		laggard.awaitPods("a", "b", "c", "d")
 		sent := laggard.SnapshotIndex()
-		if err := laggard.dir.Log.GetLog(sent, new(raft.Log)); sent == 0 || err == nil {
+		if err := laggard.Dir.Log.GetLog(sent, new(raft.Log)); sent == 0 || err == nil {
 			t.Fatalf("it was sent no snapshot: its newest is at %d", sent)
 		}
 
@@ -112,11 +112,11 @@ func TestDeposedLeaderDropsItsUncommittedEntryAfterASnapshot(t *testing.T) {
 		expectGone("after the snapshot", deposed.transport.inbox.log)
 		deposed.shutDown()
 		deposed.start()
-		expectGone("after a restart", deposed.dir.Log)
+		expectGone("after a restart", deposed.Dir.Log)
 
 		leader.place("after")
 		deposed.awaitPods("after", "before", "during")
-		expectGone("after an append", deposed.dir.Log)
+		expectGone("after an append", deposed.Dir.Log)
 		deposed.shutDown()
 		deposed.start()
 		leader.place("later")

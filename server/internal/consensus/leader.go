@@ -47,12 +47,12 @@ func (n *Node) TrackLeader(ctx, running context.Context, wake func()) {
 		if old := n.Leader(); name != old.Name || string(address) != old.Address {
 			n.leader.Store(newLeader(name, string(address)))
 			close(old.Changed)
-			time.AfterFunc(n.electionTimeout, old.expire)
+			time.AfterFunc(n.ElectionTimeout, old.expire)
 			if id != "" {
 				n.leaderChanges.Inc()
-				n.log.Info("leader elected", "leader", name, "term", n.raft.CurrentTerm())
+				n.Log.Info("leader elected", "leader", name, "term", n.raft.CurrentTerm())
 			} else if running.Err() == nil {
-				n.log.Info("no leader", "was", old.Name)
+				n.Log.Info("no leader", "was", old.Name)
 			}
 		}
 		wake()

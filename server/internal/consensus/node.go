@@ -68,13 +68,9 @@ type Options struct {
 
 // A Node is a member's Raft. It is safe for concurrent use.
 type Node struct {
-	raft            *raft.Raft
-	transport       *transport
-	dir             *datadir.Dir
-	electionTimeout time.Duration
-	compaction      Compaction
-	log             *slog.Logger
-	raftLog         *Logger
+	Options
+	raft      *raft.Raft
+	transport *transport
 
 	leader        atomic.Pointer[Leader]
 	leaderChanges prometheus.Counter
@@ -95,8 +91,7 @@ func Start(o Options) (*Node, error) {
 	transport.attach(r, log)
 	o.Compaction.Bytes = cmp.Or(o.Compaction.Bytes, 64<<20)
 	n := &Node{
-		raft: r, transport: transport, dir: o.Dir, electionTimeout: o.ElectionTimeout, compaction: o.Compaction,
-		log: o.Log, raftLog: o.RaftLog, administering: make(chan struct{}, 1),
+		Options: o, raft: r, transport: transport, administering: make(chan struct{}, 1),
 		leaderChanges: o.Metrics.Counter("leader_changes_total", "Times that this member has learnt of a leader."),
 	}
 	n.leader.Store(newLeader("", ""))
@@ -127,7 +122,7 @@ func (n *Node) LeadIfAlone() error {
 	if !n.onlyVoter() {
 		return nil
 	}
-	if n.dir.Log.Incomplete() {
+	if n.Dir.Log.Incomplete() {
 		return errAloneAndIncomplete
 	}
 	n.transport.standNow()
@@ -152,8 +147,8 @@ func paceElections(r *raft.Raft, usual, write time.Duration, forElection bool) {
 
 // Stop shuts Raft down and closes its connections.
 func (n *Node) Stop() error {
-	n.raftLog.quiet()
-	n.dir.FSM.Unblock()
+	n.RaftLog.quiet()
+	n.Dir.FSM.Unblock()
 	// Shutdown drops the entries that are queued for the FSM, and whoever waits for
 	// one then waits for ever.
 	for deadline := time.Now().Add(applyTimeout); n.raft.Stats()["fsm_pending"] != "0" && time.Now().Before(deadline); {
@@ -169,7 +164,7 @@ func (n *Node) Stop() error {
 func (n *Node) Members() (members identity.Members) {
 	for _, m := range n.raft.GetConfiguration().Configuration().Servers {
 		id, configured := identity.ID(m.ID), string(m.Address)
-		members = append(members, identity.Member{ID: id, Voter: m.Suffrage == raft.Voter, Address: n.dir.Roster.AddressOf(id, configured), Configured: configured})
+		members = append(members, identity.Member{ID: id, Voter: m.Suffrage == raft.Voter, Address: n.Dir.Roster.AddressOf(id, configured), Configured: configured})
 	}
 	members.Sort()
 	return members
@@ -178,7 +173,7 @@ func (n *Node) Members() (members identity.Members) {
 // onlyVoter reports whether this member is a majority by itself.
 func (n *Node) onlyVoter() bool {
 	voters := n.Members().Voters()
-	return len(voters) == 1 && voters[0].ID == n.dir.Roster.Self
+	return len(voters) == 1 && voters[0].ID == n.Dir.Roster.Self
 }
 
 // Term returns Raft's current term.
@@ -191,7 +186,7 @@ func (n *Node) Leads() bool { return n.raft.State() == raft.Leader }
 func (n *Node) LeadsIn(term uint64) bool { return n.Leads() && n.Term() == term }
 
 // ElectionPatience returns how long it may take to replace a leader while a majority is up.
-func (n *Node) ElectionPatience() time.Duration { return electionRounds * n.electionTimeout }
+func (n *Node) ElectionPatience() time.Duration { return electionRounds * n.ElectionTimeout }
 
 // LogFault returns why the log cannot be written at present, or nil.
 func (n *Node) LogFault() error { return cmp.Or(n.transport.log.err(), n.Stuck()) }
@@ -201,7 +196,7 @@ func (n *Node) Stuck() error { return n.transport.eligibility.stuck() }
 
 // Accept returns nil if a connection that has come in is from a member that Raft may talk to.
 func (n *Node) Accept(conn net.Conn) error {
-	return n.dir.Roster.Accept(conn, func() bool { return len(n.Members()) == 1 })
+	return n.Dir.Roster.Accept(conn, func() bool { return len(n.Members()) == 1 })
 }
 
 // Greet returns nil if Raft would talk to whoever is at an address. That must be the

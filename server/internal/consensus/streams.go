@@ -17,13 +17,9 @@ import (
 // streams is a raft.StreamLayer. Unlike Raft's own, it takes host names, checks
 // who is at the other end, and leaves no connection open when it is closed.
 type streams struct {
-	incoming  net.Listener
-	advertise string
-	roster    *identity.Roster
-	connect   func(ctx context.Context, address string) (net.Conn, error)
-	tls       *listener.TLS
-	ctx       context.Context // ends on Close
-	cancel    context.CancelFunc
+	options Options
+	ctx     context.Context // ends on Close
+	cancel  context.CancelFunc
 	// handlers counts accepted connections that Raft has not finished with, and the inbox.
 	handlers sync.WaitGroup
 
@@ -32,7 +28,7 @@ type streams struct {
 }
 
 func (s *streams) Accept() (net.Conn, error) {
-	conn, err := s.incoming.Accept()
+	conn, err := s.options.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
@@ -48,9 +44,9 @@ func (s *streams) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, er
 func (s *streams) dial(id identity.ID, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, listener.DialTimeout)
 	defer cancel()
-	conn, err := s.connect(ctx, address)
+	conn, err := s.options.Dial(ctx, address)
 	if err == nil {
-		conn, err = s.tls.OpenRaft(s.ctx, conn, address)
+		conn, err = s.options.TLS.OpenRaft(s.ctx, conn, address)
 	}
 	if err == nil {
 		conn, err = s.track(conn, id)
@@ -71,7 +67,7 @@ func (s *streams) greet(conn net.Conn, want identity.ID) error {
 	if err := conn.SetDeadline(time.Now().Add(listener.HandshakeTimeout)); err != nil {
 		return err
 	}
-	return s.roster.Greet(conn, want)
+	return s.options.Dir.Roster.Greet(conn, want)
 }
 
 // track registers a connection. Close waits for those that were dialed to no member in
@@ -122,12 +118,12 @@ func (s *streams) Close() error {
 		_ = conn.Close()
 	}
 	s.mu.Unlock()
-	err := s.incoming.Close()
+	err := s.options.Listener.Close()
 	s.handlers.Wait()
 	return err
 }
 
-func (s *streams) Addr() net.Addr { return advertised(s.advertise) }
+func (s *streams) Addr() net.Addr { return advertised(s.options.Advertise) }
 
 type advertised string
 

@@ -38,7 +38,7 @@ func (n *Node) TryTransfer(ctx context.Context, w Writer, term uint64, candidate
 	defer w.Suspend()()
 	deposed := func() bool { return !n.LeadsIn(term) }
 	within := func(done func() bool) bool {
-		for end := time.Now().Add(n.electionTimeout); !done(); {
+		for end := time.Now().Add(n.ElectionTimeout); !done(); {
 			if time.Now().After(end) || !wait.Sleep(ctx, transferPoll) {
 				return false
 			}
@@ -59,7 +59,7 @@ func (n *Node) TryTransfer(ctx context.Context, w Writer, term uint64, candidate
 	if deposed() {
 		return nil
 	}
-	asking, cancel := context.WithTimeout(ctx, n.electionTimeout)
+	asking, cancel := context.WithTimeout(ctx, n.ElectionTimeout)
 	defer cancel()
 	if err := await(asking, func() error { return n.transport.askToStand(next) }); err != nil {
 		return err
@@ -74,8 +74,8 @@ func (n *Node) TryTransfer(ctx context.Context, w Writer, term uint64, candidate
 func (n *Node) AwaitSuccessor(ctx context.Context) (string, error) {
 	for {
 		leader := n.Leader()
-		if leader.Name != "" && leader.Name != n.dir.Roster.Self.Name() {
-			n.log.Info("handed leadership over", "leader", leader.Name)
+		if leader.Name != "" && leader.Name != n.Dir.Roster.Self.Name() {
+			n.Log.Info("handed leadership over", "leader", leader.Name)
 			return leader.Name, nil
 		}
 		select {
@@ -98,12 +98,12 @@ func (n *Node) HandOver(w Writer) {
 	term := n.raft.CurrentTerm()
 	err := commit(ctx, func() raft.Future { return n.raft.Barrier(0) })
 	if err == nil {
-		err = n.TryTransfer(ctx, w, term, n.Members().Without(n.dir.Roster.Self).Voters())
+		err = n.TryTransfer(ctx, w, term, n.Members().Without(n.Dir.Roster.Self).Voters())
 	}
 	if err == nil {
 		_, err = n.AwaitSuccessor(ctx)
 	}
 	if err != nil {
-		n.log.Warn("could not hand leadership over", "error", err)
+		n.Log.Warn("could not hand leadership over", "error", err)
 	}
 }

@@ -49,7 +49,7 @@ type transport struct {
 }
 
 func newTransport(o Options) *transport {
-	s := &streams{incoming: o.Listener, advertise: o.Advertise, roster: o.Dir.Roster, connect: o.Dial, tls: o.TLS, open: map[net.Conn]identity.ID{}}
+	s := &streams{options: o, open: map[net.Conn]identity.ID{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	t := &transport{streams: s, accepted: map[raft.ServerID]logEnd{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
@@ -83,8 +83,24 @@ func (t *transport) attach(r *raft.Raft, log raft.LogStore) {
 	if !failpoint.Removed("own-heartbeat-answers") {
 		t.NetworkTransport.SetHeartbeatHandler(t.inbox.heartbeat)
 	}
-	t.streams.handlers.Go(func() { t.inbox.relay(t.streams.ctx, t.NetworkTransport.Consumer()) })
-	t.streams.handlers.Go(func() { t.inbox.relayHeartbeats(t.streams.ctx) })
+	ctx := t.streams.ctx
+	t.relay(t.NetworkTransport.Consumer(), func(rpc raft.RPC) { rpc.RespChan <- t.inbox.serve(ctx, rpc) })
+	// Heartbeats have been answered already, and depend on no other RPC.
+	t.relay(t.inbox.heartbeats, func(rpc raft.RPC) { t.inbox.ask(ctx, rpc) })
+}
+
+// relay starts a goroutine that handles RPCs one at a time, until the transport is closed.
+func (t *transport) relay(rpcs <-chan raft.RPC, handle func(raft.RPC)) {
+	t.streams.handlers.Go(func() {
+		for {
+			select {
+			case rpc := <-rpcs:
+				handle(rpc)
+			case <-t.streams.ctx.Done():
+				return
+			}
+		}
+	})
 }
 
 func (t *transport) Consumer() <-chan raft.RPC { return t.inbox.rpcs }
@@ -119,7 +135,7 @@ func (t *transport) mayWin(term uint64, own logEnd) bool {
 
 // target is what Raft's transport dials and pools by, in place of an address.
 func (t *transport) target(id raft.ServerID, stored raft.ServerAddress) raft.ServerAddress {
-	return raft.ServerAddress(identity.Target(identity.ID(id), t.streams.roster.AddressOf(identity.ID(id), string(stored))))
+	return raft.ServerAddress(identity.Target(identity.ID(id), t.streams.options.Dir.Roster.AddressOf(identity.ID(id), string(stored))))
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {

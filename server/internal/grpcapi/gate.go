@@ -87,7 +87,7 @@ func (s *Server) stream(gate *admission.Gate, desc grpc.StreamDesc) grpc.StreamH
 		})
 		if err != nil && s.streaming.Err() != nil {
 			if failure, _ := apierror.Decode(err); failure.Reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN {
-				return outcome.NoLeader(s.member, "is stopping")
+				return outcome.NoLeader(s.admission.Member, "is stopping")
 			}
 		}
 		return err

@@ -58,7 +58,6 @@ type Services struct {
 
 // A Server is a gRPC server that can serve no call without admitting it.
 type Server struct {
-	member    string
 	admission *admission.Controller
 	grpc      *grpc.Server
 	health    *grpchealth.Server
@@ -68,8 +67,8 @@ type Server struct {
 }
 
 // New returns a Server whose health is NOT_SERVING.
-func New(member string, controller *admission.Controller, services Services) *Server {
-	s := &Server{member: member, admission: controller, health: grpchealth.NewServer()}
+func New(controller *admission.Controller, services Services) *Server {
+	s := &Server{admission: controller, health: grpchealth.NewServer()}
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 	s.grpc = grpc.NewServer(
 		grpc.Creds(portCredentials{insecure.NewCredentials()}),

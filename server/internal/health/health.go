@@ -27,15 +27,7 @@ type Checker struct {
 }
 
 // Fault returns what keeps a member that has a leader from serving, or nil.
-func (c Checker) Fault() error {
-	if err := c.OwnFault(); err != nil {
-		return err
-	}
-	if c.Sequencer.Stalled() {
-		return sequencer.ErrStalled
-	}
-	return c.TLS.Expired()
-}
+func (c Checker) Fault() error { return cmp.Or(c.OwnFault(), c.Sequencer.Stalled(), c.TLS.Expired()) }
 
 // OwnFault returns why another member would make a better leader, or nil.
 func (c Checker) OwnFault() error {

@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -49,17 +50,10 @@ func (l *subListener) Addr() net.Addr { return l.addr }
 // A peekedConn gives back what was read to tell its protocol.
 type peekedConn struct {
 	net.Conn
-	peeked []byte
+	whole io.Reader // what was read, and then the rest
 }
 
-func (c *peekedConn) Read(p []byte) (int, error) {
-	if len(c.peeked) == 0 {
-		return c.Conn.Read(p)
-	}
-	n := copy(p, c.peeked)
-	c.peeked = c.peeked[n:]
-	return n, nil
-}
+func (c *peekedConn) Read(p []byte) (int, error) { return c.whole.Read(p) }
 
 // OnClose returns a connection that calls closed after each Close.
 func OnClose(conn net.Conn, closed func()) net.Conn { return &trackedConn{conn, closed} }

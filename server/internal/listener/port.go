@@ -6,6 +6,7 @@
 package listener
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"crypto/tls"
@@ -188,7 +189,7 @@ func (p *Port) dispatch(ctx context.Context, checks Checks, conn net.Conn) error
 	if _, err := io.ReadFull(conn, first); err != nil {
 		return err
 	}
-	whole := &peekedConn{Conn: conn, peeked: first}
+	whole := &peekedConn{conn, io.MultiReader(bytes.NewReader(first), conn)}
 	switch secured := p.tls != nil; {
 	case secured && first[0] == tlsMarker:
 		return p.dispatchTLS(ctx, checks, whole)

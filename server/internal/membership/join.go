@@ -96,10 +96,10 @@ func (s *Manager) Join(ctx context.Context, r *v1.JoinRequest) (*v1.JoinResponse
 	id := identity.ID(r.GetId())
 	name, directory, _ := strings.Cut(r.GetId(), "/")
 	if err := errors.Join(identity.CheckName(name), identity.CheckName(directory)); err != nil {
-		return nil, invalidField("id", errors.New("want NAME/DIRECTORY"))
+		return nil, invalidField("id", "want NAME/DIRECTORY")
 	}
 	if err := s.CheckAddress(r.GetAddress()); err != nil {
-		return nil, invalidField("address", err)
+		return nil, invalidField("address", err.Error())
 	}
 	return router.Administer(ctx, s.Router, r, func(admin consensus.Admin) (*v1.JoinResponse, error) {
 		return &v1.JoinResponse{ClusterId: s.Dir.Roster.Cluster.String()}, s.add(ctx, admin, id, r.GetAddress(), r.GetFeatureLevel())

@@ -7,7 +7,6 @@ package membership
 
 import (
 	"log/slog"
-	"time"
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -22,8 +21,7 @@ import (
 type Manager struct {
 	Member, Advertise string
 	// Seeds are addresses at which to look for the others while there is no leader.
-	Seeds           []string
-	ElectionTimeout time.Duration
+	Seeds []string
 	// CheckAddress returns an error unless a member may be told to connect to an address.
 	CheckAddress func(string) error
 
@@ -37,8 +35,8 @@ type Manager struct {
 	RaftLog *consensus.Logger
 }
 
-func invalidField(field string, cause error) error {
-	return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{Field: field, Description: cause.Error()})
+func invalidField(field, description string) error {
+	return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{Field: field, Description: description})
 }
 
 func noSuchMember(name string, members identity.Members) error {

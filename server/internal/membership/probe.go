@@ -47,7 +47,7 @@ func (s *Manager) ProbePeers(ctx context.Context) {
 			calls.Go(func() {
 				expected, _ := members.Find(func(m identity.Member) bool { return m.Address == address })
 				answered[i] = s.greet(expected.ID, address)
-				if answered[i] && leader.Name == "" && time.Since(leader.Since) > s.ElectionTimeout {
+				if answered[i] && leader.Name == "" && time.Since(leader.Since) > s.Node.ElectionTimeout {
 					s.askIfRemoved(ctx, address)
 				}
 			})
@@ -56,7 +56,7 @@ func (s *Manager) ProbePeers(ctx context.Context) {
 		for i, address := range addresses {
 			greeted[address] = answered[i]
 		}
-		if !wait.Sleep(ctx, s.ElectionTimeout) {
+		if !wait.Sleep(ctx, s.Node.ElectionTimeout) {
 			return
 		}
 	}

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,7 +26,7 @@ func (s *Manager) Reconcile(ctx context.Context) {
 	// A member has caught up if it has what the leader had one round ago. Under
 	// load it would never be seen to have everything.
 	recent := s.Dir.FSM.Position().Index
-	for wait.Sleep(ctx, min(s.ElectionTimeout, maxRound)) {
+	for wait.Sleep(ctx, min(s.Node.ElectionTimeout, maxRound)) {
 		now := s.Dir.FSM.Position().Index
 		if s.Node.Leads() {
 			round, cancel := context.WithTimeout(ctx, consensus.RPCTimeout)
@@ -69,8 +70,10 @@ func (s *Manager) reconcileOnce(ctx context.Context, caughtUp uint64) error {
 	}
 
 	if current := s.Dir.FSM.Position().Level; current < s.Peers.FeatureLevel {
-		if level := commonLevel(s.Peers.Survey(ctx, members)); level > current {
-			return change(func(admin consensus.Admin) error { return s.raiseLevel(ctx, admin, level) })
+		// A member that does not answer has level 0.
+		lowest := slices.MinFunc(s.Peers.Survey(ctx, members), func(a, b *v1.Member) int { return cmp.Compare(a.FeatureLevel, b.FeatureLevel) })
+		if lowest.FeatureLevel > current {
+			return change(func(admin consensus.Admin) error { return s.raiseLevel(ctx, admin, lowest.FeatureLevel) })
 		}
 	}
 	return nil
@@ -82,15 +85,6 @@ func (s *Manager) promote(ctx context.Context, admin consensus.Admin, m identity
 		s.Log.Info("a member has caught up, and now votes", "member", m.ID.Name())
 	}
 	return err
-}
-
-// commonLevel returns the feature level that all support: 0 if one did not answer.
-func commonLevel(reports []*v1.Member) uint32 {
-	level := reports[0].FeatureLevel
-	for _, report := range reports {
-		level = min(level, report.FeatureLevel)
-	}
-	return level
 }
 
 func (s *Manager) raiseLevel(ctx context.Context, admin consensus.Admin, level uint32) error {

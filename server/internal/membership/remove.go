@@ -3,7 +3,6 @@ package membership
 import (
 	"context"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server/internal/consensus"
 	"github.com/schedd-project/schedd/server/internal/identity"
@@ -14,10 +13,10 @@ import (
 // RemoveMember removes one, unless the others could not then form a majority.
 func (s *Manager) RemoveMember(ctx context.Context, r *v1.RemoveMemberRequest) (*v1.RemoveMemberResponse, error) {
 	if err := identity.CheckName(r.GetName()); err != nil {
-		return nil, invalidField("name", err)
+		return nil, invalidField("name", err.Error())
 	}
 	if r.GetId() != "" && identity.ID(r.GetId()).Name() != r.GetName() {
-		return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{Field: "id", Description: "is not that of a member named " + r.GetName()})
+		return nil, invalidField("id", "is not that of a member named "+r.GetName())
 	}
 	return router.Administer(ctx, s.Router, r, func(admin consensus.Admin) (*v1.RemoveMemberResponse, error) {
 		members := s.Node.Members()

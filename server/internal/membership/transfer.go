@@ -17,7 +17,7 @@ const transferAttempts = 4
 // TransferLeadership hands over to the named member, or to the one that is least behind.
 func (s *Manager) TransferLeadership(ctx context.Context, r *v1.TransferLeadershipRequest) (*v1.TransferLeadershipResponse, error) {
 	if err := identity.CheckName(r.GetTo()); err != nil && r.GetTo() != "" {
-		return nil, invalidField("to", err)
+		return nil, invalidField("to", err.Error())
 	}
 	return router.Administer(ctx, s.Router, r, func(consensus.Admin) (*v1.TransferLeadershipResponse, error) {
 		if r.GetTo() == s.Member {

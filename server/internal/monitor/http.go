@@ -32,11 +32,10 @@ func (m *Monitor) Serve(ctx context.Context, port net.Listener, secured bool) {
 	counting.Go(func() { m.countObjects(ctx) })
 	m.addGauges()
 
-	ready := sharedCheck{check: func() error { return m.checkReady(ctx) }}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(m.Metrics.Registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(m.Health.Fault))
-	mux.Handle("GET /readyz", probe(ready.err))
+	mux.Handle("GET /readyz", shared(func() error { return m.checkReady(ctx) }))
 	server := &http.Server{
 		Handler: mux, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: listener.MaxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(m.Log.Handler(), slog.LevelDebug),
@@ -73,21 +72,18 @@ func (m *Monitor) checkReady(ctx context.Context) error {
 	return nil
 }
 
-// A sharedCheck shares one check among the probes that come at about the same time.
-type sharedCheck struct {
-	check func() error
-
-	mu     sync.Mutex
-	at     time.Time
-	result error
-}
-
-func (c *sharedCheck) err() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.at) > readyLife {
-		c.result = c.check()
-		c.at = time.Now()
+// shared runs one check for all the probes that come at about the same time.
+func shared(check probe) probe {
+	var mu sync.Mutex
+	var at time.Time
+	var result error
+	return func() error {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(at) > readyLife {
+			result = check()
+			at = time.Now()
+		}
+		return result
 	}
-	return c.result
 }

@@ -46,7 +46,7 @@ func (m *Monitor) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRe
 		Paused: control.GetPaused(), Alarms: m.allAlarms(),
 		ClusterId: m.Dir.ClusterID(), FeatureLevel: m.Dir.FSM.Position().Level, Agreement: m.Repairer.Agreement(),
 	}
-	members := m.Peers.Members()
+	members := m.Node.Members()
 	if !members.Has(self) {
 		// It has yet to get the entry that added it, or has got the one that removed it.
 		earlier, _ := members.Named(m.Member)

@@ -28,7 +28,7 @@ const (
 	reconnectPause = 300 * time.Millisecond
 )
 
-// A View is a member's view of its cluster: who is in it, and how each of them is.
+// A View finds out how each member of a cluster is, this one included.
 type View struct {
 	Self identity.ID
 	// FeatureLevel is the highest that this member supports.
@@ -39,14 +39,6 @@ type View struct {
 	Pool         *Pool
 	// Running ends when this member begins to stop.
 	Running context.Context
-}
-
-// Members returns the newest membership in this member's log.
-func (v *View) Members() identity.Members { return v.Node.Members() }
-
-// Leader returns the leader, unless that is this member or there is none.
-func (v *View) Leader() (identity.Member, bool) {
-	return v.Members().Without(v.Self).Named(v.Node.Leader().Name)
 }
 
 // Recognizes reports whether a member still has the directory that it was known with.

@@ -16,14 +16,14 @@ var errNoSource = errors.New("too few other members answer alike to take their s
 // a majority that agree without it, or the only other voter. To copy any one member
 // could make a majority of a state that is wrong.
 func (r *Repairer) agreeingOthers(ctx context.Context) identity.Members {
-	voters := r.peers.Members().Voters()
-	others, index := voters.Without(r.peers.Self), uint64(math.MaxUint64)
-	for _, report := range r.peers.Survey(ctx, others) {
+	voters := r.Peers.Node.Members().Voters()
+	others, index := voters.Without(r.Peers.Self), uint64(math.MaxUint64)
+	for _, report := range r.Peers.Survey(ctx, others) {
 		if report.Reachable {
 			index = min(index, report.AppliedIndex)
 		}
 	}
-	for _, alike := range r.peers.GroupByDigest(ctx, raftfsm.Checkpoint{Index: index}, others) {
+	for _, alike := range r.Peers.GroupByDigest(ctx, raftfsm.Checkpoint{Index: index}, others) {
 		if len(alike) > len(voters)/2 || len(alike) == len(others) {
 			return alike
 		}
@@ -45,20 +45,20 @@ func (r *Repairer) adoptState(ctx context.Context, sources identity.Members) err
 }
 
 func (r *Repairer) adoptStateOf(ctx context.Context, source identity.Member) error {
-	file, err := r.dir.NewSpool()
+	file, err := r.Dir.NewSpool()
 	if err != nil {
 		return err
 	}
 	defer file.Remove()
-	if err := r.peers.FetchBackup(ctx, source, file); err != nil {
+	if err := r.Peers.FetchBackup(ctx, source, file); err != nil {
 		return err
 	}
-	if !r.peers.Recognizes(source) {
+	if !r.Peers.Recognizes(source) {
 		return identity.ErrOtherMember
 	}
-	revision, err := r.dir.ReplaceSnapshots(file)
+	revision, err := r.Dir.ReplaceSnapshots(file)
 	if err == nil {
-		r.log.Info("took the state of another member", "member", source.ID.Name(), "revision", revision)
+		r.Log.Info("took the state of another member", "member", source.ID.Name(), "revision", revision)
 	}
 	return err
 }

@@ -19,11 +19,11 @@ const compareInterval = time.Second
 
 // GetDigest answers another member's comparison.
 func (r *Repairer) GetDigest(_ context.Context, request *v1.GetDigestRequest) (*v1.GetDigestResponse, error) {
-	if identity.ID(request.GetId()) != r.peers.Self {
-		return nil, outcome.Refused("member %s is not %q", r.peers.Self.Name(), request.GetId())
+	if identity.ID(request.GetId()) != r.Peers.Self {
+		return nil, outcome.Refused("member %s is not %q", r.Peers.Self.Name(), request.GetId())
 	}
 	response := &v1.GetDigestResponse{}
-	if checkpoint, known := r.dir.FSM.Checkpoint(request.GetIndex()); known {
+	if checkpoint, known := r.Dir.FSM.Checkpoint(request.GetIndex()); known {
 		response.Digest = &checkpoint.Digest
 	}
 	return response, nil
@@ -48,7 +48,7 @@ type verdict struct {
 func (r *Repairer) compare(ctx context.Context, own raftfsm.Checkpoint, members identity.Members) (v verdict) {
 	var others identity.Members
 	voters, answers := len(members.Voters()), 0
-	for digest, alike := range r.peers.GroupByDigest(ctx, own, members) {
+	for digest, alike := range r.Peers.GroupByDigest(ctx, own, members) {
 		if answers += len(alike.Voters()); len(alike.Voters()) > voters/2 {
 			v.majority, v.agrees = alike, digest == own.Digest
 		}

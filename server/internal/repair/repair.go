@@ -46,10 +46,7 @@ type Options struct {
 
 // A Repairer looks after one member's state. Its owner runs Run and Scrub.
 type Repairer struct {
-	dir      *datadir.Dir
-	peers    *peers.View
-	trusted  func()
-	log      *slog.Logger
+	Options
 	rebuilds prometheus.Counter
 
 	agreement    atomic.Pointer[v1.Agreement]
@@ -60,17 +57,14 @@ type Repairer struct {
 
 // New returns a Repairer that has compared nothing yet.
 func New(o Options) *Repairer {
-	return &Repairer{
-		dir: o.Dir, peers: o.Peers, trusted: o.Trusted, log: o.Log,
-		rebuilds: o.Metrics.Counter("state_rebuilds_total", "Times that this member has rebuilt its state while it ran."),
-	}
+	return &Repairer{Options: o, rebuilds: o.Metrics.Counter("state_rebuilds_total", "Times that this member has rebuilt its state while it ran.")}
 }
 
 // Scrub looks for records that have changed in memory, until ctx ends.
 func (r *Repairer) Scrub(ctx context.Context) {
 	for pause := scrubInterval; wait.Sleep(ctx, pause); {
 		began := time.Now()
-		r.dir.FSM.Scrub()
+		r.Dir.FSM.Scrub()
 		pause = max(scrubInterval, scrubShare*time.Since(began))
 	}
 }
@@ -80,24 +74,24 @@ func (r *Repairer) Scrub(ctx context.Context) {
 //
 // It returns sooner, with the fault, if the member has nobody to be rebuilt from and must stop.
 func (r *Repairer) Run(ctx context.Context) error {
-	for fsm, delay := r.dir.FSM, time.Duration(0); ctx.Err() == nil; delay = compareInterval {
+	for fsm, delay := r.Dir.FSM, time.Duration(0); ctx.Err() == nil; delay = compareInterval {
 		r.check(ctx, delay, fsm.Faulted())
 		if fault := fsm.Fault(); fault != nil {
-			r.log.Error("the state cannot be trusted; serving nothing until it can", "cause", fault.Cause)
+			r.Log.Error("the state cannot be trusted; serving nothing until it can", "cause", fault.Cause)
 			if err := r.repair(ctx); err != nil {
 				return err
 			}
-			r.log.Info("the state can be trusted again", "revision", fsm.Position().Revision)
-			r.trusted()
+			r.Log.Info("the state can be trusted again", "revision", fsm.Position().Revision)
+			r.Trusted()
 		}
-		r.dir.RecordSuspicion()
+		r.Dir.RecordSuspicion()
 	}
 	return ctx.Err()
 }
 
 // check compares the present state after a delay, unless that is interrupted.
 func (r *Repairer) check(ctx context.Context, delay time.Duration, interrupt <-chan struct{}) {
-	own := r.dir.FSM.LastCheckpoint()
+	own := r.Dir.FSM.LastCheckpoint()
 	select {
 	case <-time.After(delay):
 	case <-interrupt:
@@ -106,38 +100,38 @@ func (r *Repairer) check(ctx context.Context, delay time.Duration, interrupt <-c
 		return
 	}
 	// A snapshot may have replaced that state since.
-	if still, known := r.dir.FSM.Checkpoint(own.Index); !known || still != own {
+	if still, known := r.Dir.FSM.Checkpoint(own.Index); !known || still != own {
 		return
 	}
-	members, fault := r.peers.Members(), r.dir.FSM.Fault()
-	leader, hasLeader := r.peers.Leader()
+	members, fault := r.Peers.Node.Members(), r.Dir.FSM.Fault()
+	leader, hasLeader := members.Without(r.Peers.Self).Named(r.Peers.Node.Leader().Name)
 	switch v := r.compare(ctx, own, members); {
 	case v.agrees:
-		r.dir.FSM.Confirm(own.Index)
+		r.Dir.FSM.Confirm(own.Index)
 	case v.majority != nil:
 		r.sources = v.majority
-		r.dir.FSM.Distrust(raftfsm.Diverged, fmt.Errorf("its records differ from those of %s as of its revision %d", v.majority, own.Revision))
+		r.Dir.FSM.Distrust(raftfsm.Diverged, fmt.Errorf("its records differ from those of %s as of its revision %d", v.majority, own.Revision))
 	case v.split && hasLeader && fault != nil && fault.Kind == raftfsm.Suspect:
 		// Only the leader's state fits the entries to come. While a voter has not answered,
 		// copying that could instead make a majority of the one that is wrong.
 		r.sources = identity.Members{leader}
-		r.dir.FSM.Distrust(raftfsm.Diverged, fault.Cause)
+		r.Dir.FSM.Distrust(raftfsm.Diverged, fault.Cause)
 	}
 }
 
 // repair returns nil once no fault stands, and an error if the member is to stop.
 func (r *Repairer) repair(ctx context.Context) error {
 	defer func() { r.sources = nil }()
-	fsm := r.dir.FSM
+	fsm := r.Dir.FSM
 	var failure error // of the last rebuild
 	for fault := fsm.Fault(); fault != nil; fault = fsm.Fault() {
-		r.dir.RecordSuspicion()
+		r.Dir.RecordSuspicion()
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case fault.Kind == raftfsm.Suspect:
 			r.check(ctx, compareInterval, nil)
-		case fault.Kind != raftfsm.Damaged && len(r.peers.Members().Without(r.peers.Self)) == 0:
+		case fault.Kind != raftfsm.Damaged && len(r.Peers.Node.Members().Without(r.Peers.Self)) == 0:
 			return fault.Cause
 		default:
 			err := r.rebuild(ctx, fault, failure)
@@ -145,7 +139,7 @@ func (r *Repairer) repair(ctx context.Context) error {
 				continue // it has learnt more, and not failed
 			}
 			if err != nil && ctx.Err() == nil && (failure == nil || err.Error() != failure.Error()) {
-				r.log.Warn("cannot rebuild the state yet; will keep trying", "error", err)
+				r.Log.Warn("cannot rebuild the state yet; will keep trying", "error", err)
 			}
 			if failure = err; err != nil {
 				wait.Sleep(ctx, rebuildPause)
@@ -166,15 +160,15 @@ func (r *Repairer) rebuild(ctx context.Context, fault *raftfsm.Fault, failure er
 			}
 		}
 	case fault.Kind == raftfsm.Misfit:
-		r.dir.FSM.PassOverMisfit()
+		r.Dir.FSM.PassOverMisfit()
 	case errors.Is(failure, store.ErrDamaged):
 		if err := r.adoptState(ctx, r.agreeingOthers(ctx)); err != nil {
-			r.log.Debug("cannot take another member's state", "error", err) // its own files are tried again
+			r.Log.Debug("cannot take another member's state", "error", err) // its own files are tried again
 		}
 	}
-	r.dir.Snapshots.Lock()
-	defer r.dir.Snapshots.Unlock()
-	err := r.dir.FSM.Rebuild()
+	r.Dir.Snapshots.Lock()
+	defer r.Dir.Snapshots.Unlock()
+	err := r.Dir.FSM.Rebuild()
 	if err == nil {
 		r.rebuilds.Inc()
 	}

@@ -32,12 +32,11 @@ const answerMargin = 200 * time.Millisecond
 
 // Options are what a Router works with.
 type Options struct {
-	Member          string
-	Dir             *datadir.Dir
-	Node            *consensus.Node
-	Sequencer       *sequencer.Sequencer
-	Pool            *peers.Pool
-	ElectionTimeout time.Duration
+	Member    string
+	Dir       *datadir.Dir
+	Node      *consensus.Node
+	Sequencer *sequencer.Sequencer
+	Pool      *peers.Pool
 	// Running ends when the member stops taking calls.
 	Running context.Context
 }
@@ -139,7 +138,7 @@ func (r *Router) AtLeader(ctx context.Context, here func() error, forward func(*
 		}
 
 		if giveUp == nil {
-			giveUp = time.After(patience(ctx, leader, r.Node.ElectionPatience(), r.ElectionTimeout))
+			giveUp = time.After(patience(ctx, leader, r.Node.ElectionPatience(), r.Node.ElectionTimeout))
 		}
 		select {
 		case <-leader.Changed:

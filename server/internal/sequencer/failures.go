@@ -2,7 +2,6 @@ package sequencer
 
 import (
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -19,51 +18,36 @@ const (
 	failureMemory = time.Minute
 )
 
-// batchFailures counts the batches in a row that failed with no call to blame, as when
-// a controller panics.
-type batchFailures struct {
-	mu    sync.Mutex
+// A failureStreak is the batches in a row that failed with no call to blame, as when a
+// controller panics. It is immutable, and nil stands for none.
+type failureStreak struct {
 	count int
 	cause error
 	last  time.Time
 	pause time.Duration
 }
 
-// add returns when to try again.
-func (f *batchFailures) add(cause error) time.Time {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.count++; f.count <= failureLimit {
-		f.pause = faultPause
-	} else {
-		f.pause = min(2*f.pause, longestFaultPause)
+// extended returns the streak with one more failure.
+func (f *failureStreak) extended(cause error) *failureStreak {
+	next := &failureStreak{count: 1, cause: cause, last: time.Now(), pause: faultPause}
+	if f != nil {
+		next.count += f.count
 	}
-	f.cause, f.last = cause, time.Now()
-	return f.last.Add(f.pause)
+	if f.tooLong() {
+		next.pause = min(2*f.pause, longestFaultPause)
+	}
+	return next
 }
 
-func (f *batchFailures) clear() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.count = 0
-}
+// tooLong reports whether not even a call gets a batch before retryAt.
+func (f *failureStreak) tooLong() bool { return f != nil && f.count >= failureLimit }
 
-// pausedUntil returns the time before which not even a call gets a batch, or zero.
-func (f *batchFailures) pausedUntil() time.Time {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.count < failureLimit {
-		return time.Time{}
-	}
-	return f.last.Add(f.pause)
-}
+func (f *failureStreak) retryAt() time.Time { return f.last.Add(f.pause) }
 
-// err returns nil unless too many have failed, lately.
-func (f *batchFailures) err() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.count < failureLimit || time.Since(f.last) > failureMemory {
-		return nil
+// Failing returns an error while batches keep failing with no call to blame.
+func (s *Sequencer) Failing() error {
+	if f := s.failures.Load(); f.tooLong() && time.Since(f.last) <= failureMemory {
+		return fmt.Errorf("its scheduler keeps failing (%w)", f.cause)
 	}
-	return fmt.Errorf("its scheduler keeps failing (%w)", f.cause)
+	return nil
 }

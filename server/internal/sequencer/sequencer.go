@@ -57,20 +57,16 @@ type Options struct {
 
 // A Sequencer runs on every member, and turns calls away unless that member leads.
 type Sequencer struct {
-	member          string
-	log             Log
-	fsm             *raftfsm.FSM
-	deciding        func()
-	renewalInterval time.Duration
-	logger          *slog.Logger
-	queue           *queue
+	Options
+	queue *queue
 
 	decisionSeconds, commitSeconds, batchCalls prometheus.Histogram
 
 	// inFlightSince is when the entry that is being committed was submitted, or nil.
 	inFlightSince atomic.Pointer[time.Time]
 	stall         stall
-	failures      batchFailures
+	// failures is nil unless the last batch failed.
+	failures atomic.Pointer[failureStreak]
 	// suspensions counts the transfers of leadership that are keeping entries out of the log.
 	suspensions atomic.Int32
 
@@ -92,10 +88,10 @@ type Sequencer struct {
 
 // New returns a Sequencer that queues calls until Run is called.
 func New(o Options) *Sequencer {
+	o.RenewalInterval = cmp.Or(o.RenewalInterval, 100*time.Millisecond)
 	latencies := prometheus.ExponentialBuckets(0.0001, 2, 17) // from 100 µs to 6.5 s
 	s := &Sequencer{
-		member: o.Member, log: o.Log, fsm: o.FSM, deciding: o.Deciding, logger: o.Logger,
-		renewalInterval: cmp.Or(o.RenewalInterval, 100*time.Millisecond),
+		Options:         o,
 		queue:           &queue{limit: cmp.Or(o.QueueLimit, Load{Calls: 16384, Bytes: 64 << 20}), ready: wait.NewSignal(), renewing: wait.NewSignal()},
 		decisionSeconds: o.Metrics.Histogram("decision_duration_seconds", "Time to decide a batch, on the leader.", latencies),
 		commitSeconds:   o.Metrics.Histogram("commit_duration_seconds", "Time to commit and apply an entry, on the leader.", latencies),
@@ -135,16 +131,18 @@ func (s *Sequencer) Wake() { s.queue.ready.Raise() }
 // Drain makes Run return once it has answered the calls that it has.
 func (s *Sequencer) Drain() { s.queue.close() }
 
-// Stalled reports whether the entry in flight has waited for over StallLimit.
-func (s *Sequencer) Stalled() bool { return s.stalledFor() > StallLimit }
-
-// Failing returns an error while batches keep failing with no call to blame.
-func (s *Sequencer) Failing() error { return s.failures.err() }
+// Stalled returns an error while the entry in flight has waited for over StallLimit.
+func (s *Sequencer) Stalled() error {
+	if s.stalledFor() > StallLimit {
+		return errStalled
+	}
+	return nil
+}
 
 // stalledFor returns how long the entry in flight has been waiting to commit. It is no
 // stall to wait for a backup to be loaded, which ends however long it takes.
 func (s *Sequencer) stalledFor() time.Duration {
-	if since := s.inFlightSince.Load(); since != nil && !s.fsm.LoadingBackup() {
+	if since := s.inFlightSince.Load(); since != nil && !s.FSM.LoadingBackup() {
 		return time.Since(*since)
 	}
 	return 0
@@ -168,7 +166,7 @@ func (s *Sequencer) Run(ctx context.Context) {
 }
 
 // awaitWork waits until a batch is due. Renewals ask for one only every
-// renewalInterval, so that many share a barrier. None is late because of that:
+// RenewalInterval, so that many share a barrier. None is late because of that:
 // nothing expires but in a batch, and every batch takes the renewals first.
 func (s *Sequencer) awaitWork(ctx context.Context) {
 	var tick, renew <-chan time.Time
@@ -178,7 +176,7 @@ func (s *Sequencer) awaitWork(ctx context.Context) {
 	for renewing := s.queue.renewing; ; {
 		select {
 		case <-renewing:
-			renewing, renew = nil, time.After(s.renewalInterval-time.Since(s.renewedAt))
+			renewing, renew = nil, time.After(s.RenewalInterval-time.Since(s.renewedAt))
 			continue
 		case <-renew:
 		case <-tick:
@@ -191,18 +189,18 @@ func (s *Sequencer) awaitWork(ctx context.Context) {
 
 // round serves one batch, and reports whether another is due with or without calls.
 func (s *Sequencer) round(ctx context.Context) (again bool) {
-	if !s.log.Leads() || s.fsm.Fault() != nil {
+	if !s.Log.Leads() || s.FSM.Fault() != nil {
 		s.leaderState, s.tick = nil, time.Time{}
 		s.turnAway()
 		return false
 	}
-	if until := s.failures.pausedUntil(); time.Now().Before(until) {
-		s.queue.fail(outcome.NoLeader(s.member, fmt.Sprintf("cannot lead, since %v", s.failures.err())), s.waiting...)
-		s.waiting, s.tick = nil, until
+	if f := s.failures.Load(); f.tooLong() && time.Now().Before(f.retryAt()) {
+		s.queue.fail(outcome.NoLeader(s.Member, fmt.Sprintf("cannot lead, since %v", s.Failing())), s.waiting...)
+		s.waiting, s.tick = nil, f.retryAt()
 		return false
 	}
-	if term := s.log.Term(); term != s.term {
-		if err := s.commit(func() error { return s.log.BeginTerm(ctx, term) }); err != nil {
+	if term := s.Log.Term(); term != s.term {
+		if err := s.commit(func() error { return s.Log.BeginTerm(ctx, term) }); err != nil {
 			s.turnAway()
 			return wait.Sleep(ctx, outcome.RetryPause)
 		}
@@ -219,19 +217,19 @@ func (s *Sequencer) round(ctx context.Context) (again bool) {
 		s.discard(b, err)
 		return false
 	}
-	s.failures.clear()
+	s.failures.Store(nil)
 	switch {
 	case b.entry != nil:
 		data, encodeErr := raftfsm.Encode(b.entry, s.term)
 		if encodeErr != nil {
-			s.logger.Error("cannot encode a batch", "error", encodeErr)
+			s.Logger.Error("cannot encode a batch", "error", encodeErr)
 			s.discard(b, encodeErr)
 			return false
 		}
-		err = s.commit(func() error { return s.log.Append(ctx, data) })
+		err = s.commit(func() error { return s.Log.Append(ctx, data) })
 	case len(b.calls) > 0:
 		if !failpoint.Removed("read-barrier") {
-			err = s.commit(func() error { return s.log.Barrier(ctx, s.term) })
+			err = s.commit(func() error { return s.Log.Barrier(ctx, s.term) })
 		}
 	default:
 		return b.workLeft
@@ -253,7 +251,9 @@ func (s *Sequencer) discard(b batch, cause error) {
 		return
 	}
 	if !b.blamed {
-		s.tick = s.failures.add(cause)
+		f := s.failures.Load().extended(cause)
+		s.failures.Store(f)
+		s.tick = f.retryAt()
 	}
 	s.queue.fail(outcome.Internal(cause), b.calls...)
 }
@@ -292,8 +292,8 @@ func (s *Sequencer) decide() (batch, error) {
 		taken    int
 		running  *call
 	)
-	err := s.fsm.With(func(state *placement.State) {
-		s.deciding()
+	err := s.FSM.With(func(state *placement.State) {
+		s.Deciding()
 		if s.leaderState == nil || s.decidedOn != state {
 			s.leaderState, s.decidedOn = engine.NewLeaderState(state, time.Now()), state
 		}
@@ -366,7 +366,7 @@ func (s *Sequencer) commit(submit func() error) error {
 	if s.suspensions.Load() > 0 {
 		return outcome.ErrNotDone
 	}
-	defer s.stall.after(StallLimit, s.fsm.LoadingBackup)()
+	defer s.stall.after(StallLimit, s.FSM.LoadingBackup)()
 	defer func() { s.commitSeconds.Observe(time.Since(now).Seconds()) }()
 	return submit()
 }

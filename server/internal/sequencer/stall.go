@@ -14,16 +14,15 @@ import (
 // StallLimit is how long an entry may take to commit before its callers are let go.
 const StallLimit = 5 * time.Second
 
-// ErrStalled describes a stall.
-var ErrStalled = errors.New("entries are not committing; check the other members' disks")
+var errStalled = errors.New("entries are not committing; check the other members' disks")
 
 var errRefusedInStall = apierror.New(v1.ErrorReason_ERROR_REASON_OVERLOADED,
-	"the leader did not run the request: %v", ErrStalled)
+	"the leader did not run the request: %v", errStalled)
 
 // caughtInStall is the answer to an op that was queued or in flight.
 func caughtInStall(op *engine.Op) error {
 	if op.Writes() {
-		return outcome.Unknown(ErrStalled.Error())
+		return outcome.Unknown(errStalled.Error())
 	}
 	return errRefusedInStall
 }
