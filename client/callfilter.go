@@ -19,15 +19,15 @@ import (
 type callFilter struct{ link *link }
 
 // HandleConn counts connections, each before any call can use it.
-func (g callFilter) HandleConn(_ context.Context, event stats.ConnStats) {
+func (f callFilter) HandleConn(_ context.Context, event stats.ConnStats) {
 	if _, begins := event.(*stats.ConnBegin); begins {
-		g.link.connections.Add(1)
+		f.link.connections.Add(1)
 	}
 }
 
 // GetRequestMetadata runs once a call has its connection, before anything is sent.
-func (g callFilter) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
-	if g.link.verified() {
+func (f callFilter) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	if f.link.verified() {
 		return nil, nil
 	}
 	switch call, _ := credentials.RequestInfoFromContext(ctx); call.Method {

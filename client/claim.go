@@ -32,20 +32,20 @@ type clusterClaim struct {
 // ask returns what the member knows by itself. Even with an error, the claim
 // says which connection was asked.
 func (l *link) ask(ctx context.Context) (clusterClaim, error) {
-	w := clusterClaim{link: l, connection: l.connections.Load()}
+	claim := clusterClaim{link: l, connection: l.connections.Load()}
 	status, err := v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
-	w.cluster = status.GetClusterId()
+	claim.cluster = status.GetClusterId()
 	for _, member := range status.GetMembers() {
-		w.members = append(w.members, member.GetAddress())
+		claim.members = append(claim.members, member.GetAddress())
 	}
-	return w, err
+	return claim, err
 }
 
 // allowCalls lets calls use the connection that was asked.
-func (w clusterClaim) allowCalls() { w.link.verifiedConnection.Store(w.connection) }
+func (claim clusterClaim) allowCalls() { claim.link.verifiedConnection.Store(claim.connection) }
 
-func (w clusterClaim) lists(address string) bool {
-	return slices.Contains(w.members, address) && !isRemoteLoopback(address, w.link)
+func (claim clusterClaim) lists(address string) bool {
+	return slices.Contains(claim.members, address) && !isRemoteLoopback(address, claim.link)
 }
 
 // askClusterIDs asks all links at once, and yields the answers as they come. It waits
@@ -60,15 +60,15 @@ func askClusterIDs(links []*link, patience func(*link) time.Duration, hopeless f
 				ctx, cancel := context.WithTimeout(ctx, patience(l))
 				defer cancel()
 				l.awaitReady(ctx, func() bool { return hopeless(l) })
-				if w, err := l.ask(ctx); err == nil {
-					answers <- &w
+				if claim, err := l.ask(ctx); err == nil {
+					answers <- &claim
 				} else {
 					answers <- nil
 				}
 			}()
 		}
 		for range links {
-			if w := <-answers; w != nil && !yield(*w) {
+			if claim := <-answers; claim != nil && !yield(*claim) {
 				return
 			}
 		}

@@ -31,9 +31,9 @@ type clusterCheck struct {
 	err   error // set before done closes
 }
 
-func (e *clusterCheck) running() bool {
+func (c *clusterCheck) running() bool {
 	select {
-	case <-e.done:
+	case <-c.done:
 		return false
 	default:
 		return true
@@ -42,16 +42,16 @@ func (e *clusterCheck) running() bool {
 
 // verdict waits for the check until it is as old as patience, so a hung member
 // delays one round of attempts and not each.
-func (e *clusterCheck) verdict(ctx context.Context, patience time.Duration) error {
+func (c *clusterCheck) verdict(ctx context.Context, patience time.Duration) error {
 	select {
-	case <-e.done:
-	case <-time.After(time.Until(e.began.Add(patience))):
+	case <-c.done:
+	case <-time.After(time.Until(c.began.Add(patience))):
 	case <-ctx.Done():
 	}
-	if e.running() {
+	if c.running() {
 		return errUnverified
 	}
-	return e.err
+	return c.err
 }
 
 // verify returns nil if calls may use l's connection.
@@ -64,9 +64,9 @@ func (m *members) verify(ctx context.Context, l *link, patience time.Duration) e
 		m.mu.Unlock()
 		return nil
 	}
-	e := m.startCheck(l)
+	c := m.startCheck(l)
 	m.mu.Unlock()
-	return e.verdict(ctx, patience)
+	return c.verdict(ctx, patience)
 }
 
 // verifyLater is verify for links that this call can do without.
@@ -89,11 +89,11 @@ func (m *members) checkIfDue(l *link) {
 // startCheck returns l's check that is under way, or a new one. The caller holds mu.
 func (m *members) startCheck(l *link) *clusterCheck {
 	if l.check == nil || !l.check.running() {
-		e := &clusterCheck{began: time.Now(), first: l.check == nil, done: make(chan struct{})}
-		l.check = e
+		c := &clusterCheck{began: time.Now(), first: l.check == nil, done: make(chan struct{})}
+		l.check = c
 		go func() {
-			defer close(e.done)
-			e.err = m.checkCluster(l)
+			defer close(c.done)
+			c.err = m.checkCluster(l)
 		}()
 	}
 	return l.check
@@ -191,10 +191,10 @@ func (m *members) accept(claim clusterClaim, agreeing []clusterClaim) {
 		m.distrustAll()
 		m.home = claim
 	}
-	for _, w := range append(agreeing, claim) {
-		w.allowCalls()
-		if w.cluster != "" {
-			delete(m.unproven, w.link.address)
+	for _, agreed := range append(agreeing, claim) {
+		agreed.allowCalls()
+		if agreed.cluster != "" {
+			delete(m.unproven, agreed.link.address)
 		}
 	}
 	// A member that has only just come back may list too few.

@@ -21,10 +21,10 @@ func (m *members) discover(ctx context.Context, l *link) {
 	if m.discoveryDue() {
 		m.checkIfDue(l)
 	}
-	e, listless := l.check, m.nextDiscovery.IsZero()
+	check, noList := l.check, m.nextDiscovery.IsZero()
 	m.mu.Unlock()
-	if listless && e.first {
-		_ = e.verdict(ctx, firstPatience) // failing that, the call goes ahead without a list
+	if noList && check.first {
+		_ = check.verdict(ctx, firstPatience) // failing that, the call goes ahead without a list
 	}
 }
 

@@ -14,11 +14,11 @@
 package raftfsm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -76,9 +76,9 @@ type FSM struct {
 	// control is the state's, for those who cannot wait for the lock.
 	control atomic.Pointer[storagev1.Control]
 
-	haltOnce sync.Once
-	halted   chan struct{}
-	haltErr  error
+	// running ends when the FSM halts, with the reason as its cause.
+	running context.Context
+	stop    context.CancelCauseFunc
 }
 
 // An Observer follows the state's changes. It is called under the state lock, so
@@ -170,11 +170,7 @@ func decode(data []byte) (*storagev1.Entry, error) {
 	if err := boltfile.Unseal(data, entry); err != nil {
 		return nil, err
 	}
-	if entry.Format != entryFormat {
-		return nil, fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
-			store.ErrNewerFormat, entry.Format, entryFormat)
-	}
-	return entry, nil
+	return entry, store.CheckFormat(uint64(entry.Format), entryFormat)
 }
 
 // checkFence returns nil if an entry was decided on this very state.
@@ -298,26 +294,17 @@ func (f *FSM) Control() *storagev1.Control { return f.control.Load() }
 // FlushErr returns why the state file cannot be written at present, or nil.
 func (f *FSM) FlushErr() error { return f.store.Err() }
 
+// halt returns the reason that was given first.
 func (f *FSM) halt(err error) error {
-	f.haltOnce.Do(func() {
-		f.haltErr = err
-		close(f.halted)
-	})
-	return f.haltErr
+	f.stop(err)
+	return f.Err()
 }
 
 // Halted is closed when the FSM has halted.
-func (f *FSM) Halted() <-chan struct{} { return f.halted }
+func (f *FSM) Halted() <-chan struct{} { return f.running.Done() }
 
 // Err returns why the FSM halted, or nil if it has not.
-func (f *FSM) Err() error {
-	select {
-	case <-f.halted:
-		return f.haltErr
-	default:
-		return nil
-	}
-}
+func (f *FSM) Err() error { return context.Cause(f.running) }
 
 // Unblock stops Apply from waiting for the disk. Call it before shutting Raft
 // down, which waits for Apply.

@@ -6,7 +6,6 @@ import (
 	"iter"
 
 	"go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
@@ -73,12 +72,8 @@ func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch,
 }
 
 func decodeRecord(k key, value []byte) (*storagev1.Record, error) {
-	wire, err := boltfile.Contents(value)
-	if err != nil {
-		return nil, err
-	}
 	record := &storagev1.Record{}
-	if err := proto.Unmarshal(wire, record); err != nil {
+	if err := boltfile.Unseal(value, record); err != nil {
 		return nil, err
 	}
 	if keyOf(record) != k {

@@ -110,11 +110,7 @@ func decodeHeader(sealed []byte) (*storagev1.Header, error) {
 	if err := boltfile.Unseal(sealed, header); err != nil {
 		return nil, fmt.Errorf("header: %w", err)
 	}
-	if header.Format != format {
-		return nil, fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
-			ErrNewerFormat, header.Format, format)
-	}
-	return header, nil
+	return header, CheckFormat(uint64(header.Format), format)
 }
 
 func positionOf(h *storagev1.Header) Position {

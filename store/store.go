@@ -30,6 +30,7 @@ import (
 	"github.com/schedd-project/schedd/internal/disk"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/fifo"
+	"github.com/schedd-project/schedd/internal/wait"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
 )
@@ -73,6 +74,14 @@ func CheckLevel(level, supported uint32) error {
 		ErrNewerFormat, level, supported)
 }
 
+// CheckFormat fails with ErrNewerFormat unless data has the one format that a build reads.
+func CheckFormat(format, supported uint64) error {
+	if format == supported {
+		return nil
+	}
+	return fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version", ErrNewerFormat, format, supported)
+}
+
 // Options are what a Store is opened with.
 type Options struct {
 	// Level is the highest feature level whose records the caller can load.
@@ -87,9 +96,8 @@ type Options struct {
 
 func (o Options) disk() disk.Disk { return cmp.Or[disk.Disk](o.Disk, disk.OS{}) }
 
-// A Loader receives records in order of kind and then id. It may keep them, but of
-// a pod's only what the Pod's fields hold. If the call it was given to fails, what
-// it received must be thrown away.
+// A Loader receives records in order of kind and then id. It may keep them. If the
+// call it was given to fails, what it received must be thrown away.
 type Loader func(...*storagev1.Record) error
 
 // A Store is an open state file and the changes on their way to it.
@@ -112,7 +120,7 @@ type Store struct {
 	flushErr      error
 	unblocked     bool
 
-	hurry   chan struct{}
+	hurry   wait.Signal
 	stop    chan struct{}
 	stopped chan struct{}
 }
@@ -146,7 +154,7 @@ func fillWithNothing(update updater) error {
 func start(path string, db *bbolt.DB, at Position, o Options) *Store {
 	s := &Store{
 		path: path, options: o, fileMu: fifo.NewMutex(), db: db, staged: newChanges(at),
-		hurry: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
+		hurry: wait.NewSignal(), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.room = sync.NewCond(&s.mu)
 	go s.flushInBackground()
@@ -171,10 +179,7 @@ func (s *Store) Stage(index uint64, e *storagev1.Entry) error {
 	defer s.mu.Unlock()
 	s.staged.addEntry(index, e, writes)
 	if s.staged.bytes >= flushBytes {
-		select {
-		case s.hurry <- struct{}{}:
-		default:
-		}
+		s.hurry.Raise()
 	}
 	return nil
 }
@@ -328,9 +333,8 @@ func (s *Store) beginAfterFlush() (*bbolt.Tx, error) {
 }
 
 // Load passes every record, staged ones included, to load.
-func (s *Store) Load(load Loader) (Position, error) {
-	var at Position
-	err := s.view(func(tx *bbolt.Tx) (err error) {
+func (s *Store) Load(load Loader) (at Position, err error) {
+	err = s.view(func(tx *bbolt.Tx) (err error) {
 		at, err = loadRecords(tx, s.options.Level, load)
 		return err
 	})

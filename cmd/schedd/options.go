@@ -103,8 +103,8 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 }
 
 func withSuggestion(err error, f *pflag.FlagSet) error {
-	var unknown *pflag.NotExistError
-	if !errors.As(err, &unknown) {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
 		return err
 	}
 	var names []string

@@ -58,11 +58,7 @@ func OpenAuthority(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	bundle, err := os.ReadFile(bundlePath)
-	if err != nil {
-		return nil, err
-	}
-	authorities, err := parseCertificates(bundlePath, bundle)
+	authorities, bundle, err := readCertificates(bundlePath)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,6 +87,25 @@ func parseCertificates(path string, text []byte) ([]*x509.Certificate, error) {
 	return all, nil
 }
 
+// readCertificates returns those in a file, and its text.
+func readCertificates(path string) ([]*x509.Certificate, []byte, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err := parseCertificates(path, text)
+	return all, text, err
+}
+
+// HolderOf returns whom a certificate file names. It verifies nothing.
+func HolderOf(path string) (access.Identity, error) {
+	chain, _, err := readCertificates(path)
+	if err != nil {
+		return access.Identity{}, err
+	}
+	return identityOf(chain[0])
+}
+
 // identityOf returns the one identity among a certificate's alternative names.
 func identityOf(certificate *x509.Certificate) (access.Identity, error) {
 	var found []string
@@ -138,14 +159,9 @@ func verify(chain []*x509.Certificate, trusted *trust, usage x509.ExtKeyUsage, n
 		return h, fmt.Errorf("is not valid: %w", err)
 	}
 	for _, path := range paths {
-		expires := path[0].NotAfter
-		for _, above := range path {
-			if above.NotAfter.Before(expires) {
-				expires = above.NotAfter
-			}
-		}
-		if expires.After(h.expires) {
-			h.expires = expires
+		first := slices.MinFunc(path, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		if first.NotAfter.After(h.expires) {
+			h.expires = first.NotAfter
 		}
 	}
 	return h, nil

@@ -56,7 +56,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Close closes the connection at once. TLS would first send a farewell, which
+// Close closes the connection at once. TLS would first send close_notify, which
 // can take seconds and which neither gRPC nor Raft needs.
 func (c *Conn) Close() error {
 	c.source.forget(c)

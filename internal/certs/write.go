@@ -61,14 +61,10 @@ func writeFile(path string, content []byte, mode fs.FileMode, replace bool) erro
 // copyBundle puts the authority's bundle at path, unless one that has the
 // authority is there.
 func (a *Authority) copyBundle(path string) error {
-	text, err := os.ReadFile(path)
+	authorities, _, err := readCertificates(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return writeFile(path, a.bundle, publicMode, false)
 	}
-	if err != nil {
-		return err
-	}
-	authorities, err := parseCertificates(path, text)
 	if err == nil && !slices.ContainsFunc(authorities, a.certificate.Equal) {
 		err = fmt.Errorf("%s does not have this authority; append its %s to that file first, or choose another directory", path, CAFile)
 	}

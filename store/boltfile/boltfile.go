@@ -90,19 +90,10 @@ func Verify(sealed []byte) error {
 	return nil
 }
 
-// Contents verifies a sealed value and returns the message's encoding within it.
-func Contents(sealed []byte) ([]byte, error) {
-	if err := Verify(sealed); err != nil {
-		return nil, err
-	}
-	return sealed[checksumBytes:], nil
-}
-
 // Unseal verifies a sealed value and merges it into m, which keeps no reference to it.
 func Unseal(sealed []byte, m proto.Message) error {
-	wire, err := Contents(sealed)
-	if err != nil {
+	if err := Verify(sealed); err != nil {
 		return err
 	}
-	return proto.UnmarshalOptions{Merge: true}.Unmarshal(wire, m)
+	return proto.UnmarshalOptions{Merge: true}.Unmarshal(sealed[checksumBytes:], m)
 }

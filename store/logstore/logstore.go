@@ -13,6 +13,7 @@
 package logstore
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -52,9 +53,9 @@ type Store struct {
 	path       string // of db
 	disk       disk.Disk
 	incomplete atomic.Bool
-	// failed is closed once failedSync is set.
-	failed     chan struct{}
-	failedSync error
+	// sound ends when a sync fails, with that failure as its cause.
+	sound context.Context
+	fail  context.CancelCauseFunc
 
 	// writing is held for any change, and guards what follows.
 	writing fifo.Mutex
@@ -73,7 +74,8 @@ type Store struct {
 // Open reads the journal that belongs to db, which is the file at dbPath. Unless it
 // fails, db is the Store's to use and to close.
 func Open(d disk.Disk, db *raftboltdb.BoltStore, dbPath, journalPath string) (_ *Store, err error) {
-	s := &Store{db: db, path: dbPath, disk: d, writing: fifo.NewMutex(), failed: make(chan struct{})}
+	s := &Store{db: db, path: dbPath, disk: d, writing: fifo.NewMutex()}
+	s.sound, s.fail = context.WithCancelCause(context.Background())
 	if s.lap, err = s.number(lapKey); err != nil {
 		return nil, err
 	}
@@ -173,29 +175,21 @@ func (s *Store) commit(transaction func() error) error { return s.disk.Commit(s.
 func (s *Store) change(write func() error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.failedSync != nil {
-		return s.failedSync
+	if err := s.Err(); err != nil {
+		return err
 	}
 	err := write()
 	if errors.Is(err, disk.ErrSync) && !failpoint.Removed("log-distrusted") {
-		s.failedSync = err
-		close(s.failed)
+		s.fail(err)
 	}
 	return err
 }
 
 // Failed is closed when a sync has failed.
-func (s *Store) Failed() <-chan struct{} { return s.failed }
+func (s *Store) Failed() <-chan struct{} { return s.sound.Done() }
 
 // Err returns the sync that failed, or nil.
-func (s *Store) Err() error {
-	select {
-	case <-s.failed:
-		return s.failedSync
-	default:
-		return nil
-	}
-}
+func (s *Store) Err() error { return context.Cause(s.sound) }
 
 func (s *Store) replay(payload []byte) error {
 	var record storagev1.Append

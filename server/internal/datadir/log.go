@@ -154,11 +154,7 @@ func checkLogFormat(db *raftboltdb.BoltStore) error {
 	if err != nil {
 		return fmt.Errorf("%w: it does not say what format it has", boltfile.ErrDamaged)
 	}
-	if format != logFormat {
-		return fmt.Errorf("%w: it has format %d and this version reads format %d; run the newer version",
-			store.ErrNewerFormat, format, logFormat)
-	}
-	return nil
+	return store.CheckFormat(format, logFormat)
 }
 
 // dropOvertaken deletes entries that do not lead up to a snapshot, as a crash leaves
