@@ -1,9 +1,8 @@
 package store
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"iter"
 
 	"go.etcd.io/bbolt"
 
@@ -23,32 +22,27 @@ type batch struct {
 	err     error
 }
 
-// decodeAhead reads and decodes on another goroutine, so that a restart takes only
-// as long as loading. That goroutine has tx to itself until the loop ends.
-func decodeAhead(tx *bbolt.Tx, header *storagev1.Header) iter.Seq[batch] {
-	return func(yield func(batch) bool) {
-		batches, stop := make(chan batch, batchesAhead), make(chan struct{})
-		go func() {
-			defer close(batches)
-			decodeBatches(tx, header, batches, stop)
-		}()
-		defer func() {
-			close(stop)
-			for open := true; open; {
-				_, open = <-batches
-			}
-		}()
-		for b := range batches {
-			if !yield(b) {
-				return
-			}
+// decodeAndLoad reads and decodes on another goroutine, so that a restart takes only as
+// long as loading. That goroutine has tx to itself until the call ends.
+func decodeAndLoad(tx *bbolt.Tx, header *storagev1.Header, load Loader) error {
+	batches := make(chan batch, batchesAhead)
+	go decodeBatches(tx, header, batches)
+	// Even if load fails or panics, the goroutine must be done before tx is.
+	defer func() {
+		for open := true; open; {
+			_, open = <-batches
+		}
+	}()
+	for b := range batches {
+		if err := cmp.Or(load(b.records...), b.err); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-var errStopped = errors.New("nobody wants the records")
-
-func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch, stop <-chan struct{}) {
+func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch) {
+	defer close(batches)
 	var records []*storagev1.Record
 	err := boltfile.Guard(func() error {
 		return eachValue(tx, header, func(k key, value []byte) error {
@@ -56,16 +50,11 @@ func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch,
 			if err != nil {
 				return fmt.Errorf("record %d: %w", k.id, err)
 			}
-			if records = append(records, record); len(records) < batchRecords {
-				return nil
-			}
-			select {
-			case batches <- batch{records: records}:
+			if records = append(records, record); len(records) == batchRecords {
+				batches <- batch{records: records}
 				records = make([]*storagev1.Record, 0, batchRecords)
-				return nil
-			case <-stop:
-				return errStopped
 			}
+			return nil
 		})
 	})
 	batches <- batch{records, err}

@@ -156,15 +156,7 @@ func loadRecords(tx *bbolt.Tx, level uint32, load Loader) (Position, error) {
 	if err != nil {
 		return Position{}, err
 	}
-	for batch := range decodeAhead(tx, header) {
-		if err := load(batch.records...); err != nil {
-			return Position{}, err
-		}
-		if batch.err != nil {
-			return Position{}, batch.err
-		}
-	}
-	return positionOf(header), nil
+	return positionOf(header), decodeAndLoad(tx, header, load)
 }
 
 func openFile(path string, level uint32, load Loader) (*bbolt.DB, Position, error) {
