@@ -134,11 +134,7 @@ func (s *Manager) add(ctx context.Context, admin consensus.Admin, id identity.ID
 			return err
 		}
 	}
-	err := admin.AddNonvoter(ctx, id, address)
-	if err == nil {
-		s.Log.Info("a member joined, and will vote once it has caught up", "member", id.Name(), "address", address)
-	}
-	return err
+	return s.logSuccess(admin.AddNonvoter(ctx, id, address), "a member joined, and will vote once it has caught up", "member", id.Name(), "address", address)
 }
 
 // ConfirmMember tells a member whether it has been removed.

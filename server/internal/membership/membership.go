@@ -35,6 +35,14 @@ type Manager struct {
 	RaftLog *consensus.Logger
 }
 
+// logSuccess logs a change unless it failed, and returns err.
+func (s *Manager) logSuccess(err error, msg string, args ...any) error {
+	if err == nil {
+		s.Log.Info(msg, args...)
+	}
+	return err
+}
+
 func invalidField(field, description string) error {
 	return apierror.Fields(v1.ErrorReason_ERROR_REASON_INVALID, apierror.Violation{Field: field, Description: description})
 }

@@ -65,7 +65,9 @@ func (s *Manager) reconcileOnce(ctx context.Context, caughtUp uint64) error {
 	joining := slices.DeleteFunc(slices.Clone(members), func(m identity.Member) bool { return m.Voter })
 	for i, report := range s.Peers.Survey(ctx, joining) {
 		if peers.Works(report) && report.AppliedIndex >= caughtUp {
-			return change(func(admin consensus.Admin) error { return s.promote(ctx, admin, joining[i]) })
+			return change(func(admin consensus.Admin) error {
+				return s.logSuccess(admin.Promote(ctx, joining[i]), "a member has caught up, and now votes", "member", report.Name)
+			})
 		}
 	}
 
@@ -73,24 +75,11 @@ func (s *Manager) reconcileOnce(ctx context.Context, caughtUp uint64) error {
 		// A member that does not answer has level 0.
 		lowest := slices.MinFunc(s.Peers.Survey(ctx, members), func(a, b *v1.Member) int { return cmp.Compare(a.FeatureLevel, b.FeatureLevel) })
 		if lowest.FeatureLevel > current {
-			return change(func(admin consensus.Admin) error { return s.raiseLevel(ctx, admin, lowest.FeatureLevel) })
+			return change(func(admin consensus.Admin) error {
+				err := admin.Command(ctx, &storagev1.Entry{Command: &storagev1.Entry_FeatureLevel{FeatureLevel: lowest.FeatureLevel}})
+				return s.logSuccess(err, "raised the feature level; older versions can no longer run here", "level", lowest.FeatureLevel)
+			})
 		}
 	}
 	return nil
-}
-
-func (s *Manager) promote(ctx context.Context, admin consensus.Admin, m identity.Member) error {
-	err := admin.Promote(ctx, m)
-	if err == nil {
-		s.Log.Info("a member has caught up, and now votes", "member", m.ID.Name())
-	}
-	return err
-}
-
-func (s *Manager) raiseLevel(ctx context.Context, admin consensus.Admin, level uint32) error {
-	err := admin.Command(ctx, &storagev1.Entry{Command: &storagev1.Entry_FeatureLevel{FeatureLevel: level}})
-	if err == nil {
-		s.Log.Info("raised the feature level; older versions can no longer run here", "level", level)
-	}
-	return err
 }

@@ -64,9 +64,5 @@ func (s *Manager) remove(ctx context.Context, admin consensus.Admin, m identity.
 }
 
 func (s *Manager) removeNow(ctx context.Context, admin consensus.Admin, id identity.ID) error {
-	err := admin.Remove(ctx, id)
-	if err == nil {
-		s.Log.Info("removed a member", "member", id.Name())
-	}
-	return err
+	return s.logSuccess(admin.Remove(ctx, id), "removed a member", "member", id.Name())
 }

@@ -79,11 +79,7 @@ func (c *Cache) Applied(revisions []placement.Revision) {
 			bytes := changeOverhead + change.Size() + placement.Change{After: change.Before}.Size()
 			c.bytes += bytes
 			c.all.add(r.Number, change, bytes)
-			for _, f := range c.nodeFeeds(change) {
-				if f != nil {
-					f.add(r.Number, change, bytes)
-				}
-			}
+			c.eachNodeFeed(change, func(f *feed) { f.add(r.Number, change, bytes) })
 		}
 	}
 	c.all.wake()
@@ -98,11 +94,7 @@ func (c *Cache) forgetOldest() {
 	c.bytes -= oldest.bytes
 	c.all.forget(oldest.Number)
 	for _, change := range oldest.Changes {
-		for _, f := range c.nodeFeeds(change) {
-			if f != nil {
-				f.forget(oldest.Number)
-			}
-		}
+		c.eachNodeFeed(change, func(f *feed) { f.forget(oldest.Number) })
 	}
 }
 
@@ -132,13 +124,15 @@ func watchable(change placement.Change) bool {
 	}
 }
 
-// nodeFeeds returns those of the nodes that a change concerns. Either may be nil.
-func (c *Cache) nodeFeeds(change placement.Change) [2]*feed {
+// eachNodeFeed visits those of the watched nodes that a change concerns, once each.
+func (c *Cache) eachNodeFeed(change placement.Change, visit func(*feed)) {
 	from, to := c.byNode[nodeOf(change.Before)], c.byNode[nodeOf(change.After)]
-	if from == to {
-		to = nil
+	if from != nil {
+		visit(from)
 	}
-	return [2]*feed{from, to}
+	if to != nil && to != from {
+		visit(to)
+	}
 }
 
 func nodeOf(object placement.Object) string {
