@@ -20,10 +20,14 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testrun.OneThreadIfRace()
+	goleak.VerifyTestMain(m)
+}
 
 var (
 	errNoLeader   = apierror.New(v1.ErrorReason_ERROR_REASON_NO_LEADER, "an election is under way")

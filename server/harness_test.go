@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -35,11 +34,7 @@ import (
 func TestMain(m *testing.M) {
 	testrun.Overlap(8) // they wait for the disk
 	debug.SetGCPercent(400)
-	if testrun.Race {
-		// Go 1.26 runs all timers of a synctest bubble in one context of the race
-		// detector, which crashes if two threads fire timers at once.
-		runtime.GOMAXPROCS(1)
-	}
+	testrun.OneThreadIfRace()
 	goleak.VerifyTestMain(m)
 }
 

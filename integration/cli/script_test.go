@@ -60,6 +60,7 @@ var update = flag.Bool("update", false, "rewrite the expected files of stories w
 func TestMain(m *testing.M) {
 	testrun.Overlap(8)
 	testrun.CollectLess()
+	testrun.OneThreadIfRace()
 	harness.Main(m)
 }
 

@@ -63,7 +63,7 @@ func TestEarlierFormatsOpen(t *testing.T) {
 			must(t, err)
 			_, err = c.Restore(harness.Context(t), &v1.RestoreSnapshotRequest{Data: file}, nil)
 			must(t, err)
-			// A restore moves the position on, and replaces the switches with a pause.
+			// A restore moves the position on, and replaces the control record with a pause.
 			checkContent(t, c, sample, protocmp.IgnoreFields(&storagev1.Transaction{}, "revision", "last_id"),
 				protocmp.FilterMessage(&storagev1.Record{}, cmp.FilterValues(func(a, b protocmp.Message) bool {
 					return a["control"] != nil && b["control"] != nil

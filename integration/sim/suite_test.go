@@ -40,6 +40,7 @@ const (
 
 func TestMain(m *testing.M) {
 	testrun.CollectLess()
+	testrun.OneThreadIfRace()
 	m.Run()
 }
 

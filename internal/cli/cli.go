@@ -13,6 +13,7 @@
 //	hint     what a missing name may have meant
 //	lookup   read objects
 //	session  connect and call
+//	child    the process that run starts
 //	render   responses as text, with no connection
 //	flags    shared flags, and usage errors
 //	output   streams, formats and tables

@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/meter"
@@ -181,6 +183,20 @@ func TestFieldsOfNewerVersionsAreRefused(t *testing.T) {
 	conflict.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
 	_, err := Prepare(&v1.PlaceRequest{Pods: replicas("p", 1, &v1.PodSpec{Conflicts: []*v1.Conflict{conflict}})})
 	expectRefusal(t, err, v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED)
+}
+
+// The server passes every unary call to the engine, so a missing case would still compile.
+func TestEveryCallIsPrepared(t *testing.T) {
+	for _, method := range v1.SchedulerService_ServiceDesc.Methods {
+		request, err := protoregistry.GlobalTypes.FindMessageByName("schedd.v1." + protoreflect.FullName(method.MethodName) + "Request")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = Prepare(request.New().Interface())
+		if e, ok := errors.AsType[*apierror.Error](err); ok && e.Reason == v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED {
+			t.Errorf("add %s to Prepare in write, query or plan: %v", method.MethodName, err)
+		}
+	}
 }
 
 func TestOversizedRequestsAreRefused(t *testing.T) {

@@ -37,13 +37,13 @@ func (c *Catalog) FeatureLevel() uint32 { return c.level }
 // store what came later, and not act on it.
 func (c *Catalog) AtFirstLevel() bool { return c.level == 1 }
 
-// Control holds the switches of the whole cluster.
+// Control says whether the cluster is paused, and whether the brake is on.
 type Control struct {
 	Stamp
 	Object *storagev1.Control
 }
 
-// Control returns the cluster's switches, or nil, which has them all off.
+// Control returns the control record, or nil, which means neither paused nor braked.
 func (c *Catalog) Control() *storagev1.Control {
 	if c.control == nil {
 		return nil

@@ -13,7 +13,7 @@
 // in this list:
 //
 //	Work           how much has been computed
-//	Catalog        namespaces, profiles, groups and the cluster's switches
+//	Catalog        namespaces, profiles, groups and whether the cluster is paused
 //	NodeIndex      nodes by name, label, taint, domain, free room and load
 //	templateIndex  what replicas share: a spec and its bound rules
 //	PodIndex       pods by name and label

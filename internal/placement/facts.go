@@ -90,7 +90,7 @@ func removal(o Object) *storagev1.Removal {
 }
 
 // NameOf returns what an object is called. Only groups and pods have a namespace, and
-// requests and the switches have no name.
+// requests and the control record have no name.
 func NameOf(o Object) (namespace, name string) {
 	switch o := o.(type) {
 	case *Namespace:

@@ -70,9 +70,9 @@ func (tx *Tx) Seal() {
 	}
 }
 
-// Pretend ends a revision as Seal does, but makes no facts, so that it can still be rolled
-// back to a mark. It is for simulations. A Tx that pretends must not Seal.
-func (tx *Tx) Pretend() { tx.State.revision++ }
+// SealWithoutFacts ends a revision that can still be rolled back to a mark. It is for
+// simulations. A Tx that calls it must not call Seal.
+func (tx *Tx) SealWithoutFacts() { tx.State.revision++ }
 
 // Changes returns every change that has been made and not undone, sealed or not.
 func (tx *Tx) Changes() []Change { return tx.log }
@@ -123,7 +123,7 @@ func (tx *Tx) PutGroup(g Group) *Group {
 // DeleteGroup removes a stored group that has no pods.
 func (tx *Tx) DeleteGroup(g *Group) { tx.do(Change{Before: g}) }
 
-// PutControl sets the cluster's switches.
+// PutControl pauses or resumes the cluster, and sets or lifts the brake.
 func (tx *Tx) PutControl(c *storagev1.Control) { tx.put(orNil(tx.State.control), &Control{Object: c}) }
 
 // PutProfile stores a copy of a profile in place of any of its name.

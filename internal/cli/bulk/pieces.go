@@ -22,7 +22,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// maxPieceBytes leaves room in a request for its id and its switches.
+// maxPieceBytes leaves room in a request for its id and its options.
 const maxPieceBytes = engine.MaxRequestBytes - 1024
 
 // An Item is one object of a command's input.

@@ -12,7 +12,7 @@ import (
 // A Cause is why a pod leaves its node or changes.
 type Cause uint8
 
-// The causes. Each needs a row in spares, and a test checks that.
+// The causes. Each needs a row in protections, and a test checks that.
 const (
 	// Released is a Release or Delete that names the pod.
 	Released Cause = iota + 1
@@ -64,15 +64,15 @@ const (
 	sticky                          // its data is on its node
 	paused                          // the cluster is paused, or the brake is on
 	sameSpec                        // only an edit to its profile has outdated it
-	// nobody is for a cause that spares no pod, to tell its row from a missing one.
+	// nobody is for a cause that protects no pod, to tell its row from a missing one.
 	nobody
 
 	// needsForce is the protections that force overrides.
 	needsForce = bare | sticky
 )
 
-// spares says which pods each cause leaves alone.
-var spares = [numCauses]protection{
+// protections says which pods each cause leaves alone.
+var protections = [numCauses]protection{
 	Released:    nobody,
 	Replaced:    nobody,
 	Updated:     nobody,
@@ -105,11 +105,11 @@ func (c Cause) Force(force bool) Cause {
 // Forced reports whether the cause is that of a request with force.
 func (c Cause) Forced() bool { return c&forced != 0 }
 
-func (c Cause) spares() protection {
+func (c Cause) protections() protection {
 	if c.Forced() {
-		return spares[c&^forced] &^ needsForce
+		return protections[c&^forced] &^ needsForce
 	}
-	return spares[c]
+	return protections[c]
 }
 
 // firstOf returns the first of some protections that a pod has, or 0.
@@ -135,13 +135,13 @@ func firstOf(among protection, s *placement.State, p *placement.Pod) protection 
 
 // Allows reports whether a pod may be disrupted for a cause.
 func Allows(s *placement.State, p *placement.Pod, cause Cause) bool {
-	return firstOf(cause.spares(), s, p) == 0
+	return firstOf(cause.protections(), s, p) == 0
 }
 
 // Paused reports whether a cause may disrupt no pod at all for now, so that looking for
 // one would be in vain.
 func Paused(s *placement.State, cause Cause) bool {
-	return cause.spares()&paused != 0 && s.MovesPaused()
+	return cause.protections()&paused != 0 && s.MovesPaused()
 }
 
 // NeedsForce reports whether an operator must force a move of the pod.
@@ -149,7 +149,7 @@ func NeedsForce(s *placement.State, p *placement.Pod) bool { return firstOf(need
 
 // WhyNot is Allows in words. It returns "" if the pod may be disrupted.
 func WhyNot(e explain.Explainer, p *placement.Pod, cause Cause) string {
-	switch firstOf(cause.spares(), e.State, p) {
+	switch firstOf(cause.protections(), e.State, p) {
 	case copying:
 		other := e.State.Pods.Counterpart(p)
 		if other == e.State.Pods.Replaced(p) {

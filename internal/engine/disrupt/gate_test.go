@@ -47,8 +47,8 @@ func TestOnlyTheGateChangesPods(t *testing.T) {
 
 func TestEveryCauseSaysWhomItSpares(t *testing.T) {
 	for cause := Released; cause < numCauses; cause++ {
-		if spares[cause] == 0 {
-			t.Errorf("cause %d has no row in spares", cause)
+		if protections[cause] == 0 {
+			t.Errorf("cause %d has no row in protections", cause)
 		}
 	}
 }

@@ -19,8 +19,8 @@ type enforcer struct {
 	gate   *disrupt.Gate
 	share  *meter.Share
 	memory *Memory
-	// news is its own, since even a placement can break another pod's spread.
-	news feed
+	// changes is a feed of its own, since even a placement can break another pod's spread.
+	changes feed
 }
 
 // An enforceProgress is how far the leader has got with one group.
@@ -66,8 +66,8 @@ func (e *enforcer) reconcile() (moved bool) {
 
 // markGroupsToCheck finds the groups that the latest changes could have harmed.
 func (e *enforcer) markGroupsToCheck() {
-	changes := e.news.unseen()
-	e.news.markSeen()
+	changes := e.changes.unseen()
+	e.changes.markSeen()
 	if slices.ContainsFunc(changes, mayBreakAnything) {
 		for g := range e.state.Groups("", "") {
 			e.mark(g)

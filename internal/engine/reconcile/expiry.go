@@ -12,7 +12,7 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
-// Expiry is the controller that acts on deadlines, and works the brake.
+// Expiry is the controller that acts on deadlines, and puts the brake on and off.
 type Expiry struct {
 	tx     *placement.Tx
 	gate   *disrupt.Gate

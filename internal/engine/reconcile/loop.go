@@ -3,11 +3,13 @@
 // A request changes only what it names. A Loop then reads the transaction's own list of
 // changes, so no request can forget to set anything off, and runs five controllers:
 //
-//	expiry    releases the pods, and loses the nodes, whose leases have run out
+//	expiry    releases pods and marks nodes as lost when their leases run out
 //	evictor   takes pods off nodes that are lost, tainted or no longer selected
 //	groups    makes, updates and removes the pods of groups
 //	queue     places waiting pods: singly, as gangs, or by preemption
 //	enforcer  moves the pods of groups with enforce that break a rule
+//
+// Expiry also ends timed tolerations, and puts the brake on when many nodes fall silent at once.
 //
 // Each stops when its share of the batch's meter is spent, and goes on in the next batch.
 // How far it has got is in the leader's Memory, which is not replicated: what is left to
@@ -55,8 +57,8 @@ type Loop struct {
 	mode Mode
 	// sealed is how many of the transaction's changes are in revisions.
 	sealed int
-	// news is the changes that the evictor and the groups have yet to hear of.
-	news feed
+	// changes is those that the evictor and the groups have yet to hear of.
+	changes feed
 }
 
 // A feed hands out a transaction's changes, each once.
@@ -82,8 +84,8 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 }
 
 func (l *Loop) startRevision() {
-	l.news = feed{l.Tx, l.sealed}
-	l.enforcer.news = l.news
+	l.changes = feed{l.Tx, l.sealed}
+	l.enforcer.changes = l.changes
 	l.evictor.due, l.evictor.postponed = l.Memory.evicting, true
 	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
 	l.Queue.Preemptions = nil
@@ -104,10 +106,10 @@ func (l *Loop) CatchUp() {
 // Run lets the controllers react to the changes so far, for pods of at least a priority.
 func (l *Loop) Run(minPriority int32) {
 	for again := l.mode != Loading; again; {
-		changes := l.news.unseen()
+		changes := l.changes.unseen()
 		l.evictor.notice(changes)
 		l.Groups.notice(changes)
-		l.news.markSeen()
+		l.changes.markSeen()
 		if l.evictor.reconcile() {
 			continue // for the groups to hear of the evictions
 		}
@@ -116,7 +118,7 @@ func (l *Loop) Run(minPriority int32) {
 		l.Queue.placeWaiting(minPriority)
 		// What groups have just done to their own pods calls for nothing more, and neither
 		// does a placement. Only the groups of victims must look again.
-		l.news.markSeen()
+		l.changes.markSeen()
 		// The enforcer is the very last, when pods of every priority have had their turn.
 		again = len(l.Queue.Preemptions) > preemptions || minPriority == AnyPriority && l.enforcer.reconcile()
 	}
@@ -130,7 +132,7 @@ func (l *Loop) Seal() {
 	if l.mode != Simulated {
 		l.Tx.Seal()
 	} else if len(l.Unsealed()) > 0 {
-		l.Tx.Pretend()
+		l.Tx.SealWithoutFacts()
 	}
 	l.Memory.observe(l.Tx.State, l.Unsealed(), l.now)
 	l.Memory.evicting = l.evictor.due
@@ -169,7 +171,7 @@ func (l *Loop) Finish() {
 	l.Seal()
 
 	l.Groups.continueUnfinished()
-	l.news.markSeen()
+	l.changes.markSeen()
 	l.Run(AnyPriority)
 	l.Seal()
 	l.Memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()

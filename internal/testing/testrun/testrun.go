@@ -11,6 +11,7 @@ package testrun
 
 import (
 	"flag"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"testing"
@@ -59,5 +60,15 @@ func Overlap(n int) {
 func CollectLess() {
 	if !Race {
 		debug.SetGCPercent(400)
+	}
+}
+
+// OneThreadIfRace is for a package that runs many timers under testing/synctest. Go 1.26
+// runs all timers of a bubble in one context of the race detector, which crashes if two
+// threads fire timers at once. The detector needs no second thread to find a race.
+// Call it from TestMain.
+func OneThreadIfRace() {
+	if Race {
+		runtime.GOMAXPROCS(1)
 	}
 }

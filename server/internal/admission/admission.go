@@ -1,9 +1,9 @@
 // Package admission authorises and meters calls, whatever transport brought them.
 //
-// A transport passes each connection to Controller.Connect, and runs each call through the
-// Gate of its method. The handler gets a Call, which is its context, and must take every
-// request through Call.Receive. What Gate.Unary returns, and what Call.CheckAnswer lets
-// through, is all that the caller may see.
+// A transport passes each connection to Controller.Connect, and runs each call through its
+// Method. The handler gets a Call, which is its context, and must take every request through
+// Call.Receive. What Method.Unary returns, and what Call.CheckAnswer lets through, is all
+// that the caller may see.
 //
 // Package access has the rules of who may do what. A refusal for load is OVERLOADED, and
 // never comes after a write has run.
@@ -71,12 +71,12 @@ func (c *Controller) Connect(conn net.Conn, peer *access.Identity) (*Conn, error
 	return &Conn{Conn: conn, peer: peer, account: account, turns: make(chan struct{}, receiversPerConn)}, nil
 }
 
-// Gate returns the gate of one method. service is a full name, as in schedd.v1.SchedulerService.
-func (c *Controller) Gate(service, method string) *Gate {
+// Method returns what admits the calls of one method. service is a full name, as in schedd.v1.SchedulerService.
+func (c *Controller) Method(service, method string) *Method {
 	short := service[strings.LastIndex(service, ".")+1:]
 	byCode := c.calls.MustCurryWith(prometheus.Labels{"service": short, "method": method})
-	return &Gate{
-		controller: c, method: "/" + service + "/" + method, byCode: byCode, ok: byCode.WithLabelValues(codes.OK.String()),
+	return &Method{
+		controller: c, name: "/" + service + "/" + method, byCode: byCode, ok: byCode.WithLabelValues(codes.OK.String()),
 		seconds: sync.OnceValue(func() prometheus.Observer { return c.seconds.WithLabelValues(short, method) }),
 	}
 }

@@ -65,8 +65,8 @@ func (tr *transport) from(peer *access.Identity) Origin {
 
 // place makes a call, and runs handle if that is admitted.
 func (tr *transport) place(from Origin, body string, handle func(context.Context, *v1.PlaceRequest)) error {
-	gate := tr.Gate(v1.SchedulerService_ServiceDesc.ServiceName, "Place")
-	_, err := gate.Unary(tr.t.Context(), from, func(call *Call) (proto.Message, error) {
+	method := tr.Method(v1.SchedulerService_ServiceDesc.ServiceName, "Place")
+	_, err := method.Unary(tr.t.Context(), from, func(call *Call) (proto.Message, error) {
 		request := &v1.PlaceRequest{}
 		err := call.Receive(request, func() error {
 			if err := call.Charge(len(body), strings.Count(body, "{")); err != nil {
@@ -144,7 +144,7 @@ func TestCallsAreMetered(t *testing.T) {
 func TestPanicInAHandlerCostsOnlyItsCall(t *testing.T) {
 	tr := newTransport(t, Limits{})
 	unary := tr.place(tr.from(nil), placeInBuilds, func(context.Context, *v1.PlaceRequest) { panic("a bug") })
-	stream := tr.Gate(v1.SchedulerService_ServiceDesc.ServiceName, "Watch").Stream(t.Context(), tr.from(nil), false, func(*Call) error { panic("a bug") })
+	stream := tr.Method(v1.SchedulerService_ServiceDesc.ServiceName, "Watch").Stream(t.Context(), tr.from(nil), false, func(*Call) error { panic("a bug") })
 	for _, err := range []error{unary, stream} {
 		if failure, _ := apierror.Decode(err); failure.Reason != v1.ErrorReason_ERROR_REASON_INTERNAL {
 			t.Errorf("got %v", err)

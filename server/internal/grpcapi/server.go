@@ -1,6 +1,6 @@
 // Package grpcapi serves a member's API over gRPC.
 //
-// It is an adapter with no rules of its own: every call goes through its admission.Gate, and
+// It is an adapter with no rules of its own: every call goes through its admission.Method, and
 // then to the part of the member that answers it.
 package grpcapi
 
@@ -89,13 +89,13 @@ func New(controller *admission.Controller, services Services) *Server {
 	// Status works with no leader.
 	s.health.SetServingStatus(v1.ClusterService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 
-	gated := registrar{Server: s.grpc, owner: s}
+	admitted := registrar{Server: s.grpc, owner: s}
 	routed := registrar{Server: s.grpc, owner: s, intercept: toRouter(services.Router)}
 	v1.RegisterSchedulerServiceServer(routed, schedulerService{watch: services.Watch})
-	v1.RegisterClusterServiceServer(gated, clusterService{Monitor: services.Monitor, Manager: services.Membership, Service: services.Backup, router: services.Router})
-	v1.RegisterMemberServiceServer(gated, memberService{Manager: services.Membership, Repairer: services.Repairer})
-	healthv1.RegisterHealthServer(gated, s.health)
-	reflection.Register(gated)
+	v1.RegisterClusterServiceServer(admitted, clusterService{Monitor: services.Monitor, Manager: services.Membership, Service: services.Backup, router: services.Router})
+	v1.RegisterMemberServiceServer(admitted, memberService{Manager: services.Membership, Repairer: services.Repairer})
+	healthv1.RegisterHealthServer(admitted, s.health)
+	reflection.Register(admitted)
 	return s
 }
 

@@ -1,8 +1,9 @@
 // Package peers makes a member's gRPC calls to the others.
 //
-// A Pool has the connections, and forwards calls to the leader. A View is what the member can
-// find out about the others. A call that repeats the one being served is made on behalf of
-// that one's caller, and any other is the member's own.
+// A Pool has the connections, and forwards calls to the leader. A forwarded call keeps its
+// caller's identity and deadline. If it fails, the error says whether it may have run:
+// outcome.ErrNotDone means that it did not, and a write that got no answer is OUTCOME_UNKNOWN.
+// A View asks the other members for their status, digest or state, with this member's own identity.
 package peers
 
 import (

@@ -49,21 +49,21 @@ func (o Origin) caller() (caller *access.Identity, vouched bool, err error) {
 	return &id, true, nil
 }
 
-// A Gate admits the calls of one method that are allowed and affordable, and counts all.
+// A Method admits those of its calls that are allowed and affordable, and counts all.
 // A handler that panics costs only its own call.
-type Gate struct {
+type Method struct {
 	controller *Controller
-	method     string
+	name       string
 	byCode     *prometheus.CounterVec
 	ok         prometheus.Counter // spares a call that succeeds from looking up its labels
 	seconds    func() prometheus.Observer
 }
 
 // Unary runs a call that has one request and one answer.
-func (g *Gate) Unary(ctx context.Context, from Origin, handle func(*Call) (proto.Message, error)) (_ proto.Message, err error) {
-	defer func(start time.Time) { g.seconds().Observe(time.Since(start).Seconds()) }(time.Now())
-	defer g.finish(&err)
-	c, err := g.admit(ctx, from)
+func (m *Method) Unary(ctx context.Context, from Origin, handle func(*Call) (proto.Message, error)) (_ proto.Message, err error) {
+	defer func(start time.Time) { m.seconds().Observe(time.Since(start).Seconds()) }(time.Now())
+	defer m.finish(&err)
+	c, err := m.admit(ctx, from)
 	if err != nil {
 		return nil, err
 	}
@@ -88,9 +88,9 @@ func changesNothing(request proto.Message) bool {
 }
 
 // Stream runs a call that has many requests, or else many answers.
-func (g *Gate) Stream(ctx context.Context, from Origin, manyRequests bool, handle func(*Call) error) (err error) {
-	defer g.finish(&err)
-	c, err := g.admit(ctx, from)
+func (m *Method) Stream(ctx context.Context, from Origin, manyRequests bool, handle func(*Call) error) (err error) {
+	defer m.finish(&err)
+	c, err := m.admit(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -102,17 +102,17 @@ func (g *Gate) Stream(ctx context.Context, from Origin, manyRequests bool, handl
 	return handle(c)
 }
 
-func (g *Gate) admit(ctx context.Context, from Origin) (_ *Call, err error) {
-	c := &Call{Context: ctx, Method: g.method, controller: g.controller, conn: from.Conn, forwarded: len(from.Forwarded) > 0}
+func (m *Method) admit(ctx context.Context, from Origin) (_ *Call, err error) {
+	c := &Call{Context: ctx, Method: m.name, controller: m.controller, conn: from.Conn, forwarded: len(from.Forwarded) > 0}
 	if c.Caller, c.vouched, err = from.caller(); err == nil && c.Caller != nil {
-		err = c.Caller.CheckCall(g.method)
+		err = c.Caller.CheckCall(m.name)
 	}
 	if err != nil {
 		return nil, c.denied(err)
 	}
 	// A member of another cluster has called an address that has changed hands.
-	if c.forwarded && from.Forwarded[0] != g.controller.Cluster {
-		return nil, outcome.NoLeader(g.controller.Member, "belongs to another cluster")
+	if c.forwarded && from.Forwarded[0] != m.controller.Cluster {
+		return nil, outcome.NoLeader(m.controller.Member, "belongs to another cluster")
 	}
 	if err := c.conn.account.check(BufferedBytes); err != nil {
 		return nil, err
@@ -121,14 +121,14 @@ func (g *Gate) admit(ctx context.Context, from Origin) (_ *Call, err error) {
 }
 
 // finish must be deferred, as it recovers from a panic.
-func (g *Gate) finish(err *error) {
+func (m *Method) finish(err *error) {
 	if p := recover(); p != nil {
-		g.controller.Log.Error("panic in a handler", "method", g.method, "panic", p, "stack", string(debug.Stack()))
+		m.controller.Log.Error("panic in a handler", "method", m.name, "panic", p, "stack", string(debug.Stack()))
 		*err = outcome.Internal(fmt.Errorf("panic: %v", p))
 	}
 	if *err == nil {
-		g.ok.Inc()
+		m.ok.Inc()
 	} else {
-		g.byCode.WithLabelValues(status.Code(*err).String()).Inc()
+		m.byCode.WithLabelValues(status.Code(*err).String()).Inc()
 	}
 }

@@ -25,19 +25,19 @@ type registrar struct {
 	intercept grpc.UnaryServerInterceptor
 }
 
-// RegisterService puts a gate before each method of a service. Interceptors would
+// RegisterService puts admission before each method of a service. Interceptors would
 // not do, since gRPC reads and decodes a unary request before it runs them. The
-// codec takes only what a gate gives it, so a service cannot be served without.
+// codec takes only what admission gives it, so a service cannot be served without.
 func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any) {
-	gated := *service
-	gated.Methods, gated.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
+	admitted := *service
+	admitted.Methods, admitted.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, m := range service.Methods {
-		gated.Methods[i].Handler = r.unary(r.owner.admission.Gate(service.ServiceName, m.MethodName), m.Handler)
+		admitted.Methods[i].Handler = r.unary(r.owner.admission.Method(service.ServiceName, m.MethodName), m.Handler)
 	}
 	for i, m := range service.Streams {
-		gated.Streams[i].Handler = r.owner.stream(r.owner.admission.Gate(service.ServiceName, m.StreamName), m)
+		admitted.Streams[i].Handler = r.owner.stream(r.owner.admission.Method(service.ServiceName, m.StreamName), m)
 	}
-	r.Server.RegisterService(&gated, implementation)
+	r.Server.RegisterService(&admitted, implementation)
 }
 
 func originOf(ctx context.Context) admission.Origin {
@@ -60,10 +60,10 @@ func receive(call *admission.Call, request any, decode func(any) error) error {
 	})
 }
 
-func (r registrar) unary(gate *admission.Gate, handle grpc.MethodHandler) grpc.MethodHandler {
+func (r registrar) unary(method *admission.Method, handle grpc.MethodHandler) grpc.MethodHandler {
 	return func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		from := originOf(ctx)
-		response, err := gate.Unary(ctx, from, func(call *admission.Call) (proto.Message, error) {
+		response, err := method.Unary(ctx, from, func(call *admission.Call) (proto.Message, error) {
 			response, err := handle(service, call, func(request any) error { return receive(call, request, decode) }, r.intercept)
 			message, _ := response.(proto.Message) // after an error there may be none
 			return message, err
@@ -76,14 +76,14 @@ func (r registrar) unary(gate *admission.Gate, handle grpc.MethodHandler) grpc.M
 }
 
 // stream also ends the call at shutdown, which would otherwise wait for it.
-func (s *Server) stream(gate *admission.Gate, desc grpc.StreamDesc) grpc.StreamHandler {
+func (s *Server) stream(method *admission.Method, desc grpc.StreamDesc) grpc.StreamHandler {
 	return func(service any, stream grpc.ServerStream) error {
 		ctx, cancel := context.WithCancel(stream.Context())
 		defer cancel()
 		defer context.AfterFunc(s.streaming, cancel)()
 		from := originOf(ctx)
-		err := gate.Stream(ctx, from, desc.ClientStreams, func(call *admission.Call) error {
-			return desc.Handler(service, gatedStream{stream, call, from.Conn})
+		err := method.Stream(ctx, from, desc.ClientStreams, func(call *admission.Call) error {
+			return desc.Handler(service, admittedStream{stream, call, from.Conn})
 		})
 		if err != nil && s.streaming.Err() != nil {
 			if failure, _ := apierror.Decode(err); failure.Reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN {
@@ -94,19 +94,19 @@ func (s *Server) stream(gate *admission.Gate, desc grpc.StreamDesc) grpc.StreamH
 	}
 }
 
-type gatedStream struct {
+type admittedStream struct {
 	grpc.ServerStream
 	call *admission.Call
 	conn *admission.Conn
 }
 
-func (s gatedStream) Context() context.Context { return s.call }
+func (s admittedStream) Context() context.Context { return s.call }
 
-func (s gatedStream) RecvMsg(request any) error {
+func (s admittedStream) RecvMsg(request any) error {
 	return receive(s.call, request, s.ServerStream.RecvMsg)
 }
 
-func (s gatedStream) SendMsg(response any) error {
+func (s admittedStream) SendMsg(response any) error {
 	message := response.(proto.Message)
 	if err := s.call.CheckAnswer(message); err != nil {
 		return err

@@ -1,0 +1,12 @@
+package consensus
+
+import (
+	"testing"
+
+	"github.com/schedd-project/schedd/internal/testing/testrun"
+)
+
+func TestMain(m *testing.M) {
+	testrun.OneThreadIfRace()
+	m.Run()
+}
