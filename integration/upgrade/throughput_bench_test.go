@@ -6,77 +6,99 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
 )
 
-var rounds = flag.Int("rounds", 12, "how many turns each build has in BenchmarkThroughput")
+var rounds = flag.Int("rounds", 6, "how many clusters each build has in BenchmarkThroughput")
+
+// turnsInARound makes a turn last about a tenth of a second. A virtual machine's speed
+// can halve for seconds on end, which must fall on all builds alike.
+const turnsInARound = 50
 
 // A shape is a fixed amount of placing, so that every build ends with the same state.
 type shape struct {
-	name                        string
-	callers, callsEach, perCall int
+	name                           string
+	callers, callsInATurn, perCall int
 }
 
 // samples are one build's figures, one for each round.
 type samples struct{ podsPerSecond, cpuMicrosPerPod []float64 }
 
-// BenchmarkThroughput measures Place on three members. The builds take turns, each
-// time on a new cluster, so that a noisy minute does not fall on one of them. After
-// the rounds come each build's medians, and how it differs from each build before it,
-// round by round. The members' processor time is the steadier figure.
+// BenchmarkThroughput measures Place on three members. In each round every build has a
+// new cluster, and they take short turns. It reports each build's medians, and how it
+// differs from each build before it, round by round.
 func BenchmarkThroughput(b *testing.B) {
-	binaries := make([]string, len(builds))
-	for i, build := range builds {
-		binaries[i] = build.binary(b)
-	}
-	for _, s := range []shape{{"batched", 16, 200, 100}, {"single", 64, 500, 1}} {
+	for _, s := range []shape{{"batched", 16, 4, 100}, {"single", 64, 10, 1}, {"one-caller", 1, 40, 1}} {
 		b.Run(s.name, func(b *testing.B) {
 			results := make([]samples, len(builds))
 			for round := range *rounds {
-				for turn := range builds {
-					i := (round + turn) % len(builds) // none always goes first
-					b.Run(fmt.Sprintf("round=%d/%s", round+1, builds[i].name), func(b *testing.B) {
-						var speed, cost float64
-						for b.Loop() {
-							speed, cost = s.measure(b, binaries[i])
-						}
-						results[i] = samples{append(results[i].podsPerSecond, speed), append(results[i].cpuMicrosPerPod, cost)}
-						reportFigures(b, speed, cost)
-					})
-				}
+				b.Run(fmt.Sprint("round=", round+1), func(b *testing.B) {
+					for b.Loop() {
+						s.runRound(b, results)
+					}
+				})
 			}
 			summarize(b, results)
 		})
 	}
 }
 
-func (s shape) measure(b *testing.B, binary string) (podsPerSecond, cpuMicrosPerPod float64) {
-	cluster := newCluster(b, binary)
-	cluster.Start()
-	c := cluster.Client()
-	addNodes(b, c, benchNodes)
-	// cpuTime waits for the followers, whose work counts too.
-	cpuTime := func() (total time.Duration) {
-		for _, m := range cluster.Members {
-			awaitCaughtUp(b, cluster, m)
-		}
-		for _, m := range cluster.Members {
-			total += m.CPUTime()
-		}
-		return total
-	}
+// A contender is one build's cluster in a round.
+type contender struct {
+	*harness.Cluster
+	client              *client.Client
+	elapsed, cpuAtStart time.Duration
+}
 
-	cpuBefore, began := cpuTime(), time.Now()
+// cpuTime waits for the followers, whose work counts too.
+func (c *contender) cpuTime(b *testing.B) (total time.Duration) {
+	for _, m := range c.Members {
+		awaitCaughtUp(b, c.Cluster, m)
+	}
+	for _, m := range c.Members {
+		total += m.CPUTime()
+	}
+	return total
+}
+
+func (s shape) runRound(b *testing.B, results []samples) {
+	contenders := make([]*contender, len(builds))
+	for i, build := range builds {
+		c := &contender{Cluster: newCluster(b, build.binary(b))}
+		c.Start()
+		c.client, contenders[i] = c.Client(), c
+		addNodes(b, c.client, benchNodes)
+	}
+	for _, c := range contenders {
+		c.cpuAtStart = c.cpuTime(b)
+	}
+	for turn := range turnsInARound {
+		// The order varies, since a cluster's work on its files goes on into the next one's turn.
+		for _, i := range rand.Perm(len(contenders)) {
+			contenders[i].elapsed += s.runTurn(b, contenders[i].client, turn)
+		}
+	}
+	pods := float64(turnsInARound * s.callers * s.callsInATurn * s.perCall)
+	for i, c := range contenders {
+		results[i].podsPerSecond = append(results[i].podsPerSecond, pods/c.elapsed.Seconds())
+		results[i].cpuMicrosPerPod = append(results[i].cpuMicrosPerPod, float64((c.cpuTime(b)-c.cpuAtStart).Microseconds())/pods)
+	}
+}
+
+func (s shape) runTurn(b *testing.B, c *client.Client, turn int) time.Duration {
+	began := time.Now()
 	callers, ctx := errgroup.WithContext(harness.Context(b))
 	for caller := range s.callers {
 		callers.Go(func() (err error) {
-			for call := 0; call < s.callsEach && err == nil; call++ {
-				err = placeAll(ctx, c, replicas(caller, call, s.perCall))
+			for call := 0; call < s.callsInATurn && err == nil; call++ {
+				err = placeAll(ctx, c, replicas(caller, turn*s.callsInATurn+call, s.perCall))
 			}
 			return err
 		})
@@ -84,33 +106,20 @@ func (s shape) measure(b *testing.B, binary string) (podsPerSecond, cpuMicrosPer
 	if err := callers.Wait(); err != nil {
 		b.Fatal(err)
 	}
-	elapsed := time.Since(began)
-	cpu := cpuTime() - cpuBefore
-	for _, m := range cluster.Members {
-		m.Kill()
-	}
-	pods := float64(s.callers * s.callsEach * s.perCall)
-	return pods / elapsed.Seconds(), float64(cpu.Microseconds()) / pods
-}
-
-func reportFigures(b *testing.B, podsPerSecond, cpuMicrosPerPod float64) {
-	b.ReportMetric(0, "ns/op") // it would include starting the cluster
-	b.ReportMetric(podsPerSecond, "pods/s")
-	b.ReportMetric(cpuMicrosPerPod, "cpu-µs/pod")
+	return time.Since(began)
 }
 
 func summarize(b *testing.B, results []samples) {
 	for i, own := range results {
 		if len(own.podsPerSecond) == 0 {
-			continue // -bench has left it out
+			continue // -bench has left out the rounds
 		}
 		b.Run("median/"+builds[i].name, func(b *testing.B) {
-			reportFigures(b, percentile(own.podsPerSecond, 50), percentile(own.cpuMicrosPerPod, 50))
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(percentile(own.podsPerSecond, 50), "pods/s")
+			b.ReportMetric(percentile(own.cpuMicrosPerPod, 50), "cpu-µs/pod")
 		})
 		for j, other := range results[:i] {
-			if len(other.podsPerSecond) != len(own.podsPerSecond) {
-				continue
-			}
 			b.Run(builds[i].name+"-over-"+builds[j].name, func(b *testing.B) {
 				b.ReportMetric(0, "ns/op")
 				reportDifference(b, "speed", own.podsPerSecond, other.podsPerSecond)
