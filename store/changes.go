@@ -152,6 +152,13 @@ type storedPod struct {
 	pod    storagev1.Pod
 }
 
+// emptied returns the record of an empty pod, valid until the next call.
+func (s *storedPod) emptied() *storagev1.Record {
+	*s = storedPod{}
+	s.object.Pod, s.record.Object = &s.pod, &s.object
+	return &s.record
+}
+
 // withSpec returns a pod's record as it is stored, valid until the next call. The
 // entry's own is shared with the in-memory state, and a deep copy would cost more
 // than the encoding.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
 
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
@@ -44,9 +45,14 @@ func decodeAndLoad(tx *bbolt.Tx, header *storagev1.Header, load Loader) error {
 func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch) {
 	defer close(batches)
 	var records []*storagev1.Record
+	// Nearly all records are pods, and collecting them as garbage would take a core.
+	// There is room for those in the channel, and in one batch on either side of it.
+	pods, next := make([]storedPod, (batchesAhead+2)*batchRecords), 0
+	var plain plainPods
 	err := boltfile.Guard(func() error {
 		return eachValue(tx, header, func(k key, value []byte) error {
-			record, err := decodeRecord(k, value)
+			next = (next + 1) % len(pods)
+			record, err := decodeRecord(k, value, &pods[next], &plain)
 			if err != nil {
 				return fmt.Errorf("record %d: %w", k.id, err)
 			}
@@ -60,10 +66,17 @@ func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch)
 	batches <- batch{records, err}
 }
 
-func decodeRecord(k key, value []byte) (*storagev1.Record, error) {
-	record := &storagev1.Record{}
-	if err := boltfile.Unseal(value, record); err != nil {
+func decodeRecord(k key, value []byte, pod *storedPod, plain *plainPods) (*storagev1.Record, error) {
+	wire, err := boltfile.Contents(value)
+	if err != nil {
 		return nil, err
+	}
+	record := pod.emptied()
+	if k.kind != storagev1.Kind_KIND_POD || !plain.decode(wire, record) {
+		record = &storagev1.Record{}
+		if err := proto.Unmarshal(wire, record); err != nil {
+			return nil, err
+		}
 	}
 	if keyOf(record) != k {
 		return nil, fmt.Errorf("%w: stored under another key", ErrDamaged)

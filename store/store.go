@@ -96,8 +96,9 @@ type Options struct {
 
 func (o Options) disk() disk.Disk { return cmp.Or[disk.Disk](o.Disk, disk.OS{}) }
 
-// A Loader receives records in order of kind and then id. It may keep them. If the
-// call it was given to fails, what it received must be thrown away.
+// A Loader receives records in order of kind and then id. It may keep them, but of
+// a pod's only what the Pod's fields hold. If the call it was given to fails, what it
+// received must be thrown away.
 type Loader func(...*storagev1.Record) error
 
 // A Store is an open state file and the changes on their way to it.

@@ -90,6 +90,14 @@ func Verify(sealed []byte) error {
 	return nil
 }
 
+// Contents verifies a sealed value, and returns the part of it that is the encoded message.
+func Contents(sealed []byte) ([]byte, error) {
+	if err := Verify(sealed); err != nil {
+		return nil, err
+	}
+	return sealed[checksumBytes:], nil
+}
+
 // Unseal verifies a sealed value and merges it into m, which keeps no reference to it.
 func Unseal(sealed []byte, m proto.Message) error {
 	if err := Verify(sealed); err != nil {
