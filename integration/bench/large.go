@@ -52,30 +52,39 @@ func (b *bench) large(ctx context.Context) error {
 	// The ledger would slow this process's collections, and so the decoding.
 	c.ledger = nil
 	runtime.GC()
-	follower.kill()
-	state := filepath.Join(follower.dataDir, "state.db")
-	if err := cache(state); err != nil {
-		return err
+	var decodings, restarts []float64
+	for range b.rounds {
+		decoding, restarting, err := timeRestart(ctx, follower, last.Revision)
+		if err != nil {
+			return err
+		}
+		restarted, err := follower.peakResidentBytes()
+		if err != nil {
+			return err
+		}
+		decodings, restarts, resident = append(decodings, decoding), append(restarts, restarting), max(resident, restarted)
 	}
-	decoding, err := timed(func() error { return decodeRecords(state) })
-	if err != nil {
-		return err
-	}
-	restarting, err := timed(func() error { return restart(ctx, follower, last.Revision) })
-	if err != nil {
-		return err
-	}
-	restarted, err := follower.peakResidentBytes()
-	if err != nil {
-		return err
-	}
-	resident = max(resident, restarted)
+	decoding, restarting := median(decodings), median(restarts)
 	b.state(fmt.Sprintf("Batched Place of %s pods on %s nodes, `mixed`", count(pods), count(nodes)), perSecond(float64(pods)/filling))
 	b.judge("Peak resident memory of a member at that size", size(resident), "≤ 2.5 GB", resident <= 2.5e9)
 	b.state("Its data directory", size(disk))
 	b.compare("Its restart after SIGKILL, until it serves the last revision", duration(restarting),
 		"decoding its records "+duration(decoding), restarting/decoding, target{atMost: 4})
 	return nil
+}
+
+// timeRestart kills a member, and returns the seconds to decode its records and to restart it.
+func timeRestart(ctx context.Context, m *member, revision uint64) (decoding, restarting float64, err error) {
+	m.kill()
+	state := filepath.Join(m.dataDir, "state.db")
+	if err := cache(state); err != nil {
+		return 0, 0, err
+	}
+	if decoding, err = timed(func() error { return decodeRecords(state) }); err != nil {
+		return 0, 0, err
+	}
+	restarting, err = timed(func() error { return restart(ctx, m, revision) })
+	return decoding, restarting, err
 }
 
 // cache brings a file into the page cache, or decoding would pay for the disk and
