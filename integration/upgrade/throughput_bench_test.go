@@ -26,6 +26,7 @@ const turnsInARound = 50
 type shape struct {
 	name                           string
 	callers, callsInATurn, perCall int
+	syncDelay                      time.Duration // is added to every sync
 }
 
 // samples are one build's figures, one for each round.
@@ -35,7 +36,12 @@ type samples struct{ podsPerSecond, cpuMicrosPerPod []float64 }
 // new cluster, and they take short turns. It reports each build's medians, and how it
 // differs from each build before it, round by round.
 func BenchmarkThroughput(b *testing.B) {
-	for _, s := range []shape{{"batched", 16, 4, 100}, {"single", 64, 10, 1}, {"one-caller", 1, 40, 1}} {
+	for _, s := range []shape{
+		{"batched", 16, 4, 100, 0},
+		{"single", 64, 10, 1, 0},
+		{"one-caller", 1, 40, 1, 0},
+		{"slow-disk", 1, 10, 1, 2 * time.Millisecond},
+	} {
 		b.Run(s.name, func(b *testing.B) {
 			results := make([]samples, len(builds))
 			for round := range *rounds {
@@ -72,6 +78,12 @@ func (s shape) runRound(b *testing.B, results []samples) {
 	contenders := make([]*contender, len(builds))
 	for i, build := range builds {
 		c := &contender{Cluster: newCluster(b, build.binary(b))}
+		if s.syncDelay > 0 {
+			c.UseFaultyDisks()
+			for _, m := range c.Members {
+				m.Disk.SlowSyncs(s.syncDelay)
+			}
+		}
 		c.Start()
 		c.client, contenders[i] = c.Client(), c
 		addNodes(b, c.client, benchNodes)

@@ -80,7 +80,7 @@ type Node struct {
 // Start starts Raft. The caller must run TrackLeader and CompactLog, and call Stop.
 func Start(o Options) (*Node, error) {
 	transport := newTransport(o)
-	log, err := raft.NewLogCache(cachedEntries, transport.log)
+	log, err := raft.NewLogCache(cachedEntries, eagerLog{transport.log, transport})
 	if err != nil {
 		return nil, errors.Join(err, transport.Close())
 	}
@@ -155,6 +155,7 @@ func (n *Node) Stop() error {
 		time.Sleep(outcome.RetryPause)
 	}
 	stopped := n.raft.Shutdown()
+	defer n.transport.headStart.sending.Wait()
 	// Shutdown waits for RPCs, so cut off any that a silent peer is holding up.
 	return errors.Join(n.transport.Close(), stopped.Error())
 }

@@ -49,7 +49,7 @@ func (n *Node) TryTransfer(ctx context.Context, w Writer, term uint64, candidate
 	caughtUp := func() (found bool) {
 		if w.Idle() {
 			last := logEnd{term, n.raft.LastIndex()}
-			next, found = candidates.Find(func(m identity.Member) bool { return n.transport.lastAccepted(raft.ServerID(m.ID)) == last })
+			next, found = candidates.Find(func(m identity.Member) bool { return n.transport.headStart.lastAccepted(raft.ServerID(m.ID)) == last })
 		}
 		return found
 	}

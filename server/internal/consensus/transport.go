@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,8 +32,8 @@ var errNotConnected = errors.New("cannot connect")
 // errDeposed stops a request that was made for a term that has ended.
 var errDeposed = errors.New("this member no longer leads")
 
-// A transport is Raft's, made quicker to notice that a member is back. It
-// holds back what the member is not eligible to send.
+// A transport is Raft's, made quicker to notice that a member is back, and to
+// replicate. It holds back what the member is not eligible to send.
 type transport struct {
 	*raft.NetworkTransport
 	streams     *streams
@@ -42,16 +41,13 @@ type transport struct {
 	eligibility *eligibility
 	raft        atomic.Pointer[raft.Raft]
 	inbox       inbox
-
-	mu sync.Mutex
-	// accepted has the last entry that each follower has taken from this member.
-	accepted map[raft.ServerID]logEnd
+	headStart   headStart
 }
 
 func newTransport(o Options) *transport {
 	s := &streams{options: o, open: map[net.Conn]identity.ID{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	t := &transport{streams: s, accepted: map[raft.ServerID]logEnd{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	t := &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  s,
 		Logger:  o.RaftLog,
 		MaxPool: pooledConns,
@@ -142,26 +138,23 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 	if err := t.checkLeads(req.Term); err != nil {
 		return err
 	}
-	send := func() error { return t.NetworkTransport.AppendEntries(id, t.target(id, to), req, resp) }
+	send := func() error { return t.appendOnce(raft.Server{ID: id, Address: to}, req, resp) }
 	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; heartbeat {
 		return send()
 	}
-	if err := t.sendOnceConnected(id, req.Term, send); err != nil {
-		return err
+	if !t.headStart.answer(id, req, resp) {
+		if err := t.sendOnceConnected(id, req.Term, send); err != nil {
+			return err
+		}
 	}
-	if n := len(req.Entries); resp.Success && n > 0 {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.accepted[id] = logEnd{req.Entries[n-1].Term, req.Entries[n-1].Index}
+	if resp.Success {
+		t.headStart.accepted(id, req)
 	}
 	return nil
 }
 
-// lastAccepted returns the last entry that a follower has taken, or zeros.
-func (t *transport) lastAccepted(id raft.ServerID) logEnd {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.accepted[id]
+func (t *transport) appendOnce(to raft.Server, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return t.NetworkTransport.AppendEntries(to.ID, t.target(to.ID, to.Address), req, resp)
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
