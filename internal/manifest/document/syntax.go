@@ -26,6 +26,7 @@ var (
 	libraryMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	template       = regexp.MustCompile(`\{\{.*\}\}|^\s*\{\{`)
 	statement      = regexp.MustCompile(`^\s*([{<]%)`) // of Jinja or ERB
+	control        = regexp.MustCompile(`[^\P{Cc}\t\n\x{85}]`)
 	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
 	alias          = regexp.MustCompile(`^\*\w`)
 	leadingSymbol  = regexp.MustCompile("(?:: +|^ *- +|[\\[,] *)([*!&@%`])")
@@ -74,6 +75,8 @@ func explainSyntax(err error, text []byte, from, read int) *flaw {
 		return flawf(number, "%s", oddSpace)
 	case bytes.Contains(previous, []byte(":"+noBreakSpace)):
 		return flawf(before, "%s", oddSpace)
+	case control.Match(line):
+		return flawf(number, "invalid YAML: control characters are not allowed; remove them from this line")
 	case tabIndent.Match(line):
 		return flawf(number, "this line is indented with a tab, which YAML forbids; use spaces")
 	case closedBy(`"`), closedBy("'"):

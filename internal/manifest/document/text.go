@@ -28,7 +28,7 @@ func Text(s Scope, data []byte) ([]byte, bool) {
 	for line := range bytes.Lines(data) {
 		number++
 		if bytes.IndexByte(line, 0) >= 0 {
-			s.Errorf(number, "this is not a text file, or is UTF-16 with no byte order mark; save it as UTF-8")
+			s.Errorf(number, "this is not a text file in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")
 			return nil, false
 		}
 		if !utf8.Valid(line) {
