@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"time"
@@ -54,7 +53,7 @@ func Init(dir string, until time.Time) (*Authority, error) {
 // OpenAuthority reads the authority that Init made in a directory.
 func OpenAuthority(dir string) (*Authority, error) {
 	bundlePath, keyPath := filepath.Join(dir, CAFile), filepath.Join(dir, CAKeyFile)
-	key, err := os.ReadFile(keyPath)
+	key, err := readPEM(keyPath)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/schedd-project/schedd/internal/access"
 )
 
@@ -87,9 +90,20 @@ func parseCertificates(path string, text []byte) ([]*x509.Certificate, error) {
 	return all, nil
 }
 
+// readPEM returns a file's text without byte order marks, behind which package pem
+// finds no block. Joining files into a bundle leaves them in the middle too.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return bytes.ReplaceAll(text, []byte("\ufeff"), nil), err
+}
+
 // readCertificates returns those in a file, and its text.
 func readCertificates(path string) ([]*x509.Certificate, []byte, error) {
-	text, err := os.ReadFile(path)
+	text, err := readPEM(path)
 	if err != nil {
 		return nil, nil, err
 	}

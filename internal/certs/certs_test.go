@@ -14,6 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/schedd-project/schedd/internal/access"
 )
 
@@ -284,5 +287,24 @@ func TestNothingIsOverwrittenUnasked(t *testing.T) {
 	}
 	if entries, _ := os.ReadDir(o.Dir); len(entries) != 4 {
 		t.Errorf("the directory has %v", entries)
+	}
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	for name, e := range map[string]encoding.Encoding{
+		"UTF-8 with a mark": unicode.UTF8BOM,
+		"UTF-16":            unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+	} {
+		t.Run(name, func(t *testing.T) {
+			files := issue(t, newAuthority(t), order(t, access.Member))
+			write(t, files.CA, read(t, files.CA)+"\ufeff"+string(newAuthority(t).bundle))
+			for _, path := range []string{files.Cert, files.Key, files.CA} {
+				saved, err := e.NewEncoder().String(strings.ReplaceAll(read(t, path), "\n", "\r\n"))
+				must(t, err)
+				write(t, path, saved)
+			}
+			_, err := Open(files)
+			must(t, err)
+		})
 	}
 }

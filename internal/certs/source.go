@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,7 +66,7 @@ func (s *Source) Reload() (changed bool, err error) {
 	defer s.reloading.Unlock()
 	var m material
 	for i, file := range []struct{ what, path string }{{"certificate", s.files.Cert}, {"key", s.files.Key}, {"CA bundle", s.files.CA}} {
-		text, err := os.ReadFile(file.path)
+		text, err := readPEM(file.path)
 		if err != nil {
 			return false, fmt.Errorf("cannot read the %s: %w", file.what, err)
 		}
