@@ -100,8 +100,9 @@ func Contents(sealed []byte) ([]byte, error) {
 
 // Unseal verifies a sealed value and merges it into m, which keeps no reference to it.
 func Unseal(sealed []byte, m proto.Message) error {
-	if err := Verify(sealed); err != nil {
+	wire, err := Contents(sealed)
+	if err != nil {
 		return err
 	}
-	return proto.UnmarshalOptions{Merge: true}.Unmarshal(sealed[checksumBytes:], m)
+	return proto.UnmarshalOptions{Merge: true}.Unmarshal(wire, m)
 }
