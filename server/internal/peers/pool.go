@@ -3,7 +3,8 @@
 // A Pool has the connections, and forwards calls to the leader. A forwarded call keeps its
 // caller's identity and deadline. If it fails, the error says whether it may have run:
 // outcome.ErrNotDone means that it did not, and a write that got no answer is OUTCOME_UNKNOWN.
-// A View asks the other members for their status, digest or state, with this member's own identity.
+// A View asks the other members for their status, digest or state. It does so as the caller
+// if that repeats the call being served, and otherwise as this member.
 package peers
 
 import (
