@@ -24,6 +24,17 @@ func Printable(text string) string {
 	return safe.String()
 }
 
+// Excerpt is Printable for at most so many bytes of a text, with "..." for the rest.
+func Excerpt(text string, most int) string {
+	if len(text) <= most {
+		return Printable(text)
+	}
+	for most > 0 && !utf8.RuneStart(text[most]) {
+		most--
+	}
+	return Printable(text[:most]) + "..."
+}
+
 // ListSome returns "a, b, ...", with at most so many names.
 func ListSome(names []string, most int) string {
 	if len(names) > most {

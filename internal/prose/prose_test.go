@@ -14,3 +14,11 @@ func TestPrintable(t *testing.T) {
 		}
 	}
 }
+
+func TestExcerptCutsBetweenCharacters(t *testing.T) {
+	for text, want := range map[string]string{"abcd": "abcd", "abcde": "abcd...", "abcé": "abc...", "a\nbcd": `a\nbc...`} {
+		if got := Excerpt(text, 4); got != want {
+			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+}
