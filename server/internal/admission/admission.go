@@ -68,7 +68,7 @@ func (c *Controller) Connect(conn net.Conn, peer *access.Identity) (*Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Conn: conn, peer: peer, account: account, turns: make(chan struct{}, receiversPerConn)}, nil
+	return &Conn{Conn: conn, peer: peer, address: conn.RemoteAddr().String(), account: account, turns: make(chan struct{}, receiversPerConn)}, nil
 }
 
 // Method returns what admits the calls of one method. service is a full name, as in schedd.v1.SchedulerService.

@@ -31,8 +31,10 @@ type Call struct {
 	conn       *Conn
 	// forwarded says that a member made the call, and vouched that it did so for Caller.
 	forwarded, vouched bool
-	manyRequests       bool
-	request            proto.Message
+	// forwardedFrom is the Origin's From. It means nothing unless the call was forwarded.
+	forwardedFrom []string
+	manyRequests  bool
+	request       proto.Message
 	// charged is what request has taken from the connection's account.
 	charged int64
 }

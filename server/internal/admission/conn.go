@@ -20,6 +20,7 @@ const receiversPerConn = 8
 type Conn struct {
 	net.Conn
 	peer    *access.Identity // nil without TLS
+	address string           // RemoteAddr, spelt once for all the calls that are forwarded
 	account *account
 	turns   chan struct{}
 

@@ -22,13 +22,16 @@ const (
 	ForwardedHeader = "schedd-forwarded"
 	// CallerHeader has the identity of the caller for whom a member forwards a call.
 	CallerHeader = "schedd-caller"
+	// FromHeader has that caller's address, for the log. It is binary because the zone of an
+	// IPv6 address may have characters that would fail the call in a text header.
+	FromHeader = "schedd-from-bin"
 )
 
 // An Origin is what a transport knows of a call before it reads the request.
 type Origin struct {
 	Conn *Conn
-	// Forwarded and Caller are the values of those headers.
-	Forwarded, Caller []string
+	// Forwarded, Caller and From are the values of those headers.
+	Forwarded, Caller, From []string
 }
 
 // caller returns on whose behalf a call is made, and whether that is a member's
@@ -103,7 +106,7 @@ func (m *Method) Stream(ctx context.Context, from Origin, manyRequests bool, han
 }
 
 func (m *Method) admit(ctx context.Context, from Origin) (_ *Call, err error) {
-	c := &Call{Context: ctx, Method: m.name, controller: m.controller, conn: from.Conn, forwarded: len(from.Forwarded) > 0}
+	c := &Call{Context: ctx, Method: m.name, controller: m.controller, conn: from.Conn, forwarded: len(from.Forwarded) > 0, forwardedFrom: from.From}
 	if c.Caller, c.vouched, err = from.caller(); err == nil && c.Caller != nil {
 		err = c.Caller.CheckCall(m.name)
 	}

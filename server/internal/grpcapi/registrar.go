@@ -46,6 +46,7 @@ func originOf(ctx context.Context) admission.Origin {
 		Conn:      p.AuthInfo.(authInfo).conn,
 		Forwarded: metadata.ValueFromIncomingContext(ctx, admission.ForwardedHeader),
 		Caller:    metadata.ValueFromIncomingContext(ctx, admission.CallerHeader),
+		From:      metadata.ValueFromIncomingContext(ctx, admission.FromHeader),
 	}
 }
 
