@@ -313,7 +313,7 @@ func TestALongLoadOfABackupIsNotBlamedOnTheDisks(t *testing.T) {
 		wait := m.placeAll(t.Context(), "behind")
 		eventually(t, "an entry waits for it", func() bool { return !m.sequencer.Idle() })
 		time.Sleep(2 * sequencer.StallLimit)
-		if m.hasAlarm(v1.Alarm_KIND_COMMITS_STALLED) {
+		if m.hasAlarm(v1.Alarm_KIND_COMMITS_STALLED) || m.hasAlarm(v1.Alarm_KIND_DECISION_STALLED) {
 			t.Error("there is an alarm")
 		}
 		open()

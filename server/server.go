@@ -129,6 +129,7 @@ func (s *Server) run() {
 	}
 	background.Go(func() { s.tls.Monitor(monitoring, s.cfg.Logger, s.warnings) })
 	background.Go(func() { s.services.Monitor.LogAlarms(monitoring) })
+	background.Go(func() { s.sequencer.LogStuckWork(monitoring) })
 	background.Go(func() { s.services.Membership.ProbePeers(monitoring) })
 	background.Go(func() { s.services.Membership.Reconcile(monitoring) })
 	unrepairable := make(chan error, 1)

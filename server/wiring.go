@@ -38,6 +38,7 @@ type tuning struct {
 	progressInterval time.Duration
 	featureLevel     uint32
 	joinPatience     time.Duration
+	holding          func(sequencer.Request)
 }
 
 // open takes the port, opens the files and starts Raft, or does none of them.
@@ -100,7 +101,7 @@ func (s *Server) startRaft(host machine.Machine, t tuning) (err error) {
 func (s *Server) assemble(host machine.Machine, t tuning) {
 	cfg, name, log, roster := s.cfg, s.cfg.Name, s.cfg.Logger, s.dir.Roster
 	s.sequencer = sequencer.New(sequencer.Options{
-		Member: name, Log: s.node, FSM: s.dir.FSM, Deciding: host.Decide,
+		Member: name, Log: s.node, FSM: s.dir.FSM, Deciding: host.Decide, Holding: t.holding, CallerOf: admission.CallerOf,
 		QueueLimit: t.queueLimit, RenewalInterval: t.renewalInterval, Logger: log, Metrics: s.metrics,
 	})
 	s.health = health.Checker{Dir: s.dir, Node: s.node, Sequencer: s.sequencer, TLS: s.tls}
@@ -112,7 +113,7 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		Member: name, Dir: s.dir, Node: s.node, Sequencer: s.sequencer, Pool: s.pool, Running: s.running,
 	})
 	watches := &watch.Service{
-		Member: name, Cache: s.cache, Dir: s.dir, Node: s.node, Router: routes, Health: s.health,
+		Member: name, Cache: s.cache, Dir: s.dir, Node: s.node, Router: routes, Sequencer: s.sequencer, Health: s.health,
 		ProgressInterval: cmp.Or(t.progressInterval, watch.DefaultProgressInterval),
 	}
 	repairer := repair.New(repair.Options{Dir: s.dir, Peers: view, Trusted: s.sequencer.Wake, Log: log, Metrics: s.metrics})

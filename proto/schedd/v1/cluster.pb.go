@@ -56,6 +56,9 @@ const (
 	Alarm_KIND_LOG_INCOMPLETE Alarm_Kind = 10
 	// The member's scheduler failed again and again while it led.
 	Alarm_KIND_DECISIONS_FAILING Alarm_Kind = 11
+	// The member has spent over five seconds deciding one batch of calls, or
+	// waiting for its state in order to.
+	Alarm_KIND_DECISION_STALLED Alarm_Kind = 12
 )
 
 // Enum value maps for Alarm_Kind.
@@ -73,6 +76,7 @@ var (
 		9:  "KIND_STATE_DAMAGED",
 		10: "KIND_LOG_INCOMPLETE",
 		11: "KIND_DECISIONS_FAILING",
+		12: "KIND_DECISION_STALLED",
 	}
 	Alarm_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":          0,
@@ -87,6 +91,7 @@ var (
 		"KIND_STATE_DAMAGED":        9,
 		"KIND_LOG_INCOMPLETE":       10,
 		"KIND_DECISIONS_FAILING":    11,
+		"KIND_DECISION_STALLED":     12,
 	}
 )
 
@@ -1201,11 +1206,11 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\tAgreement\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
-	"\amembers\x18\x03 \x03(\tR\amembers\"\x95\x03\n" +
+	"\amembers\x18\x03 \x03(\tR\amembers\"\xb0\x03\n" +
 	"\x05Alarm\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Alarm.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
-	"\x06member\x18\x03 \x01(\tR\x06member\"\xae\x02\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\"\xc9\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11KIND_NODES_SILENT\x10\x01\x12\x11\n" +
@@ -1219,7 +1224,8 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\x12KIND_STATE_DAMAGED\x10\t\x12\x17\n" +
 	"\x13KIND_LOG_INCOMPLETE\x10\n" +
 	"\x12\x1a\n" +
-	"\x16KIND_DECISIONS_FAILING\x10\v\"-\n" +
+	"\x16KIND_DECISIONS_FAILING\x10\v\x12\x19\n" +
+	"\x15KIND_DECISION_STALLED\x10\f\"-\n" +
 	"\fPauseRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\"+\n" +

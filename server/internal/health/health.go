@@ -27,7 +27,11 @@ type Checker struct {
 }
 
 // Fault returns what keeps a member that has a leader from serving, or nil.
-func (c Checker) Fault() error { return cmp.Or(c.OwnFault(), c.Sequencer.Stalled(), c.TLS.Expired()) }
+//
+// A stalled decision is no OwnFault: its caller would retry at the next leader, and stall that too.
+func (c Checker) Fault() error {
+	return cmp.Or(c.OwnFault(), c.Sequencer.DecisionStalled(), c.Sequencer.Stalled(), c.TLS.Expired())
+}
 
 // OwnFault returns why another member would make a better leader, or nil.
 func (c Checker) OwnFault() error {

@@ -60,6 +60,9 @@ func (m *Monitor) alarms() (alarms []*v1.Alarm) {
 	if err := m.Sequencer.Failing(); err != nil {
 		raise(v1.Alarm_KIND_DECISIONS_FAILING, "leaves leading to the others if it can, since %v; this is a bug, and its log has the details", err)
 	}
+	if err := m.Sequencer.DecisionStalled(); err != nil {
+		raise(v1.Alarm_KIND_DECISION_STALLED, "keeps calls waiting: %v; its log has the details", err)
+	}
 	if m.Sequencer.Stalled() != nil {
 		raise(v1.Alarm_KIND_COMMITS_STALLED, "leads, and has waited over %v for an entry to commit; check every member's disk and network", sequencer.StallLimit)
 	}

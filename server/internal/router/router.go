@@ -93,7 +93,7 @@ func (r *Router) route(ctx context.Context, method string, request proto.Message
 		op = op.For(audience)
 	}
 	if op.Stale() {
-		return r.answerHere(ctx, op, func() (proto.Message, error) { return r.readLocally(op) })
+		return r.answerHere(ctx, op, func() (proto.Message, error) { return r.readLocally(ctx, op) })
 	}
 	err = r.AtLeader(ctx, func() (err error) {
 		response, err = r.answerHere(ctx, op, func() (proto.Message, error) { return r.Sequencer.Submit(ctx, op) })
@@ -208,8 +208,8 @@ func patience(ctx context.Context, leader *consensus.Leader, limit, timeout time
 	return limit
 }
 
-func (r *Router) readLocally(op *engine.Op) (response proto.Message, err error) {
-	if fault := r.Dir.FSM.With(func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
+func (r *Router) readLocally(ctx context.Context, op *engine.Op) (response proto.Message, err error) {
+	if fault := r.Sequencer.ReadState(ctx, op, func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
 		return nil, outcome.Unreadable(r.Member, fault)
 	}
 	return response, err

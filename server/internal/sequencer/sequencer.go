@@ -47,6 +47,10 @@ type Options struct {
 	FSM    *raftfsm.FSM
 	// Deciding is called as each batch begins, under the state lock.
 	Deciding func()
+	// Holding, if set, is called as each request gets the state lock, so that a test can make one slow.
+	Holding func(Request)
+	// CallerOf says for the log who made the call that has this context.
+	CallerOf func(context.Context) telemetry.Caller
 	// QueueLimit and RenewalInterval have defaults. The second is the least time
 	// between batches that only renewals ask for.
 	QueueLimit      Load
@@ -65,6 +69,9 @@ type Sequencer struct {
 	// inFlightSince is when the entry that is being committed was submitted, or nil.
 	inFlightSince atomic.Pointer[time.Time]
 	stall         stall
+	holds         holds
+	// slowCalls has a limit of its own, which refused callers cannot use up.
+	slowCalls telemetry.Warnings
 	// failures is nil unless the last batch failed.
 	failures atomic.Pointer[failureStreak]
 	// suspensions counts the transfers of leadership that are keeping entries out of the log.
@@ -292,13 +299,20 @@ func (s *Sequencer) decide() (batch, error) {
 		taken    int
 		running  *call
 	)
+	s.holds.beginBatch()
+	defer s.holds.endBatch()
 	err := s.FSM.With(func(state *placement.State) {
+		defer s.endHold()
+		s.holdFor(backgroundWork)
 		s.Deciding()
 		if s.leaderState == nil || s.decidedOn != state {
+			s.holdFor(takeoverWork)
 			s.leaderState, s.decidedOn = engine.NewLeaderState(state, time.Now()), state
+			s.holdFor(backgroundWork)
 		}
 		decision := s.leaderState.Begin(state, time.Now())
 		for _, running = range s.waiting {
+			s.holdForCall(running)
 			running.response, running.err = decision.Run(running.op)
 			if errors.Is(running.err, engine.ErrBacklog) {
 				deferred = append(deferred, running)
@@ -311,6 +325,7 @@ func (s *Sequencer) decide() (batch, error) {
 			}
 		}
 		running = nil
+		s.holdFor(backgroundWork)
 		b.entry = decision.Finish()
 		b.workLeft = s.leaderState.HasWork(state)
 		s.tick, _ = s.leaderState.NextTick()

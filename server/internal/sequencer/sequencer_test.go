@@ -60,7 +60,10 @@ func newSequencer(t *testing.T) (*Sequencer, *localLog) {
 	must(t, err)
 	t.Cleanup(func() { must(t, fsm.Close()) })
 	log := &localLog{fsm: fsm}
-	s := New(Options{Member: "a", Log: log, FSM: fsm, Deciding: func() {}, Logger: logger, Metrics: telemetry.NewMetrics()})
+	s := New(Options{
+		Member: "a", Log: log, FSM: fsm, Deciding: func() {}, Logger: logger, Metrics: telemetry.NewMetrics(),
+		CallerOf: func(context.Context) telemetry.Caller { return telemetry.Caller{} },
+	})
 	must(t, run(t, s, &v1.ApplyRequest{Nodes: []*v1.Node{{Name: "n1"}}})[0].err)
 	return s, log
 }

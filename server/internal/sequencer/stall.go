@@ -11,7 +11,8 @@ import (
 	"github.com/schedd-project/schedd/server/internal/outcome"
 )
 
-// StallLimit is how long an entry may take to commit before its callers are let go.
+// StallLimit is how long an entry may take to commit before its callers are let go, and
+// how long a batch may take to decide before the member is unhealthy.
 const StallLimit = 5 * time.Second
 
 var errStalled = errors.New("entries are not committing; check the other members' disks")

@@ -25,7 +25,18 @@ type Warnings struct {
 
 // Warn logs a warning, unless the same was lately said of the same subject.
 func (w *Warnings) Warn(msg, subject string, args ...any) {
+	if w.Due(msg, subject) {
+		for i, arg := range args {
+			args[i] = fmt.Sprint(arg)
+		}
+		w.Log.Warn(msg, args...)
+	}
+}
+
+// Due reports whether a warning is to be logged now, and if so counts it as logged.
+func (w *Warnings) Due(msg, subject string) bool {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	if time.Since(w.since) >= RepeatInterval {
 		w.since, w.recent = time.Now(), map[[2]string]bool{}
 	}
@@ -34,11 +45,5 @@ func (w *Warnings) Warn(msg, subject string, args ...any) {
 	if fresh {
 		w.recent[key] = true
 	}
-	w.mu.Unlock()
-	if fresh {
-		for i, arg := range args {
-			args[i] = fmt.Sprint(arg)
-		}
-		w.Log.Warn(msg, args...)
-	}
+	return fresh
 }

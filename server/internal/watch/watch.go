@@ -23,6 +23,7 @@ import (
 	"github.com/schedd-project/schedd/server/internal/health"
 	"github.com/schedd-project/schedd/server/internal/outcome"
 	"github.com/schedd-project/schedd/server/internal/router"
+	"github.com/schedd-project/schedd/server/internal/sequencer"
 )
 
 const (
@@ -34,12 +35,13 @@ const (
 
 // A Service serves watches.
 type Service struct {
-	Member string
-	Cache  *Cache
-	Dir    *datadir.Dir
-	Node   *consensus.Node
-	Router *router.Router
-	Health health.Checker
+	Member    string
+	Cache     *Cache
+	Dir       *datadir.Dir
+	Node      *consensus.Node
+	Router    *router.Router
+	Sequencer *sequencer.Sequencer
+	Health    health.Checker
 	// ProgressInterval is the longest that a watch goes without a message.
 	ProgressInterval time.Duration
 }
@@ -50,6 +52,7 @@ const DefaultProgressInterval = 5 * time.Second
 // A watcher serves one Watch call, on the call's own goroutine.
 type watcher struct {
 	service      *Service
+	request      *v1.WatchRequest
 	filter       *engine.Watch
 	subscription *subscription
 	out          sender
@@ -73,7 +76,7 @@ func (s *Service) Watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1
 	}
 	defer subscription.close()
 	w := &watcher{
-		service: s, filter: filter, subscription: subscription, out: sender{stream: stream},
+		service: s, request: r, filter: filter, subscription: subscription, out: sender{stream: stream},
 		after: r.GetAfterRevision(), quiet: time.NewTimer(s.ProgressInterval), faulted: s.Dir.FSM.Faulted(),
 	}
 	defer w.quiet.Stop()
@@ -121,6 +124,9 @@ func (s *Service) awaitClusterID(ctx context.Context) string {
 		}
 	}
 }
+
+// Describe makes a watcher a sequencer.Request.
+func (w *watcher) Describe() engine.Description { return engine.Describe(w.request) }
 
 func (w *watcher) distrusted() error {
 	select {
@@ -200,7 +206,7 @@ func (w *watcher) resync(ctx context.Context) error {
 	}
 
 	var objects []placement.Object
-	err = w.service.Dir.FSM.With(func(state *placement.State) { objects, w.after = w.filter.Current(state), state.Revision() })
+	err = w.service.Sequencer.ReadState(ctx, w, func(state *placement.State) { objects, w.after = w.filter.Current(state), state.Revision() })
 	if err != nil {
 		return outcome.Unreadable(w.service.Member, err)
 	}
