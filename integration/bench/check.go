@@ -44,13 +44,34 @@ func newChecker(nodes []*v1.Node) *checker {
 
 type label struct{ key, value string }
 
-// A rule is a hard conflict or spread.
+// A selection is a selector of the form key=value or key=value,!without.
+type selection struct {
+	label
+	without string
+}
+
+var selectionSyntax = regexp.MustCompile(`^([a-z]+)=([a-z0-9-]+)(?:,!([a-z0-9-]+))?$`)
+
+func parseSelection(selector string) (s selection, known bool) {
+	parts := selectionSyntax.FindStringSubmatch(selector)
+	if parts == nil {
+		return s, false
+	}
+	return selection{label{parts[1], parts[2]}, parts[3]}, true
+}
+
+func (s selection) matches(labels map[string]string) bool {
+	_, excluded := labels[s.without]
+	return labels[s.key] == s.value && !excluded
+}
+
+// A rule is a hard conflict, limit or spread.
 type rule struct {
-	pods label
+	pods selection
 	// per is the node label that makes a domain, or empty for each node.
 	per string
-	// maxSkew is 0 in a conflict.
-	maxSkew int
+	// A limit has most and a spread has maxSkew. A conflict has neither.
+	most, maxSkew int
 }
 
 // check takes a spread to hold at the end, which is so unless an app is released in part.
@@ -59,8 +80,25 @@ func (c *checker) check(placed []placement) error {
 		if c.nodes[p.node] == nil {
 			return fmt.Errorf("pod %s is on %q, which is no node", p.pod, p.node)
 		}
+		if err := checkNodeSelector(p.spec.Nodes, c.nodes[p.node]); err != nil {
+			return fmt.Errorf("pod %s on %s: %w", p.pod, p.node, err)
+		}
 	}
 	return errors.Join(c.checkCapacity(placed), c.checkRules(placed))
+}
+
+func checkNodeSelector(selector string, node *v1.Node) error {
+	if selector == "" {
+		return nil
+	}
+	want, known := parseSelection(selector)
+	if !known {
+		return errUnknownRule
+	}
+	if !want.matches(node.Labels) {
+		return fmt.Errorf("the node does not match %s", selector)
+	}
+	return nil
 }
 
 func (c *checker) checkCapacity(placed []placement) error {
@@ -100,14 +138,16 @@ func (c *checker) checkRules(placed []placement) error {
 		rulesOf[p.spec] = rules
 		for _, r := range rules {
 			if counts[r] == nil {
-				counts[r], selecting[r.pods] = map[string]int{}, append(selecting[r.pods], r)
+				counts[r], selecting[r.pods.label] = map[string]int{}, append(selecting[r.pods.label], r)
 			}
 		}
 	}
 	for _, p := range placed {
 		for key, value := range p.spec.Labels {
 			for _, r := range selecting[label{key, value}] {
-				counts[r][c.domain(p, r)]++
+				if r.pods.matches(p.spec.Labels) {
+					counts[r][c.domain(p, r)]++
+				}
 			}
 		}
 	}
@@ -127,8 +167,14 @@ func (c *checker) judge(p placement, r rule, counts map[string]int) error {
 	if domain == "" {
 		return fmt.Errorf("the node has no label %s", r.per)
 	}
+	if r.most > 0 {
+		if here > r.most {
+			return fmt.Errorf("%s has %d pods, over the limit of %d", domain, here, r.most)
+		}
+		return nil
+	}
 	if r.maxSkew == 0 {
-		if p.spec.Labels[r.pods.key] == r.pods.value {
+		if r.pods.matches(p.spec.Labels) {
 			here--
 		}
 		if here > 0 {
@@ -156,28 +202,32 @@ func (c *checker) domain(p placement, r rule) string {
 	return c.nodes[p.node].Labels[r.per]
 }
 
-var (
-	errUnknownRule = errors.New("it has a rule that the checker does not know")
-	oneLabel       = regexp.MustCompile(`^([a-z]+)=([a-z0-9-]+)$`)
-)
+var errUnknownRule = errors.New("it has a rule that the checker does not know")
 
 func hardRules(spec *v1.PodSpec) (rules []rule, err error) {
-	if spec.Nodes != "" || len(spec.Limits)+len(spec.Affinities) > 0 {
+	if len(spec.Affinities) > 0 {
 		return nil, errUnknownRule
 	}
-	add := func(pods string, per []string, maxSkew int) {
-		switch parts := oneLabel.FindStringSubmatch(pods); {
-		case parts == nil || len(per) > 1:
+	add := func(r rule, pods string, per []string) {
+		var known bool
+		if r.pods, known = parseSelection(pods); !known || len(per) > 1 {
 			err = errUnknownRule
-		case len(per) == 0:
-			rules = append(rules, rule{label{parts[1], parts[2]}, "", maxSkew})
-		default:
-			rules = append(rules, rule{label{parts[1], parts[2]}, per[0], maxSkew})
+		} else if len(per) == 1 {
+			r.per = per[0]
 		}
+		rules = append(rules, r)
 	}
 	for _, conflict := range spec.Conflicts {
 		if conflict.Weight == nil {
-			add(conflict.Pods, conflict.Per, 0)
+			add(rule{}, conflict.Pods, conflict.Per)
+		}
+	}
+	for _, limit := range spec.Limits {
+		if limit.GetMax() == 0 {
+			return nil, errUnknownRule
+		}
+		if limit.Weight == nil {
+			add(rule{most: int(limit.GetMax())}, limit.Pods, limit.Per)
 		}
 	}
 	for _, spread := range spec.Spreads {
@@ -185,7 +235,7 @@ func hardRules(spec *v1.PodSpec) (rules []rule, err error) {
 			return nil, errUnknownRule
 		}
 		if !spread.Soft {
-			add(spread.Pods, spread.Per, max(1, int(spread.GetMaxSkew())))
+			add(rule{maxSkew: max(1, int(spread.GetMaxSkew()))}, spread.Pods, spread.Per)
 		}
 	}
 	return rules, err
