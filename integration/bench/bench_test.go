@@ -3,6 +3,8 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"log"
 	"math"
@@ -17,7 +19,7 @@ import (
 func TestRealProcessesAtToySizes(t *testing.T) {
 	testrun.SkipIfShort(t)
 	o, err := parseOptions(strings.Fields("-alone -scale 0.002 -rounds 1 -round-time 50ms -soak-time 300ms " +
-		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,apply,get,soak"))
+		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,apply,get,soak,stalls,growth"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,26 +27,39 @@ func TestRealProcessesAtToySizes(t *testing.T) {
 	if err := run(t.Context(), o, &table, t.Output()); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"`preferred`", "median latency", "restart", "pending", "watchers", "Simulate", "beat", "apply", "get pods", "Elections", "checker passed"} {
+	wanted := []string{
+		"`preferred`", "median latency", "restart", "pending", "watchers", "Simulate", "beat", "apply", "get pods", "Elections", "checker passed",
+		"builds run", "back to back", "in a dry run", "tenants under a limit", "are deleted", "get a label, with 50 groups", "preemptors", "its own conflict",
+	}
+	for _, op := range operations {
+		wanted = append(wanted, op.what+": CPU time")
+	}
+	for _, want := range wanted {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}
 	}
 }
 
-// Adopting a pod records it whatever its rules say, so a real cluster can be wrong.
-func TestVerifyCatchesABrokenCluster(t *testing.T) {
+func startToyCluster(t *testing.T, pods int) *cluster {
+	t.Helper()
 	testrun.SkipIfShort(t)
 	ctx := t.Context()
 	b := &bench{dir: t.TempDir(), log: log.New(io.Discard, "", 0)}
 	if err := b.build(ctx, "cmd/schedd"); err != nil {
 		t.Fatal(err)
 	}
-	c, err := b.startCluster(ctx, makeNodes(appSize), 4*appSize)
+	c, err := b.startCluster(ctx, makeNodes(appSize), pods)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.close()
+	t.Cleanup(c.close)
+	return c
+}
+
+// Adopting a pod records it whatever its rules say, so a real cluster can be wrong.
+func TestVerifyCatchesABrokenCluster(t *testing.T) {
+	ctx, c := t.Context(), startToyCluster(t, 4*appSize)
 	expect := func(t *testing.T, want string) {
 		t.Helper()
 		if err := c.verify(ctx, 0); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
@@ -61,6 +76,10 @@ func TestVerifyCatchesABrokenCluster(t *testing.T) {
 		{"the spread has 7 pods in zone-0 and 5", appSpec(2), 2},
 		{`capacity of "64" cpu`, &v1.PodSpec{Requests: map[string]string{"cpu": "64"}}, 1},
 		{`capacity of "110" pods`, &v1.PodSpec{}, 110},
+		{"conflicts with 1 pods in node-00000", &v1.PodSpec{Labels: map[string]string{"app": "lone"}, Conflicts: []*v1.Conflict{{Pods: "app=lone,!trusted"}}}, 2},
+		{"3 pods, over the limit of 2", &v1.PodSpec{Labels: map[string]string{"app": "few"}, Limits: []*v1.Limit{{Pods: "app=few", Max: new(int32(2))}}}, 3},
+		{"does not match zone=zone-1", &v1.PodSpec{Nodes: "zone=zone-1"}, 1},
+		{"does not know", &v1.PodSpec{Nodes: "zone!=zone-1"}, 1},
 		{"does not know", &v1.PodSpec{Conflicts: []*v1.Conflict{{Pods: "app in (a,b)"}}}, 1},
 	} {
 		t.Run(tc.want, func(t *testing.T) {
@@ -84,6 +103,36 @@ func TestVerifyCatchesABrokenCluster(t *testing.T) {
 	expect(t, "200 of 201 acknowledged pods")
 	c.ledger["app-0-0"] = placement{pod: "app-0-0", node: "elsewhere"}
 	expect(t, `acknowledged on node "elsewhere"`)
+}
+
+func TestABystanderNoticesALostLease(t *testing.T) {
+	ctx, c := t.Context(), startToyCluster(t, 0)
+	felt, err := c.beside(ctx, func(ctx context.Context) error {
+		_, err := c.Release(ctx, &v1.ReleaseRequest{Pods: []*v1.PodRef{{Namespace: bystanderNamespace, Name: "leased"}}})
+		return err
+	})
+	if err != nil || felt.leaseHeld || felt.slowest == 0 {
+		t.Errorf("got %v, %v; want a timed call and a lost lease", felt, err)
+	}
+}
+
+func TestMatchChoosesShapes(t *testing.T) {
+	for args, want := range map[string]string{
+		"-match build-queue":                   "[stalls build-queue-short stalls build-queue-long]",
+		"-match preemptors|audit":              "[stalls preemptors growth]",
+		"-match preemptors|audit -rows growth": "[growth]",
+		"-match audit -rows stalls":            "matches none",
+		"-match (":                             "missing closing )",
+	} {
+		o, err := parseOptions(strings.Fields(args))
+		got := fmt.Sprint(o.parts)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", args, got, want)
+		}
+	}
 }
 
 func TestMissingPeersAreExplained(t *testing.T) {

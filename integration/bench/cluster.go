@@ -71,11 +71,19 @@ func (c *cluster) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if c.Client, err = client.New(addresses, client.WithConnectTimeout(patience)); err != nil {
+	if c.Client, err = newClient(c.members); err != nil {
 		return err
 	}
 	_, _, err = c.roles(ctx)
 	return err
+}
+
+func newClient(members []*member) (*client.Client, error) {
+	var addresses []string
+	for _, m := range members {
+		addresses = append(addresses, m.address)
+	}
+	return client.New(addresses, client.WithConnectTimeout(patience))
 }
 
 func (c *cluster) close() {
@@ -100,6 +108,22 @@ func (c *cluster) roles(ctx context.Context) (leader, follower *member, err erro
 		return nil
 	})
 	return leader, follower, err
+}
+
+func (c *cluster) revision(ctx context.Context) (uint64, error) {
+	list, err := c.ListNamespaces(ctx, &v1.ListNamespacesRequest{})
+	return list.GetRevision(), err
+}
+
+// awaitMembers returns once each has applied all that is acknowledged now.
+func (c *cluster) awaitMembers(ctx context.Context) error {
+	revision, err := c.revision(ctx)
+	for _, m := range c.members {
+		if err == nil {
+			err = m.awaitRevision(ctx, revision)
+		}
+	}
+	return err
 }
 
 // connect makes a plain connection to one member, with the Go client's windows.
@@ -135,6 +159,37 @@ func (c *cluster) place(ctx context.Context, pods []*v1.Pod) ([]placement, error
 		}
 	}
 	return answers, err
+}
+
+// queue is submit for pods that must wait.
+func (c *cluster) queue(ctx context.Context, pods []*v1.Pod) error {
+	answers, err := c.submit(ctx, pods)
+	for _, a := range answers {
+		if a.node != "" {
+			return fmt.Errorf("pod %s should wait, and is on %s", a.pod, a.node)
+		}
+	}
+	return err
+}
+
+// placeEach places n pods, in batches.
+func (c *cluster) placeEach(ctx context.Context, n int, pod func(i int) *v1.Pod) error {
+	return inBatches(ctx, n, func(ctx context.Context, from, to int) error {
+		_, err := c.place(ctx, makePods(from, to, pod))
+		return err
+	})
+}
+
+// queueEach is placeEach for pods that must wait.
+func (c *cluster) queueEach(ctx context.Context, n int, pod func(i int) *v1.Pod) error {
+	return inBatches(ctx, n, func(ctx context.Context, from, to int) error { return c.queue(ctx, makePods(from, to, pod)) })
+}
+
+func makePods(from, to int, pod func(i int) *v1.Pod) (pods []*v1.Pod) {
+	for i := from; i < to; i++ {
+		pods = append(pods, pod(i))
+	}
+	return pods
 }
 
 func (c *cluster) release(ctx context.Context, pods []placement) error {

@@ -45,7 +45,7 @@ func (b *bench) large(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	last, err := c.ListNamespaces(ctx, &v1.ListNamespacesRequest{})
+	last, err := c.revision(ctx)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (b *bench) large(ctx context.Context) error {
 	runtime.GC()
 	var decodings, restarts []float64
 	for range b.rounds {
-		decoding, restarting, err := timeRestart(ctx, follower, last.Revision)
+		decoding, restarting, err := timeRestart(ctx, follower, last)
 		if err != nil {
 			return err
 		}
@@ -126,7 +126,12 @@ func restart(ctx context.Context, m *member, revision uint64) error {
 	if err := m.start(); err != nil {
 		return err
 	}
-	return await(ctx, "the restarted member", []*member{m}, func() error {
+	return m.awaitRevision(ctx, revision)
+}
+
+// awaitRevision returns once the member's own state has the revision.
+func (m *member) awaitRevision(ctx context.Context, revision uint64) error {
+	return await(ctx, "member "+m.name, []*member{m}, func() error {
 		conn, err := connect(m) // anew each time, or gRPC would back off
 		if err != nil {
 			return err

@@ -19,6 +19,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -31,28 +32,40 @@ const module = "github.com/schedd-project/schedd"
 // A part measures some rows of the table, on clusters of its own.
 type part struct {
 	name string
+	// shapes name what -match can choose of it.
+	shapes []string
 	// peers are the programs that it needs.
 	peers []string
 	run   func(*bench, context.Context) error
 }
 
-var parts = []part{
-	{"kube", []string{"etcd", "kube-apiserver", "kube-scheduler"}, (*bench).kube},
-	{"etcd", []string{"etcd"}, (*bench).etcd},
-	{"decisions", nil, (*bench).decisions},
-	{"large", nil, (*bench).large},
-	{"pending", nil, (*bench).pending},
-	{"watchers", nil, (*bench).watchers},
-	{"simulate", nil, (*bench).simulate},
-	{"heartbeats", nil, (*bench).heartbeats},
-	{"apply", nil, (*bench).apply},
-	{"get", nil, (*bench).get},
-	{"shapes", nil, (*bench).shapes},
-	{"soak", nil, (*bench).soak},
+// String tells apart the parts that share a name.
+func (p part) String() string {
+	if len(p.shapes) == 1 {
+		return p.name + " " + p.shapes[0]
+	}
+	return p.name
 }
+
+var parts = slices.Concat([]part{
+	{name: "kube", peers: []string{"etcd", "kube-apiserver", "kube-scheduler"}, run: (*bench).kube},
+	{name: "etcd", peers: []string{"etcd"}, run: (*bench).etcd},
+	{name: "decisions", run: (*bench).decisions},
+	{name: "large", run: (*bench).large},
+	{name: "pending", run: (*bench).pending},
+	{name: "watchers", run: (*bench).watchers},
+	{name: "simulate", run: (*bench).simulate},
+	{name: "heartbeats", run: (*bench).heartbeats},
+	{name: "apply", run: (*bench).apply},
+	{name: "get", run: (*bench).get},
+	{name: "shapes", run: (*bench).shapes},
+	{name: "soak", run: (*bench).soak},
+}, stallParts(), []part{growthPart()})
 
 type options struct {
 	parts []part
+	// match chooses among the shapes of parts.
+	match *regexp.Regexp
 	// peerDir holds the peers' programs. It is empty if schedd runs alone.
 	peerDir            string
 	scale              float64
@@ -89,12 +102,14 @@ func main() {
 }
 
 func parseOptions(args []string) (o options, err error) {
-	var names []string
+	var names, shapes []string
 	for _, p := range parts {
-		names = append(names, p.name)
+		names, shapes = append(names, p.name), append(shapes, p.shapes...)
 	}
+	names = slices.Compact(names)
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	rows := flags.String("rows", strings.Join(names, ","), "which `rows` to measure")
+	match := flags.String("match", "", "measure only those of the stalls and growth rows whose names match this `regexp`: "+strings.Join(shapes, ", "))
 	flags.StringVar(&o.peerDir, "peers", "", "`directory` that holds etcd, kube-apiserver and kube-scheduler")
 	alone := flags.Bool("alone", false, "measure schedd without its peers")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the numbers of nodes and pods on real processes")
@@ -120,6 +135,15 @@ func parseOptions(args []string) (o options, err error) {
 		}
 	}
 	o.parts = slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !slices.Contains(chosen, p.name) })
+	if o.match, err = regexp.Compile(*match); err != nil {
+		return o, fmt.Errorf("-match: %w", err)
+	}
+	if *match != "" {
+		o.parts = slices.DeleteFunc(o.parts, func(p part) bool { return !slices.ContainsFunc(p.shapes, o.match.MatchString) })
+	}
+	if len(o.parts) == 0 {
+		return o, fmt.Errorf("-match: %q matches none of the chosen rows; stalls and growth have %s", *match, strings.Join(shapes, ", "))
+	}
 	if *alone {
 		return o, nil
 	}
@@ -161,17 +185,17 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	var failures []error
 	for _, p := range o.parts {
 		start, rows := time.Now(), len(b.rows)
-		b.log.Printf("%s: started", p.name)
+		b.log.Printf("%s: started", p)
 		if err := p.run(b, ctx); err != nil {
 			// What it measured may rest on a wrong placement.
-			b.rows = append(b.rows[:rows], row{measure: p.name, verdict: "**failed**"})
-			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
-			b.log.Printf("%s: %v", p.name, err)
+			b.rows = append(b.rows[:rows], row{measure: p.String(), verdict: "**failed**"})
+			failures = append(failures, fmt.Errorf("%s: %w", p, err))
+			b.log.Printf("%s: %v", p, err)
 		}
 		for _, r := range b.rows[rows:] {
 			b.log.Print(r)
 		}
-		b.log.Printf("%s: took %v", p.name, time.Since(start).Round(time.Second))
+		b.log.Printf("%s: took %v", p, time.Since(start).Round(time.Second))
 		if ctx.Err() != nil {
 			break
 		}
@@ -180,7 +204,6 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	return errors.Join(failures...)
 }
 
-// program returns the path of one that run has built.
 // build puts programs in b.dir. Unlike "go build", "go run" keeps what it links in the
 // build cache, and with -exec it hands that to cp.
 func (b *bench) build(ctx context.Context, packages ...string) error {
@@ -192,7 +215,11 @@ func (b *bench) build(ctx context.Context, packages ...string) error {
 	return nil
 }
 
+// program returns the path of one that run has built.
 func (b *bench) program(name string) string { return filepath.Join(b.dir, name) }
 
 // scaled applies -scale, and keeps at least one app's worth.
 func (b *bench) scaled(n int) int { return max(1, int(float64(n)*b.scale)/appSize) * appSize }
+
+// allRounds is the length of a measurement that is not split into rounds.
+func (b *bench) allRounds() time.Duration { return time.Duration(b.rounds) * b.roundTime }

@@ -22,16 +22,7 @@ func (b *bench) pending(ctx context.Context) error {
 		twins = append(twins, c)
 	}
 	waiting := b.scaled(100_000)
-	err := inBatches(ctx, waiting, func(ctx context.Context, from, to int) error {
-		answers, err := twins[0].submit(ctx, waitingPods(from, to))
-		for _, a := range answers {
-			if a.node != "" {
-				return fmt.Errorf("pod %s should wait, and is on %s", a.pod, a.node)
-			}
-		}
-		return err
-	})
-	if err != nil {
+	if err := twins[0].queueEach(ctx, waiting, waitingPod); err != nil {
 		return err
 	}
 	for _, load := range []struct{ callers, pods int }{{singleCallers, 1}, {batchCallers, batchSize}} {
@@ -48,23 +39,19 @@ func (b *bench) pending(ctx context.Context) error {
 	return errors.Join(twins[0].verify(ctx, 0), twins[1].verify(ctx, 0))
 }
 
-// waitingPods are in apps that wait, in turn, for an empty node, for a resource
+// waitingPod is of apps that wait, in turn, for an empty node, for a resource
 // that no node has, and for a pool that does not exist. Every release could help
 // the first sort.
-func waitingPods(from, to int) []*v1.Pod {
-	var pods []*v1.Pod
-	for i := from; i < to; i++ {
-		app := i / appSize
-		spec := appSpec(1<<30 + app)
-		switch app % 3 {
-		case 0:
-			spec.Requests["cpu"] = "64"
-		case 1:
-			spec.Requests["gpu"] = "1"
-		case 2:
-			spec.Nodes = "pool=spare"
-		}
-		pods = append(pods, &v1.Pod{Name: fmt.Sprint("waiting-", i), Spec: spec})
+func waitingPod(i int) *v1.Pod {
+	app := i / appSize
+	spec := appSpec(1<<30 + app)
+	switch app % 3 {
+	case 0:
+		spec.Requests["cpu"] = "64"
+	case 1:
+		spec.Requests["gpu"] = "1"
+	case 2:
+		spec.Nodes = "pool=spare"
 	}
-	return pods
+	return &v1.Pod{Name: fmt.Sprint("waiting-", i), Spec: spec}
 }

@@ -28,6 +28,8 @@ type member struct {
 
 	cmd    *exec.Cmd
 	exited chan struct{}
+	// earlierCPU is the processor time of its processes before this one.
+	earlierCPU time.Duration
 }
 
 const clusterSize = 3
@@ -66,6 +68,9 @@ func (m *member) start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	if m.cmd != nil {
+		m.earlierCPU += m.cmd.ProcessState.UserTime() + m.cmd.ProcessState.SystemTime()
+	}
 	m.cmd, m.exited = cmd, exited
 	go func() {
 		_ = cmd.Wait() // await reports an exit, with the log
@@ -83,7 +88,15 @@ func (m *member) kill() {
 
 // await polls check until it passes, and gives up if one of the members exits.
 func await(ctx context.Context, what string, members []*member, check func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+	return awaitPaced(ctx, what, members, 0, check)
+}
+
+// awaitPaced is await for a check that costs the members much. It lengthens each pause by
+// a share of the time so far, so that a long wait makes few checks.
+func awaitPaced(ctx context.Context, what string, members []*member, share float64, check func() error) error {
+	start := time.Now()
+	pause := func() { time.Sleep(10*time.Millisecond + time.Duration(share*float64(time.Since(start)))) }
+	for deadline := start.Add(patience); ; pause() {
 		err := check()
 		if err == nil {
 			return nil
@@ -102,7 +115,7 @@ func await(ctx context.Context, what string, members []*member, check func() err
 	}
 }
 
-// cpuSeconds returns the processor time that the member has used.
+// cpuSeconds returns the processor time that the member has used, over all its restarts.
 func (m *member) cpuSeconds() (float64, error) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", m.cmd.Process.Pid))
 	if err != nil {
@@ -112,7 +125,7 @@ func (m *member) cpuSeconds() (float64, error) {
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	var user, system float64
 	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) / 100, err
+	return m.earlierCPU.Seconds() + (user+system)/100, err
 }
 
 // residentBytes includes the pages of mapped files.

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -81,29 +80,4 @@ func during(ctx context.Context, while time.Duration, background, foreground ste
 		}
 	})
 	return group.Wait()
-}
-
-// addGroups adds apps as groups, and waits until they are placed.
-func (c *cluster) addGroups(ctx context.Context, n int) error {
-	err := inBatches(ctx, n, func(ctx context.Context, from, to int) error {
-		request := &v1.ApplyRequest{}
-		for range to - from {
-			spec := c.apps.next(appSize)[0].Spec
-			request.Groups = append(request.Groups, &v1.Group{Name: spec.Labels["app"], Spec: spec, Replicas: new(int32(appSize))})
-		}
-		_, err := c.Apply(ctx, request)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return await(ctx, "the groups", c.members, func() error {
-		list, err := c.AllGroups(ctx, &v1.ListGroupsRequest{})
-		for _, g := range list.GetGroups() {
-			if g.Status.Placed != appSize {
-				return errors.New("some pods are not placed")
-			}
-		}
-		return err
-	})
 }

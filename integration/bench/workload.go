@@ -22,11 +22,13 @@ const (
 	rackSize      = 40
 )
 
+func nodeName(i int) string { return fmt.Sprintf("node-%05d", i) }
+
 func makeNodes(n int) []*v1.Node {
 	nodes := make([]*v1.Node, n)
 	for i := range nodes {
 		nodes[i] = &v1.Node{
-			Name:     fmt.Sprintf("node-%05d", i),
+			Name:     nodeName(i),
 			Labels:   map[string]string{"zone": fmt.Sprint("zone-", i%zones), "rack": fmt.Sprintf("rack-%d-%02d", i%zones, i/zones/rackSize)},
 			Capacity: map[string]string{"cpu": "64", "memory": "256Gi", "pods": "110"},
 		}

@@ -1,0 +1,130 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// A cost is what one run of an operation takes.
+type cost struct {
+	// cpu is the processor seconds of all the members, beyond what they use without it.
+	cpu float64
+	// seconds is the time that its caller waits.
+	seconds float64
+	// felt is nil if there was no bystander.
+	felt *disturbance
+}
+
+func (c cost) asFelt() string {
+	if c.felt == nil {
+		return "it takes " + duration(c.seconds)
+	}
+	return fmt.Sprintf("it takes %s; a bystander's slowest call %v", duration(c.seconds), c.felt)
+}
+
+// A series runs an operation once or more, and returns how often. The kernel counts
+// processor time in steps of 10 ms, so one run of a short operation says little.
+type series func(context.Context) (runs int, err error)
+
+// repeated is the series that takes a step for the time of all rounds, at least once.
+func (b *bench) repeated(do step) series {
+	return func(ctx context.Context) (int, error) {
+		seconds, err := latencies(ctx, b.allRounds(), do)
+		return len(seconds), err
+	}
+}
+
+// costBeside measures a series beside a bystander, whose own cost it leaves out.
+func (c *cluster) costBeside(ctx context.Context, run series) (spent cost, err error) {
+	if err := c.awaitQuiet(ctx, 0); err != nil {
+		return spent, err
+	}
+	var idle float64
+	_, err = c.beside(ctx, func(context.Context) (err error) {
+		idle, err = c.coresUsed(c.bench.roundTime)
+		return err
+	})
+	if err != nil {
+		return spent, err
+	}
+	felt, err := c.beside(ctx, func(ctx context.Context) (err error) {
+		spent, err = c.costAbove(ctx, idle, run)
+		return err
+	})
+	spent.felt = &felt
+	return spent, err
+}
+
+// costAlone measures a series with no other caller.
+func (c *cluster) costAlone(ctx context.Context, run series) (cost, error) {
+	if err := c.awaitQuiet(ctx, 0); err != nil {
+		return cost{}, err
+	}
+	idle, err := c.coresUsed(c.bench.roundTime)
+	if err != nil {
+		return cost{}, err
+	}
+	return c.costAbove(ctx, idle, run)
+}
+
+// costAbove counts until the members are back to using idle cores, so that it includes
+// the followers' share, writing behind and collecting the garbage.
+func (c *cluster) costAbove(ctx context.Context, idle float64, run series) (cost, error) {
+	before, err := c.cpuSeconds()
+	if err != nil {
+		return cost{}, err
+	}
+	start := time.Now()
+	runs, err := run(ctx)
+	if err != nil {
+		return cost{}, err
+	}
+	waited := time.Since(start)
+	if err := c.awaitQuiet(ctx, idle); err != nil {
+		return cost{}, err
+	}
+	after, err := c.cpuSeconds()
+	cpu := max(0, after-before-idle*time.Since(start).Seconds())
+	return cost{cpu: cpu / float64(runs), seconds: waited.Seconds() / float64(runs)}, err
+}
+
+// awaitQuiet returns once the members have caught up, and use little more than idle cores.
+func (c *cluster) awaitQuiet(ctx context.Context, idle float64) error {
+	const margin = 0.1
+	if err := c.awaitMembers(ctx); err != nil {
+		return err
+	}
+	return await(ctx, "the members to go quiet", c.members, func() error {
+		cores, err := c.coresUsed(c.bench.roundTime / 2)
+		if err == nil && cores > idle+margin {
+			err = fmt.Errorf("they use %.2f cores", cores)
+		}
+		return err
+	})
+}
+
+// coresUsed watches the members for a while.
+func (c *cluster) coresUsed(while time.Duration) (float64, error) {
+	start := time.Now()
+	before, err := c.cpuSeconds()
+	if err != nil {
+		return 0, err
+	}
+	time.Sleep(while)
+	after, err := c.cpuSeconds()
+	return (after - before) / time.Since(start).Seconds(), err
+}
+
+func (c *cluster) cpuSeconds() (total float64, err error) {
+	for _, m := range c.members {
+		seconds, err := m.cpuSeconds()
+		if err != nil {
+			return 0, err
+		}
+		total += seconds
+	}
+	return total, nil
+}
