@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -38,6 +39,76 @@ func avoid(spec *v1.PodSpec, format string, args ...any) {
 func packed(r *rig) {
 	r.commit(&v1.ApplyRequest{Profiles: []*v1.Profile{{Name: "default", Strategy: v1.Profile_PACK}}})
 	r.fill(shapePods, appSize, func(int) *v1.PodSpec { return cpuSpec(3) })
+}
+
+// preempting is the shape of a cluster with 20 pods for each node, and of pods that fit
+// nowhere and may evict.
+func preempting(old, preemptor func(n int) *v1.PodSpec) shape {
+	return func(r *rig) func(int) proto.Message {
+		r.fill(shapePods, appSize, old)
+		return func(n int) proto.Message { return placeOne(n, mayPreempt(preemptor(n))) }
+	}
+}
+
+func mayPreempt(spec *v1.PodSpec) *v1.PodSpec {
+	spec.Priority, spec.Preempt = 10, true
+	return spec
+}
+
+func ofCPUs(cpu int) func(int) *v1.PodSpec { return func(int) *v1.PodSpec { return cpuSpec(cpu) } }
+
+// twentieth is an app of which 20 pods leave a node no CPU.
+func twentieth(app int) *v1.PodSpec {
+	spec := appSpec("basic", app)
+	spec.Requests["cpu"] = "3200m"
+	return spec
+}
+
+// build is an app of a job that may have 20 pods in a domain for each node of it.
+func build(nodes int32, per ...string) func(app int) *v1.PodSpec {
+	return func(app int) *v1.PodSpec {
+		spec := appSpec("basic", app)
+		spec.Labels["job"], spec.Limits = "build", []*v1.Limit{{Pods: "job=build", Max: proto.Int32(20 * nodes), Per: per}}
+		spec.Priority = int32(app % 3)
+		return spec
+	}
+}
+
+// mixedSizes fills the nodes with 20 sizes and 4 priorities, until some pods wait.
+func mixedSizes(r *rig) func(int) proto.Message {
+	dice := rand.New(rand.NewPCG(1, 2))
+	r.fill(shapePods, 10, func(app int) *v1.PodSpec {
+		spec := appSpec("basic", app)
+		spec.Requests = map[string]string{
+			"cpu":    []string{"500m", "1", "2", "4", "8"}[dice.IntN(5)],
+			"memory": []string{"2Gi", "6Gi", "12Gi", "32Gi"}[dice.IntN(4)],
+		}
+		spec.Priority = dice.Int32N(4)
+		return spec
+	})
+	return func(n int) proto.Message {
+		return placeOne(n, mayPreempt(&v1.PodSpec{Requests: map[string]string{
+			"cpu": fmt.Sprint(8000+dice.IntN(12_000), "m"), "memory": fmt.Sprint(32_000+dice.IntN(48_000), "Mi"),
+		}}))
+	}
+}
+
+// withinNamespace fills the nodes from some namespaces, which take turns to preempt.
+func withinNamespace(namespaces int) shape {
+	return func(r *rig) func(int) proto.Message {
+		in := func(n int, pods []*v1.Pod) proto.Message {
+			for _, p := range pods {
+				p.Namespace = fmt.Sprint("team-", n%namespaces)
+			}
+			return &v1.PlaceRequest{Pods: pods}
+		}
+		for app := range shapePods / appSize {
+			r.commit(in(app, replicas(fmt.Sprint("old", app), appSize, twentieth(app))))
+		}
+		spec := mayPreempt(cpuSpec(3))
+		spec.PreemptWithinNamespace = true
+		return func(n int) proto.Message { return in(n, replicas(fmt.Sprint("new", n), 1, spec)) }
+	}
 }
 
 var shapes = []struct {
@@ -90,12 +161,19 @@ var shapes = []struct {
 			return &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: fmt.Sprintf("old%d-%05d", n%2000, n/2000)}}}
 		}
 	}},
-	{"preempt-on-a-full-cluster", func(r *rig) func(int) proto.Message {
-		r.fill(shapePods, appSize, func(int) *v1.PodSpec { return cpuSpec(3) })
+	{"preempt-on-a-full-cluster", preempting(ofCPUs(3), ofCPUs(8))},
+	{"preempt-and-victims-wait", preempting(twentieth, ofCPUs(8))},
+	{"preempt-mixed-sizes", mixedSizes},
+	{"preempt-within-1-of-4-namespaces", withinNamespace(4)},
+	{"preempt-within-1-of-99-namespaces", withinNamespace(99)},
+	{"preempt-under-a-node-limit", preempting(build(1), build(1))},
+	{"preempt-under-a-zone-limit", preempting(build(benchNodes/10, "zone"), build(benchNodes/10, "zone"))},
+	{"preempt-finds-no-victim", preempting(twentieth, func(n int) *v1.PodSpec { return cpuSpec(65 + n) })},
+	{"preempt-on-closed-nodes", preempting(twentieth, func(n int) *v1.PodSpec {
 		spec := cpuSpec(8)
-		spec.Priority, spec.Preempt = 1, true
-		return func(n int) proto.Message { return placeOne(n, spec) }
-	}},
+		spec.Affinities = []*v1.Affinity{{Pods: fmt.Sprint("app=absent-", n)}}
+		return spec
+	})},
 	{"cold-counter-of-50-pods", func(r *rig) func(int) proto.Message {
 		r.fill(shapePods, appSize, specsOf("basic"))
 		return func(n int) proto.Message {
