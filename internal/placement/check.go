@@ -22,6 +22,7 @@ func (s *State) Check() error {
 	for _, counter := range s.indexer.rules.counters {
 		c.counter(counter)
 	}
+	c.censuses()
 	c.classes()
 	return errors.Join(c.faults...)
 }

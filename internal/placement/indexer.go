@@ -43,6 +43,8 @@ func (x *indexer) replacePod(before, after *Pod) {
 	if after != nil {
 		x.indexPod(after)
 	}
+	x.notePair(before)
+	x.notePair(after)
 	x.queue.pairChanged(cmp.Or(after, before))
 }
 
@@ -177,6 +179,7 @@ func (x *indexer) rebind(templates []*template, recount bool, change func()) {
 
 func (x *indexer) replaceGroup(before, after *Group) {
 	if before != nil && after != nil && before.Object.GetSticky() != after.Object.GetSticky() {
+		clear(x.nodes.censuses.byKey)
 		x.queue.wakeEach(x.queue.preempting)
 	}
 	x.catalog.replaceGroup(before, after)

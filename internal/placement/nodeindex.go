@@ -37,12 +37,14 @@ type NodeIndex struct {
 	filtered        map[string]*filteredNodes // by the filter's key
 	fitSets         map[string]*fitSet        // by the requests' key
 	resourceChanges changeLog
+	censuses        censusIndex
 }
 
 func newNodeIndex(work *Work) *NodeIndex {
 	return &NodeIndex{
 		work: work, hostsByName: map[string]*host{}, labels: postings.NewIndex(), declared: map[model.ResourceName]int{},
 		topologies: map[model.TopologyKey]*topology{}, filtered: map[string]*filteredNodes{}, fitSets: map[string]*fitSet{},
+		censuses: censusIndex{byKey: map[censusKey]*census{}},
 	}
 }
 
@@ -204,6 +206,7 @@ func (x *NodeIndex) removePod(p *Pod) {
 // resourcesChanged follows a change to a node's resources or pods.
 func (x *NodeIndex) resourcesChanged(h *host) {
 	x.loads.update(h)
+	x.censuses.note(h.slot)
 	x.overfull.Put(h.slot, h.Node != nil && h.usage.Overfull())
 	if len(x.fitSets) > 0 {
 		x.resourceChanges.note(h.slot, len(x.hosts.items))

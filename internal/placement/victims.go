@@ -2,12 +2,13 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 )
 
@@ -17,20 +18,12 @@ import (
 type VictimFinder struct {
 	scheduler *Scheduler
 	pod       *Pod
-	victims   selector.Selector // nil for any pod
-	// counted has the pods that each check counts, by domain.
-	counted map[countedKey]map[*domain][]*Pod
+	priority  int32
+	scope     victimScope
 	// byName says that some rule tells pods of one template apart.
 	byName bool
 
-	// These save looking up the group of each replica.
-	lastTemplate *template
-	lastIsSticky bool
-}
-
-type countedKey struct {
-	checkKey
-	carriers bool
+	shortages []shortage // scratch for shortagesOn
 }
 
 // An EvictionCost is what evicting some victims costs: their top priority, then their
@@ -42,223 +35,156 @@ type EvictionCost struct {
 
 // Compare orders costs, the lowest first.
 func (t EvictionCost) Compare(other EvictionCost) int {
-	return cmp.Or(cmp.Compare(t.Priority, other.Priority), cmp.Compare(t.Pods, other.Pods), cmp.Compare(t.Waiting, other.Waiting))
+	if t.Priority != other.Priority {
+		return cmp.Compare(t.Priority, other.Priority)
+	}
+	return cmp.Or(t.Pods-other.Pods, t.Waiting-other.Waiting)
 }
 
 // NewVictimFinder starts on a pod. While the finder is in use, pods may be removed from
 // the state and put back, but nothing else may change.
 func (s *Scheduler) NewVictimFinder(p *Pod) *VictimFinder {
-	f := &VictimFinder{scheduler: s, pod: p, victims: p.Spec.Victims(p.Namespace), counted: map[countedKey]map[*domain][]*Pod{}}
-	// The lists are made now, while every pod is there.
-	s.withDecision(allRules, p, nil, func(d *decision) {
-		for i := range d.checks {
-			if c := &d.checks[i]; c.guard != nil || c.hasCeiling() {
-				f.listCounted(c)
-			}
-		}
+	f := &VictimFinder{scheduler: s, pod: p, priority: p.Spec.Priority(), scope: s.pods.victimScopeOf(p)}
+	f.shortages = make([]shortage, 0, len(p.Spec.Requests))
+	s.withDecision(hardRules, p, nil, func(d *decision) {
+		f.byName = slices.ContainsFunc(d.checks, func(c check) bool {
+			return c.yieldsToEviction() && (c.exception.Key == selector.Name || namesPods(c.anyCounter().pods.selector))
+		})
 	})
 	return f
 }
 
-// listCounted notes, by domain, the pods that a check counts and those that carry its
-// guard.
-func (f *VictimFinder) listCounted(c *check) {
-	counter := c.anyCounter()
-	f.byName = f.byName || c.exception.Key == selector.Name || strings.Contains(strings.ReplaceAll(counter.key.Pods, selector.Namespace, ""), selector.Name)
-	add := func(carriers bool, p *Pod) {
-		key := countedKey{c.key(), carriers}
-		if f.counted[key] == nil {
-			f.counted[key] = map[*domain][]*Pod{}
-		}
-		domain := counter.topology.domainOf[p.host.slot]
-		f.counted[key][domain] = append(f.counted[key][domain], p)
-	}
-	visits := 0
-	if pods := counter.pods.selector; f.counted[countedKey{c.key(), false}] == nil && (c.guard == nil || c.guard.max > 0) {
-		if c.guard == nil {
-			pods = c.Pods
-		}
-		for p := range f.scheduler.pods.Select(pods, Placed) {
-			if visits++; p.host != nil && counter.looksAt(p.host.slot) {
-				add(false, p)
-			}
-		}
-	}
-	if c.guard != nil {
-		for t := range c.guard.templates {
-			for _, p := range t.placed {
-				if visits++; p.host != nil && f.scheduler.rules.ruleBehind(c, p) != nil {
-					add(true, p)
-				}
-			}
-		}
-	}
-	f.scheduler.work.addScan(visits)
+// A victimScope is the pods that a preemptor may evict if their priority is lower.
+type victimScope struct {
+	victimScopeKey
+	pods     *PodIndex
+	selector selector.Selector
+	anyPod   bool // the selector picks all
 }
 
-// An obstacle is pods of which some must go: enough to free an amount of a
-// resource, or just a number of them.
-type obstacle struct {
-	pods     []*Pod
+type victimScopeKey struct {
+	victims string
+	// takesSticky says that sticky pods are in it. They can wait for their node to have room
+	// again, but are made to only if a victims selector picks them.
+	takesSticky bool
+}
+
+func (x *PodIndex) victimScopeOf(p *Pod) victimScope {
+	s := victimScope{pods: x, selector: p.Spec.Victims(p.Namespace)}
+	if s.anyPod = s.selector == nil; s.anyPod {
+		s.selector = selector.Everything()
+	}
+	s.victimScopeKey = victimScopeKey{s.selector.String(), p.Spec.LimitsVictims() && !x.catalog.AtFirstLevel()}
+	return s
+}
+
+// has leaves out the pods that an eviction would part from their data.
+func (s *victimScope) has(p *Pod) bool {
+	return (s.anyPod || s.pods.Matches(s.selector, p)) && (p.Group != "" && s.takesSticky || !s.pods.hasData(p))
+}
+
+// victimCensus returns the census of all that the pod may evict for their room.
+func (f *VictimFinder) victimCensus() *census {
+	return f.scheduler.censusOf(f.scheduler.pods.filter(f.scope.selector), f.scope)
+}
+
+// A shortage is an amount of a resource that must be freed.
+type shortage struct {
+	resource model.ResourceName
 	amount   int64
-	resource *model.ResourceName
 }
 
-func (o *obstacle) weight(p *Pod) int64 {
-	if o.resource == nil {
-		return 1
-	}
-	for _, r := range p.Spec.Requests {
-		if r.Name == *o.resource {
+func (s shortage) freedBy(spec *model.Spec) int64 {
+	for _, r := range spec.Requests {
+		if r.Name == s.resource {
 			return int64(r.Amount)
 		}
 	}
 	return 0
 }
 
-// ruleObstacle returns the pods by which a check refuses a node, and how many must go.
-func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int) obstacle {
-	counter := c.anyCounter()
-	domain := counter.topology.domainOf[slot]
-	counted := f.counted[countedKey{c.key(), false}][domain]
-	if c.guard == nil {
-		return obstacle{pods: counted, amount: c.count(domain) + int64(c.self) - d.ceiling(c)}
-	}
-	carriers := slices.DeleteFunc(slices.Clone(f.counted[countedKey{c.key(), true}][domain]), func(p *Pod) bool { return p.host == nil })
-	if c.guard.max == 0 {
-		return obstacle{pods: carriers, amount: int64(len(carriers))}
-	}
-	// Either the domain gets room under the limit, or all who carry it go.
-	either := slices.Concat(carriers, counted)
-	slices.SortFunc(either, ComparePods)
-	return obstacle{pods: slices.Compact(either), amount: min(int64(len(carriers)), int64(counter.counts[domain]+1-c.guard.max))}
-}
-
-func (f *VictimFinder) shortages(h *host) (obstacles []obstacle) {
-	for i, r := range f.pod.Spec.Requests {
-		if free := h.usage.Free(r.Name); free < r.Amount {
+// shortagesOn returns what a node lacks for the pod. It is valid until the next call.
+func (f *VictimFinder) shortagesOn(slot int) []shortage {
+	usage, shortages := f.scheduler.nodes.hosts.items[slot].usage, f.shortages[:0]
+	for _, r := range f.pod.Spec.Requests {
+		if free := usage.Free(r.Name); free < r.Amount {
 			// An overfilled node's free amount is negative, and the difference may not fit.
 			short := uint64(r.Amount) - uint64(free)
-			obstacles = append(obstacles, obstacle{h.pods, int64(min(short, math.MaxInt64)), &f.pod.Spec.Requests[i].Name})
+			shortages = append(shortages, shortage{r.Name, int64(min(short, math.MaxInt64))})
 		}
 	}
-	return obstacles
+	return shortages
 }
 
-func (f *VictimFinder) mayEvict(p *Pod) bool {
-	return p.host != nil && p.Spec.Priority() < f.pod.Spec.Priority() && (f.victims == nil || f.scheduler.pods.Matches(f.victims, p)) && !f.protects(p)
+// yieldsToEviction reports whether evicting pods can make the check pass.
+func (c *check) yieldsToEviction() bool { return c.guard != nil || c.hasCeiling() }
+
+// A remedy is a way to make a check pass in a domain: of some pods there, all but a number go.
+type remedy struct {
+	pods    podFilter
+	mayStay int64
 }
 
-// protects reports whether evicting a pod would part it from its data. A sticky pod can
-// wait for its node to have room again, but is made to only if the victims selector picks
-// it.
-func (f *VictimFinder) protects(p *Pod) bool {
-	switch {
-	case p.Group == "":
-		return len(f.scheduler.pods.replacers) > 0 && f.scheduler.pods.hasData(p)
-	case f.pod.Spec.LimitsVictims() && !f.scheduler.catalog.AtFirstLevel():
-		return false
-	case p.template != f.lastTemplate:
-		f.lastTemplate, f.lastIsSticky = p.template, f.scheduler.pods.hasData(p)
+// remedies returns the ways to make a check pass, of which any one will do. Nothing else in
+// the search for victims knows which pods a rule or guard counts.
+func (d *decision) remedies(c *check) []remedy {
+	if c.guard == nil {
+		return []remedy{{d.pods.filter(c.Pods), d.ceiling(c) - int64(c.self)}}
 	}
-	return f.lastIsSticky
-}
-
-// impossible is the cost of an obstacle that no evictions remove.
-var impossible = EvictionCost{Priority: math.MaxInt32}
-
-// leastCost returns a lower bound on the cost of removing an obstacle.
-func (f *VictimFinder) leastCost(o obstacle) EvictionCost {
-	left, heaviest := o.amount, int64(1)
-	for below := int64(math.MinInt64); ; {
-		// Each round takes the pods of the next priority up.
-		level, freed, most := int64(impossible.Priority), int64(0), int64(0)
-		for _, p := range o.pods {
-			priority := int64(p.Spec.Priority())
-			if priority <= below || priority > level || !f.mayEvict(p) {
-				continue
-			}
-			if priority < level {
-				level, freed, most = priority, 0, 0
-			}
-			weight := o.weight(p)
-			freed, most = freed+weight, max(most, weight)
-		}
-		if level == int64(impossible.Priority) {
-			return impossible
-		}
-		if left, heaviest, below = left-freed, max(heaviest, most), level; left <= 0 {
-			return EvictionCost{Priority: int32(level), Pods: int((o.amount-1)/heaviest + 1)}
-		}
+	carriers := remedy{pods: d.rules.carriersBehind(*c)}
+	if c.guard.max == 0 {
+		return []remedy{carriers}
 	}
+	// Either all who carry the limit go, or the domain gets room under it.
+	return []remedy{carriers, {d.pods.filter(c.guard.counter.pods.selector), int64(c.guard.max) - 1}}
 }
 
-// CandidateNodes is nodes where evictions might make room, for at least some cost.
-type CandidateNodes struct {
-	AtLeast EvictionCost
-	nodes   bitset.Set
-}
-
-// Candidates returns the nodes that are worth a search, the cheapest first.
-func (f *VictimFinder) Candidates() (candidates []*CandidateNodes) {
-	s := f.scheduler
-	s.withDecision(allRules, f.pod, nil, func(d *decision) {
-		open := slices.Clone(s.nodes.all)
-		var movable []finding
-		for _, found := range d.findings(s.nodes.all) {
-			if c := found.checks[0]; c.guard != nil || c.hasCeiling() {
-				movable = append(movable, found)
-			} else {
-				open.AndNot(found.nodes)
-			}
-		}
-		type place struct {
-			*check
-			*domain
-		}
-		costs, byCost, visits := map[place]EvictionCost{}, map[EvictionCost]*CandidateNodes{}, 0
-		for slot := range open.All() {
-			cost := EvictionCost{Priority: math.MinInt32}
-			raise := func(t EvictionCost) { cost = slices.MaxFunc([]EvictionCost{cost, t}, EvictionCost.Compare) }
-			for _, found := range movable {
-				if at := (place{found.checks[0], found.checks[0].anyCounter().topology.domainOf[slot]}); found.nodes.Has(slot) {
-					if _, known := costs[at]; !known {
-						costs[at] = f.leastCost(f.ruleObstacle(d, at.check, slot))
-					}
-					raise(costs[at])
+// carriersBehind picks the pods that take part in a guard's check. The filter outlives the
+// decision, so it has its own copy of the check.
+func (x *ruleIndex) carriersBehind(c check) podFilter {
+	g, has := c.guard, func(p *Pod) bool { return x.ruleBehind(&c, p) != nil }
+	all := func(yield func(*Pod) bool) {
+		for t := range g.templates {
+			x.work.addVisits(len(t.placed))
+			for _, p := range t.placed {
+				if has(p) && !yield(p) {
+					return
 				}
 			}
-			for _, o := range f.shortages(s.nodes.hosts.items[slot]) {
-				raise(f.leastCost(o))
-				visits += len(o.pods)
-			}
-			if visits++; cost == impossible {
-				continue
-			}
-			if byCost[cost] == nil {
-				byCost[cost] = &CandidateNodes{AtLeast: cost}
-				candidates = append(candidates, byCost[cost])
-			}
-			byCost[cost].nodes.Put(slot, true)
 		}
-		s.work.addScan(visits)
-	})
-	slices.SortFunc(candidates, func(a, b *CandidateNodes) int { return a.AtLeast.Compare(b.AtLeast) })
-	return candidates
+	}
+	return podFilter{fmt.Sprintf("carriers of %#v, max %d, but %q=%v", g.counter.key, g.max, g.exceptKey, c.exception), has, all}
 }
 
-// TakeBest removes from some candidates the node that the pod would like best, and returns
-// it, or "" if none is left.
-func (f *VictimFinder) TakeBest(from *CandidateNodes) (node string) {
-	f.scheduler.withDecision(allRules, f.pod, nil, func(d *decision) {
-		d.best.CopyFrom(from.nodes)
-		d.keepBestRanked(d.best)
-		if slot, _ := f.scheduler.nodes.firstThatFits(d.order(), d.best, nil); slot != noSlot {
-			from.nodes.Put(slot, false)
-			node = f.scheduler.nodes.hosts.items[slot].Name()
+// An obstacle is pods of which enough must go to make up for a shortage.
+type obstacle struct {
+	pods []*Pod
+	shortage
+}
+
+// ruleObstacle returns those of the pods by which a check refuses a node that pass a test,
+// and how many must go.
+func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int, test func(*Pod) bool) obstacle {
+	remedies, nodes := d.remedies(c), d.nodes.inDomainOf(c.anyCounter(), slot)
+	fewest, visits := int64(math.MaxInt32), 0
+	// A zone has many nodes, and few of them may have any such pod.
+	var occupied bitset.Set
+	for _, r := range remedies {
+		census, pods := f.scheduler.censusOf(r.pods, f.scope), int64(0)
+		for slot := range nodes.All() {
+			if census.counts[slot] > 0 {
+				occupied.Put(slot, true)
+				pods, visits = pods+int64(census.counts[slot]), visits+len(d.nodes.hosts.items[slot].pods)
+			}
 		}
+		fewest = min(fewest, pods-r.mayStay)
+	}
+	d.work.addScan(visits)
+	pods := d.nodes.podsOnAny(occupied, func(p *Pod) bool {
+		return test(p) && slices.ContainsFunc(remedies, func(r remedy) bool { return r.pods.has(p) })
 	})
-	return node
+	// Every pod takes one of this resource, so it stands for a number of pods.
+	return obstacle{slices.Collect(pods), shortage{model.PodsResource, fewest * int64(quantity.One)}}
 }
 
 // Blockers is pods of which at least some number must go before a node admits the pod.
@@ -272,38 +198,61 @@ type Blockers struct {
 // and that pass a test. It returns false if evicting all those would not do.
 func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blockers []Blockers, possible bool) {
 	h, possible := f.scheduler.nodes.host(node), true
-	f.scheduler.withDecision(allRules, f.pod, nil, func(d *decision) {
-		obstacles, alone := f.shortages(h), h.asSet()
+	f.scheduler.withDecision(hardRules, f.pod, nil, func(d *decision) {
+		mayGo := func(p *Pod) bool { return p.Spec.Priority() < f.priority && allowed(p) && f.scope.has(p) }
+		var obstacles []obstacle
+		if shortages := f.shortagesOn(h.slot); len(shortages) > 0 {
+			pods := slices.DeleteFunc(slices.Clone(h.pods), func(p *Pod) bool { return !mayGo(p) })
+			for _, short := range shortages {
+				obstacles = append(obstacles, obstacle{pods, short})
+			}
+			d.work.addScan(len(shortages) * len(h.pods))
+		}
+		alone := make(bitset.Set, len(d.nodes.all))
+		alone.Put(h.slot, true)
 		for i := range d.checks {
 			switch c := &d.checks[i]; {
 			case !d.refuses(c, alone):
-			case c.guard != nil || c.hasCeiling():
-				obstacles = append(obstacles, f.ruleObstacle(d, c, h.slot))
+			case c.yieldsToEviction():
+				obstacles = append(obstacles, f.ruleObstacle(d, c, h.slot, mayGo))
 			default:
 				possible = false
 			}
 		}
-		visits := 0
 		for _, o := range obstacles {
-			b := f.blockersOf(o, allowed)
+			b := o.blockers()
 			blockers, possible = append(blockers, b), possible && b.AtLeast > 0
-			visits += len(o.pods)
 		}
-		f.scheduler.work.addScan(visits)
 	})
 	return blockers, possible
 }
 
-// blockersOf leaves AtLeast 0 if the pods are not enough.
-func (f *VictimFinder) blockersOf(o obstacle, allowed func(*Pod) bool) (b Blockers) {
-	b.Pods = slices.DeleteFunc(slices.Clone(o.pods), func(p *Pod) bool { return !f.mayEvict(p) || o.weight(p) == 0 || !allowed(p) })
-	slices.SortFunc(b.Pods, func(x, y *Pod) int {
-		return cmp.Or(cmp.Compare(o.weight(y), o.weight(x)), cmp.Compare(x.Spec.Priority(), y.Spec.Priority()), cmp.Compare(y.ID, x.ID))
+// blockers leaves AtLeast 0 if the pods are not enough.
+func (o obstacle) blockers() (b Blockers) {
+	// Sorting a zone's pods is far quicker with what it compares at hand.
+	type blocker struct {
+		pod      *Pod
+		frees    int64
+		priority int32
+		id       uint64
+	}
+	sorted := make([]blocker, 0, len(o.pods))
+	for _, p := range o.pods {
+		if frees := o.freedBy(p.Spec); frees > 0 {
+			sorted = append(sorted, blocker{p, frees, p.Spec.Priority(), p.ID})
+		}
+	}
+	slices.SortFunc(sorted, func(x, y blocker) int {
+		if x.frees == y.frees && x.priority == y.priority {
+			return cmp.Compare(y.id, x.id)
+		}
+		return cmp.Or(cmp.Compare(y.frees, x.frees), cmp.Compare(x.priority, y.priority))
 	})
-	for i, p := range b.Pods {
-		if o.amount -= o.weight(p); o.amount <= 0 {
+	b.Pods = make([]*Pod, len(sorted))
+	for i, next := range sorted {
+		b.Pods[i] = next.pod
+		if o.amount -= next.frees; o.amount <= 0 && b.AtLeast == 0 {
 			b.AtLeast = i + 1
-			break
 		}
 	}
 	return b

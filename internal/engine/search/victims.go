@@ -14,7 +14,8 @@ import (
 const maxVictimWork = meter.MaxQueueWork
 
 // tieSteps is what a search spends, once it has an answer, on looking for an equal one
-// whose victims can be placed again. In a full cluster there is none, and every node ties.
+// whose victims can be placed again. Sifting leaves few such ties, but cannot foresee
+// every reason why a victim would wait.
 const tieSteps = 2_000
 
 // A victimSearch looks for the cheapest victims whose going lets some node admit a pod. It is a
@@ -26,8 +27,9 @@ type victimSearch struct {
 	// tieLimit is for looking at answers as good as the best, and is set with that.
 	limit, tieLimit meter.StepLimit
 
-	// The branch being tried: who is gone, and who may not go.
+	// The branch being tried: the least that its node can cost, who is gone, and who may not go.
 	node        string
+	floor       placement.EvictionCost
 	topPriority int32
 	gone        []*placement.Pod
 	spared      map[*placement.Pod]bool
@@ -45,12 +47,12 @@ func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placem
 		s.finder = tx.State.Scheduler.NewVictimFinder(p)
 		candidates := s.finder.Candidates()
 		s.limit = meter.LimitSteps(tx.State.Work, meter.SearchSteps)
-		for _, nodes := range candidates {
-			for s.mayBeatBest(nodes.AtLeast) && !s.limit.Exceeded() {
+		for ; len(candidates) > 0 && s.worthTrying(candidates[0]); candidates = candidates[1:] {
+			candidates = s.finder.Sift(candidates)
+			for nodes := candidates[0]; s.worthTrying(nodes); s.tryNode() {
 				if s.node = s.finder.TakeBest(nodes); s.node == "" {
 					break
 				}
-				s.tryNode(nodes.AtLeast.Priority)
 			}
 		}
 		if s.bestNode != "" && s.limit.Exceeded() {
@@ -61,8 +63,17 @@ func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placem
 	return s.bestNode, s.bestVictims
 }
 
+// worthTrying moves on to some candidates, and reports whether to search one more of them.
+func (s *victimSearch) worthTrying(nodes *placement.CandidateNodes) bool {
+	s.floor = nodes.AtLeast
+	return !s.doneWithNode()
+}
+
+// doneWithNode reports whether nothing more is to be tried on the present node.
+func (s *victimSearch) doneWithNode() bool { return s.limit.Exceeded() || !s.mayBeatBest(s.floor) }
+
 // mayBeatBest reports whether a branch is worth trying, given a lower bound on its cost.
-// That bound says nothing of how many victims would wait, so a tie may turn out better.
+// Once the steps for ties are spent, it no longer counts that fewer victims might wait.
 func (s *victimSearch) mayBeatBest(atLeast placement.EvictionCost) bool {
 	if s.bestNode != "" && s.tieLimit.Exceeded() {
 		atLeast.Waiting = s.best.Waiting
@@ -75,7 +86,11 @@ func (s *victimSearch) blockers() ([]placement.Blockers, bool) {
 }
 
 // tryNode lets ever higher priorities go, until that clears the node.
-func (s *victimSearch) tryNode(lowest int32) {
+func (s *victimSearch) tryNode() {
+	// The floor's priority mostly does, and then the blockers of higher ones are never listed.
+	if s.tryUpTo(s.floor.Priority); s.best.Priority <= s.floor.Priority {
+		return
+	}
 	s.topPriority = s.best.Priority
 	all, possible := s.blockers()
 	if !possible {
@@ -84,15 +99,20 @@ func (s *victimSearch) tryNode(lowest int32) {
 	var priorities []int32
 	for _, blockers := range all {
 		for _, p := range blockers.Pods {
-			priorities = append(priorities, max(lowest, p.Spec.Priority()))
+			priorities = append(priorities, p.Spec.Priority())
 		}
 	}
 	slices.Sort(priorities)
-	for _, s.topPriority = range slices.Compact(priorities) {
-		if s.topPriority > s.best.Priority || s.limit.Exceeded() {
-			return
+	for _, priority := range slices.Compact(priorities) {
+		if priority > s.floor.Priority && priority <= s.best.Priority && !s.doneWithNode() {
+			s.tryUpTo(priority)
 		}
-		s.greedily()
+	}
+}
+
+func (s *victimSearch) tryUpTo(priority int32) {
+	s.topPriority = priority
+	if s.greedily(); !s.doneWithNode() {
 		s.branch()
 	}
 }
@@ -179,7 +199,7 @@ func (s *victimSearch) branch() {
 	}
 	pods := blockers.Pods[:len(blockers.Pods)-blockers.AtLeast+1]
 	for i, p := range pods {
-		if s.limit.Exceeded() {
+		if s.doneWithNode() {
 			break
 		}
 		if !slices.ContainsFunc(pods[:i], func(tried *placement.Pod) bool { return s.finder.Interchangeable(tried, p) }) {
