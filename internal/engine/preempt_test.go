@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -165,6 +166,75 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 	if ties < smallWorlds()/100 || several < smallWorlds()/100 || elsewhere < smallWorlds()/500 {
 		t.Error("the worlds are too dull to show much")
 	}
+}
+
+// packedSpec asks for two resources, and may have a rule that many pods share.
+func packedSpec(dice *rand.Rand, size int) *v1.PodSpec {
+	spec := &v1.PodSpec{
+		Labels:   map[string]string{"job": []string{"build", "web"}[dice.IntN(2)]},
+		Requests: map[string]string{"cpu": fmt.Sprint(size + dice.IntN(3)), "memory": fmt.Sprint(size + dice.IntN(3))},
+		Priority: dice.Int32N(3) / 2,
+	}
+	per := [][]string{nil, {"zone"}}[dice.IntN(2)]
+	switch dice.IntN(8) {
+	case 0, 1:
+		spec.Limits = []*v1.Limit{{Pods: "job=build", Per: per, Max: proto.Int32(1 + dice.Int32N(2))}}
+	case 2:
+		spec.Conflicts = []*v1.Conflict{{Pods: "different(job)", Per: per}}
+	case 3:
+		spec.Spreads = []*v1.Spread{{Pods: "job=build", Per: per}}
+	}
+	return spec
+}
+
+// Where little is free, most nodes are ruled out by bounds and never searched. Each
+// preemptor but the first meets the caches that the others left.
+func TestPreemptionInAPackedClusterAgreesWithBruteForce(t *testing.T) {
+	longTest(t)
+	var several, waiting int
+	for seed := range smallWorlds() / 4 {
+		c, dice, nodes := newCluster(t), rand.New(rand.NewPCG(uint64(seed), 0)), &v1.ApplyRequest{}
+		for i := range 3 {
+			nodes.Nodes = append(nodes.Nodes, &v1.Node{
+				Name: fmt.Sprint("n", i), Labels: map[string]string{"zone": fmt.Sprint(i % 2)},
+				Capacity: map[string]string{"cpu": fmt.Sprint(5 + dice.IntN(4)), "memory": fmt.Sprint(5 + dice.IntN(4))},
+			})
+		}
+		must[*v1.ApplyResponse](c, nodes)
+		for i := range 12 {
+			p := &v1.Pod{Namespace: "default", Name: fmt.Sprint("p", i), Spec: packedSpec(dice, 1+i/9*2)}
+			// The search tries only the youngest of a node's replicas, though an older one would
+			// be ahead of other victims in the queue. So no two pods are replicas.
+			if p.Spec.Labels["own"] = p.GetName(); i < 9 {
+				must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{p}})
+				continue
+			}
+			p.Spec.Priority, p.Spec.Preempt = 2, true
+			before := worldOf(c.leader)
+			node, victims := preemptionOf(c, p, before)
+			cost := costOf(victims)
+			cost.Waiting = waitingAfter(before, p, node, victims)
+			if lowest, possible, _ := lowestCost(before, p); possible != (node != "") || possible && cost != lowest {
+				t.Fatalf("seed %d: %v cost %v on %q, and the lowest cost is %v\nin %v", seed, p, cost, node, lowest, before)
+			}
+			several, waiting = several+min(1, cost.Pods/2), waiting+min(1, cost.Waiting)
+		}
+		if err := c.leader.Check(); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+	if several < smallWorlds()/20 || waiting < smallWorlds()/20 {
+		t.Errorf("the worlds are too dull to show much: %d had several victims, and in %d some waited", several, waiting)
+	}
+}
+
+// preemptionOf places a pod, and returns its node and those that went for it, as they were.
+func preemptionOf(c *cluster, p *v1.Pod, before *naive.World) (node string, victims []*v1.Pod) {
+	r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{p}})
+	for _, e := range r.GetEvictions() {
+		victims = append(victims, before.Pod(e.GetMove().GetNamespace(), e.GetMove().GetName()))
+	}
+	return r.GetPods()[0].GetStatus().GetNode(), victims
 }
 
 // With two resources and 60 different pods, the search cannot prove its answer.
