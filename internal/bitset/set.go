@@ -75,24 +75,6 @@ func (s Set) Include(other Sparse) {
 	}
 }
 
-// AddCommon adds the members that are in all three sets. The first must be no
-// longer than s.
-func (s Set) AddCommon(within Set, a, b Sparse) {
-	for len(a) > 0 && len(b) > 0 {
-		switch w := a[0].index; {
-		case w < b[0].index:
-			a = a[1:]
-		case w > b[0].index:
-			b = b[1:]
-		default:
-			if w < len(within) {
-				s[w] |= within[w] & a[0].bits & b[0].bits
-			}
-			a, b = a[1:], b[1:]
-		}
-	}
-}
-
 // Intersects reports whether s and other share a member.
 func (s Set) Intersects(other Sparse) bool {
 	for _, w := range other {

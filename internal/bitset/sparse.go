@@ -1,6 +1,10 @@
 package bitset
 
-import "slices"
+import (
+	"iter"
+	"math/bits"
+	"slices"
+)
 
 // A Sparse set stores only its non-zero words, in order. It costs one word for
 // a single member and little more than a Set when it is large.
@@ -13,7 +17,7 @@ type word struct {
 
 // Put adds i if member is true and removes it otherwise.
 func (s *Sparse) Put(i int, member bool) {
-	s.PutAll(Sparse{{i / WordBits, bit(i)}}, member)
+	s.PutAll(Only(i), member)
 }
 
 // Single reports whether s has exactly one member.
@@ -22,7 +26,7 @@ func (s Sparse) Single() bool { return len(s) == 1 && s[0].bits&(s[0].bits-1) ==
 // PutAll adds or removes all the members of other.
 func (s *Sparse) PutAll(other Sparse, member bool) {
 	for _, w := range other {
-		at, found := slices.BinarySearchFunc(*s, w.index, func(have word, index int) int { return have.index - index })
+		at, found := s.find(w.index)
 		switch {
 		case member && found:
 			(*s)[at].bits |= w.bits
@@ -34,4 +38,81 @@ func (s *Sparse) PutAll(other Sparse, member bool) {
 			}
 		}
 	}
+}
+
+// Only returns the set of just i.
+func Only(i int) Sparse { return Sparse{{i / WordBits, bit(i)}} }
+
+// First returns the least member, of which there must be one.
+func (s Sparse) First() int { return s[0].index*WordBits + bits.TrailingZeros64(s[0].bits) }
+
+// Has reports whether i is a member.
+func (s Sparse) Has(i int) bool {
+	at, found := s.find(i / WordBits)
+	return found && s[at].bits&bit(i) != 0
+}
+
+func (s Sparse) find(index int) (at int, found bool) {
+	return slices.BinarySearchFunc(s, index, func(have word, index int) int { return have.index - index })
+}
+
+// All yields the members in order.
+func (s Sparse) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, w := range s {
+			for ; w.bits != 0; w.bits &= w.bits - 1 {
+				if !yield(w.index*WordBits + bits.TrailingZeros64(w.bits)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AppendCommon appends to s the words of the set that a and b have in common.
+func (s Sparse) AppendCommon(a, b Sparse) Sparse {
+	for len(a) > 0 && len(b) > 0 {
+		switch {
+		case a[0].index < b[0].index:
+			a = a[1:]
+		case a[0].index > b[0].index:
+			b = b[1:]
+		default:
+			s = s.appendWord(a[0].index, a[0].bits&b[0].bits)
+			a, b = a[1:], b[1:]
+		}
+	}
+	return s
+}
+
+// AppendOutside appends to s the words of a, without the members of b.
+func (s Sparse) AppendOutside(a Sparse, b Set) Sparse {
+	for _, w := range a {
+		s = s.appendWord(w.index, w.bits&^b.Word(w.index))
+	}
+	return s
+}
+
+// And keeps the members that other has too.
+func (s *Sparse) And(other Set) {
+	kept := (*s)[:0]
+	for _, w := range *s {
+		kept = kept.appendWord(w.index, w.bits&other.Word(w.index))
+	}
+	*s = kept
+}
+
+// Sparse returns a copy of the set in the other form.
+func (s Set) Sparse() (sparse Sparse) {
+	for w, word := range s {
+		sparse = sparse.appendWord(w, word)
+	}
+	return sparse
+}
+
+func (s Sparse) appendWord(index int, bits uint64) Sparse {
+	if bits == 0 {
+		return s
+	}
+	return append(s, word{index, bits})
 }

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"errors"
+	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -20,10 +20,6 @@ import (
 
 // maxWaiting bounds the pending pods and those that groups have yet to make.
 const maxWaiting = 2_000_000
-
-// ErrBacklog says that an op was not run, because more waiting pods go before its
-// own than one batch can place. Run it in the next batch.
-var ErrBacklog = errors.New("waiting pods go first")
 
 // A LeaderState is what a leader remembers between batches: when leases run out, and
 // which groups have work left. None of it is replicated, and all of it can be started
@@ -79,7 +75,8 @@ func (b *Batch) Finish() *storagev1.Entry {
 	return b.loop.Tx.Rollback()
 }
 
-// Run decides one op. An op that fails changes nothing. The response is true only
+// Run decides one op. An op that fails changes nothing, and after ErrBacklog or an
+// *Unfinished it is to be run in a later batch. The response is true only
 // if the batch's entry, or with none a barrier, commits in this term.
 func (b *Batch) Run(o *Op) (proto.Message, error) {
 	tx, s, m := b.loop.Tx, b.loop.Tx.State, &b.loop.Meter
@@ -90,26 +87,25 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 		return response, err
 	}
 	if first := s.Requests.Get(o.write.ID); first != nil {
-		m.Calls.Spend(1 + len(o.write.Pods))
-		return o.write.Replay(explain.Explainer{State: s, Audience: o.audience}, first)
+		response, err := o.write.Replay(explain.Explainer{State: s, Audience: o.audience, Allowance: new(meter.Advice)}, first)
+		m.Calls.Spend(1 + max(len(o.write.Pods), start.Work()))
+		return response, err
 	}
 	if err := request.CheckLevel(s, o.request); err != nil {
 		return nil, err
 	}
-	for _, p := range o.write.Pods {
-		if !p.Adopted && b.loop.Queue.Backlogged(p.Spec.Priority()) {
-			return nil, ErrBacklog
-		}
-	}
-
 	mark, bytes, queueShare := tx.Mark(), tx.SealedBytes(), m.Queue
-	response, err := b.write(o)
-	m.Calls.Spend(1 + max(len(b.loop.Unsealed()), len(o.write.Pods), start.Work()))
+	var response proto.Message
+	var err error
+	m.Request = o.turns.Effort(s.Work)
+	stopped := o.takeTurn(s.Work, func() { response, err = b.write(o) })
+	m.Request, err = meter.Allowance{}, cmp.Or(stopped, err)
+	changes := len(b.loop.Unsealed())
 	if err != nil || o.dryRun {
 		b.loop.Undo(mark)
 		m.Queue = queueShare
 	}
-	if err != nil {
+	if m.Calls.Spend(1 + max(changes, len(o.write.Pods), start.Work())); err != nil {
 		return nil, err
 	}
 	b.loop.Seal()
@@ -122,12 +118,14 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 func (b *Batch) write(o *Op) (proto.Message, error) {
 	s := b.loop.Tx.State
 	pending := s.Pods.PendingCount()
-	b.writer, b.loop.Meter.Request = write.NewWriter(&b.loop, o.audience), meter.ForRequest(s.Work)
+	b.writer = write.NewWriter(&b.loop, o.audience)
+	b.loop.Queue.StartRequest(len(o.write.Pods))
 	response, err := o.write.Run(&b.writer)
-	if err == nil {
-		b.loop.Run(reconcile.AnyPriority)
+	if err != nil {
+		return nil, err
 	}
-	if b.loop.Meter.Request = (meter.Allowance{}); err != nil {
+	b.loop.Run(reconcile.AnyPriority)
+	if err := b.loop.Queue.CheckTurn(); err != nil {
 		return nil, err
 	}
 	if o.write.AddsPods {

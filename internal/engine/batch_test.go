@@ -63,7 +63,7 @@ func TestSmallPodPassesThousandsThatWait(t *testing.T) {
 
 func TestBacklogSpansEntriesAndGoesFirst(t *testing.T) {
 	c := newCluster(t)
-	const waiting = 2*meter.MaxQueueWork + 10
+	const waiting = 2*meter.Chunk + 10
 	for pods := range slices.Chunk(replicas("old", waiting, needing("1")), MaxObjects) {
 		must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: pods})
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -47,18 +48,22 @@ func appSpec(workload string, n int) *v1.PodSpec {
 
 // A rig is a leader with no follower, for states too large to have twice.
 type rig struct {
-	*testing.B
+	testing.TB
 	*placement.State
 	leaderState *LeaderState
 	preparer    Preparer
+	now         time.Time
+	// costliest and longest are of the batches so far, each with applying its entry.
+	costliest int
+	longest   time.Duration
 }
 
-func newRig(b *testing.B, nodes int) *rig {
-	r := &rig{B: b, State: placement.New()}
+func newRig(tb testing.TB, nodes int) *rig {
+	r := &rig{TB: tb, State: placement.New()}
 	r.leaderState = NewLeaderState(r.State, time.Time{})
 	for from := 0; from < nodes; from += benchNodes {
 		request := &v1.ApplyRequest{}
-		for i := from; i < from+benchNodes; i++ {
+		for i := from; i < min(nodes, from+benchNodes); i++ {
 			request.Nodes = append(request.Nodes, benchNode(i))
 		}
 		r.commit(request)
@@ -74,25 +79,47 @@ func benchNode(i int) *v1.Node {
 	}
 }
 
-// commit decides a request and applies its facts, as a leader does.
-func (r *rig) commit(request proto.Message) {
-	batch := r.leaderState.Begin(r.State, time.Time{})
-	op, err := r.preparer.Prepare(request)
-	if err == nil {
-		_, err = batch.Run(op)
+// commit decides a request and applies its facts, as a leader does, and then whatever follows.
+func (r *rig) commit(request proto.Message) proto.Message {
+	response, err := r.try(request)
+	if err != nil {
+		r.Helper()
+		r.Fatalf("%T: %v", request, err)
 	}
-	for {
-		if entry := batch.Finish(); entry != nil && err == nil {
-			_, err = r.Apply(entry)
+	r.settle()
+	return response
+}
+
+// try runs batches until a request is answered.
+func (r *rig) try(request proto.Message) (response proto.Message, err error) {
+	op, err := r.preparer.Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	return InTurns(r.Context(), op, func(op *Op) (response proto.Message, err error) {
+		for err = ErrBacklog; errors.Is(err, ErrBacklog); {
+			r.batch(func(b *Batch) { response, err = b.Run(op) })
 		}
-		if err != nil {
+		return response, err
+	})
+}
+
+func (r *rig) settle() {
+	for r.leaderState.HasWork(r.State) {
+		r.batch(func(*Batch) {})
+	}
+}
+
+func (r *rig) batch(run func(*Batch)) {
+	visits, start := r.Work.Visits(), time.Now()
+	b := r.leaderState.Begin(r.State, r.now)
+	run(b)
+	if entry := b.Finish(); entry != nil {
+		if _, err := r.Apply(entry); err != nil {
 			r.Fatal(err)
 		}
-		if !r.leaderState.HasWork(r.State) {
-			return
-		}
-		batch = r.leaderState.Begin(r.State, time.Time{})
 	}
+	r.costliest, r.longest = max(r.costliest, r.Work.Visits()-visits), max(r.longest, time.Since(start))
 }
 
 // fill places apps of some size, until they make a number of pods.

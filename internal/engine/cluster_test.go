@@ -34,6 +34,8 @@ type cluster struct {
 	events []*v1.Event
 	// audience is whose pods the caller may read.
 	audience explain.Audience
+	// costliest is the most visits that the leader has made for one batch, with applying its entry.
+	costliest, begunAt int
 }
 
 // withPods has a name of its own here, where request is usually a variable.
@@ -53,7 +55,10 @@ func newCluster(tb testing.TB) *cluster {
 
 func (c *cluster) newLeaderState() { c.leaderState = NewLeaderState(c.leader, c.now) }
 
-func (c *cluster) begin() *Batch { return c.leaderState.Begin(c.leader, c.now) }
+func (c *cluster) begin() *Batch {
+	c.begunAt = c.leader.Work.Visits()
+	return c.leaderState.Begin(c.leader, c.now)
+}
 
 // wait lets time pass, with a batch whenever the leader asks for one.
 func (c *cluster) wait(d time.Duration) {
@@ -72,9 +77,12 @@ func (c *cluster) try(request proto.Message) (proto.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, op := c.begin(), op.For(c.audience)
-	response, err := b.Run(op)
-	c.commit(b.Finish())
+	op = op.For(c.audience)
+	response, err := InTurns(c.Context(), op, func(op *Op) (proto.Message, error) {
+		b := c.begin()
+		defer func() { c.commit(b.Finish()) }()
+		return b.Run(op)
+	})
 	if c.drain(); err != nil {
 		return nil, err
 	}
@@ -101,6 +109,7 @@ func must[R proto.Message](c *cluster, request proto.Message) R {
 
 func (c *cluster) commit(entry *storagev1.Entry) {
 	c.Helper()
+	defer func() { c.costliest = max(c.costliest, c.leader.Work.Visits()-c.begunAt) }()
 	if entry == nil {
 		return
 	}

@@ -59,13 +59,14 @@ func TestARequestThatWouldStallOthersIsRefused(t *testing.T) {
 		}
 		greedy.Pods = append(greedy.Pods, &v1.Pod{Name: fmt.Sprint("new-", i), Spec: spec})
 	}
+	// Its turns repeat no more work than they spend on caches.
 	start := c.leader.Work.Visits()
-	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.leader.Work.Visits()-start > meter.MaxVisits*11/10 {
-		t.Errorf("it took %d visits", c.leader.Work.Visits()-start)
+	if c.expectRefusal(greedy, v1.ErrorReason_ERROR_REASON_TOO_LARGE); c.costliest > meter.MaxVisits*11/10 || c.leader.Work.Visits()-start > meter.MaxVisits*5/2 {
+		t.Errorf("it took %d visits, and %d in one batch", c.leader.Work.Visits()-start, c.costliest)
 	}
-	greedy.Together, greedy.DryRun, start = true, true, c.leader.Work.Visits()
-	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.leader.Work.Visits()-start > meter.MaxVisits*3/2 {
-		t.Errorf("together, it took %d visits: %v", c.leader.Work.Visits()-start, r.GetSearch())
+	greedy.Together, greedy.DryRun = true, true
+	if r := must[*v1.PlaceResponse](c, greedy); r.GetSearch() != v1.PlaceResponse_SEARCH_GAVE_UP || c.costliest > meter.MaxVisits*3/2 {
+		t.Errorf("together, it took %d visits in one batch: %v", c.costliest, r.GetSearch())
 	}
 	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: greedy.GetPods()[:1]})
 }

@@ -45,7 +45,7 @@ func (l *Local) Load(ctx context.Context, requests ...*v1.ApplyRequest) error {
 		}
 		b := &Batch{leader: leaderWithoutTimers(placement.New(), time.Time{})}
 		b.loop.Start(l.state, b.leader.memory, time.Time{}, reconcile.Loading)
-		if _, err := b.Run(op); err != nil {
+		if _, err := InTurns(ctx, op, b.Run); err != nil {
 			b.loop.Tx.Rollback()
 			return err
 		}
@@ -115,7 +115,7 @@ func (l *Local) Do(ctx context.Context, message proto.Message) (proto.Message, e
 		if l.leader != nil {
 			memory = l.leader.memory
 		}
-		response, err := op.read(l.state, memory)
+		response, err := InTurns(ctx, op, func(op *Op) (proto.Message, error) { return op.read(l.state, memory) })
 		if err != nil {
 			return nil, err
 		}
@@ -128,7 +128,7 @@ func (l *Local) Do(ctx context.Context, message proto.Message) (proto.Message, e
 		return nil, err
 	}
 	b := l.begin()
-	response, refusal := b.Run(op)
+	response, refusal := InTurns(ctx, op, b.Run)
 	if err := l.commit(b.Finish()); err != nil {
 		return nil, err
 	}

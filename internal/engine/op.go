@@ -23,6 +23,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/proto"
@@ -61,6 +62,7 @@ type Op struct {
 	audience      explain.Audience
 	bytes         int
 	stale, dryRun bool
+	turns         meter.Turns
 }
 
 func (o *Op) reads() bool { return o.query.Run != nil || o.plan != nil }
@@ -125,7 +127,7 @@ func (p *Preparer) Prepare(message proto.Message) (*Op, error) {
 			c.Field("requestId").Fail("has %d bytes; the most is %d", len(op.write.ID), maxRequestIDBytes)
 		}
 	}
-	op.write.Fingerprint = c.Fingerprint(message)
+	op.write.Fingerprint, op.turns.Quick = c.Fingerprint(message), isQuick(op)
 	if err := c.Err(); err != nil {
 		return nil, err
 	}
@@ -138,15 +140,16 @@ type snapshot struct {
 	state *placement.Frozen
 }
 
-// Read answers an op that does not write, from the state as it is.
+// Read answers an op that does not write, from the state as it is. The error may be an *Unfinished.
 func Read(s *placement.State, o *Op) (proto.Message, error) { return o.read(s, nil) }
 
-func (o *Op) read(s *placement.State, m *reconcile.Memory) (proto.Message, error) {
+func (o *Op) read(s *placement.State, m *reconcile.Memory) (response proto.Message, err error) {
 	switch {
 	case o.plan != nil:
 		return snapshot{state: s.Freeze()}, nil
 	case o.query.Run != nil:
-		return orNone(o.query.Run(explain.Explainer{State: s, Audience: o.audience}, m))
+		stopped := o.takeTurn(s.Work, func() { response, err = o.query.Run(explain.Explainer{State: s, Audience: o.audience}, m) })
+		return orNone(response, cmp.Or(stopped, err))
 	default:
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INTERNAL, "only the leader can run this request")
 	}

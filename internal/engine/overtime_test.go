@@ -167,7 +167,8 @@ func (g *game) startWatcher() *watcher {
 
 func current(w *Watch, s *placement.State) map[string]*v1.Event {
 	events := map[string]*v1.Event{}
-	for _, object := range w.Current(s) {
+	objects, _ := w.Current(s) // a refusal shows as events that are missing
+	for _, object := range objects {
 		e := w.EventOf(object, 0)
 		events[subjectOf(e)] = e
 	}

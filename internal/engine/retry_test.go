@@ -137,12 +137,12 @@ func TestARetryDefersTheSameMoves(t *testing.T) {
 	c := newCluster(t)
 	c.leader.SetFeatureLevel(retry.OutlineLevel)
 	// The first move makes room for as many waiting pods as one batch may place.
-	whole := &v1.PodSpec{Requests: map[string]string{"slots": fmt.Sprint(meter.MaxQueueWork)}}
+	whole := &v1.PodSpec{Requests: map[string]string{"slots": fmt.Sprint(meter.Chunk)}}
 	must[*v1.ApplyResponse](c, &v1.ApplyRequest{
 		Nodes: []*v1.Node{{Name: "n1", Capacity: whole.GetRequests()}, {Name: "n2", Capacity: whole.GetRequests()}},
 		Pods:  []*v1.Pod{{Name: "big", Spec: whole}},
 	})
-	waiting := replicas("w", meter.MaxQueueWork, &v1.PodSpec{Requests: map[string]string{"slots": "1"}})
+	waiting := replicas("w", meter.Chunk, &v1.PodSpec{Requests: map[string]string{"slots": "1"}})
 	for _, p := range waiting {
 		p.Node = "n1"
 	}

@@ -107,7 +107,11 @@ func (s *script) run() {
 		if s.watch, err = PrepareWatch(&v1.WatchRequest{Node: s.arg("node"), Selector: s.arg("selector")}, s.audience); err != nil {
 			s.t.Fatal(err)
 		}
-		for _, object := range s.watch.Current(s.leader) {
+		objects, err := s.watch.Current(s.leader)
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		for _, object := range objects {
 			s.events = append(s.events, s.watch.EventOf(object, s.leader.Revision()))
 		}
 	case "release":

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -57,8 +58,13 @@ func (w *Watch) sees(object placement.Object) bool {
 }
 
 // Current returns the objects that pass the filter: nodes, groups, then pods.
-// Give each to EventOf.
-func (w *Watch) Current(s *placement.State) (objects []placement.Object) {
+// Give each to EventOf. It refuses a selector that takes too long to match.
+func (w *Watch) Current(s *placement.State) (objects []placement.Object, err error) {
+	err = meter.AtOnce(s.Work, func() { objects = w.current(s) })
+	return objects, err
+}
+
+func (w *Watch) current(s *placement.State) (objects []placement.Object) {
 	add := func(object placement.Object) {
 		if w.sees(object) {
 			objects = append(objects, object)
@@ -76,7 +82,9 @@ func (w *Watch) Current(s *placement.State) (objects []placement.Object) {
 	for n := range s.Nodes.From("") {
 		add(n)
 	}
+	cost := w.pods.Cost()
 	for g := range s.Groups("", "") {
+		s.Work.Charge(cost)
 		add(g)
 	}
 	for p := range s.Pods.Select(w.pods, placement.AnyPhase) {

@@ -40,7 +40,7 @@ func (s scheduler) call(request proto.Message) proto.Message {
 		s.t.Fatal(err)
 	}
 	batch := s.term.Begin(s.state, epoch)
-	response, err := batch.Run(op)
+	response, err := engine.InTurns(s.t.Context(), op, batch.Run)
 	if err != nil {
 		s.t.Fatal(err)
 	}

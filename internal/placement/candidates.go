@@ -6,7 +6,6 @@ import (
 	"sort"
 
 	"github.com/schedd-project/schedd/internal/bitset"
-	"github.com/schedd-project/schedd/internal/selector"
 )
 
 // CandidateNodes is nodes where evictions might make room, for at least some cost.
@@ -122,7 +121,7 @@ func (f *VictimFinder) ruleBounds(d *decision, nodes bitset.Set) (bounds []*rule
 	return bounds
 }
 
-func (c *counter) perNode() bool { return c.key.Topology.Per == selector.Name }
+func (c *counter) perNode() bool { return c.topology.perNode() }
 
 func (b *ruleBound) costAt(slot int) EvictionCost {
 	if b.byDomain == nil {
@@ -141,7 +140,7 @@ func (b *ruleBound) costAt(slot int) EvictionCost {
 func (b *ruleBound) costOn(slots []int) EvictionCost {
 	cheapest := impossible
 	for i, r := range b.remedies {
-		if cost := b.costOf(b.censuses[i], r.mayStay, slots); cost.Compare(cheapest) < 0 {
+		if cost := b.costOf(b.censuses[i], r, slots); cost.Compare(cheapest) < 0 {
 			cheapest = cost
 		}
 	}
@@ -149,12 +148,13 @@ func (b *ruleBound) costOn(slots []int) EvictionCost {
 }
 
 // costOf returns the cost of evicting all but some of the pods that a census has on some nodes.
-func (b *ruleBound) costOf(c *census, mayStay int64, slots []int) EvictionCost {
-	excess := -mayStay
+func (b *ruleBound) costOf(c *census, r remedy, slots []int) EvictionCost {
+	var pods int64
 	b.rest = b.rest[:0]
 	for _, slot := range slots {
-		b.rest, excess = append(b.rest, c.lots[slot]), excess+int64(c.counts[slot])
+		b.rest, pods = append(b.rest, c.lots[slot]), pods+int64(c.counts[slot])
 	}
+	excess := r.excess(pods)
 	// Each round takes the pods of the next priority up.
 	for left, top := excess, int32(math.MinInt32); top < b.finder.priority; {
 		next := int32(spared)
@@ -182,7 +182,7 @@ func (b *ruleBound) fewestAt(slot int) int {
 	}
 	fewest := int64(math.MaxInt32)
 	for i, r := range b.remedies {
-		fewest = min(fewest, int64(b.censuses[i].counts[slot])-r.mayStay)
+		fewest = min(fewest, r.excess(int64(b.censuses[i].counts[slot])))
 	}
 	return int(fewest)
 }
@@ -191,7 +191,7 @@ func (b *ruleBound) fewestAt(slot int) int {
 func (x *NodeIndex) inDomainOf(c *counter, slot int) bitset.Set {
 	nodes := make(bitset.Set, len(x.all))
 	if nodes.Include(c.topology.domainOf[slot].nodes); c.eligible != nil {
-		nodes.And(c.eligible.nodes)
+		nodes.And(c.eligible.nodes())
 	}
 	x.work.addScan(nodes.Len())
 	return nodes

@@ -14,6 +14,7 @@ import (
 // A Catalog holds the objects that pods refer to by name, apart from nodes, and the
 // settings of the whole cluster.
 type Catalog struct {
+	work       *Work
 	namespaces btree.Map[string, *Namespace]
 	profiles   btree.Map[string, *Profile]
 	groups     btree.Map[string, *Group] // by groupKey
@@ -23,8 +24,8 @@ type Catalog struct {
 	level      uint32
 }
 
-func newCatalog() *Catalog {
-	c := &Catalog{}
+func newCatalog(work *Work) *Catalog {
+	c := &Catalog{work: work}
 	c.profiles.Set(model.DefaultProfile, builtinProfile)
 	return c
 }
@@ -67,7 +68,9 @@ func (c *Catalog) Namespace(name string) *Namespace {
 }
 
 // Namespaces yields the namespaces whose names are from or later, in order.
-func (c *Catalog) Namespaces(from string) iter.Seq[*Namespace] { return ascend(&c.namespaces, from) }
+func (c *Catalog) Namespaces(from string) iter.Seq[*Namespace] {
+	return ascend(c.work, &c.namespaces, from)
+}
 
 // NamespaceLabels returns the labels attached to a namespace name, if any.
 func (c *Catalog) NamespaceLabels(name string) map[string]string {
@@ -92,7 +95,7 @@ func (c *Catalog) Profile(name string) *Profile {
 }
 
 // Profiles yields the profiles whose names are from or later, in order.
-func (c *Catalog) Profiles(from string) iter.Seq[*Profile] { return ascend(&c.profiles, from) }
+func (c *Catalog) Profiles(from string) iter.Seq[*Profile] { return ascend(c.work, &c.profiles, from) }
 
 func (c *Catalog) storedProfile(name string) Object {
 	if p := c.Profile(name); p != nil && !p.Builtin() {
@@ -117,17 +120,18 @@ func groupKey(namespace, name string) string { return namespace + "\x00" + name 
 
 // Group returns the named group, or nil.
 func (c *Catalog) Group(namespace, name string) *Group {
+	c.work.addVisits(visitsPerLookup)
 	g, _ := c.groups.Get(groupKey(namespace, name))
 	return g
 }
 
 // Groups yields the groups from the given one on, by namespace and name.
 func (c *Catalog) Groups(namespace, name string) iter.Seq[*Group] {
-	return ascend(&c.groups, groupKey(namespace, name))
+	return ascend(c.work, &c.groups, groupKey(namespace, name))
 }
 
 // EachGroups yields the groups that have each, by namespace and name.
-func (c *Catalog) EachGroups() iter.Seq[*Group] { return ascend(&c.eachGroups, "") }
+func (c *Catalog) EachGroups() iter.Seq[*Group] { return ascend(c.work, &c.eachGroups, "") }
 
 // Enforcing reports whether any group has enforce.
 func (c *Catalog) Enforcing() bool { return c.enforcing > 0 }
@@ -150,8 +154,11 @@ func (c *Catalog) replaceGroup(before, after *Group) {
 	}
 }
 
-func ascend[V any](m *btree.Map[string, V], from string) iter.Seq[V] {
+func ascend[V any](work *Work, m *btree.Map[string, V], from string) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		m.Ascend(from, func(_ string, v V) bool { return yield(v) })
+		m.Ascend(from, func(_ string, v V) bool {
+			work.addVisits(1)
+			return yield(v)
+		})
 	}
 }

@@ -160,7 +160,9 @@ func (x *indexer) censusOf(filter podFilter, scope victimScope) *census {
 		index.byKey[key] = c
 	}
 	// A filter may refer to a guard, which is made anew once it has been trimmed.
-	if c.filter = filter; c.asOf != index.clock {
+	if c.filter = filter; c.asOf == 0 {
+		x.work.build(func() { x.catchUp(c) })
+	} else if c.asOf != index.clock {
 		x.catchUp(c)
 	}
 	c.touch()

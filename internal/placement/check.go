@@ -72,7 +72,7 @@ func (c *checker) hostsAndLoads() {
 	c.expect(slices.Equal(outside, slices.SortedFunc(maps.Keys(c.members.outsideSelector), ComparePods)), "the pods outside their nodes are wrong")
 	returning := c.podsWhere(func(p *Pod) bool { return p.Node == "" && p.Group != "" && p.Pin != "" })
 	c.expect(slices.Equal(returning, c.members.Returning(func(string) bool { return true })), "the pods that wait to return are wrong")
-	c.expect(slices.IsSortedFunc(slices.Collect(ascend(&c.nodes.slots, "")), func(a, b int) int {
+	c.expect(slices.IsSortedFunc(slices.Collect(ascend(c.work, &c.nodes.slots, "")), func(a, b int) int {
 		return cmp.Or(cmp.Compare(c.nodes.loads.ranks[a], c.nodes.loads.ranks[b]), -1)
 	}), "the ranks of names are out of order")
 	for _, slot := range all {
@@ -108,7 +108,7 @@ func (c *checker) nodeIndexes() {
 		c.expect(slices.Equal(want, c.slotsOf(t.nodes)), "taint %v has the wrong nodes", t.Taint)
 	}
 	for key, set := range c.nodes.filtered {
-		c.expect(slices.Equal(c.nodesWhere(func(n *Node) bool { return n.passes(set.filter) }), slices.Collect(set.nodes.All())), "node set %q is wrong", key)
+		c.expect(slices.Equal(c.nodesWhere(func(n *Node) bool { return n.passes(set.filter) }), slices.Collect(set.nodes().All())), "node set %q is wrong", key)
 		for _, nodes := range set.filter.Selectors {
 			want := c.nodesWhere(func(n *Node) bool { return n.Matches(nodes) })
 			c.expect(slices.Equal(want, slices.Collect(c.nodes.slotsMatching(nodes).All())), "node postings are wrong for %v", nodes)
@@ -164,6 +164,9 @@ func (c *checker) counter(counter *counter) {
 			want[counter.topology.domainOf[p.host.slot]]++
 		}
 	}
+	if !counter.filled {
+		clear(want)
+	}
 	c.tally(&counter.tally, want, key)
 	for _, g := range counter.guards {
 		want, byException := map[*domain]int32{}, map[model.Exception]map[*domain]int32{}
@@ -182,11 +185,31 @@ func (c *checker) counter(counter *counter) {
 			}
 		}
 		c.tally(&g.carriers, want, key)
-		c.expect(len(byException) == len(g.byException), "a guard of %v has the wrong exceptions", key)
-		for e, t := range g.byException {
-			c.tally(t, byException[e], key)
+		if g.exceptions != nil {
+			c.exceptions(g, byException)
 		}
 	}
+}
+
+// exceptions takes the guard's carriers by exception.
+func (c *checker) exceptions(g *guard, carriers map[model.Exception]map[*domain]int32) {
+	c.expect(len(carriers) == len(g.exceptions.byValue), "a guard of %v has the wrong exceptions", g.counter.key)
+	if !g.prepared() {
+		return
+	}
+	for _, newcomer := range append(slices.Collect(maps.Keys(carriers)), model.Exception{}) {
+		pressure := g.pressureOn(newcomer)
+		for _, d := range g.counter.topology.domains {
+			var want int32
+			for e, counts := range carriers {
+				if e != newcomer && counts[d] > 0 {
+					want = max(want, g.pressureOf(g.exceptions.byValue[e], d))
+				}
+			}
+			c.expect(pressure.in(d) == want, "a guard of %v has the wrong pressure in %s", g.counter.key, d.name)
+		}
+	}
+	c.tally(&g.exceptions.pressure, maps.Clone(g.exceptions.pressure.counts), g.counter.key)
 }
 
 func (c *checker) tally(t *tally, want map[*domain]int32, key model.CounterKey) {
@@ -217,10 +240,27 @@ func (c *checker) classes() {
 		if p.Gang != 0 {
 			continue
 		}
-		fits := c.Choose(p) != ""
 		c.queue.first()
-		hasTurn := class.room != nil && class.room.untried.has(class) && class.room.hasRoom()
-		c.expect(!fits || c.queue.awake.has(class) || hasTurn || class.postponed, "pod %s fits, but its class sleeps", p.Name)
-		c.expect(fits == (c.Choose(class.pods[0]) != ""), "pod %s differs from its class", p.Name)
+		list := class.list
+		hasTurn := list == nil && c.queue.awake.has(class) ||
+			list != nil && list.offered != nil && list.untried(class) && CompareWaiting(list.offered.queueKey, class.queueKey) <= 0
+		c.expect(hasTurn || class.postponed || c.Choose(p) == "", "pod %s fits, but its class sleeps", p.Name)
+		if c.queue.classKey(p) == class.key && c.queue.classKey(class.pods[0]) == class.key {
+			c.expect((c.Choose(p) == "") == (c.Choose(class.pods[0]) == ""), "pod %s differs from its class", p.Name)
+		}
+		c.checksAgree(p)
+	}
+}
+
+// checksAgree compares what a pod's checks say of all nodes with what they say of each.
+func (c *checker) checksAgree(p *Pod) {
+	d := c.decide(p, hardRules)
+	for i := range d.checks {
+		passed := slices.Clone(c.nodes.all)
+		d.refuse(&d.checks[i], passed)
+		for slot := range c.nodes.all.All() {
+			h := c.nodes.hosts.items[slot]
+			c.expect(passed.Has(slot) != d.refuses(&d.checks[i], h), "a %v of pod %s is of two minds on %s", d.checks[i].kind, p.Name, h.Name())
+		}
 	}
 }

@@ -1,10 +1,7 @@
 package placement
 
 import (
-	"maps"
-	"math"
-	"slices"
-
+	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/postings"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -20,6 +17,7 @@ type ruleIndex struct {
 
 	podSets        map[string]*podSet // by selector
 	podSetsByLabel *postings.Reverse[*podSet]
+	spreadSets     *postings.Reverse[*podSet] // those that a spread has counted
 	counters       map[model.CounterKey]*counter
 	lastGuard      uint64 // the highest serial given out
 	guardsByName   int    // how many guards are byName
@@ -32,6 +30,7 @@ func newRuleIndex(work *Work, nodes *NodeIndex, templates *templateIndex, pods *
 	return &ruleIndex{
 		work: work, nodes: nodes, templates: templates, pods: pods,
 		podSets: map[string]*podSet{}, podSetsByLabel: postings.NewReverse[*podSet](), counters: map[model.CounterKey]*counter{},
+		spreadSets: postings.NewReverse[*podSet](),
 	}
 }
 
@@ -42,8 +41,11 @@ type podSet struct {
 	key      string
 	selector selector.Selector
 	counters []*counter
-	// The waiting classes that a fall, or a rise, in these pods could help.
-	onFall, onRise classSet
+	spread   bool // it is in spreadSets
+	// waiting is the lists that a change to these pods could help. They have yet to hear that
+	// it lost some on the nodes of fell, and gained some on those of rose.
+	waiting    listSet
+	fell, rose bitset.Sparse
 }
 
 func (x *ruleIndex) podSetOf(r *model.BoundRule) *podSet {
@@ -52,14 +54,18 @@ func (x *ruleIndex) podSetOf(r *model.BoundRule) *podSet {
 		set = &podSet{key: r.Counter.Pods, selector: r.Counted}
 		x.podSets[set.key] = set
 		x.podSetsByLabel.Add(set.selector, set)
+		x.work.addVisits(visitsPerLookup * set.selector.Cost())
 	}
 	return set
 }
 
 // podSetsOf returns the podSets that a pod is in. It is valid until the next call.
-func (x *ruleIndex) podSetsOf(p *Pod) []*podSet {
-	x.matched = x.podSetsByLabel.Match(x.pods.labelsOf(p), x.matched[:0])
-	x.work.addVisits(len(x.matched))
+func (x *ruleIndex) podSetsOf(p *Pod) []*podSet { return x.setsIn(x.podSetsByLabel, p) }
+
+func (x *ruleIndex) setsIn(index *postings.Reverse[*podSet], p *Pod) []*podSet {
+	var cost int
+	x.matched, cost = index.Match(x.pods.labelsOf(p), x.matched[:0])
+	x.work.addVisits(cost + len(x.matched))
 	return x.matched
 }
 
@@ -72,57 +78,88 @@ type counter struct {
 	pods     *podSet
 	eligible *filteredNodes // if set, only pods on these nodes count
 	guards   []*guard
+	// filled says that it counts. Only a decision fills one, so a guard costs a follower no counting.
+	filled bool
+	// users is how many exceptions and waiting lists hold on to it.
+	users int
 }
 
-// counterOf returns the rule's counter, building it from postings if need be.
+// counterOf returns the rule's counter, filled.
 func (x *ruleIndex) counterOf(r *model.BoundRule) *counter {
+	c := x.emptyCounterOf(r)
+	x.fill(c)
+	return c
+}
+
+// emptyCounterOf returns the rule's counter, which may be yet to fill.
+func (x *ruleIndex) emptyCounterOf(r *model.BoundRule) *counter {
 	c := x.counters[r.Counter]
 	if c == nil {
-		c = &counter{key: r.Counter, pods: x.podSetOf(r), tally: tally{topology: x.nodes.topology(r.Counter.Topology)}}
+		c = &counter{key: r.Counter, tally: tally{topology: x.nodes.topology(r.Counter.Topology)}}
 		if r.Eligible != nil {
 			c.eligible = x.nodes.passing(r.Eligible)
 		}
-		x.fill(c)
+		if c.pods = x.podSetOf(r); c.eligible != nil && !c.pods.spread {
+			c.pods.spread = true
+			x.spreadSets.Add(c.pods.selector, c.pods)
+		}
 		c.pods.counters = append(c.pods.counters, c)
 		x.counters[c.key] = c
+		x.work.addVisits(visitsPerChange + r.Counted.Cost())
 	}
 	c.touch()
 	return c
 }
 
-// fill counts the placed pods. One that is unindexed just now is counted when it is
+// fill counts the placed pods, once. One that is unindexed just now is counted when it is
 // indexed again.
 func (x *ruleIndex) fill(c *counter) {
-	slots := x.slotScratch[:0]
-	for p := range x.pods.Select(c.pods.selector, Placed) {
-		if p.host != nil {
-			slots = append(slots, p.slot)
-		}
-	}
-	x.slotScratch = slots
-	if len(slots) < len(x.nodes.hosts.items) {
-		for _, slot := range slots {
-			c.count(int(slot), 1)
-		}
+	if c.filled {
 		return
 	}
-	onNode := make([]int32, len(x.nodes.hosts.items))
-	for _, slot := range slots {
-		onNode[slot]++
-	}
-	for slot, n := range onNode {
-		if n > 0 {
-			c.count(slot, n)
+	x.work.build(func() {
+		slots := x.slotScratch[:0]
+		for p := range x.pods.Select(c.pods.selector, Placed) {
+			if p.host != nil {
+				slots = append(slots, p.slot)
+			}
 		}
-	}
+		x.slotScratch, c.filled = slots, true
+		if c.eligible != nil {
+			c.eligible.nodes()
+		}
+		hosts := x.nodes.hosts.items
+		if len(slots) < len(hosts) {
+			for _, slot := range slots {
+				c.count(int(slot), 1)
+			}
+			return
+		}
+		onNode := make([]int32, len(hosts))
+		for _, slot := range slots {
+			onNode[slot]++
+		}
+		for slot, n := range onNode {
+			if n > 0 {
+				c.count(slot, n)
+			}
+		}
+	})
 }
 
 // looksAt reports whether the pods of a node count.
-func (c *counter) looksAt(slot int) bool { return c.eligible == nil || c.eligible.nodes.Has(slot) }
+func (c *counter) looksAt(slot int) bool { return c.eligible == nil || c.eligible.has(slot) }
 
 func (c *counter) count(slot int, delta int32) {
-	if c.looksAt(slot) {
-		c.add(slot, delta)
+	if !c.filled || !c.looksAt(slot) {
+		return
+	}
+	d := c.topology.domainOf[slot]
+	c.add(d, delta)
+	for _, g := range c.guards {
+		if g.exceptions != nil && g.max > 0 {
+			g.exceptions.countChanged(d)
+		}
 	}
 }
 
@@ -132,34 +169,4 @@ func (c *counter) domainCount() int {
 		return len(c.topology.domains)
 	}
 	return c.eligible.domainCount(c.topology)
-}
-
-// floor returns the count that a spread measures skew from: that of the
-// emptiest domain, or 0 if there are too few domains.
-func (c *counter) floor(minDomains int32) int32 {
-	if domains := c.domainCount(); len(c.counts) < domains || domains < max(1, int(minDomains)) {
-		return 0
-	}
-	least := int32(math.MaxInt32)
-	for count := range c.occupied() {
-		least = min(least, count)
-	}
-	return least
-}
-
-// floorAfter returns the highest that the floor can be with some more pods.
-func (c *counter) floorAfter(more, minDomains int32) int32 {
-	domains := c.domainCount()
-	if more <= 0 || domains < max(1, int(minDomains)) {
-		return c.floor(minDomains)
-	}
-	// Level the emptiest domains up, taking in each further one as it is reached.
-	levelled, pods := domains-len(c.counts), int(more)
-	for _, count := range slices.Sorted(maps.Values(c.counts)) {
-		if levelled > 0 && pods/levelled < int(count) {
-			break
-		}
-		levelled, pods = levelled+1, pods+int(count)
-	}
-	return int32(pods / levelled)
 }

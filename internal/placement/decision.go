@@ -38,63 +38,19 @@ type decision struct {
 	ranker        ranker
 }
 
-// A term is a rule that applies to the pod, with its counter.
-type term struct {
-	*model.BoundRule
-	counter *counter
-	// self is what the pod would add to the count.
-	self int32
-	// selfCounted is 1 if the pod is placed and the count includes it.
-	selfCounted int32
-}
-
-// A check refuses some nodes. Its kind says which other fields are set.
-type check struct {
-	kind  v1.Cause_Kind
-	owner v1.Cause_Owner
-	term
-	filter *model.NodeFilter
-	domain string
-	taint  *taintedNodes
-	guard  *guard
-	// exception is the conflict's exception, or with a guard the one that would exempt
-	// this pod. exempted is the part of the counter, or of the carriers, that it exempts.
-	exception model.Exception
-	exempted  *tally
-}
-
-// count returns what the check's own rule counts in a domain.
-func (c *check) count(d *domain) int64 {
-	if c.exempted == nil {
-		return int64(c.counter.counts[d])
-	}
-	return int64(c.counter.counts[d] - c.exempted.counts[d])
-}
-
-// anyCounter returns the counter of the check's rule or guard, if it has either.
-func (c *check) anyCounter() *counter {
-	if c.guard != nil {
-		return c.guard.counter
-	}
-	return c.counter
-}
-
-// hasCeiling reports whether the check is the pod's own conflict, limit or spread.
-func (c *check) hasCeiling() bool {
-	return c.BoundRule != nil && c.kind != v1.Cause_KIND_UNLABELED && c.kind != v1.Cause_KIND_AFFINITY
-}
-
 func (d *decision) addNodeChecks() {
 	if d.pod.Spec.Gated() {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_GATE, owner: v1.Cause_OWNER_POD})
 	}
 	if d.pod.Pin != "" {
-		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD})
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD, pin: d.pod.Pin})
 	}
 	if d.pod.Domain != "" {
-		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD, domain: d.pod.Domain})
+		// A domain's name is a selector. One that did not parse would select nothing.
+		within, _ := selector.Parse(d.pod.Domain)
+		d.checks = append(d.checks, check{kind: v1.Cause_KIND_PINNED, owner: v1.Cause_OWNER_POD, domain: d.pod.Domain, within: within})
 	}
-	if !d.nodes.lost.Empty() {
+	if d.nodes.lostCount > 0 {
 		d.checks = append(d.checks, check{kind: v1.Cause_KIND_LOST, owner: v1.Cause_OWNER_NODE})
 	}
 	if f := d.binding.ProfileNodes; f != nil {
@@ -105,6 +61,7 @@ func (d *decision) addNodeChecks() {
 			d.checks = append(d.checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, owner: v1.Cause_OWNER_POD, filter: f})
 		}
 	}
+	d.work.addVisits(len(d.nodes.taints) * (1 + len(d.pod.Spec.Object.GetTolerations())/8))
 	for _, t := range d.nodes.taints {
 		if d.pod.tolerates(t.Taint) {
 			continue
@@ -135,7 +92,9 @@ func (d *decision) addRules(rules scope) {
 		if !r.AppliesTo(&d.labels) || r.Soft && r.Spread != nil && len(d.nodes.topology(r.Counter.Topology).domains) == 0 {
 			continue
 		}
-		t := term{BoundRule: r, counter: d.rules.counterOf(r), self: r.Self(&d.labels)}
+		t := d.rules.termOf(r)
+		t.self = r.Self(&d.labels)
+		d.work.addVisits(visitsPerCount + r.Counted.Cost())
 		switch {
 		case r.Soft && r.Kind == v1.Cause_KIND_SPREAD:
 			d.softSpreads = append(d.softSpreads, t)
@@ -145,74 +104,38 @@ func (d *decision) addRules(rules scope) {
 			if !r.AllowUnlabeled && r.Counter.Topology.Per != selector.Name {
 				d.checks = append(d.checks, check{kind: v1.Cause_KIND_UNLABELED, owner: r.Owner, term: t})
 			}
-			c := check{kind: r.Kind, owner: r.Owner, term: t, exception: r.Exception}
-			if r.Exempted != nil {
-				c.exempted = &d.rules.counterOf(r.Exempted).tally
-			}
-			d.checks = append(d.checks, c)
+			d.checks = append(d.checks, check{kind: r.Kind, owner: r.Owner, term: t, exception: r.Exception})
 		}
 	}
 }
 
 func (d *decision) addGuards() {
-	own := d.checks
+	own := len(d.checks)
 	for _, set := range d.rules.podSetsOf(d.pod) {
+		d.work.addVisits(len(set.counters))
 		for _, c := range set.counters {
 			for _, g := range c.guards {
-				if len(g.carriers.counts) > 0 {
-					d.addGuard(g, own)
+				if d.work.addVisits(1 + own/8); len(g.carriers.counts) > 0 {
+					d.addGuard(g, d.checks[:own])
 				}
 			}
 		}
 	}
+	// Guards were gathered in no particular order.
+	slices.SortFunc(d.checks[own:], compareGuards)
+	for i := range d.checks[own:] {
+		d.rules.prepare(d.checks[own+i].guard)
+	}
 }
 
 func (d *decision) addGuard(g *guard, own []check) {
-	// Replicas carry the very rule that the newcomer has, which then refuses all
-	// that theirs would. A conflict does so only if it selects them too.
 	exception := model.ExceptionFor(g.exceptKey, &d.labels)
 	for i := range own {
-		if c := &own[i]; c.counter == g.counter && c.kind == g.kind() && c.Bound == g.max && c.exception == exception && (g.max > 0 || g.uncounted == 0) {
+		if g.impliedBy(&own[i], exception) {
 			return
 		}
 	}
-	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g, exception: exception, exempted: g.byException[exception]})
-}
-
-// refuse removes from the set the nodes that a check refuses. This is where each kind of
-// rule gets its meaning.
-func (d *decision) refuse(c *check, set bitset.Set) {
-	switch c.kind {
-	case v1.Cause_KIND_GATE:
-		clear(set)
-	case v1.Cause_KIND_PINNED:
-		set.And(d.pinnedTo(c))
-	case v1.Cause_KIND_LOST:
-		set.AndNot(d.nodes.lost)
-	case v1.Cause_KIND_NODE_SELECTOR:
-		set.And(d.nodes.passing(c.filter).nodes)
-	case v1.Cause_KIND_CORDON, v1.Cause_KIND_TAINT:
-		set.Subtract(c.taint.nodes)
-	case v1.Cause_KIND_UNLABELED:
-		set.And(c.counter.topology.labeled)
-	case v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT:
-		switch {
-		case c.guard != nil:
-			d.refuseByGuard(c, set)
-		case c.exempted != nil:
-			d.removeUnlessExempt(&c.counter.tally, c.exempted, set)
-		default:
-			c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
-		}
-	case v1.Cause_KIND_AFFINITY:
-		if !d.isFirstOfItsKind(c) {
-			d.scratch.CopyFrom(c.counter.topology.labeled)
-			c.counter.removeAtLeast(int64(c.Bound)-int64(d.unplaced[c.counter.key.Pods]), d.scratch)
-			set.AndNot(d.scratch)
-		}
-	case v1.Cause_KIND_SPREAD:
-		c.counter.removeAtLeast(d.ceiling(c)+1-int64(c.self), set)
-	}
+	d.checks = append(d.checks, check{kind: g.kind(), owner: v1.Cause_OWNER_PLACED_POD, guard: g, exception: exception})
 }
 
 // ceiling returns how many pods a conflict, limit or spread lets a domain end with.
@@ -220,63 +143,19 @@ func (d *decision) ceiling(c *check) int64 {
 	if c.kind != v1.Cause_KIND_SPREAD {
 		return int64(c.Bound)
 	}
-	return int64(c.counter.floorAfter(d.unplaced[c.counter.key.Pods], c.Spread.GetMinDomains())) + int64(c.Bound)
+	return int64(c.floorAfter(d.unplaced[c.counter.key.Pods])) + int64(c.Bound)
 }
 
-// refuses reports whether a check refuses the one node of a set.
-func (d *decision) refuses(c *check, node bitset.Set) bool {
-	d.best.CopyFrom(node)
-	d.refuse(c, d.best)
-	return d.best.Empty()
-}
-
-// pinnedTo returns the pod's one node, or the nodes of its one domain.
-func (d *decision) pinnedTo(c *check) bitset.Set {
-	if c.domain != "" {
-		// A domain's name is a selector. One that did not parse would select nothing.
-		domain, _ := selector.Parse(c.domain)
-		return d.nodes.slotsMatching(domain)
-	}
-	if h := d.nodes.host(d.pod.Pin); h != nil {
-		return h.asSet()
-	}
-	return nil
-}
-
-func (d *decision) refuseByGuard(c *check, set bitset.Set) {
-	g := c.guard
-	if g.max == 0 {
-		d.removeUnlessExempt(&g.carriers, c.exempted, set)
-		return
-	}
-	// A node stays if its domain has no carrier, or still has room.
-	d.scratch.CopyFrom(set)
-	g.carriers.removeAtLeast(1, d.scratch)
-	g.counter.removeAtLeast(int64(g.max), set)
-	set.Or(d.scratch)
-}
-
-// removeUnlessExempt removes from the set the nodes of the domains that have any pod which
-// is in a tally and not in its exempted part. That part may be nil.
-func (d *decision) removeUnlessExempt(all, exempted *tally, set bitset.Set) {
-	if exempted == nil {
-		all.removeAtLeast(1, set)
-		return
-	}
-	d.scratch.CopyFrom(set)
-	all.removeAtLeast(1, set)
-	if exempted.refreshLevels(); exempted.levels == nil || all.levels == nil {
-		for domain, count := range exempted.counts {
-			if all.counts[domain] == count {
-				set.AddCommon(d.scratch, domain.nodes, domain.nodes)
-			}
-		}
-		return
-	}
-	for _, l := range exempted.levels {
-		if at, found := all.findLevel(l.count); found {
-			set.AddCommon(d.scratch, l.nodes, all.levels[at].nodes)
-		}
+// threshold returns the count from which one of the pod's own rules refuses a domain, or
+// for an affinity admits it.
+func (d *decision) threshold(c *check) int64 {
+	switch {
+	case c.hasCeiling():
+		return d.ceiling(c) + 1 - int64(c.self)
+	case c.kind == v1.Cause_KIND_AFFINITY && !d.isFirstOfItsKind(c):
+		return int64(c.Bound) - int64(d.unplaced[c.counter.key.Pods])
+	default:
+		return 0
 	}
 }
 
@@ -284,9 +163,17 @@ func (d *decision) removeUnlessExempt(all, exempted *tally, set bitset.Set) {
 // itself, and no hard affinity with that selector counts a pod yet.
 func (d *decision) isFirstOfItsKind(affinity *check) bool {
 	return affinity.self == 1 && !slices.ContainsFunc(d.checks, func(c check) bool {
-		return c.kind == v1.Cause_KIND_AFFINITY && c.counter.pods == affinity.counter.pods && len(c.counter.counts) > 0
+		return c.kind == v1.Cause_KIND_AFFINITY && c.PodsKey == affinity.PodsKey && !c.net().empty()
 	})
 }
+
+// refuse removes from the set the nodes that a check refuses.
+func (d *decision) refuse(c *check, set bitset.Set) {
+	c.removeRefused(d.threshold(c), set, d.nodes, &d.scratch)
+}
+
+// refuses reports whether a check refuses one node.
+func (d *decision) refuses(c *check, h *host) bool { return c.refuses(d.threshold(c), h, d.work) }
 
 // order returns the order in which the pod's profile takes nodes that its rules like equally.
 func (d *decision) order() loadOrder {
@@ -300,6 +187,7 @@ func (d *decision) choose() string { return d.chooseAmong(d.nodes.all) }
 
 // allow sets d.allowed to those of the nodes that pass every check.
 func (d *decision) allow(nodes bitset.Set) {
+	d.work.addSteps(len(d.nodes.all) / wordsPerStep)
 	d.allowed.CopyFrom(nodes)
 	for i := range d.checks {
 		d.refuse(&d.checks[i], d.allowed)

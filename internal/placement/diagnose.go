@@ -1,12 +1,10 @@
 package placement
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/bitset"
-	"github.com/schedd-project/schedd/internal/order"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -86,7 +84,7 @@ func (s *Scheduler) Diagnose(p *Pod, nodes NodeSet) (diagnosis Diagnosis) {
 
 // Refusals is Violations with the evidence, which takes longer to find.
 func (s *Scheduler) Refusals(p *Pod, strictness Strictness) (refusals []*Refusal) {
-	s.withDecisionInPlace(hardRules, p, strictness, func(d *decision, node bitset.Set) { refusals, _ = d.refusals(node) })
+	s.withDecisionInPlace(hardRules, p, strictness, func(d *decision, h *host) { refusals, _ = d.refusals(h.asSet()) })
 	return refusals
 }
 
@@ -102,7 +100,7 @@ type ReasonCache struct {
 // ReasonCache returns the cache of a waiting pod, emptied if anything that a decision
 // depends on has changed. For any other pod it returns one that is not kept.
 func (s *Scheduler) ReasonCache(p *Pod) *ReasonCache {
-	if p.class == nil {
+	if p.class == nil || s.rules.guardsByName > 0 && s.queue.classKey(p) != p.class.key {
 		return &ReasonCache{}
 	}
 	if p.class.reason.version != s.version {
@@ -122,7 +120,6 @@ func (s *Scheduler) RuleTooTight(p *Pod, replicas int32) (rule *model.BoundRule,
 			continue
 		}
 		topology := c.counter.topology
-		s.work.addVisits(len(topology.domains))
 		each := int64(c.Bound) + 1 - int64(c.self)
 		unbounded := c.AllowUnlabeled && !without(selected, topology.labeled).Empty()
 		if room = int64(topology.domainsWith(selected)) * each; !unbounded && room < int64(replicas) {
@@ -153,8 +150,7 @@ func (d *decision) diagnose(nodes bitset.Set) (Diagnosis, bitset.Set) {
 // that refuse any, and the nodes that none refuses.
 func (d *decision) refusals(nodes bitset.Set) (refusals []*Refusal, feasible bitset.Set) {
 	d.work.addScan(nodes.Len())
-	// Guards were gathered in no particular order.
-	slices.SortStableFunc(d.checks, compareGuards)
+	d.work.addVisits(nodes.Len() * (len(d.pod.Spec.Requests) / 4))
 	for _, f := range coalesce(d.findings(nodes)) {
 		refusals = append(refusals, d.refusalOf(f))
 	}
@@ -214,14 +210,4 @@ func coalesce(findings []finding) (joined []finding) {
 		}
 	}
 	return joined
-}
-
-// compareGuards puts the checks of guards last, and orders only those.
-func compareGuards(a, b check) int {
-	if a.guard == nil || b.guard == nil {
-		return order.TrueFirst(a.guard == nil, b.guard == nil)
-	}
-	x, y := a.guard.counter.key, b.guard.counter.key
-	return cmp.Or(cmp.Compare(x.Pods, y.Pods), cmp.Compare(x.Topology.Per, y.Topology.Per), cmp.Compare(a.guard.max, b.guard.max),
-		cmp.Compare(a.guard.exceptKey, b.guard.exceptKey))
 }

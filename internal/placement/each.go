@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
@@ -21,9 +22,9 @@ type DomainTarget struct {
 func (x *MemberIndex) Targets(g *Group, among NodeSet) map[string]DomainTarget {
 	selected := x.nodes.selectedBy(x.bindingFor(g))
 	selected.And(among.slots)
-	x.work.addVisits(16 * selected.Len())
+	x.work.addVisits((4*visitsPerLookup + slices.Concat(g.Overrides...).Cost()) * selected.Len())
 	open := slices.Clone(selected)
-	open.And(x.nodes.passing(model.EligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes)
+	open.And(x.nodes.passing(model.EligibilityFilter(nil, nil, true, g.Spec.Object.GetTolerations())).nodes())
 
 	each, topology := g.Object.GetEach(), x.eachTopology(g)
 	targets := make(map[string]DomainTarget, min(selected.Len(), len(topology.domains)))
@@ -70,7 +71,7 @@ func (x *MemberIndex) overridden(g *Group) (wanted bitset.Set, only bool) {
 	wanted = make(bitset.Set, len(x.nodes.all))
 	for i, override := range each.GetOverrides() {
 		if override.GetCount() > 0 {
-			wanted.Or(x.nodes.passing(model.SelectorFilter(g.Overrides[i])).nodes)
+			wanted.Or(x.nodes.passing(model.SelectorFilter(g.Overrides[i])).nodes())
 			only = true
 		}
 	}
@@ -89,6 +90,7 @@ func (x *MemberIndex) DomainsOf(g *Group) func(*Pod) string {
 	}
 	topology := x.eachTopology(g)
 	return func(p *Pod) string {
+		x.work.addVisits(2 * visitsPerLookup)
 		h := x.nodes.host(cmp.Or(p.Node, p.Pin))
 		if h == nil {
 			return p.Domain
@@ -98,4 +100,44 @@ func (x *MemberIndex) DomainsOf(g *Group) func(*Pod) string {
 		}
 		return ""
 	}
+}
+
+// NodeEdits sums up how some nodes have changed, in what can bear on the pods that an `each`
+// group asks for.
+type NodeEdits struct {
+	labels map[string]bool
+	other  bool
+}
+
+// Add takes in a change to a node.
+func (e *NodeEdits) Add(c Change) {
+	edit := editOf(sides[Node](c))
+	e.other = e.other || edit.members || edit.status
+	for _, key := range edit.labels {
+		if e.labels == nil {
+			e.labels = map[string]bool{}
+		}
+		e.labels[key] = true
+	}
+}
+
+// ConcernedBy yields the `each` groups whose targets some edits could have changed.
+func (x *MemberIndex) ConcernedBy(e NodeEdits) iter.Seq[*Group] {
+	return func(yield func(*Group) bool) {
+		if !e.other && e.labels == nil {
+			return
+		}
+		for g := range x.catalog.EachGroups() {
+			if (e.other || slices.ContainsFunc(x.labelKeysOf(g), func(key string) bool { return e.labels[key] })) && !yield(g) {
+				return
+			}
+		}
+	}
+}
+
+// labelKeysOf returns the node labels that an `each` group's targets, or its pods' staying, depend on.
+func (x *MemberIndex) labelKeysOf(g *Group) []string {
+	selectors := slices.Concat(g.Spec.Nodes, x.catalog.Profile(g.Spec.Profile()).Rules.Nodes, slices.Concat(g.Overrides...))
+	x.work.addVisits(visitsPerLookup + selectors.Cost())
+	return append(selectors.Keys(), g.Object.GetEach().GetPer()...)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -49,8 +48,9 @@ type Evaluation struct {
 	// Crowding is how many pods its broken conflicts, limits and spreads count there.
 	Crowding int64
 	Score
-	// Optimal says that no node could score better.
-	Optimal bool
+	// Optimal says that no node could score better, not even a new one, and Unbeaten that
+	// none of the present ones does. Either may be false even so.
+	Optimal, Unbeaten bool
 }
 
 // Valid reports whether no hard rule is broken.
@@ -59,15 +59,15 @@ func (e Evaluation) Valid() bool { return !e.BreaksAffinityOrSpread && !e.Breaks
 // Evaluate judges a pod, stored or not, on the node it names, with any stored pod
 // of its name removed.
 func (s *Scheduler) Evaluate(p *Pod) (evaluation Evaluation) {
-	s.withDecisionInPlace(allRules, p, WhilePlaced, func(d *decision, node bitset.Set) { evaluation = d.evaluate(s.nodes.host(p.Node), node) })
+	s.withDecisionInPlace(allRules, p, WhilePlaced, func(d *decision, h *host) { evaluation = d.evaluate(h) })
 	return evaluation
 }
 
-func (d *decision) evaluate(h *host, node bitset.Set) Evaluation {
-	e := Evaluation{BreaksInvariant: !h.usage.Fits(d.pod.Spec.Requests), Optimal: len(d.weights) == 0}
+func (d *decision) evaluate(h *host) Evaluation {
+	e := Evaluation{BreaksInvariant: !h.usage.Fits(d.pod.Spec.Requests), Optimal: len(d.weights) == 0, Unbeaten: true}
 	for i := range d.checks {
 		c := &d.checks[i]
-		if !d.refuses(c, node) {
+		if !d.refuses(c, h) {
 			continue
 		}
 		dependsOnOthers := c.kind == v1.Cause_KIND_AFFINITY || c.kind == v1.Cause_KIND_SPREAD
@@ -76,12 +76,14 @@ func (d *decision) evaluate(h *host, node bitset.Set) Evaluation {
 			e.Crowding += c.count(c.counter.topology.domainOf[h.slot])
 		}
 	}
-	e.Points = -d.ranker.scoreWeights(d.weights, node)
-	e.Points -= int64(d.ranker.scores.Of(h.slot))
+	for i := range d.weights {
+		cost, least := d.ranker.weightOn(&d.weights[i], h)
+		e.Points, e.Unbeaten = e.Points-cost, e.Unbeaten && cost == least
+	}
 	for i := range d.softSpreads {
-		excess := d.ranker.scoreSpread(&d.softSpreads[i], node)
-		excess += int64(d.ranker.scores.Of(h.slot))
-		e.Excess, e.Optimal = append(e.Excess, excess), e.Optimal && excess <= 0
+		t := &d.softSpreads[i]
+		excess, least := d.ranker.spreadCosts(t).on(t, h.slot)
+		e.Excess, e.Optimal, e.Unbeaten = append(e.Excess, excess), e.Optimal && excess <= 0, e.Unbeaten && excess <= max(0, least)
 	}
 	return e
 }
@@ -116,9 +118,9 @@ func (s *Scheduler) Dependents(p *Pod, soft bool) Dependents {
 	for _, t := range s.templates.counting(s.pods.labelsOf(p), index) {
 		for _, alike := range s.alikePods(t, p) {
 			var evaluation Evaluation
-			s.withDecisionInPlace(scope(soft), alike[0], WhilePlaced, func(d *decision, node bitset.Set) {
+			s.withDecisionInPlace(scope(soft), alike[0], WhilePlaced, func(d *decision, h *host) {
 				d.weights = slices.DeleteFunc(d.weights, func(w weight) bool { return w.BoundRule == nil })
-				evaluation = d.evaluate(s.nodes.host(alike[0].Node), node)
+				evaluation = d.evaluate(h)
 			})
 			all.Score = all.Plus(evaluation.Score, int64(len(alike)))
 			for _, other := range alike {
@@ -137,10 +139,11 @@ func (s *Scheduler) alikePods(t *template, except *Pod) map[string][]*Pod {
 	var terms []term
 	for i, rules := 0, s.templates.bindingOf(t).Rules; i < len(rules); i++ {
 		if r := &rules[i]; !r.IsInvariant() {
-			terms = append(terms, term{BoundRule: r, counter: s.rules.counterOf(r)})
+			terms = append(terms, s.rules.termOf(r))
 		}
 	}
 	s.work.addScan(len(t.placed) * len(terms))
+	s.work.addVisits(4 * len(t.placed) * len(terms))
 	lists := map[string][]*Pod{}
 	var key []byte
 	for _, p := range t.placed {
@@ -153,7 +156,7 @@ func (s *Scheduler) alikePods(t *template, except *Pod) map[string][]*Pod {
 		labels := s.pods.labelsOf(p)
 		for _, r := range terms {
 			domain := r.counter.topology.domainOf[p.host.slot]
-			key = binary.AppendVarint(key, int64(r.counter.counts[domain]))
+			key = binary.AppendVarint(key, r.count(domain))
 			for _, flag := range [...]bool{domain != nil, r.AppliesTo(labels), r.Pods.Matches(labels), r.counter.looksAt(p.host.slot)} {
 				key = strconv.AppendBool(key, flag)
 			}

@@ -28,10 +28,10 @@ func (d *decision) refusalOf(f finding) *Refusal {
 	case c.kind == v1.Cause_KIND_CONFLICT, c.kind == v1.Cause_KIND_LIMIT:
 		r.Counted = d.countedPods(&c.term, f.nodes)
 	case c.kind == v1.Cause_KIND_AFFINITY:
-		r.NonePlaced = len(c.counter.counts) == 0
+		r.NonePlaced = c.net().empty()
 	case c.kind == v1.Cause_KIND_SPREAD:
 		if r.Domains = c.counter.domainCount(); r.Domains >= int(c.Spread.GetMinDomains()) {
-			r.Emptiest, r.Fewest = c.counter.emptiest()
+			r.Emptiest, r.Fewest = c.emptiest()
 		}
 	}
 	return r
@@ -60,6 +60,7 @@ func (x *NodeIndex) shortOf(request model.Resource, nodes bitset.Set) *Refusal {
 func (x *NodeIndex) missingKeys(keys []string, nodes bitset.Set) []string {
 	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
 		for slot := range nodes.All() {
+			x.work.addVisits(1)
 			if _, ok := x.hosts.items[slot].labels.Get(key); !ok {
 				return false
 			}
@@ -69,10 +70,12 @@ func (x *NodeIndex) missingKeys(keys []string, nodes bitset.Set) []string {
 }
 
 // emptiest returns the first of a spread's domains that have the fewest pods, and how many.
-func (c *counter) emptiest() (names []string, fewest int32) {
-	fewest = c.floor(0)
-	for _, domain := range c.topology.domains {
-		if c.counts[domain] == fewest && c.eligible.nodes.Intersects(domain.nodes) {
+func (t *term) emptiest() (names []string, fewest int32) {
+	fewest = t.floor(0)
+	topology, eligible := t.counter.topology, t.counter.eligible.nodes()
+	topology.work.addVisits(2 * len(topology.domains))
+	for _, domain := range topology.domains {
+		if t.count(domain) == int64(fewest) && eligible.Intersects(domain.nodes) {
 			names = keepFirst(names, strings.TrimPrefix(domain.name, selector.Name+"="), strings.Compare)
 		}
 	}
@@ -106,7 +109,11 @@ func (d *decision) carriers(c *check, nodes bitset.Set) (carriers []Carrier) {
 			if !inDomains(p, c.guard.counter.topology, nodes) {
 				continue
 			}
-			if rule := d.rules.ruleBehind(c, p); rule != nil {
+			// Of the rules that share a guard by their exceptions, some may have room.
+			if rule := d.rules.ruleBehind(c, p, func(r *model.BoundRule) bool {
+				g := c.guard
+				return g.exceptions == nil || g.pressureOf(g.exceptions.byValue[r.Exception], g.counter.topology.domainOf[p.slot]) > 0
+			}); rule != nil {
 				carriers = keepFirst(carriers, Carrier{p, rule}, func(a, b Carrier) int { return ComparePods(a.Pod, b.Pod) })
 			}
 		}

@@ -18,7 +18,7 @@ type fitSet struct {
 	seen int
 }
 
-// A changeLog lists the nodes whose room has changed. It forgets them once catching
+// A changeLog lists the nodes that have changed. It forgets them once catching
 // up would cost as much as starting afresh.
 type changeLog struct {
 	dropped int
@@ -33,6 +33,16 @@ func (j *changeLog) note(slot, nodes int) {
 	j.slots = append(j.slots, int32(slot))
 }
 
+func (j *changeLog) end() int { return j.dropped + len(j.slots) }
+
+// since returns the entries from some number on, unless they have been forgotten.
+func (j *changeLog) since(seen int) (slots []int32, known bool) {
+	if seen < j.dropped {
+		return nil, false
+	}
+	return j.slots[seen-j.dropped:], true
+}
+
 // withRoomFor returns the nodes with room for a spec, and keeps them current from now on.
 func (x *NodeIndex) withRoomFor(spec *model.Spec) bitset.Set {
 	set, j := x.fitSets[spec.RequestsKey], &x.resourceChanges
@@ -44,17 +54,18 @@ func (x *NodeIndex) withRoomFor(spec *model.Spec) bitset.Set {
 		h := x.hosts.items[slot]
 		set.nodes.Put(slot, h != nil && h.usage.Fits(spec.Requests))
 	}
-	if set.seen < j.dropped {
+	if slots, known := j.since(set.seen); known {
+		for _, slot := range slots {
+			refresh(int(slot))
+		}
+		x.work.addVisits(len(slots))
+	} else {
 		for slot := range x.hosts.items {
 			refresh(slot)
 		}
 		x.work.addVisits(len(x.hosts.items))
-	} else {
-		for _, slot := range j.slots[set.seen-j.dropped:] {
-			refresh(int(slot))
-		}
 	}
-	set.seen = j.dropped + len(j.slots)
+	set.seen = j.end()
 	set.touch()
 	return set.nodes
 }

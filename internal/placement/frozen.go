@@ -28,6 +28,7 @@ func (s *State) Freeze() *Frozen {
 		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.Pods.byName.Copy(),
 		requests: s.Requests.byAge.Copy(), records: s.records,
 	}
+	s.Work.addVisits(s.Nodes.Len())
 	for slot := range s.Nodes.all.All() {
 		f.nodes = append(f.nodes, s.Nodes.hosts.items[slot].Node)
 	}
@@ -62,7 +63,7 @@ func (f *Frozen) Thaw() *State {
 	for _, n := range f.nodes {
 		s.indexer.replaceNode(nil, n)
 	}
-	for g := range ascend(f.groups, "") {
+	for g := range ascend(s.Work, f.groups, "") {
 		s.indexer.replaceGroup(nil, g)
 	}
 	f.pods.Scan(func(p *Pod) bool {

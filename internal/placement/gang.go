@@ -141,10 +141,9 @@ func (gang *Gang) NodeFor(k *PodKind) (node string, already bool) {
 // MayBeValid reports whether a pod that has been placed might meet its rules in the end.
 // Once all are placed, that is whether it does.
 func (gang *Gang) MayBeValid(p *Pod) (valid bool) {
-	gang.scheduler.withDecisionInPlace(hardRules, p, Admission, func(d *decision, node bitset.Set) {
+	gang.scheduler.withDecisionInPlace(hardRules, p, Admission, func(d *decision, h *host) {
 		d.unplaced = gang.unplaced
-		d.allow(node)
-		valid = !d.allowed.Empty()
+		valid = !slices.ContainsFunc(d.checks, func(c check) bool { return d.refuses(&c, h) })
 	})
 	return valid
 }
@@ -259,6 +258,7 @@ func (gang *Gang) RuleOut(k *PodKind, node string) {
 func (gang *Gang) equivalentNodes(h *host) bitset.Set {
 	s := gang.scheduler
 	equivalent := slices.Clone(s.nodes.all)
+	s.work.addVisits(len(gang.Dependent))
 	for _, p := range gang.Dependent {
 		if p.host == h {
 			return h.asSet()
@@ -289,8 +289,9 @@ func (gang *Gang) counters() []*counter {
 	counters := map[*counter]bool{}
 	for _, k := range gang.Kinds {
 		for _, c := range gang.scheduler.decide(k.pods[0], hardRules).checks {
-			if counters[c.anyCounter()] = true; c.BoundRule != nil && c.Exempted != nil {
-				counters[gang.scheduler.rules.counterOf(c.Exempted)] = true
+			if counters[c.anyCounter()], counters[c.exempted] = true, true; c.guard != nil {
+				// Whether a conflict's counter happens to be filled must not steer the search.
+				gang.scheduler.rules.fill(c.guard.counter)
 			}
 		}
 	}

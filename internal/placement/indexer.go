@@ -2,7 +2,10 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+
+	"github.com/schedd-project/schedd/internal/bitset"
 )
 
 // The indexer takes one change to every index, and wakes the waiting pods that it could
@@ -21,16 +24,19 @@ type indexer struct {
 	version uint64
 	// trimAt is the number of cache entries at which the next trim is due.
 	trimAt int
+	// upkeep is the visits that counting pods has taken since the last trim.
+	upkeep int
 }
 
 func newIndexer() *indexer {
-	x := &indexer{work: &Work{}, catalog: newCatalog(), trimAt: spareCacheEntries}
+	x := &indexer{work: &Work{}, trimAt: spareCacheEntries}
+	x.catalog = newCatalog(x.work)
 	x.nodes = newNodeIndex(x.work)
-	x.templates = newTemplateIndex(x.catalog)
+	x.templates = newTemplateIndex(x.work, x.catalog)
 	x.pods = newPodIndex(x.work, x.catalog, x.templates)
 	x.members = newMemberIndex(x.work, x.catalog, x.nodes, x.templates, x.pods)
 	x.rules = newRuleIndex(x.work, x.nodes, x.templates, x.pods)
-	x.queue = newQueue(x.templates, x.pods, x.rules)
+	x.queue = newQueue(x)
 	return x
 }
 
@@ -56,9 +62,8 @@ func (x *indexer) indexPod(p *Pod) {
 	}
 	x.nodes.addPod(p)
 	x.count(p, 1)
-	if x.carry(p, 1); p.Group != "" {
-		x.members.noteSelection(p)
-	}
+	x.carry([]*Pod{p}, 1)
+	x.members.noteSelection(p)
 	x.version++
 }
 
@@ -68,46 +73,36 @@ func (x *indexer) unindexPod(p *Pod) {
 		x.queue.remove(p)
 		return
 	}
-	h := p.host
-	x.carry(p, -1)
+	x.carry([]*Pod{p}, -1)
 	x.members.forgetSelection(p)
 	x.count(p, -1)
 	x.nodes.removePod(p)
-	x.queue.roomOn(h)
-	x.queue.wakePreemptors(p)
+	x.queue.roomOn(int(p.slot))
 	x.version++
 }
 
 // count adds a placed pod to every counter that selects it, or with -1 takes it out.
 func (x *indexer) count(p *Pod, delta int32) {
+	start := x.work.Visits()
 	for _, set := range x.rules.podSetsOf(p) {
+		x.work.addVisits(len(set.counters))
 		for _, c := range set.counters {
-			c.count(p.host.slot, delta)
+			c.count(int(p.slot), delta)
 		}
-		if delta > 0 {
-			x.queue.wakeEach(set.onRise)
-		} else {
-			x.queue.wakeEach(set.onFall)
-		}
+		x.queue.podsChanged(set, int(p.slot), delta)
 	}
+	x.upkeep += x.work.Visits() - start
 }
 
-// carry makes a placed pod's hard conflicts and limits bind other pods, or with -1 stop.
-func (x *indexer) carry(p *Pod, delta int32) {
-	rules := x.templates.bindingOf(p.template).Rules
-	for i := range rules {
-		r := &rules[i]
-		if !r.IsInvariant() || !r.AppliesTo(x.pods.labelsOf(p)) {
-			continue
+// carry makes the hard conflicts and limits of some placed pods of one template bind other
+// pods, or with -1 stop.
+func (x *indexer) carry(pods []*Pod, delta int32) {
+	x.rules.carry(pods, delta, func(g *guard, p *Pod) {
+		if delta < 0 {
+			x.queue.podsChanged(g.counter.pods, int(p.slot), delta)
+			x.queue.roomOn(int(p.slot))
 		}
-		g, isNew := x.rules.guardOf(r)
-		if isNew {
-			x.queue.splitClasses(r.Counted)
-		}
-		if g.addCarrier(p, x.pods.labelsOf(p), r, delta); delta < 0 {
-			x.queue.wakeEach(g.counter.pods.onFall)
-		}
-	}
+	})
 }
 
 // setAside unindexes a pod, if it is placed, and returns the way to put it back.
@@ -128,59 +123,126 @@ func (x *indexer) setAside(p *Pod, keepResources bool) (putBack func()) {
 	}
 }
 
-// reindex runs a change with some pods out of every counter and out of the queue. That
-// is what keeps those right when the change alters a pod's domain, labels or rules.
-func (x *indexer) reindex(pods []*Pod, change func()) {
-	for _, p := range pods {
+// replaceNode adds, changes or removes a node. One that is removed has no pods.
+func (x *indexer) replaceNode(before, after *Node) {
+	h, edit := x.nodes.hostFor(cmp.Or(after, before).Name()), editOf(before, after)
+	// If its domains change, its pods are out of every counter meanwhile.
+	var recounted []*Pod
+	if x.nodes.changesDomains(edit) {
+		recounted = slices.Clone(h.pods)
+	}
+	for _, p := range recounted {
 		x.unindexPod(p)
 	}
-	change()
-	for _, p := range pods {
+	x.nodes.replace(h, after, edit, func(left *domain) { x.queue.nodesChanged(left.nodes) })
+	if edit.status || x.nodes.anyInUse(edit.labels) {
+		x.recountSpreads(h, before)
+	}
+	for i := 0; edit.labels != nil && i < len(h.pods); i++ {
+		x.members.reselect(h.pods[i])
+	}
+	for _, p := range recounted {
 		x.indexPod(p)
 	}
+	x.work.addVisits(2*visitsPerChange + len(h.pods) + visitsPerLookup*len(recounted))
+	x.queue.nodesChanged(bitset.Only(h.slot))
 	x.version++
 }
 
-// replaceNode adds, changes or removes a node. One that is removed has no pods.
-func (x *indexer) replaceNode(before, after *Node) {
-	h := x.nodes.hostFor(cmp.Or(after, before).Name())
-	x.reindex(slices.Clone(h.pods), func() { x.nodes.replace(h, after) })
-	x.work.addVisits(len(x.queue.listening) + 2*visitsPerStep*len(h.pods))
-	x.queue.nodeChanged(h)
+// recountSpreads follows an edit after which some spreads may look at a node, or no longer.
+func (x *indexer) recountSpreads(h *host, before *Node) {
+	for _, p := range h.pods {
+		for _, set := range x.rules.setsIn(x.rules.spreadSets, p) {
+			for _, c := range set.counters {
+				if c.eligible == nil || !c.filled {
+					continue
+				}
+				x.work.addVisits(2 * c.eligible.filter.Cost)
+				if is := h.passes(c.eligible.filter); is != before.passes(c.eligible.filter) {
+					delta := int32(-1)
+					if is {
+						delta = 1
+					}
+					c.add(c.topology.domainOf[h.slot], delta)
+					x.queue.podsChanged(set, h.slot, delta)
+				}
+			}
+		}
+	}
 }
 
 func (x *indexer) replaceNamespace(before, after *Namespace) {
+	var was, is map[string]string
+	if before != nil {
+		was = before.Object.GetLabels()
+	}
+	if after != nil {
+		is = after.Object.GetLabels()
+	}
+	if maps.Equal(was, is) {
+		x.catalog.replaceNamespace(before, after)
+		return
+	}
 	templates := x.templates.inNamespace(cmp.Or(after, before).Object.GetName())
-	x.rebind(templates, true, func() { x.catalog.replaceNamespace(before, after) })
+	eachPlaced := func(delta int32) {
+		for _, t := range templates {
+			for _, p := range t.placed {
+				x.count(p, delta)
+			}
+		}
+	}
+	x.rebind(templates, true, func() {
+		eachPlaced(-1)
+		x.catalog.replaceNamespace(before, after)
+		eachPlaced(1)
+	})
 }
 
 func (x *indexer) replaceProfile(before, after *Profile) {
 	templates := x.templates.ofProfile(cmp.Or(after, before).Object.GetName())
-	x.rebind(templates, before.hasGuards() || after.hasGuards(), func() { x.catalog.replaceProfile(before, after) })
+	x.rebind(templates, !before.sameGuards(after), func() { x.catalog.replaceProfile(before, after) })
 }
 
-// rebind runs a change that alters the bindings of some templates. Their pending pods
-// are queued afresh. Their placed pods are counted afresh only with recount, which is
-// for a change that can alter what those match or which guards they carry.
-func (x *indexer) rebind(templates []*template, recount bool, change func()) {
-	var pods []*Pod
+// rebind runs a change that alters the bindings of some templates. Their pending pods are
+// queued afresh. Their placed pods are looked at only if it may alter their guards or node
+// selectors.
+func (x *indexer) rebind(templates []*template, withPlaced bool, change func()) {
+	if x.work.addVisits(visitsPerCount * len(templates)); withPlaced {
+		// Which pods are victims, and what is in the way of a gang, may change with their labels and guards.
+		clear(x.nodes.censuses.byKey)
+		x.queue.victimsChanged()
+		x.queue.untestedChanged()
+	}
 	for _, t := range templates {
-		if pods = append(pods, t.pending...); recount {
-			pods = append(pods, t.placed...)
+		for _, p := range t.pending {
+			x.queue.remove(p)
+		}
+		if withPlaced && len(t.placed) > 0 {
+			x.carry(t.placed, -1)
 		}
 	}
-	x.reindex(pods, func() {
-		change()
-		for _, t := range templates {
-			x.templates.unbind(t)
+	change()
+	for _, t := range templates {
+		x.templates.unbind(t)
+		for _, p := range t.pending {
+			x.queue.enqueue(p)
 		}
-	})
+		if !withPlaced || len(t.placed) == 0 {
+			continue
+		}
+		x.carry(t.placed, 1)
+		for _, p := range t.placed {
+			x.members.reselect(p)
+		}
+		x.work.addVisits(len(t.placed))
+	}
+	x.version++
 }
 
 func (x *indexer) replaceGroup(before, after *Group) {
 	if before != nil && after != nil && before.Object.GetSticky() != after.Object.GetSticky() {
 		clear(x.nodes.censuses.byKey)
-		x.queue.wakeEach(x.queue.preempting)
+		x.queue.victimsChanged()
 	}
 	x.catalog.replaceGroup(before, after)
 	// A preemptor's reason speaks of sticky groups, even of those that have no pod.
@@ -189,6 +251,6 @@ func (x *indexer) replaceGroup(before, after *Group) {
 
 func (x *indexer) replaceControl(_, after *Control) {
 	x.catalog.control = after
-	x.queue.wakeEach(x.queue.preempting)
+	x.queue.victimsChanged()
 	x.version++
 }

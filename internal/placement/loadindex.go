@@ -74,7 +74,7 @@ func (x *loadIndex) update(h *host) {
 const rankGap, rankShare = 1 << 40, 8
 
 // rankName fits a node that has just got its slot between its neighbours by name.
-func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int]) {
+func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int], work *Work) {
 	if slot == len(x.ranks) {
 		x.ranks = append(x.ranks, 0)
 	}
@@ -97,7 +97,7 @@ func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int
 		x.ranks[slot] = low + max(1, gap/rankShare)
 	default:
 		rank := uint64(0)
-		for other := range ascend(slots, "") {
+		for other := range ascend(work, slots, "") {
 			rank += rankGap
 			x.ranks[other] = rank
 		}

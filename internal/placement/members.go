@@ -51,30 +51,58 @@ type Members struct {
 // Len returns the number of pods.
 func (m Members) Len() int { return m.Placed.Len() + m.Pending.Len() }
 
+// All returns the pods of both phases.
+func (m Members) All() Lists {
+	return Lists{m.Placed.work, slices.Concat(m.Placed.pieces, m.Pending.pieces)}
+}
+
 // Flat returns the pods in a new slice.
-func (m Members) Flat() []*Pod { return slices.Concat(m.Placed, m.Pending).Flat() }
+func (m Members) Flat() []*Pod { return m.All().Flat() }
 
 // Lists is pods in pieces, in no particular order.
-type Lists [][]*Pod
+type Lists struct {
+	work   *Work
+	pieces [][]*Pod
+}
+
+func (l *Lists) add(pods []*Pod) {
+	if len(pods) > 0 {
+		l.pieces = append(l.pieces, pods)
+	}
+}
 
 // Len returns the number of pods.
 func (l Lists) Len() (n int) {
-	for _, list := range l {
-		n += len(list)
+	for _, piece := range l.pieces {
+		n += len(piece)
 	}
 	return n
 }
 
 // Flat returns the pods in a new slice.
-func (l Lists) Flat() []*Pod { return slices.Concat(l...) }
+func (l Lists) Flat() []*Pod { return l.Some(l.Len()) }
+
+// Some returns no more than n of the pods, in a new slice.
+func (l Lists) Some(n int) []*Pod {
+	pods := slices.Grow([]*Pod(nil), min(n, l.Len()))
+	for _, piece := range l.pieces {
+		pods = append(pods, piece[:min(len(piece), n-len(pods))]...)
+	}
+	l.work.addVisits(len(pods))
+	return pods
+}
 
 // Of returns a group's pods, at the cost of its templates only.
 func (x *MemberIndex) Of(g *Group) (m Members) {
-	for id := range x.templates.labels.Select(g.members()[0]) {
-		t := x.templates.byID.items[id]
-		m.Placed, m.Pending = append(m.Placed, t.placed), append(m.Pending, t.pending)
+	m.Placed.work, m.Pending.work, m.Outdated.work = x.work, x.work, x.work
+	x.work.addVisits(2 * visitsPerLookup)
+	for t := range x.templates.ofGroup(g) {
+		x.work.addVisits(visitsPerCount)
+		m.Placed.add(t.placed)
+		m.Pending.add(t.pending)
 		if x.catalog.Outdated(g, &Pod{PodRecord: PodRecord{Spec: t.spec, Basis: t.basis}}) {
-			m.Outdated = append(m.Outdated, t.placed, t.pending)
+			m.Outdated.add(t.placed)
+			m.Outdated.add(t.pending)
 		}
 	}
 	return m
@@ -82,8 +110,8 @@ func (x *MemberIndex) Of(g *Group) (m Members) {
 
 // AnyForDomain reports whether any pod of a group waits for a particular domain.
 func (x *MemberIndex) AnyForDomain(g *Group) bool {
-	for id := range x.templates.labels.Select(g.members()[0]) {
-		if x.templates.byID.items[id].forDomain > 0 {
+	for t := range x.templates.ofGroup(g) {
+		if t.forDomain > 0 {
 			return true
 		}
 	}
@@ -105,10 +133,11 @@ func (x *MemberIndex) On(g *Group, node string) (pods []*Pod) {
 
 // OnLostNodes returns a group's pods that are placed on lost nodes, in no particular order.
 func (x *MemberIndex) OnLostNodes(g *Group) (pods []*Pod) {
-	if x.nodes.lost.Empty() {
+	if x.nodes.lostCount == 0 {
 		return nil
 	}
-	for _, list := range x.Of(g).Placed {
+	for _, list := range x.Of(g).Placed.pieces {
+		x.work.addVisits(len(list))
 		for _, p := range list {
 			if x.nodes.lost.Has(int(p.slot)) {
 				pods = append(pods, p)
@@ -121,6 +150,7 @@ func (x *MemberIndex) OnLostNodes(g *Group) (pods []*Pod) {
 // Returning returns the pods of groups that wait for one of some nodes, because their
 // data is there, by namespace and name.
 func (x *MemberIndex) Returning(to func(node string) bool) (pods []*Pod) {
+	x.work.addVisits(len(x.returning))
 	for p := range x.returning {
 		if to(p.Pin) {
 			pods = append(pods, p)
@@ -134,7 +164,7 @@ func (x *MemberIndex) Returning(to func(node string) bool) (pods []*Pod) {
 // Other namespaces are not its owner's to know of.
 func (x *MemberIndex) AnyStickyBelow(p *Pod) bool {
 	for g := range x.catalog.Groups(p.Namespace, "") {
-		if x.work.addVisits(1); g.Namespace != p.Namespace {
+		if g.Namespace != p.Namespace {
 			break
 		} else if g.Object.GetSticky() && g.Spec.Priority() < p.Spec.Priority() {
 			return true
@@ -146,12 +176,22 @@ func (x *MemberIndex) AnyStickyBelow(p *Pod) bool {
 // noteSelection records a group's placed pod if its node does not match its spec's
 // `nodes`.
 func (x *MemberIndex) noteSelection(p *Pod) {
-	if nodes := x.templates.bindingOf(p.template).Nodes; nodes != nil && !p.host.passes(nodes) {
+	nodes := x.templates.bindingOf(p.template).Nodes
+	if p.Group == "" || nodes == nil {
+		return
+	}
+	if x.work.addVisits(nodes.Cost); !p.host.passes(nodes) {
 		x.outsideSelector[p] = struct{}{}
 	}
 }
 
 func (x *MemberIndex) forgetSelection(p *Pod) { delete(x.outsideSelector, p) }
+
+// reselect follows a change to a placed pod's node selector, or to the labels of its node.
+func (x *MemberIndex) reselect(p *Pod) {
+	x.forgetSelection(p)
+	x.noteSelection(p)
+}
 
 // OutsideSelector reports whether a placed pod of a group is on a node that the `nodes` of its
 // spec do not match.
@@ -178,23 +218,23 @@ func (x *MemberIndex) BreaksStrictNodes(p *Pod) bool {
 }
 
 // ToEvict returns the pods of groups for which Node.Evicts or BreaksStrictNodes is true,
-// by namespace and name.
+// in no particular order.
 func (x *MemberIndex) ToEvict() []*Pod {
 	var pods []*Pod
 	for slot := range x.nodes.evicting().All() {
 		h := x.nodes.hosts.items[slot]
+		x.work.addVisits(len(h.pods))
 		for _, p := range h.pods {
 			if p.Group != "" && h.Evicts(p) {
 				pods = append(pods, p)
 			}
 		}
 	}
+	x.work.addVisits(visitsPerLookup * len(x.outsideSelector))
 	outside := slices.DeleteFunc(slices.Collect(maps.Keys(x.outsideSelector)), func(p *Pod) bool {
-		return !x.catalog.Group(p.Namespace, p.Group).Object.GetStrictNodes()
+		return p.host.Evicts(p) || !x.catalog.Group(p.Namespace, p.Group).Object.GetStrictNodes()
 	})
 	// Judging a pod may make a template, and those are numbered in the order made.
 	slices.SortFunc(outside, ComparePods)
-	pods = append(pods, slices.DeleteFunc(outside, func(p *Pod) bool { return !x.BreaksStrictNodes(p) })...)
-	slices.SortFunc(pods, ComparePods)
-	return slices.Compact(pods)
+	return append(pods, slices.DeleteFunc(outside, func(p *Pod) bool { return !x.BreaksStrictNodes(p) })...)
 }

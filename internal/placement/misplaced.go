@@ -22,8 +22,7 @@ func (s *Scheduler) Misplaced(g *Group, strictness Strictness) (misplaced []*Pod
 			domainless = s.nodes.all
 		}
 	}
-	for id := range s.templates.labels.Select(g.members()[0]) {
-		t := s.templates.byID.items[id]
+	for _, t := range slices.Collect(s.templates.ofGroup(g)) {
 		if len(t.placed) == 0 {
 			continue
 		}
@@ -38,12 +37,38 @@ func (s *Scheduler) Misplaced(g *Group, strictness Strictness) (misplaced []*Pod
 			case s.nodes.lost.Has(slot):
 			case wrong.Has(slot):
 				misplaced = append(misplaced, p)
-			case suspect.Has(slot) || s.rules.guardsByName > 0 && s.rules.guardedByName(p):
+			case suspect.Has(slot) || s.rules.guardedByName(p):
 				suspects = append(suspects, p)
 			}
 		}
 	}
 	return append(misplaced, slices.DeleteFunc(suspects, func(p *Pod) bool { return s.Violations(p, strictness) == nil })...)
+}
+
+// A Screen picks out the placed pods that may break an invariant, at far less cost than
+// judging each. It is valid until the state changes.
+type Screen struct {
+	scheduler *Scheduler
+	suspect   map[*template]bitset.Set
+}
+
+// NewScreen returns one for the present state.
+func (s *Scheduler) NewScreen() *Screen { return &Screen{s, map[*template]bitset.Set{}} }
+
+// Suspects reports whether a stored pod may have violations by Invariants.
+func (x *Screen) Suspects(p *Pod) bool {
+	s, t := x.scheduler, p.template
+	// Judging a few is quicker than a look at every node.
+	if s.work.addVisits(1); len(t.placed) <= 1+len(s.nodes.all)/wordsPerStep || p.Pin != "" && p.Pin != p.Node {
+		return true
+	}
+	nodes, known := x.suspect[t]
+	if !known {
+		wrong, suspect := s.decide(p, hardRules).suspectNodes(Invariants)
+		wrong.Or(suspect)
+		nodes, x.suspect[t] = wrong, wrong
+	}
+	return nodes.Has(int(p.slot)) || s.rules.guardedByName(p)
 }
 
 // suspectNodes returns the nodes on which any pod of the decision's template is misplaced, and
@@ -79,13 +104,15 @@ func (d *decision) suspectNodes(strictness Strictness) (wrong, suspect bitset.Se
 // removeSuspectByRule removes from the set the nodes where one of the pod's rules may be broken.
 func (d *decision) removeSuspectByRule(r *model.BoundRule, set bitset.Set) {
 	// A rule that looks at names can apply to other pods of the template than this one.
-	byName := namesPods(r.Pods) || namesPods(r.OnlyFor)
+	byName := r.NamesPods
 	if !byName && !r.AppliesTo(&d.labels) {
 		return
 	}
-	c, countsItself := d.rules.counterOf(r), r.Pods.Matches(&d.labels)
+	t, countsItself := d.rules.termOf(r), r.Pods.Matches(&d.labels)
+	c, topology := t.net(), t.counter.topology
+	d.work.addVisits(1 + len(set)/wordsPerVisit)
 	if !r.AllowUnlabeled {
-		set.And(c.topology.labeled)
+		set.And(topology.labeled)
 	}
 	switch {
 	case r.Kind == v1.Cause_KIND_AFFINITY:
@@ -93,15 +120,13 @@ func (d *decision) removeSuspectByRule(r *model.BoundRule, set bitset.Set) {
 		if countsItself || byName {
 			needed++
 		}
-		d.scratch.CopyFrom(c.topology.labeled)
+		d.scratch.CopyFrom(topology.labeled)
 		c.removeAtLeast(needed, d.scratch)
 		set.AndNot(d.scratch)
 	case r.Kind == v1.Cause_KIND_LIMIT:
 		c.removeAtLeast(int64(r.Bound)+1, set)
 	case countsItself && !byName:
 		c.removeAtLeast(2, set)
-	case r.Exempted != nil:
-		d.removeUnlessExempt(&c.tally, &d.rules.counterOf(r.Exempted).tally, set)
 	default:
 		c.removeAtLeast(1, set)
 	}
@@ -109,9 +134,12 @@ func (d *decision) removeSuspectByRule(r *model.BoundRule, set bitset.Set) {
 
 // removeSuspectByGuard is removeSuspectByRule for a rule of other pods.
 func (d *decision) removeSuspectByGuard(c *check, set bitset.Set) {
-	if g := c.guard; g.max > 0 {
-		g.counter.removeAtLeast(int64(g.max)+1, set)
-	} else {
-		d.refuseByGuard(c, set)
+	switch g := c.guard; {
+	case g.max == 0:
+		d.refuse(c, set)
+	case g.exceptions != nil:
+		g.pressureOn(c.exception).removeAtLeast(overLimit, set)
+	default:
+		g.counter.net().removeAtLeast(int64(g.max)+1, set)
 	}
 }

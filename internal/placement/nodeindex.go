@@ -25,11 +25,12 @@ type NodeIndex struct {
 	hosts       table[*host]
 	hostsByName map[string]*host
 	all, lost   bitset.Set
+	lostCount   int
 	// overfull is the nodes that have less of some resource than their pods ask for.
 	overfull bitset.Set
 	labels   *postings.Index
-	taints   []*taintedNodes            // sorted
-	declared map[model.ResourceName]int // how many nodes declare each resource
+	taints   []*taintedNodes                      // sorted
+	declared map[model.ResourceName]bitset.Sparse // the nodes that declare each resource
 	loads    loadIndex
 
 	// These are built on first use, and trimmed when nothing needs them.
@@ -38,11 +39,15 @@ type NodeIndex struct {
 	fitSets         map[string]*fitSet        // by the requests' key
 	resourceChanges changeLog
 	censuses        censusIndex
+	edits           editLog
+	// keysInUse has the label keys that those topologies and filters look at.
+	keysInUse map[string]bool
 }
 
 func newNodeIndex(work *Work) *NodeIndex {
 	return &NodeIndex{
-		work: work, hostsByName: map[string]*host{}, labels: postings.NewIndex(), declared: map[model.ResourceName]int{},
+		work: work, hostsByName: map[string]*host{}, labels: postings.NewIndex(), declared: map[model.ResourceName]bitset.Sparse{},
+		edits: editLog{labelAt: map[string]int{}}, keysInUse: map[string]bool{},
 		topologies: map[model.TopologyKey]*topology{}, filtered: map[string]*filteredNodes{}, fitSets: map[string]*fitSet{},
 		censuses: censusIndex{byKey: map[censusKey]*census{}},
 	}
@@ -76,12 +81,12 @@ func (x *NodeIndex) get(name string) *Node {
 func (x *NodeIndex) Len() int { return x.slots.Len() }
 
 // LostCount returns the number of lost nodes.
-func (x *NodeIndex) LostCount() int { return x.lost.Len() }
+func (x *NodeIndex) LostCount() int { return x.lostCount }
 
 // From yields the nodes from a name on, in order.
 func (x *NodeIndex) From(name string) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
-		for slot := range ascend(&x.slots, name) {
+		for slot := range ascend(x.work, &x.slots, name) {
 			if !yield(x.hosts.items[slot].Node) {
 				return
 			}
@@ -95,26 +100,49 @@ func (x *NodeIndex) Select(nodes selector.Selector) []*Node {
 	for slot := range x.slotsMatching(nodes).All() {
 		selected = append(selected, x.hosts.items[slot].Node)
 	}
+	x.work.addVisits(visitsPerLookup * len(selected))
 	slices.SortFunc(selected, func(a, b *Node) int { return strings.Compare(a.Name(), b.Name()) })
 	return selected
 }
 
 func (x *NodeIndex) slotsMatching(nodes selector.Selector) bitset.Set {
-	var slots bitset.Set
+	return x.selectSlots(nodes, x.work.visitOrStop)
+}
+
+func (x *NodeIndex) selectSlots(nodes selector.Selector, charge func(visits int)) (slots bitset.Set) {
 	for _, alternative := range nodes {
-		for slot := range x.labels.Select(alternative) {
+		found := 0
+		for slot := range x.labels.Select(alternative, charge) {
 			slots.Put(int(slot), true)
+			found++
 		}
+		charge(1 + (found+len(slots))/wordsPerVisit)
 	}
 	return slots
+}
+
+// Matches reports whether a node selector selects a node.
+func (x *NodeIndex) Matches(nodes selector.Selector, n *Node) bool {
+	x.work.addVisits(nodes.Cost())
+	return n.Matches(nodes)
 }
 
 // PodsOn returns the pods placed on a node, by namespace and name.
 func (x *NodeIndex) PodsOn(node string) []*Pod {
 	if h := x.host(node); h != nil {
+		x.work.addVisits(visitsPerCount * len(h.pods))
 		return slices.SortedFunc(slices.Values(h.pods), ComparePods)
 	}
 	return nil
+}
+
+// AppendPodsOn appends the pods placed on a node, in no particular order.
+func (x *NodeIndex) AppendPodsOn(pods []*Pod, node string) []*Pod {
+	if h := x.host(node); h != nil {
+		x.work.addVisits(len(h.pods))
+		return append(pods, h.pods...)
+	}
+	return pods
 }
 
 // Status reports on a node of the state.
@@ -136,13 +164,20 @@ func (x *NodeIndex) CanCount(node string, spec *model.Spec) bool {
 func (x *NodeIndex) HasLabel(key string) bool { return x.labels.HasKey(key) }
 
 // LabelKeys returns the keys of all the nodes' labels.
-func (x *NodeIndex) LabelKeys() []string { return x.labels.Keys() }
+func (x *NodeIndex) LabelKeys() []string {
+	keys := x.labels.Keys()
+	x.work.addVisits(visitsPerLookup * len(keys))
+	return keys
+}
 
 // HasResource reports whether any node declares a resource.
-func (x *NodeIndex) HasResource(name model.ResourceName) bool { return x.declared[name] > 0 }
+func (x *NodeIndex) HasResource(name model.ResourceName) bool { return x.declared[name] != nil }
 
 // Resources yields the resources that any node declares, in no particular order.
-func (x *NodeIndex) Resources() iter.Seq[model.ResourceName] { return maps.Keys(x.declared) }
+func (x *NodeIndex) Resources() iter.Seq[model.ResourceName] {
+	x.work.addVisits(visitsPerLookup * len(x.declared))
+	return maps.Keys(x.declared)
+}
 
 // hostFor returns the host of a name, and gives a new name a slot.
 func (x *NodeIndex) hostFor(name string) *host {
@@ -152,39 +187,94 @@ func (x *NodeIndex) hostFor(name string) *host {
 		h.slot = x.hosts.add(h)
 		x.slots.Set(name, h.slot)
 		x.hostsByName[name] = h
-		x.loads.rankName(name, h.slot, &x.slots)
+		x.loads.rankName(name, h.slot, &x.slots, x.work)
 	}
 	return h
 }
 
-// replace gives a host that has no pods another node, or with nil frees its slot.
-func (x *NodeIndex) replace(h *host, after *Node) {
+func (x *NodeIndex) noteKeys(keys []string) {
+	for _, key := range keys {
+		x.keysInUse[key] = true
+	}
+}
+
+func (x *NodeIndex) anyInUse(keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return x.keysInUse[key] })
+}
+
+// changesDomains reports whether an edit can move a node to another domain.
+func (x *NodeIndex) changesDomains(e nodeEdit) bool {
+	if e.members || !x.anyInUse(e.labels) {
+		return e.members
+	}
+	x.work.addVisits(len(x.topologies))
+	for _, t := range x.topologies {
+		if t.concerns(e) {
+			return true
+		}
+	}
+	return false
+}
+
+// replace gives a host another node, or with nil frees its slot. If that changes domains,
+// no counter may have the host's pods. It calls left with each domain that the node leaves.
+func (x *NodeIndex) replace(h *host, after *Node, e nodeEdit, left func(*domain)) {
 	before := h.Node
+	var was, is *selector.Labels
 	if before != nil {
-		x.labels.Remove(uint32(h.slot), &before.labels)
-		x.indexTaints(h, false)
-		x.declare(before.capacity, -1)
+		was = &before.labels
+		x.index(h, false, e.status || e.members)
 	}
 	if h.Node = after; after != nil {
-		x.labels.Add(uint32(h.slot), &after.labels)
-		x.indexTaints(h, true)
-		x.declare(after.capacity, 1)
-		h.usage = model.NewUsage(after.capacity)
+		is = &after.labels
+		x.index(h, true, e.status || e.members)
 	} else {
 		x.slots.Delete(before.Name())
 		delete(x.hostsByName, before.Name())
 		x.hosts.remove(h.slot)
 	}
-	x.all.Put(h.slot, after != nil)
-	x.lost.Put(h.slot, after != nil && after.Lost())
+	x.labels.Replace(uint32(h.slot), was, is, e.labels)
+	if after != nil && (before == nil || !slices.Equal(before.capacity, after.capacity)) {
+		h.usage = model.NewUsage(after.capacity)
+		for _, p := range h.pods {
+			h.usage.Use(p.Spec.Requests, 1)
+		}
+	}
+	if before != nil {
+		x.declare(h, before, after, false)
+	}
+	if after != nil {
+		x.declare(h, after, before, true)
+	}
 	x.resourcesChanged(h)
+	x.edits.note(e, h.slot, len(x.hosts.items))
+	if !x.changesDomains(e) {
+		return
+	}
 	for _, t := range x.topologies {
-		t.update(h)
+		if x.work.addVisits(1); t.concerns(e) {
+			if d := t.update(h); d != nil {
+				left(d)
+			}
+		}
 	}
-	for _, set := range x.filtered {
-		set.update(h)
+}
+
+// index puts a host's node in the sets of nodes, or takes it out.
+func (x *NodeIndex) index(h *host, present, withStatus bool) {
+	x.work.addVisits(visitsPerCount * (len(h.labels.Own) + len(h.taints) + len(h.capacity)))
+	if !withStatus {
+		return
 	}
-	x.work.addVisits(8*len(x.topologies) + len(x.filtered))
+	x.all.Put(h.slot, present)
+	if x.indexTaints(h, present); !h.Lost() {
+		return
+	}
+	if x.lost.Put(h.slot, present); present {
+		x.lostCount++
+	} else {
+		x.lostCount--
+	}
 }
 
 // addPod puts a pod on the host of the node that it names.
@@ -213,10 +303,17 @@ func (x *NodeIndex) resourcesChanged(h *host) {
 	}
 }
 
-func (x *NodeIndex) declare(capacity []model.Resource, delta int) {
-	for _, c := range capacity {
-		if x.declared[c.Name] += delta; x.declared[c.Name] == 0 {
+// declare notes the resources that one version of a node has, and the other lacks.
+func (x *NodeIndex) declare(h *host, n, other *Node, present bool) {
+	for _, c := range n.capacity {
+		if other != nil && slices.ContainsFunc(other.capacity, func(r model.Resource) bool { return r.Name == c.Name }) {
+			continue
+		}
+		nodes := x.declared[c.Name]
+		if nodes.Put(h.slot, present); len(nodes) == 0 {
 			delete(x.declared, c.Name)
+		} else {
+			x.declared[c.Name] = nodes
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (x *MemberIndex) numberingOf(own namePrefix, first, free int) *numbering {
 	var taken []int
 	end := own.prefix + "-:" // a colon sorts just after the digits
 	for p := range x.pods.From(own.namespace, own.prefix+"-0") {
-		if x.work.addVisits(1); p.Namespace != own.namespace || p.Name >= end {
+		if p.Namespace != own.namespace || p.Name >= end {
 			break
 		}
 		if prefix, number, ok := model.SplitNumber(p.Name); ok && prefix == own.prefix {

@@ -58,18 +58,7 @@ func (h *podHeap) Pop() any { return pop((*[]*Pod)(h)) }
 
 // A classHeap has first the class whose turn it is, which is that of its oldest pod.
 // It implements heap.Interface.
-type classHeap struct {
-	classes []*class
-	kind    heapKind
-}
-
-// A class can be in one heap of each kind.
-type heapKind int
-
-const (
-	awakeHeap heapKind = iota
-	roomHeap
-)
+type classHeap struct{ classes []*class }
 
 // notInHeap is the index of a class that is not in a heap.
 const notInHeap = -1
@@ -82,17 +71,17 @@ func (h *classHeap) Less(i, j int) bool {
 
 func (h *classHeap) Swap(i, j int) {
 	h.classes[i], h.classes[j] = h.classes[j], h.classes[i]
-	h.classes[i].index[h.kind], h.classes[j].index[h.kind] = i, j
+	h.classes[i].index, h.classes[j].index = i, j
 }
 
 func (h *classHeap) Push(item any) {
 	c := item.(*class)
-	c.index[h.kind], h.classes = len(h.classes), append(h.classes, c)
+	c.index, h.classes = len(h.classes), append(h.classes, c)
 }
 
 func (h *classHeap) Pop() any {
 	c := pop(&h.classes)
-	c.index[h.kind] = notInHeap
+	c.index = notInHeap
 	return c
 }
 
@@ -104,7 +93,7 @@ func (h *classHeap) first() *class {
 	return h.classes[0]
 }
 
-func (h *classHeap) has(c *class) bool { return c.index[h.kind] != notInHeap }
+func (h *classHeap) has(c *class) bool { return c.index != notInHeap }
 
 func (h *classHeap) add(c *class) {
 	if !h.has(c) {
@@ -114,14 +103,14 @@ func (h *classHeap) add(c *class) {
 
 func (h *classHeap) remove(c *class) {
 	if h.has(c) {
-		heap.Remove(h, c.index[h.kind])
+		heap.Remove(h, c.index)
 	}
 }
 
 // fix follows a change to a class's first pod.
 func (h *classHeap) fix(c *class) {
 	if h.has(c) {
-		heap.Fix(h, c.index[h.kind])
+		heap.Fix(h, c.index)
 	}
 }
 

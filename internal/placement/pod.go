@@ -38,6 +38,9 @@ func (p *Pod) ForOneNode() bool {
 	return strings.HasPrefix(p.Domain, selector.Name+"=") && !strings.Contains(p.Domain, ",")
 }
 
+// Preempts reports whether the pod evicts others if it fits nowhere.
+func (p *Pod) Preempts() bool { return p.Spec.Object.GetPreempt() && !p.Spec.Gated() }
+
 func (p *Pod) tolerates(t model.Taint) bool {
 	return t.ToleratedBy(p.Spec.Object.GetTolerations(), p.Overstayed)
 }

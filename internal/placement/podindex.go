@@ -22,7 +22,7 @@ type PodIndex struct {
 	// replacers has the pods that replace or copy another, by the other's id.
 	replacers  map[uint64]*Pod
 	pending    int
-	priorities map[int32]int // how many placed pods have each
+	priorities btree.Map[int32, int] // how many placed pods have each
 
 	lookupKey Pod             // scratch for get
 	labels    selector.Labels // scratch for labelsOf
@@ -30,12 +30,13 @@ type PodIndex struct {
 
 func newPodIndex(work *Work, catalog *Catalog, templates *templateIndex) *PodIndex {
 	return &PodIndex{
-		work: work, catalog: catalog, templates: templates, replacers: map[uint64]*Pod{}, priorities: map[int32]int{},
+		work: work, catalog: catalog, templates: templates, replacers: map[uint64]*Pod{},
 		byName: btree.NewBTreeGOptions(func(a, b *Pod) bool { return ComparePods(a, b) < 0 }, btree.Options{NoLocks: true}),
 	}
 }
 
 func (x *PodIndex) get(namespace, name string) *Pod {
+	x.work.addVisits(visitsPerLookup)
 	x.lookupKey.Namespace, x.lookupKey.Name = namespace, name
 	p, _ := x.byName.GetHint(&x.lookupKey, &x.hint)
 	return p
@@ -49,23 +50,25 @@ func (x *PodIndex) PendingCount() int { return x.pending }
 
 // AnyBelow reports whether any placed pod has a priority below the given one.
 func (x *PodIndex) AnyBelow(priority int32) bool {
-	for other := range x.priorities {
-		if other < priority {
-			return true
-		}
-	}
-	return false
+	lowest, _, found := x.priorities.Min()
+	return found && lowest < priority
 }
 
 // From yields the pods from the given one on, by namespace and name.
 func (x *PodIndex) From(namespace, name string) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
-		x.byName.Ascend(&Pod{PodRecord: PodRecord{Namespace: namespace, Name: name}}, yield)
+		x.byName.Ascend(&Pod{PodRecord: PodRecord{Namespace: namespace, Name: name}}, func(p *Pod) bool {
+			x.work.addVisits(1)
+			return yield(p)
+		})
 	}
 }
 
 // Matches reports whether a pod selector selects the pod.
-func (x *PodIndex) Matches(pods selector.Selector, p *Pod) bool { return pods.Matches(x.labelsOf(p)) }
+func (x *PodIndex) Matches(pods selector.Selector, p *Pod) bool {
+	x.work.addVisits(pods.Cost())
+	return pods.Matches(x.labelsOf(p))
+}
 
 // labelsOf returns what selectors see of a pod. It is valid until the next call.
 func (x *PodIndex) labelsOf(p *Pod) *selector.Labels {
@@ -76,13 +79,13 @@ func (x *PodIndex) labelsOf(p *Pod) *selector.Labels {
 	return &x.labels
 }
 
-// OfProfile returns the pods that use a profile, by namespace and name.
+// OfProfile returns the pods that use a profile, in no particular order.
 func (x *PodIndex) OfProfile(name string) []*Pod {
 	var pods []*Pod
 	for _, t := range x.templates.ofProfile(name) {
 		pods = append(append(pods, t.placed...), t.pending...)
 	}
-	slices.SortFunc(pods, ComparePods)
+	x.work.addVisits(len(pods))
 	return pods
 }
 
@@ -105,7 +108,7 @@ func (x *PodIndex) UsingNamespaceLabel(namespace, label string) Object {
 			pods = append(append(pods, t.placed...), t.pending...)
 		}
 	}
-	if pods == nil {
+	if x.work.addVisits(len(pods)); pods == nil {
 		return nil
 	}
 	return slices.MinFunc(pods, ComparePods)
@@ -176,10 +179,13 @@ func (x *PodIndex) replace(before, after *Pod) {
 }
 
 func (x *PodIndex) count(p *Pod, delta int) {
-	if priority := p.Spec.Priority(); p.Node == "" {
+	switch placed, _ := x.priorities.Get(p.Spec.Priority()); {
+	case p.Node == "":
 		x.pending += delta
-	} else if x.priorities[priority] += delta; x.priorities[priority] == 0 {
-		delete(x.priorities, priority)
+	case placed+delta == 0:
+		x.priorities.Delete(p.Spec.Priority())
+	default:
+		x.priorities.Set(p.Spec.Priority(), placed+delta)
 	}
 	if p.Domain != "" {
 		p.template.forDomain += delta

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -44,6 +46,17 @@ func (p *Profile) Builtin() bool { return p == builtinProfile }
 // Restricts reports whether the profile has rules that a placed pod can break.
 func (p *Profile) Restricts() bool {
 	return strings.TrimSpace(p.Object.GetNodes()) != "" || p.hasGuards()
+}
+
+// sameGuards reports whether two profiles, which may be nil, give their pods the same guards.
+func (p *Profile) sameGuards(other *Profile) bool {
+	if !p.hasGuards() || !other.hasGuards() {
+		return p.hasGuards() == other.hasGuards()
+	}
+	rules := func(p *Profile) *v1.Profile {
+		return &v1.Profile{Conflicts: p.Object.GetConflicts(), Limits: p.Object.GetLimits()}
+	}
+	return proto.Equal(rules(p), rules(other))
 }
 
 func (p *Profile) hasGuards() bool {

@@ -7,164 +7,161 @@ import (
 	"strconv"
 
 	"github.com/schedd-project/schedd/internal/placement/model"
-	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // The Queue holds pending pods in classes. The pods of a class fit the same
 // nodes, so one failed try speaks for all of them. A gang is one class.
 //
-// The invariant is that a sleeping class fits nowhere. A class falls asleep only
-// by failing a try, and then listens to just the counters and resources that
-// were in its way. Every change to the state wakes those it could help, be it a
-// decision, a rollback or a committed fact. So nothing here needs undoing, and a
-// member that has never led has every class awake.
+// A class falls asleep only by failing a try, and then joins the waitlist of those that
+// the same rules stand in the way of. The invariant is that a sleeping class fits nowhere,
+// except on the nodes that have been opened to its list since. Every change to the state
+// opens the nodes where it could help, be it a decision, a rollback or a committed fact.
+// So nothing here needs undoing, and a member that has never led has every class awake.
 type Queue struct {
+	work      *Work
+	catalog   *Catalog
+	nodes     *NodeIndex
 	templates *templateIndex
 	pods      *PodIndex
 	rules     *ruleIndex
+	version   *uint64 // the indexer's
 
-	classes map[string]*class
-	awake   classHeap
-	// listening is the classes that have failed a try and not been woken for
-	// every node since.
-	listening classSet
-	// rooms has those of them that lacked only resources on some node.
-	rooms roomIndex
-	// preempting is those of them whose pods may evict others.
-	preempting classSet
+	classes map[classKey]*class
+	// awake has the classes that are in no waitlist, and the next of each open list.
+	awake classHeap
+	lists waitlists
 	// postponed is the classes that sleep untried: the one exception to the invariant.
 	postponed   []*class
 	gangResults map[uint64]GangResult
+	backlog     *backlog // nil until needed
+
 	// muted is set while changes are made only to be undone at once.
 	muted bool
 }
 
-func newQueue(templates *templateIndex, pods *PodIndex, rules *ruleIndex) *Queue {
+func newQueue(x *indexer) *Queue {
 	return &Queue{
-		templates: templates, pods: pods, rules: rules, classes: map[string]*class{}, gangResults: map[uint64]GangResult{},
-		rooms: roomIndex{byKey: map[roomKey]*roomList{}, byNode: map[string][]*roomList{}},
+		work: x.work, catalog: x.catalog, nodes: x.nodes, templates: x.templates, pods: x.pods, rules: x.rules, version: &x.version,
+		classes: map[classKey]*class{}, gangResults: map[uint64]GangResult{},
+		lists: waitlists{byKey: map[string]*waitlist{}, byNode: map[string]*listSet{}},
 	}
 }
 
 // A class is the pending pods with one classKey, which sleep and wake together.
 type class struct {
-	key      string
+	key      classKey
 	queueKey QueueKey // of its oldest pod
 	pods     podHeap
-	index    [2]int // by heapKind
+	index    int // in Queue.awake
 	// postponed says that it is in Queue.postponed.
 	postponed bool
+	// guardsSeen is the serial of the last guard that all its pods' keys take in.
+	guardsSeen uint64
 
-	sources []*podSet // those it listens to
-	room    *roomList // the one it is in, if any
-	// binding is that of its last try. With anyNode, a change to a node that it does
-	// not select or fit on could help too.
-	binding *model.Binding
-	anyNode bool
+	// list is the one that it sleeps in, if any, and triedAt that list's openings when it failed.
+	list    *waitlist
+	triedAt uint64
+	treeNode
 
 	reason ReasonCache
 }
 
-type classSet map[*class]struct{}
-
-func (set *classSet) add(c *class) {
-	if *set == nil {
-		*set = classSet{}
-	}
-	(*set)[c] = struct{}{}
+// A classKey is equal for pods that fit the same nodes.
+type classKey struct {
+	gang     uint64
+	template *template
+	// byName says how the rules and guards that look at names bear on the pod.
+	byName         string
+	pin, domain    string
+	replaces, copy uint64
+	overstayed     bool
 }
 
-// classKey is equal for pods that fit the same nodes: they have the same hard
-// rules, count for the same ones of them, and are bound by the same guards.
-func (q *Queue) classKey(p *Pod) []byte {
+func (q *Queue) classKey(p *Pod) classKey {
 	if p.Gang != 0 {
-		return []byte(gangKey(p.Gang))
+		return classKey{gang: p.Gang}
 	}
-	b := q.templates.bindingOf(p.template)
-	key := append(make([]byte, 0, len(b.FeasibilityKey)+64), b.FeasibilityKey...)
-	key = strconv.AppendInt(append(key, 0), int64(p.Spec.Priority()), 10)
-	key = append(append(append(key, 0), p.Pin...), 0)
-	key = strconv.AppendUint(append(append(key, p.Domain...), 0), p.Replaces.GetId(), 10)
+	return q.ownKey(p)
+}
+
+// ownKey is the key that a pod would have outside any gang.
+func (q *Queue) ownKey(p *Pod) classKey {
+	key := classKey{template: p.template, pin: p.Pin, domain: p.Domain, replaces: p.Replaces.GetId(), overstayed: p.Overstayed}
 	if copied := q.pods.Replacer(p); copied != nil && copied.Replaces.GetKeep() {
-		key = strconv.AppendUint(append(key, '+'), copied.ID, 10)
+		key.copy = copied.ID
 	}
-	if p.Spec.Object.GetPreempt() {
-		key = strconv.AppendBool(strconv.AppendQuote(key, p.Spec.Object.GetVictims()), p.Spec.Object.GetPreemptWithinNamespace())
-	}
-	if p.Overstayed {
-		key = append(key, '!')
-	}
-	labels := q.pods.labelsOf(p)
-	for i := range b.Rules {
-		if r := &b.Rules[i]; !r.Soft {
-			key = append(strconv.AppendBool(key, r.AppliesTo(labels)), byte(r.Self(labels)))
+	var byName []byte
+	rules := q.templates.bindingOf(p.template).Rules
+	for i := range rules {
+		if r := &rules[i]; r.NamesPods && !r.Soft {
+			labels := q.pods.labelsOf(p)
+			byName = append(strconv.AppendBool(byName, r.AppliesTo(labels)), byte(r.Self(labels)))
+			q.work.addVisits(r.Counted.Cost())
 		}
 	}
-	var guards []*guard
-	for _, set := range q.rules.podSetsOf(p) {
-		for _, c := range set.counters {
-			guards = append(guards, c.guards...)
+	for _, g := range q.rules.guardsNaming(p) {
+		if byName = strconv.AppendUint(append(byName, ' '), g.serial, 36); g.exceptions != nil {
+			byName = append(byName, model.ExceptionFor(g.exceptKey, q.pods.labelsOf(p)).String()...)
 		}
 	}
-	slices.SortFunc(guards, func(a, b *guard) int { return cmp.Compare(a.serial, b.serial) })
-	for _, g := range guards {
-		if key = strconv.AppendUint(append(key, ' '), g.serial, 36); g.exceptKey != "" {
-			key = append(key, model.ExceptionFor(g.exceptKey, labels).String()...)
-		}
-	}
+	key.byName = string(byName)
 	return key
 }
 
 func (q *Queue) enqueue(p *Pod) {
 	key := q.classKey(p)
-	c := q.classes[string(key)]
+	c := q.classes[key]
 	isNew := c == nil
 	if isNew {
-		c = &class{key: string(key), queueKey: p.QueueKey(), index: [2]int{notInHeap, notInHeap}}
-		q.classes[c.key] = c
+		c = &class{key: key, queueKey: p.QueueKey(), index: notInHeap, guardsSeen: q.rules.lastGuard}
+		q.classes[key] = c
 	}
 	p.class = c
 	heap.Push(&c.pods, p)
-	if isNew {
-		q.awake.add(c)
+	if q.work.addVisits(visitsPerLookup); isNew {
+		q.wake(c)
 	} else {
 		q.membersChanged(c)
 	}
 }
 
 func (q *Queue) membersChanged(c *class) {
-	c.queueKey = c.pods[0].QueueKey()
-	if q.awake.fix(c); c.room != nil {
-		c.room.untried.fix(c)
-	}
 	// A gang that has gained or lost a pod may have a solution now.
-	if c.pods[0].Gang != 0 && !q.muted {
+	if c.key.gang != 0 && !q.muted {
 		q.wake(c)
+	}
+	switch key, list := c.pods[0].QueueKey(), c.list; {
+	case key == c.queueKey:
+	case list == nil:
+		c.queueKey = key
+		q.awake.fix(c)
+	default:
+		q.takeOut(c)
+		c.queueKey = key
+		q.putIn(c, list)
 	}
 }
 
 func (q *Queue) remove(p *Pod) {
 	c := p.class
 	p.class = nil
-	if len(c.pods) > 1 {
+	if q.work.addVisits(visitsPerLookup); len(c.pods) > 1 {
 		heap.Remove(&c.pods, int(p.index))
 		q.membersChanged(c)
 		return
 	}
+	q.leaveList(c)
 	q.awake.remove(c)
-	q.stopListening(c)
 	delete(q.classes, c.key)
 }
 
-// splitClasses requeues the pending pods that a new guard selects, since it may
-// bind only some of a class.
-func (q *Queue) splitClasses(guarded selector.Selector) {
-	if len(q.classes) == 0 {
-		return
-	}
-	for _, p := range slices.Collect(q.pods.Select(guarded, Pending)) {
-		if p.class != nil && p.Gang == 0 {
+// split takes out of a class the pods that a guard, newer than the class, tells apart by
+// name. That is put off until such a guard stands in the class's way, since most never do.
+func (q *Queue) split(c *class) {
+	c.guardsSeen = q.rules.lastGuard
+	for _, p := range slices.Clone(c.pods) {
+		if q.classKey(p) != c.key {
 			q.remove(p)
 			q.enqueue(p)
 		}
@@ -179,29 +176,34 @@ func (q *Queue) NextPriority() (priority int32, ok bool) {
 	return 0, false
 }
 
+// maxSiftingVisits is how long first looks for a class that is likely to fit. After that a
+// try in vain is the lesser evil, since the caller can stop between tries.
+const maxSiftingVisits = 100_000
+
 // first returns the first class that is worth a try, or nil.
 func (q *Queue) first() *class {
-	q.rooms.wakeFirst(&q.awake)
-	for {
+	q.deliver()
+	for until := q.work.Visits() + maxSiftingVisits; ; {
 		c := q.awake.first()
-		// Earlier classes may have taken the room that woke this one.
-		if _, listens := q.listening[c]; !listens || c.room.hasRoom() {
+		if c == nil || c.list == nil || q.work.Visits() > until {
 			return c
 		}
-		q.awake.remove(c)
+		// Earlier classes may have taken the room that opened its list.
+		list := c.list
+		if q.offer(list, q.firstThatMayFit(list, until)); list.offered == c {
+			return c
+		}
 	}
 }
 
-// gangKey is the key of a gang's class. Other keys start with a quote.
-func gangKey(gang uint64) string { return strconv.FormatUint(gang, 10) }
-
 // GangOf returns the pods of a pending pod's gang, oldest first.
 func (q *Queue) GangOf(p *Pod) []*Pod {
+	q.work.addVisits(visitsPerCount * len(p.class.pods))
 	return slices.SortedFunc(slices.Values(p.class.pods), func(a, b *Pod) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 // HasGang reports whether any pod waits in a gang.
-func (q *Queue) HasGang(gang uint64) bool { return q.classes[gangKey(gang)] != nil }
+func (q *Queue) HasGang(gang uint64) bool { return q.classes[classKey{gang: gang}] != nil }
 
 // A GangResult is how the last search for a waiting gang failed. It is not replicated.
 type GangResult struct {

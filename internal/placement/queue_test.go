@@ -76,12 +76,12 @@ func TestFreedRoomWakesNoMoreClassesThanItServes(t *testing.T) {
 	expect(t, "decisions", c.Work.SearchSteps()-steps, 1)
 }
 
-func TestANewGuardSplitsAClass(t *testing.T) {
+func TestANewGuardSplitsAClassOnceItIsInTheWay(t *testing.T) {
 	c := newCluster(t, "n cordoned")
-	c.put(newPod("db", db), "")
+	c.put(newPod("db", ""), "")
 	c.put(newPod("web", ""), "")
+	c.put(newPod("quiet", "conflicts: [{pods: .name=db}]"), "n")
 	expect(t, "classes", len(c.Queue.classes), 1)
-	c.put(newPod("quiet", "conflicts: [{pods: app=db}]"), "n")
 	c.putNode("n")
 	expect(t, "placed", c.placeWaiting(), "web>n")
 }

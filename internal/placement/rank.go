@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
@@ -41,6 +40,7 @@ type weight struct {
 // negative of its cost.
 func (r *ranker) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
 	r.scores.Reset(nodes)
+	r.nodes.work.addVisits(len(weights) * (1 + len(nodes)/wordsPerVisit))
 	for i := range weights {
 		switch w := &weights[i]; {
 		case w.taint != nil:
@@ -48,14 +48,31 @@ func (r *ranker) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
 		case w.preference != nil:
 			base += r.scorePreference(w.preference, nodes)
 		default:
-			base += r.scoreCounts(&w.term, nodes, w.counter.domainCount(), w.cost)
+			base += r.score(&w.term, nodes, r.weightCosts(&w.term))
 		}
 	}
 	return base
 }
 
+// weightOn returns what scoreWeights gives one node for one weight, and the least that it
+// could give any.
+func (r *ranker) weightOn(w *weight, h *host) (cost, least int64) {
+	switch {
+	case w.taint != nil && slices.Contains(h.taints, w.taint.Taint):
+		return softTaintCost, 0
+	case w.taint != nil:
+		return 0, 0
+	case w.preference == nil:
+		return r.weightCosts(&w.term).on(&w.term, h.slot)
+	}
+	if r.nodes.work.addVisits(w.preference.Nodes.Cost); h.passes(w.preference.Nodes) {
+		cost = -w.preference.Weight
+	}
+	return cost, min(0, -w.preference.Weight)
+}
+
 func (r *ranker) scorePreference(p *model.BoundPreference, nodes bitset.Set) (base int64) {
-	preferred := r.nodes.passing(p.Nodes).nodes
+	preferred := r.nodes.passing(p.Nodes).nodes()
 	if p.Weight < 0 {
 		r.scores.Add(uint64(-p.Weight), preferred)
 		return 0
@@ -81,36 +98,74 @@ func (t *term) cost(count int32) int64 {
 // scoreSpread scores the nodes by their excess over a soft spread's maxSkew.
 func (r *ranker) scoreSpread(t *term, nodes bitset.Set) (base int64) {
 	r.scores.Reset(nodes)
-	if len(t.Spread.GetShares()) > 0 {
-		return r.scoreShares(t, nodes, t.counter.domainCount(), false)
-	}
-	allowed := int64(t.counter.floor(t.Spread.GetMinDomains())) + int64(t.Bound)
-	return r.scoreCounts(t, nodes, t.counter.domainCount(), func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
+	r.nodes.work.addVisits(1 + len(nodes)/wordsPerVisit)
+	return r.score(t, nodes, r.spreadCosts(t))
 }
 
-// scoreCounts gives each node the cost of its domain's count, among some domains.
-func (r *ranker) scoreCounts(t *term, nodes bitset.Set, domains int, cost func(count int32) int64) (base int64) {
+// domainCosts is what a rule costs in each domain. It is valid until the ranker makes the next.
+type domainCosts struct {
+	pieces []costedNodes
+	// rest is the cost in all other domains, if there are any.
+	rest    int64
+	anyRest bool
+}
+
+func (r *ranker) weightCosts(t *term) domainCosts {
+	return r.countCosts(t, t.counter.domainCount(), t.cost)
+}
+
+func (r *ranker) spreadCosts(t *term) domainCosts {
+	if len(t.Spread.GetShares()) > 0 {
+		return r.shareCosts(t, t.counter.domainCount(), false)
+	}
+	allowed := int64(t.floor(t.Spread.GetMinDomains())) + int64(t.Bound)
+	return r.countCosts(t, t.counter.domainCount(), func(count int32) int64 { return max(0, int64(count+t.self)-allowed) })
+}
+
+// countCosts gives each of some domains the cost of its count.
+func (r *ranker) countCosts(t *term, domains int, cost func(count int32) int64) domainCosts {
 	r.pieces = r.pieces[:0]
-	for count, occupied := range t.counter.occupied() {
+	for count, occupied := range t.net().occupied() {
 		r.pieces = append(r.pieces, costedNodes{cost(count), occupied})
 	}
-	return r.scorePieces(t, nodes, cost(0), len(t.counter.counts) < domains)
+	return domainCosts{r.pieces, cost(0), len(t.counter.counts) < domains}
 }
 
-// scorePieces gives the nodes in r.pieces their costs, the nodes of all other domains (if
-// there are any) restCost, and nodes in no domain the worst of those.
-func (r *ranker) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRest bool) (base int64) {
-	if len(r.pieces) == 0 && !anyRest {
-		return 0
+// span returns the lowest cost and the highest, which are 0 if there is no domain.
+func (c domainCosts) span() (least, worst int64) {
+	if c.anyRest {
+		least, worst = c.rest, c.rest
+	} else if len(c.pieces) > 0 {
+		least, worst = c.pieces[0].cost, c.pieces[0].cost
 	}
-	base, worst := int64(math.MaxInt64), int64(math.MinInt64)
-	if anyRest {
-		base, worst = restCost, restCost
+	for _, p := range c.pieces {
+		least, worst = min(least, p.cost), max(worst, p.cost)
 	}
-	for _, p := range r.pieces {
-		base, worst = min(base, p.cost), max(worst, p.cost)
-	}
+	return least, worst
+}
 
+// on returns what score gives one node, and the least that it gives any.
+func (c domainCosts) on(t *term, slot int) (cost, least int64) {
+	least, worst := c.span()
+	cost = least
+	if c.anyRest {
+		cost = c.rest
+	}
+	if t.AllowUnlabeled {
+		least, worst = min(least, 0), 0
+	}
+	if !t.counter.topology.labeled.Has(slot) {
+		return worst, least
+	}
+	if at := slices.IndexFunc(c.pieces, func(p costedNodes) bool { return p.nodes.Has(slot) }); at >= 0 {
+		cost = c.pieces[at].cost
+	}
+	return cost, least
+}
+
+// score gives the nodes the costs of their domains, and those in no domain the worst.
+func (r *ranker) score(t *term, nodes bitset.Set, costs domainCosts) (base int64) {
+	base, worst := costs.span()
 	labeled := t.counter.topology.labeled
 	r.scratch.CopyFrom(nodes)
 	if r.scratch.AndNot(labeled); !r.scratch.Empty() {
@@ -121,12 +176,12 @@ func (r *ranker) scorePieces(t *term, nodes bitset.Set, restCost int64, anyRest 
 		r.scores.Add(uint64(worst-base), r.scratch)
 	}
 	r.addPieces(base, len(nodes))
-	if anyRest && restCost > base {
+	if costs.anyRest && costs.rest > base {
 		r.rest.CopyFrom(labeled)
 		for _, p := range r.pieces {
 			r.rest.Subtract(p.nodes)
 		}
-		r.scores.Add(uint64(restCost-base), r.rest)
+		r.scores.Add(uint64(costs.rest-base), r.rest)
 	}
 	return base
 }
@@ -161,18 +216,19 @@ type fullness struct {
 
 func compareFullness(a, b fullness) int { return cmp.Compare(a.pods*b.share, b.pods*a.share) }
 
-// scoreShares hands out pods as D'Hondt's method hands out seats: the next is
+// shareCosts hands out pods as D'Hondt's method hands out seats: the next is
 // due to the domain that it would leave least full for its share. maxSkew - 1
 // more are let through anywhere, so equal shares act as a plain spread. Domains
 // past that cost their place in order of fullness; unlisted ones come last.
 //
 // For shrinking, every domain costs its place in order of present fullness.
-func (r *ranker) scoreShares(t *term, nodes bitset.Set, domains int, shrinking bool) (base int64) {
+func (r *ranker) shareCosts(t *term, domains int, shrinking bool) domainCosts {
+	r.nodes.work.addVisits(4 * len(t.Spread.GetShares()))
 	var listed []fullness
 	for value, share := range t.Spread.GetShares() {
 		domain := t.counter.topology.domains[domainTerm(t.Per[0], value)]
-		if domain != nil && t.counter.eligible.nodes.Intersects(domain.nodes) {
-			listed = append(listed, fullness{int64(t.counter.counts[domain]) + 1, int64(share), domain})
+		if domain != nil && t.counter.eligible.nodes().Intersects(domain.nodes) {
+			listed = append(listed, fullness{t.count(domain) + 1, int64(share), domain})
 		}
 	}
 	r.pieces = r.pieces[:0]
@@ -194,7 +250,7 @@ func (r *ranker) scoreShares(t *term, nodes bitset.Set, domains int, shrinking b
 			r.pieces = append(r.pieces, costedNodes{cost, f.domain.nodes})
 		}
 	}
-	return r.scorePieces(t, nodes, cost+1, len(listed) < domains)
+	return domainCosts{r.pieces, cost + 1, len(listed) < domains}
 }
 
 // keepFullest narrows nodes to those of a rule's fullest domains, for shrinking. It also
@@ -202,11 +258,12 @@ func (r *ranker) scoreShares(t *term, nodes bitset.Set, domains int, shrinking b
 // pods.
 func (r *ranker) keepFullest(t *term, nodes bitset.Set) {
 	r.scores.Reset(nodes)
+	r.nodes.work.addVisits(1 + len(nodes)/wordsPerVisit)
 	domains := len(t.counter.topology.domains)
 	if len(t.Spread.GetShares()) > 0 {
-		r.scoreShares(t, nodes, domains, true)
+		r.score(t, nodes, r.shareCosts(t, domains, true))
 	} else {
-		r.scoreCounts(t, nodes, domains, func(count int32) int64 { return int64(count) })
+		r.score(t, nodes, r.countCosts(t, domains, func(count int32) int64 { return int64(count) }))
 	}
 	r.scores.KeepHighest()
 }

@@ -46,7 +46,7 @@ func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string)
 		if p.Gang != 0 {
 			return p, ""
 		}
-		preempts := p.Spec.Object.GetPreempt() && !p.Spec.Gated()
+		preempts := p.Preempts()
 		s.withDecision(allRules, p, nil, func(d *decision) {
 			if node = d.choose(); node == "" && !preempts {
 				q.sleep(c, d)
@@ -63,16 +63,20 @@ func (s *Scheduler) NextToPlace(minPriority int32, maxVisits int) (*Pod, string)
 // could help it.
 func (s *Scheduler) Sleep(p *Pod) {
 	if c := p.class; p.Gang != 0 {
-		s.queue.sleepAsGang(c)
+		s.queue.sleepAsGang(c, func(p *Pod) *decision { return s.decide(p, hardRules) })
 	} else {
-		s.withDecision(hardRules, p, nil, func(d *decision) { s.queue.sleepAsPreemptor(c, d) })
+		s.withDecision(hardRules, p, nil, func(d *decision) { s.queue.sleep(c, d) })
 	}
 }
 
 // Postpone is Sleep for a pod whose search has been put off. Queue.WakePostponed wakes
 // such pods in the order in which they were.
 func (s *Scheduler) Postpone(p *Pod) {
-	s.Sleep(p)
+	if p.class.list == nil {
+		s.Sleep(p)
+	} else {
+		s.queue.pass(p.class)
+	}
 	if c := p.class; !c.postponed {
 		c.postponed, s.queue.postponed = true, append(s.queue.postponed, c)
 	}
@@ -118,14 +122,14 @@ func (s *Scheduler) withDecision(rules scope, p, self *Pod, f func(*decision)) {
 
 // decide gathers everything that bears on a pod.
 func (s *Scheduler) decide(p *Pod, rules scope) *decision {
+	s.work.stopIfOver()
 	d := &s.decision
 	d.pod, d.binding, d.labels = p, s.templates.bindingOf(s.templates.of(p)), *s.pods.labelsOf(p)
 	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
 	d.original, d.unplaced = noSlot, nil
-	s.work.addSteps(1 + len(s.nodes.all)/wordsPerStep)
+	s.work.addSteps(1)
 	d.addNodeChecks()
 	d.addRules(rules)
 	d.addGuards()
-	s.work.addVisits((len(d.checks) + len(d.weights) + len(d.softSpreads)) * (1 + len(s.nodes.all)/8))
 	return d
 }

@@ -31,7 +31,6 @@ func (phase Phase) Has(p *Pod) bool {
 func (x *PodIndex) Select(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		for i, alternative := range pods {
-			x.work.addVisits(x.templates.scanCost(alternative))
 			for p := range x.selectAlternative(alternative, phase) {
 				if (i == 0 || !x.Matches(pods[:i], p)) && !yield(p) {
 					return
@@ -59,8 +58,9 @@ func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.S
 		rest = a
 	}
 	return func(yield func(*Pod) bool) {
+		cost := rest.Cost()
 		for p := range candidates {
-			if x.work.addVisits(1); phase.Has(p) && (len(rest) == 0 || rest.Matches(x.labelsOf(p))) && !yield(p) {
+			if x.work.visitOrStop(cost); phase.Has(p) && (len(rest) == 0 || rest.Matches(x.labelsOf(p))) && !yield(p) {
 				return
 			}
 		}
@@ -69,7 +69,8 @@ func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.S
 
 func (x *PodIndex) podsByTemplate(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
-		for id := range x.templates.labels.Select(a) {
+		for id := range x.templates.labels.Select(a, x.work.visitOrStop) {
+			x.work.addVisits(1)
 			t := x.templates.byID.items[id]
 			for _, list := range [][]*Pod{t.placed, t.pending} {
 				if len(list) == 0 || !phase.Has(list[0]) {
@@ -106,6 +107,7 @@ func (x *PodIndex) podsByName(a selector.Alternative) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		for _, namespace := range distinct(namespaces) {
 			for _, name := range distinct(names) {
+				x.work.visitOrStop(visitsPerLookup)
 				for p := range x.From(namespace, name) {
 					if p.Namespace != namespace || !strings.HasPrefix(p.Name, name) || exact && p.Name != name {
 						break
@@ -121,15 +123,4 @@ func (x *PodIndex) podsByName(a selector.Alternative) iter.Seq[*Pod] {
 
 func distinct(values []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
-}
-
-// scanCost guesses at the templates that finding an alternative's pods looks
-// at in vain: all, unless some label must have a given value or prefix.
-func (x *templateIndex) scanCost(a selector.Alternative) int {
-	if slices.ContainsFunc(a, func(t selector.Term) bool {
-		return t.Key != selector.Namespace && (t.Op == selector.In || t.Op == selector.Like && t.Prefix() != "")
-	}) {
-		return 0
-	}
-	return len(x.byKey)
 }

@@ -55,9 +55,9 @@ func (s *Scheduler) neededByPeers(p *Pod) bool {
 		if !r.IsHardAffinity() || !r.Pods.Matches(s.pods.labelsOf(p)) {
 			return false
 		}
-		c := s.rules.counterOf(&r)
-		others := c.counts[c.topology.domainOf[p.slot]] - 1
-		return others > 0 && others <= r.Bound
+		t := s.rules.termOf(&r)
+		others := t.count(t.counter.topology.domainOf[p.slot]) - 1
+		return others > 0 && others <= int64(r.Bound)
 	})
 }
 
@@ -109,7 +109,7 @@ func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	d := s.decide(&p, allRules)
 
 	d.allowed.CopyFrom(s.nodes.all)
-	members.removeAtLeast(1, d.allowed)
+	members.net().removeAtLeast(1, d.allowed)
 	d.best.CopyFrom(s.nodes.all)
 	d.best.AndNot(d.allowed)
 	if !d.narrowTo(s.nodes.lost) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -72,7 +73,8 @@ func (f *VictimFinder) strandsAll(d *decision, rule *ruleBound, priority int32) 
 	if rule.check.guard == nil || rule.check.guard.uncounted == 0 {
 		for _, g := range rule.counter.guards {
 			if g.exceptKey == "" {
-				d.refuseByGuard(&check{guard: g}, refuge)
+				d.rules.prepare(g)
+				g.removeClosed(model.Exception{}, refuge, &d.scratch)
 			}
 		}
 	}

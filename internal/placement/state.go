@@ -53,7 +53,7 @@ func (s *State) SetPosition(revision, lastID uint64) { s.revision, s.lastID = re
 // SetFeatureLevel records a level that is committed.
 func (s *State) SetFeatureLevel(level uint32) {
 	if level != s.level {
-		s.Queue.wakeEach(s.Queue.preempting)
+		s.Queue.wakePreemptors()
 	}
 	s.level = level
 }
@@ -63,6 +63,7 @@ func (s *State) JustPaused() bool { return s.Control().GetPaused() && s.control.
 
 // replace makes one change, tentative or committed.
 func (s *State) replace(c Change) {
+	s.Work.addVisits(visitsPerChange)
 	switch c.Subject().(type) {
 	case *Namespace:
 		s.indexer.replaceNamespace(sides[Namespace](c))

@@ -49,10 +49,11 @@ func (s *Scheduler) Survey(p *Pod, maxVerdicts int) (survey Survey) {
 			survey.Verdicts = d.rank(feasible)
 			survey.Verdicts = survey.Verdicts[:min(len(survey.Verdicts), maxVerdicts)]
 		}
-		for slot := range ascend(&s.nodes.slots, "") {
+		for slot := range ascend(s.work, &s.nodes.slots, "") {
 			if h := s.nodes.hosts.items[slot]; feasible.Has(slot) {
 				survey.FeasibleNodes = append(survey.FeasibleNodes, h.Name())
 			} else if len(survey.Verdicts) < maxVerdicts {
+				s.work.addVisits(visitsPerLookup + len(survey.Refusals)/wordsPerVisit)
 				survey.Verdicts = append(survey.Verdicts, h.verdict(survey.Refusals))
 			}
 		}
@@ -78,6 +79,7 @@ func (d *decision) rank(feasible bitset.Set) []*v1.Verdict {
 		slot int
 	}
 	var nodes []ranked
+	d.work.addVisits(feasible.Len() * (2*visitsPerLookup + len(d.weights) + len(d.softSpreads)))
 	base := d.ranker.scoreWeights(d.weights, feasible)
 	for slot := range feasible.All() {
 		v := d.nodes.hosts.items[slot].verdict(nil)

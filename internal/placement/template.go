@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -15,6 +16,7 @@ import (
 // A templateIndex holds the templates, and finds them by their pods' labels. They are
 // made on first use, and trimmed once they have no pods.
 type templateIndex struct {
+	work    *Work
 	catalog *Catalog
 
 	specs  map[string]*model.Spec // by encoding
@@ -24,11 +26,13 @@ type templateIndex struct {
 	// These lead from a pod to the templates whose hard affinities and spreads count
 	// it, and to those whose affinities, spreads or soft rules do.
 	hardDependents, allDependents dependentIndex
+	// They know only templates that have a binding. anyUnbound says that one with placed pods may not.
+	anyUnbound bool
 }
 
-func newTemplateIndex(catalog *Catalog) *templateIndex {
+func newTemplateIndex(work *Work, catalog *Catalog) *templateIndex {
 	return &templateIndex{
-		catalog: catalog, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(),
+		work: work, catalog: catalog, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(),
 		hardDependents: dependentIndex{follows: (*model.Rule).DependsOnOthers},
 		allDependents:  dependentIndex{follows: func(r *model.Rule) bool { return !r.IsInvariant() }},
 	}
@@ -42,8 +46,10 @@ type template struct {
 	spec            *model.Spec
 	id              int
 	placed, pending []*Pod
-	forDomain       int            // how many of the pending have a domain
-	binding         *model.Binding // nil until needed
+	forDomain       int // how many of the pending have a domain
+	// These are nil until needed.
+	binding *model.Binding
+	reach   *model.NodeFilter
 }
 
 type templateKey struct {
@@ -80,6 +86,7 @@ func (x *templateIndex) of(p *Pod) *template {
 		t.id = x.byID.add(t)
 		x.byKey[key] = t
 		x.labels.Add(uint32(t.id), t.indexedLabels())
+		x.work.addVisits(visitsPerChange + visitsPerCount*len(t.spec.Object.GetLabels()))
 	}
 	t.touch()
 	return t
@@ -117,26 +124,49 @@ func (x *templateIndex) bindingOf(t *template) *model.Binding {
 		own := t.indexedLabels()
 		own.Name, own.OfNamespace = t.name, x.catalog.NamespaceLabels(t.namespace)
 		t.binding = model.Bind(t.spec, x.catalog.Profile(t.spec.Profile()).Rules, own, t.basis)
+		x.work.addVisits(visitsPerBinding*(1+len(t.binding.Rules)+len(t.binding.Preferences)) + t.spec.Size()/8)
 		x.hardDependents.add(t)
 		x.allDependents.add(t)
 	}
 	return t.binding
 }
 
+// reachOf returns the filter of the nodes that a template's selectors and tolerations allow.
+func (x *templateIndex) reachOf(t *template) *model.NodeFilter {
+	if t.reach == nil {
+		selectors := x.bindingOf(t).Selectors()
+		within := slices.DeleteFunc(selectors[:], func(f *model.NodeFilter) bool { return f == nil })
+		t.reach = model.EligibilityFilter(within, nil, true, t.spec.Object.GetTolerations())
+		x.work.addVisits(visitsPerLookup)
+	}
+	return t.reach
+}
+
 func (x *templateIndex) unbind(t *template) {
-	t.binding = nil
+	t.binding, t.reach, x.anyUnbound = nil, nil, x.anyUnbound || len(t.placed) > 0
 	x.hardDependents.remove(t)
 	x.allDependents.remove(t)
 }
 
-func (x *templateIndex) inNamespace(namespace string) (templates []*template) {
-	for id := range x.labels.Select(selector.Everything().InNamespace(namespace)[0]) {
-		templates = append(templates, x.byID.items[id])
+// matching yields the templates whose pods match, for a selector of what they all share.
+func (x *templateIndex) matching(pods selector.Alternative) iter.Seq[*template] {
+	return func(yield func(*template) bool) {
+		for id := range x.labels.Select(pods, x.work.addVisits) {
+			if x.work.addVisits(1); !yield(x.byID.items[id]) {
+				return
+			}
+		}
 	}
-	return templates
+}
+
+func (x *templateIndex) ofGroup(g *Group) iter.Seq[*template] { return x.matching(g.members()[0]) }
+
+func (x *templateIndex) inNamespace(namespace string) []*template {
+	return slices.Collect(x.matching(selector.Everything().InNamespace(namespace)[0]))
 }
 
 func (x *templateIndex) ofProfile(name string) []*template {
+	x.work.addVisits(len(x.byID.items))
 	return slices.DeleteFunc(slices.Clone(x.byID.items), func(t *template) bool { return t == nil || t.spec.Profile() != name })
 }
 
@@ -171,13 +201,24 @@ func (x *dependentIndex) remove(t *template) {
 // counting returns the templates with placed pods that have a rule, of the index's sort,
 // which counts a pod with some labels.
 func (x *templateIndex) counting(pod *selector.Labels, index *dependentIndex) []*template {
+	if x.anyUnbound {
+		for _, t := range x.byID.items {
+			if x.work.visitOrStop(1); t != nil && len(t.placed) > 0 {
+				x.bindingOf(t)
+			}
+		}
+		x.anyUnbound = false
+	}
 	if index.templates == nil {
 		index.templates = postings.NewReverse[*template]()
+		x.work.addVisits(visitsPerChange * len(x.byKey))
 		for _, t := range x.byKey {
 			if t.binding != nil {
 				index.add(t)
 			}
 		}
 	}
-	return slices.DeleteFunc(index.templates.Match(pod, nil), func(t *template) bool { return len(t.placed) == 0 })
+	templates, cost := index.templates.Match(pod, nil)
+	x.work.addVisits(cost + len(templates))
+	return slices.DeleteFunc(templates, func(t *template) bool { return len(t.placed) == 0 })
 }

@@ -11,6 +11,9 @@ import (
 // their size that keeps the cost of trimming constant per entry.
 const spareCacheEntries = 2048
 
+// maxUntrimmedEntries is how far they grow beyond that while a trim is put off.
+const maxUntrimmedEntries = 1 << 20
+
 // fewTopologies are kept even if unused. Most clusters have no more than node, rack
 // and zone, and building one visits every node.
 const fewTopologies = 4
@@ -27,20 +30,30 @@ func (c *cached) expired(needed bool) bool {
 	return expired
 }
 
-// trimIfDue keeps the caches bounded. It must not run during a decision.
+// upkeepPerTrim is how many visits may go into keeping counters current between trims, and
+// how long the caches of work that was stopped are kept for it.
+const upkeepPerTrim = 20_000_000
+
+// trimIfDue keeps the caches bounded, in size and in what they add to each change of a pod.
+// It must not run during a decision. It waits for work that has a limit, or has been
+// stopped and will be repeated, so that this finds what it has built.
 func (x *indexer) trimIfDue() {
-	if x.cacheEntries() >= x.trimAt {
-		x.trim()
-		x.trimAt = x.cacheEntries()*5/4 + spareCacheEntries
+	entries, w := x.cacheEntries(), x.work
+	if entries < x.trimAt && x.upkeep < upkeepPerTrim || w.limit != (Limit{}) ||
+		w.stoppedAt > 0 && w.Visits()-w.stoppedAt < upkeepPerTrim && entries < x.trimAt+maxUntrimmedEntries {
+		return
 	}
+	x.trim()
+	x.trimAt, x.upkeep = x.cacheEntries()*5/4+spareCacheEntries, 0
 }
 
 func (x *indexer) cacheEntries() int {
 	return len(x.templates.byKey) + len(x.rules.counters) + len(x.rules.podSets) + len(x.queue.gangResults) +
-		len(x.nodes.filtered) + len(x.nodes.topologies) + len(x.nodes.fitSets) + len(x.members.numberings)
+		len(x.nodes.filtered) + len(x.nodes.topologies) + len(x.nodes.fitSets) + len(x.nodes.edits.labelAt) + len(x.members.numberings)
 }
 
 func (x *indexer) trim() {
+	x.work.addVisits(visitsPerCount * x.cacheEntries())
 	x.templates.trim()
 	// The counters that stay mark the topologies and node sets that they need.
 	x.rules.trim()
@@ -76,7 +89,7 @@ func (x *ruleIndex) trim() {
 				x.guardsByName++
 			}
 		}
-		if c.expired(len(c.guards) > 0) {
+		if c.expired(len(c.guards)+c.users > 0) {
 			c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
 			delete(x.counters, key)
 			continue
@@ -87,8 +100,9 @@ func (x *ruleIndex) trim() {
 		}
 	}
 	for key, set := range x.podSets {
-		if len(set.counters)+len(set.onFall) == 0 {
+		if len(set.counters)+len(set.waiting.lists) == 0 {
 			x.podSetsByLabel.Remove(set)
+			x.spreadSets.Remove(set)
 			delete(x.podSets, key)
 		}
 	}
@@ -99,6 +113,15 @@ func (x *NodeIndex) trim() {
 	maps.DeleteFunc(x.filtered, func(_ string, set *filteredNodes) bool { return set.expired(false) })
 	few := len(x.topologies) <= fewTopologies
 	maps.DeleteFunc(x.topologies, func(_ model.TopologyKey, t *topology) bool { return t.expired(few) })
+	clear(x.keysInUse)
+	for _, t := range x.topologies {
+		x.noteKeys(t.per)
+	}
+	for _, set := range x.filtered {
+		x.noteKeys(set.keys)
+		maps.DeleteFunc(set.domains, func(t *topology, _ domainCount) bool { return x.topologies[t.key] != t })
+	}
+	maps.DeleteFunc(x.edits.labelAt, func(key string, _ int) bool { return !x.keysInUse[key] })
 }
 
 func (x *MemberIndex) trim() {
@@ -106,5 +129,6 @@ func (x *MemberIndex) trim() {
 }
 
 func (q *Queue) trim() {
+	q.backlog = nil
 	maps.DeleteFunc(q.gangResults, func(gang uint64, _ GangResult) bool { return !q.HasGang(gang) })
 }

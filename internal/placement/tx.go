@@ -47,7 +47,8 @@ func (tx *Tx) RollbackTo(m Mark) {
 // two would wake each other for ever.
 func (tx *Tx) Try(f func()) {
 	defer tx.State.Queue.mute()()
-	defer tx.RollbackTo(tx.Mark())
+	// The rollback is not held against a limit, so a search that gives up in time can say so.
+	defer func(m Mark) { tx.State.Work.Within(Limit{}, func() { tx.RollbackTo(m) }) }(tx.Mark())
 	f()
 }
 
@@ -55,6 +56,7 @@ func (tx *Tx) Try(f func()) {
 // sealed, or nil if nothing was.
 func (tx *Tx) Rollback() *storagev1.Entry {
 	tx.RollbackTo(tx.start)
+	tx.State.Queue.backlog = nil
 	tx.State.indexer.trimIfDue()
 	return tx.entry.finish(tx.State.revision)
 }
@@ -93,6 +95,7 @@ func (tx *Tx) put(before, after Object) {
 }
 
 func (tx *Tx) do(c Change) {
+	tx.State.Work.stopIfOver()
 	tx.log = append(tx.log, c)
 	tx.State.replace(c)
 }

@@ -48,7 +48,7 @@ func (s *Scheduler) NewVictimFinder(p *Pod) *VictimFinder {
 	f.shortages = make([]shortage, 0, len(p.Spec.Requests))
 	s.withDecision(hardRules, p, nil, func(d *decision) {
 		f.byName = slices.ContainsFunc(d.checks, func(c check) bool {
-			return c.yieldsToEviction() && (c.exception.Key == selector.Name || namesPods(c.anyCounter().pods.selector))
+			return c.yieldsToEviction() && (c.guard != nil && c.guard.byName || c.guard == nil && c.NamesPods)
 		})
 	})
 	return f
@@ -123,26 +123,37 @@ func (c *check) yieldsToEviction() bool { return c.guard != nil || c.hasCeiling(
 type remedy struct {
 	pods    podFilter
 	mayStay int64
+	// unsure says that all that is known is that one of them goes.
+	unsure bool
 }
 
-// remedies returns the ways to make a check pass, of which any one will do. Nothing else in
-// the search for victims knows which pods a rule or guard counts.
+// excess returns how many of some number of the pods must go, at least.
+func (r *remedy) excess(pods int64) int64 {
+	if r.unsure {
+		return 1
+	}
+	return pods - r.mayStay
+}
+
+// remedies returns the ways to make a check pass, of which any one will do.
 func (d *decision) remedies(c *check) []remedy {
 	if c.guard == nil {
-		return []remedy{{d.pods.filter(c.Pods), d.ceiling(c) - int64(c.self)}}
+		return []remedy{{pods: d.pods.filter(c.Pods), mayStay: d.ceiling(c) - int64(c.self)}}
 	}
-	carriers := remedy{pods: d.rules.carriersBehind(*c)}
+	// Which of the rules behind such a guard is in the way differs from domain to domain.
+	unsure := c.guard.max > 0 && c.guard.exceptions != nil
+	carriers := remedy{pods: d.rules.carriersBehind(*c), unsure: unsure}
 	if c.guard.max == 0 {
 		return []remedy{carriers}
 	}
 	// Either all who carry the limit go, or the domain gets room under it.
-	return []remedy{carriers, {d.pods.filter(c.guard.counter.pods.selector), int64(c.guard.max) - 1}}
+	return []remedy{carriers, {d.pods.filter(c.guard.counter.pods.selector), int64(c.guard.max) - 1, unsure}}
 }
 
 // carriersBehind picks the pods that take part in a guard's check. The filter outlives the
 // decision, so it has its own copy of the check.
 func (x *ruleIndex) carriersBehind(c check) podFilter {
-	g, has := c.guard, func(p *Pod) bool { return x.ruleBehind(&c, p) != nil }
+	g, has := c.guard, func(p *Pod) bool { return x.ruleBehind(&c, p, nil) != nil }
 	all := func(yield func(*Pod) bool) {
 		for t := range g.templates {
 			x.work.addVisits(len(t.placed))
@@ -166,6 +177,9 @@ type obstacle struct {
 // and how many must go.
 func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int, test func(*Pod) bool) obstacle {
 	remedies, nodes := d.remedies(c), d.nodes.inDomainOf(c.anyCounter(), slot)
+	if remedies[0].unsure {
+		return d.exceptedObstacle(c, slot, nodes, test)
+	}
 	fewest, visits := int64(math.MaxInt32), 0
 	// A zone has many nodes, and few of them may have any such pod.
 	var occupied bitset.Set
@@ -177,7 +191,7 @@ func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int, test func(*
 				pods, visits = pods+int64(census.counts[slot]), visits+len(d.nodes.hosts.items[slot].pods)
 			}
 		}
-		fewest = min(fewest, pods-r.mayStay)
+		fewest = min(fewest, r.excess(pods))
 	}
 	d.work.addScan(visits)
 	pods := d.nodes.podsOnAny(occupied, func(p *Pod) bool {
@@ -185,6 +199,20 @@ func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int, test func(*
 	})
 	// Every pod takes one of this resource, so it stands for a number of pods.
 	return obstacle{slices.Collect(pods), shortage{model.PodsResource, fewest * int64(quantity.One)}}
+}
+
+// exceptedObstacle is ruleObstacle for a limit's guard with exceptions. Each rule that closes
+// the domain must give way, so it takes the first.
+func (d *decision) exceptedObstacle(c *check, slot int, nodes bitset.Set, test func(*Pod) bool) obstacle {
+	g, domain := c.guard, c.guard.counter.topology.domainOf[slot]
+	e := g.closing(domain, c.exception)
+	pods := slices.Collect(d.nodes.podsOnAny(nodes, func(p *Pod) bool {
+		return test(p) && (d.pods.Matches(g.counter.pods.selector, p) && !d.pods.Matches(e.exempted.pods.selector, p) ||
+			d.rules.ruleBehind(c, p, func(r *model.BoundRule) bool { return r.Exception == e.Exception }) != nil)
+	}))
+	d.work.addScan(len(pods))
+	fewest := min(g.exceptions.inDomain[domain].counts[e], g.counter.counts[domain]-e.exempted.counts[domain]+1-g.max)
+	return obstacle{pods, shortage{model.PodsResource, int64(fewest) * int64(quantity.One)}}
 }
 
 // Blockers is pods of which at least some number must go before a node admits the pod.
@@ -208,11 +236,9 @@ func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blocker
 			}
 			d.work.addScan(len(shortages) * len(h.pods))
 		}
-		alone := make(bitset.Set, len(d.nodes.all))
-		alone.Put(h.slot, true)
 		for i := range d.checks {
 			switch c := &d.checks[i]; {
-			case !d.refuses(c, alone):
+			case !d.refuses(c, h):
 			case c.yieldsToEviction():
 				obstacles = append(obstacles, f.ruleObstacle(d, c, h.slot, mayGo))
 			default:

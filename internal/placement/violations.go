@@ -3,7 +3,6 @@ package placement
 import (
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/quantity"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -38,14 +37,14 @@ func (strictness Strictness) includes(c check, slot int) bool {
 		return strictness == WhilePlaced || c.kind != v1.Cause_KIND_LOST
 	case c.kind == v1.Cause_KIND_SPREAD:
 		// A spread does not count the pod on a cordoned node, so it has no say.
-		return strictness == WhilePlaced && c.counter.eligible.nodes.Has(slot)
+		return strictness == WhilePlaced && c.counter.looksAt(slot)
 	default:
 		return strictness == WhilePlaced || c.IsCap() || strictness == WithAffinities && c.IsHardAffinity()
 	}
 }
 
 // withDecisionInPlace judges a pod on the node it names, with its stored self removed.
-func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictness, judge func(d *decision, node bitset.Set)) {
+func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictness, judge func(d *decision, h *host)) {
 	stored := p
 	if p.template == nil {
 		stored = s.pods.get(p.Namespace, p.Name)
@@ -53,7 +52,7 @@ func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictne
 	s.withDecision(rules, p, stored, func(d *decision) {
 		h := s.nodes.host(p.Node)
 		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !strictness.includes(c, h.slot) })
-		judge(d, h.asSet())
+		judge(d, h)
 	})
 }
 
@@ -80,15 +79,14 @@ type checkKey struct {
 // Violations judges a pod, stored or not, on the node it names, with any stored
 // pod of its name removed.
 func (s *Scheduler) Violations(p *Pod, strictness Strictness) (violations Violations) {
-	s.withDecisionInPlace(hardRules, p, strictness, func(d *decision, node bitset.Set) {
+	s.withDecisionInPlace(hardRules, p, strictness, func(d *decision, h *host) {
 		for i := range d.checks {
-			if d.refuses(&d.checks[i], node) {
+			if d.refuses(&d.checks[i], h) {
 				violations = append(violations, violation{checkKey: d.checks[i].key()})
 			}
 		}
-		usage := s.nodes.host(p.Node).usage
 		for _, r := range p.Spec.Requests {
-			if usage.Free(r.Name) < r.Amount {
+			if h.usage.Free(r.Name) < r.Amount {
 				violations = append(violations, violation{checkKey{kind: v1.Cause_KIND_RESOURCE, name: r.Name.Value()}, r.Amount})
 			}
 		}

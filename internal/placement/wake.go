@@ -3,84 +3,283 @@ package placement
 import (
 	"slices"
 
+	"github.com/schedd-project/schedd/internal/bitset"
+	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// sleep puts a class to sleep, subscribed to what stood in the way of its failed decision.
-func (q *Queue) sleep(c *class, d *decision) {
-	q.startListening(c)
-	c.binding = d.binding
-	for _, check := range d.checks {
-		counter := check.anyCounter()
-		if counter == nil {
-			continue
-		}
-		c.listenTo(counter.pods, check.kind == v1.Cause_KIND_AFFINITY || check.kind == v1.Cause_KIND_SPREAD)
-		// A spread's domains may change with any node.
-		c.anyNode = c.anyNode || check.kind == v1.Cause_KIND_SPREAD
+// waitlists leads from a change to the lists that it could help.
+//
+// A change is only noted. The lists hear of it when somebody next asks for a class, since
+// most changes are undone or made up for before then, as when a batch is rolled back and applied.
+type waitlists struct {
+	byKey map[string]*waitlist
+	// byNode has the lists that only one node concerns, by its name. anywhere has the others,
+	// and needingRoom those of them whose obstacles have let some node in.
+	byNode                map[string]*listSet
+	anywhere, needingRoom listSet
+	evicting              listSet
+
+	// freed is the nodes that have lost a pod, and edited those that changed themselves.
+	freed, edited bitset.Sparse
+	changedSets   []*podSet
+	stale         []*waitlist
+
+	usageScratch model.Usage
+	lastClearing clearing
+}
+
+// A listSet is quick to go through, unlike a map, and always in the same order.
+type listSet struct {
+	lists []*waitlist
+	at    map[*waitlist]int
+}
+
+func (s *listSet) add(list *waitlist) {
+	if _, has := s.at[list]; has {
+		return
 	}
-	if !d.allowed.Empty() {
-		q.rooms.add(c)
+	if s.at == nil {
+		s.at = map[*waitlist]int{}
+	}
+	s.at[list], s.lists = len(s.lists), append(s.lists, list)
+}
+
+func (s *listSet) remove(list *waitlist) {
+	at, has := s.at[list]
+	if !has {
+		return
+	}
+	if last := pop(&s.lists); last != list {
+		s.lists[at], s.at[last] = last, at
+	}
+	delete(s.at, list)
+}
+
+func (x *waitlists) add(list *waitlist) {
+	x.byKey[list.key] = list
+	list.holdCounters(1)
+	if list.evicts {
+		x.evicting.add(list)
+	}
+	if node := list.onlyNode(); node != "" {
+		if x.byNode[node] == nil {
+			x.byNode[node] = &listSet{}
+		}
+		x.byNode[node].add(list)
+		list.hearsOfRoom = true
+		return
+	}
+	x.anywhere.add(list)
+	list.eachSource(func(set *podSet) { set.waiting.add(list) })
+}
+
+func (x *waitlists) remove(list *waitlist) {
+	delete(x.byKey, list.key)
+	list.holdCounters(-1)
+	list.eachSource(func(set *podSet) { set.waiting.remove(list) })
+	for _, set := range [...]*listSet{&x.evicting, &x.anywhere, &x.needingRoom} {
+		set.remove(list)
+	}
+	if node := list.onlyNode(); node != "" {
+		if x.byNode[node].remove(list); len(x.byNode[node].lists) == 0 {
+			delete(x.byNode, node)
+		}
+	}
+	list.open, list.everywhere = nil, false
+}
+
+func (x *waitlists) needRoom(list *waitlist) {
+	if !list.hearsOfRoom {
+		list.hearsOfRoom = true
+		x.needingRoom.add(list)
 	}
 }
 
-// sleepAsGang subscribes to whatever the rules of a gang's pods count. It judges none of
-// them, which could take building any number of counters.
-func (q *Queue) sleepAsGang(c *class) {
-	q.startListening(c)
-	seen := map[*template]bool{}
-	for _, p := range c.pods {
-		for _, set := range q.rules.podSetsOf(p) {
-			if slices.ContainsFunc(set.counters, func(c *counter) bool { return len(c.guards) > 0 }) {
-				c.listenTo(set, false)
+// holdCounters keeps the counters of the checks from being trimmed, or with -1 stops.
+func (o *obstacles) holdCounters(delta int) {
+	for i := range o.checks {
+		for _, c := range [...]*counter{o.checks[i].anyCounter(), o.checks[i].exempted} {
+			if c != nil {
+				c.users += delta
 			}
 		}
-		for i, rules := 0, q.templates.bindingOf(p.template).Rules; i < len(rules) && !seen[p.template]; i++ {
-			if r := &rules[i]; !r.Soft {
-				c.listenTo(q.rules.podSetOf(r), r.DependsOnOthers())
+	}
+}
+
+func (o *obstacles) eachSource(visit func(*podSet)) {
+	for i := range o.checks {
+		if c := &o.checks[i]; c.counts() {
+			visit(c.anyCounter().pods)
+		}
+	}
+	for _, s := range o.untested {
+		visit(s.pods)
+	}
+}
+
+// podsChanged notes that a set has gained a pod on a node, or with -1 lost a pod or a guard.
+func (q *Queue) podsChanged(set *podSet, slot int, delta int32) {
+	if q.muted || len(set.waiting.lists) == 0 {
+		return
+	}
+	if len(set.fell)+len(set.rose) == 0 {
+		q.lists.changedSets = append(q.lists.changedSets, set)
+	}
+	if delta > 0 {
+		set.rose.Put(slot, true)
+	} else {
+		set.fell.Put(slot, true)
+	}
+}
+
+// roomOn notes that a pod, or its guard, has left a node.
+func (q *Queue) roomOn(slot int) {
+	if !q.muted && len(q.lists.byKey) > 0 {
+		q.lists.freed.Put(slot, true)
+	}
+}
+
+// nodesChanged notes that some nodes were edited, or that their domain has lost a node.
+func (q *Queue) nodesChanged(nodes bitset.Sparse) {
+	if q.backlog = nil; len(q.lists.byKey) > 0 {
+		q.lists.edited.PutAll(nodes, true)
+		q.work.addVisits(len(nodes))
+	}
+}
+
+// victimsChanged follows a change to which pods may be evicted.
+func (q *Queue) victimsChanged() {
+	if !q.muted {
+		for _, list := range q.lists.evicting.lists {
+			q.openAll(list)
+		}
+	}
+}
+
+// untestedChanged follows a change that may lift any rule of placed pods.
+func (q *Queue) untestedChanged() {
+	q.work.addVisits(len(q.lists.anywhere.lists))
+	for _, list := range q.lists.anywhere.lists {
+		if list.untested != nil {
+			q.openAll(list)
+		}
+	}
+}
+
+// wakePreemptors takes the classes that may evict out of their lists.
+func (q *Queue) wakePreemptors() {
+	var classes []*class
+	for _, list := range q.lists.evicting.lists {
+		list.classes.each(func(c *class) { classes = append(classes, c) })
+	}
+	for _, c := range classes {
+		q.wake(c)
+	}
+}
+
+// deliver opens to each list the nodes where the changes since the last call could help it.
+func (q *Queue) deliver() {
+	x := &q.lists
+	// The floors come first, since the tests of single nodes depend on them.
+	for _, set := range x.changedSets {
+		q.openIfFloorRose(set.waiting.lists, false)
+	}
+	if len(x.edited) > 0 {
+		q.openIfFloorRose(x.anywhere.lists, true)
+	}
+	for _, set := range x.changedSets {
+		q.deliverCounts(set)
+		set.fell, set.rose = set.fell[:0], set.rose[:0]
+	}
+	q.deliverNodes(x.edited, &x.anywhere)
+	q.deliverNodes(x.freed, &x.needingRoom)
+	for _, list := range x.stale {
+		if list.stale = false; list.isOpen() {
+			q.offerNext(list)
+		}
+	}
+	clear(x.changedSets)
+	clear(x.stale)
+	x.changedSets, x.stale, x.edited, x.freed = x.changedSets[:0], x.stale[:0], x.edited[:0], x.freed[:0]
+}
+
+// openIfFloorRose is for spreads. Their domains may change with any node.
+func (q *Queue) openIfFloorRose(lists []*waitlist, nodesChanged bool) {
+	q.work.addVisits(len(lists))
+	for _, list := range lists {
+		if list.floorRose() || nodesChanged && list.untested != nil {
+			q.openAll(list)
+		}
+	}
+}
+
+func (q *Queue) deliverNodes(nodes bitset.Sparse, to *listSet) {
+	if len(nodes) == 0 {
+		return
+	}
+	for _, list := range to.lists {
+		q.openNodes(list, nodes)
+	}
+	if len(q.lists.byNode) == 0 {
+		return
+	}
+	for slot := range nodes.All() {
+		h := q.nodes.hosts.items[slot]
+		if q.work.addVisits(1); h != nil && q.lists.byNode[h.Name()] != nil {
+			for _, list := range q.lists.byNode[h.Name()].lists {
+				q.openNodes(list, bitset.Only(slot))
 			}
 		}
-		seen[p.template] = true
-	}
-	c.anyNode = true
-	q.rooms.add(c)
-}
-
-// sleepAsPreemptor is sleep for a class that found no victims either. Any node, and any
-// room on one, could change that.
-func (q *Queue) sleepAsPreemptor(c *class, d *decision) {
-	q.sleep(c, d)
-	q.preempting.add(c)
-	c.anyNode = true
-	q.rooms.add(c)
-}
-
-func (q *Queue) startListening(c *class) {
-	q.stopListening(c)
-	q.listening.add(c)
-	q.awake.remove(c)
-	c.anyNode = false
-}
-
-func (c *class) listenTo(set *podSet, alsoRises bool) {
-	if _, listens := set.onFall[c]; !listens {
-		c.sources = append(c.sources, set)
-		set.onFall.add(c)
-	}
-	if alsoRises {
-		set.onRise.add(c)
 	}
 }
 
-func (q *Queue) stopListening(c *class) {
-	delete(q.listening, c)
-	delete(q.preempting, c)
-	for _, set := range c.sources {
-		delete(set.onFall, c)
-		delete(set.onRise, c)
+func (q *Queue) deliverCounts(set *podSet) {
+	fell, rose := domainsOf{nodes: set.fell}, domainsOf{nodes: set.rose}
+	for _, list := range set.waiting.lists {
+		q.work.addVisits(1 + (len(list.checks)+len(list.untested))/wordsPerVisit)
+		if slices.ContainsFunc(list.untested, func(s source) bool { return s.pods == set && (s.rises || len(set.fell) > 0) }) {
+			q.openAll(list)
+		}
+		for i := range list.checks {
+			switch c := &list.checks[i]; {
+			case !c.counts() || c.anyCounter().pods != set:
+			case c.kind != v1.Cause_KIND_AFFINITY:
+				q.openNodes(list, fell.in(c.anyCounter().topology))
+			case len(set.fell) > 0 && c.mayBeWaived():
+				q.openAll(list)
+			default:
+				q.openNodes(list, rose.in(c.counter.topology))
+			}
+		}
 	}
-	c.sources = nil
-	q.rooms.remove(c)
+}
+
+// domainsOf widens some nodes to their domains, once for each topology.
+type domainsOf struct {
+	nodes   bitset.Sparse
+	widened map[*topology]bitset.Sparse
+}
+
+func (x *domainsOf) in(t *topology) bitset.Sparse {
+	if t.perNode() || len(x.nodes) == 0 {
+		return x.nodes
+	}
+	if nodes, known := x.widened[t]; known {
+		return nodes
+	}
+	nodes := make(bitset.Set, len(t.labeled))
+	for slot := range x.nodes.All() {
+		// The node may have gone before the topology was made.
+		if t.work.addVisits(1); t.labeled.Has(slot) && !nodes.Has(slot) {
+			nodes.Include(t.domainOf[slot].nodes)
+		}
+	}
+	if x.widened == nil {
+		x.widened = map[*topology]bitset.Sparse{}
+	}
+	x.widened[t] = nodes.Sparse()
+	return x.widened[t]
 }
 
 // AnyPostponed reports whether any search has been put off by Scheduler.Postpone.
@@ -102,54 +301,10 @@ func (q *Queue) WakePostponed() *Pod {
 func (q *Queue) Wake(p *Pod) { q.wake(p.class) }
 
 func (q *Queue) wake(c *class) {
-	q.stopListening(c)
+	if q.leaveList(c); q.backlog != nil && !q.awake.has(c) {
+		q.backlog.classes = append(q.backlog.classes, c)
+	}
 	q.awake.add(c)
-}
-
-func (q *Queue) wakeEach(classes classSet) {
-	if q.muted {
-		return
-	}
-	for c := range classes {
-		q.wake(c)
-	}
-}
-
-// nodeChanged wakes the classes that a node might now admit. Those that the node's pods
-// were in the way of are woken through the counters.
-func (q *Queue) nodeChanged(h *host) {
-	for c := range q.listening {
-		switch {
-		case c.anyNode:
-			q.wake(c)
-		case h.Node == nil || h.Lost() || !h.selectedBy(c.binding):
-		case c.pods[0].Replaces != nil || h.usage.Fits(c.pods[0].Spec.Requests):
-			q.wake(c)
-		default:
-			q.rooms.add(c)
-		}
-	}
-}
-
-// roomOn notes that resources have come free on a node.
-func (q *Queue) roomOn(h *host) {
-	if !q.muted && !h.freed && len(q.rooms.byKey) > 0 {
-		h.freed, q.rooms.freed = true, append(q.rooms.freed, h)
-	}
-}
-
-// wakePreemptors follows a pod leaving its node. That is news only to the preemptors that
-// were not allowed to evict it.
-func (q *Queue) wakePreemptors(left *Pod) {
-	if q.muted || len(q.preempting) == 0 {
-		return
-	}
-	protected := q.pods.hasData(left)
-	for c := range q.preempting {
-		if spec := c.pods[0].Spec; protected || left.Spec.Priority() >= c.queueKey.Priority || spec.LimitsVictims() || spec.Object.GetPreemptWithinNamespace() {
-			q.wake(c)
-		}
-	}
 }
 
 // mute keeps changes from waking any class, and returns the way to end that.
@@ -164,7 +319,7 @@ func (q *Queue) mute() (unmute func()) {
 // exists.
 func (q *Queue) pairChanged(p *Pod) {
 	if p.Replaces.GetKeep() || len(q.pods.replacers) > 0 && q.pods.replacers[p.ID] != nil {
-		q.wakeEach(q.preempting)
+		q.victimsChanged()
 	}
 	if !p.Replaces.GetKeep() {
 		return

@@ -65,12 +65,7 @@ func (x *Index) Add(id uint32, l *selector.Labels) {
 	p.used++
 
 	for key, value := range pairs(l) {
-		c := x.columns[key]
-		if c == nil {
-			c = &column{postings: map[string]posting{}}
-			x.columns[key] = c
-		}
-		c.add(value, id)
+		x.addLabel(id, key, value)
 	}
 }
 
@@ -81,16 +76,50 @@ func (x *Index) Remove(id uint32, l *selector.Labels) {
 	}
 	x.size--
 	for key, value := range pairs(l) {
-		c := x.columns[key]
-		if c.remove(value, id); c.size == 0 {
-			delete(x.columns, key)
-		}
+		x.removeLabel(id, key, value)
 	}
 
 	p := x.pages[id/pageSize]
 	p.labels[id%pageSize] = selector.Labels{}
 	if p.used--; p.used == 0 {
 		delete(x.pages, id/pageSize)
+	}
+}
+
+// Replace is Remove and then Add, where either labels may be nil. If neither is, they must
+// differ in just the given keys of Own.
+func (x *Index) Replace(id uint32, before, after *selector.Labels, keys []string) {
+	switch {
+	case before == nil:
+		x.Add(id, after)
+	case after == nil:
+		x.Remove(id, before)
+	default:
+		x.labels(id).Own = after.Own
+		for _, key := range keys {
+			if value, had := before.Own[key]; had {
+				x.removeLabel(id, key, value)
+			}
+			if value, has := after.Own[key]; has {
+				x.addLabel(id, key, value)
+			}
+		}
+	}
+}
+
+func (x *Index) addLabel(id uint32, key, value string) {
+	c := x.columns[key]
+	if c == nil {
+		c = &column{postings: map[string]posting{}}
+		x.columns[key] = c
+	}
+	c.add(value, id)
+}
+
+func (x *Index) removeLabel(id uint32, key, value string) {
+	c := x.columns[key]
+	if c.remove(value, id); c.size == 0 {
+		delete(x.columns, key)
 	}
 }
 

@@ -56,10 +56,10 @@ func checkSelect(t *testing.T, x *Index, objects map[uint32]*selector.Labels, s 
 			}
 		}
 		slices.Sort(want)
-		if got := slices.Collect(x.Select(a)); !slices.Equal(got, want) {
+		if got := slices.Collect(x.Select(a, free)); !slices.Equal(got, want) {
 			t.Fatalf("%s among %d:\n got %v\nwant %v", a, len(objects), got, want)
 		}
-		for first := range x.Select(a) {
+		for first := range x.Select(a, free) {
 			if first != want[0] {
 				t.Fatalf("%s: a second pass starts at %d, want %d", a, first, want[0])
 			}
@@ -117,7 +117,7 @@ func TestSelectStartsFromTheNarrowestTerm(t *testing.T) {
 		"tier=web,shard in (1,2)":               6,
 		"tier=web,unused":                       0,
 	} {
-		if got := x.narrowest(mustParse(t, "%s", text)[0]).size; got != want {
+		if got := x.narrowest(mustParse(t, "%s", text)[0], free).size; got != want {
 			t.Errorf("%s starts from %d ids, want %d", text, got, want)
 		}
 	}
@@ -130,7 +130,7 @@ func TestIndexKeepsNoPointerToLabels(t *testing.T) {
 	l.Name = "b"
 	x.Add(2, l)
 	x.Remove(3, l)
-	if got := slices.Collect(x.Select(mustParse(t, ".name=a")[0])); !slices.Equal(got, []uint32{1}) {
+	if got := slices.Collect(x.Select(mustParse(t, ".name=a")[0], free)); !slices.Equal(got, []uint32{1}) {
 		t.Errorf("got %v, want [1]", got)
 	}
 }
@@ -170,12 +170,15 @@ func BenchmarkIndex(b *testing.B) {
 		".namespace=default,tier=web",
 	} {
 		a := mustParse(b, "%s", text)[0]
-		matches := len(slices.Collect(x.Select(a)))
+		matches := len(slices.Collect(x.Select(a, free)))
 		b.Run(fmt.Sprintf("select %s (%d)", text, matches), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				x.each(a, func(uint32) bool { return true })
+				x.each(a, free, func(uint32) bool { return true })
 			}
 		})
 	}
 }
+
+// free charges nothing.
+func free(int) {}

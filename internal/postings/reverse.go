@@ -29,6 +29,7 @@ type entry[T comparable] struct {
 // A filing is one alternative under one anchor.
 type filing[T comparable] struct {
 	rest  selector.Alternative // the terms that scope and anchor do not imply
+	cost  int                  // of rest
 	entry *entry[T]
 
 	scope    *scope[T]
@@ -83,27 +84,28 @@ func (r *Reverse[T]) Remove(v T) {
 }
 
 // Match appends to into each value whose selector matches l, once, in no
-// particular order. It allocates only to grow into.
-func (r *Reverse[T]) Match(l *selector.Labels, into []T) []T {
+// particular order. It allocates only to grow into. cost is that of the tests it made.
+func (r *Reverse[T]) Match(l *selector.Labels, into []T) (_ []T, cost int) {
 	r.matches++
-	q := query[T]{labels: l, serial: r.matches}
+	q := &query[T]{labels: l, serial: r.matches}
 	into = r.anywhere.match(q, into)
 	if in := r.byNamespace[l.Namespace]; in != nil && l.Namespace != "" {
 		into = in.match(q, into)
 	}
-	return into
+	return into, q.cost
 }
 
 // A query is one call of Match.
 type query[T comparable] struct {
 	labels *selector.Labels
 	serial uint64
+	cost   int
 }
 
 // collect appends the values in b that match and are not yet reported.
-func (q query[T]) collect(b bucket[T], into []T) []T {
+func (q *query[T]) collect(b bucket[T], into []T) []T {
 	for _, f := range b {
-		if f.rest.Matches(q.labels) && f.entry.reported != q.serial {
+		if q.cost += f.cost; f.rest.Matches(q.labels) && f.entry.reported != q.serial {
 			f.entry.reported = q.serial
 			into = append(into, f.entry.value)
 		}

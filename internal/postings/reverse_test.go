@@ -29,7 +29,7 @@ func TestReverseAgreesWithScan(t *testing.T) {
 					want = append(want, v)
 				}
 			}
-			got := r.Match(l, []int{-1})
+			got, _ := r.Match(l, []int{-1})
 			if slices.Sort(got); !slices.Equal(got, want) {
 				t.Fatalf("seed %d: %+v:\n got %v\nwant %v", seed, l, got, want)
 			}
@@ -68,7 +68,7 @@ func newCrowd(tb testing.TB, format string, size int) *Reverse[int] {
 	for i := range size {
 		r.Add(mustParse(tb, format, i), i)
 	}
-	if got := r.Match(crowdMember, nil); !slices.Equal(got, []int{7}) {
+	if got, _ := r.Match(crowdMember, nil); !slices.Equal(got, []int{7}) {
 		tb.Fatalf("%s: got %v, want [7]", format, got)
 	}
 	return r
@@ -89,7 +89,7 @@ func TestMatchTestsFewOfACrowd(t *testing.T) {
 				f.rest = nil
 			}
 		}
-		if visited := len(r.Match(crowdMember, nil)); visited > 20 {
+		if visited := matches(r, crowdMember); visited > 20 {
 			t.Errorf("%s: Match visits %d of 1000 selectors", c.name, visited)
 		}
 	}
@@ -106,7 +106,7 @@ func TestLongListsAreNotMultiplied(t *testing.T) {
 		t.Errorf("filed %d times", n)
 	}
 	elsewhere := &selector.Labels{Namespace: "ns8", Own: crowdMember.Own}
-	if len(r.Match(crowdMember, nil)) != 1 || len(r.Match(elsewhere, nil)) != 0 {
+	if matches(r, crowdMember) != 1 || matches(r, elsewhere) != 0 {
 		t.Error("want a match in ns7 and none in ns8")
 	}
 }
@@ -123,4 +123,9 @@ func BenchmarkReverseMatch(b *testing.B) {
 			})
 		}
 	}
+}
+
+func matches(r *Reverse[int], l *selector.Labels) int {
+	values, _ := r.Match(l, nil)
+	return len(values)
 }

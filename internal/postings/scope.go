@@ -32,7 +32,7 @@ type bucket[T comparable] []*filing[T]
 
 func (s *scope[T]) isEmpty() bool { return len(s.unanchored) == 0 && len(s.keys) == 0 }
 
-func (s *scope[T]) match(q query[T], into []T) []T {
+func (s *scope[T]) match(q *query[T], into []T) []T {
 	into = q.collect(s.unanchored, into)
 	l := q.labels
 	// Walk the scope's keys or the labels, whichever is less work. Starting to
@@ -60,7 +60,7 @@ func (s *scope[T]) match(q query[T], into []T) []T {
 	return into
 }
 
-func (kb *keyBuckets[T]) match(q query[T], value string, into []T) []T {
+func (kb *keyBuckets[T]) match(q *query[T], value string, into []T) []T {
 	into = q.collect(kb.present, into)
 	into = q.collect(kb.values[value], into)
 	for _, length := range kb.lengths {
@@ -77,7 +77,7 @@ func (s *scope[T]) file(a selector.Alternative, e *entry[T]) {
 	anchors, rest := chooseAnchors(a, func(at anchor) int { return len(s.bucket(at)) })
 	for _, at := range anchors {
 		b := s.bucket(at)
-		f := &filing[T]{rest: rest, entry: e, scope: s, anchor: at, position: len(b)}
+		f := &filing[T]{rest: rest, cost: rest.Cost(), entry: e, scope: s, anchor: at, position: len(b)}
 		e.filings = append(e.filings, f)
 		s.setBucket(at, append(b, f))
 	}

@@ -11,22 +11,32 @@ import (
 
 // Select yields, in ascending order, the ids that a matches. To the index,
 // every .namespace/KEY is absent. The index must not change during iteration.
-func (x *Index) Select(a selector.Alternative) iter.Seq[uint32] {
-	return func(yield func(uint32) bool) { x.each(a, yield) }
+//
+// It tells charge of the work that it does besides yielding, in the units of
+// Alternative.Cost. charge may panic to end it.
+func (x *Index) Select(a selector.Alternative, charge func(cost int)) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) { x.each(a, charge, yield) }
 }
 
-func (x *Index) each(a selector.Alternative, yield func(uint32) bool) {
-	from := x.narrowest(a)
+func (x *Index) each(a selector.Alternative, charge func(int), yield func(uint32) bool) {
+	from := x.narrowest(a, charge)
 	if from.size == 0 {
 		return
 	}
 	if from.size > maxFew {
 		candidates, rest := x.combine(from, a)
+		charge(len(from.postings) + len(a)*from.size/idsPerCost)
+		cost := rest.Cost()
 		candidates.Iterate(func(id uint32) bool {
-			return len(rest) > 0 && !rest.Matches(x.labels(id)) || yield(id)
+			if len(rest) == 0 {
+				return yield(id)
+			}
+			charge(cost)
+			return !rest.Matches(x.labels(id)) || yield(id)
 		})
 		return
 	}
+	charge(from.size * a.Cost())
 	var buffer [maxFew]uint32
 	for _, id := range x.list(from, buffer[:0]) {
 		if a.Matches(x.labels(id)) && !yield(id) {
@@ -44,8 +54,11 @@ type source struct {
 
 const everyID = -1
 
+// idsPerCost is how many ids two bitmaps combine in the time of one match.
+const idsPerCost = 64
+
 // narrowest finds the positive term that the fewest ids pass.
-func (x *Index) narrowest(a selector.Alternative) source {
+func (x *Index) narrowest(a selector.Alternative, charge func(int)) source {
 	best := source{term: everyID, size: x.size}
 	// Equalities go first. They are quick to size, and their size bounds the
 	// work worth spending on the others.
@@ -53,6 +66,7 @@ func (x *Index) narrowest(a selector.Alternative) source {
 		if t.Op != selector.In {
 			continue
 		}
+		charge(len(t.Values))
 		if s := x.lookUp(t); s.size < best.size {
 			best, best.term = s, i
 		}
@@ -67,7 +81,7 @@ func (x *Index) narrowest(a selector.Alternative) source {
 			}
 			switch t.Op {
 			case selector.Exists, selector.Greater, selector.Less, selector.Like:
-				if s, ok := x.search(t, min(budget, best.size), best.size); ok {
+				if s, ok := x.search(t, min(budget, best.size), best.size, charge); ok {
 					best, best.term = s, i
 				}
 			}
@@ -92,7 +106,7 @@ func (x *Index) lookUp(t selector.Term) source {
 
 // search gathers the postings of the values that pass t. It gives up rather
 // than visit more than budget values, or gather as many as limit ids.
-func (x *Index) search(t selector.Term, budget, limit int) (s source, ok bool) {
+func (x *Index) search(t selector.Term, budget, limit int, charge func(int)) (s source, ok bool) {
 	c := x.columns[t.Key]
 	if c == nil {
 		return source{}, true
@@ -100,9 +114,9 @@ func (x *Index) search(t selector.Term, budget, limit int) (s source, ok bool) {
 	if t.Op == selector.Exists && c.size >= limit || t.Prefix() == "" && len(c.postings) > budget {
 		return source{}, false
 	}
-	visited := 0
+	visited, cost := 0, selector.Alternative{t}.Cost()
 	for value, p := range c.withPrefix(t.Prefix()) {
-		if t.MatchesValue(value) {
+		if charge(cost); t.MatchesValue(value) {
 			s.postings = append(s.postings, p)
 			s.size += p.len()
 		}

@@ -8,15 +8,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Limits on what a request sets off, which its size does not show.
-const (
-	// MaxVisits is a few seconds of judging.
-	MaxVisits = 60_000_000
-	// MaxChangedBytes refuses a small request that would rewrite far more.
-	MaxChangedBytes = 64 << 20
-
-	maxWordingVisits = 6_000_000
-)
+// MaxChangedBytes refuses a small request that would rewrite far more.
+const MaxChangedBytes = 64 << 20
 
 // An Allowance is a number of visits that may be made. The zero one never runs out.
 type Allowance struct {
@@ -24,11 +17,11 @@ type Allowance struct {
 	until int
 }
 
-// ForRequest allows what one request may cost before it is refused.
-func ForRequest(w *placement.Work) Allowance { return Allowance{w, w.Visits() + MaxVisits} }
+// ForSearch allows what a search may cost that is no part of a request.
+func ForSearch(w *placement.Work) Allowance { return Turns{}.Effort(w) }
 
-// ForWording allows what reasons and warnings may cost before the rest are left out.
-func ForWording(w *placement.Work) Allowance { return Allowance{w, w.Visits() + maxWordingVisits} }
+// ForPage allows what one page of a list may cost.
+func ForPage(w *placement.Work) Allowance { return Allowance{w, w.Visits() + 2*adviceVisits} }
 
 // ForWork allows as many visits as count for some units of work.
 func ForWork(w *placement.Work, work int) Allowance {
@@ -36,23 +29,13 @@ func ForWork(w *placement.Work, work int) Allowance {
 }
 
 // ForMoves allows what a list of moves may cost before the rest is left for another call.
-func ForMoves(w *placement.Work) Allowance { return Allowance{w, w.Visits() + MaxVisits/4} }
+func ForMoves(w *placement.Work) Allowance { return Allowance{w, w.Visits() + 2*TurnVisits} }
 
 // Until returns the count of visits at which the allowance ends.
 func (a Allowance) Until() int { return a.until }
 
 // Spent reports whether the allowance has run out.
 func (a Allowance) Spent() bool { return a.work != nil && a.work.Visits() > a.until }
-
-// Check refuses a request whose allowance has run out. Call it between the request's
-// objects, so that one alone is never refused.
-func (a Allowance) Check() error {
-	if a.Spent() {
-		return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
-			"the request takes too much judging to hold other callers up for; split it, or use fewer distinct rules that select many pods")
-	}
-	return nil
-}
 
 // CheckChanges refuses a request whose changes are too large to store.
 func CheckChanges(changes []placement.Change) error {
@@ -96,11 +79,11 @@ func (l StepLimit) Exceeded() bool { return l.Left() < 0 }
 // Extend allows some more steps.
 func (l *StepLimit) Extend(steps int) { l.until += steps }
 
-// A step takes about 5 µs, so retries get a fifth of the leader's time, and a burst of
+// A visit takes about 50 ns, so retries get a fifth of the leader's time, and a burst of
 // some twenty full searches beyond that.
 const (
-	timePerStep = 25 * time.Microsecond
-	searchBurst = 15 * time.Second
+	timePerVisit = 250 * time.Nanosecond
+	searchBurst  = 15 * time.Second
 )
 
 // A Throttle spaces out the retries of searches. Almost any release makes a waiting gang
@@ -114,9 +97,9 @@ type Throttle struct {
 func (t *Throttle) Open(now time.Time) bool { return !t.OpensAt.After(now) }
 
 // Charge pays for a retry that failed.
-func (t *Throttle) Charge(steps int, now time.Time) {
+func (t *Throttle) Charge(visits int, now time.Time) {
 	if earliest := now.Add(-searchBurst); t.OpensAt.Before(earliest) {
 		t.OpensAt = earliest
 	}
-	t.OpensAt = t.OpensAt.Add(time.Duration(steps) * timePerStep)
+	t.OpensAt = t.OpensAt.Add(time.Duration(visits) * timePerVisit)
 }

@@ -12,8 +12,9 @@
 //   - A unit of work is about one object read or changed. The Meter of a batch has a
 //     Share of them for each kind of work.
 //
-// Nothing here stops anyone. A loop asks between two objects whether it may go on,
-// so a limit is overshot by at most one object's work.
+// Limits are of two sorts. A loop that can leave the rest for later asks a Share or an
+// Allowance between two objects. Beyond those, Turns and Advice have package placement
+// stop the work wherever it is, so a loop that does not ask is bounded too.
 package meter
 
 import (
@@ -26,8 +27,8 @@ const (
 	MaxObjects = 10_000
 	// Chunk is how much of a long job, such as a rollout, is done in one batch.
 	Chunk = 2_000
-	// MaxQueueWork is enough to place all the pods of any one request.
-	MaxQueueWork = MaxObjects
+	// QueuePerPod is what each pod of a request adds to the share of the queue, in case it gets there.
+	QueuePerPod = 4
 	// RetryCost is charged for a pod that is tried again and again in vain, so that
 	// such pods get little of each batch.
 	RetryCost = 30
@@ -36,7 +37,7 @@ const (
 	maxCallBytes = 512 << 10
 
 	bytesPerWork  = 2 << 10
-	visitsPerWork = 1_000
+	visitsPerWork = 400
 )
 
 // Cost is the work of changing an object of a size. Every change stores it whole.
@@ -65,13 +66,15 @@ type Meter struct {
 	Enforce Share
 	// Groups is for what one request sets off in groups. It is refilled for the next.
 	Groups Share
-	// Request is the allowance of the request that is being run, if any.
+	// Request is the effort that is left to the request that is being run, if any, and Reasons
+	// what it may spend on saying why pods wait.
 	Request Allowance
+	Reasons Advice
 }
 
 // New returns the meter of a batch that has done nothing.
 func New() Meter {
-	return Meter{Calls: maxCallWork, Bytes: maxCallBytes, Queue: MaxQueueWork, Enforce: Chunk, Groups: MaxObjects}
+	return Meter{Calls: maxCallWork, Bytes: maxCallBytes, Queue: Chunk, Enforce: Chunk, Groups: MaxObjects}
 }
 
 // Full reports whether the batch should take no more requests.
@@ -88,7 +91,10 @@ type Reading struct {
 func Read(w *placement.Work) Reading { return Reading{w, w.Visits(), w.SearchSteps()} }
 
 // Work returns the visits since the reading, in units of work.
-func (r Reading) Work() int { return (r.work.Visits() - r.visits) / visitsPerWork }
+func (r Reading) Work() int { return r.Visits() / visitsPerWork }
+
+// Visits returns the visits since the reading.
+func (r Reading) Visits() int { return r.work.Visits() - r.visits }
 
 // Steps returns the search steps since the reading.
 func (r Reading) Steps() int { return r.work.SearchSteps() - r.steps }

@@ -73,10 +73,12 @@ func (s *simulation) play() {
 	s.finishWork()
 	s.do(func() {
 		w := write.NewWriter(s.loop, s.explainer.Audience)
-		s.loop.Meter.Request = meter.ForRequest(s.state.Work)
-		applied, err := w.Apply(s.changes)
+		var applied *v1.ApplyResponse
+		s.loop.Queue.StartRequest(s.changes.Pods())
+		s.loop.Meter.Request = meter.Turns{}.Effort(s.state.Work)
+		stopped := meter.AtOnce(s.state.Work, func() { applied, s.err = w.Apply(s.changes) })
 		s.loop.Meter.Request = meter.Allowance{}
-		s.warnings, s.err = append(s.warnings, applied.GetWarnings()...), err
+		s.warnings, s.err = append(s.warnings, applied.GetWarnings()...), cmp.Or(stopped, s.err)
 	})
 	s.do(s.loseNodes)
 	s.endTolerations()

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/schedd-project/schedd/internal/apierror"
-	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
@@ -63,23 +62,19 @@ func explainPods(
 		if p == nil {
 			return nil, request.PodNotFound(request.NamespaceOf(stored[i]), stored[i].GetName())
 		}
-		warnings.Advise(fmt.Sprintf("stored[%d].spec", i), explain.AdvisePod(s, p))
+		warnings.Consult(s, fmt.Sprintf("stored[%d].spec", i), func() []*v1.Warning { return explain.AdvisePod(s, p) })
 	}
 	for _, p := range given {
 		pods = append(pods, &p.Pod)
-		warnings.Advise(fmt.Sprintf("pods[%d].spec", p.Index), explain.AdvisePod(s, &p.Pod))
+		warnings.Consult(s, fmt.Sprintf("pods[%d].spec", p.Index), func() []*v1.Warning { return explain.AdvisePod(s, &p.Pod) })
 	}
 	for i, g := range groups {
 		first := s.NewPod(g.Group, g.FirstName())
 		pods = append(pods, &first)
-		warnings.Advise(fmt.Sprintf("groups[%d]", i), explain.AdviseGroup(s, g.Group))
+		warnings.Consult(s, fmt.Sprintf("groups[%d]", i), func() []*v1.Warning { return explain.AdviseGroup(s, g.Group) })
 	}
 	response := &v1.ExplainResponse{Warnings: warnings.List(), Revision: s.Revision()}
-	allowance := meter.ForRequest(s.Work)
 	for _, p := range pods {
-		if err := allowance.Check(); err != nil {
-			return nil, err
-		}
 		response.Explanations = append(response.Explanations, e.Explain(p, maxVerdicts))
 	}
 	return response, nil

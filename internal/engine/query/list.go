@@ -32,7 +32,10 @@ func listGroups(c *request.Compiler, r *v1.ListGroupsRequest) Op {
 	pg, pods := c.Page(r), c.ScopedSelector(r, r.GetAllNamespaces())
 	return newOp(pg.Size, func(e explain.Explainer, m *reconcile.Memory) (*v1.ListGroupsResponse, error) {
 		page, next, revision := request.ReadPage(e.State, pg, e.State.Groups(pg.Namespace, pg.Name),
-			func(g *placement.Group) bool { return g.Matches(pods, e.State.NamespaceLabels(g.Namespace)) },
+			func(g *placement.Group) bool {
+				e.State.Work.Charge(pods.Cost())
+				return g.Matches(pods, e.State.NamespaceLabels(g.Namespace))
+			},
 			func(g *placement.Group) *v1.Group { return m.GroupView(e, g) })
 		return &v1.ListGroupsResponse{Groups: page, NextPageToken: next, Revision: revision}, nil
 	})
@@ -42,7 +45,7 @@ func listNodes(c *request.Compiler, r *v1.ListNodesRequest) Op {
 	pg, nodes := c.Page(r), validate.NodeSelector(c.Field("selector"), r.GetSelector())
 	return newOp(pg.Size, func(e explain.Explainer, _ *reconcile.Memory) (*v1.ListNodesResponse, error) {
 		page, next, revision := request.ReadPage(e.State, pg, e.State.Nodes.From(pg.Name),
-			func(n *placement.Node) bool { return n.Matches(nodes) },
+			func(n *placement.Node) bool { return e.State.Nodes.Matches(nodes, n) },
 			func(n *placement.Node) *v1.Node { return view.Node(e.State, n) })
 		return &v1.ListNodesResponse{Nodes: page, NextPageToken: next, Revision: revision}, nil
 	})

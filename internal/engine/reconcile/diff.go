@@ -21,15 +21,16 @@ type diff struct {
 	domains []string
 }
 
-// diffOf lists at most limit domains. For a group with pods on each node, it
+// diffOf lists at most limit domains, and as many pods of a deleted group. For a group with pods on each node, it
 // looks only at some nodes if those are given.
 func diffOf(s *placement.State, g *placement.Group, nodes nodeNames, limit int) diff {
 	members := s.Members.Of(g)
 	switch {
 	case g.Deleting:
-		return diff{surplus: members.Len(), unwanted: members.Flat()}
+		return diff{surplus: members.Len(), unwanted: members.All().Some(limit)}
 	// A group that gains its first node or loses its last one changes on the others too.
-	case g.Object.GetEach() != nil && nodes != nil && len(g.Object.GetEach().GetPer()) == 0 && !s.Members.AllowsOnly(g, s.Nodes.Only(maps.Keys(nodes))):
+	case g.Object.GetEach() != nil && nodes != nil && len(nodes) <= 1+members.Len() &&
+		len(g.Object.GetEach().GetPer()) == 0 && !s.Members.AllowsOnly(g, s.Nodes.Only(maps.Keys(nodes))):
 		return diffOfEach(s, g, membersFor(s, g, nodes), s.Nodes.Only(maps.Keys(nodes)), limit)
 	case g.Object.GetEach() != nil:
 		return diffOfEach(s, g, members.Flat(), s.Nodes.AllBut(nil), limit)

@@ -28,7 +28,8 @@ type enforceProgress struct {
 	// recheck says that any of its pods may have come to break a rule.
 	recheck bool
 	// todo is what is left of a round, and stuck what the round could not mend.
-	todo, stuck []*placement.Pod
+	todo  placement.Agenda
+	stuck []*placement.Pod
 	// retrying says that the round has only what the last one could not mend.
 	retrying bool
 	// changesAtRound is Memory.changes when the round began.
@@ -36,7 +37,7 @@ type enforceProgress struct {
 }
 
 func (p *enforceProgress) due(changes uint64) bool {
-	return p.recheck || len(p.todo) > 0 || p.changesAtRound != changes
+	return p.recheck || p.todo.Len() > 0 || p.changesAtRound != changes
 }
 
 // reconcile goes on with the groups that are due, in turns, and reports whether it moved a pod.
@@ -45,8 +46,10 @@ func (e *enforcer) reconcile() (moved bool) {
 	if !e.state.Enforcing() && len(m.enforced.now) == 0 {
 		return false
 	}
-	e.markGroupsToCheck()
-	for _, name := range inTurns(m.enforced.now, m.changes, m.lastEnforced) {
+	if e.markGroupsToCheck(); e.share.Spent() {
+		return false
+	}
+	for _, name := range inTurns(e.state.Work, m.enforced.now, m.changes, m.lastEnforced) {
 		if e.share.Spent() {
 			break
 		}
@@ -57,7 +60,7 @@ func (e *enforcer) reconcile() (moved bool) {
 		if g == nil || !g.Object.GetEnforce() || disrupt.Paused(e.state, disrupt.Enforced) {
 			continue
 		}
-		if moved = e.enforce(g, &p) || moved; p.recheck || len(p.todo)+len(p.stuck) > 0 {
+		if moved = e.enforce(g, &p) || moved; p.recheck || p.todo.Len()+len(p.stuck) > 0 {
 			m.enforced.set(name, &p)
 		}
 	}
@@ -117,31 +120,30 @@ func mayBreakAnything(c placement.Change) bool {
 // enforce checks and mends the next pods of a group's round.
 func (e *enforcer) enforce(g *placement.Group, p *enforceProgress) (moved bool) {
 	s := e.state
-	if len(p.todo) == 0 {
-		round := enforceProgress{todo: p.stuck, retrying: !p.recheck, changesAtRound: e.memory.changes}
+	if p.todo.Len() == 0 {
+		pods := slices.Clone(p.stuck)
 		if p.recheck {
-			round.todo = s.Members.Of(g).Placed.Flat()
-			slices.SortFunc(round.todo, placement.CompareNumbers)
+			pods = s.Members.Of(g).Placed.Flat()
 		}
-		*p = round
+		*p = enforceProgress{todo: placement.NewAgenda(s.Work, pods, placement.CompareNumbers), retrying: !p.recheck, changesAtRound: e.memory.changes}
 	}
 	cost := meter.Cost(g.Spec.Size())
 	if p.retrying {
 		cost += meter.RetryCost
 	}
-	n := min(len(p.todo), 1+e.share.Left()/cost)
 	var violators []*placement.Pod
 	improver, start := search.NewImprover(e.tx, e.gate, disrupt.Enforced), meter.Read(s.Work)
-	for _, was := range p.todo[:n] {
+	n := 0
+	for ; p.todo.Len() > 0 && max(n*cost, start.Work()) <= e.share.Left(); n++ {
+		was := p.todo.Next()
 		pod := s.Pod(was.Namespace, was.Name)
 		if pod != nil && pod.Node != "" && pod.Group == g.Name && s.Scheduler.Violations(pod, placement.WhilePlaced) != nil {
 			violators = append(violators, pod)
 			improver.Consider(pod)
 		}
 	}
-	p.todo = p.todo[n:]
 
-	for improver.More() && start.Steps() < meter.SearchSteps {
+	for moving := meter.ForMoves(s.Work); improver.More() && (!moved || !moving.Spent()) && start.Steps() < meter.SearchSteps; {
 		if m := improver.Next(); m != nil {
 			moved = true
 			e.gate.MoveTo(m.Pod, m.Node, disrupt.Enforced)

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
@@ -13,10 +14,19 @@ import (
 type evictor struct {
 	state *placement.State
 	gate  *disrupt.Gate
-	// due says that there may be such pods. postponed says that they are left over from an
-	// earlier revision, and wait for the next batch.
-	due, postponed bool
+	evictions
+	// postponed says that they are left over from an earlier revision, and wait for the next batch.
+	postponed bool
 }
+
+// evictions is the pods that may have to leave their nodes.
+type evictions struct {
+	// unlisted says that there may be others than those of todo.
+	unlisted bool
+	todo     placement.Agenda
+}
+
+func (e *evictions) due() bool { return e.unlisted || e.todo.Len() > 0 }
 
 func (e *evictor) notice(changes []placement.Change) {
 	for _, c := range changes {
@@ -36,7 +46,7 @@ func (e *evictor) notice(changes []placement.Change) {
 			due = true
 		}
 		if due {
-			e.due, e.postponed = true, false
+			e.unlisted, e.postponed = true, false
 		}
 	}
 }
@@ -64,25 +74,28 @@ func (e *evictor) restoreTolerations(node string) {
 
 // reconcile evicts a chunk of those pods, if that is due, and reports whether it found any.
 func (e *evictor) reconcile() (evicted bool) {
-	if !e.due || e.postponed {
+	if !e.due() || e.postponed {
 		return false
 	}
-	e.due, e.postponed = false, true
-	if disrupt.Paused(e.state, disrupt.NodeLost) {
-		return false
+	if e.postponed = true; disrupt.Paused(e.state, disrupt.NodeLost) {
+		e.evictions = evictions{}
+	} else if e.unlisted {
+		pods := slices.DeleteFunc(e.state.Members.ToEvict(), func(p *placement.Pod) bool { return e.causeFor(p) == 0 })
+		// If they take several batches, those that go first get the room that there is.
+		e.evictions = evictions{todo: placement.NewAgenda(e.state.Work, pods, func(a, b *placement.Pod) int {
+			return cmp.Or(placement.ByPriority(a, b), placement.ComparePods(a, b))
+		})}
 	}
-	pods := slices.DeleteFunc(e.state.Members.ToEvict(), func(p *placement.Pod) bool { return e.causeFor(p) == 0 })
-	// If they take several batches, those that go first get the room that there is.
-	slices.SortStableFunc(pods, placement.ByPriority)
-	share := meter.Share(meter.Chunk)
-	for _, p := range pods {
-		if e.due = share.Spent(); e.due {
-			break
+	start := meter.Read(e.state.Work)
+	for share := meter.Share(meter.Chunk); e.todo.Len() > 0 && !share.Spent() && start.Work() < 2*meter.Chunk; {
+		listed := e.todo.Next()
+		share.Spend(meter.Cost(listed.Spec.Size()))
+		if p := e.state.Pod(listed.Namespace, listed.Name); p != nil && p.Node != "" && e.causeFor(p) != 0 {
+			e.gate.Requeue(p, e.causeFor(p))
+			evicted = true
 		}
-		share.Spend(meter.Cost(p.Spec.Size()))
-		e.gate.Requeue(p, e.causeFor(p))
 	}
-	return len(pods) > 0
+	return evicted
 }
 
 // causeFor returns why a pod that its node does not want may be evicted, or 0 if it stays.

@@ -8,6 +8,7 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/placement/explain"
 )
 
 // Groups is the controller that keeps each group's pods in line with the group.
@@ -25,6 +26,10 @@ type Groups struct {
 	changedNodes nodeNames
 	// victimsSeen is how many of the queue's preemptions are in changed.
 	victimsSeen int
+	// reactions is the visits that this revision has spent on groups that it has not changed.
+	// Beyond a limit, the others are leftForLater.
+	reactions    int
+	leftForLater []*placement.Group
 }
 
 type nodeNames map[string]bool
@@ -35,11 +40,13 @@ type groupProgress struct {
 	// unfinished says that pods may remain to be added or removed.
 	unfinished       bool
 	missing, surplus int
+	// leaving has the pods that go by their number, if the group has too many.
+	leaving placement.Agenda
 
 	// Outdated pods are tried in passes. The first moves none, because a pod may
 	// fit where it is once the others have changed.
 	passes int
-	todo   []*placement.Pod
+	todo   placement.Agenda
 	// changesAtPass is Memory.changes when the latest pass began.
 	changesAtPass uint64
 }
@@ -53,14 +60,15 @@ func (p *groupProgress) toMake() int {
 }
 
 // triedAll reports whether every outdated pod has had its chance to move.
-func (p *groupProgress) triedAll() bool { return p.passes > 2 || p.passes == 2 && len(p.todo) == 0 }
+func (p *groupProgress) triedAll() bool { return p.passes > 2 || p.passes == 2 && p.todo.Len() == 0 }
 
 func (p *groupProgress) due(changes uint64) bool {
-	return p.unfinished || !p.triedAll() || len(p.todo) > 0 || p.changesAtPass != changes
+	return p.unfinished || !p.triedAll() || p.todo.Len() > 0 || p.changesAtPass != changes
 }
 
 func (c *Groups) notice(changes []placement.Change) {
-	var nodesChanged, anythingChanged bool
+	var edits placement.NodeEdits
+	var anythingChanged bool
 	for _, change := range changes {
 		switch o := change.Subject().(type) {
 		case *placement.Pod:
@@ -68,7 +76,7 @@ func (c *Groups) notice(changes []placement.Change) {
 		case *placement.Group:
 			c.mark(view.NameOfGroup(o), true)
 		case *placement.Node:
-			nodesChanged = true
+			edits.Add(change)
 			c.markNode(o.Name())
 		case *placement.Profile, *placement.Namespace, *placement.Control:
 			anythingChanged = true
@@ -78,8 +86,8 @@ func (c *Groups) notice(changes []placement.Change) {
 		for g := range c.state.Groups("", "") {
 			c.mark(view.NameOfGroup(g), true)
 		}
-	} else if nodesChanged {
-		for g := range c.state.EachGroups() {
+	} else {
+		for g := range c.state.Members.ConcernedBy(edits) {
 			c.mark(view.NameOfGroup(g), false)
 		}
 	}
@@ -132,13 +140,35 @@ func (c *Groups) reconcile(minPriority int32) {
 		if c.changed[name] {
 			nodes = nil
 		}
-		if delete(c.changed, name); c.meter.Request.Spent() {
-			// The request may yet be let through, and then a later batch goes on.
-			c.memory.groups.set(name, &groupProgress{revision: g.Revision, unfinished: true, missing: c.memory.groups.now[name].toMake()})
-		} else {
-			c.reconcileGroup(g, nodes)
+		delete(c.changed, name)
+		start, named := meter.Read(c.state.Work), g.Revision > c.state.Revision()
+		if c.meter.Request.Spent() || !named && c.reactions > meter.TurnVisits {
+			c.leaveForLater(g)
+		} else if c.reconcileGroup(g, nodes); !named {
+			c.reactions += start.Visits()
 		}
 	}
+}
+
+func (c *Groups) leaveForLater(g *placement.Group) {
+	name := view.NameOfGroup(g)
+	old, p := c.memory.groups.now[name], groupProgress{revision: g.Revision}
+	if old != nil && old.revision == g.Revision {
+		p = *old
+	}
+	p.unfinished, p.missing = true, old.toMake()
+	c.memory.groups.set(name, &p)
+	c.leftForLater = append(c.leftForLater, g)
+}
+
+// EachLeftForLater returns how many groups with each, of an audience, the revision has had no time to look at.
+func (c *Groups) EachLeftForLater(audience explain.Audience) (n int) {
+	for _, g := range c.leftForLater {
+		if g.Object.GetEach() != nil && audience.Sees(g.Namespace) {
+			n++
+		}
+	}
+	return n
 }
 
 // changedGroups returns groups in the order of their turns: by priority, and then those
@@ -151,6 +181,7 @@ func (c *Groups) changedGroups(minPriority int32) (groups []*placement.Group) {
 			groups = append(groups, g)
 		}
 	}
+	c.state.Work.Charge(8 * len(groups))
 	slices.SortFunc(groups, func(a, b *placement.Group) int { return placement.CompareWaiting(a.QueueKey(), b.QueueKey()) })
 	return groups
 }
@@ -177,7 +208,7 @@ func (c *Groups) reconcileGroup(g *placement.Group, nodes nodeNames) {
 // continueUnfinished spends one chunk on the groups that have work left, in turns.
 func (c *Groups) continueUnfinished() {
 	m, share := c.memory, meter.Share(meter.Chunk)
-	for _, name := range inTurns(m.groups.now, m.changes, m.lastGroup) {
+	for _, name := range inTurns(c.state.Work, m.groups.now, m.changes, m.lastGroup) {
 		if share.Spent() {
 			break
 		}
@@ -196,7 +227,7 @@ func (c *Groups) advance(g *placement.Group, p *groupProgress, nodes nodeNames, 
 	cost, start := meter.Cost(g.Spec.Size()), meter.Read(c.state.Work)
 	limit = (limit + cost - 1) / cost // in pods from here on
 	diff := diffOf(c.state, g, nodes, limit)
-	if work = c.shrink(g, diff, limit); work >= diff.surplus && mayUpdate {
+	if work = c.shrink(g, p, diff, limit); work >= diff.surplus && mayUpdate {
 		// Pods that cannot be updated must not keep new ones from being added.
 		forUpdates := limit - work
 		if diff.missing > 0 {
@@ -239,6 +270,7 @@ func (c *Groups) Acted() bool { return c.memory.groups.before != nil }
 
 // ToMake returns how many pods groups have yet to make.
 func (c *Groups) ToMake() (pods int) {
+	c.state.Work.Charge(len(c.memory.groups.now))
 	for _, p := range c.memory.groups.now {
 		pods += p.toMake()
 	}

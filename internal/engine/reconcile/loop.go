@@ -78,7 +78,7 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 	l.Expiry = Expiry{tx: tx, gate: &l.Gate, memory: m, now: now}
 	l.evictor = evictor{state: s, gate: &l.Gate}
 	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue}
-	l.Queue = Queue{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Queue, throttle: &m.Throttle, now: now, mode: mode}
+	l.Queue = Queue{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, throttle: &m.Throttle, now: now, mode: mode}
 	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
 	l.startRevision()
 }
@@ -86,10 +86,11 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 func (l *Loop) startRevision() {
 	l.changes = feed{l.Tx, l.sealed}
 	l.enforcer.changes = l.changes
-	l.evictor.due, l.evictor.postponed = l.Memory.evicting, true
+	l.evictor.evictions, l.evictor.postponed = l.Memory.evictions, true
 	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
-	l.Queue.Preemptions = nil
-	l.Meter.Groups = meter.MaxObjects
+	l.Groups.reactions, l.Groups.leftForLater = 0, nil
+	l.Queue.Preemptions, l.Queue.searchers, l.Queue.mayWaitABatch, l.Queue.behind = nil, nil, false, false
+	l.Meter.Groups, l.Meter.Reasons = meter.MaxObjects, meter.Advice{}
 }
 
 // CatchUp goes on with what earlier batches or an earlier leader left waiting, so that it
@@ -99,7 +100,26 @@ func (l *Loop) CatchUp() {
 	l.Queue.resumeSearch()
 	l.startRevision()
 	l.Meter.Groups, l.evictor.postponed = meter.Chunk, false
-	l.Run(AnyPriority)
+	l.unasked(func() {})
+	// The share was for the backlog. If that is gone, the requests get one of their own.
+	if !l.Queue.anyWaiting(AnyPriority) {
+		l.Meter.Queue = meter.Chunk
+	}
+}
+
+// unasked makes a revision of changes that no request asked for, and of all that follows from
+// them. If that has too many caches to fill, it is undone and left to a later batch.
+func (l *Loop) unasked(change func()) {
+	mark, run := l.Tx.Mark(), func() {
+		change()
+		l.Run(AnyPriority)
+	}
+	if l.mode != Live {
+		run()
+	} else if !meter.InBackground(l.Tx.State.Work, run) {
+		l.Undo(mark)
+		l.Meter.Queue, l.Meter.Enforce = 0, 0
+	}
 	l.Seal()
 }
 
@@ -115,7 +135,9 @@ func (l *Loop) Run(minPriority int32) {
 		}
 		preemptions := len(l.Queue.Preemptions)
 		l.Groups.reconcile(minPriority)
-		l.Queue.placeWaiting(minPriority)
+		if !l.Queue.placeWaiting(minPriority) && minPriority == AnyPriority {
+			l.Queue.searchAhead()
+		}
 		// What groups have just done to their own pods calls for nothing more, and neither
 		// does a placement. Only the groups of victims must look again.
 		l.changes.markSeen()
@@ -135,7 +157,7 @@ func (l *Loop) Seal() {
 		l.Tx.SealWithoutFacts()
 	}
 	l.Memory.observe(l.Tx.State, l.Unsealed(), l.now)
-	l.Memory.evicting = l.evictor.due
+	l.Memory.evictions = l.evictor.evictions
 	l.Memory.commit()
 	l.sealed = len(l.Tx.Changes())
 	l.startRevision()
@@ -163,16 +185,15 @@ func (l *Loop) Checkpoint() (restore func()) {
 func (l *Loop) Finish() {
 	// Expiry comes after the batch's requests, so that a renewal among them is in time.
 	l.Memory.paused = l.Tx.State.Control().GetPaused()
-	if !l.Memory.paused && l.mode == Live {
-		l.Expiry.expireLeases()
-		l.Expiry.expireTolerations()
-	}
-	l.Run(AnyPriority)
-	l.Seal()
-
-	l.Groups.continueUnfinished()
-	l.changes.markSeen()
-	l.Run(AnyPriority)
-	l.Seal()
+	l.unasked(func() {
+		if !l.Memory.paused && l.mode == Live {
+			l.Expiry.expireLeases()
+			l.Expiry.expireTolerations()
+		}
+	})
+	l.unasked(func() {
+		l.Groups.continueUnfinished()
+		l.changes.markSeen()
+	})
 	l.Memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/view"
+	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/testing/fixture"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -71,7 +72,7 @@ func TestGroupsTakeTurns(t *testing.T) {
 	groups := map[view.GroupName]*enforceProgress{name("a"): due, name("b"): {}, name("c"): due, name("d"): due}
 	for last, want := range map[string]string{"": "acd", "a": "cda", "b": "cda", "d": "acd"} {
 		got := ""
-		for _, next := range inTurns(groups, 0, name(last)) {
+		for _, next := range inTurns(new(placement.Work), groups, 0, name(last)) {
 			got += next.Name
 		}
 		if got != want {

@@ -14,12 +14,11 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-const (
-	// workPerRemoval is what picking a pod to remove may cost before a chunk is cut short.
-	workPerRemoval = 5
-	// maxTrimmed keeps what trimSticky removes within one log entry.
-	maxTrimmed = 200_000
-)
+// maxTrimmed keeps what trimSticky removes within one log entry.
+const maxTrimmed = 200_000
+
+// visitsPerChunk cuts a chunk of a group's pods short if each takes much judging.
+const visitsPerChunk = 2 * meter.TurnVisits
 
 // grow adds at most limit of the missing pods under the lowest free numbers, and
 // returns how many.
@@ -28,7 +27,11 @@ func (c *Groups) grow(g *placement.Group, d diff, limit int) int {
 	if n <= 0 {
 		return 0
 	}
+	start := meter.Read(c.state.Work)
 	for i, name := range c.state.Members.FreeNames(g, n) {
+		if start.Visits() > visitsPerChunk && i > 0 {
+			return i
+		}
 		p := c.state.RemadePod(g, name)
 		if d.domains != nil {
 			p.Domain = d.domains[i]
@@ -41,7 +44,7 @@ func (c *Groups) grow(g *placement.Group, d diff, limit int) int {
 // shrink removes at most limit of the surplus pods, and returns how many. After the
 // unwanted ones go those that wait, highest number first, and then the worst placed. A
 // sticky group goes by number alone.
-func (c *Groups) shrink(g *placement.Group, d diff, limit int) int {
+func (c *Groups) shrink(g *placement.Group, progress *groupProgress, d diff, limit int) int {
 	n := min(d.surplus, limit)
 	removed := min(n, len(d.unwanted))
 	for _, p := range d.unwanted[:removed] {
@@ -52,19 +55,28 @@ func (c *Groups) shrink(g *placement.Group, d diff, limit int) int {
 	}
 
 	members := c.state.Members.Of(g)
-	byNumber := members.Pending.Flat()
+	byNumber, phase := members.Pending, placement.Pending
 	if g.Object.GetSticky() || d.desired == 0 {
-		byNumber = members.Flat()
+		byNumber, phase = members.All(), placement.AnyPhase
 	}
-	slices.SortFunc(byNumber, placement.CompareNumbers)
+	leaving := &progress.leaving
+	if leaving.Len() != byNumber.Len() {
+		*leaving = placement.NewAgenda(c.state.Work, byNumber.Flat(), func(a, b *placement.Pod) int { return placement.CompareNumbers(b, a) })
+	}
 	shrinker := c.state.Scheduler.NewShrinker(g)
-	for picking := meter.ForWork(c.state.Work, meter.Chunk*workPerRemoval); removed < n && !picking.Spent(); removed++ {
-		if last := len(byNumber) - 1; last >= 0 {
-			c.gate.Remove(byNumber[last], disrupt.ScaledDown)
-			byNumber = byNumber[:last]
-		} else {
+	for start, first := meter.Read(c.state.Work), removed; removed < n && (removed == first || start.Visits() <= visitsPerChunk); removed++ {
+		if leaving.Len() == 0 {
 			c.gate.Remove(shrinker.Next(), disrupt.ScaledDown)
+			continue
 		}
+		listed := leaving.Next()
+		p := c.state.Pod(listed.Namespace, listed.Name)
+		if p == nil || p.Group != g.Name || !phase.Has(p) {
+			// The list is from an earlier batch.
+			*leaving = placement.Agenda{}
+			break
+		}
+		c.gate.Remove(p, disrupt.ScaledDown)
 	}
 	return removed
 }
@@ -122,16 +134,17 @@ func hasOtherOverride(a, b *v1.Each) bool {
 
 // rollOut gives outdated pods the group's present spec, and returns the work done.
 func (c *Groups) rollOut(g *placement.Group, p *groupProgress, limit int) (work int) {
-	for work < limit {
-		if len(p.todo) == 0 && !c.startPass(g, p) {
+	for start := meter.Read(c.state.Work); work < limit && (work == 0 || start.Visits() <= visitsPerChunk); {
+		if p.todo.Len() == 0 && !c.startPass(g, p) {
 			break
 		}
 		// Waiting pods go first, or an update could take the room that they wait for.
-		pod := c.state.Pod(g.Namespace, p.todo[0].Name)
+		pod := c.state.Pod(g.Namespace, p.todo.Peek().Name)
 		if pod != nil && pod.Node != "" && !c.queue.placeWaiting(g.Spec.Priority()) {
 			break
 		}
-		p.todo, work = p.todo[1:], work+1
+		p.todo.Next()
+		work++
 		if pod == nil || pod.Group != g.Name || !c.state.Outdated(g, pod) {
 			continue
 		}
@@ -147,12 +160,13 @@ func (c *Groups) startPass(g *placement.Group, p *groupProgress) bool {
 	if p.triedAll() && p.changesAtPass == c.memory.changes {
 		return false
 	}
-	if p.todo = c.state.Members.Of(g).Outdated.Flat(); len(p.todo) == 0 {
+	outdated := c.state.Members.Of(g).Outdated.Flat()
+	if len(outdated) == 0 {
 		return false
 	}
 	// Pending pods are updated first, or the room that others give up could go to their
 	// old spec.
-	slices.SortFunc(p.todo, func(x, y *placement.Pod) int {
+	p.todo = placement.NewAgenda(c.state.Work, outdated, func(x, y *placement.Pod) int {
 		return cmp.Or(order.TrueFirst(x.Node == "", y.Node == ""), placement.CompareNumbers(x, y))
 	})
 	p.passes, p.changesAtPass = p.passes+1, c.memory.changes

@@ -32,9 +32,8 @@ type Memory struct {
 	lastGroup, lastEnforced view.GroupName
 	// changes counts the sealed changes. A pod that was stuck is worth another try only
 	// when it has grown.
-	changes uint64
-	// evicting says that nodes may still have pods to evict.
-	evicting bool
+	changes   uint64
+	evictions evictions
 	// paused and searchPostponed are as the last batch left the state.
 	paused, searchPostponed bool
 }
@@ -42,7 +41,7 @@ type Memory struct {
 // NewMemory starts leading a state. Whatever may have been left half done is looked at
 // again. It has no deadlines for the objects that exist until StartTimers.
 func NewMemory(s *placement.State, now time.Time) *Memory {
-	m := &Memory{Leases: lease.NewLeases(now), Tolerations: lease.NewTolerations(), evicting: true, searchPostponed: s.Queue.AnyPostponed()}
+	m := &Memory{Leases: lease.NewLeases(now), Tolerations: lease.NewTolerations(), evictions: evictions{unlisted: true}, searchPostponed: s.Queue.AnyPostponed()}
 	for g := range s.Groups("", "") {
 		m.groups.set(view.NameOfGroup(g), &groupProgress{revision: g.Revision, unfinished: true})
 		if g.Object.GetEnforce() {
@@ -85,9 +84,10 @@ func (m *Memory) NextTick() (tick time.Time, needed bool) {
 
 // HasWork reports whether a batch is worth running at once, even with no requests.
 func (m *Memory) HasWork(s *placement.State) bool {
-	if _, waiting := s.Queue.NextPriority(); waiting || m.evicting {
+	if _, waiting := s.Queue.NextPriority(); waiting || m.evictions.due() {
 		return true
 	}
+	s.Work.Charge(len(m.groups.now) + len(m.enforced.now))
 	return anyDue(m.groups.now, m.changes) || anyDue(m.enforced.now, m.changes)
 }
 
@@ -190,8 +190,9 @@ func anyDue[P progress](groups map[view.GroupName]P, changes uint64) bool {
 }
 
 // inTurns returns the groups that are due, starting after the one last served.
-func inTurns[P progress](groups map[view.GroupName]P, changes uint64, last view.GroupName) []view.GroupName {
+func inTurns[P progress](w *placement.Work, groups map[view.GroupName]P, changes uint64, last view.GroupName) []view.GroupName {
 	due := slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(name view.GroupName) bool { return !groups[name].due(changes) })
+	w.Charge(len(groups) + 8*len(due))
 	slices.SortFunc(due, view.GroupName.Compare)
 	next, served := slices.BinarySearchFunc(due, last, view.GroupName.Compare)
 	if served {

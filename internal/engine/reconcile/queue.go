@@ -1,6 +1,8 @@
 package reconcile
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -24,7 +26,7 @@ type Queue struct {
 	tx       *placement.Tx
 	state    *placement.State
 	gate     *disrupt.Gate
-	share    *meter.Share
+	meter    *meter.Meter
 	throttle *meter.Throttle
 	now      time.Time
 	mode     Mode
@@ -32,6 +34,12 @@ type Queue struct {
 	// resumed is the waiting pod whose postponed search has its turn in this batch.
 	resumed    *placement.Pod
 	quickTries int
+	// searchers are the gangs and preemptors that are new in this revision.
+	searchers []*placement.Pod
+	// mayWaitABatch says that the revision's request is to be put off, rather than have its
+	// pods wait behind a backlog. behind says that one has.
+	mayWaitABatch, behind bool
+
 	// Preemptions are those since the last revision.
 	Preemptions []Preemption
 }
@@ -39,12 +47,15 @@ type Queue struct {
 // A Preemption is a victim as it was on its node, and the pod that it made room for.
 type Preemption struct{ Victim, Preemptor *placement.Pod }
 
+// ErrBacklog says that a request has a pod that should go after a backlog.
+var ErrBacklog = errors.New("waiting pods go first")
+
 // Admit stores a new pod, and returns the stored copy. The waiting pods that go before it
-// are placed first. It then gets the best node, or waits if there is none. It also waits
-// if the batch could not place all of those, unless mayWait is false.
+// are placed first. It then gets the best node, or waits if there is none. If the batch could
+// not try all of those, it also waits unless it takes nothing from them, or mayWait is false.
 func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 	if p.Gang = q.gangOfGroup(&p); p.Gang != 0 || q.mode == Loading {
-		return q.gate.Put(p)
+		return q.AdmitToGang(p)
 	}
 	ahead := p.Spec.Priority()
 	if p.Domain != "" && ahead < math.MaxInt32 {
@@ -52,18 +63,46 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 		// a new node before its agents arrive.
 		ahead++
 	}
-	if q.placeWaiting(ahead) || !mayWait {
-		if node := q.state.Scheduler.Choose(&p); node != "" {
-			return q.gate.Bind(p, node)
-		}
+	node, itsTurn := "", q.placeWaiting(ahead)
+	if itsTurn {
+		node = q.state.Scheduler.Choose(&p)
+	} else if node, itsTurn = q.state.Scheduler.ChooseAhead(&p, ahead); !itsTurn {
+		q.behind = q.behind || node != ""
 	}
-	return q.gate.Put(p)
+	if node != "" && (itsTurn || !mayWait) {
+		return q.gate.Bind(p, node)
+	}
+	stored := q.gate.Put(p)
+	if stored.Preempts() {
+		q.searchers = append(q.searchers, stored)
+	}
+	return stored
 }
 
-// Backlogged reports whether pods of at least a priority wait that this batch has no
-// share left to place.
-func (q *Queue) Backlogged(minPriority int32) bool {
-	return q.share.Spent() && q.anyWaiting(minPriority)
+// AdmitToGang stores a new pod of a gang, whose turn comes when the controllers next run.
+func (q *Queue) AdmitToGang(p placement.Pod) *placement.Pod {
+	stored := q.gate.Put(p)
+	if last := len(q.searchers) - 1; p.Gang != 0 && (last < 0 || q.searchers[last].Gang != p.Gang) {
+		q.searchers = append(q.searchers, stored)
+	}
+	return stored
+}
+
+// StartRequest gives the queue its share for a request with some pods. If there is a backlog
+// it gets none, so that the caller does not pay for that.
+func (q *Queue) StartRequest(pods int) {
+	backlog := q.meter.Queue.Spent() && q.anyWaiting(AnyPriority)
+	if q.mayWaitABatch = backlog && pods > 0; !backlog {
+		q.meter.Queue = max(q.meter.Queue, 0) + meter.Share(pods*meter.QueuePerPod)
+	}
+}
+
+// CheckTurn returns ErrBacklog if the request is better run in a later batch.
+func (q *Queue) CheckTurn() error {
+	if q.behind && q.mayWaitABatch {
+		return ErrBacklog
+	}
+	return nil
 }
 
 func (q *Queue) anyWaiting(minPriority int32) bool {
@@ -74,26 +113,65 @@ func (q *Queue) anyWaiting(minPriority int32) bool {
 // placeWaiting places the waiting pods of at least a priority that now fit. It reports
 // whether it got through them all.
 func (q *Queue) placeWaiting(minPriority int32) bool {
-	for more := true; more && !q.share.Spent(); {
-		start := meter.Read(q.state.Work)
-		switch p, node := q.state.Scheduler.NextToPlace(minPriority, meter.ForWork(q.state.Work, q.share.Left()).Until()); {
+	for q.anyWaiting(minPriority) {
+		if q.meter.Queue.Spent() {
+			return false
+		}
+		var newcomer *placement.Pod
+		if !meter.InBackground(q.state.Work, func() { newcomer = q.placeEarlier(minPriority) }) {
+			q.meter.Queue = 0
+		} else if newcomer != nil {
+			start := meter.Read(q.state.Work)
+			q.searchFor(newcomer)
+			q.meter.Queue.Spend(start.Work())
+		}
+	}
+	return true
+}
+
+// placeEarlier goes through the queue as far as its share allows. It stops at a new pod that
+// takes a search, and returns it, since that search is its request's own work.
+func (q *Queue) placeEarlier(minPriority int32) (newcomer *placement.Pod) {
+	start, share := meter.Read(q.state.Work), &q.meter.Queue
+	defer func() { share.Spend(1 + start.Work()) }()
+	for left := share.Left(); left > 0; left = share.Left() - start.Work() {
+		switch p, node := q.state.Scheduler.NextToPlace(minPriority, meter.ForWork(q.state.Work, left).Until()); {
 		case p == nil:
-			more = false
+			return nil
 		case p.Group != "" && p.Gang != q.gangOfGroup(p):
-			q.share.Spend(q.regroup(q.state.Group(p.Namespace, p.Group)))
-		case node == "":
+			share.Spend(q.regroup(q.state.Group(p.Namespace, p.Group)))
+		case node != "":
+			q.bind(p, node)
+		case q.isNew(p):
+			return p
+		default:
+			q.searchFor(p)
+		}
+	}
+	return nil
+}
+
+func (q *Queue) isNew(p *placement.Pod) bool { return p.Revision > q.state.Revision() }
+
+// searchAhead gives the new gangs and preemptors that a backlog has kept from their turn
+// their search now, if they can take nothing from it.
+func (q *Queue) searchAhead() {
+	searchers := q.searchers
+	q.searchers = nil
+	for _, p := range searchers {
+		switch {
+		case !p.Stored() || !q.state.Queue.Untried(p) || p.Group != "" && p.Gang != q.gangOfGroup(p):
+		case q.state.Scheduler.MaySearchAhead(p):
 			q.searchFor(p)
 		default:
-			q.bind(p, node)
+			q.behind = true
 		}
-		q.share.Spend(start.Work())
 	}
-	return !q.anyWaiting(minPriority)
 }
 
 func (q *Queue) bind(p *placement.Pod, node string) {
 	q.gate.Bind(*p, node)
-	q.share.Spend(meter.Cost(p.Spec.Size()))
+	q.meter.Queue.Spend(meter.Cost(p.Spec.Size()))
 }
 
 // resumeSearch gives the search that has been postponed longest its turn.
@@ -106,7 +184,7 @@ func (q *Queue) resumeSearch() {
 // searchFor deals with a gang or a preemptor, which take a search to place. The first
 // search is part of the caller's request, and only retries are throttled.
 func (q *Queue) searchFor(p *placement.Pod) {
-	isNew, resumed := p.Revision > q.state.Revision(), p == q.resumed
+	isNew, resumed := q.isNew(p), p == q.resumed
 	if resumed {
 		q.resumed = nil
 	}
@@ -122,7 +200,7 @@ func (q *Queue) searchFor(p *placement.Pod) {
 		return
 	}
 	if q.state.Scheduler.Sleep(p); !isNew {
-		q.throttle.Charge(start.Steps(), q.now)
+		q.throttle.Charge(start.Visits(), q.now)
 	}
 }
 
@@ -146,7 +224,7 @@ func (q *Queue) preempt(p *placement.Pod) (placed bool) {
 	for _, victim := range victims {
 		q.gate.Preempt(victim, why)
 		q.Preemptions = append(q.Preemptions, Preemption{victim, p})
-		q.share.Spend(meter.Cost(victim.Spec.Size()))
+		q.meter.Queue.Spend(meter.Cost(victim.Spec.Size()))
 	}
 	q.gate.Bind(*p, node)
 	return true
@@ -213,7 +291,11 @@ func (q *Queue) placeGang(first *placement.Pod, backtrack bool) (placed bool) {
 			owners = append(owners, p.Namespace)
 		}
 	}
-	found := search.Gang(q.tx, owners, pods, s.Nodes.AllBut(nil), backtrack)
+	allowance := meter.ForSearch(s.Work)
+	if q.isNew(first) {
+		allowance = cmp.Or(q.meter.Request, allowance)
+	}
+	found := search.Gang(q.tx, allowance, owners, pods, s.Nodes.AllBut(nil), backtrack)
 	result := placement.GangResult{Search: found.Outcome, Namespaces: owners}
 	switch {
 	case found.Outcome == v1.PlaceResponse_SEARCH_FOUND:

@@ -71,10 +71,10 @@ func ReadPage[T placement.Object, M proto.Message](
 	if revision = s.Revision(); pg.resumed {
 		revision = pg.revision
 	}
-	bytes, visits, wording := 0, 0, meter.ForWording(s.Work)
+	bytes, visits, allowance := 0, 0, meter.ForPage(s.Work)
 	for object := range objects {
 		kept := keep == nil || keep(object)
-		if visits++; visits > maxPageVisits || kept && (len(items) == pg.Size || bytes > maxPageBytes || wording.Spent()) {
+		if visits++; visits > maxPageVisits || visits > 1 && allowance.Spent() || kept && (len(items) == pg.Size || bytes > maxPageBytes) {
 			namespace, name := placement.NameOf(object)
 			return items, base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", revision, namespace, name)), revision
 		}

@@ -38,10 +38,12 @@ type Solution struct {
 
 // Gang looks for nodes that admit some pending pods once they are all placed. Unless it may
 // backtrack, it gives up where placing them one by one fails.
-func Gang(tx *placement.Tx, audience explain.Audience, pods []*placement.Pod, within placement.NodeSet, backtrack bool) Solution {
+func Gang(
+	tx *placement.Tx, allowance meter.Allowance, audience explain.Audience, pods []*placement.Pod, within placement.NodeSet, backtrack bool,
+) Solution {
 	s := &gangSearch{
 		tx: tx, explainer: explain.Explainer{State: tx.State, Audience: audience},
-		allowance: meter.ForRequest(tx.State.Work), nodes: make(map[uint64]string, len(pods)),
+		allowance: allowance, nodes: make(map[uint64]string, len(pods)),
 	}
 	var obstacle string
 	if tx.Try(func() { obstacle = s.oneByOne(pods, within) }); obstacle == "" {
@@ -109,7 +111,7 @@ func (s *gangSearch) oneByOne(pods []*placement.Pod, within placement.NodeSet) (
 }
 
 func (s *gangSearch) outOfSteps() bool {
-	s.gaveUp = s.gaveUp || s.limit.Exceeded()
+	s.gaveUp = s.gaveUp || s.limit.Exceeded() || s.allowance.Spent()
 	return s.gaveUp
 }
 

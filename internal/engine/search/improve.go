@@ -126,7 +126,7 @@ func (im *Improver) bestMove(p *placement.Pod, tried []*placement.Node) *Move {
 	}
 	s := im.state
 	from := s.Scheduler.Evaluate(p)
-	if from.Valid() && (im.cause == disrupt.Enforced || from.Optimal) {
+	if from.Valid() && (im.cause == disrupt.Enforced || from.Unbeaten) {
 		return nil
 	}
 	node := s.Scheduler.ChooseAmong(s.Nodes.AllBut(append(tried, s.Node(p.Node))), disrupt.AsPending(s, p), p)

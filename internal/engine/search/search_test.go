@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/testing/fixture"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -41,7 +42,7 @@ func TestAGangIsFoundByBacktracking(t *testing.T) {
 			pods = append(pods, c.Pod(fmt.Sprint("p", i), "", fixture.CPU(cpu)))
 		}
 		unchangedBy(t, c, func() {
-			if got := Gang(c.Tx, nil, pods, c.State.Nodes.AllBut(nil), tc.backtrack); got.Outcome != tc.want {
+			if got := Gang(c.Tx, meter.ForSearch(c.State.Work), nil, pods, c.State.Nodes.AllBut(nil), tc.backtrack); got.Outcome != tc.want {
 				t.Errorf("%v, backtrack %t: got %+v, want %v", tc.cpus, tc.backtrack, got, tc.want)
 			}
 		})

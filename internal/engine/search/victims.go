@@ -11,7 +11,7 @@ import (
 )
 
 // maxVictimWork keeps the evictions for one pod within a log entry.
-const maxVictimWork = meter.MaxQueueWork
+const maxVictimWork = meter.MaxObjects
 
 // tieSteps is what a search spends, once it has an answer, on looking for an equal one
 // whose victims can be placed again. Sifting leaves few such ties, but cannot foresee

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	"github.com/schedd-project/schedd/internal/shallow"
@@ -29,16 +28,6 @@ func Pod(e explain.Explainer, p *placement.Pod) *v1.Pod {
 	if old := s.Pods.Replaced(p); old != nil {
 		shown.Status.Replaces, shown.Status.Keep = ShownTo(e.Audience, Ref(old)), p.Replaces.GetKeep()
 	}
-	return shown
-}
-
-// PodWithin is Pod for one of many. Once the allowance is spent, it leaves the reason out.
-func PodWithin(e explain.Explainer, p *placement.Pod, wording meter.Allowance) *v1.Pod {
-	if p.Node != "" || !wording.Spent() {
-		return Pod(e, p)
-	}
-	shown := StoredPod(p, e.Audience)
-	shown.Status.Reason = "too many different pods wait to give each its reason here; ask about this one alone"
 	return shown
 }
 

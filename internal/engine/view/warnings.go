@@ -14,14 +14,26 @@ import (
 // MaxWarnings keeps a response readable, and describing them quick.
 const MaxWarnings = 50
 
-// maxWatchedPods is how many pods one request checks for drift.
-const maxWatchedPods = 20_000
-
 // Warnings gathers the warnings of one response.
 type Warnings struct {
 	kept    []*v1.Warning
 	omitted int
+	// cutShort says that some went unlooked for.
+	advice   meter.Advice
+	cutShort bool
 }
+
+// Look runs what looks for warnings, unless that has cost too much already, and reports
+// whether it got to its end.
+func (w *Warnings) Look(s *placement.State, look func()) bool {
+	done := w.advice.Try(s.Work, look)
+	w.cutShort = w.cutShort || !done
+	return done
+}
+
+// LookAfresh gives Look its whole allowance again. It is for a comparison, whose first half
+// must not use up the second.
+func (w *Warnings) LookAfresh() { w.advice = meter.Advice{} }
 
 // Add words a warning only if there is room for it.
 func (w *Warnings) Add(field string, message func() string) {
@@ -43,7 +55,18 @@ func (w *Warnings) List() []*v1.Warning {
 	if w.omitted > 0 {
 		return append(w.kept, &v1.Warning{Message: fmt.Sprintf("and at least %d more warnings", w.omitted)})
 	}
+	if w.cutShort {
+		return append(w.kept, &v1.Warning{Message: "there was too much to check it all here, so some warnings may be missing; audit lists the pods that no longer hold"})
+	}
 	return w.kept
+}
+
+// Consult is Advise with advice that is yet to be worked out, if there is time for it.
+func (w *Warnings) Consult(s *placement.State, field string, advise func() []*v1.Warning) {
+	var advice []*v1.Warning
+	if !w.Overflowed() && w.Look(s, func() { advice = advise() }) {
+		w.Advise(field, advice)
+	}
 }
 
 // Advise adds advice about the object at a field, leaving out what has been said.
@@ -61,27 +84,50 @@ func (w *Warnings) Advise(field string, advice []*v1.Warning) {
 // warns of those that are still there, and have got worse.
 func (w *Warnings) WatchDrift(e explain.Explainer, pods []*placement.Pod) func() {
 	s := e.State
-	pods = slices.DeleteFunc(pods, placement.Pending.Has)
-	slices.SortFunc(pods, placement.ComparePods)
-	pods = slices.Compact(pods)
-	var before []placement.Violations // of as many pods as there is time for
-	for wording := meter.ForWording(s.Work); len(before) < min(len(pods), maxWatchedPods) && !wording.Spent(); {
-		before = append(before, s.Scheduler.Violations(pods[len(before)], placement.Invariants))
+	if pods = slices.DeleteFunc(pods, placement.Pending.Has); len(pods) == 0 {
+		return func() {}
 	}
-	if len(before) < len(pods) {
-		w.Add("", func() string {
-			return "the change concerns too many pods to check them all here; audit lists any that no longer hold"
-		})
-	}
+	before := map[*placement.Pod]placement.Violations{}
+	pods = w.screen(s, pods, func(p *placement.Pod) { before[p] = s.Scheduler.Violations(p, placement.Invariants) })
 	return func() {
-		for i, p := range pods[:len(before)] {
-			if w.omitted == 0 && s.Pod(p.Namespace, p.Name) == p && s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]) {
-				w.Add("", func() string {
-					return fmt.Sprintf("pod %s stays on %s", Qualified(p.Namespace, p.Name), OnNodeWhich(e, p))
-				})
+		w.LookAfresh()
+		var suspects []*placement.Pod
+		w.screen(s, slices.DeleteFunc(pods, func(p *placement.Pod) bool { return !p.Stored() }), func(p *placement.Pod) { suspects = append(suspects, p) })
+		w.LookAfresh()
+		for agenda := placement.NewAgenda(s.Work, suspects, placement.ComparePods); agenda.Len() > 0 && !w.Overflowed(); {
+			p := agenda.Next()
+			if !w.Look(s, func() {
+				if s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[p]) {
+					w.Add("", func() string {
+						return fmt.Sprintf("pod %s stays on %s", Qualified(p.Namespace, p.Name), OnNodeWhich(e, p))
+					})
+				}
+			}) {
+				return
 			}
 		}
 	}
+}
+
+// screen calls suspect once for each of some pods that may break an invariant. It returns
+// those that it had time to look at.
+func (w *Warnings) screen(s *placement.State, pods []*placement.Pod, suspect func(*placement.Pod)) []*placement.Pod {
+	const podsPerLook = 256
+	screen, seen, looked := s.Scheduler.NewScreen(), map[*placement.Pod]bool{}, 0
+	for some := range slices.Chunk(pods, podsPerLook) {
+		if !w.Look(s, func() {
+			for _, p := range some {
+				if screen.Suspects(p) && !seen[p] {
+					seen[p] = true
+					suspect(p)
+				}
+				looked++
+			}
+		}) {
+			break
+		}
+	}
+	return pods[:looked]
 }
 
 // OnNodeWhich reads like "n1, which lacks cpu".

@@ -29,6 +29,9 @@ type ApplyJob struct {
 	placeJob
 }
 
+// Pods returns how many pods the job has.
+func (job ApplyJob) Pods() int { return len(job.pods) }
+
 func apply(c *request.Compiler, r *v1.ApplyRequest) Op {
 	job := CompileApply(c, r)
 	op := newOp(func(w *Writer) (*v1.ApplyResponse, error) { return w.Apply(job) })
@@ -86,10 +89,7 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	if err := w.putNodes(job.nodes, &e, &conditions, &warnings); err != nil {
 		return nil, err
 	}
-	warnOfDrift, err := e.run(w, &warnings)
-	if err != nil {
-		return nil, err
-	}
+	warnOfDrift := e.run(w, &warnings)
 	groupChanges, err := w.putGroups(job.groups, &conditions)
 	if err := cmp.Or(conditions.err(), err); err != nil {
 		return nil, err
@@ -103,16 +103,13 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	for i, p := range job.profiles {
 		// The built-in profile names zone labels that many clusters do not have.
 		if !w.state.Profile(p.Object.GetName()).Builtin() {
-			warnings.Advise(fmt.Sprintf("profiles[%d]", i), explain.AdviseProfile(w.state, p.Profile))
+			warnings.Consult(w.state, fmt.Sprintf("profiles[%d]", i), func() []*v1.Warning { return explain.AdviseProfile(w.state, p.Profile) })
 		}
 	}
 	response := &v1.ApplyResponse{Pods: pods, Changes: slices.Concat(e.changes, groupChanges, podChanges)}
 	for i, given := range job.groups {
-		if err := w.meter.Request.Check(); err != nil && i > 0 {
-			return nil, err
-		}
 		g := w.state.Group(given.Namespace, given.Name)
-		warnings.Advise(fmt.Sprintf("groups[%d]", i), explain.AdviseGroup(w.state, g))
+		warnings.Consult(w.state, fmt.Sprintf("groups[%d]", i), func() []*v1.Warning { return explain.AdviseGroup(w.state, g) })
 		response.Groups = append(response.Groups, w.loop.Memory.GroupView(w.explainer, g))
 		if job.dryRun {
 			response.GroupPods = w.appendPreview(response.GroupPods, g)
@@ -124,10 +121,9 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 
 // appendPreview adds a group's pods as a dry run shows them.
 func (w *Writer) appendPreview(previews []*v1.Pod, g *placement.Group) []*v1.Pod {
-	pods := w.state.Members.Of(g).Flat()
-	slices.SortFunc(pods, placement.CompareNumbers)
-	for _, p := range pods[:min(len(pods), meter.MaxObjects-len(previews))] {
-		shown := view.Pod(w.explainer, p)
+	pods := placement.NewAgenda(w.state.Work, w.state.Members.Of(g).Flat(), placement.CompareNumbers)
+	for pods.Len() > 0 && len(previews) < meter.MaxObjects {
+		shown := view.Pod(w.explainer, pods.Next())
 		shown.Status.Uid, shown.Status.Revision = "", 0
 		previews = append(previews, shown)
 	}

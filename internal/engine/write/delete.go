@@ -83,8 +83,8 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 		}
 	}
 	var warnings view.Warnings
-	err = w.finishEdit(&e, &warnings)
-	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, err
+	w.finishEdit(&e, &warnings)
+	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, nil
 }
 
 // deleteNode queues the node's pods and deletes it, or fails its field. The pods
@@ -93,7 +93,7 @@ func (w *Writer) deleteNode(f validate.Field, n *placement.Node, returning []*pl
 	pods := w.state.Nodes.PodsOn(n.Name())
 	movable := func(p *placement.Pod) bool { return disrupt.Allows(w.state, p, disrupt.NodeDeleted) }
 	if fixed := slices.DeleteFunc(slices.Concat(pods, returning), movable); len(fixed) > 0 {
-		f.Fail("node %q holds %s that schedd may not move; release them first", n.Name(), countPods(fixed))
+		f.Fail("node %q holds %s that schedd may not move; release them first", n.Name(), w.countPods(fixed))
 		return
 	}
 	for _, p := range pods {
@@ -113,7 +113,7 @@ func (w *Writer) deleteProfile(f validate.Field, profile *placement.Profile) {
 			}
 		}
 		if users := w.state.Pods.OfProfile(name); len(users) > 0 {
-			f.Fail("profile %q is used by %s; release them first", name, countPods(users))
+			f.Fail("profile %q is used by %s; release them first", name, w.countPods(users))
 			return
 		}
 	}
@@ -121,10 +121,12 @@ func (w *Writer) deleteProfile(f validate.Field, profile *placement.Profile) {
 }
 
 // countPods reads like "5 pods (a, b, c, ...)".
-func countPods(pods []*placement.Pod) string {
-	names := make([]string, len(pods))
-	for i, p := range pods {
-		names[i] = view.Qualified(p.Namespace, p.Name)
+func (w *Writer) countPods(pods []*placement.Pod) string {
+	var names []string
+	// One more than are shown tells that there are more.
+	for first := placement.NewAgenda(w.state.Work, pods, placement.ComparePods); first.Len() > 0 && len(names) <= placement.MaxExamples; {
+		p := first.Next()
+		names = append(names, view.Qualified(p.Namespace, p.Name))
 	}
 	return fmt.Sprintf("%s (%s)", view.Plural(len(pods), "pod"), view.ListSome(names))
 }

@@ -180,7 +180,7 @@ func (d *drain) moveTogether(pods []*placement.Pod, form func(*placement.State, 
 		for _, p := range pods {
 			next = append(next, d.gate.Change(p, *form(d.state, p), d.cause))
 		}
-		found = search.Gang(d.tx, d.explainer.Audience, next, d.elsewhere, true)
+		found = search.Gang(d.tx, d.meter.Request, d.explainer.Audience, next, d.elsewhere, true)
 	})
 	if found.Outcome != v1.PlaceResponse_SEARCH_FOUND {
 		return false
@@ -199,25 +199,32 @@ func (d *drain) watchDependents(pods []*placement.Pod) func() []*v1.Warning {
 		namespace, group string
 	}
 	seen, before := map[replicas]bool{}, map[*placement.Pod]placement.Dependents{}
-	wording := meter.ForWording(d.state.Work)
+	var warnings view.Warnings
+	var watched []*placement.Pod
 	for _, p := range pods {
-		if key := (replicas{p.Spec, p.Namespace, p.Group}); !seen[key] && !wording.Spent() {
-			seen[key], before[p] = true, d.state.Scheduler.Dependents(p, false)
+		if key := (replicas{p.Spec, p.Namespace, p.Group}); !seen[key] && warnings.Look(d.state, func() { before[p] = d.state.Scheduler.Dependents(p, false) }) {
+			seen[key], watched = true, append(watched, p)
 		}
 	}
 	return func() []*v1.Warning {
 		var violators []*placement.Pod
-		for p, was := range before {
-			now := d.state.Pod(p.Namespace, p.Name)
-			violators = append(violators, d.state.Scheduler.Dependents(now, false).NewlyViolated(was)...)
+		warnings.LookAfresh()
+		for _, p := range watched {
+			warnings.Look(d.state, func() {
+				violators = append(violators, d.state.Scheduler.Dependents(d.state.Pod(p.Namespace, p.Name), false).NewlyViolated(before[p])...)
+			})
 		}
+		warnings.LookAfresh()
 		for _, m := range d.moved {
-			if p := d.state.Pod(m.GetNamespace(), m.GetName()); d.state.Scheduler.DependsOnOtherPods(p) && d.state.Scheduler.Violations(p, placement.WhilePlaced) != nil {
-				violators = append(violators, p)
+			if p := d.state.Pod(m.GetNamespace(), m.GetName()); d.state.Scheduler.DependsOnOtherPods(p) {
+				warnings.Look(d.state, func() {
+					if d.state.Scheduler.Violations(p, placement.WhilePlaced) != nil {
+						violators = append(violators, p)
+					}
+				})
 			}
 		}
 		slices.SortFunc(violators, placement.ComparePods)
-		var warnings view.Warnings
 		for _, p := range slices.Compact(violators) {
 			warnings.Add("", func() string {
 				return fmt.Sprintf("pod %s no longer holds: %s", view.Qualified(p.Namespace, p.Name), view.Violation(d.explainer, p))
@@ -238,7 +245,6 @@ func (d *drain) remaining(stuck, fixed []*placement.Pod) (remaining []*v1.Move) 
 		if len(fixed) > 0 {
 			forced.moveAll(slices.DeleteFunc(slices.Concat(stuck, fixed), func(p *placement.Pod) bool { return !disrupt.Allows(d.state, p, forced.cause) }))
 		}
-		wording := meter.ForWording(d.state.Work)
 		for i, p := range pods {
 			m, why := disrupt.PlannedMove(d.state, p, "", ""), disrupt.WhyNot(d.explainer, p, d.cause)
 			switch now := d.state.Pod(p.Namespace, p.Name); {
@@ -248,9 +254,9 @@ func (d *drain) remaining(stuck, fixed []*placement.Pod) (remaining []*v1.Move) 
 				m.Reason = why
 			default:
 				nowhere := "there was too much to do to find it a node or say why not; drain again, or fewer nodes"
-				if !wording.Spent() {
+				d.meter.Reasons.Try(d.state.Work, func() {
 					nowhere = cmp.Or(d.explainer.ReasonAmong(d.elsewhere, disrupt.AsPending(d.state, p)), nowhere)
-				}
+				})
 				if m.Reason = nowhere; why != "" {
 					m.Reason = why + ", and " + nowhere
 				}

@@ -25,25 +25,19 @@ type edit struct {
 }
 
 // run makes the changes. Call what it returns once the pods that will move have.
-func (e *edit) run(w *Writer, warnings *view.Warnings) (warnOfDrift func(), err error) {
+func (e *edit) run(w *Writer, warnings *view.Warnings) (warnOfDrift func()) {
 	warnOfDrift = warnings.WatchDrift(w.explainer, e.affected)
-	for i, step := range e.steps {
-		if err := w.meter.Request.Check(); err != nil && i > 0 {
-			return nil, err
-		}
+	for _, step := range e.steps {
 		step()
 	}
-	return warnOfDrift, nil
+	return warnOfDrift
 }
 
 // finishEdit runs an edit that is the last step of its request, and all that follows from it.
-func (w *Writer) finishEdit(e *edit, warnings *view.Warnings) error {
-	warnOfDrift, err := e.run(w, warnings)
-	if err == nil {
-		w.loop.Run(reconcile.AnyPriority)
-		warnOfDrift()
-	}
-	return err
+func (w *Writer) finishEdit(e *edit, warnings *view.Warnings) {
+	warnOfDrift := e.run(w, warnings)
+	w.loop.Run(reconcile.AnyPriority)
+	warnOfDrift()
 }
 
 // labelsInUse refuses to take from a namespace a label that a rule compares with,
@@ -105,7 +99,7 @@ func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
 		if old != nil {
 			change.Detail = describeRemovals(old.Object, n.Object)
 		}
-		e.affected = append(e.affected, tx.State.Nodes.PodsOn(n.Name())...)
+		e.affected = tx.State.Nodes.AppendPodsOn(e.affected, n.Name())
 		e.steps = append(e.steps, func() { tx.PutNode(*n) })
 	}
 	return change

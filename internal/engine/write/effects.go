@@ -106,5 +106,8 @@ func (w *Writer) warnOfMoreRemovals(said []*v1.Warning) []*v1.Warning {
 				view.Qualified(g.Namespace, g.Name), view.Plural(surplus, "pod"))})
 		}
 	}
+	if n := w.loop.Groups.EachLeftForLater(w.explainer.Audience); n > 0 {
+		said = append(said, &v1.Warning{Message: fmt.Sprintf("there was no time to look at %s with each, which may gain or lose pods after this call", view.Plural(n, "group"))})
+	}
 	return said
 }

@@ -88,7 +88,7 @@ func scale(c *request.Compiler, r *v1.ScaleRequest) Op {
 		}
 		w.loop.Run(reconcile.AnyPriority)
 		var warnings view.Warnings
-		warnings.Advise("group", explain.AdviseGroup(w.state, g))
+		warnings.Consult(w.state, "group", func() []*v1.Warning { return explain.AdviseGroup(w.state, g) })
 		return &v1.ScaleResponse{Group: w.loop.Memory.GroupView(w.explainer, g), Warnings: warnings.List()}, nil
 	})
 	op.AddsPods = true

@@ -44,8 +44,8 @@ func updateNodes(c *request.Compiler, r *v1.UpdateNodesRequest) Op {
 				return "until every member is upgraded, registering a node again removes this; set it once more afterwards"
 			})
 		}
-		err = w.finishEdit(&e, &warnings)
-		return &v1.UpdateNodesResponse{Changes: e.changes, Warnings: warnings.List()}, err
+		w.finishEdit(&e, &warnings)
+		return &v1.UpdateNodesResponse{Changes: e.changes, Warnings: warnings.List()}, nil
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
-	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
@@ -80,16 +79,10 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 	}
 	// Pods that join a group come before it makes any, or it would take their names.
 	for _, given := range classified.joining {
-		if err := w.meter.Request.Check(); err != nil {
-			return nil, nil, err
-		}
 		w.loop.Queue.Admit(given.Pod, !job.noQueue)
 	}
 	placed := make([]*placement.Pod, len(job.pods))
 	for i, given := range classified.newcomers {
-		if err := w.meter.Request.Check(); err != nil {
-			return nil, nil, err
-		}
 		if i == 0 || given.Spec.Priority() != classified.newcomers[i-1].Spec.Priority() {
 			w.loop.Run(given.Spec.Priority())
 		}
@@ -99,6 +92,9 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 				differs(given, "in group "+s.Pod(given.Namespace, given.Name).Group))
 		}
 		placed[given.Index] = w.loop.Queue.Admit(given.Pod, !job.noQueue)
+		if err := w.loop.Queue.CheckTurn(); err != nil {
+			return nil, nil, err
+		}
 	}
 	// Later pods of the request may have made room for earlier ones.
 	w.loop.Run(reconcile.AnyPriority)
@@ -111,7 +107,6 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 func (w *Writer) answer(job placeJob, existed []bool, placed []*placement.Pod) []*v1.Pod {
 	answers := make([]*v1.Pod, len(job.pods))
 	var refused []*placement.Pod
-	wording := meter.ForWording(w.state.Work)
 	for i, given := range job.pods {
 		p := placed[i]
 		if p == nil || !p.Stored() {
@@ -121,7 +116,7 @@ func (w *Writer) answer(job placeJob, existed []bool, placed []*placement.Pod) [
 			answers[i] = view.PodMessage(&given.Pod, &v1.PodStatus{Group: given.Group, Reason: "it was replaced, or is more than its group asks for"})
 			continue
 		}
-		answers[i] = view.PodWithin(w.explainer, p, wording)
+		answers[i] = view.Pod(w.explainer, p)
 		status := answers[i].GetStatus()
 		status.Existed = existed[i]
 		isRefused := job.noQueue && p.Node == "" && !existed[i]
@@ -141,9 +136,6 @@ func (w *Writer) answer(job placeJob, existed []bool, placed []*placement.Pod) [
 // adopt records pods where they already run.
 func (w *Writer) adopt(pods []*request.Pod) error {
 	for _, given := range pods {
-		if err := w.meter.Request.Check(); err != nil {
-			return err
-		}
 		p := given.Pod
 		if !w.state.Nodes.CanCount(given.Pin, given.Spec) {
 			return uncountable(fmt.Sprintf("pods[%d].spec", given.Index), given.Pin)
@@ -168,31 +160,35 @@ func uncountable(spec, node string) error {
 
 // advisePods warns of what looks like a mistake in a request's new pods.
 func advisePods(warnings *view.Warnings, e explain.Explainer, pods []*request.Pod) {
-	s := e.State
 	var last *model.Spec
-	wording := meter.ForWording(s.Work)
 	for _, given := range pods {
-		if warnings.Overflowed() || wording.Spent() {
-			return
-		}
-		field := func() string { return fmt.Sprintf("pods[%d]", given.Index) }
-		if given.Spec.Shared() != last {
-			if advice := explain.AdvisePod(s, &given.Pod); advice != nil {
-				warnings.Advise(field()+".spec", advice)
-			}
-			last = given.Spec.Shared()
-		}
-		if given.Pin != "" && s.Node(given.Pin) == nil {
-			warnings.Add(field()+".node", func() string {
-				return fmt.Sprintf("node %q is not registered%s", given.Pin, request.SimilarNode(s, given.Pin, warnings.Len()))
-			})
-		}
-		if !given.Adopted {
+		isNewSpec := given.Spec.Shared() != last
+		if last = given.Spec.Shared(); !isNewSpec && given.Pin == "" {
 			continue
 		}
-		if p := s.Pod(given.Namespace, given.Name); p != nil && p.Node != "" && s.Scheduler.Violations(p, placement.Invariants) != nil {
-			warnings.Add(field(), func() string { return "adopted on " + view.OnNodeWhich(e, p) })
+		if warnings.Overflowed() || !warnings.Look(e.State, func() { advisePod(warnings, e, given, isNewSpec) }) {
+			return
 		}
+	}
+}
+
+func advisePod(warnings *view.Warnings, e explain.Explainer, given *request.Pod, withSpec bool) {
+	s, field := e.State, func() string { return fmt.Sprintf("pods[%d]", given.Index) }
+	if withSpec {
+		if advice := explain.AdvisePod(s, &given.Pod); advice != nil {
+			warnings.Advise(field()+".spec", advice)
+		}
+	}
+	if given.Pin != "" && s.Node(given.Pin) == nil {
+		warnings.Add(field()+".node", func() string {
+			return fmt.Sprintf("node %q is not registered%s", given.Pin, request.SimilarNode(s, given.Pin, warnings.Len()))
+		})
+	}
+	if !given.Adopted {
+		return
+	}
+	if p := s.Pod(given.Namespace, given.Name); p != nil && p.Node != "" && s.Scheduler.Violations(p, placement.Invariants) != nil {
+		warnings.Add(field(), func() string { return "adopted on " + view.OnNodeWhich(e, p) })
 	}
 }
 
@@ -232,7 +228,7 @@ func (w *Writer) placeTogether(job placeJob, warnings *view.Warnings) (answers [
 	for _, given := range classified.newcomers {
 		member := given.Pod
 		member.Gang = gang
-		w.gate.Put(member)
+		w.loop.Queue.AdmitToGang(member)
 	}
 	w.loop.Run(reconcile.AnyPriority)
 

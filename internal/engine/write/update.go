@@ -118,18 +118,12 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 	s := w.state
 	before := make([]placement.Violations, len(updates))
 	for i, u := range updates {
-		if err := w.meter.Request.Check(); err != nil {
-			return err
-		}
 		if u.old.Node != "" {
 			before[i] = s.Scheduler.Violations(u.old, placement.Invariants)
 		}
 	}
 	pods := make([]*placement.Pod, len(updates))
 	for i, u := range updates {
-		if err := w.meter.Request.Check(); err != nil && i > 0 {
-			return err
-		}
 		if u.old.Node != "" && !s.Nodes.CanCount(u.old.Node, u.next.Spec) {
 			return uncountable(u.field, u.old.Node)
 		}
@@ -140,11 +134,8 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 
 	var broken validate.Report
 	for i, p := range pods {
-		if err := w.meter.Request.Check(); err != nil && i > 0 {
-			return err
-		}
 		u := updates[i]
-		warnings.Advise(u.field, explain.AdvisePod(s, p))
+		warnings.Consult(s, u.field, func() []*v1.Warning { return explain.AdvisePod(s, p) })
 		switch {
 		case p.Node == "" || broken.Faults() == view.MaxWarnings || !s.Scheduler.Violations(p, placement.Invariants).WorseThan(before[i]):
 		case u.force:

@@ -95,7 +95,7 @@ type Writer struct {
 // NewWriter returns one that works in a loop's transaction.
 func NewWriter(l *reconcile.Loop, audience explain.Audience) Writer {
 	s := l.Tx.State
-	return Writer{tx: l.Tx, state: s, explainer: explain.Explainer{State: s, Audience: audience}, gate: &l.Gate, meter: &l.Meter, loop: l}
+	return Writer{tx: l.Tx, state: s, explainer: explain.Explainer{State: s, Audience: audience, Allowance: &l.Meter.Reasons}, gate: &l.Gate, meter: &l.Meter, loop: l}
 }
 
 // conditions gathers the objects of a request that were read at one revision, and would

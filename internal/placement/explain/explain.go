@@ -29,6 +29,22 @@ const HiddenPod = "a pod of another namespace"
 type Explainer struct {
 	State    *placement.State
 	Audience Audience
+	// Allowance, if it is set, cuts reasons and complaints short once they have cost too much.
+	Allowance Allowance
+}
+
+// An Allowance runs advise unless it is used up, and reports whether that got to its end.
+type Allowance interface {
+	Try(w *placement.Work, advise func()) bool
+}
+
+// within returns what word does, or else a text that says why not.
+func (e Explainer) within(word func() string, instead string) string {
+	if e.Allowance == nil {
+		return word()
+	}
+	e.Allowance.Try(e.State.Work, func() { instead = word() })
+	return instead
 }
 
 // Reason says why a pod fits nowhere, with any stored pod of its name removed.
@@ -40,12 +56,14 @@ func (e Explainer) Reason(p *placement.Pod) string {
 	if cache.Text != "" && slices.Equal(cache.Audience, e.Audience) {
 		return cache.Text
 	}
-	reason := "a node has room, and the queue has yet to get to it"
-	if d := e.State.Scheduler.Diagnose(p, e.State.Nodes.AllBut(nil)); !d.Feasible {
-		reason = e.summary(p, d) + e.preemptionNote(p)
-	}
-	cache.Text, cache.Audience = reason, e.Audience
-	return reason
+	return e.within(func() string {
+		reason := "a node has room, and the queue has yet to get to it"
+		if d := e.State.Scheduler.Diagnose(p, e.State.Nodes.AllBut(nil)); !d.Feasible {
+			reason = e.summary(p, d) + e.preemptionNote(p)
+		}
+		cache.Text, cache.Audience = reason, e.Audience
+		return reason
+	}, "too many different pods wait to give each its reason here; ask about this one alone")
 }
 
 // ReasonAmong says why none of some nodes admits a pod by itself, with any stored
@@ -60,7 +78,8 @@ func (e Explainer) ReasonAmong(nodes placement.NodeSet, p *placement.Pod) string
 // Complaint words a pod's violations on the node it names, to complete "the node ...".
 // It returns "" if there are none.
 func (e Explainer) Complaint(p *placement.Pod, strictness placement.Strictness) string {
-	return e.complaint(p, e.State.Scheduler.Refusals(p, strictness))
+	return e.within(func() string { return e.complaint(p, e.State.Scheduler.Refusals(p, strictness)) },
+		"has something against it that takes too long to name here (explain says what)")
 }
 
 // Causes is Complaint for programs.

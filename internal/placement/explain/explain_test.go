@@ -60,7 +60,7 @@ func TestAReasonFollowsItsAudienceAndTheState(t *testing.T) {
 	web := tx.PutPod(*newPod("other", "web", `labels {key: "app" value: "web"}`))
 	expect := func(audience Audience, want string) {
 		t.Helper()
-		if got := (Explainer{tx.State, audience}).Reason(web); !strings.HasSuffix(got, want) {
+		if got := (Explainer{State: tx.State, Audience: audience}).Reason(web); !strings.HasSuffix(got, want) {
 			t.Errorf("for %v: got %q, want it to end with %q", audience, got, want)
 		}
 	}

@@ -40,6 +40,10 @@ type BoundRule struct {
 	*Rule
 	Owner v1.Cause_Owner
 	Pods  selector.Selector
+	// PodsKey is equal for equal Pods.
+	PodsKey string
+	// NamesPods says that Pods or OnlyFor can tell the pods of one template apart.
+	NamesPods bool
 	// OnlyFor narrows a profile's conflict or limit to the pods it selects.
 	OnlyFor  selector.Selector
 	Eligible *NodeFilter // nil except in a spread
@@ -82,6 +86,9 @@ type TopologyKey struct {
 	AsEmpty bool
 }
 
+// PerNode reports whether each node is a domain.
+func (k TopologyKey) PerNode() bool { return k.Per == selector.Name }
+
 // NewTopologyKey names the domains of some label keys. With none, each node is a domain.
 func NewTopologyKey(per []string, catchAll bool) TopologyKey {
 	if len(per) == 0 {
@@ -119,7 +126,7 @@ func Bind(spec *Spec, profile *ProfileRules, own *selector.Labels, basis int32) 
 	for _, r := range b.Rules {
 		if !r.Soft {
 			fmt.Fprintf(&key, " %d %s %d %d %t %q %v %q %q %q", r.Owner, r.Field, r.Bound, r.Spread.GetMinDomains(),
-				r.AllowUnlabeled, r.Counter.Pods, r.Counter.Topology, r.Counter.Eligible, r.Exception.Key, r.Exception.value)
+				r.AllowUnlabeled, r.Counter.Pods, r.Counter.Topology, r.Counter.Eligible, r.Exception.Key, r.Exception.Value)
 		}
 	}
 	b.FeasibilityKey = key.String()
@@ -167,8 +174,9 @@ func (b *Binding) addRules(rules []*Rule, owner v1.Cause_Owner, spec *Spec, own 
 			Topology: NewTopologyKey(r.Per, r.Kind == v1.Cause_KIND_SPREAD && r.AllowUnlabeled),
 		}
 		bound.Counter.Topology.AsEmpty = r.Spread.GetUnlabeledAsEmpty()
-		bound.Counted = bound.Pods
-		bound.splitException()
+		bound.Counted, bound.PodsKey = bound.Pods, bound.Counter.Pods
+		bound.NamesPods = slices.Contains(written.Keys(), selector.Name)
+		bound.splitException(written.RelativeKeys())
 		b.Rules = append(b.Rules, bound)
 	}
 }
@@ -209,6 +217,8 @@ func (b *Binding) bindSpreads(spec *Spec) {
 			within = append(within, b.ProfileNodes)
 		}
 		r.Eligible = EligibilityFilter(within, keys, !r.Spread.GetIgnoreTaints(), spec.Object.GetTolerations())
-		r.Counter.Eligible = r.Eligible.Key
+		if r.Counter.Eligible = r.Eligible.Key; r.Exempted != nil {
+			r.Exempted.Eligible, r.Exempted.Counter.Eligible = r.Eligible, r.Eligible.Key
+		}
 	}
 }

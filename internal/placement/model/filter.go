@@ -13,26 +13,28 @@ import (
 type NodeFilter struct {
 	Key       string // equal for equal filters
 	Selectors []selector.Selector
-	labelKeys []string
-	onlyLive  bool
-	// With honorTaints, the node's hard taints must all be tolerated.
-	honorTaints bool
+	LabelKeys []string // that a node must have
+	OnlyLive  bool
+	// With HonorTaints, the node's hard taints must all be tolerated.
+	HonorTaints bool
 	tolerations []*v1.Toleration
+	// Cost is that of matching the selectors.
+	Cost int
 }
 
 // SelectorFilter passes the nodes that a selector matches.
 func SelectorFilter(nodes selector.Selector) *NodeFilter {
-	return &NodeFilter{Key: nodes.String(), Selectors: []selector.Selector{nodes}}
+	return &NodeFilter{Key: nodes.String(), Selectors: []selector.Selector{nodes}, Cost: nodes.Cost()}
 }
 
 // EligibilityFilter passes the nodes that a spread counts: those that are not lost, match
 // the selectors of some filters and have some labels.
 func EligibilityFilter(within []*NodeFilter, labelKeys []string, honorTaints bool, tolerations []*v1.Toleration) *NodeFilter {
-	f := &NodeFilter{labelKeys: sortedSet(labelKeys), onlyLive: true, honorTaints: honorTaints}
+	f := &NodeFilter{LabelKeys: sortedSet(labelKeys), OnlyLive: true, HonorTaints: honorTaints, Cost: 1}
 	// No selector starts with a NUL, so these keys are apart from SelectorFilter's.
-	f.Key = "\x00" + strings.Join(f.labelKeys, ",")
+	f.Key = "\x00" + strings.Join(f.LabelKeys, ",")
 	for _, other := range within {
-		f.Selectors = append(f.Selectors, other.Selectors...)
+		f.Selectors, f.Cost = append(f.Selectors, other.Selectors...), f.Cost+other.Cost
 		f.Key += fmt.Sprintf(" %q", other.Key)
 	}
 	if honorTaints {
@@ -51,7 +53,7 @@ func (f *NodeFilter) String() string {
 
 // Admits reports whether a node with some labels and taints passes.
 func (f *NodeFilter) Admits(labels *selector.Labels, taints []Taint, lost bool) bool {
-	if f.onlyLive && lost {
+	if f.OnlyLive && lost {
 		return false
 	}
 	for _, nodes := range f.Selectors {
@@ -59,14 +61,22 @@ func (f *NodeFilter) Admits(labels *selector.Labels, taints []Taint, lost bool) 
 			return false
 		}
 	}
-	for _, key := range f.labelKeys {
+	for _, key := range f.LabelKeys {
 		if _, ok := labels.Get(key); !ok {
 			return false
 		}
 	}
-	return !f.honorTaints || !slices.ContainsFunc(taints, func(t Taint) bool {
-		return !t.Soft() && !t.ToleratedBy(f.tolerations, false)
-	})
+	return !slices.ContainsFunc(taints, f.Refuses)
+}
+
+// Refuses reports whether a taint keeps a node from passing.
+func (f *NodeFilter) Refuses(t Taint) bool {
+	return f.HonorTaints && !t.Soft() && !t.ToleratedBy(f.tolerations, false)
+}
+
+// Keys returns the label keys that the filter looks at.
+func (f *NodeFilter) Keys() []string {
+	return sortedSet(append(slices.Concat(f.Selectors...).Keys(), f.LabelKeys...))
 }
 
 func tolerationsKey(tolerations []*v1.Toleration) string {

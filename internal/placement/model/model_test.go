@@ -70,13 +70,18 @@ func TestAPodsOwnSpreadsReplaceTheDefaultOnes(t *testing.T) {
 	}
 }
 
-func TestOnlyAHardConflictWithOneInequalityHasAnException(t *testing.T) {
+func TestOneInequalityOfARuleIsItsException(t *testing.T) {
 	for spec, want := range map[string]string{
-		`conflicts {pods: "different(app)"}`:           "app",
-		`conflicts {pods: "tier!=x"}`:                  "tier",
-		`conflicts {pods: "tier!=x,app!=a"}`:           "",
-		`conflicts {pods: "different(app)" weight: 1}`: "",
-		`limits {pods: "different(app)" max: 1}`:       "",
+		`conflicts {pods: "different(app)"}`:                      "app",
+		`conflicts {pods: "tier!=x"}`:                             "tier",
+		`conflicts {pods: "tier!=x,app!=a"}`:                      "",
+		`conflicts {pods: "a!=x,different(app)"}`:                 "app",
+		`conflicts {pods: "a,different(app) | b,different(app)"}`: "app",
+		`conflicts {pods: "a | different(app)"}`:                  "",
+		`conflicts {pods: "different(app)" weight: 1}`:            "app",
+		`limits {pods: "different(app)" max: 1}`:                  "app",
+		`affinities {pods: "different(app)"}`:                     "app",
+		`spreads {pods: "different(app)"}`:                        "app",
 	} {
 		if r := bound(spec, nil).Rules[0]; r.Exception.Key != want || (r.Exempted != nil) != (want != "") {
 			t.Errorf("%s has an exception for %q, want %q", spec, r.Exception.Key, want)

@@ -208,9 +208,12 @@ func patience(ctx context.Context, leader *consensus.Leader, limit, timeout time
 	return limit
 }
 
-func (r *Router) readLocally(ctx context.Context, op *engine.Op) (response proto.Message, err error) {
-	if fault := r.Sequencer.ReadState(ctx, op, func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
-		return nil, outcome.Unreadable(r.Member, fault)
-	}
-	return response, err
+// readLocally gives the state's lock up between the op's turns.
+func (r *Router) readLocally(ctx context.Context, op *engine.Op) (proto.Message, error) {
+	return engine.InTurns(ctx, op, func(op *engine.Op) (response proto.Message, err error) {
+		if fault := r.Sequencer.ReadState(ctx, op, func(state *placement.State) { response, err = engine.Read(state, op) }); fault != nil {
+			return nil, outcome.Unreadable(r.Member, fault)
+		}
+		return response, err
+	})
 }

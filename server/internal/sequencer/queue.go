@@ -23,6 +23,7 @@ type call struct {
 	bytes int
 
 	// The sequencer owns these until it closes done.
+	next     *engine.Op // what is to be run: op, or a later turn of it
 	response proto.Message
 	err      error
 	done     chan struct{}

@@ -91,6 +91,8 @@ type Sequencer struct {
 	tick time.Time
 	// renewedAt is when the last batch with a renewal was decided.
 	renewedAt time.Time
+	// quickTurn says that slow calls filled the last batch.
+	quickTurn bool
 }
 
 // New returns a Sequencer that queues calls until Run is called.
@@ -118,7 +120,7 @@ func (s *Sequencer) Submit(ctx context.Context, op *engine.Op) (proto.Message, e
 		return nil, errRefusedInStall
 	default:
 	}
-	c := &call{ctx: ctx, op: op, bytes: op.Bytes(), done: make(chan struct{})}
+	c := &call{ctx: ctx, op: op, next: op, bytes: op.Bytes(), done: make(chan struct{})}
 	if err := s.queue.push(c); err != nil {
 		return nil, err
 	}
@@ -289,15 +291,15 @@ func (s *Sequencer) decide() (batch, error) {
 		s.queue.fail(outcome.ErrNotDone, c)
 		return true
 	})
-	// A lease must not run out while its renewal waits behind a full batch.
-	if renewalsFirst(s.waiting) {
-		s.renewedAt = time.Now()
-	}
+	turn := s.order()
+
 	var (
-		b        batch
-		deferred []*call
-		taken    int
-		running  *call
+		b batch
+		// The deferred keep their places, and the unfinished go to the back.
+		deferred, unfinished []*call
+		taken                int
+		running              *call
+		slow                 bool
 	)
 	s.holds.beginBatch()
 	defer s.holds.endBatch()
@@ -311,28 +313,33 @@ func (s *Sequencer) decide() (batch, error) {
 			s.holdFor(backgroundWork)
 		}
 		decision := s.leaderState.Begin(state, time.Now())
-		for _, running = range s.waiting {
+		for _, running = range s.waiting[:turn] {
 			s.holdForCall(running)
-			running.response, running.err = decision.Run(running.op)
-			if errors.Is(running.err, engine.ErrBacklog) {
+			quick := running.quick()
+			running.response, running.err = decision.Run(running.next)
+			if later, ok := errors.AsType[*engine.Unfinished](running.err); ok {
+				running.next, unfinished = later.Op, append(unfinished, running)
+			} else if errors.Is(running.err, engine.ErrBacklog) {
 				deferred = append(deferred, running)
 			} else {
 				b.calls = append(b.calls, running)
 			}
+			slow = slow || !quick
 			// A renewal that is left for the next batch could see its lease expire in this one.
 			if taken++; decision.Full() && (taken == len(s.waiting) || !s.waiting[taken].op.Renewal()) {
 				break
 			}
 		}
-		running = nil
+		running, s.quickTurn = nil, slow && (decision.Full() || len(unfinished) > 0)
 		s.holdFor(backgroundWork)
 		b.entry = decision.Finish()
-		b.workLeft = s.leaderState.HasWork(state)
+		// After an entry there is another batch anyway, and its facts are not in the state yet.
+		b.workLeft = b.entry == nil && s.leaderState.HasWork(state)
 		s.tick, _ = s.leaderState.NextTick()
 	})
 	switch {
 	case err == nil:
-		s.waiting = append(deferred, s.waiting[taken:]...)
+		s.waiting = append(append(deferred, s.waiting[taken:]...), unfinished...)
 	case running != nil:
 		b.calls, b.blamed = []*call{running}, true
 		s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool { return c == running })
@@ -340,22 +347,6 @@ func (s *Sequencer) decide() (batch, error) {
 		b.calls, s.waiting = s.waiting, nil
 	}
 	return b, err
-}
-
-// renewalsFirst moves renewals to the front, keeps the order otherwise, and
-// reports whether there are any.
-func renewalsFirst(calls []*call) bool {
-	var others []*call
-	renewals := calls[:0]
-	for _, c := range calls {
-		if c.op.Renewal() {
-			renewals = append(renewals, c)
-		} else {
-			others = append(others, c)
-		}
-	}
-	copy(calls[len(renewals):], others)
-	return len(renewals) > 0
 }
 
 // abandon releases the calls of a batch that was not confirmed.

@@ -206,9 +206,15 @@ func (w *watcher) resync(ctx context.Context) error {
 	}
 
 	var objects []placement.Object
-	err = w.service.Sequencer.ReadState(ctx, w, func(state *placement.State) { objects, w.after = w.filter.Current(state), state.Revision() })
+	var refusal error
+	err = w.service.Sequencer.ReadState(ctx, w, func(state *placement.State) {
+		objects, refusal = w.filter.Current(state)
+		w.after = state.Revision()
+	})
 	if err != nil {
 		return outcome.Unreadable(w.service.Member, err)
+	} else if refusal != nil {
+		return refusal
 	}
 	w.out.resync = true
 	for _, object := range objects {
