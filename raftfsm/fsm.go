@@ -14,6 +14,7 @@
 package raftfsm
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,7 @@ type FSM struct {
 	parts         backupParts
 	misfits       map[uint64]bool // see PassOverMisfit
 	loadingBackup atomic.Bool
+	proposed      atomic.Pointer[proposal]
 
 	// mu is exclusive because even reads fill the state's caches.
 	mu       fifo.Mutex
@@ -105,6 +107,29 @@ func Encode(e *storagev1.Entry, term uint64) ([]byte, error) {
 	return boltfile.Seal(e)
 }
 
+// A proposal is an entry that this member has made, and its encoding.
+type proposal struct {
+	entry *storagev1.Entry
+	data  []byte
+}
+
+// Propose is Encode for the leader's next entry, which must not be changed afterwards. If
+// those very bytes are applied next, they need no decoding, for which all callers would wait.
+func (f *FSM) Propose(e *storagev1.Entry, term uint64) ([]byte, error) {
+	data, err := Encode(e, term)
+	if err == nil {
+		f.proposed.Store(&proposal{e, data})
+	}
+	return data, err
+}
+
+func (f *FSM) entryOf(l *raft.Log) (*storagev1.Entry, error) {
+	if p := f.proposed.Swap(nil); p != nil && bytes.Equal(p.data, l.Data) {
+		return p.entry, nil
+	}
+	return decode(l.Data)
+}
+
 // Verify checks the checksum of bytes that came from Encode.
 func Verify(data []byte) error { return boltfile.Verify(data) }
 
@@ -125,7 +150,7 @@ func (f *FSM) apply(l *raft.Log, ifMisfit FaultKind) error {
 	if err := f.Err(); err != nil {
 		return err
 	}
-	entry, err := decode(l.Data)
+	entry, err := f.entryOf(l)
 	if err != nil {
 		return f.haltAt(l, err)
 	}

@@ -50,10 +50,37 @@ func (h Hash) message(m protoreflect.Message) Hash {
 	// A sum does not depend on the order of fields or of map entries, which varies.
 	var sum Hash
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		sum += Hash(field.Number()).field(field, value)
+		if pairs := textMap(m, field); pairs != nil {
+			sum += Hash(field.Number()).texts(pairs)
+		} else {
+			sum += Hash(field.Number()).field(field, value)
+		}
 		return true
 	})
 	return h.Number(uint64(sum))
+}
+
+// textMap returns a field that is labels or a capacity as a Go map, or else nil. Going through
+// maps by reflection takes most of the time that hashing a node does.
+func textMap(m protoreflect.Message, field protoreflect.FieldDescriptor) map[string]string {
+	if !field.IsMap() {
+		return nil
+	}
+	if labeled, ok := m.Interface().(interface{ GetLabels() map[string]string }); ok && field.Name() == "labels" {
+		return labeled.GetLabels()
+	}
+	if node, ok := m.Interface().(interface{ GetCapacity() map[string]string }); ok && field.Name() == "capacity" {
+		return node.GetCapacity()
+	}
+	return nil
+}
+
+// texts is field for such a map.
+func (h Hash) texts(pairs map[string]string) (sum Hash) {
+	for key, value := range pairs {
+		sum += h.Text(key).Text(value)
+	}
+	return sum
 }
 
 func (h Hash) field(field protoreflect.FieldDescriptor, value protoreflect.Value) Hash {

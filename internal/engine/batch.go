@@ -57,9 +57,18 @@ type Batch struct {
 }
 
 // Begin starts a batch. The state must not be touched otherwise until Finish.
-func (l *LeaderState) Begin(s *placement.State, now time.Time) *Batch {
+func (l *LeaderState) Begin(s *placement.State, now time.Time) *Batch { return l.begin(s, now, false) }
+
+// BeginBrief is Begin for callers who have waited long enough. It leaves the work that earlier
+// batches have left to the next.
+func (l *LeaderState) BeginBrief(s *placement.State, now time.Time) *Batch {
+	return l.begin(s, now, true)
+}
+
+func (l *LeaderState) begin(s *placement.State, now time.Time, brief bool) *Batch {
 	b := &Batch{leader: l}
 	b.loop.Start(s, l.memory, now, reconcile.Live)
+	b.loop.Brief = brief
 	b.loop.CatchUp()
 	return b
 }

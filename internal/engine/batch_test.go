@@ -75,15 +75,15 @@ func TestBacklogSpansEntriesAndGoesFirst(t *testing.T) {
 
 	c.failOver()
 	b = c.begin()
-	newcomers := mustPrepare(t, &v1.PlaceRequest{Pods: replicas("new", 1, needing("1"))})
-	if _, err := b.Run(newcomers); !errors.Is(err, ErrBacklog) {
-		t.Fatalf("a newcomer did not wait for the backlog: %v", err)
-	}
 	urgent := needing("1")
 	urgent.Priority = 1
 	response, err := b.Run(mustPrepare(t, &v1.PlaceRequest{Pods: replicas("urgent", 1, urgent)}))
 	if err != nil || isPending(response.(*v1.PlaceResponse).GetPods()[0]) {
 		t.Fatalf("a pod of higher priority was held up: %v, %v", response, err)
+	}
+	newcomers := mustPrepare(t, &v1.PlaceRequest{Pods: replicas("new", 1, needing("1"))})
+	if _, err := b.Run(newcomers); !errors.Is(err, ErrBacklog) {
+		t.Fatalf("a newcomer did not wait for the backlog: %v", err)
 	}
 	c.commit(b.Finish())
 

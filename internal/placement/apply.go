@@ -119,8 +119,9 @@ func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*
 		c.Before = s.storedProfile(o.Profile.GetName())
 		c.After, err = CompileProfile(o.Profile)
 	case *storagev1.Record_Node:
-		c.Before = orNil(s.Node(o.Node.GetName()))
-		c.After, err = CompileNode(o.Node)
+		before := s.Node(o.Node.GetName())
+		c.Before = orNil(before)
+		c.After, err = RecompileNode(before, o.Node)
 	case *storagev1.Record_Group:
 		c.Before = orNil(s.Group(o.Group.GetGroup().GetNamespace(), o.Group.GetGroup().GetName()))
 		c.After, err = s.decodeGroup(o.Group)

@@ -12,7 +12,8 @@ import (
 // which wants none of it need not wait for them. It errs on the side of too much.
 type backlog struct {
 	minPriority int32
-	// classes and lists have become due since the rest was worked out.
+	// These have become due since the rest was worked out.
+	pods    []*Pod
 	classes []*class
 	lists   []*waitlist
 
@@ -21,8 +22,15 @@ type backlog struct {
 	wanted map[model.ResourceName]bitset.Set
 	// counted has the pods that their rules count: true unless every such rule is per node.
 	counted map[*podSet]bool
-	// claims has the resources that have been taken in, by the key of the pods' reach.
-	claims map[string][][]model.Resource
+	// claims has them all, and claimsByReach the same by the key of their nodes.
+	claims        []*claim
+	claimsByReach map[string][]*claim
+}
+
+// A claim is the sum of what some pods ask for that can go to the same nodes.
+type claim struct {
+	reach *filteredNodes
+	total []model.Resource
 }
 
 // Untried reports whether a pending pod has yet to be tried, or been woken since.
@@ -40,7 +48,7 @@ func (q *Queue) backlogFrom(minPriority int32, own *class) *backlog {
 	if b == nil || b.minPriority != minPriority {
 		b = &backlog{
 			minPriority: minPriority, nodes: make(bitset.Set, len(q.nodes.all)), wanted: map[model.ResourceName]bitset.Set{},
-			counted: map[*podSet]bool{}, claims: map[string][][]model.Resource{},
+			counted: map[*podSet]bool{}, claimsByReach: map[string][]*claim{},
 		}
 		for _, c := range q.awake.classes {
 			if c.list == nil {
@@ -62,21 +70,26 @@ func (q *Queue) backlogFrom(minPriority int32, own *class) *backlog {
 			ownIsDue = true
 		case c.queueKey.Priority < minPriority || q.classes[c.key] != c:
 		case c.key.gang == 0:
-			q.claim(b, c.key.template)
+			q.claim(b, c.key.template, len(c.pods))
 		default:
 			for _, p := range c.pods {
-				q.claim(b, p.template)
+				q.claim(b, p.template, 1)
 			}
 		}
 	}
-	if b.classes, b.lists, q.backlog = nil, nil, b; ownIsDue {
+	for _, p := range b.pods {
+		if p.class != nil && p.class != own {
+			q.claim(b, p.template, 1)
+		}
+	}
+	if b.pods, b.classes, b.lists, q.backlog = nil, nil, nil, b; ownIsDue {
 		b.classes = append(b.classes, own)
 	}
 	return b
 }
 
-// claim adds to a backlog what a template's pods could want.
-func (q *Queue) claim(b *backlog, t *template) {
+// claim adds to a backlog what some pods of a template could want.
+func (q *Queue) claim(b *backlog, t *template, pods int) {
 	rules := q.templates.bindingOf(t).Rules
 	for i := range rules {
 		if r := &rules[i]; !r.Soft && r.Kind != v1.Cause_KIND_AFFINITY {
@@ -85,13 +98,18 @@ func (q *Queue) claim(b *backlog, t *template) {
 		}
 	}
 	reach, requests := q.templates.reachOf(t), t.spec.Requests
-	q.work.addVisits(visitsPerCount * (1 + len(rules) + len(b.claims[reach.Key])))
-	if slices.ContainsFunc(b.claims[reach.Key], func(other []model.Resource) bool {
-		return slices.EqualFunc(requests, other, func(a, b model.Resource) bool { return a.Name == b.Name })
-	}) {
+	claims := b.claimsByReach[reach.Key]
+	q.work.addVisits(visitsPerCount * (1 + len(rules) + len(claims)))
+	at := slices.IndexFunc(claims, func(c *claim) bool {
+		return slices.EqualFunc(requests, c.total, func(a, b model.Resource) bool { return a.Name == b.Name })
+	})
+	if at >= 0 {
+		model.AddRequests(claims[at].total, requests, pods)
 		return
 	}
-	b.claims[reach.Key] = append(b.claims[reach.Key], requests)
+	c := &claim{q.nodes.passing(reach), slices.Clone(requests)}
+	model.AddRequests(c.total, requests, pods-1)
+	b.claims, b.claimsByReach[reach.Key] = append(b.claims, c), append(claims, c)
 	nodes := q.nodes.within(reach, requests)
 	b.nodes.Or(nodes)
 	for _, r := range requests {
@@ -100,6 +118,21 @@ func (q *Queue) claim(b *backlog, t *template) {
 		}
 		b.wanted[r.Name].Or(nodes)
 	}
+}
+
+// leavesEnough reports whether a node, with some requests added, still has room for every pod
+// of the backlog that could go there.
+func (b *backlog) leavesEnough(h *host, requests []model.Resource, work *Work) bool {
+	work.addVisits(len(b.claims) / 2)
+	total := slices.Clone(requests)
+	for _, c := range b.claims {
+		if c.reach.has(h.slot) {
+			if model.AddRequests(total, c.total, 1); !h.usage.Fits(total) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // within returns the nodes of a reach that have each of some resources at all.
@@ -120,10 +153,10 @@ func (x *NodeIndex) declaring(name model.ResourceName) bitset.Set {
 	return nodes
 }
 
-// contested returns the nodes on which a pod could take something from the waiting pods of
-// at least a priority that are due a try.
-func (s *Scheduler) contested(p *Pod, minPriority int32) bitset.Set {
-	b, nodes := s.queue.backlogFrom(minPriority, p.class), make(bitset.Set, len(s.nodes.all))
+// contested returns the nodes on which a pod could take something from a backlog, and
+// whether that could be anything but resources.
+func (s *Scheduler) contested(p *Pod, b *backlog) (nodes bitset.Set, byRules bool) {
+	nodes = make(bitset.Set, len(s.nodes.all))
 	for _, r := range p.Spec.Requests {
 		shared := s.nodes.declaring(r.Name)
 		shared.And(b.wanted[r.Name])
@@ -151,11 +184,11 @@ func (s *Scheduler) contested(p *Pod, minPriority int32) bitset.Set {
 		}
 	}
 	if everywhere {
-		return s.nodes.all
+		return s.nodes.all, true
 	} else if tied {
 		nodes.Or(b.nodes)
 	}
-	return nodes
+	return nodes, tied
 }
 
 // ChooseAhead is Choose for a new pod that the waiting pods of at least a priority should go
@@ -165,8 +198,9 @@ func (s *Scheduler) ChooseAhead(p *Pod, minPriority int32) (node string, unconte
 	if node = s.Choose(p); node == "" {
 		return "", false
 	}
-	contested := s.contested(p, minPriority)
-	if !contested.Has(s.nodes.host(node).slot) {
+	b, h := s.queue.backlogFrom(minPriority, nil), s.nodes.host(node)
+	contested, byRules := s.contested(p, b)
+	if !contested.Has(h.slot) || !byRules && b.leavesEnough(h, p.Spec.Requests, s.work) {
 		return node, true
 	}
 	// Another node will do if only its load is worse, since the backlog is about to change the loads.
@@ -184,12 +218,13 @@ func (s *Scheduler) MaySearchAhead(first *Pod) bool {
 	if first.Gang != 0 {
 		pods = s.queue.GangOf(first)
 	}
-	seen := map[classKey]bool{}
+	b, seen := s.queue.backlogFrom(first.Spec.Priority(), first.class), map[classKey]bool{}
 	for _, p := range pods {
 		if key := s.queue.ownKey(p); !seen[key] {
 			seen[key] = true
 			nodes := s.nodes.within(s.templates.reachOf(p.template), p.Spec.Requests)
-			if nodes.And(s.contested(p, first.Spec.Priority())); !nodes.Empty() {
+			contested, _ := s.contested(p, b)
+			if nodes.And(contested); !nodes.Empty() {
 				return false
 			}
 		}

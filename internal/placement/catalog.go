@@ -14,18 +14,20 @@ import (
 // A Catalog holds the objects that pods refer to by name, apart from nodes, and the
 // settings of the whole cluster.
 type Catalog struct {
-	work       *Work
-	namespaces btree.Map[string, *Namespace]
-	profiles   btree.Map[string, *Profile]
-	groups     btree.Map[string, *Group] // by groupKey
-	eachGroups btree.Map[string, *Group] // those of them with `each`
-	enforcing  int                       // how many of them have `enforce`
-	control    *Control                  // nil until first set
-	level      uint32
+	work         *Work
+	namespaces   btree.Map[string, *Namespace]
+	profiles     btree.Map[string, *Profile]
+	profileKeys  map[string]int            // how many of them select nodes by each label
+	groups       btree.Map[string, *Group] // by groupKey
+	groupsByName map[[2]string]*Group      // the same, and quicker to find
+	eachGroups   btree.Map[string, *Group] // those of them with `each`
+	enforcing    int                       // how many of them have `enforce`
+	control      *Control                  // nil until first set
+	level        uint32
 }
 
 func newCatalog(work *Work) *Catalog {
-	c := &Catalog{work: work}
+	c := &Catalog{work: work, profileKeys: map[string]int{}, groupsByName: map[[2]string]*Group{}}
 	c.profiles.Set(model.DefaultProfile, builtinProfile)
 	return c
 }
@@ -104,7 +106,20 @@ func (c *Catalog) storedProfile(name string) Object {
 	return nil
 }
 
+func (c *Catalog) countKeys(p *Profile, delta int) {
+	if p == nil {
+		return
+	}
+	for _, key := range p.Rules.Nodes.Keys() {
+		if c.profileKeys[key] += delta; c.profileKeys[key] == 0 {
+			delete(c.profileKeys, key)
+		}
+	}
+}
+
 func (c *Catalog) replaceProfile(before, after *Profile) {
+	c.countKeys(before, -1)
+	c.countKeys(after, 1)
 	switch name := cmp.Or(after, before).Object.GetName(); {
 	case after != nil:
 		c.profiles.Set(name, after)
@@ -120,9 +135,8 @@ func groupKey(namespace, name string) string { return namespace + "\x00" + name 
 
 // Group returns the named group, or nil.
 func (c *Catalog) Group(namespace, name string) *Group {
-	c.work.addVisits(visitsPerLookup)
-	g, _ := c.groups.Get(groupKey(namespace, name))
-	return g
+	c.work.addVisits(visitsPerCount)
+	return c.groupsByName[[2]string{namespace, name}]
 }
 
 // Groups yields the groups from the given one on, by namespace and name.
@@ -147,8 +161,10 @@ func (c *Catalog) replaceGroup(before, after *Group) {
 	c.eachGroups.Delete(key)
 	if after == nil {
 		c.groups.Delete(key)
+		delete(c.groupsByName, [2]string{before.Namespace, before.Name})
 		return
 	}
+	c.groupsByName[[2]string{after.Namespace, after.Name}] = after
 	if c.groups.Set(key, after); after.Object.GetEach() != nil {
 		c.eachGroups.Set(key, after)
 	}

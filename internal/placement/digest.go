@@ -11,11 +11,17 @@ func (s *State) Digest() uint64 { return uint64(s.records.Number(s.revision).Num
 
 // commit makes a change for good.
 func (s *State) commit(c Change) {
-	if c.Before != nil {
+	if n, ok := c.Before.(*Node); ok {
+		s.records -= n.hash
+	} else if c.Before != nil {
 		s.records -= hashRecord(c.Before, (*model.Spec).Hash)
 	}
 	if c.After != nil {
-		s.records += hashRecord(c.After, (*model.Spec).Hash)
+		hash := hashRecord(c.After, (*model.Spec).Hash)
+		if n, ok := c.After.(*Node); ok {
+			n.hash = hash
+		}
+		s.records += hash
 	}
 	s.replace(c)
 }

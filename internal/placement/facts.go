@@ -44,6 +44,11 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 		} else {
 			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: removal(c.Before)}}
 		}
+		if n, ok := c.After.(*Node); ok {
+			b.bytes += n.Size()
+		} else {
+			b.bytes += proto.Size(facts[i])
+		}
 	}
 	return facts
 }
@@ -118,11 +123,6 @@ func (b *entryBuilder) spec(spec *model.Spec) uint32 {
 		b.bytes += len(spec.Encoded())
 	}
 	return index
-}
-
-func (b *entryBuilder) add(t *storagev1.Transaction) {
-	b.transactions = append(b.transactions, t)
-	b.bytes += proto.Size(t)
 }
 
 func (b *entryBuilder) finish(baseRevision uint64) *storagev1.Entry {

@@ -59,7 +59,10 @@ func (f *Frozen) each(visit func(Object)) {
 func (f *Frozen) Thaw() *State {
 	s := New()
 	s.revision, s.lastID, s.level, s.control = f.revision, f.lastID, f.level, f.control
-	s.namespaces, s.profiles = *f.namespaces.Copy(), *f.profiles.Copy()
+	s.namespaces = *f.namespaces.Copy()
+	for p := range ascend(s.Work, f.profiles, "") {
+		s.replaceProfile(nil, p)
+	}
 	for _, n := range f.nodes {
 		s.indexer.replaceNode(nil, n)
 	}

@@ -138,8 +138,10 @@ func (x *indexer) replaceNode(before, after *Node) {
 	if edit.status || x.nodes.anyInUse(edit.labels) {
 		x.recountSpreads(h, before)
 	}
-	for i := 0; edit.labels != nil && i < len(h.pods); i++ {
-		x.members.reselect(h.pods[i])
+	if x.templates.anySelectsBy(edit.labels) {
+		for _, p := range h.pods {
+			x.members.reselect(p)
+		}
 	}
 	for _, p := range recounted {
 		x.indexPod(p)

@@ -45,6 +45,27 @@ func (s *Scheduler) Misplaced(g *Group, strictness Strictness) (misplaced []*Pod
 	return append(misplaced, slices.DeleteFunc(suspects, func(p *Pod) bool { return s.Violations(p, strictness) == nil })...)
 }
 
+// AppendEndangered appends those of a node's pods that could break an invariant if the node
+// became another.
+func (s *Scheduler) AppendEndangered(pods []*Pod, after *Node) []*Pod {
+	h := s.nodes.host(after.Name())
+	if h == nil {
+		return pods
+	}
+	edit := editOf(h.Node, after)
+	all := edit.status && after.HasNoExecute() || !slices.Equal(h.capacity, after.capacity) || s.nodes.changesDomains(edit)
+	if !all && !s.templates.anySelectsBy(edit.labels) {
+		return pods
+	}
+	s.work.addVisits(len(h.pods))
+	for _, p := range h.pods {
+		if all || !after.selectedBy(s.templates.bindingOf(p.template)) {
+			pods = append(pods, p)
+		}
+	}
+	return pods
+}
+
 // A Screen picks out the placed pods that may break an invariant, at far less cost than
 // judging each. It is valid until the state changes.
 type Screen struct {
@@ -59,7 +80,7 @@ func (s *Scheduler) NewScreen() *Screen { return &Screen{s, map[*template]bitset
 func (x *Screen) Suspects(p *Pod) bool {
 	s, t := x.scheduler, p.template
 	// Judging a few is quicker than a look at every node.
-	if s.work.addVisits(1); len(t.placed) <= 1+len(s.nodes.all)/wordsPerStep || p.Pin != "" && p.Pin != p.Node {
+	if s.work.addVisits(1); len(t.placed) <= 4+len(s.nodes.all)/32 || p.Pin != "" && p.Pin != p.Node {
 		return true
 	}
 	nodes, known := x.suspect[t]

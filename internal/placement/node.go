@@ -2,11 +2,13 @@ package placement
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/digest"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -20,12 +22,20 @@ type Node struct {
 	labels   selector.Labels
 	taints   []model.Taint // with the cordon's
 	capacity []model.Resource
+	size     int
+	// hash is that of its record, once it is committed.
+	hash digest.Hash
 }
 
 // CompileNode prepares a node for the state, which keeps the message.
-func CompileNode(object *v1.Node) (*Node, error) {
-	capacity, err := model.CompileResources(object.GetCapacity())
-	if err != nil {
+func CompileNode(object *v1.Node) (*Node, error) { return RecompileNode(nil, object) }
+
+// RecompileNode is CompileNode for the next version of a node, which may be nil.
+func RecompileNode(before *Node, object *v1.Node) (_ *Node, err error) {
+	var capacity []model.Resource
+	if before != nil && maps.Equal(before.Object.GetCapacity(), object.GetCapacity()) {
+		capacity = before.capacity
+	} else if capacity, err = model.CompileResources(object.GetCapacity()); err != nil {
 		return nil, fmt.Errorf("node %q: %w", object.GetName(), err)
 	}
 	return &Node{
@@ -33,14 +43,30 @@ func CompileNode(object *v1.Node) (*Node, error) {
 		labels:   selector.Labels{Name: object.GetName(), Own: object.GetLabels()},
 		taints:   model.CompileTaints(object),
 		capacity: capacity,
+		size:     sizeOf(object),
 	}, nil
 }
 
 // Name returns the node's name.
 func (n *Node) Name() string { return n.labels.Name }
 
-// Size returns the length of the node's encoding.
-func (n *Node) Size() int { return proto.Size(n.Object) }
+// Size returns about how long the node's encoding is.
+func (n *Node) Size() int { return n.size }
+
+// sizeOf spares the protobuf library, which is slow to size maps.
+func sizeOf(n *v1.Node) int {
+	const perItem = 6
+	size := len(n.GetName())
+	for _, pairs := range [...]map[string]string{n.GetLabels(), n.GetCapacity(), n.GetAnnotations()} {
+		for key, value := range pairs {
+			size += perItem + len(key) + len(value)
+		}
+	}
+	for _, t := range n.GetTaints() {
+		size += perItem + len(t.GetKey()) + len(t.GetValue())
+	}
+	return size + proto.Size(n.GetStatus())
+}
 
 // Lost reports whether the node has missed its heartbeats.
 func (n *Node) Lost() bool { return n.Object.GetStatus().GetLost() }

@@ -136,15 +136,6 @@ func (x *NodeIndex) PodsOn(node string) []*Pod {
 	return nil
 }
 
-// AppendPodsOn appends the pods placed on a node, in no particular order.
-func (x *NodeIndex) AppendPodsOn(pods []*Pod, node string) []*Pod {
-	if h := x.host(node); h != nil {
-		x.work.addVisits(len(h.pods))
-		return append(pods, h.pods...)
-	}
-	return pods
-}
-
 // Status reports on a node of the state.
 func (x *NodeIndex) Status(n *Node) *v1.NodeStatus {
 	h := x.host(n.Name())

@@ -159,6 +159,10 @@ func (x *PodIndex) replace(before, after *Pod) {
 	if before != nil {
 		removeFrom(before.template.listFor(before), before, func(p *Pod) *int32 { return &p.templateIndex })
 		x.count(before, -1)
+		// Most changes leave a pod in its template, which takes several lookups to find.
+		if after != nil && after.Spec == before.Spec && after.Group == before.Group && after.Basis == before.Basis {
+			after.template = before.template
+		}
 		before.template = nil
 		if before.Replaces != nil {
 			delete(x.replacers, before.Replaces.GetId())
@@ -186,6 +190,9 @@ func (x *PodIndex) count(p *Pod, delta int) {
 		x.priorities.Delete(p.Spec.Priority())
 	default:
 		x.priorities.Set(p.Spec.Priority(), placed+delta)
+	}
+	if t := p.template; p.Node != "" && len(t.placed) == max(0, delta) {
+		x.templates.anyPlaced.Put(uint32(t.id), delta > 0)
 	}
 	if p.Domain != "" {
 		p.template.forDomain += delta

@@ -121,8 +121,10 @@ func (q *Queue) enqueue(p *Pod) {
 	heap.Push(&c.pods, p)
 	if q.work.addVisits(visitsPerLookup); isNew {
 		q.wake(c)
-	} else {
-		q.membersChanged(c)
+		return
+	}
+	if q.membersChanged(c); q.backlog != nil && key.gang == 0 && q.backlog.due(p) {
+		q.backlog.pods = append(q.backlog.pods, p)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/postings"
 	"github.com/schedd-project/schedd/internal/selector"
 )
 
@@ -69,7 +70,12 @@ func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.S
 
 func (x *PodIndex) podsByTemplate(a selector.Alternative, phase Phase) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
-		for id := range x.templates.labels.Select(a, x.work.visitOrStop) {
+		// A long queue can have a template for each pod, and must not slow the counting of placed ones.
+		var only *postings.Subset
+		if phase == Placed {
+			only = &x.templates.anyPlaced
+		}
+		for id := range x.templates.labels.SelectIn(only, a, x.work.visitOrStop) {
 			x.work.addVisits(1)
 			t := x.templates.byID.items[id]
 			for _, list := range [][]*Pod{t.placed, t.pending} {

@@ -19,10 +19,14 @@ type templateIndex struct {
 	work    *Work
 	catalog *Catalog
 
-	specs  map[string]*model.Spec // by encoding
-	byKey  map[templateKey]*template
-	byID   table[*template]
-	labels *postings.Index
+	specs     map[string]*model.Spec // by encoding
+	byKey     map[templateKey]*template
+	byID      table[*template]
+	labels    *postings.Index
+	anyPlaced postings.Subset // those that have placed pods
+	// nodeKeys has the node labels that their specs' selectors name.
+	nodeKeys map[string]bool
+
 	// These lead from a pod to the templates whose hard affinities and spreads count
 	// it, and to those whose affinities, spreads or soft rules do.
 	hardDependents, allDependents dependentIndex
@@ -32,7 +36,7 @@ type templateIndex struct {
 
 func newTemplateIndex(work *Work, catalog *Catalog) *templateIndex {
 	return &templateIndex{
-		work: work, catalog: catalog, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(),
+		work: work, catalog: catalog, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(), nodeKeys: map[string]bool{},
 		hardDependents: dependentIndex{follows: (*model.Rule).DependsOnOthers},
 		allDependents:  dependentIndex{follows: func(r *model.Rule) bool { return !r.IsInvariant() }},
 	}
@@ -86,10 +90,22 @@ func (x *templateIndex) of(p *Pod) *template {
 		t.id = x.byID.add(t)
 		x.byKey[key] = t
 		x.labels.Add(uint32(t.id), t.indexedLabels())
+		x.noteNodeKeys(t)
 		x.work.addVisits(visitsPerChange + visitsPerCount*len(t.spec.Object.GetLabels()))
 	}
 	t.touch()
 	return t
+}
+
+func (x *templateIndex) noteNodeKeys(t *template) {
+	for _, key := range t.spec.NodeKeys() {
+		x.nodeKeys[key] = true
+	}
+}
+
+// anySelectsBy reports whether a node selector of any pod, or of a profile, names one of some labels.
+func (x *templateIndex) anySelectsBy(keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return x.nodeKeys[key] || x.catalog.profileKeys[key] > 0 })
 }
 
 // internSpec lets equal specs share memory. A variant already shares most of it.

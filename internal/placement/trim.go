@@ -64,6 +64,7 @@ func (x *indexer) trim() {
 
 func (x *templateIndex) trim() {
 	clear(x.specs)
+	clear(x.nodeKeys)
 	// Not in map order: later templates take over these ids, and pods are found by them.
 	for _, t := range x.byID.items {
 		if t == nil {
@@ -76,6 +77,7 @@ func (x *templateIndex) trim() {
 			delete(x.byKey, t.templateKey)
 		} else {
 			x.specs[t.shared.Encoded()] = t.shared
+			x.noteNodeKeys(t)
 		}
 	}
 }

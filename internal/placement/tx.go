@@ -68,7 +68,7 @@ func (tx *Tx) Seal() {
 	tx.sealed = len(tx.log)
 	if len(facts) > 0 {
 		tx.State.revision++
-		tx.entry.add(&storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Facts: facts})
+		tx.entry.transactions = append(tx.entry.transactions, &storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Facts: facts})
 	}
 }
 

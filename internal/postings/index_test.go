@@ -174,7 +174,7 @@ func BenchmarkIndex(b *testing.B) {
 		b.Run(fmt.Sprintf("select %s (%d)", text, matches), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				x.each(a, free, func(uint32) bool { return true })
+				x.each(nil, a, free, func(uint32) bool { return true })
 			}
 		})
 	}

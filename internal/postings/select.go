@@ -15,16 +15,36 @@ import (
 // It tells charge of the work that it does besides yielding, in the units of
 // Alternative.Cost. charge may panic to end it.
 func (x *Index) Select(a selector.Alternative, charge func(cost int)) iter.Seq[uint32] {
-	return func(yield func(uint32) bool) { x.each(a, charge, yield) }
+	return x.SelectIn(nil, a, charge)
 }
 
-func (x *Index) each(a selector.Alternative, charge func(int), yield func(uint32) bool) {
+// A Subset is some of an index's ids, by a property that is no label. The zero value is empty.
+type Subset struct{ ids roaring.Bitmap }
+
+// Put adds an id if member is true, and removes it otherwise.
+func (s *Subset) Put(id uint32, member bool) {
+	if member {
+		s.ids.Add(id)
+	} else {
+		s.ids.Remove(id)
+	}
+}
+
+// SelectIn is Select on a subset, or with nil on all ids.
+func (x *Index) SelectIn(only *Subset, a selector.Alternative, charge func(cost int)) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) { x.each(only, a, charge, yield) }
+}
+
+func (x *Index) each(only *Subset, a selector.Alternative, charge func(int), yield func(uint32) bool) {
 	from := x.narrowest(a, charge)
 	if from.size == 0 {
 		return
 	}
 	if from.size > maxFew {
 		candidates, rest := x.combine(from, a)
+		if only != nil {
+			candidates = roaring.And(candidates, &only.ids)
+		}
 		charge(len(from.postings) + len(a)*from.size/idsPerCost)
 		cost := rest.Cost()
 		candidates.Iterate(func(id uint32) bool {
@@ -39,7 +59,7 @@ func (x *Index) each(a selector.Alternative, charge func(int), yield func(uint32
 	charge(from.size * a.Cost())
 	var buffer [maxFew]uint32
 	for _, id := range x.list(from, buffer[:0]) {
-		if a.Matches(x.labels(id)) && !yield(id) {
+		if (only == nil || only.ids.Contains(id)) && a.Matches(x.labels(id)) && !yield(id) {
 			return
 		}
 	}

@@ -95,7 +95,7 @@ func (c *Groups) notice(changes []placement.Change) {
 
 func (c *Groups) noticePod(change placement.Change, p *placement.Pod) {
 	before, _ := change.Before.(*placement.Pod)
-	if p.Group != "" {
+	if p.Group != "" && !c.onlyWaitsAgain(before, change) {
 		// A pod that only leaves its node concerns no other node. One that arrives may be
 		// one too many, wherever it was meant for.
 		leaves := before != nil && before.Node != "" && (change.After == nil || p.Node == "")
@@ -106,6 +106,17 @@ func (c *Groups) noticePod(change placement.Change, p *placement.Pod) {
 	if before != nil && before.Group != p.Group && before.Group != "" {
 		c.mark(view.GroupOf(before), true)
 	}
+}
+
+// onlyWaitsAgain reports whether a pod has gone back to the queue, and its group cares only how
+// many pods it has.
+func (c *Groups) onlyWaitsAgain(before *placement.Pod, change placement.Change) bool {
+	after, _ := change.After.(*placement.Pod)
+	if before == nil || after == nil || before.Node == "" || after.Node != "" || before.Group != after.Group {
+		return false
+	}
+	g := c.state.Group(after.Namespace, after.Group)
+	return g != nil && g.Object.GetEach() == nil && !g.Object.GetTogether() && c.memory.groups.now[view.NameOfGroup(g)] == nil
 }
 
 func (c *Groups) noticeVictims() {

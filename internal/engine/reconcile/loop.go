@@ -46,6 +46,8 @@ type Loop struct {
 	Meter  meter.Meter
 	Gate   disrupt.Gate
 	Memory *Memory
+	// Brief leaves to the next batch what earlier ones have left.
+	Brief bool
 
 	Expiry   Expiry
 	evictor  evictor
@@ -97,10 +99,14 @@ func (l *Loop) startRevision() {
 // comes before the batch's requests.
 func (l *Loop) CatchUp() {
 	l.Memory.Leases.Tick(l.now, l.Tx.State.Control().GetPaused())
-	l.Queue.resumeSearch()
-	l.startRevision()
-	l.Meter.Groups, l.evictor.postponed = meter.Chunk, false
-	l.unasked(func() {})
+	if l.Brief {
+		l.Meter.Queue, l.Meter.Enforce = 0, 0
+	} else {
+		l.Queue.resumeSearch()
+		l.startRevision()
+		l.Meter.Groups, l.evictor.postponed = meter.Chunk, false
+		l.unasked(func() {})
+	}
 	// The share was for the backlog. If that is gone, the requests get one of their own.
 	if !l.Queue.anyWaiting(AnyPriority) {
 		l.Meter.Queue = meter.Chunk
@@ -191,9 +197,11 @@ func (l *Loop) Finish() {
 			l.Expiry.expireTolerations()
 		}
 	})
-	l.unasked(func() {
-		l.Groups.continueUnfinished()
-		l.changes.markSeen()
-	})
+	if !l.Brief {
+		l.unasked(func() {
+			l.Groups.continueUnfinished()
+			l.changes.markSeen()
+		})
+	}
 	l.Memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()
 }

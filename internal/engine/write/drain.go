@@ -49,7 +49,7 @@ func (w *Writer) drain(choice request.NodeChoice, force bool) (*v1.DrainResponse
 		if !n.Object.GetCordoned() || n.Object.GetDeclaredCordon() {
 			object := view.EditableNode(n)
 			view.SetCordon(object, true)
-			cordoned, err := placement.CompileNode(object)
+			cordoned, err := placement.RecompileNode(n, object)
 			if err != nil {
 				return nil, err
 			}

@@ -92,14 +92,15 @@ func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool)
 
 func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
 	old := tx.State.Node(n.Name())
-	same := old != nil && proto.Equal(old.Object, n.Object)
+	// The labels are what mostly differs, and far quicker to compare.
+	same := old != nil && maps.Equal(old.Object.GetLabels(), n.Object.GetLabels()) && proto.Equal(old.Object, n.Object)
 	change := putChange(kindNode, n.Name(), old != nil, same)
 	e.changes = append(e.changes, change)
 	if !same {
 		if old != nil {
 			change.Detail = describeRemovals(old.Object, n.Object)
 		}
-		e.affected = tx.State.Nodes.AppendPodsOn(e.affected, n.Name())
+		e.affected = tx.State.Scheduler.AppendEndangered(e.affected, n)
 		e.steps = append(e.steps, func() { tx.PutNode(*n) })
 	}
 	return change
@@ -125,11 +126,14 @@ func describeRemovals(before, after *v1.Node) string {
 	return "removed " + strings.Join(parts, "; ")
 }
 
-func missingKeys(before, after map[string]string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(key string) bool {
-		_, kept := after[key]
-		return kept
-	})
+func missingKeys(before, after map[string]string) (keys []string) {
+	for key := range before {
+		if _, kept := after[key]; !kept {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 func taintKeys(n *v1.Node) map[string]string {

@@ -8,12 +8,16 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
+
+// visitsPerCopy is the cost of making the next version of a small node.
+const visitsPerCopy = 60
 
 func updateNodes(c *request.Compiler, r *v1.UpdateNodesRequest) Op {
 	choice := c.NodeChoice(r.GetNodes(), r.GetSelector())
@@ -32,6 +36,7 @@ func updateNodes(c *request.Compiler, r *v1.UpdateNodesRequest) Op {
 		}
 		var e edit
 		for _, old := range nodes {
+			w.state.Work.Charge(meter.Cost(old.Size()) * visitsPerCopy)
 			n, err := updatedNode(old, r, !w.state.AtFirstLevel())
 			if err != nil {
 				return nil, err
@@ -75,10 +80,10 @@ func updatedNode(stored *placement.Node, r *v1.UpdateNodesRequest, marks bool) (
 
 	// Each addition was valid, but together with what was there they may be too many.
 	var report validate.Report
-	if validate.NodeGrowth(report.Field(fmt.Sprintf("(node %s)", n.GetName())), old, n); report.Err() != nil {
+	if validate.NodeGrowth(report.Field("(node "+n.GetName()+")"), old, n); report.Err() != nil {
 		return nil, report.Err()
 	}
-	return placement.CompileNode(n)
+	return placement.RecompileNode(stored, n)
 }
 
 // namedBy matches the taints with a pattern's key and, if it has one, its effect.
@@ -154,9 +159,10 @@ func (given givenNode) restored() (*placement.Node, error) {
 
 // writableCopy is maps.Clone, but never nil.
 func writableCopy(m map[string]string) map[string]string {
-	copied := make(map[string]string, len(m))
-	maps.Copy(copied, m)
-	return copied
+	if m == nil {
+		return map[string]string{}
+	}
+	return maps.Clone(m)
 }
 
 // withTaint puts a taint in a list, in place of any with its key and effect.

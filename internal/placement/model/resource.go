@@ -56,6 +56,20 @@ func MinRequests(a, b []Resource) []Resource {
 	return kept
 }
 
+// AddRequests adds some times over, to each resource of a total, what requests has of it. A sum
+// that cannot be counted stays at the most that can.
+func AddRequests(total, requests []Resource, times int) {
+	for i, t := range total {
+		if at := slices.IndexFunc(requests, func(r Resource) bool { return r.Name == t.Name }); at < 0 {
+			continue
+		} else if each := requests[at].Amount; quantity.Amount(times) <= (quantity.Max-t.Amount)/each {
+			total[i].Amount += quantity.Amount(times) * each
+		} else {
+			total[i].Amount = quantity.Max
+		}
+	}
+}
+
 // A Usage is a node's capacity and how much of it is used. It is a short list rather than
 // a column per resource, so that rare resources cost nothing on the nodes without them.
 type Usage []usageItem

@@ -104,6 +104,14 @@ func (s *Spec) LimitsVictims() bool { return s.victims != nil }
 // node.
 func (s *Spec) Gated() bool { return len(s.Object.GetGates()) > 0 }
 
+// NodeKeys returns the node labels that the spec's selector names, and the pod's own.
+func (s *Spec) NodeKeys() []string {
+	if s.Own() == nil {
+		return s.Nodes.Keys()
+	}
+	return append(s.Nodes.Keys(), s.Own().nodes.Keys()...)
+}
+
 // RelativeKeys returns the keys that the spec uses in same() or different().
 func (s *Spec) RelativeKeys() []string { return s.relativeKeys }
 

@@ -7,16 +7,16 @@ import "time"
 // Renewals lead, since a lease must not run out while its renewal waits behind a full batch.
 // The others go in the order in which they came. But once slow calls have filled a batch, the
 // next is for the quick ones alone, so these wait for one slow call and not for all.
-func (s *Sequencer) order() int {
+func (s *Sequencer) order() (calls int, quickOnly bool) {
 	if moveToFront(s.waiting, func(c *call) bool { return c.op.Renewal() }) > 0 {
 		s.renewedAt = time.Now()
 	}
 	if s.quickTurn {
 		if quick := moveToFront(s.waiting, (*call).quick); quick > 0 {
-			return quick
+			return quick, true
 		}
 	}
-	return len(s.waiting)
+	return len(s.waiting), false
 }
 
 func (c *call) quick() bool { return c.next.Quick() || c.next.Renewal() }

@@ -229,7 +229,7 @@ func (s *Sequencer) round(ctx context.Context) (again bool) {
 	s.failures.Store(nil)
 	switch {
 	case b.entry != nil:
-		data, encodeErr := raftfsm.Encode(b.entry, s.term)
+		data, encodeErr := s.FSM.Propose(b.entry, s.term)
 		if encodeErr != nil {
 			s.Logger.Error("cannot encode a batch", "error", encodeErr)
 			s.discard(b, encodeErr)
@@ -291,7 +291,7 @@ func (s *Sequencer) decide() (batch, error) {
 		s.queue.fail(outcome.ErrNotDone, c)
 		return true
 	})
-	turn := s.order()
+	turn, quickOnly := s.order()
 
 	var (
 		b batch
@@ -312,7 +312,11 @@ func (s *Sequencer) decide() (batch, error) {
 			s.leaderState, s.decidedOn = engine.NewLeaderState(state, time.Now()), state
 			s.holdFor(backgroundWork)
 		}
-		decision := s.leaderState.Begin(state, time.Now())
+		begin := s.leaderState.Begin
+		if quickOnly {
+			begin = s.leaderState.BeginBrief
+		}
+		decision := begin(state, time.Now())
 		for _, running = range s.waiting[:turn] {
 			s.holdForCall(running)
 			quick := running.quick()
