@@ -103,9 +103,12 @@ func (s *Sparse) And(other Set) {
 }
 
 // Sparse returns a copy of the set in the other form.
-func (s Set) Sparse() (sparse Sparse) {
+func (s Set) Sparse() Sparse { return s.Outside(nil) }
+
+// Outside returns the members that other lacks.
+func (s Set) Outside(other Set) (sparse Sparse) {
 	for w, word := range s {
-		sparse = sparse.appendWord(w, word)
+		sparse = sparse.appendWord(w, word&^other.Word(w))
 	}
 	return sparse
 }

@@ -3,7 +3,6 @@ package placement
 import (
 	"errors"
 	"fmt"
-	"runtime"
 
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement/model"
@@ -62,12 +61,8 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 // Load adds stored records, which must come in the order of their kinds. After an
 // error the state must not be used.
 func (s *State) Load(records ...*storagev1.Record) error {
-	// In a large cluster, finding a pod's node is a wait for memory. Back to back
-	// those waits overlap, and leave the nodes in the processor's cache.
 	for _, r := range records {
-		if n := s.Node(r.GetPod().GetNode()); n != nil {
-			runtime.KeepAlive(n.Name())
-		}
+		s.Nodes.fetch(r.GetPod().GetNode())
 	}
 	var last *template
 	for _, r := range records {
@@ -101,9 +96,7 @@ func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
 		return nil, err
 	}
 	p.Stamp = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
-	if last != nil && last.templateKey == (templateKey{shared: p.Spec, namespace: p.Namespace, group: p.Group, basis: p.Basis}) {
-		p.template = last
-	}
+	p.template = last.ifOf(p)
 	count := s.Pods.Len()
 	if s.commit(Change{After: p}); s.Pods.Len() == count {
 		return nil, fmt.Errorf("another pod is named %q too", p.Name)

@@ -138,13 +138,13 @@ func (b *ruleBound) costAt(slot int) EvictionCost {
 
 // costOn returns the cost of the cheapest remedy in the domain that some nodes make.
 func (b *ruleBound) costOn(slots []int) EvictionCost {
-	cheapest := impossible
+	best := impossible
 	for i, r := range b.remedies {
-		if cost := b.costOf(b.censuses[i], r, slots); cost.Compare(cheapest) < 0 {
-			cheapest = cost
+		if cost := b.costOf(b.censuses[i], r, slots); cost.Compare(best) < 0 {
+			best = cost
 		}
 	}
-	return cheapest
+	return best
 }
 
 // costOf returns the cost of evicting all but some of the pods that a census has on some nodes.

@@ -234,9 +234,12 @@ func (d *decision) bestAllowed(except int) int {
 }
 
 func (d *decision) keepBestRanked(nodes bitset.Set) {
-	d.ranker.scores.KeepLowest(func() { d.ranker.scoreWeights(d.weights, nodes) })
+	if len(d.weights) > 0 {
+		d.ranker.scores.KeepLowest(func() { d.ranker.scoreWeights(d.weights, nodes) })
+	}
 	for i := range d.softSpreads {
-		d.ranker.scores.KeepLowest(func() { d.ranker.scoreSpread(&d.softSpreads[i], nodes) })
+		t := &d.softSpreads[i]
+		d.ranker.keep(cheapest, t, nodes, d.ranker.spreadCosts(t))
 	}
 }
 

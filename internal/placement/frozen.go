@@ -69,9 +69,27 @@ func (f *Frozen) Thaw() *State {
 	for g := range ascend(s.Work, f.groups, "") {
 		s.indexer.replaceGroup(nil, g)
 	}
+	const podsAtOnce = 256
+	var last *template
+	pods := make([]Pod, 0, podsAtOnce)
+	add := func() {
+		for i := range pods {
+			s.Nodes.fetch(pods[i].Node)
+		}
+		for i := range pods {
+			p := &pods[i]
+			p.template = last.ifOf(p)
+			s.indexer.replacePod(nil, p)
+			last = p.template
+		}
+		pods = make([]Pod, 0, podsAtOnce)
+	}
 	f.pods.Scan(func(p *Pod) bool {
-		s.indexer.replacePod(nil, p.Detached())
+		if pods = append(pods, Pod{PodRecord: p.PodRecord}); len(pods) == podsAtOnce {
+			add()
+		}
 		return true
 	})
+	add()
 	return s
 }

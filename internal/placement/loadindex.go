@@ -3,6 +3,7 @@ package placement
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -34,12 +35,19 @@ type loadIndex struct {
 	ranks []uint64
 	// first[order][word] has the slot stale when it must be worked out again.
 	first [2][]sortKey
+	// last[order][word] knows the last of those of its nodes that have been asked about.
+	last [2][]lastKnown
 }
 
 // A sortKey is a node's place in an order, the lowest first.
 type sortKey struct {
 	load, rank uint64
 	slot       int
+}
+
+type lastKnown struct {
+	among uint64
+	key   sortKey
 }
 
 const stale = -2
@@ -64,9 +72,9 @@ func (x *loadIndex) update(h *host) {
 	word := h.slot / bitset.WordBits
 	for o := range x.first {
 		if word == len(x.first[o]) {
-			x.first[o] = append(x.first[o], sortKey{})
+			x.first[o], x.last[o] = append(x.first[o], sortKey{}), append(x.last[o], lastKnown{})
 		}
-		x.first[o][word].slot = stale
+		x.first[o][word].slot, x.last[o][word].among = stale, 0
 	}
 }
 
@@ -101,9 +109,9 @@ func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int
 			rank += rankGap
 			x.ranks[other] = rank
 		}
-		for _, words := range x.first {
+		for o, words := range x.first {
 			for w := range words {
-				words[w].slot = stale
+				words[w].slot, x.last[o][w].among = stale, 0
 			}
 		}
 	}
@@ -156,12 +164,37 @@ func (x *loadIndex) firstOf(o loadOrder, w int, nodes uint64, best sortKey) sort
 }
 
 // lastOf returns the last of some nodes in an order.
-func (x *loadIndex) lastOf(o loadOrder, nodes bitset.Set) int {
-	last := sortKey{slot: noSlot}
-	for slot := range nodes.All() {
-		if t := x.keyOf(o, slot); last.slot == noSlot || last.before(t) {
-			last = t
+func (x *NodeIndex) lastOf(o loadOrder, nodes bitset.Set) int {
+	loads, last, looked := &x.loads, sortKey{slot: noSlot}, 0
+	// Slots are mostly in the order of names, so from the end few words get a look.
+	for w, word := range slices.Backward(nodes) {
+		if word == 0 {
+			continue
+		}
+		known := &loads.last[o][w]
+		if unknown := word &^ known.among; unknown != 0 {
+			if known.among == 0 {
+				known.key = sortKey{slot: noSlot}
+			}
+			*known, looked = lastKnown{known.among | word, loads.lastIn(o, w, unknown, known.key)}, looked+bits.OnesCount64(unknown)
+		}
+		if last.slot == noSlot || last.before(known.key) {
+			last, looked = loads.lastIn(o, w, word, last), looked+bits.OnesCount64(word)
 		}
 	}
+	x.work.addVisits((len(nodes) + looked) / wordsPerVisit)
 	return last.slot
+}
+
+// lastIn returns the last of some nodes of a word, or the last so far if that is later.
+func (x *loadIndex) lastIn(o loadOrder, w int, nodes uint64, last sortKey) sortKey {
+	for ; nodes != 0; nodes &= nodes - 1 {
+		slot := w*bitset.WordBits + bits.TrailingZeros64(nodes)
+		if x.loads[slot]^-uint64(o) >= last.load {
+			if t := x.keyOf(o, slot); last.slot == noSlot || last.before(t) {
+				last = t
+			}
+		}
+	}
+	return last
 }

@@ -26,9 +26,10 @@ func (s *Scheduler) Misplaced(g *Group, strictness Strictness) (misplaced []*Pod
 		if len(t.placed) == 0 {
 			continue
 		}
-		wrong, suspect := s.decide(t.placed[0], hardRules).suspectNodes(strictness)
-		wrong.Or(domainless)
-		if wrong.Empty() && suspect.Empty() && s.rules.guardsByName == 0 {
+		maybeValid, surelyValid := s.decide(t.placed[0], hardRules).validNodes(strictness)
+		maybeValid.AndNot(domainless)
+		wrong, suspect := s.nodes.outside(maybeValid), s.nodes.outside(surelyValid)
+		if len(wrong)+len(suspect) == 0 && s.rules.guardsByName == 0 {
 			continue
 		}
 		s.work.addVisits(len(t.placed))
@@ -66,36 +67,54 @@ func (s *Scheduler) AppendEndangered(pods []*Pod, after *Node) []*Pod {
 	return pods
 }
 
-// A Screen picks out the placed pods that may break an invariant, at far less cost than
+// A Screen picks out the placed pods that may have violations, at far less cost than
 // judging each. It is valid until the state changes.
 type Screen struct {
-	scheduler *Scheduler
-	suspect   map[*template]bitset.Set
+	scheduler  *Scheduler
+	strictness Strictness
+	suspect    map[*template]bitset.Sparse
 }
 
-// NewScreen returns one for the present state.
-func (s *Scheduler) NewScreen() *Screen { return &Screen{s, map[*template]bitset.Set{}} }
+// NewScreen returns one for the present state, and any strictness but Admission.
+func (s *Scheduler) NewScreen(strictness Strictness) *Screen {
+	return &Screen{s, strictness, map[*template]bitset.Sparse{}}
+}
 
-// Suspects reports whether a stored pod may have violations by Invariants.
+// Suspects reports whether a stored pod may have violations.
 func (x *Screen) Suspects(p *Pod) bool {
 	s, t := x.scheduler, p.template
 	// Judging a few is quicker than a look at every node.
-	if s.work.addVisits(1); len(t.placed) <= 4+len(s.nodes.all)/32 || p.Pin != "" && p.Pin != p.Node {
+	if s.work.addVisits(1); len(t.placed) <= 4+len(s.nodes.all)/32 {
+		return true
+	}
+	// These are judged otherwise than the rest of their template.
+	if p.Pin != "" && p.Pin != p.Node || p.Replaces != nil || s.pods.Replacer(p) != nil {
 		return true
 	}
 	nodes, known := x.suspect[t]
 	if !known {
-		wrong, suspect := s.decide(p, hardRules).suspectNodes(Invariants)
-		wrong.Or(suspect)
-		nodes, x.suspect[t] = wrong, wrong
+		maybeValid, surelyValid := s.decide(p, hardRules).validNodes(x.strictness)
+		surelyValid.And(maybeValid)
+		nodes = s.nodes.outside(surelyValid)
+		x.suspect[t] = nodes
 	}
 	return nodes.Has(int(p.slot)) || s.rules.guardedByName(p)
 }
 
-// suspectNodes returns the nodes on which any pod of the decision's template is misplaced, and
-// those on which one may be. Unlike in other decisions, the pod is still counted.
-func (d *decision) suspectNodes(strictness Strictness) (wrong, suspect bitset.Set) {
-	maybeValid, surelyValid := slices.Clone(d.nodes.all), slices.Clone(d.nodes.all)
+func (x *NodeIndex) outside(nodes bitset.Set) bitset.Sparse {
+	x.work.addVisits(1 + len(x.all)/wordsPerVisit)
+	return x.all.Outside(nodes)
+}
+
+// validNodes returns the nodes on which a pod of the decision's template may be valid, and
+// those on which it surely is. Unlike in other decisions, the pod is still counted.
+func (d *decision) validNodes(strictness Strictness) (maybeValid, surelyValid bitset.Set) {
+	d.allowed.CopyFrom(d.nodes.all)
+	d.best.CopyFrom(d.nodes.all)
+	maybeValid, surelyValid = d.allowed, d.best
+	if strictness == WhilePlaced {
+		maybeValid.AndNot(d.nodes.lost)
+	}
 	surelyValid.AndNot(d.nodes.overfull)
 	for _, t := range d.nodes.taints {
 		switch tolerations := d.pod.Spec.Object.GetTolerations(); {
@@ -115,11 +134,11 @@ func (d *decision) suspectNodes(strictness Strictness) (wrong, suspect bitset.Se
 		}
 	}
 	for i := range d.binding.Rules {
-		if r := &d.binding.Rules[i]; r.IsInvariant() || strictness == WithAffinities && r.IsHardAffinity() {
+		if r := &d.binding.Rules[i]; r.IsInvariant() || strictness >= WithAffinities && r.IsHardAffinity() || strictness == WhilePlaced && !r.Soft {
 			d.removeSuspectByRule(r, surelyValid)
 		}
 	}
-	return without(d.nodes.all, maybeValid), without(d.nodes.all, surelyValid)
+	return maybeValid, surelyValid
 }
 
 // removeSuspectByRule removes from the set the nodes where one of the pod's rules may be broken.
@@ -144,6 +163,9 @@ func (d *decision) removeSuspectByRule(r *model.BoundRule, set bitset.Set) {
 		d.scratch.CopyFrom(topology.labeled)
 		c.removeAtLeast(needed, d.scratch)
 		set.AndNot(d.scratch)
+	case r.Kind == v1.Cause_KIND_SPREAD:
+		// Without the pod the floor can only be lower if its own domain is the floor.
+		c.removeAtLeast(int64(t.floor(r.Spread.GetMinDomains()))+int64(r.Bound)+1, set)
 	case r.Kind == v1.Cause_KIND_LIMIT:
 		c.removeAtLeast(int64(r.Bound)+1, set)
 	case countsItself && !byName:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -75,6 +76,15 @@ func (x *NodeIndex) get(name string) *Node {
 		return h.Node
 	}
 	return nil
+}
+
+// fetch brings a node into the processor's cache. In a large cluster, finding a pod's node is
+// a wait for memory, and back to back such waits overlap.
+func (x *NodeIndex) fetch(name string) {
+	if h := x.host(name); h != nil {
+		runtime.KeepAlive(h.Name())
+		runtime.KeepAlive(h.usage.Overfull())
+	}
 }
 
 // Len returns the number of nodes.

@@ -17,6 +17,7 @@ type ranker struct {
 
 	scores        bitset.Scores
 	pieces        []costedNodes
+	costs         []int64
 	scratch, rest bitset.Set
 }
 
@@ -253,17 +254,68 @@ func (r *ranker) shareCosts(t *term, domains int, shrinking bool) domainCosts {
 	return domainCosts{r.pieces, cost + 1, len(listed) < domains}
 }
 
+// Which end of some costs to keep.
+const cheapest, dearest = 1, -1
+
+// keep narrows nodes to those that score would give the cheapest cost, or the dearest. It tries
+// one cost after the other, which for one rule is quicker than adding them all up.
+func (r *ranker) keep(end int64, t *term, nodes bitset.Set, costs domainCosts) {
+	labeled := t.counter.topology.labeled
+	_, unlabeled := costs.span()
+	if t.AllowUnlabeled {
+		unlabeled = 0
+	}
+	r.costs = append(r.costs[:0], end*unlabeled)
+	if costs.anyRest {
+		r.costs = append(r.costs, end*costs.rest)
+	}
+	words := 0
+	for _, p := range costs.pieces {
+		r.costs, words = append(r.costs, end*p.cost), words+len(p.nodes)
+	}
+	slices.Sort(r.costs)
+	if r.costs = slices.Compact(r.costs); len(r.costs) == 1 {
+		return
+	}
+	for _, cost := range r.costs {
+		cost *= end
+		wordsAtCost := 0
+		for _, p := range costs.pieces {
+			if p.cost == cost {
+				wordsAtCost += len(p.nodes)
+			}
+		}
+		// The set starts with all labeled nodes or none, whichever leaves less to do.
+		all := costs.anyRest && costs.rest == cost || !costs.anyRest && 2*wordsAtCost > words
+		if r.scratch.CopyFrom(nodes); unlabeled != cost {
+			r.scratch.And(labeled)
+		}
+		if !all {
+			r.scratch.AndNot(labeled)
+		}
+		for _, p := range costs.pieces {
+			if all && p.cost != cost {
+				r.scratch.Subtract(p.nodes)
+			} else if !all && p.cost == cost {
+				r.scratch.Include(p.nodes)
+			}
+		}
+		r.nodes.work.addVisits(1 + (len(nodes)+len(costs.pieces)+min(wordsAtCost, words-wordsAtCost))/wordsPerVisit)
+		if r.scratch.And(nodes); !r.scratch.Empty() {
+			copy(nodes, r.scratch)
+			return
+		}
+	}
+}
+
 // keepFullest narrows nodes to those of a rule's fullest domains, for shrinking. It also
 // ranks the domains that a spread does not look at, since they may still have the group's
 // pods.
 func (r *ranker) keepFullest(t *term, nodes bitset.Set) {
-	r.scores.Reset(nodes)
-	r.nodes.work.addVisits(1 + len(nodes)/wordsPerVisit)
 	domains := len(t.counter.topology.domains)
 	if len(t.Spread.GetShares()) > 0 {
-		r.score(t, nodes, r.shareCosts(t, domains, true))
+		r.keep(dearest, t, nodes, r.shareCosts(t, domains, true))
 	} else {
-		r.score(t, nodes, r.countCosts(t, domains, func(count int32) int64 { return int64(count) }))
+		r.keep(dearest, t, nodes, r.countCosts(t, domains, func(count int32) int64 { return int64(count) }))
 	}
-	r.scores.KeepHighest()
 }

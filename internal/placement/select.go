@@ -41,6 +41,23 @@ func (x *PodIndex) Select(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 	}
 }
 
+// InOrder returns what Select yields, by namespace and name.
+func (x *PodIndex) InOrder(pods selector.Selector, phase Phase) []*Pod {
+	selected := slices.Collect(x.Select(pods, phase))
+	if len(selected) < x.Len()/4 {
+		slices.SortFunc(selected, ComparePods)
+		return selected
+	}
+	// Picking so many out of the tree is quicker than sorting them.
+	selected = selected[:0]
+	for p := range x.From("", "") {
+		if phase.Has(p) && x.Matches(pods, p) {
+			selected = append(selected, p)
+		}
+	}
+	return selected
+}
+
 // selectAlternative finds pods through their templates' postings. Those know neither the
 // pods' names nor their namespace's labels, so names are looked up in the pod tree.
 func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.Seq[*Pod] {

@@ -21,6 +21,10 @@ type Shrinker struct {
 	group     *Group
 	// members counts the group's pods on each node.
 	members *model.BoundRule
+	// occupied is the nodes that have any, but perhaps for the last pick, and closed those
+	// that would take no new one. Both are nil until the first pick.
+	occupied, closed bitset.Set
+	last             int
 	// remaining has the pods of the nodes that have been picked from, by number.
 	remaining map[int][]*Pod
 	// misplaced is the same for those pods, some of which may be valid by now.
@@ -108,13 +112,17 @@ func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	p := s.catalog.NewPod(x.group, x.group.FirstName())
 	d := s.decide(&p, allRules)
 
-	d.allowed.CopyFrom(s.nodes.all)
-	members.net().removeAtLeast(1, d.allowed)
-	d.best.CopyFrom(s.nodes.all)
-	d.best.AndNot(d.allowed)
+	if x.occupied == nil {
+		d.allowed.CopyFrom(s.nodes.all)
+		members.net().removeAtLeast(1, d.allowed)
+		x.occupied, x.closed = without(s.nodes.all, d.allowed), d.closedNodes()
+	} else {
+		x.occupied.Put(x.last, members.net().atLeast(1, x.last))
+	}
+	d.best.CopyFrom(x.occupied)
 	if !d.narrowTo(s.nodes.lost) {
 		if misplaced = d.narrowTo(x.misplacedNodes); !misplaced {
-			d.narrowTo(d.closedNodes())
+			d.narrowTo(x.closed)
 		}
 	}
 
@@ -128,17 +136,22 @@ func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 			w.selfCounted = 1
 		}
 	}
-	d.ranker.scoreWeights(d.weights, d.best)
-	d.ranker.scores.KeepHighest()
+	if len(d.weights) > 0 {
+		d.ranker.scoreWeights(d.weights, d.best)
+		d.ranker.scores.KeepHighest()
+	}
 	for i := range d.softSpreads {
 		d.ranker.keepFullest(&d.softSpreads[i], d.best)
 	}
-	s.work.addVisits(d.best.Len() / 4)
-	return s.nodes.loads.lastOf(d.order(), d.best), misplaced
+	x.last = s.nodes.lastOf(d.order(), d.best)
+	return x.last, misplaced
 }
 
 // narrowTo keeps only some nodes in d.best, unless that would leave none.
 func (d *decision) narrowTo(nodes bitset.Set) (narrowed bool) {
+	if nodes.Empty() {
+		return false
+	}
 	d.scratch.CopyFrom(d.best)
 	if d.scratch.And(nodes); d.scratch.Empty() {
 		return false

@@ -64,6 +64,14 @@ type templateKey struct {
 	name             string // set only if the spec compares names with its pod's
 }
 
+// ifOf returns the template, which may be nil, if it is plain to see that a pod has it, or else nil.
+func (t *template) ifOf(p *Pod) *template {
+	if t != nil && t.templateKey == (templateKey{shared: p.Spec, namespace: p.Namespace, group: p.Group, basis: p.Basis}) {
+		return t
+	}
+	return nil
+}
+
 func (t *template) listFor(p *Pod) *[]*Pod {
 	if p.Node == "" {
 		return &t.pending

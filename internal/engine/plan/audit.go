@@ -2,7 +2,6 @@ package plan
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/request"
@@ -16,7 +15,7 @@ import (
 // sandbox stops.
 func (x *sandbox) placedPods(pods selector.Selector) iter.Seq[*placement.Pod] {
 	return func(yield func(*placement.Pod) bool) {
-		for _, p := range slices.SortedFunc(x.state.Pods.Select(pods, placement.Placed), placement.ComparePods) {
+		for _, p := range x.state.Pods.InOrder(pods, placement.Placed) {
 			if x.stopped() || !yield(p) {
 				return
 			}
@@ -24,19 +23,23 @@ func (x *sandbox) placedPods(pods selector.Selector) iter.Seq[*placement.Pod] {
 	}
 }
 
-// breaksRule reports whether a placed pod breaks a hard rule where it is.
-func (x *sandbox) breaksRule(p *placement.Pod) bool {
-	return x.state.Scheduler.Violations(p, placement.WhilePlaced) != nil
+// violators yields those of placedPods that break a hard rule. The state must not change meanwhile.
+func (x *sandbox) violators(pods selector.Selector) iter.Seq[*placement.Pod] {
+	return func(yield func(*placement.Pod) bool) {
+		screen := x.state.Scheduler.NewScreen(placement.WhilePlaced)
+		for p := range x.placedPods(pods) {
+			if screen.Suspects(p) && x.state.Scheduler.Violations(p, placement.WhilePlaced) != nil && !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 func audit(c *request.Compiler, r *v1.AuditRequest) Op {
 	pods := c.PodSelector(r)
 	return newOp(func(x *sandbox) *v1.AuditResponse {
 		response := &v1.AuditResponse{Revision: x.revision}
-		for p := range x.placedPods(pods) {
-			if !x.breaksRule(p) {
-				continue
-			}
+		for p := range x.violators(pods) {
 			if response.Total++; len(response.Violations) < meter.MaxObjects {
 				response.Violations = append(response.Violations, &v1.Violation{
 					Namespace: p.Namespace, Name: p.Name, Node: p.Node,

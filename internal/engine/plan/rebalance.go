@@ -24,9 +24,9 @@ func rebalance(c *request.Compiler, r *v1.RebalanceRequest) Op {
 		x.finishWork()
 		plan, cause := &v1.RebalanceResponse{Revision: x.revision}, disrupt.Moved.Force(r.GetForce())
 		x.planMoves(plan, pods, cmp.Or(int(r.GetMaxMoves()), meter.MaxObjects), cause)
-		for p := range x.placedPods(pods) {
-			if len(plan.Remaining) < meter.MaxObjects && x.breaksRule(p) {
-				plan.Remaining = append(plan.Remaining, x.unmended(p, cause))
+		for p := range x.violators(pods) {
+			if plan.Remaining = append(plan.Remaining, x.unmended(p, cause)); len(plan.Remaining) == meter.MaxObjects {
+				break
 			}
 		}
 		return plan

@@ -113,7 +113,7 @@ func (w *Warnings) WatchDrift(e explain.Explainer, pods []*placement.Pod) func()
 // those that it had time to look at.
 func (w *Warnings) screen(s *placement.State, pods []*placement.Pod, suspect func(*placement.Pod)) []*placement.Pod {
 	const podsPerLook = 256
-	screen, seen, looked := s.Scheduler.NewScreen(), map[*placement.Pod]bool{}, 0
+	screen, seen, looked := s.Scheduler.NewScreen(placement.Invariants), map[*placement.Pod]bool{}, 0
 	for some := range slices.Chunk(pods, podsPerLook) {
 		if !w.Look(s, func() {
 			for _, p := range some {
