@@ -114,7 +114,10 @@ func (b *Batch) Run(o *Op) (proto.Message, error) {
 		b.loop.Undo(mark)
 		m.Queue = queueShare
 	}
-	if m.Calls.Spend(1 + max(changes, len(o.write.Pods), start.Work())); err != nil {
+	if err == nil {
+		changes = max(changes, len(o.write.Pods))
+	}
+	if m.Calls.Spend(1 + max(changes, start.Work())); err != nil {
 		return nil, err
 	}
 	b.loop.Seal()

@@ -33,8 +33,11 @@ type claim struct {
 	total []model.Resource
 }
 
-// Untried reports whether a pending pod has yet to be tried, or been woken since.
-func (q *Queue) Untried(p *Pod) bool { return p.class.list == nil }
+// Due reports whether a pending pod's class has yet to be tried, or may have come to fit since.
+func (q *Queue) Due(p *Pod) bool {
+	list := p.class.list
+	return list == nil || list.isOpen() && list.untried(p.class)
+}
 
 // due reports whether a pending pod may be in the backlog.
 func (b *backlog) due(p *Pod) bool {
@@ -92,9 +95,10 @@ func (q *Queue) backlogFrom(minPriority int32, own *class) *backlog {
 func (q *Queue) claim(b *backlog, t *template, pods int) {
 	rules := q.templates.bindingOf(t).Rules
 	for i := range rules {
-		if r := &rules[i]; !r.Soft && r.Kind != v1.Cause_KIND_AFFINITY {
+		// A newcomer only helps an affinity, unless it ends the waiver for the first of a kind.
+		if r := &rules[i]; !r.Soft && (r.Kind != v1.Cause_KIND_AFFINITY || r.NamesPods || q.pods.Matches(r.Pods, t.pending[0])) {
 			set := q.rules.podSetOf(r)
-			b.counted[set] = b.counted[set] || r.Spread != nil || !r.Counter.Topology.PerNode()
+			b.counted[set] = b.counted[set] || r.DependsOnOthers() || !r.Counter.Topology.PerNode()
 		}
 	}
 	reach, requests := q.templates.reachOf(t), t.spec.Requests
@@ -198,9 +202,8 @@ func (s *Scheduler) ChooseAhead(p *Pod, minPriority int32) (node string, unconte
 	if node = s.Choose(p); node == "" {
 		return "", false
 	}
-	b, h := s.queue.backlogFrom(minPriority, nil), s.nodes.host(node)
-	contested, byRules := s.contested(p, b)
-	if !contested.Has(h.slot) || !byRules && b.leavesEnough(h, p.Spec.Requests, s.work) {
+	contested, uncontested := s.judgeAhead(p, node, minPriority)
+	if uncontested {
 		return node, true
 	}
 	// Another node will do if only its load is worse, since the backlog is about to change the loads.
@@ -212,11 +215,25 @@ func (s *Scheduler) ChooseAhead(p *Pod, minPriority int32) (node string, unconte
 	return node, false
 }
 
+// Uncontested is ChooseAhead for a pod whose node is given.
+func (s *Scheduler) Uncontested(p *Pod, node string) bool {
+	_, uncontested := s.judgeAhead(p, node, p.Spec.Priority())
+	return uncontested
+}
+
+func (s *Scheduler) judgeAhead(p *Pod, node string, minPriority int32) (contested bitset.Set, uncontested bool) {
+	b, h := s.queue.backlogFrom(minPriority, nil), s.nodes.host(node)
+	contested, byRules := s.contested(p, b)
+	return contested, !contested.Has(h.slot) || !byRules && b.leavesEnough(h, p.Spec.Requests, s.work)
+}
+
 // MaySearchAhead is ChooseAhead for a pending preemptor or gang, whose nodes take a search to find.
 func (s *Scheduler) MaySearchAhead(first *Pod) bool {
 	pods := []*Pod{first}
 	if first.Gang != 0 {
 		pods = s.queue.GangOf(first)
+	} else if first.class.pods[0] != first {
+		return false
 	}
 	b, seen := s.queue.backlogFrom(first.Spec.Priority(), first.class), map[classKey]bool{}
 	for _, p := range pods {

@@ -112,7 +112,7 @@ func (f *VictimFinder) ruleBounds(d *decision, nodes bitset.Set) (bounds []*rule
 		for _, r := range b.remedies {
 			b.censuses = append(b.censuses, f.scheduler.censusOf(r.pods, f.scope))
 		}
-		if !b.counter.perNode() {
+		if !b.counter.topology.perNode() {
 			b.byDomain = map[*domain]EvictionCost{}
 		}
 		bounds = append(bounds, b)
@@ -120,8 +120,6 @@ func (f *VictimFinder) ruleBounds(d *decision, nodes bitset.Set) (bounds []*rule
 	}
 	return bounds
 }
-
-func (c *counter) perNode() bool { return c.topology.perNode() }
 
 func (b *ruleBound) costAt(slot int) EvictionCost {
 	if b.byDomain == nil {
@@ -177,7 +175,7 @@ func (b *ruleBound) costOf(c *census, r remedy, slots []int) EvictionCost {
 
 // fewestAt returns a lower bound on how many pods must go for a node that the check refuses.
 func (b *ruleBound) fewestAt(slot int) int {
-	if !b.counter.perNode() {
+	if !b.counter.topology.perNode() {
 		return 1
 	}
 	fewest := int64(math.MaxInt32)

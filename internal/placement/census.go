@@ -160,9 +160,8 @@ func (x *indexer) censusOf(filter podFilter, scope victimScope) *census {
 		index.byKey[key] = c
 	}
 	// A filter may refer to a guard, which is made anew once it has been trimmed.
-	if c.filter = filter; c.asOf == 0 {
-		x.work.build(func() { x.catchUp(c) })
-	} else if c.asOf != index.clock {
+	// That does not count as building, since a rollback may drop the census.
+	if c.filter = filter; c.asOf != index.clock {
 		x.catchUp(c)
 	}
 	c.touch()

@@ -138,7 +138,8 @@ func (c *checker) podLists() {
 		c.expect(c.templates.byKey[t.templateKey] == t && (*t.listFor(p))[p.templateIndex] == p, "pod %s is not in its template", p.Name)
 		own := *c.pods.labelsOf(p)
 		fresh := model.Bind(p.Spec, c.catalog.Profile(p.Spec.Profile()).Rules, &own, p.Basis)
-		c.expect(fresh.FeasibilityKey == c.templates.bindingOf(t).FeasibilityKey && fresh.Profile == c.templates.bindingOf(t).Profile,
+		c.expect(fresh.FeasibilityKey(p.Spec, p.Namespace) == c.templates.bindingOf(t).FeasibilityKey(p.Spec, p.Namespace) &&
+			fresh.Profile == c.templates.bindingOf(t).Profile,
 			"pod %s has an outdated binding", p.Name)
 		for i := range fresh.Rules {
 			if r := &fresh.Rules[i]; p.Node != "" && r.IsInvariant() && r.AppliesTo(&own) {

@@ -59,6 +59,16 @@ func (x *ruleIndex) podSetOf(r *model.BoundRule) *podSet {
 	return set
 }
 
+func (x *ruleIndex) anyReadsNamespaceLabels() bool {
+	x.work.addVisits(len(x.podSets))
+	for _, set := range x.podSets {
+		if model.ReadsOf(set.selector).NamespaceLabels {
+			return true
+		}
+	}
+	return false
+}
+
 // podSetsOf returns the podSets that a pod is in. It is valid until the next call.
 func (x *ruleIndex) podSetsOf(p *Pod) []*podSet { return x.setsIn(x.podSetsByLabel, p) }
 

@@ -74,7 +74,8 @@ func (s *Scheduler) NewGang(pods []*Pod, within NodeSet, maxVisits int) *Gang {
 
 func (gang *Gang) kindOf(p *Pod) (kind *PodKind, key string) {
 	s, b := gang.scheduler, gang.scheduler.templates.bindingOf(p.template)
-	kind, key = &PodKind{}, b.FeasibilityKey+strconv.Quote(p.Pin)+strconv.Quote(p.Domain)+strconv.FormatBool(p.Overstayed)
+	kind, key = &PodKind{}, b.FeasibilityKey(p.Spec, p.Namespace)+strconv.Quote(p.Pin)+strconv.Quote(p.Domain)+strconv.FormatBool(p.Overstayed)
+	s.work.addVisits(visitsPerChange * (1 + len(b.Rules)))
 	for i := range b.Rules {
 		if r := &b.Rules[i]; !r.Soft {
 			kind.dependent = kind.dependent || r.DependsOnOthers()

@@ -26,8 +26,9 @@ func (q *Queue) sleepAsGang(c *class, decide func(*Pod) *decision) {
 		}
 	}
 	var o obstacles
-	if len(kinds) > maxJudgedKinds {
-		// Judging them all could take building any number of counters, so any pod may be in the way.
+	if len(kinds) > maxJudgedKinds || slices.ContainsFunc(kinds, func(p *Pod) bool { return q.pods.Replacer(p) != nil }) {
+		// Judging them all could take building any number of counters, and one with a copy is
+		// judged without that. So any pod may be in the way.
 		rises := slices.ContainsFunc(kinds, func(p *Pod) bool {
 			return slices.ContainsFunc(q.templates.bindingOf(p.template).Rules, func(r model.BoundRule) bool { return r.DependsOnOthers() })
 		})
@@ -36,7 +37,7 @@ func (q *Queue) sleepAsGang(c *class, decide func(*Pod) *decision) {
 		return
 	}
 	for i := range kinds {
-		checks := decide(kinds[i]).checks
+		checks := q.lastingChecks(decide(kinds[i]))
 		if i == 0 {
 			o.checks = slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return c.dependsOnOthers() || c.kind == v1.Cause_KIND_LOST })
 		}

@@ -186,10 +186,15 @@ func (x *indexer) replaceNamespace(before, after *Namespace) {
 		return
 	}
 	templates := x.templates.inNamespace(cmp.Or(after, before).Object.GetName())
+	if !x.rules.anyReadsNamespaceLabels() {
+		// Then no count changes, and neither does anything for the pods whose own rules do not.
+		templates = slices.DeleteFunc(templates, func(t *template) bool { return !x.templates.reads(t).NamespaceLabels })
+	}
 	eachPlaced := func(delta int32) {
 		for _, t := range templates {
 			for _, p := range t.placed {
 				x.count(p, delta)
+				x.queue.roomOn(int(p.slot))
 			}
 		}
 	}

@@ -60,7 +60,6 @@ type host struct {
 	slot  int
 	pods  []*Pod
 	usage model.Usage
-	freed bool // it is in roomIndex.freed
 }
 
 // asSet returns the set of just this node.

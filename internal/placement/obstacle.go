@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -45,12 +46,12 @@ func (c *check) appendKey(key []byte) []byte {
 		key = strconv.AppendUint(key, c.guard.serial, 10)
 	}
 	topology := k.counter.Topology
-	for _, n := range [...]int32{int32(k.kind), k.bound, k.self, int32(k.taint.Effect), c.minDomains()} {
+	for _, n := range [...]int32{int32(k.kind), k.bound, k.self, c.minDomains()} {
 		key = strconv.AppendInt(append(key, ' '), int64(n), 10)
 	}
 	key = strconv.AppendBool(strconv.AppendBool(key, topology.CatchAll), topology.AsEmpty)
 	return appendTexts(key, k.counter.Pods, topology.Per, k.counter.Eligible, k.exception.Key, k.exception.String(),
-		k.taint.Key, k.taint.Value, k.name, c.pin, c.domain)
+		k.name, c.pin, c.domain)
 }
 
 func (c *check) minDomains() int32 {
@@ -84,6 +85,7 @@ func (c *check) dependsOnOthers() bool {
 // sleep puts a class to sleep whose first pod has failed a decision.
 func (q *Queue) sleep(c *class, d *decision) {
 	leeway := q.leewayOf(d.pod)
+	d.checks = q.lastingChecks(d)
 	checks, shortOfRoom := d.obstacles(c.list, leeway.evicts)
 	if slices.ContainsFunc(checks, func(k check) bool { return k.guard != nil && k.guard.byName && k.guard.serial > c.guardsSeen }) {
 		q.split(c)
@@ -99,6 +101,18 @@ func (q *Queue) sleep(c *class, d *decision) {
 		}
 	}
 	q.join(c, o, footprint{d.pod.Spec.Requests, 1}, shortOfRoom)
+}
+
+// lastingChecks returns a decision's checks with one filter in place of all those of taints,
+// of which there can be one for each node. The filter lets in a little more if the pod has overstayed.
+func (q *Queue) lastingChecks(d *decision) []check {
+	checks := slices.DeleteFunc(d.checks, func(c check) bool { return c.taint != nil })
+	if len(checks) == len(d.checks) {
+		return checks
+	}
+	q.work.addVisits(visitsPerChange)
+	tolerated := model.EligibilityFilter(nil, nil, true, d.pod.Spec.Object.GetTolerations())
+	return append(checks, check{kind: v1.Cause_KIND_NODE_SELECTOR, filter: tolerated})
 }
 
 // obstacles returns the checks that the pod is to wait for, and whether they let any node in.

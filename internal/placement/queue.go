@@ -92,7 +92,11 @@ func (q *Queue) ownKey(p *Pod) classKey {
 		key.copy = copied.ID
 	}
 	var byName []byte
-	rules := q.templates.bindingOf(p.template).Rules
+	// Binding the rules is left to the first try if it can be, since a change may requeue every pod.
+	var rules []model.BoundRule
+	if q.templates.reads(p.template).Names {
+		rules = q.templates.bindingOf(p.template).Rules
+	}
 	for i := range rules {
 		if r := &rules[i]; r.NamesPods && !r.Soft {
 			labels := q.pods.labelsOf(p)

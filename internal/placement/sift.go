@@ -55,7 +55,7 @@ func tighten(cost EvictionCost, slot int, choice *victimChoice, rules []*ruleBou
 		if pods = max(pods, fewest); rule.strands {
 			stranded = max(stranded, fewest)
 		}
-		if rule.check.kind == v1.Cause_KIND_SPREAD || cost.Pods > 1 && !rule.counter.perNode() {
+		if rule.check.kind == v1.Cause_KIND_SPREAD || cost.Pods > 1 && !rule.counter.topology.perNode() {
 			strandedWait = false
 		}
 	}

@@ -155,6 +155,12 @@ func (x *templateIndex) bindingOf(t *template) *model.Binding {
 	return t.binding
 }
 
+// reads returns what the selectors of a template's spec and profile read, with no need of its binding.
+func (x *templateIndex) reads(t *template) model.Reads {
+	x.work.addVisits(1)
+	return t.spec.Reads.Or(x.catalog.Profile(t.spec.Profile()).Rules.Reads)
+}
+
 // reachOf returns the filter of the nodes that a template's selectors and tolerations allow.
 func (x *templateIndex) reachOf(t *template) *model.NodeFilter {
 	if t.reach == nil {

@@ -167,18 +167,18 @@ func (x *ruleIndex) carriersBehind(c check) podFilter {
 	return podFilter{fmt.Sprintf("carriers of %#v, max %d, but %q=%v", g.counter.key, g.max, g.exceptKey, c.exception), has, all}
 }
 
-// An obstacle is pods of which enough must go to make up for a shortage.
-type obstacle struct {
+// A blockage is pods of which enough must go to make up for a shortage.
+type blockage struct {
 	pods []*Pod
 	shortage
 }
 
-// ruleObstacle returns those of the pods by which a check refuses a node that pass a test,
+// ruleBlockage returns those of the pods by which a check refuses a node that pass a test,
 // and how many must go.
-func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int, test func(*Pod) bool) obstacle {
+func (f *VictimFinder) ruleBlockage(d *decision, c *check, slot int, test func(*Pod) bool) blockage {
 	remedies, nodes := d.remedies(c), d.nodes.inDomainOf(c.anyCounter(), slot)
 	if remedies[0].unsure {
-		return d.exceptedObstacle(c, slot, nodes, test)
+		return d.exceptedBlockage(c, slot, nodes, test)
 	}
 	fewest, visits := int64(math.MaxInt32), 0
 	// A zone has many nodes, and few of them may have any such pod.
@@ -198,12 +198,12 @@ func (f *VictimFinder) ruleObstacle(d *decision, c *check, slot int, test func(*
 		return test(p) && slices.ContainsFunc(remedies, func(r remedy) bool { return r.pods.has(p) })
 	})
 	// Every pod takes one of this resource, so it stands for a number of pods.
-	return obstacle{slices.Collect(pods), shortage{model.PodsResource, fewest * int64(quantity.One)}}
+	return blockage{slices.Collect(pods), shortage{model.PodsResource, fewest * int64(quantity.One)}}
 }
 
-// exceptedObstacle is ruleObstacle for a limit's guard with exceptions. Each rule that closes
+// exceptedBlockage is ruleBlockage for a limit's guard with exceptions. Each rule that closes
 // the domain must give way, so it takes the first.
-func (d *decision) exceptedObstacle(c *check, slot int, nodes bitset.Set, test func(*Pod) bool) obstacle {
+func (d *decision) exceptedBlockage(c *check, slot int, nodes bitset.Set, test func(*Pod) bool) blockage {
 	g, domain := c.guard, c.guard.counter.topology.domainOf[slot]
 	e := g.closing(domain, c.exception)
 	pods := slices.Collect(d.nodes.podsOnAny(nodes, func(p *Pod) bool {
@@ -212,7 +212,7 @@ func (d *decision) exceptedObstacle(c *check, slot int, nodes bitset.Set, test f
 	}))
 	d.work.addScan(len(pods))
 	fewest := min(g.exceptions.inDomain[domain].counts[e], g.counter.counts[domain]-e.exempted.counts[domain]+1-g.max)
-	return obstacle{pods, shortage{model.PodsResource, int64(fewest) * int64(quantity.One)}}
+	return blockage{pods, shortage{model.PodsResource, int64(fewest) * int64(quantity.One)}}
 }
 
 // Blockers is pods of which at least some number must go before a node admits the pod.
@@ -228,11 +228,11 @@ func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blocker
 	h, possible := f.scheduler.nodes.host(node), true
 	f.scheduler.withDecision(hardRules, f.pod, nil, func(d *decision) {
 		mayGo := func(p *Pod) bool { return p.Spec.Priority() < f.priority && allowed(p) && f.scope.has(p) }
-		var obstacles []obstacle
+		var blockages []blockage
 		if shortages := f.shortagesOn(h.slot); len(shortages) > 0 {
 			pods := slices.DeleteFunc(slices.Clone(h.pods), func(p *Pod) bool { return !mayGo(p) })
 			for _, short := range shortages {
-				obstacles = append(obstacles, obstacle{pods, short})
+				blockages = append(blockages, blockage{pods, short})
 			}
 			d.work.addScan(len(shortages) * len(h.pods))
 		}
@@ -240,12 +240,12 @@ func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blocker
 			switch c := &d.checks[i]; {
 			case !d.refuses(c, h):
 			case c.yieldsToEviction():
-				obstacles = append(obstacles, f.ruleObstacle(d, c, h.slot, mayGo))
+				blockages = append(blockages, f.ruleBlockage(d, c, h.slot, mayGo))
 			default:
 				possible = false
 			}
 		}
-		for _, o := range obstacles {
+		for _, o := range blockages {
 			b := o.blockers()
 			blockers, possible = append(blockers, b), possible && b.AtLeast > 0
 		}
@@ -254,7 +254,7 @@ func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blocker
 }
 
 // blockers leaves AtLeast 0 if the pods are not enough.
-func (o obstacle) blockers() (b Blockers) {
+func (o blockage) blockers() (b Blockers) {
 	// Sorting a zone's pods is far quicker with what it compares at hand.
 	type blocker struct {
 		pod      *Pod

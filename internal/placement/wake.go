@@ -133,7 +133,7 @@ func (q *Queue) podsChanged(set *podSet, slot int, delta int32) {
 	}
 }
 
-// roomOn notes that a pod, or its guard, has left a node.
+// roomOn notes that a pod has left a node, or that a rule no longer counts it or is carried by it.
 func (q *Queue) roomOn(slot int) {
 	if !q.muted && len(q.lists.byKey) > 0 {
 		q.lists.freed.Put(slot, true)

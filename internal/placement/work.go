@@ -20,10 +20,10 @@ const visitsPerStep, wordsPerStep = 100, 128
 // What other work costs, in visits.
 const (
 	wordsPerVisit    = 8
-	visitsPerCount   = 2   // changing one count
-	visitsPerLookup  = 4   // finding an object by its name
-	visitsPerChange  = 40  // storing or removing an object
-	visitsPerBinding = 100 // binding a template's rules, and again for each rule
+	visitsPerCount   = 2  // changing one count
+	visitsPerLookup  = 4  // finding an object by its name
+	visitsPerChange  = 40 // storing or removing an object
+	visitsPerBinding = 50 // binding a template's rules, and again for each rule
 )
 
 // SearchSteps counts steps of about one decision each. What a call adds does not depend

@@ -58,7 +58,7 @@ func AtOnce(w *placement.Work, run func()) error {
 }
 
 // InBackground runs work that is no request's own, and reports whether it got to its end.
-// If not, it has stopped before a decision, and will get further in the next batch.
+// If not, it has stopped before filling a cache, and will get further in the next batch.
 func InBackground(w *placement.Work, run func()) bool {
 	return w.Within(placement.Limit{Building: TurnVisits}, run) == placement.Finished
 }

@@ -67,7 +67,8 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 	if itsTurn {
 		node = q.state.Scheduler.Choose(&p)
 	} else if node, itsTurn = q.state.Scheduler.ChooseAhead(&p, ahead); !itsTurn {
-		q.behind = q.behind || node != ""
+		// If it fits nowhere, the backlog may yet bring what its affinity or spread needs.
+		q.behind = q.behind || node != "" || q.state.Scheduler.DependsOnOtherPods(&p)
 	}
 	if node != "" && (itsTurn || !mayWait) {
 		return q.gate.Bind(p, node)
@@ -94,6 +95,13 @@ func (q *Queue) StartRequest(pods int) {
 	backlog := q.meter.Queue.Spent() && q.anyWaiting(AnyPriority)
 	if q.mayWaitABatch = backlog && pods > 0; !backlog {
 		q.meter.Queue = max(q.meter.Queue, 0) + meter.Share(pods*meter.QueuePerPod)
+	}
+}
+
+// NoteTaking is for a pod that is to get a node, or to change on one, other than through Admit.
+func (q *Queue) NoteTaking(p *placement.Pod, node string) {
+	if q.mayWaitABatch && !q.behind && q.anyWaiting(p.Spec.Priority()) {
+		q.behind = !q.state.Scheduler.Uncontested(p.Detached(), node)
 	}
 }
 
@@ -160,7 +168,7 @@ func (q *Queue) searchAhead() {
 	q.searchers = nil
 	for _, p := range searchers {
 		switch {
-		case !p.Stored() || !q.state.Queue.Untried(p) || p.Group != "" && p.Gang != q.gangOfGroup(p):
+		case !p.Stored() || !q.state.Queue.Due(p) || p.Group != "" && p.Gang != q.gangOfGroup(p):
 		case q.state.Scheduler.MaySearchAhead(p):
 			q.searchFor(p)
 		default:

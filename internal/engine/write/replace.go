@@ -75,6 +75,7 @@ func (w *Writer) replaceItself(job placeJob, old *placement.Pod, warnings *view.
 	if node == "" {
 		return []*v1.Pod{view.PodMessage(&given.Pod, &v1.PodStatus{Reason: w.explainer.Reason(&given.Pod)})}, nil
 	}
+	w.loop.Queue.NoteTaking(&given.Pod, node)
 	w.gate.Remove(old, disrupt.Replaced)
 	return w.answer(job, []bool{false}, []*placement.Pod{w.gate.Bind(given.Pod, node)}), nil
 }

@@ -120,6 +120,7 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 	for i, u := range updates {
 		if u.old.Node != "" {
 			before[i] = s.Scheduler.Violations(u.old, placement.Invariants)
+			w.loop.Queue.NoteTaking(&u.next, u.old.Node)
 		}
 	}
 	pods := make([]*placement.Pod, len(updates))

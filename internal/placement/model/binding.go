@@ -18,8 +18,6 @@ type Binding struct {
 	Nodes, OwnNodes, ProfileNodes *NodeFilter
 	Preferences                   []BoundPreference
 	Rules                         []BoundRule
-	// FeasibilityKey is equal for bindings that allow the same nodes.
-	FeasibilityKey string
 }
 
 // Selectors returns the three node selectors, any of which may be nil.
@@ -119,9 +117,13 @@ func Bind(spec *Spec, profile *ProfileRules, own *selector.Labels, basis int32) 
 		b.addRules(profile.DefaultSpreads, v1.Cause_OWNER_PROFILE, spec, own)
 	}
 	b.bindSpreads(spec)
+	return b
+}
 
+// FeasibilityKey is equal for the bindings of specs that allow the same nodes.
+func (b *Binding) FeasibilityKey(spec *Spec, namespace string) string {
 	var key strings.Builder
-	fmt.Fprintf(&key, "%q %q %q %q %q %s %s %q", own.Namespace, spec.Profile(), b.Nodes.String(), b.OwnNodes.String(), b.ProfileNodes.String(),
+	fmt.Fprintf(&key, "%q %q %q %q %q %s %s %q", namespace, spec.Profile(), b.Nodes.String(), b.OwnNodes.String(), b.ProfileNodes.String(),
 		spec.RequestsKey, tolerationsKey(spec.Object.GetTolerations()), spec.Object.GetGates())
 	for _, r := range b.Rules {
 		if !r.Soft {
@@ -129,8 +131,7 @@ func Bind(spec *Spec, profile *ProfileRules, own *selector.Labels, basis int32) 
 				r.AllowUnlabeled, r.Counter.Pods, r.Counter.Topology, r.Counter.Eligible, r.Exception.Key, r.Exception.Value)
 		}
 	}
-	b.FeasibilityKey = key.String()
-	return b
+	return key.String()
 }
 
 func bindNodes(nodes selector.Selector, own *selector.Labels) *NodeFilter {
@@ -175,7 +176,7 @@ func (b *Binding) addRules(rules []*Rule, owner v1.Cause_Owner, spec *Spec, own 
 		}
 		bound.Counter.Topology.AsEmpty = r.Spread.GetUnlabeledAsEmpty()
 		bound.Counted, bound.PodsKey = bound.Pods, bound.Counter.Pods
-		bound.NamesPods = slices.Contains(written.Keys(), selector.Name)
+		bound.NamesPods = ReadsOf(written).Names
 		bound.splitException(written.RelativeKeys())
 		b.Rules = append(b.Rules, bound)
 	}

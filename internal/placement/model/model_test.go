@@ -90,11 +90,12 @@ func TestOneInequalityOfARuleIsItsException(t *testing.T) {
 }
 
 func TestOnlyHardRulesChangeTheFeasibilityKey(t *testing.T) {
+	key := func(spec string) string { return bound(spec, nil).FeasibilityKey(must(compile(spec)), "default") }
 	for spec, want := range map[string]bool{
 		`nodes: "ssd"`: true, `conflicts {}`: true, `requests {key: "cpu" value: "1"}`: true, `tolerations {key: "t"}`: true, `gates: "g"`: true,
 		`conflicts {weight: 1}`: false, `preferences {nodes: "ssd" weight: 1}`: false, `spreads {soft: true}`: false,
 	} {
-		if got := bound(spec, nil).FeasibilityKey != bound("", nil).FeasibilityKey; got != want {
+		if got := key(spec) != key(""); got != want {
 			t.Errorf("%s changes it: got %t, want %t", spec, got, want)
 		}
 	}

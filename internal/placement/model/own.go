@@ -78,6 +78,7 @@ func (s *Spec) For(name string, own *Own) *Spec {
 	if own != nil {
 		maps.Copy(labels, own.Object.GetLabels())
 		spec.variant.key += own.key
+		spec.Reads = spec.Reads.Or(ReadsOf(own.nodes))
 	}
 	spec.Object.Labels = labels
 	return &spec

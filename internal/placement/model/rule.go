@@ -53,6 +53,28 @@ type ruleSet struct {
 	Nodes       selector.Selector
 	preferences []preference
 	Rules       []*Rule
+	Reads       Reads
+}
+
+// Reads says which unusual things some selectors look at. It errs on the side of true.
+type Reads struct {
+	// Names is those of pods, and NamespaceLabels the labels of their namespaces.
+	Names, NamespaceLabels bool
+}
+
+// Or returns what either reads.
+func (r Reads) Or(other Reads) Reads {
+	return Reads{r.Names || other.Names, r.NamespaceLabels || other.NamespaceLabels}
+}
+
+// ReadsOf returns what a selector reads.
+func ReadsOf(s selector.Selector) (r Reads) {
+	for _, a := range s {
+		for _, t := range a {
+			r = r.Or(Reads{t.Key == selector.Name, strings.HasPrefix(t.Key, selector.NamespacePrefix)})
+		}
+	}
+	return r
 }
 
 type preference struct {
@@ -76,6 +98,7 @@ func CompileProfileRules(object *v1.Profile) (*ProfileRules, error) {
 		Pack:    object.GetStrategy() == v1.Profile_PACK,
 		ruleSet: c.ruleSet(object), DefaultSpreads: c.spreads("defaultSpreads", object.GetDefaultSpreads()),
 	}
+	p.Reads = c.reads
 	return p, c.err
 }
 
@@ -83,6 +106,7 @@ func CompileProfileRules(object *v1.Profile) (*ProfileRules, error) {
 type compiler struct {
 	err          error
 	relativeKeys []string
+	reads        Reads
 }
 
 func (c *compiler) parse(text string) selector.Selector {
@@ -90,7 +114,7 @@ func (c *compiler) parse(text string) selector.Selector {
 	if err != nil && c.err == nil {
 		c.err = fmt.Errorf("selector %q: %w", text, err)
 	}
-	c.relativeKeys = append(c.relativeKeys, parsed.RelativeKeys()...)
+	c.relativeKeys, c.reads = append(c.relativeKeys, parsed.RelativeKeys()...), c.reads.Or(ReadsOf(parsed))
 	return parsed
 }
 

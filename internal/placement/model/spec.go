@@ -74,7 +74,7 @@ func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
 		spec.Rules = append(spec.Rules, r)
 	}
 	spec.Rules = append(spec.Rules, c.spreads("spreads", object.GetSpreads())...)
-	spec.relativeKeys, spec.hash = c.relativeKeys, spec.HashAfresh()
+	spec.relativeKeys, spec.Reads, spec.hash = c.relativeKeys, c.reads, spec.HashAfresh()
 	return spec, c.err
 }
 

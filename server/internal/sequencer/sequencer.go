@@ -79,7 +79,7 @@ type Sequencer struct {
 
 	// The rest belongs to Run.
 
-	// waiting are calls that have not been decided, oldest first.
+	// waiting are calls that have not been decided, in the order of their turns.
 	waiting []*call
 	// term is one in which this member led and its state had caught up, or 0.
 	term uint64
@@ -295,7 +295,7 @@ func (s *Sequencer) decide() (batch, error) {
 
 	var (
 		b batch
-		// The deferred keep their places, and the unfinished go to the back.
+		// These go to the back, or they could fill every batch.
 		deferred, unfinished []*call
 		taken                int
 		running              *call
@@ -343,7 +343,7 @@ func (s *Sequencer) decide() (batch, error) {
 	})
 	switch {
 	case err == nil:
-		s.waiting = append(append(deferred, s.waiting[taken:]...), unfinished...)
+		s.waiting = slices.Concat(s.waiting[taken:], deferred, unfinished)
 	case running != nil:
 		b.calls, b.blamed = []*call{running}, true
 		s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool { return c == running })
