@@ -358,3 +358,20 @@ func TestOpenRefusesAFileAheadOfTheLog(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestAnotherLeadersEntryIsNotTakenForTheProposedOne(t *testing.T) {
+	m := newMember(t)
+	lost := entry(1)
+	lost.GetTransactions()[0].GetFacts()[0].GetPut().GetNode().Name = "lost"
+	_, err := m.Propose(lost, term)
+	must(t, err)
+	m.commitAll(1)
+	data, err := m.Propose(entry(2), term)
+	must(t, err)
+	must(t, m.applyData(20, data))
+	must(t, m.With(func(s *placement.State) {
+		if s.Node("lost") != nil || s.Node("a") == nil || s.Node("b") == nil {
+			t.Error("the state does not have just the nodes of the log")
+		}
+	}))
+}

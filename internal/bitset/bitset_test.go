@@ -53,6 +53,28 @@ func TestSetOperations(t *testing.T) {
 	}
 }
 
+func TestSparseOperations(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for range 500 {
+		a, sparseA, inA := randomSet(rng)
+		b, sparseB, inB := randomSet(rng)
+		check := func(name string, got Sparse, has func(int) bool) {
+			want := members(has)
+			if !slices.Equal(slices.Collect(got.All()), want) || !slices.Equal(members(got.Has), want) ||
+				(len(got) == 0) != (want == nil) || want != nil && got.First() != want[0] {
+				t.Fatalf("%s = %v, want %v", name, got, want)
+			}
+		}
+		both, onlyA := func(i int) bool { return inA[i] && inB[i] }, func(i int) bool { return inA[i] && !inB[i] }
+		check("Sparse", a.Sparse(), a.Has)
+		check("Outside", a.Outside(b), onlyA)
+		check("AppendOutside", Sparse{}.AppendOutside(sparseA, b), onlyA)
+		check("AppendCommon", Sparse{}.AppendCommon(sparseA, sparseB), both)
+		sparseA.And(b)
+		check("And", sparseA, both)
+	}
+}
+
 func TestScoresAgreeWithPlainArithmetic(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	var scores Scores

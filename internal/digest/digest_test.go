@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -64,5 +65,16 @@ func TestMessagesThatDifferHashApart(t *testing.T) {
 func TestUnsetFieldsDoNotCount(t *testing.T) {
 	if Hash(0).Message(wrapperspb.String("a")) != Hash(0).Message(&v1.Node{Name: "a"}) {
 		t.Error("two types differ in the hash of a first field alone")
+	}
+}
+
+func TestTheShortcutForMapsAgreesWithReflection(t *testing.T) {
+	pairs := map[string]string{"cpu": "4", "": "", "memory": "1Gi"}
+	m := (&v1.Node{Labels: pairs, Capacity: pairs}).ProtoReflect()
+	for _, name := range []protoreflect.Name{"labels", "capacity"} {
+		field := m.Descriptor().Fields().ByName(name)
+		if got, want := Hash(7).texts(textMap(m, field)), Hash(7).field(field, m.Get(field)); got != want {
+			t.Errorf("%s: got %#x, want %#x", name, got, want)
+		}
 	}
 }

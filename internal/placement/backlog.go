@@ -98,6 +98,7 @@ func (q *Queue) claim(b *backlog, t *template, pods int) {
 		// A newcomer only helps an affinity, unless it ends the waiver for the first of a kind.
 		if r := &rules[i]; !r.Soft && (r.Kind != v1.Cause_KIND_AFFINITY || r.NamesPods || q.pods.Matches(r.Pods, t.pending[0])) {
 			set := q.rules.podSetOf(r)
+			set.claimed = true
 			b.counted[set] = b.counted[set] || r.DependsOnOthers() || !r.Counter.Topology.PerNode()
 		}
 	}

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"slices"
+
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/postings"
@@ -21,6 +23,8 @@ type ruleIndex struct {
 	counters       map[model.CounterKey]*counter
 	lastGuard      uint64 // the highest serial given out
 	guardsByName   int    // how many guards are byName
+	// readNamespaceLabels says that some podSet selects by a label of its pods' namespace.
+	readNamespaceLabels bool
 
 	slotScratch []int32   // for fill
 	matched     []*podSet // scratch for podSetsOf
@@ -42,6 +46,7 @@ type podSet struct {
 	selector selector.Selector
 	counters []*counter
 	spread   bool // it is in spreadSets
+	claimed  bool // a backlog may hold on to it
 	// waiting is the lists that a change to these pods could help. They have yet to hear that
 	// it lost some on the nodes of fell, and gained some on those of rose.
 	waiting    listSet
@@ -54,19 +59,14 @@ func (x *ruleIndex) podSetOf(r *model.BoundRule) *podSet {
 		set = &podSet{key: r.Counter.Pods, selector: r.Counted}
 		x.podSets[set.key] = set
 		x.podSetsByLabel.Add(set.selector, set)
+		x.noteReads(set)
 		x.work.addVisits(visitsPerLookup * set.selector.Cost())
 	}
 	return set
 }
 
-func (x *ruleIndex) anyReadsNamespaceLabels() bool {
-	x.work.addVisits(len(x.podSets))
-	for _, set := range x.podSets {
-		if model.ReadsOf(set.selector).NamespaceLabels {
-			return true
-		}
-	}
-	return false
+func (x *ruleIndex) noteReads(set *podSet) {
+	x.readNamespaceLabels = x.readNamespaceLabels || model.ReadsOf(set.selector).NamespaceLabels
 }
 
 // podSetsOf returns the podSets that a pod is in. It is valid until the next call.
@@ -127,6 +127,14 @@ func (x *ruleIndex) fill(c *counter) {
 	if c.filled {
 		return
 	}
+	defer func() {
+		// Else a request that was refused for its selector would leave every pod to be matched against it.
+		if !c.filled && len(c.guards)+c.users == 0 {
+			if x.dropCounter(c); !c.pods.claimed {
+				x.dropIfUnused(c.pods)
+			}
+		}
+	}()
 	x.work.build(func() {
 		slots := x.slotScratch[:0]
 		for p := range x.pods.Select(c.pods.selector, Placed) {
@@ -155,6 +163,20 @@ func (x *ruleIndex) fill(c *counter) {
 			}
 		}
 	})
+}
+
+func (x *ruleIndex) dropCounter(c *counter) {
+	c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
+	delete(x.counters, c.key)
+}
+
+func (x *ruleIndex) dropIfUnused(set *podSet) (dropped bool) {
+	if dropped = len(set.counters)+len(set.waiting.lists) == 0; dropped {
+		x.podSetsByLabel.Remove(set)
+		x.spreadSets.Remove(set)
+		delete(x.podSets, set.key)
+	}
+	return dropped
 }
 
 // looksAt reports whether the pods of a node count.

@@ -181,12 +181,15 @@ func (x *indexer) replaceNamespace(before, after *Namespace) {
 	if after != nil {
 		is = after.Object.GetLabels()
 	}
-	if maps.Equal(was, is) {
+	var templates []*template
+	if !maps.Equal(was, is) {
+		templates = x.templates.inNamespace(cmp.Or(after, before).Object.GetName())
+	}
+	if templates == nil {
 		x.catalog.replaceNamespace(before, after)
 		return
 	}
-	templates := x.templates.inNamespace(cmp.Or(after, before).Object.GetName())
-	if !x.rules.anyReadsNamespaceLabels() {
+	if !x.rules.readNamespaceLabels {
 		// Then no count changes, and neither does anything for the pods whose own rules do not.
 		templates = slices.DeleteFunc(templates, func(t *template) bool { return !x.templates.reads(t).NamespaceLabels })
 	}
@@ -207,7 +210,7 @@ func (x *indexer) replaceNamespace(before, after *Namespace) {
 
 func (x *indexer) replaceProfile(before, after *Profile) {
 	templates := x.templates.ofProfile(cmp.Or(after, before).Object.GetName())
-	x.rebind(templates, !before.sameGuards(after), func() { x.catalog.replaceProfile(before, after) })
+	x.rebind(templates, templates != nil && !before.sameGuards(after), func() { x.catalog.replaceProfile(before, after) })
 }
 
 // rebind runs a change that alters the bindings of some templates. Their pending pods are

@@ -24,6 +24,7 @@ type templateIndex struct {
 	byID      table[*template]
 	labels    *postings.Index
 	anyPlaced postings.Subset // those that have placed pods
+	byProfile map[string]*postings.Subset
 	// nodeKeys has the node labels that their specs' selectors name.
 	nodeKeys map[string]bool
 
@@ -37,6 +38,7 @@ type templateIndex struct {
 func newTemplateIndex(work *Work, catalog *Catalog) *templateIndex {
 	return &templateIndex{
 		work: work, catalog: catalog, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(), nodeKeys: map[string]bool{},
+		byProfile:      map[string]*postings.Subset{},
 		hardDependents: dependentIndex{follows: (*model.Rule).DependsOnOthers},
 		allDependents:  dependentIndex{follows: func(r *model.Rule) bool { return !r.IsInvariant() }},
 	}
@@ -98,11 +100,21 @@ func (x *templateIndex) of(p *Pod) *template {
 		t.id = x.byID.add(t)
 		x.byKey[key] = t
 		x.labels.Add(uint32(t.id), t.indexedLabels())
+		x.noteProfile(t)
 		x.noteNodeKeys(t)
 		x.work.addVisits(visitsPerChange + visitsPerCount*len(t.spec.Object.GetLabels()))
 	}
 	t.touch()
 	return t
+}
+
+func (x *templateIndex) noteProfile(t *template) {
+	users := x.byProfile[t.spec.Profile()]
+	if users == nil {
+		users = &postings.Subset{}
+		x.byProfile[t.spec.Profile()] = users
+	}
+	users.Put(uint32(t.id), true)
 }
 
 func (x *templateIndex) noteNodeKeys(t *template) {
@@ -195,9 +207,14 @@ func (x *templateIndex) inNamespace(namespace string) []*template {
 	return slices.Collect(x.matching(selector.Everything().InNamespace(namespace)[0]))
 }
 
-func (x *templateIndex) ofProfile(name string) []*template {
-	x.work.addVisits(len(x.byID.items))
-	return slices.DeleteFunc(slices.Clone(x.byID.items), func(t *template) bool { return t == nil || t.spec.Profile() != name })
+func (x *templateIndex) ofProfile(name string) (templates []*template) {
+	if users := x.byProfile[name]; users != nil {
+		for id := range users.All() {
+			templates = append(templates, x.byID.items[id])
+		}
+	}
+	x.work.addVisits(len(templates))
+	return templates
 }
 
 // A dependentIndex finds the templates that have some sort of rule which counts a

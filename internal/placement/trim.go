@@ -65,6 +65,7 @@ func (x *indexer) trim() {
 func (x *templateIndex) trim() {
 	clear(x.specs)
 	clear(x.nodeKeys)
+	clear(x.byProfile)
 	// Not in map order: later templates take over these ids, and pods are found by them.
 	for _, t := range x.byID.items {
 		if t == nil {
@@ -77,6 +78,7 @@ func (x *templateIndex) trim() {
 			delete(x.byKey, t.templateKey)
 		} else {
 			x.specs[t.shared.Encoded()] = t.shared
+			x.noteProfile(t)
 			x.noteNodeKeys(t)
 		}
 	}
@@ -84,7 +86,7 @@ func (x *templateIndex) trim() {
 
 func (x *ruleIndex) trim() {
 	x.guardsByName = 0
-	for key, c := range x.counters {
+	for _, c := range x.counters {
 		c.guards = slices.DeleteFunc(c.guards, func(g *guard) bool { return len(g.templates) == 0 })
 		for _, g := range c.guards {
 			if g.byName {
@@ -92,8 +94,7 @@ func (x *ruleIndex) trim() {
 			}
 		}
 		if c.expired(len(c.guards)+c.users > 0) {
-			c.pods.counters = slices.DeleteFunc(c.pods.counters, func(other *counter) bool { return other == c })
-			delete(x.counters, key)
+			x.dropCounter(c)
 			continue
 		}
 		c.topology.touch()
@@ -101,11 +102,10 @@ func (x *ruleIndex) trim() {
 			c.eligible.touch()
 		}
 	}
-	for key, set := range x.podSets {
-		if len(set.counters)+len(set.waiting.lists) == 0 {
-			x.podSetsByLabel.Remove(set)
-			x.spreadSets.Remove(set)
-			delete(x.podSets, key)
+	x.readNamespaceLabels = false
+	for _, set := range x.podSets {
+		if !x.dropIfUnused(set) {
+			x.noteReads(set)
 		}
 	}
 }

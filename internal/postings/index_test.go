@@ -32,6 +32,10 @@ func TestIndexAgreesWithScan(t *testing.T) {
 					delete(objects, ids[i])
 					ids = slices.Delete(ids, i, i+1)
 				}
+				if step%3 == 0 && len(ids) > 0 {
+					id := ids[g.IntN(len(ids))]
+					objects[id] = relabel(x, id, objects[id], g.labels().Own)
+				}
 				if step%8 == 0 {
 					checkSelect(t, x, objects, g.selector(t))
 				}
@@ -42,6 +46,17 @@ func TestIndexAgreesWithScan(t *testing.T) {
 			t.Errorf("seed %d: the emptied index holds %+v", seed, x)
 		}
 	}
+}
+
+func relabel(x *Index, id uint32, before *selector.Labels, own map[string]string) *selector.Labels {
+	after := *before
+	after.Own = own
+	x.Replace(id, before, &after, slices.DeleteFunc(slices.Clone(ownKeys), func(key string) bool {
+		was, had := before.Own[key]
+		is, has := own[key]
+		return had == has && was == is
+	}))
+	return &after
 }
 
 func checkSelect(t *testing.T, x *Index, objects map[uint32]*selector.Labels, s selector.Selector) {
@@ -64,6 +79,14 @@ func checkSelect(t *testing.T, x *Index, objects map[uint32]*selector.Labels, s 
 				t.Fatalf("%s: a second pass starts at %d, want %d", a, first, want[0])
 			}
 			break
+		}
+		var even Subset
+		for id := range objects {
+			even.Put(id, id%2 == 0)
+		}
+		want = slices.DeleteFunc(want, func(id uint32) bool { return id%2 == 1 })
+		if got := slices.Collect(x.SelectIn(&even, a, free)); !slices.Equal(got, want) {
+			t.Fatalf("%s among the even ids:\n got %v\nwant %v", a, got, want)
 		}
 	}
 }

@@ -30,6 +30,9 @@ func (s *Subset) Put(id uint32, member bool) {
 	}
 }
 
+// All yields the ids in ascending order.
+func (s *Subset) All() iter.Seq[uint32] { return s.ids.Iterate }
+
 // SelectIn is Select on a subset, or with nil on all ids.
 func (x *Index) SelectIn(only *Subset, a selector.Alternative, charge func(cost int)) iter.Seq[uint32] {
 	return func(yield func(uint32) bool) { x.each(only, a, charge, yield) }

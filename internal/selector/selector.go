@@ -156,12 +156,10 @@ func sortedSet[S ~[]E, E any](items S, compare func(a, b E) int) S {
 
 // Cost returns roughly how long a match takes, where that of a few plain terms is 1.
 func (a Alternative) Cost() int {
-	const termsPerUnit, instructionsPerUnit = 4, 64
+	const termsPerUnit = 4
 	cost := 1 + len(a)/termsPerUnit
 	for _, t := range a {
-		if t.pattern != nil && t.pattern.re != nil {
-			cost += 2 + t.pattern.size/instructionsPerUnit
-		}
+		cost += t.pattern.cost()
 	}
 	return cost
 }

@@ -63,6 +63,11 @@ func InBackground(w *placement.Work, run func()) bool {
 	return w.Within(placement.Limit{Building: TurnVisits}, run) == placement.Finished
 }
 
+// Briefly runs a shortcut, and reports whether it got to its end within a turn.
+func Briefly(w *placement.Work, run func()) bool {
+	return w.Within(placement.Limit{Visits: TurnVisits}, run) == placement.Finished
+}
+
 func errTooCostly() error {
 	return apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE,
 		"the request takes too much judging to hold other callers up for; split it, or use fewer distinct rules that select many pods")

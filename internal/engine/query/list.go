@@ -61,10 +61,11 @@ func listProfiles(c *request.Compiler, r *v1.ListProfilesRequest) Op {
 
 func listNamespaces(c *request.Compiler, r *v1.ListNamespacesRequest) Op {
 	pg, namespaces := c.Page(r), validate.NodeSelector(c.Field("selector"), r.GetSelector())
-	matches := func(n *placement.Namespace) bool {
-		return namespaces.Matches(&selector.Labels{Name: n.Object.GetName(), Own: n.Object.GetLabels()})
-	}
 	return newOp(1, func(e explain.Explainer, _ *reconcile.Memory) (*v1.ListNamespacesResponse, error) {
+		matches := func(n *placement.Namespace) bool {
+			e.State.Work.Charge(namespaces.Cost())
+			return namespaces.Matches(&selector.Labels{Name: n.Object.GetName(), Own: n.Object.GetLabels()})
+		}
 		page, next, revision := request.ReadPage(e.State, pg, e.State.Namespaces(pg.Name), matches, view.Namespace)
 		return &v1.ListNamespacesResponse{Namespaces: page, NextPageToken: next, Revision: revision}, nil
 	})

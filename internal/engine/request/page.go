@@ -73,6 +73,7 @@ func ReadPage[T placement.Object, M proto.Message](
 	}
 	bytes, visits, allowance := 0, 0, meter.ForPage(s.Work)
 	for object := range objects {
+		s.Work.Charge(1)
 		kept := keep == nil || keep(object)
 		if visits++; visits > maxPageVisits || visits > 1 && allowance.Spent() || kept && (len(items) == pg.Size || bytes > maxPageBytes) {
 			namespace, name := placement.NameOf(object)
@@ -88,14 +89,20 @@ func ReadPage[T placement.Object, M proto.Message](
 
 // Pods returns an ordered superset of the page's pods. A few matches are
 // found through an index and sorted. Many are picked out of all pods, since
-// sorting them for every page would make a whole list quadratic.
+// sorting them for every page would make a whole list quadratic. So are those that the
+// index is slow to find, since that walk can end a page anywhere.
 func (pg Page) Pods(s *placement.State, node string, pods selector.Selector, phase placement.Phase) iter.Seq[*placement.Pod] {
 	few := s.Nodes.PodsOn(node)
 	if node == "" {
-		for p := range s.Pods.Select(pods, phase) {
-			if few = append(few, p); len(few) > 2*pg.Size {
-				return s.Pods.From(pg.Namespace, pg.Name)
+		found := meter.Briefly(s.Work, func() {
+			for p := range s.Pods.Select(pods, phase) {
+				if few = append(few, p); len(few) > 2*pg.Size {
+					return
+				}
 			}
+		})
+		if !found || len(few) > 2*pg.Size {
+			return s.Pods.From(pg.Namespace, pg.Name)
 		}
 		slices.SortFunc(few, placement.ComparePods)
 	}

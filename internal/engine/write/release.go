@@ -46,7 +46,7 @@ func release(c *request.Compiler, r *v1.ReleaseRequest) Op {
 // firstMatching returns as many pods as one call may release, by namespace and name.
 func firstMatching(s *placement.State, pods selector.Selector) (found []*placement.Pod, more bool) {
 	for p := range (request.Page{Size: meter.MaxObjects}).Pods(s, "", pods, placement.AnyPhase) {
-		if s.Pods.Matches(pods, p) {
+		if s.Work.Charge(1); s.Pods.Matches(pods, p) {
 			if len(found) == meter.MaxObjects {
 				return found, true
 			}

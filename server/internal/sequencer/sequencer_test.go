@@ -68,18 +68,34 @@ func newSequencer(t *testing.T) (*Sequencer, *localLog) {
 	return s, log
 }
 
-// run queues all the requests, and then runs batches until they are answered.
-func run(t *testing.T, s *Sequencer, requests ...proto.Message) (calls []*call) {
+// submit queues some requests.
+func submit(t *testing.T, s *Sequencer, requests ...proto.Message) (calls []*call) {
 	for _, request := range requests {
 		op, err := engine.Prepare(request)
 		must(t, err)
-		calls = append(calls, &call{ctx: t.Context(), op: op, done: make(chan struct{})})
+		calls = append(calls, &call{ctx: t.Context(), op: op, next: op, done: make(chan struct{})})
 		must(t, s.queue.push(calls[len(calls)-1]))
 	}
-	for s.waiting, _ = s.queue.take(s.waiting); len(s.waiting) > 0; {
+	s.waiting, _ = s.queue.take(s.waiting)
+	return calls
+}
+
+// run queues all the requests, and then runs batches until they are answered.
+func run(t *testing.T, s *Sequencer, requests ...proto.Message) []*call {
+	calls := submit(t, s, requests...)
+	for len(s.waiting) > 0 {
 		s.round(t.Context())
 	}
 	return calls
+}
+
+// batchFiller returns a request that leaves no room in its batch for another.
+func batchFiller() *v1.PlaceRequest {
+	r := &v1.PlaceRequest{DryRun: true}
+	for i := range engine.MaxObjects {
+		r.Pods = append(r.Pods, &v1.Pod{Name: fmt.Sprint("p", i), Spec: &v1.PodSpec{}})
+	}
+	return r
 }
 
 func place(name string, spec *v1.PodSpec) *v1.PlaceRequest {
@@ -90,15 +106,26 @@ func TestRenewalOvertakesAFullBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ttl = time.Second
 		s, _ := newSequencer(t)
-		filling := &v1.PlaceRequest{DryRun: true}
-		for i := range engine.MaxObjects {
-			filling.Pods = append(filling.Pods, &v1.Pod{Name: fmt.Sprint("p", i), Spec: &v1.PodSpec{}})
-		}
 		must(t, run(t, s, place("kept", &v1.PodSpec{Ttl: durationpb.New(ttl)}))[0].err)
 		time.Sleep(ttl + time.Millisecond)
-		renewal := run(t, s, filling, &v1.RenewRequest{Pods: []*v1.PodRef{{Name: "kept"}}})[1]
+		renewal := run(t, s, batchFiller(), &v1.RenewRequest{Pods: []*v1.PodRef{{Name: "kept"}}})[1]
 		if must(t, renewal.err); len(renewal.response.(*v1.RenewResponse).Gone) > 0 {
 			t.Error("the lease ran out while its renewal was queued")
+		}
+	})
+}
+
+func TestQuickAndSlowCallsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := newSequencer(t)
+		slow := submit(t, s, batchFiller(), batchFiller(), batchFiller())
+		// The first round is for a slow call, since it came first.
+		for round, slowLeft := range []int{2, 2, 1, 1, 0, 0} {
+			submit(t, s, place(fmt.Sprint("quick", round), &v1.PodSpec{}))
+			s.round(t.Context())
+			if quickLeft := 1 - round%2; len(s.waiting) != slowLeft+quickLeft || slowLeft > 0 && s.waiting[0] != slow[3-slowLeft] {
+				t.Fatalf("after round %d, %d calls wait; want %d slow ones in their order, and %d quick", round, len(s.waiting), slowLeft, quickLeft)
+			}
 		}
 	})
 }
