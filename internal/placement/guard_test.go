@@ -49,6 +49,18 @@ func TestAnExceptionExemptsOnlyItsOwnValue(t *testing.T) {
 	expect(t, "green, by the guard alone", c.feasible("labels: {tenant: green}"), "n2 n3")
 }
 
+func TestALimitCountsAllButItsCarriersOwnTenant(t *testing.T) {
+	c := newCluster(t, "n1", "n2")
+	c.put(newPod("red", "labels: {tenant: red}, limits: [{pods: different(tenant), max: 1}]"), "n1")
+	c.put(newPod("red-2", "labels: {tenant: red}"), "n1")
+	expect(t, "the first stranger", c.feasible("labels: {tenant: blue}"), "n1 n2")
+	blue := c.put(newPod("blue", "labels: {tenant: blue}"), "n1")
+	expect(t, "a second stranger", c.feasible("labels: {tenant: green}"), "n2")
+	expect(t, "the carrier's own", c.feasible("labels: {tenant: red}"), "n1 n2")
+	c.put(blue, "")
+	expect(t, "once the first has left", c.feasible("labels: {tenant: green}"), "n1 n2")
+}
+
 func TestTenantsShareOneGuard(t *testing.T) {
 	c := newCluster(t)
 	for i := range 2 * manyDomains {
