@@ -17,6 +17,10 @@ import (
 // everything, a single visit for each pair of things is above this bound.
 const batchBound = meter.MaxVisits / 10
 
+// One product remains. Each pod that a request changes is counted by every distinct rule that
+// selects it, and that cannot be left for later. So a rule that selects all pods adds this.
+const perBroadRule = 6 * MaxObjects
+
 // withinBound runs something, and fails if one of its batches costs too much.
 func (r *rig) withinBound(what string, do func()) {
 	r.Helper()
@@ -56,22 +60,13 @@ func TestNoBatchExceedsTheBound(t *testing.T) {
 			broadRules := 0
 			for _, i := range d.Perm(len(upheavals)) {
 				u, request := upheavals[i], upheavals[i].request(f)
-				f.within(batchBound+countingCost(request, broadRules), u.name, func() { f.commit(request) })
+				f.within(batchBound+broadRules*perBroadRule, u.name, func() { f.commit(request) })
 				if strings.HasPrefix(u.name, "conflicts-") {
 					broadRules += len(request.(*v1.PlaceRequest).GetPods())
 				}
 			}
 		})
 	}
-}
-
-// countingCost is for the one product that remains. A pod that a request removes is taken out
-// of the count of each distinct rule that selects it, and that cannot be left for later.
-func countingCost(request proto.Message, rules int) int {
-	// The change is made, rolled back and applied.
-	const visitsPerCount, passes = 6, 3
-	r, _ := request.(*v1.DeleteRequest)
-	return len(r.GetPods()) * rules * visitsPerCount * passes
 }
 
 func TestAReleaseCostsTheSameHoweverManyWait(t *testing.T) {

@@ -12,14 +12,14 @@
 // A State is made of parts. Each owns its fields, and calls only parts above it
 // in this list:
 //
-//	Work           how much has been computed
+//	Work           how much has been computed, and where to stop
 //	Catalog        namespaces, profiles, groups and whether the cluster is paused
 //	NodeIndex      nodes by name, label, taint, domain, free room and load
 //	templateIndex  what replicas share: a spec and its bound rules
 //	PodIndex       pods by name and label
 //	MemberIndex    a group's pods, names and domains
 //	ruleIndex      counters, and the guards by which placed pods bind later ones
-//	Queue          pending pods, and what each waits for
+//	Queue          pending pods in classes, and those in lists by what they wait for
 //	indexer        takes one change to all of the above
 //	Scheduler      decisions: filter, rank, pick
 //
