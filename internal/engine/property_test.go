@@ -194,6 +194,8 @@ func (g *game) request() proto.Message {
 		return &v1.ReleaseRequest{Selector: pick(g.dice, "app=b,tier=back", ".name~p2*", "extra"), Namespace: g.namespace()}
 	case n < 73:
 		return &v1.ApplyRequest{RequestId: id, DryRun: dryRun, Nodes: []*v1.Node{g.node(g.nodeName())}, Pods: g.newPods(100)}
+	case n < 75:
+		return g.visitor()
 	case n < 78:
 		return &v1.ApplyRequest{DryRun: dryRun, Profiles: []*v1.Profile{g.profile(pick(g.dice, "policy", "policy", "default"))}}
 	case n < 82:
@@ -212,6 +214,21 @@ func (g *game) request() proto.Message {
 		return r
 	default:
 		return &v1.DeleteRequest{Namespaces: []string{g.namespace()}, Profiles: []string{"default"}}
+	}
+}
+
+// visitor makes a pod with a profile and namespace of its own, or deletes all three. Its
+// template then outlives them.
+func (g *game) visitor() proto.Message {
+	const name = "visitor"
+	if g.leader.Pod(name, name) != nil {
+		return &v1.DeleteRequest{Pods: []*v1.PodRef{{Namespace: name, Name: name}}, Profiles: []string{name}, Namespaces: []string{name}}
+	}
+	spec := proto.CloneOf(g.spec())
+	spec.Profile = name
+	return &v1.ApplyRequest{
+		Namespaces: []*v1.Namespace{{Name: name, Labels: map[string]string{"env": "test"}}},
+		Profiles:   []*v1.Profile{g.profile(name)}, Pods: []*v1.Pod{{Namespace: name, Name: name, Spec: spec}},
 	}
 }
 

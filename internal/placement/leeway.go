@@ -60,8 +60,9 @@ func (q *Queue) roomFor(list *waitlist, h *host) model.Usage {
 	if !evicts && list.pair == nil {
 		return h.usage
 	}
-	usage, paired := append(q.lists.usageScratch[:0], h.usage...), q.paired(&list.leeway)
-	for _, p := range paired {
+	q.lists.usageScratch = append(q.lists.usageScratch[:0], h.usage...)
+	usage := q.lists.usageScratch
+	for _, p := range q.paired(&list.leeway) {
 		if p != nil && p.host == h && (!evicts || !list.mayEvict(p)) {
 			usage.Use(p.Spec.Requests, -1)
 		}
@@ -71,7 +72,6 @@ func (q *Queue) roomFor(list *waitlist, h *host) model.Usage {
 			usage.Use(h.pods[i].Spec.Requests, -1)
 		}
 	}
-	q.lists.usageScratch = usage
 	return usage
 }
 

@@ -170,7 +170,11 @@ func (x *templateIndex) bindingOf(t *template) *model.Binding {
 // reads returns what the selectors of a template's spec and profile read, with no need of its binding.
 func (x *templateIndex) reads(t *template) model.Reads {
 	x.work.addVisits(1)
-	return t.spec.Reads.Or(x.catalog.Profile(t.spec.Profile()).Rules.Reads)
+	profile := x.catalog.Profile(t.spec.Profile())
+	if profile == nil { // a template with no pods can outlive it
+		return t.spec.Reads
+	}
+	return t.spec.Reads.Or(profile.Rules.Reads)
 }
 
 // reachOf returns the filter of the nodes that a template's selectors and tolerations allow.

@@ -63,7 +63,8 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 		// a new node before its agents arrive.
 		ahead++
 	}
-	node, itsTurn := "", q.placeWaiting(ahead)
+	var node string
+	itsTurn := q.placeWaiting(ahead)
 	if itsTurn {
 		node = q.state.Scheduler.Choose(&p)
 	} else if node, itsTurn = q.state.Scheduler.ChooseAhead(&p, ahead); !itsTurn {
