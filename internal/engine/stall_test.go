@@ -149,7 +149,9 @@ func TestWarningsAreCutShortAndSaySo(t *testing.T) {
 
 func TestManyProfilesAndNamespacesBesideALongQueue(t *testing.T) {
 	f := newFarm(newRig(t, 0), 10, true)
-	f.enqueue(waiter{edit: func(_ *farm, p *v1.Pod, i int) { p.Name, p.Namespace = fmt.Sprint("p", i), fmt.Sprint("team-", i%tenants) }}, 10_000, true)
+	f.enqueue(waiter{edit: func(_ *farm, p *v1.Pod, i int) {
+		p.Name, p.Namespace = fmt.Sprint("p", i), fmt.Sprint("team-", i%tenants)
+	}}, 10_000, true)
 	r := &v1.ApplyRequest{}
 	for i := range tenants {
 		r.Namespaces = append(r.Namespaces, &v1.Namespace{Name: fmt.Sprint("team-", i), Labels: map[string]string{"tier": "gold"}})
@@ -191,6 +193,18 @@ func TestASlowPattern(t *testing.T) {
 		}
 		if listed != 70 || pages == 1 {
 			t.Errorf("%d pods were listed in %d pages", listed, pages)
+		}
+	})
+	t.Run("is charged by the length of the values", func(t *testing.T) {
+		cost := func(length int) int {
+			r := newRig(t, 1)
+			place(r, 10, func(i int) *v1.Pod {
+				return &v1.Pod{Name: fmt.Sprint("p", i), Spec: &v1.PodSpec{Labels: map[string]string{"v": fmt.Sprintf("%0*d", length, i)}}}
+			})
+			return r.cost(func() { r.commit(&v1.ReleaseRequest{Selector: strings.Replace(slow, ".name", "v", 1), DryRun: true}) })
+		}
+		if short, long := cost(10), cost(100); long < 8*short {
+			t.Errorf("short values cost %d visits, and long ones %d", short, long)
 		}
 	})
 	t.Run("costs others nothing once its request was stopped", func(t *testing.T) {

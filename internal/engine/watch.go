@@ -48,7 +48,7 @@ func (w *Watch) sees(object placement.Object) bool {
 	case *placement.Node:
 		return w.withNodes && cmp.Or(w.node, o.Name()) == o.Name()
 	case *placement.Group:
-		return w.node == "" && o.Matches(w.pods, nil)
+		return w.node == "" && w.pods.Matches(o.Labels(nil))
 	case *placement.Pod:
 		return cmp.Or(w.node, o.Node) == o.Node &&
 			w.pods.Matches(&selector.Labels{Name: o.Name, Namespace: o.Namespace, Group: o.Group, Own: o.Spec.Object.GetLabels()})
@@ -82,9 +82,8 @@ func (w *Watch) current(s *placement.State) (objects []placement.Object) {
 	for n := range s.Nodes.From("") {
 		add(n)
 	}
-	cost := w.pods.Cost()
 	for g := range s.Groups("", "") {
-		s.Work.Charge(cost)
+		s.Work.Charge(w.pods.CostOn(g.Labels(nil)))
 		add(g)
 	}
 	for p := range s.Pods.Select(w.pods, placement.AnyPhase) {

@@ -103,9 +103,14 @@ func (set *filteredNodes) has(slot int) bool {
 }
 
 func (set *filteredNodes) test(slot int) bool {
-	set.index.work.addVisits(1 + set.filter.Cost)
-	h := set.index.hosts.items[slot]
-	return h != nil && h.passes(set.filter)
+	h, work := set.index.hosts.items[slot], set.index.work
+	if work.addVisits(1); h == nil {
+		return false
+	}
+	for _, nodes := range set.filter.Selectors {
+		work.addVisits(nodes.CostOn(&h.labels))
+	}
+	return h.passes(set.filter)
 }
 
 // nodes returns the set as it is now.

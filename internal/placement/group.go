@@ -41,12 +41,10 @@ func CompileGroup(object *v1.Group, spec *model.Spec) (*Group, error) {
 	return g, nil
 }
 
-// Matches reports whether a pod selector selects the labels of the group and its
-// spec. To it, the group's name is `.name` as well as `.group`.
-func (g *Group) Matches(pods selector.Selector, namespaceLabels map[string]string) bool {
-	return pods.Matches(&selector.Labels{
-		Name: g.Name, Namespace: g.Namespace, Group: g.Name, Own: g.labels, OfNamespace: namespaceLabels,
-	})
+// Labels returns what a pod selector sees of the group and its spec. To it, the group's name
+// is `.name` as well as `.group`.
+func (g *Group) Labels(namespaceLabels map[string]string) *selector.Labels {
+	return &selector.Labels{Name: g.Name, Namespace: g.Namespace, Group: g.Name, Own: g.labels, OfNamespace: namespaceLabels}
 }
 
 func (g *Group) members() selector.Selector {

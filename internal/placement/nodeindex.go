@@ -132,7 +132,7 @@ func (x *NodeIndex) selectSlots(nodes selector.Selector, charge func(visits int)
 
 // Matches reports whether a node selector selects a node.
 func (x *NodeIndex) Matches(nodes selector.Selector, n *Node) bool {
-	x.work.addVisits(nodes.Cost())
+	x.work.addVisits(nodes.CostOn(&n.labels))
 	return n.Matches(nodes)
 }
 

@@ -66,8 +66,9 @@ func (x *PodIndex) From(namespace, name string) iter.Seq[*Pod] {
 
 // Matches reports whether a pod selector selects the pod.
 func (x *PodIndex) Matches(pods selector.Selector, p *Pod) bool {
-	x.work.addVisits(pods.Cost())
-	return pods.Matches(x.labelsOf(p))
+	labels := x.labelsOf(p)
+	x.work.addVisits(pods.CostOn(labels))
+	return pods.Matches(labels)
 }
 
 // labelsOf returns what selectors see of a pod. It is valid until the next call.

@@ -76,9 +76,9 @@ func (x *PodIndex) selectAlternative(a selector.Alternative, phase Phase) iter.S
 		rest = a
 	}
 	return func(yield func(*Pod) bool) {
-		cost := rest.Cost()
+		others := selector.Selector{rest}
 		for p := range candidates {
-			if x.work.visitOrStop(cost); phase.Has(p) && (len(rest) == 0 || rest.Matches(x.labelsOf(p))) && !yield(p) {
+			if x.work.visitOrStop(1); phase.Has(p) && (len(rest) == 0 || x.Matches(others, p)) && !yield(p) {
 				return
 			}
 		}

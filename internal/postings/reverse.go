@@ -29,7 +29,6 @@ type entry[T comparable] struct {
 // A filing is one alternative under one anchor.
 type filing[T comparable] struct {
 	rest  selector.Alternative // the terms that scope and anchor do not imply
-	cost  int                  // of rest
 	entry *entry[T]
 
 	scope    *scope[T]
@@ -105,7 +104,7 @@ type query[T comparable] struct {
 // collect appends the values in b that match and are not yet reported.
 func (q *query[T]) collect(b bucket[T], into []T) []T {
 	for _, f := range b {
-		if q.cost += f.cost; f.rest.Matches(q.labels) && f.entry.reported != q.serial {
+		if q.cost += f.rest.CostOn(q.labels); f.rest.Matches(q.labels) && f.entry.reported != q.serial {
 			f.entry.reported = q.serial
 			into = append(into, f.entry.value)
 		}

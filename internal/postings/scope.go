@@ -77,7 +77,7 @@ func (s *scope[T]) file(a selector.Alternative, e *entry[T]) {
 	anchors, rest := chooseAnchors(a, func(at anchor) int { return len(s.bucket(at)) })
 	for _, at := range anchors {
 		b := s.bucket(at)
-		f := &filing[T]{rest: rest, cost: rest.Cost(), entry: e, scope: s, anchor: at, position: len(b)}
+		f := &filing[T]{rest: rest, entry: e, scope: s, anchor: at, position: len(b)}
 		e.filings = append(e.filings, f)
 		s.setBucket(at, append(b, f))
 	}

@@ -49,23 +49,26 @@ func (x *Index) each(only *Subset, a selector.Alternative, charge func(int), yie
 			candidates = roaring.And(candidates, &only.ids)
 		}
 		charge(len(from.postings) + len(a)*from.size/idsPerCost)
-		cost := rest.Cost()
 		candidates.Iterate(func(id uint32) bool {
 			if len(rest) == 0 {
 				return yield(id)
 			}
-			charge(cost)
-			return !rest.Matches(x.labels(id)) || yield(id)
+			return !x.matches(rest, id, charge) || yield(id)
 		})
 		return
 	}
-	charge(from.size * a.Cost())
 	var buffer [maxFew]uint32
 	for _, id := range x.list(from, buffer[:0]) {
-		if (only == nil || only.ids.Contains(id)) && a.Matches(x.labels(id)) && !yield(id) {
+		if (only == nil || only.ids.Contains(id)) && x.matches(a, id, charge) && !yield(id) {
 			return
 		}
 	}
+}
+
+func (x *Index) matches(a selector.Alternative, id uint32, charge func(int)) bool {
+	l := x.labels(id)
+	charge(a.CostOn(l))
+	return a.Matches(l)
 }
 
 // A source is a set of ids that includes every match: those that pass one term.
@@ -137,9 +140,9 @@ func (x *Index) search(t selector.Term, budget, limit int, charge func(int)) (s 
 	if t.Op == selector.Exists && c.size >= limit || t.Prefix() == "" && len(c.postings) > budget {
 		return source{}, false
 	}
-	visited, cost := 0, selector.Alternative{t}.Cost()
+	visited := 0
 	for value, p := range c.withPrefix(t.Prefix()) {
-		if charge(cost); t.MatchesValue(value) {
+		if charge(t.CostOn(value)); t.MatchesValue(value) {
 			s.postings = append(s.postings, p)
 			s.size += p.len()
 		}

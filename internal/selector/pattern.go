@@ -24,8 +24,7 @@ type pattern struct {
 	text   string // canonical: a glob, or a regular expression between slashes
 	prefix string // starts every value that matches
 	size   int    // roughly, in instructions
-	// repeats counts the parts that may match more or less text. A match keeps trying each.
-	repeats int
+	width  int    // see widthOf
 
 	// A glob whose only wildcard is "*" is the literals around its stars,
 	// which match several times faster than re would.
@@ -180,7 +179,7 @@ func compileRE2(text, source string) (*pattern, error) {
 		return nil, err
 	}
 	// Measure first: compiling a short pattern can take a hundred megabytes.
-	p := &pattern{text: text, prefix: anchoredPrefix(tree), size: compiledSize(tree), repeats: repeatsIn(tree)}
+	p := &pattern{text: text, prefix: anchoredPrefix(tree), size: compiledSize(tree), width: widthOf(tree, false)}
 	if p.size > maxPatternSize {
 		return nil, errPatternSize
 	}
@@ -206,29 +205,6 @@ func compiledSize(re *syntax.Regexp) int {
 	default:
 		return size
 	}
-}
-
-func repeatsIn(re *syntax.Regexp) (n int) {
-	for _, sub := range re.Sub {
-		n += repeatsIn(sub)
-	}
-	switch re.Op {
-	case syntax.OpStar, syntax.OpPlus, syntax.OpQuest:
-		return n + 1
-	case syntax.OpRepeat:
-		return n*max(1, re.Min, re.Max) + 1
-	default:
-		return n
-	}
-}
-
-// cost is the time of a match beyond that of a plain term, in the units of Alternative.Cost.
-func (p *pattern) cost() int {
-	const instructionsPerUnit, usualRepeats, unitsPerRepeat = 64, 4, 6
-	if p == nil || p.re == nil {
-		return 0
-	}
-	return 2 + p.size/instructionsPerUnit + unitsPerRepeat*max(0, p.repeats-usualRepeats)
 }
 
 // anchoredPrefix returns the literal that follows a leading "^".

@@ -154,24 +154,6 @@ func sortedSet[S ~[]E, E any](items S, compare func(a, b E) int) S {
 	return slices.Clip(slices.CompactFunc(items, func(a, b E) bool { return compare(a, b) == 0 }))
 }
 
-// Cost returns roughly how long a match takes, where that of a few plain terms is 1.
-func (a Alternative) Cost() int {
-	const termsPerUnit = 4
-	cost := 1 + len(a)/termsPerUnit
-	for _, t := range a {
-		cost += t.pattern.cost()
-	}
-	return cost
-}
-
-// Cost is the sum of the alternatives' costs.
-func (s Selector) Cost() (cost int) {
-	for _, a := range s {
-		cost += a.Cost()
-	}
-	return cost
-}
-
 // Keys returns the keys that s tests, sorted.
 func (s Selector) Keys() (keys []string) {
 	for _, a := range s {

@@ -33,12 +33,16 @@ func listGroups(c *request.Compiler, r *v1.ListGroupsRequest) Op {
 	return newOp(pg.Size, func(e explain.Explainer, m *reconcile.Memory) (*v1.ListGroupsResponse, error) {
 		page, next, revision := request.ReadPage(e.State, pg, e.State.Groups(pg.Namespace, pg.Name),
 			func(g *placement.Group) bool {
-				e.State.Work.Charge(pods.Cost())
-				return g.Matches(pods, e.State.NamespaceLabels(g.Namespace))
+				return matches(e.State, pods, g.Labels(e.State.NamespaceLabels(g.Namespace)))
 			},
 			func(g *placement.Group) *v1.Group { return m.GroupView(e, g) })
 		return &v1.ListGroupsResponse{Groups: page, NextPageToken: next, Revision: revision}, nil
 	})
+}
+
+func matches(s *placement.State, wanted selector.Selector, labels *selector.Labels) bool {
+	s.Work.Charge(wanted.CostOn(labels))
+	return wanted.Matches(labels)
 }
 
 func listNodes(c *request.Compiler, r *v1.ListNodesRequest) Op {
@@ -62,11 +66,10 @@ func listProfiles(c *request.Compiler, r *v1.ListProfilesRequest) Op {
 func listNamespaces(c *request.Compiler, r *v1.ListNamespacesRequest) Op {
 	pg, namespaces := c.Page(r), validate.NodeSelector(c.Field("selector"), r.GetSelector())
 	return newOp(1, func(e explain.Explainer, _ *reconcile.Memory) (*v1.ListNamespacesResponse, error) {
-		matches := func(n *placement.Namespace) bool {
-			e.State.Work.Charge(namespaces.Cost())
-			return namespaces.Matches(&selector.Labels{Name: n.Object.GetName(), Own: n.Object.GetLabels()})
+		keep := func(n *placement.Namespace) bool {
+			return matches(e.State, namespaces, &selector.Labels{Name: n.Object.GetName(), Own: n.Object.GetLabels()})
 		}
-		page, next, revision := request.ReadPage(e.State, pg, e.State.Namespaces(pg.Name), matches, view.Namespace)
+		page, next, revision := request.ReadPage(e.State, pg, e.State.Namespaces(pg.Name), keep, view.Namespace)
 		return &v1.ListNamespacesResponse{Namespaces: page, NextPageToken: next, Revision: revision}, nil
 	})
 }

@@ -14,7 +14,7 @@ func TestWarningsBeyondTheLimitAreCountedAndNotWorded(t *testing.T) {
 	for range MaxWarnings + 3 {
 		w.Add("", func() string { worded++; return "careful" })
 	}
-	if list := w.List(); worded != MaxWarnings || list[len(list)-1].GetMessage() != "and at least 3 more warnings" {
+	if list := w.List(); worded != MaxWarnings || list[len(list)-1].GetMessage() != "and at least 3 more, since the search stopped here; audit lists all the pods that no longer hold" {
 		t.Errorf("%d were worded, and the last is %v", worded, list[len(list)-1])
 	}
 }

@@ -53,7 +53,7 @@ func (w *Warnings) Overflowed() bool { return w.omitted > 0 }
 // List returns the warnings for a response.
 func (w *Warnings) List() []*v1.Warning {
 	if w.omitted > 0 {
-		return append(w.kept, &v1.Warning{Message: fmt.Sprintf("and at least %d more warnings", w.omitted)})
+		return append(w.kept, &v1.Warning{Message: fmt.Sprintf("and at least %d more, since the search stopped here; audit lists all the pods that no longer hold", w.omitted)})
 	}
 	if w.cutShort {
 		return append(w.kept, &v1.Warning{Message: "there was too much to check it all here, so some warnings may be missing; audit lists the pods that no longer hold"})

@@ -63,7 +63,7 @@ func (e Explainer) Reason(p *placement.Pod) string {
 		}
 		cache.Text, cache.Audience = reason, e.Audience
 		return reason
-	}, "too many different pods wait to give each its reason here; ask about this one alone")
+	}, "there was too much to work out to give the reason here; ask about this one alone")
 }
 
 // ReasonAmong says why none of some nodes admits a pod by itself, with any stored

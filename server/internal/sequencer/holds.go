@@ -48,7 +48,7 @@ func (h hold) String() string {
 	case readWork:
 		return "reading the state for a call of " + h.request.Describe().Call
 	case backgroundWork:
-		return "doing the scheduler's own background work"
+		return "running the scheduler's own background work"
 	case takeoverWork:
 		return "going through the state as a new leader"
 	default:
