@@ -160,8 +160,8 @@ func TestManyProfilesAndNamespacesBesideALongQueue(t *testing.T) {
 	f.withinBound("apply", func() { f.commit(r) })
 }
 
-// Undoing a turn must leave the censuses, or each turn would only make the same ones again.
-func TestPreemptorsThatEachNeedACensusAreServedInTurns(t *testing.T) {
+// Undoing a turn can drop the censuses, so turns that were spent on making them would never end.
+func TestPreemptorsThatEachNeedACensusAreServed(t *testing.T) {
 	longTest(t)
 	r := newRig(t, 0)
 	r.commit(cpuNodes(100, func(int) int { return 400 }))

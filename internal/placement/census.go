@@ -160,8 +160,9 @@ func (x *indexer) censusOf(filter podFilter, scope victimScope) *census {
 		index.byKey[key] = c
 	}
 	// A filter may refer to a guard, which is made anew once it has been trimmed.
-	// That does not count as building, since a rollback may drop the census.
-	if c.filter = filter; c.asOf != index.clock {
+	c.filter = filter
+	if c.asOf != index.clock {
+		// This does not count as building, since a rollback may drop the census.
 		x.catchUp(c)
 	}
 	c.touch()

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"math"
-	"slices"
 
 	"github.com/schedd-project/schedd/internal/bitset"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -257,7 +256,7 @@ func (t *term) mayBeWaived() bool { return t.self == 1 && t.net().empty() }
 
 // floorRose notes the floors of a list's spreads, and reports whether any has risen.
 func (list *waitlist) floorRose() (rose bool) {
-	list.floors = slices.Grow(list.floors, len(list.checks)-len(list.floors))[:len(list.checks)]
+	list.floors = resized(list.floors, len(list.checks))
 	for i := range list.checks {
 		if c := &list.checks[i]; c.kind == v1.Cause_KIND_SPREAD {
 			floor := c.floor(c.Spread.GetMinDomains())

@@ -90,8 +90,12 @@ func (e *evictor) reconcile() (evicted bool) {
 	for share := meter.Share(meter.Chunk); e.todo.Len() > 0 && !share.Spent() && start.Work() < 2*meter.Chunk; {
 		listed := e.todo.Next()
 		share.Spend(meter.Cost(listed.Spec.Size()))
-		if p := e.state.Pod(listed.Namespace, listed.Name); p != nil && p.Node != "" && e.causeFor(p) != 0 {
-			e.gate.Requeue(p, e.causeFor(p))
+		p := e.state.Pod(listed.Namespace, listed.Name)
+		if p == nil || p.Node == "" {
+			continue
+		}
+		if cause := e.causeFor(p); cause != 0 {
+			e.gate.Requeue(p, cause)
 			evicted = true
 		}
 	}

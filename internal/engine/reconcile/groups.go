@@ -59,6 +59,14 @@ func (p *groupProgress) toMake() int {
 	return p.missing
 }
 
+// resumedAt returns a copy of the progress, which may be nil, if it is of a revision, and else a fresh start.
+func (p *groupProgress) resumedAt(revision uint64) (_ groupProgress, known bool) {
+	if p != nil && p.revision == revision {
+		return *p, true
+	}
+	return groupProgress{revision: revision}, false
+}
+
 // triedAll reports whether every outdated pod has had its chance to move.
 func (p *groupProgress) triedAll() bool { return p.passes > 2 || p.passes == 2 && p.todo.Len() == 0 }
 
@@ -163,10 +171,8 @@ func (c *Groups) reconcile(minPriority int32) {
 
 func (c *Groups) leaveForLater(g *placement.Group) {
 	name := view.NameOfGroup(g)
-	old, p := c.memory.groups.now[name], groupProgress{revision: g.Revision}
-	if old != nil && old.revision == g.Revision {
-		p = *old
-	}
+	old := c.memory.groups.now[name]
+	p, _ := old.resumedAt(g.Revision)
 	p.unfinished, p.missing = true, old.toMake()
 	c.memory.groups.set(name, &p)
 	c.leftForLater = append(c.leftForLater, g)
@@ -200,11 +206,8 @@ func (c *Groups) changedGroups(minPriority int32) (groups []*placement.Group) {
 // reconcileGroup brings a group in line as far as the request's share goes. If nodes is
 // set, nothing about the group has changed elsewhere.
 func (c *Groups) reconcileGroup(g *placement.Group, nodes nodeNames) {
-	old, p := c.memory.groups.now[view.NameOfGroup(g)], groupProgress{revision: g.Revision}
-	known := old != nil && old.revision == g.Revision
-	if known {
-		p = *old
-	}
+	old := c.memory.groups.now[view.NameOfGroup(g)]
+	p, known := old.resumedAt(g.Revision)
 	limit := min(c.meter.Groups.Left(), meter.Chunk)
 	// A caller who happens to touch a group in the middle of a large change does not wait for it.
 	if known && p.unfinished && c.state.Members.Of(g).Len() > meter.Chunk {

@@ -18,8 +18,8 @@ const MaxWarnings = 50
 type Warnings struct {
 	kept    []*v1.Warning
 	omitted int
+	advice  meter.Advice
 	// cutShort says that some went unlooked for.
-	advice   meter.Advice
 	cutShort bool
 }
 
