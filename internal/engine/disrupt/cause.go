@@ -58,6 +58,8 @@ const (
 	MoveCancelled
 	// KeptFailing is its task failing again and again on its node.
 	KeptFailing
+	// TimeLimit is its time limit running out.
+	TimeLimit
 
 	numCauses
 )
@@ -117,6 +119,7 @@ var protections = [numCauses]protection{
 	Failed:          nobody,
 	MoveCancelled:   nobody,
 	KeptFailing:     bare | sticky | paused,
+	TimeLimit:       nobody,
 }
 
 func (c Cause) with(flag Cause, set bool) Cause {

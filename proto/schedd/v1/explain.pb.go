@@ -51,6 +51,10 @@ const (
 	Cause_KIND_RESOURCE Cause_Kind = 11
 	// The pod has gates.
 	Cause_KIND_GATE Cause_Kind = 12
+	// The pod would take its namespace past a quota.
+	Cause_KIND_QUOTA Cause_Kind = 13
+	// The room is held for a pod that waits.
+	Cause_KIND_HELD Cause_Kind = 14
 )
 
 // Enum value maps for Cause_Kind.
@@ -69,6 +73,8 @@ var (
 		10: "KIND_SPREAD",
 		11: "KIND_RESOURCE",
 		12: "KIND_GATE",
+		13: "KIND_QUOTA",
+		14: "KIND_HELD",
 	}
 	Cause_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":   0,
@@ -84,6 +90,8 @@ var (
 		"KIND_SPREAD":        10,
 		"KIND_RESOURCE":      11,
 		"KIND_GATE":          12,
+		"KIND_QUOTA":         13,
+		"KIND_HELD":          14,
 	}
 )
 
@@ -128,6 +136,10 @@ const (
 	Cause_OWNER_PLACED_POD Cause_Owner = 3
 	// The node: a taint, a cordon, its liveness.
 	Cause_OWNER_NODE Cause_Owner = 4
+	// The pod's namespace.
+	Cause_OWNER_NAMESPACE Cause_Owner = 5
+	// A pod that waits.
+	Cause_OWNER_WAITING_POD Cause_Owner = 6
 )
 
 // Enum value maps for Cause_Owner.
@@ -138,6 +150,8 @@ var (
 		2: "OWNER_PROFILE",
 		3: "OWNER_PLACED_POD",
 		4: "OWNER_NODE",
+		5: "OWNER_NAMESPACE",
+		6: "OWNER_WAITING_POD",
 	}
 	Cause_Owner_value = map[string]int32{
 		"OWNER_UNSPECIFIED": 0,
@@ -145,6 +159,8 @@ var (
 		"OWNER_PROFILE":     2,
 		"OWNER_PLACED_POD":  3,
 		"OWNER_NODE":        4,
+		"OWNER_NAMESPACE":   5,
+		"OWNER_WAITING_POD": 6,
 	}
 )
 
@@ -204,7 +220,9 @@ type Explanation struct {
 	SoftSpreads []string `protobuf:"bytes,10,rep,name=soft_spreads,json=softSpreads,proto3" json:"soft_spreads,omitempty"`
 	// The preferences, soft rules and soft taints that give or take points, in the
 	// order of each verdict's `points_by_weight`.
-	Weights       []string `protobuf:"bytes,11,rep,name=weights,proto3" json:"weights,omitempty"`
+	Weights []string `protobuf:"bytes,11,rep,name=weights,proto3" json:"weights,omitempty"`
+	// As in PodStatus, if the pod is stored and waits.
+	Queue         *QueueStatus `protobuf:"bytes,12,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +330,13 @@ func (x *Explanation) GetSoftSpreads() []string {
 func (x *Explanation) GetWeights() []string {
 	if x != nil {
 		return x.Weights
+	}
+	return nil
+}
+
+func (x *Explanation) GetQueue() *QueueStatus {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -552,7 +577,7 @@ var File_schedd_v1_explain_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/explain.proto\x12\tschedd.v1\"\xf6\x02\n" +
+	"\x17schedd/v1/explain.proto\x12\tschedd.v1\x1a\x13schedd/v1/pod.proto\"\xa4\x03\n" +
 	"\vExplanation\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
@@ -566,7 +591,8 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"totalNodes\x12!\n" +
 	"\fsoft_spreads\x18\n" +
 	" \x03(\tR\vsoftSpreads\x12\x18\n" +
-	"\aweights\x18\v \x03(\tR\aweights\"\xf8\x04\n" +
+	"\aweights\x18\v \x03(\tR\aweights\x12,\n" +
+	"\x05queue\x18\f \x01(\v2\x16.schedd.v1.QueueStatusR\x05queue\"\xc4\x05\n" +
 	"\x05Cause\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Cause.KindR\x04kind\x12,\n" +
 	"\x05owner\x18\x02 \x01(\x0e2\x16.schedd.v1.Cause.OwnerR\x05owner\x12\x14\n" +
@@ -578,7 +604,7 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\n" +
 	"sole_nodes\x18\a \x01(\x05R\tsoleNodes\x12\x16\n" +
 	"\x06detail\x18\b \x01(\tR\x06detail\x12#\n" +
-	"\rrefused_nodes\x18\t \x01(\x05R\frefusedNodes\"\xf2\x01\n" +
+	"\rrefused_nodes\x18\t \x01(\x05R\frefusedNodes\"\x91\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_PINNED\x10\x01\x12\r\n" +
@@ -595,14 +621,19 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\vKIND_SPREAD\x10\n" +
 	"\x12\x11\n" +
 	"\rKIND_RESOURCE\x10\v\x12\r\n" +
-	"\tKIND_GATE\x10\f\"f\n" +
+	"\tKIND_GATE\x10\f\x12\x0e\n" +
+	"\n" +
+	"KIND_QUOTA\x10\r\x12\r\n" +
+	"\tKIND_HELD\x10\x0e\"\x92\x01\n" +
 	"\x05Owner\x12\x15\n" +
 	"\x11OWNER_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tOWNER_POD\x10\x01\x12\x11\n" +
 	"\rOWNER_PROFILE\x10\x02\x12\x14\n" +
 	"\x10OWNER_PLACED_POD\x10\x03\x12\x0e\n" +
 	"\n" +
-	"OWNER_NODE\x10\x04\"\xcb\x01\n" +
+	"OWNER_NODE\x10\x04\x12\x13\n" +
+	"\x0fOWNER_NAMESPACE\x10\x05\x12\x15\n" +
+	"\x11OWNER_WAITING_POD\x10\x06\"\xcb\x01\n" +
 	"\aVerdict\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\x05R\x04rank\x12\x16\n" +
@@ -633,17 +664,19 @@ var file_schedd_v1_explain_proto_goTypes = []any{
 	(*Explanation)(nil), // 2: schedd.v1.Explanation
 	(*Cause)(nil),       // 3: schedd.v1.Cause
 	(*Verdict)(nil),     // 4: schedd.v1.Verdict
+	(*QueueStatus)(nil), // 5: schedd.v1.QueueStatus
 }
 var file_schedd_v1_explain_proto_depIdxs = []int32{
 	3, // 0: schedd.v1.Explanation.causes:type_name -> schedd.v1.Cause
 	4, // 1: schedd.v1.Explanation.verdicts:type_name -> schedd.v1.Verdict
-	0, // 2: schedd.v1.Cause.kind:type_name -> schedd.v1.Cause.Kind
-	1, // 3: schedd.v1.Cause.owner:type_name -> schedd.v1.Cause.Owner
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 2: schedd.v1.Explanation.queue:type_name -> schedd.v1.QueueStatus
+	0, // 3: schedd.v1.Cause.kind:type_name -> schedd.v1.Cause.Kind
+	1, // 4: schedd.v1.Cause.owner:type_name -> schedd.v1.Cause.Owner
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_explain_proto_init() }
@@ -651,6 +684,7 @@ func file_schedd_v1_explain_proto_init() {
 	if File_schedd_v1_explain_proto != nil {
 		return
 	}
+	file_schedd_v1_pod_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -223,7 +223,8 @@ type PodSpec struct {
 	Spreads []*Spread `protobuf:"bytes,11,rep,name=spreads,proto3" json:"spreads,omitempty"`
 	// The profile that adds its rules and strategy. Defaults to `default`.
 	Profile string `protobuf:"bytes,12,opt,name=profile,proto3" json:"profile,omitempty"`
-	// Waiting pods are placed by priority, highest first, and then by age.
+	// Waiting pods are placed by priority, highest first, then by their namespaces' shares,
+	// and then by age.
 	Priority int32 `protobuf:"varint,13,opt,name=priority,proto3" json:"priority,omitempty"`
 	// If no node admits the pod, it evicts pods of lower priority: those with the
 	// lowest top priority, then the fewest, and then those that can be placed again.
@@ -252,7 +253,10 @@ type PodSpec struct {
 	Budgets []*Budget `protobuf:"bytes,21,rep,name=budgets,proto3" json:"budgets,omitempty"`
 	// What the agent on its node is to run. Changing it gives the pod a new generation. Omitted:
 	// somebody else starts the work.
-	Run           *Run `protobuf:"bytes,22,opt,name=run,proto3" json:"run,omitempty"`
+	Run *Run `protobuf:"bytes,22,opt,name=run,proto3" json:"run,omitempty"`
+	// The pod is released this long after it got its node. From a second to a year. It also lets
+	// the pod use room that is held for another, if it ends before that one is to start.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,23,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +445,13 @@ func (x *PodSpec) GetRun() *Run {
 	return nil
 }
 
+func (x *PodSpec) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
 // PodStatus is the answer for a pod.
 type PodStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -478,7 +489,12 @@ type PodStatus struct {
 	PlaceTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=place_time,json=placeTime,proto3" json:"place_time,omitempty"`
 	// A drain or move of the pod is stored, and is made as soon as it can be. `reason` says
 	// what it waits for.
-	Leaving       bool `protobuf:"varint,14,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving bool `protobuf:"varint,14,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// How a pod with no node stands among those that wait. Worked out when it is read by
+	// GetPod or ListPods. The answer to a write has it only if the pod holds room.
+	Queue *QueueStatus `protobuf:"bytes,15,opt,name=queue,proto3" json:"queue,omitempty"`
+	// When its `time_limit` runs out, in whole seconds. Unset if it has none, or no node.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -611,6 +627,96 @@ func (x *PodStatus) GetLeaving() bool {
 	return false
 }
 
+func (x *PodStatus) GetQueue() *QueueStatus {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+func (x *PodStatus) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+// QueueStatus is how a waiting pod stands. The pods of a set all show the set's hold.
+type QueueStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in line, from 1, by the namespaces' present shares. A later pod goes
+	// first if it fits and this one does not. 0 in the answer to a write.
+	Position int32 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// The first 100 of the nodes on which it holds room, by name.
+	HeldNodes []string `protobuf:"bytes,2,rep,name=held_nodes,json=heldNodes,proto3" json:"held_nodes,omitempty"`
+	// How many such nodes there are.
+	HeldNodeCount int32 `protobuf:"varint,3,opt,name=held_node_count,json=heldNodeCount,proto3" json:"held_node_count,omitempty"`
+	// When the pods in its way will have reached their time limits, so that it starts at
+	// the latest, unless a pod that goes before it takes the room. Unset if it holds no
+	// room, or one of them has no limit.
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueStatus) Reset() {
+	*x = QueueStatus{}
+	mi := &file_schedd_v1_pod_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueStatus) ProtoMessage() {}
+
+func (x *QueueStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_pod_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueStatus.ProtoReflect.Descriptor instead.
+func (*QueueStatus) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *QueueStatus) GetPosition() int32 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *QueueStatus) GetHeldNodes() []string {
+	if x != nil {
+		return x.HeldNodes
+	}
+	return nil
+}
+
+func (x *QueueStatus) GetHeldNodeCount() int32 {
+	if x != nil {
+		return x.HeldNodeCount
+	}
+	return 0
+}
+
+func (x *QueueStatus) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
 // A PodRef names a pod.
 type PodRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -626,7 +732,7 @@ type PodRef struct {
 
 func (x *PodRef) Reset() {
 	*x = PodRef{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[4]
+	mi := &file_schedd_v1_pod_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +744,7 @@ func (x *PodRef) String() string {
 func (*PodRef) ProtoMessage() {}
 
 func (x *PodRef) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[4]
+	mi := &file_schedd_v1_pod_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +757,7 @@ func (x *PodRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodRef.ProtoReflect.Descriptor instead.
 func (*PodRef) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{4}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PodRef) GetNamespace() string {
@@ -676,7 +782,9 @@ func (x *PodRef) GetUid() string {
 }
 
 // A Namespace attaches labels to a namespace name, which selectors see as
-// `.namespace/KEY`. Pods do not need one to exist.
+// `.namespace/KEY`, and says how much of the cluster its pods get. Pods do not need one to exist.
+//
+// Applying one that omits `quota`, `weight` or `max_priority` keeps the present value.
 type Namespace struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name that pods give as their `namespace`.
@@ -684,14 +792,24 @@ type Namespace struct {
 	// The labels.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Set by the server. On input only `revision` is read, as a condition of Apply.
-	Status        *NamespaceStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Status *NamespaceStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// The most that its placed pods and outgoing tasks may request in all, by resource name.
+	// `pods` counts them. A pod that would pass it waits. Lowering it evicts nothing.
+	Quota map[string]string `protobuf:"bytes,4,rep,name=quota,proto3" json:"quota,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// From 1 to 1,000,000. Of waiting pods with one priority, those go first whose namespace
+	// has the lowest share divided by this. The namespaces with none count as one, with the weight 1.
+	Weight *int32 `protobuf:"varint,5,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
+	// A writer may give its pods no higher priority.
+	MaxPriority *int32 `protobuf:"varint,6,opt,name=max_priority,json=maxPriority,proto3,oneof" json:"max_priority,omitempty"`
+	// On input: which of `quota`, `weight` and `maxPriority` to remove. It is not stored.
+	Unset         []string `protobuf:"bytes,7,rep,name=unset,proto3" json:"unset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[5]
+	mi := &file_schedd_v1_pod_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +821,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[5]
+	mi := &file_schedd_v1_pod_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +834,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{5}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Namespace) GetName() string {
@@ -740,18 +858,53 @@ func (x *Namespace) GetStatus() *NamespaceStatus {
 	return nil
 }
 
+func (x *Namespace) GetQuota() map[string]string {
+	if x != nil {
+		return x.Quota
+	}
+	return nil
+}
+
+func (x *Namespace) GetWeight() int32 {
+	if x != nil && x.Weight != nil {
+		return *x.Weight
+	}
+	return 0
+}
+
+func (x *Namespace) GetMaxPriority() int32 {
+	if x != nil && x.MaxPriority != nil {
+		return *x.MaxPriority
+	}
+	return 0
+}
+
+func (x *Namespace) GetUnset() []string {
+	if x != nil {
+		return x.Unset
+	}
+	return nil
+}
+
 // NamespaceStatus is what the cluster knows about a namespace.
 type NamespaceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The revision of the last change to it.
-	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The revision of the last change to it. 0 if it has not been applied.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// What its quota counts: the sum of the requests of its placed pods and outgoing tasks, with
+	// their number as `pods`. This and the rest are worked out when read, and not sent to watchers.
+	Used map[string]string `protobuf:"bytes,2,rep,name=used,proto3" json:"used,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The largest fraction that it uses of the cluster's capacity in any resource.
+	Share float64 `protobuf:"fixed64,3,opt,name=share,proto3" json:"share,omitempty"`
+	// How many of its pods wait for a node.
+	Pending       int32 `protobuf:"varint,4,opt,name=pending,proto3" json:"pending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NamespaceStatus) Reset() {
 	*x = NamespaceStatus{}
-	mi := &file_schedd_v1_pod_proto_msgTypes[6]
+	mi := &file_schedd_v1_pod_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +916,7 @@ func (x *NamespaceStatus) String() string {
 func (*NamespaceStatus) ProtoMessage() {}
 
 func (x *NamespaceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_v1_pod_proto_msgTypes[6]
+	mi := &file_schedd_v1_pod_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,12 +929,33 @@ func (x *NamespaceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamespaceStatus.ProtoReflect.Descriptor instead.
 func (*NamespaceStatus) Descriptor() ([]byte, []int) {
-	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{6}
+	return file_schedd_v1_pod_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NamespaceStatus) GetRevision() uint64 {
 	if x != nil {
 		return x.Revision
+	}
+	return 0
+}
+
+func (x *NamespaceStatus) GetUsed() map[string]string {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+func (x *NamespaceStatus) GetShare() float64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *NamespaceStatus) GetPending() int32 {
+	if x != nil {
+		return x.Pending
 	}
 	return 0
 }
@@ -805,7 +979,7 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd3\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8d\t\n" +
 	"\aPodSpec\x126\n" +
 	"\x06labels\x18\x01 \x03(\v2\x1e.schedd.v1.PodSpec.LabelsEntryR\x06labels\x12E\n" +
 	"\vannotations\x18\x02 \x03(\v2#.schedd.v1.PodSpec.AnnotationsEntryR\vannotations\x12<\n" +
@@ -832,7 +1006,9 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"name_label\x18\x13 \x01(\tR\tnameLabel\x12!\n" +
 	"\fnumber_label\x18\x14 \x01(\tR\vnumberLabel\x12+\n" +
 	"\abudgets\x18\x15 \x03(\v2\x11.schedd.v1.BudgetR\abudgets\x12 \n" +
-	"\x03run\x18\x16 \x01(\v2\x0e.schedd.v1.RunR\x03run\x1a9\n" +
+	"\x03run\x18\x16 \x01(\v2\x0e.schedd.v1.RunR\x03run\x128\n" +
+	"\n" +
+	"time_limit\x18\x17 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -841,7 +1017,7 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x04\n" +
 	"\tPodStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
@@ -862,20 +1038,45 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"createTime\x129\n" +
 	"\n" +
 	"place_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tplaceTime\x12\x18\n" +
-	"\aleaving\x18\x0e \x01(\bR\aleaving\"L\n" +
+	"\aleaving\x18\x0e \x01(\bR\aleaving\x12,\n" +
+	"\x05queue\x18\x0f \x01(\v2\x16.schedd.v1.QueueStatusR\x05queue\x125\n" +
+	"\bend_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xab\x01\n" +
+	"\vQueueStatus\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x05R\bposition\x12\x1d\n" +
+	"\n" +
+	"held_nodes\x18\x02 \x03(\tR\theldNodes\x12&\n" +
+	"\x0fheld_node_count\x18\x03 \x01(\x05R\rheldNodeCount\x129\n" +
+	"\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"L\n" +
 	"\x06PodRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x03 \x01(\tR\x03uid\"\xc8\x01\n" +
+	"\x03uid\x18\x03 \x01(\tR\x03uid\"\xb0\x03\n" +
 	"\tNamespace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
 	"\x06labels\x18\x02 \x03(\v2 .schedd.v1.Namespace.LabelsEntryR\x06labels\x122\n" +
-	"\x06status\x18\x03 \x01(\v2\x1a.schedd.v1.NamespaceStatusR\x06status\x1a9\n" +
+	"\x06status\x18\x03 \x01(\v2\x1a.schedd.v1.NamespaceStatusR\x06status\x125\n" +
+	"\x05quota\x18\x04 \x03(\v2\x1f.schedd.v1.Namespace.QuotaEntryR\x05quota\x12\x1b\n" +
+	"\x06weight\x18\x05 \x01(\x05H\x00R\x06weight\x88\x01\x01\x12&\n" +
+	"\fmax_priority\x18\x06 \x01(\x05H\x01R\vmaxPriority\x88\x01\x01\x12\x14\n" +
+	"\x05unset\x18\a \x03(\tR\x05unset\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"QuotaEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
+	"\a_weightB\x0f\n" +
+	"\r_max_priority\"\xd0\x01\n" +
 	"\x0fNamespaceStatus\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\brevision\x18\x01 \x01(\x04R\brevision\x128\n" +
+	"\x04used\x18\x02 \x03(\v2$.schedd.v1.NamespaceStatus.UsedEntryR\x04used\x12\x14\n" +
+	"\x05share\x18\x03 \x01(\x01R\x05share\x12\x18\n" +
+	"\apending\x18\x04 \x01(\x05R\apending\x1a7\n" +
+	"\tUsedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_pod_proto_rawDescOnce sync.Once
@@ -889,59 +1090,68 @@ func file_schedd_v1_pod_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_pod_proto_rawDescData
 }
 
-var file_schedd_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_schedd_v1_pod_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_schedd_v1_pod_proto_goTypes = []any{
 	(*Pod)(nil),                   // 0: schedd.v1.Pod
 	(*Own)(nil),                   // 1: schedd.v1.Own
 	(*PodSpec)(nil),               // 2: schedd.v1.PodSpec
 	(*PodStatus)(nil),             // 3: schedd.v1.PodStatus
-	(*PodRef)(nil),                // 4: schedd.v1.PodRef
-	(*Namespace)(nil),             // 5: schedd.v1.Namespace
-	(*NamespaceStatus)(nil),       // 6: schedd.v1.NamespaceStatus
-	nil,                           // 7: schedd.v1.Own.LabelsEntry
-	nil,                           // 8: schedd.v1.PodSpec.LabelsEntry
-	nil,                           // 9: schedd.v1.PodSpec.AnnotationsEntry
-	nil,                           // 10: schedd.v1.PodSpec.RequestsEntry
-	nil,                           // 11: schedd.v1.Namespace.LabelsEntry
-	(*Preference)(nil),            // 12: schedd.v1.Preference
-	(*Toleration)(nil),            // 13: schedd.v1.Toleration
-	(*Conflict)(nil),              // 14: schedd.v1.Conflict
-	(*Limit)(nil),                 // 15: schedd.v1.Limit
-	(*Affinity)(nil),              // 16: schedd.v1.Affinity
-	(*Spread)(nil),                // 17: schedd.v1.Spread
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*Budget)(nil),                // 19: schedd.v1.Budget
-	(*Run)(nil),                   // 20: schedd.v1.Run
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*QueueStatus)(nil),           // 4: schedd.v1.QueueStatus
+	(*PodRef)(nil),                // 5: schedd.v1.PodRef
+	(*Namespace)(nil),             // 6: schedd.v1.Namespace
+	(*NamespaceStatus)(nil),       // 7: schedd.v1.NamespaceStatus
+	nil,                           // 8: schedd.v1.Own.LabelsEntry
+	nil,                           // 9: schedd.v1.PodSpec.LabelsEntry
+	nil,                           // 10: schedd.v1.PodSpec.AnnotationsEntry
+	nil,                           // 11: schedd.v1.PodSpec.RequestsEntry
+	nil,                           // 12: schedd.v1.Namespace.LabelsEntry
+	nil,                           // 13: schedd.v1.Namespace.QuotaEntry
+	nil,                           // 14: schedd.v1.NamespaceStatus.UsedEntry
+	(*Preference)(nil),            // 15: schedd.v1.Preference
+	(*Toleration)(nil),            // 16: schedd.v1.Toleration
+	(*Conflict)(nil),              // 17: schedd.v1.Conflict
+	(*Limit)(nil),                 // 18: schedd.v1.Limit
+	(*Affinity)(nil),              // 19: schedd.v1.Affinity
+	(*Spread)(nil),                // 20: schedd.v1.Spread
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*Budget)(nil),                // 22: schedd.v1.Budget
+	(*Run)(nil),                   // 23: schedd.v1.Run
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_schedd_v1_pod_proto_depIdxs = []int32{
 	2,  // 0: schedd.v1.Pod.spec:type_name -> schedd.v1.PodSpec
 	3,  // 1: schedd.v1.Pod.status:type_name -> schedd.v1.PodStatus
 	1,  // 2: schedd.v1.Pod.own:type_name -> schedd.v1.Own
-	7,  // 3: schedd.v1.Own.labels:type_name -> schedd.v1.Own.LabelsEntry
-	8,  // 4: schedd.v1.PodSpec.labels:type_name -> schedd.v1.PodSpec.LabelsEntry
-	9,  // 5: schedd.v1.PodSpec.annotations:type_name -> schedd.v1.PodSpec.AnnotationsEntry
-	10, // 6: schedd.v1.PodSpec.requests:type_name -> schedd.v1.PodSpec.RequestsEntry
-	12, // 7: schedd.v1.PodSpec.preferences:type_name -> schedd.v1.Preference
-	13, // 8: schedd.v1.PodSpec.tolerations:type_name -> schedd.v1.Toleration
-	14, // 9: schedd.v1.PodSpec.conflicts:type_name -> schedd.v1.Conflict
-	15, // 10: schedd.v1.PodSpec.limits:type_name -> schedd.v1.Limit
-	16, // 11: schedd.v1.PodSpec.affinities:type_name -> schedd.v1.Affinity
-	17, // 12: schedd.v1.PodSpec.spreads:type_name -> schedd.v1.Spread
-	18, // 13: schedd.v1.PodSpec.ttl:type_name -> google.protobuf.Duration
-	19, // 14: schedd.v1.PodSpec.budgets:type_name -> schedd.v1.Budget
-	20, // 15: schedd.v1.PodSpec.run:type_name -> schedd.v1.Run
-	4,  // 16: schedd.v1.PodStatus.evicted_for:type_name -> schedd.v1.PodRef
-	4,  // 17: schedd.v1.PodStatus.replaces:type_name -> schedd.v1.PodRef
-	21, // 18: schedd.v1.PodStatus.create_time:type_name -> google.protobuf.Timestamp
-	21, // 19: schedd.v1.PodStatus.place_time:type_name -> google.protobuf.Timestamp
-	11, // 20: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
-	6,  // 21: schedd.v1.Namespace.status:type_name -> schedd.v1.NamespaceStatus
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	8,  // 3: schedd.v1.Own.labels:type_name -> schedd.v1.Own.LabelsEntry
+	9,  // 4: schedd.v1.PodSpec.labels:type_name -> schedd.v1.PodSpec.LabelsEntry
+	10, // 5: schedd.v1.PodSpec.annotations:type_name -> schedd.v1.PodSpec.AnnotationsEntry
+	11, // 6: schedd.v1.PodSpec.requests:type_name -> schedd.v1.PodSpec.RequestsEntry
+	15, // 7: schedd.v1.PodSpec.preferences:type_name -> schedd.v1.Preference
+	16, // 8: schedd.v1.PodSpec.tolerations:type_name -> schedd.v1.Toleration
+	17, // 9: schedd.v1.PodSpec.conflicts:type_name -> schedd.v1.Conflict
+	18, // 10: schedd.v1.PodSpec.limits:type_name -> schedd.v1.Limit
+	19, // 11: schedd.v1.PodSpec.affinities:type_name -> schedd.v1.Affinity
+	20, // 12: schedd.v1.PodSpec.spreads:type_name -> schedd.v1.Spread
+	21, // 13: schedd.v1.PodSpec.ttl:type_name -> google.protobuf.Duration
+	22, // 14: schedd.v1.PodSpec.budgets:type_name -> schedd.v1.Budget
+	23, // 15: schedd.v1.PodSpec.run:type_name -> schedd.v1.Run
+	21, // 16: schedd.v1.PodSpec.time_limit:type_name -> google.protobuf.Duration
+	5,  // 17: schedd.v1.PodStatus.evicted_for:type_name -> schedd.v1.PodRef
+	5,  // 18: schedd.v1.PodStatus.replaces:type_name -> schedd.v1.PodRef
+	24, // 19: schedd.v1.PodStatus.create_time:type_name -> google.protobuf.Timestamp
+	24, // 20: schedd.v1.PodStatus.place_time:type_name -> google.protobuf.Timestamp
+	4,  // 21: schedd.v1.PodStatus.queue:type_name -> schedd.v1.QueueStatus
+	24, // 22: schedd.v1.PodStatus.end_time:type_name -> google.protobuf.Timestamp
+	24, // 23: schedd.v1.QueueStatus.start_time:type_name -> google.protobuf.Timestamp
+	12, // 24: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
+	7,  // 25: schedd.v1.Namespace.status:type_name -> schedd.v1.NamespaceStatus
+	13, // 26: schedd.v1.Namespace.quota:type_name -> schedd.v1.Namespace.QuotaEntry
+	14, // 27: schedd.v1.NamespaceStatus.used:type_name -> schedd.v1.NamespaceStatus.UsedEntry
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_pod_proto_init() }
@@ -953,13 +1163,14 @@ func file_schedd_v1_pod_proto_init() {
 	file_schedd_v1_rollout_proto_init()
 	file_schedd_v1_rules_proto_init()
 	file_schedd_v1_run_proto_init()
+	file_schedd_v1_pod_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_pod_proto_rawDesc), len(file_schedd_v1_pod_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

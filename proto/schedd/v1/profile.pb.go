@@ -9,6 +9,7 @@ package scheddv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -96,7 +97,12 @@ type Profile struct {
 	// Set by the server. On input only `revision` is read, as a condition of Apply.
 	Status *ProfileStatus `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
 	// Added to each of the profile's pods that they select.
-	Budgets       []*Budget `protobuf:"bytes,9,rep,name=budgets,proto3" json:"budgets,omitempty"`
+	Budgets []*Budget `protobuf:"bytes,9,rep,name=budgets,proto3" json:"budgets,omitempty"`
+	// Whether its waiting pods hold the room that they wait for. Defaults to true.
+	HoldRoom *bool `protobuf:"varint,10,opt,name=hold_room,json=holdRoom,proto3,oneof" json:"hold_room,omitempty"`
+	// How long one of its pods waits before a hold with no start time also keeps out pods
+	// of the same priority. Up to a year. Defaults to an hour.
+	HoldAfter     *durationpb.Duration `protobuf:"bytes,11,opt,name=hold_after,json=holdAfter,proto3" json:"hold_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +200,20 @@ func (x *Profile) GetBudgets() []*Budget {
 	return nil
 }
 
+func (x *Profile) GetHoldRoom() bool {
+	if x != nil && x.HoldRoom != nil {
+		return *x.HoldRoom
+	}
+	return false
+}
+
+func (x *Profile) GetHoldAfter() *durationpb.Duration {
+	if x != nil {
+		return x.HoldAfter
+	}
+	return nil
+}
+
 // ProfileStatus is what the cluster knows about a profile.
 type ProfileStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -244,7 +264,7 @@ var File_schedd_v1_profile_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_profile_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/profile.proto\x12\tschedd.v1\x1a\x17schedd/v1/rollout.proto\x1a\x15schedd/v1/rules.proto\"\xd9\x03\n" +
+	"\x17schedd/v1/profile.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17schedd/v1/rollout.proto\x1a\x15schedd/v1/rules.proto\"\xc3\x04\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x127\n" +
@@ -254,12 +274,18 @@ const file_schedd_v1_profile_proto_rawDesc = "" +
 	"\x0fdefault_spreads\x18\x06 \x03(\v2\x11.schedd.v1.SpreadR\x0edefaultSpreads\x127\n" +
 	"\bstrategy\x18\a \x01(\x0e2\x1b.schedd.v1.Profile.StrategyR\bstrategy\x120\n" +
 	"\x06status\x18\b \x01(\v2\x18.schedd.v1.ProfileStatusR\x06status\x12+\n" +
-	"\abudgets\x18\t \x03(\v2\x11.schedd.v1.BudgetR\abudgets\":\n" +
+	"\abudgets\x18\t \x03(\v2\x11.schedd.v1.BudgetR\abudgets\x12 \n" +
+	"\thold_room\x18\n" +
+	" \x01(\bH\x00R\bholdRoom\x88\x01\x01\x128\n" +
+	"\n" +
+	"hold_after\x18\v \x01(\v2\x19.google.protobuf.DurationR\tholdAfter\":\n" +
 	"\bStrategy\x12\x18\n" +
 	"\x14STRATEGY_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06SPREAD\x10\x01\x12\b\n" +
-	"\x04PACK\x10\x02\"+\n" +
+	"\x04PACK\x10\x02B\f\n" +
+	"\n" +
+	"_hold_room\"+\n" +
 	"\rProfileStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
@@ -278,14 +304,15 @@ func file_schedd_v1_profile_proto_rawDescGZIP() []byte {
 var file_schedd_v1_profile_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_schedd_v1_profile_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_schedd_v1_profile_proto_goTypes = []any{
-	(Profile_Strategy)(0), // 0: schedd.v1.Profile.Strategy
-	(*Profile)(nil),       // 1: schedd.v1.Profile
-	(*ProfileStatus)(nil), // 2: schedd.v1.ProfileStatus
-	(*Preference)(nil),    // 3: schedd.v1.Preference
-	(*Conflict)(nil),      // 4: schedd.v1.Conflict
-	(*Limit)(nil),         // 5: schedd.v1.Limit
-	(*Spread)(nil),        // 6: schedd.v1.Spread
-	(*Budget)(nil),        // 7: schedd.v1.Budget
+	(Profile_Strategy)(0),       // 0: schedd.v1.Profile.Strategy
+	(*Profile)(nil),             // 1: schedd.v1.Profile
+	(*ProfileStatus)(nil),       // 2: schedd.v1.ProfileStatus
+	(*Preference)(nil),          // 3: schedd.v1.Preference
+	(*Conflict)(nil),            // 4: schedd.v1.Conflict
+	(*Limit)(nil),               // 5: schedd.v1.Limit
+	(*Spread)(nil),              // 6: schedd.v1.Spread
+	(*Budget)(nil),              // 7: schedd.v1.Budget
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
 }
 var file_schedd_v1_profile_proto_depIdxs = []int32{
 	3, // 0: schedd.v1.Profile.preferences:type_name -> schedd.v1.Preference
@@ -295,11 +322,12 @@ var file_schedd_v1_profile_proto_depIdxs = []int32{
 	0, // 4: schedd.v1.Profile.strategy:type_name -> schedd.v1.Profile.Strategy
 	2, // 5: schedd.v1.Profile.status:type_name -> schedd.v1.ProfileStatus
 	7, // 6: schedd.v1.Profile.budgets:type_name -> schedd.v1.Budget
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 7: schedd.v1.Profile.hold_after:type_name -> google.protobuf.Duration
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_profile_proto_init() }
@@ -309,6 +337,7 @@ func file_schedd_v1_profile_proto_init() {
 	}
 	file_schedd_v1_rollout_proto_init()
 	file_schedd_v1_rules_proto_init()
+	file_schedd_v1_profile_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1216,7 +1216,9 @@ type ListNamespacesRequest struct {
 	// Answers from the member's own state, which may be behind.
 	Stale bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Only the namespaces whose labels or `.name` match this selector.
-	Selector      string `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
+	Selector string `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
+	// Also lists the namespaces that have pods or outgoing tasks, and have not been applied.
+	WithUnapplied bool `protobuf:"varint,5,opt,name=with_unapplied,json=withUnapplied,proto3" json:"with_unapplied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1277,6 +1279,13 @@ func (x *ListNamespacesRequest) GetSelector() string {
 		return x.Selector
 	}
 	return ""
+}
+
+func (x *ListNamespacesRequest) GetWithUnapplied() bool {
+	if x != nil {
+		return x.WithUnapplied
+	}
+	return false
 }
 
 // ListNamespacesResponse is a page of namespaces.
@@ -1426,13 +1435,14 @@ const file_schedd_v1_read_proto_rawDesc = "" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\"f\n" +
 	"\x14GetNamespaceResponse\x122\n" +
 	"\tnamespace\x18\x01 \x01(\v2\x14.schedd.v1.NamespaceR\tnamespace\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"\x85\x01\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"\xac\x01\n" +
 	"\x15ListNamespacesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x1a\n" +
-	"\bselector\x18\x04 \x01(\tR\bselector\"\x92\x01\n" +
+	"\bselector\x18\x04 \x01(\tR\bselector\x12%\n" +
+	"\x0ewith_unapplied\x18\x05 \x01(\bR\rwithUnapplied\"\x92\x01\n" +
 	"\x16ListNamespacesResponse\x124\n" +
 	"\n" +
 	"namespaces\x18\x01 \x03(\v2\x14.schedd.v1.NamespaceR\n" +

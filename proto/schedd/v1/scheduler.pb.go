@@ -582,7 +582,7 @@ type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe; see PlaceRequest.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// Namespaces; each replaces any of its name.
+	// Namespaces; each replaces any of its name, and keeps the quota, weight and highest priority that it omits.
 	Namespaces []*Namespace `protobuf:"bytes,2,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	// Profiles; each replaces any of its name.
 	Profiles []*Profile `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty"`
@@ -906,7 +906,7 @@ type DeleteRequest struct {
 	// Profiles. One that pods or groups use fails the request with IN_USE. Deleting
 	// `default` brings back the built-in one.
 	Profiles []string `protobuf:"bytes,5,rep,name=profiles,proto3" json:"profiles,omitempty"`
-	// Namespaces. Only their labels go; their pods stay.
+	// Namespaces. Their labels and settings go; their pods stay.
 	Namespaces []string `protobuf:"bytes,6,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	// Stores nothing.
 	DryRun        bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`

@@ -70,12 +70,14 @@ const (
 	Cause_CAUSE_MOVE_CANCELLED Cause = 20
 	// Its task kept failing on its node.
 	Cause_CAUSE_KEPT_FAILING Cause = 21
+	// Its time limit ran out.
+	Cause_CAUSE_TIME_LIMIT Cause = 22
 	// A task's successor became ready.
-	Cause_CAUSE_SUCCESSOR_READY Cause = 22
+	Cause_CAUSE_SUCCESSOR_READY Cause = 40
 	// A rollout passed its deadline.
-	Cause_CAUSE_DEADLINE Cause = 23
+	Cause_CAUSE_DEADLINE Cause = 41
 	// A task's holder reported on it.
-	Cause_CAUSE_REPORTED Cause = 24
+	Cause_CAUSE_REPORTED Cause = 42
 )
 
 // Enum value maps for Cause.
@@ -103,9 +105,10 @@ var (
 		19: "CAUSE_FAILED",
 		20: "CAUSE_MOVE_CANCELLED",
 		21: "CAUSE_KEPT_FAILING",
-		22: "CAUSE_SUCCESSOR_READY",
-		23: "CAUSE_DEADLINE",
-		24: "CAUSE_REPORTED",
+		22: "CAUSE_TIME_LIMIT",
+		40: "CAUSE_SUCCESSOR_READY",
+		41: "CAUSE_DEADLINE",
+		42: "CAUSE_REPORTED",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":      0,
@@ -130,9 +133,10 @@ var (
 		"CAUSE_FAILED":           19,
 		"CAUSE_MOVE_CANCELLED":   20,
 		"CAUSE_KEPT_FAILING":     21,
-		"CAUSE_SUCCESSOR_READY":  22,
-		"CAUSE_DEADLINE":         23,
-		"CAUSE_REPORTED":         24,
+		"CAUSE_TIME_LIMIT":       22,
+		"CAUSE_SUCCESSOR_READY":  40,
+		"CAUSE_DEADLINE":         41,
+		"CAUSE_REPORTED":         42,
 	}
 )
 
@@ -2488,7 +2492,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\x06R\vfingerprint\x12\x1a\n" +
-	"\bresponse\x18\x03 \x01(\fR\bresponse*\xa9\x04\n" +
+	"\bresponse\x18\x03 \x01(\fR\bresponse*\xbf\x04\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCAUSE_RELEASED\x10\x01\x12\x12\n" +
@@ -2512,10 +2516,11 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x0fCAUSE_SUCCEEDED\x10\x12\x12\x10\n" +
 	"\fCAUSE_FAILED\x10\x13\x12\x18\n" +
 	"\x14CAUSE_MOVE_CANCELLED\x10\x14\x12\x16\n" +
-	"\x12CAUSE_KEPT_FAILING\x10\x15\x12\x19\n" +
-	"\x15CAUSE_SUCCESSOR_READY\x10\x16\x12\x12\n" +
-	"\x0eCAUSE_DEADLINE\x10\x17\x12\x12\n" +
-	"\x0eCAUSE_REPORTED\x10\x18*\xa2\x01\n" +
+	"\x12CAUSE_KEPT_FAILING\x10\x15\x12\x14\n" +
+	"\x10CAUSE_TIME_LIMIT\x10\x16\x12\x19\n" +
+	"\x15CAUSE_SUCCESSOR_READY\x10(\x12\x12\n" +
+	"\x0eCAUSE_DEADLINE\x10)\x12\x12\n" +
+	"\x0eCAUSE_REPORTED\x10**\xa2\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eKIND_NAMESPACE\x10\x01\x12\x10\n" +
