@@ -178,7 +178,7 @@ func (c *Groups) onlyWaitsAgain(before *placement.Pod, change placement.Change) 
 }
 
 func (c *Groups) noticeVictims() {
-	for _, p := range c.queue.Preemptions[c.victimsSeen:] {
+	for _, p := range c.queue.searcher.Preemptions[c.victimsSeen:] {
 		if p.Victim.Group != "" {
 			c.mark(view.GroupOf(p.Victim), true)
 		}
@@ -186,7 +186,7 @@ func (c *Groups) noticeVictims() {
 			c.restartPassFor(view.GroupOf(p.Victim), p.Victim.Name)
 		}
 	}
-	c.victimsSeen = len(c.queue.Preemptions)
+	c.victimsSeen = len(c.queue.searcher.Preemptions)
 }
 
 func (c *Groups) mark(name view.GroupName, everywhere bool) {
@@ -316,7 +316,7 @@ func (c *Groups) advance(g *placement.Group, p *groupProgress, nodes nodeNames, 
 	p.unfinished, p.missing = work < diff.surplus || added < diff.missing, diff.missing-added
 	p.surplus = max(0, diff.surplus-work)
 
-	work += c.queue.regroup(g)
+	work += c.queue.searcher.regroup(g)
 	members := c.state.Members.Of(g)
 	if p.updated = members.Outdated.Len() == 0; p.updated {
 		p.todo, p.held = placement.Agenda{}, false

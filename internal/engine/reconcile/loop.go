@@ -56,6 +56,7 @@ type Loop struct {
 	evictor  evictor
 	Groups   Groups
 	Queue    Queue
+	Searcher Searcher
 	enforcer enforcer
 	mover    mover
 	rescuer  rescuer
@@ -86,7 +87,8 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 	l.Expiry = Expiry{tx: tx, gate: &l.Gate, memory: m, now: now}
 	l.evictor = evictor{state: s, gate: &l.Gate}
 	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue, now: now}
-	l.Queue = Queue{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, throttle: &m.Throttle, now: now, mode: mode}
+	l.Queue = Queue{state: s, gate: &l.Gate, meter: &l.Meter, searcher: &l.Searcher, now: now, mode: mode}
+	l.Searcher = Searcher{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, throttle: &m.Throttle, queue: &l.Queue, now: now, mode: mode}
 	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
 	l.mover = mover{tx: tx, state: s, gate: &l.Gate, memory: m, moves: &m.moves}
 	l.rescuer = rescuer{state: s, gate: &l.Gate, rescues: &m.rescues}
@@ -100,7 +102,7 @@ func (l *Loop) startRevision() {
 	l.evictor.evictions, l.evictor.postponed = l.Memory.evictions, true
 	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
 	l.Groups.reactions, l.Groups.leftForLater = 0, nil
-	l.Queue.Preemptions, l.Queue.searchers, l.Queue.mayWaitABatch, l.Queue.behind = nil, nil, false, false
+	l.Searcher.Preemptions, l.Searcher.newcomers, l.Queue.mayWaitABatch, l.Queue.behind = nil, nil, false, false
 	l.Meter.Groups, l.Meter.Reasons = meter.MaxObjects, meter.Advice{}
 }
 
@@ -111,7 +113,7 @@ func (l *Loop) CatchUp() {
 	if l.Brief {
 		l.Meter.Queue, l.Meter.Enforce = 0, 0
 	} else {
-		l.Queue.resumeSearch()
+		l.Searcher.resumeSearch()
 		l.startRevision()
 		l.Meter.Groups, l.evictor.postponed = meter.Chunk, false
 		l.unasked(func() {})
@@ -149,16 +151,16 @@ func (l *Loop) Run(minPriority int32) {
 		if l.evictor.reconcile() {
 			continue // for the groups to hear of the evictions
 		}
-		preemptions := len(l.Queue.Preemptions)
+		preemptions := len(l.Searcher.Preemptions)
 		l.Groups.reconcile(minPriority)
 		if !l.Queue.placeWaiting(minPriority) && minPriority == AnyPriority {
-			l.Queue.searchAhead()
+			l.Searcher.searchAhead()
 		}
 		// What groups have just done to their own pods calls for nothing more, and neither
 		// does a placement. Only the groups of victims must look again.
 		l.changes.markSeen()
 		// The enforcer is the very last, when pods of every priority have had their turn.
-		again = len(l.Queue.Preemptions) > preemptions || minPriority == AnyPriority && l.enforcer.reconcile()
+		again = len(l.Searcher.Preemptions) > preemptions || minPriority == AnyPriority && l.enforcer.reconcile()
 	}
 }
 

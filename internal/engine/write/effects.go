@@ -52,7 +52,7 @@ func (w *Writer) ReportEffects(response proto.Message, dryRun bool) {
 
 func (w *Writer) listEvictions(dryRun bool) (list []*v1.Eviction) {
 	audience, listed := w.explainer.Audience, map[[2]uint64]bool{}
-	for _, e := range w.loop.Queue.Preemptions {
+	for _, e := range w.loop.Searcher.Preemptions {
 		pair := [2]uint64{e.Victim.ID, e.Preemptor.ID}
 		if listed[pair] || !audience.Sees(e.Victim.Namespace) {
 			continue
