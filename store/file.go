@@ -32,6 +32,7 @@ var (
 		storagev1.Kind_KIND_REQUEST,
 		storagev1.Kind_KIND_CONTROL,
 		storagev1.Kind_KIND_TASK,
+		storagev1.Kind_KIND_HOLD,
 	}
 )
 
@@ -57,6 +58,8 @@ func keyOf(r *storagev1.Record) key {
 		k.kind = storagev1.Kind_KIND_POD
 	case *storagev1.Record_Task:
 		k.kind = storagev1.Kind_KIND_TASK
+	case *storagev1.Record_Hold:
+		k.kind = storagev1.Kind_KIND_HOLD
 	case *storagev1.Record_Request:
 		k.kind = storagev1.Kind_KIND_REQUEST
 	}

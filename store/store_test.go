@@ -106,6 +106,8 @@ func (m *model) put(k key, text string) {
 		r.Object = &storagev1.Record_Task{Task: &storagev1.Task{Pod: &storagev1.Pod{Name: "p", SpecIndex: 1}, Message: text}}
 	case storagev1.Kind_KIND_GROUP:
 		r.Object = &storagev1.Record_Group{Group: &storagev1.Group{Spec: []byte(text)}}
+	case storagev1.Kind_KIND_HOLD:
+		r.Object = &storagev1.Record_Hold{Hold: &storagev1.Hold{Claims: []*storagev1.Hold_Claim{{Name: text}}}}
 	case storagev1.Kind_KIND_CONTROL:
 		r.Object = &storagev1.Record_Control{Control: &storagev1.Control{LostBeforeBrake: int32(len(text))}}
 	default:

@@ -174,6 +174,7 @@ func (c *cluster) failOver() {
 		c.Fatalf("load: %v", err)
 	}
 	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())
+	c.follower.SetClock(c.leader.Clock())
 	c.leader, c.follower = c.follower, restarted
 	c.newLeaderState()
 }
@@ -214,6 +215,7 @@ func dump(s *placement.State) *v1.ApplyRequest {
 
 func (c *cluster) check() {
 	c.Helper()
+	c.follower.SetClock(c.leader.Clock())
 	for _, s := range []*placement.State{c.leader, c.follower} {
 		if err := s.Check(); err != nil {
 			c.Fatalf("the indexes differ from a rebuild:\n%v", err)

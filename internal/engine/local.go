@@ -140,7 +140,7 @@ func (l *Local) Do(ctx context.Context, message proto.Message) (proto.Message, e
 
 func (l *Local) begin() *Batch {
 	// Nobody else is waiting, so no search need be postponed.
-	l.leader.memory.Throttle = meter.Throttle{}
+	l.leader.memory.Throttle, l.leader.memory.HoldThrottle = meter.Throttle{}, meter.Throttle{}
 	return l.leader.Begin(l.state, time.Time{})
 }
 

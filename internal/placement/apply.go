@@ -36,6 +36,7 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 		}
 		return specs[p.GetSpecIndex()], nil
 	}
+	s.SetClock(max(s.clock, uint32(e.GetTime()/1000)))
 	revisions := make([]Revision, len(e.GetTransactions()))
 	for i, t := range e.GetTransactions() {
 		changes := make([]Change, len(t.GetFacts()))
@@ -133,6 +134,8 @@ func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*
 		if t, err = s.decodeTask(o.Task, specOf); err == nil {
 			c = Change{Before: orNil(s.Tasks.version(t)), After: t}
 		}
+	case *storagev1.Record_Hold:
+		c = Change{Before: orNil(s.Holds.withID(r.GetId())), After: &Hold{Object: o.Hold}}
 	case *storagev1.Record_Request:
 		c = Change{Before: orNil(s.Requests.Get(o.Request.GetRequestId())), After: &Request{Object: o.Request}}
 	default:
@@ -239,6 +242,8 @@ func (s *State) decodeRemoval(r *storagev1.Removal) (Change, error) {
 		before = orNil(s.Pod(r.GetNamespace(), r.GetName()))
 	case storagev1.Kind_KIND_TASK:
 		before = orNil(s.Tasks.WithID(r.GetNamespace(), r.GetName(), r.GetId()))
+	case storagev1.Kind_KIND_HOLD:
+		before = orNil(s.Holds.withID(r.GetId()))
 	case storagev1.Kind_KIND_REQUEST:
 		request, _ := s.Requests.byAge.Get(r.GetId())
 		before = orNil(request)

@@ -53,18 +53,18 @@ func (q *Queue) backlogFrom(minPriority int32, own *class) *backlog {
 			minPriority: minPriority, nodes: make(bitset.Set, len(q.nodes.all)), wanted: map[model.ResourceName]bitset.Set{},
 			counted: map[*podSet]bool{}, claimsByReach: map[string][]*claim{},
 		}
-		for _, c := range q.awake.classes {
+		q.awake.each(func(c *class) {
 			if c.list == nil {
 				b.classes = append(b.classes, c)
 			} else {
 				b.lists = append(b.lists, c.list)
 			}
-		}
+		})
 	}
 	// It is not kept half made, should the work be stopped.
 	q.backlog = nil
 	for _, list := range b.lists {
-		list.classes.each(func(c *class) { b.classes = append(b.classes, c) })
+		list.each(func(c *class) { b.classes = append(b.classes, c) })
 	}
 	ownIsDue := false
 	for _, c := range b.classes {

@@ -22,9 +22,11 @@ type Catalog struct {
 	groupsByName map[[2]string]*Group      // the same, and quicker to find
 	eachGroups   btree.Map[string, *Group] // those of them with `each`
 	enforcing    int                       // how many of them have `enforce`
+	together     int                       // how many have `together`
 	stalled      int                       // how many have a rollout that has stalled
 	control      *Control                  // nil until first set
 	level        uint32
+	clock        uint32
 }
 
 func newCatalog(work *Work) *Catalog {
@@ -40,6 +42,9 @@ func (c *Catalog) FeatureLevel() uint32 { return c.level }
 // AtFirstLevel reports whether some member may know only the first feature level. It would
 // store what came later, and not act on it.
 func (c *Catalog) AtFirstLevel() bool { return c.level == 1 }
+
+// Clock returns the time that decisions go by, in seconds since 1970, or 0 if they have none.
+func (c *Catalog) Clock() uint32 { return c.clock }
 
 // Control says whether the cluster is paused, and whether the brake is on.
 type Control struct {
@@ -58,7 +63,7 @@ func (c *Catalog) Control() *storagev1.Control {
 // MovesPaused reports whether the scheduler is to move no pod on its own.
 func (c *Catalog) MovesPaused() bool { return c.Control().GetPaused() || c.Control().GetBraked() }
 
-// A Namespace attaches labels to a namespace name.
+// A Namespace attaches labels, a quota and a weight to a namespace name.
 type Namespace struct {
 	Stamp
 	Object *v1.Namespace
@@ -154,19 +159,24 @@ func (c *Catalog) Enforcing() bool { return c.enforcing > 0 }
 // StalledGroups returns how many groups have a rollout that has passed its deadline.
 func (c *Catalog) StalledGroups() int { return c.stalled }
 
+func (c *Catalog) countGroup(g *Group, delta int) {
+	if g == nil {
+		return
+	}
+	if g.Progress.GetStalled() {
+		c.stalled += delta
+	}
+	if g.Object.GetEnforce() {
+		c.enforcing += delta
+	}
+	if g.Object.GetTogether() {
+		c.together += delta
+	}
+}
+
 func (c *Catalog) replaceGroup(before, after *Group) {
-	if before != nil && before.Progress.GetStalled() {
-		c.stalled--
-	}
-	if after != nil && after.Progress.GetStalled() {
-		c.stalled++
-	}
-	if before != nil && before.Object.GetEnforce() {
-		c.enforcing--
-	}
-	if after != nil && after.Object.GetEnforce() {
-		c.enforcing++
-	}
+	c.countGroup(before, -1)
+	c.countGroup(after, 1)
 	key := groupKey(cmp.Or(after, before).Namespace, cmp.Or(after, before).Name)
 	c.eachGroups.Delete(key)
 	if after == nil {

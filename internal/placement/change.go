@@ -16,7 +16,7 @@ type Stamp struct {
 
 func (s *Stamp) stamp() *Stamp { return s }
 
-// An Object is a *Namespace, *Profile, *Node, *Group, *Pod, *Task, *Request or *Control.
+// An Object is a *Namespace, *Profile, *Node, *Group, *Pod, *Task, *Hold, *Request or *Control.
 type Object interface {
 	stamp() *Stamp
 	kind() storagev1.Kind
@@ -28,6 +28,7 @@ func (*Node) kind() storagev1.Kind      { return storagev1.Kind_KIND_NODE }
 func (*Group) kind() storagev1.Kind     { return storagev1.Kind_KIND_GROUP }
 func (*Pod) kind() storagev1.Kind       { return storagev1.Kind_KIND_POD }
 func (*Task) kind() storagev1.Kind      { return storagev1.Kind_KIND_TASK }
+func (*Hold) kind() storagev1.Kind      { return storagev1.Kind_KIND_HOLD }
 func (*Request) kind() storagev1.Kind   { return storagev1.Kind_KIND_REQUEST }
 func (*Control) kind() storagev1.Kind   { return storagev1.Kind_KIND_CONTROL }
 

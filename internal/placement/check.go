@@ -25,6 +25,7 @@ func (s *State) Check() error {
 	}
 	c.censuses()
 	c.classes()
+	c.accountsAndLines()
 	return errors.Join(c.faults...)
 }
 
@@ -257,10 +258,12 @@ func (c *checker) classes() {
 		c.queue.first()
 		list := class.list
 		hasTurn := list == nil && c.queue.awake.has(class) ||
-			list != nil && list.offered != nil && list.untried(class) && CompareWaiting(list.offered.queueKey, class.queueKey) <= 0
+			list != nil && list.offered != nil && list.untried(class) && class.section.index != notInHeap && !class.before(list.offered)
 		c.expect(hasTurn || class.postponed || c.Choose(p) == "", "pod %s fits, but its class sleeps", p.Name)
 		if c.queue.classKey(p) == class.key && c.queue.classKey(class.pods[0]) == class.key {
-			c.expect((c.Choose(p) == "") == (c.Choose(class.pods[0]) == ""), "pod %s differs from its class", p.Name)
+			// A hold may let in the oldest alone.
+			fits, firstFits := c.Choose(p) != "", c.Choose(class.pods[0]) != ""
+			c.expect(fits == firstFits || firstFits && c.holds.Len() > 0, "pod %s differs from its class", p.Name)
 		}
 		c.checksAgree(p)
 	}

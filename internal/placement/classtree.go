@@ -5,7 +5,7 @@ import (
 	"github.com/schedd-project/schedd/internal/placement/model"
 )
 
-// The classes of a waitlist form a search tree in the order of their turns. Each subtree
+// The classes of a section form a search tree in the order of their turns. Each subtree
 // knows the least that any of its classes asks for, so the first class that fits some room
 // is found without a look at the thousands before it that are too large.
 //
@@ -24,6 +24,16 @@ type treeNode struct {
 type footprint struct {
 	requests []model.Resource // of each pod
 	pods     int              // more than 1 only for a gang
+	applicant
+}
+
+// lower makes the footprint, whose requests are its own, no more than another in any respect.
+func (f *footprint) lower(other *footprint) {
+	f.requests, f.pods, f.applicant = model.MinRequests(f.requests, other.requests), min(f.pods, other.pods), f.orBetter(other.applicant)
+}
+
+func (f *footprint) copyFrom(other *footprint) {
+	f.requests, f.pods, f.applicant = append(f.requests[:0], other.requests...), other.pods, other.applicant
 }
 
 // with returns the tree with one more class.
@@ -76,29 +86,37 @@ func (root *class) joined(after *class) *class {
 
 // summed works least out again.
 func (root *class) summed() *class {
-	root.least = footprint{append(root.least.requests[:0], root.need.requests...), root.need.pods}
+	root.least.copyFrom(&root.need)
 	for _, child := range [...]*class{root.left, root.right} {
 		if child != nil {
-			root.least = footprint{model.MinRequests(root.least.requests, child.least.requests), min(root.least.pods, child.least.pods)}
+			root.least.lower(&child.least)
 		}
 	}
 	return root
 }
 
 // firstFrom returns the first class, from a key on, that is wanted and whose need is met.
-func (root *class) firstFrom(key QueueKey, fits func(footprint) bool, wanted func(*class) bool) *class {
-	if root == nil || !fits(root.least) {
+func (root *class) firstFrom(key QueueKey, fits func(*footprint) bool, wanted func(*class) bool) *class {
+	if root == nil || !fits(&root.least) {
 		return nil
 	}
 	if CompareWaiting(root.queueKey, key) >= 0 {
 		if c := root.left.firstFrom(key, fits, wanted); c != nil {
 			return c
 		}
-		if wanted(root) && fits(root.need) {
+		if wanted(root) && fits(&root.need) {
 			return root
 		}
 	}
 	return root.right.firstFrom(key, fits, wanted)
+}
+
+// first returns the first class of a tree, or nil.
+func (root *class) first() *class {
+	for root != nil && root.left != nil {
+		root = root.left
+	}
+	return root
 }
 
 // each visits the classes in order.

@@ -18,6 +18,7 @@ type decision struct {
 	pods  *PodIndex
 	tasks *TaskIndex
 	rules *ruleIndex
+	holds *HoldIndex
 
 	pod     *Pod
 	labels  selector.Labels

@@ -56,6 +56,12 @@ type Refusal struct {
 	MostFree quantity.Amount
 	Declared bool
 
+	// Overrun is a quota of the pod's namespace.
+	Overrun *Overrun
+	// Holder is the waiting pod for which the room is held, and Hold its hold.
+	Holder *Pod
+	Hold   *Hold
+
 	// Outgoing is a task that is in the way, if any is.
 	Outgoing *Task
 
@@ -154,13 +160,22 @@ func (d *decision) diagnose(nodes bitset.Set) (Diagnosis, bitset.Set) {
 func (d *decision) refusals(nodes bitset.Set) (refusals []*Refusal, feasible bitset.Set) {
 	d.work.addScan(nodes.Len())
 	d.work.addVisits(nodes.Len() * (len(d.pod.Spec.Requests) / 4))
+	var held []finding
 	for _, f := range coalesce(d.findings(nodes)) {
-		refusals = append(refusals, d.refusalOf(f))
+		if f.checks[0].held != nil {
+			held = append(held, f)
+		} else {
+			refusals = append(refusals, d.refusalOf(f))
+		}
 	}
 	for _, request := range d.pod.Spec.Requests {
 		if r := d.shortOf(request, nodes); r != nil {
 			refusals = append(refusals, r)
 		}
+	}
+	// Holds come last, so that one is blamed only where the pod would otherwise fit.
+	for _, f := range held {
+		refusals = append(refusals, d.refusalOf(f))
 	}
 
 	feasible = slices.Clone(nodes)
@@ -199,7 +214,13 @@ func (d *decision) findings(nodes bitset.Set) (findings []finding) {
 // coalesce joins the findings that would otherwise crowd out all others: a taint
 // with a value for each team, or hundreds of placed pods with a rule each.
 func coalesce(findings []finding) (joined []finding) {
-	manyGuards := len(findings) > MaxExamples && findings[len(findings)-1-MaxExamples].checks[0].guard != nil
+	guards := 0
+	for _, f := range findings {
+		if f.checks[0].guard != nil {
+			guards++
+		}
+	}
+	manyGuards := guards > MaxExamples
 	alike := func(a, b *check) bool {
 		return manyGuards && a.guard != nil && b.guard != nil ||
 			a.kind == v1.Cause_KIND_TAINT && b.kind == a.kind && a.taint.Key == b.taint.Key && a.taint.Effect == b.taint.Effect

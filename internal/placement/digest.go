@@ -57,6 +57,8 @@ func hashRecord(o Object, hashOf func(*model.Spec) digest.Hash) digest.Hash {
 		h = h.Message(o.Object)
 	case *Control:
 		h = h.Message(o.Object)
+	case *Hold:
+		h = h.Message(o.Object)
 	case *Request:
 		h = h.Text(o.Object.GetRequestId()).Number(o.Object.GetFingerprint()).Bytes(o.Object.GetResponse())
 	case *Group:

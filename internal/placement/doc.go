@@ -15,10 +15,12 @@
 //	Work           how much has been computed, and where to stop
 //	Catalog        namespaces, profiles, groups and whether the cluster is paused
 //	NodeIndex      nodes by name, label, taint, domain, free room and load
+//	AccountIndex   what each namespace uses, its quota, and the line in which its pods wait
 //	templateIndex  what replicas share: a spec and its bound rules
 //	PodIndex       pods by name and label
 //	MemberIndex    a group's pods, names and domains
 //	ruleIndex      counters, and the guards by which placed pods bind later ones
+//	HoldIndex      the room that is held for waiting pods
 //	Queue          pending pods in classes, and those in lists by what they wait for
 //	indexer        takes one change to all of the above
 //	Scheduler      decisions: filter, rank, pick

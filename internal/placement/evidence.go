@@ -17,6 +17,10 @@ func (d *decision) refusalOf(f finding) *Refusal {
 	switch {
 	case c.filter != nil:
 		r.Selector, r.Own = c.filter.Key, c.filter == d.binding.OwnNodes
+	case c.overrun != nil:
+		r.Overrun = c.overrun
+	case c.held != nil:
+		r.Hold, r.Holder = c.held.hold, d.holds.HolderOf(c.held.hold)
 	case c.taint != nil:
 		r.Taint = c.taint.Taint
 	case c.guard != nil:

@@ -54,7 +54,7 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 	return facts
 }
 
-// factOrder orders facts. Pods and tasks go first, which frees their names; then everything
+// factOrder orders facts. Pods, tasks and holds go first, which frees their names; then everything
 // is put, kind by kind; then what they referred to can go.
 func (c Change) factOrder() storagev1.Kind {
 	const first, last = -1, 100
@@ -62,7 +62,7 @@ func (c Change) factOrder() storagev1.Kind {
 	switch {
 	case c.After != nil:
 		return kind
-	case kind == storagev1.Kind_KIND_POD, kind == storagev1.Kind_KIND_TASK:
+	case kind == storagev1.Kind_KIND_POD, kind == storagev1.Kind_KIND_TASK, kind == storagev1.Kind_KIND_HOLD:
 		return first
 	default:
 		return last - kind
@@ -86,6 +86,8 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 		r.Object = &storagev1.Record_Group{Group: o.encode()}
 	case *Control:
 		r.Object = &storagev1.Record_Control{Control: o.Object}
+	case *Hold:
+		r.Object = &storagev1.Record_Hold{Hold: o.Object}
 	case *Request:
 		r.Object = &storagev1.Record_Request{Request: o.Object}
 	}
@@ -98,7 +100,7 @@ func removal(o Object) *storagev1.Removal {
 }
 
 // NameOf returns what an object is called. Only groups, pods and tasks have a namespace, and
-// requests and the control record have no name.
+// holds, requests and the control record have no name.
 func NameOf(o Object) (namespace, name string) {
 	switch o := o.(type) {
 	case *Namespace:

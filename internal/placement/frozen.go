@@ -10,13 +10,14 @@ import (
 // because objects never change and the trees that hold them are copied on write.
 type Frozen struct {
 	revision, lastID uint64
-	level            uint32
+	level, clock     uint32
 	namespaces       *btree.Map[string, *Namespace]
 	profiles         *btree.Map[string, *Profile]
 	nodes            []*Node
 	groups           *btree.Map[string, *Group]
 	pods             *btree.BTreeG[*Pod]
 	tasks            *btree.BTreeG[*Task]
+	holds            []*Hold
 	control          *Control
 	requests         *btree.Map[uint64, *Request]
 	records          digest.Hash
@@ -25,7 +26,7 @@ type Frozen struct {
 // Freeze captures every object.
 func (s *State) Freeze() *Frozen {
 	f := &Frozen{
-		revision: s.revision, lastID: s.lastID, level: s.level, control: s.control, nodes: make([]*Node, 0, s.Nodes.Len()),
+		revision: s.revision, lastID: s.lastID, level: s.level, clock: s.clock, holds: s.Holds.All(), control: s.control, nodes: make([]*Node, 0, s.Nodes.Len()),
 		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.Pods.byName.Copy(),
 		tasks: s.Tasks.byName.Copy(), requests: s.Requests.byAge.Copy(), records: s.records,
 	}
@@ -51,6 +52,9 @@ func (f *Frozen) each(visit func(Object)) {
 	f.pods.Scan(func(p *Pod) bool { return yield(p) })
 	f.tasks.Scan(func(t *Task) bool { return yield(t) })
 	f.requests.Scan(func(_ uint64, r *Request) bool { return yield(r) })
+	for _, h := range f.holds {
+		visit(h)
+	}
 	if f.control != nil {
 		visit(f.control)
 	}
@@ -60,8 +64,10 @@ func (f *Frozen) each(visit func(Object)) {
 // the original's lock.
 func (f *Frozen) Thaw() *State {
 	s := New()
-	s.revision, s.lastID, s.level, s.control = f.revision, f.lastID, f.level, f.control
-	s.namespaces = *f.namespaces.Copy()
+	s.revision, s.lastID, s.level, s.clock, s.control = f.revision, f.lastID, f.level, f.clock, f.control
+	for n := range ascend(s.Work, f.namespaces, "") {
+		s.indexer.replaceNamespace(nil, n)
+	}
 	for p := range ascend(s.Work, f.profiles, "") {
 		s.replaceProfile(nil, p)
 	}
@@ -97,5 +103,8 @@ func (f *Frozen) Thaw() *State {
 		s.indexer.replaceTask(nil, &Task{TaskRecord: t.TaskRecord})
 		return true
 	})
+	for _, h := range f.holds {
+		s.indexer.replaceHold(nil, &Hold{Stamp: h.Stamp, Object: h.Object})
+	}
 	return s
 }

@@ -194,6 +194,13 @@ func (d *decision) roomUnder(c *check, roomOn func(slot int) int64) (room int64)
 // resource than is free on all the nodes that any of them could go to, or if those
 // nodes take fewer pods than are to come even were each the smallest.
 func (gang *Gang) ShortOfResources() bool {
+	var pods []*Pod
+	for _, k := range gang.Kinds {
+		pods = append(pods, k.pods[k.placed:]...)
+	}
+	if overrun, _ := gang.scheduler.accounts.OverrunBy(pods); overrun != nil {
+		return true
+	}
 	usable := make(bitset.Set, len(gang.scheduler.nodes.all))
 	gang.eachAllowed(usable.Or)
 	gang.scheduler.work.addScan(gang.scheduler.nodes.Len())
@@ -262,6 +269,14 @@ func (gang *Gang) RuleOut(k *PodKind, node string) {
 func (gang *Gang) equivalentNodes(h *host) bitset.Set {
 	s := gang.scheduler
 	equivalent := slices.Clone(s.nodes.all)
+	// What a hold leaves of a node is not like what it leaves of another.
+	for _, hold := range s.holds.all {
+		held := s.holds.slotsOf(hold)
+		if held.Has(h.slot) {
+			return h.asSet()
+		}
+		equivalent.Subtract(held)
+	}
 	s.work.addVisits(len(gang.Dependent))
 	for _, p := range gang.Dependent {
 		if p.host == h {

@@ -33,7 +33,7 @@ func (q *Queue) sleepAsGang(c *class, decide func(*Pod) *decision) {
 			return slices.ContainsFunc(q.templates.bindingOf(p.template).Rules, func(r model.BoundRule) bool { return r.DependsOnOthers() })
 		})
 		o.untested = []source{{q.rules.podSetOf(everyPod), rises}}
-		q.join(c, o, footprint{requests, len(c.pods)}, true)
+		q.join(c, o, footprint{requests: requests, pods: len(c.pods)}, true)
 		return
 	}
 	for i := range kinds {
@@ -47,7 +47,7 @@ func (q *Queue) sleepAsGang(c *class, decide func(*Pod) *decision) {
 		})
 	}
 	o.untested = q.untestedSources(kinds, o.checks)
-	q.join(c, o, footprint{requests, len(c.pods)}, true)
+	q.join(c, o, footprint{requests: requests, pods: len(c.pods)}, true)
 }
 
 // untestedSources returns the pods that bear on any of a gang's by a rule or guard which is
@@ -66,6 +66,15 @@ func (q *Queue) untestedSources(kinds []*Pod, checks []check) (sources []source)
 						note(set, false)
 					}
 				}
+			}
+		}
+		for _, h := range q.holds.all {
+			if q.holds.InForce(h) {
+				q.holds.eachOwnRule(h, func(r *model.BoundRule) {
+					if q.pods.Matches(r.Pods, p) {
+						note(q.rules.podSetOf(r), false)
+					}
+				})
 			}
 		}
 		for i, rules := 0, q.templates.bindingOf(p.template).Rules; i < len(rules); i++ {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/quantity"
 )
 
 // The indexer takes one change to every index, and wakes the waiting pods that it could
@@ -15,11 +16,13 @@ type indexer struct {
 	work      *Work
 	catalog   *Catalog
 	nodes     *NodeIndex
+	accounts  *AccountIndex
 	templates *templateIndex
 	pods      *PodIndex
 	tasks     *TaskIndex
 	members   *MemberIndex
 	rules     *ruleIndex
+	holds     *HoldIndex
 	queue     *Queue
 
 	// version changes with everything that a decision depends on.
@@ -34,11 +37,13 @@ func newIndexer() *indexer {
 	x := &indexer{work: &Work{}, trimAt: spareCacheEntries}
 	x.catalog = newCatalog(x.work)
 	x.nodes = newNodeIndex(x.work)
-	x.templates = newTemplateIndex(x.work, x.catalog)
+	x.accounts = newAccountIndex(x.work, x.nodes)
+	x.templates = newTemplateIndex(x.work, x.catalog, x.accounts)
 	x.pods = newPodIndex(x.work, x.catalog, x.templates)
 	x.tasks = newTaskIndex(x.work, x.nodes, x.pods)
 	x.members = newMemberIndex(x.work, x.catalog, x.nodes, x.templates, x.pods, x.tasks)
 	x.rules = newRuleIndex(x.work, x.nodes, x.templates, x.pods)
+	x.holds = &HoldIndex{work: x.work, catalog: x.catalog, nodes: x.nodes, templates: x.templates, pods: x.pods, rules: x.rules}
 	x.queue = newQueue(x)
 	return x
 }
@@ -56,6 +61,11 @@ func (x *indexer) replacePod(before, after *Pod) {
 	x.notePair(before)
 	x.notePair(after)
 	x.queue.pairChanged(cmp.Or(after, before))
+	for _, p := range [...]*Pod{before, after} {
+		if h := x.holds.Of(p); h != nil {
+			x.holdChanged(h)
+		}
+	}
 }
 
 // indexPod makes a stored pod take effect: on its node, or in the queue.
@@ -65,6 +75,7 @@ func (x *indexer) indexPod(p *Pod) {
 		return
 	}
 	x.nodes.addPod(p)
+	x.charge(p, 1)
 	x.count(p, 1)
 	x.carry([]*Pod{p}, false, 1)
 	x.members.noteSelection(p)
@@ -80,9 +91,15 @@ func (x *indexer) unindexPod(p *Pod) {
 	x.carry([]*Pod{p}, false, -1)
 	x.members.forgetSelection(p)
 	x.count(p, -1)
+	x.charge(p, -1)
 	x.nodes.removePod(p)
 	x.queue.roomOn(int(p.slot))
 	x.version++
+}
+
+// charge adds a placed pod or a stand-in to its namespace's account, or with -1 takes it out.
+func (x *indexer) charge(p *Pod, sign quantity.Amount) {
+	x.accounts.use(p.template.account, p.Spec.Requests, sign, x.queue.muted)
 }
 
 // count adds a placed pod to every counter that selects it, or with -1 takes it out.
@@ -120,9 +137,11 @@ func (x *indexer) setAside(p *Pod, keepResources bool) (putBack func()) {
 		return func() { x.indexPod(p) }
 	}
 	h.use(p.Spec.Requests, 1)
+	x.charge(p, 1)
 	x.nodes.resourcesChanged(h)
 	return func() {
 		h.use(p.Spec.Requests, -1)
+		x.charge(p, -1)
 		x.indexPod(p)
 	}
 }
@@ -153,6 +172,10 @@ func (x *indexer) replaceNode(before, after *Node) {
 		x.indexPod(p)
 	}
 	x.work.addVisits(2*visitsPerChange + len(h.pods) + visitsPerLookup*len(recounted))
+	x.accounts.replaceNode(before, after)
+	for i := 0; i < len(x.holds.all) && edit.members; i++ {
+		x.holds.all[i].claims = nil
+	}
 	x.queue.nodesChanged(bitset.Only(h.slot))
 	x.version++
 }
@@ -180,6 +203,20 @@ func (x *indexer) recountSpreads(h *host, before *Node) {
 }
 
 func (x *indexer) replaceNamespace(before, after *Namespace) {
+	account := x.accounts.Of(cmp.Or(after, before).Object.GetName())
+	var refiled []*template
+	changesLine := (before.weight() == 0) != (after.weight() == 0)
+	if changesLine || before.setApart() != after.setApart() {
+		refiled = x.templates.inNamespace(account.Name)
+	}
+	x.queue.requeue(refiled, func() { x.accounts.apply(account, after) })
+	x.relabelNamespace(before, after)
+	if x.version++; changesLine {
+		x.holdsChanged()
+	}
+}
+
+func (x *indexer) relabelNamespace(before, after *Namespace) {
 	var was, is map[string]string
 	if before != nil {
 		was = before.Object.GetLabels()
@@ -230,24 +267,20 @@ func (x *indexer) rebind(templates []*template, withPlaced bool, change func()) 
 		x.queue.victimsChanged()
 		x.queue.untestedChanged()
 	}
-	for _, t := range templates {
-		for _, p := range t.pending {
-			x.queue.remove(p)
-		}
-		if withPlaced && len(t.placed) > 0 {
-			x.carry(t.placed, false, -1)
-		}
-	}
-	x.uncounted(standInsOf(templates), func() {
-		change()
+	x.queue.requeue(templates, func() {
 		for _, t := range templates {
-			x.templates.unbind(t)
+			if withPlaced && len(t.placed) > 0 {
+				x.carry(t.placed, false, -1)
+			}
 		}
+		x.uncounted(standInsOf(templates), func() {
+			change()
+			for _, t := range templates {
+				x.templates.unbind(t)
+			}
+		})
 	})
 	for _, t := range templates {
-		for _, p := range t.pending {
-			x.queue.enqueue(p)
-		}
 		if !withPlaced || len(t.placed) == 0 {
 			continue
 		}
@@ -257,6 +290,7 @@ func (x *indexer) rebind(templates []*template, withPlaced bool, change func()) 
 		}
 		x.work.addVisits(len(t.placed))
 	}
+	x.holdsChanged()
 	x.version++
 }
 
@@ -265,7 +299,11 @@ func (x *indexer) replaceGroup(before, after *Group) {
 		clear(x.nodes.censuses.byKey)
 		x.queue.victimsChanged()
 	}
-	x.catalog.replaceGroup(before, after)
+	var refiled []*template
+	if (before != nil && before.Object.GetTogether()) != (after != nil && after.Object.GetTogether()) {
+		refiled = slices.Collect(x.templates.ofGroup(cmp.Or(after, before)))
+	}
+	x.queue.requeue(refiled, func() { x.catalog.replaceGroup(before, after) })
 	// A preemptor's reason speaks of sticky groups, even of those that have no pod.
 	x.version++
 }
@@ -274,4 +312,35 @@ func (x *indexer) replaceControl(_, after *Control) {
 	x.catalog.control = after
 	x.queue.victimsChanged()
 	x.version++
+}
+
+func (x *indexer) replaceHold(before, after *Hold) {
+	// A pod that holds room is open to more than the others of its class.
+	var holder *Pod
+	if before == nil || after == nil {
+		holder = x.holds.HolderOf(cmp.Or(after, before))
+	}
+	if holder != nil {
+		x.queue.remove(holder)
+	}
+	if x.holds.replace(before, after); holder != nil {
+		x.queue.enqueue(holder)
+	}
+	if x.version++; before != nil {
+		x.holdChanged(before)
+	}
+}
+
+// holdChanged follows a change after which a hold may keep fewer pods out.
+func (x *indexer) holdChanged(h *Hold) {
+	if h.claims = nil; !x.queue.muted {
+		x.version++
+		x.queue.holdChanged(h)
+	}
+}
+
+func (x *indexer) holdsChanged() {
+	for _, h := range x.holds.all {
+		x.holdChanged(h)
+	}
 }

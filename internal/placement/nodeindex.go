@@ -65,6 +65,8 @@ type host struct {
 	usage, podsOnly model.Usage
 	// outgoing is how many of its tasks hold room, and leaving how many of its pods have a move stored.
 	outgoing, leaving int
+	// version grows with every change to its resources or pods.
+	version uint64
 }
 
 // use takes or returns what a pod requests.
@@ -328,6 +330,7 @@ func (x *NodeIndex) removePod(p *Pod) {
 
 // resourcesChanged follows a change to a node's resources or pods.
 func (x *NodeIndex) resourcesChanged(h *host) {
+	h.version++
 	x.loads.update(h)
 	x.censuses.note(h.slot)
 	x.overfull.Put(h.slot, h.Node != nil && h.podUsage().Overfull())

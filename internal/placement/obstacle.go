@@ -1,7 +1,9 @@
 package placement
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -18,6 +20,9 @@ type obstacles struct {
 	// untested has the pods of rules that no one node can be tested against, as with a gang's
 	// spread. A change to those could help anywhere.
 	untested []source
+	// ties are those by which holds have kept the classes out.
+	ties     []tie
+	forGangs bool
 	leeway
 }
 
@@ -36,7 +41,37 @@ func (o *obstacles) key() string {
 	for _, s := range o.untested {
 		key = strconv.AppendBool(appendTexts(key, s.pods.key), s.rises)
 	}
-	return string(o.appendKey(key))
+	for _, t := range o.ties {
+		key = t.appendKey(key)
+	}
+	return string(o.appendKey(strconv.AppendBool(key, o.forGangs)))
+}
+
+func (t tie) appendKey(key []byte) []byte {
+	k := t.counter.key
+	key = appendTexts(key, k.Pods, k.Topology.Per, k.Eligible, t.exception.Key, t.exception.String())
+	return fmt.Append(key, t.most, t.ofHolder, k.Outgoing, k.Topology.CatchAll, k.Topology.AsEmpty)
+}
+
+// heldBeyondNodes reports whether a hold may keep the classes from more than its own nodes. Which holds a
+// gang's search has met is not known.
+func (o *obstacles) heldBeyondNodes() bool {
+	return slices.ContainsFunc(o.ties, func(t tie) bool { return !t.counter.topology.perNode() }) ||
+		o.forGangs && (o.untested != nil || slices.ContainsFunc(o.checks, func(c check) bool { return c.counts() && !c.anyCounter().topology.perNode() }))
+}
+
+// heldTies returns the ties by which holds refuse the pod, with those of the list that it has waited in, if any.
+func (d *decision) heldTies(before *waitlist) (ties []tie) {
+	if before != nil {
+		ties = slices.Clone(before.ties)
+	}
+	for i := range d.checks {
+		if held := d.checks[i].held; held != nil {
+			ties = append(ties, held.ties...)
+		}
+	}
+	slices.SortFunc(ties, func(a, b tie) int { return bytes.Compare(a.appendKey(nil), b.appendKey(nil)) })
+	return slices.Compact(ties)
 }
 
 func (c *check) appendKey(key []byte) []byte {
@@ -84,14 +119,14 @@ func (c *check) dependsOnOthers() bool {
 
 // sleep puts a class to sleep whose first pod has failed a decision.
 func (q *Queue) sleep(c *class, d *decision) {
-	leeway := q.leewayOf(d.pod)
+	leeway, ties := q.leewayOf(d.pod), d.heldTies(c.list)
 	d.checks = q.lastingChecks(d)
 	checks, shortOfRoom := d.obstacles(c.list, leeway.evicts)
 	if slices.ContainsFunc(checks, func(k check) bool { return k.guard != nil && k.guard.byName && k.guard.serial > c.guardsSeen }) {
 		q.split(c)
 		return
 	}
-	o := obstacles{leeway: leeway}
+	o := obstacles{leeway: leeway, ties: ties}
 	for _, k := range checks {
 		// What these allow changes with the pods that are gone, wherever those were.
 		if leeway.pair != nil && k.dependsOnOthers() || leeway.evicts && k.kind == v1.Cause_KIND_SPREAD {
@@ -100,12 +135,14 @@ func (q *Queue) sleep(c *class, d *decision) {
 			o.checks = append(o.checks, k)
 		}
 	}
-	q.join(c, o, footprint{d.pod.Spec.Requests, 1}, shortOfRoom)
+	q.join(c, o, footprint{requests: d.pod.Spec.Requests, pods: 1}, shortOfRoom)
 }
 
 // lastingChecks returns a decision's checks with one filter in place of all those of taints,
 // of which there can be one for each node. The filter lets in a little more if the pod has overstayed.
+// It leaves out quotas and holds, which a waitlist tests as it does room.
 func (q *Queue) lastingChecks(d *decision) []check {
+	d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return c.overrun != nil || c.held != nil })
 	checks := slices.DeleteFunc(d.checks, func(c check) bool { return c.taint != nil })
 	if len(checks) == len(d.checks) {
 		return checks
@@ -190,6 +227,9 @@ func (list *waitlist) has(c *check, work *Work) bool {
 
 // onlyNode returns the name of the one node whose changes can matter, or "".
 func (o *obstacles) onlyNode() (name string) {
+	if o.heldBeyondNodes() {
+		return ""
+	}
 	for i := range o.checks {
 		switch c := &o.checks[i]; {
 		case c.dependsOnOthers() || c.counts() && !c.anyCounter().topology.perNode() || o.untested != nil:

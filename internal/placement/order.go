@@ -2,7 +2,7 @@ package placement
 
 import (
 	"cmp"
-	"container/heap"
+	"math"
 
 	"github.com/schedd-project/schedd/internal/order"
 )
@@ -10,17 +10,32 @@ import (
 // A QueueKey is all that decides when a waiting pod, or a group that makes pods, has its turn.
 type QueueKey struct {
 	Priority int32
+	// Rejoining is for a pod whose `together` group has other pods placed, which are idle without it.
+	Rejoining bool
 	// Constrained is for ordering what one request brings: a pod with no choice of
 	// node goes before those that have one. The queue itself never sets it.
 	Constrained bool
+	// Share is that of its line. It keeps changing, so the keys that the queue stores leave it out.
+	Share float64
 	// ID is the object's, and so lower for an older one.
 	ID uint64
 }
 
-// CompareWaiting is the order in which pods are given nodes: the highest priority
-// first, and then the oldest. Whatever sorts pods for that purpose goes through it.
+// CompareWaiting is the order in which pods are given nodes: the highest priority first,
+// then the lowest share, and then the oldest. Whatever sorts pods for that purpose goes through it.
 func CompareWaiting(a, b QueueKey) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), order.TrueFirst(a.Constrained, b.Constrained), cmp.Compare(a.ID, b.ID))
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.Rejoining != b.Rejoining:
+		return order.TrueFirst(a.Rejoining, b.Rejoining)
+	case a.Constrained != b.Constrained:
+		return order.TrueFirst(a.Constrained, b.Constrained)
+	case a.Share != b.Share:
+		return cmp.Compare(a.Share, b.Share)
+	default:
+		return cmp.Compare(a.ID, b.ID)
+	}
 }
 
 // ByPriority is CompareWaiting without age, for a stable sort that keeps ties as they are.
@@ -28,7 +43,7 @@ func ByPriority(a, b *Pod) int {
 	return CompareWaiting(QueueKey{Priority: a.Spec.Priority()}, QueueKey{Priority: b.Spec.Priority()})
 }
 
-// QueueKey returns the key with which the pod waits, or would.
+// QueueKey returns as much of the pod's key as needs no state. Queue.TurnOf has the rest.
 func (p *Pod) QueueKey() QueueKey { return QueueKey{Priority: p.Spec.Priority(), ID: p.ID} }
 
 // QueueKey returns the key by which the group has its turn to make pods. Those of a
@@ -36,6 +51,39 @@ func (p *Pod) QueueKey() QueueKey { return QueueKey{Priority: p.Spec.Priority(),
 func (g *Group) QueueKey() QueueKey {
 	return QueueKey{Priority: g.Spec.Priority(), Constrained: g.Object.GetEach() != nil, ID: g.ID}
 }
+
+// keyOf returns the key that the queue stores for a pod.
+func (q *Queue) keyOf(p *Pod) QueueKey {
+	key := p.QueueKey()
+	key.Rejoining = q.catalog.Rejoins(p)
+	return key
+}
+
+// Rejoins reports whether a pod without a node comes singly to a group whose pods are placed together.
+func (c *Catalog) Rejoins(p *Pod) bool {
+	if c.together == 0 || p.Group == "" || p.Gang != 0 {
+		return false
+	}
+	g := c.Group(p.Namespace, p.Group)
+	return g != nil && g.Object.GetTogether()
+}
+
+// TurnOf returns the whole key with which a pod waits, or would. One that is not stored yet is the youngest.
+func (q *Queue) TurnOf(p *Pod) QueueKey {
+	q.refreshShares()
+	key := q.keyOf(p)
+	key.Share, key.ID = q.templates.of(p).account.line.share, cmp.Or(p.ID, math.MaxUint64)
+	return key
+}
+
+// turn is TurnOf for the first pod of a class.
+func (c *class) turn() QueueKey {
+	key := c.queueKey
+	key.Share = c.line.share
+	return key
+}
+
+func (c *class) before(other *class) bool { return CompareWaiting(c.turn(), other.turn()) < 0 }
 
 // A podHeap has the oldest pod of a class first. It implements heap.Interface.
 type podHeap []*Pod
@@ -56,7 +104,7 @@ func (h *podHeap) Push(item any) {
 
 func (h *podHeap) Pop() any { return pop((*[]*Pod)(h)) }
 
-// A classHeap has first the class whose turn it is, which is that of its oldest pod.
+// A classHeap has classes of one line, and first the one whose turn it is.
 // It implements heap.Interface.
 type classHeap struct{ classes []*class }
 
@@ -91,27 +139,6 @@ func (h *classHeap) first() *class {
 		return nil
 	}
 	return h.classes[0]
-}
-
-func (h *classHeap) has(c *class) bool { return c.index != notInHeap }
-
-func (h *classHeap) add(c *class) {
-	if !h.has(c) {
-		heap.Push(h, c)
-	}
-}
-
-func (h *classHeap) remove(c *class) {
-	if h.has(c) {
-		heap.Remove(h, c.index)
-	}
-}
-
-// fix follows a change to a class's first pod.
-func (h *classHeap) fix(c *class) {
-	if h.has(c) {
-		heap.Fix(h, c.index)
-	}
 }
 
 func pop[T any](list *[]*T) *T {

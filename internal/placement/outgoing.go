@@ -85,6 +85,7 @@ func (x *indexer) dropStandIn(p *Pod) {
 func (x *indexer) holdResources(standIn *Pod, sign quantity.Amount) {
 	h := x.nodes.hosts.items[standIn.slot]
 	h.usage.Use(standIn.Spec.Requests, sign)
+	x.charge(standIn, sign)
 	if x.nodes.resourcesChanged(h); sign < 0 {
 		x.queue.roomOn(h.slot)
 	}

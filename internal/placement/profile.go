@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -61,4 +62,15 @@ func (p *Profile) sameGuards(other *Profile) bool {
 
 func (p *Profile) hasGuards() bool {
 	return p != nil && slices.ContainsFunc(p.Rules.Rules, (*model.Rule).IsInvariant)
+}
+
+// HoldsRoom reports whether the profile's waiting pods hold the room that they wait for.
+func (p *Profile) HoldsRoom() bool { return p.Object.HoldRoom == nil || p.Object.GetHoldRoom() }
+
+// HoldAfter returns how long a pod waits before a hold with no start time binds its own priority.
+func (p *Profile) HoldAfter() time.Duration {
+	if p.Object.GetHoldAfter() == nil {
+		return time.Hour
+	}
+	return p.Object.GetHoldAfter().AsDuration()
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tidwall/btree"
+
 	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -22,16 +24,19 @@ type Queue struct {
 	work      *Work
 	catalog   *Catalog
 	nodes     *NodeIndex
+	accounts  *AccountIndex
 	templates *templateIndex
 	pods      *PodIndex
 	tasks     *TaskIndex
 	rules     *ruleIndex
+	holds     *HoldIndex
 	version   *uint64 // the indexer's
 
 	classes map[classKey]*class
 	// awake has the classes that are in no waitlist, and the next of each open list.
-	awake classHeap
-	lists waitlists
+	awake    lineHeap
+	lists    waitlists
+	rollCall rollCall
 	// postponed is the classes that sleep untried: the one exception to the invariant.
 	postponed   []*class
 	gangResults map[uint64]GangResult
@@ -44,6 +49,7 @@ type Queue struct {
 func newQueue(x *indexer) *Queue {
 	return &Queue{
 		work: x.work, catalog: x.catalog, nodes: x.nodes, templates: x.templates, pods: x.pods, tasks: x.tasks, rules: x.rules, version: &x.version,
+		accounts: x.accounts, holds: x.holds, rollCall: rollCall{ids: map[stretch]*btree.Set[uint64]{}},
 		classes: map[classKey]*class{}, gangResults: map[uint64]GangResult{},
 		lists: waitlists{byKey: map[string]*waitlist{}, byNode: map[string]*listSet{}},
 	}
@@ -51,10 +57,13 @@ func newQueue(x *indexer) *Queue {
 
 // A class is the pending pods with one classKey, which sleep and wake together.
 type class struct {
-	key      classKey
-	queueKey QueueKey // of its oldest pod
+	key classKey
+	// These are those of its oldest pod. The account is nil unless it has a weight or a quota.
+	queueKey QueueKey
+	line     *line
+	account  *Account
 	pods     podHeap
-	index    int // in Queue.awake
+	index    int // in its line's heap
 	// postponed says that it is in Queue.postponed.
 	postponed bool
 	// guardsSeen is the serial of the last guard that all its pods' keys take in.
@@ -62,6 +71,7 @@ type class struct {
 
 	// list is the one that it sleeps in, if any, and triedAt that list's openings when it failed.
 	list    *waitlist
+	section *section
 	triedAt uint64
 	treeNode
 
@@ -77,7 +87,9 @@ type classKey struct {
 	pin, domain    string
 	replaces, copy uint64
 	// successor is the pod's id, if there are outgoing tasks that it need not make room for.
-	successor  uint64
+	successor uint64
+	// holder is the pod's id, if it holds room.
+	holder     uint64
 	overstayed bool
 }
 
@@ -85,7 +97,11 @@ func (q *Queue) classKey(p *Pod) classKey {
 	if p.Gang != 0 {
 		return classKey{gang: p.Gang}
 	}
-	return q.ownKey(p)
+	key := q.ownKey(p)
+	if q.holds.Of(p) != nil {
+		key.holder = p.ID
+	}
+	return key
 }
 
 // ownKey is the key that a pod would have outside any gang.
@@ -120,21 +136,36 @@ func (q *Queue) ownKey(p *Pod) classKey {
 }
 
 func (q *Queue) enqueue(p *Pod) {
-	key := q.classKey(p)
+	key, account := q.classKey(p), p.template.account
 	c := q.classes[key]
 	isNew := c == nil
 	if isNew {
-		c = &class{key: key, queueKey: p.QueueKey(), index: notInHeap, guardsSeen: q.rules.lastGuard}
+		c = &class{key: key, index: notInHeap, guardsSeen: q.rules.lastGuard}
 		q.classes[key] = c
 	}
 	p.class = c
 	heap.Push(&c.pods, p)
+	account.pending++
+	q.rollCall.add(stretchOf(account.line, q.keyOf(p)), p.ID)
 	if q.work.addVisits(visitsPerLookup); isNew {
+		c.follow(q.keyOf(p))
 		q.wake(c)
 		return
 	}
+	// A hold may let in an older pod than the one that failed.
+	if c.pods[0] == p && q.holds.Len() > 0 && !q.muted {
+		q.wake(c)
+	}
 	if q.membersChanged(c); q.backlog != nil && key.gang == 0 && q.backlog.due(p) {
 		q.backlog.pods = append(q.backlog.pods, p)
+	}
+}
+
+// follow gives a class, which is in no heap or tree, what it has of its oldest pod.
+func (c *class) follow(key QueueKey) {
+	a := c.pods[0].template.account
+	if c.queueKey, c.line, c.account, c.need.id = key, a.line, nil, key.ID; a.Applied.setApart() {
+		c.account = a
 	}
 }
 
@@ -143,21 +174,24 @@ func (q *Queue) membersChanged(c *class) {
 	if c.key.gang != 0 && !q.muted {
 		q.wake(c)
 	}
-	switch key, list := c.pods[0].QueueKey(), c.list; {
+	switch key, list := q.keyOf(c.pods[0]), c.list; {
 	case key == c.queueKey:
 	case list == nil:
-		c.queueKey = key
-		q.awake.fix(c)
+		q.awake.remove(c)
+		c.follow(key)
+		q.awake.add(c)
 	default:
 		q.takeOut(c)
-		c.queueKey = key
+		c.follow(key)
 		q.putIn(c, list)
 	}
 }
 
 func (q *Queue) remove(p *Pod) {
-	c := p.class
+	c, account := p.class, p.template.account
 	p.class = nil
+	account.pending--
+	q.rollCall.remove(stretchOf(account.line, q.keyOf(p)), p.ID)
 	if q.work.addVisits(visitsPerLookup); len(c.pods) > 1 {
 		heap.Remove(&c.pods, int(p.index))
 		q.membersChanged(c)
@@ -166,6 +200,21 @@ func (q *Queue) remove(p *Pod) {
 	q.leaveList(c)
 	q.awake.remove(c)
 	delete(q.classes, c.key)
+}
+
+// requeue keeps the pending pods of some templates out of the queue while a change is made to what files them.
+func (q *Queue) requeue(templates []*template, change func()) {
+	for _, t := range templates {
+		for _, p := range t.pending {
+			q.remove(p)
+		}
+	}
+	change()
+	for _, t := range templates {
+		for _, p := range t.pending {
+			q.enqueue(p)
+		}
+	}
 }
 
 // split takes out of a class the pods that a guard, newer than the class, tells apart by
@@ -186,6 +235,12 @@ func (q *Queue) NextPriority() (priority int32, ok bool) {
 		return c.queueKey.Priority, true
 	}
 	return 0, false
+}
+
+// GoesFirst reports whether a pod that is not stored yet goes before every pending pod that is worth a try.
+func (q *Queue) GoesFirst(p *Pod) bool {
+	c := q.first()
+	return c == nil || CompareWaiting(q.TurnOf(p), c.turn()) < 0
 }
 
 // maxSiftingVisits is how long first looks for a class that is likely to fit. After that a

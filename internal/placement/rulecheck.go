@@ -21,6 +21,8 @@ type check struct {
 	within      selector.Selector
 	taint       *taintedNodes
 	guard       *guard
+	overrun     *Overrun
+	held        *heldRoom
 	// exception is the rule's exception, or with a guard the one that would exempt this pod.
 	exception model.Exception
 }
@@ -46,8 +48,10 @@ func (c *check) hasCeiling() bool {
 func (c *check) removeRefused(threshold int64, set bitset.Set, nodes *NodeIndex, scratch *bitset.Set) {
 	nodes.work.addVisits(1 + len(set)/wordsPerVisit)
 	switch c.kind {
-	case v1.Cause_KIND_GATE:
+	case v1.Cause_KIND_GATE, v1.Cause_KIND_QUOTA:
 		clear(set)
+	case v1.Cause_KIND_HELD:
+		set.Subtract(c.held.nodes)
 	case v1.Cause_KIND_PINNED:
 		if c.domain != "" {
 			set.And(nodes.slotsMatching(c.within))
@@ -97,7 +101,9 @@ func (c *check) refuses(threshold int64, h *host, work *Work) bool {
 			return c.guard.closes(c.exception, h.slot)
 		}
 		return c.net().atLeast(threshold, h.slot)
-	default: // a gate
+	case v1.Cause_KIND_HELD:
+		return c.held.nodes.Has(h.slot)
+	default: // a gate or a quota
 		return true
 	}
 }

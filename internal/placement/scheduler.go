@@ -11,10 +11,12 @@ import (
 type Scheduler struct {
 	*indexer
 	decision decision // the only one, so that deciding allocates nothing
+	// surging says that the pod being judged is to run beside its earlier generation.
+	surging bool
 }
 
 func newScheduler(x *indexer) *Scheduler {
-	return &Scheduler{x, decision{work: x.work, nodes: x.nodes, pods: x.pods, tasks: x.tasks, rules: x.rules, ranker: ranker{nodes: x.nodes}}}
+	return &Scheduler{indexer: x, decision: decision{work: x.work, nodes: x.nodes, pods: x.pods, tasks: x.tasks, rules: x.rules, holds: x.holds, ranker: ranker{nodes: x.nodes}}}
 }
 
 // Choose returns the best node for a pod that is not placed, or "" if none
@@ -111,6 +113,12 @@ func (s *Scheduler) withDecision(rules scope, p, self *Pod, f func(*decision)) {
 	if p.Replaces.GetKeep() && old != nil && old.host != nil {
 		original = old.host.slot
 	}
+	var has []model.Resource
+	if self != nil && self.host != nil && !s.surging {
+		has = self.Spec.Requests
+	} else if old != nil && old.host != nil && old.Namespace == p.Namespace && !p.Replaces.GetKeep() {
+		has = old.Spec.Requests
+	}
 	defer s.setAside(self, false)()
 	defer s.setAside(old, p.Replaces.GetKeep())()
 	if copied != nil && copied.Replaces.GetKeep() {
@@ -122,22 +130,28 @@ func (s *Scheduler) withDecision(rules scope, p, self *Pod, f func(*decision)) {
 	if p.Spec.HasFixedPort() {
 		defer s.holdPortsOfOverlaps(p, outgoing)()
 	}
-	d := s.decide(p, rules)
+	d := s.decideInsteadOf(p, rules, has)
 	d.original = original
 	f(d)
 }
 
 // decide gathers everything that bears on a pod.
-func (s *Scheduler) decide(p *Pod, rules scope) *decision {
+func (s *Scheduler) decide(p *Pod, rules scope) *decision { return s.decideInsteadOf(p, rules, nil) }
+
+// decideInsteadOf is decide for a pod that gives up some requests of its namespace.
+func (s *Scheduler) decideInsteadOf(p *Pod, rules scope, has []model.Resource) *decision {
 	s.work.stopIfOver()
-	d := &s.decision
-	d.pod, d.binding, d.labels = p, s.templates.bindingOf(s.templates.of(p)), *s.pods.labelsOf(p)
+	d, t := &s.decision, s.templates.of(p)
+	d.pod, d.binding, d.labels = p, s.templates.bindingOf(t), *s.pods.labelsOf(p)
 	d.checks, d.weights, d.softSpreads = d.checks[:0], d.weights[:0], d.softSpreads[:0]
 	d.original, d.unplaced, d.outgoing = noSlot, nil, WithOutgoing
 	s.work.addSteps(1)
+	d.addQuotas(t.account, has)
 	d.addNodeChecks()
 	d.addRules(rules)
-	d.addGuards()
+	if d.addGuards(); s.holds.Len() > 0 {
+		d.addHolds(t.account.line)
+	}
 	return d
 }
 

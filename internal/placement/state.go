@@ -12,6 +12,8 @@ type State struct {
 	Pods      *PodIndex
 	Tasks     *TaskIndex
 	Members   *MemberIndex
+	Accounts  *AccountIndex
+	Holds     *HoldIndex
 	Queue     *Queue
 	Scheduler *Scheduler
 	Requests  *RequestTable
@@ -31,8 +33,8 @@ type State struct {
 func New() *State {
 	x := newIndexer()
 	return &State{
-		Catalog: x.catalog, Nodes: x.nodes, Pods: x.pods, Tasks: x.tasks, Members: x.members, Queue: x.queue, Work: x.work,
-		Scheduler: newScheduler(x), Requests: &RequestTable{byRequestID: map[string]*Request{}}, indexer: x,
+		Catalog: x.catalog, Nodes: x.nodes, Pods: x.pods, Tasks: x.tasks, Members: x.members, Accounts: x.accounts, Holds: x.holds,
+		Queue: x.queue, Work: x.work, Scheduler: newScheduler(x), Requests: &RequestTable{byRequestID: map[string]*Request{}}, indexer: x,
 	}
 }
 
@@ -59,6 +61,17 @@ func (s *State) SetFeatureLevel(level uint32) {
 	s.level = level
 }
 
+// SetClock gives decisions the time, in seconds since 1970. Only holds go by it. As it goes on they
+// keep out more pods and never fewer, so no waiting pod needs a timer.
+func (s *State) SetClock(now uint32) {
+	if now < s.clock {
+		s.indexer.holdsChanged()
+	} else if now > s.clock && s.Holds.Len() > 0 {
+		s.indexer.version++
+	}
+	s.clock = now
+}
+
 // JustPaused reports whether the last revision paused the cluster.
 func (s *State) JustPaused() bool { return s.Control().GetPaused() && s.control.Revision == s.revision }
 
@@ -80,6 +93,8 @@ func (s *State) replace(c Change) {
 		s.indexer.replacePod(sides[Pod](c))
 	case *Task:
 		s.indexer.replaceTask(sides[Task](c))
+	case *Hold:
+		s.indexer.replaceHold(sides[Hold](c))
 	case *Request:
 		s.Requests.replace(sides[Request](c))
 	}

@@ -58,12 +58,12 @@ func (s *Scheduler) DiagnoseBeside(nodes NodeSet, next, p *Pod, overlap bool) (d
 	return diagnosis
 }
 
-// FitsBeside reports whether the next generation of a placed pod keeps capacity and hard conflicts
+// FitsBeside reports whether the next generation of a placed pod keeps capacity, quotas and hard conflicts
 // and limits on the node that it names, under the same terms.
 func (s *Scheduler) FitsBeside(next, p *Pod, overlap bool) (fits bool) {
 	s.beside(next, p, overlap, func() {
 		fits = !slices.ContainsFunc(s.ViolationsWith(next, Invariants, WithOutgoing), func(v violation) bool {
-			return v.kind == v1.Cause_KIND_RESOURCE || v.kind == v1.Cause_KIND_CONFLICT || v.kind == v1.Cause_KIND_LIMIT
+			return v.kind == v1.Cause_KIND_RESOURCE || v.kind == v1.Cause_KIND_QUOTA || v.kind == v1.Cause_KIND_CONFLICT || v.kind == v1.Cause_KIND_LIMIT
 		})
 	})
 	return fits
@@ -72,6 +72,8 @@ func (s *Scheduler) FitsBeside(next, p *Pod, overlap bool) (fits bool) {
 func (s *Scheduler) beside(next, p *Pod, overlap bool, judge func()) {
 	defer func(version uint64) { s.version = version }(s.version)
 	defer s.queue.mute()()
+	s.surging = true
+	defer func() { s.surging = false }()
 	standIn := s.addStandIn(p.Detached())
 	defer s.dropStandIn(standIn)
 	if overlap {

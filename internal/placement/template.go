@@ -17,8 +17,9 @@ import (
 // A templateIndex holds the templates, and finds them by their pods' labels. They are
 // made on first use, and trimmed once they have no pods.
 type templateIndex struct {
-	work    *Work
-	catalog *Catalog
+	work     *Work
+	catalog  *Catalog
+	accounts *AccountIndex
 
 	specs        map[string]*model.Spec // by encoding
 	byKey        map[templateKey]*template
@@ -37,9 +38,9 @@ type templateIndex struct {
 	anyUnbound bool
 }
 
-func newTemplateIndex(work *Work, catalog *Catalog) *templateIndex {
+func newTemplateIndex(work *Work, catalog *Catalog, accounts *AccountIndex) *templateIndex {
 	return &templateIndex{
-		work: work, catalog: catalog, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(), nodeKeys: map[string]bool{},
+		work: work, catalog: catalog, accounts: accounts, specs: map[string]*model.Spec{}, byKey: map[templateKey]*template{}, labels: postings.NewIndex(), nodeKeys: map[string]bool{},
 		byProfile: map[string]*postings.Subset{}, withOutgoing: map[*template]struct{}{},
 		hardDependents: dependentIndex{follows: (*model.Rule).DependsOnOthers},
 		allDependents:  dependentIndex{follows: func(r *model.Rule) bool { return !r.IsInvariant() }},
@@ -52,6 +53,7 @@ type template struct {
 	templateKey
 	cached
 	spec            *model.Spec
+	account         *Account
 	id              int
 	placed, pending []*Pod
 	outgoing        []*Pod // the stand-ins of outgoing tasks
@@ -99,7 +101,7 @@ func (x *templateIndex) of(p *Pod) *template {
 	}
 	t := x.byKey[key]
 	if t == nil {
-		t = &template{templateKey: key, spec: x.internSpec(p.Spec)}
+		t = &template{templateKey: key, spec: x.internSpec(p.Spec), account: x.accounts.Of(p.Namespace)}
 		t.id = x.byID.add(t)
 		x.byKey[key] = t
 		x.labels.Add(uint32(t.id), t.indexedLabels())

@@ -56,6 +56,7 @@ func (x *indexer) cacheEntries() int {
 func (x *indexer) trim() {
 	x.work.addVisits(visitsPerCount * x.cacheEntries())
 	x.templates.trim()
+	x.accounts.trim()
 	// The counters that stay mark the topologies and node sets that they need.
 	x.rules.trim()
 	x.nodes.trim()
@@ -79,7 +80,7 @@ func (x *templateIndex) trim() {
 			x.unbind(t)
 			delete(x.byKey, t.templateKey)
 		} else {
-			x.specs[t.shared.Encoded()] = t.shared
+			x.specs[t.shared.Encoded()], t.account.hasTemplates = t.shared, true
 			x.noteProfile(t)
 			x.noteNodeKeys(t)
 		}

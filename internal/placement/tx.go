@@ -130,6 +130,12 @@ func (tx *Tx) PutTask(t Task) *Task {
 // DeleteTask removes a stored task.
 func (tx *Tx) DeleteTask(t *Task) { tx.do(Change{Before: t}) }
 
+// PutHold stores a hold in place of an earlier version, which may be nil.
+func (tx *Tx) PutHold(before *Hold, h *storagev1.Hold) { tx.put(orNil(before), &Hold{Object: h}) }
+
+// DeleteHold removes a stored hold.
+func (tx *Tx) DeleteHold(h *Hold) { tx.do(Change{Before: h}) }
+
 // PutNode stores a copy of a node in place of any of its name, whose pods stay.
 func (tx *Tx) PutNode(n Node) { tx.put(orNil(tx.State.Node(n.Name())), &n) }
 

@@ -14,11 +14,11 @@ type Strictness int
 
 const (
 	// Invariants is what is meant to stay true: node selectors, NoExecute taints,
-	// capacity, and hard conflicts and limits.
+	// capacity, quotas, and hard conflicts and limits.
 	Invariants Strictness = iota
 	// WithAffinities adds affinities.
 	WithAffinities
-	// WhilePlaced adds spreads and the loss of the node. It leaves out only gates, the
+	// WhilePlaced adds spreads and the loss of the node. It leaves out only gates, holds, the
 	// cordon and NoSchedule taints, which are meant for newcomers alone.
 	WhilePlaced
 	// Admission is everything that would be checked to place the pod there.
@@ -42,7 +42,7 @@ func (strictness Strictness) includes(c check, slot int) bool {
 	switch {
 	case strictness == Admission:
 		return true
-	case c.kind == v1.Cause_KIND_GATE:
+	case c.kind == v1.Cause_KIND_GATE, c.held != nil:
 		return false
 	case c.taint != nil:
 		return c.taint.Effect == v1.Taint_NoExecute
@@ -62,9 +62,10 @@ func (s *Scheduler) withDecisionInPlace(rules scope, p *Pod, strictness Strictne
 	if p.template == nil {
 		stored = s.pods.get(p.Namespace, p.Name)
 	}
+	arrives := stored == nil || stored.Node != p.Node
 	s.withDecision(rules, p, stored, func(d *decision) {
 		h := s.nodes.host(p.Node)
-		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !strictness.includes(c, h.slot) })
+		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return !strictness.includes(c, h.slot) || c.held != nil && !arrives })
 		if d.outgoing = outlook; outlook == WithoutOutgoing && s.tasks.AnyOutgoing() {
 			d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return c.yieldsToEviction() && !d.refusesWithoutOutgoing(&c, h) })
 		}
@@ -126,6 +127,8 @@ func (c *check) key() checkKey {
 		s.taint = c.taint.Taint
 	case c.filter != nil:
 		s.name = c.filter.Key
+	case c.overrun != nil:
+		s.name = c.overrun.Quota.Name.Value()
 	}
 	return s
 }

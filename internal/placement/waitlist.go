@@ -1,8 +1,6 @@
 package placement
 
 import (
-	"math"
-
 	"github.com/schedd-project/schedd/internal/bitset"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -14,7 +12,7 @@ import (
 type waitlist struct {
 	key string
 	obstacles
-	classes *class // the root of their tree
+	sections
 	// floors has the floor of each check that is a spread, as it was last seen.
 	floors []int32
 	// hearsOfRoom says that every node which loses a pod is opened to it.
@@ -24,36 +22,47 @@ type waitlist struct {
 	// filled with all nodes. narrowed says that the node selectors have been applied to it.
 	open                 bitset.Sparse
 	everywhere, narrowed bool
-	// openings counts the times that nodes were added. No class before from fits any of them.
+	// openings counts the times that nodes were added.
 	openings uint64
-	from     QueueKey
 	// offered is the class that stands for the list among the awake. None before it fits.
 	offered *class
 	// stale says that offered is to be found again.
 	stale bool
 }
 
-// firstTurn is before every key.
-var firstTurn = QueueKey{Priority: math.MaxInt32, Constrained: true}
-
 // visitsPerTreeChange is the cost of adding a class to a large list, or taking it out.
 const visitsPerTreeChange = 50
 
 // join puts a class that has just failed a try to sleep.
 func (q *Queue) join(c *class, o obstacles, need footprint, shortOfRoom bool) {
+	o.forGangs = c.key.gang != 0
 	key := o.key()
 	q.work.addVisits(visitsPerChange + len(key)/wordsPerVisit)
+	pods := c.pods[:1]
+	if o.forGangs {
+		pods = c.pods
+	}
 	if c.list == nil || c.list.key != key {
 		q.leaveList(c)
 		q.awake.remove(c)
 		list := q.lists.byKey[key]
 		if list == nil {
-			list = &waitlist{key: key, obstacles: o}
+			list = &waitlist{key: key, obstacles: o, sections: sections{byAccount: map[*Account]*section{}}}
 			list.floorRose()
 			q.lists.add(list)
 		}
+		need.applicant = q.holds.applicantOf(pods[0])
+		for _, p := range pods[1:] {
+			need.applicant = need.orBetter(q.holds.applicantOf(p))
+		}
 		c.need = need
 		q.putIn(c, list)
+	}
+	for _, p := range pods {
+		// Whether a quota was in the way of a search is not known.
+		if a := p.template.account; a.quota != nil && (o.forGangs || !a.takes(p.Spec.Requests)) {
+			a.refuse(c.section)
+		}
 	}
 	if q.pass(c); shortOfRoom {
 		q.lists.needRoom(c.list)
@@ -68,10 +77,7 @@ func (q *Queue) pass(c *class) {
 }
 
 func (q *Queue) putIn(c *class, list *waitlist) {
-	c.list, list.classes = list, list.classes.with(c)
-	if CompareWaiting(c.queueKey, list.from) < 0 {
-		list.from = c.queueKey
-	}
+	list.add(c)
 	q.markStale(list)
 	q.work.addVisits(visitsPerTreeChange)
 }
@@ -83,13 +89,13 @@ func (q *Queue) takeOut(c *class) {
 		list.offered = nil
 		q.markStale(list)
 	}
-	c.list, list.classes = nil, list.classes.without(c)
+	list.remove(c)
 	q.work.addVisits(visitsPerTreeChange)
 }
 
 func (q *Queue) leaveList(c *class) {
 	if list := c.list; list != nil {
-		if q.takeOut(c); list.classes == nil {
+		if q.takeOut(c); list.size == 0 {
 			q.lists.remove(list)
 		}
 	}
@@ -129,7 +135,7 @@ func (q *Queue) openAll(list *waitlist) {
 }
 
 func (q *Queue) restart(list *waitlist) {
-	list.openings, list.from, list.narrowed = list.openings+1, firstTurn, false
+	list.openings, list.narrowed = list.openings+1, false
 	if q.backlog != nil && !list.isOpen() {
 		q.backlog.lists = append(q.backlog.lists, list)
 	}
@@ -140,10 +146,12 @@ func (list *waitlist) untried(c *class) bool { return c.triedAt != list.openings
 // offerNext offers the next class of a list, with no look at whether it fits. That is put off
 // until its turn, by when the room is mostly gone.
 func (q *Queue) offerNext(list *waitlist) {
-	q.offer(list, list.classes.firstFrom(list.from, func(footprint) bool {
-		q.work.addVisits(1)
-		return true
-	}, list.untried))
+	if len(list.active) > 1 && list.open.Single() && !list.everywhere && !q.mayUse(list, list.open.First()) {
+		q.offer(list, nil)
+		return
+	}
+	q.work.addVisits(visitsPerLookup + len(list.active)/2)
+	q.offer(list, list.earliest(func(c *class) *class { return c }))
 }
 
 // offer makes a class stand for its list among the awake, or with nil closes the list.
@@ -157,9 +165,12 @@ func (q *Queue) offer(list *waitlist, c *class) {
 		}
 	}
 	if c != nil {
-		list.from = c.queueKey
+		if len(list.active) > 1 {
+			q.lists.contested.add(list)
+		}
 		return
 	}
+	q.lists.contested.remove(list)
 	// Whatever is left open may lack nothing but room.
 	if list.isOpen() {
 		q.lists.needRoom(list)
@@ -167,33 +178,47 @@ func (q *Queue) offer(list *waitlist, c *class) {
 	list.open, list.everywhere = nil, false
 }
 
-// firstThatMayFit returns the first class of a list that has room on an open node which the
-// obstacles let in, or nil. Once Work.Visits has passed until, any class may.
+// firstThatMayFit returns the first class of a list that is within its quota and has room on an open node
+// which the obstacles let in, or nil. Once Work.Visits has passed until, any class may.
 func (q *Queue) firstThatMayFit(list *waitlist, until int) *class {
 	q.narrow(list)
+	fitsIn := func(s *section) func(*footprint) bool {
+		return func(need *footprint) bool {
+			return q.work.Visits() > until || q.withinQuota(s, need) && q.hasRoom(list, need, s.line)
+		}
+	}
+	if c := list.offered; fitsIn(c.section)(&c.need) {
+		return c
+	}
+	q.work.addVisits(len(list.active))
+	first := list.earliest(func(c *class) *class {
+		s := c.section
+		if !q.withinQuota(s, &s.classes.least) {
+			list.deactivate(s)
+			return nil
+		}
+		return s.classes.firstFrom(c.queueKey, fitsIn(s), list.untried)
+	})
+	list.tighten()
+	return first
+}
+
+// hasRoom reports whether an open node that the obstacles let in has room for some need of a line,
+// and is not held against it.
+func (q *Queue) hasRoom(list *waitlist, need *footprint, l *line) (found bool) {
 	var closed []int
-	fits := func(n footprint) (found bool) {
-		if q.work.Visits() > until {
-			return true
+	for slot := range list.open.All() {
+		if h := q.nodes.hosts.items[slot]; !q.mayUse(list, slot) {
+			closed = append(closed, slot)
+		} else if found = q.roomFor(list, h).Fits(need.requests) && (list.pair != nil || !q.holds.keepsOut(h, need, l, list.ties)); found {
+			break
 		}
-		for slot := range list.open.All() {
-			if !q.mayUse(list, slot) {
-				closed = append(closed, slot)
-			} else if found = q.roomFor(list, q.nodes.hosts.items[slot]).Fits(n.requests); found {
-				break
-			}
-		}
-		for _, slot := range closed {
-			list.open.Put(slot, false)
-		}
-		closed = closed[:0]
-		// For one gang alone, its search is as quick a way to tell.
-		return found && (n.pods == 1 || list.classes.left == nil && list.classes.right == nil || q.mayTakeGang(list, n))
 	}
-	if fits(list.offered.need) {
-		return list.offered
+	for _, slot := range closed {
+		list.open.Put(slot, false)
 	}
-	return list.classes.firstFrom(list.from, fits, list.untried)
+	// For one gang alone, its search is as quick a way to tell.
+	return found && (need.pods == 1 || list.size == 1 || q.mayTakeGang(list, *need))
 }
 
 // narrow applies a list's node selectors to its open nodes, if those are many.
@@ -215,10 +240,10 @@ func (q *Queue) narrow(list *waitlist) {
 // mayUse reports whether the obstacles let in a node, and the smallest class has room there.
 func (q *Queue) mayUse(list *waitlist, slot int) bool {
 	h := q.nodes.hosts.items[slot]
-	if q.work.addVisits(1); h == nil || h.Lost() {
+	if q.work.addVisits(1); h == nil || h.Lost() || len(list.active) == 0 {
 		return false
 	}
-	fits := q.roomFor(list, h).Fits(list.classes.least.requests)
+	fits := q.roomFor(list, h).Fits(list.least.requests)
 	if !fits && list.hearsOfRoom {
 		return false
 	}

@@ -19,11 +19,14 @@ type waitlists struct {
 	byNode                map[string]*listSet
 	anywhere, needingRoom listSet
 	evicting              listSet
+	// contested has the open lists whose first class depends on the shares.
+	contested listSet
 
 	// freed is the nodes that have lost a pod, and edited those that changed themselves.
 	freed, edited bitset.Sparse
 	changedSets   []*podSet
 	stale         []*waitlist
+	changedHolds  []*Hold
 
 	usageScratch model.Usage
 	lastClearing clearing
@@ -78,7 +81,7 @@ func (x *waitlists) remove(list *waitlist) {
 	delete(x.byKey, list.key)
 	list.holdCounters(-1)
 	list.eachSource(func(set *podSet) { set.waiting.remove(list) })
-	for _, set := range [...]*listSet{&x.evicting, &x.anywhere, &x.needingRoom} {
+	for _, set := range [...]*listSet{&x.evicting, &x.anywhere, &x.needingRoom, &x.contested} {
 		set.remove(list)
 	}
 	if node := list.onlyNode(); node != "" {
@@ -105,6 +108,9 @@ func (o *obstacles) holdCounters(delta int) {
 			}
 		}
 	}
+	for _, t := range o.ties {
+		t.counter.users += delta
+	}
 }
 
 func (o *obstacles) eachSource(visit func(*podSet)) {
@@ -115,6 +121,9 @@ func (o *obstacles) eachSource(visit func(*podSet)) {
 	}
 	for _, s := range o.untested {
 		visit(s.pods)
+	}
+	for _, t := range o.ties {
+		visit(t.counter.pods)
 	}
 }
 
@@ -167,11 +176,46 @@ func (q *Queue) untestedChanged() {
 	}
 }
 
+// holdChanged follows a change after which a hold may keep fewer pods out.
+func (q *Queue) holdChanged(h *Hold) {
+	const most = 64 // A member that no longer leads never delivers them.
+	if len(q.lists.byKey) == 0 || slices.Contains(q.lists.changedHolds, h) {
+		return
+	}
+	if q.lists.changedHolds = append(q.lists.changedHolds, h); len(q.lists.changedHolds) == most {
+		q.deliverHolds()
+	}
+}
+
+func (q *Queue) deliverHolds() {
+	x := &q.lists
+	for _, h := range x.changedHolds {
+		x.freed.PutAll(q.holds.slotsOf(h), true)
+	}
+	x.changedHolds = nil
+	q.work.addVisits(len(x.anywhere.lists))
+	for _, list := range x.anywhere.lists {
+		if list.heldBeyondNodes() {
+			q.openAll(list)
+		}
+	}
+}
+
+// refreshShares catches up with the changes to what namespaces use.
+func (q *Queue) refreshShares() {
+	if q.accounts.refreshShares(&q.awake) {
+		q.rollCall.ahead = nil
+		for _, list := range q.lists.contested.lists {
+			q.markStale(list)
+		}
+	}
+}
+
 // wakePreemptors takes the classes that may evict out of their lists.
 func (q *Queue) wakePreemptors() {
 	var classes []*class
 	for _, list := range q.lists.evicting.lists {
-		list.classes.each(func(c *class) { classes = append(classes, c) })
+		list.each(func(c *class) { classes = append(classes, c) })
 	}
 	for _, c := range classes {
 		q.wake(c)
@@ -181,6 +225,13 @@ func (q *Queue) wakePreemptors() {
 // deliver opens to each list the nodes where the changes since the last call could help it.
 func (q *Queue) deliver() {
 	x := &q.lists
+	q.refreshShares()
+	for _, a := range q.accounts.eased {
+		q.deliverQuota(a)
+	}
+	if q.accounts.eased = q.accounts.eased[:0]; x.changedHolds != nil {
+		q.deliverHolds()
+	}
 	// The floors come first, since the tests of single nodes depend on them.
 	for _, set := range x.changedSets {
 		q.openIfFloorRose(set.waiting.lists, false)
@@ -240,6 +291,11 @@ func (q *Queue) deliverCounts(set *podSet) {
 		q.work.addVisits(1 + (len(list.checks)+len(list.untested))/wordsPerVisit)
 		if slices.ContainsFunc(list.untested, func(s source) bool { return s.pods == set && (s.rises || len(set.fell) > 0) }) {
 			q.openAll(list)
+		}
+		for _, t := range list.ties {
+			if t.counter.pods == set {
+				q.openNodes(list, fell.in(t.counter.topology))
+			}
 		}
 		for i := range list.checks {
 			switch c := &list.checks[i]; {

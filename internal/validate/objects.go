@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -16,6 +17,25 @@ import (
 func Namespace(f Field, n *v1.Namespace) {
 	Name(f.Field("name"), n.GetName())
 	Labels(f.Field("labels"), n.GetLabels())
+	ceilings(f.Field("quota"), n.GetQuota())
+	if weight := n.GetWeight(); n.Weight != nil && (weight < 1 || weight > maxWeight) {
+		f.Field("weight").Fail("is %d; it must be between 1 and %d. To remove it, write unset: [weight]", weight, maxWeight)
+	}
+	given := map[string]bool{"quota": len(n.GetQuota()) > 0, "weight": n.Weight != nil, "maxPriority": n.MaxPriority != nil}
+	for i, field := range n.GetUnset() {
+		if set, known := given[field]; !known {
+			f.Field("unset").Index(i).Fail("is %q; it must be quota, weight or maxPriority", field)
+		} else if set {
+			f.Field("unset").Index(i).Fail("removes %s, which is also given; leave one of them out", field)
+		}
+	}
+}
+
+// ceilings checks a node's capacity or a namespace's quota.
+func ceilings(f Field, amounts map[string]string) {
+	if pods, ok := resources(f, amounts)[quantity.Pods]; ok && pods%quantity.One != 0 {
+		f.Key(quantity.Pods).Fail("must be a whole number")
+	}
 }
 
 // Node checks a node.
@@ -23,10 +43,7 @@ func Node(f Field, n *v1.Node) {
 	Name(f.Field("name"), n.GetName())
 	Labels(f.Field("labels"), n.GetLabels())
 	annotations(f.Field("annotations"), n.GetAnnotations())
-	capacity := f.Field("capacity")
-	if pods, ok := resources(capacity, n.GetCapacity())[quantity.Pods]; ok && pods%quantity.One != 0 {
-		capacity.Key(quantity.Pods).Fail("must be a whole number")
-	}
+	ceilings(f.Field("capacity"), n.GetCapacity())
 	Taints(f.Field("taints"), n.GetTaints())
 	ttl(f.Field("ttl"), n.GetTtl())
 	address(f.Field("address"), n.GetAddress())
@@ -251,6 +268,9 @@ func PodSpec(f Field, spec *v1.PodSpec, owner Owner) {
 		f.Field("preemptWithinNamespace").Fail("needs preempt: true, and no victims")
 	}
 	ttl(f.Field("ttl"), spec.GetTtl())
+	if d := spec.GetTimeLimit(); d != nil && (!d.IsValid() || d.AsDuration() < time.Second || d.AsDuration() > maxTTL) {
+		f.Field("timeLimit").Fail("must be between 1s and a year; leave it out for none")
+	}
 	f.Field("gates").atMost(len(spec.GetGates()), maxListItems, "gates")
 	for i, gate := range spec.GetGates() {
 		LabelKey(f.Field("gates").Index(i), gate)
@@ -281,6 +301,9 @@ func Profile(f Field, p *v1.Profile) {
 	Name(f.Field("name"), p.GetName())
 	if v1.Profile_Strategy_name[int32(p.GetStrategy())] == "" {
 		f.Field("strategy").Fail("must be SPREAD or PACK")
+	}
+	if d := p.GetHoldAfter(); d != nil && (!d.IsValid() || d.AsDuration() < 0 || d.AsDuration() > maxTTL) {
+		f.Field("holdAfter").Fail("must be between 0s and a year; leave it out for an hour")
 	}
 	var profile ruleChecker
 	profile.sharedRules(f, p)

@@ -84,6 +84,10 @@ func Restarts(p, next *placement.Pod) bool {
 // carryOver gives a pod's next form what only the gate keeps track of.
 func (g *Gate) carryOver(p, next *placement.Pod, cause Cause) {
 	next.Created, next.Placed, next.Generation = p.Created, p.Placed, p.Generation
+	if next.Placed == 0 && next.Node != "" && next.Spec.TimeLimit() > 0 {
+		// It got its node at the first feature level, so its limit counts from now.
+		next.Placed = uint32(g.now.Unix())
+	}
 	next.Failures = g.failuresAfter(p, next)
 	switch kind := cause &^ flags; {
 	case next.Node != p.Node:

@@ -26,6 +26,8 @@ type Timer struct {
 	// node and since are for a toleration: where it is timed, and from when. A task has since too.
 	node  string
 	since time.Time
+	// placed is for a time limit, with those two: the pod's stored time.
+	placed uint32
 }
 
 // OfNode reports whether the timer is a node's.

@@ -96,10 +96,29 @@ type Throttle struct {
 // Open reports whether a retry may run.
 func (t *Throttle) Open(now time.Time) bool { return !t.OpensAt.After(now) }
 
+// NextOpen returns the first time, from one on, when a retry may run.
+func (t *Throttle) NextOpen(from time.Time) time.Time {
+	if t.Open(from) {
+		return from
+	}
+	return t.OpensAt
+}
+
 // Charge pays for a retry that failed.
 func (t *Throttle) Charge(visits int, now time.Time) {
-	if earliest := now.Add(-searchBurst); t.OpensAt.Before(earliest) {
+	t.pause(time.Duration(visits)*timePerVisit, searchBurst, now)
+}
+
+// ChargeForHolds pays for finding room to hold. That is done again after almost any release, and no
+// caller waits for it, so it gets a fortieth of the leader's time, and a burst of some 50 ms beyond that.
+func (t *Throttle) ChargeForHolds(steps int, now time.Time) {
+	const timePerStep, burst = 200 * time.Microsecond, 2 * time.Second
+	t.pause(time.Duration(steps)*timePerStep, burst, now)
+}
+
+func (t *Throttle) pause(length, burst time.Duration, now time.Time) {
+	if earliest := now.Add(-burst); t.OpensAt.Before(earliest) {
 		t.OpensAt = earliest
 	}
-	t.OpensAt = t.OpensAt.Add(time.Duration(visits) * timePerVisit)
+	t.OpensAt = t.OpensAt.Add(length)
 }

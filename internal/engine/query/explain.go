@@ -79,6 +79,9 @@ func explainPods(
 		if i < len(stored) && x.GetReason() == "" {
 			x.Reason = view.WhyNotStarted(s, p)
 		}
+		if i < len(stored) {
+			x.Queue = view.Queue(s, p)
+		}
 		response.Explanations = append(response.Explanations, x)
 	}
 	return response, nil

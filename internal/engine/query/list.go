@@ -69,7 +69,15 @@ func listNamespaces(c *request.Compiler, r *v1.ListNamespacesRequest) Op {
 		keep := func(n *placement.Namespace) bool {
 			return matches(e.State, namespaces, &selector.Labels{Name: n.Object.GetName(), Own: n.Object.GetLabels()})
 		}
-		page, next, revision := request.ReadPage(e.State, pg, e.State.Namespaces(pg.Name), keep, view.Namespace)
+		all := func(yield func(*placement.Namespace) bool) {
+			for a := range e.State.Accounts.From(pg.Name) {
+				if (a.Applied != nil || r.GetWithUnapplied()) && !yield(a.AsNamespace()) {
+					return
+				}
+			}
+		}
+		page, next, revision := request.ReadPage(e.State, pg, all, keep,
+			func(n *placement.Namespace) *v1.Namespace { return view.NamespaceOf(e.State, n.Object.GetName()) })
 		return &v1.ListNamespacesResponse{Namespaces: page, NextPageToken: next, Revision: revision}, nil
 	})
 }

@@ -75,10 +75,10 @@ func getPod(c *request.Compiler, r *v1.GetPodRequest) Op {
 	})
 }
 
-// showPod is view.Pod, with what a stored move waits for as the reason, or else why its run has not started.
+// showPod is view.Pod with its place in line, and with what a stored move waits for as the reason, or else why its run has not started.
 func showPod(e explain.Explainer, p *placement.Pod) *v1.Pod {
 	shown := view.Pod(e, p)
-	if p.Move != nil {
+	if shown.Status.Queue = view.Queue(e.State, p); p.Move != nil {
 		shown.Status.Reason = "it is to leave " + p.Node + ": " + disrupt.WhyLeaving(e, p)
 	} else if p.Node != "" {
 		shown.Status.Reason = view.WhyNotStarted(e.State, p)
@@ -143,10 +143,9 @@ func getProfile(c *request.Compiler, r *v1.GetProfileRequest) Op {
 func getNamespace(c *request.Compiler, r *v1.GetNamespaceRequest) Op {
 	validate.Name(c.Field("name"), r.GetName())
 	return newOp(1, func(e explain.Explainer, _ *reconcile.Memory) (*v1.GetNamespaceResponse, error) {
-		n := e.State.Namespace(r.GetName())
-		if n == nil {
+		if e.State.Namespace(r.GetName()) == nil {
 			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "no Namespace %q has been applied", r.GetName())
 		}
-		return &v1.GetNamespaceResponse{Namespace: view.Namespace(n), Revision: e.State.Revision()}, nil
+		return &v1.GetNamespaceResponse{Namespace: view.NamespaceOf(e.State, r.GetName()), Revision: e.State.Revision()}, nil
 	})
 }

@@ -82,8 +82,9 @@ func (e *evictor) reconcile() (evicted bool) {
 	} else if e.unlisted {
 		pods := slices.DeleteFunc(e.state.Members.ToEvict(), func(p *placement.Pod) bool { return e.causeFor(p) == 0 })
 		// If they take several batches, those that go first get the room that there is.
+		fairly := e.state.Accounts.InFairOrder(pods)
 		e.evictions = evictions{todo: placement.NewAgenda(e.state.Work, pods, func(a, b *placement.Pod) int {
-			return cmp.Or(placement.ByPriority(a, b), placement.ComparePods(a, b))
+			return cmp.Or(fairly(a, b), placement.ComparePods(a, b))
 		})}
 	}
 	start := meter.Read(e.state.Work)

@@ -53,6 +53,18 @@ func (e *Expiry) expireLeases() {
 	}
 }
 
+// expireTimeLimits releases pods as their owners would, so their tasks keep their room until they have stopped.
+func (e *Expiry) expireTimeLimits() {
+	share := meter.Share(meter.Chunk)
+	for _, t := range e.memory.TimeLimits.Due(e.now, meter.Chunk) {
+		// Its lease may just have run out too.
+		if p := e.tx.State.Pod(t.Namespace, t.Name); p != nil && !share.Spent() {
+			e.gate.Remove(p, disrupt.TimeLimit)
+			share.Spend(meter.Cost(p.Spec.Size()))
+		}
+	}
+}
+
 func (e *Expiry) expireTolerations() {
 	share := meter.Share(meter.Chunk)
 	for _, t := range e.memory.Tolerations.Due(e.now, meter.Chunk) {

@@ -206,7 +206,13 @@ func (c *Groups) markNode(name string) {
 // reconcile brings the changed groups of at least a priority in line.
 func (c *Groups) reconcile(minPriority int32) {
 	c.noticeVictims()
-	for _, g := range c.changedGroups(minPriority) {
+	groups := c.changedGroups(minPriority)
+	c.queue.Expect(func(yield func(string) bool) {
+		for i := 0; i < len(groups) && yield(groups[i].Namespace); i++ {
+		}
+	})
+	defer c.queue.Expect(nil)
+	for _, g := range groups {
 		c.noticeVictims()
 		name, nodes := view.NameOfGroup(g), c.changedNodes
 		if c.changed[name] {

@@ -1,18 +1,19 @@
 // Package reconcile does whatever follows from a change.
 //
 // A request changes only what it names. A Loop then reads the transaction's own list of
-// changes, so no request can forget to set anything off, and runs eight controllers:
+// changes, so no request can forget to set anything off, and runs nine controllers:
 //
 //	expiry    releases pods and marks nodes as lost when their leases run out
 //	evictor   takes pods off nodes that are lost, tainted or no longer selected
 //	groups    makes, updates and removes the pods of groups
 //	queue     places waiting pods: singly, as gangs, or by preemption
+//	holder    holds room for the first waiting pods, where it will be free soonest
 //	enforcer  moves the pods of groups with enforce that break a rule
 //	mover     makes the moves that a budget or an outgoing task has held back
 //	rescuer   moves the pods of groups whose tasks keep failing
 //	tasks     follows tasks' nodes and timers, and removes those that have ended
 //
-// Expiry also ends timed tolerations, and puts the brake on when many nodes fall silent at once.
+// Expiry also enforces time limits, ends timed tolerations, and puts the brake on when many nodes fall silent at once.
 //
 // Each stops when its share of the batch's meter is spent, and goes on in the next batch.
 // How far it has got is in the leader's Memory, which is not replicated: what is left to
@@ -57,6 +58,7 @@ type Loop struct {
 	Groups   Groups
 	Queue    Queue
 	Searcher Searcher
+	holder   holder
 	enforcer enforcer
 	mover    mover
 	rescuer  rescuer
@@ -82,13 +84,17 @@ func (f *feed) markSeen() { f.seen = len(f.tx.Changes()) }
 
 // Start begins a transaction on a state.
 func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
+	if !now.IsZero() {
+		s.SetClock(uint32(now.Unix()))
+	}
 	tx := s.Begin()
 	*l = Loop{Tx: tx, Meter: meter.New(), Gate: disrupt.NewGate(tx, now), Memory: m, now: now, mode: mode}
 	l.Expiry = Expiry{tx: tx, gate: &l.Gate, memory: m, now: now}
 	l.evictor = evictor{state: s, gate: &l.Gate}
 	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue, now: now}
-	l.Queue = Queue{state: s, gate: &l.Gate, meter: &l.Meter, searcher: &l.Searcher, now: now, mode: mode}
+	l.Queue = Queue{state: s, gate: &l.Gate, meter: &l.Meter, searcher: &l.Searcher, holder: &l.holder, now: now, mode: mode}
 	l.Searcher = Searcher{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, throttle: &m.Throttle, queue: &l.Queue, now: now, mode: mode}
+	l.holder = holder{tx: tx, state: s, throttle: &m.HoldThrottle, now: now}
 	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
 	l.mover = mover{tx: tx, state: s, gate: &l.Gate, memory: m, moves: &m.moves}
 	l.rescuer = rescuer{state: s, gate: &l.Gate, rescues: &m.rescues}
@@ -99,6 +105,7 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 func (l *Loop) startRevision() {
 	l.changes = feed{l.Tx, l.sealed}
 	l.enforcer.changes = l.changes
+	l.holder.changes, l.holder.holding, l.holder.suspended = l.changes, l.Memory.holding, false
 	l.evictor.evictions, l.evictor.postponed = l.Memory.evictions, true
 	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
 	l.Groups.reactions, l.Groups.leftForLater = 0, nil
@@ -164,18 +171,22 @@ func (l *Loop) Run(minPriority int32) {
 	}
 }
 
+// HoldNothing keeps any pod from getting a hold until the revision ends. It is for a request whose pods are not to wait.
+func (l *Loop) HoldNothing() { l.holder.suspended = true }
+
 // Unsealed returns the changes since the last revision.
 func (l *Loop) Unsealed() []placement.Change { return l.Tx.Changes()[l.sealed:] }
 
 // Seal makes those changes a revision. They can then no longer be undone on their own.
 func (l *Loop) Seal() {
+	l.holder.notice()
 	if l.mode != Simulated {
 		l.Tx.Seal()
 	} else if len(l.Unsealed()) > 0 {
 		l.Tx.SealWithoutFacts()
 	}
 	l.Memory.observe(l.Tx.State, l.Unsealed(), l.now)
-	l.Memory.evictions = l.evictor.evictions
+	l.Memory.evictions, l.Memory.holding = l.evictor.evictions, l.holder.holding
 	l.Memory.commit()
 	l.sealed = len(l.Tx.Changes())
 	l.startRevision()
@@ -206,6 +217,7 @@ func (l *Loop) Finish() {
 	l.unasked(func() {
 		if !l.Memory.paused && l.mode == Live {
 			l.Expiry.expireLeases()
+			l.Expiry.expireTimeLimits()
 			l.Expiry.expireTolerations()
 		}
 	})
@@ -227,5 +239,5 @@ func (l *Loop) Finish() {
 			l.changes.markSeen()
 		})
 	}
-	l.Memory.searchPostponed = l.Tx.State.Queue.AnyPostponed()
+	l.Memory.searchPostponed, l.Memory.holdsPostponed = l.Tx.State.Queue.AnyPostponed(), l.holder.hasWork()
 }

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -17,8 +18,10 @@ import (
 type Memory struct {
 	Leases      lease.Leases
 	Tolerations lease.Tolerations
+	TimeLimits  lease.TimeLimits
 	Tasks       lease.Tasks
-	Throttle    meter.Throttle
+	// Throttle is for searches, and HoldThrottle for finding room to hold.
+	Throttle, HoldThrottle meter.Throttle
 
 	// A request can change these three and then be undone. Deadlines need no undoing,
 	// since they follow only the changes that were sealed.
@@ -37,17 +40,18 @@ type Memory struct {
 	// when it has grown.
 	changes   uint64
 	evictions evictions
+	holding   holding
 	moves     moves
 	rescues   rescues
-	// paused and searchPostponed are as the last batch left the state.
-	paused, searchPostponed bool
+	// These are as the last batch left the state.
+	paused, searchPostponed, holdsPostponed bool
 }
 
 // NewMemory starts leading a state. Whatever may have been left half done is looked at
 // again. It has no deadlines for the objects that exist until StartTimers.
 func NewMemory(s *placement.State, now time.Time) *Memory {
-	m := &Memory{Leases: lease.NewLeases(now), Tolerations: lease.NewTolerations(), Tasks: lease.NewTasks(),
-		evictions: evictions{unlisted: true}, searchPostponed: s.Queue.AnyPostponed()}
+	m := &Memory{Leases: lease.NewLeases(now), Tolerations: lease.NewTolerations(), TimeLimits: lease.NewTimeLimits(), Tasks: lease.NewTasks(),
+		holding: holding{due: true, highest: math.MaxInt32, review: true}, evictions: evictions{unlisted: true}, searchPostponed: s.Queue.AnyPostponed()}
 	for g := range s.Groups("", "") {
 		m.groups.set(view.NameOfGroup(g), &groupProgress{revision: g.EditRevision(), unfinished: true})
 		if g.Object.GetEnforce() {
@@ -82,14 +86,12 @@ func (m *Memory) NextTick() (tick time.Time, needed bool) {
 	if !m.paused {
 		consider(m.Leases.NextTick())
 		consider(m.Tolerations.Next())
+		consider(m.TimeLimits.Next())
 	}
 	consider(m.Tasks.Next())
 	consider(m.nextDeadline())
-	if opens := m.Throttle.OpensAt; m.searchPostponed && (!needed || opens.Before(tick)) {
-		if tick, needed = opens, true; tick.Before(m.Leases.LastTick()) {
-			tick = m.Leases.LastTick()
-		}
-	}
+	consider(m.Throttle.NextOpen(m.Leases.LastTick()), m.searchPostponed)
+	consider(m.HoldThrottle.NextOpen(m.Leases.LastTick()), m.holdsPostponed)
 	return tick, needed
 }
 
@@ -116,7 +118,7 @@ func (m *Memory) HasWork(s *placement.State) bool {
 func (m *Memory) observe(s *placement.State, changes []placement.Change, now time.Time) {
 	for _, c := range changes {
 		switch o := c.Subject().(type) {
-		case *placement.Request:
+		case *placement.Request, *placement.Hold:
 			continue
 		case *placement.Group:
 			m.trackMinReadyTime(s, c, now)
@@ -151,6 +153,7 @@ func (m *Memory) trackPod(s *placement.State, p *placement.Pod, exists bool, now
 	}
 	m.Leases.TrackPod(p, exists, now)
 	m.Tolerations.Track(p, limit, now)
+	m.TimeLimits.Track(p, exists, now)
 }
 
 func (m *Memory) trackTask(s *placement.State, t *placement.Task, exists bool, now time.Time) {

@@ -47,7 +47,14 @@ func laterField(message proto.Message) string {
 			note("updates", i, laterSpecField(u.GetSpec()))
 		}
 	case *v1.ApplyRequest:
+		for i, n := range r.GetNamespaces() {
+			note("namespaces", i, fieldIf(len(n.GetQuota()) > 0, "quota"))
+			note("namespaces", i, fieldIf(n.Weight != nil, "weight"))
+			note("namespaces", i, fieldIf(n.MaxPriority != nil, "maxPriority"))
+		}
 		for i, p := range r.GetProfiles() {
+			note("profiles", i, fieldIf(p.HoldRoom != nil, "holdRoom"))
+			note("profiles", i, fieldIf(p.GetHoldAfter() != nil, "holdAfter"))
 			note("profiles", i, fieldIf(len(p.GetBudgets()) > 0, "budgets"))
 			note("profiles", i, fieldIf(slices.ContainsFunc(p.GetDefaultSpreads(), (*v1.Spread).GetUnlabeledAsEmpty), "defaultSpreads: unlabeledAsEmpty"))
 		}
@@ -72,6 +79,8 @@ func laterSpecField(spec *v1.PodSpec) string {
 	switch timed := slices.IndexFunc(spec.GetTolerations(), func(t *v1.Toleration) bool { return t.GetDuration() != nil }); {
 	case spec.GetRun() != nil:
 		return "spec.run"
+	case spec.GetTimeLimit() != nil:
+		return "spec.timeLimit"
 	case timed >= 0:
 		return fmt.Sprintf("spec.tolerations[%d].duration", timed)
 	case slices.ContainsFunc(spec.GetSpreads(), (*v1.Spread).GetUnlabeledAsEmpty):

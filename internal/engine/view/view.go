@@ -21,7 +21,7 @@ func Pod(e explain.Explainer, p *placement.Pod) *v1.Pod {
 	s := e.State
 	shown := StoredPod(p, e.Audience)
 	if p.Node == "" {
-		shown.Status.Reason = e.Reason(p)
+		shown.Status.Reason, shown.Status.Queue = e.Reason(p), held(s, p)
 	} else if n := s.Node(p.Node); n != nil {
 		shown.Status.NodeLost = n.Lost()
 	}
@@ -36,6 +36,7 @@ func StoredPod(p *placement.Pod, audience explain.Audience) *v1.Pod {
 	return PodMessage(p, &v1.PodStatus{
 		Node: p.Node, Group: p.Group, Uid: UID(p), Revision: p.Revision, EvictedFor: ShownTo(audience, p.Eviction.GetEvictedFor()),
 		Generation: uint64(p.PresentGeneration()), CreateTime: second(p.Created), PlaceTime: second(p.Placed), Leaving: p.Move != nil,
+		EndTime: second(p.EndTime()),
 	})
 }
 
@@ -76,13 +77,6 @@ func Profile(p *placement.Profile) *v1.Profile {
 	if !p.Builtin() {
 		shown.Status = &v1.ProfileStatus{Revision: p.Revision}
 	}
-	return shown
-}
-
-// Namespace shows a namespace.
-func Namespace(n *placement.Namespace) *v1.Namespace {
-	shown := shallow.Copy(n.Object)
-	shown.Status = &v1.NamespaceStatus{Revision: n.Revision}
 	return shown
 }
 

@@ -72,9 +72,7 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	var warnings view.Warnings
 	e, conditions := edit{}, conditions{waived: job.Unconditional}
 	for i, n := range job.namespaces {
-		stored := shallow.Copy(n)
-		stored.Status = nil
-		if old := w.state.Namespace(n.GetName()); e.putNamespace(w.tx, stored) {
+		if old := w.state.Namespace(n.GetName()); e.putNamespace(w.tx, asStored(n, old)) {
 			conditions.check(revisionField("namespaces", i), n.GetStatus().GetRevision(), old.Revision)
 		}
 		if err := labelsInUse(w.state, fmt.Sprintf("namespaces[%d]", i), n.GetName(), n.GetLabels()); err != nil {

@@ -28,6 +28,9 @@ func place(c *request.Compiler, r *v1.PlaceRequest) Op {
 		var pods []*v1.Pod
 		var err error
 		var outcome v1.PlaceResponse_Search
+		if job.noQueue {
+			w.loop.HoldNothing()
+		}
 		switch {
 		case r.GetTogether():
 			pods, outcome, err = w.placeTogether(job, &warnings)
@@ -85,6 +88,13 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 	for i, given := range classified.newcomers {
 		if i == 0 || given.Spec.Priority() != classified.newcomers[i-1].Spec.Priority() {
 			w.loop.Run(given.Spec.Priority())
+			w.loop.Queue.Expect(func(yield func(string) bool) {
+				for _, next := range classified.newcomers[i:] {
+					if next.Spec.Priority() != given.Spec.Priority() || !yield(next.Namespace) {
+						return
+					}
+				}
+			})
 		}
 		// A group that has just reacted may have given a pod this name.
 		if w.loop.Groups.Acted() && s.Pod(given.Namespace, given.Name) != nil {

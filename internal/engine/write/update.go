@@ -124,6 +124,7 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 			w.loop.Queue.NoteTaking(&u.next, u.old.Node)
 		}
 	}
+	checkSharing := w.watchSharing(updates)
 	pods := make([]*placement.Pod, len(updates))
 	for i, u := range updates {
 		if u.old.Node != "" && !s.Nodes.CanCount(u.old.Node, u.next.Spec) {
@@ -144,6 +145,7 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 	}
 
 	var broken validate.Report
+	checkSharing(&broken, warnings)
 	for i, p := range pods {
 		u := updates[i]
 		warnings.Consult(s, u.field, func() []*v1.Warning { return explain.AdvisePod(s, p) })

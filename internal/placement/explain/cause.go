@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/model"
@@ -63,6 +64,14 @@ func describe(p *placement.Pod, r *placement.Refusal, audience Audience) cause {
 			c.Detail = "its toleration has run out"
 		}
 		c.verb, c.phrase = has, "the "+c.Rule+parenthesis(c.Detail)
+	case v1.Cause_KIND_QUOTA:
+		c.Rule, c.Detail = quotaText(r.Overrun, p.Namespace)
+		c.verb, c.phrase = would, "pass the "+c.Rule+parenthesis(c.Detail)
+	case v1.Cause_KIND_HELD:
+		if c.Rule = "hold for " + c.nameExamples(p, []*placement.Pod{r.Holder}, audience); r.Hold.Object.GetStart() != 0 {
+			c.Detail = "open to pods that end by " + time.Unix(int64(r.Hold.Object.GetStart()), 0).UTC().Format(time.RFC3339)
+		}
+		c.verb, c.phrase = is, "held"+strings.TrimPrefix(c.Rule, "hold")+parenthesis(c.Detail)
 	case v1.Cause_KIND_RESOURCE:
 		c.describeShortage(r)
 	default:

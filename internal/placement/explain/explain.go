@@ -151,6 +151,8 @@ func (e Explainer) summary(p *placement.Pod, d placement.Diagnosis) string {
 	switch {
 	case p.Spec.Gated():
 		return "it waits for its " + gatesText(p)
+	case len(d.Refusals) > 0 && d.Refusals[0].Overrun != nil:
+		return "it waits for " + OverrunText(d.Refusals[0].Overrun, p.Namespace)
 	case d.Pin != "" && e.State.Node(d.Pin) == nil:
 		return fmt.Sprintf("pinned to %s, which is not registered", d.Pin)
 	case d.Pin != "":

@@ -100,3 +100,13 @@ func OutgoingText(t *placement.Task, namespace string, audience Audience) string
 	}
 	return text + strings.TrimPrefix(t.Namespace+"/"+t.Name, namespace+"/") + " on " + t.Node
 }
+
+func quotaText(o *placement.Overrun, namespace string) (quota, detail string) {
+	return fmt.Sprintf("quota of %s %s in namespace %s", o.Quota.Amount, o.Quota.Name.Value(), namespace), fmt.Sprintf("needs %s, %s in use", o.Request, o.Used)
+}
+
+// OverrunText names a quota that would be passed, and says by what.
+func OverrunText(o *placement.Overrun, namespace string) string {
+	quota, detail := quotaText(o, namespace)
+	return "the " + quota + parenthesis(detail)
+}

@@ -121,6 +121,14 @@ func (u Usage) Fits(requests []Resource) bool {
 	return true
 }
 
+// FitsWhenEmpty reports whether the node has the capacity for all the requests.
+func (u Usage) FitsWhenEmpty(requests []Resource) bool {
+	return !slices.ContainsFunc(requests, func(r Resource) bool {
+		item := u.find(r.Name)
+		return item == nil && r.Name != PodsResource || item != nil && item.capacity < r.Amount
+	})
+}
+
 // Overfull reports whether more of some resource is used than the node has.
 func (u Usage) Overfull() bool {
 	return slices.ContainsFunc(u, func(item usageItem) bool { return item.used > item.capacity })

@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/schedd-project/schedd/internal/digest"
 	"github.com/schedd-project/schedd/internal/quantity"
@@ -31,7 +32,9 @@ type Spec struct {
 	encoded  string
 	hash     digest.Hash
 	priority int32
-	Requests []Resource // without zeros, with one of PodsResource
+	// timeLimit is in whole seconds, rounded up, or 0.
+	timeLimit uint32
+	Requests  []Resource // without zeros, with one of PodsResource
 	// RequestsKey is equal for equal requests.
 	RequestsKey string
 	peers       selector.Selector
@@ -60,6 +63,7 @@ func CompileSpec(object *v1.PodSpec, encoded string) (*Spec, error) {
 		Object:       object,
 		encoded:      encoded,
 		priority:     object.GetPriority(),
+		timeLimit:    Seconds(object.GetTimeLimit().AsDuration()),
 		Requests:     append(requests, Resource{PodsResource, quantity.One}),
 		RequestsKey:  RequestsKey(requests),
 		peers:        c.parse(object.GetPeers()),
@@ -90,6 +94,12 @@ func (s *Spec) Profile() string { return cmp.Or(s.Object.GetProfile(), DefaultPr
 
 // Priority returns the spec's priority.
 func (s *Spec) Priority() int32 { return s.priority }
+
+// TimeLimit returns the spec's time limit in whole seconds, or 0 if it has none.
+func (s *Spec) TimeLimit() uint32 { return s.timeLimit }
+
+// Seconds rounds a duration of up to a year up to whole seconds.
+func Seconds(d time.Duration) uint32 { return uint32((d + time.Second - 1) / time.Second) }
 
 // Victims returns the pods that a pod of the namespace may evict, apart from their
 // priority and data, or nil for all.

@@ -190,6 +190,8 @@ const (
 	Kind_KIND_CONTROL Kind = 7
 	// A task. From feature level 2.
 	Kind_KIND_TASK Kind = 8
+	// A hold. From feature level 2.
+	Kind_KIND_HOLD Kind = 9
 )
 
 // Enum value maps for Kind.
@@ -204,6 +206,7 @@ var (
 		6: "KIND_REQUEST",
 		7: "KIND_CONTROL",
 		8: "KIND_TASK",
+		9: "KIND_HOLD",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -215,6 +218,7 @@ var (
 		"KIND_REQUEST":     6,
 		"KIND_CONTROL":     7,
 		"KIND_TASK":        8,
+		"KIND_HOLD":        9,
 	}
 )
 
@@ -271,7 +275,8 @@ type Entry struct {
 	// Comes with `feature_level`, and gives a cluster that has neither an id nor a
 	// revision this id. From feature level 2.
 	ClusterId string `protobuf:"bytes,10,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// The leader's time when it decided the batch, in milliseconds since 1970. Only history reads it.
+	// The leader's time when it decided the batch, in milliseconds since 1970. History reads it, and
+	// so does a follower that explains a hold.
 	Time          int64 `protobuf:"varint,11,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -732,6 +737,7 @@ type Record struct {
 	//	*Record_Request
 	//	*Record_Control
 	//	*Record_Task
+	//	*Record_Hold
 	Object        isRecord_Object `protobuf_oneof:"object"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -860,6 +866,15 @@ func (x *Record) GetTask() *Task {
 	return nil
 }
 
+func (x *Record) GetHold() *Hold {
+	if x != nil {
+		if x, ok := x.Object.(*Record_Hold); ok {
+			return x.Hold
+		}
+	}
+	return nil
+}
+
 type isRecord_Object interface {
 	isRecord_Object()
 }
@@ -904,6 +919,11 @@ type Record_Task struct {
 	Task *Task `protobuf:"bytes,10,opt,name=task,proto3,oneof"`
 }
 
+type Record_Hold struct {
+	// A hold.
+	Hold *Hold `protobuf:"bytes,11,opt,name=hold,proto3,oneof"`
+}
+
 func (*Record_Namespace) isRecord_Object() {}
 
 func (*Record_Profile) isRecord_Object() {}
@@ -919,6 +939,8 @@ func (*Record_Request) isRecord_Object() {}
 func (*Record_Control) isRecord_Object() {}
 
 func (*Record_Task) isRecord_Object() {}
+
+func (*Record_Hold) isRecord_Object() {}
 
 // A Removal names a record both as the state file and as memory index it.
 type Removal struct {
@@ -1658,6 +1680,99 @@ func (x *Task) GetFailing() bool {
 	return false
 }
 
+// A Hold is the room that a waiting pod or set is to get once other work has ended. Its times are in
+// seconds since 1970.
+type Hold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record id of the pod, or of the set's oldest.
+	PodId uint64 `protobuf:"varint,1,opt,name=pod_id,json=podId,proto3" json:"pod_id,omitempty"`
+	// The pod's `set`.
+	Set uint64 `protobuf:"varint,2,opt,name=set,proto3" json:"set,omitempty"`
+	// One for each pod, the oldest first.
+	Claims []*Hold_Claim `protobuf:"bytes,3,rep,name=claims,proto3" json:"claims,omitempty"`
+	// When the pods in the way will have reached their time limits. 0 if one has none.
+	Start uint32 `protobuf:"varint,4,opt,name=start,proto3" json:"start,omitempty"`
+	// With no `start`: from when it keeps out the pods of its own priority too.
+	Firm uint32 `protobuf:"varint,5,opt,name=firm,proto3" json:"firm,omitempty"`
+	// It waits for a single pod that has all the room it needs. Once that has gone, the order of the
+	// queue decides who gets the room.
+	Yields        bool `protobuf:"varint,6,opt,name=yields,proto3" json:"yields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold) Reset() {
+	*x = Hold{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold) ProtoMessage() {}
+
+func (x *Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
+func (*Hold) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Hold) GetPodId() uint64 {
+	if x != nil {
+		return x.PodId
+	}
+	return 0
+}
+
+func (x *Hold) GetSet() uint64 {
+	if x != nil {
+		return x.Set
+	}
+	return 0
+}
+
+func (x *Hold) GetClaims() []*Hold_Claim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+func (x *Hold) GetStart() uint32 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Hold) GetFirm() uint32 {
+	if x != nil {
+		return x.Firm
+	}
+	return 0
+}
+
+func (x *Hold) GetYields() bool {
+	if x != nil {
+		return x.Yields
+	}
+	return false
+}
+
 // A Port is one of a task's ports.
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1671,7 +1786,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[12]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1683,7 +1798,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[12]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1696,7 +1811,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{12}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Port) GetName() string {
@@ -1726,7 +1841,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[13]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +1853,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[13]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +1866,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{13}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Eviction) GetRevision() uint64 {
@@ -1785,7 +1900,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[14]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1912,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[14]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1925,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{14}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Replacement) GetId() uint64 {
@@ -1864,7 +1979,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[15]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +1991,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[15]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2004,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{15}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Group) GetGroup() *v1.Group {
@@ -1961,7 +2076,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[16]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2088,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[16]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2101,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{16}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Progress) GetVersion() int32 {
@@ -2065,7 +2180,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[17]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +2192,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[17]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +2205,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{17}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Range) GetFirst() int64 {
@@ -2124,7 +2239,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[18]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2251,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[18]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2264,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{18}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Version) GetVersion() int32 {
@@ -2198,7 +2313,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[19]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2325,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[19]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2338,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{19}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Control) GetPaused() bool {
@@ -2270,7 +2385,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[20]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2282,7 +2397,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_schedd_storage_v1_storage_proto_msgTypes[20]
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2295,7 +2410,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{20}
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Request) GetRequestId() string {
@@ -2317,6 +2432,70 @@ func (x *Request) GetResponse() []byte {
 		return x.Response
 	}
 	return nil
+}
+
+// One of its pods, and the node that is held for it.
+type Hold_Claim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pod's namespace.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The pod's name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The node's name.
+	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold_Claim) Reset() {
+	*x = Hold_Claim{}
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold_Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold_Claim) ProtoMessage() {}
+
+func (x *Hold_Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_storage_v1_storage_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold_Claim.ProtoReflect.Descriptor instead.
+func (*Hold_Claim) Descriptor() ([]byte, []int) {
+	return file_schedd_storage_v1_storage_proto_rawDescGZIP(), []int{12, 0}
+}
+
+func (x *Hold_Claim) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Hold_Claim) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Hold_Claim) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
 }
 
 var File_schedd_storage_v1_storage_proto protoreflect.FileDescriptor
@@ -2356,7 +2535,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x03put\x18\x01 \x01(\v2\x19.schedd.storage.v1.RecordH\x00R\x03put\x124\n" +
 	"\x06remove\x18\x02 \x01(\v2\x1a.schedd.storage.v1.RemovalH\x00R\x06remove\x12.\n" +
 	"\x05cause\x18\x03 \x01(\x0e2\x18.schedd.storage.v1.CauseR\x05causeB\b\n" +
-	"\x06change\"\xc8\x03\n" +
+	"\x06change\"\xf7\x03\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x124\n" +
@@ -2368,7 +2547,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\arequest\x18\b \x01(\v2\x1a.schedd.storage.v1.RequestH\x00R\arequest\x126\n" +
 	"\acontrol\x18\t \x01(\v2\x1a.schedd.storage.v1.ControlH\x00R\acontrol\x12-\n" +
 	"\x04task\x18\n" +
-	" \x01(\v2\x17.schedd.storage.v1.TaskH\x00R\x04taskB\b\n" +
+	" \x01(\v2\x17.schedd.storage.v1.TaskH\x00R\x04task\x12-\n" +
+	"\x04hold\x18\v \x01(\v2\x17.schedd.storage.v1.HoldH\x00R\x04holdB\b\n" +
 	"\x06object\"x\n" +
 	"\aRemoval\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
@@ -2442,7 +2622,18 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\tstop_time\x18\x16 \x01(\x03R\bstopTime\x12\x18\n" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x12\x16\n" +
 	"\x06holder\x18\x18 \x01(\tR\x06holder\x12\x18\n" +
-	"\afailing\x18\x19 \x01(\bR\afailing\"2\n" +
+	"\afailing\x18\x19 \x01(\bR\afailing\"\xf7\x01\n" +
+	"\x04Hold\x12\x15\n" +
+	"\x06pod_id\x18\x01 \x01(\x04R\x05podId\x12\x10\n" +
+	"\x03set\x18\x02 \x01(\x04R\x03set\x125\n" +
+	"\x06claims\x18\x03 \x03(\v2\x1d.schedd.storage.v1.Hold.ClaimR\x06claims\x12\x14\n" +
+	"\x05start\x18\x04 \x01(\rR\x05start\x12\x12\n" +
+	"\x04firm\x18\x05 \x01(\rR\x04firm\x12\x16\n" +
+	"\x06yields\x18\x06 \x01(\bR\x06yields\x1aM\n" +
+	"\x05Claim\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\"2\n" +
 	"\x04Port\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\"Z\n" +
@@ -2520,7 +2711,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x10CAUSE_TIME_LIMIT\x10\x16\x12\x19\n" +
 	"\x15CAUSE_SUCCESSOR_READY\x10(\x12\x12\n" +
 	"\x0eCAUSE_DEADLINE\x10)\x12\x12\n" +
-	"\x0eCAUSE_REPORTED\x10**\xa2\x01\n" +
+	"\x0eCAUSE_REPORTED\x10**\xb1\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eKIND_NAMESPACE\x10\x01\x12\x10\n" +
@@ -2531,7 +2722,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\bKIND_POD\x10\x05\x12\x10\n" +
 	"\fKIND_REQUEST\x10\x06\x12\x10\n" +
 	"\fKIND_CONTROL\x10\a\x12\r\n" +
-	"\tKIND_TASK\x10\bBDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
+	"\tKIND_TASK\x10\b\x12\r\n" +
+	"\tKIND_HOLD\x10\tBDZBgithub.com/schedd-project/schedd/proto/schedd/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_schedd_storage_v1_storage_proto_rawDescOnce sync.Once
@@ -2546,7 +2738,7 @@ func file_schedd_storage_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_storage_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_schedd_storage_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(Cause)(0),           // 0: schedd.storage.v1.Cause
 	(Kind)(0),            // 1: schedd.storage.v1.Kind
@@ -2562,23 +2754,25 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*Failure)(nil),      // 11: schedd.storage.v1.Failure
 	(*Move)(nil),         // 12: schedd.storage.v1.Move
 	(*Task)(nil),         // 13: schedd.storage.v1.Task
-	(*Port)(nil),         // 14: schedd.storage.v1.Port
-	(*Eviction)(nil),     // 15: schedd.storage.v1.Eviction
-	(*Replacement)(nil),  // 16: schedd.storage.v1.Replacement
-	(*Group)(nil),        // 17: schedd.storage.v1.Group
-	(*Progress)(nil),     // 18: schedd.storage.v1.Progress
-	(*Range)(nil),        // 19: schedd.storage.v1.Range
-	(*Version)(nil),      // 20: schedd.storage.v1.Version
-	(*Control)(nil),      // 21: schedd.storage.v1.Control
-	(*Request)(nil),      // 22: schedd.storage.v1.Request
-	nil,                  // 23: schedd.storage.v1.Group.PodNodesEntry
-	(*v1.Namespace)(nil), // 24: schedd.v1.Namespace
-	(*v1.Profile)(nil),   // 25: schedd.v1.Profile
-	(*v1.Node)(nil),      // 26: schedd.v1.Node
-	(*v1.Own)(nil),       // 27: schedd.v1.Own
-	(v1.Task_State)(0),   // 28: schedd.v1.Task.State
-	(*v1.PodRef)(nil),    // 29: schedd.v1.PodRef
-	(*v1.Group)(nil),     // 30: schedd.v1.Group
+	(*Hold)(nil),         // 14: schedd.storage.v1.Hold
+	(*Port)(nil),         // 15: schedd.storage.v1.Port
+	(*Eviction)(nil),     // 16: schedd.storage.v1.Eviction
+	(*Replacement)(nil),  // 17: schedd.storage.v1.Replacement
+	(*Group)(nil),        // 18: schedd.storage.v1.Group
+	(*Progress)(nil),     // 19: schedd.storage.v1.Progress
+	(*Range)(nil),        // 20: schedd.storage.v1.Range
+	(*Version)(nil),      // 21: schedd.storage.v1.Version
+	(*Control)(nil),      // 22: schedd.storage.v1.Control
+	(*Request)(nil),      // 23: schedd.storage.v1.Request
+	(*Hold_Claim)(nil),   // 24: schedd.storage.v1.Hold.Claim
+	nil,                  // 25: schedd.storage.v1.Group.PodNodesEntry
+	(*v1.Namespace)(nil), // 26: schedd.v1.Namespace
+	(*v1.Profile)(nil),   // 27: schedd.v1.Profile
+	(*v1.Node)(nil),      // 28: schedd.v1.Node
+	(*v1.Own)(nil),       // 29: schedd.v1.Own
+	(v1.Task_State)(0),   // 30: schedd.v1.Task.State
+	(*v1.PodRef)(nil),    // 31: schedd.v1.PodRef
+	(*v1.Group)(nil),     // 32: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	5,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
@@ -2589,36 +2783,38 @@ var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	7,  // 5: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
 	8,  // 6: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
 	0,  // 7: schedd.storage.v1.Fact.cause:type_name -> schedd.storage.v1.Cause
-	24, // 8: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
-	25, // 9: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
-	26, // 10: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
-	17, // 11: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
+	26, // 8: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
+	27, // 9: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
+	28, // 10: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
+	18, // 11: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
 	9,  // 12: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
-	22, // 13: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
-	21, // 14: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
+	23, // 13: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
+	22, // 14: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
 	13, // 15: schedd.storage.v1.Record.task:type_name -> schedd.storage.v1.Task
-	1,  // 16: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
-	16, // 17: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
-	15, // 18: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
-	27, // 19: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
-	12, // 20: schedd.storage.v1.Pod.move:type_name -> schedd.storage.v1.Move
-	10, // 21: schedd.storage.v1.Pod.failures:type_name -> schedd.storage.v1.Failures
-	11, // 22: schedd.storage.v1.Failures.nodes:type_name -> schedd.storage.v1.Failure
-	9,  // 23: schedd.storage.v1.Task.pod:type_name -> schedd.storage.v1.Pod
-	28, // 24: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
-	14, // 25: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
-	29, // 26: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
-	29, // 27: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	30, // 28: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	23, // 29: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
-	18, // 30: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
-	20, // 31: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
-	19, // 32: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	14, // 16: schedd.storage.v1.Record.hold:type_name -> schedd.storage.v1.Hold
+	1,  // 17: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
+	17, // 18: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
+	16, // 19: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
+	29, // 20: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
+	12, // 21: schedd.storage.v1.Pod.move:type_name -> schedd.storage.v1.Move
+	10, // 22: schedd.storage.v1.Pod.failures:type_name -> schedd.storage.v1.Failures
+	11, // 23: schedd.storage.v1.Failures.nodes:type_name -> schedd.storage.v1.Failure
+	9,  // 24: schedd.storage.v1.Task.pod:type_name -> schedd.storage.v1.Pod
+	30, // 25: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
+	15, // 26: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
+	31, // 27: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
+	24, // 28: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
+	31, // 29: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	32, // 30: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	25, // 31: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
+	19, // 32: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
+	21, // 33: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
+	20, // 34: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
@@ -2645,6 +2841,7 @@ func file_schedd_storage_v1_storage_proto_init() {
 		(*Record_Request)(nil),
 		(*Record_Control)(nil),
 		(*Record_Task)(nil),
+		(*Record_Hold)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2652,7 +2849,7 @@ func file_schedd_storage_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_storage_v1_storage_proto_rawDesc), len(file_schedd_storage_v1_storage_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

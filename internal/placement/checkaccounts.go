@@ -1,0 +1,48 @@
+package placement
+
+import (
+	"maps"
+
+	"github.com/schedd-project/schedd/internal/placement/model"
+)
+
+// accountsAndLines is the part of State.Check for what namespaces use, and the order of their pods.
+func (c *checker) accountsAndLines() {
+	c.queue.refreshShares()
+	lines := map[*line]*Account{}
+	for a := range ascend(c.work, &c.accounts.byName, "") {
+		want, pending := &Account{}, 0
+		if lines[a.line] == nil {
+			lines[a.line] = &Account{}
+		}
+		use := func(requests []model.Resource) {
+			want.used.Add(requests, 1)
+			lines[a.line].used.Add(requests, 1)
+		}
+		for _, p := range c.podsWhere(func(p *Pod) bool { return p.Namespace == a.Name }) {
+			if c.expect(p.template.account == a, "pod %s has a dropped account", p.Name); p.Node == "" {
+				pending++
+			} else {
+				use(p.Spec.Requests)
+			}
+		}
+		for _, t := range c.tasks.Outgoing() {
+			if t.Namespace == a.Name {
+				use(t.Spec.Requests)
+			}
+		}
+		c.expect(maps.Equal(want.Used(), a.Used()) && pending == a.pending, "namespace %s has the wrong totals", a.Name)
+		c.expect(a.Applied == c.catalog.Namespace(a.Name) && (a.Applied.weight() == 0) == (a.line == c.accounts.common), "namespace %s is in the wrong line", a.Name)
+	}
+	for l, want := range lines {
+		c.expect(maps.Equal(want.Used(), (&Account{used: l.used}).Used()), "a line has the wrong totals")
+		c.expect(!c.accounts.Weighted() || l.share == c.accounts.shareOfLine(l), "a line has the wrong share")
+	}
+	taken := map[int]bool{}
+	for _, p := range c.podsWhere(Pending.Has) {
+		position := c.queue.Position(p)
+		c.expect(!taken[position] && position >= 1 && position <= c.pods.PendingCount(), "pod %s has the position %d", p.Name, position)
+		taken[position] = true
+		c.expect(p != p.class.pods[0] || p.class.turn() == c.queue.TurnOf(p), "the class of pod %s has the wrong turn", p.Name)
+	}
+}

@@ -1,0 +1,161 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// A section is the classes of a waitlist that have one account, or all those whose namespaces have
+// neither a weight nor a quota. Their order among themselves never changes, and one test of the
+// quota speaks for them all.
+type section struct {
+	list    *waitlist
+	account *Account // or nil
+	line    *line
+	classes *class // the root of their tree
+	// first is the first of them. No class before next fits the list's open nodes, as of some openings.
+	first, next *class
+	openings    uint64
+	// index is its place in the list's active sections, or notInHeap if its quota lets no class in.
+	index int
+	// serial orders sections.
+	serial uint64
+}
+
+// sections is the classes of a waitlist. A thousand teams that wait for the same thing still have one
+// list, so that a release which helps none of them costs one test.
+type sections struct {
+	byAccount map[*Account]*section
+	active    []*section
+	size      int
+	// least is no more than any class of an active section needs. It is worked out again when all are looked at.
+	least footprint
+}
+
+func (list *waitlist) add(c *class) {
+	s := list.byAccount[c.account]
+	if s == nil {
+		s = &section{list: list, account: c.account, line: c.line, index: notInHeap, serial: c.queueKey.ID}
+		list.byAccount[c.account] = s
+	}
+	c.list, c.section, s.classes, list.size = list, s, s.classes.with(c), list.size+1
+	if s.first = s.classes.first(); s.next == nil || CompareWaiting(c.queueKey, s.next.queueKey) < 0 {
+		s.next = c
+	}
+	list.activate(s)
+}
+
+func (list *waitlist) remove(c *class) {
+	s := c.section
+	c.list, c.section, s.classes, list.size = nil, nil, s.classes.without(c), list.size-1
+	if s.first = s.classes.first(); s.next == c {
+		s.next = s.classes.firstFrom(c.queueKey, anyFootprint, func(*class) bool { return true })
+	}
+	if s.classes == nil {
+		list.deactivate(s)
+		if delete(list.byAccount, s.account); s.account != nil {
+			delete(s.account.refused, s)
+		}
+	} else if len(list.active) == 1 && list.active[0] == s {
+		list.least.copyFrom(&s.classes.least)
+	}
+}
+
+func anyFootprint(*footprint) bool { return true }
+
+func (list *waitlist) activate(s *section) {
+	if s.index == notInHeap {
+		s.index, list.active = len(list.active), append(list.active, s)
+	}
+	if len(list.active) == 1 {
+		list.least.copyFrom(&s.classes.least)
+	} else {
+		list.least.lower(&s.classes.least)
+	}
+}
+
+func (list *waitlist) deactivate(s *section) {
+	if s.index == notInHeap {
+		return
+	}
+	if last := pop(&list.active); last != s {
+		list.active[s.index], last.index = last, s.index
+	}
+	s.index = notInHeap
+}
+
+// each visits the classes of the active sections.
+func (list *waitlist) each(visit func(*class)) {
+	for _, s := range list.active {
+		s.classes.each(visit)
+	}
+}
+
+// peek returns the first class of a section that may be worth a try on the list's open nodes, or nil.
+func (s *section) peek() *class {
+	if s.openings != s.list.openings {
+		s.openings, s.next = s.list.openings, s.first
+	}
+	if s.next != nil && !s.list.untried(s.next) {
+		s.next = s.classes.firstFrom(s.next.queueKey, anyFootprint, s.list.untried)
+	}
+	return s.next
+}
+
+// earliest returns the first class of a list that is untried, and that next finds in its section. next
+// returns a class no earlier than the one that it is given, or nil.
+func (list *waitlist) earliest(next func(*class) *class) (first *class) {
+	// Backwards, since next may deactivate the section.
+	for i := len(list.active) - 1; i >= 0; i-- {
+		s := list.active[i]
+		if c := s.peek(); c != nil && (first == nil || c.before(first)) {
+			if s.next = next(c); s.next != nil && (first == nil || s.next.before(first)) {
+				first = s.next
+			}
+		}
+	}
+	return first
+}
+
+func (list *waitlist) tighten() {
+	for i, s := range list.active {
+		if i == 0 {
+			list.least.copyFrom(&s.classes.least)
+		} else {
+			list.least.lower(&s.classes.least)
+		}
+	}
+}
+
+// refuse notes that an account's quota has stopped a class of a section.
+func (a *Account) refuse(s *section) {
+	if a.refused == nil {
+		a.refused = map[*section]struct{}{}
+	}
+	a.refused[s] = struct{}{}
+}
+
+// withinQuota reports whether a section's quota may let in a class with some need. If it does not, the
+// section hears when that may have changed.
+func (q *Queue) withinQuota(s *section, need *footprint) bool {
+	if s.account == nil || s.list.pair != nil || s.list.evicts && q.pods.AnyBelow(s.list.priority) || s.account.takes(need.requests) {
+		return true
+	}
+	s.account.refuse(s)
+	return false
+}
+
+// deliverQuota gives the sections that an account's quota has stopped their turns again. They have
+// not heard of the nodes that were opened meanwhile, so they get all.
+func (q *Queue) deliverQuota(a *Account) {
+	refused := slices.SortedFunc(maps.Keys(a.refused), func(x, y *section) int { return cmp.Compare(x.serial, y.serial) })
+	q.work.addVisits(visitsPerLookup * len(refused))
+	a.eased, a.refused = false, nil
+	for _, s := range refused {
+		if s.classes != nil && (s.account != a || q.withinQuota(s, &s.classes.least)) {
+			s.list.activate(s)
+			q.openAll(s.list)
+		}
+	}
+}
