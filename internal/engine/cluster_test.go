@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -38,6 +39,7 @@ type cluster struct {
 	audience explain.Audience
 	// costliest is the most visits that the leader has made for one batch, with applying its entry.
 	costliest, begunAt int
+	noHolds            bool
 }
 
 // withPods has a name of its own here, where request is usually a variable.
@@ -55,7 +57,18 @@ func newCluster(tb testing.TB) *cluster {
 	return c
 }
 
-func (c *cluster) newLeaderState() { c.leaderState = NewLeaderState(c.leader, c.now) }
+func (c *cluster) newLeaderState() {
+	c.leaderState = NewLeaderState(c.leader, c.now)
+	c.setHolds(!c.noHolds)
+}
+
+// setHolds says whether the leader makes holds. Tests that work out where each pod must go leave them out,
+// since the reference does not say which room is held.
+func (c *cluster) setHolds(on bool) {
+	if c.noHolds, c.leaderState.memory.HoldThrottle = !on, (meter.Throttle{}); !on {
+		c.leaderState.memory.HoldThrottle.OpensAt = c.now.AddDate(100, 0, 0)
+	}
+}
 
 func (c *cluster) begin() *Batch {
 	c.begunAt = c.leader.Work.Visits()
@@ -174,6 +187,8 @@ func (c *cluster) failOver() {
 		c.Fatalf("load: %v", err)
 	}
 	restarted.SetPosition(c.leader.Revision(), c.leader.LastID())
+	restarted.SetFeatureLevel(c.leader.FeatureLevel())
+	c.follower.SetFeatureLevel(c.leader.FeatureLevel())
 	c.follower.SetClock(c.leader.Clock())
 	c.leader, c.follower = c.follower, restarted
 	c.newLeaderState()

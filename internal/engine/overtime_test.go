@@ -34,6 +34,20 @@ func TestPromisesHoldOverTime(t *testing.T) {
 	}
 }
 
+// State.Check finds any pod that sleeps although the holds let it in.
+func TestPromisesHoldOverTimeWithHolds(t *testing.T) {
+	longTest(t)
+	for seed := range *worlds {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			g := newGame(t, 1000+seed, 3+seed%4, 30)
+			g.setHolds(true)
+			for range 80 {
+				g.stepInTime()
+			}
+		})
+	}
+}
+
 // stepInTime makes a random request or lets time pass, and checks the promises.
 func (g *game) stepInTime() {
 	request, before := g.requestInTime(), worldOf(g.leader)
@@ -62,9 +76,11 @@ func (g *game) stepInTime() {
 	if !recordsFacts(request) {
 		g.expectStillSound(before, after)
 	}
-	g.expectNothingPlaceable(after)
-	g.expectGroupsInLine(after)
-	g.expectEnforced(after)
+	if g.leader.Holds.Len() == 0 {
+		g.expectNothingPlaceable(after)
+		g.expectGroupsInLine(after)
+		g.expectEnforced(after)
+	}
 	g.expectDataInPlace(before, after, request)
 }
 

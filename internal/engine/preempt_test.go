@@ -194,6 +194,7 @@ func TestPreemptionInAPackedClusterAgreesWithBruteForce(t *testing.T) {
 	var several, waiting int
 	for seed := range smallWorlds() / 4 {
 		c, dice, nodes := newCluster(t), rand.New(rand.NewPCG(uint64(seed), 0)), &v1.ApplyRequest{}
+		c.setHolds(false)
 		for i := range 3 {
 			nodes.Nodes = append(nodes.Nodes, &v1.Node{
 				Name: fmt.Sprint("n", i), Labels: map[string]string{"zone": fmt.Sprint(i % 2)},

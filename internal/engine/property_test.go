@@ -52,6 +52,7 @@ type game struct {
 
 func newGame(t *testing.T, seed, nodes, pods int) *game {
 	g := &game{cluster: newCluster(t), dice: &dice{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), nodes: nodes, pods: pods}}
+	g.setHolds(false)
 	setup := &v1.ApplyRequest{Profiles: []*v1.Profile{g.profile("policy")}}
 	for i := range nodes - 1 {
 		setup.Nodes = append(setup.Nodes, g.node(fmt.Sprintf("n%d", i)))

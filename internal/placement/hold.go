@@ -142,8 +142,8 @@ func (x *HoldIndex) On(node string) *Hold {
 	return nil
 }
 
-// Priority returns that of the holder. The hold must be in force.
-func (h *Hold) Priority() int32 { return h.kinds[0].Spec.Priority() }
+// Priority returns that of the holder.
+func (h *Hold) Priority() int32 { return h.Object.GetPriority() }
 
 // OpenTo returns the nodes that a waiting pod could hold: all but those that another holds with at least its priority.
 func (x *HoldIndex) OpenTo(p *Pod) NodeSet {

@@ -40,7 +40,7 @@ func TestOnlyTheGateChangesPods(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The searches undo all that they try, which their own tests check.
-	want := []string{"../disrupt/gate.go", "../disrupt/tasks.go", "../search/gang.go", "../search/victims.go"}
+	want := []string{"../disrupt/gate.go", "../disrupt/tasks.go", "../search/gang.go", "../search/hold.go", "../search/victims.go"}
 	if callers = slices.Compact(callers); !slices.Equal(callers, want) {
 		t.Errorf("pods are stored or deleted in %v, and only %v may do that; use a Gate", callers, want)
 	}
@@ -54,7 +54,7 @@ func TestEveryCauseSaysWhomItSpares(t *testing.T) {
 	}
 	for cause, stored := range map[Cause]storagev1.Cause{
 		Released: storagev1.Cause_CAUSE_RELEASED, Drained.Force(true).Keep(true): storagev1.Cause_CAUSE_DRAINED, ScaledDown: storagev1.Cause_CAUSE_SCALED_DOWN,
-		Preempted: storagev1.Cause_CAUSE_PREEMPTED, Deselected: storagev1.Cause_CAUSE_DESELECTED, numCauses - 1: storagev1.Cause_CAUSE_KEPT_FAILING,
+		Preempted: storagev1.Cause_CAUSE_PREEMPTED, Deselected: storagev1.Cause_CAUSE_DESELECTED, numCauses - 1: storagev1.Cause_CAUSE_TIME_LIMIT,
 	} {
 		if cause.stored() != stored {
 			t.Errorf("cause %d is stored as %v, not as %v", cause, cause.stored(), stored)

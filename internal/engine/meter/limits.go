@@ -111,9 +111,9 @@ func (t *Throttle) Charge(visits int, now time.Time) {
 
 // ChargeForHolds pays for finding room to hold. That is done again after almost any release, and no
 // caller waits for it, so it gets a fortieth of the leader's time, and a burst of some 50 ms beyond that.
-func (t *Throttle) ChargeForHolds(steps int, now time.Time) {
-	const timePerStep, burst = 200 * time.Microsecond, 2 * time.Second
-	t.pause(time.Duration(steps)*timePerStep, burst, now)
+func (t *Throttle) ChargeForHolds(visits int, now time.Time) {
+	const timePerVisit, burst = 2 * time.Microsecond, 2 * time.Second
+	t.pause(time.Duration(visits)*timePerVisit, burst, now)
 }
 
 func (t *Throttle) pause(length, burst time.Duration, now time.Time) {

@@ -208,10 +208,12 @@ func (c *Groups) reconcile(minPriority int32) {
 	c.noticeVictims()
 	groups := c.changedGroups(minPriority)
 	c.queue.Expect(func(yield func(string) bool) {
-		for i := 0; i < len(groups) && yield(groups[i].Namespace); i++ {
+		for _, g := range groups {
+			if !yield(g.Namespace) {
+				return
+			}
 		}
 	})
-	defer c.queue.Expect(nil)
 	for _, g := range groups {
 		c.noticeVictims()
 		name, nodes := view.NameOfGroup(g), c.changedNodes

@@ -75,7 +75,7 @@ func (h *holder) notice() {
 		}
 	}
 	for _, hold := range holds.All() {
-		if !holds.InForce(hold) || freed && h.over(hold) {
+		if !holds.InForce(hold) || holds.HolderOf(hold).Spec.Priority() != hold.Priority() || freed && h.over(hold) {
 			h.drop(hold)
 		}
 	}
@@ -120,7 +120,7 @@ func (h *holder) reconcile(minPriority int32) (changed bool) {
 		for more := true; more && h.throttle.Open(h.now); {
 			start := meter.Read(h.state.Work)
 			more = h.step(minPriority)
-			h.throttle.ChargeForHolds(start.Steps(), h.now)
+			h.throttle.ChargeForHolds(start.Visits(), h.now)
 		}
 	})
 	return len(h.tx.Changes()) > before
@@ -259,7 +259,7 @@ func (h *holder) reconsider(hold *placement.Hold) {
 // put stores a hold, if it differs from an earlier version, and drops those of lower priority on its nodes.
 func (h *holder) put(before *placement.Hold, pods []*placement.Pod, room *search.Room) {
 	s, first := h.state, pods[0]
-	hold := &storagev1.Hold{PodId: first.ID, Set: first.Gang, Start: room.Start(), Yields: len(pods) == 1 && !room.Gathers}
+	hold := &storagev1.Hold{PodId: first.ID, Set: first.Gang, Priority: first.Spec.Priority(), Start: room.Start(), Yields: len(pods) == 1 && !room.Gathers}
 	hold.Firm = first.Created + model.Seconds(s.Profile(first.Spec.Profile()).HoldAfter())
 	for i, p := range pods {
 		hold.Claims = append(hold.Claims, &storagev1.Hold_Claim{Namespace: p.Namespace, Name: p.Name, Node: room.Nodes[i]})

@@ -84,11 +84,14 @@ func (f *feed) markSeen() { f.seen = len(f.tx.Changes()) }
 
 // Start begins a transaction on a state.
 func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
-	if !now.IsZero() {
-		s.SetClock(uint32(now.Unix()))
+	// With no time of its own, a loop stands still at the state's.
+	stamp := now
+	if now.IsZero() {
+		stamp = time.Unix(int64(s.Clock()), 0)
 	}
+	s.SetClock(uint32(stamp.Unix()))
 	tx := s.Begin()
-	*l = Loop{Tx: tx, Meter: meter.New(), Gate: disrupt.NewGate(tx, now), Memory: m, now: now, mode: mode}
+	*l = Loop{Tx: tx, Meter: meter.New(), Gate: disrupt.NewGate(tx, stamp), Memory: m, now: now, mode: mode}
 	l.Expiry = Expiry{tx: tx, gate: &l.Gate, memory: m, now: now}
 	l.evictor = evictor{state: s, gate: &l.Gate}
 	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue, now: now}

@@ -1,7 +1,9 @@
 package reconcile
 
 import (
+	"cmp"
 	"errors"
+	"iter"
 	"math"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 type Queue struct {
 	state    *placement.State
 	gate     *disrupt.Gate
+	holder   *holder
 	meter    *meter.Meter
 	now      time.Time
 	mode     Mode
@@ -22,6 +25,8 @@ type Queue struct {
 	// mayWaitABatch says that the revision's request is to be put off, rather than have its
 	// pods wait behind a backlog. behind says that one has.
 	mayWaitABatch, behind bool
+	// severalLines says that the pods being admitted are of several lines, and so must take turns.
+	severalLines bool
 }
 
 // ErrBacklog says that a request has a pod that should go after a backlog.
@@ -35,13 +40,16 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 		return q.AdmitToGang(p)
 	}
 	ahead := p.Spec.Priority()
-	if p.Domain != "" && ahead < math.MaxInt32 {
+	if (p.Domain != "" || q.state.Rejoins(&p)) && ahead < math.MaxInt32 {
 		// A pod of an `each` group goes before others of its priority, or they would fill
-		// a new node before its agents arrive.
+		// a new node before its agents arrive. So does one that a running gang lacks.
 		ahead++
+	} else if q.state.Accounts.Weighted() && !q.meter.Queue.Spent() && (q.severalLines || q.anyWaiting(ahead)) {
+		// Being the newest does not make it the last, so the queue is to say when its turn is.
+		return q.wait(p)
 	}
 	var node string
-	itsTurn := q.placeWaiting(ahead)
+	itsTurn := q.placeWaiting(ahead) || q.state.Accounts.Weighted() && q.state.Queue.GoesFirst(&p)
 	if itsTurn {
 		node = q.state.Scheduler.Choose(&p)
 	} else if node, itsTurn = q.state.Scheduler.ChooseAhead(&p, ahead); !itsTurn {
@@ -51,6 +59,24 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 	if node != "" && (itsTurn || !mayWait) {
 		return q.gate.Bind(p, node)
 	}
+	return q.wait(p)
+}
+
+// Expect takes the namespaces of the pods that are about to be admitted.
+func (q *Queue) Expect(namespaces iter.Seq[string]) {
+	if q.severalLines = false; !q.state.Accounts.Weighted() {
+		return
+	}
+	var first string
+	for namespace := range namespaces {
+		if first = cmp.Or(first, namespace); !q.state.Accounts.SameLine(first, namespace) {
+			q.severalLines = true
+			return
+		}
+	}
+}
+
+func (q *Queue) wait(p placement.Pod) *placement.Pod {
 	stored := q.gate.Put(p)
 	if stored.Preempts() {
 		q.searcher.noteNew(stored)
@@ -99,7 +125,7 @@ func (q *Queue) anyWaiting(minPriority int32) bool {
 // placeWaiting places the waiting pods of at least a priority that now fit. It reports
 // whether it got through them all.
 func (q *Queue) placeWaiting(minPriority int32) bool {
-	for q.anyWaiting(minPriority) {
+	for q.holder.notice(); q.anyWaiting(minPriority) || q.holder.reconcile(minPriority) && q.anyWaiting(minPriority); q.holder.notice() {
 		if q.meter.Queue.Spent() {
 			return false
 		}
@@ -121,11 +147,14 @@ func (q *Queue) placeEarlier(minPriority int32) (newcomer *placement.Pod) {
 	start, share := meter.Read(q.state.Work), &q.meter.Queue
 	defer func() { share.Spend(1 + start.Work()) }()
 	for left := share.Left(); left > 0; left = share.Left() - start.Work() {
+		q.holder.notice()
 		switch p, node := q.state.Scheduler.NextToPlace(minPriority, meter.ForWork(q.state.Work, left).Until()); {
 		case p == nil:
 			return nil
 		case p.Group != "" && p.Gang != q.searcher.gangOfGroup(p):
 			share.Spend(q.searcher.regroup(q.state.Group(p.Namespace, p.Group)))
+		case p.Spec.Priority() < math.MaxInt32 && q.holder.reconcile(p.Spec.Priority()+1):
+			// A higher priority may now hold the room.
 		case node != "":
 			q.bind(p, node)
 		case q.searcher.isNew(p):

@@ -122,6 +122,7 @@ func outlinePods(s *placement.State, answers []*v1.Pod, asked []*request.Pod, ro
 			EvictedFor: status.GetEvictedFor(), NodeLost: status.GetNodeLost(), Replaces: status.GetReplaces(), Keep: status.GetKeep(),
 			Generation: status.GetGeneration(), Leaving: status.GetLeaving(),
 			CreateTime: changedTime(before.GetCreateTime(), status.GetCreateTime()), PlaceTime: changedTime(before.GetPlaceTime(), status.GetPlaceTime()),
+			EndTime: changedTime(before.GetEndTime(), status.GetEndTime()),
 		}}
 		before = status
 		// The reason of a pod that was stored is worked out when read.
@@ -180,11 +181,11 @@ func fillInPods(e explain.Explainer, outlines []*v1.Pod, asked []*request.Pod) {
 		}
 		status.Group = given.Group
 		status.CreateTime, status.PlaceTime = laterTime(before.GetCreateTime(), status.GetCreateTime()), laterTime(before.GetPlaceTime(), status.GetPlaceTime())
-		before = status
+		status.EndTime, before = laterTime(before.GetEndTime(), status.GetEndTime()), status
 		switch {
 		case status.GetNode() != "" || status.GetReason() != "":
 		case stored != nil && stored.Node == "":
-			status.Reason = e.Reason(stored)
+			status.Reason, status.Queue = e.Reason(stored), view.Held(e.State, stored)
 		default:
 			status.Reason = "it had no node when this request first ran"
 		}

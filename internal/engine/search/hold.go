@@ -22,9 +22,10 @@ type Room struct {
 func Soonest(tx *placement.Tx, pods []*placement.Pod, among placement.NodeSet) *Room {
 	s := tx.State
 	forecast := s.Scheduler.NewForecast()
+	allowance := meter.ForMoves(s.Work)
 	room := claim(tx, pods, func(i int) (string, placement.Wait) { return forecast.Soonest(pods[i], among) })
 	// Pods that are alike, and that need no other, cannot be in each other's way by a poor choice.
-	if room != nil || len(pods) == 1 || !slices.ContainsFunc(pods, func(p *placement.Pod) bool {
+	if room != nil || len(pods) == 1 || allowance.Spent() || !slices.ContainsFunc(pods, func(p *placement.Pod) bool {
 		return !p.Spec.SameBytes(pods[0].Spec) || s.Scheduler.DependsOnOtherPods(p)
 	}) {
 		return room
@@ -48,11 +49,11 @@ func At(tx *placement.Tx, pods []*placement.Pod, nodes []string, among placement
 
 // claim gives each pod in turn the node that next returns.
 func claim(tx *placement.Tx, pods []*placement.Pod, next func(i int) (string, placement.Wait)) (room *Room) {
-	limit, found := meter.LimitSteps(tx.State.Work, meter.SearchSteps+stepsPerPod*len(pods)), Room{}
+	allowance, found := meter.ForWork(tx.State.Work, 2*meter.Chunk+2*len(pods)), Room{}
 	tx.Try(func() {
 		for i, p := range pods {
 			node, wait := next(i)
-			if node == "" || limit.Exceeded() {
+			if node == "" || i < len(pods)-1 && allowance.Spent() {
 				return
 			}
 			if found.Nodes, found.Wait = append(found.Nodes, node), found.And(wait); i < len(pods)-1 {

@@ -23,7 +23,7 @@ func Queue(s *placement.State, p *placement.Pod) *v1.QueueStatus {
 	if p.Node != "" {
 		return nil
 	}
-	status := held(s, p)
+	status := Held(s, p)
 	if status == nil {
 		status = &v1.QueueStatus{}
 	}
@@ -31,8 +31,8 @@ func Queue(s *placement.State, p *placement.Pod) *v1.QueueStatus {
 	return status
 }
 
-// held is Queue without the position, which can take long to find. It returns nil if the pod holds no room.
-func held(s *placement.State, p *placement.Pod) *v1.QueueStatus {
+// Held is Queue without the position, which can take long to find. It returns nil if the pod holds no room.
+func Held(s *placement.State, p *placement.Pod) *v1.QueueStatus {
 	hold := s.Holds.Of(p)
 	if hold == nil {
 		return nil

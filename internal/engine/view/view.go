@@ -21,7 +21,7 @@ func Pod(e explain.Explainer, p *placement.Pod) *v1.Pod {
 	s := e.State
 	shown := StoredPod(p, e.Audience)
 	if p.Node == "" {
-		shown.Status.Reason, shown.Status.Queue = e.Reason(p), held(s, p)
+		shown.Status.Reason, shown.Status.Queue = e.Reason(p), Held(s, p)
 	} else if n := s.Node(p.Node); n != nil {
 		shown.Status.NodeLost = n.Lost()
 	}

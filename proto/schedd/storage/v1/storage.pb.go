@@ -1696,7 +1696,9 @@ type Hold struct {
 	Firm uint32 `protobuf:"varint,5,opt,name=firm,proto3" json:"firm,omitempty"`
 	// It waits for a single pod that has all the room it needs. Once that has gone, the order of the
 	// queue decides who gets the room.
-	Yields        bool `protobuf:"varint,6,opt,name=yields,proto3" json:"yields,omitempty"`
+	Yields bool `protobuf:"varint,6,opt,name=yields,proto3" json:"yields,omitempty"`
+	// The pod's priority.
+	Priority      int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1771,6 +1773,13 @@ func (x *Hold) GetYields() bool {
 		return x.Yields
 	}
 	return false
+}
+
+func (x *Hold) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 // A Port is one of a task's ports.
@@ -2622,14 +2631,15 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\tstop_time\x18\x16 \x01(\x03R\bstopTime\x12\x18\n" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x12\x16\n" +
 	"\x06holder\x18\x18 \x01(\tR\x06holder\x12\x18\n" +
-	"\afailing\x18\x19 \x01(\bR\afailing\"\xf7\x01\n" +
+	"\afailing\x18\x19 \x01(\bR\afailing\"\x93\x02\n" +
 	"\x04Hold\x12\x15\n" +
 	"\x06pod_id\x18\x01 \x01(\x04R\x05podId\x12\x10\n" +
 	"\x03set\x18\x02 \x01(\x04R\x03set\x125\n" +
 	"\x06claims\x18\x03 \x03(\v2\x1d.schedd.storage.v1.Hold.ClaimR\x06claims\x12\x14\n" +
 	"\x05start\x18\x04 \x01(\rR\x05start\x12\x12\n" +
 	"\x04firm\x18\x05 \x01(\rR\x04firm\x12\x16\n" +
-	"\x06yields\x18\x06 \x01(\bR\x06yields\x1aM\n" +
+	"\x06yields\x18\x06 \x01(\bR\x06yields\x12\x1a\n" +
+	"\bpriority\x18\a \x01(\x05R\bpriority\x1aM\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
