@@ -32,6 +32,7 @@ func TestAGamePlaysTheSameTwice(t *testing.T) {
 // playGame returns every answer and every log entry of a random game.
 func playGame(t *testing.T, seed int) (steps []proto.Message) {
 	g := newGame(t, seed, 4+seed%9, 40)
+	g.setHolds(true)
 	g.copies = true
 	logged := len(g.log)
 	for range 200 {

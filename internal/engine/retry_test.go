@@ -116,7 +116,7 @@ func TestARetryGetsTheFirstAnswerOnceAllHasChanged(t *testing.T) {
 		if r, ok := answers[i].(withPods); ok {
 			for _, p := range r.GetPods() {
 				if p.GetStatus().GetNode() == "" && p.GetStatus().GetUid() != "" {
-					p.Status.Reason = "it had no node when this request first ran"
+					p.Status.Reason, p.Status.Queue = "it had no node when this request first ran", nil
 				}
 			}
 		}

@@ -46,6 +46,8 @@ import (
 //	get pod|node|group NAME
 //	                      one object as the API shows it
 //	pods                  where every pod is
+//	queue                 the pods that wait, by their place in line, with what they hold
+//	namespaces            what each uses
 //	groups                the status of every group
 //	watch [node=N] [selector=SEL]
 //	                      from here on, print what this watch sees
@@ -104,6 +106,10 @@ func (s *script) run() {
 		s.send(&v1.ScaleRequest{Group: &v1.GroupRef{Name: s.CmdArgs[0].Key}, Replicas: proto.Int32(int32(replicas))})
 	case "wait":
 		s.passTime()
+	case "queue":
+		s.printQueue()
+	case "namespaces":
+		s.printNamespaces()
 	case "groups":
 		for _, g := range must[*v1.ListGroupsResponse](s.cluster, &v1.ListGroupsRequest{}).GetGroups() {
 			s.printGroup(g)

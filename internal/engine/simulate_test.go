@@ -55,6 +55,7 @@ func TestWhatSimulatePredictsHappens(t *testing.T) {
 	var compared, moves, added int
 	for seed := range smallWorlds() / 3 {
 		g := newDriftedGame(t, seed)
+		g.setHolds(true)
 		mortal := view.EditableNode(g.leader.Node("n0"))
 		mortal.Ttl = durationpb.New(time.Second)
 		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: []*v1.Node{mortal}, Groups: []*v1.Group{g.group()}})
