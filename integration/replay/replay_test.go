@@ -60,7 +60,7 @@ func TestWhenEachPolicyStartsEachJob(t *testing.T) {
 		"fair":          {0, 0, 46_000, 11_000, 16_000, 10_000, 100_000},
 		"fair-backfill": {0, 0, 20_000, 11_000, 30_000, 10_000, 100_000},
 	}
-	for _, p := range policies[:1] {
+	for _, p := range policies {
 		s, err := replay(t.Context(), m, jobs, p)
 		if err == nil {
 			err = s.verify(m, jobs)
