@@ -97,7 +97,7 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 	l.Groups = Groups{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, memory: m, queue: &l.Queue, now: now}
 	l.Queue = Queue{state: s, gate: &l.Gate, meter: &l.Meter, searcher: &l.Searcher, holder: &l.holder, now: now, mode: mode}
 	l.Searcher = Searcher{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, throttle: &m.Throttle, queue: &l.Queue, now: now, mode: mode}
-	l.holder = holder{tx: tx, state: s, throttle: &m.HoldThrottle, now: now}
+	l.holder = holder{tx: tx, state: s, throttle: &m.HoldThrottle, now: stamp}
 	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
 	l.mover = mover{tx: tx, state: s, gate: &l.Gate, memory: m, moves: &m.moves}
 	l.rescuer = rescuer{state: s, gate: &l.Gate, rescues: &m.rescues}
