@@ -16,6 +16,9 @@ type Overrun struct {
 	Request quantity.Amount
 }
 
+// HasQuota reports whether anything limits the account.
+func (a *Account) HasQuota() bool { return len(a.quota) > 0 }
+
 // left returns how much of one of its quotas the account has not used. That is negative if the quota was lowered.
 func (a *Account) left(quota model.Resource) quantity.Amount {
 	return quota.Amount - a.used.Of(quota.Name).Amount()

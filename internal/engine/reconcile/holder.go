@@ -56,7 +56,7 @@ func (h *holder) notice() {
 	if len(changes) == 0 {
 		return
 	}
-	freed := false
+	freed, charged := false, false
 	for _, c := range changes {
 		before, _ := c.Before.(*placement.Pod)
 		switch o := c.Subject().(type) {
@@ -65,6 +65,7 @@ func (h *holder) notice() {
 			was, _ := c.Before.(*placement.Task)
 			freed = freed || o.Outgoing || was != nil && was.Outgoing
 		case *placement.Pod:
+			charged = charged || c.After != nil && o.Node != "" && holds.Len() > 0 && h.state.Accounts.Of(o.Namespace).HasQuota()
 			if freed = freed || before != nil && before.Node != ""; c.After != nil && o.Node == "" {
 				h.noticeWaiting(o)
 			} else if c.After != nil && holds.On(o.Node) != nil {
@@ -75,7 +76,7 @@ func (h *holder) notice() {
 		}
 	}
 	for _, hold := range holds.All() {
-		if !holds.InForce(hold) || holds.HolderOf(hold).Spec.Priority() != hold.Priority() || freed && h.over(hold) {
+		if !holds.InForce(hold) || holds.HolderOf(hold).Spec.Priority() != hold.Priority() || freed && h.over(hold) || charged && h.lacksQuota(hold) {
 			h.drop(hold)
 		}
 	}
@@ -93,6 +94,12 @@ func (h *holder) noticeWaiting(p *placement.Pod) {
 		h.due, h.highest = true, priority
 	}
 	h.review = h.review || h.state.Holds.Of(p) != nil
+}
+
+// lacksQuota reports whether a hold's pods have come to wait for a quota, and so would keep room from others for nothing.
+func (h *holder) lacksQuota(hold *placement.Hold) bool {
+	overrun, _ := h.state.Accounts.OverrunBy(h.podsOf(h.state.Holds.HolderOf(hold)))
+	return overrun != nil
 }
 
 // over reports whether a hold in force is to go at once: its pod is no longer to hold room, or it yields and the room has come.
