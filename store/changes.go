@@ -168,14 +168,14 @@ func (s *storedPod) withSpec(r *storagev1.Record, spec []byte) *storagev1.Record
 		Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Pin: p.Pin, Adopted: p.Adopted,
 		Group: p.Group, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
 		Own: p.Own, Overstayed: p.Overstayed, Generation: p.Generation, Created: p.Created, Placed: p.Placed, Restarted: p.Restarted, Move: p.Move,
-		Failures: p.Failures,
+		Failures: p.Failures, Cohort: p.Cohort,
 	}
 	s.object.Pod = &s.pod
 	s.record.Id, s.record.Revision, s.record.Object = r.Id, r.Revision, &s.object
 	if t := r.GetTask(); t != nil {
 		s.record.Object = &storagev1.Record_Task{Task: &storagev1.Task{
 			Pod: &s.pod, PodId: t.PodId, State: t.State, Message: t.Message, Ports: t.Ports, Address: t.Address,
-			Restarts: t.Restarts, ExitCode: t.ExitCode, Sequence: t.Sequence, Heir: t.Heir,
+			Restarts: t.Restarts, ExitCode: t.ExitCode, Sequence: t.Sequence, Heir: t.Heir, Coheirs: t.Coheirs,
 			Started: t.Started, Waiting: t.Waiting, Available: t.Available, Settled: t.Settled,
 			Outgoing: t.Outgoing, Stop: t.Stop, Overlap: t.Overlap, Overdue: t.Overdue, NodeLost: t.NodeLost, Holder: t.Holder, Failing: t.Failing,
 			CreateTime: t.CreateTime, StartTime: t.StartTime, ReadyTime: t.ReadyTime, StopTime: t.StopTime,

@@ -254,7 +254,7 @@ func TestEveryKindAndPodFieldIsStored(t *testing.T) {
 	}
 	pod := &storagev1.Pod{
 		Namespace: "ns", Name: "p", SpecIndex: 1, Node: "n", Pin: "n", Adopted: true, Group: "g", Domain: "zone=a", Basis: 3,
-		Replaces: &storagev1.Replacement{}, Set: 7, Eviction: &storagev1.Eviction{}, Own: &v1.Own{}, Overstayed: true,
+		Replaces: &storagev1.Replacement{}, Set: 7, Cohort: 7, Eviction: &storagev1.Eviction{}, Own: &v1.Own{}, Overstayed: true,
 		Generation: 2, Created: 5, Placed: 6, Restarted: true, Move: &storagev1.Move{}, Failures: &storagev1.Failures{},
 	}
 	stored := new(storedPod).withSpec(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}}, []byte("spec")).GetPod().ProtoReflect()
@@ -269,7 +269,7 @@ func TestEveryKindAndPodFieldIsStored(t *testing.T) {
 func TestEveryFieldOfATaskIsStored(t *testing.T) {
 	task := &storagev1.Task{
 		Pod: &storagev1.Pod{}, PodId: 1, State: v1.Task_STATE_READY, Message: "m", Ports: []*storagev1.Port{{}}, Address: "a",
-		Restarts: 1, ExitCode: 1, Sequence: 1, Heir: &v1.PodRef{}, CreateTime: 1, StartTime: 1, ReadyTime: 1, StopTime: 1,
+		Restarts: 1, ExitCode: 1, Sequence: 1, Coheirs: []*v1.PodRef{{}}, Heir: &v1.PodRef{}, CreateTime: 1, StartTime: 1, ReadyTime: 1, StopTime: 1,
 		Started: true, Waiting: true, Available: true, Settled: true, Outgoing: true, Stop: true, Overlap: true, Overdue: true, NodeLost: true, Holder: "h", Failing: true,
 	}
 	stored := new(storedPod).withSpec(&storagev1.Record{Object: &storagev1.Record_Task{Task: task}}, []byte("spec")).GetTask().ProtoReflect()

@@ -37,6 +37,7 @@ func TestLaterFieldsWaitForTheFeatureLevel(t *testing.T) {
 		`{"groups": [{"name": "g", "replicas": 1, "annotations": {"a": "b"}}]}`,
 		`{"groups": [{"name": "g", "replicas": 1, "firstNumber": 1}]}`,
 		`{"groups": [{"name": "g", "replicas": 1, "strictNodes": true}]}`,
+		`{"groups": [{"name": "g", "replicas": 1, "together": true, "spec": {"preempt": true}}]}`,
 		`{"groups": [{"name": "g", "replicas": 1, "spec": {"nameLabel": "a"}}]}`,
 		`{"groups": [{"name": "g", "replicas": 1, "spec": {"numberLabel": "a"}}]}`,
 	} {

@@ -35,7 +35,7 @@ type Options struct {
 	// KeepStatus reads native manifests as a record of a cluster: a pod keeps its
 	// status.node and what it replaces, and a node its status.lost.
 	KeepStatus bool
-	// Together says that the pods will be placed as a set, which cannot evict.
+	// Together says that the pods will be placed as a set. Those from Kubernetes then do not preempt.
 	// Kubernetes pods then do not preempt, as they would without having asked to.
 	Together bool
 	// Stored, if set, finds the groups that Kubernetes workloads have in the cluster.

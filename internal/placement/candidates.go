@@ -42,7 +42,7 @@ func (f *VictimFinder) Candidates() (candidates Candidates) {
 		if open.Empty() {
 			return
 		}
-		rules, victims := f.ruleBounds(d, open), f.victimCensus()
+		rules, victims := f.ruleBounds(d, open), s.victimCensus(f.warrant)
 		for slot := range open.All() {
 			cost := f.costOfRoom(victims, slot)
 			for _, rule := range rules {
@@ -74,7 +74,7 @@ func (f *VictimFinder) costOfRoom(victims *census, slot int) EvictionCost {
 		// best, each victim is as large as the largest of those.
 		left, largest, top := short.amount, int64(0), int32(math.MinInt32)
 		for _, l := range victims.lots[slot] {
-			if l.priority >= f.priority || left <= 0 && l.priority > top {
+			if l.priority >= f.warrant.Below || left <= 0 && l.priority > top {
 				break
 			}
 			each := short.freedBy(l.spec)
@@ -110,7 +110,7 @@ func (f *VictimFinder) ruleBounds(d *decision, nodes bitset.Set) (bounds []*rule
 		c := found.checks[0]
 		b := &ruleBound{finder: f, check: c, counter: c.anyCounter(), nodes: found.nodes, remedies: d.remedies(c)}
 		for _, r := range b.remedies {
-			b.censuses = append(b.censuses, f.scheduler.censusOf(r.pods, f.scope))
+			b.censuses = append(b.censuses, f.scheduler.censusOf(r.pods, f.warrant.scope))
 		}
 		if !b.counter.topology.perNode() {
 			b.byDomain = map[*domain]EvictionCost{}
@@ -154,7 +154,7 @@ func (b *ruleBound) costOf(c *census, r remedy, slots []int) EvictionCost {
 	}
 	excess := r.excess(pods)
 	// Each round takes the pods of the next priority up.
-	for left, top := excess, int32(math.MinInt32); top < b.finder.priority; {
+	for left, top := excess, int32(math.MinInt32); top < b.finder.warrant.Below; {
 		next := int32(spared)
 		for i, lots := range b.rest {
 			for ; len(lots) > 0 && lots[0].priority == top; lots = lots[1:] {

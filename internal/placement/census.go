@@ -55,25 +55,33 @@ type podKind struct {
 }
 
 type podKindKey struct {
-	// priority is spared for pods outside the scope.
+	// priority is the highest that their eviction takes, or spared for pods outside the scope.
 	priority int32
 	requests string
 	// tolerant pods have some toleration. replacing ones may have another pod's room too.
 	tolerant, replacing bool
+	// whole is the size of their cohort, and here how many of it are on the node. Both are 0 for pods that go alone.
+	whole, here int32
 }
 
 // spared is a priority that no preemptor exceeds.
 const spared = math.MaxInt32
 
-func (c *census) kindKeyOf(p *Pod) podKindKey {
-	if !c.scope.has(p) {
+func kindKeyOf(p *Pod, cohorts *appraiser) (key podKindKey) {
+	if whole := cohorts.of(p); whole != nil {
+		key = podKindKey{priority: whole.priority, whole: int32(len(whole.pods)), here: whole.bySlot[p.slot]}
+	} else {
+		key.priority = cohorts.scope.priorityOf(p)
+	}
+	if key.priority == spared {
 		return podKindKey{priority: spared}
 	}
-	return podKindKey{p.Spec.Priority(), p.Spec.RequestsKey, len(p.Spec.Object.GetTolerations()) > 0, p.Replaces != nil}
+	key.requests, key.tolerant, key.replacing = p.Spec.RequestsKey, len(p.Spec.Object.GetTolerations()) > 0, p.Replaces != nil
+	return key
 }
 
-func (c *census) add(p *Pod) {
-	key := c.kindKeyOf(p)
+func (c *census) add(p *Pod, cohorts *appraiser) {
+	key := kindKeyOf(p, cohorts)
 	kind := c.kinds[key]
 	if kind == nil {
 		kind = &podKind{podKindKey: key, spec: p.Spec}
@@ -143,6 +151,7 @@ func (x *indexer) notePair(p *Pod) {
 	for _, other := range [...]*Pod{x.pods.Replaced(p), x.pods.replacers[p.ID]} {
 		if other != nil && other.host != nil {
 			x.nodes.censuses.note(other.host.slot)
+			x.cohortChanged(x.pods.cohorts.keyOf(other))
 		}
 	}
 }
@@ -153,6 +162,7 @@ const fullCensuses = 8
 // censusOf returns a census that is right until the state next changes.
 func (x *indexer) censusOf(filter podFilter, scope victimScope) *census {
 	index, key := &x.nodes.censuses, censusKey{filter.key, scope.victimScopeKey}
+	x.noteCohorts()
 	c := index.byKey[key]
 	if c == nil {
 		index.trimTo(fullCensuses * (len(index.changedAt) + x.pods.Len()))
@@ -188,9 +198,10 @@ func (x *indexer) catchUp(c *census) {
 	for slot := range changed.All() {
 		c.forget(slot)
 	}
+	cohorts := appraiser{scope: &c.scope}
 	for p := range pods {
 		if p.host != nil && changed.Has(int(p.slot)) {
-			c.add(p)
+			c.add(p, &cohorts)
 		}
 	}
 	if c.asOf = index.clock; isNew {
@@ -230,7 +241,10 @@ func (x *censusIndex) trimTo(size int) {
 
 // censuses checks what each census has for the nodes that it will not look at again.
 func (c *checker) censuses() {
+	c.cohorts()
+	c.noteCohorts()
 	for key, census := range c.nodes.censuses.byKey {
+		cohorts := appraiser{scope: &census.scope}
 		totals, pods := map[*podKind]int{}, 0
 		for slot, lots := range census.lots {
 			have, want := map[podKindKey]int32{}, map[podKindKey]int32{}
@@ -245,7 +259,7 @@ func (c *checker) censuses() {
 				continue
 			}
 			for _, p := range c.podsWhere(func(p *Pod) bool { return p.host != nil && p.host.slot == slot && census.filter.has(p) }) {
-				want[census.kindKeyOf(p)]++
+				want[kindKeyOf(p, &cohorts)]++
 			}
 			sorted := slices.IsSortedFunc(lots, func(a, b lot) int { return cmp.Compare(a.priority, b.priority) })
 			c.expect(sorted && maps.Equal(have, want), "census %v is wrong for slot %d", key, slot)

@@ -25,7 +25,7 @@ func (q *Queue) sleepAsGang(c *class, decide func(*Pod) *decision) {
 			seen[key], kinds, requests = true, append(kinds, p), model.MinRequests(requests, p.Spec.Requests)
 		}
 	}
-	var o obstacles
+	o := obstacles{leeway: q.leewayOfGang(kinds)}
 	if len(kinds) > maxJudgedKinds || slices.ContainsFunc(kinds, func(p *Pod) bool { return q.pods.Replacer(p) != nil }) {
 		// Judging them all could take building any number of counters, and one with a copy is
 		// judged without that. So any pod may be in the way.
@@ -95,12 +95,14 @@ func (q *Queue) untestedSources(kinds []*Pod, checks []check) (sources []source)
 }
 
 // mayTakeGang reports whether the nodes that a list's checks let in have room for some
-// number of pods, by their resources and by each limit that counts them.
+// number of pods, by their resources and by each limit that counts them. If the list evicts, any pod may
+// be gone from a limit.
 func (q *Queue) mayTakeGang(list *waitlist, n footprint) bool {
 	nodes, pods := without(q.nodes.all, q.nodes.lost), int64(n.pods)
 	var scratch bitset.Set
+	evicts := q.anyToEvict(&list.leeway)
 	for i := range list.checks {
-		if c := &list.checks[i]; c.ready() {
+		if c := &list.checks[i]; c.ready() && (!evicts || !c.yieldsToEviction()) {
 			c.removeRefused(c.waitersThreshold(0), nodes, q.nodes, &scratch)
 		}
 	}
@@ -109,7 +111,7 @@ func (q *Queue) mayTakeGang(list *waitlist, n footprint) bool {
 		var total int64
 		for slot := range nodes.All() {
 			q.work.addVisits(1)
-			if times := q.nodes.hosts.items[slot].usage.Times(n.requests, pods); times == 0 {
+			if times := q.roomFor(list, q.nodes.hosts.items[slot]).Times(n.requests, pods); times == 0 {
 				nodes.Put(slot, false)
 			} else if total += room(slot, times); total >= pods {
 				return true
@@ -121,7 +123,11 @@ func (q *Queue) mayTakeGang(list *waitlist, n footprint) bool {
 		taken := map[*domain]int64{}
 		return c.hasCeiling() && c.self == 1 && !enough(func(slot int, room int64) int64 {
 			if d := c.counter.topology.domainOf[slot]; d != nil {
-				room = min(room, int64(c.Bound)-c.count(d)-taken[d])
+				left := int64(c.Bound) - taken[d]
+				if !evicts {
+					left -= c.count(d)
+				}
+				room = min(room, left)
 				taken[d] += room
 			}
 			return room

@@ -58,6 +58,8 @@ func (x *indexer) replacePod(before, after *Pod) {
 	if after != nil {
 		x.indexPod(after)
 	}
+	x.enlist(before, false)
+	x.enlist(after, true)
 	x.notePair(before)
 	x.notePair(after)
 	x.queue.pairChanged(cmp.Or(after, before))
@@ -295,6 +297,7 @@ func (x *indexer) rebind(templates []*template, withPlaced bool, change func()) 
 }
 
 func (x *indexer) replaceGroup(before, after *Group) {
+	x.regroupCohort(before, after)
 	if before != nil && after != nil && before.Object.GetSticky() != after.Object.GetSticky() {
 		clear(x.nodes.censuses.byKey)
 		x.queue.victimsChanged()

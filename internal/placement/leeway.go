@@ -27,6 +27,15 @@ func (q *Queue) leewayOf(p *Pod) (l leeway) {
 	return l
 }
 
+// leewayOfGang takes a pod of each kind. What one of them may evict is no less than what all may.
+func (q *Queue) leewayOfGang(kinds []*Pod) leeway {
+	if !AllPreempt(kinds) {
+		return leeway{}
+	}
+	lowest := slices.MaxFunc(kinds, ByPriority)
+	return leeway{evicts: true, priority: lowest.Spec.Priority(), victims: q.pods.victimScopeOf(lowest)}
+}
+
 func (l *leeway) appendKey(key []byte) []byte {
 	if l.evicts {
 		key = strconv.AppendInt(append(key, " evicts "...), int64(l.priority), 10)

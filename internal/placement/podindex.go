@@ -23,6 +23,7 @@ type PodIndex struct {
 	replacers  map[uint64]*Pod
 	pending    int
 	priorities btree.Map[int32, int] // how many placed pods have each
+	cohorts    cohortIndex
 
 	lookupKey Pod             // scratch for get
 	labels    selector.Labels // scratch for labelsOf
@@ -30,7 +31,7 @@ type PodIndex struct {
 
 func newPodIndex(work *Work, catalog *Catalog, templates *templateIndex) *PodIndex {
 	return &PodIndex{
-		work: work, catalog: catalog, templates: templates, replacers: map[uint64]*Pod{},
+		work: work, catalog: catalog, templates: templates, replacers: map[uint64]*Pod{}, cohorts: newCohortIndex(),
 		byName: btree.NewBTreeGOptions(func(a, b *Pod) bool { return ComparePods(a, b) < 0 }, btree.Options{NoLocks: true}),
 	}
 }

@@ -272,12 +272,25 @@ func (q *Queue) GangOf(p *Pod) []*Pod {
 // HasGang reports whether any pod waits in a gang.
 func (q *Queue) HasGang(gang uint64) bool { return q.classes[classKey{gang: gang}] != nil }
 
+// GangSize returns how many pods wait in a gang.
+func (q *Queue) GangSize(gang uint64) int {
+	if c := q.classes[classKey{gang: gang}]; c != nil {
+		return len(c.pods)
+	}
+	return 0
+}
+
 // A GangResult is how the last search for a waiting gang failed. It is not replicated.
 type GangResult struct {
 	Search v1.PlaceResponse_Search
-	Reason string
-	// Namespaces is those whose pods Reason may name.
+	// Obstacle says where placing its pods one by one fails.
+	Obstacle string
+	// Namespaces is those whose pods Obstacle may name.
 	Namespaces []string
+
+	// hopeless is what Scheduler.Hopeless found, and judgedAt one more than the version then.
+	hopeless bool
+	judgedAt uint64
 }
 
 // GangResult returns what is known of a waiting gang, or the zero value.
@@ -285,7 +298,7 @@ func (q *Queue) GangResult(gang uint64) GangResult { return q.gangResults[gang] 
 
 // SetGangResult records why a gang waits. The zero value forgets that.
 func (q *Queue) SetGangResult(gang uint64, result GangResult) {
-	if q.gangResults[gang] = result; result.Reason == "" {
+	if q.gangResults[gang] = result; result.Obstacle == "" {
 		delete(q.gangResults, gang)
 	}
 }

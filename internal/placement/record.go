@@ -41,6 +41,8 @@ type PodRecord struct {
 	// Gang is shared by the pending pods that are to be placed together, or is 0.
 	// The API and the stored message call a gang a set.
 	Gang uint64
+	// Cohort is the Gang that a bare pod was placed with, or 0. Those that share it are evicted together.
+	Cohort uint64
 	// Eviction is set if it last left a node by preemption.
 	Eviction *storagev1.Eviction
 	// Move is set while a drain or a move of it waits for its turn.
@@ -62,7 +64,7 @@ func (p *PodRecord) encode(specIndex uint32) *storagev1.Pod {
 	return &storagev1.Pod{
 		Namespace: p.Namespace, Name: p.Name, Group: p.Group, SpecIndex: specIndex, Own: p.Spec.Own().Message(),
 		Node: p.Node, Pin: p.Pin, Domain: p.Domain, Basis: p.Basis, Adopted: p.Adopted,
-		Replaces: p.Replaces, Set: p.Gang, Eviction: p.Eviction, Overstayed: p.Overstayed,
+		Replaces: p.Replaces, Set: p.Gang, Cohort: p.Cohort, Eviction: p.Eviction, Overstayed: p.Overstayed,
 		Generation: p.Generation, Created: p.Created, Placed: p.Placed, Restarted: p.Restarted, Move: p.Move, Failures: p.Failures,
 	}
 }
@@ -72,7 +74,7 @@ func (p *PodRecord) decode(r *storagev1.Pod, spec *model.Spec) {
 	*p = PodRecord{
 		Namespace: r.GetNamespace(), Name: r.GetName(), Group: r.GetGroup(), Spec: spec,
 		Node: r.GetNode(), Pin: r.GetPin(), Domain: r.GetDomain(), Basis: r.GetBasis(), Adopted: r.GetAdopted(),
-		Replaces: r.GetReplaces(), Gang: r.GetSet(), Eviction: r.GetEviction(), Overstayed: r.GetOverstayed(),
+		Replaces: r.GetReplaces(), Gang: r.GetSet(), Cohort: r.GetCohort(), Eviction: r.GetEviction(), Overstayed: r.GetOverstayed(),
 		Generation: r.GetGeneration(), Created: r.GetCreated(), Placed: r.GetPlaced(), Restarted: r.GetRestarted(), Move: r.GetMove(), Failures: r.GetFailures(),
 	}
 }
@@ -89,6 +91,9 @@ func (p *PodRecord) hash(h, spec digest.Hash) digest.Hash {
 	}
 	if own := p.Spec.Own(); own != nil {
 		h = h.Text("own").Message(own.Object)
+	}
+	if p.Cohort != 0 {
+		h = h.Text("cohort").Number(p.Cohort)
 	}
 	if p.Overstayed {
 		h = h.Text("overstayed")

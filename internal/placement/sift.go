@@ -20,16 +20,23 @@ func (f *VictimFinder) Sift(candidates Candidates) Candidates {
 		return candidates
 	}
 	f.scheduler.withDecision(hardRules, f.pod, nil, func(d *decision) {
-		victims, rules := f.victimCensus(), f.ruleBounds(d, first.nodes)
+		victims, rules := f.scheduler.victimCensus(f.warrant), f.ruleBounds(d, first.nodes)
 		for _, rule := range rules {
 			rule.strands = f.strandsAll(d, rule, first.AtLeast.Priority)
 		}
 		f.markStranded(victims, d.nodes.all, first.AtLeast.Priority)
 		d.work.addScan(first.nodes.Len())
-		choice := victimChoice{work: d.work}
+		choice, anyCohort := victimChoice{work: d.work}, len(d.pods.cohorts.byKey) > 0
 		for slot := range first.nodes.All() {
-			choice.reset(victims.lots[slot], first.AtLeast.Priority, f.shortagesOn(slot))
+			shortages, withCohort := f.shortagesOn(slot), impossible
+			choice.reset(victims.lots[slot], first.AtLeast.Priority, shortages)
+			if anyCohort {
+				withCohort = choice.setCohortsApart(first.AtLeast, shortages)
+			}
 			cost := tighten(first.AtLeast, slot, &choice, rules)
+			if withCohort.Compare(cost) < 0 {
+				cost = withCohort
+			}
 			if cost != first.AtLeast {
 				first.nodes.Put(slot, false)
 				candidates.add(slot, first.nodes, cost)

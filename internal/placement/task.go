@@ -48,6 +48,7 @@ type TaskRecord struct {
 	Outgoing, Stop, Overlap, Overdue     bool
 	NodeLost                             bool
 	Heir                                 *v1.PodRef
+	Coheirs                              []*v1.PodRef
 
 	// These are in milliseconds since 1970.
 	CreateTime, StartTime, ReadyTime, StopTime int64
@@ -104,7 +105,7 @@ func (t *TaskRecord) encode(specIndex uint32) *storagev1.Task {
 		PodId: t.PodID, Message: t.Message, Address: t.Address, Ports: t.Ports, Sequence: t.Sequence,
 		State: t.State, Restarts: t.Restarts, ExitCode: t.ExitCode, Holder: t.Holder, Failing: t.Failing,
 		Started: t.Started, Waiting: t.Waiting, Available: t.Available, Settled: t.Settled,
-		Outgoing: t.Outgoing, Stop: t.Stop, Overlap: t.Overlap, Overdue: t.Overdue, NodeLost: t.NodeLost, Heir: t.Heir,
+		Outgoing: t.Outgoing, Stop: t.Stop, Overlap: t.Overlap, Overdue: t.Overdue, NodeLost: t.NodeLost, Heir: t.Heir, Coheirs: t.Coheirs,
 		CreateTime: t.CreateTime, StartTime: t.StartTime, ReadyTime: t.ReadyTime, StopTime: t.StopTime,
 	}
 }
@@ -117,7 +118,7 @@ func (t *TaskRecord) decode(r *storagev1.Task, spec *model.Spec) {
 		PodID: r.GetPodId(), Message: r.GetMessage(), Address: r.GetAddress(), Ports: r.GetPorts(), Sequence: r.GetSequence(),
 		State: r.GetState(), Restarts: r.GetRestarts(), ExitCode: r.GetExitCode(), Holder: r.GetHolder(), Failing: r.GetFailing(),
 		Started: r.GetStarted(), Waiting: r.GetWaiting(), Available: r.GetAvailable(), Settled: r.GetSettled(),
-		Outgoing: r.GetOutgoing(), Stop: r.GetStop(), Overlap: r.GetOverlap(), Overdue: r.GetOverdue(), NodeLost: r.GetNodeLost(), Heir: r.GetHeir(),
+		Outgoing: r.GetOutgoing(), Stop: r.GetStop(), Overlap: r.GetOverlap(), Overdue: r.GetOverdue(), NodeLost: r.GetNodeLost(), Heir: r.GetHeir(), Coheirs: r.GetCoheirs(),
 		CreateTime: r.GetCreateTime(), StartTime: r.GetStartTime(), ReadyTime: r.GetReadyTime(), StopTime: r.GetStopTime(),
 	}
 }
@@ -140,6 +141,9 @@ func (t *TaskRecord) hash(h, spec digest.Hash) digest.Hash {
 	}
 	if t.Heir != nil {
 		h = h.Text("heir").Message(t.Heir)
+	}
+	for _, heir := range t.Coheirs {
+		h = h.Text("coheir").Message(heir)
 	}
 	if own := t.Spec.Own(); own != nil {
 		h = h.Text("own").Message(own.Object)

@@ -22,7 +22,7 @@ type TaskIndex struct {
 	// present has those that are not outgoing, by their pod's id.
 	present map[uint64]*Task
 	// outgoing has those that hold room, by id. outgoingFor has them again, under their own
-	// name and their heir's.
+	// name and their heirs'.
 	outgoing    btree.Map[uint64, *Task]
 	outgoingFor map[podName][]*Task
 	// kept has those of them that have not been told to stop.
@@ -246,7 +246,11 @@ func (t *Task) names() []podName {
 	if t.Heir == nil || heir == own {
 		return []podName{own}
 	}
-	return []podName{own, heir}
+	names := []podName{own, heir}
+	for _, other := range t.Coheirs {
+		names = append(names, podName{other.GetNamespace(), other.GetName()})
+	}
+	return names
 }
 
 // Successors returns the pods that may wait for an outgoing task.

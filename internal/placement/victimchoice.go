@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 	"slices"
@@ -13,8 +14,9 @@ type victimChoice struct {
 	work *Work
 	lots []lot
 	// needs has one for each shortage.
-	needs []need
-	taken []bool // by lot; scratch for fewestFor
+	needs   []need
+	taken   []bool // by lot; scratch for fewestFor
+	byShare []lot  // scratch for setCohortsApart
 }
 
 type need struct {
@@ -39,6 +41,35 @@ func (c *victimChoice) reset(lots []lot, topPriority int32, shortages []shortage
 		}
 	}
 	c.work.addVisits(count)
+}
+
+// setCohortsApart leaves only the pods that go alone to choose from. It raises a lower bound to what any
+// choice costs that takes a cohort.
+func (c *victimChoice) setCohortsApart(cost EvictionCost, shortages []shortage) EvictionCost {
+	smallest := math.MaxInt
+	for _, l := range c.lots {
+		if l.whole > 0 {
+			smallest = min(smallest, int(l.whole))
+		}
+	}
+	if smallest == math.MaxInt {
+		return impossible
+	}
+	// The pods that a cohort has on the node share its size. At best, those with the least shares will do.
+	const one = 1 << 10
+	share := func(l lot) int { return one * int(max(1, l.whole)) / int(max(1, l.here)) }
+	c.byShare = append(c.byShare[:0], c.lots...)
+	slices.SortFunc(c.byShare, func(a, b lot) int { return cmp.Compare(share(a), share(b)) })
+	left, shares := c.fewestForEach(math.MaxInt), 0
+	for _, l := range c.byShare {
+		taken := min(left, int(l.count))
+		left, shares = left-taken, shares+taken*share(l)
+	}
+	pods, waiting := max(smallest, (shares+one-1)/one), smallest
+	if c.reset(slices.DeleteFunc(c.byShare, func(l lot) bool { return l.whole > 0 }), cost.Priority, shortages); len(c.lots) == 0 {
+		waiting = pods
+	}
+	return EvictionCost{Priority: cost.Priority, Pods: max(cost.Pods, pods), Waiting: waiting}
 }
 
 // resized returns a slice of some length, which keeps what its memory held.

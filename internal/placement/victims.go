@@ -9,7 +9,6 @@ import (
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/quantity"
-	"github.com/schedd-project/schedd/internal/selector"
 )
 
 // A VictimFinder says which placed pods a pending pod would have to evict from each node.
@@ -18,8 +17,7 @@ import (
 type VictimFinder struct {
 	scheduler *Scheduler
 	pod       *Pod
-	priority  int32
-	scope     victimScope
+	warrant   *Warrant
 	// byName says that some rule tells pods of one template apart.
 	byName bool
 
@@ -27,7 +25,7 @@ type VictimFinder struct {
 }
 
 // An EvictionCost is what evicting some victims costs: their top priority, then how many of them go
-// beyond a budget, then their number, and then how many of them find no other node.
+// beyond a budget, then their number, and then how many of them find no other node, as which those of a cohort count.
 type EvictionCost struct {
 	Priority                  int32
 	OverBudget, Pods, Waiting int
@@ -43,8 +41,8 @@ func (t EvictionCost) Compare(other EvictionCost) int {
 
 // NewVictimFinder starts on a pod. While the finder is in use, pods may be removed from
 // the state and put back, but nothing else may change.
-func (s *Scheduler) NewVictimFinder(p *Pod) *VictimFinder {
-	f := &VictimFinder{scheduler: s, pod: p, priority: p.Spec.Priority(), scope: s.pods.victimScopeOf(p)}
+func (s *Scheduler) NewVictimFinder(p *Pod, w *Warrant) *VictimFinder {
+	f := &VictimFinder{scheduler: s, pod: p, warrant: w}
 	f.shortages = make([]shortage, 0, len(p.Spec.Requests))
 	s.withDecision(hardRules, p, nil, func(d *decision) {
 		f.byName = slices.ContainsFunc(d.checks, func(c check) bool {
@@ -52,40 +50,6 @@ func (s *Scheduler) NewVictimFinder(p *Pod) *VictimFinder {
 		})
 	})
 	return f
-}
-
-// A victimScope is the pods that a preemptor may evict if their priority is lower.
-type victimScope struct {
-	victimScopeKey
-	pods     *PodIndex
-	selector selector.Selector
-	anyPod   bool // the selector picks all
-}
-
-type victimScopeKey struct {
-	victims string
-	// takesSticky says that sticky pods are in it. They can wait for their node to have room
-	// again, but are made to only if a victims selector picks them.
-	takesSticky bool
-}
-
-func (x *PodIndex) victimScopeOf(p *Pod) victimScope {
-	s := victimScope{pods: x, selector: p.Spec.Victims(p.Namespace)}
-	if s.anyPod = s.selector == nil; s.anyPod {
-		s.selector = selector.Everything()
-	}
-	s.victimScopeKey = victimScopeKey{s.selector.String(), p.Spec.LimitsVictims() && !x.catalog.AtFirstLevel()}
-	return s
-}
-
-// has leaves out the pods that an eviction would part from their data.
-func (s *victimScope) has(p *Pod) bool {
-	return (s.anyPod || s.pods.Matches(s.selector, p)) && (p.Group != "" && s.takesSticky || !s.pods.hasData(p))
-}
-
-// victimCensus returns the census of all that the pod may evict for their room.
-func (f *VictimFinder) victimCensus() *census {
-	return f.scheduler.censusOf(f.scheduler.pods.filter(f.scope.selector), f.scope)
 }
 
 // A shortage is an amount of a resource that must be freed.
@@ -184,7 +148,7 @@ func (f *VictimFinder) ruleBlockage(d *decision, c *check, slot int, test func(*
 	// A zone has many nodes, and few of them may have any such pod.
 	var occupied bitset.Set
 	for _, r := range remedies {
-		census, pods := f.scheduler.censusOf(r.pods, f.scope), int64(0)
+		census, pods := f.scheduler.censusOf(r.pods, f.warrant.scope), int64(0)
 		for slot := range nodes.All() {
 			if census.counts[slot] > 0 {
 				occupied.Put(slot, true)
@@ -227,7 +191,9 @@ type Blockers struct {
 func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blockers []Blockers, possible bool) {
 	h, possible := f.scheduler.nodes.host(node), true
 	f.scheduler.withDecision(hardRules, f.pod, nil, func(d *decision) {
-		mayGo := func(p *Pod) bool { return p.Spec.Priority() < f.priority && allowed(p) && f.scope.has(p) }
+		mayGo := func(p *Pod) bool {
+			return p.Spec.Priority() < f.warrant.Below && allowed(p) && f.warrant.PriorityOf(p) < f.warrant.Below
+		}
 		var blockages []blockage
 		if shortages := f.shortagesOn(h.slot); len(shortages) > 0 {
 			pods := slices.DeleteFunc(slices.Clone(h.pods), func(p *Pod) bool { return !mayGo(p) })
@@ -293,6 +259,6 @@ func (f *VictimFinder) Admits(node string) bool {
 // another does.
 func (f *VictimFinder) Interchangeable(a, b *Pod) bool {
 	tasks := f.scheduler.tasks
-	return a == b || !f.byName && a.template == b.template && a.host == b.host && a.Pin == b.Pin && a.Adopted == b.Adopted &&
+	return a == b || !f.byName && a.template == b.template && a.host == b.host && a.Pin == b.Pin && a.Adopted == b.Adopted && a.Cohort == b.Cohort &&
 		tasks.Ready(tasks.Of(a)) == tasks.Ready(tasks.Of(b))
 }

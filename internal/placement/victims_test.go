@@ -23,7 +23,7 @@ func TestCandidatesComeCheapestFirst(t *testing.T) {
 	c.put(newPod("f", sized(2, 0)), "closed")
 
 	var got string
-	finder := c.Scheduler.NewVictimFinder(newPod("p", sized(2, 5)))
+	finder := c.victimFinder(newPod("p", sized(2, 5)))
 	for _, nodes := range finder.Candidates() {
 		got += fmt.Sprintf("%s: %d at %d; ", finder.TakeBest(nodes), nodes.AtLeast.Pods, nodes.AtLeast.Priority)
 	}
@@ -37,7 +37,7 @@ func TestBlockersAreWhatMustGo(t *testing.T) {
 	carrier := c.put(newPod("carrier", "conflicts: [{pods: app=db, per: [zone]}]"), "a2")
 
 	var got string
-	finder := c.Scheduler.NewVictimFinder(newPod("p", db+", "+sized(2, 5)))
+	finder := c.victimFinder(newPod("p", db+", "+sized(2, 5)))
 	all, possible := finder.BlockersOn("a1", anyPod)
 	for _, blockers := range all {
 		got += fmt.Sprintf("%d of %s; ", blockers.AtLeast, names(blockers.Pods))
@@ -57,14 +57,14 @@ func TestAStickyPodIsAVictimOnlyIfSelected(t *testing.T) {
 	c := newCluster(t, "n cpu=1")
 	c.put(new(c.NewPod(c.putGroup("name: db, sticky: true", db+", "+oneCPU), "db-0")), "n")
 	for victims, want := range map[string]bool{"": false, "app=db": true, "app=web": false} {
-		_, possible := c.Scheduler.NewVictimFinder(newPod("p", fmt.Sprintf("%s, victims: %q", sized(1, 5), victims))).BlockersOn("n", anyPod)
+		_, possible := c.victimFinder(newPod("p", fmt.Sprintf("%s, victims: %q", sized(1, 5), victims))).BlockersOn("n", anyPod)
 		expect(t, "victims "+victims, possible, want)
 	}
 }
 
 // sifted describes every node that is a candidate for a pod, by the closest bound on its cost.
 func (c *cluster) sifted(p *Pod) (got string) {
-	finder := c.Scheduler.NewVictimFinder(p)
+	finder := c.victimFinder(p)
 	for candidates := finder.Candidates(); len(candidates) > 0; candidates = candidates[1:] {
 		candidates = finder.Sift(candidates)
 		for node := finder.TakeBest(candidates[0]); node != ""; node = finder.TakeBest(candidates[0]) {
@@ -136,7 +136,7 @@ func TestCensusesAreBoundedAndChangeNoSteps(t *testing.T) {
 	steps := func(victims string) int {
 		p, before := newPod("p", fmt.Sprintf("%s%s, victims: %q", limited, sized(2, 5), victims)), c.Work.SearchSteps()
 		c.sifted(p)
-		c.Scheduler.NewVictimFinder(p).BlockersOn("n0", anyPod)
+		c.victimFinder(p).BlockersOn("n0", anyPod)
 		return c.Work.SearchSteps() - before
 	}
 	cold := steps("app=db")
@@ -145,4 +145,8 @@ func TestCensusesAreBoundedAndChangeNoSteps(t *testing.T) {
 		steps(fmt.Sprint("app=db | unseen=", i))
 	}
 	expect(t, "few are kept", len(c.Nodes.censuses.byKey) <= 2*fullCensuses, true)
+}
+
+func (c *cluster) victimFinder(p *Pod) *VictimFinder {
+	return c.Scheduler.NewVictimFinder(p, c.Scheduler.WarrantOf(p))
 }

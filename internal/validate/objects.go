@@ -199,14 +199,13 @@ func together(f Field, g *v1.Group) {
 	if g.GetEach() != nil {
 		f.Field("together").Fail("needs replicas, not each")
 	}
-	SetMember(f.Field("spec"), g.GetSpec())
 	SetSize(f.Field("replicas"), g.GetReplicas(), proto.Size(g.GetSpec()))
 }
 
-// SetMember checks the spec of a pod that is to be placed together with others.
-func SetMember(f Field, spec *v1.PodSpec) {
-	if spec.GetPreempt() {
-		f.Field("preempt").Fail("cannot be combined with together; remove one of them")
+// SetMember checks the spec of a pod against that of the first pod that it is to be placed together with.
+func SetMember(f Field, spec, first *v1.PodSpec) {
+	if spec.GetPreempt() != first.GetPreempt() {
+		f.Field("preempt").Fail("differs from that of the first pod, and a set preempts as one; set it on all its pods or on none")
 	}
 }
 

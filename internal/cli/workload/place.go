@@ -48,7 +48,7 @@ returns only once every pod has a node, or after --timeout if that is given. The
 status is also 3 for a pod whose node is lost, which --wait does not wait for.
 
 --together places all of the pods or none, and searches for a way where one by
-one would fail. If there is none they wait as a set, and hold nothing meanwhile.
+one would fail. If there is none they wait as a set, and they are evicted as one.
 --preempt evicts pods of lower --priority if that is the only way to fit.
 
 --conflict and --max look at each node, or with --per at each domain: the nodes
@@ -127,8 +127,6 @@ func (c *placeCommand) check(b *manifest.Bundle) error {
 		return exit.Usagef("--replaces needs exactly one pod to take the place, but was given %s", bulk.Summary(b))
 	case c.together && len(b.Groups) > 0:
 		return exit.Usagef("--together does not apply to groups; say together: true in the group, and leave out the flag")
-	case c.together && c.pod.Preempt:
-		return exit.Usagef("give --together or --preempt, not both: pods that are placed together cannot evict")
 	case c.noQueue && len(b.Groups) > 0:
 		return exit.Usagef("--no-queue does not apply to groups, whose pods always wait; --dry-run shows whether they fit")
 	}
@@ -243,7 +241,7 @@ func checkPlaced(out *output.Printer, pods []*v1.Pod, together bool) error {
 	switch {
 	case len(waiting) == 0 || out.Format != output.Text:
 	case together && len(waiting) > 1:
-		out.Notef("The %d pods wait as a set and hold nothing. They will be placed as soon as there is room for all.", len(waiting))
+		out.Notef("The %d pods wait as a set. They will be placed as soon as there is room for all.", len(waiting))
 	default:
 		out.Notef("%s will be placed as soon as there is room. To see what is in the way: schedctl explain %s",
 			output.Count(len(waiting), "pending pod"), object.Argument(waiting[0]))

@@ -88,7 +88,7 @@ func (g *Gate) carryOver(p, next *placement.Pod, cause Cause) {
 		// It got its node at the first feature level, so its limit counts from now.
 		next.Placed = uint32(g.now.Unix())
 	}
-	next.Failures = g.failuresAfter(p, next)
+	next.Failures, next.Cohort = g.failuresAfter(p, next), p.Cohort
 	switch kind := cause &^ flags; {
 	case next.Node != p.Node:
 		next.Move = nil
@@ -155,10 +155,12 @@ func (g *Gate) Requeue(p *placement.Pod, cause Cause) {
 	}
 }
 
-// Preempt is Requeue for a victim, which records whom it made room for.
+// Preempt is Requeue for a victim, which records whom it made room for. The bare pods of a cohort wait as a gang again.
 func (g *Gate) Preempt(victim *placement.Pod, why *storagev1.Eviction) {
 	next := AsEvicted(g.tx.State, victim)
-	next.Eviction = why
+	if next.Eviction = why; next.Group == "" {
+		next.Gang = next.Cohort
+	}
 	g.disrupt(victim, next, Preempted, &v1.PodRef{Namespace: why.GetEvictedFor().GetNamespace(), Name: why.GetEvictedFor().GetName()})
 }
 
@@ -190,6 +192,9 @@ func (g *Gate) Bind(p placement.Pod, node string) *placement.Pod {
 // arrive gives a pod a node, drops what matters only while it waits, and removes the pod
 // that it replaces.
 func (g *Gate) arrive(p *placement.Pod, node string) {
+	if p.Gang != 0 && p.Group == "" && !g.tx.State.AtFirstLevel() {
+		p.Cohort = p.Gang
+	}
 	if p.Node, p.Domain, p.Gang, p.Overstayed = node, "", 0, false; p.Group != "" {
 		p.Pin = ""
 	}

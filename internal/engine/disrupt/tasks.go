@@ -26,6 +26,19 @@ func (g *Gate) retire(t *placement.Task, cause Cause, heir *v1.PodRef) {
 	g.tx.Because(cause.stored())
 }
 
+// Bequeath has some more pods wait for a task that has just been told to stop, unless it had yet to start.
+func (g *Gate) Bequeath(t *placement.Task, coheirs []*placement.Pod) {
+	if t == nil || !t.Started || len(coheirs) == 0 {
+		return
+	}
+	next := *g.tx.State.Tasks.WithID(t.Namespace, t.Name, t.ID)
+	for _, p := range coheirs {
+		next.Coheirs = append(next.Coheirs, &v1.PodRef{Namespace: p.Namespace, Name: p.Name})
+	}
+	g.tx.PutTask(next)
+	g.tx.Because(Preempted.stored())
+}
+
 // StopKept tells the outgoing task that has been serving for a pod to stop, if there is one.
 func (g *Gate) StopKept(p *placement.Pod, cause storagev1.Cause) {
 	if t := g.tx.State.Tasks.KeptFor(p); t != nil {

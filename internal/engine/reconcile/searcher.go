@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -114,14 +113,36 @@ func (c *Searcher) preempt(p *placement.Pod) (placed bool) {
 	if node == "" {
 		return false
 	}
-	why := &storagev1.Eviction{Revision: c.state.Revision() + 1, EvictedFor: view.Ref(p)}
 	for _, victim := range victims {
-		c.gate.Preempt(victim, why)
-		c.Preemptions = append(c.Preemptions, Preemption{victim, p})
-		c.meter.Queue.Spend(meter.Cost(victim.Spec.Size()))
+		c.evict(victim, p)
 	}
 	c.gate.Bind(*p, node)
 	return true
+}
+
+// evict gives a victim's room to some pods. It is said to have gone for the first.
+func (c *Searcher) evict(victim *placement.Pod, heirs ...*placement.Pod) {
+	task := c.state.Tasks.Of(victim)
+	c.gate.Preempt(victim, &storagev1.Eviction{Revision: c.state.Revision() + 1, EvictedFor: view.Ref(heirs[0])})
+	c.gate.Bequeath(task, heirs[1:])
+	c.Preemptions = append(c.Preemptions, Preemption{victim, heirs[0]})
+	c.meter.Queue.Spend(meter.Cost(victim.Spec.Size()))
+}
+
+// preemptFor is preempt for a gang that a search has found no room for. It evicts, and leaves the gang to be bound.
+func (c *Searcher) preemptFor(pods []*placement.Pod, allowance meter.Allowance, failed search.Solution) search.Solution {
+	s := c.state
+	if !placement.AllPreempt(pods) || s.AtFirstLevel() || disrupt.Paused(s, disrupt.Preempted) || !s.Pods.AnyBelow(pods[0].Spec.Priority()) {
+		return failed
+	}
+	clearing := search.GangVictims(c.tx, allowance, pods)
+	if clearing.Outcome == v1.PlaceResponse_SEARCH_IMPOSSIBLE {
+		return failed
+	}
+	for _, v := range clearing.Victims {
+		c.evict(v.Pod, v.Heirs...)
+	}
+	return search.Solution{Outcome: clearing.Outcome, Nodes: clearing.Nodes, Obstacle: failed.Obstacle}
 }
 
 // Pods that are to be placed together, all or none, wait in the queue as a gang. The API
@@ -163,7 +184,7 @@ func (c *Searcher) regroup(g *placement.Group) (work int) {
 }
 
 // placeGang places a waiting pod's whole gang if it can, and otherwise records why not.
-// Without backtrack it only tries a small gang pod by pod.
+// Without backtrack it only tries a small gang pod by pod, and evicts nobody.
 func (c *Searcher) placeGang(first *placement.Pod, backtrack bool) (placed bool) {
 	s := c.state
 	pods := s.Queue.GangOf(first)
@@ -190,21 +211,18 @@ func (c *Searcher) placeGang(first *placement.Pod, backtrack bool) (placed bool)
 		allowance = cmp.Or(c.meter.Request, allowance)
 	}
 	found := search.Gang(c.tx, allowance, owners, pods, s.Nodes.AllBut(nil), backtrack)
-	result := placement.GangResult{Search: found.Outcome, Namespaces: owners}
-	switch {
-	case found.Outcome == v1.PlaceResponse_SEARCH_FOUND:
+	if backtrack && found.Outcome != v1.PlaceResponse_SEARCH_FOUND {
+		found = c.preemptFor(pods, allowance, found)
+	}
+	if found.Outcome == v1.PlaceResponse_SEARCH_FOUND {
 		s.Queue.SetGangResult(first.Gang, placement.GangResult{})
 		for _, p := range pods {
 			c.queue.bind(p, found.Nodes[p.ID])
 		}
 		return true
-	case !backtrack:
-		return false
-	case found.Outcome == v1.PlaceResponse_SEARCH_GAVE_UP:
-		result.Reason = fmt.Sprintf("together: gave up on a set of %d, though there may be a way; one by one, %s", len(pods), found.Obstacle)
-	default:
-		result.Reason = fmt.Sprintf("together: impossible for a set of %d; one by one, %s", len(pods), found.Obstacle)
 	}
-	s.Queue.SetGangResult(first.Gang, result)
+	if backtrack {
+		s.Queue.SetGangResult(first.Gang, placement.GangResult{Search: found.Outcome, Obstacle: found.Obstacle, Namespaces: owners})
+	}
 	return false
 }

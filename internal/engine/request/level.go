@@ -38,6 +38,10 @@ func laterField(message proto.Message) string {
 		}
 	}
 	switch r := message.(type) {
+	case *v1.PlaceRequest:
+		for i, pod := range r.GetPods() {
+			note("pods", i, fieldIf(r.GetTogether() && pod.GetSpec().GetPreempt(), "spec.preempt: with together"))
+		}
 	case *v1.ReportRequest:
 		return "reports"
 	case *v1.SteerRolloutRequest:
@@ -69,6 +73,7 @@ func laterField(message proto.Message) string {
 			note("groups", i, fieldIf(g.GetStrictNodes(), "strictNodes"))
 			note("groups", i, fieldIf(g.GetRollout() != nil, "rollout"))
 			note("groups", i, fieldIf(g.Completions != nil, "completions"))
+			note("groups", i, fieldIf(g.GetTogether() && g.GetSpec().GetPreempt(), "spec.preempt: with together"))
 			note("groups", i, laterSpecField(g.GetSpec()))
 		}
 	}

@@ -21,9 +21,12 @@ const tieSteps = 2_000
 // A victimSearch looks for the cheapest victims whose going lets some node admit a pod. It is a
 // branch and bound, over the nodes and then over the pods that block each.
 type victimSearch struct {
-	tx     *placement.Tx
-	finder *placement.VictimFinder
-	pod    *placement.Pod
+	tx      *placement.Tx
+	finder  *placement.VictimFinder
+	warrant *placement.Warrant
+	pod     *placement.Pod
+	// sharers is how many searches share the steps for bettering an answer: one for each pod of a gang.
+	sharers int
 	// tieLimit is for looking at answers as good as the best, and is set with that.
 	limit, tieLimit meter.StepLimit
 
@@ -45,9 +48,18 @@ type victimSearch struct {
 // It returns "" too if one would be needless once some tasks on their way out have stopped. The
 // pod is tried again when they have.
 func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placement.Pod) {
-	s := &victimSearch{tx: tx, pod: p, spared: map[*placement.Pod]bool{}, best: placement.EvictionCost{Priority: math.MaxInt32}}
+	s := searchVictims(tx, p, tx.State.Scheduler.WarrantOf(p), 1)
+	if s.bestNode != "" && s.soonNeedless() {
+		return "", nil
+	}
+	slices.SortFunc(s.bestVictims, placement.ComparePods)
+	return s.bestNode, s.bestVictims
+}
+
+func searchVictims(tx *placement.Tx, p *placement.Pod, warrant *placement.Warrant, sharers int) *victimSearch {
+	s := &victimSearch{tx: tx, warrant: warrant, pod: p, sharers: sharers, spared: map[*placement.Pod]bool{}, best: placement.EvictionCost{Priority: math.MaxInt32}}
 	tx.Try(func() {
-		s.finder = tx.State.Scheduler.NewVictimFinder(p)
+		s.finder = tx.State.Scheduler.NewVictimFinder(p, warrant)
 		candidates := s.finder.Candidates()
 		s.limit = meter.LimitSteps(tx.State.Work, meter.SearchSteps)
 		for ; len(candidates) > 0 && s.worthTrying(candidates[0]); candidates = candidates[1:] {
@@ -62,11 +74,7 @@ func Victims(tx *placement.Tx, p *placement.Pod) (node string, victims []*placem
 			s.reprieve()
 		}
 	})
-	if s.bestNode != "" && s.soonNeedless() {
-		return "", nil
-	}
-	slices.SortFunc(s.bestVictims, placement.ComparePods)
-	return s.bestNode, s.bestVictims
+	return s
 }
 
 // worthTrying moves on to some candidates, and reports whether to search one more of them.
@@ -89,7 +97,9 @@ func (s *victimSearch) mayBeatBest(atLeast placement.EvictionCost) bool {
 }
 
 func (s *victimSearch) blockers() ([]placement.Blockers, bool) {
-	return s.finder.BlockersOn(s.node, func(p *placement.Pod) bool { return p.Spec.Priority() <= s.topPriority && !s.spared[p] })
+	return s.finder.BlockersOn(s.node, func(p *placement.Pod) bool {
+		return p.Spec.Priority() <= s.topPriority && !s.spared[p] && (s.warrant.Weight(p) == 1 || s.warrant.PriorityOf(p) <= s.topPriority)
+	})
 }
 
 // tryNode lets ever higher priorities go, until that clears the node.
@@ -106,7 +116,7 @@ func (s *victimSearch) tryNode() {
 	var priorities []int32
 	for _, blockers := range all {
 		for _, p := range blockers.Pods {
-			priorities = append(priorities, p.Spec.Priority())
+			priorities = append(priorities, s.warrant.PriorityOf(p))
 		}
 	}
 	slices.Sort(priorities)
@@ -124,8 +134,28 @@ func (s *victimSearch) tryUpTo(priority int32) {
 	}
 }
 
-// without runs f with some more pods gone.
+// withCohorts returns all that go if some pods are evicted.
+func (s *victimSearch) withCohorts(pods []*placement.Pod) []*placement.Pod {
+	if !slices.ContainsFunc(pods, s.inCohort) {
+		return pods
+	}
+	return slices.Concat(s.warrant.Units(pods)...)
+}
+
+func (s *victimSearch) inCohort(p *placement.Pod) bool { return s.warrant.Weight(p) > 1 }
+
+// without runs f with some more pods gone, and their cohorts, unless those are too many.
 func (s *victimSearch) without(pods []*placement.Pod, f func()) {
+	if all := s.withCohorts(pods); len(all) > len(pods) {
+		atLeast := placement.EvictionCost{Priority: s.topPriority, Pods: len(s.gone) + len(all)}
+		if !s.mayBeatBest(atLeast) || atLeast.Pods > maxVictimWork {
+			return
+		}
+		// Taking a pod away and putting it back is as much work as a step.
+		s.limit.Extend(len(pods) - len(all))
+		s.tieLimit.Extend(len(pods) - len(all))
+		pods = all
+	}
 	mark, before := s.tx.Mark(), len(s.gone)
 	for _, p := range pods {
 		s.tx.DeletePod(p)
@@ -167,7 +197,10 @@ func (s *victimSearch) record() {
 		return
 	}
 	if cost.Priority != s.best.Priority || cost.OverBudget != s.best.OverBudget || cost.Pods != s.best.Pods {
-		s.tieLimit = meter.LimitSteps(s.tx.State.Work, tieSteps)
+		s.tieLimit = meter.LimitSteps(s.tx.State.Work, tieSteps/s.sharers)
+	}
+	if s.bestNode == "" {
+		s.limit.Extend(min(0, meter.SearchSteps/s.sharers-s.limit.Left()))
 	}
 	if cost.Waiting = s.countWaiting(); cost.Compare(s.best) < 0 {
 		s.best, s.bestNode, s.bestVictims = cost, s.node, slices.Clone(s.gone)
@@ -209,18 +242,15 @@ func (s *victimSearch) soonNeedless() (needless bool) {
 		for _, p := range s.bestVictims {
 			s.tx.DeletePod(p)
 		}
-		for i := 0; i < len(s.bestVictims) && !needless; i++ {
-			mark := s.tx.Mark()
-			s.tx.PutPod(*s.bestVictims[i])
-			needless = s.tx.State.Scheduler.AdmitsSoon(there)
-			s.tx.RollbackTo(mark)
-		}
+		needless = slices.ContainsFunc(s.warrant.Units(s.bestVictims), func(unit []*placement.Pod) bool {
+			return putBackIf(s.tx, unit, func() bool { return s.tx.State.Scheduler.AdmitsSoon(there) })
+		})
 	})
 	return needless
 }
 
 // countWaiting returns how many of those that are gone would find no node, in the order
-// of the queue, once the pod has the cleared one.
+// of the queue, once the pod has the cleared one. A cohort is not searched for, and so counts in full.
 func (s *victimSearch) countWaiting() (waiting int) {
 	defer s.tx.RollbackTo(s.tx.Mark())
 	preemptor := *s.pod
@@ -229,6 +259,10 @@ func (s *victimSearch) countWaiting() (waiting int) {
 	for _, victim := range slices.SortedFunc(slices.Values(s.gone), func(a, b *placement.Pod) int {
 		return placement.CompareWaiting(a.QueueKey(), b.QueueKey())
 	}) {
+		if s.inCohort(victim) {
+			waiting++
+			continue
+		}
 		waiter := disrupt.AsEvicted(s.tx.State, victim)
 		if waiter.Node = s.tx.State.Scheduler.Choose(waiter); waiter.Node == "" {
 			waiting++
@@ -241,9 +275,18 @@ func (s *victimSearch) countWaiting() (waiting int) {
 
 // greedily finds a first answer in few steps, however many victims it takes.
 func (s *victimSearch) greedily() {
-	if blockers, open := s.narrowest(); open {
-		s.without(blockers.Pods[:blockers.AtLeast], s.greedily)
+	blockers, open := s.narrowest()
+	if !open {
+		return
 	}
+	pods := blockers.Pods[:blockers.AtLeast]
+	if slices.ContainsFunc(pods, s.inCohort) {
+		// What a cohort frees elsewhere is not counted, so it takes those that go alone, or else one cohort.
+		if pods = slices.DeleteFunc(slices.Clone(blockers.Pods), s.inCohort); len(pods) == 0 {
+			pods = append(pods, slices.MinFunc(blockers.Pods, func(a, b *placement.Pod) int { return s.warrant.Weight(a) - s.warrant.Weight(b) }))
+		}
+	}
+	s.without(pods[:min(len(pods), blockers.AtLeast)], s.greedily)
 }
 
 // branch tries each of some blockers as the first of them to go.
@@ -257,12 +300,17 @@ func (s *victimSearch) branch() {
 		if s.doneWithNode() {
 			break
 		}
+		if s.spared[p] { // with its cohort
+			continue
+		}
 		if !slices.ContainsFunc(pods[:i], func(tried *placement.Pod) bool { return s.finder.Interchangeable(tried, p) }) {
 			s.without(pods[i:i+1], s.branch)
 		}
-		s.spared[p] = true
+		for _, member := range s.withCohorts(pods[i : i+1]) {
+			s.spared[member] = true
+		}
 	}
-	for _, p := range pods {
+	for _, p := range s.withCohorts(pods) {
 		delete(s.spared, p)
 	}
 }
@@ -274,16 +322,24 @@ func (s *victimSearch) reprieve() {
 	for _, p := range s.bestVictims {
 		s.tx.DeletePod(p)
 	}
-	for before := 0; before != len(s.bestVictims); {
-		before = len(s.bestVictims)
-		s.bestVictims = slices.DeleteFunc(s.bestVictims, func(p *placement.Pod) bool {
-			mark := s.tx.Mark()
-			s.tx.PutPod(*p)
-			needless := s.finder.Admits(s.bestNode)
-			if !needless {
-				s.tx.RollbackTo(mark)
-			}
-			return needless
+	units := s.warrant.Units(s.bestVictims)
+	for before := 0; before != len(units); {
+		before = len(units)
+		units = slices.DeleteFunc(units, func(unit []*placement.Pod) bool {
+			return putBackIf(s.tx, unit, func() bool { return s.finder.Admits(s.bestNode) })
 		})
 	}
+	s.bestVictims = slices.Concat(units...)
+}
+
+// putBackIf stores some pods again that were taken away, and leaves them there if a test then passes.
+func putBackIf(tx *placement.Tx, pods []*placement.Pod, test func() bool) (passed bool) {
+	mark := tx.Mark()
+	for _, p := range pods {
+		tx.PutPod(*p)
+	}
+	if passed = test(); !passed {
+		tx.RollbackTo(mark)
+	}
+	return passed
 }

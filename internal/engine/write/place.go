@@ -217,7 +217,7 @@ func checkGang(c *request.Compiler, r *v1.PlaceRequest) {
 		if pod.GetGroup() != "" {
 			f.Field("group").Fail("cannot be combined with together; set together on the group")
 		}
-		if validate.SetMember(f.Field("spec"), pod.GetSpec()); c.Faults() > faults {
+		if validate.SetMember(f.Field("spec"), pod.GetSpec(), r.GetPods()[0].GetSpec()); c.Faults() > faults {
 			return
 		}
 	}

@@ -27,7 +27,7 @@ type Options struct {
 	Namespace string
 	// InferGroups makes groups for the owners of pods that are not in the input.
 	InferGroups bool
-	// Together says that the pods will be placed as a set, and so must not preempt.
+	// Together says that the pods will be placed as a set, which evicts only if its author asks for that.
 	Together bool
 	// Stored, if set, finds the groups that the workloads have in the cluster.
 	Stored Lookup

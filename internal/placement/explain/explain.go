@@ -50,7 +50,7 @@ func (e Explainer) within(word func() string, instead string) string {
 // Reason says why a pod fits nowhere, with any stored pod of its name removed.
 func (e Explainer) Reason(p *placement.Pod) string {
 	if p.Gang != 0 {
-		return e.gangReason(p.Gang)
+		return e.gangReason(p)
 	}
 	cache := e.State.Scheduler.ReasonCache(p)
 	if cache.Text != "" && slices.Equal(cache.Audience, e.Audience) {
@@ -125,22 +125,11 @@ func (e Explainer) Explain(p *placement.Pod, maxVerdicts int) *v1.Explanation {
 		x.Weights = append(x.Weights, weightText(p, w))
 	}
 	if p.Gang != 0 {
-		x.Reason = e.gangReason(p.Gang)
+		x.Reason = e.gangReason(p)
 	} else if survey.BestNode == "" {
 		x.Reason = e.summary(p, survey.Diagnosis) + e.preemptionNote(p)
 	}
 	return x
-}
-
-func (e Explainer) gangReason(gang uint64) string {
-	switch result := e.State.Queue.GangResult(gang); {
-	case result.Reason == "":
-		return "together: it waits for a way to place its whole set"
-	case slices.ContainsFunc(result.Namespaces, func(namespace string) bool { return !e.Audience.Sees(namespace) }):
-		return "together: it waits with " + HiddenPod
-	default:
-		return result.Reason
-	}
 }
 
 // maxCausesInReason keeps a reason a line long.

@@ -47,7 +47,8 @@ type Group struct {
 	// be combined with `sticky`.
 	Enforce bool `protobuf:"varint,7,opt,name=enforce,proto3" json:"enforce,omitempty"`
 	// While none of its pods is placed, they are placed all or none. After that
-	// they come singly. It needs `replicas`, at most 10,000.
+	// they come singly. A preemptor evicts all of them or none. It needs `replicas`,
+	// at most 10,000.
 	Together bool `protobuf:"varint,8,opt,name=together,proto3" json:"together,omitempty"`
 	// Set by the server. On input only `revision` is read, as a condition of Apply.
 	Status *GroupStatus `protobuf:"bytes,9,opt,name=status,proto3" json:"status,omitempty"`

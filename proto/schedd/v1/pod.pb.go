@@ -228,7 +228,8 @@ type PodSpec struct {
 	Priority int32 `protobuf:"varint,13,opt,name=priority,proto3" json:"priority,omitempty"`
 	// If no node admits the pod, it evicts pods of lower priority: those with the
 	// lowest top priority, then the fewest, and then those that can be placed again.
-	// They return to the queue. Pods placed `together` cannot preempt.
+	// They return to the queue. Pods that were placed `together` go all or none, and
+	// count in full. A set preempts as one, and evicts only what each of its pods may.
 	Preempt bool `protobuf:"varint,14,opt,name=preempt,proto3" json:"preempt,omitempty"`
 	// The pod is released after this long without a Renew, placed or not. From
 	// 500 ms to a year.

@@ -29,7 +29,7 @@ const (
 	PlaceResponse_SEARCH_UNSPECIFIED PlaceResponse_Search = 0
 	// All the pods are placed.
 	PlaceResponse_SEARCH_FOUND PlaceResponse_Search = 1
-	// There is no way to place them all now.
+	// There is no way to place them all now. There may be once other pods have left.
 	PlaceResponse_SEARCH_IMPOSSIBLE PlaceResponse_Search = 2
 	// The search used up its steps, so there may be a way.
 	PlaceResponse_SEARCH_GAVE_UP PlaceResponse_Search = 3
@@ -212,7 +212,8 @@ type PlaceRequest struct {
 	// Stores nothing.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Places all the new pods or none, so that each holds in the end. If they wait,
-	// they hold nothing and are tried again as one set, at their highest priority.
+	// they are tried again as one set, at their highest priority. A preemptor evicts
+	// all of them or none. All or none of them must have `preempt`.
 	Together bool `protobuf:"varint,5,opt,name=together,proto3" json:"together,omitempty"`
 	// A pod to release in the same step, once the one pod in `pods` fits. Until
 	// then the new pod waits and the old one stays. A pod may replace itself: that

@@ -1062,7 +1062,9 @@ type Pod struct {
 	// A move that waits for its turn.
 	Move *Move `protobuf:"bytes,20,opt,name=move,proto3" json:"move,omitempty"`
 	// Set if it has lately left a node because its work failed there.
-	Failures      *Failures `protobuf:"bytes,21,opt,name=failures,proto3" json:"failures,omitempty"`
+	Failures *Failures `protobuf:"bytes,21,opt,name=failures,proto3" json:"failures,omitempty"`
+	// The `set` that a bare pod was placed with. Those that share it are evicted together.
+	Cohort        uint64 `protobuf:"varint,22,opt,name=cohort,proto3" json:"cohort,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1242,6 +1244,13 @@ func (x *Pod) GetFailures() *Failures {
 		return x.Failures
 	}
 	return nil
+}
+
+func (x *Pod) GetCohort() uint64 {
+	if x != nil {
+		return x.Cohort
+	}
+	return 0
 }
 
 // Failures is where a pod's present work has failed.
@@ -1470,7 +1479,9 @@ type Task struct {
 	// As last reported.
 	Holder string `protobuf:"bytes,24,opt,name=holder,proto3" json:"holder,omitempty"`
 	// As last reported.
-	Failing       bool `protobuf:"varint,25,opt,name=failing,proto3" json:"failing,omitempty"`
+	Failing bool `protobuf:"varint,25,opt,name=failing,proto3" json:"failing,omitempty"`
+	// The other pods of the set of its `heir` that were given its room.
+	Coheirs       []*v1.PodRef `protobuf:"bytes,26,rep,name=coheirs,proto3" json:"coheirs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1678,6 +1689,13 @@ func (x *Task) GetFailing() bool {
 		return x.Failing
 	}
 	return false
+}
+
+func (x *Task) GetCoheirs() []*v1.PodRef {
+	if x != nil {
+		return x.Coheirs
+	}
+	return nil
 }
 
 // A Hold is the room that a waiting pod or set is to get once other work has ended. Its times are in
@@ -2563,7 +2581,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\x8d\x05\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\xa5\x05\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2591,7 +2609,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x06placed\x18\x12 \x01(\rR\x06placed\x12\x1c\n" +
 	"\trestarted\x18\x13 \x01(\bR\trestarted\x12+\n" +
 	"\x04move\x18\x14 \x01(\v2\x17.schedd.storage.v1.MoveR\x04move\x127\n" +
-	"\bfailures\x18\x15 \x01(\v2\x1b.schedd.storage.v1.FailuresR\bfailures\"<\n" +
+	"\bfailures\x18\x15 \x01(\v2\x1b.schedd.storage.v1.FailuresR\bfailures\x12\x16\n" +
+	"\x06cohort\x18\x16 \x01(\x04R\x06cohort\"<\n" +
 	"\bFailures\x120\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x1a.schedd.storage.v1.FailureR\x05nodes\"1\n" +
 	"\aFailure\x12\x12\n" +
@@ -2601,7 +2620,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x12\n" +
 	"\x04keep\x18\x03 \x01(\bR\x04keep\x12%\n" +
-	"\x0eignore_budgets\x18\x04 \x01(\bR\rignoreBudgets\"\xee\x05\n" +
+	"\x0eignore_budgets\x18\x04 \x01(\bR\rignoreBudgets\"\x9b\x06\n" +
 	"\x04Task\x12(\n" +
 	"\x03pod\x18\x01 \x01(\v2\x16.schedd.storage.v1.PodR\x03pod\x12\x15\n" +
 	"\x06pod_id\x18\x02 \x01(\x04R\x05podId\x12+\n" +
@@ -2631,7 +2650,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\tstop_time\x18\x16 \x01(\x03R\bstopTime\x12\x18\n" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x12\x16\n" +
 	"\x06holder\x18\x18 \x01(\tR\x06holder\x12\x18\n" +
-	"\afailing\x18\x19 \x01(\bR\afailing\"\x93\x02\n" +
+	"\afailing\x18\x19 \x01(\bR\afailing\x12+\n" +
+	"\acoheirs\x18\x1a \x03(\v2\x11.schedd.v1.PodRefR\acoheirs\"\x93\x02\n" +
 	"\x04Hold\x12\x15\n" +
 	"\x06pod_id\x18\x01 \x01(\x04R\x05podId\x12\x10\n" +
 	"\x03set\x18\x02 \x01(\x04R\x03set\x125\n" +
@@ -2813,18 +2833,19 @@ var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	30, // 25: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
 	15, // 26: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
 	31, // 27: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
-	24, // 28: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
-	31, // 29: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	32, // 30: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	25, // 31: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
-	19, // 32: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
-	21, // 33: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
-	20, // 34: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	31, // 28: schedd.storage.v1.Task.coheirs:type_name -> schedd.v1.PodRef
+	24, // 29: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
+	31, // 30: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	32, // 31: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	25, // 32: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
+	19, // 33: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
+	21, // 34: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
+	20, // 35: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
