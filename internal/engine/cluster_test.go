@@ -202,7 +202,7 @@ func worldOf(s *placement.State) *naive.World {
 	}
 	for p := range s.Pods.From("", "") {
 		w.Pods, w.Basis[view.UID(p)] = append(w.Pods, view.Pod(explain.Explainer{State: s}, p)), p.Basis
-		w.Overstayed[view.UID(p)] = p.Overstayed
+		w.Overstayed[view.UID(p)], w.Cohort[view.UID(p)] = p.Overstayed, p.Cohort
 	}
 	for g := range s.Groups("", "") {
 		w.Groups = append(w.Groups, view.StoredGroup(g))

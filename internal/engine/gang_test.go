@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -112,7 +113,7 @@ func canPlaceAll(w *naive.World, pods []*v1.Pod) bool {
 
 func TestTogetherAgreesWithBruteForce(t *testing.T) {
 	longTest(t)
-	var found, bySearch, impossible int
+	var found, bySearch, impossible, hopeless, saidSo int
 	for seed := range smallWorlds() {
 		g := newSmallGame(t, seed, 4)
 		pods, before := g.gang(), worldOf(g.leader)
@@ -126,14 +127,132 @@ func TestTogetherAgreesWithBruteForce(t *testing.T) {
 			}
 		case r.GetSearch() == v1.PlaceResponse_SEARCH_IMPOSSIBLE && pending == len(pods) && !canPlaceAll(before, pods):
 			impossible++
+			fitsAlone := canPlaceAll(withoutPods(before, before.Pods), pods)
+			says := strings.HasPrefix(r.GetPods()[0].GetStatus().GetReason(), "together: impossible")
+			if says && fitsAlone {
+				t.Fatalf("seed %d: it would fit once others had left: %v\nin %v", seed, r, before)
+			} else if says {
+				saidSo++
+			}
+			if !fitsAlone {
+				hopeless++
+			}
 		default:
 			t.Fatalf("seed %d: wrong answer %v\nin %v", seed, r, before)
 		}
 		g.check()
 	}
-	t.Logf("%d found, %d of them only by searching; %d impossible", found, bySearch, impossible)
-	if bySearch < smallWorlds()/200 || impossible < smallWorlds()/10 {
+	t.Logf("%d found, %d of them only by searching; %d impossible now, and %d for good, of which %d say so", found, bySearch, impossible, hopeless, saidSo)
+	if saidSo < hopeless/2 || bySearch < smallWorlds()/200 || impossible < smallWorlds()/10 {
 		t.Error("the worlds are too dull to show much")
+	}
+}
+
+func (g *game) preemptingGang() []*v1.Pod {
+	pods := g.gang()
+	pods = pods[:min(len(pods), 3)]
+	for i, p := range pods {
+		if i == 0 || g.chance(50) {
+			p.Spec = g.preemptor("").GetSpec()
+		} else {
+			p.Spec = pods[i-1].GetSpec()
+		}
+	}
+	return pods
+}
+
+func fitsWithinQuota(w *naive.World, pods []*v1.Pod) bool {
+	return !w.OverQuota(pods...) && canPlaceAll(w, pods)
+}
+
+func TestASetThatPreemptsAgreesWithBruteForce(t *testing.T) {
+	longTest(t)
+	var evicting, fewest, whole, forQuota, waiting int
+	for seed := range smallWorlds() / 2 {
+		g := newSmallGame(t, seed, 7)
+		if seed%2 == 0 {
+			g.addSetsAndQuota()
+		}
+		pods, before := g.preemptingGang(), worldOf(g.leader)
+		r := must[*v1.PlaceResponse](g.cluster, &v1.PlaceRequest{Pods: pods, Together: true})
+		fail := func(why string) { t.Fatalf("seed %d: %s: %v\nin %v", seed, why, r, before) }
+		var victims []*v1.Pod
+		for _, e := range r.GetEvictions() {
+			victims = append(victims, before.Pod(e.GetMove().GetNamespace(), e.GetMove().GetName()))
+		}
+		// An eviction can harm a pod with an affinity or a spread, and then the search may miss a way.
+		exact := !slices.ContainsFunc(pods, func(p *v1.Pod) bool {
+			return g.leader.Scheduler.DependsOnOtherPods(g.leader.Pod("default", p.GetName()))
+		})
+		fitsBelow := func(priority int32) bool {
+			lower := slices.DeleteFunc(before.Evictable(pods...), func(unit []*v1.Pod) bool { return costOf(unit).Priority >= priority })
+			return fitsWithinQuota(withoutPods(before, slices.Concat(lower...)), pods)
+		}
+		g.check()
+		if r.GetSearch() != v1.PlaceResponse_SEARCH_FOUND {
+			if waiting++; len(victims) > 0 || slices.ContainsFunc(r.GetPods(), func(p *v1.Pod) bool { return !isPending(p) }) {
+				fail("it is not all or none")
+			} else if r.GetSearch() != v1.PlaceResponse_SEARCH_IMPOSSIBLE || exact && fitsBelow(math.MaxInt32) {
+				fail("there is a way")
+			}
+			continue
+		}
+
+		units, allowed := unitsOf(before, victims, pods...)
+		after := withoutPods(before, victims)
+		overQuota := after.OverQuota(pods...)
+		for _, p := range r.GetPods() {
+			after = withPlaced(after, p, p.GetStatus().GetNode())
+		}
+		switch {
+		case !allowed:
+			fail("it may not evict just those")
+		case overQuota || !allAdmitted(after, pods):
+			fail("the victims were not enough")
+		case len(victims) == 0:
+			continue
+		case exact && fitsBelow(costOf(victims).Priority):
+			fail("lower priorities would have done")
+		}
+		for i, unit := range units {
+			if fitsWithinQuota(sparing(before, units, i), pods) {
+				fail(unit[0].GetName() + " was evicted needlessly")
+			}
+		}
+		evicting, fewest, whole = evicting+1, fewest+1, whole+min(1, len(victims)-len(units))
+		for others := range eachChoice(before.Evictable(pods...)) {
+			if costOf(others).Compare(costOf(victims)) < 0 && fitsWithinQuota(withoutPods(before, others), pods) {
+				fewest--
+				break
+			}
+		}
+		if before.OverQuota(pods...) {
+			forQuota++
+		}
+	}
+	t.Logf("%d waited; %d evicted, %d of them the fewest pods, %d a set, and %d to get under a quota", waiting, evicting, fewest, whole, forQuota)
+	if evicting < smallWorlds()/40 || min(whole, forQuota) < smallWorlds()/200 || fewest < evicting*9/10 {
+		t.Error("the worlds are too dull to show much, or the victims too many")
+	}
+}
+
+// These are too large for each pod to get a search, or would begin in a zone with too few nodes.
+func TestLargeSetsPreempt(t *testing.T) {
+	const nodes = 1_500
+	c := newCluster(t)
+	must[*v1.ApplyResponse](c, cpuNodes(nodes, func(int) int { return 2 }))
+	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("low", 2*nodes, cpuSpec(1))})
+	must[*v1.UpdateNodesResponse](c, &v1.UpdateNodesRequest{Nodes: []string{"n0"}, SetLabels: map[string]string{"zone": "small"}})
+	inOneZone := cpuSpec(2)
+	inOneZone.Labels, inOneZone.Affinities = map[string]string{"app": "a"}, []*v1.Affinity{{Pods: "app=a", Per: []string{"zone"}}}
+	for _, tc := range []struct {
+		pods, victims int
+		spec          *v1.PodSpec
+	}{{300, 300, cpuSpec(1)}, {1_200, 2_400, cpuSpec(2)}, {1_200, 1_200, cpuSpec(1)}, {100, 200, inOneZone}, {nodes + 1, 0, cpuSpec(2)}, {501, 0, inOneZone}} {
+		r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("high", tc.pods, mayPreempt(tc.spec)), Together: true, DryRun: true})
+		if len(r.GetEvictions()) != tc.victims || isPending(r.GetPods()[0]) != (tc.victims == 0) {
+			t.Errorf("%d pods evicted %d, want %d: %v", tc.pods, len(r.GetEvictions()), tc.victims, r.GetSearch())
+		}
 	}
 }
 

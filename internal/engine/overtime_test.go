@@ -92,7 +92,7 @@ func (d *dice) group() *v1.Group {
 		g.Spec.Peers = ""
 	}
 	g.Enforce, g.Together = !g.GetSticky() && d.chance(30), g.Replicas != nil && d.chance(20)
-	g.Spec.Preempt, g.StrictNodes = !g.GetTogether() && d.chance(20), d.chance(15)
+	g.Spec.Preempt, g.StrictNodes = d.chance(20), d.chance(15)
 	if d.chance(15) {
 		g.Spec.NumberLabel, g.FirstNumber = "extra", pick[int32](d, 0, 8)
 	}
@@ -140,7 +140,7 @@ func (g *game) requestInTime() proto.Message {
 		}
 		return r
 	case n < 66:
-		return &v1.PlaceRequest{Pods: g.gang(), Together: true}
+		return &v1.PlaceRequest{Pods: pick(g.dice, g.gang, g.preemptingGang)(), Together: true}
 	case n < 69:
 		return &v1.PlaceRequest{Pods: []*v1.Pod{g.preemptor(g.podName())}}
 	case n < 71:

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -45,19 +46,42 @@ func costOf(victims []*v1.Pod) placement.EvictionCost {
 	return cost
 }
 
-// evictable returns the placed pods that a pod may evict.
-func evictable(w *naive.World, p *v1.Pod) []*v1.Pod {
-	return slices.DeleteFunc(slices.Clone(w.Pods), func(o *v1.Pod) bool {
-		spared := ownerOf(w, o).GetSticky()
-		if p.GetSpec().GetVictims() == "*" || p.GetSpec().GetPreemptWithinNamespace() {
-			spared = spared && p.GetSpec().GetVictims() == "" || o.GetNamespace() != p.GetNamespace()
+// eachChoice yields the pods of every combination of some units.
+func eachChoice(units [][]*v1.Pod) iter.Seq[[]*v1.Pod] {
+	return func(yield func([]*v1.Pod) bool) {
+		for set := range 1 << len(units) {
+			var pods []*v1.Pod
+			for i, unit := range units {
+				if set&(1<<i) != 0 {
+					pods = append(pods, unit...)
+				}
+			}
+			if !yield(pods) {
+				return
+			}
 		}
-		return spared || w.Counterpart(o) != nil || isPending(o) || o.GetSpec().GetPriority() >= p.GetSpec().GetPriority()
+	}
+}
+
+// unitsOf returns the evictable units that some victims make up, and whether they are nothing else.
+func unitsOf(w *naive.World, victims []*v1.Pod, set ...*v1.Pod) (units [][]*v1.Pod, allowed bool) {
+	units = slices.DeleteFunc(w.Evictable(set...), func(unit []*v1.Pod) bool {
+		return slices.ContainsFunc(unit, func(p *v1.Pod) bool { return !slices.Contains(victims, p) })
 	})
+	return units, len(slices.Concat(units...)) == len(victims)
+}
+
+// sparing returns a world without some units, but for one.
+func sparing(w *naive.World, units [][]*v1.Pod, i int) *naive.World {
+	return withoutPods(w, slices.Concat(slices.Concat(units[:i], units[i+1:])...))
+}
+
+func admitsWithinQuota(w *naive.World, node string, p *v1.Pod) bool {
+	return !w.OverQuota(p) && w.Admits(w.Node(node), p)
 }
 
 // waitingAfter returns how many victims find no node, in the order of the queue, once a
-// pod has taken one.
+// pod has taken one. Those that go together all count.
 func waitingAfter(w *naive.World, p *v1.Pod, node string, victims []*v1.Pod) (waiting int) {
 	after, winner := withoutPods(w, victims), proto.CloneOf(p)
 	winner.Status = &v1.PodStatus{Node: node}
@@ -70,7 +94,7 @@ func waitingAfter(w *naive.World, p *v1.Pod, node string, victims []*v1.Pod) (wa
 		if g := ownerOf(w, victim); g.GetSticky() || g.GetEach() != nil {
 			loose.Node = victim.GetStatus().GetNode()
 		}
-		if loose.Status.Node = after.Choose(loose); isPending(loose) {
+		if loose.Status.Node = after.Choose(loose); isPending(loose) || after.OverQuota(loose) || len(w.GoesWith(victim)) > 1 {
 			waiting++
 		} else {
 			after.Pods = append(after.Pods, loose)
@@ -82,17 +106,10 @@ func waitingAfter(w *naive.World, p *v1.Pod, node string, victims []*v1.Pod) (wa
 // lowestCost tries every set of victims, and every node. It also reports whether any
 // other set of that size and priority would have left more waiting.
 func lowestCost(w *naive.World, p *v1.Pod) (best placement.EvictionCost, found, mattered bool) {
-	lower := evictable(w, p)
-	for set := range 1 << len(lower) {
-		var victims []*v1.Pod
-		for i, victim := range lower {
-			if set&(1<<i) != 0 {
-				victims = append(victims, victim)
-			}
-		}
+	for victims := range eachChoice(w.Evictable(p)) {
 		cost := costOf(victims)
 		against := cost.Compare(placement.EvictionCost{Priority: best.Priority, Pods: best.Pods})
-		if found && against > 0 {
+		if found && against > 0 || withoutPods(w, victims).OverQuota(p) {
 			continue
 		}
 		for _, v := range withoutPods(w, victims).Rank(p) {
@@ -115,11 +132,38 @@ func (g *game) addSmallGroup() {
 	must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Groups: []*v1.Group{group}})
 }
 
+// addSetsAndQuota may add bare pods that are placed together, a group that is, and a quota.
+func (g *game) addSetsAndQuota() {
+	small := func() *v1.PodSpec {
+		return &v1.PodSpec{Labels: map[string]string{"app": pick(g.dice, "a", "b")}, Requests: map[string]string{"cpu": pick(g.dice, "1", "2")}, Priority: pick[int32](g.dice, 0, 0, 0, 2)}
+	}
+	if g.chance(70) {
+		set := &v1.PlaceRequest{Together: true, NoQueue: true}
+		for i := range 2 + g.IntN(2) {
+			set.Pods = append(set.Pods, &v1.Pod{Namespace: pick(g.dice, "default", "default", g.namespace()), Name: fmt.Sprint("s", i), Spec: small()})
+		}
+		must[*v1.PlaceResponse](g.cluster, set)
+	}
+	if g.chance(50) {
+		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Groups: []*v1.Group{{Name: "t", Replicas: g.maybe(100, 2, 3), Together: true, Spec: small()}}})
+	}
+	if g.chance(40) {
+		quota := map[string]string{pick(g.dice, "cpu", "cpu", "pods"): fmt.Sprint(3 + g.IntN(6))}
+		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Namespaces: []*v1.Namespace{{Name: "default", Quota: quota}}})
+	}
+}
+
 func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 	longTest(t)
-	var evicting, several, elsewhere, ties int
-	for seed := range smallWorlds() {
-		g := newSmallGame(t, seed, 9)
+	var evicting, several, elsewhere, ties, whole, forQuota int
+	for seed := range smallWorlds() * 4 / 3 {
+		var g *game
+		if seed < smallWorlds() {
+			g = newSmallGame(t, seed, 9)
+		} else {
+			g = newSmallGame(t, seed, 5)
+			g.addSetsAndQuota()
+		}
 		if seed%2 == 0 {
 			g.addSmallGroup()
 		}
@@ -142,28 +186,33 @@ func TestPreemptionAgreesWithBruteForce(t *testing.T) {
 		if cost.Waiting = waitingAfter(before, p, node, victims); mattered {
 			ties++
 		}
+		units, allowed := unitsOf(before, victims, p)
+		if whole += min(1, len(victims)-len(units)); node != "" && before.OverQuota(p) {
+			forQuota++
+		}
 		exact := len(p.GetSpec().GetAffinities()) == 0
 		switch {
 		case node == "" && (len(victims) > 0 || possible && exact):
 			t.Fatalf("seed %d: got %v, and the lowest cost is %v\nin %v", seed, r, lowest, before)
 		case node == "":
-		case !withoutPods(before, victims).Admits(before.Node(node), p):
+		case !admitsWithinQuota(withoutPods(before, victims), node, p):
 			t.Fatalf("seed %d: the victims were not enough: %v\nin %v", seed, r, before)
-		case slices.ContainsFunc(victims, func(v *v1.Pod) bool { return !slices.Contains(evictable(before, p), v) }):
+		case !allowed:
 			t.Fatalf("seed %d: it may not evict them all: %v\nin %v", seed, r, before)
 		case exact && cost != lowest:
 			t.Fatalf("seed %d: got %v, and the lowest cost is %v\nin %v", seed, r, lowest, before)
 		}
-		for i := range victims {
-			if withoutPods(before, slices.Delete(slices.Clone(victims), i, i+1)).Admits(before.Node(node), p) {
-				t.Fatalf("seed %d: %s was evicted needlessly", seed, victims[i].GetName())
+		for i, unit := range units {
+			if admitsWithinQuota(sparing(before, units, i), node, p) {
+				t.Fatalf("seed %d: %s was evicted needlessly", seed, unit[0].GetName())
 			}
 		}
 		g.check()
 	}
 	t.Logf("%d evicted, %d of them several pods; %d victims were on other nodes; in %d the equal choices left more or fewer waiting",
 		evicting, several, elsewhere, ties)
-	if ties < smallWorlds()/100 || several < smallWorlds()/100 || elsewhere < smallWorlds()/500 {
+	t.Logf("%d evicted a set, and %d got under a quota", whole, forQuota)
+	if min(ties, whole, forQuota) < smallWorlds()/100 || several < smallWorlds()/100 || elsewhere < smallWorlds()/500 {
 		t.Error("the worlds are too dull to show much")
 	}
 }
@@ -207,7 +256,11 @@ func TestPreemptionInAPackedClusterAgreesWithBruteForce(t *testing.T) {
 			// The search tries only the youngest of a node's replicas, though an older one would
 			// be ahead of other victims in the queue. So no two pods are replicas.
 			if p.Spec.Labels["own"] = p.GetName(); i < 9 {
-				must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{p}})
+				r := &v1.PlaceRequest{Pods: []*v1.Pod{p}, Together: seed%2 == 1 && i%3 == 0}
+				for j := 0; r.GetTogether() && j <= i/6; j++ {
+					r.Pods = append(r.Pods, &v1.Pod{Name: fmt.Sprint(p.GetName(), "-", j), Spec: cpuSpec(1)})
+				}
+				must[*v1.PlaceResponse](c, r)
 				continue
 			}
 			p.Spec.Priority, p.Spec.Preempt = 2, true
@@ -263,6 +316,24 @@ func TestNoVictimIsNeedlessWhenTheStepsRunOut(t *testing.T) {
 	for i := range victims {
 		if withoutPods(before, slices.Delete(slices.Clone(victims), i, i+1)).Choose(p) != "" {
 			t.Errorf("%s was evicted needlessly", victims[i].GetName())
+		}
+	}
+}
+
+// In a cluster that is full of sets, every node seems to cost one victim, and there are too many to search.
+func TestALoosePodIsFoundAmongManySets(t *testing.T) {
+	const nodes, size = 1_000, 50
+	c := newCluster(t)
+	must[*v1.ApplyResponse](c, cpuNodes(nodes+1, func(int) int { return 1 }))
+	must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: "loose", Node: "n999", Spec: cpuSpec(1)}}})
+	for i := range nodes / size {
+		must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas(fmt.Sprint("set", i), size, cpuSpec(1)), Together: true})
+	}
+	for n, want := range []int{1, size} {
+		start := c.leader.Work.SearchSteps()
+		r := must[*v1.PlaceResponse](c, placeOne(n, mayPreempt(cpuSpec(1))))
+		if steps := c.leader.Work.SearchSteps() - start; len(r.GetEvictions()) != want || steps > 1_000 {
+			t.Errorf("it evicted %d pods in %d steps, want %d pods", len(r.GetEvictions()), steps, want)
 		}
 	}
 }

@@ -116,7 +116,7 @@ func (g *game) expectNothingPlaceable(w *naive.World) {
 		// One that may evict, and whom no eviction can harm, waits only if all would not do.
 		world := w
 		if spec := p.GetSpec(); spec.GetPreempt() && !g.leader.Scheduler.DependsOnOtherPods(stored) && !g.leader.MovesPaused() && !g.leader.Queue.AnyPostponed() {
-			world = withoutPods(w, evictable(w, p))
+			world = withoutPods(w, slices.Concat(w.Evictable(p)...))
 		}
 		domain, err := selector.Parse(stored.Domain)
 		if err != nil {
@@ -138,6 +138,9 @@ func (g *game) expectGangStuck(w *naive.World, member *placement.Pod) {
 	var pods []*v1.Pod
 	for _, p := range set {
 		pods = append(pods, w.Pod(p.Namespace, p.Name))
+	}
+	if !slices.ContainsFunc(set, g.leader.Scheduler.DependsOnOtherPods) && !g.leader.MovesPaused() {
+		w = withoutPods(w, slices.Concat(w.Evictable(pods...)...))
 	}
 	if canPlaceAll(w, pods) {
 		g.Fatalf("the set of %s waits, and there is a way", member.Name)

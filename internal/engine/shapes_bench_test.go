@@ -111,6 +111,22 @@ func withinNamespace(namespaces int) shape {
 	}
 }
 
+// amongSets fills the nodes with sets of 100 pods.
+func amongSets(r *rig) func(int) proto.Message {
+	for app := range shapePods / 100 {
+		r.commit(&v1.PlaceRequest{Pods: replicas(fmt.Sprint("old", app), 100, twentieth(app)), Together: true})
+	}
+	return func(n int) proto.Message { return placeOne(n, mayPreempt(cpuSpec(3))) }
+}
+
+// setPreempts has sets of 8 pods come to a full cluster.
+func setPreempts(r *rig) func(int) proto.Message {
+	r.fill(shapePods, appSize, twentieth)
+	return func(n int) proto.Message {
+		return &v1.PlaceRequest{Pods: replicas(fmt.Sprint("new", n), 8, mayPreempt(cpuSpec(8))), Together: true}
+	}
+}
+
 var shapes = []struct {
 	name string
 	shape
@@ -168,6 +184,8 @@ var shapes = []struct {
 	{"preempt-within-1-of-99-namespaces", withinNamespace(99)},
 	{"preempt-under-a-node-limit", preempting(build(1), build(1))},
 	{"preempt-under-a-zone-limit", preempting(build(benchNodes/10, "zone"), build(benchNodes/10, "zone"))},
+	{"preempt-a-set-of-100", amongSets},
+	{"preempt-for-a-set-of-8", setPreempts},
 	{"preempt-finds-no-victim", preempting(twentieth, func(n int) *v1.PodSpec { return cpuSpec(65 + n) })},
 	{"preempt-on-closed-nodes", preempting(twentieth, func(n int) *v1.PodSpec {
 		spec := cpuSpec(8)

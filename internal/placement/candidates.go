@@ -35,7 +35,7 @@ func (f *VictimFinder) Candidates() (candidates Candidates) {
 	s.withDecision(hardRules, f.pod, nil, func(d *decision) {
 		open := slices.Clone(s.nodes.all)
 		for i := range d.checks {
-			if c := &d.checks[i]; !c.yieldsToEviction() {
+			if c := &d.checks[i]; !c.yieldsToEviction() && c.overrun == nil {
 				d.refuse(c, open)
 			}
 		}
@@ -43,8 +43,17 @@ func (f *VictimFinder) Candidates() (candidates Candidates) {
 			return
 		}
 		rules, victims := f.ruleBounds(d, open), s.victimCensus(f.warrant)
+		forQuota := costless
+		for i := range d.checks {
+			if o := d.checks[i].overrun; o != nil {
+				forQuota = dearer(forQuota, f.warrant.costOfQuota(victims, o))
+			}
+		}
 		for slot := range open.All() {
-			cost := f.costOfRoom(victims, slot)
+			cost := forQuota
+			for _, short := range f.shortagesOn(slot) {
+				cost = dearer(cost, f.warrant.costOfShortage(victims.lots[slot], short))
+			}
 			for _, rule := range rules {
 				if cost != impossible && rule.nodes.Has(slot) {
 					cost = dearer(cost, rule.costAt(slot))
@@ -66,26 +75,22 @@ func dearer(a, b EvictionCost) EvictionCost {
 	return a
 }
 
-// costOfRoom returns a lower bound on the cost of freeing what a node lacks.
-func (f *VictimFinder) costOfRoom(victims *census, slot int) EvictionCost {
-	cost := costless
-	for _, short := range f.shortagesOn(slot) {
-		// The priority is the lowest at which all the pods up to it would free enough. At
-		// best, each victim is as large as the largest of those.
-		left, largest, top := short.amount, int64(0), int32(math.MinInt32)
-		for _, l := range victims.lots[slot] {
-			if l.priority >= f.warrant.Below || left <= 0 && l.priority > top {
-				break
-			}
-			each := short.freedBy(l.spec)
-			left, largest, top = left-each*int64(l.count), max(largest, each), l.priority
+// costOfShortage returns a lower bound on the cost of making up for a shortage from some lots. The priority
+// is the lowest at which all the pods up to it would free enough. At best, each victim is as large as
+// the largest of those.
+func (w *Warrant) costOfShortage(lots []lot, short shortage) EvictionCost {
+	left, largest, top := short.amount, int64(0), int32(math.MinInt32)
+	for _, l := range lots {
+		if l.priority >= w.Below || left <= 0 && l.priority > top {
+			break
 		}
-		if left > 0 {
-			return impossible
-		}
-		cost = dearer(cost, EvictionCost{Priority: top, Pods: int((short.amount-1)/largest + 1)})
+		each := short.freedBy(l.spec)
+		left, largest, top = left-each*int64(l.count), max(largest, each), l.priority
 	}
-	return cost
+	if left > 0 {
+		return impossible
+	}
+	return EvictionCost{Priority: top, Pods: int((short.amount-1)/largest + 1)}
 }
 
 // A ruleBound gives a lower bound on the cost of making a check pass, on the nodes that
@@ -104,10 +109,13 @@ type ruleBound struct {
 	rest    [][]lot // scratch for costOf
 }
 
-// ruleBounds returns one for each check that refuses any of some nodes.
+// ruleBounds returns one for each rule that refuses any of some nodes.
 func (f *VictimFinder) ruleBounds(d *decision, nodes bitset.Set) (bounds []*ruleBound) {
 	for _, found := range d.findings(nodes) {
 		c := found.checks[0]
+		if !c.yieldsToEviction() {
+			continue
+		}
 		b := &ruleBound{finder: f, check: c, counter: c.anyCounter(), nodes: found.nodes, remedies: d.remedies(c)}
 		for _, r := range b.remedies {
 			b.censuses = append(b.censuses, f.scheduler.censusOf(r.pods, f.warrant.scope))

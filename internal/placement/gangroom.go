@@ -23,9 +23,8 @@ func (s *Scheduler) Hopeless(gang uint64) bool {
 		// If the work is stopped, the next pod of the gang does not start it again.
 		result.judgedAt, result.hopeless = s.version+1, false
 		s.queue.SetGangResult(gang, result)
-		result.hopeless = !s.NewGang(s.queue.GangOf(c.pods[0]), NodeSet{s.nodes.all}, math.MaxInt).mayFit(func(h *host) model.Usage {
-			return model.NewUsage(h.capacity)
-		})
+		pods := s.NewGang(s.queue.GangOf(c.pods[0]), NodeSet{s.nodes.all}, math.MaxInt)
+		result.hopeless = pods.exceedsQuota() || !pods.mayFit(func(h *host) model.Usage { return model.NewUsage(h.capacity) })
 		s.queue.SetGangResult(gang, result)
 	}
 	return s.queue.gangResults[gang].hopeless
@@ -34,6 +33,9 @@ func (s *Scheduler) Hopeless(gang uint64) bool {
 // MayFitUnder reports whether the gang might fit if all the pods went that a warrant covers.
 func (gang *Gang) MayFitUnder(w *Warrant) bool {
 	victims := gang.scheduler.victimCensus(w)
+	if w.overrun != nil && w.costOfQuota(victims, w.overrun) == impossible {
+		return false
+	}
 	var usage model.Usage
 	return gang.mayFit(func(h *host) model.Usage {
 		usage = append(usage[:0], h.podUsage()...)

@@ -57,7 +57,7 @@ func (gang *Gang) Surroundings(w *Warrant) *Surroundings {
 	return r
 }
 
-func (r *Surroundings) anyRemote() bool { return r.counted != nil }
+func (r *Surroundings) anyRemote() bool { return r.counted != nil || r.warrant.overrun != nil }
 
 // Plain reports whether the gang's pods are alike, and each node takes so many whatever the others do. No
 // choice of a node can then turn out to be a poor one.
@@ -65,7 +65,7 @@ func (r *Surroundings) Plain() bool { return r.oneKind && !r.anyRemote() }
 
 // Remote reports whether a pod, stored or not, may bear on those of the gang that are on other nodes than its own.
 func (r *Surroundings) Remote(p *Pod) bool {
-	return r.anyMatches(r.counted, p) || r.guarded && slices.ContainsFunc(r.scheduler.RulesOf(p), func(rule model.BoundRule) bool {
+	return r.warrant.ForQuota(p) || r.anyMatches(r.counted, p) || r.guarded && slices.ContainsFunc(r.scheduler.RulesOf(p), func(rule model.BoundRule) bool {
 		return rule.IsInvariant() && !rule.Counter.Topology.PerNode()
 	})
 }

@@ -283,7 +283,7 @@ func (q *Queue) GangSize(gang uint64) int {
 // A GangResult is how the last search for a waiting gang failed. It is not replicated.
 type GangResult struct {
 	Search v1.PlaceResponse_Search
-	// Obstacle says where placing its pods one by one fails.
+	// Obstacle says which quota it would pass, or where placing its pods one by one fails.
 	Obstacle string
 	// Namespaces is those whose pods Obstacle may name.
 	Namespaces []string

@@ -54,6 +54,8 @@ func setField(t *testing.T, field reflect.Value) {
 		field.Set(reflect.ValueOf(m.Interface()))
 	case []*storagev1.Port:
 		field.Set(reflect.ValueOf([]*storagev1.Port{{Name: "x", Number: 1}}))
+	case []*v1.PodRef:
+		field.Set(reflect.ValueOf([]*v1.PodRef{{Name: "x"}}))
 	case []*storagev1.Version:
 		field.Set(reflect.ValueOf([]*storagev1.Version{{Version: 1}}))
 	case string:

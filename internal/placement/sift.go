@@ -34,6 +34,9 @@ func (f *VictimFinder) Sift(candidates Candidates) Candidates {
 				withCohort = choice.setCohortsApart(first.AtLeast, shortages)
 			}
 			cost := tighten(first.AtLeast, slot, &choice, rules)
+			if f.warrant.overrun != nil {
+				cost.Waiting = 0 // Victims on other nodes may leave a place for those of this one.
+			}
 			if withCohort.Compare(cost) < 0 {
 				cost = withCohort
 			}

@@ -205,6 +205,8 @@ func (f *VictimFinder) BlockersOn(node string, allowed func(*Pod) bool) (blocker
 		for i := range d.checks {
 			switch c := &d.checks[i]; {
 			case !d.refuses(c, h):
+			case c.overrun != nil:
+				blockages = append(blockages, f.quotaBlockage(c.overrun, mayGo))
 			case c.yieldsToEviction():
 				blockages = append(blockages, f.ruleBlockage(d, c, h.slot, mayGo))
 			default:

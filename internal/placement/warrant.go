@@ -17,6 +17,9 @@ type Warrant struct {
 	// own is the preemptor's cohort, which it would only make wait.
 	own     cohortKey
 	cohorts appraiser
+	// overrun is a quota that the pods would pass, if any. home then selects their namespaces.
+	overrun *Overrun
+	home    selector.Selector
 }
 
 // AllPreempt reports whether a gang of some pods evicts others if it fits nowhere.
@@ -41,6 +44,7 @@ func (s *Scheduler) WarrantOf(pods ...*Pod) *Warrant {
 			w.scope.narrow(other.selector)
 		}
 	}
+	s.confine(w, pods)
 	return w
 }
 

@@ -222,7 +222,11 @@ func (c *Searcher) placeGang(first *placement.Pod, backtrack bool) (placed bool)
 		return true
 	}
 	if backtrack {
-		s.Queue.SetGangResult(first.Gang, placement.GangResult{Search: found.Outcome, Obstacle: found.Obstacle, Namespaces: owners})
+		result := placement.GangResult{Search: found.Outcome, Obstacle: "one by one, " + found.Obstacle, Namespaces: owners}
+		if overrun, namespace := s.Accounts.OverrunBy(pods); overrun != nil {
+			result.Obstacle = "it would pass " + explain.OverrunText(overrun, namespace)
+		}
+		s.Queue.SetGangResult(first.Gang, result)
 	}
 	return false
 }

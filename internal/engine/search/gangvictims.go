@@ -282,18 +282,12 @@ func (s *clearingSearch) rearrange(pl *plan) {
 
 // soonNeedless reports whether a victim would go only for room that an outgoing task is about to give up.
 func (s *clearingSearch) soonNeedless(pl *plan) (needless bool) {
-	tasks := s.tx.State.Tasks
-	if !tasks.AnyOutgoing() {
+	if !s.tx.State.Tasks.AnyOutgoing() {
 		return false
 	}
 	s.tx.Try(func() {
-		byNode, anyStopping := s.carryOut(pl), false
-		for _, t := range tasks.Outgoing() {
-			if t.Stop && !t.Overdue && (byNode[t.Node] != nil || s.surroundings.Remote(t.AsPod())) {
-				s.tx.DeleteTask(t)
-				anyStopping = true
-			}
-		}
+		byNode := s.carryOut(pl)
+		anyStopping := removeStopping(s.tx, func(p *placement.Pod) bool { return byNode[p.Node] != nil || s.surroundings.Remote(p) })
 		needless = anyStopping && slices.ContainsFunc(pl.units, func(unit []*placement.Pod) bool {
 			return putBackIf(s.tx, unit, func() bool {
 				return s.eachHolds(unit, byNode, func(p *placement.Pod) bool { return s.holds(p, pl.nodes[p.ID]) })

@@ -230,7 +230,7 @@ func (s *victimSearch) countOverBudget() (over int) {
 	return over
 }
 
-// soonNeedless reports whether one of the best victims would go only for room that an outgoing
+// soonNeedless reports whether one of the best victims would go only for room or quota that an outgoing
 // task is about to give up. An earlier preemptor and its victim both take room for a while.
 func (s *victimSearch) soonNeedless() (needless bool) {
 	if !s.tx.State.Tasks.AnyOutgoing() {
@@ -242,11 +242,23 @@ func (s *victimSearch) soonNeedless() (needless bool) {
 		for _, p := range s.bestVictims {
 			s.tx.DeletePod(p)
 		}
+		forQuota := s.warrant.OverQuota() && removeStopping(s.tx, s.warrant.ForQuota)
 		needless = slices.ContainsFunc(s.warrant.Units(s.bestVictims), func(unit []*placement.Pod) bool {
-			return putBackIf(s.tx, unit, func() bool { return s.tx.State.Scheduler.AdmitsSoon(there) })
+			return putBackIf(s.tx, unit, func() bool { return forQuota && s.finder.Admits(s.bestNode) || s.tx.State.Scheduler.AdmitsSoon(there) })
 		})
 	})
 	return needless
+}
+
+// removeStopping takes away the outgoing tasks that are about to end, of the pods that pass a test. It reports whether there were any.
+func removeStopping(tx *placement.Tx, test func(*placement.Pod) bool) (found bool) {
+	for _, t := range tx.State.Tasks.Outgoing() {
+		if t.Stop && !t.Overdue && test(t.AsPod()) {
+			tx.DeleteTask(t)
+			found = true
+		}
+	}
+	return found
 }
 
 // countWaiting returns how many of those that are gone would find no node, in the order

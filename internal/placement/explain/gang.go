@@ -18,13 +18,13 @@ func (e Explainer) gangReason(p *placement.Pod) string {
 	case slices.ContainsFunc(result.Namespaces, func(namespace string) bool { return !e.Audience.Sees(namespace) }):
 		return "together: it waits with " + HiddenPod
 	case result.Search == v1.PlaceResponse_SEARCH_GAVE_UP:
-		return fmt.Sprintf("together: gave up on a set of %d, though there may be a way; one by one, %s", pods, result.Obstacle)
+		return fmt.Sprintf("together: gave up on a set of %d, though there may be a way; %s", pods, result.Obstacle)
 	}
 	// The nodes may have changed since the search, in a way that called for no other.
-	waits := fmt.Sprintf("together: it waits with its set of %d; one by one, %s", pods, result.Obstacle)
+	waits := fmt.Sprintf("together: it waits with its set of %d; %s", pods, result.Obstacle)
 	return e.within(func() string {
 		if s.Scheduler.Hopeless(p.Gang) {
-			return fmt.Sprintf("together: impossible for a set of %d; one by one, %s", pods, result.Obstacle)
+			return fmt.Sprintf("together: impossible for a set of %d; %s", pods, result.Obstacle)
 		}
 		return waits + e.preemptionNote(p)
 	}, waits)

@@ -30,6 +30,8 @@ type World struct {
 	Basis map[string]int32
 	// Overstayed has, by uid, the pods whose tolerations have run out.
 	Overstayed map[string]bool
+	// Cohort has, by uid, a number that bare pods share if they were placed together.
+	Cohort map[string]uint64
 	// Idle has, by uid, pods that hold their resources and count for no rule.
 	Idle map[string]bool
 
@@ -39,7 +41,7 @@ type World struct {
 
 // NewWorld returns an empty world. Its copies share what it has worked out.
 func NewWorld() *World {
-	return &World{Basis: map[string]int32{}, Overstayed: map[string]bool{}, knownRules: map[carrier][]rule{}}
+	return &World{Basis: map[string]int32{}, Overstayed: map[string]bool{}, Cohort: map[string]uint64{}, knownRules: map[carrier][]rule{}}
 }
 
 func named[T interface{ GetName() string }](objects []T, name string) T {
