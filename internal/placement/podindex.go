@@ -196,6 +196,7 @@ func (x *PodIndex) count(p *Pod, delta int) {
 	if t := p.template; p.Node != "" && len(t.placed) == max(0, delta) {
 		x.templates.anyPlaced.Put(uint32(t.id), delta > 0)
 	}
+	x.templates.ties.count(p, delta)
 	if p.Domain != "" {
 		p.template.forDomain += delta
 	}

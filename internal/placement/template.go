@@ -36,6 +36,7 @@ type templateIndex struct {
 	hardDependents, allDependents dependentIndex
 	// They know only templates that have a binding. anyUnbound says that one with placed pods may not.
 	anyUnbound bool
+	ties       tieIndex
 }
 
 func newTemplateIndex(work *Work, catalog *Catalog, accounts *AccountIndex) *templateIndex {
@@ -44,6 +45,7 @@ func newTemplateIndex(work *Work, catalog *Catalog, accounts *AccountIndex) *tem
 		byProfile: map[string]*postings.Subset{}, withOutgoing: map[*template]struct{}{},
 		hardDependents: dependentIndex{follows: (*model.Rule).DependsOnOthers},
 		allDependents:  dependentIndex{follows: func(r *model.Rule) bool { return !r.IsInvariant() }},
+		ties:           newTieIndex(),
 	}
 }
 
@@ -170,6 +172,7 @@ func (x *templateIndex) bindingOf(t *template) *model.Binding {
 		x.work.addVisits(visitsPerBinding*(1+len(t.binding.Rules)+len(t.binding.Preferences)) + t.spec.Size()/8)
 		x.hardDependents.add(t)
 		x.allDependents.add(t)
+		x.ties.needing.add(t)
 	}
 	return t.binding
 }
@@ -199,6 +202,7 @@ func (x *templateIndex) unbind(t *template) {
 	t.binding, t.reach, x.anyUnbound = nil, nil, x.anyUnbound || len(t.placed) > 0
 	x.hardDependents.remove(t)
 	x.allDependents.remove(t)
+	x.ties.unbind(t)
 }
 
 // matching yields the templates whose pods match, for a selector of what they all share.

@@ -54,6 +54,12 @@ func WithNewSpec(s *placement.State, g *placement.Group, p *placement.Pod) *plac
 	return next
 }
 
+// MayStay reports whether a pod's node has nothing new against its next form.
+func MayStay(s *placement.State, p, next *placement.Pod) bool {
+	after := s.Scheduler.Violations(next, placement.Admission)
+	return after == nil || !after.WorseThan(s.Scheduler.Violations(p, placement.Admission))
+}
+
 // AsPendingWithNewSpec is AsPending with its group's present spec. A pod that has to move
 // anyway should go where that spec allows, or a sticky one would stay outdated.
 func AsPendingWithNewSpec(s *placement.State, p *placement.Pod) *placement.Pod {

@@ -189,6 +189,15 @@ func (g *Gate) Bind(p placement.Pod, node string) *placement.Pod {
 	return g.Put(p)
 }
 
+// Retract takes back the node that a pod was given in this revision, and stores the pod as it
+// waited. That disrupts nothing, since only a revision's last word on a pod is ever seen.
+func (g *Gate) Retract(p, waiting *placement.Pod) *placement.Pod {
+	if s := g.tx.State; p.Revision <= s.Revision() || s.Tasks.Of(p) != nil {
+		panic(fmt.Sprintf("disrupt: the node of pod %s/%s is no longer a secret", p.Namespace, p.Name))
+	}
+	return g.tx.PutPod(*waiting)
+}
+
 // arrive gives a pod a node, drops what matters only while it waits, and removes the pod
 // that it replaces.
 func (g *Gate) arrive(p *placement.Pod, node string) {

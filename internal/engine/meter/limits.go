@@ -57,6 +57,8 @@ const (
 	MoveSteps = 50_000
 	// DrainSteps is for a drain's searches and second tries, beyond trying each pod once.
 	DrainSteps = 60_000
+	// ArrangeSteps is for the searches among the pods that one revision places.
+	ArrangeSteps = 60_000
 	// RebalanceSteps is for a plan of moves, beyond judging each pod once.
 	RebalanceSteps = 2_000_000
 )

@@ -138,7 +138,11 @@ func (e *enforcer) enforce(g *placement.Group, p *enforceProgress) (moved bool) 
 		was := p.todo.Next()
 		pod := s.Pod(was.Namespace, was.Name)
 		if pod != nil && pod.Node != "" && pod.Group == g.Name && s.Scheduler.Violations(pod, placement.WhilePlaced) != nil {
-			if violators = append(violators, pod); !disrupt.PaceOf(s, pod, disrupt.Enforced).Held() {
+			switch violators = append(violators, pod); {
+			case disrupt.PaceOf(s, pod, disrupt.Enforced).Held():
+			case search.MoveTied(e.tx, e.gate, pod, disrupt.Enforced) != nil:
+				moved = true
+			default:
 				improver.Consider(pod)
 			}
 		}

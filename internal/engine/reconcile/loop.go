@@ -7,6 +7,7 @@
 //	evictor   takes pods off nodes that are lost, tainted or no longer selected
 //	groups    makes, updates and removes the pods of groups
 //	queue     places waiting pods: singly, as gangs, or by preemption
+//	arranger  finds pods that are tied by affinities, or made by one apply, a way to fit together
 //	holder    holds room for the first waiting pods, where it will be free soonest
 //	enforcer  moves the pods of groups with enforce that break a rule
 //	mover     makes the moves that a budget or an outgoing task has held back
@@ -58,6 +59,7 @@ type Loop struct {
 	Groups   Groups
 	Queue    Queue
 	Searcher Searcher
+	arranger arranger
 	holder   holder
 	enforcer enforcer
 	mover    mover
@@ -98,6 +100,7 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 	l.Queue = Queue{state: s, gate: &l.Gate, meter: &l.Meter, searcher: &l.Searcher, holder: &l.holder, now: now, mode: mode}
 	l.Searcher = Searcher{tx: tx, state: s, gate: &l.Gate, meter: &l.Meter, throttle: &m.Throttle, queue: &l.Queue, now: now, mode: mode}
 	l.holder = holder{tx: tx, state: s, throttle: &m.HoldThrottle, now: stamp}
+	l.arranger = arranger{loop: l, state: s, hasTurn: m.Throttle.Open(now)}
 	l.enforcer = enforcer{tx: tx, state: s, gate: &l.Gate, share: &l.Meter.Enforce, memory: m}
 	l.mover = mover{tx: tx, state: s, gate: &l.Gate, memory: m, moves: &m.moves}
 	l.rescuer = rescuer{state: s, gate: &l.Gate, rescues: &m.rescues}
@@ -108,6 +111,7 @@ func (l *Loop) Start(s *placement.State, m *Memory, now time.Time, mode Mode) {
 func (l *Loop) startRevision() {
 	l.changes = feed{l.Tx, l.sealed}
 	l.enforcer.changes = l.changes
+	l.arranger.startRevision(l.changes)
 	l.holder.changes, l.holder.holding, l.holder.suspended = l.changes, l.Memory.holding, false
 	l.evictor.evictions, l.evictor.postponed = l.Memory.evictions, true
 	l.Groups.changed, l.Groups.changedNodes, l.Groups.victimsSeen = nil, nil, 0
@@ -170,7 +174,7 @@ func (l *Loop) Run(minPriority int32) {
 		// does a placement. Only the groups of victims must look again.
 		l.changes.markSeen()
 		// The enforcer is the very last, when pods of every priority have had their turn.
-		again = len(l.Searcher.Preemptions) > preemptions || minPriority == AnyPriority && l.enforcer.reconcile()
+		again = len(l.Searcher.Preemptions) > preemptions || minPriority == AnyPriority && (l.arranger.reconcile() || l.enforcer.reconcile())
 	}
 }
 
@@ -242,5 +246,5 @@ func (l *Loop) Finish() {
 			l.changes.markSeen()
 		})
 	}
-	l.Memory.searchPostponed, l.Memory.holdsPostponed = l.Tx.State.Queue.AnyPostponed(), l.holder.hasWork()
+	l.Memory.searchPostponed, l.Memory.holdsPostponed = l.Tx.State.Queue.AnyPostponed() || l.Memory.deadlocksDue, l.holder.hasWork()
 }

@@ -43,6 +43,8 @@ type Memory struct {
 	holding   holding
 	moves     moves
 	rescues   rescues
+	// deadlocksDue says that the pods which wait for each other are owed a search.
+	deadlocksDue bool
 	// These are as the last batch left the state.
 	paused, searchPostponed, holdsPostponed bool
 }
@@ -51,7 +53,7 @@ type Memory struct {
 // again. It has no deadlines for the objects that exist until StartTimers.
 func NewMemory(s *placement.State, now time.Time) *Memory {
 	m := &Memory{Leases: lease.NewLeases(now), Tolerations: lease.NewTolerations(), TimeLimits: lease.NewTimeLimits(), Tasks: lease.NewTasks(),
-		holding: holding{due: true, highest: math.MaxInt32, review: true}, evictions: evictions{unlisted: true}, searchPostponed: s.Queue.AnyPostponed()}
+		deadlocksDue: true, holding: holding{due: true, highest: math.MaxInt32, review: true}, evictions: evictions{unlisted: true}, searchPostponed: s.Queue.AnyPostponed()}
 	for g := range s.Groups("", "") {
 		m.groups.set(view.NameOfGroup(g), &groupProgress{revision: g.EditRevision(), unfinished: true})
 		if g.Object.GetEnforce() {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/meter"
+	"github.com/schedd-project/schedd/internal/engine/search"
+	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -154,8 +156,10 @@ func (c *Groups) update(g *placement.Group, p *placement.Pod, mayMove bool) (don
 	if restarts && pace.Held() {
 		return false, pace.Hold
 	}
-	stays := p.Node == "" || mayStay(s, p, next)
+	stays := p.Node == "" || disrupt.MayStay(s, p, next)
 	switch {
+	case !stays && mayMove && c.moveTied(p):
+		return true, hold
 	case restarts && pace.StartFirst && c.updateBeside(g, p, next, pace, stays):
 		return true, hold
 	case stays && (!restarts || pace.StopFirst):
@@ -182,10 +186,15 @@ func (c *Groups) update(g *placement.Group, p *placement.Pod, mayMove bool) (don
 	return route.Node != "", hold
 }
 
-// mayStay reports whether a pod's node has nothing new against its next form.
-func mayStay(s *placement.State, p, next *placement.Pod) bool {
-	after := s.Scheduler.Violations(next, placement.Admission)
-	return after == nil || !after.WorseThan(s.Scheduler.Violations(p, placement.Admission))
+// moveTied updates a pod that has to move together with the pods that are tied to it, if it takes that.
+func (c *Groups) moveTied(p *placement.Pod) bool {
+	moved := search.MoveTied(c.tx, c.gate, p, disrupt.MovedByRollout)
+	for _, other := range moved {
+		if other.Group != p.Group || other.Namespace != p.Namespace {
+			c.mark(view.GroupOf(other), true)
+		}
+	}
+	return moved != nil
 }
 
 // updateBeside starts a pod's next generation while its task goes on, and reports whether there

@@ -87,7 +87,7 @@ func (d *Drain) moveColocated(pods []*placement.Pod, fallBack bool) []*placement
 	var nodes []string
 	for _, p := range pods {
 		byNode[p.Node] = append(byNode[p.Node], p)
-		if slices.ContainsFunc(p.Spec.Object.GetAffinities(), func(a *v1.Affinity) bool { return a.Weight == nil }) {
+		if p.NeedsOthers() {
 			nodes = append(nodes, p.Node)
 		}
 	}
@@ -109,29 +109,16 @@ func (d *Drain) moveColocated(pods []*placement.Pod, fallBack bool) []*placement
 
 // moveTogether moves all of some pods or none, each in a given form.
 func (d *Drain) moveTogether(pods []*placement.Pod, f form, mayStartFirst bool) bool {
-	s := d.Tx.State
-	var found Solution
-	causes := make([]disrupt.Cause, len(pods))
-	d.Tx.Try(func() {
-		var next []*placement.Pod
-		for i, p := range pods {
-			switch pace := disrupt.PaceOf(s, p, d.Cause); {
-			case pace.StartFirst && (mayStartFirst || !pace.StopFirst):
-				causes[i] = pace.StartingFirst(d.Cause)
-			case pace.StopFirst:
-				causes[i] = d.Cause
-			default:
-				return
-			}
-			next = append(next, d.Gate.Change(p, *f(s, p), causes[i]))
-		}
-		found = Gang(d.Tx, d.Allowance, d.Audience, next, d.Elsewhere, true)
-	})
-	if found.Outcome != v1.PlaceResponse_SEARCH_FOUND {
+	set := make([]mover, len(pods))
+	for i, p := range pods {
+		set[i] = mover{p, f, d.Cause}
+	}
+	routes := routesFor(d.Tx, d.Gate, d.Allowance, set, nil, d.Elsewhere, mayStartFirst)
+	if routes == nil {
 		return false
 	}
-	for i, p := range pods {
-		d.move(p, f(s, p), disrupt.Route{Node: found.Nodes[p.ID], Cause: causes[i]})
+	for _, p := range pods {
+		d.move(p, f(d.Tx.State, p), routes[p.ID])
 	}
 	return true
 }

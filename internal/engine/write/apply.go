@@ -59,7 +59,7 @@ func CompileApply(c *request.Compiler, r *v1.ApplyRequest) ApplyJob {
 		})
 	})
 	job.groups = c.Groups(r.GetGroups())
-	job.placeJob = placeJob{pods: c.DistinctPods(r.GetPods()), dryRun: r.GetDryRun(), updates: true, force: r.GetForce()}
+	job.placeJob = placeJob{pods: c.DistinctPods(r.GetPods()), dryRun: r.GetDryRun(), updates: true, arranges: true, force: r.GetForce()}
 	job.Unconditional, job.applied = r.GetForce(), make(map[view.GroupName]bool, len(job.groups))
 	for _, g := range r.GetGroups() {
 		job.applied[view.GroupName{Namespace: request.NamespaceOf(g), Name: g.GetName()}] = true

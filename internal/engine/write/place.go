@@ -51,6 +51,8 @@ type placeJob struct {
 	noQueue, dryRun bool
 	// updates lets a pod that exists be changed, with or without force.
 	updates, force bool
+	// arranges says to search among the new pods, rather than let one of them wait.
+	arranges bool
 	// Unconditional ignores the revisions that objects carry.
 	Unconditional bool
 	// applied has the groups of the same request.
@@ -107,9 +109,20 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 		}
 	}
 	// Later pods of the request may have made room for earlier ones.
-	w.loop.Run(reconcile.AnyPriority)
+	if w.loop.Run(reconcile.AnyPriority); job.arranges {
+		w.loop.ArrangeNewPods(pinsOf(classified.joining))
+	}
 	advisePods(warnings, w.explainer, slices.Concat(classified.adopted, classified.newcomers))
 	return w.answer(job, classified.existed, placed), changes, nil
+}
+
+// pinsOf returns the nodes that some pods are pinned to. A group's pod forgets its own once it is placed.
+func pinsOf(pods []*request.Pod) reconcile.Pins {
+	pins := reconcile.Pins{}
+	for _, given := range pods {
+		pins[[2]string{given.Namespace, given.Name}] = given.Pin
+	}
+	return pins
 }
 
 // answer reports on a job's pods, and takes back those that were not to wait.
