@@ -143,7 +143,7 @@ linters:
             - {pkg: github.com/schedd-project/schedd/internal/cli/, desc: "it is not below this package"}
         agent-work-output:
           list-mode: lax
-          files: ["**/internal/agent/{work,output,cgroup,proc}/*.go", "!$test"]
+          files: ["**/internal/agent/{work,output,cgroup}/*.go", "!$test"]
           deny:
             - {pkg: github.com/schedd-project/schedd/internal/agent/, desc: "it is not below this package"}
         agent-runners:

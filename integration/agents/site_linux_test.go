@@ -15,7 +15,7 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/agents/journal"
 	"github.com/schedd-project/schedd/integration/harness"
-	"github.com/schedd-project/schedd/internal/agent/proc"
+	"github.com/schedd-project/schedd/internal/proc"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )

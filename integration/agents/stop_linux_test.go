@@ -12,7 +12,7 @@ import (
 	"github.com/schedd-project/schedd/integration/agents/journal"
 	"github.com/schedd-project/schedd/integration/harness"
 	"github.com/schedd-project/schedd/internal/agent/cgroup"
-	"github.com/schedd-project/schedd/internal/agent/proc"
+	"github.com/schedd-project/schedd/internal/proc"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/agent/cgroup"
-	"github.com/schedd-project/schedd/internal/agent/proc"
 	"github.com/schedd-project/schedd/internal/agent/supervisor"
+	"github.com/schedd-project/schedd/internal/proc"
 	"github.com/schedd-project/schedd/internal/testing/testrun"
 )
 

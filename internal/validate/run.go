@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/quantity"
+	"github.com/schedd-project/schedd/internal/taskenv"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -27,11 +28,6 @@ const (
 	minCheckTime     = 100 * time.Millisecond
 	maxRunTime       = 24 * time.Hour
 )
-
-// agentVariables are those that the agent gives every command, beside one for each port.
-var agentVariables = []string{
-	"SCHEDD_NODE", "SCHEDD_POD", "SCHEDD_NAMESPACE", "SCHEDD_UID", "SCHEDD_REVISION", "SCHEDD_GENERATION", "SCHEDD_ADDRESS", "SCHEDD_TASK",
-}
 
 // PortVariable returns the name of the variable in which a command finds the number of a port.
 func PortVariable(port string) string {
@@ -142,7 +138,7 @@ func variables(f Field, env, portOf map[string]string) {
 			entry.Fail("a variable needs a name; write NAME: value")
 		case strings.Contains(name, "="):
 			entry.Fail("a variable's name cannot contain =; write NAME: value")
-		case slices.Contains(agentVariables, name):
+		case slices.Contains(taskenv.OfAgent, name):
 			entry.Fail("is set by the agent; use another name")
 		case isPort:
 			entry.Fail("is set by the agent to the number of port %q; use another name, or give that port a number", port)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/agent/supervisor"
 	"github.com/schedd-project/schedd/internal/agent/work"
+	"github.com/schedd-project/schedd/internal/taskenv"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -26,9 +27,6 @@ const (
 	crashFile = "supervisor.log"
 )
 
-// taskVariable has a value that is the task's alone, by which its processes can be found.
-const taskVariable = "SCHEDD_TASK"
-
 func (t *task) makePlan(order work.Order, ports map[string]int32) *supervisor.Plan {
 	r, run, home := t.runner, order.Pod.GetSpec().GetRun(), filepath.Join(t.dir, homeDir)
 	restart := v1.Run_Always
@@ -36,11 +34,11 @@ func (t *task) makePlan(order work.Order, ports map[string]int32) *supervisor.Pl
 		restart = v1.Run_OnFailure
 	}
 	fixed := map[string]string{
-		"SCHEDD_NODE": order.Task.GetNode(), "SCHEDD_ADDRESS": r.Address,
-		"SCHEDD_NAMESPACE": order.Task.GetNamespace(), "SCHEDD_POD": order.Task.GetName(), "SCHEDD_UID": order.Task.GetUid(),
-		"SCHEDD_GENERATION": strconv.FormatUint(order.Task.GetGeneration(), 10),
-		"SCHEDD_REVISION":   strconv.FormatUint(order.Pod.GetStatus().GetRevision(), 10),
-		taskVariable:        t.id,
+		taskenv.Node: order.Task.GetNode(), taskenv.Address: r.Address,
+		taskenv.Namespace: order.Task.GetNamespace(), taskenv.Pod: order.Task.GetName(), taskenv.UID: order.Task.GetUid(),
+		taskenv.Generation: strconv.FormatUint(order.Task.GetGeneration(), 10),
+		taskenv.Revision:   strconv.FormatUint(order.Pod.GetStatus().GetRevision(), 10),
+		taskenv.Task:       t.id,
 	}
 	for name, port := range ports {
 		fixed[validate.PortVariable(name)] = strconv.Itoa(int(port))

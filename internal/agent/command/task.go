@@ -14,9 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/schedd-project/schedd/internal/agent/proc"
 	"github.com/schedd-project/schedd/internal/agent/supervisor"
 	"github.com/schedd-project/schedd/internal/agent/work"
+	"github.com/schedd-project/schedd/internal/proc"
+	"github.com/schedd-project/schedd/internal/taskenv"
 	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -119,7 +120,7 @@ func (t *task) afterDeath(last work.Status, session int) work.Status {
 	if end, err := supervisor.Load[work.Status](t.dir, supervisor.EndFile); err == nil {
 		return *end
 	}
-	marked := func() []int { return append(proc.WithVariable(taskVariable+"="+t.id), proc.InSession(session)...) }
+	marked := func() []int { return append(proc.WithVariable(taskenv.Task+"="+t.id), proc.InSession(session)...) }
 	for t.plan.Cgroup.Kill(); proc.Signal(marked, syscall.SIGKILL) || t.plan.Cgroup.Populated(); {
 		time.Sleep(20 * time.Millisecond)
 	}

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/schedd-project/schedd/internal/agent/proc"
+	"github.com/schedd-project/schedd/internal/proc"
 )
 
 // becomeSupervisor makes this process the parent of any of its descendants that loses its own. So

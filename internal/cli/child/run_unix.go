@@ -11,8 +11,11 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/schedd-project/schedd/internal/proc"
 )
 
 // Supported says whether this system has process groups.
@@ -66,15 +69,16 @@ func Run(ctx context.Context, c Command) (status int, err error) {
 	defer tty.close()
 
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, os.Stdin, os.Stdout, os.Stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = c.Env, os.Stdout, os.Stderr
+	if !c.NoInput {
+		cmd.Stdin = os.Stdin
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
-	tty.offer(cmd.SysProcAttr)
-	err = cmd.Start()
-	// This lets a process in the background take the terminal back. The command
-	// must not inherit it.
-	signal.Ignore(syscall.SIGTTOU)
-	if err != nil {
+	if !c.OneOfMany {
+		tty.offer(cmd.SysProcAttr)
+	}
+	if err := start(cmd); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrCannotStart, err)
 	}
 	defer cmd.Process.Release() //nolint:errcheck // it fails only on Windows
@@ -111,10 +115,14 @@ func Run(ctx context.Context, c Command) (status int, err error) {
 			switch {
 			case !ok:
 				return 0, errors.New("lost track of the command's process")
-			case change.Exited():
-				return change.ExitStatus(), nil
-			case change.Signaled():
-				return signalStatus + int(change.Signal()), nil
+			case change.Exited(), change.Signaled():
+				if status = change.ExitStatus(); change.Signaled() {
+					status = signalStatus + int(change.Signal())
+				}
+				if c.Ended != nil {
+					c.Ended(status)
+				}
+				return status, nil
 			case change.StopSignal() == syscall.SIGTTIN || change.StopSignal() == syscall.SIGTTOU:
 				retry = tty.handTo(g)
 			case tty.foreground() == g:
@@ -123,6 +131,25 @@ func Run(ctx context.Context, c Command) (status int, err error) {
 			}
 		}
 	}
+}
+
+// starting is held while a command starts. ignoring says that one has before.
+var starting struct {
+	sync.Mutex
+	ignoring bool
+}
+
+// start starts a command, and then ignores SIGTTOU, which lets a process in the background take
+// the terminal back. No command may inherit that. A signal that is handled is not inherited.
+func start(cmd *exec.Cmd) error {
+	starting.Lock()
+	defer starting.Unlock()
+	if starting.ignoring {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGTTOU)
+	}
+	defer signal.Ignore(syscall.SIGTTOU)
+	starting.ignoring = true
+	return cmd.Start()
 }
 
 const cannotSuspend = "a command that holds a lease cannot be suspended"
@@ -173,3 +200,7 @@ func (g group) stop(grace time.Duration) {
 		time.Sleep(poll)
 	}
 }
+
+// onlyZombies reports whether all that is left of the group has ended. In a container whose first
+// process reaps nothing, such processes take signals for ever. Other systems reap them at once.
+func (g group) onlyZombies() bool { return runtime.GOOS == "linux" && proc.InGroup(int(g)) == nil }

@@ -24,6 +24,7 @@ const maxCount = 1_000_000
 // Pod is the flags that describe pods without a manifest.
 type Pod struct {
 	Node    string
+	Count   int32
 	Preempt bool
 	TTL     time.Duration // set before AddTo, it is the default
 
@@ -33,12 +34,13 @@ type Pod struct {
 	nodes, conflicts, per, tolerations []string
 	of, peers, profile, victims        string
 	maxUnavailable, minAvailable       string
-	max, count, priority               int32
+	max, priority                      int32
 	adopt                              bool
+	timeLimit                          time.Duration
 }
 
-// AddTo adds the flags, with or without --count.
-func (f *Pod) AddTo(cmd *cobra.Command, withCount bool) {
+// AddTo adds the flags.
+func (f *Pod) AddTo(cmd *cobra.Command) {
 	s := pflag.NewFlagSet("pod", pflag.ContinueOnError)
 	s.SortFlags = false
 	s.StringArrayVar(&f.labels, "label", nil, "labels for selectors to match, as `key=value`,...")
@@ -51,10 +53,7 @@ func (f *Pod) AddTo(cmd *cobra.Command, withCount bool) {
 	s.StringVar(&f.minAvailable, "min-available", "", "update or move the pod only if that leaves `N` matching pods ready; also a share")
 	s.StringVar(&f.of, "of", "", "the `selector` of the pods that --max, --max-unavailable and --min-available count (default: peers, or else pods with all of this one's labels)")
 	s.StringArrayVar(&f.per, "per", nil, "node label `keys` that together form the domain of --conflict and --max (default: each node)")
-	if withCount {
-		s.Int32Var(&f.count, "count", 0, "place `N` pods, NAME-0 upward, which are each other's peers")
-		RefuseRepeats(s, "count")
-	}
+	s.Int32Var(&f.Count, "count", 0, "place `N` pods, NAME-0 upward, which are each other's peers")
 	s.StringVar(&f.peers, "peers", "", "the `selector` of the pods to spread out from and to count for --max")
 	s.StringArrayVar(&f.tolerations, "toleration", nil, "ignore a `taint`, as key[=value][:effect], or * for all; can be repeated")
 	s.StringVar(&f.profile, "profile", "", "the `name` of the profile whose rules and strategy apply")
@@ -64,8 +63,9 @@ func (f *Pod) AddTo(cmd *cobra.Command, withCount bool) {
 	s.StringVar(&f.Node, "node", "", "pin the pod to the node with this `name`, if the rules allow")
 	s.BoolVar(&f.adopt, "adopt", false, "record the pod on --node whatever the rules say, because it already runs there")
 	s.DurationVar(&f.TTL, "ttl", f.TTL, "release the pod once it has gone this long without being renewed")
+	s.DurationVar(&f.timeLimit, "time-limit", 0, "release the pod this long after it gets its node; it may then use room that is held for later")
 	RefuseBlank(s, "nodes", "conflict", "of", "per", "peers", "profile", "node", "victims", "max-unavailable", "min-available")
-	RefuseRepeats(s, "max", "of", "peers", "profile", "priority", "node", "victims", "max-unavailable", "min-available")
+	RefuseRepeats(s, "count", "time-limit", "max", "of", "peers", "profile", "priority", "node", "victims", "max-unavailable", "min-available")
 	f.set = s
 	cmd.Flags().AddFlagSet(s)
 }
@@ -84,7 +84,7 @@ func (f *Pod) FirstGiven() (name string, ok bool) {
 func (f *Pod) Build(namespace, name string) ([]*v1.Pod, error) {
 	limited, counted := f.set.Changed("max"), f.set.Changed("count")
 	switch {
-	case counted && (f.count < 1 || f.count > maxCount):
+	case counted && (f.Count < 1 || f.Count > maxCount):
 		return nil, exit.Usagef("--count must be from 1 to %d", maxCount)
 	case f.of != "" && !limited && !f.budgeted():
 		return nil, exit.Usagef("--of says which pods --max counts; give --max too")
@@ -102,7 +102,7 @@ func (f *Pod) Build(namespace, name string) ([]*v1.Pod, error) {
 
 	names := []string{name}
 	if counted {
-		names = make([]string, f.count)
+		names = make([]string, f.Count)
 		for i := range names {
 			names[i] = fmt.Sprintf("%s-%d", name, i)
 		}
@@ -122,6 +122,9 @@ func (f *Pod) spec(name string) (spec *v1.PodSpec, err error) {
 	spec = &v1.PodSpec{Peers: f.peers, Profile: f.profile, Priority: f.priority, Preempt: f.Preempt, Victims: f.victims}
 	if f.TTL != 0 || f.set.Changed("ttl") {
 		spec.Ttl = durationpb.New(f.TTL)
+	}
+	if f.set.Changed("time-limit") {
+		spec.TimeLimit = durationpb.New(f.timeLimit)
 	}
 	if spec.Labels, err = ParsePairLists("--label", f.labels); err != nil {
 		return nil, err
@@ -239,6 +242,7 @@ func (f *Pod) Locator() locate.Locator {
 		"pods.spec.preempt":       "--preempt",
 		"pods.spec.victims":       "--victims",
 		"pods.spec.ttl":           "--ttl",
+		"pods.spec.timeLimit":     "--time-limit",
 		"pods.spec.tolerations":   "--toleration",
 		"pods.spec.conflicts":     "--conflict",
 		"pods.spec.conflicts.per": "--per",

@@ -81,7 +81,7 @@ A manifest that has groups is handled as by apply.`,
 		RunE: c.run,
 	}
 	cmd.Flags().SortFlags = false
-	c.pod.AddTo(cmd, true)
+	c.pod.AddTo(cmd)
 	c.input = bulk.AddFileFlags(cmd, conn)
 	cmd.Flags().BoolVar(&c.together, "together", false, "place all of the pods or none")
 	cmd.Flags().BoolVar(&c.noQueue, "no-queue", false, "refuse a pod that fits nowhere instead of letting it wait")

@@ -13,15 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/schedd-project/schedd/client"
-	"github.com/schedd-project/schedd/internal/cli/await"
 	"github.com/schedd-project/schedd/internal/cli/child"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
-	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
-	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -30,6 +27,16 @@ const (
 	// defaultRunTTL outlasts an election with time to spare.
 	defaultRunTTL = 15 * time.Second
 
+	// By default a command that is being stopped has a tenth of the ttl, up to maxDefaultGrace,
+	// between SIGTERM and SIGKILL.
+	maxDefaultGrace = 10 * time.Second
+	maxGrace        = 24 * time.Hour
+
+	// maxCommands keeps a mistyped --count from filling this machine with processes.
+	maxCommands = 256
+
+	// As timeout(1) has it.
+	exitTimeLimit = 124
 	// As in a shell.
 	exitCannotRun = 126
 	exitNoCommand = 127
@@ -39,8 +46,12 @@ type runCommand struct {
 	conn *session.Session
 	out  *output.Printer
 
-	pod     flags.Pod
-	noQueue bool
+	pod                        flags.Pod
+	noQueue, together, requeue bool
+	grace                      time.Duration
+
+	// wanted has the pods as they are asked for, one for each command.
+	wanted []*v1.Pod
 }
 
 func newRun(conn *session.Session) *cobra.Command {
@@ -61,19 +72,32 @@ replaces have stopped, and keeps its room until all of it has stopped in turn.
 The place is a lease. If it cannot be renewed within --ttl, or the pod is
 released, evicted or moved, the command's process group is stopped and the exit
 status is 1. If schedctl is killed, so is the command, and the place is free
-after --ttl.`,
+after --ttl. With --requeue, an eviction, a move or a lost node means waiting for
+another place and running the command again. After --time-limit the status is 124.
+
+--count N --together runs the command N times at once, when all N pods have a
+place. Each has its number in $SCHEDD_INDEX, and all the nodes in $SCHEDD_NODES.
+If one fails or loses its place, all are stopped.`,
 		Example: `  # A build on whichever host has a free slot
   schedctl run --request slots=1 -- sh -c 'ssh "$SCHEDD_NODE" make'
 
   # One migration at a time in each zone, or give up after ten minutes
-  schedctl run migrate --label job=migrate --max 1 --per zone --timeout 10m -- ./migrate.sh`,
+  schedctl run migrate --label job=migrate --max 1 --per zone --timeout 10m -- ./migrate.sh
+
+  # Four workers or none, for up to two hours, with a minute to save their work if evicted
+  schedctl run train --count 4 --together --request gpu=8 --time-limit 2h --grace 1m --requeue \
+    -- sh -c 'ssh -tt "$SCHEDD_NODE" train --rank "$SCHEDD_INDEX" --hosts "$SCHEDD_NODES"'`,
 		Annotations:       flags.WithoutResult(),
 		ValidArgsFunction: flags.FileNames,
 		RunE:              c.run,
 	}
 	cmd.Flags().SortFlags = false
-	c.pod.AddTo(cmd, false)
+	c.pod.AddTo(cmd)
 	cmd.Flags().BoolVar(&c.noQueue, "no-queue", false, "exit with status 3 if there is no room, instead of waiting")
+	cmd.Flags().BoolVar(&c.together, "together", false, "with --count, start all of the commands or none, and stop them all if one fails")
+	cmd.Flags().DurationVar(&c.grace, "grace", 0, "how long a command that is stopped has between SIGTERM and SIGKILL (default: a tenth of --ttl, up to 10s)")
+	cmd.Flags().BoolVar(&c.requeue, "requeue", false, "after an eviction, a move or a lost node, wait for another place and run again")
+	flags.RefuseRepeats(cmd.Flags(), "grace")
 	flags.Complete(cmd, "node", lookup.CompleteNames(conn, object.Node))
 	flags.Complete(cmd, "profile", lookup.CompleteNames(conn, object.Profile))
 	return cmd
@@ -89,23 +113,52 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	case dash == 1:
 		prefix = args[0]
 	}
-	pods, err := c.pod.Build(c.conn.Scope.Current(), prefix+"-"+strings.ToLower(rand.Text()[:12]))
-	if err != nil {
+	if err := c.settleFlags(cmd); err != nil {
 		return err
 	}
-	return c.placeAndRun(cmd.Context(), pods[0], args[dash:])
+	var err error
+	if c.wanted, err = c.pod.Build(c.conn.Scope.Current(), prefix+"-"+strings.ToLower(rand.Text()[:12])); err != nil {
+		return err
+	}
+	return c.placeAndRun(cmd.Context(), args[dash:])
 }
 
-// A lease is a placed pod, and when the request that last extended it was sent.
+// settleFlags checks the flags that only run has, and fits the grace and the ttl to each other.
+func (c *runCommand) settleFlags(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	switch {
+	case given("count") && !c.together:
+		return exit.Usagef("--count needs --together, since the commands start and stop as one; for independent ones, use one run for each")
+	case c.together && !given("count"):
+		return exit.Usagef("--together needs --count, to say how many commands to run")
+	case given("count") && (c.pod.Count < 1 || c.pod.Count > maxCommands):
+		return exit.Usagef("--count must be from 1 to %d, since each command is a process on this machine", maxCommands)
+	case c.requeue && c.noQueue:
+		return exit.Usagef("give --requeue or --no-queue, not both")
+	case !given("grace"):
+		c.grace = min(c.pod.TTL/10, maxDefaultGrace)
+	case c.grace < 0 || c.grace > maxGrace:
+		return exit.Usagef("--grace must be from 0 to 24h")
+	case !given("ttl"):
+		c.pod.TTL += c.grace
+	case c.grace > c.pod.TTL/2:
+		return exit.Usagef("--grace comes out of the lease, so it can be at most half of --ttl; give --ttl %v or more, or leave it out", 2*c.grace)
+	}
+	return nil
+}
+
+// A lease is the pods of a run, and when the request that last extended them was sent.
 type lease struct {
-	pod      *v1.Pod
+	pods     []*v1.Pod
 	since    time.Time
 	revision uint64
-	// holder is set while the cluster may have a task of the pod. Older clusters keep none.
-	holder *client.Holder
+	// placed is when they were seen to have their nodes.
+	placed time.Time
+	// holders has one for each pod while the cluster may have their tasks. Older clusters keep none.
+	holders []*client.Holder
 }
 
-func (c *runCommand) placeAndRun(ctx context.Context, pod *v1.Pod, argv []string) error {
+func (c *runCommand) placeAndRun(ctx context.Context, argv []string) error {
 	if !child.Supported {
 		return exit.Usagef("schedctl run needs a Unix system")
 	}
@@ -119,140 +172,45 @@ func (c *runCommand) placeAndRun(ctx context.Context, pod *v1.Pod, argv []string
 	defer signal.Stop(signals)
 
 	var granted lease
-	acquiring, cancel := context.WithCancel(ctx)
+	for enter := c.place; ; enter = c.rejoin {
+		signalled, err := untilSignal(ctx, signals, func(ctx context.Context) error {
+			if err := enter(ctx, &granted); err != nil {
+				return err
+			}
+			return c.acquire(ctx, &granted)
+		})
+		if err != nil {
+			// The answer to Place may have been cut off, but the names are ours alone.
+			if signalled || granted.pods != nil && granted.pods[0].Status.Uid != "" {
+				c.giveBack(ctx, granted.holders, nil)
+			}
+			return err
+		}
+		result := c.runLeased(ctx, granted, argv, signals)
+		if _, displaced := errors.AsType[displacement](result.err); !displaced || !c.requeue || result.signalled {
+			c.giveBack(ctx, granted.holders, result.ends)
+			return result.err
+		}
+		c.out.Notef("Requeued: %v.", result.err)
+	}
+}
+
+// untilSignal runs f, and cuts it short at a signal that would end a process.
+func untilSignal(ctx context.Context, signals <-chan os.Signal, f func(context.Context) error) (signalled bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var err error
-	acquired := make(chan struct{})
-	go func() {
-		defer close(acquired)
-		err = c.acquire(acquiring, pod, &granted)
-	}()
-	for waiting := true; waiting; {
+	done := make(chan error, 1)
+	go func() { done <- f(ctx) }()
+	for {
 		select {
-		case <-acquired:
-			waiting = false
+		case err := <-done:
+			return false, err
 		case s := <-signals:
 			if status, fatal := child.StatusAfter(s); fatal {
 				cancel()
-				<-acquired
-				// The answer to Place may have been cut off, but the name is ours alone.
-				c.giveBack(ctx, pod, granted.holder, stopped)
-				return &exit.Error{Status: status}
+				<-done
+				return true, &exit.Error{Status: status}
 			}
 		}
 	}
-	end := stopped
-	if err == nil {
-		end, err = c.runLeased(ctx, granted, argv, signals)
-	}
-	if granted.pod.GetStatus().GetUid() != "" {
-		c.giveBack(ctx, granted.pod, granted.holder, end)
-	}
-	return err
-}
-
-// acquire places the pod and waits for a node, and for leave to start. It sets granted as
-// soon as there is a pod to release.
-func (c *runCommand) acquire(ctx context.Context, pod *v1.Pod, granted *lease) error {
-	sent, where := time.Now(), c.pod.Locator()
-	r, err := session.Send(ctx, c.conn, (*client.Client).Place, &v1.PlaceRequest{Pods: []*v1.Pod{pod}, NoQueue: c.noQueue}, where)
-	if err != nil {
-		return err
-	}
-	*granted = lease{pod: r.Pods[0], since: sent, revision: r.Revision}
-	render.Warnings(c.out, r.Warnings, where)
-	render.NoteSideEffects(c.out, r.Evictions, nil, r.Removed)
-	stop := await.RenewLeases(ctx, c.conn, r.Pods)
-	err = c.awaitTurn(ctx, granted)
-	if stop(); err != nil {
-		return err
-	}
-
-	// After a wait or an election, too little of the lease is known to be left.
-	ttl := pod.Spec.Ttl.AsDuration()
-	for tries := 0; time.Since(granted.since) > ttl/3 && tries < 3; tries++ {
-		granted.since = time.Now()
-		renewed, err := session.Send(ctx, c.conn, (*client.Client).Renew, &v1.RenewRequest{Pods: []*v1.PodRef{object.RefTo(granted.pod)}}, locate.None)
-		if err != nil {
-			return err
-		}
-		if len(renewed.Gone) > 0 {
-			return exit.Failf("pod %s was released before the command could start", pod.Name)
-		}
-	}
-	return nil
-}
-
-// awaitTurn waits for room, and then for the tasks that are in the way. A pod that loses
-// its place before the command has started waits for another.
-func (c *runCommand) awaitTurn(ctx context.Context, granted *lease) error {
-	waiting, cancel := await.WithLimit(ctx, c.conn)
-	defer cancel()
-	for {
-		pod := granted.pod
-		if !c.noQueue {
-			if err := await.Room(waiting, c.conn, []*v1.Pod{pod}, granted.revision); err != nil {
-				return err
-			}
-		}
-		if object.IsPending(pod) {
-			return exit.Errorf(exit.Unplaced, "no room, so the command was not run: %s", pod.Status.Reason)
-		}
-		if pod.Status.NodeLost {
-			return exit.Errorf(exit.Unplaced, "node %s is lost, so the command was not run", pod.Status.Node)
-		}
-
-		granted.holder = c.conn.Client().Hold(pod)
-		obstacle := "the cluster did not answer"
-		err := granted.holder.AwaitLeave(waiting, func(a *v1.Answer) {
-			obstacle = a.Reason
-			c.out.Notef("Waiting to start on %s: %s", pod.Status.Node, obstacle)
-		})
-		refusal, _ := errors.AsType[*client.Error](err)
-		switch {
-		case err == nil:
-			return nil
-		case refusal != nil && refusal.Reason == v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED:
-			granted.holder = nil
-			return nil
-		case errors.Is(err, context.DeadlineExceeded):
-			return exit.Errorf(exit.Unplaced, "no leave to start within %v, so the command was not run: %s", c.conn.WaitLimit(), obstacle)
-		case !errors.Is(err, client.ErrStop):
-			return c.conn.Failure(err, locate.None)
-		}
-		if err := c.startOver(ctx, granted, err); err != nil {
-			return err
-		}
-	}
-}
-
-// startOver brings the lease up to date after its pod was told not to start.
-func (c *runCommand) startOver(ctx context.Context, granted *lease, told error) error {
-	// Leave may have been given in an answer that was lost.
-	reporting, cancel := context.WithTimeout(ctx, c.conn.Timeout)
-	defer cancel()
-	if _, err := granted.holder.Report(reporting, stopped); err != nil {
-		return c.conn.Failure(err, locate.None)
-	}
-	granted.holder = nil
-	now, err := c.reread(ctx, granted.pod)
-	switch status := now.GetPod().GetStatus(); {
-	case errors.Is(err, client.ErrGone):
-		return exit.Failf("pod %s was released before the command could start", granted.pod.Name)
-	case err != nil:
-		return err
-	case status.Node != "" && status.Generation == granted.pod.Status.Generation:
-		return told
-	}
-	granted.pod, granted.revision = now.Pod, now.Revision
-	return nil
-}
-
-// reread returns client.ErrGone if the pod is.
-func (c *runCommand) reread(ctx context.Context, pod *v1.Pod) (*v1.GetPodResponse, error) {
-	r, err := session.Send(ctx, c.conn, (*client.Client).GetPod, &v1.GetPodRequest{Namespace: pod.Namespace, Name: pod.Name}, locate.None)
-	if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) || err == nil && r.Pod.Status.Uid != pod.Status.Uid {
-		return nil, client.ErrGone
-	}
-	return r, err
 }

@@ -54,6 +54,16 @@ func InSession(session int) (found []int) {
 	return found
 }
 
+// InGroup returns the processes of a process group that have not ended.
+func InGroup(group int) (found []int) {
+	eachStat(func(id int, s stat) {
+		if s.group == group && !s.ended {
+			found = append(found, id)
+		}
+	})
+	return found
+}
+
 // WithVariable returns the processes that were started with a NAME=value in their environment.
 func WithVariable(pair string) (found []int) {
 	each("environ", func(id int, environ []byte) {
@@ -65,15 +75,17 @@ func WithVariable(pair string) (found []int) {
 }
 
 type stat struct {
-	parent, session int
-	ended           bool
+	parent, group, session int
+	ended                  bool
 }
 
 func eachStat(visit func(id int, s stat)) {
-	const state, parent, session = 0, 1, 3 // the fields after the program's name, which may hold anything
+	const state, parent, group, session, threads = 0, 1, 2, 3, 17 // the fields after the program's name, which may hold anything
 	each("stat", func(id int, content []byte) {
-		if fields := bytes.Fields(content[bytes.LastIndexByte(content, ')')+1:]); len(fields) > session {
-			s := stat{ended: string(fields[state]) == "Z"}
+		if fields := bytes.Fields(content[bytes.LastIndexByte(content, ')')+1:]); len(fields) > threads {
+			// A process shows as a zombie as soon as its first thread has ended.
+			s := stat{ended: string(fields[state]) == "Z" && string(fields[threads]) == "1"}
+			s.group, _ = strconv.Atoi(string(fields[group]))
 			s.parent, _ = strconv.Atoi(string(fields[parent]))
 			s.session, _ = strconv.Atoi(string(fields[session]))
 			visit(id, s)

@@ -1,0 +1,74 @@
+package await
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/prose"
+	"github.com/schedd-project/schedd/internal/wait"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
+
+// No watch tells of a pod's place in line, so it is read. That is done ever less often, since
+// thousands may be waiting for hours.
+const firstLinePoll, lastLinePoll = 500 * time.Millisecond, 15 * time.Second
+
+// TellPlaceInLine notes how a waiting pod stands whenever that changes, until stop is called.
+func TellPlaceInLine(ctx context.Context, s *session.Session, pod *v1.Pod) (stop func()) {
+	var polls sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	request := &v1.GetPodRequest{Namespace: pod.Namespace, Name: pod.Name}
+	polls.Go(func() {
+		var told string
+		for pause := firstLinePoll; wait.Sleep(ctx, pause); pause = min(pause+pause/4, lastLinePoll) {
+			r, _ := s.Client().GetPod(ctx, request) // the wait itself reports what is wrong
+			if q := r.GetPod().GetStatus().GetQueue(); q.GetPosition() > 0 && placeInLine(q) != told {
+				told = placeInLine(q)
+				s.Out.Notef("%s", told)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		polls.Wait()
+	}
+}
+
+func placeInLine(q *v1.QueueStatus) string {
+	parts := []string{fmt.Sprintf("Number %d in line", q.Position)}
+	if n := int(q.HeldNodeCount); n > len(q.HeldNodes) {
+		parts = append(parts, "holds room on "+output.Count(n, "node"))
+	} else if n > 0 {
+		parts = append(parts, "holds room on "+prose.ListSome(q.HeldNodes, 5))
+	}
+	if q.StartTime != nil {
+		parts = append(parts, "starts by "+q.StartTime.AsTime().Local().Format(time.RFC3339))
+	}
+	return strings.Join(parts, "; ") + "."
+}
+
+// LostNode returns the index of the first of some placed pods whose task shows that its node is lost.
+// Their tasks began after revision.
+func LostNode(ctx context.Context, s *session.Session, pods []*v1.Pod, revision uint64) (int, error) {
+	index := make(map[string]int, len(pods))
+	for i, pod := range pods {
+		index[pod.Status.Uid] = i
+	}
+	for r, err := range follow(ctx, s, watchOf(pods, revision)) {
+		if err != nil {
+			return 0, err
+		}
+		for _, e := range r.Events {
+			t := e.GetTask()
+			if i, known := index[t.GetUid()]; known && t.NodeLost && t.Generation == pods[i].Status.Generation {
+				return i, nil
+			}
+		}
+	}
+	return 0, ctx.Err()
+}
