@@ -35,12 +35,12 @@ func (s *Scheduler) NewSlack(movable []*Pod) *Slack {
 }
 
 // MayFit reports whether a pending pod has a node that would have room for it without the movable
-// pods, and that nothing refuses but rules that count pods.
+// pods, and that nothing refuses but holds and rules that count pods.
 func (slack *Slack) MayFit(p *Pod) (may bool) {
 	s := slack.scheduler
 	s.work.addScan(s.nodes.Len())
 	s.withDecision(hardRules, p, nil, func(d *decision) {
-		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return c.counts() })
+		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return c.counts() || c.held != nil })
 		d.allow(s.nodes.all)
 		for slot := range d.allowed.All() {
 			short := func(r model.Resource) bool {

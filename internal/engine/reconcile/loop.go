@@ -1,7 +1,7 @@
 // Package reconcile does whatever follows from a change.
 //
 // A request changes only what it names. A Loop then reads the transaction's own list of
-// changes, so no request can forget to set anything off, and runs nine controllers:
+// changes, so no request can forget to set anything off, and runs ten controllers:
 //
 //	expiry    releases pods and marks nodes as lost when their leases run out
 //	evictor   takes pods off nodes that are lost, tainted or no longer selected

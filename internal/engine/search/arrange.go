@@ -89,7 +89,11 @@ func (a *Arrangement) hopeful(waiting []*placement.Pod, few bool) (pods []*place
 	}
 	slack, mayFit, hopelessGangs := s.Scheduler.NewSlack(placed), map[podKind]bool{}, map[uint64]bool{}
 	all = true
-	for _, p := range slices.SortedStableFunc(slices.Values(waiting), placement.ByPriority) {
+	byTurn := func(p, q *placement.Pod) int { return placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(q)) }
+	if !few {
+		byTurn = placement.ByPriority
+	}
+	for _, p := range slices.SortedStableFunc(slices.Values(waiting), byTurn) {
 		may, known := mayFit[kindOf(p)]
 		if !known {
 			may = !a.spent() && (len(placed) > 0 || s.Scheduler.DependsOnOtherPods(p)) && slack.MayFit(p)
@@ -183,6 +187,7 @@ func (a *Arrangement) letInAll(waiting []*placement.Pod) bool {
 	a.triedAll = true
 	fits := map[podKind]bool{}
 	a.Tx.Try(func() {
+		a.dropHolds(waiting)
 		all := slices.Concat(a.retract(a.tentative), waiting)
 		for _, p := range waiting {
 			if _, known := fits[kindOf(p)]; !known {
@@ -234,6 +239,16 @@ func (a *Arrangement) retract(tentative []Tentative) []*placement.Pod {
 	return pods
 }
 
+// dropHolds is for a trial in which some pods are to be placed. The room that they hold must not
+// keep out the pods that come with them.
+func (a *Arrangement) dropHolds(waiting []*placement.Pod) {
+	for _, hold := range a.Tx.State.Holds.All() {
+		if slices.ContainsFunc(waiting, func(p *placement.Pod) bool { return p.ID == hold.Object.GetPodId() }) {
+			a.Tx.DeleteHold(hold)
+		}
+	}
+}
+
 // try places some waiting pods, if there is a way with some tentative ones anywhere and others back
 // in the queue.
 func (a *Arrangement) try(waiting []*placement.Pod, moved, yielding []Tentative) (placed bool) {
@@ -243,6 +258,7 @@ func (a *Arrangement) try(waiting []*placement.Pod, moved, yielding []Tentative)
 	s, followers := a.Tx.State, a.followersLeft(slices.Concat(moved, yielding))
 	var found Solution
 	a.Tx.Try(func() {
+		a.dropHolds(waiting)
 		a.retract(yielding)
 		pods := slices.Concat(a.retract(moved), waiting)
 		slices.SortFunc(pods, func(p, q *placement.Pod) int { return cmp.Or(placement.ByPriority(p, q), cmp.Compare(p.ID, q.ID)) })
