@@ -177,3 +177,16 @@ func TestARunEndsAtItsTimeLimitAndKeepsItsRoomInTheGrace(t *testing.T) {
 	}
 	s.expectNothingLeft()
 }
+
+func TestAWaitingRunTellsItsPlaceInLine(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1", "n2", "--capacity", "slots=1")
+	s.schedctl("place", "busy", "--count", "2", "--request", "slots=1", "--time-limit", "1h")
+	s.start("schedctl", "place", "first", "--request", "slots=2").finish(3)
+	run := s.runSet(2, "true")
+	run.expect(`^Number 2 in line; holds room on n1(,| and) n2; starts by \d{4}-`)
+	s.schedctl("release", "first")
+	run.expect("^Number 1 in line")
+	s.schedctl("release", "busy-0", "busy-1")
+	run.finish(0)
+}

@@ -15,6 +15,8 @@ type Slack struct {
 	movable map[slotResource]quantity.Amount
 	// free is what is left of a resource in the whole cluster, which no move changes.
 	free map[model.ResourceName]quantity.Amount
+	// lowest is their lowest priority in each namespace. A higher one may take their part of its quota.
+	lowest map[string]int32
 }
 
 type slotResource struct {
@@ -24,9 +26,12 @@ type slotResource struct {
 
 // NewSlack returns that of some placed pods. It is valid until the state changes.
 func (s *Scheduler) NewSlack(movable []*Pod) *Slack {
-	slack := &Slack{s, map[slotResource]quantity.Amount{}, map[model.ResourceName]quantity.Amount{}}
+	slack := &Slack{s, map[slotResource]quantity.Amount{}, map[model.ResourceName]quantity.Amount{}, map[string]int32{}}
 	s.work.addScan(len(movable))
 	for _, p := range movable {
+		if lowest, known := slack.lowest[p.Namespace]; !known || p.Spec.Priority() < lowest {
+			slack.lowest[p.Namespace] = p.Spec.Priority()
+		}
 		for _, r := range p.Spec.Requests {
 			slack.movable[slotResource{p.host.slot, r.Name}] += r.Amount
 		}
@@ -35,12 +40,14 @@ func (s *Scheduler) NewSlack(movable []*Pod) *Slack {
 }
 
 // MayFit reports whether a pending pod has a node that would have room for it without the movable
-// pods, and that nothing refuses but holds and rules that count pods.
+// pods, and that nothing refuses but holds, rules that count pods, and a quota that they could free.
 func (slack *Slack) MayFit(p *Pod) (may bool) {
 	s := slack.scheduler
 	s.work.addScan(s.nodes.Len())
+	lowest, known := slack.lowest[p.Namespace]
+	outranks := known && lowest < p.Spec.Priority()
 	s.withDecision(hardRules, p, nil, func(d *decision) {
-		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return c.counts() || c.held != nil })
+		d.checks = slices.DeleteFunc(d.checks, func(c check) bool { return c.counts() || c.held != nil || c.overrun != nil && outranks })
 		d.allow(s.nodes.all)
 		for slot := range d.allowed.All() {
 			short := func(r model.Resource) bool {
