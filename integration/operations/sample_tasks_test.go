@@ -48,7 +48,7 @@ func fillOutgoingTasks(t *testing.T, c *client.Client) {
 	report(t, c, v1.Answer_ACTION_WAIT, `reports { name: "heir" state: STATE_STARTING }`)
 }
 
-// fillMoves stores a move that waits for a budget, and one that waits for room.
+// fillMoves stores a move that waits for a budget, and one that waits for room and makes some for another pod.
 func fillMoves(t *testing.T, c *client.Client) {
 	const shard = `node: "t1" adopt: true spec {
 		labels { key: "app" value: "shard" } profile: "careful" budgets { pods: "app=shard" max_unavailable: "50%" min_available: "1" }
@@ -61,9 +61,10 @@ func fillMoves(t *testing.T, c *client.Client) {
 		reports { name: "shard-a" state: STATE_READY } reports { name: "shard-b" state: STATE_READY } reports { name: "stopping" state: STATE_READY }`)
 	_, err := c.Release(harness.Context(t), parse(t, &v1.ReleaseRequest{}, `pods { name: "stopping" }`))
 	must(t, err)
+	place(t, c, `pods { name: "next" spec { priority: 1 nodes: ".name=t1" requests { key: "disk" value: "1" } } }`)
 	for _, text := range []string{
 		`force: true keep: true moves { name: "shard-a" to: "t2" } moves { name: "shard-b" to: "t2" }`,
-		`force: true ignore_budgets: true moves { name: "blocked" to: "t2" }`,
+		`force: true ignore_budgets: true only_gains: true moves { name: "blocked" to: "t2" moved_for { name: "next" } }`,
 	} {
 		response, err := c.MovePods(harness.Context(t), parse(t, &v1.MovePodsRequest{}, text))
 		if must(t, err); len(response.Waiting) != 1 {

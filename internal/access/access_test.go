@@ -169,6 +169,7 @@ func TestRequests(t *testing.T) {
 		{"writer", "UpdatePods", `{'updates': [{'pod': {'namespace': 'a'}, 'spec': {'preempt': true}}]}`, allowed},
 		{"writer", "MovePods", `{'moves': [{'namespace': 'a'}]}`, allowed},
 		{"writer", "MovePods", `{'moves': [{'namespace': 'c'}], 'force': true}`, "force moves[0].namespace"},
+		{"writer", "MovePods", `{'moves': [{'namespace': 'a', 'movedFor': {'namespace': 'c'}}]}`, "moves[0].movedFor.namespace"},
 		{"writer", "Renew", `{'pods': [{'namespace': 'a'}, {}]}`, "pods[1].namespace"},
 		{"writer", "GetPod", `{'namespace': 'a'}`, allowed},
 		{"writer", "GetPod", `{}`, "namespace"},

@@ -83,6 +83,11 @@ func (r *review) movePods(request *v1.MovePodsRequest) {
 		r.deny(r.field("ignoreBudgets"), "may not ignore budgets, since a profile may have set them; that takes the role admin")
 	}
 	allOwn(r, "moves", request.GetMoves())
+	for i, m := range request.GetMoves() {
+		if m.GetMovedFor() != nil {
+			r.own(r.field("moves").Index(i).Field("movedFor").Field("namespace"), m.GetMovedFor())
+		}
+	}
 }
 
 func (r *review) report(request *v1.ReportRequest) { allOwn(r, "reports", request.GetReports()) }

@@ -13,6 +13,7 @@ import (
 // newDriftedGame has pods that were placed on other nodes than there are now.
 func newDriftedGame(t *testing.T, seed int) *game {
 	g := newSmallGame(t, seed, 8)
+	g.setHolds(true) // as a plan has them
 	must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Groups: []*v1.Group{g.group()}})
 	for range 3 {
 		must[*v1.ApplyResponse](g.cluster, &v1.ApplyRequest{Nodes: []*v1.Node{g.node(fmt.Sprint("n", g.IntN(g.nodes+2)))}})
@@ -50,7 +51,7 @@ func TestASecondPlanIsEmpty(t *testing.T) {
 		applied := must[*v1.MovePodsResponse](g.cluster, &v1.MovePodsRequest{Moves: plan.GetMoves(), Force: request.GetForce(), OnlyGains: true})
 		g.expectEqual(what+": the moves made", applied, &v1.MovePodsResponse{Moves: plan.GetMoves(), Revision: applied.GetRevision()})
 		g.expectEqual(what+": the second plan", must[*v1.RebalanceResponse](g.cluster, request),
-			&v1.RebalanceResponse{Remaining: plan.GetRemaining(), Revision: g.leader.Revision()})
+			&v1.RebalanceResponse{Remaining: plan.GetRemaining(), WithForce: plan.GetWithForce(), Revision: g.leader.Revision()})
 		if moves += len(plan.GetMoves()); undisturbed && !g.leader.Enforcing() {
 			g.expectStillValid(before, worldOf(g.leader), what)
 		}

@@ -87,6 +87,7 @@ func (s *script) printPlan(response proto.Message) {
 			s.printf("%s does not hold: %s", v.GetName(), v.GetReason())
 		}
 	case *v1.RebalanceResponse:
+		s.printMoves("with force", r.GetWithForce()...)
 		if s.printMoves("remains", r.GetRemaining()...); r.GetMore() {
 			s.printf("and more")
 		}
@@ -124,7 +125,11 @@ func (s *script) printSimulation(r *v1.SimulateResponse) {
 	}
 	for _, need := range r.GetNeeds() {
 		s.printf("%s: %d needed, %d for soft rules", need.GetTemplate(), need.GetCount(), need.GetCountForSoftRules())
+		if r.RoomMoves != nil || need.GetNeededWithMoves() != need.GetCount() {
+			s.printf("  %d with moves", need.GetNeededWithMoves())
+		}
 	}
+	s.printMoves("to move", r.GetRoomMoves()...)
 }
 
 func (s *script) printEffects(before *naive.World, answered map[string]bool) {

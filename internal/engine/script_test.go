@@ -35,7 +35,7 @@ import (
 //	                      time passes, with heartbeats and renewals every second
 //	explain NAME
 //	audit
-//	rebalance [max-moves=N] [force] [apply]
+//	rebalance [max-moves=N] [by=RESOURCE] [force] [apply]
 //	drain NODE [force] [keep] [ignore-budgets] [dry-run]
 //	report [node=N]       a report on each line: POD STATE [GENERATION] [: MESSAGE]. The state may be
 //	                      failing. With no lines, every placed pod is ready
@@ -253,7 +253,7 @@ func (s *script) report() {
 func (s *script) rebalance() {
 	var most int
 	s.MaybeScanArgs(s.t, "max-moves", &most)
-	r := &v1.RebalanceRequest{MaxMoves: int32(most), Force: s.HasArg("force")}
+	r := &v1.RebalanceRequest{MaxMoves: int32(most), By: s.arg("by"), Force: s.HasArg("force")}
 	if s.HasArg("apply") {
 		s.send(&v1.MovePodsRequest{Moves: must[*v1.RebalanceResponse](s.cluster, r).GetMoves(), Force: r.GetForce(), OnlyGains: true})
 	} else {

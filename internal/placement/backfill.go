@@ -17,7 +17,7 @@ type applicant struct {
 	priority  int32
 	timeLimit uint32 // or unknownEnd
 	id        uint64
-	// seniority is the id of its own hold if it has one, and 0 if it goes before all others of its priority.
+	// seniority is that of its own hold if it has one, and 0 if it goes before all others of its priority.
 	seniority uint64
 }
 
@@ -28,17 +28,30 @@ func (a applicant) orBetter(b applicant) applicant {
 
 func (x *HoldIndex) applicantOf(p *Pod) applicant {
 	a := applicant{p.Spec.Priority(), cmp.Or(p.Spec.TimeLimit(), unknownEnd), cmp.Or(p.ID, math.MaxUint64), math.MaxUint64}
+	if p.Move.GetHeir() != nil {
+		// Its move was judged when it was stored, and the hold in its way may be the very one that it serves.
+		a.priority = math.MaxInt32
+	}
 	if p.Domain != "" || x.catalog.Rejoins(p) {
 		a.seniority = 0
 	} else if h := x.Of(p); h != nil {
-		a.seniority = h.ID
+		a.seniority = h.seniority()
 	}
 	return a
 }
 
+// seniority is lower for an older hold. Those for moves come before the rest, since the room that
+// they keep was made for their pods.
+func (h *Hold) seniority() uint64 {
+	if h.Object.GetForMoves() {
+		return h.ID
+	}
+	return h.ID | 1<<63
+}
+
 // binds reports whether a hold is in force against an applicant of some line.
 func (x *HoldIndex) binds(h *Hold, a applicant, l *line) bool {
-	if a.seniority == h.ID || !x.InForce(h) {
+	if a.seniority == h.seniority() || !x.InForce(h) {
 		return false
 	}
 	now, start := x.catalog.clock, h.Object.GetStart()
@@ -47,7 +60,7 @@ func (x *HoldIndex) binds(h *Hold, a applicant, l *line) bool {
 		return false
 	case a.priority < h.Priority():
 		return true
-	case a.seniority < h.ID, a.id < h.Object.GetPodId() && l == h.kinds[0].template.account.line:
+	case a.seniority < h.seniority(), a.id < h.Object.GetPodId() && l == h.kinds[0].template.account.line:
 		// It was there first. If two holders could keep each other out, neither might ever start.
 		return false
 	default:

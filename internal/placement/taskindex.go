@@ -240,10 +240,11 @@ func (x *TaskIndex) Succeeded(g *Group) int {
 	return n
 }
 
-// names returns those of the pods that may wait for an outgoing task.
+// names returns those of the pods that may wait for an outgoing task. One that is kept serves for its
+// own pod alone, and is no concern of its heir yet.
 func (t *Task) names() []podName {
 	own, heir := podName{t.Namespace, t.Name}, podName{t.Heir.GetNamespace(), t.Heir.GetName()}
-	if t.Heir == nil || heir == own {
+	if t.Heir == nil || heir == own || !t.Stop {
 		return []podName{own}
 	}
 	names := []podName{own, heir}

@@ -19,6 +19,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/prose"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -37,12 +38,16 @@ func newRebalance(conn *session.Session) *cobra.Command {
 	c := &rebalanceCommand{conn: conn, out: conn.Out}
 	cmd := &cobra.Command{
 		Use:   "rebalance [--apply [-f PLAN]]",
-		Short: "Plan moves that mend broken rules or improve soft ones, and make them",
-		Long: `Plan moves that mend broken rules or improve soft ones, and make them.
+		Short: "Plan moves that mend rules, let waiting pods in or even nodes out, and make them",
+		Long: `Plan moves that mend rules, let waiting pods in or even nodes out, and make them.
 
-Without --apply nothing moves. Each move is a strict gain and breaks no other
-pod's rule, so once a plan is applied the next is empty. It covers every
-namespace unless -n names one. Bare and sticky pods move only with --force.
+The plan mends broken rules, makes room for waiting pods, improves soft rules,
+and empties nodes whose pods have the strategy PACK. --by evens out a resource
+by moving the other pods.
+
+Without --apply nothing moves. No move breaks another pod's rule, and once a
+plan is applied the next is empty. It covers every namespace unless -n names
+one. Bare and sticky pods move only with --force.
 
 A plan saved with -o yaml or -o json can be reviewed, cut down and applied later.
 Each move is checked again then, and skipped if it is no longer a gain. A move
@@ -56,6 +61,9 @@ saved plan is too large for a dry run to check it all.`,
   # Make at most ten moves of one application
   schedctl rebalance -l app=web --max-moves 10 --apply
 
+  # Spread the memory in use over the nodes
+  schedctl rebalance --by memory --apply
+
   # Review first
   schedctl rebalance -o yaml > plan.yaml
   schedctl rebalance --apply -f plan.yaml`,
@@ -67,14 +75,15 @@ saved plan is too large for a dry run to check it all.`,
 	flags.AddSelector(cmd, &c.request.Selector, "move only the pods that match this `selector`")
 	set.BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "move the pods of every namespace, even with -n")
 	set.Int32Var(&c.request.MaxMoves, "max-moves", 0, "plan at most `N` moves (default and most: 10000)")
+	set.StringVar(&c.request.By, "by", "", "also even out the nodes' use of this `resource`")
 	set.BoolVar(&c.request.Force, "force", false, "move bare and sticky pods too")
 	set.BoolVar(&c.apply, "apply", false, "make the moves")
 	set.StringVarP(&c.file, "filename", "f", "", "with --apply, the `file` of a saved plan, or - for stdin")
 	c.pace.AddTo(cmd)
 	flags.AddStale(cmd, &c.request.Stale)
 	c.write.AddTo(cmd)
-	flags.RefuseBlank(set, "selector", "filename")
-	flags.RefuseRepeats(set, "max-moves", "filename")
+	flags.RefuseBlank(set, "selector", "filename", "by")
+	flags.RefuseRepeats(set, "max-moves", "filename", "by")
 	flags.Complete(cmd, "filename", flags.FileNames)
 	bulk.AcceptDump(cmd, conn)
 	return cmd
@@ -87,7 +96,7 @@ func (c *rebalanceCommand) run(cmd *cobra.Command, _ []string) error {
 	if c.file != "" {
 		return c.applySavedPlan(ctx, cmd.InOrStdin())
 	}
-	plan, err := session.Call(ctx, c.conn, (*client.Client).Rebalance, &c.request, locate.Flags(map[string]string{"maxMoves": "--max-moves"}))
+	plan, err := session.Call(ctx, c.conn, (*client.Client).Rebalance, &c.request, locate.Flags(map[string]string{"maxMoves": "--max-moves", "by": "--by"}))
 	if err != nil {
 		return err
 	}
@@ -124,7 +133,7 @@ func (c *rebalanceCommand) check(cmd *cobra.Command, _ []string) error {
 	case c.write.RequestID != "" && c.file == "":
 		return exit.Usagef("--request-id needs a saved plan with -f, since a repeat would make another plan")
 	}
-	for _, flag := range []string{"selector", "namespace", "all-namespaces", "max-moves", "stale"} {
+	for _, flag := range []string{"selector", "namespace", "all-namespaces", "max-moves", "by", "stale"} {
 		if c.file != "" && given(flag) {
 			return exit.Usagef("--%s does not apply to a saved plan; edit the plan, or make another", flag)
 		}
@@ -137,11 +146,27 @@ func (c *rebalanceCommand) printRestOfPlan(plan *v1.RebalanceResponse) {
 	show := render.Changes{Out: c.out, DryRun: c.write.DryRun}
 	show.Staying(plan.Remaining)
 	show.AdviseForce(plan.Remaining)
+	if waiting := c.movedFor(plan.WithForce); waiting != nil {
+		c.out.Notef("--force would let %s in, by %s.", prose.ListSome(waiting, render.FewPods), output.Count(len(plan.WithForce), "move"))
+	}
+	if plan.Unsearched > 0 {
+		c.out.Notef("The search for room gave up on %s; there may be a way.", output.Count(int(plan.Unsearched), "waiting pod"))
+	}
 	if plan.More {
 		c.out.Notef("The plan stops after %s; there is more to gain.", output.Count(len(plan.Moves), "move"))
 	} else if len(plan.Moves) == 0 {
 		c.out.Notef("No moves to make.")
 	}
+}
+
+// movedFor names the pods that some moves make room for, in order.
+func (c *rebalanceCommand) movedFor(moves []*v1.Move) (names []string) {
+	for _, m := range moves {
+		if m.MovedFor != nil {
+			names = append(names, c.out.Name(m.MovedFor))
+		}
+	}
+	return slices.Compact(names)
 }
 
 func (c *rebalanceCommand) applySavedPlan(ctx context.Context, stdin io.Reader) error {

@@ -202,7 +202,11 @@ func describeMove(out *output.Printer, m *v1.Move) string {
 	if m.To == "" {
 		return fmt.Sprintf("pod %s taken off %s, now pending", out.Name(m), m.From)
 	}
-	return fmt.Sprintf("pod %s moved from %s to %s", out.Name(m), m.From, m.To)
+	line := fmt.Sprintf("pod %s moved from %s to %s", out.Name(m), m.From, m.To)
+	if m.MovedFor != nil {
+		line += " for " + out.Name(m.MovedFor)
+	}
+	return line
 }
 
 func describeRemoval(out *output.Printer, m *v1.Move) string {

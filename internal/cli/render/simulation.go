@@ -177,11 +177,16 @@ func (s simulation) printNeeds() {
 	if len(s.Needs) == 0 {
 		return
 	}
-	t := output.NewTable("TEMPLATE", "NODES TO ADD", "WITH SOFT RULES")
+	t := output.NewTable("TEMPLATE", "NODES TO ADD", "WITH SOFT RULES", "WITH MOVES")
 	for _, need := range s.Needs {
-		t.Add(need.Template, fmt.Sprint(need.Count), fmt.Sprint(need.CountForSoftRules))
+		withMoves := ""
+		if len(s.RoomMoves) > 0 {
+			withMoves = fmt.Sprint(need.NeededWithMoves)
+		}
+		t.Add(need.Template, fmt.Sprint(need.Count), fmt.Sprint(need.CountForSoftRules), withMoves)
 	}
 	s.section(t)
+	s.printMoves("TO MOVE", s.RoomMoves)
 }
 
 // printUnplaced gives each reason once, the commonest first.

@@ -114,8 +114,14 @@ func (g *Gate) Remove(p *placement.Pod, cause Cause) { g.disrupt(p, nil, cause, 
 // StoreMove notes on a pod that it is to be drained, or moved to a node, as soon as it can be. It
 // returns the stored pod.
 func (g *Gate) StoreMove(p *placement.Pod, to string, cause Cause) *placement.Pod {
+	return g.StoreMoveFor(nil, p, to, cause)
+}
+
+// StoreMoveFor is StoreMove for a move that is to be made as by MoveFor.
+func (g *Gate) StoreMoveFor(heir *v1.PodRef, p *placement.Pod, to string, cause Cause) *placement.Pod {
 	next := *p
-	if next.Move = cause.StoredMove(to); proto.Equal(next.Move, p.Move) {
+	next.Move = cause.StoredMove(to)
+	if next.Move.Heir = heir; proto.Equal(next.Move, p.Move) {
 		return p
 	}
 	return g.Change(p, next, cause)
@@ -143,6 +149,14 @@ func (g *Gate) Move(p *placement.Pod, next placement.Pod, node string, cause Cau
 // MoveTo is Move in the form that AsMoved gives the pod.
 func (g *Gate) MoveTo(p *placement.Pod, node string, cause Cause) *placement.Pod {
 	return g.Move(p, *AsMoved(g.tx.State, p, node), node, cause)
+}
+
+// MoveFor is MoveTo, and gives the room of the pod's task to another pod, unless that is nil. The heir
+// can then have it as soon as the task is told to stop, and so before any other.
+func (g *Gate) MoveFor(heir *v1.PodRef, p *placement.Pod, node string, cause Cause) *placement.Pod {
+	next := AsMoved(g.tx.State, p, node)
+	g.arrive(next, node)
+	return g.disrupt(p, next, cause, heir)
 }
 
 // Requeue returns a pod to the queue, where it keeps its age. Unless the cause is forced,

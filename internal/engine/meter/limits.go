@@ -61,6 +61,8 @@ const (
 	ArrangeSteps = 60_000
 	// RebalanceSteps is for a plan of moves, beyond judging each pod once.
 	RebalanceSteps = 2_000_000
+	// RoomSteps is for all of a plan's searches for moves that let waiting pods in.
+	RoomSteps = 1_000_000
 )
 
 // A StepLimit is a number of search steps that may be made.

@@ -51,6 +51,13 @@ func (s *simulation) planCapacity(start func(), lastID uint64) *v1.SimulateRespo
 	if err != nil {
 		return nil
 	}
+	withMoves := s.sizeWithMoves(hard, func(counts []int) {
+		played()
+		s.addNodes(counts, taken)
+	}, newest)
+	if s.stopped() {
+		return nil
+	}
 	if played(); !s.force {
 		unforced()
 	}
@@ -59,9 +66,9 @@ func (s *simulation) planCapacity(start func(), lastID uint64) *v1.SimulateRespo
 	if s.stopped() {
 		return nil
 	}
-	response.AddedNodes = added
+	response.AddedNodes, response.RoomMoves = added, withMoves.moves
 	arrivals := slices.DeleteFunc(view.PodChanges(s.loop.Tx.Changes()), func(change view.PodChange) bool { return !change.Arrived() || change.After.ID > newest })
-	s.explainUnplaced(response, counts, taken)
+	s.explainUnplaced(response, counts, taken, withMoves)
 
 	soft := newSizing(counts, len(arrivals), func(counts []int) (merit, error) {
 		// Placed pods do not move to a better node, so it has to be there first.
@@ -77,8 +84,9 @@ func (s *simulation) planCapacity(start func(), lastID uint64) *v1.SimulateRespo
 		return nil
 	}
 	for i, template := range s.templates {
-		response.Needs = append(response.Needs,
-			&v1.NodeNeed{Template: template.GetName(), Count: int32(counts[i]), CountForSoftRules: int32(softCounts[i])})
+		response.Needs = append(response.Needs, &v1.NodeNeed{
+			Template: template.GetName(), Count: int32(counts[i]), CountForSoftRules: int32(softCounts[i]), NeededWithMoves: int32(withMoves.counts[i]),
+		})
 	}
 	return response
 }
@@ -149,7 +157,7 @@ func (s *simulation) register(nodes []*v1.Node) {
 
 // explainUnplaced adds to each reason what one more node of each template would
 // have against the pod.
-func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int, taken map[string]bool) {
+func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int, taken map[string]bool, withMoves movesOutcome) {
 	if len(response.GetUnplaced()) == 0 {
 		return
 	}
@@ -171,8 +179,12 @@ func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int
 			capped = capped || p != nil && !shown.GetStatus().GetNodeLost()
 			continue
 		}
+		if withMoves.placed[p.ID] {
+			shown.Status.Reason += withMoves.note()
+			continue
+		}
 		if _, known := notes[key]; !known {
-			notes[key] = s.whyNoNodeHelps(p, extra)
+			notes[key] = s.whyNoNodeHelps(p, extra, withMoves.unsure)
 		}
 		shown.Status.Reason += notes[key]
 	}
@@ -183,7 +195,7 @@ func (s *simulation) explainUnplaced(response *v1.SimulateResponse, counts []int
 	}
 }
 
-func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
+func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node, unsure bool) string {
 	if p.Pin != "" || p.ForOneNode() {
 		return "; no new node helps, since it is meant for that one"
 	}
@@ -201,6 +213,9 @@ func (s *simulation) whyNoNodeHelps(p *placement.Pod, extra []*v1.Node) string {
 	}
 	for i, complaint := range complaints {
 		complaints[i] = fmt.Sprintf("one from %s %s", view.ListSome(templates[complaint]), complaint)
+	}
+	if unsure {
+		return "; no new node helps by itself, and the search for moves was cut short: " + strings.Join(complaints, "; ")
 	}
 	return "; no new node helps: " + strings.Join(complaints, "; ")
 }

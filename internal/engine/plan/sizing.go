@@ -28,6 +28,8 @@ type sizing struct {
 	most int
 	// stopsAtPlateau gives up on more nodes once doubling them has not helped.
 	stopsAtPlateau bool
+	// guess is counts that are likely to suffice, if any are known.
+	guess []int
 
 	try   func(counts []int) (merit, error)
 	tried map[string]merit
@@ -43,6 +45,9 @@ func newSizing(least []int, most int, try func([]int) (merit, error)) *sizing {
 
 func (z *sizing) solve() ([]int, error) {
 	z.best, z.bestMerit = z.least, z.meritOf(z.least)
+	if z.guess != nil && !z.bestMerit.final && z.meritOf(z.guess).compare(z.bestMerit) > 0 {
+		z.best, z.bestMerit = z.guess, z.meritOf(z.guess)
+	}
 	z.double(func(int) bool { return true })
 	// A template can do harm, as when it opens a zone that a spread must then fill.
 	for i := 0; i < len(z.least) && len(z.least) > 1 && !z.stopsAtPlateau; i++ {

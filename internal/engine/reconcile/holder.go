@@ -213,7 +213,7 @@ func (h *holder) offer(listed *placement.Pod) {
 	if room == nil || !room.Any() {
 		return
 	}
-	if s.Holds.Len() == maxHolds {
+	if s.Holds.Len() >= maxHolds {
 		h.tx.DeleteHold(h.weakest())
 	}
 	h.put(nil, pods, room)
@@ -238,6 +238,9 @@ func (h *holder) podsOf(p *placement.Pod) []*placement.Pod {
 func (h *holder) reconsider(hold *placement.Hold) {
 	s := h.state
 	if !slices.Contains(s.Holds.All(), hold) { // A higher priority has just taken its nodes.
+		return
+	}
+	if s.Scheduler.BeingCleared(hold) {
 		return
 	}
 	pods, claims := h.podsOf(s.Holds.HolderOf(hold)), hold.Object.GetClaims()

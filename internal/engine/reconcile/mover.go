@@ -204,7 +204,7 @@ func (m *mover) move(p *placement.Pod) (moved bool) {
 	}
 	route := disrupt.RouteTo(s, p, to, disrupt.CauseOf(p.Move))
 	if route.Node != "" {
-		m.gate.MoveTo(p, to, route.Cause)
+		m.gate.MoveFor(p.Move.GetHeir(), p, to, route.Cause)
 	}
 	return route.Node != ""
 }

@@ -150,15 +150,37 @@ func (im *Improver) Judge(p *placement.Pod, from placement.Evaluation, node stri
 // WhyHarmful says what speaks against moving a pod to a node that admits it: another pod
 // would come to break a hard rule, or, if gain is set, soft rules as a whole would be no
 // better off. gain is what the move does for the pod's own.
-func (im *Improver) WhyHarmful(e explain.Explainer, p *placement.Pod, node string, gain *placement.Score) (why string) {
+func (im *Improver) WhyHarmful(e explain.Explainer, p *placement.Pod, node string, gain *placement.Score) string {
+	why, net := im.weigh(e, p, node, gain)
+	if why == "" && gain != nil && net <= 0 {
+		return "other pods' soft rules would lose as much as it gains"
+	}
+	return why
+}
+
+// WhyCostly is WhyHarmful for a move that is made for the sake of the nodes. Soft rules need gain
+// nothing by it, but must not lose, or the next plan would take it back.
+func (im *Improver) WhyCostly(e explain.Explainer, p *placement.Pod, node string) string {
+	s := im.state
+	gain := s.Scheduler.Evaluate(disrupt.AsMoved(s, p, node)).Plus(s.Scheduler.Evaluate(p).Score, -1)
+	why, net := im.weigh(e, p, node, &gain)
+	if why == "" && net < 0 {
+		return "soft rules would lose by it"
+	}
+	return why
+}
+
+// weigh says whose hard rule a move would break. If none and gain is set, net is the sign of what it
+// does to the sum of all soft scores.
+func (im *Improver) weigh(e explain.Explainer, p *placement.Pod, node string, gain *placement.Score) (why string, net int) {
 	before := im.state.Scheduler.Dependents(p, gain != nil)
 	im.tx.Try(func() {
 		after := im.state.Scheduler.Dependents(im.gate.MoveTo(p, node, im.cause.Trial()), gain != nil)
 		if others := after.NewlyViolated(before); others != nil {
 			why = fmt.Sprintf("%s would no longer hold on %s", view.Name(e, others[0]), others[0].Node)
-		} else if gain != nil && after.Plus(*gain, 1).Compare(before.Score) <= 0 {
-			why = "other pods' soft rules would lose as much as it gains"
+		} else if gain != nil {
+			net = after.Plus(*gain, 1).Compare(before.Score)
 		}
 	})
-	return why
+	return why, net
 }

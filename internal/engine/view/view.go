@@ -54,6 +54,12 @@ func Move(p *placement.Pod, to, reason string) *v1.Move {
 	return &v1.Move{Namespace: p.Namespace, Name: p.Name, Uid: UID(p), From: p.Node, To: to, Reason: reason}
 }
 
+// WithAim gives a move the purpose of another, and returns it.
+func WithAim(m, aim *v1.Move) *v1.Move {
+	m.MovedFor, m.EmptiesNode, m.EvensOut = aim.GetMovedFor(), aim.GetEmptiesNode(), aim.GetEvensOut()
+	return m
+}
+
 // StoredGroup shows what is stored of a group. It needs no state, and so has no counts.
 func StoredGroup(g *placement.Group) *v1.Group {
 	shown := GroupSettings(g.Object)

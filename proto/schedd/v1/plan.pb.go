@@ -37,7 +37,13 @@ type Move struct {
 	// The pod's uid, if it is stored.
 	Uid string `protobuf:"bytes,6,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The pod is bare or sticky, so only `force` moves it.
-	NeedsForce    bool `protobuf:"varint,7,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
+	NeedsForce bool `protobuf:"varint,7,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
+	// The waiting pod that it makes room for, which stands for its whole set if it has one.
+	MovedFor *PodRef `protobuf:"bytes,8,opt,name=moved_for,json=movedFor,proto3" json:"moved_for,omitempty"`
+	// It is one of the moves that empty `from`.
+	EmptiesNode bool `protobuf:"varint,9,opt,name=empties_node,json=emptiesNode,proto3" json:"empties_node,omitempty"`
+	// The resource whose use it evens out.
+	EvensOut      string `protobuf:"bytes,10,opt,name=evens_out,json=evensOut,proto3" json:"evens_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,6 +125,27 @@ func (x *Move) GetNeedsForce() bool {
 		return x.NeedsForce
 	}
 	return false
+}
+
+func (x *Move) GetMovedFor() *PodRef {
+	if x != nil {
+		return x.MovedFor
+	}
+	return nil
+}
+
+func (x *Move) GetEmptiesNode() bool {
+	if x != nil {
+		return x.EmptiesNode
+	}
+	return false
+}
+
+func (x *Move) GetEvensOut() string {
+	if x != nil {
+		return x.EvensOut
+	}
+	return ""
 }
 
 // An Eviction is a pod that lost its node to one of higher priority.
@@ -387,7 +414,8 @@ func (x *AuditResponse) GetTotal() int32 {
 	return 0
 }
 
-// RebalanceRequest asks for moves that mend drift or improve soft rules.
+// RebalanceRequest asks for moves that mend drift, let waiting pods in, improve soft
+// rules, or empty nodes under `PACK`.
 type RebalanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Moves only the pods of this namespace. Empty: all.
@@ -401,7 +429,9 @@ type RebalanceRequest struct {
 	// Answers from the member's own state, which may be behind.
 	Stale bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Plans for MovePods with `keep`, which also moves the bare and sticky pods that have tasks.
-	Keep          bool `protobuf:"varint,6,opt,name=keep,proto3" json:"keep,omitempty"`
+	Keep bool `protobuf:"varint,6,opt,name=keep,proto3" json:"keep,omitempty"`
+	// Also evens out the share of this resource that each node has in use.
+	By            string `protobuf:"bytes,7,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,17 +508,30 @@ func (x *RebalanceRequest) GetKeep() bool {
 	return false
 }
 
+func (x *RebalanceRequest) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
 // RebalanceResponse is a plan. MovePods carries it out.
 type RebalanceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The moves, in order. Each is a strict gain and breaks no other pod's rule.
+	// The moves, in order. None breaks another pod's rule. Each is a strict gain, alone or
+	// with those beside it that have the same `moved_for` or empty the same node.
 	Moves []*Move `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
 	// The revision that the plan starts from.
 	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The first 10,000 pods that would still not hold, each with where it could go.
 	Remaining []*Move `protobuf:"bytes,3,rep,name=remaining,proto3" json:"remaining,omitempty"`
 	// The plan was cut short, so another would follow it.
-	More          bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	// The moves by which `force` would let more waiting pods in, after `moves`.
+	WithForce []*Move `protobuf:"bytes,5,rep,name=with_force,json=withForce,proto3" json:"with_force,omitempty"`
+	// For how many waiting pods the search for room had no steps left. Pods that are
+	// alike count as one, and so does a set.
+	Unsearched    int32 `protobuf:"varint,6,opt,name=unsearched,proto3" json:"unsearched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,12 +594,29 @@ func (x *RebalanceResponse) GetMore() bool {
 	return false
 }
 
+func (x *RebalanceResponse) GetWithForce() []*Move {
+	if x != nil {
+		return x.WithForce
+	}
+	return nil
+}
+
+func (x *RebalanceResponse) GetUnsearched() int32 {
+	if x != nil {
+		return x.Unsearched
+	}
+	return 0
+}
+
 // MovePodsRequest moves pods, one after the other. A move is skipped if its pod
 // is no longer `from`, if `to` does not admit it, or if it would stop another pod
 // from holding. So a plan that has gone stale breaks nothing.
 //
 // A move that has to wait, for a budget or for its room to be given up, is stored. It is made
 // as soon as it can be, or dropped if it would then be skipped.
+//
+// Up to 256 moves in a row that have the same `moved_for`, or empty the same node, are one
+// step. No waiting pod is placed in the middle of it.
 type MovePodsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a retry safe; see PlaceRequest.
@@ -565,7 +625,8 @@ type MovePodsRequest struct {
 	Moves []*Move `protobuf:"bytes,2,rep,name=moves,proto3" json:"moves,omitempty"`
 	// Moves bare and sticky pods too.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
-	// Also skips a move that is no longer a gain, as Rebalance judges it.
+	// Also skips a move that is no longer a gain, as Rebalance judges it, and all of a step that
+	// would no longer let its pod in or empty its node.
 	OnlyGains bool `protobuf:"varint,4,opt,name=only_gains,json=onlyGains,proto3" json:"only_gains,omitempty"`
 	// Stores nothing.
 	DryRun bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
@@ -959,7 +1020,7 @@ var File_schedd_v1_plan_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x14schedd/v1/plan.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x13schedd/v1/pod.proto\"\xa7\x01\n" +
+	"\x14schedd/v1/plan.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x13schedd/v1/pod.proto\"\x97\x02\n" +
 	"\x04Move\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -968,7 +1029,11 @@ const file_schedd_v1_plan_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x10\n" +
 	"\x03uid\x18\x06 \x01(\tR\x03uid\x12\x1f\n" +
 	"\vneeds_force\x18\a \x01(\bR\n" +
-	"needsForce\"c\n" +
+	"needsForce\x12.\n" +
+	"\tmoved_for\x18\b \x01(\v2\x11.schedd.v1.PodRefR\bmovedFor\x12!\n" +
+	"\fempties_node\x18\t \x01(\bR\vemptiesNode\x12\x1b\n" +
+	"\tevens_out\x18\n" +
+	" \x01(\tR\bevensOut\"c\n" +
 	"\bEviction\x12#\n" +
 	"\x04move\x18\x01 \x01(\v2\x0f.schedd.v1.MoveR\x04move\x122\n" +
 	"\vevicted_for\x18\x02 \x01(\v2\x11.schedd.v1.PodRefR\n" +
@@ -988,19 +1053,25 @@ const file_schedd_v1_plan_proto_rawDesc = "" +
 	"violations\x18\x01 \x03(\v2\x14.schedd.v1.ViolationR\n" +
 	"violations\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
-	"\x05total\x18\x03 \x01(\x05R\x05total\"\xa9\x01\n" +
+	"\x05total\x18\x03 \x01(\x05R\x05total\"\xb9\x01\n" +
 	"\x10RebalanceRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x1b\n" +
 	"\tmax_moves\x18\x03 \x01(\x05R\bmaxMoves\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x14\n" +
 	"\x05stale\x18\x05 \x01(\bR\x05stale\x12\x12\n" +
-	"\x04keep\x18\x06 \x01(\bR\x04keep\"\x99\x01\n" +
+	"\x04keep\x18\x06 \x01(\bR\x04keep\x12\x0e\n" +
+	"\x02by\x18\a \x01(\tR\x02by\"\xe9\x01\n" +
 	"\x11RebalanceResponse\x12%\n" +
 	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12-\n" +
 	"\tremaining\x18\x03 \x03(\v2\x0f.schedd.v1.MoveR\tremaining\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more\"\xe0\x01\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\x12.\n" +
+	"\n" +
+	"with_force\x18\x05 \x03(\v2\x0f.schedd.v1.MoveR\twithForce\x12\x1e\n" +
+	"\n" +
+	"unsearched\x18\x06 \x01(\x05R\n" +
+	"unsearched\"\xe0\x01\n" +
 	"\x0fMovePodsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12%\n" +
@@ -1066,27 +1137,29 @@ var file_schedd_v1_plan_proto_goTypes = []any{
 	(*Warning)(nil),           // 13: schedd.v1.Warning
 }
 var file_schedd_v1_plan_proto_depIdxs = []int32{
-	0,  // 0: schedd.v1.Eviction.move:type_name -> schedd.v1.Move
-	11, // 1: schedd.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	12, // 2: schedd.v1.Violation.causes:type_name -> schedd.v1.Cause
-	2,  // 3: schedd.v1.AuditResponse.violations:type_name -> schedd.v1.Violation
-	0,  // 4: schedd.v1.RebalanceResponse.moves:type_name -> schedd.v1.Move
-	0,  // 5: schedd.v1.RebalanceResponse.remaining:type_name -> schedd.v1.Move
-	0,  // 6: schedd.v1.MovePodsRequest.moves:type_name -> schedd.v1.Move
-	0,  // 7: schedd.v1.MovePodsResponse.moves:type_name -> schedd.v1.Move
-	0,  // 8: schedd.v1.MovePodsResponse.skipped:type_name -> schedd.v1.Move
-	0,  // 9: schedd.v1.MovePodsResponse.deferred:type_name -> schedd.v1.Move
-	0,  // 10: schedd.v1.MovePodsResponse.waiting:type_name -> schedd.v1.Move
-	0,  // 11: schedd.v1.DrainResponse.moves:type_name -> schedd.v1.Move
-	0,  // 12: schedd.v1.DrainResponse.remaining:type_name -> schedd.v1.Move
-	0,  // 13: schedd.v1.DrainResponse.residents:type_name -> schedd.v1.Move
-	13, // 14: schedd.v1.DrainResponse.warnings:type_name -> schedd.v1.Warning
-	0,  // 15: schedd.v1.DrainResponse.waiting:type_name -> schedd.v1.Move
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 0: schedd.v1.Move.moved_for:type_name -> schedd.v1.PodRef
+	0,  // 1: schedd.v1.Eviction.move:type_name -> schedd.v1.Move
+	11, // 2: schedd.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	12, // 3: schedd.v1.Violation.causes:type_name -> schedd.v1.Cause
+	2,  // 4: schedd.v1.AuditResponse.violations:type_name -> schedd.v1.Violation
+	0,  // 5: schedd.v1.RebalanceResponse.moves:type_name -> schedd.v1.Move
+	0,  // 6: schedd.v1.RebalanceResponse.remaining:type_name -> schedd.v1.Move
+	0,  // 7: schedd.v1.RebalanceResponse.with_force:type_name -> schedd.v1.Move
+	0,  // 8: schedd.v1.MovePodsRequest.moves:type_name -> schedd.v1.Move
+	0,  // 9: schedd.v1.MovePodsResponse.moves:type_name -> schedd.v1.Move
+	0,  // 10: schedd.v1.MovePodsResponse.skipped:type_name -> schedd.v1.Move
+	0,  // 11: schedd.v1.MovePodsResponse.deferred:type_name -> schedd.v1.Move
+	0,  // 12: schedd.v1.MovePodsResponse.waiting:type_name -> schedd.v1.Move
+	0,  // 13: schedd.v1.DrainResponse.moves:type_name -> schedd.v1.Move
+	0,  // 14: schedd.v1.DrainResponse.remaining:type_name -> schedd.v1.Move
+	0,  // 15: schedd.v1.DrainResponse.residents:type_name -> schedd.v1.Move
+	13, // 16: schedd.v1.DrainResponse.warnings:type_name -> schedd.v1.Warning
+	0,  // 17: schedd.v1.DrainResponse.waiting:type_name -> schedd.v1.Move
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_plan_proto_init() }

@@ -168,7 +168,10 @@ type SimulateResponse struct {
 	Warnings []*Warning `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Those of `unplaced` that would stay on a lost node, each with where `force` would
 	// take it, if anywhere.
-	Stranded      []*Move `protobuf:"bytes,11,rep,name=stranded,proto3" json:"stranded,omitempty"`
+	Stranded []*Move `protobuf:"bytes,11,rep,name=stranded,proto3" json:"stranded,omitempty"`
+	// The moves that `needed_with_moves` counts on, each with the pod that it is for. They are no
+	// part of the rest of the response.
+	RoomMoves     []*Move `protobuf:"bytes,12,rep,name=room_moves,json=roomMoves,proto3" json:"room_moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +283,13 @@ func (x *SimulateResponse) GetStranded() []*Move {
 	return nil
 }
 
+func (x *SimulateResponse) GetRoomMoves() []*Move {
+	if x != nil {
+		return x.RoomMoves
+	}
+	return nil
+}
+
 // A GroupOutcome follows one group through a simulation.
 type GroupOutcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -383,8 +393,11 @@ type NodeNeed struct {
 	// How many it takes, in all, for the pods that the simulation places or moves
 	// to also get from their soft rules all that more nodes can give.
 	CountForSoftRules int32 `protobuf:"varint,3,opt,name=count_for_soft_rules,json=countForSoftRules,proto3" json:"count_for_soft_rules,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// What `count` is if pods are also moved to let others in, as by Rebalance, with `force` where
+	// it takes that. It can be higher, if some pod needs both a node and a move.
+	NeededWithMoves int32 `protobuf:"varint,4,opt,name=needed_with_moves,json=neededWithMoves,proto3" json:"needed_with_moves,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeNeed) Reset() {
@@ -438,6 +451,13 @@ func (x *NodeNeed) GetCountForSoftRules() int32 {
 	return 0
 }
 
+func (x *NodeNeed) GetNeededWithMoves() int32 {
+	if x != nil {
+		return x.NeededWithMoves
+	}
+	return 0
+}
+
 var File_schedd_v1_simulate_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_simulate_proto_rawDesc = "" +
@@ -454,7 +474,7 @@ const file_schedd_v1_simulate_proto_rawDesc = "" +
 	"\x04fail\x18\x06 \x01(\tR\x04fail\x126\n" +
 	"\x0enode_templates\x18\a \x03(\v2\x0f.schedd.v1.NodeR\rnodeTemplates\x12\x14\n" +
 	"\x05stale\x18\b \x01(\bR\x05stale\x12\x14\n" +
-	"\x05force\x18\t \x01(\bR\x05force\"\xe3\x03\n" +
+	"\x05force\x18\t \x01(\bR\x05force\"\x93\x04\n" +
 	"\x10SimulateResponse\x12%\n" +
 	"\x05moves\x18\x01 \x03(\v2\x0f.schedd.v1.MoveR\x05moves\x12*\n" +
 	"\bunplaced\x18\x02 \x03(\v2\x0e.schedd.v1.PodR\bunplaced\x120\n" +
@@ -468,7 +488,9 @@ const file_schedd_v1_simulate_proto_rawDesc = "" +
 	"\x05needs\x18\t \x03(\v2\x13.schedd.v1.NodeNeedR\x05needs\x12.\n" +
 	"\bwarnings\x18\n" +
 	" \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12+\n" +
-	"\bstranded\x18\v \x03(\v2\x0f.schedd.v1.MoveR\bstranded\"\xdf\x01\n" +
+	"\bstranded\x18\v \x03(\v2\x0f.schedd.v1.MoveR\bstranded\x12.\n" +
+	"\n" +
+	"room_moves\x18\f \x03(\v2\x0f.schedd.v1.MoveR\troomMoves\"\xdf\x01\n" +
 	"\fGroupOutcome\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -476,11 +498,12 @@ const file_schedd_v1_simulate_proto_rawDesc = "" +
 	"\tsurvivors\x18\x04 \x01(\x05R\tsurvivors\x12.\n" +
 	"\x06status\x18\x05 \x01(\v2\x16.schedd.v1.GroupStatusR\x06status\x12&\n" +
 	"\ffewest_ready\x18\x06 \x01(\x05H\x00R\vfewestReady\x88\x01\x01B\x0f\n" +
-	"\r_fewest_ready\"m\n" +
+	"\r_fewest_ready\"\x99\x01\n" +
 	"\bNodeNeed\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12/\n" +
-	"\x14count_for_soft_rules\x18\x03 \x01(\x05R\x11countForSoftRulesB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x14count_for_soft_rules\x18\x03 \x01(\x05R\x11countForSoftRules\x12*\n" +
+	"\x11needed_with_moves\x18\x04 \x01(\x05R\x0fneededWithMovesB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_simulate_proto_rawDescOnce sync.Once
@@ -525,12 +548,13 @@ var file_schedd_v1_simulate_proto_depIdxs = []int32{
 	3,  // 12: schedd.v1.SimulateResponse.needs:type_name -> schedd.v1.NodeNeed
 	10, // 13: schedd.v1.SimulateResponse.warnings:type_name -> schedd.v1.Warning
 	9,  // 14: schedd.v1.SimulateResponse.stranded:type_name -> schedd.v1.Move
-	11, // 15: schedd.v1.GroupOutcome.status:type_name -> schedd.v1.GroupStatus
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 15: schedd.v1.SimulateResponse.room_moves:type_name -> schedd.v1.Move
+	11, // 16: schedd.v1.GroupOutcome.status:type_name -> schedd.v1.GroupStatus
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_simulate_proto_init() }

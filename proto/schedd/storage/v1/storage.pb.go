@@ -1365,6 +1365,8 @@ type Move struct {
 	Keep bool `protobuf:"varint,3,opt,name=keep,proto3" json:"keep,omitempty"`
 	// The request had `ignore_budgets`.
 	IgnoreBudgets bool `protobuf:"varint,4,opt,name=ignore_budgets,json=ignoreBudgets,proto3" json:"ignore_budgets,omitempty"`
+	// The pod that is to be given its room, if any. It has no uid.
+	Heir          *v1.PodRef `protobuf:"bytes,5,opt,name=heir,proto3" json:"heir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1425,6 +1427,13 @@ func (x *Move) GetIgnoreBudgets() bool {
 		return x.IgnoreBudgets
 	}
 	return false
+}
+
+func (x *Move) GetHeir() *v1.PodRef {
+	if x != nil {
+		return x.Heir
+	}
+	return nil
 }
 
 // A Task is a stored task. Its times are in milliseconds since 1970.
@@ -1716,7 +1725,9 @@ type Hold struct {
 	// queue decides who gets the room.
 	Yields bool `protobuf:"varint,6,opt,name=yields,proto3" json:"yields,omitempty"`
 	// The pod's priority.
-	Priority      int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
+	// MovePods made it, for the room that its moves free. It stays where it is while they are under way.
+	ForMoves      bool `protobuf:"varint,8,opt,name=for_moves,json=forMoves,proto3" json:"for_moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1798,6 +1809,13 @@ func (x *Hold) GetPriority() int32 {
 		return x.Priority
 	}
 	return 0
+}
+
+func (x *Hold) GetForMoves() bool {
+	if x != nil {
+		return x.ForMoves
+	}
+	return false
 }
 
 // A Port is one of a task's ports.
@@ -2615,12 +2633,13 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\x1a.schedd.storage.v1.FailureR\x05nodes\"1\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\"g\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\"\x8e\x01\n" +
 	"\x04Move\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x12\n" +
 	"\x04keep\x18\x03 \x01(\bR\x04keep\x12%\n" +
-	"\x0eignore_budgets\x18\x04 \x01(\bR\rignoreBudgets\"\x9b\x06\n" +
+	"\x0eignore_budgets\x18\x04 \x01(\bR\rignoreBudgets\x12%\n" +
+	"\x04heir\x18\x05 \x01(\v2\x11.schedd.v1.PodRefR\x04heir\"\x9b\x06\n" +
 	"\x04Task\x12(\n" +
 	"\x03pod\x18\x01 \x01(\v2\x16.schedd.storage.v1.PodR\x03pod\x12\x15\n" +
 	"\x06pod_id\x18\x02 \x01(\x04R\x05podId\x12+\n" +
@@ -2651,7 +2670,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x12\x16\n" +
 	"\x06holder\x18\x18 \x01(\tR\x06holder\x12\x18\n" +
 	"\afailing\x18\x19 \x01(\bR\afailing\x12+\n" +
-	"\acoheirs\x18\x1a \x03(\v2\x11.schedd.v1.PodRefR\acoheirs\"\x93\x02\n" +
+	"\acoheirs\x18\x1a \x03(\v2\x11.schedd.v1.PodRefR\acoheirs\"\xb0\x02\n" +
 	"\x04Hold\x12\x15\n" +
 	"\x06pod_id\x18\x01 \x01(\x04R\x05podId\x12\x10\n" +
 	"\x03set\x18\x02 \x01(\x04R\x03set\x125\n" +
@@ -2659,7 +2678,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x05start\x18\x04 \x01(\rR\x05start\x12\x12\n" +
 	"\x04firm\x18\x05 \x01(\rR\x04firm\x12\x16\n" +
 	"\x06yields\x18\x06 \x01(\bR\x06yields\x12\x1a\n" +
-	"\bpriority\x18\a \x01(\x05R\bpriority\x1aM\n" +
+	"\bpriority\x18\a \x01(\x05R\bpriority\x12\x1b\n" +
+	"\tfor_moves\x18\b \x01(\bR\bforMoves\x1aM\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2800,8 +2820,8 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*v1.Profile)(nil),   // 27: schedd.v1.Profile
 	(*v1.Node)(nil),      // 28: schedd.v1.Node
 	(*v1.Own)(nil),       // 29: schedd.v1.Own
-	(v1.Task_State)(0),   // 30: schedd.v1.Task.State
-	(*v1.PodRef)(nil),    // 31: schedd.v1.PodRef
+	(*v1.PodRef)(nil),    // 30: schedd.v1.PodRef
+	(v1.Task_State)(0),   // 31: schedd.v1.Task.State
 	(*v1.Group)(nil),     // 32: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
@@ -2829,23 +2849,24 @@ var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	12, // 21: schedd.storage.v1.Pod.move:type_name -> schedd.storage.v1.Move
 	10, // 22: schedd.storage.v1.Pod.failures:type_name -> schedd.storage.v1.Failures
 	11, // 23: schedd.storage.v1.Failures.nodes:type_name -> schedd.storage.v1.Failure
-	9,  // 24: schedd.storage.v1.Task.pod:type_name -> schedd.storage.v1.Pod
-	30, // 25: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
-	15, // 26: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
-	31, // 27: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
-	31, // 28: schedd.storage.v1.Task.coheirs:type_name -> schedd.v1.PodRef
-	24, // 29: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
-	31, // 30: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	32, // 31: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	25, // 32: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
-	19, // 33: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
-	21, // 34: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
-	20, // 35: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	30, // 24: schedd.storage.v1.Move.heir:type_name -> schedd.v1.PodRef
+	9,  // 25: schedd.storage.v1.Task.pod:type_name -> schedd.storage.v1.Pod
+	31, // 26: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
+	15, // 27: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
+	30, // 28: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
+	30, // 29: schedd.storage.v1.Task.coheirs:type_name -> schedd.v1.PodRef
+	24, // 30: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
+	30, // 31: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	32, // 32: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	25, // 33: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
+	19, // 34: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
+	21, // 35: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
+	20, // 36: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
