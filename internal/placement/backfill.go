@@ -113,6 +113,8 @@ type tie struct {
 	ofHolder bool
 	// exception is that of the pod's rule, or the one that would exempt the pod from the holder's.
 	exception model.Exception
+	// guard is set if the rule is that of placed pods, which binds only where they are.
+	guard *guard
 }
 
 func mostUnder(r *model.BoundRule) int32 {
@@ -161,7 +163,9 @@ func (x *HoldIndex) crowded(h *Hold, t tie) (domains []*domain) {
 			coming[d] += int32(len(n.pods))
 		}
 	}
-	return slices.DeleteFunc(domains, func(d *domain) bool { return t.counter.counts[d]+coming[d] < t.most })
+	return slices.DeleteFunc(domains, func(d *domain) bool {
+		return t.counter.counts[d]+coming[d] < t.most || t.guard != nil && t.guard.carriers.counts[d] == 0
+	})
 }
 
 // heldRoom is what one hold refuses to one pod.
@@ -214,7 +218,7 @@ func (x *HoldIndex) needs(h *Hold, n *claimedNode, requests []model.Resource) bo
 func (d *decision) tiesWith(h *Hold, checks []check) (ties []tie) {
 	for i := range checks {
 		if c := &checks[i]; c.guard != nil && c.guard.max > 0 {
-			ties = append(ties, tie{counter: c.guard.counter, most: c.guard.max})
+			ties = append(ties, tie{counter: c.guard.counter, most: c.guard.max, guard: c.guard})
 		} else if c.hasCeiling() && c.IsCap() {
 			ties = append(ties, tie{counter: c.counter, most: mostUnder(c.BoundRule), exception: c.exception})
 		}
@@ -222,7 +226,7 @@ func (d *decision) tiesWith(h *Hold, checks []check) (ties []tie) {
 	ties = slices.DeleteFunc(ties, func(t tie) bool { return !d.holds.concerns(h, t) })
 	d.holds.eachOwnRule(h, func(r *model.BoundRule) {
 		if r.Pods.Matches(&d.labels) {
-			ties = append(ties, tie{d.rules.counterOf(r), mostUnder(r), true, model.ExceptionFor(r.Exception.Key, &d.labels)})
+			ties = append(ties, tie{counter: d.rules.counterOf(r), most: mostUnder(r), ofHolder: true, exception: model.ExceptionFor(r.Exception.Key, &d.labels)})
 		}
 	})
 	return ties

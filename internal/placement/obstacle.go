@@ -48,6 +48,9 @@ func (o *obstacles) key() string {
 }
 
 func (t tie) appendKey(key []byte) []byte {
+	if t.guard != nil {
+		key = strconv.AppendUint(key, t.guard.serial, 10)
+	}
 	k := t.counter.key
 	key = appendTexts(key, k.Pods, k.Topology.Per, k.Eligible, t.exception.Key, t.exception.String())
 	return fmt.Append(key, t.most, t.ofHolder, k.Outgoing, k.Topology.CatchAll, k.Topology.AsEmpty)
