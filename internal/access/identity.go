@@ -3,7 +3,8 @@
 // A caller is an [Identity], which its certificate spells as a URI. A decision
 // rests on that identity and the request alone, never on the cluster's state, so
 // any member can make it and no race can undo it. Whatever is not allowed in
-// rules.go is denied.
+// rules.go is denied. Only a namespace's maxPriority needs the state: the engine
+// judges that, for the callers that [Identity.Readable] confines.
 package access
 
 import (

@@ -69,6 +69,9 @@ func CompileApply(c *request.Compiler, r *v1.ApplyRequest) ApplyJob {
 
 // Apply stores the objects: first those that pods depend on, then groups, then pods.
 func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
+	if err := w.checkPriorities(job.groups, "pods", job.pods); err != nil {
+		return nil, err
+	}
 	var warnings view.Warnings
 	e, conditions := edit{}, conditions{waived: job.Unconditional}
 	for i, n := range job.namespaces {

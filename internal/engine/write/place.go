@@ -24,6 +24,9 @@ func place(c *request.Compiler, r *v1.PlaceRequest) Op {
 	checkReplacement(c, r)
 	checkGang(c, r)
 	op := newOp(func(w *Writer) (*v1.PlaceResponse, error) {
+		if err := w.checkPriorities(nil, "pods", job.pods); err != nil {
+			return nil, err
+		}
 		var warnings view.Warnings
 		var pods []*v1.Pod
 		var err error

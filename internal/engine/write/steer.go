@@ -34,6 +34,9 @@ func steerRollout(c *request.Compiler, r *v1.SteerRolloutRequest) Op {
 		case action == v1.SteerRolloutRequest_ACTION_UNDO:
 			version, err := versionToRestore(g, r.GetVersion())
 			if err == nil {
+				err = w.checkPriorityOfVersion(g, version)
+			}
+			if err == nil {
 				_, err = w.loop.Groups.Restore(g, version, 0)
 			}
 			if err != nil {

@@ -64,7 +64,7 @@ func updatePods(c *request.Compiler, r *v1.UpdatePodsRequest) Op {
 
 	op := newOp(func(w *Writer) (*v1.UpdatePodsResponse, error) {
 		updates, err := findUpdates(w.state, r, pods)
-		if err != nil {
+		if err := cmp.Or(err, w.checkPriorities(nil, "updates", pods)); err != nil {
 			return nil, err
 		}
 		var warnings view.Warnings
