@@ -26,7 +26,7 @@ func Hash(definition []byte) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// LongestWait is the most that the times of a rollout may be.
+// LongestWait is the most that a time limit, or a time of a rollout, may be.
 const LongestWait = 365 * 24 * time.Hour
 
 // KindAnnotation says what a group was imported from, so that a workload is

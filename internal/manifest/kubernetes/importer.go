@@ -45,6 +45,7 @@ type Importer struct {
 
 	services        []podSelector
 	budgets         []*budget
+	quotas          []resourceQuota
 	owners          map[ownerID]*workload
 	storage         storage
 	claimNumbers    map[objectID][]int
@@ -158,6 +159,8 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 		read(im, object{s.About(subject(kind), name), version, kind, n, emit})
 	case builtIn && kind == kindBudget: // not among the readers, whose near misses are errors
 		im.budget(object{s.About(kind, name), version, kind, n, emit})
+	case builtIn && kind == kindQuota: // likewise
+		im.resourceQuota(object{s.About(kind, name), version, kind, n, emit})
 	case builtIn && kind == "List":
 		s.Errorf(n.Line, "this List has no items")
 	case !kindName.MatchString(kind), builtIn && suggest.DidYouMean(kind, kinds) != "":
@@ -236,5 +239,6 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 		p.out.Preempt = p.out.Preempt && !im.options.Together
 	}
 	im.addBudgets()
+	im.addQuotas(objects)
 	return objects
 }

@@ -3,6 +3,9 @@ package kubernetes
 import (
 	"slices"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/selector"
@@ -131,6 +134,7 @@ func (im *Importer) translate(p *unfinishedPod) {
 	t.addAffinity()
 	t.addSpreads()
 	t.addHostPorts()
+	t.addTimeLimit()
 	for _, gate := range t.in.SchedulingGates {
 		appendMarked(&t.out.Gates, gate.Name, t.origin, "spec.gates", gate.source)
 	}
@@ -138,6 +142,19 @@ func (im *Importer) translate(p *unfinishedPod) {
 		t.in.warnf("resourceClaims", "resourceClaims is not translated; request the devices as a resource")
 	}
 	p.mounts = t.readMounts()
+}
+
+func (t template) addTimeLimit() {
+	const field = "activeDeadlineSeconds"
+	switch limit := time.Duration(lenient(t.in.source).number(field)) * time.Second; {
+	case limit > document.LongestWait:
+		lenient(t.in.source).warnf(field, "ignored: a time limit is at most a year")
+	case limit > 0:
+		t.out.TimeLimit = durationpb.New(limit)
+		t.origin.Mark("spec.timeLimit", t.in.line(field))
+	case t.in.node.TextOf(field) == "0":
+		lenient(t.in.source).ignore(field, "1 or more")
+	}
 }
 
 // appendMarked appends an item to the list at path and notes where it came from.

@@ -150,6 +150,12 @@ func (a amounts) raise(name string, to resource.Quantity) {
 	}
 }
 
+func (a amounts) lower(name string, to resource.Quantity) {
+	if present, ok := a[name]; !ok || to.Cmp(present) < 0 {
+		a[name] = to
+	}
+}
+
 func (a amounts) format() map[string]string {
 	texts := make(map[string]string, len(a))
 	for name, amount := range a {

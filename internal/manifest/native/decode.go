@@ -76,6 +76,12 @@ func adviceForNull(n *document.Node, field protoreflect.FieldDescriptor) string 
 		return "write each: {} for one pod on every node"
 	case field.Name() == "per":
 		return "give a node label, as in per: zone, or remove the field to mean each node"
+	case field.Name() == "quota":
+		return "write quota: {} to remove the quota, or leave the field out to keep it"
+	case field.ContainingMessage().Name() == "Namespace" && field.Kind() == protoreflect.Int32Kind:
+		return "give a number, or write unset: [" + field.JSONName() + "] to remove it"
+	case field.Name() == "time_limit":
+		return "give a duration such as 2h, or remove the field"
 	case isSelector(field):
 		return "give a selector, in quotes if it starts with !, or remove the field"
 	case field.Kind() == protoreflect.Int32Kind && field.HasPresence():
@@ -217,7 +223,11 @@ func (d decoder) enum(n *document.Node, path document.Path, enum protoreflect.En
 
 func (d decoder) duration(n *document.Node, path document.Path) *durationpb.Duration {
 	duration, err := time.ParseDuration(n.Text)
-	if err != nil {
+	switch {
+	case err == nil:
+	case strings.HasSuffix(n.Text, "d") || strings.Contains(n.Text, "day"):
+		d.Mismatch(n, path, "a duration in hours or less, such as 48h for two days")
+	default:
 		d.Mismatch(n, path, "a duration with its unit, such as 60s or 5m")
 	}
 	return durationpb.New(duration)
@@ -256,6 +266,8 @@ var kubernetesNames = map[string]string{
 	"exec":                      "command",
 	"periodSeconds":             "interval",
 	"failureThreshold":          "failures",
+	"activeDeadlineSeconds":     "timeLimit",
+	"hard":                      "quota",
 }
 
 // hint says what was probably meant by f, an unknown field of the map n.

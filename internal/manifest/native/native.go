@@ -88,6 +88,9 @@ func (o Options) decodeObject(s document.Scope, n *document.Node, prototype prot
 		d.Errorf(n.Line, "name is missing")
 	}
 	object := document.Object{Message: m.Interface(), Origin: d.Origin}
+	if namespace, ok := object.Message.(*v1.Namespace); ok {
+		unsetEmptyQuota(namespace, n)
+	}
 	if o.KeepStatus {
 		keepStatus(object, n.Get("status"))
 	} else {
@@ -95,6 +98,14 @@ func (o Options) decodeObject(s document.Scope, n *document.Node, prototype prot
 		keepOperators(object, n.Get("status"))
 	}
 	return object
+}
+
+// unsetEmptyQuota makes `quota: {}` remove the quota. A message cannot tell that from an
+// omitted one, which is kept.
+func unsetEmptyQuota(namespace *v1.Namespace, n *document.Node) {
+	if n.Get("quota") != nil && len(namespace.Quota) == 0 && !slices.Contains(namespace.Unset, "quota") {
+		namespace.Unset = append(namespace.Unset, "quota")
+	}
 }
 
 // responseField returns the kind of object that a response holds under key, and
