@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"math"
 	"net"
@@ -64,6 +65,12 @@ func TestMetrics(t *testing.T) {
 		_, err = m.GetPod(t.Context(), &v1.GetPodRequest{Name: "none"})
 		expectReason(t, err, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
 		must(t, openWatch(t.Context(), m.conn))
+		_, err = m.Apply(t.Context(), &v1.ApplyRequest{Namespaces: []*v1.Namespace{
+			{Name: "default", Quota: map[string]string{"pods": "5", "memory": "1Ki"}, Weight: new(int32(2))}, {Name: "private"},
+		}})
+		must(t, err)
+		m.awaitMetrics(`namespace_quota{namespace="default",resource="memory"} 1024`, `namespace_used{namespace="default",resource="memory"} 0`,
+			`namespace_weight{namespace="default"} 2`)
 		m.awaitMetrics("pods 3", "pending_pods 1", "nodes 1", "watchers 1", "is_leader 1", "leader_changes_total 1",
 			`calls_total{code="OK",method="Place",service="SchedulerService"} 3`,
 			`calls_total{code="NotFound",method="GetPod",service="SchedulerService"} 1`,
@@ -82,6 +89,9 @@ func TestMetrics(t *testing.T) {
 				t.Errorf("%s has recorded nothing", histogram)
 			}
 		}
+		if strings.Contains(page, "private") {
+			t.Error("a namespace with no settings is named")
+		}
 		manual, err := os.ReadFile("../docs/monitoring.md")
 		must(t, err)
 		find := func(pattern, text string) (found []string) {
@@ -97,6 +107,34 @@ func TestMetrics(t *testing.T) {
 			if !strings.Contains(string(manual), "| `"+kind+"` |") {
 				t.Errorf("the manual does not say what to do about %s", kind)
 			}
+		}
+	})
+}
+
+func TestMetricsOfNamespacesAreBounded(t *testing.T) {
+	simulate(t, func(t *world) {
+		m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
+		request := &v1.ApplyRequest{}
+		for i := range 1100 {
+			request.Namespaces = append(request.Namespaces, &v1.Namespace{Name: fmt.Sprintf("team-%04d", i), Weight: new(int32(1))})
+		}
+		request.Namespaces[0].Quota = map[string]string{}
+		for i := range 20 {
+			request.Namespaces[0].Quota[fmt.Sprint("r", i)] = "1"
+		}
+		_, err := m.Apply(t.Context(), request)
+		must(t, err)
+		m.awaitMetrics(`namespace_weight{namespace="team-0000"} 1`, `namespace_weight{namespace="team-0999"} 1`)
+		_, page := m.get("/metrics")
+		if teams, quotas := strings.Count(page, "\nschedd_namespace_share{"), strings.Count(page, "\nschedd_namespace_quota{"); teams != 1000 || quotas != 16 {
+			t.Errorf("%d namespaces and %d quotas are shown, want 1000 and 16", teams, quotas)
+		}
+
+		_, err = m.Delete(t.Context(), &v1.DeleteRequest{Namespaces: []string{"team-0000"}})
+		must(t, err)
+		m.awaitMetrics(`namespace_weight{namespace="team-1000"} 1`)
+		if _, page := m.get("/metrics"); strings.Contains(page, "team-0000") {
+			t.Error("a deleted namespace is still shown")
 		}
 	})
 }

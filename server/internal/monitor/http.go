@@ -30,6 +30,7 @@ func (m *Monitor) Serve(ctx context.Context, port net.Listener, secured bool) {
 	var counting sync.WaitGroup
 	defer counting.Wait()
 	counting.Go(func() { m.countObjects(ctx) })
+	counting.Go(func() { m.countNamespaces(ctx) })
 	m.addGauges()
 
 	mux := http.NewServeMux()
