@@ -24,6 +24,7 @@ func TestTodaysSchedctlOnReleasedMembers(t *testing.T) {
 const (
 	appliedPod = "applied"
 	manifest   = `
+- {kind: Namespace, name: team, labels: {tier: gold}}
 - {kind: Node, name: ssd-1, labels: {disk: ssd}}
 - {kind: Pod, name: ` + appliedPod + `, spec: {nodes: disk=ssd}}
 - {kind: Group, name: cache, replicas: 2, spec: {nodes: disk=ssd}}
@@ -52,6 +53,7 @@ func (r *mixedCluster) checkSchedctl(binary string) {
 
 	expect([]string{"cluster", "status"}, `^a .* Healthy`, `^b .* Healthy`, `^c .* Healthy`, ` Leader `)
 	expect([]string{"apply", "-f", file}, appliedPod+` .*ssd-1`, `cache`)
+	expect([]string{"get", "namespaces"}, `^team +tier=gold`)
 	expect([]string{"snapshot", "save", backup})
 
 	watch := r.Schedctl(binary, "watch", "--node", "ssd-1")

@@ -98,7 +98,7 @@ func (m *mirror) stranded(unplaced []*v1.Pod) problems {
 			continue
 		}
 		if list.Total++; list.Total <= maxRows {
-			list.Pods = append(list.Pods, problem{p.GetNamespace(), p.GetName(), p.GetStatus().GetReason()})
+			list.Pods = append(list.Pods, problem{Namespace: p.GetNamespace(), Name: p.GetName(), Reason: p.GetStatus().GetReason()})
 		}
 	}
 	return list

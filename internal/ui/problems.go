@@ -21,6 +21,8 @@ type problem struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Reason    string `json:"reason"`
+	// Queue is how a pending pod stands.
+	Queue *message `json:"queue,omitempty"`
 }
 
 // listPending returns nil until the mirror has the state, since "none" would be a guess.
@@ -45,7 +47,11 @@ func (d *dashboard) listPending(ctx context.Context, query url.Values) (*problem
 	})
 	list.Lags = lags
 	for _, p := range page.GetPods() {
-		list.Pods = append(list.Pods, problem{p.GetNamespace(), p.GetName(), p.GetStatus().GetReason()})
+		row := problem{Namespace: p.GetNamespace(), Name: p.GetName(), Reason: p.GetStatus().GetReason()}
+		if q := p.GetStatus().GetQueue(); q != nil {
+			row.Queue = &message{q}
+		}
+		list.Pods = append(list.Pods, row)
 	}
 	return list, err
 }
@@ -56,7 +62,7 @@ func (d *dashboard) listViolations(ctx context.Context, query url.Values) (*prob
 	})
 	list := &problems{Pods: []problem{}, Total: int(audit.GetTotal()), Lags: lags}
 	for _, v := range first(audit.GetViolations(), maxRows) {
-		list.Pods = append(list.Pods, problem{v.GetNamespace(), v.GetName(), v.GetReason()})
+		list.Pods = append(list.Pods, problem{Namespace: v.GetNamespace(), Name: v.GetName(), Reason: v.GetReason()})
 	}
 	return list, err
 }

@@ -61,6 +61,9 @@ manifests. --watch prints all of the endpoints again whenever they change.`,
   schedctl get groups
   schedctl get pods -l .group=web
 
+  # What each team uses of its quota, and how many of its pods wait
+  schedctl get namespaces
+
   # Some of the nodes, with their labels
   schedctl get nodes -l 'zone in (a,b),disk=ssd' --show-labels
 
@@ -94,7 +97,8 @@ func (c *getCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	ctx, q := cmd.Context(), c.query
-	q.Kind = k
+	// A manifest of a namespace that was never applied would make it, when applied.
+	q.Kind, q.WithUnapplied = k, c.out.Format == output.Text
 	if err := cmp.Or(checkQuery(q, names), c.checkTaskFlags(cmd, k, names)); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
@@ -25,6 +26,8 @@ type Query struct {
 	Node          string
 	Pending       bool
 	Stale         bool
+	// WithUnapplied asks also for the namespaces that only have pods.
+	WithUnapplied bool
 }
 
 // A Listing is the answer to a query: the API's list response, and its objects.
@@ -53,7 +56,12 @@ func List(ctx context.Context, s *session.Session, q Query) (Listing, error) {
 		r, err := session.Call(ctx, s, session.Paged((*client.Client).AllProfiles), &v1.ListProfilesRequest{Stale: q.Stale}, locate.None)
 		return newListing(r, r.GetProfiles(), err)
 	}
-	r, err := session.Call(ctx, s, session.Paged((*client.Client).AllNamespaces), &v1.ListNamespacesRequest{Selector: q.Selector, Stale: q.Stale}, locate.None)
+	request := &v1.ListNamespacesRequest{Selector: q.Selector, Stale: q.Stale, WithUnapplied: q.WithUnapplied}
+	r, err := session.Call(ctx, s, session.Paged((*client.Client).AllNamespaces), request, locate.None)
+	if q.WithUnapplied && exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED) { // by an older member
+		q.WithUnapplied = false
+		return List(ctx, s, q)
+	}
 	return newListing(r, r.GetNamespaces(), err)
 }
 

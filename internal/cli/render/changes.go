@@ -74,17 +74,20 @@ func (c Changes) Placements(pods []*v1.Pod, noQueue bool) {
 	alike := map[string][]string{}
 	for _, pod := range pods {
 		if object.IsPending(pod) {
-			reason := pod.GetStatus().GetReason()
+			reason := whyPending(pod)
 			alike[reason] = append(alike[reason], c.Out.Name(pod))
 		}
 	}
 	for _, pod := range pods {
-		name, status := c.Out.Name(pod), pod.GetStatus()
-		same := alike[status.GetReason()]
+		name, status, reason := c.Out.Name(pod), pod.GetStatus(), whyPending(pod)
+		same := alike[reason]
 		collapsed := object.IsPending(pod) && len(same) >= 3
 		node := status.GetNode()
 		if status.GetNodeLost() {
 			node += ", which is lost"
+		}
+		if end := status.GetEndTime(); end != nil {
+			node += " until " + timeIfSet(end)
 		}
 		switch {
 		case collapsed && name != same[0]:
@@ -96,16 +99,22 @@ func (c Changes) Placements(pods []*v1.Pod, noQueue bool) {
 		case status.GetNode() != "":
 			c.Out.Linef("pod %s placed on %s%s", name, node, c.Suffix())
 		case status.GetExisted():
-			c.Out.Linef("pod %s still pending%s: %s", name, c.Suffix(), status.Reason)
+			c.Out.Linef("pod %s still pending%s: %s", name, c.Suffix(), reason)
 		case noQueue:
 			c.Out.Linef("pod %s refused%s: %s", name, c.Suffix(), status.GetReason())
 		default:
-			c.Out.Linef("pod %s pending%s: %s", name, c.Suffix(), status.GetReason())
+			c.Out.Linef("pod %s pending%s: %s", name, c.Suffix(), reason)
 		}
 		if collapsed {
 			c.Out.Linef("  and %d more for the same reason: %s", len(same)-1, prose.ListSome(same[1:], 10))
 		}
 	}
+}
+
+// whyPending leaves out the place in line, which would set apart pods that are alike.
+func whyPending(pod *v1.Pod) string {
+	q := pod.GetStatus().GetQueue()
+	return withStanding(pod.GetStatus().GetReason(), &v1.QueueStatus{HeldNodes: q.GetHeldNodes(), HeldNodeCount: q.GetHeldNodeCount(), StartTime: q.GetStartTime()})
 }
 
 // Moves prints the moves that were asked for.

@@ -45,6 +45,9 @@ func Explanations(out *output.Printer, explanations []*v1.Explanation, all bool)
 		if e.CurrentNode != "" && e.BestNode != "" && e.Reason != "" {
 			out.Linef("It has not started: %s.", e.Reason)
 		}
+		if text := standing(e.Queue); text != "" {
+			out.Linef("It waits: %s.", text)
+		}
 		e = biggestFirst(e)
 		causes := shownCauses(e, all)
 		printCauses(out, e, causes)
@@ -126,7 +129,7 @@ func printCauses(out *output.Printer, e *v1.Explanation, causes []numberedCause)
 		if c.Detail != "" {
 			t.Add("", "", "", "  "+c.Detail)
 		}
-		if len(c.Pods) > 0 && c.Owner != v1.Cause_OWNER_PLACED_POD { // whose rule already names them
+		if len(c.Pods) > 0 && c.Owner != v1.Cause_OWNER_PLACED_POD && c.Owner != v1.Cause_OWNER_WAITING_POD { // whose rule already names them
 			names := object.Map(c.Pods, func(pod string) string { return strings.TrimPrefix(pod, out.Scope.Current()+"/") })
 			t.Add("", "", "", "  pods in the way include "+strings.Join(names, ", "))
 		}
@@ -146,6 +149,10 @@ func whose(c *v1.Cause) string {
 		return strings.TrimSpace("its profile's " + c.Field)
 	case v1.Cause_OWNER_PLACED_POD:
 		return "a placed pod's"
+	case v1.Cause_OWNER_NAMESPACE:
+		return "its namespace's"
+	case v1.Cause_OWNER_WAITING_POD:
+		return "a waiting pod's"
 	}
 	return "the node's"
 }

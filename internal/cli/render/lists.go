@@ -40,16 +40,12 @@ func List(out *output.Printer, response proto.Message, tasks []*v1.Task, allName
 	case *v1.ListProfilesResponse:
 		return profileTable(r.Profiles)
 	}
-	t := output.NewTable("NAME", "LABELS")
-	for _, namespace := range object.ByName(response.(*v1.ListNamespacesResponse).Namespaces) {
-		t.Add(namespace.Name, orNone(object.FormatPairs(namespace.Labels)))
-	}
-	return t
+	return namespaceTable(response.(*v1.ListNamespacesResponse).Namespaces)
 }
 
 func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespace bool, labels func(map[string]string) string) *output.Table {
 	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "NODE", "TASK", "GENERATION", "GROUP", "REQUESTS", "LABELS", "PINNED TO", "REPLACES",
-		"EVICTED FOR", "OUTGOING", "RESTARTS", "REASON")
+		"EVICTED FOR", "OUTGOING", "RESTARTS", "ENDS", "REASON")
 	reported := len(tasks) > 0 || slices.ContainsFunc(pods, func(p *v1.Pod) bool { return p.GetSpec().GetRun() != nil })
 	tasksOf := map[object.Key][]*v1.Task{}
 	for _, task := range tasks {
@@ -98,7 +94,8 @@ func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespa
 			replaces += " (kept)"
 		}
 		t.Add(namespace, pod.Name, state, orNone(status.GetNode()), present, generation, status.GetGroup(),
-			object.FormatPairs(spec.GetRequests()), labels(spec.GetLabels()), pin, replaces, out.Scope.RefName(status.GetEvictedFor()), outgoing, unlessZero(task.GetRestarts()), reason)
+			object.FormatPairs(spec.GetRequests()), labels(spec.GetLabels()), pin, replaces, out.Scope.RefName(status.GetEvictedFor()), outgoing, unlessZero(task.GetRestarts()),
+			timeIfSet(status.GetEndTime()), withStanding(reason, status.GetQueue()))
 	}
 	return t
 }
@@ -274,13 +271,18 @@ func allocation(node *v1.Node) (summary string, overcommitted bool) {
 	shares := map[string]string{}
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(used)), maps.Keys(node.Capacity)) {
 		taken, total := amountOf(used[name]), amountOf(node.Capacity[name])
-		inBytes := strings.HasSuffix(node.Capacity[name], "i") || name == "memory" || strings.HasSuffix(name, "storage")
+		inBytes := countsBytes(name, node.Capacity[name])
 		shares[name] = humanAmount(taken, inBytes) + "/" + humanAmount(total, inBytes)
 		if taken > total {
 			shares[name], overcommitted = shares[name]+"!", true
 		}
 	}
 	return object.FormatPairs(shares), overcommitted
+}
+
+// countsBytes guesses from a resource's name, and from how an amount of it is written.
+func countsBytes(name, amount string) bool {
+	return strings.HasSuffix(amount, "i") || name == "memory" || strings.HasSuffix(name, "storage")
 }
 
 // amountOf reads a quantity that the server has printed, or "" for none.

@@ -17,3 +17,13 @@ export function amount(value, inBytes) {
   const power = Math.min(Math.floor(Math.log2(value) / Math.log2(base)), units.length);
   return number(Math.round((value / base ** power) * 10) / 10) + units[power - 1];
 }
+
+export const moment = (timestamp) => new Date(timestamp).toLocaleString('en', { dateStyle: 'medium', timeStyle: 'long', hour12: false });
+
+/** Says what a waiting pod holds, or nothing. */
+export function holding(queue) {
+  if (!queue?.heldNodeCount) return '';
+  const named = queue.heldNodes.slice(0, 3);
+  const more = queue.heldNodeCount - named.length;
+  return `Holds room on ${named.join(', ')}${more > 0 ? ` and ${number(more)} more` : ''}${queue.startTime ? `, and starts by ${moment(queue.startTime)}` : ''}.`;
+}

@@ -1,7 +1,7 @@
 // The lists of pending pods and of violations.
 
 import { h } from './dom.js';
-import { compareNames, number, qualified } from './format.js';
+import { compareNames, holding, number, qualified } from './format.js';
 
 export const pendingView = (feed, actions) =>
   section(feed, actions, { name: 'pending', title: 'Pending', tone: 'warn', none: 'No pod is waiting for a node.', all: 'schedctl get pods -A --pending' });
@@ -26,7 +26,8 @@ function section({ data, error }, actions, { name, title, tone, none, all }) {
 export function podList({ pods, total }, command, actions) {
   const byReason = new Map();
   for (const pod of pods.toSorted((a, b) => compareNames(qualified(a), qualified(b)))) {
-    byReason.set(pod.reason, [...(byReason.get(pod.reason) ?? []), pod]);
+    const reason = [pod.reason, holding(pod.queue)].filter(Boolean).join('. ');
+    byReason.set(reason, [...(byReason.get(reason) ?? []), pod]);
   }
   return h('ul', { key: 'pods', class: 'problems' },
     [...byReason].map(([reason, alike]) =>
@@ -36,5 +37,6 @@ export function podList({ pods, total }, command, actions) {
 
 export function podButton(pod, actions, swatch) {
   return h('button', { key: `pod ${qualified(pod)}`, class: pod.matched === false ? 'chip faded' : 'chip', onclick: () => actions.openPod(pod) },
-    swatch, h('span', {}, qualified(pod)));
+    swatch, h('span', {}, qualified(pod)),
+    pod.queue?.position > 0 && h('small', { title: 'Its place in line' }, `#${number(pod.queue.position)}`));
 }
