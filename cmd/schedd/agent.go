@@ -18,6 +18,7 @@ import (
 	"github.com/schedd-project/schedd/internal/agent"
 	"github.com/schedd-project/schedd/internal/agent/command"
 	"github.com/schedd-project/schedd/internal/agent/supervisor"
+	"github.com/schedd-project/schedd/internal/keyvalue"
 	"github.com/schedd-project/schedd/server"
 )
 
@@ -151,14 +152,9 @@ func (p *pairs) Set(list string) error {
 		*p = pairs{}
 	}
 	for pair := range strings.SplitSeq(list, ",") {
-		key, value, ok := strings.Cut(strings.TrimSpace(pair), "=")
-		if !ok {
-			return fmt.Errorf("%q is not KEY=VALUE", pair)
+		if err := keyvalue.Add(*p, strings.TrimSpace(pair)); err != nil {
+			return err
 		}
-		if first, twice := (*p)[key]; twice && first != value {
-			return fmt.Errorf("%q is given twice, as %q and as %q", key, first, value)
-		}
-		(*p)[key] = value
 	}
 	return nil
 }

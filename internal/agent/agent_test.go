@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/schedd-project/schedd/internal/agent/work"
+	"github.com/schedd-project/schedd/internal/annotation"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -32,7 +33,7 @@ func TestTheAgentWithdrawsOnlyWhatItDeclared(t *testing.T) {
 	want := &v1.Node{
 		Name: "n1", Address: "n1.example", Ttl: first.GetTtl(), Taints: taints, Cordoned: new(true), Status: &v1.NodeStatus{Revision: 7},
 		Labels: map[string]string{"zone": "a", "rack": "r2"}, Capacity: map[string]string{"gpu": "2", "cpu": "3", "memory": "1Gi"},
-		Annotations: map[string]string{"owner": "ops", agentAnnotation: "id", namespacesAnnotation: "a,b", labelsAnnotation: "rack", capacityAnnotation: "cpu,memory"},
+		Annotations: map[string]string{"owner": "ops", annotation.Agent: "id", annotation.AgentNamespaces: "a,b", labelsAnnotation: "rack", capacityAnnotation: "cpu,memory"},
 	}
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Error(diff)

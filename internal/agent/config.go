@@ -22,6 +22,7 @@ import (
 	"github.com/schedd-project/schedd/internal/agent/cgroup"
 	"github.com/schedd-project/schedd/internal/agent/command"
 	"github.com/schedd-project/schedd/internal/agent/output"
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/validate"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -129,7 +130,7 @@ func (c *Config) node(id string) (*v1.Node, error) {
 	return &v1.Node{
 		Name: c.Name, Labels: c.Labels, Capacity: capacity, Address: address, Ttl: durationpb.New(c.TTL),
 		Annotations: map[string]string{
-			agentAnnotation: id, namespacesAnnotation: strings.Join(c.Namespaces, ","),
+			annotation.Agent: id, annotation.AgentNamespaces: strings.Join(c.Namespaces, ","),
 			labelsAnnotation: keys(c.Labels), capacityAnnotation: keys(capacity),
 		},
 	}, nil

@@ -14,17 +14,13 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/agent/work"
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// The annotations that an agent gives its node.
+// These annotations of its node list the keys that an agent declared, so that it can withdraw those and no others.
 const (
-	// agentAnnotation has the id of its data directory.
-	agentAnnotation = "schedd/agent"
-	// namespacesAnnotation lets the cluster say why a pod is not started.
-	namespacesAnnotation = "schedd/agent-namespaces"
-	// These list the keys that it declared, so that it can withdraw those and no others.
 	labelsAnnotation   = "schedd/agent-labels"
 	capacityAnnotation = "schedd/agent-capacity"
 )
@@ -112,7 +108,7 @@ func (n *node) register(ctx context.Context) (other *v1.Node, _ error) {
 		return nil, err
 	}
 	stored := found.GetNode()
-	if id := stored.GetAnnotations()[agentAnnotation]; id != "" && id != n.declared.GetAnnotations()[agentAnnotation] &&
+	if id := stored.GetAnnotations()[annotation.Agent]; id != "" && id != n.declared.GetAnnotations()[annotation.Agent] &&
 		stored.GetTtl() != nil && !stored.GetStatus().GetLost() {
 		return stored, nil
 	}
@@ -156,7 +152,7 @@ func declaredOver(declared, stored *v1.Node) *v1.Node {
 
 // notice takes the node as a watch shows it, or nil if it is gone.
 func (n *node) notice(seen *v1.Node) {
-	if seen.GetAnnotations()[agentAnnotation] != n.declared.GetAnnotations()[agentAnnotation] ||
+	if seen.GetAnnotations()[annotation.Agent] != n.declared.GetAnnotations()[annotation.Agent] ||
 		seen.GetAddress() != n.declared.GetAddress() || !proto.Equal(seen.GetTtl(), n.declared.GetTtl()) {
 		n.changed.Raise()
 	}

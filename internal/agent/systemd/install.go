@@ -127,7 +127,7 @@ func (l *loop) reload(ctx context.Context) error {
 		u.unloaded, u.nextTry = false, 0
 	}
 	l.runs.prune(l.live())
-	l.poke()
+	l.wake.Raise()
 	return nil
 }
 

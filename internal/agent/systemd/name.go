@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -24,7 +25,7 @@ func checkName(name string) error {
 	prefix, instance, isInstance := strings.Cut(stem, "@")
 	switch {
 	case name == "":
-		return fmt.Errorf("a unit has the name of its pod's group, and this pod has none; apply the unit's file, or remove the annotation %s", formatAnnotation)
+		return fmt.Errorf("a unit has the name of its pod's group, and this pod has none; apply the unit's file, or remove the annotation %s", annotation.Format)
 	case len(name) > maxName || prefix == "" || strings.ContainsFunc(name, isStray) || !slices.Contains(extensions, path.Ext(name)):
 		return fmt.Errorf("a unit has the name of its pod's group, and %.80q is not a unit's; name the group like web.service or web@1.service", name)
 	case isInstance && instance == "":

@@ -25,13 +25,9 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/agent/work"
+	"github.com/schedd-project/schedd/internal/annotation"
+	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-)
-
-// The annotations in which an import leaves a unit.
-const (
-	formatAnnotation = "schedd/format"
-	sourceAnnotation = "schedd/source"
 )
 
 // A Runner is the work.Runner for fleet units.
@@ -41,7 +37,7 @@ type Runner struct {
 	log     *slog.Logger
 	adopted []work.Work
 
-	wake    chan struct{}
+	wake    wait.Signal
 	closing chan struct{}
 	closed  chan struct{}
 	cancel  context.CancelFunc
@@ -62,7 +58,7 @@ func Open(dir string, log *slog.Logger) (*Runner, error) {
 	}
 	r := &Runner{
 		dir: filepath.Join(dir, "units"), runs: runs{filepath.Join(dir, "runs")}, log: log,
-		wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		wake: wait.NewSignal(), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	if err := errors.Join(os.MkdirAll(r.dir, 0o700), os.MkdirAll(r.runs.dir, 0o700)); err != nil {
 		return nil, err
@@ -86,10 +82,10 @@ func (*Runner) Holder() string { return "agent/systemd" }
 
 // Digest implements work.Runner.
 func (*Runner) Digest(spec *v1.PodSpec) string {
-	if spec.GetRun() != nil || spec.GetAnnotations()[formatAnnotation] != "fleet" {
+	if spec.GetRun() != nil || spec.GetAnnotations()[annotation.Format] != "fleet" {
 		return ""
 	}
-	return hash(spec.GetAnnotations()[sourceAnnotation])
+	return hash(spec.GetAnnotations()[annotation.Source])
 }
 
 // Adopt implements work.Runner.
@@ -98,12 +94,12 @@ func (r *Runner) Adopt(context.Context) ([]work.Work, error) { return r.adopted,
 // Start implements work.Runner. What only systemd can find wrong comes as a status.
 func (r *Runner) Start(_ context.Context, order work.Order) (work.Work, error) {
 	spec := order.Pod.GetSpec()
-	text := spec.GetAnnotations()[sourceAnnotation]
+	text := spec.GetAnnotations()[annotation.Source]
 	if err := checkName(order.Pod.GetGroup()); err != nil {
 		return nil, err
 	}
 	if strings.TrimSpace(text) == "" {
-		return nil, fmt.Errorf("the annotation %s has no unit's text; apply the unit's file again", sourceAnnotation)
+		return nil, fmt.Errorf("the annotation %s has no unit's text; apply the unit's file again", annotation.Source)
 	}
 	task := order.Task
 	u := r.newUnit(rand.Text(), record{
@@ -115,7 +111,7 @@ func (r *Runner) Start(_ context.Context, order work.Order) (work.Work, error) {
 	r.mu.Lock()
 	r.units = append(r.units, u)
 	r.mu.Unlock()
-	r.poke()
+	r.wake.Raise()
 	return u, nil
 }
 
@@ -126,13 +122,6 @@ func (r *Runner) Close() error {
 	<-r.closed
 	r.cancel()
 	return nil
-}
-
-func (r *Runner) poke() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (r *Runner) live() []*unit {

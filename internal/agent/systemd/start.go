@@ -24,7 +24,7 @@ func (l *loop) tendAll(ctx context.Context) error {
 		s := v[u.Name]
 		l.observe(u, s)
 		if u.isLeaving() {
-			l.poke()
+			l.wake.Raise()
 			continue
 		}
 		isDue, obstacle, err := l.consider(ctx, u, v)
@@ -142,7 +142,7 @@ func (l *loop) start(ctx context.Context, u *unit, before *state) error {
 		return err
 	}
 	if !s.isIdle() || s.tried != before.tried {
-		l.poke()
+		l.wake.Raise()
 		return nil
 	}
 	isClear, err := l.clearForSocket(ctx, u, s)
@@ -169,7 +169,7 @@ func (l *loop) start(ctx context.Context, u *unit, before *state) error {
 		u.refusal = fmt.Sprintf("systemd does not start it: %v", err)
 	}
 	l.manager.forget(u.Name)
-	l.poke()
+	l.wake.Raise()
 	return nil
 }
 

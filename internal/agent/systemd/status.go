@@ -47,7 +47,7 @@ func (l *loop) judge(u *unit, s *state, obstacle string) {
 	}
 	u.Outcome = &status
 	u.remember()
-	l.poke()
+	l.wake.Raise()
 }
 
 // hasEnded reports whether a job is over.

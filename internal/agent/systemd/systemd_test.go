@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/manifest/fleet"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -29,7 +30,7 @@ func TestNames(t *testing.T) {
 
 func TestDigest(t *testing.T) {
 	digest := func(format, source string, run *v1.Run) string {
-		return new(Runner).Digest(&v1.PodSpec{Run: run, Annotations: map[string]string{formatAnnotation: format, sourceAnnotation: source}})
+		return new(Runner).Digest(&v1.PodSpec{Run: run, Annotations: map[string]string{annotation.Format: format, annotation.Source: source}})
 	}
 	if a := digest("fleet", "a", nil); a == "" || a == digest("fleet", "b", nil) {
 		t.Errorf("a unit's digest is %q, whatever its text", a)

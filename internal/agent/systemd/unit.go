@@ -97,7 +97,7 @@ func (u *unit) Stop() {
 	if err := os.WriteFile(u.path+stopSuffix, nil, 0o600); err != nil {
 		u.runner.log.Warn("cannot record that a unit is to stop", "pod", u.task.GetName(), "error", err)
 	}
-	u.runner.poke()
+	u.runner.wake.Raise()
 }
 
 func (u *unit) Remove() error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
@@ -103,7 +104,7 @@ func ofOtherKind(stored, given *v1.Group) bool {
 // kindOf is "" for a native group. An older schedctl recorded no kind, but left the
 // format of some definitions in the spec.
 func kindOf(g *v1.Group) string {
-	return cmp.Or(g.GetAnnotations()[document.KindAnnotation], kindOfFormat[g.GetSpec().GetAnnotations()["schedd/format"]])
+	return cmp.Or(g.GetAnnotations()[document.KindAnnotation], kindOfFormat[g.GetSpec().GetAnnotations()[annotation.Format]])
 }
 
 var kindOfFormat = map[string]string{"compose": "Swarm service", "fleet": "fleet unit"}

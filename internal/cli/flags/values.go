@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/keyvalue"
 	"github.com/schedd-project/schedd/internal/suggest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -46,17 +46,9 @@ func ParsePairLists(flag string, lists []string) (map[string]string, error) {
 func ParsePairs(flag string, pairs []string) (map[string]string, error) {
 	parsed := make(map[string]string, len(pairs))
 	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return nil, exit.Usagef("%s %q: want KEY=VALUE", flag, pair)
+		if err := keyvalue.Add(parsed, pair); err != nil {
+			return nil, exit.Usagef("%s %v", flag, err)
 		}
-		if !utf8.ValidString(pair) {
-			return nil, exit.Usagef("%s %q is not valid UTF-8", flag, pair)
-		}
-		if first, repeated := parsed[key]; repeated && first != value {
-			return nil, exit.Usagef("%s %q is given twice, as %q and as %q", flag, key, first, value)
-		}
-		parsed[key] = value
 	}
 	return parsed, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/hint"
@@ -175,7 +176,7 @@ func (c *logsCommand) hasStarted(ctx context.Context, pod *v1.Pod) (bool, error)
 
 // isForAgent reports whether the pod has anything that an agent would start.
 func isForAgent(spec *v1.PodSpec) bool {
-	return spec.GetRun() != nil || spec.GetAnnotations()["schedd/format"] == "fleet"
+	return spec.GetRun() != nil || spec.GetAnnotations()[annotation.Format] == "fleet"
 }
 
 // showPast finds the run by the pod's past. node is where the pod is, if anywhere, and none is the

@@ -5,13 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/placement"
-)
-
-// The annotations that an agent gives its node.
-const (
-	agentAnnotation      = "schedd/agent"
-	namespacesAnnotation = "schedd/agent-namespaces"
 )
 
 // AwaitsAgent reports whether a pod has a run and a live node, and no task yet.
@@ -26,8 +21,8 @@ func AwaitsAgent(s *placement.State, p *placement.Pod) bool {
 // HasAgent reports whether the node of a placed pod has an agent that runs the pod's namespace.
 func HasAgent(s *placement.State, p *placement.Pod) bool {
 	annotations := s.Node(p.Node).Object.GetAnnotations()
-	_, registered := annotations[agentAnnotation]
-	namespaces, listed := annotations[namespacesAnnotation]
+	_, registered := annotations[annotation.Agent]
+	namespaces, listed := annotations[annotation.AgentNamespaces]
 	return registered && (!listed || slices.Contains(strings.Split(namespaces, ","), p.Namespace))
 }
 
@@ -36,7 +31,7 @@ func WhyNotStarted(s *placement.State, p *placement.Pod) string {
 	if !AwaitsAgent(s, p) {
 		return ""
 	}
-	switch _, registered := s.Node(p.Node).Object.GetAnnotations()[agentAnnotation]; {
+	switch _, registered := s.Node(p.Node).Object.GetAnnotations()[annotation.Agent]; {
 	case !registered:
 		return fmt.Sprintf("no agent has registered node %s (run 'schedd agent' there)", p.Node)
 	case !HasAgent(s, p):

@@ -7,13 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/annotation"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
-)
-
-// The annotations in which an imported definition travels to whoever starts the work.
-const (
-	sourceAnnotation = "schedd/source"
-	formatAnnotation = "schedd/format"
 )
 
 // HashAnnotation stands for a definition that does not travel itself, so that changing
@@ -47,7 +42,7 @@ func (s Scope) Annotate(spec *v1.PodSpec, line int, format, source string) {
 		spec.Annotations = map[string]string{HashAnnotation: Hash([]byte(source))}
 		return
 	}
-	spec.Annotations = map[string]string{sourceAnnotation: source, formatAnnotation: format}
+	spec.Annotations = map[string]string{annotation.Source: source, annotation.Format: format}
 }
 
 // ReliesOn notes the labels that nodes need for an import to mean what it did.

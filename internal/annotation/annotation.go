@@ -1,0 +1,18 @@
+// Package annotation has the keys of the annotations that one part of schedd writes and another reads.
+package annotation
+
+// The annotations of a spec, in which an imported definition travels to whoever starts the work.
+const (
+	// Source has the text of the definition.
+	Source = "schedd/source"
+	// Format says what it is: "compose" or "fleet".
+	Format = "schedd/format"
+)
+
+// The annotations that an agent gives its node.
+const (
+	// Agent has the id of its data directory.
+	Agent = "schedd/agent"
+	// AgentNamespaces has those whose pods it runs, so that the cluster can say why a pod is not started.
+	AgentNamespaces = "schedd/agent-namespaces"
+)
