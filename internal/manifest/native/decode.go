@@ -80,8 +80,6 @@ func adviceForNull(n *document.Node, field protoreflect.FieldDescriptor) string 
 		return "write quota: {} to remove the quota, or leave the field out to keep it"
 	case field.ContainingMessage().Name() == "Namespace" && field.Kind() == protoreflect.Int32Kind:
 		return "give a number, or write unset: [" + field.JSONName() + "] to remove it"
-	case field.Name() == "time_limit":
-		return "give a duration such as 2h, or remove the field"
 	case isSelector(field):
 		return "give a selector, in quotes if it starts with !, or remove the field"
 	case field.Kind() == protoreflect.Int32Kind && field.HasPresence():

@@ -101,9 +101,10 @@ func (o Options) decodeObject(s document.Scope, n *document.Node, prototype prot
 }
 
 // unsetEmptyQuota makes `quota: {}` remove the quota. A message cannot tell that from an
-// omitted one, which is kept.
+// omitted one, which is kept. JSON output spells out every empty field, and so means nothing by it.
 func unsetEmptyQuota(namespace *v1.Namespace, n *document.Node) {
-	if n.Get("quota") != nil && len(namespace.Quota) == 0 && !slices.Contains(namespace.Unset, "quota") {
+	spelledOut := n.Get("unset") != nil && len(namespace.Unset) == 0
+	if n.Get("quota") != nil && !spelledOut && len(namespace.Quota) == 0 && !slices.Contains(namespace.Unset, "quota") {
 		namespace.Unset = append(namespace.Unset, "quota")
 	}
 }
