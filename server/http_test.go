@@ -70,7 +70,7 @@ func TestMetrics(t *testing.T) {
 		}})
 		must(t, err)
 		m.awaitMetrics(`namespace_quota{namespace="default",resource="memory"} 1024`, `namespace_used{namespace="default",resource="memory"} 0`,
-			`namespace_weight{namespace="default"} 2`)
+			`namespace_weight{namespace="default"} 2`, `namespace_used{namespace="default",resource="pods"} 2`, `namespace_pending_pods{namespace="default"} 1`, "holds 0")
 		m.awaitMetrics("pods 3", "pending_pods 1", "nodes 1", "watchers 1", "is_leader 1", "leader_changes_total 1",
 			`calls_total{code="OK",method="Place",service="SchedulerService"} 3`,
 			`calls_total{code="NotFound",method="GetPod",service="SchedulerService"} 1`,
@@ -108,6 +108,25 @@ func TestMetrics(t *testing.T) {
 				t.Errorf("the manual does not say what to do about %s", kind)
 			}
 		}
+	})
+}
+
+func TestMetricsOfAFullCluster(t *testing.T) {
+	simulate(t, func(t *world) {
+		m := startAlone(t, Config{HTTPListen: "127.0.0.1:0"})
+		needing := func(name, gpus string) *v1.Pod {
+			return &v1.Pod{Name: name, Spec: &v1.PodSpec{Requests: map[string]string{"gpu": gpus}}}
+		}
+		_, err := m.Apply(t.Context(), &v1.ApplyRequest{
+			Namespaces: []*v1.Namespace{{Name: "default", MaxPriority: new(int32(0))}},
+			Nodes:      []*v1.Node{{Name: "gpus", Capacity: map[string]string{"gpu": "4"}}},
+			Pods:       []*v1.Pod{needing("first", "3"), needing("second", "4")},
+		})
+		must(t, err)
+		m.awaitMetrics("holds 1", "pending_pods 1", `namespace_pending_pods{namespace="default"} 1`)
+		_, err = m.Release(t.Context(), &v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "second"}}})
+		must(t, err)
+		m.awaitMetrics("holds 0", `namespace_share{namespace="default"} 0.75`, `namespace_used{namespace="default",resource="gpu"} 3`)
 	})
 }
 

@@ -21,7 +21,7 @@ func TestBadAgentFlagsAreNamedAndChangeNothing(t *testing.T) {
 		bare:                            "give --tls-cert, or --insecure",
 		sound + "--data-dir=":           "give --data-dir",
 		sound + "--name a/b":            "--name: ",
-		sound + "--label rack":          `"rack" is not KEY=VALUE`,
+		sound + "--label rack":          `"rack": want KEY=VALUE`,
 		sound + "--label a=1,a=2":       `"a" is given twice`,
 		sound + "--label .name=x":       "--label ",
 		sound + "--capacity cpu=lots":   "--capacity ",

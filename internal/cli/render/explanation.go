@@ -48,6 +48,9 @@ func Explanations(out *output.Printer, explanations []*v1.Explanation, all bool)
 		if text := standing(e.Queue); text != "" {
 			out.Linef("It waits: %s.", text)
 		}
+		if e.EndTime != nil {
+			out.Linef("Its time limit runs out at %s.", timeIfSet(e.EndTime))
+		}
 		e = biggestFirst(e)
 		causes := shownCauses(e, all)
 		printCauses(out, e, causes)

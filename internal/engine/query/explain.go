@@ -80,7 +80,7 @@ func explainPods(
 			x.Reason = view.WhyNotStarted(s, p)
 		}
 		if i < len(stored) {
-			x.Queue = view.Queue(s, p)
+			x.Queue, x.EndTime = view.Queue(s, p), view.EndTime(p)
 		}
 		response.Explanations = append(response.Explanations, x)
 	}

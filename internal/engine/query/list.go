@@ -71,7 +71,9 @@ func listNamespaces(c *request.Compiler, r *v1.ListNamespacesRequest) Op {
 		}
 		all := func(yield func(*placement.Namespace) bool) {
 			for a := range e.State.Accounts.From(pg.Name) {
-				if (a.Applied != nil || r.GetWithUnapplied()) && !yield(a.AsNamespace()) {
+				// Only its pods tell of a namespace that was not applied, so it is for those who may read them.
+				listed := a.Applied != nil || r.GetWithUnapplied() && e.Audience.Sees(a.Name)
+				if listed && !yield(a.AsNamespace()) {
 					return
 				}
 			}

@@ -1,6 +1,8 @@
 package view
 
 import (
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -40,3 +42,6 @@ func Held(s *placement.State, p *placement.Pod) *v1.QueueStatus {
 	nodes := hold.Nodes()
 	return &v1.QueueStatus{HeldNodes: nodes[:min(len(nodes), maxHeldNodes)], HeldNodeCount: int32(len(nodes)), StartTime: second(hold.Object.GetStart())}
 }
+
+// EndTime returns when a pod's time limit runs out, or nil if it has none or no node.
+func EndTime(p *placement.Pod) *timestamppb.Timestamp { return second(p.EndTime()) }

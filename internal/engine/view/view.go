@@ -36,7 +36,7 @@ func StoredPod(p *placement.Pod, audience explain.Audience) *v1.Pod {
 	return PodMessage(p, &v1.PodStatus{
 		Node: p.Node, Group: p.Group, Uid: UID(p), Revision: p.Revision, EvictedFor: ShownTo(audience, p.Eviction.GetEvictedFor()),
 		Generation: uint64(p.PresentGeneration()), CreateTime: second(p.Created), PlaceTime: second(p.Placed), Leaving: p.Move != nil,
-		EndTime: second(p.EndTime()),
+		EndTime: EndTime(p),
 	})
 }
 

@@ -1,7 +1,7 @@
 // The explanation of a pod: each node's verdict, and what refuses the most.
 
 import { h } from './dom.js';
-import { compareNames, counted, holding, number, qualified } from './format.js';
+import { compareNames, counted, holding, moment, number, qualified } from './format.js';
 
 export const caption = 'Pod';
 export const waiting = 'Asking every node…';
@@ -22,7 +22,7 @@ export function overlay({ explanations: [{ verdicts, causes, currentNode }] }) {
 }
 
 export function view({ explanations: [explanation] }, { subject, actions }) {
-  const { currentNode, feasibleNodes, totalNodes, reason, causes, queue } = explanation;
+  const { currentNode, feasibleNodes, totalNodes, reason, causes, queue, endTime } = explanation;
   const verdicts = explanation.verdicts.toSorted((a, b) => (a.rank || Infinity) - (b.rank || Infinity) || compareNames(a.node, b.node));
   const fits = `It fits on ${number(feasibleNodes.length)} of ${counted(totalNodes, 'node')}.`;
   const holds = feasibleNodes.includes(currentNode);
@@ -31,6 +31,7 @@ export function view({ explanations: [explanation] }, { subject, actions }) {
       ? h('p', { class: `verdict ${holds ? 'good' : 'warn'}` }, `On ${currentNode}${holds ? '' : ', which would not take it now'}. ${fits}`)
       : h('p', { class: 'verdict warn' }, `Pending. ${reason || fits}`),
     queue?.position > 0 && h('p', { key: 'queue' }, `Number ${number(queue.position)} in line. ${holding(queue)}`),
+    endTime && h('p', { key: 'end' }, `Its time limit runs out at ${moment(endTime)}.`),
     causes.length > 0 && h('h3', {}, 'What refuses it'),
     causes.toSorted((a, b) => b.refusedNodes - a.refusedNodes).map((cause) => causeView(cause, totalNodes)),
     verdicts.length > 0 && h('h3', {}, 'Node by node'),

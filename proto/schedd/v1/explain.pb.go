@@ -9,6 +9,7 @@ package scheddv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -222,7 +223,9 @@ type Explanation struct {
 	// order of each verdict's `points_by_weight`.
 	Weights []string `protobuf:"bytes,11,rep,name=weights,proto3" json:"weights,omitempty"`
 	// As in PodStatus, if the pod is stored and waits.
-	Queue         *QueueStatus `protobuf:"bytes,12,opt,name=queue,proto3" json:"queue,omitempty"`
+	Queue *QueueStatus `protobuf:"bytes,12,opt,name=queue,proto3" json:"queue,omitempty"`
+	// As in PodStatus, if the pod is placed and has a time limit.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +340,13 @@ func (x *Explanation) GetWeights() []string {
 func (x *Explanation) GetQueue() *QueueStatus {
 	if x != nil {
 		return x.Queue
+	}
+	return nil
+}
+
+func (x *Explanation) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
 	}
 	return nil
 }
@@ -577,7 +587,7 @@ var File_schedd_v1_explain_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\n" +
-	"\x17schedd/v1/explain.proto\x12\tschedd.v1\x1a\x13schedd/v1/pod.proto\"\xa4\x03\n" +
+	"\x17schedd/v1/explain.proto\x12\tschedd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13schedd/v1/pod.proto\"\xdb\x03\n" +
 	"\vExplanation\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
@@ -592,7 +602,8 @@ const file_schedd_v1_explain_proto_rawDesc = "" +
 	"\fsoft_spreads\x18\n" +
 	" \x03(\tR\vsoftSpreads\x12\x18\n" +
 	"\aweights\x18\v \x03(\tR\aweights\x12,\n" +
-	"\x05queue\x18\f \x01(\v2\x16.schedd.v1.QueueStatusR\x05queue\"\xc4\x05\n" +
+	"\x05queue\x18\f \x01(\v2\x16.schedd.v1.QueueStatusR\x05queue\x125\n" +
+	"\bend_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xc4\x05\n" +
 	"\x05Cause\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.schedd.v1.Cause.KindR\x04kind\x12,\n" +
 	"\x05owner\x18\x02 \x01(\x0e2\x16.schedd.v1.Cause.OwnerR\x05owner\x12\x14\n" +
@@ -659,24 +670,26 @@ func file_schedd_v1_explain_proto_rawDescGZIP() []byte {
 var file_schedd_v1_explain_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_schedd_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_schedd_v1_explain_proto_goTypes = []any{
-	(Cause_Kind)(0),     // 0: schedd.v1.Cause.Kind
-	(Cause_Owner)(0),    // 1: schedd.v1.Cause.Owner
-	(*Explanation)(nil), // 2: schedd.v1.Explanation
-	(*Cause)(nil),       // 3: schedd.v1.Cause
-	(*Verdict)(nil),     // 4: schedd.v1.Verdict
-	(*QueueStatus)(nil), // 5: schedd.v1.QueueStatus
+	(Cause_Kind)(0),               // 0: schedd.v1.Cause.Kind
+	(Cause_Owner)(0),              // 1: schedd.v1.Cause.Owner
+	(*Explanation)(nil),           // 2: schedd.v1.Explanation
+	(*Cause)(nil),                 // 3: schedd.v1.Cause
+	(*Verdict)(nil),               // 4: schedd.v1.Verdict
+	(*QueueStatus)(nil),           // 5: schedd.v1.QueueStatus
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 }
 var file_schedd_v1_explain_proto_depIdxs = []int32{
 	3, // 0: schedd.v1.Explanation.causes:type_name -> schedd.v1.Cause
 	4, // 1: schedd.v1.Explanation.verdicts:type_name -> schedd.v1.Verdict
 	5, // 2: schedd.v1.Explanation.queue:type_name -> schedd.v1.QueueStatus
-	0, // 3: schedd.v1.Cause.kind:type_name -> schedd.v1.Cause.Kind
-	1, // 4: schedd.v1.Cause.owner:type_name -> schedd.v1.Cause.Owner
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 3: schedd.v1.Explanation.end_time:type_name -> google.protobuf.Timestamp
+	0, // 4: schedd.v1.Cause.kind:type_name -> schedd.v1.Cause.Kind
+	1, // 5: schedd.v1.Cause.owner:type_name -> schedd.v1.Cause.Owner
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_explain_proto_init() }

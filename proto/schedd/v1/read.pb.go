@@ -1217,7 +1217,7 @@ type ListNamespacesRequest struct {
 	Stale bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Only the namespaces whose labels or `.name` match this selector.
 	Selector string `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
-	// Also lists the namespaces that have pods or outgoing tasks, and have not been applied.
+	// Also lists the namespaces that have pods or outgoing tasks, and have not been applied. A writer gets only its own of these.
 	WithUnapplied bool `protobuf:"varint,5,opt,name=with_unapplied,json=withUnapplied,proto3" json:"with_unapplied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

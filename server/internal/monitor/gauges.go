@@ -66,6 +66,7 @@ func (m *Monitor) countObjects(ctx context.Context) {
 	tasks := m.Metrics.NewGaugeVec(prometheus.GaugeOpts{Name: "tasks", Help: "Tasks that have not ended, by state."}, []string{"state"})
 	waiting, outgoing := count("waiting_tasks", "Tasks that were told to wait."), count("outgoing_tasks", "Tasks that hold room after their pods have moved on.")
 	overdue, stalled := count("overdue_tasks", "Tasks that were told to stop long ago."), count("stalled_groups", "Groups whose rollout has passed its deadline.")
+	holds := count("holds", "Waiting pods and sets that hold room.")
 	for again := true; again; again = wait.Sleep(ctx, countInterval) {
 		_ = m.Dir.FSM.With(func(state *placement.State) { // a fault is logged there
 			pods.Set(float64(state.Pods.Len()))
@@ -79,6 +80,7 @@ func (m *Monitor) countObjects(ctx context.Context) {
 			waiting.Set(float64(totals.Waiting))
 			outgoing.Set(float64(totals.Outgoing))
 			overdue.Set(float64(totals.Overdue))
+			holds.Set(float64(state.Holds.Len()))
 			stalled.Set(float64(state.StalledGroups()))
 		})
 	}
