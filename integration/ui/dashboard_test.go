@@ -59,7 +59,7 @@ func TestDashboard(t *testing.T) {
 
 	t.Log("pending pods are in the order that people count")
 	ctl.run("place", "huge", "--count", "11", "--request", "cpu=99")
-	p.awaitProblem("#pending", "huge-8 huge-9 huge-10")
+	p.awaitProblem("#pending", "huge-8 #10 huge-9 #11 huge-10 #12")
 
 	t.Log("the theme follows the system")
 	p.setScheme("dark")
@@ -73,6 +73,7 @@ func TestDashboard(t *testing.T) {
 
 	checkOutage(p, cluster, ctl)
 	checkStranded(p, ctl)
+	checkHold(p, ctl)
 	stopDashboard()
 	p.awaitText("#banners", "schedctl ui does not answer")
 }

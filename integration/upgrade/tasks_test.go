@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
@@ -89,7 +92,11 @@ func (r *mixedCluster) checkRefusesTasks(m *harness.Member) {
 	_, reported := own.Report(ctx, &v1.ReportRequest{Reports: []*v1.Report{{Name: "by-release", State: v1.Task_STATE_READY}}})
 	_, steered := own.SteerRollout(ctx, &v1.SteerRolloutRequest{Group: &v1.GroupRef{Name: "web"}, Action: v1.SteerRolloutRequest_ACTION_PAUSE})
 	_, applied := own.Apply(ctx, &v1.ApplyRequest{Groups: []*v1.Group{{Name: "job", Replicas: new(int32(1)), Completions: new(int32(1))}}})
-	for call, err := range map[string]error{"Report": reported, "SteerRollout": steered, "Apply of a job": applied} {
+	_, bounded := own.Apply(ctx, &v1.ApplyRequest{Namespaces: []*v1.Namespace{{Name: "team", Quota: map[string]string{"cpu": "1"}}}})
+	_, limited := own.Place(ctx, &v1.PlaceRequest{Pods: []*v1.Pod{{Name: "brief", Spec: &v1.PodSpec{TimeLimit: durationpb.New(time.Hour)}}}})
+	for call, err := range map[string]error{
+		"Report": reported, "SteerRollout": steered, "Apply of a job": applied, "Apply of a quota": bounded, "Place with a time limit": limited,
+	} {
 		if e, ok := errors.AsType[*client.Error](err); !ok || e.Reason != v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED {
 			r.t.Errorf("%s on member %s, which %s leads, got %v; want NOT_SUPPORTED", call, m.Name, r.Leader().Name, err)
 		}
@@ -116,7 +123,7 @@ func (r *mixedCluster) checkOnlyReleasedFields(m *harness.Member) {
 				pods++
 			}
 			if p.GetGeneration() != 0 || p.GetCreated() != 0 || p.GetPlaced() != 0 || p.GetRestarted() || p.GetMove() != nil ||
-				g.GetProgress() != nil || g.GetVersions() != nil || record.GetTask() != nil {
+				g.GetProgress() != nil || g.GetVersions() != nil || record.GetTask() != nil || record.GetHold() != nil {
 				return fmt.Errorf("the release cannot hold %v", record)
 			}
 		}

@@ -104,6 +104,31 @@ func (x *HoldIndex) Shortfall(node string, priority int32) (short []model.Resour
 	return short
 }
 
+// WouldDelay reports whether a placed pod, given a new spec where it stands, would take at the start
+// time of its node's hold what the holder needs.
+func (x *HoldIndex) WouldDelay(p *Pod, spec *model.Spec) bool {
+	h := x.On(p.Node)
+	if h == nil || h.Object.GetStart() == 0 || h.Priority() < spec.Priority() {
+		return false
+	}
+	endsInTime := func(spec *model.Spec) bool {
+		return p.Placed != 0 && spec.TimeLimit() != 0 && p.Placed+spec.TimeLimit() <= h.Object.GetStart()
+	}
+	if endsInTime(spec) {
+		return false
+	}
+	var more []model.Resource
+	for _, r := range spec.Requests {
+		if !endsInTime(p.Spec) {
+			r.Amount -= model.AmountOf(p.Spec.Requests, r.Name)
+		}
+		if r.Amount > 0 {
+			more = append(more, r)
+		}
+	}
+	return x.needs(h, h.bySlot[x.nodes.host(p.Node).slot], more)
+}
+
 // A tie is a rule under which a pod and a holder could both want the last place in a domain.
 type tie struct {
 	counter *counter

@@ -74,12 +74,12 @@ func (c Changes) Placements(pods []*v1.Pod, noQueue bool) {
 	alike := map[string][]string{}
 	for _, pod := range pods {
 		if object.IsPending(pod) {
-			reason := whyPending(pod)
+			reason := pod.GetStatus().GetReason()
 			alike[reason] = append(alike[reason], c.Out.Name(pod))
 		}
 	}
 	for _, pod := range pods {
-		name, status, reason := c.Out.Name(pod), pod.GetStatus(), whyPending(pod)
+		name, status, reason := c.Out.Name(pod), pod.GetStatus(), pod.GetStatus().GetReason()
 		same := alike[reason]
 		collapsed := object.IsPending(pod) && len(same) >= 3
 		node := status.GetNode()
@@ -109,12 +109,18 @@ func (c Changes) Placements(pods []*v1.Pod, noQueue bool) {
 			c.Out.Linef("  and %d more for the same reason: %s", len(same)-1, prose.ListSome(same[1:], 10))
 		}
 	}
+	c.holds(pods)
 }
 
-// whyPending leaves out the place in line, which would set apart pods that are alike.
-func whyPending(pod *v1.Pod) string {
-	q := pod.GetStatus().GetQueue()
-	return withStanding(pod.GetStatus().GetReason(), &v1.QueueStatus{HeldNodes: q.GetHeldNodes(), HeldNodeCount: q.GetHeldNodeCount(), StartTime: q.GetStartTime()})
+// holds says what room the pods hold. Those of a set all show its hold, so the first speaks for them.
+func (c Changes) holds(pods []*v1.Pod) {
+	said := map[string]bool{}
+	for _, pod := range pods {
+		if held := heldRoom(pod.GetStatus().GetQueue()); held != "" && !said[held] {
+			said[held] = true
+			c.Out.Linef("pod %s %s%s", c.Out.Name(pod), held, c.Suffix())
+		}
+	}
 }
 
 // Moves prints the moves that were asked for.

@@ -70,18 +70,25 @@ func standing(q *v1.QueueStatus) string {
 	if q.GetPosition() > 0 {
 		parts = append(parts, ordinal(q.Position)+" in line")
 	}
-	if nodes := q.GetHeldNodes(); len(nodes) > 0 {
-		nodes = nodes[:min(len(nodes), fewHeldNodes)]
-		held := "holds room on " + strings.Join(nodes, " ")
-		if more := int(q.HeldNodeCount) - len(nodes); more > 0 {
-			held += fmt.Sprintf(" and %d more", more)
-		}
+	if held := heldRoom(q); held != "" {
 		parts = append(parts, held)
 	}
-	if q.GetStartTime() != nil {
-		parts = append(parts, "starts by "+timeIfSet(q.StartTime))
-	}
 	return strings.Join(parts, ", ")
+}
+
+func heldRoom(q *v1.QueueStatus) string {
+	if len(q.GetHeldNodes()) == 0 {
+		return ""
+	}
+	nodes := q.HeldNodes[:min(len(q.HeldNodes), fewHeldNodes)]
+	text := "holds room on " + strings.Join(nodes, ", ")
+	if more := int(q.HeldNodeCount) - len(nodes); more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	if q.StartTime != nil {
+		text += ", starts by " + timeIfSet(q.StartTime)
+	}
+	return text
 }
 
 // withStanding adds to a waiting pod's reason how it stands.

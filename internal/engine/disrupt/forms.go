@@ -56,6 +56,10 @@ func WithNewSpec(s *placement.State, g *placement.Group, p *placement.Pod) *plac
 
 // MayStay reports whether a pod's node has nothing new against its next form.
 func MayStay(s *placement.State, p, next *placement.Pod) bool {
+	// Otherwise a group could fill held room for a short time, and then drop its time limit.
+	if s.Holds.WouldDelay(p, next.Spec) {
+		return false
+	}
 	after := s.Scheduler.Violations(next, placement.Admission)
 	return after == nil || !after.WorseThan(s.Scheduler.Violations(p, placement.Admission))
 }

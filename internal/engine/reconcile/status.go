@@ -84,6 +84,9 @@ func whyOutdated(e explain.Explainer, g *placement.Group, p *placement.Pod) stri
 	}
 	pace := disrupt.PaceOf(s, p, disrupt.RolledOut)
 	complaint := e.Complaint(next, placement.Admission)
+	if complaint == "" && s.Holds.WouldDelay(p, next.Spec) {
+		complaint = "is held for a waiting pod"
+	}
 	if restarts := complaint != "" || disrupt.Restarts(p, next); restarts && !pace.StopFirst {
 		among := s.Nodes.AllBut(nil)
 		if !disrupt.Allows(s, p, disrupt.MovedByRollout) {
