@@ -31,7 +31,7 @@ var notInSamples = []string{
 	"schedd.storage.v1.Control.restored", // a restore would take the brake off
 	"schedd.storage.v1.Group.deleting",   // until the group's pods are gone
 	"schedd.storage.v1.Pod.spec_index",   // only in the log
-	"schedd.v1.Group.keep_replicas", "schedd.v1.Group.spec", "schedd.v1.Group.status", "schedd.v1.Namespace.status",
+	"schedd.v1.Group.keep_replicas", "schedd.v1.Group.spec", "schedd.v1.Group.status", "schedd.v1.Namespace.status", "schedd.v1.Namespace.unset",
 	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.leaving", "schedd.v1.NodeStatus.outgoing", "schedd.v1.NodeStatus.pods",
 	"schedd.v1.NodeStatus.revision", "schedd.v1.Profile.status",
 }
@@ -164,6 +164,7 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 	place(t, c, `replaces { name: "adopted" } keep: true pods { name: "copy" node: "b1" }`)
 	fillFieldsOfLevelTwo(t, c)
 	fillTasks(t, c)
+	fillSharing(t, c)
 
 	// One node is lost alone, and then so many that the brake comes on.
 	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3", "silent-4", "silent-5"}} {
@@ -207,6 +208,31 @@ func fillFieldsOfLevelTwo(t *testing.T, c *client.Client) {
 			err = errors.New("it holds")
 		}
 		return err
+	})
+}
+
+// fillSharing has a set hold room until a time limit runs out, and a pod hold room with no start time.
+func fillSharing(t *testing.T, c *client.Client) {
+	pod := func(name, resource, more string) string {
+		return fmt.Sprintf(`pods { namespace: "farm" name: %q spec { profile: "farm" requests { key: %q value: "1" } tolerations { key: "farm" } %s } }`, name, resource, more)
+	}
+	const year = "time_limit { seconds: 31536000 }"
+	apply(t, c, `
+		namespaces { name: "farm" quota { key: "fpga" value: "8" } weight: 2 max_priority: 100 }
+		profiles { name: "farm" hold_room: true hold_after { seconds: 60 } }
+		nodes { name: "f1" capacity { key: "fpga" value: "2" } taints { key: "farm" effect: NoSchedule } }
+		nodes { name: "f2" capacity { key: "tape" value: "1" } taints { key: "farm" effect: NoSchedule } }`+
+		pod("limited", "fpga", year)+pod("unlimited", "tape", ""))
+	place(t, c, "together: true "+pod("pair-0", "fpga", "priority: 50")+pod("pair-1", "fpga", "priority: 50"))
+	place(t, c, pod("next", "tape", "priority: 50"))
+	harness.Eventually(t, "both to hold room", func() error {
+		for _, name := range []string{"pair-0", "next"} {
+			got, err := c.GetPod(harness.Context(t), &v1.GetPodRequest{Namespace: "farm", Name: name})
+			if err != nil || got.Pod.Status.Queue.GetHeldNodeCount() == 0 {
+				return errors.Join(fmt.Errorf("%s holds none", name), err)
+			}
+		}
+		return nil
 	})
 }
 

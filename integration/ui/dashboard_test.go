@@ -184,6 +184,22 @@ func checkStranded(p *page, ctl schedctl) {
 	p.awaitText("#legend", "store 1 1 lost")
 }
 
+func checkHold(p *page, ctl schedctl) {
+	p.tb.Log("a waiting pod shows its place in line, its hold and its start time")
+	ctl.run("apply", "-f", "testdata/limited.yaml")
+	ctl.run("apply", "-f", "testdata/next.yaml")
+	p.awaitProblem("#pending", "next #1")
+	p.awaitProblem("#pending", "Holds room on licensed, and starts by")
+	p.click("#pending li:last-child .chip")
+	p.awaitText("#details", "Number 1 in line. Holds room on licensed, and starts by")
+
+	p.tb.Log("a placed pod shows its end time")
+	p.click(`.tile[title^="licensed:"]`)
+	p.awaitText("#details", "1 pod", "limited")
+	p.click("#details button.chip")
+	p.awaitText("#details", "Its time limit runs out at")
+}
+
 // awaitProblem takes up any offer to check again, which follows a call that was slow.
 func (p *page) awaitProblem(section, text string) {
 	p.tb.Helper()
