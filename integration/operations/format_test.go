@@ -79,7 +79,7 @@ func checkContent(t *testing.T, c *client.Client, sample string, options ...cmp.
 	if filepath.Base(sample) == "format-1" {
 		// These are worked out from the records, and the release that wrote the sample lacked them.
 		options = append(options, protocmp.IgnoreFields(&v1.Namespace{}, "status"), protocmp.IgnoreFields(&v1.Profile{}, "status"),
-			protocmp.IgnoreFields(&v1.PodStatus{}, "replaces", "keep", "generation"), protocmp.IgnoreFields(&v1.GroupStatus{}, "version"))
+			protocmp.IgnoreFields(&v1.PodStatus{}, "replaces", "keep", "generation", "queue"), protocmp.IgnoreFields(&v1.GroupStatus{}, "version"))
 	} else {
 		content[tasksFile] = tasks(t, c)
 	}
