@@ -111,12 +111,14 @@ func withinNamespace(namespaces int) shape {
 	}
 }
 
-// amongSets fills the nodes with sets of 100 pods.
+// amongSets fills the nodes with sets of 100 pods. Its preemptor is a dry run, or the next 99 would find room.
 func amongSets(r *rig) func(int) proto.Message {
 	for app := range shapePods / 100 {
 		r.commit(&v1.PlaceRequest{Pods: replicas(fmt.Sprint("old", app), 100, twentieth(app)), Together: true})
 	}
-	return func(n int) proto.Message { return placeOne(n, mayPreempt(cpuSpec(3))) }
+	return func(int) proto.Message {
+		return &v1.PlaceRequest{Pods: replicas("new", 1, mayPreempt(cpuSpec(3))), DryRun: true}
+	}
 }
 
 // setPreempts has sets of 8 pods come to a full cluster.
