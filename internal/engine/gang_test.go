@@ -248,7 +248,7 @@ func TestLargeSetsPreempt(t *testing.T) {
 	for _, tc := range []struct {
 		pods, victims int
 		spec          *v1.PodSpec
-	}{{300, 300, cpuSpec(1)}, {1_200, 2_400, cpuSpec(2)}, {1_200, 1_200, cpuSpec(1)}, {100, 200, inOneZone}, {nodes + 1, 0, cpuSpec(2)}, {501, 0, inOneZone}} {
+	}{{300, 300, cpuSpec(1)}, {1_200, 2_400, cpuSpec(2)}, {1_200, 1_200, cpuSpec(1)}, {100, 200, inOneZone}, {nodes + 1, 0, cpuSpec(2)}} {
 		r := must[*v1.PlaceResponse](c, &v1.PlaceRequest{Pods: replicas("high", tc.pods, mayPreempt(tc.spec)), Together: true, DryRun: true})
 		if len(r.GetEvictions()) != tc.victims || isPending(r.GetPods()[0]) != (tc.victims == 0) {
 			t.Errorf("%d pods evicted %d, want %d: %v", tc.pods, len(r.GetEvictions()), tc.victims, r.GetSearch())

@@ -13,6 +13,9 @@ import (
 // A NodeSet is a set of nodes, valid until a node is added or removed.
 type NodeSet struct{ slots bitset.Set }
 
+// Without returns the nodes that are not in another set.
+func (s NodeSet) Without(other NodeSet) NodeSet { return NodeSet{without(s.slots, other.slots)} }
+
 // AllBut returns every node except some.
 func (x *NodeIndex) AllBut(nodes []*Node) NodeSet {
 	x.work.addVisits(len(nodes) + len(x.all)/wordsPerVisit)

@@ -9,6 +9,7 @@ package search
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/meter"
@@ -64,7 +65,28 @@ func Gang(
 			result.Outcome = v1.PlaceResponse_SEARCH_GAVE_UP
 		}
 	})
+	if result.Outcome == v1.PlaceResponse_SEARCH_GAVE_UP && s.startElsewhere(pods, within) {
+		return Solution{Outcome: v1.PlaceResponse_SEARCH_FOUND, Nodes: s.nodes}
+	}
 	return result
+}
+
+// startElsewhere places the pods one by one a few more times, each without the nodes of the tries before. Pods that
+// follow each other may have begun in a domain that is too small, and backtracking undoes the first choice last.
+func (s *gangSearch) startElsewhere(pods []*placement.Pod, within placement.NodeSet) (found bool) {
+	const tries = 8
+	state := s.tx.State
+	if s.allowance.Spent() || !slices.ContainsFunc(pods, state.Scheduler.DependsOnOtherPods) {
+		return false
+	}
+	for range tries {
+		clear(s.nodes)
+		if s.tx.Try(func() { found = s.oneByOne(pods, within) == "" }); found || len(s.nodes) == 0 {
+			break
+		}
+		within = within.Without(state.Nodes.Only(maps.Values(s.nodes)))
+	}
+	return found
 }
 
 // A gangSearch places one kind of pod after the other, and backtracks. A kind is the pods
