@@ -20,7 +20,7 @@ import (
 
 // This is what run does before its commands start: it gets in line, waits, and gets back in line.
 
-// place asks for the pods. Those that exist already stay as they are.
+// place asks for the pods.
 func (c *runCommand) place(ctx context.Context, granted *lease) error {
 	sent, where := time.Now(), c.pod.Locator()
 	r, err := session.Send(ctx, c.conn, (*client.Client).Place, &v1.PlaceRequest{Pods: c.wanted, NoQueue: c.noQueue, Together: c.together}, where)
@@ -28,10 +28,9 @@ func (c *runCommand) place(ctx context.Context, granted *lease) error {
 		return err
 	}
 	if granted.pods == nil {
-		granted.since = sent
 		render.Warnings(c.out, r.Warnings, where)
 	}
-	granted.pods, granted.revision = r.Pods, r.Revision
+	granted.pods, granted.since, granted.revision = r.Pods, sent, r.Revision
 	render.NoteSideEffects(c.out, r.Evictions, nil, r.Removed)
 	return nil
 }
@@ -158,21 +157,24 @@ func (c *runCommand) awaitLeave(ctx context.Context, granted *lease) error {
 
 // rejoin gets back in line after a pod has lost its place, when no command is running.
 //
-// An evicted pod is in the queue already, with its age, and lends that to its set. The pods that
-// still have nodes are released and asked for again, since a set must hold nothing while it waits.
+// An eviction has put the pods back in the queue already, as a set and with their age. After anything
+// else they are released and asked for again, since a set must hold nothing while it waits.
 func (c *runCommand) rejoin(ctx context.Context, granted *lease) error {
+	before := granted.pods
 	if err := c.refresh(ctx, granted); err != nil {
 		return err
 	}
-	var spent []*v1.Pod
-	for _, pod := range granted.pods {
-		if pod.Status.NodeLost || !object.IsPending(pod) && len(granted.pods) > 1 {
-			spent = append(spent, pod)
-		}
+	anew := false
+	for i, pod := range granted.pods {
+		stayed := !object.IsPending(pod) && pod.Status.Generation == before[i].Status.Generation
+		apart := stayed || object.IsPending(pod) != object.IsPending(granted.pods[0])
+		anew = anew || pod.Status.NodeLost || len(before) > 1 && apart
 	}
-	// The tasks still hold the room, so the evicted pods do not take it one by one.
-	if spent != nil || len(granted.pods) > 1 {
-		if err := c.replace(ctx, granted, spent); err != nil {
+	if anew {
+		if err := c.release(ctx, granted.pods); err != nil {
+			return err
+		}
+		if err := c.place(ctx, granted); err != nil {
 			return err
 		}
 	}
@@ -183,27 +185,10 @@ func (c *runCommand) rejoin(ctx context.Context, granted *lease) error {
 		return c.conn.Failure(err, locate.None)
 	}
 	granted.holders, granted.placed = nil, time.Time{}
+	if granted.pods[0].Status.Uid == "" {
+		return nil // --no-queue has had them refused
+	}
 	return c.refresh(ctx, granted)
-}
-
-// replace releases some pods and asks for all again, as one set.
-func (c *runCommand) replace(ctx context.Context, granted *lease, spent []*v1.Pod) error {
-	if err := c.release(ctx, spent); err != nil {
-		return err
-	}
-	err := c.place(ctx, granted)
-	isPlaced := func(pod *v1.Pod) bool { return !object.IsPending(pod) }
-	// An evicted pod may just have been placed alone, and an older cluster lets none join a set.
-	if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS) ||
-		err == nil && slices.ContainsFunc(granted.pods, isPlaced) && slices.ContainsFunc(granted.pods, object.IsPending) {
-		if err = c.release(ctx, c.wanted); err == nil {
-			err = c.place(ctx, granted)
-		}
-	}
-	if err == nil && c.noQueue && !isPlaced(granted.pods[0]) {
-		return exit.Errorf(exit.Unplaced, "no room, so the command was not run: %s", granted.pods[0].Status.Reason)
-	}
-	return err
 }
 
 // refresh reads the pods again.
@@ -237,9 +222,6 @@ func (c *runCommand) reread(ctx context.Context, pod *v1.Pod) (*v1.GetPodRespons
 
 // release releases pods by name. Their tasks go on holding the room.
 func (c *runCommand) release(ctx context.Context, pods []*v1.Pod) error {
-	if len(pods) == 0 {
-		return nil
-	}
 	refs := object.Map(pods, func(pod *v1.Pod) *v1.PodRef { return &v1.PodRef{Namespace: pod.Namespace, Name: pod.Name} })
 	_, err := session.Send(ctx, c.conn, (*client.Client).Release, &v1.ReleaseRequest{Pods: refs}, locate.None)
 	return err

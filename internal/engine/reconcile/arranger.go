@@ -175,9 +175,9 @@ func (a *arranger) review(pins Pins) (r review) {
 	s, changes := a.state, a.loop.Unsealed()
 	s.Work.Charge(len(changes))
 	// Evictions were made for these, on the nodes that they have.
-	preemptors := map[uint64]bool{}
+	preemptors, preemptingGangs := map[uint64]bool{}, map[uint64]bool{}
 	for _, e := range a.loop.Searcher.Preemptions {
-		preemptors[e.Preemptor.ID] = true
+		preemptors[e.Preemptor.ID], preemptingGangs[e.Preemptor.Gang] = true, e.Preemptor.Gang != 0
 	}
 	var firstNew uint64
 	hadNode := map[uint64]bool{}
@@ -196,7 +196,8 @@ func (a *arranger) review(pins Pins) (r review) {
 		if before == nil && pins != nil {
 			before = a.asWaiting(p, pins)
 		}
-		if before == nil || before.Node != "" || before.Replaces != nil || p.Adopted || preemptors[p.ID] || s.Tasks.Of(p) != nil {
+		if before == nil || before.Node != "" || before.Replaces != nil || p.Adopted || preemptors[p.ID] || preemptingGangs[before.Gang] ||
+			s.Tasks.Of(p) != nil {
 			if p.NeedsOthers() {
 				r.settled = append(r.settled, p)
 			}

@@ -209,14 +209,7 @@ func (a *Arrangement) letInFirst(waiting []*placement.Pod) bool {
 		if a.failed[kindOf(p)] {
 			continue
 		}
-		var kept, lower []Tentative
-		for _, t := range a.tentative {
-			if t.Pod.Spec.Priority() < p.Spec.Priority() {
-				lower = append(lower, t)
-			} else {
-				kept = append(kept, t)
-			}
-		}
+		kept, lower := a.splitAt(p.Spec.Priority())
 		alone, helped := a.withNeeded(p, nil, nil), a.withNeeded(p, nil, waiting)
 		for _, set := range slices.CompactFunc([][]*placement.Pod{alone, helped}, slices.Equal) {
 			if a.try(set, a.tentative, nil) || lower != nil && a.try(set, kept, lower) {
@@ -229,6 +222,24 @@ func (a *Arrangement) letInFirst(waiting []*placement.Pod) bool {
 		a.failed[kindOf(p)] = true
 	}
 	return false
+}
+
+// splitAt returns the tentative pods that keep their place against a priority, and those that do not. A gang stays whole.
+func (a *Arrangement) splitAt(priority int32) (kept, lower []Tentative) {
+	keptGangs := map[uint64]bool{}
+	for _, t := range a.tentative {
+		if t.Waiting.Gang != 0 && t.Pod.Spec.Priority() >= priority {
+			keptGangs[t.Waiting.Gang] = true
+		}
+	}
+	for _, t := range a.tentative {
+		if t.Pod.Spec.Priority() >= priority || keptGangs[t.Waiting.Gang] {
+			kept = append(kept, t)
+		} else {
+			lower = append(lower, t)
+		}
+	}
+	return kept, lower
 }
 
 func (a *Arrangement) retract(tentative []Tentative) []*placement.Pod {

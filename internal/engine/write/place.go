@@ -247,44 +247,30 @@ func (w *Writer) placeTogether(job placeJob, warnings *view.Warnings) (answers [
 	if err != nil {
 		return nil, 0, err
 	}
-	// A pod that waits alone since its eviction joins the set, which so keeps its age in the queue.
-	var members []placement.Pod
-	for _, given := range job.pods {
-		switch p := s.Pod(given.Namespace, given.Name); {
-		case p == nil || p.Node != "":
-		case p.Gang == 0 && p.Eviction != nil:
-			members = append(members, *p)
-		case len(classified.newcomers) > 0:
-			return nil, 0, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS, differs(given, "and waits outside this set"))
-		}
+	if given, waiting := firstPending(s, job.pods); waiting != nil && len(classified.newcomers) > 0 {
+		return nil, 0, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS, differs(given, "and waits outside this set"))
 	}
-	// A gang is known by the id of one of its pods.
 	gang := s.LastID() + 1
-	if len(classified.newcomers) == 0 && members != nil {
-		gang = members[0].ID
-	}
 	for _, given := range classified.newcomers {
-		members = append(members, given.Pod)
-	}
-	for _, member := range members {
+		member := given.Pod
 		member.Gang = gang
 		w.loop.Queue.AdmitToGang(member)
 	}
 	w.loop.Run(reconcile.AnyPriority)
 
 	outcome = v1.PlaceResponse_SEARCH_FOUND
-	if waiting := firstPending(s, job.pods); waiting != nil {
+	if _, waiting := firstPending(s, job.pods); waiting != nil {
 		outcome = s.Queue.GangResult(waiting.Gang).Search
 	}
 	advisePods(warnings, w.explainer, classified.newcomers)
 	return w.answer(job, classified.existed, make([]*placement.Pod, len(job.pods))), outcome, nil
 }
 
-func firstPending(s *placement.State, pods []*request.Pod) *placement.Pod {
+func firstPending(s *placement.State, pods []*request.Pod) (*request.Pod, *placement.Pod) {
 	for _, given := range pods {
 		if p := s.Pod(given.Namespace, given.Name); p != nil && p.Node == "" {
-			return p
+			return given, p
 		}
 	}
-	return nil
+	return nil, nil
 }
