@@ -184,9 +184,9 @@ func TestAWaitingRunTellsItsPlaceInLine(t *testing.T) {
 	s.schedctl("place", "busy", "--count", "2", "--request", "slots=1", "--time-limit", "1h")
 	s.start("schedctl", "place", "first", "--request", "slots=2").finish(3)
 	run := s.runSet(2, "true")
-	run.expect(`^Number 2 in line; holds room on n1(,| and) n2; starts by \d{4}-`)
+	run.expect(`^Waiting: 2nd in line, holds room on n1, n2, starts by \d{4}-`)
 	s.schedctl("release", "first")
-	run.expect("^Number 1 in line")
+	run.expect("^Waiting: 1st in line")
 	s.schedctl("release", "busy-0", "busy-1")
 	run.finish(0)
 }

@@ -2,14 +2,11 @@ package await
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
-	"github.com/schedd-project/schedd/internal/prose"
 	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -27,9 +24,9 @@ func TellPlaceInLine(ctx context.Context, s *session.Session, pod *v1.Pod) (stop
 		var told string
 		for pause := firstLinePoll; wait.Sleep(ctx, pause); pause = min(pause+pause/4, lastLinePoll) {
 			r, _ := s.Client().GetPod(ctx, request) // the wait itself reports what is wrong
-			if q := r.GetPod().GetStatus().GetQueue(); q.GetPosition() > 0 && placeInLine(q) != told {
-				told = placeInLine(q)
-				s.Out.Notef("%s", told)
+			if q := r.GetPod().GetStatus().GetQueue(); q.GetPosition() > 0 && render.Standing(q) != told {
+				told = render.Standing(q)
+				s.Out.Notef("Waiting: %s", told)
 			}
 		}
 	})
@@ -37,19 +34,6 @@ func TellPlaceInLine(ctx context.Context, s *session.Session, pod *v1.Pod) (stop
 		cancel()
 		polls.Wait()
 	}
-}
-
-func placeInLine(q *v1.QueueStatus) string {
-	parts := []string{fmt.Sprintf("Number %d in line", q.Position)}
-	if n := int(q.HeldNodeCount); n > len(q.HeldNodes) {
-		parts = append(parts, "holds room on "+output.Count(n, "node"))
-	} else if n > 0 {
-		parts = append(parts, "holds room on "+prose.ListSome(q.HeldNodes, 5))
-	}
-	if q.StartTime != nil {
-		parts = append(parts, "starts by "+q.StartTime.AsTime().Local().Format(time.RFC3339))
-	}
-	return strings.Join(parts, "; ") + "."
 }
 
 // LostNode returns the index of the first of some placed pods whose task shows that its node is lost.

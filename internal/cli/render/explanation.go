@@ -45,7 +45,7 @@ func Explanations(out *output.Printer, explanations []*v1.Explanation, all bool)
 		if e.CurrentNode != "" && e.BestNode != "" && e.Reason != "" {
 			out.Linef("It has not started: %s.", e.Reason)
 		}
-		if text := standing(e.Queue); text != "" {
+		if text := Standing(e.Queue); text != "" {
 			out.Linef("It waits: %s.", text)
 		}
 		if e.EndTime != nil {

@@ -64,8 +64,8 @@ func ifSet(n *int32) string {
 	return fmt.Sprint(*n)
 }
 
-// standing reads like "2nd in line, holds room on n1, starts by TIME". It is "" if q says nothing.
-func standing(q *v1.QueueStatus) string {
+// Standing reads like "2nd in line, holds room on n1, starts by TIME". It is "" if q says nothing.
+func Standing(q *v1.QueueStatus) string {
 	var parts []string
 	if q.GetPosition() > 0 {
 		parts = append(parts, ordinal(q.Position)+" in line")
@@ -93,7 +93,7 @@ func heldRoom(q *v1.QueueStatus) string {
 
 // withStanding adds to a waiting pod's reason how it stands.
 func withStanding(reason string, q *v1.QueueStatus) string {
-	if text := standing(q); text != "" {
+	if text := Standing(q); text != "" {
 		return reason + "; " + text
 	}
 	return reason
