@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -77,6 +78,9 @@ func checkContent(t *testing.T, c *client.Client, sample string, options ...cmp.
 	t.Helper()
 	content := map[string]proto.Message{recordsFile: records(t, c), objectsFile: objects(t, c)}
 	if filepath.Base(sample) == "format-1" {
+		// Its waiting pods come to hold room once the feature level has risen.
+		stored := content[recordsFile].(*storagev1.Transaction)
+		stored.Facts = slices.DeleteFunc(stored.Facts, func(f *storagev1.Fact) bool { return f.GetPut().GetHold() != nil })
 		// These are worked out from the records, and the release that wrote the sample lacked them.
 		options = append(options, protocmp.IgnoreFields(&v1.Namespace{}, "status"), protocmp.IgnoreFields(&v1.Profile{}, "status"),
 			protocmp.IgnoreFields(&v1.PodStatus{}, "replaces", "keep", "generation", "queue"), protocmp.IgnoreFields(&v1.GroupStatus{}, "version"))

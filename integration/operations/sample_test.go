@@ -167,7 +167,7 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 	fillSharing(t, c)
 
 	// One node is lost alone, and then so many that the brake comes on.
-	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3", "silent-4", "silent-5"}} {
+	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3", "silent-4", "silent-5", "silent-6", "silent-7"}} {
 		text := ""
 		for _, name := range names {
 			text += fmt.Sprintf("nodes { name: %q cordoned: true ttl { nanos: 500000000 } }", name)
@@ -225,6 +225,12 @@ func fillSharing(t *testing.T, c *client.Client) {
 		pod("limited", "fpga", year)+pod("unlimited", "tape", ""))
 	place(t, c, "together: true "+pod("pair-0", "fpga", "priority: 50")+pod("pair-1", "fpga", "priority: 50"))
 	place(t, c, pod("next", "tape", "priority: 50"))
+
+	// One victim's room goes to both pods of a set.
+	apply(t, c, `nodes { name: "f2" capacity { key: "tape" value: "1" } capacity { key: "reel" value: "2" } taints { key: "farm" effect: NoSchedule } }`)
+	place(t, c, `pods { namespace: "farm" name: "bulk" spec { requests { key: "reel" value: "2" } tolerations { key: "farm" } } }`)
+	report(t, c, v1.Answer_ACTION_GO, `reports { namespace: "farm" name: "bulk" state: STATE_READY }`)
+	place(t, c, "together: true "+pod("twin-0", "reel", "priority: 9 preempt: true")+pod("twin-1", "reel", "priority: 9 preempt: true"))
 	harness.Eventually(t, "both to hold room", func() error {
 		for _, name := range []string{"pair-0", "next"} {
 			got, err := c.GetPod(harness.Context(t), &v1.GetPodRequest{Namespace: "farm", Name: name})
