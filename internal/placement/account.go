@@ -59,9 +59,7 @@ type AccountIndex struct {
 	// common is the line of the namespaces with no weight, and weighted counts the others.
 	common   *line
 	weighted int
-	capacity map[model.ResourceName]quantity.Sum
-	// withPodCapacity is how many nodes declare `pods`.
-	withPodCapacity int
+	capacity map[model.ResourceName]capacity
 
 	// These are for the queue, which catches up when it is next asked for a class.
 	changedLines    []*line
@@ -69,8 +67,14 @@ type AccountIndex struct {
 	eased           []*Account
 }
 
+// A capacity is how much of a resource the nodes have in all, and how many of them have any.
+type capacity struct {
+	quantity.Sum
+	nodes int
+}
+
 func newAccountIndex(work *Work, nodes *NodeIndex) *AccountIndex {
-	return &AccountIndex{work: work, nodes: nodes, common: newLine(1), capacity: map[model.ResourceName]quantity.Sum{}}
+	return &AccountIndex{work: work, nodes: nodes, common: newLine(1), capacity: map[model.ResourceName]capacity{}}
 }
 
 // From yields, from a name on, the accounts of the namespaces that were applied or have pods or outgoing tasks.
@@ -110,11 +114,19 @@ func (x *AccountIndex) largestShare(used model.Totals, weight float64) (share fl
 	x.work.addVisits(len(used))
 	for _, total := range used {
 		// One node that does not declare pods takes any number.
-		if capacity := x.capacity[total.Name].Float(); capacity > 0 && (total.Name != model.PodsResource || x.withPodCapacity == x.nodes.Len()) {
-			share = max(share, total.Float()/(capacity*weight))
+		if c := x.capacity[total.Name]; c.nodes > 0 && (total.Name != model.PodsResource || c.nodes == x.nodes.Len()) {
+			share = max(share, total.Float()/(c.Float()*weight))
 		}
 	}
 	return share
+}
+
+// large is NodeIndex.LargeFor the average node.
+func (x *AccountIndex) large(p *Pod) bool {
+	return p.Gang != 0 || slices.ContainsFunc(p.Spec.Requests, func(r model.Resource) bool {
+		c := x.capacity[r.Name]
+		return c.nodes > 0 && 2*float64(r.Amount)*float64(c.nodes) > c.Float()
+	})
 }
 
 // shareOfLine is what orders the lines. Where pods request nothing and limits share out the nodes,
@@ -153,12 +165,13 @@ func (x *AccountIndex) replaceNode(before, after *Node) {
 	count := func(n *Node, sign int) {
 		for i := 0; n != nil && i < len(n.capacity); i++ {
 			r := n.capacity[i]
-			sum := x.capacity[r.Name].Plus(quantity.SumOf(quantity.Amount(sign) * r.Amount))
-			if x.capacity[r.Name] = sum; sum == (quantity.Sum{}) {
-				delete(x.capacity, r.Name)
+			if r.Amount == 0 {
+				continue
 			}
-			if r.Name == model.PodsResource {
-				x.withPodCapacity += sign
+			c := x.capacity[r.Name]
+			c.Sum, c.nodes = c.Plus(quantity.SumOf(quantity.Amount(sign)*r.Amount)), c.nodes+sign
+			if x.capacity[r.Name] = c; c.nodes == 0 {
+				delete(x.capacity, r.Name)
 			}
 		}
 	}

@@ -39,6 +39,12 @@ func (q *Queue) Due(p *Pod) bool {
 	return list == nil || list.isOpen() && list.untried(p.class)
 }
 
+// Failed reports whether a pending pod has been tried since anything that could help it.
+func (q *Queue) Failed(p *Pod) bool {
+	q.deliver()
+	return !q.Due(p) && !p.class.postponed
+}
+
 // due reports whether a pending pod may be in the backlog.
 func (b *backlog) due(p *Pod) bool {
 	return p.class != nil && p.class.queueKey.Priority >= b.minPriority && (p.class.list == nil || p.class.list.isOpen())

@@ -196,22 +196,3 @@ func (c *Catalog) ExpectedToEnd(p *Pod) bool {
 func (c *Catalog) WantsHold(p *Pod) bool {
 	return !p.Spec.Gated() && c.Profile(p.Spec.Profile()).HoldsRoom()
 }
-
-// MayHold lists the first pod of each class, of a range of priorities, that could hold room and holds none. It lists them
-// in the order of the queue as it is now, and by age too if any namespace has a weight.
-func (q *Queue) MayHold(lowest, highest int32) (byTurn, byAge Agenda) {
-	q.refreshShares()
-	var pods []*Pod
-	turns := map[*Pod]QueueKey{}
-	for _, c := range q.classes {
-		if p := c.pods[0]; c.queueKey.Priority >= lowest && c.queueKey.Priority <= highest &&
-			(c.account == nil || c.account.takes(p.Spec.Requests)) && q.holds.Of(p) == nil && q.catalog.WantsHold(p) {
-			pods, turns[p] = append(pods, p), c.turn()
-		}
-	}
-	q.work.addScan(visitsPerLookup*len(q.classes) + visitsPerChange*len(pods))
-	if q.accounts.Weighted() {
-		byAge = NewAgenda(q.work, slices.Clone(pods), func(a, b *Pod) int { return CompareWaiting(a.QueueKey(), b.QueueKey()) })
-	}
-	return NewAgenda(q.work, pods, func(a, b *Pod) int { return CompareWaiting(turns[a], turns[b]) }), byAge
-}

@@ -170,6 +170,14 @@ func (q *Queue) AnyFrom(priority int32) bool {
 	return found && highest >= priority
 }
 
+func (r *rollCall) highestUpTo(limit int32) (highest int32, found bool) {
+	r.priorities.Descend(limit, func(priority int32, _ int) bool {
+		highest, found = priority, true
+		return false
+	})
+	return highest, found
+}
+
 // Position returns a pending pod's place in line, from 1, as if the shares stayed as they are. Of two
 // lines with the same share, that with the oldest pod is taken to go first.
 func (q *Queue) Position(p *Pod) int {

@@ -179,6 +179,14 @@ func (x *NodeIndex) Status(n *Node) *v1.NodeStatus {
 // Outgoing returns how many outgoing tasks hold room on a node.
 func (x *NodeIndex) Outgoing(node string) int { return x.host(node).outgoing }
 
+// LargeFor reports whether a waiting pod is in a gang, or needs more than half of what a node has of some resource.
+func (x *NodeIndex) LargeFor(node string, p *Pod) bool {
+	return p.Gang != 0 || slices.ContainsFunc(p.Spec.Requests, func(r model.Resource) bool {
+		capacity := model.AmountOf(x.get(node).capacity, r.Name)
+		return capacity > 0 && r.Amount > capacity/2
+	})
+}
+
 // CanCount reports whether the node's totals can take the spec's requests
 // without overflowing. Only adoption can get that far.
 func (x *NodeIndex) CanCount(node string, spec *model.Spec) bool {

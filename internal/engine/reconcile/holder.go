@@ -6,21 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/schedd-project/schedd/internal/engine/meter"
-	"github.com/schedd-project/schedd/internal/engine/search"
 	"github.com/schedd-project/schedd/internal/placement"
-	"github.com/schedd-project/schedd/internal/placement/model"
-	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
 // maxHolds keeps most of a cluster open, and a decision quick.
 const maxHolds = 4
 
 // The holder is the controller that holds room for the first waiting pods and gangs that will fit once other work has
-// ended. A hold lasts until its pod starts, whatever the shares do meanwhile, or the room would never add up. Only a
-// higher priority takes it away.
+// ended. This file says who gets a hold and when, and holdroom.go where it is.
 //
 // The queue calls it between tries. Dropping a hold is cheap and never put off. Finding room looks at the whole
 // cluster, so that is throttled.
@@ -39,15 +33,24 @@ type holder struct {
 type holding struct {
 	// review says that the holds may be better elsewhere.
 	review bool
+	// ripe says that one has its room, and is to be looked at again if its pod still waits after its turn.
+	ripe bool
 	// due says that the waiting pods up to the highest priority are due a pass.
 	due     bool
 	highest int32
-	// These are what is left of a pass, in the order of the queue, and by age if that differs.
-	byTurn, byAge placement.Agenda
+	pass
+}
+
+// A pass offers holds to waiting pods, one priority after the other. The zero value is none.
+type pass struct {
+	going bool
+	// priority is the one that it has got to, and lowest the one where it ends.
+	priority, lowest    int32
+	inTurn, oldestLarge placement.Shortlist
 }
 
 func (h *holder) hasWork() bool {
-	return h.state.Pods.PendingCount() > 0 && !h.state.AtFirstLevel() && (h.review || h.due || h.byTurn.Len() > 0)
+	return h.state.Pods.PendingCount() > 0 && !h.state.AtFirstLevel() && (h.review || h.due || h.going)
 }
 
 // notice follows the changes so far, and drops the holds that are over.
@@ -58,25 +61,25 @@ func (h *holder) notice() {
 	}
 	freed, charged := false, false
 	for _, c := range changes {
-		before, _ := c.Before.(*placement.Pod)
 		switch o := c.Subject().(type) {
 		case *placement.Request, *placement.Hold:
 		case *placement.Task:
-			was, _ := c.Before.(*placement.Task)
-			freed = freed || o.Outgoing || was != nil && was.Outgoing
+			before, _ := c.Before.(*placement.Task)
+			freed = freed || o.Outgoing || before != nil && before.Outgoing
 		case *placement.Pod:
-			charged = charged || c.After != nil && o.Node != "" && holds.Len() > 0 && h.state.Accounts.Of(o.Namespace).HasQuota()
+			before, _ := c.Before.(*placement.Pod)
 			if freed = freed || before != nil && before.Node != ""; c.After != nil && o.Node == "" {
 				h.noticeWaiting(o)
-			} else if c.After != nil && holds.On(o.Node) != nil {
-				h.review = true
+			} else if c.After != nil && holds.Len() > 0 {
+				h.review = h.review || holds.On(o.Node) != nil
+				charged = charged || h.state.Accounts.Of(o.Namespace).HasQuota()
 			}
 		default:
 			freed = true
 		}
 	}
 	for _, hold := range holds.All() {
-		if !holds.InForce(hold) || holds.HolderOf(hold).Spec.Priority() != hold.Priority() || freed && h.over(hold) || charged && h.lacksQuota(hold) {
+		if h.void(hold) || (freed || charged) && h.lacksQuota(hold) || freed && h.yields(hold) {
 			h.drop(hold)
 		}
 	}
@@ -86,40 +89,63 @@ func (h *holder) notice() {
 }
 
 func (h *holder) noticeWaiting(p *placement.Pod) {
-	priority := p.Spec.Priority()
-	if h.byTurn.Len() > 0 && priority > h.byTurn.Peek().Spec.Priority() {
-		h.byTurn, h.byAge = placement.Agenda{}, placement.Agenda{}
-	}
-	if !h.due || priority > h.highest {
-		h.due, h.highest = true, priority
+	if h.going && p.Spec.Priority() > h.priority {
+		h.startOver(p.Spec.Priority())
+	} else {
+		h.markDue(p.Spec.Priority())
 	}
 	h.review = h.review || h.state.Holds.Of(p) != nil
 }
 
-// lacksQuota reports whether a hold's pods have come to wait for a quota, and so would keep room from others for nothing.
-func (h *holder) lacksQuota(hold *placement.Hold) bool {
-	overrun, _ := h.state.Accounts.OverrunBy(h.podsOf(h.state.Holds.HolderOf(hold)))
-	return overrun != nil
+// markDue asks for a pass from a priority down, after the present one. If each change cut that short, pods
+// that can hold nothing would keep it from ever reaching those behind them.
+func (h *holder) markDue(priority int32) {
+	if !h.due || priority > h.highest {
+		h.due, h.highest = true, priority
+	}
 }
 
-// over reports whether a hold in force is to go at once: its pod is no longer to hold room, or it yields and the room has come.
-func (h *holder) over(hold *placement.Hold) bool {
-	s, p := h.state, h.state.Holds.HolderOf(hold)
-	if overrun, _ := s.Accounts.OverrunBy([]*placement.Pod{p}); overrun != nil || !s.WantsHold(p) {
+// startOver is markDue in place of the present pass.
+func (h *holder) startOver(priority int32) {
+	if h.going {
+		priority = max(priority, h.priority)
+	}
+	h.pass = pass{}
+	h.markDue(priority)
+}
+
+// void reports whether a hold's pods no longer wait as they did, or are no longer to hold room.
+func (h *holder) void(hold *placement.Hold) bool {
+	if !h.state.Holds.InForce(hold) {
 		return true
 	}
-	return hold.Object.GetYields() && s.Scheduler.ChooseAmong(s.Nodes.Only(slices.Values(hold.Nodes())), p, nil) != ""
+	p := h.state.Holds.HolderOf(hold)
+	return p.Spec.Priority() != hold.Priority() || !h.state.WantsHold(p)
+}
+
+// lacksQuota reports whether a hold's pods have come to wait for a quota, and so would keep room from others for nothing.
+func (h *holder) lacksQuota(hold *placement.Hold) bool {
+	p := h.state.Holds.HolderOf(hold)
+	if p.Gang == 0 && !h.state.Accounts.Of(p.Namespace).HasQuota() {
+		return false
+	}
+	overrun, _ := h.state.Accounts.OverrunBy(h.podsOf(p))
+	return overrun != nil
 }
 
 func (h *holder) drop(hold *placement.Hold) {
 	h.tx.DeleteHold(hold)
-	h.due, h.highest = true, math.MaxInt32
+	h.startOver(math.MaxInt32)
 }
 
-// reconcile finds room for the waiting pods of at least a priority, all of which have been tried. It reports
+// reconcile finds room for the waiting pods of at least a priority, all of which have been tried. Before that it moves
+// any hold that room which was just freed would serve sooner, before a later pod takes that. It reports
 // whether it has changed a hold, after which the queue may have more to do.
 func (h *holder) reconcile(minPriority int32) (changed bool) {
-	if h.notice(); h.suspended || !h.hasWork() || !h.throttle.Open(h.now) || !h.state.Queue.AnyFrom(minPriority) {
+	if h.ripe && minPriority == AnyPriority {
+		h.ripe, h.review = false, true
+	}
+	if h.notice(); h.suspended || !h.hasWork() || !h.throttle.Open(h.now) || !h.review && !h.state.Queue.AnyFrom(minPriority) {
 		return false
 	}
 	before := len(h.tx.Changes())
@@ -135,26 +161,62 @@ func (h *holder) reconcile(minPriority int32) (changed bool) {
 
 // step does the next thing, and reports whether there was any.
 func (h *holder) step(minPriority int32) bool {
+	s := h.state
 	switch {
 	case h.review:
-		for _, hold := range h.state.Holds.All() {
+		for _, hold := range slices.SortedFunc(slices.Values(s.Holds.All()), func(a, b *placement.Hold) int {
+			return placement.CompareWaiting(s.Queue.TurnOf(s.Holds.HolderOf(a)), s.Queue.TurnOf(s.Holds.HolderOf(b)))
+		}) {
 			h.reconsider(hold)
 		}
 		h.review = false
-	case h.byTurn.Len() > 0:
-		priority := h.byTurn.Peek().Spec.Priority()
-		if priority < minPriority {
-			return false
-		}
-		if lowest, found := h.lowestToHold(); !found || priority < lowest {
-			h.byTurn, h.byAge = placement.Agenda{}, placement.Agenda{}
-		} else {
-			h.offer(h.nextCandidate(priority))
-		}
+	case h.going:
+		return h.goOn(minPriority)
 	case h.due && h.highest >= minPriority:
-		h.startPass(minPriority)
+		if lowest, found := h.lowestToHold(); found {
+			h.startPass(max(lowest, minPriority), h.highest)
+		}
+		h.due, h.highest = minPriority > math.MinInt32, minPriority-1
 	default:
 		return false
+	}
+	return true
+}
+
+func (h *holder) startPass(lowest, highest int32) {
+	h.pass = pass{lowest: lowest, inTurn: h.state.Queue.InTurn(lowest, highest)}
+	if first := h.inTurn.Peek(); first != nil {
+		h.reach(first.Spec.Priority())
+	}
+}
+
+func (h *holder) reach(priority int32) {
+	h.going, h.priority, h.oldestLarge = true, priority, h.state.Queue.OldestLarge(priority)
+}
+
+// goOn offers a hold to the next pod of the pass, unless that is below a priority.
+//
+// With weights, one hold of each priority goes by turn, so that no flood keeps another team's pod from holding. The
+// others go to the oldest large pods, since a team whose pods are all large always has a high share.
+func (h *holder) goOn(minPriority int32) bool {
+	s := h.state
+	byTurn := !s.Accounts.Weighted() ||
+		!slices.ContainsFunc(s.Holds.All(), func(hold *placement.Hold) bool { return hold.Priority() == h.priority && hold.Object.GetByTurn() })
+	switch lowest, found := h.lowestToHold(); {
+	case h.priority < minPriority:
+		return false
+	case !found || h.priority < lowest:
+		h.pass = pass{}
+	case !byTurn && h.oldestLarge.Peek() != nil:
+		h.offer(h.oldestLarge.Next(), false)
+	case !byTurn && h.priority > h.lowest:
+		h.startPass(h.lowest, h.priority-1)
+	case !byTurn || h.inTurn.Peek() == nil:
+		h.pass = pass{}
+	case h.inTurn.Peek().Spec.Priority() < h.priority:
+		h.reach(h.inTurn.Peek().Spec.Priority())
+	default:
+		h.offer(h.inTurn.Next(), s.Accounts.Weighted())
 	}
 	return true
 }
@@ -173,117 +235,4 @@ func (h *holder) weakest() *placement.Hold {
 	return slices.MinFunc(h.state.Holds.All(), func(a, b *placement.Hold) int {
 		return cmp.Or(cmp.Compare(a.Priority(), b.Priority()), cmp.Compare(b.ID, a.ID))
 	})
-}
-
-func (h *holder) startPass(minPriority int32) {
-	s := h.state
-	lowest, found := h.lowestToHold()
-	if lowest = max(lowest, minPriority); found && lowest <= h.highest && s.Queue.AnyFrom(lowest) {
-		h.byTurn, h.byAge = s.Queue.MayHold(lowest, h.highest)
-	}
-	h.due, h.highest = minPriority > math.MinInt32, minPriority-1
-}
-
-// nextCandidate returns the next pod of a priority by turn, unless one has waited longer than all the holders of that
-// priority. Otherwise a large pod of a team that always has a high share would never come to hold.
-func (h *holder) nextCandidate(priority int32) *placement.Pod {
-	for h.byAge.Len() > 0 && h.byAge.Peek().Spec.Priority() > priority {
-		h.byAge.Next()
-	}
-	peers := slices.DeleteFunc(h.state.Holds.All(), func(hold *placement.Hold) bool { return hold.Priority() != priority })
-	if h.byAge.Len() > 0 && len(peers) > 0 && h.byAge.Peek().Spec.Priority() == priority &&
-		!slices.ContainsFunc(peers, func(hold *placement.Hold) bool { return hold.Object.GetPodId() <= h.byAge.Peek().ID }) {
-		return h.byAge.Next()
-	}
-	return h.byTurn.Next()
-}
-
-// offer gives a listed pod a hold, if it still waits and there is room to wait for.
-func (h *holder) offer(listed *placement.Pod) {
-	s := h.state
-	p := s.Pod(listed.Namespace, listed.Name)
-	if p == nil || p.Node != "" || s.Holds.Of(p) != nil || !s.WantsHold(p) {
-		return
-	}
-	pods := h.podsOf(p)
-	if pods == nil {
-		return
-	}
-	room := search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0]))
-	if room == nil || !room.Any() {
-		return
-	}
-	if s.Holds.Len() >= maxHolds {
-		h.tx.DeleteHold(h.weakest())
-	}
-	h.put(nil, pods, room)
-	// The next of its class has not been listed.
-	h.byTurn, h.byAge = placement.Agenda{}, placement.Agenda{}
-	h.noticeWaiting(pods[0])
-}
-
-// podsOf returns a waiting pod, with the others of its gang. It returns nil if a group has yet to make them all.
-func (h *holder) podsOf(p *placement.Pod) []*placement.Pod {
-	if p.Gang == 0 {
-		return []*placement.Pod{p}
-	}
-	pods := h.state.Queue.GangOf(p)
-	if g := h.state.Group(p.Namespace, p.Group); g != nil && (g.Deleting || len(pods) != g.Desired()) {
-		return nil
-	}
-	return pods
-}
-
-// reconsider moves a hold to where the wait is shorter, or drops it if there is no room to wait for any more.
-func (h *holder) reconsider(hold *placement.Hold) {
-	s := h.state
-	if !slices.Contains(s.Holds.All(), hold) { // A higher priority has just taken its nodes.
-		return
-	}
-	if s.Scheduler.BeingCleared(hold) {
-		return
-	}
-	pods, claims := h.podsOf(s.Holds.HolderOf(hold)), hold.Object.GetClaims()
-	if len(pods) != len(claims) {
-		h.drop(hold)
-		return
-	}
-	nodes, among := make([]string, len(claims)), s.Holds.OpenTo(pods[0])
-	for i, c := range claims {
-		nodes[i] = c.GetNode()
-	}
-	room := search.At(h.tx, pods, nodes, among)
-	if room != nil && !room.Any() {
-		return // It fits, and its turn is yet to come.
-	}
-	if best := search.Soonest(h.tx, pods, among); best != nil && (room == nil || best.Any() && best.Compare(room.Wait) < 0) {
-		room = best
-	}
-	if room == nil || !room.Any() {
-		h.drop(hold)
-	} else {
-		h.put(hold, pods, room)
-	}
-}
-
-// put stores a hold, if it differs from an earlier version, and drops those of lower priority on its nodes.
-func (h *holder) put(before *placement.Hold, pods []*placement.Pod, room *search.Room) {
-	s, first := h.state, pods[0]
-	hold := &storagev1.Hold{PodId: first.ID, Set: first.Gang, Priority: first.Spec.Priority(), Start: room.Start(), Yields: len(pods) == 1 && !room.Gathers}
-	hold.Firm = first.Created + model.Seconds(s.Profile(first.Spec.Profile()).HoldAfter())
-	for i, p := range pods {
-		hold.Claims = append(hold.Claims, &storagev1.Hold_Claim{Namespace: p.Namespace, Name: p.Name, Node: room.Nodes[i]})
-	}
-	if before != nil {
-		// What has gathered room does not give it up when only one pod is left in its way.
-		if hold.Yields = hold.GetYields() && before.Object.GetYields(); proto.Equal(hold, before.Object) {
-			return
-		}
-	}
-	for _, node := range room.Nodes {
-		if other := s.Holds.On(node); other != nil && other != before {
-			h.drop(other)
-		}
-	}
-	h.tx.PutHold(before, hold)
 }

@@ -1727,7 +1727,9 @@ type Hold struct {
 	// The pod's priority.
 	Priority int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
 	// MovePods made it, for the room that its moves free. It stays where it is while they are under way.
-	ForMoves      bool `protobuf:"varint,8,opt,name=for_moves,json=forMoves,proto3" json:"for_moves,omitempty"`
+	ForMoves bool `protobuf:"varint,8,opt,name=for_moves,json=forMoves,proto3" json:"for_moves,omitempty"`
+	// It was given for being first in the fair order, and not for being oldest.
+	ByTurn        bool `protobuf:"varint,9,opt,name=by_turn,json=byTurn,proto3" json:"by_turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1814,6 +1816,13 @@ func (x *Hold) GetPriority() int32 {
 func (x *Hold) GetForMoves() bool {
 	if x != nil {
 		return x.ForMoves
+	}
+	return false
+}
+
+func (x *Hold) GetByTurn() bool {
+	if x != nil {
+		return x.ByTurn
 	}
 	return false
 }
@@ -2670,7 +2679,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x12\x16\n" +
 	"\x06holder\x18\x18 \x01(\tR\x06holder\x12\x18\n" +
 	"\afailing\x18\x19 \x01(\bR\afailing\x12+\n" +
-	"\acoheirs\x18\x1a \x03(\v2\x11.schedd.v1.PodRefR\acoheirs\"\xb0\x02\n" +
+	"\acoheirs\x18\x1a \x03(\v2\x11.schedd.v1.PodRefR\acoheirs\"\xc9\x02\n" +
 	"\x04Hold\x12\x15\n" +
 	"\x06pod_id\x18\x01 \x01(\x04R\x05podId\x12\x10\n" +
 	"\x03set\x18\x02 \x01(\x04R\x03set\x125\n" +
@@ -2679,7 +2688,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04firm\x18\x05 \x01(\rR\x04firm\x12\x16\n" +
 	"\x06yields\x18\x06 \x01(\bR\x06yields\x12\x1a\n" +
 	"\bpriority\x18\a \x01(\x05R\bpriority\x12\x1b\n" +
-	"\tfor_moves\x18\b \x01(\bR\bforMoves\x1aM\n" +
+	"\tfor_moves\x18\b \x01(\bR\bforMoves\x12\x17\n" +
+	"\aby_turn\x18\t \x01(\bR\x06byTurn\x1aM\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
