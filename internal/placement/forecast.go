@@ -90,17 +90,17 @@ func (f *Forecast) Soonest(p *Pod, among NodeSet) (node string, wait Wait) {
 		if !alike {
 			f.nodes = o.waits()
 		}
-		for len(f.nodes) > 0 {
+		for node == "" && len(f.nodes) > 0 {
 			first := &f.nodes[0]
 			now, possible := o.waitOn(first.host)
-			if !possible {
+			switch {
+			case !possible:
 				heap.Pop(&f.nodes)
-			} else if now.Compare(first.wait) > 0 {
+			case now.Compare(first.wait) > 0:
 				first.wait = now
 				heap.Fix(&f.nodes, 0)
-			} else {
+			default:
 				node, wait = first.host.Name(), now
-				break
 			}
 		}
 		s.work.addScan(o.looks)
