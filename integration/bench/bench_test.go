@@ -75,7 +75,7 @@ func TestExactCPUSeconds(t *testing.T) {
 func TestRealProcessesAtToySizes(t *testing.T) {
 	testrun.SkipIfShort(t)
 	o, err := parseOptions(strings.Fields("-alone -scale 0.002 -rounds 1 -round-time 50ms -soak-time 300ms " +
-		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,apply,get,soak,stalls,tasks,growth"))
+		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,apply,get,soak,sharing,stalls,tasks,growth"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,7 +86,7 @@ func TestRealProcessesAtToySizes(t *testing.T) {
 	wanted := []string{
 		"`preferred`", "median latency", "restart", "pending", "watchers", "Simulate", "beat", "apply", "get pods", "Elections", "checker passed",
 		"builds run", "back to back", "in a dry run", "tenants under a limit", "are deleted", "get a label, with 50 groups", "preemptors", "its own conflict",
-		"Reports that", "the default budget", "maxSurge", "That rollout", "That drain",
+		"Reports that", "the default budget", "maxSurge", "That rollout", "That drain", "wait for quota", "most of a node", "each job that ends",
 	}
 	for _, op := range operations {
 		wanted = append(wanted, op.what+": CPU time")

@@ -14,13 +14,13 @@ import (
 
 // A placement is a pod and the node that it was given.
 type placement struct {
-	pod, node string
-	spec      *v1.PodSpec
+	namespace, pod, node string
+	spec                 *v1.PodSpec
 }
 
 // A checker judges placements by counting. It shares no code with the scheduler
 // and knows only the hard rules that the workloads use, so it fails on any other.
-// The pods must be of one namespace.
+// The pods that have rules must be of one namespace.
 type checker struct {
 	nodes map[string]*v1.Node
 	// domains has the number of values of each node label.

@@ -150,7 +150,7 @@ func (c *cluster) submit(ctx context.Context, pods []*v1.Pod) ([]placement, erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, pod := range pods {
-		answers[i] = placement{pod: pod.Name, spec: pod.Spec, node: response.Pods[i].Status.Node}
+		answers[i] = placement{namespace: pod.Namespace, pod: pod.Name, spec: pod.Spec, node: response.Pods[i].Status.Node}
 		c.ledger[pod.Name] = answers[i]
 	}
 	return answers, nil
@@ -204,7 +204,7 @@ func (c *cluster) release(ctx context.Context, pods []placement) error {
 	request := &v1.ReleaseRequest{}
 	c.mu.Lock()
 	for _, p := range pods {
-		request.Pods = append(request.Pods, &v1.PodRef{Name: p.pod})
+		request.Pods = append(request.Pods, &v1.PodRef{Namespace: p.namespace, Name: p.pod})
 		delete(c.ledger, p.pod)
 	}
 	c.mu.Unlock()

@@ -60,7 +60,7 @@ var parts = slices.Concat([]part{
 	{name: "get", run: (*bench).get},
 	{name: "shapes", run: (*bench).shapes},
 	{name: "soak", run: (*bench).soak},
-}, stallParts(), taskParts(), agentParts(), []part{growthPart()})
+}, sharingParts(), stallParts(), taskParts(), agentParts(), []part{growthPart()})
 
 type options struct {
 	parts []part
@@ -112,7 +112,7 @@ func parseOptions(args []string) (o options, err error) {
 	names = slices.Compact(names)
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	rows := flags.String("rows", strings.Join(names, ","), "which `rows` to measure")
-	match := flags.String("match", "", "measure only those of the stalls, tasks, agent and growth rows whose names match this `regexp`: "+strings.Join(shapes, ", "))
+	match := flags.String("match", "", "measure only those of the sharing, stalls, tasks, agent and growth rows whose names match this `regexp`: "+strings.Join(shapes, ", "))
 	flags.StringVar(&o.peerDir, "peers", "", "`directory` that holds etcd, kube-apiserver and kube-scheduler")
 	flags.StringVar(&o.nomad, "nomad", "", "the nomad `program`, to set the agent's starts against (default: none)")
 	alone := flags.Bool("alone", false, "measure schedd without its peers")
@@ -149,7 +149,7 @@ func parseOptions(args []string) (o options, err error) {
 		o.parts = slices.DeleteFunc(o.parts, func(p part) bool { return !slices.ContainsFunc(p.shapes, o.match.MatchString) })
 	}
 	if len(o.parts) == 0 {
-		return o, fmt.Errorf("-match: %q matches none of the chosen rows; stalls, tasks, agent and growth have %s", *match, strings.Join(shapes, ", "))
+		return o, fmt.Errorf("-match: %q matches none of the chosen rows; sharing, stalls, tasks, agent and growth have %s", *match, strings.Join(shapes, ", "))
 	}
 	if *alone {
 		return o, nil
