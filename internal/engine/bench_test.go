@@ -53,6 +53,8 @@ type rig struct {
 	leaderState *LeaderState
 	preparer    Preparer
 	now         time.Time
+	// clock, if it is set, gives each batch its time.
+	clock func() time.Time
 	// costliest and longest are of the batches so far, each with applying its entry.
 	costliest int
 	longest   time.Duration
@@ -111,6 +113,9 @@ func (r *rig) settle() {
 }
 
 func (r *rig) batch(run func(*Batch)) {
+	if r.clock != nil {
+		r.now = r.clock()
+	}
 	visits, start := r.Work.Visits(), time.Now()
 	b := r.leaderState.Begin(r.State, r.now)
 	run(b)

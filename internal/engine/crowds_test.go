@@ -33,7 +33,7 @@ func farmNode(i int) *v1.Node {
 // newFarm has its builds held back by a limit, or else by slots. Beside the farm is one node
 // that no rule closes, and that is too small for any build.
 func newFarm(r *rig, nodes int, byLimit bool) *farm {
-	inChunks(r, nodes, farmNode, func(nodes []*v1.Node) proto.Message { return &v1.ApplyRequest{Nodes: nodes} })
+	inChunks(r, nodes, farmNode, applyNodes)
 	r.commit(&v1.ApplyRequest{Nodes: []*v1.Node{{Name: "tiny", Capacity: map[string]string{"cpu": "1"}}}})
 	place(r, 2*nodes, func(i int) *v1.Pod { return newBuild(fmt.Sprint("running-", i), byLimit) })
 	return &farm{rig: r, nodes: nodes}
@@ -59,6 +59,8 @@ func inChunks[T proto.Message](r *rig, n int, item func(i int) T, request func([
 	}
 }
 
+func applyNodes(nodes []*v1.Node) proto.Message { return &v1.ApplyRequest{Nodes: nodes} }
+
 func place(r *rig, n int, pod func(i int) *v1.Pod) {
 	inChunks(r, n, pod, func(pods []*v1.Pod) proto.Message { return &v1.PlaceRequest{Pods: pods} })
 }
@@ -79,7 +81,12 @@ type waiter struct {
 	edit func(f *farm, p *v1.Pod, i int)
 	// apart says that they wait for different things, so that each release takes a look at each.
 	apart bool
+	// terms, if it is set, gives the teams' namespaces theirs.
+	terms func(n *v1.Namespace, i int)
 }
+
+// busyTeams is how many have waiting builds, however long the queue. A release looks at each that has a weight or a quota.
+const busyTeams = 250
 
 var waiters = []waiter{
 	{name: "memory", edit: func(*farm, *v1.Pod, int) {}},
@@ -89,7 +96,7 @@ var waiters = []waiter{
 		}
 	}},
 	{name: "priority", edit: func(_ *farm, p *v1.Pod, i int) { p.Spec.Priority = int32(i) }},
-	{name: "namespace", edit: func(_ *farm, p *v1.Pod, i int) { p.Namespace = fmt.Sprint("team-", i%tenants) }},
+	{name: "namespace", edit: func(_ *farm, p *v1.Pod, i int) { p.Namespace = teamName(i) }},
 	{name: "own-conflict", edit: func(_ *farm, p *v1.Pod, i int) {
 		p.Spec.Labels["pipeline"] = fmt.Sprint(i)
 		avoid(p.Spec, "same(pipeline)")
@@ -117,7 +124,18 @@ var waiters = []waiter{
 	{name: "overlapping-pools", apart: true, edit: func(f *farm, p *v1.Pod, i int) { p.Spec.Nodes = fmt.Sprintf("pair<%d,pair!=%d", f.nodes/4, i) }},
 	{name: "gang", edit: nil},
 	{name: "replacer", apart: true, edit: nil},
+	{name: "weight", terms: withWeight, edit: func(_ *farm, p *v1.Pod, i int) { p.Namespace = teamName(i % busyTeams) }},
+	{name: "quota", terms: withQuota, edit: func(_ *farm, p *v1.Pod, i int) { p.Namespace = teamName(i % busyTeams) }},
+	{name: "time-limit", edit: func(_ *farm, p *v1.Pod, i int) { p.Spec.TimeLimit = minutes(60 + i) }},
+	{name: "weight-and-whole-node", terms: withWeight, edit: func(_ *farm, p *v1.Pod, i int) {
+		if p.Namespace, p.Spec.TimeLimit = teamName(i%busyTeams), minutes(60+i); i%3 == 0 {
+			p.Spec.Priority, p.Spec.Requests["memory"] = int32(i%2), fmt.Sprint(200<<10+i, "Mi")
+		}
+	}},
 }
+
+// withQuota lets every other team place nothing, and the rest one pod.
+func withQuota(n *v1.Namespace, i int) { n.Quota = map[string]string{"pods": fmt.Sprint(i % 2)} }
 
 // enqueue adds builds that have to wait.
 func (f *farm) enqueue(w waiter, n int, byLimit bool) {
@@ -125,6 +143,9 @@ func (f *farm) enqueue(w waiter, n int, byLimit bool) {
 		p := newBuild(fmt.Sprint(w.name, "-", i), byLimit)
 		p.Spec.Requests["memory"] = fmt.Sprint(1024+i, "Mi")
 		return p
+	}
+	if w.terms != nil {
+		f.commit(allTeams(w.terms))
 	}
 	switch w.name {
 	case "gang":
@@ -197,6 +218,18 @@ var crowds = []crowd{
 	{"one-large-group", func(f *farm, n int) {
 		f.commit(&v1.ApplyRequest{Groups: []*v1.Group{{Name: "large", Replicas: proto.Int32(int32(4 * n))}}})
 	}},
+	{"teams-with-time-limits", func(f *farm, n int) {
+		f.commit(allTeams(withWeight))
+		place(f.rig, 4*n, func(i int) *v1.Pod {
+			return &v1.Pod{Namespace: teamName(i), Name: fmt.Sprint("timed-", i), Spec: &v1.PodSpec{Requests: map[string]string{"cpu": "1"}, TimeLimit: minutes(60 + i)}}
+		})
+	}},
+	{"sets-that-hold", func(f *farm, n int) {
+		for i := range 8 {
+			whole := &v1.PodSpec{Requests: map[string]string{"memory": fmt.Sprint(249+i, "Gi")}, Priority: int32(i % 2)}
+			f.commit(&v1.PlaceRequest{Pods: replicas(fmt.Sprint("set", i), n/20, whole), Together: true})
+		}
+	}},
 	{"a-long-plain-queue", func(f *farm, n int) {
 		place(f.rig, 10*n, func(i int) *v1.Pod {
 			return &v1.Pod{Name: fmt.Sprint("plain-", i), Spec: &v1.PodSpec{Labels: map[string]string{"job": "plain"}, Nodes: "spare"}}
@@ -246,6 +279,12 @@ var upheavals = []struct {
 	{"namespace-label", func(*farm) proto.Message {
 		return &v1.ApplyRequest{Namespaces: []*v1.Namespace{{Name: "default", Labels: map[string]string{"tier": "gold"}}}}
 	}},
+	{"weights", func(*farm) proto.Message { return allTeams(func(n *v1.Namespace, i int) { withWeight(n, i+1) }) }},
+	{"quotas", func(*farm) proto.Message { return allTeams(func(n *v1.Namespace, i int) { withQuota(n, i+1) }) }},
+	{"no-weights-or-quotas", func(*farm) proto.Message {
+		return allTeams(func(n *v1.Namespace, _ int) { n.Unset = []string{"weight", "quota"} })
+	}},
+	{"list-namespaces", func(*farm) proto.Message { return &v1.ListNamespacesRequest{WithUnapplied: true, PageSize: MaxObjects} }},
 	{"pods-that-all-wait-differently", func(*farm) proto.Message {
 		return newPods("huge", 1000, func(i int) *v1.PodSpec { return cpuSpec(65 + i) })
 	}},

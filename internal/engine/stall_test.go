@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -48,7 +49,10 @@ func TestNoBatchExceedsTheBound(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			d := &dice{Rand: rand.New(rand.NewPCG(uint64(seed), 2))}
 			size, byLimit := func() int { return 3500 + d.IntN(1000) }, d.chance(50)
-			f := newFarm(newRig(t, 0), size(), byLimit)
+			r := newRig(t, 0)
+			// Holds are planned only as often as the clock allows.
+			r.clock = ticking(50 * time.Millisecond)
+			f := newFarm(r, size(), byLimit)
 			// The crowds of tenants use the same names, so a farm has only one.
 			tenants, others, w := pick(d, crowds[:3]...), pick(d, crowds[3:]...), pick(d, waiters...)
 			t.Logf("%s, %s, and waiters that differ by %s", tenants.name, others.name, w.name)
