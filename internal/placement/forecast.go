@@ -183,6 +183,8 @@ func (f *Forecast) prospectOf(d *decision, among bitset.Set, withDependence bool
 	for i := range d.checks {
 		switch c := &d.checks[i]; {
 		case c.dependsOnOthers() && !withDependence:
+		case c.held != nil && among.Has(c.held.hold.claims[0].host.slot):
+			// The caller is ready to take that hold's nodes.
 		case c.yieldsToEviction():
 			o.clearing = append(o.clearing, clearingRule{check: c})
 		default:

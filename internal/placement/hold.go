@@ -146,14 +146,25 @@ func (x *HoldIndex) On(node string) *Hold {
 func (h *Hold) Priority() int32 { return h.Object.GetPriority() }
 
 // OpenTo returns the nodes that a waiting pod could hold: all but those that another holds with at least its priority.
-func (x *HoldIndex) OpenTo(p *Pod) NodeSet {
+// Some holds can be left out of account.
+func (x *HoldIndex) OpenTo(p *Pod, ignored ...*Hold) NodeSet {
 	nodes, own := slices.Clone(x.nodes.all), x.Of(p)
 	for _, h := range x.all {
-		if h != own && x.InForce(h) && h.Priority() >= p.Spec.Priority() {
+		if h != own && x.InForce(h) && h.Priority() >= p.Spec.Priority() && !slices.Contains(ignored, h) {
 			nodes.Subtract(x.slotsOf(h))
 		}
 	}
 	return NodeSet{nodes}
+}
+
+// OfYounger returns the holds of the pods that have a pod's priority and came after it.
+func (x *HoldIndex) OfYounger(p *Pod) (holds []*Hold) {
+	for _, h := range x.all {
+		if h.Priority() == p.Spec.Priority() && h.Object.GetPodId() > p.ID {
+			holds = append(holds, h)
+		}
+	}
+	return holds
 }
 
 // slotsOf goes by the record, so the hold need not be stored or in force.

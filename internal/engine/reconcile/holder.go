@@ -26,6 +26,8 @@ type holder struct {
 	changes  feed
 	// suspended says that no hold is to be made in this revision.
 	suspended bool
+	// yielded has the holds that have left their room to the order, until the queue has been through it.
+	yielded []*placement.Hold
 	holding
 }
 
@@ -79,8 +81,11 @@ func (h *holder) notice() {
 		}
 	}
 	for _, hold := range holds.All() {
-		if h.void(hold) || (freed || charged) && h.lacksQuota(hold) || freed && h.yields(hold) {
+		if h.void(hold) || (freed || charged) && h.lacksQuota(hold) {
 			h.drop(hold)
+		} else if freed && h.yields(hold) {
+			h.drop(hold)
+			h.yielded = append(h.yielded, hold)
 		}
 	}
 	if h.changes.markSeen(); freed {
@@ -142,8 +147,8 @@ func (h *holder) drop(hold *placement.Hold) {
 // any hold that room which was just freed would serve sooner, before a later pod takes that. It reports
 // whether it has changed a hold, after which the queue may have more to do.
 func (h *holder) reconcile(minPriority int32) (changed bool) {
-	if h.ripe && minPriority == AnyPriority {
-		h.ripe, h.review = false, true
+	if (h.ripe || h.yielded != nil) && minPriority == AnyPriority {
+		h.ripe, h.yielded, h.review = false, nil, true
 	}
 	if h.notice(); h.suspended || !h.hasWork() || !h.throttle.Open(h.now) || !h.review && !h.state.Queue.AnyFrom(minPriority) {
 		return false

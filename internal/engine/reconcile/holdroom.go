@@ -13,7 +13,8 @@ import (
 )
 
 // This is the holder's part in where a hold is. A hold that has gathered room keeps it until its pod starts, whatever
-// the shares do meanwhile, or the room would never add up. Only a higher priority takes it away.
+// the shares do meanwhile, or the room would never add up. Only a higher priority takes it away, or an older
+// pod that has nowhere else to wait.
 
 // offer gives a listed pod a hold, if it still waits and there is room to wait for.
 func (h *holder) offer(listed *placement.Pod, byTurn bool) {
@@ -27,6 +28,10 @@ func (h *holder) offer(listed *placement.Pod, byTurn bool) {
 		return
 	}
 	room := search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0]))
+	// A set that needs most nodes would never hold if it had to wait while younger pods take turns to hold one of them.
+	if younger := s.Holds.OfYounger(pods[0]); room == nil && younger != nil {
+		room = search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0], younger...))
+	}
 	if room == nil || !room.Any() || s.Accounts.Weighted() && !byTurn && !s.Nodes.LargeFor(room.Nodes[0], p) {
 		return
 	}
@@ -72,6 +77,12 @@ func (h *holder) reconsider(hold *placement.Hold) {
 	}
 	room := search.At(h.tx, pods, nodes, among)
 	if room == nil || room.Any() {
+		// Moving to room that was just yielded would put this pod before one whose start time has come.
+		for _, other := range h.yielded {
+			if other.Priority() >= hold.Priority() {
+				among = among.Without(s.Nodes.Only(slices.Values(other.Nodes())))
+			}
+		}
 		best := search.Soonest(h.tx, pods, among)
 		if best != nil && (room == nil || best.Compare(room.Wait) < 0) && (best.Any() || !h.givesWay(hold, pods[0], best.Nodes)) {
 			room = best
@@ -106,7 +117,7 @@ func (h *holder) holdOf(pods []*placement.Pod, room *search.Room) *storagev1.Hol
 	return hold
 }
 
-// put stores a hold in place of an earlier version, which may be nil, and drops those of lower priority on its nodes.
+// put stores a hold in place of an earlier version, which may be nil, and drops any others on its nodes.
 func (h *holder) put(before *placement.Hold, hold *storagev1.Hold) {
 	for _, c := range hold.GetClaims() {
 		if other := h.state.Holds.On(c.GetNode()); other != nil && other != before {
