@@ -79,7 +79,8 @@ func (b *bench) share(ctx context.Context, w wait) error {
 	waiting := b.scaled(100_000)
 	var twins []*sharedCluster
 	for _, queued := range []int{waiting, 0} {
-		nodes := makeNodes(b.scaled(standardNodes))
+		// An app may need a node for each of its pods, beside those that are held.
+		nodes := makeNodes(max(2*appSize, b.scaled(standardNodes)))
 		for _, n := range nodes {
 			n.Capacity["gpu"] = strconv.Itoa(w.gpus)
 		}
