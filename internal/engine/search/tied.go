@@ -56,7 +56,7 @@ func routesFor(
 //
 // It takes along only pods that would move by themselves if they could: those that a rollout has to
 // move, those with enforce, and those that wait.
-func MoveTied(tx *placement.Tx, gate *disrupt.Gate, p *placement.Pod, cause disrupt.Cause) (moved []*placement.Pod) {
+func MoveTied(tx *placement.Tx, gate *disrupt.Gate, p *placement.Pod, cause disrupt.Cause) []*placement.Pod {
 	s, first := tx.State, mover{p, disrupt.AsPending, cause}
 	if cause == disrupt.MovedByRollout {
 		first.form = disrupt.AsPendingWithNewSpec
@@ -65,11 +65,13 @@ func MoveTied(tx *placement.Tx, gate *disrupt.Gate, p *placement.Pod, cause disr
 		return nil
 	}
 	set, waiting := tiedTo(s, first)
+	// As for an Improver, only a rollout or an invariant is worth another pod's affinity or spread.
+	mustGo := func() bool { return cause != disrupt.Enforced || s.Scheduler.Evaluate(p).BreaksInvariant }
 	switch size := len(set) + len(waiting); {
 	case size == 1 || size > maxTied:
 		return nil
 	// Each set mends an invariant or places a pod, so that enforce cannot go on for ever.
-	case cause == disrupt.Enforced && waiting == nil && !s.Scheduler.Evaluate(p).BreaksInvariant:
+	case waiting == nil && !mustGo():
 		return nil
 	case cause == disrupt.MovedByRollout && s.Scheduler.AdmitsSoon(disrupt.WithNewSpec(s, s.Group(p.Namespace, p.Group), p)):
 		return nil
@@ -85,15 +87,36 @@ func MoveTied(tx *placement.Tx, gate *disrupt.Gate, p *placement.Pod, cause disr
 	if routes == nil || slices.ContainsFunc(set, func(m mover) bool { return m.cause != disrupt.Enforced && routes[m.pod.ID].Node == m.pod.Node }) {
 		return nil
 	}
-	for _, m := range set {
-		if route := routes[m.pod.ID]; route.Node != m.pod.Node {
-			moved = append(moved, gate.Move(m.pod, *m.form(s, m.pod), route.Node, route.Cause))
+	moveAll := func() (moved []*placement.Pod) {
+		for _, m := range set {
+			if route := routes[m.pod.ID]; route.Node != m.pod.Node {
+				moved = append(moved, gate.Move(m.pod, *m.form(s, m.pod), route.Node, route.Cause))
+			}
 		}
+		for _, w := range waiting {
+			moved = append(moved, gate.Bind(*w, routes[w.ID].Node))
+		}
+		return moved
 	}
-	for _, w := range waiting {
-		moved = append(moved, gate.Bind(*w, routes[w.ID].Node))
+	if !mustGo() && harmsOthers(tx, set, moveAll) {
+		return nil
 	}
-	return moved
+	return moveAll()
+}
+
+// harmsOthers tries the moves of a set, and reports whether some pod would no longer hold.
+func harmsOthers(tx *placement.Tx, set []mover, moveAll func() []*placement.Pod) (harms bool) {
+	s, before := tx.State, map[uint64]placement.Dependents{}
+	for _, m := range set {
+		before[m.pod.ID] = s.Scheduler.Dependents(m.pod, false)
+	}
+	tx.Try(func() {
+		harms = slices.ContainsFunc(moveAll(), func(p *placement.Pod) bool {
+			was, hadNode := before[p.ID]
+			return hadNode && s.Scheduler.Dependents(p, false).NewlyViolated(was) != nil
+		})
+	})
+	return harms
 }
 
 // tiedTo returns a mover, the others that go with it, and the waiting pods that they lack. It stops
