@@ -153,9 +153,19 @@ func (m *mover) requeue(hold disrupt.HoldKey, pods []*placement.Pod) {
 func (m *mover) obsolete(p *placement.Pod) bool {
 	s, cause := m.state, disrupt.CauseOf(p.Move)
 	if to := p.Move.GetTo(); to != "" {
-		return s.Node(to) == nil || !disrupt.Allows(s, p, cause)
+		return s.Node(to) == nil || !disrupt.Allows(s, p, cause) || m.lostItsHeir(p)
 	}
 	return !s.Node(p.Node).Object.GetCordoned()
+}
+
+// lostItsHeir reports whether a stored move was to make room for a pod that has gone, or has settled elsewhere.
+func (m *mover) lostItsHeir(p *placement.Pod) bool {
+	ref := p.Move.GetHeir()
+	if ref == nil {
+		return false
+	}
+	heir := m.state.Pod(ref.GetNamespace(), ref.GetName())
+	return heir == nil || heir.Node != "" && heir.Node != p.Node && heir.Move == nil
 }
 
 // try makes a pod's stored move if it can, or else returns the budget that holds it, if any.
