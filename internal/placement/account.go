@@ -17,7 +17,7 @@ type Account struct {
 	// Applied is nil for a namespace that only has pods.
 	Applied *Namespace
 
-	// used counts placed pods and outgoing tasks.
+	// used counts placed pods, and outgoing tasks whose node is not lost.
 	used    model.Totals
 	pending int
 	quota   []model.Resource

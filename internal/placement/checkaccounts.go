@@ -27,7 +27,7 @@ func (c *checker) accountsAndLines() {
 			}
 		}
 		for _, t := range c.tasks.Outgoing() {
-			if t.Namespace == a.Name {
+			if t.Namespace == a.Name && !c.tasks.OnLostNode(t) {
 				use(t.Spec.Requests)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 
 // An outgoing task holds room through a stand-in: a pod that is in no list of pods, but that uses
 // its node's resources, is counted by hard conflicts and limits, and carries its own. On a lost
-// node it only uses the resources.
+// node it only uses that node's resources, and no quota: nobody may ever report it stopped.
 //
 // That is all it takes to keep the tasks that run within the rules. A pod is judged with every
 // stand-in counted but those of its own predecessors, and its task gets no leave to start until
@@ -84,8 +84,9 @@ func (x *indexer) dropStandIn(p *Pod) {
 
 func (x *indexer) holdResources(standIn *Pod, sign quantity.Amount) {
 	h := x.nodes.hosts.items[standIn.slot]
-	h.usage.Use(standIn.Spec.Requests, sign)
-	x.charge(standIn, sign)
+	if h.usage.Use(standIn.Spec.Requests, sign); !h.Lost() {
+		x.charge(standIn, sign)
+	}
 	if x.nodes.resourcesChanged(h); sign < 0 {
 		x.queue.roomOn(h.slot)
 	}
@@ -154,6 +155,13 @@ func (x *indexer) withTasksAside(h *host, after *Node, edit nodeEdit, change fun
 		x.tasks.countStanding(p, -1)
 	}
 	x.uncounted(standIns, change)
+	for _, p := range standIns {
+		if lossChanges && h.Lost() {
+			x.charge(p, -1)
+		} else if lossChanges {
+			x.charge(p, 1)
+		}
+	}
 	for _, p := range pods {
 		x.tasks.countStanding(p, 1)
 	}
