@@ -184,12 +184,14 @@ func (x *HoldIndex) GivesWay(h *Hold, p *Pod) bool {
 }
 
 // BeingCleared reports whether a hold in force is for moves, and a pod or task has yet to make way for it.
+// Nothing on a lost node may ever do that, and a cordoned node is cleared in vain.
 func (s *Scheduler) BeingCleared(h *Hold) bool {
-	if !h.Object.GetForMoves() || !s.holds.InForce(h) {
+	closed := func(n *claimedNode) bool { return n.host.Lost() || n.host.Object.GetCordoned() }
+	if !h.Object.GetForMoves() || !s.holds.InForce(h) || slices.ContainsFunc(h.claims, closed) {
 		return false
 	}
 	holder := s.holds.HolderOf(h)
-	return s.tasks.outgoingFor[podName{holder.Namespace, holder.Name}] != nil ||
+	return slices.ContainsFunc(s.tasks.outgoingFor[podName{holder.Namespace, holder.Name}], func(t *Task) bool { return !s.tasks.OnLostNode(t) }) ||
 		slices.ContainsFunc(h.claims, func(n *claimedNode) bool { return n.host.outgoing+n.host.leaving > 0 })
 }
 
