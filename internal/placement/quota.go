@@ -66,15 +66,15 @@ func (x *AccountIndex) OverrunBy(pods []*Pod) (overrun *Overrun, namespace strin
 }
 
 // WatchQuotas is for changes that are made first and judged afterwards. What it returns finds the first
-// quota that a namespace has passed since, or passed by more.
-func (x *AccountIndex) WatchQuotas(namespace string) (overrun func() *Overrun) {
+// quota that a namespace has passed since, or passed by more. It is told what the account counts twice.
+func (x *AccountIndex) WatchQuotas(namespace string) (overrun func(twice model.Totals) *Overrun) {
 	a := x.Of(namespace)
 	before := slices.Clone(a.used)
-	return func() *Overrun {
+	return func(twice model.Totals) *Overrun {
 		for _, quota := range a.quota {
-			was := before.Of(quota.Name)
-			if more := a.used.Of(quota.Name).Amount() - was.Amount(); more > 0 && a.left(quota) < 0 {
-				return &Overrun{quota, was, more}
+			was, is := before.Of(quota.Name), a.used.Of(quota.Name).Plus(twice.Of(quota.Name).Negated()).Amount()
+			if is > max(was.Amount(), quota.Amount) {
+				return &Overrun{quota, was, is - was.Amount()}
 			}
 		}
 		return nil

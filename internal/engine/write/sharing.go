@@ -16,15 +16,17 @@ import (
 // be placed small and short, and then be made large and long.
 func (w *Writer) watchSharing(updates []podUpdate) (check func(broken *validate.Report, warnings *view.Warnings)) {
 	s := w.state
-	overruns, shortfalls := map[string]func() *placement.Overrun{}, map[string][]model.Resource{}
-	for _, u := range updates {
+	overruns, shortfalls := map[string]func(model.Totals) *placement.Overrun{}, map[string][]model.Resource{}
+	tasks, twice := make([]*placement.Task, len(updates)), map[string]model.Totals{}
+	for i, u := range updates {
+		tasks[i] = s.Tasks.Of(u.old)
 		if overruns[u.old.Namespace] == nil {
 			overruns[u.old.Namespace] = s.Accounts.WatchQuotas(u.old.Namespace)
 		}
 		shortfalls[u.old.Node] = s.Holds.Shortfall(u.old.Node, u.old.Spec.Priority())
 	}
 	complaint := func(u podUpdate) string {
-		if o := overruns[u.old.Namespace](); o != nil && model.AmountOf(u.next.Spec.Requests, o.Quota.Name) > model.AmountOf(u.old.Spec.Requests, o.Quota.Name) {
+		if o := overruns[u.old.Namespace](twice[u.old.Namespace]); o != nil && model.AmountOf(u.next.Spec.Requests, o.Quota.Name) > model.AmountOf(u.old.Spec.Requests, o.Quota.Name) {
 			return "pass " + explain.OverrunText(o, u.old.Namespace)
 		}
 		if slices.ContainsFunc(s.Holds.Shortfall(u.old.Node, u.next.Spec.Priority()), func(r model.Resource) bool {
@@ -35,6 +37,11 @@ func (w *Writer) watchSharing(updates []podUpdate) (check func(broken *validate.
 		return ""
 	}
 	return func(broken *validate.Report, warnings *view.Warnings) {
+		for i, u := range updates {
+			totals := twice[u.old.Namespace]
+			totals.Add(handedOver(s, tasks[i], u.next.Spec), 1)
+			twice[u.old.Namespace] = totals
+		}
 		for _, u := range updates {
 			if u.old.Node == "" || broken.Faults() == view.MaxWarnings {
 				continue
@@ -46,4 +53,16 @@ func (w *Writer) watchSharing(updates []podUpdate) (check func(broken *validate.
 			}
 		}
 	}
+}
+
+// handedOver returns the quota that a pod's next spec takes over from the task that it had, which may be nil.
+// If that has been told to stop, the two never run at once.
+func handedOver(s *placement.State, had *placement.Task, next *model.Spec) []model.Resource {
+	if had == nil {
+		return nil
+	}
+	if t := s.Tasks.WithID(had.Namespace, had.Name, had.ID); t != nil && t.HoldsRoom() && t.Stop && !s.Tasks.OnLostNode(t) {
+		return model.MinRequests(slices.Clone(t.Spec.Requests), next.Requests)
+	}
+	return nil
 }
