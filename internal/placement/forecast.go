@@ -51,6 +51,8 @@ type Forecast struct {
 	scheduler *Scheduler
 	// claimants has the ids of the pods that have been given a node. They stay.
 	claimants map[uint64]bool
+	// stalled remembers what waitsForLostPod has found.
+	stalled map[*Group]bool
 	// last is the pod asked for last, and nodes has the waits that were found for it. They can only have grown since.
 	last  *Pod
 	nodes nodeWaits
@@ -61,7 +63,36 @@ type Forecast struct {
 
 // NewForecast starts on a pod or gang.
 func (s *Scheduler) NewForecast() *Forecast {
-	return &Forecast{scheduler: s, claimants: map[uint64]bool{}}
+	return &Forecast{scheduler: s, claimants: map[uint64]bool{}, stalled: map[*Group]bool{}}
+}
+
+// endOf returns when a placed pod ends, which may be unknownEnd, or 0 if it is not expected to.
+func (f *Forecast) endOf(p *Pod) uint32 {
+	end := p.EndTime()
+	switch {
+	case len(f.claimants) > 0 && f.claimants[p.ID]:
+		return 0
+	case end == 0 && f.scheduler.catalog.ExpectedToEnd(p) && !f.waitsForLostPod(p):
+		return unknownEnd
+	default:
+		return end
+	}
+}
+
+// waitsForLostPod reports whether a placed pod's `together` group has lost a pod that is not back. It is idle until
+// then, so a hold that waited for it, and kept the lost pod out, would never end.
+func (f *Forecast) waitsForLostPod(p *Pod) bool {
+	s := f.scheduler
+	if s.catalog.together == 0 || p.Group == "" {
+		return false
+	}
+	g := s.catalog.Group(p.Namespace, p.Group)
+	stalled, known := f.stalled[g]
+	if !known {
+		stalled = g.Object.GetTogether() && slices.ContainsFunc(s.members.Of(g).Pending.Flat(), func(p *Pod) bool { return p.Generation > 0 })
+		f.stalled[g] = stalled
+	}
+	return stalled
 }
 
 // An ending is a pod or outgoing task that is expected to give up its room.
@@ -139,8 +170,8 @@ func (f *Forecast) Endings(pods []*Pod, among NodeSet, limit int) (_ []*Pod, all
 	var endings []ending
 	for slot := range nodes.All() {
 		for _, p := range s.nodes.hosts.items[slot].pods {
-			if s.catalog.ExpectedToEnd(p) {
-				endings = append(endings, ending{cmp.Or(p.EndTime(), unknownEnd), p})
+			if end := f.endOf(p); end != 0 {
+				endings = append(endings, ending{end, p})
 			}
 		}
 		if len(endings) > limit {
@@ -232,13 +263,7 @@ func (o *prospect) waitOn(h *host) (wait Wait, possible bool) {
 func (o *prospect) eachOn(h *host, withStandIns bool, visit func(p *Pod, end uint32)) {
 	o.looks += 2 * len(h.pods)
 	for _, p := range h.pods {
-		end := p.EndTime()
-		if len(o.claimants) > 0 && o.claimants[p.ID] {
-			end = 0
-		} else if end == 0 && o.scheduler.catalog.ExpectedToEnd(p) {
-			end = unknownEnd
-		}
-		visit(p, end)
+		visit(p, o.endOf(p))
 	}
 	own := podName{o.decision.pod.Namespace, o.decision.pod.Name}
 	for i := 0; withStandIns && h.outgoing > 0 && i < len(h.tasks); i++ {

@@ -70,7 +70,8 @@ func (h *holder) notice() {
 			freed = freed || o.Outgoing || before != nil && before.Outgoing
 		case *placement.Pod:
 			before, _ := c.Before.(*placement.Pod)
-			if freed = freed || before != nil && before.Node != ""; c.After != nil && o.Node == "" {
+			// A job that has its lost pod back is expected to end again.
+			if freed = freed || before != nil && (before.Node != "" || before.Generation > 0 && h.state.Rejoins(before)); c.After != nil && o.Node == "" {
 				h.noticeWaiting(o)
 			} else if c.After != nil && holds.Len() > 0 {
 				h.review = h.review || holds.On(o.Node) != nil
