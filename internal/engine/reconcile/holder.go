@@ -61,6 +61,7 @@ func (h *holder) notice() {
 	if len(changes) == 0 {
 		return
 	}
+	// charged says that less may be left of some quota. Releases must not set it, since a look at a gang's costs its size.
 	freed, charged := false, false
 	for _, c := range changes {
 		switch o := c.Subject().(type) {
@@ -78,11 +79,11 @@ func (h *holder) notice() {
 				charged = charged || h.state.Accounts.Of(o.Namespace).HasQuota()
 			}
 		default:
-			freed = true
+			freed, charged = true, true
 		}
 	}
 	for _, hold := range holds.All() {
-		if h.void(hold) || (freed || charged) && h.lacksQuota(hold) {
+		if h.void(hold) || charged && h.lacksQuota(hold) {
 			h.drop(hold)
 		} else if freed && h.yields(hold) {
 			h.drop(hold)

@@ -120,7 +120,13 @@ func (m *Memory) HasWork(s *placement.State) bool {
 func (m *Memory) observe(s *placement.State, changes []placement.Change, now time.Time) {
 	for _, c := range changes {
 		switch o := c.Subject().(type) {
-		case *placement.Request, *placement.Hold:
+		case *placement.Request:
+			continue
+		case *placement.Hold:
+			// One that has moved or gone may have kept a rollout or a drain waiting.
+			if c.Before != nil {
+				m.changes++
+			}
 			continue
 		case *placement.Group:
 			m.trackMinReadyTime(s, c, now)
