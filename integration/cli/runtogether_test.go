@@ -146,6 +146,24 @@ func TestARequeuedRunKeepsItsRoomInTheGraceAndItsAgeInTheQueue(t *testing.T) {
 	}
 }
 
+func TestARunIsRequeuedUnlessASignalAskedItToEnd(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1", "--capacity", "slots=1")
+	run := s.runSet(1, `trap 'echo got it' USR1 INT; echo started; while :; do sleep 0.05; done`, "--requeue")
+	evictAfter := func(signal syscall.Signal) {
+		run.expect("^started$")
+		run.signal(signal)
+		run.expect("^got it$")
+		s.schedctl("place", "urgent", "--request", "slots=1", "--priority", "1", "--preempt")
+	}
+	evictAfter(syscall.SIGUSR1)
+	run.expect("^Requeued")
+	s.schedctl("release", "urgent")
+	evictAfter(syscall.SIGINT)
+	run.finish(1)
+	s.expectNothingLeft()
+}
+
 func TestARequeuedSetLeavesALostNode(t *testing.T) {
 	s := newSite(t, 1)
 	s.schedctl("node", "add", "n1", "n2", "n3", "--capacity", "slots=1")

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -73,7 +74,7 @@ type outcome struct {
 	err error
 	// ends has a report for each command that ended by itself.
 	ends map[int]*v1.Report
-	// signalled says that they were passed a signal which ends a process.
+	// signalled says that they were passed a signal that asks them to end.
 	signalled bool
 }
 
@@ -165,8 +166,9 @@ func (c *runCommand) runCommands(
 		case <-done:
 			left--
 		case s := <-signals:
+			// A command that runs on after a HUP or a USR1 has only reloaded, or saved its work.
 			_, fatal := child.StatusAfter(s)
-			result.signalled = result.signalled || fatal
+			result.signalled = result.signalled || s == os.Interrupt || s == syscall.SIGTERM || fatal && ctx.Err() != nil
 			for _, command := range passed {
 				select {
 				case command <- s:
