@@ -60,11 +60,13 @@ type AccountIndex struct {
 	common   *line
 	weighted int
 	capacity map[model.ResourceName]capacity
+	// capacityVersion grows with each change to that, from 1.
+	capacityVersion uint64
 
 	// These are for the queue, which catches up when it is next asked for a class.
-	changedLines    []*line
-	capacityChanged bool
-	eased           []*Account
+	changedLines []*line
+	sharesAsOf   uint64 // a capacityVersion
+	eased        []*Account
 }
 
 // A capacity is how much of a resource the nodes have in all, and how many of them have any.
@@ -74,7 +76,7 @@ type capacity struct {
 }
 
 func newAccountIndex(work *Work, nodes *NodeIndex) *AccountIndex {
-	return &AccountIndex{work: work, nodes: nodes, common: newLine(1), capacity: map[model.ResourceName]capacity{}}
+	return &AccountIndex{work: work, nodes: nodes, common: newLine(1), capacityVersion: 1, capacity: map[model.ResourceName]capacity{}}
 }
 
 // From yields, from a name on, the accounts of the namespaces that were applied or have pods or outgoing tasks.
@@ -177,7 +179,7 @@ func (x *AccountIndex) replaceNode(before, after *Node) {
 	}
 	count(before, -1)
 	count(after, 1)
-	x.capacityChanged = true
+	x.capacityVersion++
 }
 
 // apply gives an account its namespace's settings, or with nil none. If that changes its line, none

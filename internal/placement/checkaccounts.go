@@ -43,6 +43,9 @@ func (c *checker) accountsAndLines() {
 		position := c.queue.Position(p)
 		c.expect(!taken[position] && position >= 1 && position <= c.pods.PendingCount(), "pod %s has the position %d", p.Name, position)
 		taken[position] = true
+		listed, _ := c.queue.rollCall.byKey[stretchOf(p.template.account.line, c.queue.keyOf(p))].classes.Get(p.ID)
+		c.expect(listed == p.class || listed == nil && p != p.class.pods[0], "the class of pod %s is not listed under it", p.Name)
+		c.expect(listed == nil || p == p.class.pods[0], "the class of pod %s is listed twice", p.Name)
 		c.expect(p != p.class.pods[0] || p.class.turn() == c.queue.TurnOf(p), "the class of pod %s has the wrong turn", p.Name)
 	}
 }

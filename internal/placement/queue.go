@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidwall/btree"
-
 	"github.com/schedd-project/schedd/internal/placement/model"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -49,7 +47,7 @@ type Queue struct {
 func newQueue(x *indexer) *Queue {
 	return &Queue{
 		work: x.work, catalog: x.catalog, nodes: x.nodes, templates: x.templates, pods: x.pods, tasks: x.tasks, rules: x.rules, version: &x.version,
-		accounts: x.accounts, holds: x.holds, rollCall: rollCall{ids: map[stretch]*btree.Set[uint64]{}},
+		accounts: x.accounts, holds: x.holds, rollCall: rollCall{byKey: map[stretchKey]*stretch{}},
 		classes: map[classKey]*class{}, gangResults: map[uint64]GangResult{},
 		lists: waitlists{byKey: map[string]*waitlist{}, byNode: map[string]*listSet{}},
 	}
@@ -148,7 +146,7 @@ func (q *Queue) enqueue(p *Pod) {
 	account.pending++
 	q.rollCall.add(stretchOf(account.line, q.keyOf(p)), p.ID)
 	if q.work.addVisits(visitsPerLookup); isNew {
-		c.follow(q.keyOf(p))
+		q.follow(c, q.keyOf(p))
 		q.wake(c)
 		return
 	}
@@ -161,14 +159,6 @@ func (q *Queue) enqueue(p *Pod) {
 	}
 }
 
-// follow gives a class, which is in no heap or tree, what it has of its oldest pod.
-func (c *class) follow(key QueueKey) {
-	a := c.pods[0].template.account
-	if c.queueKey, c.line, c.account, c.need.id = key, a.line, nil, key.ID; a.Applied.setApart() {
-		c.account = a
-	}
-}
-
 func (q *Queue) membersChanged(c *class) {
 	// A gang that has gained or lost a pod may have a solution now.
 	if c.key.gang != 0 && !q.muted {
@@ -178,11 +168,11 @@ func (q *Queue) membersChanged(c *class) {
 	case key == c.queueKey:
 	case list == nil:
 		q.awake.remove(c)
-		c.follow(key)
+		q.follow(c, key)
 		q.awake.add(c)
 	default:
 		q.takeOut(c)
-		c.follow(key)
+		q.follow(c, key)
 		q.putIn(c, list)
 	}
 }

@@ -49,42 +49,76 @@ func (l *Shortlist) Next() *Pod {
 	return p
 }
 
+// listedAtOnce is enough for all the holds, if most pods can have one.
+const listedAtOnce = 16
+
 func (l *Shortlist) listMore() {
-	const most = 128
-	q, listed := l.queue, []listedPod(nil)
-	if highest, found := q.rollCall.highestUpTo(l.highest); !found || highest < l.lowest {
-		l.queue = nil
-		return
+	q, first := l.queue, firstPods{}
+	if q.refreshShares(); l.oldestLarge {
+		q.listLarge()
 	}
-	var beyond *QueueKey // Nothing from here on is among the first.
-	keepFirst := func() {
-		slices.SortFunc(listed, func(a, b listedPod) int { return CompareWaiting(a.key, b.key) })
-		if len(listed) > most {
-			beyond, listed = new(listed[most].key), listed[:most]
-		}
+	highest := l.highest
+	if l.last != nil {
+		highest = l.last.Priority
 	}
-	q.refreshShares()
-	for _, c := range q.classes {
-		key := c.queueKey
-		if !l.oldestLarge {
-			key = c.turn()
+	q.rollCall.byPriority.Descend(highest, func(priority int32, stretches []*stretch) bool {
+		for i := 0; i < len(stretches) && priority >= l.lowest; i++ {
+			l.listFrom(stretches[i], &first)
 		}
-		if key.Priority < l.lowest || key.Priority > l.highest || beyond != nil && CompareWaiting(key, *beyond) >= 0 || l.last != nil && CompareWaiting(key, *l.last) <= 0 {
-			continue
-		}
-		p := c.pods[0]
-		if l.oldestLarge && !q.accounts.large(p) || c.account != nil && !c.account.takes(p.Spec.Requests) || q.holds.Of(p) != nil || !q.catalog.WantsHold(p) {
-			continue
-		}
-		if listed = append(listed, listedPod{p, key}); len(listed) == 2*most {
-			keepFirst()
-		}
-	}
-	q.work.addVisits(visitsPerLookup * len(q.classes))
-	if keepFirst(); beyond == nil {
+		return priority > l.lowest && first.beyond == nil
+	})
+	if first.trim(); first.beyond == nil {
 		l.queue = nil
 	} else {
-		l.last = new(listed[most-1].key)
+		l.last = new(first.pods[listedAtOnce-1].key)
 	}
-	l.listed = listed
+	l.listed = first.pods
+}
+
+// listFrom adds those pods of a stretch that come after the last one listed, and may be among the first.
+func (l *Shortlist) listFrom(s *stretch, first *firstPods) {
+	q, classes, key := l.queue, &s.classes, QueueKey{Priority: s.priority, Rejoining: s.rejoining, Share: s.line.share}
+	if l.oldestLarge {
+		classes, key.Share = &s.large, 0
+	}
+	var from uint64
+	if q.work.addVisits(visitsPerLookup); l.last != nil {
+		key.ID = l.last.ID
+		switch order := CompareWaiting(key, *l.last); {
+		case order < 0:
+			return
+		case order == 0:
+			from = l.last.ID + 1
+		}
+	}
+	classes.Ascend(from, func(id uint64, c *class) bool {
+		if key.ID = id; first.beyond != nil && CompareWaiting(key, *first.beyond) >= 0 {
+			return false
+		}
+		q.work.addVisits(visitsPerLookup)
+		if p := c.pods[0]; (c.account == nil || c.account.takes(p.Spec.Requests)) && q.holds.Of(p) == nil && q.catalog.WantsHold(p) {
+			first.add(listedPod{p, key})
+		}
+		return true
+	})
+}
+
+// firstPods keeps the first listedAtOnce of the pods that it is given.
+type firstPods struct {
+	pods []listedPod
+	// beyond is set once any has been left out. No key from it on is among the first.
+	beyond *QueueKey
+}
+
+func (f *firstPods) add(p listedPod) {
+	if f.pods = append(f.pods, p); len(f.pods) == 2*listedAtOnce {
+		f.trim()
+	}
+}
+
+func (f *firstPods) trim() {
+	slices.SortFunc(f.pods, func(a, b listedPod) int { return CompareWaiting(a.key, b.key) })
+	if len(f.pods) > listedAtOnce {
+		f.beyond, f.pods = new(f.pods[listedAtOnce].key), f.pods[:listedAtOnce]
+	}
 }

@@ -204,7 +204,7 @@ func (q *Queue) deliverHolds() {
 // refreshShares catches up with the changes to what namespaces use.
 func (q *Queue) refreshShares() {
 	if q.accounts.refreshShares(&q.awake) {
-		q.rollCall.ahead = nil
+		q.rollCall.numbered = false
 		for _, list := range q.lists.contested.lists {
 			q.markStale(list)
 		}

@@ -208,7 +208,7 @@ func untilSignal(ctx context.Context, signals <-chan os.Signal, f func(context.C
 		case s := <-signals:
 			if status, fatal := child.StatusAfter(s); fatal {
 				cancel()
-				<-done
+				_ = <-done // It has only been cancelled.
 				return true, &exit.Error{Status: status}
 			}
 		}
