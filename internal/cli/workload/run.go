@@ -199,11 +199,15 @@ func (c *runCommand) placeAndRun(ctx context.Context, argv []string) error {
 func untilSignal(ctx context.Context, signals <-chan os.Signal, f func(context.Context) error) (signalled bool, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- f(ctx) }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = f(ctx)
+	}()
 	for {
 		select {
-		case err := <-done:
+		case <-done:
 			return false, err
 		case s := <-signals:
 			if status, fatal := child.StatusAfter(s); fatal {
