@@ -168,7 +168,7 @@ func (s *storedPod) withSpec(r *storagev1.Record, spec []byte) *storagev1.Record
 		Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Pin: p.Pin, Adopted: p.Adopted,
 		Group: p.Group, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,
 		Own: p.Own, Overstayed: p.Overstayed, Generation: p.Generation, Created: p.Created, Placed: p.Placed, Restarted: p.Restarted, Move: p.Move,
-		Failures: p.Failures, Cohort: p.Cohort,
+		Failures: p.Failures, Cohort: p.Cohort, Substitute: p.Substitute,
 	}
 	s.object.Pod = &s.pod
 	s.record.Id, s.record.Revision, s.record.Object = r.Id, r.Revision, &s.object

@@ -231,6 +231,14 @@ func fillSharing(t *testing.T, c *client.Client) {
 	place(t, c, `pods { namespace: "farm" name: "bulk" spec { requests { key: "reel" value: "2" } tolerations { key: "farm" } } }`)
 	report(t, c, v1.Answer_ACTION_GO, `reports { namespace: "farm" name: "bulk" state: STATE_READY }`)
 	place(t, c, "together: true "+pod("twin-0", "reel", "priority: 9 preempt: true")+pod("twin-1", "reel", "priority: 9 preempt: true"))
+
+	// A group loses a pod, and its substitute finds no node.
+	crew := `nodes { name: "f3" capacity { key: "seat" value: "2" } taints { key: "farm" effect: NoSchedule } cordoned: %t }`
+	apply(t, c, fmt.Sprintf(crew, false)+`groups { namespace: "farm" name: "crew" replicas: 2 together: true spec { requests { key: "seat" value: "1" } tolerations { key: "farm" } } }`)
+	apply(t, c, fmt.Sprintf(crew, true))
+	if _, err := c.Release(harness.Context(t), &v1.ReleaseRequest{Pods: []*v1.PodRef{{Namespace: "farm", Name: "crew-0"}}}); err != nil {
+		t.Fatal(err)
+	}
 	harness.Eventually(t, "both to hold room", func() error {
 		for _, name := range []string{"pair-0", "next"} {
 			got, err := c.GetPod(harness.Context(t), &v1.GetPodRequest{Namespace: "farm", Name: name})

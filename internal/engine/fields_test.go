@@ -91,7 +91,7 @@ func expectSame[M proto.Message](t *testing.T, when string, want, got []M) {
 
 // Each field of a stored pod either shows in the API, or is listed here as the scheduler's own.
 func TestTheAPIShowsEveryFieldOfAStoredPod(t *testing.T) {
-	unshown := []string{"Stamp", "Domain", "Basis", "Gang", "Cohort", "Overstayed", "Restarted", "Failures"}
+	unshown := []string{"Stamp", "Domain", "Basis", "Gang", "Cohort", "Substitute", "Overstayed", "Restarted", "Failures"}
 	plain, _ := model.CompileSpec(&v1.PodSpec{}, "")
 	other, _ := model.CompileSpec(&v1.PodSpec{Priority: 1}, "other")
 	set := placement.PodRecord{

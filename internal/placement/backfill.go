@@ -86,29 +86,15 @@ func (x *HoldIndex) spareOn(h *Hold, n *claimedNode) model.Usage {
 	return n.spare
 }
 
-// Shortfall returns how much a node will lack of each resource at the start time of its hold, if it has one
-// with at least some priority. It lacks none unless a pod has come or changed there that the hold does not bind.
-func (x *HoldIndex) Shortfall(node string, priority int32) (short []model.Resource) {
-	h := x.On(node)
-	if h == nil || h.Object.GetStart() == 0 || h.Priority() < priority {
-		return nil
-	}
-	n := h.bySlot[x.nodes.host(node).slot]
-	for _, p := range n.pods {
-		for _, r := range p.Spec.Requests {
-			if free := x.spareOn(h, n).Free(r.Name); free < 0 {
-				short = append(short, model.Resource{Name: r.Name, Amount: -free})
-			}
-		}
-	}
-	return short
-}
-
-// WouldDelay reports whether a placed pod, given a new spec where it stands, would take at the start
-// time of its node's hold what the holder needs.
+// WouldDelay reports whether a placed pod, given a new spec where it stands, would take what the holder of
+// its node needs. A start time is kept even against a pod that the hold would not bind.
 func (x *HoldIndex) WouldDelay(p *Pod, spec *model.Spec) bool {
 	h := x.On(p.Node)
-	if h == nil || h.Object.GetStart() == 0 || h.Priority() < spec.Priority() {
+	if h == nil || h.Priority() < spec.Priority() {
+		return false
+	}
+	a := x.applicantOf(p)
+	if a.priority = spec.Priority(); h.Object.GetStart() == 0 && !x.binds(h, a, x.templates.of(p).account.line) {
 		return false
 	}
 	endsInTime := func(spec *model.Spec) bool {

@@ -59,9 +59,10 @@ func (q *Queue) keyOf(p *Pod) QueueKey {
 	return key
 }
 
-// Rejoins reports whether a pod without a node comes singly to a group whose pods are placed together.
+// Rejoins reports whether a pod without a node is one that a running `together` group has lost, or its substitute. One that
+// only makes the group larger is not, or a team could pass the fair order by scaling.
 func (c *Catalog) Rejoins(p *Pod) bool {
-	if c.together == 0 || p.Group == "" || p.Gang != 0 {
+	if c.together == 0 || p.Group == "" || p.Gang != 0 || p.Generation == 0 && !p.Substitute {
 		return false
 	}
 	g := c.Group(p.Namespace, p.Group)

@@ -36,6 +36,8 @@ type PodRecord struct {
 	Overstayed bool
 	// Restarted says that an earlier generation had a task, so this one is expected to get one.
 	Restarted bool
+	// Substitute says that it waits in place of a pod that its `together` group has lost.
+	Substitute bool
 	// Replaces names a pod that is out of this one's way, if it still exists.
 	Replaces *storagev1.Replacement
 	// Gang is shared by the pending pods that are to be placed together, or is 0.
@@ -65,7 +67,7 @@ func (p *PodRecord) encode(specIndex uint32) *storagev1.Pod {
 		Namespace: p.Namespace, Name: p.Name, Group: p.Group, SpecIndex: specIndex, Own: p.Spec.Own().Message(),
 		Node: p.Node, Pin: p.Pin, Domain: p.Domain, Basis: p.Basis, Adopted: p.Adopted,
 		Replaces: p.Replaces, Set: p.Gang, Cohort: p.Cohort, Eviction: p.Eviction, Overstayed: p.Overstayed,
-		Generation: p.Generation, Created: p.Created, Placed: p.Placed, Restarted: p.Restarted, Move: p.Move, Failures: p.Failures,
+		Generation: p.Generation, Created: p.Created, Placed: p.Placed, Restarted: p.Restarted, Substitute: p.Substitute, Move: p.Move, Failures: p.Failures,
 	}
 }
 
@@ -75,7 +77,7 @@ func (p *PodRecord) decode(r *storagev1.Pod, spec *model.Spec) {
 		Namespace: r.GetNamespace(), Name: r.GetName(), Group: r.GetGroup(), Spec: spec,
 		Node: r.GetNode(), Pin: r.GetPin(), Domain: r.GetDomain(), Basis: r.GetBasis(), Adopted: r.GetAdopted(),
 		Replaces: r.GetReplaces(), Gang: r.GetSet(), Cohort: r.GetCohort(), Eviction: r.GetEviction(), Overstayed: r.GetOverstayed(),
-		Generation: r.GetGeneration(), Created: r.GetCreated(), Placed: r.GetPlaced(), Restarted: r.GetRestarted(), Move: r.GetMove(), Failures: r.GetFailures(),
+		Generation: r.GetGeneration(), Created: r.GetCreated(), Placed: r.GetPlaced(), Restarted: r.GetRestarted(), Substitute: r.GetSubstitute(), Move: r.GetMove(), Failures: r.GetFailures(),
 	}
 }
 
@@ -103,6 +105,9 @@ func (p *PodRecord) hash(h, spec digest.Hash) digest.Hash {
 	}
 	if p.Restarted {
 		h = h.Text("restarted")
+	}
+	if p.Substitute {
+		h = h.Text("substitute")
 	}
 	if p.Move != nil {
 		h = h.Text("move").Message(p.Move)

@@ -215,6 +215,7 @@ func (g *Gate) Retract(p, waiting *placement.Pod) *placement.Pod {
 // arrive gives a pod a node, drops what matters only while it waits, and removes the pod
 // that it replaces.
 func (g *Gate) arrive(p *placement.Pod, node string) {
+	p.Substitute = false
 	if p.Gang != 0 && p.Group == "" && !g.tx.State.AtFirstLevel() {
 		p.Cohort = p.Gang
 	}

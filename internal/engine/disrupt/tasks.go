@@ -140,6 +140,7 @@ func (g *Gate) Replace(p *placement.Pod, cause Cause) {
 		next.Failures = g.withFailureHere(p)
 	}
 	next.Stamp, next.Generation, next.Placed = placement.Stamp{}, 0, 0
+	next.Substitute = cause == Failed && next.Node == "" && groupOf(g.tx.State, p).Object.GetTogether()
 	g.tx.DeletePod(p)
 	g.tx.Because(cause.stored())
 	g.Put(*next)

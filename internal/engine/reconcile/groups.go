@@ -319,7 +319,7 @@ func (c *Groups) advance(g *placement.Group, p *groupProgress, nodes nodeNames, 
 	}
 	added := 0
 	if work >= diff.surplus {
-		added = c.grow(g, diff, limit-work)
+		added = c.grow(g, diff, limit-work, !p.unfinished && g.EditRevision() <= c.state.Revision())
 	}
 	p.unfinished, p.missing = work < diff.surplus || added < diff.missing, diff.missing-added
 	p.surplus = max(0, diff.surplus-work)

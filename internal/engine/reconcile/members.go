@@ -19,8 +19,8 @@ const maxTrimmed = 200_000
 const visitsPerChunk = 2 * meter.TurnVisits
 
 // grow adds at most limit of the missing pods under the lowest free numbers, and
-// returns how many.
-func (c *Groups) grow(g *placement.Group, d diff, limit int) int {
+// returns how many. lost says that the group had them all before.
+func (c *Groups) grow(g *placement.Group, d diff, limit int, lost bool) int {
 	n := min(d.missing, limit)
 	if n <= 0 {
 		return 0
@@ -31,6 +31,8 @@ func (c *Groups) grow(g *placement.Group, d diff, limit int) int {
 			return i
 		}
 		p := c.state.RemadePod(g, name)
+		// A job also makes a pod for each that has succeeded.
+		p.Substitute = lost && g.Object.GetTogether() && g.Object.Completions == nil && !c.state.AtFirstLevel()
 		if d.domains != nil {
 			p.Domain = d.domains[i]
 		}

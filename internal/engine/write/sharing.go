@@ -11,46 +11,57 @@ import (
 	"github.com/schedd-project/schedd/internal/validate"
 )
 
-// watchSharing is called before some pods are updated where they stand. What it returns is called after, and refuses
-// those that have passed a quota, or taken room that was promised to a waiting pod. Otherwise a pod could
-// be placed small and short, and then be made large and long.
-func (w *Writer) watchSharing(updates []podUpdate) (check func(broken *validate.Report, warnings *view.Warnings)) {
-	s := w.state
-	overruns, shortfalls := map[string]func(model.Totals) *placement.Overrun{}, map[string][]model.Resource{}
-	tasks, twice := make([]*placement.Task, len(updates)), map[string]model.Totals{}
-	for i, u := range updates {
-		tasks[i] = s.Tasks.Of(u.old)
-		if overruns[u.old.Namespace] == nil {
-			overruns[u.old.Namespace] = s.Accounts.WatchQuotas(u.old.Namespace)
-		}
-		shortfalls[u.old.Node] = s.Holds.Shortfall(u.old.Node, u.old.Spec.Priority())
+// A sharingCheck refuses the updates of placed pods that pass a quota, or take room that is held for a waiting pod.
+// Otherwise a pod could be placed small and short, and then be made large and long.
+type sharingCheck struct {
+	state    *placement.State
+	overruns map[string]func(twice model.Totals) *placement.Overrun // by namespace
+	updates  []sharedUpdate
+}
+
+func newSharingCheck(s *placement.State) *sharingCheck {
+	return &sharingCheck{state: s, overruns: map[string]func(model.Totals) *placement.Overrun{}}
+}
+
+type sharedUpdate struct {
+	podUpdate
+	task   *placement.Task
+	delays bool
+}
+
+// note is called just before an update is made.
+func (c *sharingCheck) note(u podUpdate) {
+	if u.old.Node == "" {
+		return
 	}
-	complaint := func(u podUpdate) string {
-		if o := overruns[u.old.Namespace](twice[u.old.Namespace]); o != nil && model.AmountOf(u.next.Spec.Requests, o.Quota.Name) > model.AmountOf(u.old.Spec.Requests, o.Quota.Name) {
-			return "pass " + explain.OverrunText(o, u.old.Namespace)
-		}
-		if slices.ContainsFunc(s.Holds.Shortfall(u.old.Node, u.next.Spec.Priority()), func(r model.Resource) bool {
-			return r.Amount > model.AmountOf(shortfalls[u.old.Node], r.Name)
-		}) {
-			return fmt.Sprintf("delay the pod for which %s is held", u.old.Node)
-		}
-		return ""
+	if c.overruns[u.old.Namespace] == nil {
+		c.overruns[u.old.Namespace] = c.state.Accounts.WatchQuotas(u.old.Namespace)
 	}
-	return func(broken *validate.Report, warnings *view.Warnings) {
-		for i, u := range updates {
-			totals := twice[u.old.Namespace]
-			totals.Add(handedOver(s, tasks[i], u.next.Spec), 1)
-			twice[u.old.Namespace] = totals
+	c.updates = append(c.updates, sharedUpdate{u, c.state.Tasks.Of(u.old), c.state.Holds.WouldDelay(u.old, u.next.Spec)})
+}
+
+// judge is called once all are made, so that one can make room in a quota for another.
+func (c *sharingCheck) judge(broken *validate.Report, warnings *view.Warnings) {
+	twice := map[string]model.Totals{}
+	for _, u := range c.updates {
+		totals := twice[u.old.Namespace]
+		totals.Add(handedOver(c.state, u.task, u.next.Spec), 1)
+		twice[u.old.Namespace] = totals
+	}
+	for _, u := range c.updates {
+		var why string
+		switch o := c.overruns[u.old.Namespace](twice[u.old.Namespace]); {
+		case o != nil && model.AmountOf(u.next.Spec.Requests, o.Quota.Name) > model.AmountOf(u.old.Spec.Requests, o.Quota.Name):
+			why = "pass " + explain.OverrunText(o, u.old.Namespace)
+		case u.delays:
+			why = fmt.Sprintf("delay the pod for which %s is held", u.old.Node)
+		default:
+			continue
 		}
-		for _, u := range updates {
-			if u.old.Node == "" || broken.Faults() == view.MaxWarnings {
-				continue
-			}
-			if why := complaint(u); why != "" && u.force {
-				warnings.Add(u.field, func() string { return "recorded, although it will " + why })
-			} else if why != "" {
-				broken.Field(u.field).Fail("pod %q cannot change so, since that would %s; ask for less, or force the change", u.old.Name, why)
-			}
+		if u.force {
+			warnings.Add(u.field, func() string { return "recorded, although it will " + why })
+		} else if broken.Faults() < view.MaxWarnings {
+			broken.Field(u.field).Fail("pod %q cannot change so, since that would %s; ask for less, or force the change", u.old.Name, why)
 		}
 	}
 }

@@ -124,7 +124,7 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 			w.loop.Queue.NoteTaking(&u.next, u.old.Node)
 		}
 	}
-	checkSharing := w.watchSharing(updates)
+	sharing := newSharingCheck(s)
 	pods := make([]*placement.Pod, len(updates))
 	for i, u := range updates {
 		if u.old.Node != "" && !s.Nodes.CanCount(u.old.Node, u.next.Spec) {
@@ -141,11 +141,12 @@ func (w *Writer) updatePods(updates []podUpdate, warnings *view.Warnings) error 
 			return request.Refuse(v1.ErrorReason_ERROR_REASON_WOULD_BREAK, u.field,
 				"%s pod %q, and %v; wait until more are ready, or force the change", change, u.old.Name, pace.Hold)
 		}
+		sharing.note(u)
 		pods[i] = w.gate.Change(u.old, next, cause)
 	}
 
 	var broken validate.Report
-	checkSharing(&broken, warnings)
+	sharing.judge(&broken, warnings)
 	for i, p := range pods {
 		u := updates[i]
 		warnings.Consult(s, u.field, func() []*v1.Warning { return explain.AdvisePod(s, p) })

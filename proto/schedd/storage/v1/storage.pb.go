@@ -1064,7 +1064,9 @@ type Pod struct {
 	// Set if it has lately left a node because its work failed there.
 	Failures *Failures `protobuf:"bytes,21,opt,name=failures,proto3" json:"failures,omitempty"`
 	// The `set` that a bare pod was placed with. Those that share it are evicted together.
-	Cohort        uint64 `protobuf:"varint,22,opt,name=cohort,proto3" json:"cohort,omitempty"`
+	Cohort uint64 `protobuf:"varint,22,opt,name=cohort,proto3" json:"cohort,omitempty"`
+	// It waits in place of a pod that its `together` group has lost.
+	Substitute    bool `protobuf:"varint,23,opt,name=substitute,proto3" json:"substitute,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1251,6 +1253,13 @@ func (x *Pod) GetCohort() uint64 {
 		return x.Cohort
 	}
 	return 0
+}
+
+func (x *Pod) GetSubstitute() bool {
+	if x != nil {
+		return x.Substitute
+	}
+	return false
 }
 
 // Failures is where a pod's present work has failed.
@@ -2608,7 +2617,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xa5\x05\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\xc5\x05\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2637,7 +2646,10 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\trestarted\x18\x13 \x01(\bR\trestarted\x12+\n" +
 	"\x04move\x18\x14 \x01(\v2\x17.schedd.storage.v1.MoveR\x04move\x127\n" +
 	"\bfailures\x18\x15 \x01(\v2\x1b.schedd.storage.v1.FailuresR\bfailures\x12\x16\n" +
-	"\x06cohort\x18\x16 \x01(\x04R\x06cohort\"<\n" +
+	"\x06cohort\x18\x16 \x01(\x04R\x06cohort\x12\x1e\n" +
+	"\n" +
+	"substitute\x18\x17 \x01(\bR\n" +
+	"substitute\"<\n" +
 	"\bFailures\x120\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x1a.schedd.storage.v1.FailureR\x05nodes\"1\n" +
 	"\aFailure\x12\x12\n" +
