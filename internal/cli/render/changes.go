@@ -112,13 +112,14 @@ func (c Changes) Placements(pods []*v1.Pod, noQueue bool) {
 	c.holds(pods)
 }
 
-// holds says what room the pods hold. Those of a set all show its hold, so the first speaks for them.
+// holds says what room the pods hold, in notes, since programs expect one result for each pod.
+// Those of a set all show its hold, so the first speaks for them.
 func (c Changes) holds(pods []*v1.Pod) {
 	said := map[string]bool{}
 	for _, pod := range pods {
 		if held := heldRoom(pod.GetStatus().GetQueue()); held != "" && !said[held] {
 			said[held] = true
-			c.Out.Linef("pod %s %s%s", c.Out.Name(pod), held, c.Suffix())
+			c.Out.Notef("pod %s %s%s", c.Out.Name(pod), held, c.Suffix())
 		}
 	}
 }
