@@ -180,7 +180,9 @@ func (pl *planner) emptyNodes() {
 		return
 	}
 	for step := range pl.shifter().Emptyings(pl.over) {
-		pl.take(step, &v1.Move{Reason: "that helps to empty " + step[0].Pod.Node, EmptiesNode: true})
+		if !pl.take(step, &v1.Move{Reason: "that helps to empty " + step[0].Pod.Node, EmptiesNode: true}) && pl.over() || pl.stopped() {
+			return
+		}
 	}
 }
 
@@ -188,8 +190,10 @@ func (pl *planner) evenOut(resource model.ResourceName) {
 	if resource.Value() == "" || pl.over() {
 		return
 	}
-	for m := range pl.shifter().Evenings(resource, pl.over) {
-		pl.take([]search.Relocation{m}, &v1.Move{Reason: "that evens out " + resource.Value(), EvensOut: resource.Value()})
+	for step := range pl.shifter().Evenings(resource, pl.over) {
+		if !pl.take(step, &v1.Move{Reason: "that evens out " + resource.Value(), EvensOut: resource.Value()}) || pl.stopped() {
+			return
+		}
 	}
 }
 

@@ -15,19 +15,31 @@ import (
 // only those that do not, and neither can undo the other.
 
 // Emptyings yields steps that each move all the occupants of a node to nodes that already have pods
-// which pack. It tries each node once, those that take the fewest moves first, until it is told to
-// stop. The caller may make a step before it asks for the next.
+// which pack. It searches until it is told to stop. The caller may make a step before it asks for the next.
 func (sh *Shifter) Emptyings(stop func() bool) iter.Seq[[]Relocation] {
+	return func(yield func([]Relocation) bool) {
+		for step := range sh.directly(sh.rehearse(sh.emptyingRound(stop)), sh.costless) {
+			// A waiting pod may have come to the node since the search.
+			if len(step) == len(Occupants(sh.state, step[0].Pod.Node)) && !yield(step) {
+				return
+			}
+		}
+	}
+}
+
+// emptyingRound tries each node once, those that take the fewest moves first, but none that it has
+// added to. The caller must make each step.
+func (sh *Shifter) emptyingRound(stop func() bool) iter.Seq[[]Relocation] {
 	return func(yield func([]Relocation) bool) {
 		s := sh.state
 		nodes := sh.packedNodes()
-		inUse := s.Nodes.Only(slices.Values(nodes))
+		inUse, filled := s.Nodes.Only(slices.Values(nodes)), map[string]bool{}
 		for _, node := range nodes {
 			if stop() {
 				return
 			}
 			pods, others := Occupants(s, node), s.Nodes.Without(inUse, node)
-			if len(pods) > MaxStep || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return !s.Scheduler.Packs(p) || !sh.movable(p) }) {
+			if filled[node] || len(pods) > MaxStep || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return !s.Scheduler.Packs(p) || !sh.movable(p) }) {
 				continue
 			}
 			slices.SortStableFunc(pods, func(a, b *placement.Pod) int { return cmp.Compare(s.Nodes.LoadOf(b), s.Nodes.LoadOf(a)) })
@@ -37,8 +49,8 @@ func (sh *Shifter) Emptyings(stop func() bool) iter.Seq[[]Relocation] {
 			if step != nil && !yield(step) {
 				return
 			}
-			if step != nil && !step[0].Pod.Stored() {
-				inUse = others
+			for _, m := range step {
+				inUse, filled[m.Node] = others, true
 			}
 		}
 	}
@@ -67,17 +79,26 @@ func EvensOut(s *placement.State, p *placement.Pod, node string, resource model.
 	return amount > 0 && to.Capacity > 0 && to.Plus(amount).Compare(from) < 0
 }
 
-// Evenings yields moves that even out a resource, each from the fullest node that has one, until it is
-// told to stop. The caller must make each move before it asks for the next, or else stop.
-func (sh *Shifter) Evenings(resource model.ResourceName, stop func() bool) iter.Seq[Relocation] {
-	return func(yield func(Relocation) bool) {
+// Evenings yields moves that even out a resource, one to a step. It searches until it is told to stop.
+// The caller may make a step before it asks for the next.
+func (sh *Shifter) Evenings(resource model.ResourceName, stop func() bool) iter.Seq[[]Relocation] {
+	return sh.directly(sh.rehearse(sh.eveningRound(resource, stop)), sh.evensOut(resource))
+}
+
+func (sh *Shifter) evensOut(resource model.ResourceName) func(Relocation) bool {
+	return func(m Relocation) bool { return EvensOut(sh.state, m.Pod, m.Node, resource) && sh.costless(m) }
+}
+
+// eveningRound takes each move from the fullest node that has one. The caller must make each.
+func (sh *Shifter) eveningRound(resource model.ResourceName, stop func() bool) iter.Seq[[]Relocation] {
+	return func(yield func([]Relocation) bool) {
 		e := sh.newEvening(resource)
 		// One that has no move now is left to the next round.
 		for sources := slices.Clone(e.fills); len(sources) > 0 && !stop(); {
 			from := sh.state.Nodes.FillOf(sources[len(sources)-1].Node, resource)
 			sources = sources[:len(sources)-1]
 			if step := sh.attempt(func() bool { return e.moveOneFrom(from) }); step != nil {
-				if !yield(step[0]) {
+				if !yield(step) {
 					return
 				}
 				e.refresh(step[0].Node)
@@ -134,7 +155,7 @@ func (e *evening) moveOneFrom(from placement.Fill) bool {
 	miss := func(p *placement.Pod) float64 { return math.Abs(float64(p.Request(e.resource)) - excess) }
 	slices.SortStableFunc(pods, func(a, b *placement.Pod) int { return cmp.Compare(miss(a), miss(b)) })
 
-	sound := func(m Relocation) bool { return EvensOut(s, m.Pod, m.Node, e.resource) && e.costless(m) }
+	sound := e.evensOut(e.resource)
 	tried := map[likeness]bool{}
 	for _, p := range pods {
 		amount := p.Request(e.resource)
