@@ -88,8 +88,13 @@ func TestTheTable(t *testing.T) {
 7 jobs over 1.2 days, on 2 nodes with 5 CPUs; 1 that never ran and 1 that cannot fit are left out.
 Each ran once, and no node was overfull.
 `
+	plain, err := os.ReadFile("testdata/small.swf")
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, args := range [][]string{
 		{"-log", "testdata/small.swf", "-nodes", "1x4,1x1"},
+		{"-log", write(t, append([]byte("\ufeff"), plain...)), "-nodes", "1x4,1x1"},
 		{"-log", write(t, smallLogGzipped(t)), "-machines", "testdata/small.machines", "-fraction", "0.6"},
 	} {
 		if got, err := command(t, append(args, "-large", "4", "-policies", "age,age")...); err != nil || got != want {

@@ -12,6 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The fields of the Standard Workload Format that matter here, counted from 1 as it does.
@@ -67,7 +70,7 @@ func uncompressed(r *bufio.Reader) (io.Reader, error) {
 
 // eachLine hands out the fields of every line that has any before its comment.
 func eachLine(path string, r io.Reader, use func(fields []string) error) error {
-	lines := bufio.NewScanner(r)
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLineBytes)
 	number := 1
 	// A read that fails leaves half a line, whose faults would hide the cause.
