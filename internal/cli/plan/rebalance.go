@@ -152,9 +152,13 @@ func (c *rebalanceCommand) printRestOfPlan(plan *v1.RebalanceResponse) {
 	if plan.Unsearched > 0 {
 		c.out.Notef("The search for room gave up on %s; there may be a way.", output.Count(int(plan.Unsearched), "waiting pod"))
 	}
-	if plan.More {
-		c.out.Notef("The plan stops after %s; there is more to gain.", output.Count(len(plan.Moves), "move"))
-	} else if len(plan.Moves) == 0 {
+	switch moves := output.Count(len(plan.Moves), "move"); {
+	case plan.More && len(plan.Moves) < int(c.request.MaxMoves):
+		c.out.Notef("The plan stops after %s: the next step needs more moves than --max-moves %d allows, or the search reached its limit.",
+			moves, c.request.MaxMoves)
+	case plan.More:
+		c.out.Notef("The plan stops after %s; there is more to gain.", moves)
+	case len(plan.Moves) == 0:
 		c.out.Notef("No moves to make.")
 	}
 }

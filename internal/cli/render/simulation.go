@@ -256,6 +256,9 @@ func (s simulation) verdict() string {
 		}
 	}
 	summary := cmp.Or(strings.Join(changes, ", "), "Nothing moves")
+	if len(s.RoomMoves) > 0 {
+		summary = "Without the moves under TO MOVE: " + cmp.Or(strings.Join(changes, ", "), "no change")
+	}
 	every := "Every"
 	if n := countForced(s.Moves); n > 0 {
 		summary += fmt.Sprintf(". Without force, %s would stay behind", output.Count(n, "bare or sticky pod"))
