@@ -39,7 +39,7 @@ func (sh *Shifter) emptyingRound(stop func() bool) iter.Seq[[]Relocation] {
 				return
 			}
 			pods, others := Occupants(s, node), s.Nodes.Without(inUse, node)
-			if filled[node] || len(pods) > MaxStep || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return !s.Scheduler.Packs(p) || !sh.movable(p) }) {
+			if filled[node] || len(pods) > MaxStep || slices.ContainsFunc(pods, func(p *placement.Pod) bool { return !s.Scheduler.Packs(p) || !sh.movable(p) || wouldStartOver(s, p) }) {
 				continue
 			}
 			slices.SortStableFunc(pods, func(a, b *placement.Pod) int { return cmp.Compare(s.Nodes.LoadOf(b), s.Nodes.LoadOf(a)) })
@@ -54,6 +54,12 @@ func (sh *Shifter) emptyingRound(stop func() bool) iter.Seq[[]Relocation] {
 			}
 		}
 	}
+}
+
+// wouldStartOver reports whether a pod belongs to a job or has a time limit. It will leave its node by
+// itself, and tidiness is not worth the work that it has done.
+func wouldStartOver(s *placement.State, p *placement.Pod) bool {
+	return p.Spec.TimeLimit() > 0 || p.Group != "" && s.ExpectedToEnd(p)
 }
 
 // packedNodes returns the nodes with an occupant that packs and is not leaving, by their number of occupants.
@@ -148,7 +154,7 @@ func (e *evening) refresh(node string) placement.Fill {
 func (e *evening) moveOneFrom(from placement.Fill) bool {
 	s := e.state
 	pods := slices.DeleteFunc(s.Nodes.PodsOn(from.Node), func(p *placement.Pod) bool {
-		return p.Request(e.resource) == 0 || s.Scheduler.Packs(p) || !e.movable(p)
+		return p.Request(e.resource) == 0 || s.Scheduler.Packs(p) || !e.movable(p) || wouldStartOver(s, p)
 	})
 	// The conversion keeps the compiler from fusing two operations, which only some processors do.
 	excess := float64(from.Used) - float64(e.mean*float64(from.Capacity))
