@@ -212,7 +212,7 @@ func untilSignal(ctx context.Context, signals <-chan os.Signal, f func(context.C
 		case s := <-signals:
 			if status, fatal := child.StatusAfter(s); fatal {
 				cancel()
-				_ = <-done // It has only been cancelled.
+				<-done
 				return true, &exit.Error{Status: status}
 			}
 		}
