@@ -196,6 +196,31 @@ func TestARunEndsAtItsTimeLimitAndKeepsItsRoomInTheGrace(t *testing.T) {
 	s.expectNothingLeft()
 }
 
+func TestARunIsNotBackfilledIfItsGraceWouldDelayAStart(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1", "--capacity", "slots=2")
+	s.schedctl("place", "busy", "--request", "slots=1", "--time-limit", "1h")
+	s.start("schedctl", "place", "large", "--request", "slots=2", "--priority", "1").finish(3)
+	run := []string{"run", "--request", "slots=1", "--no-queue", "--time-limit", "30m", "--grace"}
+	slow := s.start("schedctl", append(run, "40m", "--", "true")...)
+	slow.expect("is held for large")
+	slow.finish(3)
+	s.start("schedctl", append(run, "10m", "--", "true")...).finish(0)
+}
+
+func TestTheTimeLimitOfARunLeavesOutTheWaitForItsVictim(t *testing.T) {
+	s := newSite(t, 1)
+	s.schedctl("node", "add", "n1", "--capacity", "slots=1")
+	victim := s.runSet(1, `trap '' TERM; echo started; while :; do sleep 0.05; done`, "--grace", "7s")
+	victim.expect("^started$")
+	urgent := s.start("schedctl", "run", "--request", "slots=1", "--priority", "1", "--preempt", "--time-limit", "5s", "--grace", "1s", "--", "echo", "ran")
+	urgent.expect("^Waiting to start on n1")
+	urgent.expect("^ran$")
+	urgent.finish(0)
+	victim.finish(1)
+	s.expectNothingLeft()
+}
+
 func TestAWaitingRunTellsItsPlaceInLine(t *testing.T) {
 	s := newSite(t, 1)
 	s.schedctl("node", "add", "n1", "n2", "--capacity", "slots=1")

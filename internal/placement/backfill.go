@@ -14,20 +14,20 @@ import (
 
 // An applicant is all that says whether a hold binds a pod. In every field but the priority less is better.
 type applicant struct {
-	priority  int32
-	timeLimit uint32 // or unknownEnd
-	id        uint64
+	priority int32
+	stay     uint32 // or unknownEnd
+	id       uint64
 	// seniority is that of its own hold if it has one, and 0 if it goes before all others of its priority.
 	seniority uint64
 }
 
 // orBetter returns the better of two applicants in each respect. A hold that binds it binds them both.
 func (a applicant) orBetter(b applicant) applicant {
-	return applicant{max(a.priority, b.priority), min(a.timeLimit, b.timeLimit), min(a.id, b.id), min(a.seniority, b.seniority)}
+	return applicant{max(a.priority, b.priority), min(a.stay, b.stay), min(a.id, b.id), min(a.seniority, b.seniority)}
 }
 
 func (x *HoldIndex) applicantOf(p *Pod) applicant {
-	a := applicant{p.Spec.Priority(), cmp.Or(p.Spec.TimeLimit(), unknownEnd), cmp.Or(p.ID, math.MaxUint64), math.MaxUint64}
+	a := applicant{p.Spec.Priority(), cmp.Or(p.Spec.Stay(), unknownEnd), cmp.Or(p.ID, math.MaxUint64), math.MaxUint64}
 	if p.Move.GetHeir() != nil {
 		// Its move was judged when it was stored, and the hold in its way may be the very one that it serves.
 		a.priority = math.MaxInt32
@@ -56,7 +56,7 @@ func (x *HoldIndex) binds(h *Hold, a applicant, l *line) bool {
 	}
 	now, start := x.catalog.clock, h.Object.GetStart()
 	switch {
-	case a.priority > h.Priority(), now != 0 && now < start && a.timeLimit <= start-now:
+	case a.priority > h.Priority(), now != 0 && now < start && a.stay <= start-now:
 		return false
 	case a.priority < h.Priority():
 		return true
@@ -76,8 +76,13 @@ func (x *HoldIndex) spareOn(h *Hold, n *claimedNode) model.Usage {
 	x.work.addVisits(len(n.host.pods) + len(n.pods))
 	n.spare, n.version = append(n.spare[:0], n.host.podUsage()...), n.host.version
 	for _, p := range n.host.pods {
-		if end := p.EndTime(); end != 0 && end <= h.Object.GetStart() {
+		if end := p.freeTime(); end != 0 && end <= h.Object.GetStart() {
 			n.spare.Use(p.Spec.Requests, -1)
+		}
+	}
+	for i := 0; n.host.outgoing > 0 && h.Object.GetStart() != 0 && i < len(n.host.tasks); i++ {
+		if t := n.host.tasks[i]; t.standIn != nil && t.Stop && t.Spec.StoppingTime() > 0 && t.freeTime() > h.Object.GetStart() {
+			n.spare.Use(t.standIn.Spec.Requests, 1)
 		}
 	}
 	for _, p := range n.pods {
@@ -98,7 +103,7 @@ func (x *HoldIndex) WouldDelay(p *Pod, spec *model.Spec) bool {
 		return false
 	}
 	endsInTime := func(spec *model.Spec) bool {
-		return p.Placed != 0 && spec.TimeLimit() != 0 && p.Placed+spec.TimeLimit() <= h.Object.GetStart()
+		return p.Placed != 0 && spec.Stay() != 0 && p.Placed+spec.Stay() <= h.Object.GetStart()
 	}
 	if endsInTime(spec) {
 		return false

@@ -66,9 +66,9 @@ func (s *Scheduler) NewForecast() *Forecast {
 	return &Forecast{scheduler: s, claimants: map[uint64]bool{}, stalled: map[*Group]bool{}}
 }
 
-// endOf returns when a placed pod ends, which may be unknownEnd, or 0 if it is not expected to.
+// endOf returns when a placed pod gives up its room, which may be unknownEnd, or 0 if it is not expected to.
 func (f *Forecast) endOf(p *Pod) uint32 {
-	end := p.EndTime()
+	end := p.freeTime()
 	switch {
 	case len(f.claimants) > 0 && f.claimants[p.ID]:
 		return 0
@@ -275,7 +275,7 @@ func (o *prospect) eachOn(h *host, withStandIns bool, visit func(p *Pod, end uin
 		case t.Overdue:
 			visit(t.standIn, unknownEnd)
 		default:
-			visit(t.standIn, cmp.Or(uint32(t.StopTime/1000), unknownEnd))
+			visit(t.standIn, t.freeTime())
 		}
 	}
 }

@@ -198,6 +198,22 @@ func (p *PodRecord) EndTime() uint32 {
 	return p.Placed + p.Spec.TimeLimit()
 }
 
+// freeTime is EndTime with the time that the pod's task may then take to stop.
+func (p *PodRecord) freeTime() uint32 {
+	if p.EndTime() == 0 {
+		return 0
+	}
+	return p.Placed + p.Spec.Stay()
+}
+
+// freeTime returns when a task that was told to stop should have, or unknownEnd.
+func (t *Task) freeTime() uint32 {
+	if t.StopTime < 1000 {
+		return unknownEnd
+	}
+	return uint32(t.StopTime/1000) + t.Spec.StoppingTime()
+}
+
 // ExpectedToEnd reports whether a pod is a bare one, belongs to a job or has a time limit. Any other is a service.
 func (c *Catalog) ExpectedToEnd(p *Pod) bool {
 	return p.Group == "" || p.Spec.TimeLimit() > 0 || c.Group(p.Namespace, p.Group).Object.Completions != nil

@@ -48,7 +48,7 @@ type runCommand struct {
 
 	pod                        flags.Pod
 	noQueue, together, requeue bool
-	grace                      time.Duration
+	grace, timeLimit           time.Duration
 
 	// wanted has the pods as they are asked for, one for each command.
 	wanted []*v1.Pod
@@ -120,6 +120,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	if c.wanted, err = c.pod.Build(c.conn.Scope.Current(), prefix+"-"+strings.ToLower(rand.Text()[:12])); err != nil {
 		return err
 	}
+	c.coverGrace()
 	return c.placeAndRun(cmd.Context(), args[dash:])
 }
 
@@ -154,6 +155,8 @@ type lease struct {
 	revision uint64
 	// placed is when they were seen to have their nodes.
 	placed time.Time
+	// podLimit is their time limit, as last extended.
+	podLimit time.Duration
 	// holders has one for each pod while the cluster may have their tasks. Older clusters keep none.
 	holders []*client.Holder
 }

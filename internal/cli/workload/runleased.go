@@ -57,18 +57,6 @@ func (f failure) Error() string {
 	return fmt.Sprintf("command %d ended with status %d", f.index, f.status)
 }
 
-var errTimeLimit = errors.New("the time limit ran out")
-
-func (l lease) timeLimit() time.Duration { return l.pods[0].Spec.GetTimeLimit().AsDuration() }
-
-// outOfTime reports whether a pod that is gone may have reached its time limit. The cluster counts
-// from the whole second in which it placed the pod, which is a little before that was seen here.
-func (l lease) outOfTime() bool {
-	const head = 2 * time.Second
-	end := l.pods[0].Status.GetEndTime()
-	return l.timeLimit() > 0 && !l.placed.IsZero() && (time.Since(l.placed) > l.timeLimit()-head || end != nil && time.Now().After(end.AsTime()))
-}
-
 // An outcome is how one round of the commands has ended.
 type outcome struct {
 	err error
@@ -102,9 +90,12 @@ func (c *runCommand) runLeased(ctx context.Context, granted lease, argv []string
 			}
 		})
 	}
-	// The cluster enforces the limit too, but not while it is paused.
-	if limit := granted.timeLimit(); limit > 0 {
-		defer time.AfterFunc(time.Until(granted.placed.Add(limit)), func() { stopAll(errTimeLimit) }).Stop()
+	if c.timeLimit > 0 {
+		left := c.timeLeft(granted)
+		if left <= 0 {
+			return outcome{err: c.noTimeToStart()}
+		}
+		defer time.AfterFunc(left, func() { stopAll(errTimeLimit) }).Stop()
 	}
 	// A lone command that cannot be run again loses nothing by going on.
 	if granted.holders != nil && (c.together || c.requeue) {
@@ -214,7 +205,7 @@ func (c *runCommand) explainEnd(ctx context.Context, granted lease, err error) e
 	case errors.Is(err, client.ErrLapsed):
 		return c.lapsed(about.pod, so)
 	case errors.Is(err, errTimeLimit), errors.Is(err, client.ErrGone) && granted.outOfTime():
-		return exit.Errorf(exitTimeLimit, "the time limit of %v ran out%s", granted.timeLimit(), so)
+		return exit.Errorf(exitTimeLimit, "the time limit of %v ran out%s", c.timeLimit, so)
 	case errors.Is(err, client.ErrGone):
 		return exit.Failf("pod %s was released%s", about.pod.Name, so)
 	}

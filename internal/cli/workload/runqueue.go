@@ -44,7 +44,11 @@ func (c *runCommand) acquire(ctx context.Context, granted *lease) error {
 		stop := await.RenewLeases(ctx, c.conn, granted.pods)
 		err := c.awaitRoom(waiting, granted)
 		if err == nil {
+			stopExtending := c.coverWait(ctx, granted)
 			err = c.awaitLeave(waiting, granted)
+			if stopExtending(); err == nil {
+				c.extend(ctx, granted)
+			}
 		}
 		if stop(); err == nil {
 			return c.freshen(ctx, granted)
@@ -80,9 +84,13 @@ func (c *runCommand) freshen(ctx context.Context, granted *lease) error {
 
 func (c *runCommand) goneEarly(granted lease, pod string) error {
 	if granted.outOfTime() {
-		return exit.Errorf(exitTimeLimit, "the time limit of %v ran out before the command could start", granted.timeLimit())
+		return c.noTimeToStart()
 	}
 	return exit.Failf("pod %s was released before the command could start", pod)
+}
+
+func (c *runCommand) noTimeToStart() error {
+	return exit.Errorf(exitTimeLimit, "the time limit of %v ran out before the command could start", c.timeLimit)
 }
 
 func (c *runCommand) awaitRoom(ctx context.Context, granted *lease) error {
@@ -101,7 +109,7 @@ func (c *runCommand) awaitRoom(ctx context.Context, granted *lease) error {
 			return exit.Errorf(exit.Unplaced, "node %s is lost, so the command was not run", pod.Status.Node)
 		}
 	}
-	granted.placed = time.Now()
+	granted.placed, granted.podLimit = time.Now(), granted.pods[0].Spec.GetTimeLimit().AsDuration()
 	return nil
 }
 

@@ -130,7 +130,7 @@ func (b *Binding) FeasibilityKey(spec *Spec, namespace string) string {
 	var key strings.Builder
 	fmt.Fprintf(&key, "%q %q %q %q %q %s %s %q", namespace, spec.Profile(), b.Nodes.String(), b.OwnNodes.String(), b.ProfileNodes.String(),
 		spec.RequestsKey, tolerationsKey(spec.Object.GetTolerations()), spec.Object.GetGates())
-	fmt.Fprintf(&key, " %d %d", spec.Priority(), spec.TimeLimit()) // by which held room is open to it
+	fmt.Fprintf(&key, " %d %d", spec.Priority(), spec.Stay()) // by which held room is open to it
 	for _, r := range b.Rules {
 		if !r.Soft {
 			fmt.Fprintf(&key, " %d %s %d %d %t %q %v %q %q %q", r.Owner, r.Field, r.Bound, r.Spread.GetMinDomains(),
