@@ -143,6 +143,6 @@ func NoteOtherNamespaces(ctx context.Context, s *session.Session, q lookup.Query
 func NoteIfNotEmpty(ctx context.Context, s *session.Session, namespace string) {
 	r, _ := session.Send(ctx, s, (*client.Client).ListPods, &v1.ListPodsRequest{Namespace: namespace, PageSize: 1}, locate.None)
 	if len(r.GetPods()) > 0 {
-		s.Out.Notef("Namespace %s still has pods: deleting a namespace removes only its labels. See 'schedctl get pods -n %[1]s'.", namespace)
+		s.Out.Notef("Namespace %s still has pods: deleting a namespace removes only its labels, quota, weight and maxPriority. See 'schedctl get pods -n %[1]s'.", namespace)
 	}
 }

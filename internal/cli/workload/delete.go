@@ -50,8 +50,9 @@ func newDelete(conn *session.Session) *cobra.Command {
 
 A group takes its pods with it. A node's movable pods are placed again. A node
 with other pods, or a profile in use, is refused unless those are deleted with
-it. Deleting a namespace removes only its labels. Deleting the profile "default"
-brings back the built-in one. Deleting what is already gone succeeds.
+it. Deleting a namespace removes its labels, quota, weight and maxPriority, and
+leaves its pods. Deleting the profile "default" brings back the built-in one.
+Deleting what is already gone succeeds.
 
 With -f, a group of another kind than the file's is refused: the file of a
 Deployment does not delete the StatefulSet of that name.`,

@@ -101,6 +101,9 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	}
 	warnOfDrift()
 
+	for i, n := range job.namespaces {
+		warnings.Consult(w.state, fmt.Sprintf("namespaces[%d]", i), func() []*v1.Warning { return explain.AdviseNamespace(w.state, n) })
+	}
 	for i, p := range job.profiles {
 		// The built-in profile names zone labels that many clusters do not have.
 		if !w.state.Profile(p.Object.GetName()).Builtin() {

@@ -63,7 +63,13 @@ func labelsInUse(s *placement.State, field, name string, kept map[string]string)
 func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
 	old := tx.State.Namespace(n.GetName())
 	same := old != nil && proto.Equal(old.Object, n)
-	e.changes = append(e.changes, putChange(kindNamespace, n.GetName(), old != nil, same))
+	change := putChange(kindNamespace, n.GetName(), old != nil, same)
+	if old != nil {
+		if gone := missingKeys(old.Object.GetQuota(), n.GetQuota()); len(gone) > 0 {
+			change.Detail = "removed quota " + view.ListSome(gone)
+		}
+	}
+	e.changes = append(e.changes, change)
 	if !same {
 		e.affectNamespace(tx, n.GetName())
 		e.steps = append(e.steps, func() { tx.PutNamespace(n) })

@@ -79,22 +79,35 @@ func adviseResources(s *placement.State, spec *model.Spec) (warnings []*v1.Warni
 			warnings = append(warnings, &v1.Warning{Field: `requests["memory"]`, Message: fmt.Sprintf(
 				"%s is in thousandths of a byte (did you mean %q?)", text, strings.TrimSuffix(text, "m")+"Mi")})
 		}
-		if r.Name == model.PodsResource || s.Nodes.HasResource(r.Name) || s.Nodes.Len() == 0 {
-			continue
-		}
-		var names []string
-		for name := range s.Nodes.Resources() {
-			// A gpu is no misspelt cpu.
-			if wanted := r.Name.Value(); len(wanted) > 3 || wanted[0] == name.Value()[0] {
-				names = append(names, name.Value())
-			}
-		}
-		warnings = append(warnings, &v1.Warning{
-			Field:   fmt.Sprintf("requests[%q]", r.Name.Value()),
-			Message: fmt.Sprintf("no node has the resource %q%s", r.Name.Value(), suggest.DidYouMean(r.Name.Value(), names)),
-		})
+		warnings = append(warnings, adviseResource(s, "requests", r)...)
 	}
 	return warnings
+}
+
+// AdviseNamespace notices a quota of something that no node has, which would limit nothing.
+func AdviseNamespace(s *placement.State, n *v1.Namespace) (warnings []*v1.Warning) {
+	quota, _ := model.CompileResources(n.GetQuota()) // it has been validated
+	for _, r := range quota {
+		warnings = append(warnings, adviseResource(s, "quota", r)...)
+	}
+	return warnings
+}
+
+func adviseResource(s *placement.State, field string, r model.Resource) []*v1.Warning {
+	if r.Name == model.PodsResource || s.Nodes.HasResource(r.Name) || s.Nodes.Len() == 0 {
+		return nil
+	}
+	var names []string
+	for name := range s.Nodes.Resources() {
+		// A gpu is no misspelt cpu.
+		if wanted := r.Name.Value(); len(wanted) > 3 || wanted[0] == name.Value()[0] {
+			names = append(names, name.Value())
+		}
+	}
+	return []*v1.Warning{{
+		Field:   fmt.Sprintf("%s[%q]", field, r.Name.Value()),
+		Message: fmt.Sprintf("no node has the resource %q%s", r.Name.Value(), suggest.DidYouMean(r.Name.Value(), names)),
+	}}
 }
 
 // AdviseGroup is AdvisePod for a group's pods, and also notices more replicas

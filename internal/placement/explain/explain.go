@@ -141,6 +141,12 @@ func (e Explainer) summary(p *placement.Pod, d placement.Diagnosis) string {
 	case p.Spec.Gated():
 		return "it waits for its " + gatesText(p)
 	case len(d.Refusals) > 0 && d.Refusals[0].Overrun != nil:
+		for _, r := range d.Refusals {
+			if o := r.Overrun; o != nil && o.Request > o.Quota.Amount {
+				quota, _ := quotaText(o, p.Namespace)
+				return fmt.Sprintf("it needs %s %s, more than the whole %s", o.Request, o.Quota.Name.Value(), quota)
+			}
+		}
 		return "it waits for " + OverrunText(d.Refusals[0].Overrun, p.Namespace)
 	case d.Pin != "" && e.State.Node(d.Pin) == nil:
 		return fmt.Sprintf("pinned to %s, which is not registered", d.Pin)
