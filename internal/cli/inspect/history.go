@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
@@ -147,12 +147,7 @@ func (s *since) String() string { return s.text }
 func (s *since) Set(text string) error {
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		ago, err := time.ParseDuration(text)
-		if number, inDays := strings.CutSuffix(text, "d"); inDays {
-			var days int64
-			days, err = strconv.ParseInt(number, 10, 16)
-			ago = time.Duration(days) * 24 * time.Hour
-		}
+		ago, err := flags.ParseDuration(text)
 		if err != nil || ago <= 0 {
 			return errors.New("want a duration above 0, such as 90s, 1h or 2d, or a time such as 2026-01-31T12:00:00Z")
 		}

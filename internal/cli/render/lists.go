@@ -312,8 +312,15 @@ func humanAmount(amount quantity.Amount, inBytes bool) string {
 }
 
 func profileTable(profiles []*v1.Profile) *output.Table {
-	t := output.NewTable("NAME", "STRATEGY", "NODES", "RULES")
+	t := output.NewTable("NAME", "STRATEGY", "NODES", "RULES", "HOLD ROOM", "HOLD AFTER")
 	for _, p := range object.ByName(profiles) {
+		var holdRoom, holdAfter string
+		if p.HoldRoom != nil {
+			holdRoom = fmt.Sprint(p.GetHoldRoom())
+		}
+		if p.HoldAfter != nil {
+			holdAfter = p.HoldAfter.AsDuration().String()
+		}
 		var rules []string
 		add := func(n int, noun string) {
 			if n > 0 {
@@ -324,7 +331,7 @@ func profileTable(profiles []*v1.Profile) *output.Table {
 		add(len(p.Conflicts), "conflict")
 		add(len(p.Limits), "limit")
 		add(len(p.DefaultSpreads), "default spread")
-		t.Add(p.Name, cmp.Or(p.Strategy, v1.Profile_SPREAD).String(), cmp.Or(p.Nodes, "*"), orNone(strings.Join(rules, ", ")))
+		t.Add(p.Name, cmp.Or(p.Strategy, v1.Profile_SPREAD).String(), cmp.Or(p.Nodes, "*"), orNone(strings.Join(rules, ", ")), holdRoom, holdAfter)
 	}
 	return t
 }
