@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	"github.com/schedd-project/schedd/internal/wait"
@@ -21,12 +23,12 @@ func TellPlaceInLine(ctx context.Context, s *session.Session, pod *v1.Pod) (stop
 	ctx, cancel := context.WithCancel(ctx)
 	request := &v1.GetPodRequest{Namespace: pod.Namespace, Name: pod.Name}
 	polls.Go(func() {
-		var told string
+		var told *v1.QueueStatus
 		for pause := firstLinePoll; wait.Sleep(ctx, pause); pause = min(pause+pause/4, lastLinePoll) {
 			r, _ := s.Client().GetPod(ctx, request) // the wait itself reports what is wrong
-			if q := r.GetPod().GetStatus().GetQueue(); q.GetPosition() > 0 && render.Standing(q) != told {
-				told = render.Standing(q)
-				s.Out.Notef("Waiting: %s", told)
+			if q := r.GetPod().GetStatus().GetQueue(); q.GetPosition() > 0 && !proto.Equal(q, told) {
+				told = q
+				s.Out.Notef("Waiting: %s", render.Standing(q))
 			}
 		}
 	})

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -73,7 +74,18 @@ func Standing(q *v1.QueueStatus) string {
 	if held := heldRoom(q); held != "" {
 		parts = append(parts, held)
 	}
+	if left := time.Until(q.GetFirmTime().AsTime()); left > 0 {
+		parts = append(parts, "open to its own priority for "+roughly(left)+" more")
+	}
 	return strings.Join(parts, ", ")
+}
+
+// roughly rounds up to minutes, or from two hours on, to hours.
+func roughly(d time.Duration) string {
+	if d > 2*time.Hour {
+		return fmt.Sprintf("%.0fh", math.Ceil(d.Hours()))
+	}
+	return fmt.Sprintf("%.0fm", math.Ceil(d.Minutes()))
 }
 
 func heldRoom(q *v1.QueueStatus) string {

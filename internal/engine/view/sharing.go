@@ -40,7 +40,11 @@ func Held(s *placement.State, p *placement.Pod) *v1.QueueStatus {
 		return nil
 	}
 	nodes := hold.Nodes()
-	return &v1.QueueStatus{HeldNodes: nodes[:min(len(nodes), maxHeldNodes)], HeldNodeCount: int32(len(nodes)), StartTime: second(hold.Object.GetStart())}
+	status := &v1.QueueStatus{HeldNodes: nodes[:min(len(nodes), maxHeldNodes)], HeldNodeCount: int32(len(nodes)), StartTime: second(hold.Object.GetStart())}
+	if firm := hold.Object.GetFirm(); status.StartTime == nil && firm > s.Clock() {
+		status.FirmTime = second(firm)
+	}
+	return status
 }
 
 // EndTime returns when a pod's time limit runs out, or nil if it has none or no node.
