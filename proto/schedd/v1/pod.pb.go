@@ -652,10 +652,13 @@ type QueueStatus struct {
 	HeldNodes []string `protobuf:"bytes,2,rep,name=held_nodes,json=heldNodes,proto3" json:"held_nodes,omitempty"`
 	// How many such nodes there are.
 	HeldNodeCount int32 `protobuf:"varint,3,opt,name=held_node_count,json=heldNodeCount,proto3" json:"held_node_count,omitempty"`
-	// When the pods in its way will have reached their time limits, so that it starts at
+	// When the pods in its way will have reached their time limits and stopped, so that it starts at
 	// the latest, unless a pod that goes before it takes the room. Unset if it holds no
 	// room, or one of them has no limit.
-	StartTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Until then, pods of its own priority may still take the held room. Unset once that
+	// has passed, or if there is a `start_time`.
+	FirmTime      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=firm_time,json=firmTime,proto3" json:"firm_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -714,6 +717,13 @@ func (x *QueueStatus) GetHeldNodeCount() int32 {
 func (x *QueueStatus) GetStartTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.StartTime
+	}
+	return nil
+}
+
+func (x *QueueStatus) GetFirmTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirmTime
 	}
 	return nil
 }
@@ -1041,14 +1051,15 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"place_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tplaceTime\x12\x18\n" +
 	"\aleaving\x18\x0e \x01(\bR\aleaving\x12,\n" +
 	"\x05queue\x18\x0f \x01(\v2\x16.schedd.v1.QueueStatusR\x05queue\x125\n" +
-	"\bend_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xab\x01\n" +
+	"\bend_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xe4\x01\n" +
 	"\vQueueStatus\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x05R\bposition\x12\x1d\n" +
 	"\n" +
 	"held_nodes\x18\x02 \x03(\tR\theldNodes\x12&\n" +
 	"\x0fheld_node_count\x18\x03 \x01(\x05R\rheldNodeCount\x129\n" +
 	"\n" +
-	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"L\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x127\n" +
+	"\tfirm_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bfirmTime\"L\n" +
 	"\x06PodRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1144,15 +1155,16 @@ var file_schedd_v1_pod_proto_depIdxs = []int32{
 	4,  // 21: schedd.v1.PodStatus.queue:type_name -> schedd.v1.QueueStatus
 	24, // 22: schedd.v1.PodStatus.end_time:type_name -> google.protobuf.Timestamp
 	24, // 23: schedd.v1.QueueStatus.start_time:type_name -> google.protobuf.Timestamp
-	12, // 24: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
-	7,  // 25: schedd.v1.Namespace.status:type_name -> schedd.v1.NamespaceStatus
-	13, // 26: schedd.v1.Namespace.quota:type_name -> schedd.v1.Namespace.QuotaEntry
-	14, // 27: schedd.v1.NamespaceStatus.used:type_name -> schedd.v1.NamespaceStatus.UsedEntry
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	24, // 24: schedd.v1.QueueStatus.firm_time:type_name -> google.protobuf.Timestamp
+	12, // 25: schedd.v1.Namespace.labels:type_name -> schedd.v1.Namespace.LabelsEntry
+	7,  // 26: schedd.v1.Namespace.status:type_name -> schedd.v1.NamespaceStatus
+	13, // 27: schedd.v1.Namespace.quota:type_name -> schedd.v1.Namespace.QuotaEntry
+	14, // 28: schedd.v1.NamespaceStatus.used:type_name -> schedd.v1.NamespaceStatus.UsedEntry
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_pod_proto_init() }
