@@ -255,7 +255,7 @@ func TestEveryKindAndPodFieldIsStored(t *testing.T) {
 	pod := &storagev1.Pod{
 		Namespace: "ns", Name: "p", SpecIndex: 1, Node: "n", Pin: "n", Adopted: true, Group: "g", Domain: "zone=a", Basis: 3,
 		Replaces: &storagev1.Replacement{}, Set: 7, Cohort: 7, Eviction: &storagev1.Eviction{}, Own: &v1.Own{}, Overstayed: true,
-		Generation: 2, Created: 5, Placed: 6, Restarted: true, Move: &storagev1.Move{}, Failures: &storagev1.Failures{},
+		Generation: 2, Created: 5, Placed: 6, Restarted: true, Substitute: true, Move: &storagev1.Move{}, Failures: &storagev1.Failures{},
 	}
 	stored := new(storedPod).withSpec(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}}, []byte("spec")).GetPod().ProtoReflect()
 	fields := stored.Descriptor().Fields()
@@ -372,6 +372,9 @@ func TestOpenNoticesDamage(t *testing.T) {
 		return func(m *model) {
 			data, err := os.ReadFile(m.path)
 			must(m.t, err)
+			if !bytes.Contains(data, []byte(text)) {
+				m.t.Fatalf("the file has no %q to damage", text)
+			}
 			must(m.t, os.WriteFile(m.path, bytes.ReplaceAll(data, []byte(text), []byte(strings.ToUpper(text))), 0o600))
 		}
 	}
@@ -380,7 +383,7 @@ func TestOpenNoticesDamage(t *testing.T) {
 		"empty":          truncate(0),
 		"cut in a page":  truncate(5000),
 		"cut midway":     truncate(40_000),
-		"flipped value":  flipIn("record 123 "),
+		"flipped value":  flipIn("record 124 "),
 		"flipped bucket": flipIn("meta"),
 		"not bbolt":      func(m *model) { must(m.t, os.WriteFile(m.path, bytes.Repeat([]byte("text"), 20_000), 0o600)) },
 		"lost record": func(m *model) {

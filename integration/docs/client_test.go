@@ -33,7 +33,9 @@ func TestClientPage(t *testing.T) {
 		}
 	}
 
-	ctx, members := harness.Context(t), harness.StartCluster(t, 1).Addresses()
+	// Starting the cluster may build the binaries, which is not to count against the calls.
+	members := harness.StartCluster(t, 1).Addresses()
+	ctx := harness.Context(t)
 	c, err := client.New(members)
 	if err != nil {
 		t.Fatal(err)
