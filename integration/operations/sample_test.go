@@ -233,9 +233,9 @@ func fillSharing(t *testing.T, c *client.Client) {
 	place(t, c, "together: true "+pod("twin-0", "reel", "priority: 9 preempt: true")+pod("twin-1", "reel", "priority: 9 preempt: true"))
 
 	// A group loses a pod, and its substitute finds no node.
-	crew := `nodes { name: "f3" capacity { key: "seat" value: "2" } taints { key: "farm" effect: NoSchedule } cordoned: %t }`
-	apply(t, c, fmt.Sprintf(crew, false)+`groups { namespace: "farm" name: "crew" replicas: 2 together: true spec { requests { key: "seat" value: "1" } tolerations { key: "farm" } } }`)
-	apply(t, c, fmt.Sprintf(crew, true))
+	crew := `nodes { name: "f1" capacity { key: "fpga" value: "2" } capacity { key: "seat" value: "%d" } taints { key: "farm" effect: NoSchedule } }`
+	apply(t, c, fmt.Sprintf(crew, 2)+`groups { namespace: "farm" name: "crew" replicas: 2 together: true spec { requests { key: "seat" value: "1" } tolerations { key: "farm" } } }`)
+	apply(t, c, fmt.Sprintf(crew, 1))
 	if _, err := c.Release(harness.Context(t), &v1.ReleaseRequest{Pods: []*v1.PodRef{{Namespace: "farm", Name: "crew-0"}}}); err != nil {
 		t.Fatal(err)
 	}
