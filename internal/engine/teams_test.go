@@ -153,3 +153,28 @@ func TestPlaceAndReleaseCostTheSameHoweverManyJobsOfTeamsWait(t *testing.T) {
 		})
 	}
 }
+
+// The batch's share for the queue is no reason for a pod to wait that takes nothing from the queue.
+func TestANewcomerWithRoomIsPlacedThoughTheQueueUsesUpItsShare(t *testing.T) {
+	r := newRig(t, 10)
+	r.commit(allTeams(withWeight))
+	hopeless := &v1.PlaceRequest{}
+	for i := range 200 {
+		hopeless.Pods = append(hopeless.Pods, &v1.Pod{Namespace: teamName(0), Name: fmt.Sprint("p", i), Spec: &v1.PodSpec{Nodes: fmt.Sprint("pool=", i)}})
+	}
+	r.commit(hopeless)
+	op, err := Prepare(&v1.PlaceRequest{Pods: []*v1.Pod{{Namespace: teamName(1), Name: "small"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.batch(func(b *Batch) {
+		for p := range r.Pods.From("", "") {
+			r.Queue.Wake(p)
+		}
+		b.loop.Meter.Queue = 1
+		response, err := b.Run(op)
+		if err != nil || response.(*v1.PlaceResponse).GetPods()[0].GetStatus().GetNode() == "" {
+			t.Errorf("got %v, %v", response, err)
+		}
+	})
+}

@@ -44,12 +44,17 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 		// A pod of an `each` group goes before others of its priority, or they would fill
 		// a new node before its agents arrive. So does one that a running gang lacks.
 		ahead++
-	} else if q.state.Accounts.Weighted() && !q.meter.Queue.Spent() && (q.severalLines || q.anyWaiting(ahead)) {
-		// Being the newest does not make it the last, so the queue is to say when its turn is.
+	} else if q.severalLines && mayWait && !q.meter.Queue.Spent() {
+		// Pods that have yet to be admitted may go before it, so the queue is to say when its turn is.
 		return q.wait(p)
 	}
 	var node string
-	itsTurn := q.placeWaiting(ahead) || q.state.Accounts.Weighted() && q.state.Queue.GoesFirst(&p)
+	var before *placement.Pod
+	if q.state.Accounts.Weighted() {
+		// Being the newest does not make it the last of its priority.
+		before = new(p)
+	}
+	itsTurn := q.placeBefore(ahead, before)
 	if itsTurn {
 		node = q.state.Scheduler.Choose(&p)
 	} else if node, itsTurn = q.state.Scheduler.ChooseAhead(&p, ahead); !itsTurn {
@@ -124,13 +129,19 @@ func (q *Queue) anyWaiting(minPriority int32) bool {
 
 // placeWaiting places the waiting pods of at least a priority that now fit. It reports
 // whether it got through them all.
-func (q *Queue) placeWaiting(minPriority int32) bool {
+func (q *Queue) placeWaiting(minPriority int32) bool { return q.placeBefore(minPriority, nil) }
+
+// placeBefore is placeWaiting for only those that go before a pod which is not stored yet, if one is given.
+func (q *Queue) placeBefore(minPriority int32, last *placement.Pod) bool {
 	for q.holder.notice(); q.anyWaiting(minPriority) || q.holder.reconcile(minPriority) && q.anyWaiting(minPriority); q.holder.notice() {
+		if last != nil && q.state.Queue.GoesFirst(last) {
+			return true
+		}
 		if q.meter.Queue.Spent() {
 			return false
 		}
 		var newcomer *placement.Pod
-		if !meter.InBackground(q.state.Work, func() { newcomer = q.placeEarlier(minPriority) }) {
+		if !meter.InBackground(q.state.Work, func() { newcomer = q.placeEarlier(minPriority, last) }) {
 			q.meter.Queue = 0
 		} else if newcomer != nil {
 			start := meter.Read(q.state.Work)
@@ -143,13 +154,13 @@ func (q *Queue) placeWaiting(minPriority int32) bool {
 
 // placeEarlier goes through the queue as far as its share allows. It stops at a new pod that
 // takes a search, and returns it, since that search is its request's own work.
-func (q *Queue) placeEarlier(minPriority int32) (newcomer *placement.Pod) {
+func (q *Queue) placeEarlier(minPriority int32, last *placement.Pod) (newcomer *placement.Pod) {
 	start, share := meter.Read(q.state.Work), &q.meter.Queue
 	defer func() { share.Spend(1 + start.Work()) }()
 	for left := share.Left(); left > 0; left = share.Left() - start.Work() {
 		q.holder.notice()
 		switch p, node := q.state.Scheduler.NextToPlace(minPriority, meter.ForWork(q.state.Work, left).Until()); {
-		case p == nil:
+		case p == nil, last != nil && q.state.Queue.GoesFirst(last):
 			return nil
 		case p.Group != "" && p.Gang != q.searcher.gangOfGroup(p):
 			share.Spend(q.searcher.regroup(q.state.Group(p.Namespace, p.Group)))
