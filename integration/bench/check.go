@@ -14,6 +14,7 @@ import (
 
 // A placement is a pod and the node that it was given.
 type placement struct {
+	reason               string // why it has no node
 	namespace, pod, node string
 	spec                 *v1.PodSpec
 }

@@ -150,7 +150,7 @@ func (c *cluster) submit(ctx context.Context, pods []*v1.Pod) ([]placement, erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, pod := range pods {
-		answers[i] = placement{namespace: pod.Namespace, pod: pod.Name, spec: pod.Spec, node: response.Pods[i].Status.Node}
+		answers[i] = placement{namespace: pod.Namespace, pod: pod.Name, spec: pod.Spec, node: response.Pods[i].Status.Node, reason: response.Pods[i].Status.Reason}
 		c.ledger[pod.Name] = answers[i]
 	}
 	return answers, nil
@@ -161,7 +161,7 @@ func (c *cluster) place(ctx context.Context, pods []*v1.Pod) ([]placement, error
 	answers, err := c.submit(ctx, pods)
 	for _, a := range answers {
 		if a.node == "" {
-			return nil, fmt.Errorf("pod %s got no node", a.pod)
+			return nil, fmt.Errorf("pod %s got no node: %s", a.pod, a.reason)
 		}
 	}
 	return answers, err

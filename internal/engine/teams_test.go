@@ -178,3 +178,22 @@ func TestANewcomerWithRoomIsPlacedThoughTheQueueUsesUpItsShare(t *testing.T) {
 		}
 	})
 }
+
+func TestAHoldThatIsMadeDuringARequestDoesNotKeepItsPodWaiting(t *testing.T) {
+	r := newRig(t, 2000)
+	place(r, 2000, func(i int) *v1.Pod { return &v1.Pod{Name: fmt.Sprint("p", i), Spec: cpuSpec(32)} })
+	r.leaderState.memory.HoldThrottle.OpensAt = time.Now()
+	r.commit(&v1.PlaceRequest{Pods: replicas("large", 8, cpuSpec(64))})
+	op, err := Prepare(&v1.PlaceRequest{Pods: []*v1.Pod{{Name: "small", Spec: cpuSpec(1)}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.batch(func(b *Batch) {
+		// Earlier requests have used up the share, and the throttle has just opened.
+		b.loop.Meter.Queue, r.leaderState.memory.HoldThrottle.OpensAt = 0, time.Time{}
+		response, err := b.Run(op)
+		if err != nil || response.(*v1.PlaceResponse).GetPods()[0].GetStatus().GetNode() == "" || r.Holds.Len() == 0 {
+			t.Errorf("got %v, %v, with %d holds", response, err, r.Holds.Len())
+		}
+	})
+}

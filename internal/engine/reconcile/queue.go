@@ -133,7 +133,7 @@ func (q *Queue) placeWaiting(minPriority int32) bool { return q.placeBefore(minP
 
 // placeBefore is placeWaiting for only those that go before a pod which is not stored yet, if one is given.
 func (q *Queue) placeBefore(minPriority int32, last *placement.Pod) bool {
-	for q.holder.notice(); q.anyWaiting(minPriority) || q.holder.reconcile(minPriority) && q.anyWaiting(minPriority); q.holder.notice() {
+	for q.holder.notice(); q.anyWaiting(minPriority) || q.wokenByHolds(minPriority); q.holder.notice() {
 		if last != nil && q.state.Queue.GoesFirst(last) {
 			return true
 		}
@@ -149,6 +149,16 @@ func (q *Queue) placeBefore(minPriority int32, last *placement.Pod) bool {
 			q.meter.Queue.Spend(start.Work())
 		}
 	}
+	return true
+}
+
+// wokenByHolds lets the holder work, and reports whether that has made a pod worth a try. Those tries get a share
+// of their own, or they would be a backlog that keeps the pod of the present request waiting. The holder is throttled.
+func (q *Queue) wokenByHolds(minPriority int32) bool {
+	if !q.holder.reconcile(minPriority) || !q.anyWaiting(minPriority) {
+		return false
+	}
+	q.meter.Queue = max(q.meter.Queue, meter.Chunk/2)
 	return true
 }
 
