@@ -46,6 +46,7 @@ func (q *Queue) Admit(p placement.Pod, mayWait bool) *placement.Pod {
 		ahead++
 	} else if q.severalLines && mayWait && !q.meter.Queue.Spent() {
 		// Pods that have yet to be admitted may go before it, so the queue is to say when its turn is.
+		q.meter.Queue += meter.QueuePerPod
 		return q.wait(p)
 	}
 	var node string
@@ -75,7 +76,10 @@ func (q *Queue) Expect(namespaces iter.Seq[string]) {
 	var first string
 	for namespace := range namespaces {
 		if first = cmp.Or(first, namespace); !q.state.Accounts.SameLine(first, namespace) {
-			q.severalLines = true
+			// They go through the queue, which must not run out of its share on the request's own pods.
+			if q.severalLines = true; !q.meter.Queue.Spent() {
+				q.meter.Queue = max(q.meter.Queue, meter.Chunk)
+			}
 			return
 		}
 	}
