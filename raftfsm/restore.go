@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/collector"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -42,7 +43,8 @@ func CheckBackup(file backup.File, level uint32) (at store.Position, err error) 
 	if err != nil {
 		return at, err
 	}
-	return store.ReadSnapshot(snapshot, level, placement.New().Load)
+	collector.WithCopy(func() { at, err = store.ReadSnapshot(snapshot, level, placement.New().Load) })
+	return at, err
 }
 
 // restoreBackup takes the state lock only at the end, so the old state is served
@@ -59,7 +61,7 @@ func (f *FSM) restoreBackup(l *raft.Log, e *storagev1.Entry, parts []part) error
 		return f.passOver(l, ErrFenced)
 	}
 	if err == nil {
-		err = f.loadBackup(l.Index, snapshot, e)
+		collector.WithCopy(func() { err = f.loadBackup(l.Index, snapshot, e) })
 	}
 	switch {
 	case err == nil:

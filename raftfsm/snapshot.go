@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/collector"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/store"
@@ -63,8 +64,11 @@ func (f *FSM) Restore(r io.ReadCloser) error {
 	return f.Err()
 }
 
-func (f *FSM) restore(r io.Reader) error {
-	return f.load(func(load store.Loader) (store.Position, error) { return f.store.Restore(r, load) })
+func (f *FSM) restore(r io.Reader) (err error) {
+	collector.WithCopy(func() {
+		err = f.load(func(load store.Loader) (store.Position, error) { return f.store.Restore(r, load) })
+	})
+	return err
 }
 
 // load goes on with the state that a new file is filled with.

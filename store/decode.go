@@ -45,14 +45,14 @@ func decodeAndLoad(tx *bbolt.Tx, header *storagev1.Header, load Loader) error {
 func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch) {
 	defer close(batches)
 	var records []*storagev1.Record
-	// Nearly all records are pods, and collecting them as garbage would take a core.
-	// There is room for those in the channel, and in one batch on either side of it.
-	pods, next := make([]storedPod, (batchesAhead+2)*batchRecords), 0
-	var plain plainPods
+	// There is room for the batches in the channel, and for one on either side of it.
+	d := newDecoder(batchesAhead + 2)
 	err := boltfile.Guard(func() error {
 		return eachValue(tx, header, func(k key, value []byte) error {
-			next = (next + 1) % len(pods)
-			record, err := decodeRecord(k, value, &pods[next], &plain)
+			record, err := d.decode(value)
+			if err == nil && keyOf(record) != k {
+				err = fmt.Errorf("%w: stored under another key", ErrDamaged)
+			}
 			if err != nil {
 				return fmt.Errorf("record %d: %w", k.id, err)
 			}
@@ -66,20 +66,26 @@ func decodeBatches(tx *bbolt.Tx, header *storagev1.Header, batches chan<- batch)
 	batches <- batch{records, err}
 }
 
-func decodeRecord(k key, value []byte, pod *storedPod, plain *plainPods) (*storagev1.Record, error) {
+// A decoder uses the memory of a pod's record again after some batches. Nearly all records are
+// pods, and collecting them as garbage would take a core.
+type decoder struct {
+	pods  []storedPod
+	next  int
+	plain plainPods
+}
+
+func newDecoder(batches int) *decoder { return &decoder{pods: make([]storedPod, batches*batchRecords)} }
+
+// decode takes a sealed record, and keeps none of its bytes.
+func (d *decoder) decode(value []byte) (*storagev1.Record, error) {
 	wire, err := boltfile.Contents(value)
 	if err != nil {
 		return nil, err
 	}
-	record := pod.emptied()
-	if k.kind != storagev1.Kind_KIND_POD || !plain.decode(wire, record) {
-		record = &storagev1.Record{}
-		if err := proto.Unmarshal(wire, record); err != nil {
-			return nil, err
-		}
+	d.next = (d.next + 1) % len(d.pods)
+	if record := d.pods[d.next].emptied(); d.plain.decode(wire, record) {
+		return record, nil
 	}
-	if keyOf(record) != k {
-		return nil, fmt.Errorf("%w: stored under another key", ErrDamaged)
-	}
-	return record, nil
+	record := &storagev1.Record{}
+	return record, proto.Unmarshal(wire, record)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -70,7 +71,8 @@ func (d *plainPods) decodePod(wire []byte, p *storagev1.Pod) bool {
 			return false
 		}
 		value, length := protowire.ConsumeBytes(wire[tag:])
-		if length < 0 {
+		// A backup comes from outside, and a text that is not UTF-8 could never be encoded again.
+		if length < 0 || number != podSpec && !utf8.Valid(value) {
 			return false
 		}
 		switch number {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 
@@ -24,7 +23,7 @@ const (
 	// maxValueBytes keeps a damaged length from becoming a huge allocation.
 	maxValueBytes = 256 << 20
 	// restoreBytes bounds a transaction, all of which bbolt holds in memory.
-	restoreBytes = 16 << 20
+	restoreBytes = 4 << 20
 )
 
 func checkSize(n int) error {
@@ -90,11 +89,11 @@ func ReadSnapshot(r io.Reader, level uint32, load Loader) (Position, error) {
 	if err != nil {
 		return Position{}, err
 	}
-	for {
-		if w, err := in.next(); err != nil || w.value == nil {
-			return positionOf(in.header), err
-		}
+	for err == nil && !in.done {
+		in.reuseValues()
+		_, err = in.next()
 	}
+	return positionOf(in.header), err
 }
 
 // Restore replaces the file, and all that is staged, with a snapshot, and passes
@@ -171,118 +170,32 @@ func (s *Store) replaceFile(at *Position, fill func(updater) error) error {
 }
 
 func copyRecords(update updater, in *snapshotReader) error {
-	done := false
 	copySome := func(tx *bbolt.Tx) error {
 		buckets, err := recordBuckets(tx)
 		if err != nil {
 			return err
 		}
-		for size := 0; size < restoreBytes; {
-			w, err := in.next()
+		for in.reuseValues(); len(in.values) < restoreBytes; {
+			writes, err := in.next()
 			if err != nil {
 				return err
 			}
-			if done = w.value == nil; done {
+			for _, w := range writes {
+				if err := buckets[w.key.kind].Put(w.key.bytes(), w.value); err != nil {
+					return fmt.Errorf("record %d: %w", w.key.id, err)
+				}
+				failpoint.Crash("amid the new file")
+			}
+			if in.done {
 				return writeHeader(tx, positionOf(in.header), in.digest)
 			}
-			if err := buckets[w.key.kind].Put(w.key.bytes(), w.value); err != nil {
-				return fmt.Errorf("record %d: %w", w.key.id, err)
-			}
-			failpoint.Crash("amid the new file")
-			size += len(w.value)
 		}
 		return nil
 	}
-	for !done {
+	for !in.done {
 		if err := update(copySome); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// A snapshotReader checks and loads a snapshot's records one by one.
-type snapshotReader struct {
-	in     io.Reader
-	load   Loader
-	header *storagev1.Header
-	digest uint64
-	last   key
-}
-
-func newSnapshotReader(r io.Reader, level uint32, load Loader) (*snapshotReader, error) {
-	in := bufio.NewReaderSize(r, 256<<10)
-	header, err := readSnapshotHeader(in)
-	if err != nil {
-		return nil, err
-	}
-	return &snapshotReader{in: in, load: load, header: header}, CheckLevel(header.FeatureLevel, level)
-}
-
-// next returns a write with no value once all records have come, and are the
-// set that the header describes.
-func (r *snapshotReader) next() (write, error) {
-	value, err := readFrame(r.in)
-	if err != nil {
-		return write{}, err
-	}
-	if len(value) == 0 {
-		return write{}, checkDigest(r.digest, r.header)
-	}
-	record := &storagev1.Record{}
-	if err := boltfile.Unseal(value, record); err != nil {
-		return write{}, fmt.Errorf("the record after %d: %w", r.last.id, err)
-	}
-	k := keyOf(record)
-	switch {
-	case k.kind == storagev1.Kind_KIND_UNSPECIFIED:
-		err = errUnknownKind
-	case k.compare(r.last) <= 0 || k.id > r.header.LastId:
-		err = fmt.Errorf("%w: it is out of order", ErrDamaged)
-	}
-	if err != nil {
-		return write{}, fmt.Errorf("record %d: %w", k.id, err)
-	}
-	if err := r.load(record); err != nil {
-		return write{}, err
-	}
-	r.digest += uint64(boltfile.Checksum(value))
-	r.last = k
-	return write{k, value}, nil
-}
-
-func readSnapshotHeader(in io.Reader) (*storagev1.Header, error) {
-	magic, err := readBytes(in, len(snapshotMagic))
-	if err != nil {
-		return nil, err
-	}
-	if string(magic) != snapshotMagic {
-		return nil, fmt.Errorf("%w: not a schedd snapshot", ErrDamaged)
-	}
-	sealed, err := readFrame(in)
-	if err != nil {
-		return nil, err
-	}
-	return decodeHeader(sealed)
-}
-
-func readFrame(in io.Reader) ([]byte, error) {
-	prefix, err := readBytes(in, 4)
-	if err != nil {
-		return nil, err
-	}
-	length := int(binary.BigEndian.Uint32(prefix))
-	if err := checkSize(length); err != nil {
-		return nil, err
-	}
-	return readBytes(in, length)
-}
-
-func readBytes(in io.Reader, n int) ([]byte, error) {
-	b := make([]byte, n)
-	_, err := io.ReadFull(in, b)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, fmt.Errorf("%w: it ends early", ErrDamaged)
-	}
-	return b, err
 }

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/schedd-project/schedd/internal/collector"
 	"github.com/schedd-project/schedd/internal/version"
 	"github.com/schedd-project/schedd/server"
 )
@@ -24,7 +25,7 @@ const (
 func main() {
 	superviseIfAsked()
 	if os.Getenv("GOGC") == "" {
-		paceCollector(struct{}{})
+		collector.Start()
 	}
 	// Go would end the process when a log line meets a closed pipe, even if SIGPIPE
 	// was ignored at the start, and systemd does not restart after that signal.

@@ -25,33 +25,30 @@ func (c cost) asFelt() string {
 	return fmt.Sprintf("it takes %s; a bystander's slowest call %v", duration(c.seconds), c.felt)
 }
 
-// A series runs an operation once or more, and returns how often. The kernel counts
-// processor time in steps of 10 ms, so one run of a short operation says little.
-type series func(context.Context) (runs int, err error)
+// A series is the rounds in which an operation is measured. The median counts, since a large
+// member that is idle still hashes its whole state now and then, which takes seconds.
+type series struct {
+	rounds int
+	// round runs the operation once or more, and returns how often. The kernel counts
+	// processor time in steps of 10 ms, so one run of a short operation says little.
+	round func(context.Context) (runs int, err error)
+}
 
-// repeated is the series that takes a step for the time of all rounds, at least once.
+// repeated is the series that takes a step for the time of each round, at least once.
 func (b *bench) repeated(do step) series {
-	return func(ctx context.Context) (int, error) {
-		seconds, err := latencies(ctx, b.allRounds(), do)
+	return series{b.rounds, func(ctx context.Context) (int, error) {
+		seconds, err := latencies(ctx, b.roundTime, do)
 		return len(seconds), err
-	}
+	}}
 }
 
 // costBeside measures a series beside a bystander, whose own cost it leaves out.
-func (c *cluster) costBeside(ctx context.Context, run series) (spent cost, err error) {
+func (c *cluster) costBeside(ctx context.Context, s series) (spent cost, err error) {
 	if err := c.awaitQuiet(ctx, 0); err != nil {
 		return spent, err
 	}
-	var idle float64
-	_, err = c.beside(ctx, func(context.Context) (err error) {
-		idle, err = c.coresUsed(c.bench.roundTime)
-		return err
-	})
-	if err != nil {
-		return spent, err
-	}
 	felt, err := c.beside(ctx, func(ctx context.Context) (err error) {
-		spent, err = c.costAbove(ctx, idle, run)
+		spent, err = c.costOf(ctx, s)
 		return err
 	})
 	spent.felt = &felt
@@ -59,26 +56,41 @@ func (c *cluster) costBeside(ctx context.Context, run series) (spent cost, err e
 }
 
 // costAlone measures a series with no other caller.
-func (c *cluster) costAlone(ctx context.Context, run series) (cost, error) {
+func (c *cluster) costAlone(ctx context.Context, s series) (cost, error) {
 	if err := c.awaitQuiet(ctx, 0); err != nil {
 		return cost{}, err
 	}
-	idle, err := c.coresUsed(c.bench.roundTime)
-	if err != nil {
-		return cost{}, err
-	}
-	return c.costAbove(ctx, idle, run)
+	return c.costOf(ctx, s)
 }
 
-// costAbove counts until the members are back to using idle cores, so that it includes
+func (c *cluster) costOf(ctx context.Context, s series) (cost, error) {
+	var idle, cpu, seconds []float64
+	for range c.bench.rounds {
+		cores, err := c.coresUsed(c.bench.roundTime / 2)
+		if err != nil {
+			return cost{}, err
+		}
+		idle = append(idle, cores)
+	}
+	for range s.rounds {
+		spent, err := c.costAbove(ctx, median(idle), s)
+		if err != nil {
+			return cost{}, err
+		}
+		cpu, seconds = append(cpu, spent.cpu), append(seconds, spent.seconds)
+	}
+	return cost{cpu: median(cpu), seconds: median(seconds)}, nil
+}
+
+// costAbove measures one round. It counts until the members are back to using idle cores, so that it includes
 // the followers' share, writing behind and collecting the garbage.
-func (c *cluster) costAbove(ctx context.Context, idle float64, run series) (cost, error) {
+func (c *cluster) costAbove(ctx context.Context, idle float64, s series) (cost, error) {
 	before, err := c.cpuSeconds()
 	if err != nil {
 		return cost{}, err
 	}
 	start := time.Now()
-	runs, err := run(ctx)
+	runs, err := s.round(ctx)
 	if err != nil {
 		return cost{}, err
 	}

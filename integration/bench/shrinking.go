@@ -15,7 +15,7 @@ import (
 func (c *grownCluster) drain(ctx context.Context) (cost, error) {
 	const runs, stride = 5, 100
 	drained, moves := 0, 0
-	spent, err := c.costBeside(ctx, func(ctx context.Context) (int, error) {
+	spent, err := c.costBeside(ctx, series{1, func(ctx context.Context) (int, error) {
 		for run := range runs {
 			request := &v1.DrainRequest{}
 			for i := run; i < c.nodes; i += stride {
@@ -28,7 +28,7 @@ func (c *grownCluster) drain(ctx context.Context) (cost, error) {
 			drained, moves = drained+len(request.Nodes), moves+len(response.Moves)
 		}
 		return runs, nil
-	})
+	}})
 	if err != nil {
 		return spent, err
 	}
@@ -57,10 +57,10 @@ func (c *grownCluster) scaleDown(ctx context.Context) (cost, error) {
 	had := c.pods / 2
 	keeps := had / 2
 	c.pods -= had - keeps
-	return c.costBeside(ctx, func(ctx context.Context) (int, error) {
+	return c.costBeside(ctx, series{1, func(ctx context.Context) (int, error) {
 		if _, err := c.Scale(ctx, &v1.ScaleRequest{Group: &v1.GroupRef{Name: bigGroup}, Replicas: new(int32(keeps))}); err != nil {
 			return 0, err
 		}
 		return 1, c.awaitGroup(ctx, bigGroup)
-	})
+	}})
 }

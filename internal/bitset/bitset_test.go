@@ -81,27 +81,20 @@ func TestScoresAgreeWithPlainArithmetic(t *testing.T) {
 	for range 500 {
 		set, _, inSet := randomSet(rng)
 		var want [universe]uint64
-		var additions []func()
+		scores.Reset(set)
 		for range rng.IntN(6) {
 			n := rng.Uint64N(1 << rng.IntN(40))
 			dense, sparse, plain := randomSet(rng)
 			if rng.IntN(2) == 0 {
-				additions = append(additions, func() { scores.Add(n, dense) })
+				scores.Add(n, dense)
 			} else {
-				additions = append(additions, func() { scores.AddSparse(n, sparse) })
+				scores.AddSparse(n, sparse)
 			}
 			for _, i := range members(func(i int) bool { return plain[i] }) {
 				want[i] += n
 			}
 		}
-		score := func() {
-			scores.Reset(set)
-			for _, add := range additions {
-				add()
-			}
-		}
-		score()
-		keep, extreme, lowest := func() { scores.KeepLowest(score) }, slices.Min[[]uint64], rng.IntN(2) == 0
+		keep, extreme, lowest := scores.KeepLowest, slices.Min[[]uint64], rng.IntN(2) == 0
 		if !lowest {
 			keep, extreme = scores.KeepHighest, slices.Max[[]uint64]
 		}

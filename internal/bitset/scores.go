@@ -9,27 +9,17 @@ type Scores struct {
 	members       Set
 	planes        []Set
 	addend, carry Set // scratch for Add
-	// While sifting, an addition only takes members out of zeros.
-	sifting bool
-	zeros   Set
 }
 
 // Reset gives every member of the set the score 0. Scores keeps the set, and
 // does no work for integers that are not in it.
 func (s *Scores) Reset(members Set) {
 	s.members, s.planes = members, s.planes[:0]
-	if s.sifting {
-		s.zeros.CopyFrom(members)
-	}
 }
 
 // Add adds n to the score of each member of to.
 func (s *Scores) Add(n uint64, to Set) {
 	if n == 0 {
-		return
-	}
-	if s.sifting {
-		s.zeros.AndNot(to)
 		return
 	}
 	// This is addWord with the loops exchanged, which keeps each plane in the cache.
@@ -58,10 +48,6 @@ func (s *Scores) Add(n uint64, to Set) {
 // AddSparse adds n to the score of each member of to.
 func (s *Scores) AddSparse(n uint64, to Sparse) {
 	if n == 0 {
-		return
-	}
-	if s.sifting {
-		s.zeros.Subtract(to)
 		return
 	}
 	for _, w := range to {
@@ -105,16 +91,8 @@ func (s *Scores) Of(i int) uint64 {
 }
 
 // KeepLowest removes from the set given to Reset all but the members with the
-// lowest score. score calls Reset and then adds. It is run twice if no member
-// is left at 0, since mostly one is, and finding that takes no arithmetic.
-func (s *Scores) KeepLowest(score func()) {
-	s.sifting = true
-	score()
-	if s.sifting = false; !s.zeros.Empty() {
-		s.members.And(s.zeros)
-		return
-	}
-	score()
+// lowest score.
+func (s *Scores) KeepLowest() {
 	for p := len(s.planes) - 1; p >= 0; p-- {
 		for w, word := range s.members {
 			if word&^s.planes[p][w] != 0 {

@@ -67,6 +67,8 @@ type AccountIndex struct {
 	changedLines []*line
 	sharesAsOf   uint64 // a capacityVersion
 	eased        []*Account
+	// newShares is for the waitlists, each of which catches up when it is next open.
+	newShares changeLog[*line]
 }
 
 // A capacity is how much of a resource the nodes have in all, and how many of them have any.
@@ -76,7 +78,7 @@ type capacity struct {
 }
 
 func newAccountIndex(work *Work, nodes *NodeIndex) *AccountIndex {
-	return &AccountIndex{work: work, nodes: nodes, common: newLine(1), capacityVersion: 1, capacity: map[model.ResourceName]capacity{}}
+	return &AccountIndex{work: work, nodes: nodes, common: newLine(nil, 1), capacityVersion: 1, capacity: map[model.ResourceName]capacity{}}
 }
 
 // From yields, from a name on, the accounts of the namespaces that were applied or have pods or outgoing tasks.
@@ -196,7 +198,7 @@ func (x *AccountIndex) apply(a *Account, n *Namespace) {
 			a.line, x.weighted = x.common, x.weighted-1
 			x.common.used.AddTotals(a.used, 1)
 		} else {
-			a.line, x.weighted = newLine(weight), x.weighted+1
+			a.line, x.weighted = newLine(a, weight), x.weighted+1
 			a.line.used = slices.Clone(a.used)
 			x.common.used.AddTotals(a.used, -1)
 		}

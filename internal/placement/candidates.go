@@ -209,7 +209,7 @@ func (f *VictimFinder) TakeBest(from *CandidateNodes) (node string) {
 	f.scheduler.withDecision(allRules, f.pod, nil, func(d *decision) {
 		d.best.CopyFrom(from.nodes)
 		d.keepBestRanked(d.best)
-		if slot, _ := f.scheduler.nodes.firstThatFits(d.order(), d.best, nil); slot != noSlot {
+		if slot := f.scheduler.nodes.firstOf(d.order(), d.best); slot != noSlot {
 			from.nodes.Put(slot, false)
 			node = f.scheduler.nodes.hosts.items[slot].Name()
 		}

@@ -135,7 +135,7 @@ type censusKey struct {
 
 // note follows a change to a node's pods, or to what protects one.
 func (x *censusIndex) note(slot int) {
-	if slot == len(x.changedAt) {
+	for slot >= len(x.changedAt) {
 		x.changedAt = append(x.changedAt, 0)
 	}
 	x.clock++

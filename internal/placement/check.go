@@ -93,8 +93,8 @@ func (c *checker) hostsAndLoads() {
 		c.expect(c.nodes.loads.loads[slot] == want.LargestShare()<<podCountBits|uint64(len(pods)), "node %s has the wrong load", h.Name())
 		for o, first := range c.nodes.loads.first {
 			best := first[slot/bitset.WordBits]
-			current := best.slot >= 0 && c.nodes.all.Has(best.slot) && best == c.nodes.loads.keyOf(loadOrder(o), best.slot)
-			c.expect(best.slot == stale || h.Lost() || current && !c.nodes.loads.keyOf(loadOrder(o), slot).before(best),
+			asked := best.among>>(slot%bitset.WordBits)&1 != 0
+			c.expect(!asked || best.sortKey == c.nodes.loads.keyOf(loadOrder(o), best.slot) && !c.nodes.loads.keyOf(loadOrder(o), slot).before(best.sortKey),
 				"node %s beats the first of its word", h.Name())
 		}
 	}
@@ -127,7 +127,7 @@ func (c *checker) nodeIndexes() {
 			want[name] = append(want[name], slot)
 			c.expect(t.domainOf[slot] == t.domains[name], "topology %v has slot %d in the wrong domain", key, slot)
 		}
-		c.expect(slices.Equal(labeled, slices.Collect(t.labeled.All())), "topology %v has the wrong labeled nodes", key)
+		c.expect(slices.Equal(labeled, slices.Collect(t.labeled.All())) && t.labeledCount == len(labeled), "topology %v has the wrong labeled nodes", key)
 		c.expect(maps.EqualFunc(want, t.domains, func(slots []int, d *domain) bool { return slices.Equal(slots, c.slotsOf(d.nodes)) }),
 			"topology %v has the wrong domains", key)
 	}

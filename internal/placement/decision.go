@@ -234,7 +234,7 @@ func (d *decision) chooseAmong(nodes bitset.Set) string {
 
 // bestAllowed narrows d.allowed to its highest-ranked nodes and picks by load.
 func (d *decision) bestAllowed(except int) int {
-	spec, hasFitSet := d.pod.Spec, d.nodes.fitSets[d.pod.Spec.RequestsKey] != nil
+	spec, hasFitSet := d.pod.Spec, d.nodes.room.fitSets[d.pod.Spec.RequestsKey] != nil
 	start := func() {
 		if d.best.CopyFrom(d.allowed); except != noSlot {
 			d.best.Put(except, false)
@@ -251,16 +251,15 @@ func (d *decision) bestAllowed(except int) int {
 	if !hasFitSet && d.best.Len() <= maxFullNodes {
 		d.keepThoseThatFit(d.best)
 	} else {
-		d.best.And(d.nodes.withRoomFor(spec))
+		d.best.And(d.nodes.room.fitting(spec))
 	}
 	d.keepBestRanked(d.best)
-	slot, _ := d.nodes.firstThatFits(d.order(), d.best, nil)
-	return slot
+	return d.nodes.firstOf(d.order(), d.best)
 }
 
 func (d *decision) keepBestRanked(nodes bitset.Set) {
 	if len(d.weights) > 0 {
-		d.ranker.scores.KeepLowest(func() { d.ranker.scoreWeights(d.weights, nodes) })
+		d.ranker.keepMostPoints(d.weights, nodes)
 	}
 	for i := range d.softSpreads {
 		t := &d.softSpreads[i]

@@ -6,6 +6,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/bitset"
 	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -46,23 +47,30 @@ func anyTask(*Task) bool { return true }
 
 // shortOf returns the refusal of those of some nodes that lack a request, or nil.
 func (d *decision) shortOf(request model.Resource, nodes bitset.Set) *Refusal {
-	r := Refusal{Kind: v1.Cause_KIND_RESOURCE, Owner: v1.Cause_OWNER_POD, Request: request}
-	for slot := range nodes.All() {
-		usage := d.usageOf(d.nodes.hosts.items[slot])
-		if free := usage.Free(request.Name); free < request.Amount {
-			r.slots.Put(slot, true)
-			r.MostFree, r.Declared = max(r.MostFree, free), r.Declared || usage.Declares(request.Name)
+	var short bitset.Set
+	var mostFree quantity.Amount
+	if nodes.Len() > 1 {
+		short, mostFree = d.nodes.room.shortOf(request, nodes)
+	} else {
+		// Only a single node is ever judged without its outgoing tasks, and no column need be built for it.
+		for slot := range nodes.All() {
+			free := d.usageOf(d.nodes.hosts.items[slot]).Free(request.Name)
+			short.Put(slot, free < request.Amount)
+			mostFree = max(0, free)
 		}
 	}
-	if r.slots == nil {
+	if short.Empty() {
 		return nil
+	}
+	r := &Refusal{
+		Kind: v1.Cause_KIND_RESOURCE, Owner: v1.Cause_OWNER_POD, Request: request,
+		MostFree: mostFree, Declared: short.Intersects(d.nodes.declared[request.Name]), slots: short,
 	}
 	if request.Name == model.PodsResource {
 		r.Owner = v1.Cause_OWNER_NODE
 	}
-	short := new(r)
-	short.Outgoing = d.outgoingBehind(short, nil, anyTask)
-	return short
+	r.Outgoing = d.outgoingBehind(r, nil, anyTask)
+	return r
 }
 
 // missingKeys returns those of the keys that some of the nodes lack.

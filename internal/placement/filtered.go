@@ -30,8 +30,8 @@ type domainCount struct {
 // An editLog says which nodes have been edited, and when each thing that a filter can look
 // at was last. Times are lengths of the log.
 type editLog struct {
-	changeLog
-	labelAt map[string]int
+	changeLog[int32] // of slots
+	labelAt          map[string]int
 	// statusAt is for taints and being lost, and membersAt for nodes coming and going.
 	statusAt, membersAt int
 }
@@ -69,7 +69,7 @@ func editOf(before, after *Node) (e nodeEdit) {
 }
 
 func (l *editLog) note(e nodeEdit, slot, nodes int) {
-	l.changeLog.note(slot, nodes)
+	l.changeLog.note(int32(slot), nodes)
 	for _, key := range e.labels {
 		l.labelAt[key] = l.end()
 	}

@@ -13,7 +13,7 @@ type Frozen struct {
 	level, clock     uint32
 	namespaces       *btree.Map[string, *Namespace]
 	profiles         *btree.Map[string, *Profile]
-	nodes            []*Node
+	nodes            []frozenNode
 	groups           *btree.Map[string, *Group]
 	pods             *btree.BTreeG[*Pod]
 	tasks            *btree.BTreeG[*Task]
@@ -23,16 +23,22 @@ type Frozen struct {
 	records          digest.Hash
 }
 
+// A frozenNode knows how many pods it has, so that a copy need not grow their list pod by pod.
+type frozenNode struct {
+	*Node
+	pods int
+}
+
 // Freeze captures every object.
 func (s *State) Freeze() *Frozen {
 	f := &Frozen{
-		revision: s.revision, lastID: s.lastID, level: s.level, clock: s.clock, holds: s.Holds.All(), control: s.control, nodes: make([]*Node, 0, s.Nodes.Len()),
+		revision: s.revision, lastID: s.lastID, level: s.level, clock: s.clock, holds: s.Holds.All(), control: s.control, nodes: make([]frozenNode, 0, s.Nodes.Len()),
 		namespaces: s.namespaces.Copy(), profiles: s.profiles.Copy(), groups: s.groups.Copy(), pods: s.Pods.byName.Copy(),
 		tasks: s.Tasks.byName.Copy(), requests: s.Requests.byAge.Copy(), records: s.records,
 	}
-	s.Work.addVisits(s.Nodes.Len())
-	for slot := range s.Nodes.all.All() {
-		f.nodes = append(f.nodes, s.Nodes.hosts.items[slot].Node)
+	for slot := range ascend(s.Work, &s.Nodes.slots, "") {
+		h := s.Nodes.hosts.items[slot]
+		f.nodes = append(f.nodes, frozenNode{h.Node, len(h.pods)})
 	}
 	return f
 }
@@ -46,7 +52,7 @@ func (f *Frozen) each(visit func(Object)) {
 	f.namespaces.Scan(func(_ string, n *Namespace) bool { return yield(n) })
 	f.profiles.Scan(func(_ string, p *Profile) bool { return p.Builtin() || yield(p) })
 	for _, n := range f.nodes {
-		visit(n)
+		visit(n.Node)
 	}
 	f.groups.Scan(func(_ string, g *Group) bool { return yield(g) })
 	f.pods.Scan(func(p *Pod) bool { return yield(p) })
@@ -72,7 +78,8 @@ func (f *Frozen) Thaw() *State {
 		s.replaceProfile(nil, p)
 	}
 	for _, n := range f.nodes {
-		s.indexer.replaceNode(nil, n)
+		s.indexer.replaceNode(nil, n.Node)
+		s.Nodes.host(n.Name()).pods = make([]*Pod, 0, n.pods)
 	}
 	for g := range ascend(s.Work, f.groups, "") {
 		s.indexer.replaceGroup(nil, g)

@@ -150,7 +150,7 @@ func (x *indexer) setAside(p *Pod, keepResources bool) (putBack func()) {
 
 // replaceNode adds, changes or removes a node. One that is removed has no pods or tasks.
 func (x *indexer) replaceNode(before, after *Node) {
-	h, edit := x.nodes.hostFor(cmp.Or(after, before).Name()), editOf(before, after)
+	h, edit := x.nodes.hostFor(cmp.Or(after, before)), editOf(before, after)
 	// If its domains change, its pods are out of every counter meanwhile.
 	var recounted []*Pod
 	if x.nodes.changesDomains(edit) {

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/placement/model"
@@ -11,91 +10,73 @@ import (
 // A line is the waiting pods that go by age among themselves: those of one namespace with a weight,
 // or of all that have none. A change to its share moves the line as a whole, and none of its classes.
 type line struct {
-	weight float64
-	used   model.Totals
+	// account is nil for the line of those that have no weight.
+	account *Account
+	weight  float64
+	used    model.Totals
 	// share is as the queue last worked it out, and changed says that it must again.
 	share   float64
 	changed bool
 
-	awake classHeap
-	index int // in the lineHeap
+	awake indexedHeap[*class]
+	index int // among the lines that have awake classes
 }
 
-func newLine(weight float64) *line { return &line{weight: weight, index: notInHeap} }
-
-// A lineHeap has the awake classes by line, and first the line whose turn it is. It implements heap.Interface.
-type lineHeap struct{ lines []*line }
-
-func (h *lineHeap) Len() int { return len(h.lines) }
-
-func (h *lineHeap) Less(i, j int) bool {
-	return h.lines[i].awake.first().before(h.lines[j].awake.first())
+func newLine(a *Account, weight float64) *line {
+	return &line{account: a, weight: weight, index: notInHeap}
 }
 
-func (h *lineHeap) Swap(i, j int) {
-	h.lines[i], h.lines[j] = h.lines[j], h.lines[i]
-	h.lines[i].index, h.lines[j].index = i, j
-}
+func (l *line) before(other *line) bool { return l.awake.first().before(other.awake.first()) }
 
-func (h *lineHeap) Push(item any) {
-	l := item.(*line)
-	l.index, h.lines = len(h.lines), append(h.lines, l)
-}
+func (l *line) heapIndex() *int { return &l.index }
 
-func (h *lineHeap) Pop() any {
-	l := pop(&h.lines)
-	l.index = notInHeap
-	return l
-}
+// awakeClasses has the classes that are worth a try, by line.
+type awakeClasses struct{ lines indexedHeap[*line] }
 
-// first returns nil if no class is awake.
-func (h *lineHeap) first() *class {
-	if len(h.lines) == 0 {
-		return nil
+// first returns the class whose turn it is, or nil.
+func (a *awakeClasses) first() *class {
+	if l := a.lines.first(); l != nil {
+		return l.awake.first()
 	}
-	return h.lines[0].awake.first()
+	return nil
 }
 
-func (h *lineHeap) has(c *class) bool { return c.index != notInHeap }
+func (a *awakeClasses) has(c *class) bool { return c.index != notInHeap }
 
-func (h *lineHeap) add(c *class) {
-	if !h.has(c) {
-		heap.Push(&c.line.awake, c)
-		h.fix(c.line)
+func (a *awakeClasses) add(c *class) {
+	if !a.has(c) {
+		c.line.awake.put(c)
+		a.fix(c.line)
 	}
 }
 
-func (h *lineHeap) remove(c *class) {
-	if h.has(c) {
-		heap.Remove(&c.line.awake, c.index)
-		h.fix(c.line)
+func (a *awakeClasses) remove(c *class) {
+	if a.has(c) {
+		c.line.awake.remove(c)
+		a.fix(c.line)
 	}
 }
 
 // fix follows a change to a line's share or to its first class.
-func (h *lineHeap) fix(l *line) {
-	switch empty := l.awake.Len() == 0; {
-	case l.index == notInHeap && !empty:
-		heap.Push(h, l)
-	case l.index == notInHeap:
-	case empty:
-		heap.Remove(h, l.index)
-	default:
-		heap.Fix(h, l.index)
+func (a *awakeClasses) fix(l *line) {
+	if len(l.awake) == 0 {
+		a.lines.remove(l)
+	} else {
+		a.lines.put(l)
 	}
 }
 
 // each visits the classes in no particular order.
-func (h *lineHeap) each(visit func(*class)) {
-	for _, l := range h.lines {
-		for _, c := range l.awake.classes {
+func (a *awakeClasses) each(visit func(*class)) {
+	for _, l := range a.lines {
+		for _, c := range l.awake {
 			visit(c)
 		}
 	}
 }
 
 // refreshShares puts the lines in order again, and reports whether any share has changed.
-func (x *AccountIndex) refreshShares(awake *lineHeap) (changed bool) {
+func (x *AccountIndex) refreshShares(awake *awakeClasses) (changed bool) {
 	if x.weighted == 0 {
 		return false
 	}
@@ -109,6 +90,7 @@ func (x *AccountIndex) refreshShares(awake *lineHeap) (changed bool) {
 		if share := x.shareOfLine(l); share != l.share {
 			l.share, changed = share, true
 			awake.fix(l)
+			x.newShares.note(l, x.weighted)
 		}
 		l.changed = false
 	}

@@ -3,7 +3,6 @@ package placement
 import (
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -14,11 +13,18 @@ import (
 // A loadOrder ranks nodes by load and then by name.
 type loadOrder int
 
-// mostLoaded is 1, so that its negative flips all the bits of a load.
+// The low bit of an order turns the loads around, and the next bit the names.
 const (
 	leastLoaded loadOrder = iota
 	mostLoaded
+	loadOrders = 4
 )
+
+// reversed returns the order whose first node is this one's last.
+func (o loadOrder) reversed() loadOrder { return o ^ 3 }
+
+// flips returns the masks that make a load and a rank compare as the order says.
+func (o loadOrder) flips() (load, rank uint64) { return -uint64(o & 1), -uint64(o >> 1) }
 
 const (
 	noSlot = -1
@@ -26,17 +32,14 @@ const (
 	podCountBits = 24
 )
 
-// A loadIndex finds the first node of a set in either order without comparing
-// them all. It knows the first live node of every bitset word, and a word whose
-// first node does not beat the best so far is skipped whole.
+// A loadIndex finds the first node of a set in any order without comparing them all. It knows
+// the first node of every bitset word, and a word whose first node does not beat the best so
+// far is skipped whole.
 type loadIndex struct {
 	loads []uint64
 	// ranks follow the order of the nodes' names, and compare far quicker.
 	ranks []uint64
-	// first[order][word] has the slot stale when it must be worked out again.
-	first [2][]sortKey
-	// last[order][word] knows the last of those of its nodes that have been asked about.
-	last [2][]lastKnown
+	first [loadOrders][]wordFirst
 }
 
 // A sortKey is a node's place in an order, the lowest first.
@@ -45,12 +48,12 @@ type sortKey struct {
 	slot       int
 }
 
-type lastKnown struct {
+// A wordFirst is the first among those nodes of a word that have been asked about since any of them
+// changed. That leaves out the closed ones, which are mostly empty and would beat all others.
+type wordFirst struct {
 	among uint64
-	key   sortKey
+	sortKey
 }
-
-const stale = -2
 
 var lastKey = sortKey{math.MaxUint64, math.MaxUint64, noSlot}
 
@@ -59,11 +62,12 @@ func (t sortKey) before(other sortKey) bool {
 }
 
 func (x *loadIndex) keyOf(o loadOrder, slot int) sortKey {
-	return sortKey{x.loads[slot] ^ -uint64(o), x.ranks[slot], slot}
+	load, rank := o.flips()
+	return sortKey{x.loads[slot] ^ load, x.ranks[slot] ^ rank, slot}
 }
 
 func (x *loadIndex) update(h *host) {
-	if h.slot == len(x.loads) {
+	for h.slot >= len(x.loads) {
 		x.loads = append(x.loads, 0)
 	}
 	if h.Node != nil {
@@ -72,9 +76,9 @@ func (x *loadIndex) update(h *host) {
 	word := h.slot / bitset.WordBits
 	for o := range x.first {
 		if word == len(x.first[o]) {
-			x.first[o], x.last[o] = append(x.first[o], sortKey{}), append(x.last[o], lastKnown{})
+			x.first[o] = append(x.first[o], wordFirst{})
 		}
-		x.first[o][word].slot, x.last[o][word].among = stale, 0
+		x.first[o][word].among = 0
 	}
 }
 
@@ -83,7 +87,7 @@ const rankGap, rankShare = 1 << 40, 8
 
 // rankName fits a node that has just got its slot between its neighbours by name.
 func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int], work *Work) {
-	if slot == len(x.ranks) {
+	for slot >= len(x.ranks) {
 		x.ranks = append(x.ranks, 0)
 	}
 	neighbour := func(rank *uint64) func(string, int) bool {
@@ -109,35 +113,48 @@ func (x *loadIndex) rankName(name string, slot int, slots *btree.Map[string, int
 			rank += rankGap
 			x.ranks[other] = rank
 		}
-		for o, words := range x.first {
-			for w := range words {
-				words[w].slot, x.last[o][w].among = stale, 0
-			}
+		for _, words := range x.first {
+			clear(words)
 		}
 	}
 }
 
-// firstThatFits returns the first of some live nodes that has room for the
+// firstOf returns the first of some nodes, or noSlot.
+func (x *NodeIndex) firstOf(o loadOrder, candidates bitset.Set) int {
+	slot, _ := x.firstThatFits(o, candidates, nil)
+	return slot
+}
+
+// firstThatFits returns the first of some nodes that has room for the
 // requests, or noSlot. It gives up, and is not sure, if too many have none.
 func (x *NodeIndex) firstThatFits(o loadOrder, candidates bitset.Set, requests []model.Resource) (slot int, sure bool) {
-	loads, best, full := &x.loads, lastKey, 0
-	for w, word := range candidates {
+	loads, firsts, best, full, looked := &x.loads, x.loads.first[o], lastKey, 0, 0
+	// Slots are mostly in the order of names. Going the same way, few words with equal loads get a look.
+	w, step := 0, 1
+	if _, byName := o.flips(); byName != 0 {
+		w, step = len(candidates)-1, -1
+	}
+	for ; uint(w) < uint(len(candidates)); w += step {
+		word := candidates[w]
 		if word == 0 {
 			continue
 		}
-		first := &loads.first[o][w]
-		if first.slot == stale {
-			*first = loads.firstOf(o, w, x.all[w]&^x.lost.Word(w), lastKey)
+		first := &firsts[w]
+		if unknown := word &^ first.among; unknown != 0 {
+			if first.among == 0 {
+				first.sortKey = lastKey
+			}
+			*first, looked = wordFirst{first.among | word, loads.firstIn(o, w, unknown, first.sortKey)}, looked+bits.OnesCount64(unknown)
 		}
 		if !first.before(best) {
 			continue
 		}
-		t := *first
+		t := first.sortKey
 		if !candidates.Has(t.slot) {
-			t = loads.firstOf(o, w, word, best)
+			t, looked = loads.firstIn(o, w, word, best), looked+bits.OnesCount64(word)
 		}
-		for ; t != best; t = loads.firstOf(o, w, word, best) {
-			if x.hosts.items[t.slot].usage.Fits(requests) {
+		for ; t != best; t = loads.firstIn(o, w, word, best) {
+			if len(requests) == 0 || x.hosts.items[t.slot].usage.Fits(requests) {
 				best = t
 				break
 			}
@@ -147,54 +164,23 @@ func (x *NodeIndex) firstThatFits(o loadOrder, candidates bitset.Set, requests [
 			word &^= 1 << (t.slot % bitset.WordBits)
 		}
 	}
+	x.work.addVisits(looked / loadsPerVisit)
 	return best.slot, true
 }
 
-// firstOf returns the first of some nodes of a word, if it beats the best so far.
-func (x *loadIndex) firstOf(o loadOrder, w int, nodes uint64, best sortKey) sortKey {
+// loadsPerVisit is how many loads can be compared in the time of a visit.
+const loadsPerVisit = 16
+
+// firstIn returns the first of some nodes of a word, if it beats the best so far.
+func (x *loadIndex) firstIn(o loadOrder, w int, nodes uint64, best sortKey) sortKey {
+	flip, _ := o.flips()
 	for ; nodes != 0; nodes &= nodes - 1 {
 		slot := w*bitset.WordBits + bits.TrailingZeros64(nodes)
-		if x.loads[slot]^-uint64(o) <= best.load {
+		if x.loads[slot]^flip <= best.load {
 			if t := x.keyOf(o, slot); t.before(best) {
 				best = t
 			}
 		}
 	}
 	return best
-}
-
-// lastOf returns the last of some nodes in an order.
-func (x *NodeIndex) lastOf(o loadOrder, nodes bitset.Set) int {
-	loads, last, looked := &x.loads, sortKey{slot: noSlot}, 0
-	// Slots are mostly in the order of names, so from the end few words get a look.
-	for w, word := range slices.Backward(nodes) {
-		if word == 0 {
-			continue
-		}
-		known := &loads.last[o][w]
-		if unknown := word &^ known.among; unknown != 0 {
-			if known.among == 0 {
-				known.key = sortKey{slot: noSlot}
-			}
-			*known, looked = lastKnown{known.among | word, loads.lastIn(o, w, unknown, known.key)}, looked+bits.OnesCount64(unknown)
-		}
-		if last.slot == noSlot || last.before(known.key) {
-			last, looked = loads.lastIn(o, w, word, last), looked+bits.OnesCount64(word)
-		}
-	}
-	x.work.addVisits((len(nodes) + looked) / wordsPerVisit)
-	return last.slot
-}
-
-// lastIn returns the last of some nodes of a word, or the last so far if that is later.
-func (x *loadIndex) lastIn(o loadOrder, w int, nodes uint64, last sortKey) sortKey {
-	for ; nodes != 0; nodes &= nodes - 1 {
-		slot := w*bitset.WordBits + bits.TrailingZeros64(nodes)
-		if x.loads[slot]^-uint64(o) >= last.load {
-			if t := x.keyOf(o, slot); last.slot == noSlot || last.before(t) {
-				last = t
-			}
-		}
-	}
-	return last
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -66,6 +67,10 @@ func sizeOf(n *v1.Node) int {
 		size += perItem + len(t.GetKey()) + len(t.GetValue())
 	}
 	return size + proto.Size(n.GetStatus())
+}
+
+func (n *Node) zone() string {
+	return cmp.Or(n.labels.Own[kubernetesZoneLabel], n.labels.Own[zoneLabel])
 }
 
 // Lost reports whether the node has missed its heartbeats.

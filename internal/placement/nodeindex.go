@@ -19,12 +19,12 @@ import (
 )
 
 // A NodeIndex holds the nodes, what is placed on each, and sets of them by label, taint
-// and domain. A node's place in hosts is its slot: its number in every bitset of nodes.
+// and domain.
 type NodeIndex struct {
 	work *Work
 
 	slots       btree.Map[string, int]
-	hosts       table[*host]
+	hosts       slotTable
 	hostsByName map[string]*host
 	all, lost   bitset.Set
 	lostCount   int
@@ -36,23 +36,24 @@ type NodeIndex struct {
 	loads    loadIndex
 
 	// These are built on first use, and trimmed when nothing needs them.
-	topologies      map[model.TopologyKey]*topology
-	filtered        map[string]*filteredNodes // by the filter's key
-	fitSets         map[string]*fitSet        // by the requests' key
-	resourceChanges changeLog
-	censuses        censusIndex
-	edits           editLog
+	topologies map[model.TopologyKey]*topology
+	filtered   map[string]*filteredNodes // by the filter's key
+	room       roomIndex
+	censuses   censusIndex
+	edits      editLog
 	// keysInUse has the label keys that those topologies and filters look at.
 	keysInUse map[string]bool
 }
 
 func newNodeIndex(work *Work) *NodeIndex {
-	return &NodeIndex{
+	x := &NodeIndex{
 		work: work, hostsByName: map[string]*host{}, labels: postings.NewIndex(), declared: map[model.ResourceName]bitset.Sparse{},
 		edits: editLog{labelAt: map[string]int{}}, keysInUse: map[string]bool{},
-		topologies: map[model.TopologyKey]*topology{}, filtered: map[string]*filteredNodes{}, fitSets: map[string]*fitSet{},
+		topologies: map[model.TopologyKey]*topology{}, filtered: map[string]*filteredNodes{},
 		censuses: censusIndex{byKey: map[censusKey]*census{}},
 	}
+	x.room = newRoomIndex(work, &x.hosts, &x.all)
+	return x
 }
 
 // A host is a node together with what is placed on it.
@@ -212,12 +213,13 @@ func (x *NodeIndex) Resources() iter.Seq[model.ResourceName] {
 	return maps.Keys(x.declared)
 }
 
-// hostFor returns the host of a name, and gives a new name a slot.
-func (x *NodeIndex) hostFor(name string) *host {
+// hostFor returns the host of a node's name, and gives a new name a slot.
+func (x *NodeIndex) hostFor(n *Node) *host {
+	name := n.Name()
 	h := x.host(name)
 	if h == nil {
 		h = &host{}
-		h.slot = x.hosts.add(h)
+		h.slot = x.hosts.add(h, n.zone())
 		x.slots.Set(name, h.slot)
 		x.hostsByName[name] = h
 		x.loads.rankName(name, h.slot, &x.slots, x.work)
@@ -342,9 +344,7 @@ func (x *NodeIndex) resourcesChanged(h *host) {
 	x.loads.update(h)
 	x.censuses.note(h.slot)
 	x.overfull.Put(h.slot, h.Node != nil && h.podUsage().Overfull())
-	if len(x.fitSets) > 0 {
-		x.resourceChanges.note(h.slot, len(x.hosts.items))
-	}
+	x.room.note(h.slot)
 }
 
 // declare notes the resources that one version of a node has, and the other lacks.

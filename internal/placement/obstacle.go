@@ -202,7 +202,7 @@ func (d *decision) cover(checks []check, before *waitlist, onlyRoom bool) (cover
 	}
 	roomy := slices.Clone(nodes)
 	if onlyRoom && optional != nil && !nodes.Empty() {
-		roomy.And(d.nodes.withRoomFor(d.pod.Spec))
+		roomy.And(d.nodes.room.fitting(d.pod.Spec))
 	}
 	slices.SortStableFunc(optional, func(a, b int) int { return cmp.Compare(refused[b], refused[a]) })
 	for _, i := range optional {

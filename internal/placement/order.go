@@ -86,6 +86,8 @@ func (c *class) turn() QueueKey {
 
 func (c *class) before(other *class) bool { return CompareWaiting(c.turn(), other.turn()) < 0 }
 
+func (c *class) heapIndex() *int { return &c.index }
+
 // A podHeap has the oldest pod of a class first. It implements heap.Interface.
 type podHeap []*Pod
 
@@ -104,47 +106,3 @@ func (h *podHeap) Push(item any) {
 }
 
 func (h *podHeap) Pop() any { return pop((*[]*Pod)(h)) }
-
-// A classHeap has classes of one line, and first the one whose turn it is.
-// It implements heap.Interface.
-type classHeap struct{ classes []*class }
-
-// notInHeap is the index of a class that is not in a heap.
-const notInHeap = -1
-
-func (h *classHeap) Len() int { return len(h.classes) }
-
-func (h *classHeap) Less(i, j int) bool {
-	return CompareWaiting(h.classes[i].queueKey, h.classes[j].queueKey) < 0
-}
-
-func (h *classHeap) Swap(i, j int) {
-	h.classes[i], h.classes[j] = h.classes[j], h.classes[i]
-	h.classes[i].index, h.classes[j].index = i, j
-}
-
-func (h *classHeap) Push(item any) {
-	c := item.(*class)
-	c.index, h.classes = len(h.classes), append(h.classes, c)
-}
-
-func (h *classHeap) Pop() any {
-	c := pop(&h.classes)
-	c.index = notInHeap
-	return c
-}
-
-// first returns nil if the heap is empty.
-func (h *classHeap) first() *class {
-	if len(h.classes) == 0 {
-		return nil
-	}
-	return h.classes[0]
-}
-
-func pop[T any](list *[]*T) *T {
-	last := len(*list) - 1
-	item := (*list)[last]
-	(*list)[last], *list = nil, (*list)[:last]
-	return item
-}

@@ -19,11 +19,14 @@ type Profile struct {
 	Rules  *model.ProfileRules
 }
 
+// The labels by which the built-in profile knows zones.
+const kubernetesZoneLabel, zoneLabel = "topology.kubernetes.io/zone", "zone"
+
 // builtinProfile stands in until a default profile is applied. It has no record.
 var builtinProfile = func() *Profile {
 	p, err := CompileProfile(&v1.Profile{Name: model.DefaultProfile, DefaultSpreads: []*v1.Spread{
-		{Per: []string{"topology.kubernetes.io/zone"}, Soft: true},
-		{Per: []string{"zone"}, Soft: true},
+		{Per: []string{kubernetesZoneLabel}, Soft: true},
+		{Per: []string{zoneLabel}, Soft: true},
 		{Soft: true},
 	}})
 	if err != nil {

@@ -32,7 +32,7 @@ type Queue struct {
 
 	classes map[classKey]*class
 	// awake has the classes that are in no waitlist, and the next of each open list.
-	awake    lineHeap
+	awake    awakeClasses
 	lists    waitlists
 	rollCall rollCall
 	// postponed is the classes that sleep untried: the one exception to the invariant.

@@ -15,10 +15,10 @@ import (
 type ranker struct {
 	nodes *NodeIndex
 
-	scores        bitset.Scores
-	pieces        []costedNodes
-	costs         []int64
-	scratch, rest bitset.Set
+	scores                     bitset.Scores
+	pieces                     []costedNodes
+	costs                      []int64
+	scratch, rest, ideal, best bitset.Set
 }
 
 // softTaintCost is the points that an untolerated PreferNoSchedule taint costs.
@@ -53,6 +53,33 @@ func (r *ranker) scoreWeights(weights []weight, nodes bitset.Set) (base int64) {
 		}
 	}
 	return base
+}
+
+// keepMostPoints narrows nodes to those that some weights like best. Mostly there are nodes that each
+// weight by itself likes best, and finding those takes no arithmetic.
+func (r *ranker) keepMostPoints(weights []weight, nodes bitset.Set) {
+	r.ideal.CopyFrom(nodes)
+	r.nodes.work.addVisits(len(weights) * (1 + len(nodes)/wordsPerVisit))
+	for i := 0; i < len(weights) && !r.ideal.Empty(); i++ {
+		switch w := &weights[i]; {
+		case w.taint != nil:
+			r.ideal.Subtract(w.taint.nodes)
+		case w.preference == nil:
+			r.best.CopyFrom(nodes)
+			r.keep(cheapest, &w.term, r.best, r.weightCosts(&w.term))
+			r.ideal.And(r.best)
+		case w.preference.Weight > 0:
+			r.ideal.And(r.nodes.passing(w.preference.Nodes).nodes())
+		case w.preference.Weight < 0:
+			r.ideal.AndNot(r.nodes.passing(w.preference.Nodes).nodes())
+		}
+	}
+	if !r.ideal.Empty() {
+		copy(nodes, r.ideal)
+		return
+	}
+	r.scoreWeights(weights, nodes)
+	r.scores.KeepLowest()
 }
 
 // weightOn returns what scoreWeights gives one node for one weight, and the least that it
@@ -260,7 +287,7 @@ const cheapest, dearest = 1, -1
 // keep narrows nodes to those that score would give the cheapest cost, or the dearest. It tries
 // one cost after the other, which for one rule is quicker than adding them all up.
 func (r *ranker) keep(end int64, t *term, nodes bitset.Set, costs domainCosts) {
-	labeled := t.counter.topology.labeled
+	labeled, anyUnlabeled := t.counter.topology.labeled, t.counter.topology.labeledCount < r.nodes.Len()
 	_, unlabeled := costs.span()
 	if t.AllowUnlabeled {
 		unlabeled = 0
@@ -287,11 +314,13 @@ func (r *ranker) keep(end int64, t *term, nodes bitset.Set, costs domainCosts) {
 		}
 		// The set starts with all labeled nodes or none, whichever leaves less to do.
 		all := costs.anyRest && costs.rest == cost || !costs.anyRest && 2*wordsAtCost > words
-		if r.scratch.CopyFrom(nodes); unlabeled != cost {
-			r.scratch.And(labeled)
-		}
-		if !all {
+		switch r.scratch.CopyFrom(nodes); {
+		case !all && unlabeled == cost && anyUnlabeled:
 			r.scratch.AndNot(labeled)
+		case !all:
+			clear(r.scratch)
+		case unlabeled != cost && anyUnlabeled:
+			r.scratch.And(labeled)
 		}
 		for _, p := range costs.pieces {
 			if all && p.cost != cost {
@@ -301,7 +330,10 @@ func (r *ranker) keep(end int64, t *term, nodes bitset.Set, costs domainCosts) {
 			}
 		}
 		r.nodes.work.addVisits(1 + (len(nodes)+len(costs.pieces)+min(wordsAtCost, words-wordsAtCost))/wordsPerVisit)
-		if r.scratch.And(nodes); !r.scratch.Empty() {
+		if !all {
+			r.scratch.And(nodes)
+		}
+		if !r.scratch.Empty() {
 			copy(nodes, r.scratch)
 			return
 		}

@@ -47,7 +47,7 @@ func TestRoomIsFoundBehindManyFullNodes(t *testing.T) {
 	}
 	const large = `requests: {cpu: "2"}`
 	expect(t, "nodes", c.place("p", 2, large), "spare -")
-	expect(t, "fit sets", len(c.Nodes.fitSets), 1)
+	expect(t, "fit sets", len(c.Nodes.room.fitSets), 1)
 	c.putNode("n99 cpu=2")
 	expect(t, "once a node has grown", c.placeWaiting(), "p-1>n99")
 }

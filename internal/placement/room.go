@@ -49,7 +49,7 @@ func (x *NodeIndex) EnoughIsFree(pods []*Pod) bool {
 }
 
 // AnyHasRoomFor reports whether some node has free what a spec requests. It makes no decision.
-func (x *NodeIndex) AnyHasRoomFor(spec *model.Spec) bool { return !x.withRoomFor(spec).Empty() }
+func (x *NodeIndex) AnyHasRoomFor(spec *model.Spec) bool { return !x.room.fitting(spec).Empty() }
 
 // Without returns a set less one node.
 func (x *NodeIndex) Without(nodes NodeSet, node string) NodeSet {

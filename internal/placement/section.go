@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"container/heap"
 	"maps"
 	"slices"
 )
@@ -17,18 +18,26 @@ type section struct {
 	// first is the first of them. No class before next fits the list's open nodes, as of some openings.
 	first, next *class
 	openings    uint64
+	// turn is that of first, with the share that its list last heard of.
+	turn QueueKey
 	// index is its place in the list's active sections, or notInHeap if its quota lets no class in.
 	index int
 	// serial orders sections.
 	serial uint64
 }
 
+func (s *section) before(other *section) bool { return CompareWaiting(s.turn, other.turn) < 0 }
+
+func (s *section) heapIndex() *int { return &s.index }
+
 // sections is the classes of a waitlist. A thousand teams that wait for the same thing still have one
 // list, so that a release which helps none of them costs one test.
 type sections struct {
 	byAccount map[*Account]*section
-	active    []*section
-	size      int
+	active    indexedHeap[*section]
+	// sharesSeen is how many of the changes to shares their turns reflect.
+	sharesSeen int
+	size       int
 	// least is no more than any class of an active section needs. It is worked out again when all are looked at.
 	least footprint
 }
@@ -53,21 +62,21 @@ func (list *waitlist) remove(c *class) {
 		s.next = s.classes.firstFrom(c.queueKey, anyFootprint, func(*class) bool { return true })
 	}
 	if s.classes == nil {
-		list.deactivate(s)
+		list.active.remove(s)
 		if delete(list.byAccount, s.account); s.account != nil {
 			delete(s.account.refused, s)
 		}
-	} else if len(list.active) == 1 && list.active[0] == s {
-		list.least.copyFrom(&s.classes.least)
+	} else if s.index != notInHeap {
+		list.activate(s)
 	}
 }
 
 func anyFootprint(*footprint) bool { return true }
 
+// activate gives a section its place among the active ones, whether it had one or not.
 func (list *waitlist) activate(s *section) {
-	if s.index == notInHeap {
-		s.index, list.active = len(list.active), append(list.active, s)
-	}
+	s.turn = s.first.turn()
+	list.active.put(s)
 	if len(list.active) == 1 {
 		list.least.copyFrom(&s.classes.least)
 	} else {
@@ -75,14 +84,25 @@ func (list *waitlist) activate(s *section) {
 	}
 }
 
-func (list *waitlist) deactivate(s *section) {
-	if s.index == notInHeap {
+// followShares puts the active sections in order again.
+func (list *waitlist) followShares(x *AccountIndex) {
+	lines, known := x.newShares.since(list.sharesSeen)
+	list.sharesSeen = x.newShares.end()
+	// The line of those with no weight may have any number of sections.
+	if !known || len(lines) > len(list.active) || slices.Contains(lines, x.common) {
+		for _, s := range list.active {
+			s.turn = s.first.turn()
+		}
+		heap.Init(&list.active)
+		x.work.addVisits(len(list.active))
 		return
 	}
-	if last := pop(&list.active); last != s {
-		list.active[s.index], last.index = last, s.index
+	for _, l := range lines {
+		if s := list.byAccount[l.account]; s != nil && s.index != notInHeap {
+			list.activate(s)
+		}
 	}
-	s.index = notInHeap
+	x.work.addVisits(visitsPerLookup * len(lines))
 }
 
 // each visits the classes of the active sections.
@@ -104,17 +124,21 @@ func (s *section) peek() *class {
 }
 
 // earliest returns the first class of a list that is untried, and that next finds in its section. next
-// returns a class no earlier than the one that it is given, or nil.
-func (list *waitlist) earliest(next func(*class) *class) (first *class) {
-	// Backwards, since next may deactivate the section.
-	for i := len(list.active) - 1; i >= 0; i-- {
-		s := list.active[i]
+// returns a class no earlier than the one that it is given, or nil. It may close the list, which ends the search.
+func (list *waitlist) earliest(x *AccountIndex, next func(*class) *class) (first *class) {
+	list.followShares(x)
+	list.active.walk(0, func(s *section) bool {
+		if !list.isOpen() || first != nil && CompareWaiting(s.turn, first.turn()) > 0 {
+			return false
+		}
+		x.work.addVisits(1)
 		if c := s.peek(); c != nil && (first == nil || c.before(first)) {
 			if s.next = next(c); s.next != nil && (first == nil || s.next.before(first)) {
 				first = s.next
 			}
 		}
-	}
+		return true
+	})
 	return first
 }
 

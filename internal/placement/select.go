@@ -41,21 +41,26 @@ func (x *PodIndex) Select(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
 	}
 }
 
-// InOrder returns what Select yields, by namespace and name.
-func (x *PodIndex) InOrder(pods selector.Selector, phase Phase) []*Pod {
-	selected := slices.Collect(x.Select(pods, phase))
-	if len(selected) < x.Len()/4 {
-		slices.SortFunc(selected, ComparePods)
-		return selected
-	}
-	// Picking so many out of the tree is quicker than sorting them.
-	selected = selected[:0]
-	for p := range x.From("", "") {
-		if phase.Has(p) && x.Matches(pods, p) {
-			selected = append(selected, p)
+// InOrder is Select by namespace and name. Pods may be set aside meanwhile, but none may change.
+func (x *PodIndex) InOrder(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
+	var selected []*Pod
+	for p := range x.Select(pods, phase) {
+		if selected = append(selected, p); len(selected) > x.Len()/16 {
+			return x.scan(pods, phase) // Picking so many out of the tree is quicker than sorting them.
 		}
 	}
-	return selected
+	slices.SortFunc(selected, ComparePods)
+	return slices.Values(selected)
+}
+
+func (x *PodIndex) scan(pods selector.Selector, phase Phase) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		for p := range x.From("", "") {
+			if phase.Has(p) && x.Matches(pods, p) && !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 // selectAlternative finds pods through their templates' postings. Those know neither the

@@ -143,7 +143,7 @@ func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	for i := range d.softSpreads {
 		d.ranker.keepFullest(&d.softSpreads[i], d.best)
 	}
-	x.last = s.nodes.lastOf(d.order(), d.best)
+	x.last = s.nodes.firstOf(d.order().reversed(), d.best)
 	return x.last, misplaced
 }
 

@@ -119,7 +119,7 @@ func (f *VictimFinder) markStranded(c *census, refuge bitset.Set, priority int32
 			places.CopyFrom(live)
 		}
 		if len(kinds) <= maxStrandedKinds && !places.Empty() {
-			places.And(nodes.withRoomFor(kind.spec))
+			places.And(nodes.room.fitting(kind.spec))
 		}
 		kind.stranded = places.Empty() && !kind.replacing
 		all = all && kind.stranded

@@ -12,12 +12,13 @@ import (
 // A topology divides nodes into domains by their values of some labels.
 type topology struct {
 	cached
-	work     *Work
-	key      model.TopologyKey
-	per      []string
-	domains  map[string]*domain // by name
-	domainOf []*domain          // by slot; nil for a node in none
-	labeled  bitset.Set         // the nodes that are in a domain
+	work         *Work
+	key          model.TopologyKey
+	per          []string
+	domains      map[string]*domain // by name
+	domainOf     []*domain          // by slot; nil for a node in none
+	labeled      bitset.Set         // the nodes that are in a domain
+	labeledCount int
 	// version changes whenever a node enters or leaves a domain that has others.
 	// moves changes whenever one enters or leaves any.
 	version, moves uint64
@@ -77,6 +78,7 @@ func (t *topology) update(h *host) (left *domain) {
 		t.version++
 	}
 	if old != nil {
+		t.labeledCount--
 		if old.nodes.Put(h.slot, false); len(old.nodes) == 0 {
 			delete(t.domains, old.name)
 		}
@@ -87,6 +89,7 @@ func (t *topology) update(h *host) (left *domain) {
 		t.domains[name] = d
 	}
 	if d != nil {
+		t.labeledCount++
 		d.nodes.Put(h.slot, true)
 	}
 	t.domainOf[h.slot] = d

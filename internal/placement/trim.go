@@ -49,7 +49,7 @@ func (x *indexer) trimIfDue() {
 
 func (x *indexer) cacheEntries() int {
 	return len(x.templates.byKey) + len(x.rules.counters) + len(x.rules.podSets) + len(x.queue.gangResults) +
-		len(x.nodes.filtered) + len(x.nodes.topologies) + len(x.nodes.fitSets) + len(x.nodes.edits.labelAt) + len(x.members.numberings) +
+		len(x.nodes.filtered) + len(x.nodes.topologies) + x.nodes.room.size() + len(x.nodes.edits.labelAt) + len(x.members.numberings) +
 		len(x.tasks.standings.byKey)
 }
 
@@ -114,7 +114,7 @@ func (x *ruleIndex) trim() {
 }
 
 func (x *NodeIndex) trim() {
-	maps.DeleteFunc(x.fitSets, func(_ string, set *fitSet) bool { return set.expired(false) })
+	x.room.trim()
 	maps.DeleteFunc(x.filtered, func(_ string, set *filteredNodes) bool { return set.expired(false) })
 	few := len(x.topologies) <= fewTopologies
 	maps.DeleteFunc(x.topologies, func(_ model.TopologyKey, t *topology) bool { return t.expired(few) })

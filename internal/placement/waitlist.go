@@ -150,8 +150,8 @@ func (q *Queue) offerNext(list *waitlist) {
 		q.offer(list, nil)
 		return
 	}
-	q.work.addVisits(visitsPerLookup + len(list.active)/2)
-	q.offer(list, list.earliest(func(c *class) *class { return c }))
+	q.work.addVisits(visitsPerLookup)
+	q.offer(list, list.earliest(q.accounts, func(c *class) *class { return c }))
 }
 
 // offer makes a class stand for its list among the awake, or with nil closes the list.
@@ -190,16 +190,21 @@ func (q *Queue) firstThatMayFit(list *waitlist, until int) *class {
 	if c := list.offered; fitsIn(c.section)(&c.need) {
 		return c
 	}
-	q.work.addVisits(len(list.active))
-	first := list.earliest(func(c *class) *class {
+	var refused []*section
+	first := list.earliest(q.accounts, func(c *class) *class {
 		s := c.section
 		if !q.withinQuota(s, &s.classes.least) {
-			list.deactivate(s)
+			refused = append(refused, s)
 			return nil
 		}
 		return s.classes.firstFrom(c.queueKey, fitsIn(s), list.untried)
 	})
-	list.tighten()
+	for _, s := range refused {
+		list.active.remove(s)
+	}
+	if first == nil && list.isOpen() {
+		list.tighten()
+	}
 	return first
 }
 

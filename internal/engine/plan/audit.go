@@ -15,7 +15,7 @@ import (
 // sandbox stops.
 func (x *sandbox) placedPods(pods selector.Selector) iter.Seq[*placement.Pod] {
 	return func(yield func(*placement.Pod) bool) {
-		for _, p := range x.state.Pods.InOrder(pods, placement.Placed) {
+		for p := range x.state.Pods.InOrder(pods, placement.Placed) {
 			if x.stopped() || !yield(p) {
 				return
 			}

@@ -252,7 +252,7 @@ func (r *roomSearch) tryAll(toBeat int) []Relocation {
 	} else {
 		for _, rule := range s.Scheduler.RulesOf(first) {
 			if rule.DependsOnOthers() {
-				pods = append(pods, s.Pods.InOrder(rule.Pods, placement.Placed)...)
+				pods = slices.AppendSeq(pods, s.Pods.InOrder(rule.Pods, placement.Placed))
 			}
 		}
 		s.Work.ChargeScan(len(pods))

@@ -157,7 +157,7 @@ func TestUsage(t *testing.T) {
 	}
 
 	gpu := must(compile(`requests {key: "gpu" value: "1"}`)).Requests
-	if usage.Use(gpu, 1); !usage.Overfull() || usage.Declares(gpu[0].Name) || usage.Free(gpu[0].Name) != -quantity.One {
+	if usage.Use(gpu, 1); !usage.Overfull() || usage.Free(gpu[0].Name) != -quantity.One {
 		t.Errorf("an adopted pod's undeclared gpu should overfill it: %v", usage.Allocated())
 	}
 	if usage.CanAdd([]Resource{{gpu[0].Name, math.MaxInt64}}) {

@@ -77,15 +77,13 @@ type Usage []usageItem
 type usageItem struct {
 	name           ResourceName
 	capacity, used quantity.Amount
-	// declared is false for a resource that only an adopted pod brought.
-	declared bool
 }
 
 // NewUsage returns the usage of an empty node.
 func NewUsage(capacity []Resource) Usage {
 	u := make(Usage, len(capacity))
 	for i, c := range capacity {
-		u[i] = usageItem{name: c.Name, capacity: c.Amount, declared: true}
+		u[i] = usageItem{name: c.Name, capacity: c.Amount}
 	}
 	return u
 }
@@ -162,12 +160,6 @@ func (u Usage) Allocated() map[string]string {
 		}
 	}
 	return allocated
-}
-
-// Declares reports whether the node has a capacity for a resource.
-func (u Usage) Declares(name ResourceName) bool {
-	item := u.find(name)
-	return item != nil && item.declared
 }
 
 // CanAdd reports whether the totals can take some requests without overflowing.

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/schedd-project/schedd/internal/collector"
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -193,7 +194,7 @@ func (r *Router) answerHere(ctx context.Context, op *engine.Op, run func() (prot
 	if err == nil {
 		defer r.copies.Release(1)
 		if response, err = run(); err == nil {
-			response, err = op.Complete(ctx, response)
+			collector.WithCopy(func() { response, err = op.Complete(ctx, response) })
 		}
 	}
 	switch {
