@@ -2,8 +2,9 @@
 // state file.
 //
 // It owns the state and its one lock. Whoever borrows the state through With
-// must give it back unchanged, so that outside With it only ever holds what has
-// been committed.
+// must give it back unchanged, or with its changes as a proposal. That is withdrawn
+// before anything but its own entry reaches the state, so nobody else sees what
+// has not been committed.
 //
 // A committed entry cannot be refused. On one that it cannot understand, the FSM
 // halts: it applies, serves and snapshots nothing more, and its owner must stop
@@ -169,6 +170,9 @@ func (f *FSM) apply(l *raft.Log, ifMisfit FaultKind) error {
 	// Any fault is raised before unlocking, or a reader could see half an entry.
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if !f.state.Proposes(entry) {
+		f.state.Withdraw()
+	}
 	if err := f.checkFence(l, entry); err != nil && !failpoint.Removed("fence") {
 		return f.passOver(l, err)
 	}
@@ -259,7 +263,7 @@ func (f *FSM) commit(l *raft.Log, e *storagev1.Entry, ifMisfit FaultKind) error 
 	return nil
 }
 
-// With runs use on the state, under the lock. use must undo what it changes,
+// With runs use on the state, under the lock. use must undo or propose what it changes,
 // and must not wait for Raft, which needs the lock to make progress.
 //
 // If use panics, it may have left anything behind. The state is then loaded
@@ -287,6 +291,7 @@ func (f *FSM) With(use func(*placement.State)) (err error) {
 		}
 		f.state = state
 	}()
+	f.state.Withdraw()
 	use(f.state)
 	return nil
 }

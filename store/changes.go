@@ -8,51 +8,55 @@ import (
 	"slices"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/failpoint"
+	"github.com/schedd-project/schedd/internal/nodesize"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
 )
 
-// bytesPerChange is about what a change takes in memory beyond its value.
-const bytesPerChange = 64
+// bytesPerChange is about what a change takes in memory beyond its texts.
+const bytesPerChange = 256
 
-// A write is a record's new value, sealed, or nil if the record is removed.
-type write struct {
-	key   key
-	value []byte
+// A change is a record's next version as its entry has it, or with no record its removal. It is
+// encoded only when it is flushed. So nobody waits for that, and a version that has been
+// replaced by then is never encoded at all.
+type change struct {
+	record *storagev1.Record
+	spec   []byte // of a pod or task
+	bytes  int
 }
 
-// changes lead from one position to another, with the last write to each record.
+// changes lead from one position to another, with the last change to each record.
 type changes struct {
 	from, to Position
-	values   map[key][]byte
+	values   map[key]change
 	bytes    int
 }
 
 func newChanges(from Position) *changes {
-	return &changes{from: from, to: from, values: map[key][]byte{}}
+	return &changes{from: from, to: from, values: map[key]change{}}
 }
 
 // isNew reports whether a record cannot be in the file yet. Ids only grow.
 func (c *changes) isNew(k key) bool { return k.id > c.from.LastID }
 
-func (c *changes) add(w write) {
-	if old, ok := c.values[w.key]; ok {
-		c.bytes -= len(old) + bytesPerChange
-	}
-	if w.value == nil && c.isNew(w.key) {
-		delete(c.values, w.key)
+func (c *changes) add(k key, next change) {
+	c.bytes -= c.values[k].bytes
+	if next.record == nil && c.isNew(k) {
+		delete(c.values, k)
 		return
 	}
-	c.values[w.key] = w.value
-	c.bytes += len(w.value) + bytesPerChange
+	c.values[k], c.bytes = next, c.bytes+next.bytes
 }
 
-// addEntry adds the writes of the log entry at index.
-func (c *changes) addEntry(index uint64, e *storagev1.Entry, writes []write) {
-	for _, w := range writes {
-		c.add(w)
+// addEntry adds the log entry at index, which has passed CheckFacts.
+func (c *changes) addEntry(index uint64, e *storagev1.Entry) {
+	for _, t := range e.GetTransactions() {
+		for _, fact := range t.Facts {
+			c.add(keyOfFact(fact), changeOf(fact.GetPut(), e.Specs))
+		}
 	}
 	c.to.Index, c.to.Level = index, max(c.to.Level, e.GetFeatureLevel())
 	if e.GetRecover() != nil {
@@ -77,8 +81,13 @@ func (c *changes) write(tx *bbolt.Tx) error {
 	if err != nil {
 		return err
 	}
+	var pods storedPod
 	for _, k := range slices.SortedFunc(maps.Keys(c.values), key.compare) {
-		bucket, name, value := buckets[k.kind], k.bytes(), c.values[k]
+		bucket, name := buckets[k.kind], k.bytes()
+		value, err := c.values[k].seal(&pods)
+		if err != nil {
+			return fmt.Errorf("record %d: %w", k.id, err)
+		}
 		digest += uint64(boltfile.Checksum(value))
 		if !c.isNew(k) {
 			digest -= uint64(boltfile.Checksum(bucket.Get(name)))
@@ -98,51 +107,60 @@ func (c *changes) write(tx *bbolt.Tx) error {
 
 // CheckFacts fails if an entry has a fact that no state could take.
 func CheckFacts(e *storagev1.Entry) error {
-	_, err := encodeFacts(e)
-	return err
-}
-
-func encodeFacts(e *storagev1.Entry) ([]write, error) {
-	count := 0
-	for _, t := range e.GetTransactions() {
-		count += len(t.Facts)
-	}
-	writes := make([]write, 0, count)
-	var pods storedPod
 	for _, t := range e.GetTransactions() {
 		for _, fact := range t.Facts {
-			w, err := encodeFact(fact, e.Specs, &pods)
-			if err == nil && w.key.id > t.LastId {
-				err = fmt.Errorf("record %d is beyond the last id, %d", w.key.id, t.LastId)
+			var err error
+			switch k, pod := keyOfFact(fact), podOf(fact.GetPut()); {
+			case !slices.Contains(kinds, k.kind):
+				err = errUnknownKind
+			case pod != nil && int(pod.SpecIndex) >= len(e.Specs):
+				err = fmt.Errorf("pod %q refers to spec %d of %d", pod.Name, pod.SpecIndex, len(e.Specs))
+			case k.id > t.LastId:
+				err = fmt.Errorf("record %d is beyond the last id, %d", k.id, t.LastId)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("revision %d: %w", t.Revision, err)
+				return fmt.Errorf("revision %d: %w", t.Revision, err)
 			}
-			writes = append(writes, w)
 		}
 	}
-	return writes, nil
+	return nil
 }
 
 var errUnknownKind = errors.New("a fact or record of an unknown kind")
 
-func encodeFact(fact *storagev1.Fact, specs [][]byte, pods *storedPod) (write, error) {
-	if removal := fact.GetRemove(); removal != nil && slices.Contains(kinds, removal.Kind) {
-		return write{key: key{removal.Kind, removal.Id}}, nil
+func keyOfFact(fact *storagev1.Fact) key {
+	if removal := fact.GetRemove(); removal != nil {
+		return key{removal.Kind, removal.Id}
 	}
-	record := fact.GetPut()
-	k := keyOf(record)
-	if k.kind == storagev1.Kind_KIND_UNSPECIFIED {
-		return write{}, errUnknownKind
+	return keyOf(fact.GetPut())
+}
+
+// podOf returns nil for a record that is neither a pod nor a task.
+func podOf(r *storagev1.Record) *storagev1.Pod { return cmp.Or(r.GetPod(), r.GetTask().GetPod()) }
+
+func changeOf(r *storagev1.Record, specs [][]byte) change {
+	c := change{record: r, bytes: bytesPerChange}
+	if pod := podOf(r); pod != nil {
+		c.spec = specs[pod.SpecIndex]
+		c.bytes += len(c.spec) + proto.Size(pod.Own) + len(r.GetTask().GetMessage())
+	} else if node := r.GetNode(); node != nil {
+		c.bytes += nodesize.Of(node)
+	} else {
+		c.bytes += proto.Size(r)
 	}
-	if pod := cmp.Or(record.GetPod(), record.GetTask().GetPod()); pod != nil {
-		if int(pod.SpecIndex) >= len(specs) {
-			return write{}, fmt.Errorf("pod %q refers to spec %d of %d", pod.Name, pod.SpecIndex, len(specs))
-		}
-		record = pods.withSpec(record, specs[pod.SpecIndex])
+	return c
+}
+
+// seal returns the value to store, or nil for a removal.
+func (c change) seal(pods *storedPod) ([]byte, error) {
+	record := c.record
+	if record == nil {
+		return nil, nil
+	} else if podOf(record) != nil {
+		record = pods.withSpec(record, c.spec)
 	}
 	value, err := boltfile.Seal(record)
-	return write{k, value}, cmp.Or(err, checkSize(len(value)))
+	return value, cmp.Or(err, checkSize(len(value)))
 }
 
 // A storedPod is room for one pod's record after another.
@@ -163,7 +181,7 @@ func (s *storedPod) emptied() *storagev1.Record {
 // entry's own is shared with the in-memory state, and a deep copy would cost more
 // than the encoding.
 func (s *storedPod) withSpec(r *storagev1.Record, spec []byte) *storagev1.Record {
-	p := cmp.Or(r.GetPod(), r.GetTask().GetPod())
+	p := podOf(r)
 	s.pod = storagev1.Pod{
 		Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Pin: p.Pin, Adopted: p.Adopted,
 		Group: p.Group, Domain: p.Domain, Basis: p.Basis, Replaces: p.Replaces, Set: p.Set, Eviction: p.Eviction,

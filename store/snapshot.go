@@ -116,10 +116,12 @@ func (s *Store) RestoreAmended(index uint64, r io.Reader, load Loader, amend Ame
 		if err != nil {
 			return err
 		}
-		writes, err := encodeFacts(e)
-		c.addEntry(index, e, writes)
+		if err := CheckFacts(e); err != nil {
+			return err
+		}
+		c.addEntry(index, e)
 		c.to.Level, c.to.ClusterID = max(c.to.Level, own.Level), cmp.Or(e.GetClusterId(), own.ClusterID)
-		return err
+		return nil
 	})
 }
 

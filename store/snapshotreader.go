@@ -12,6 +12,12 @@ import (
 	"github.com/schedd-project/schedd/store/boltfile"
 )
 
+// A write is a sealed record, and where it goes.
+type write struct {
+	key   key
+	value []byte
+}
+
 // A snapshotReader checks and loads a snapshot's records, a batch at a time. It reuses its
 // memory, since each collection of garbage goes through both the old state and the new.
 type snapshotReader struct {

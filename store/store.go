@@ -172,15 +172,14 @@ func (s *Store) Position() Position {
 }
 
 // Stage notes the facts of the log entry at index, to be written later. A nil
-// entry only advances the index. After an error nothing has been staged.
+// entry only advances the index. The entry must not change afterwards. After an error nothing has been staged.
 func (s *Store) Stage(index uint64, e *storagev1.Entry) error {
-	writes, err := encodeFacts(e)
-	if err != nil {
+	if err := CheckFacts(e); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.staged.addEntry(index, e, writes)
+	s.staged.addEntry(index, e)
 	if s.staged.bytes >= flushBytes {
 		s.hurry.Raise()
 	}

@@ -236,14 +236,15 @@ func TestFlushesInTheBackground(t *testing.T) {
 func TestShortLivedRecordCostsNothing(t *testing.T) {
 	c := newChanges(Position{LastID: 5})
 	fresh, stored := key{storagev1.Kind_KIND_POD, 6}, key{storagev1.Kind_KIND_POD, 5}
-	c.add(write{fresh, []byte("placed")})
-	c.add(write{fresh, nil})
+	placed, removed := changeOf(&storagev1.Record{}, nil), changeOf(nil, nil)
+	c.add(fresh, placed)
+	c.add(fresh, removed)
 	if len(c.values) != 0 || c.bytes != 0 {
 		t.Errorf("%d changes of %d bytes are left", len(c.values), c.bytes)
 	}
-	c.add(write{stored, []byte("moved")})
-	c.add(write{stored, nil})
-	if value, ok := c.values[stored]; !ok || value != nil {
+	c.add(stored, placed)
+	c.add(stored, removed)
+	if value, ok := c.values[stored]; !ok || value.record != nil {
 		t.Error("the removal of a record that is in the file was dropped")
 	}
 }

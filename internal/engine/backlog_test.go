@@ -128,7 +128,7 @@ func TestARequestThatIsPutOffLeavesTheBatchToOthers(t *testing.T) {
 	c.queueBacklog(0)
 	c.openPool(backlogPods)
 	b := c.begin()
-	defer b.Finish()
+	defer c.abandon(b)
 	if _, err := b.Run(mustPrepare(t, &v1.PlaceRequest{Pods: replicas("new", 5000, needing("200"))})); !errors.Is(err, ErrBacklog) || b.Full() {
 		t.Errorf("got %v; full: %t", err, b.Full())
 	}
@@ -226,7 +226,7 @@ func TestWhatFitBeforeANewcomerPassedItStillFits(t *testing.T) {
 					}
 				}
 			}
-			b.Finish()
+			g.abandon(b)
 			g.newLeaderState()
 		}
 	}

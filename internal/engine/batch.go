@@ -76,12 +76,12 @@ func (l *LeaderState) begin(s *placement.State, now time.Time, brief bool) *Batc
 // Full reports whether the batch should take no more ops.
 func (b *Batch) Full() bool { return b.loop.Meter.Full() }
 
-// Finish does what is due with no caller, rolls the state back, and returns the
-// entry that redoes the batch, or nil if it changed nothing. If that entry is not
+// Finish does what is due with no caller, and returns the entry of the batch, or nil if it
+// changed nothing. The state has that as a proposal; see Tx.Propose. If the entry is not
 // committed, the LeaderState must not be used again.
 func (b *Batch) Finish() *storagev1.Entry {
 	b.loop.Finish()
-	return b.loop.Tx.Rollback()
+	return b.loop.Tx.Propose()
 }
 
 // RunFor is Run, and names the caller in the revision that the op makes.

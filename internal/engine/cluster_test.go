@@ -133,7 +133,12 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 	}
 	c.log = append(c.log, entry)
 	for _, s := range []*placement.State{c.leader, c.follower} {
-		revisions, err := s.Apply(proto.CloneOf(entry))
+		// Mostly the leader keeps what it has proposed. A reader that comes first makes it take the facts.
+		applied := entry
+		if s == c.follower || len(c.log)%4 == 0 {
+			applied = proto.CloneOf(entry)
+		}
+		revisions, err := s.Apply(applied)
 		if err != nil {
 			c.Fatalf("apply: %v", err)
 		}
@@ -146,6 +151,15 @@ func (c *cluster) commit(entry *storagev1.Entry) {
 			}
 		}
 	}
+	if c.leader.Digest() != c.follower.Digest() {
+		c.Fatalf("the leader differs from the follower after %v", entry)
+	}
+}
+
+// abandon ends a batch that is never committed.
+func (c *cluster) abandon(b *Batch) {
+	b.Finish()
+	c.leader.Withdraw()
 }
 
 // stateFile returns the records that the log leaves in a state file, in their order there.

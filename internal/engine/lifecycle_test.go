@@ -481,7 +481,8 @@ func TestTasksKeepTheRulesAndBudgetsAndRolloutsEnd(t *testing.T) {
 				f.addNode(fmt.Sprint("z", i%6), 12)
 			}
 			for _, name := range slices.Sorted(maps.Keys(f.groups)) {
-				g := f.groups[name]
+				g := proto.CloneOf(f.groups[name]) // the state keeps parts of the one that was applied
+				f.groups[name] = g
 				g.Rollout.Deadline, g.Rollout.OnFailure = nil, v1.Rollout_Pause
 				g.Spec.Budgets = slices.DeleteFunc(g.Spec.Budgets, func(b *v1.Budget) bool { return b.GetMinAvailable() != "" })
 				f.release(name, true, false)

@@ -75,7 +75,7 @@ func TestReasonsAreRationed(t *testing.T) {
 	c := newCluster(t)
 	must[*v1.ApplyResponse](c, cpuNodes(5000, func(int) int { return 1 }))
 	r := &v1.PlaceRequest{}
-	for i := range 1300 {
+	for i := range MaxObjects {
 		r.Pods = append(r.Pods, &v1.Pod{Name: fmt.Sprint("p", i), Spec: cpuSpec(2 + i)})
 	}
 	pods := must[*v1.PlaceResponse](c, r).GetPods()

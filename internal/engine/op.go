@@ -1,8 +1,8 @@
 // Package engine turns a request and a state into facts and a response.
 //
 // A Preparer validates and compiles a request without a state, so callers can do that in
-// parallel. A Batch then runs prepared requests in order inside one transaction, and rolls
-// back, leaving the facts for Raft to carry. A LeaderState is what one leader remembers
+// parallel. A Batch then runs prepared requests in order inside one transaction, and proposes
+// its facts for Raft to carry. A LeaderState is what one leader remembers
 // between batches. Like package placement, the engine does no I/O, reads no clock and
 // starts no goroutine, and the caller holds the state's lock.
 //

@@ -167,7 +167,7 @@ func (g *game) loseBatch(requests ...proto.Message) {
 			_, _ = b.Run(op)
 		}
 	}
-	b.Finish()
+	g.abandon(b)
 	g.newLeaderState()
 }
 

@@ -23,6 +23,10 @@ type Revision struct {
 // rule, only that the facts fit the state; after an error the state must not be
 // used. The exported fields of the changed objects may be read without the lock.
 func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
+	if s.Proposes(e) {
+		return s.commitProposal(), nil
+	}
+	s.Withdraw()
 	specs := make([]*model.Spec, len(e.GetSpecs()))
 	for i, encoded := range e.GetSpecs() {
 		var err error
@@ -57,11 +61,15 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 			changes[j].Cause = fact.GetCause()
 			s.commit(changes[j])
 		}
-		s.SetPosition(t.GetRevision(), t.GetLastId())
-		revisions[i] = Revision{Number: t.GetRevision(), Changes: changes, Time: e.GetTime(), Caller: t.GetCaller()}
+		revisions[i] = s.endRevision(e, t, changes)
 	}
 	s.indexer.trimIfDue()
 	return revisions, nil
+}
+
+func (s *State) endRevision(e *storagev1.Entry, t *storagev1.Transaction, changes []Change) Revision {
+	s.SetPosition(t.GetRevision(), t.GetLastId())
+	return Revision{Number: t.GetRevision(), Changes: changes, Time: e.GetTime(), Caller: t.GetCaller()}
 }
 
 // Load adds stored records, which must come in the order of their kinds. After an
@@ -179,10 +187,7 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*model.
 	p := &Pod{}
 	p.decode(r, spec.For(r.GetName(), own))
 	// Names are swapped for the state's own strings, which saves memory and compares faster.
-	if s.lastNamespace != p.Namespace {
-		s.lastNamespace = p.Namespace
-	}
-	p.Namespace = s.lastNamespace
+	p.Namespace = s.sharedNamespace(p.Namespace)
 	if r.GetGroup() != "" {
 		g := s.Group(p.Namespace, r.GetGroup())
 		if g == nil {
@@ -198,6 +203,13 @@ func (s *State) decodePod(r *storagev1.Pod, specOf func(*storagev1.Pod) (*model.
 		p.Node = n.Name()
 	}
 	return p, nil
+}
+
+func (s *State) sharedNamespace(name string) string {
+	if s.lastNamespace != name {
+		s.lastNamespace = name
+	}
+	return s.lastNamespace
 }
 
 // decodeTask asks for no pod, group or profile, since a task can outlast them.

@@ -11,6 +11,11 @@ func (s *State) Digest() uint64 { return uint64(s.records.Number(s.revision).Num
 
 // commit makes a change for good.
 func (s *State) commit(c Change) {
+	s.digestChange(c)
+	s.replace(c)
+}
+
+func (s *State) digestChange(c Change) {
 	if n, ok := c.Before.(*Node); ok {
 		s.records -= n.hash
 	} else if c.Before != nil {
@@ -23,7 +28,6 @@ func (s *State) commit(c Change) {
 		}
 		s.records += hash
 	}
-	s.replace(c)
 }
 
 // Intact reports whether the objects are still those that the state's digest was

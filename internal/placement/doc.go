@@ -6,7 +6,8 @@
 // reads a clock, starts a goroutine or lets map order reach a result.
 //
 // The state changes in two ways only. A Tx makes tentative changes, turns them
-// into facts and is rolled back; Apply and Load take facts that are committed.
+// into facts and is rolled back, unless those are the next to be committed; Apply and
+// Load take facts that are.
 // Neither validates: that is the caller's job.
 //
 // A State is made of parts. Each owns its fields, and calls only parts above it

@@ -14,14 +14,15 @@ import (
 // removes one record, so that a follower applies them without deciding anything.
 type entryBuilder struct {
 	transactions []*storagev1.Transaction
+	changes      [][]Change // by transaction and fact
 	specs        [][]byte
 	specIndex    map[*model.Spec]uint32
 	bytes        int
 }
 
-// facts returns the net effect of some changes: at most one fact for an object,
+// netEffect sums up some changes: at most one for an object,
 // in an order where each finds what it refers to.
-func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
+func netEffect(changes []Change) []Change {
 	changes = slices.Clone(changes)
 	id := func(c Change) uint64 { return c.Subject().stamp().ID }
 	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(id(a), id(b)) })
@@ -37,6 +38,11 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 	}
 	slices.SortStableFunc(net, func(a, b Change) int { return cmp.Compare(a.factOrder(), b.factOrder()) })
 
+	return net
+}
+
+// add gives a transaction the facts of its net effect, and ends the entry with it.
+func (b *entryBuilder) add(t *storagev1.Transaction, net []Change) {
 	facts := make([]*storagev1.Fact, len(net))
 	for i, c := range net {
 		if c.After != nil {
@@ -51,7 +57,7 @@ func (b *entryBuilder) facts(changes []Change) []*storagev1.Fact {
 			b.bytes += proto.Size(facts[i])
 		}
 	}
-	return facts
+	t.Facts, b.transactions, b.changes = facts, append(b.transactions, t), append(b.changes, net)
 }
 
 // factOrder orders facts. Pods, tasks and holds go first, which frees their names; then everything

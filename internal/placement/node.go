@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/schedd-project/schedd/internal/digest"
+	"github.com/schedd-project/schedd/internal/nodesize"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -44,7 +43,7 @@ func RecompileNode(before *Node, object *v1.Node) (_ *Node, err error) {
 		labels:   selector.Labels{Name: object.GetName(), Own: object.GetLabels()},
 		taints:   model.CompileTaints(object),
 		capacity: capacity,
-		size:     sizeOf(object),
+		size:     nodesize.Of(object),
 	}, nil
 }
 
@@ -53,21 +52,6 @@ func (n *Node) Name() string { return n.labels.Name }
 
 // Size returns about how long the node's encoding is.
 func (n *Node) Size() int { return n.size }
-
-// sizeOf spares the protobuf library, which is slow to size maps.
-func sizeOf(n *v1.Node) int {
-	const perItem = 6
-	size := len(n.GetName())
-	for _, pairs := range [...]map[string]string{n.GetLabels(), n.GetCapacity(), n.GetAnnotations()} {
-		for key, value := range pairs {
-			size += perItem + len(key) + len(value)
-		}
-	}
-	for _, t := range n.GetTaints() {
-		size += perItem + len(t.GetKey()) + len(t.GetValue())
-	}
-	return size + proto.Size(n.GetStatus())
-}
 
 func (n *Node) zone() string {
 	return cmp.Or(n.labels.Own[kubernetesZoneLabel], n.labels.Own[zoneLabel])

@@ -19,12 +19,13 @@ type State struct {
 	Requests  *RequestTable
 	Work      *Work
 
-	indexer *indexer
+	indexer  *indexer
+	proposal *proposal // or nil
 
 	revision, lastID uint64
 	// records is the sum of the committed records' hashes. A Tx leaves it alone.
 	records digest.Hash
-	// lastNamespace is that of the last pod decoded. Pods that share the string
+	// lastNamespace is that of the last pod stored. Pods that share the string
 	// compare namespaces without a look at the bytes.
 	lastNamespace string
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A Tx changes the state tentatively. Its changes show at once, and it must end
-// with Rollback: only Apply changes a state for good.
+// with Rollback or Propose: only Apply changes a state for good.
 //
 // A Tx spans any number of revisions. Seal ends one and turns it into facts.
 type Tx struct {
@@ -69,11 +69,11 @@ func (tx *Tx) Rollback() *storagev1.Entry {
 // Seal makes the changes since the last Seal one revision, if there are any. Only a pod's
 // name may be given up and taken by a new object within one revision; see factOrder.
 func (tx *Tx) Seal() {
-	facts := tx.entry.facts(tx.log[tx.sealed:])
+	changes := netEffect(tx.log[tx.sealed:])
 	tx.sealed = len(tx.log)
-	if len(facts) > 0 {
+	if len(changes) > 0 {
 		tx.State.revision++
-		tx.entry.transactions = append(tx.entry.transactions, &storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Facts: facts, Caller: tx.Caller})
+		tx.entry.add(&storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Caller: tx.Caller}, changes)
 	}
 }
 
@@ -111,7 +111,7 @@ func (tx *Tx) do(c Change) {
 // PutPod stores a copy of a pod in place of any of its name, and returns it.
 // Its profile must exist, and its node and group if it has them.
 func (tx *Tx) PutPod(p Pod) *Pod {
-	p.links, p.Spec = links{}, tx.State.indexer.templates.internSpec(p.Spec)
+	p.links, p.Spec, p.Namespace = links{}, tx.State.indexer.templates.internSpec(p.Spec), tx.State.sharedNamespace(p.Namespace)
 	tx.put(orNil(tx.State.Pod(p.Namespace, p.Name)), &p)
 	return &p
 }
@@ -148,6 +148,7 @@ func (tx *Tx) PutGroup(g Group) *Group {
 		g.Progress = shallow.Copy(g.Progress)
 		g.Progress.EditRevision = 0
 	}
+	g.Spec = tx.State.indexer.templates.internSpec(g.Spec)
 	tx.put(orNil(tx.State.Group(g.Namespace, g.Name)), &g)
 	return &g
 }
