@@ -76,7 +76,9 @@ func TestReasonsAreRationed(t *testing.T) {
 	must[*v1.ApplyResponse](c, cpuNodes(5000, func(int) int { return 1 }))
 	r := &v1.PlaceRequest{}
 	for i := range MaxObjects {
-		r.Pods = append(r.Pods, &v1.Pod{Name: fmt.Sprint("p", i), Spec: cpuSpec(2 + i)})
+		spec := cpuSpec(2 + i)
+		spec.Requests["disk"], spec.Requests["gpu"] = "1", "1"
+		r.Pods = append(r.Pods, &v1.Pod{Name: fmt.Sprint("p", i), Spec: spec})
 	}
 	pods := must[*v1.PlaceResponse](c, r).GetPods()
 	first, last := pods[0].GetStatus().GetReason(), pods[len(pods)-1].GetStatus().GetReason()

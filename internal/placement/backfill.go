@@ -49,6 +49,11 @@ func (h *Hold) seniority() uint64 {
 	return h.ID | 1<<63
 }
 
+// cameAfter reports whether the pod of a hold in force is behind one with some id in its own line.
+func (h *Hold) cameAfter(id uint64, l *line) bool {
+	return id < h.Object.GetPodId() && l == h.kinds[0].template.account.line
+}
+
 // binds reports whether a hold is in force against an applicant of some line.
 func (x *HoldIndex) binds(h *Hold, a applicant, l *line) bool {
 	if a.seniority == h.seniority() || !x.InForce(h) {
@@ -60,7 +65,7 @@ func (x *HoldIndex) binds(h *Hold, a applicant, l *line) bool {
 		return false
 	case a.priority < h.Priority():
 		return true
-	case a.seniority < h.seniority(), a.id < h.Object.GetPodId() && l == h.kinds[0].template.account.line:
+	case a.seniority < h.seniority(), h.cameAfter(a.id, l):
 		// It was there first. If two holders could keep each other out, neither might ever start.
 		return false
 	default:

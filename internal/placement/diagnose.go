@@ -177,6 +177,7 @@ func (d *decision) refusals(nodes bitset.Set) (refusals []*Refusal, feasible bit
 		refusals = append(refusals, d.refusalOf(f))
 	}
 
+	d.work.addVisits(len(refusals) * (visitsPerChange + len(nodes)/2))
 	feasible = slices.Clone(nodes)
 	several := make(bitset.Set, len(nodes))
 	for _, r := range refusals {

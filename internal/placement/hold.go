@@ -102,6 +102,14 @@ func (x *HoldIndex) InForce(h *Hold) bool {
 	return len(h.kinds) > 0
 }
 
+// InForceFor returns the first pod of a hold that is in force, or else nil. It spares HolderOf's search.
+func (x *HoldIndex) InForceFor(h *Hold) *Pod {
+	if !x.InForce(h) {
+		return nil
+	}
+	return h.kinds[0]
+}
+
 // maxHeldKinds is how many sorts of pod a gang may have for its hold to look after the rules of each.
 const maxHeldKinds = 8
 

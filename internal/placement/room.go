@@ -174,13 +174,13 @@ func (o blockage) leastThatHelpsMost(b Blockers) *Pod {
 	return best
 }
 
-// GivesWay reports whether a hold is to make way for the moves that let a waiting pod in. That is the pod's
+// YieldsToMoves reports whether a hold is to make way for the moves that let a waiting pod in. That is the pod's
 // own, and that of a pod which would go after it whatever the shares.
-func (x *HoldIndex) GivesWay(h *Hold, p *Pod) bool {
+func (x *HoldIndex) YieldsToMoves(h *Hold, p *Pod) bool {
 	if h == x.Of(p) || !x.InForce(h) || h.Priority() < p.Spec.Priority() {
 		return true
 	}
-	return h.Priority() == p.Spec.Priority() && p.ID < h.Object.GetPodId() && x.templates.of(p).account.line == h.kinds[0].template.account.line
+	return h.Priority() == p.Spec.Priority() && h.cameAfter(p.ID, x.templates.of(p).account.line)
 }
 
 // BeingCleared reports whether a hold in force is for moves, and a pod or task has yet to make way for it.

@@ -59,12 +59,7 @@ type shortage struct {
 }
 
 func (s shortage) freedBy(spec *model.Spec) int64 {
-	for _, r := range spec.Requests {
-		if r.Name == s.resource {
-			return int64(r.Amount)
-		}
-	}
-	return 0
+	return int64(model.AmountOf(spec.Requests, s.resource))
 }
 
 // shortagesOn returns what a node lacks for the pod. It is valid until the next call.

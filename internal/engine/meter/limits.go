@@ -114,9 +114,10 @@ func (t *Throttle) Charge(visits int, now time.Time) {
 }
 
 // ChargeForHolds pays for finding room to hold. That is done again after almost any release, and no
-// caller waits for it, so it gets a fortieth of the leader's time, and a burst of some 50 ms beyond that.
+// caller waits for it, so it gets a fortieth of the leader's time, and a burst of some 100 ms beyond that.
+// Its visits take twice the usual time, since each is to a pod that is in no cache.
 func (t *Throttle) ChargeForHolds(visits int, now time.Time) {
-	const timePerVisit, burst = 2 * time.Microsecond, 2 * time.Second
+	const timePerVisit, burst = 4 * time.Microsecond, 4 * time.Second
 	t.pause(time.Duration(visits)*timePerVisit, burst, now)
 }
 

@@ -123,16 +123,13 @@ func (h *holder) startOver(priority int32) {
 
 // void reports whether a hold's pods no longer wait as they did, or are no longer to hold room.
 func (h *holder) void(hold *placement.Hold) bool {
-	if !h.state.Holds.InForce(hold) {
-		return true
-	}
-	p := h.state.Holds.HolderOf(hold)
-	return p.Spec.Priority() != hold.Priority() || !h.state.WantsHold(p)
+	p := h.state.Holds.InForceFor(hold)
+	return p == nil || p.Spec.Priority() != hold.Priority() || !h.state.WantsHold(p)
 }
 
 // lacksQuota reports whether a hold's pods have come to wait for a quota, and so would keep room from others for nothing.
 func (h *holder) lacksQuota(hold *placement.Hold) bool {
-	p := h.state.Holds.HolderOf(hold)
+	p := h.state.Holds.InForceFor(hold)
 	if p.Gang == 0 && !h.state.Accounts.Of(p.Namespace).HasQuota() {
 		return false
 	}

@@ -18,7 +18,7 @@ func (l *Loop) HoldForMoves(p *placement.Pod, nodes []string) {
 	pods, own := l.holder.podsOf(p), s.Holds.Of(p)
 	taken := func(node string) bool {
 		other := s.Holds.On(node)
-		return other != nil && !s.Holds.GivesWay(other, p)
+		return other != nil && !s.Holds.YieldsToMoves(other, p)
 	}
 	if len(pods) != len(nodes) || !s.WantsHold(p) || own == nil && s.Holds.Len() >= maxHoldsWithMoves || slices.ContainsFunc(nodes, taken) {
 		return

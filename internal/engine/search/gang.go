@@ -103,9 +103,15 @@ type gangSearch struct {
 }
 
 func (s *gangSearch) put(p *placement.Pod, node string) *placement.Pod {
+	s.nodes[p.ID] = node
+	return putOnTrial(s.tx, p, node)
+}
+
+// putOnTrial stores a waiting pod on a node, in a search that will take that back.
+func putOnTrial(tx *placement.Tx, p *placement.Pod, node string) *placement.Pod {
 	placed := *p
-	placed.Node, placed.Domain, placed.Gang, s.nodes[p.ID] = node, "", 0, node
-	return s.tx.PutPod(placed)
+	placed.Node, placed.Domain, placed.Gang = node, "", 0
+	return tx.PutPod(placed)
 }
 
 // oneByOne places the pods as separate requests would, so that together changes

@@ -102,12 +102,6 @@ func topPriority(pods []*placement.Pod) int32 {
 	return slices.MinFunc(pods, placement.ByPriority).Spec.Priority()
 }
 
-func (s *clearingSearch) put(p *placement.Pod, node string) {
-	placed := *p
-	placed.Node, placed.Domain, placed.Gang = node, "", 0
-	s.tx.PutPod(placed)
-}
-
 func (s *clearingSearch) remove(units [][]*placement.Pod) {
 	for _, unit := range units {
 		for _, p := range unit {
@@ -138,7 +132,7 @@ func (s *clearingSearch) oneByOne() (found *plan, conclusive bool) {
 				s.remove(units)
 				next.units = append(next.units, units...)
 			}
-			s.put(p, node)
+			putOnTrial(s.tx, p, node)
 			next.nodes[p.ID] = node
 		}
 		if s.dependentsHold(next.nodes) {
@@ -208,7 +202,7 @@ func (s *clearingSearch) putBackWhile(pl *plan, mayStay func(unit []*placement.P
 func (s *clearingSearch) carryOut(pl *plan) map[string][]*placement.Pod {
 	s.remove(pl.units)
 	for _, p := range s.pods {
-		s.put(p, pl.nodes[p.ID])
+		putOnTrial(s.tx, p, pl.nodes[p.ID])
 	}
 	return s.byNode(pl)
 }
@@ -245,7 +239,7 @@ func (s *clearingSearch) reprieve(pl *plan) {
 				node := s.nodeFor(p, anywhere)
 				if node != "" {
 					left[p.ID], pl.nodes[p.ID] = cmp.Or(left[p.ID], pl.nodes[p.ID]), node
-					s.put(p, node)
+					putOnTrial(s.tx, p, node)
 				}
 				return node != ""
 			}) && (len(left) == 0 || s.dependentsHold(pl.nodes))

@@ -57,9 +57,7 @@ func claim(tx *placement.Tx, pods []*placement.Pod, next func(i int) (string, pl
 				return
 			}
 			if found.Nodes, found.Wait = append(found.Nodes, node), found.And(wait); i < len(pods)-1 {
-				placed := *p
-				placed.Node, placed.Domain, placed.Gang = node, "", 0
-				tx.PutPod(placed)
+				putOnTrial(tx, p, node)
 			}
 		}
 		room = &found

@@ -79,7 +79,7 @@ func (r *roomSearch) fewestMoves() []Relocation {
 // liftHolds drops the holds that must not stand in the way of moves for a waiting pod.
 func liftHolds(tx *placement.Tx, waiting *placement.Pod) {
 	for _, h := range tx.State.Holds.All() {
-		if tx.State.Holds.GivesWay(h, waiting) {
+		if tx.State.Holds.YieldsToMoves(h, waiting) {
 			tx.DeleteHold(h)
 		}
 	}
@@ -113,12 +113,6 @@ func PlaceOnTrial(tx *placement.Tx, p *placement.Pod) (nodes []string) {
 		}
 	}
 	return nodes
-}
-
-func putOnTrial(tx *placement.Tx, p *placement.Pod, node string) {
-	placed := *p
-	placed.Node, placed.Domain, placed.Gang = node, "", 0
-	tx.PutPod(placed)
 }
 
 func (r *roomSearch) admitted() (admitted bool) {
