@@ -86,7 +86,7 @@ func TestRealProcessesAtToySizes(t *testing.T) {
 	wanted := []string{
 		"`preferred`", "median latency", "restart", "pending", "watchers", "Simulate", "beat", "apply", "get pods", "Elections", "checker passed",
 		"builds run", "back to back", "in a dry run", "tenants under a limit", "are deleted", "get a label, with 50 groups", "preemptors", "its own conflict",
-		"Reports that", "the default budget", "maxSurge", "That rollout", "That drain", "wait for quota", "most of a node", "each job that ends",
+		"Reports that", "the default budget", "maxSurge", "That rollout", "That drain", "wait for quota", "most of a node", "each job that ends", "A control",
 	}
 	for _, op := range operations {
 		wanted = append(wanted, op.what+": CPU time")

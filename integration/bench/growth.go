@@ -56,7 +56,17 @@ func (b *bench) growth(ctx context.Context) error {
 		measure := fmt.Sprintf("%s: CPU time at %s nodes and %s pods (%s)", op.what, count(growthFactor*nodes), count(growthFactor*pods), large[i].asFelt())
 		b.compare(measure, duration(large[i].cpu), "a tenth the size "+duration(small[i].cpu), large[i].cpu/small[i].cpu, target{atMost: mostGrowth})
 	}
-	return nil
+	return b.control(ctx, nodes, pods)
+}
+
+func (b *bench) control(ctx context.Context, nodes, pods int) error {
+	small, err := b.controlCost(ctx, nodes, pods)
+	if err != nil {
+		return err
+	}
+	large, err := b.controlCost(ctx, growthFactor*nodes, growthFactor*pods)
+	b.compare("A control, without schedd: copy each pod, and list it under its node", duration(large), "a tenth the size "+duration(small), large/small, target{})
+	return err
 }
 
 // bigGroup has half the pods of a grownCluster.
