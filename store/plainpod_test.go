@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -38,6 +39,18 @@ func TestPlainPodsAgreeWithProtobuf(t *testing.T) {
 			if plain.decode(wire[:end], got) && (proto.Unmarshal(wire[:end], want) != nil || !proto.Equal(got, want)) {
 				t.Errorf("%q gives %v, want %v", wire[:end], got, want)
 			}
+		}
+	}
+}
+
+func TestAPlainPodWhoseTextIsNotUTF8IsRefused(t *testing.T) {
+	pod := &storagev1.Pod{Namespace: "space", Name: "name", Spec: []byte("\xff"), Node: "node", Group: "group"}
+	wire, err := proto.Marshal(&storagev1.Record{Object: &storagev1.Record_Pod{Pod: pod}})
+	must(t, err)
+	for text, want := range map[string]bool{"\xff": true, "space": false, "name": false, "node": false, "group": false} {
+		spoilt := bytes.Replace(wire, []byte(text), bytes.Repeat([]byte{0xfe}, len(text)), 1)
+		if got := new(plainPods).decode(spoilt, new(storedPod).emptied()); got != want {
+			t.Errorf("with other bytes for %q, the pod is plain: %t", text, got)
 		}
 	}
 }

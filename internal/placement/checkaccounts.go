@@ -38,6 +38,12 @@ func (c *checker) accountsAndLines() {
 		c.expect(maps.Equal(want.Used(), (&Account{used: l.used}).Used()), "a line has the wrong totals")
 		c.expect(!c.accounts.Weighted() || l.share == c.accounts.shareOfLine(l), "a line has the wrong share")
 	}
+	for _, list := range c.queue.lists.byKey {
+		list.followShares(c.accounts)
+		for i, s := range list.active {
+			c.expect(s.index == i && s.turn == s.first.turn() && !s.before(list.active[(i-1)/2]), "the sections of a waitlist are out of order")
+		}
+	}
 	taken := map[int]bool{}
 	for _, p := range c.podsWhere(Pending.Has) {
 		position := c.queue.Position(p)

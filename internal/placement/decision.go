@@ -212,7 +212,7 @@ func (d *decision) chooseFromQueue() string {
 
 // allow sets d.allowed to those of the nodes that pass every check.
 func (d *decision) allow(nodes bitset.Set) {
-	d.work.addSteps(len(d.nodes.all) / wordsPerStep)
+	d.work.addSteps(d.nodes.Len() / nodesPerStep)
 	d.allowed.CopyFrom(nodes)
 	for i := range d.checks {
 		d.refuse(&d.checks[i], d.allowed)

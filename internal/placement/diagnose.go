@@ -158,7 +158,7 @@ func (d *decision) diagnose(nodes bitset.Set) (Diagnosis, bitset.Set) {
 // refusals tests each check and resource by itself on some nodes. It returns those
 // that refuse any, and the nodes that none refuses.
 func (d *decision) refusals(nodes bitset.Set) (refusals []*Refusal, feasible bitset.Set) {
-	d.work.addSteps(1 + len(nodes)/wordsPerStep)
+	d.work.addSteps(1 + nodes.Len()/nodesPerStep)
 	var held []finding
 	for _, f := range coalesce(d.findings(nodes)) {
 		if f.checks[0].held != nil {

@@ -14,8 +14,8 @@ type Work struct {
 }
 
 // In the time of a step, this many pods or nodes can be looked at, or a decision made over
-// this many bitset words of nodes.
-const visitsPerStep, wordsPerStep = 100, 128
+// this many nodes.
+const visitsPerStep, nodesPerStep = 100, 8192
 
 // What other work costs, in visits.
 const (

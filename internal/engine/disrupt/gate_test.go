@@ -42,7 +42,7 @@ func TestOnlyTheGateChangesPods(t *testing.T) {
 	// The searches undo all that they try, which their own tests check.
 	want := []string{
 		"../disrupt/gate.go", "../disrupt/tasks.go", "../search/gang.go", "../search/gangvictims.go", "../search/hold.go",
-		"../search/room.go", "../search/victims.go",
+		"../search/victims.go",
 	}
 	if callers = slices.Compact(callers); !slices.Equal(callers, want) {
 		t.Errorf("pods are stored or deleted in %v, and only %v may do that; use a Gate", callers, want)
