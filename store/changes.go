@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 	"github.com/schedd-project/schedd/store/boltfile"
 )
 
-// bytesPerChange is about what a change takes in memory beyond its texts.
-const bytesPerChange = 256
+// About what a change takes in memory beyond its texts.
+const bytesPerPut, bytesPerRemoval = 256, 96
 
 // A change is a record's next version as its entry has it, or with no record its removal. It is
 // encoded only when it is flushed. So nobody waits for that, and a version that has been
@@ -32,7 +33,8 @@ type change struct {
 type changes struct {
 	from, to Position
 	values   map[key]change
-	bytes    int
+	// bytes is about their size in memory, and bytesAtTick what that was when the flusher last looked.
+	bytes, bytesAtTick int
 }
 
 func newChanges(from Position) *changes {
@@ -81,20 +83,30 @@ func (c *changes) write(tx *bbolt.Tx) error {
 	if err != nil {
 		return err
 	}
-	var pods storedPod
-	for _, k := range slices.SortedFunc(maps.Keys(c.values), key.compare) {
+	keys := slices.AppendSeq(make([]key, 0, len(c.values)), maps.Keys(c.values))
+	slices.SortFunc(keys, key.compare)
+	var (
+		pods   storedPod
+		cursor *bbolt.Cursor // is kept, since each call of a Bucket makes a new one
+	)
+	for _, k := range keys {
 		bucket, name := buckets[k.kind], k.bytes()
 		value, err := c.values[k].seal(&pods)
 		if err != nil {
 			return fmt.Errorf("record %d: %w", k.id, err)
 		}
-		digest += uint64(boltfile.Checksum(value))
 		if !c.isNew(k) {
-			digest -= uint64(boltfile.Checksum(bucket.Get(name)))
+			if cursor == nil || cursor.Bucket() != bucket {
+				cursor = bucket.Cursor()
+			}
+			if found, old := cursor.Seek(name); bytes.Equal(found, name) {
+				if digest -= uint64(boltfile.Checksum(old)); value == nil {
+					err = cursor.Delete()
+				}
+			}
 		}
-		if value == nil {
-			err = bucket.Delete(name)
-		} else {
+		if value != nil {
+			digest += uint64(boltfile.Checksum(value))
 			err = bucket.Put(name, value)
 		}
 		if err != nil {
@@ -139,7 +151,10 @@ func keyOfFact(fact *storagev1.Fact) key {
 func podOf(r *storagev1.Record) *storagev1.Pod { return cmp.Or(r.GetPod(), r.GetTask().GetPod()) }
 
 func changeOf(r *storagev1.Record, specs [][]byte) change {
-	c := change{record: r, bytes: bytesPerChange}
+	if r == nil {
+		return change{bytes: bytesPerRemoval}
+	}
+	c := change{record: r, bytes: bytesPerPut}
 	if pod := podOf(r); pod != nil {
 		c.spec = specs[pod.SpecIndex]
 		c.bytes += len(c.spec) + proto.Size(pod.Own) + len(r.GetTask().GetMessage())
@@ -151,7 +166,8 @@ func changeOf(r *storagev1.Record, specs [][]byte) change {
 	return c
 }
 
-// seal returns the value to store, or nil for a removal.
+// seal returns the value to store, or nil for a removal. No committed record fails here: its entry
+// was encoded with it, and requests are far smaller than maxValueBytes.
 func (c change) seal(pods *storedPod) ([]byte, error) {
 	record := c.record
 	if record == nil {

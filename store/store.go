@@ -23,7 +23,6 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -33,15 +32,6 @@ import (
 	"github.com/schedd-project/schedd/internal/wait"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	"github.com/schedd-project/schedd/store/boltfile"
-)
-
-const (
-	// A flush costs two syncs that compete with the log's, so it is rare.
-	flushInterval = time.Second
-	// flushBytes of changes are flushed without waiting for the interval.
-	flushBytes = 8 << 20
-	// maxUnflushedBytes is where WaitForRoom starts to block.
-	maxUnflushedBytes = 64 << 20
 )
 
 var (
@@ -289,33 +279,6 @@ func (s *Store) noticeDamage(err error) {
 func (s *Store) forgetFlushing() {
 	s.flushing, s.flushingBytes, s.flushErr = nil, 0, nil
 	s.room.Broadcast()
-}
-
-func (s *Store) flushInBackground() {
-	defer close(s.stopped)
-	ticker := time.NewTicker(flushInterval)
-	defer ticker.Stop()
-	failing := false
-	for {
-		hurry := s.hurry
-		if failing {
-			hurry = nil
-		}
-		select {
-		case <-s.stop:
-			return
-		case <-ticker.C:
-		case <-hurry:
-		}
-		_ = s.Flush() // Err has what another try may mend
-		err := s.Err()
-		if err != nil && !failing {
-			s.options.Log.Error("cannot write the state file; will keep trying", "error", err)
-		} else if err == nil && failing {
-			s.options.Log.Info("the state file can be written again")
-		}
-		failing = err != nil
-	}
 }
 
 // view flushes and then reads the file as it stands. Flushes go on meanwhile.
