@@ -44,7 +44,7 @@ func (b *bench) repeated(do step) series {
 
 // costBeside measures a series beside a bystander, whose own cost it leaves out.
 func (c *cluster) costBeside(ctx context.Context, s series) (spent cost, err error) {
-	if err := c.awaitQuiet(ctx, 0); err != nil {
+	if err := c.awaitQuiet(ctx, idleCores); err != nil {
 		return spent, err
 	}
 	felt, err := c.beside(ctx, func(ctx context.Context) (err error) {
@@ -55,9 +55,28 @@ func (c *cluster) costBeside(ctx context.Context, s series) (spent cost, err err
 	return spent, err
 }
 
+// costOfEach is costBeside for an operation that must be prepared again for each round.
+func (c *cluster) costOfEach(ctx context.Context, prepare step, round func(context.Context) (int, error)) (cost, error) {
+	var cpu, seconds []float64
+	worst := disturbance{leaseHeld: true}
+	for range c.bench.rounds {
+		if err := prepare(ctx); err != nil {
+			return cost{}, err
+		}
+		spent, err := c.costBeside(ctx, series{1, round})
+		if err != nil {
+			return cost{}, err
+		}
+		c.bench.log.Printf("growth: a round takes %s of CPU time", duration(spent.cpu))
+		cpu, seconds = append(cpu, spent.cpu), append(seconds, spent.seconds)
+		worst = disturbance{max(worst.slowest, spent.felt.slowest), worst.leaseHeld && spent.felt.leaseHeld}
+	}
+	return cost{median(cpu), median(seconds), &worst}, nil
+}
+
 // costAlone measures a series with no other caller.
 func (c *cluster) costAlone(ctx context.Context, s series) (cost, error) {
-	if err := c.awaitQuiet(ctx, 0); err != nil {
+	if err := c.awaitQuiet(ctx, idleCores); err != nil {
 		return cost{}, err
 	}
 	return c.costOf(ctx, s)
@@ -103,14 +122,18 @@ func (c *cluster) costAbove(ctx context.Context, idle float64, s series) (cost, 
 	return cost{cpu: cpu / float64(runs), seconds: waited.Seconds() / float64(runs)}, err
 }
 
-// awaitQuiet returns once the members have caught up, and use little more than idle cores.
+// idleCores is about what three members use with no caller.
+const idleCores = 0.1
+
+// awaitQuiet returns once the members have caught up, and use little more than idle cores. At the
+// default time for a round, it looks long enough to see the flush that follows a burst of writes.
 func (c *cluster) awaitQuiet(ctx context.Context, idle float64) error {
 	const margin = 0.1
 	if err := c.awaitMembers(ctx); err != nil {
 		return err
 	}
 	return await(ctx, "the members to go quiet", c.members, func() error {
-		cores, err := c.coresUsed(c.bench.roundTime / 2)
+		cores, err := c.coresUsed(c.bench.roundTime)
 		if err == nil && cores > idle+margin {
 			err = fmt.Errorf("they use %.2f cores", cores)
 		}

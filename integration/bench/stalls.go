@@ -59,7 +59,7 @@ func (c *cluster) stall(ctx context.Context, what string, action heavyAction) er
 // awaitWriteBehind lets the members apply and store what has been acknowledged.
 func (c *cluster) awaitWriteBehind(ctx context.Context) error {
 	err := c.awaitMembers(ctx)
-	time.Sleep(c.bench.roundTime / 2)
+	time.Sleep(c.bench.roundTime)
 	return err
 }
 
