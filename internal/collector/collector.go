@@ -42,7 +42,8 @@ func afterCollection(struct{}) {
 }
 
 // WithCopy runs what builds a second state, after which one of the two is garbage. A collection
-// meanwhile would mark both and free neither, so it is put off until then.
+// meanwhile would mark both and free neither, so it is put off until then. It waits for any such
+// collection that is under way, so that the new copy takes the memory of the last.
 func WithCopy(run func()) {
 	if makeRoom() {
 		defer collectCopy()
@@ -65,7 +66,7 @@ func makeRoom() (needed bool) {
 	return needed
 }
 
-// collectCopy does not wait. It lowers the goal only afterwards, since Go stops every goroutine
+// collectCopy starts a collection. It lowers the goal only afterwards, since Go stops every goroutine
 // that allocates while the heap is past its goal.
 func collectCopy() {
 	collecting.Lock()

@@ -245,7 +245,7 @@ func (s *State) decodeRemoval(r *storagev1.Removal) (Change, error) {
 	case storagev1.Kind_KIND_PROFILE:
 		before = s.storedProfile(r.GetName())
 	case storagev1.Kind_KIND_NODE:
-		if h := s.Nodes.host(r.GetName()); h != nil && len(h.pods)+len(h.tasks) == 0 {
+		if h := s.Nodes.host(r.GetName()); h != nil && h.vacant() {
 			before = h.Node
 		}
 	case storagev1.Kind_KIND_GROUP:

@@ -70,6 +70,8 @@ type host struct {
 	version uint64
 }
 
+func (h *host) vacant() bool { return len(h.pods)+len(h.tasks) == 0 }
+
 // use takes or returns what a pod requests.
 func (h *host) use(requests []model.Resource, sign quantity.Amount) {
 	if h.usage.Use(requests, sign); h.outgoing > 0 {

@@ -1,6 +1,10 @@
 package placement
 
-import storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+import (
+	"fmt"
+
+	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
+)
 
 // A proposal is a transaction that has ended, and whose changes are still in the state. Its entry
 // is nearly always the next thing to reach the state, and undoing them only to make them again
@@ -48,4 +52,17 @@ func (s *State) commitProposal() []Revision {
 	}
 	s.indexer.trimIfDue()
 	return revisions
+}
+
+// mustBeLoadable panics if a revision leaves a pod without its group or profile. A proposal is not
+// decoded, so a bug would otherwise be stored and answered, and show only when the state is next loaded.
+func (s *State) mustBeLoadable(changes []Change) {
+	for _, c := range changes {
+		if p, ok := c.After.(*Pod); ok && (s.Profile(p.Spec.Profile()) == nil || p.Group != "" && s.Group(p.Namespace, p.Group) == nil) {
+			panic(fmt.Sprintf("pod %q would be stored without its group or profile", p.Name))
+		}
+		if g, ok := c.Before.(*Group); ok && c.After == nil && s.Members.Of(g).Len() > 0 {
+			panic(fmt.Sprintf("group %q would be deleted before its pods", g.Name))
+		}
+	}
 }

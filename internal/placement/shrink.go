@@ -19,6 +19,8 @@ import (
 type Shrinker struct {
 	scheduler *Scheduler
 	group     *Group
+	// another is a new pod of the group, for which each pick is the worst choice.
+	another Pod
 	// members counts the group's pods on each node.
 	members *model.BoundRule
 	// occupied is the nodes that have any, but perhaps for the last pick, and closed those
@@ -36,7 +38,7 @@ type Shrinker struct {
 func (s *Scheduler) NewShrinker(g *Group) *Shrinker {
 	members := &model.BoundRule{Rule: &model.Rule{}, Counted: g.members}
 	members.Counter = model.CounterKey{Pods: members.Counted.String(), Topology: model.NewTopologyKey(nil, false)}
-	return &Shrinker{scheduler: s, group: g, members: members, remaining: map[int][]*Pod{}}
+	return &Shrinker{scheduler: s, group: g, another: s.catalog.NewPod(g, g.FirstName()), members: members, remaining: map[int][]*Pod{}}
 }
 
 // Next returns the pod to remove now. The group must have a placed one.
@@ -109,8 +111,7 @@ func (x *Shrinker) worstNode() (slot int, misplaced bool) {
 	s := x.scheduler
 	s.trimIfDue()
 	members := s.rules.counterOf(x.members)
-	p := s.catalog.NewPod(x.group, x.group.FirstName())
-	d := s.decide(&p, allRules)
+	d := s.decide(&x.another, allRules)
 
 	if x.occupied == nil {
 		d.allowed.CopyFrom(s.nodes.all)

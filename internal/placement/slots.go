@@ -7,9 +7,9 @@ import (
 	"github.com/schedd-project/schedd/internal/bitset"
 )
 
-// A slotTable gives each node its slot: its number in every bitset of nodes. No result depends on
-// slots, but speed does. Nearly every decision takes or leaves whole zones, so each word of slots
-// is kept for the nodes of one zone. A zone is then a few full words, and not a few bits of all.
+// A slotTable gives each node its slot: its number in every bitset of nodes. No choice of a node
+// depends on slots, but its cost does. Nearly every decision takes or leaves whole zones, so each word
+// of slots is kept for the nodes of one zone. A zone is then a few full words, and not a few bits of all.
 type slotTable struct {
 	items []*host // by slot, and nil where it is vacant
 	// These are by word.

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/schedd-project/schedd/internal/shallow"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -30,8 +31,9 @@ type Mark struct {
 	revision, lastID uint64
 }
 
-// Begin starts a transaction. A state has at most one at a time.
+// Begin starts a transaction. A state has at most one at a time, so any proposal is withdrawn.
 func (s *State) Begin() *Tx {
+	s.Withdraw()
 	tx := &Tx{State: s}
 	tx.start = tx.Mark()
 	return tx
@@ -72,6 +74,7 @@ func (tx *Tx) Seal() {
 	changes := netEffect(tx.log[tx.sealed:])
 	tx.sealed = len(tx.log)
 	if len(changes) > 0 {
+		tx.State.mustBeLoadable(changes)
 		tx.State.revision++
 		tx.entry.add(&storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Caller: tx.Caller}, changes)
 	}
@@ -140,7 +143,12 @@ func (tx *Tx) DeleteHold(h *Hold) { tx.do(Change{Before: h}) }
 func (tx *Tx) PutNode(n Node) { tx.put(orNil(tx.State.Node(n.Name())), &n) }
 
 // DeleteNode removes a stored node that holds no pods and no tasks.
-func (tx *Tx) DeleteNode(n *Node) { tx.do(Change{Before: n}) }
+func (tx *Tx) DeleteNode(n *Node) {
+	if !tx.State.Nodes.host(n.Name()).vacant() {
+		panic(fmt.Sprintf("node %q would be deleted from under its pods or tasks", n.Name()))
+	}
+	tx.do(Change{Before: n})
+}
 
 // PutGroup stores a copy of a group in place of any of its name, and returns it.
 func (tx *Tx) PutGroup(g Group) *Group {

@@ -11,7 +11,7 @@ import (
 // waitlists leads from a change to the lists that it could help.
 //
 // A change is only noted. The lists hear of it when somebody next asks for a class, since
-// most changes are undone or made up for before then, as when a batch is rolled back and applied.
+// most changes are undone or made up for before then, as when a search tries pods out.
 type waitlists struct {
 	byKey map[string]*waitlist
 	// byNode has the lists that only one node concerns, by its name. anywhere has the others,

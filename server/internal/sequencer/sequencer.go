@@ -1,7 +1,7 @@
 // Package sequencer decides the leader's calls in batches, and commits each as one log entry.
 //
-// One goroutine decides a batch under the state lock, rolls it back, and appends its facts. No
-// answer leaves until the log has confirmed the batch, and one entry is in flight at a time.
+// One goroutine decides a batch under the state lock, and appends its facts. Nobody sees them, and no
+// answer leaves, until the log has confirmed the batch. One entry is in flight at a time.
 // docs/write-path.md gives the argument that this is linearizable.
 package sequencer
 
@@ -202,7 +202,7 @@ func (s *Sequencer) awaitWork(ctx context.Context) {
 // round serves one batch, and reports whether another is due with or without calls.
 func (s *Sequencer) round(ctx context.Context) (again bool) {
 	if !s.Log.Leads() || s.FSM.Fault() != nil {
-		s.leaderState, s.tick = nil, time.Time{}
+		s.leaderState, s.decidedOn, s.tick = nil, nil, time.Time{} // or a follower would keep a state that it has replaced
 		s.turnAway()
 		return false
 	}
@@ -251,7 +251,7 @@ func (s *Sequencer) round(ctx context.Context) (again bool) {
 		return wait.Sleep(ctx, outcome.RetryPause)
 	}
 	s.queue.answer(b.calls...)
-	// Applying the entry may itself have made waiting pods worth a retry.
+	// A batch with an entry could not ask whether work is left.
 	return b.entry != nil || b.workLeft
 }
 
@@ -343,7 +343,7 @@ func (s *Sequencer) decide() (batch, error) {
 		if b.entry = decision.Finish(); b.entry != nil {
 			b.entry.Time = now.UnixMilli()
 		}
-		// After an entry there is another batch anyway, and its facts are not in the state yet.
+		// A state with a proposal may not be asked, so an entry is always followed by another batch.
 		b.workLeft = b.entry == nil && s.leaderState.HasWork(state)
 		s.tick, _ = s.leaderState.NextTick()
 	})
