@@ -61,8 +61,5 @@ func (s *State) mustBeLoadable(changes []Change) {
 		if p, ok := c.After.(*Pod); ok && (s.Profile(p.Spec.Profile()) == nil || p.Group != "" && s.Group(p.Namespace, p.Group) == nil) {
 			panic(fmt.Sprintf("pod %q would be stored without its group or profile", p.Name))
 		}
-		if g, ok := c.Before.(*Group); ok && c.After == nil && s.Members.Of(g).Len() > 0 {
-			panic(fmt.Sprintf("group %q would be deleted before its pods", g.Name))
-		}
 	}
 }

@@ -172,7 +172,14 @@ func (tx *Tx) PutProgress(g *Group, change func(*storagev1.Progress)) *Group {
 }
 
 // DeleteGroup removes a stored group that has no pods.
-func (tx *Tx) DeleteGroup(g *Group) { tx.do(Change{Before: g}) }
+func (tx *Tx) DeleteGroup(g *Group) {
+	for t := range tx.State.indexer.templates.ofGroup(g) {
+		if len(t.placed)+len(t.pending) > 0 {
+			panic(fmt.Sprintf("group %q would be deleted before its pods", g.Name))
+		}
+	}
+	tx.do(Change{Before: g})
+}
 
 // PutControl pauses or resumes the cluster, and sets or lifts the brake.
 func (tx *Tx) PutControl(c *storagev1.Control) { tx.put(orNil(tx.State.control), &Control{Object: c}) }
