@@ -165,16 +165,6 @@ func (x *HoldIndex) OpenTo(p *Pod, ignored ...*Hold) NodeSet {
 	return NodeSet{nodes}
 }
 
-// OfYounger returns the holds of the pods that have a pod's priority and came after it.
-func (x *HoldIndex) OfYounger(p *Pod) (holds []*Hold) {
-	for _, h := range x.all {
-		if h.Priority() == p.Spec.Priority() && h.Object.GetPodId() > p.ID {
-			holds = append(holds, h)
-		}
-	}
-	return holds
-}
-
 // slotsOf goes by the record, so the hold need not be stored or in force.
 func (x *HoldIndex) slotsOf(h *Hold) bitset.Sparse {
 	return x.nodes.Only(slices.Values(h.Nodes())).slots.Sparse()

@@ -14,7 +14,7 @@ import (
 
 // This is the holder's part in where a hold is. A hold that has gathered room keeps it until its pod starts, whatever
 // the shares do meanwhile, or the room would never add up. Only a higher priority takes it away, or an older
-// pod that has nowhere else to wait.
+// pod that has nowhere else to wait; see mayTake.
 
 // offer gives a listed pod a hold, if it still waits and there is room to wait for.
 func (h *holder) offer(listed *placement.Pod, byTurn bool) {
@@ -28,9 +28,8 @@ func (h *holder) offer(listed *placement.Pod, byTurn bool) {
 		return
 	}
 	room := search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0]))
-	// A set that needs most nodes would never hold if it had to wait while younger pods take turns to hold one of them.
-	if younger := s.Holds.OfYounger(pods[0]); room == nil && younger != nil {
-		room = search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0], younger...))
+	if room == nil {
+		room = h.roomOfAnother(pods)
 	}
 	if room == nil || !room.Any() || s.Accounts.Weighted() && !byTurn && !s.Nodes.LargeFor(room.Nodes[0], p) {
 		return
@@ -44,6 +43,43 @@ func (h *holder) offer(listed *placement.Pod, byTurn bool) {
 	// The next of its class has not been listed.
 	h.startOver(h.priority)
 }
+
+// roomOfAnother is for pods that have nowhere to wait but on nodes that others of their priority hold.
+func (h *holder) roomOfAnother(pods []*placement.Pod) *search.Room {
+	s := h.state
+	others := slices.DeleteFunc(slices.Clone(s.Holds.All()), func(other *placement.Hold) bool { return !h.mayTake(pods[0], true, other) })
+	if len(others) == 0 {
+		return nil
+	}
+	room := search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0], others...))
+	if room != nil && !gathers(pods, room) {
+		if other := s.Holds.On(room.Nodes[0]); slices.Contains(others, other) && !h.mayTake(pods[0], false, other) {
+			return nil
+		}
+	}
+	return room
+}
+
+// mayTake reports whether a pod with nowhere else to wait may take the nodes of a hold.
+//
+// The older may, or a set that needs most nodes would never hold while younger pods take turns to hold one of them. But if
+// only one of the two has room to gather, and it is first in line, then it has the nodes whatever its age.
+func (h *holder) mayTake(p *placement.Pod, gathers bool, hold *placement.Hold) bool {
+	s := h.state
+	other := s.Holds.InForceFor(hold)
+	if other == nil || hold.Priority() != p.Spec.Priority() {
+		return false
+	}
+	if s.Accounts.Weighted() && gathers == hold.Object.GetYields() {
+		if ahead := placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(other)) < 0; ahead == gathers {
+			return ahead
+		}
+	}
+	return p.ID < other.ID
+}
+
+// gathers reports whether some pods need more of their room than the end of one pod will leave.
+func gathers(pods []*placement.Pod, room *search.Room) bool { return len(pods) > 1 || room.Gathers }
 
 // podsOf returns a waiting pod, with the others of its gang. It returns nil if a group has yet to make them all.
 func (h *holder) podsOf(p *placement.Pod) []*placement.Pod {
@@ -108,7 +144,7 @@ func (h *holder) reconsider(hold *placement.Hold) {
 func (h *holder) holdOf(pods []*placement.Pod, room *search.Room) *storagev1.Hold {
 	first := pods[0]
 	hold := &storagev1.Hold{
-		PodId: first.ID, Set: first.Gang, Priority: first.Spec.Priority(), Start: room.Start(), Yields: len(pods) == 1 && !room.Gathers,
+		PodId: first.ID, Set: first.Gang, Priority: first.Spec.Priority(), Start: room.Start(), Yields: !gathers(pods, room),
 		Firm: first.Created + model.Seconds(h.state.Profile(first.Spec.Profile()).HoldAfter()),
 	}
 	for i, p := range pods {
