@@ -242,7 +242,7 @@ func checkPlaced(out *output.Printer, pods []*v1.Pod, together bool) error {
 	switch {
 	case len(waiting) == 0 || out.Format != output.Text:
 	case together && len(waiting) > 1 && strings.HasPrefix(waiting[0].GetStatus().GetReason(), "together: impossible"):
-		out.Notef("The %d pods wait as a set, but would not fit even on empty nodes. Add or change nodes, or release the pods.", len(waiting))
+		out.Notef("The %d pods wait as a set, but would not fit even on empty nodes. Change the nodes or the quota that is in the way, or release the pods.", len(waiting))
 	case together && len(waiting) > 1:
 		out.Notef("The %d pods wait as a set. They will be placed as soon as there is room for all.", len(waiting))
 	default:

@@ -185,6 +185,8 @@ func (e Explainer) preemptionNote(p *placement.Pod) string {
 		return "; it evicts nobody while moves are paused"
 	case s.Tasks.AnyOutgoing():
 		return "; it has found no pods of lower priority to evict, or none that it would still need to once outgoing tasks have stopped"
+	case p.Spec.Object.GetPreemptWithinNamespace():
+		return "; it may evict only in its own namespace, and has found no pods of lower priority there whose eviction would help"
 	case !p.Spec.LimitsVictims() && s.Members.AnyStickyBelow(p):
 		return "; evicting pods of lower priority would not help, and it spares sticky ones unless victims selects them"
 	default:

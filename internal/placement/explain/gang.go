@@ -21,7 +21,7 @@ func (e Explainer) gangReason(p *placement.Pod) string {
 		return fmt.Sprintf("together: gave up on a set of %d, though there may be a way; %s", pods, result.Obstacle)
 	}
 	// The nodes may have changed since the search, in a way that called for no other.
-	waits := fmt.Sprintf("together: it waits with its set of %d; %s", pods, result.Obstacle)
+	waits := fmt.Sprintf("together: it must wait with its set of %d; %s", pods, result.Obstacle)
 	return e.within(func() string {
 		if s.Scheduler.Hopeless(p.Gang) {
 			return fmt.Sprintf("together: impossible for a set of %d; %s", pods, result.Obstacle)
