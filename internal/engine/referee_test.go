@@ -47,6 +47,8 @@ type hold struct {
 	pods  []*v1.Pod
 	nodes []string // of each pod
 	start time.Time
+	// small says that it waits for the end of a single pod.
+	small bool
 }
 
 func uidOf(p *v1.Pod) string { return p.GetStatus().GetUid() }
@@ -139,7 +141,7 @@ func (r *referee) rebuild() {
 	}
 	r.world, r.holds = w, nil
 	for _, stored := range holds {
-		h := hold{id: stored.ID}
+		h := hold{id: stored.ID, small: stored.Object.GetYields()}
 		if start := stored.Object.GetStart(); start != 0 {
 			h.start = time.Unix(int64(start), 0)
 		}
@@ -164,7 +166,8 @@ func (r *referee) noteHold(h hold) {
 	r.excuse(func(o hold) bool {
 		taken := !r.holding(o.pods[0]) && slices.ContainsFunc(h.nodes, func(node string) bool { return slices.Contains(o.nodes, node) })
 		own, its := h.pods[0].GetSpec().GetPriority(), o.pods[0].GetSpec().GetPriority()
-		return own > its || own == its && taken && naive.CompareAge(h.pods[0], o.pods[0]) < 0
+		ahead := o.small && !h.small && r.world.CompareWaiting(h.pods[0], o.pods[0]) < 0
+		return own > its || own == its && taken && (ahead || naive.CompareAge(h.pods[0], o.pods[0]) < 0)
 	})
 }
 
@@ -396,7 +399,7 @@ func (r *referee) judgeShown(shown []*v1.Pod) {
 			return isOutgoing(t) && slices.Contains(queue.GetHeldNodes(), t.GetStatus().GetNode())
 		})
 		if start != nil && at >= 0 && !stopping {
-			r.promised[uidOf(p)] = hold{id: r.holds[at].id, pods: r.holds[at].pods, nodes: queue.GetHeldNodes(), start: start.AsTime()}
+			r.promised[uidOf(p)] = hold{id: r.holds[at].id, pods: r.holds[at].pods, nodes: queue.GetHeldNodes(), start: start.AsTime(), small: r.holds[at].small}
 		}
 	}
 }
