@@ -55,6 +55,8 @@ func (list *waitlist) add(c *class) {
 	list.activate(s)
 }
 
+// remove keeps a section that it empties, since the class may only be changing its place, and the
+// section must still hear when its quota eases.
 func (list *waitlist) remove(c *class) {
 	s := c.section
 	c.list, c.section, s.classes, list.size = nil, nil, s.classes.without(c), list.size-1
@@ -63,11 +65,17 @@ func (list *waitlist) remove(c *class) {
 	}
 	if s.classes == nil {
 		list.active.remove(s)
-		if delete(list.byAccount, s.account); s.account != nil {
-			delete(s.account.refused, s)
-		}
 	} else if s.index != notInHeap {
 		list.activate(s)
+	}
+}
+
+func (s *section) dropIfEmpty() {
+	if s.classes != nil {
+		return
+	}
+	if delete(s.list.byAccount, s.account); s.account != nil {
+		delete(s.account.refused, s)
 	}
 }
 

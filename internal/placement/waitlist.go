@@ -94,8 +94,9 @@ func (q *Queue) takeOut(c *class) {
 }
 
 func (q *Queue) leaveList(c *class) {
-	if list := c.list; list != nil {
-		if q.takeOut(c); list.size == 0 {
+	if list, section := c.list, c.section; list != nil {
+		q.takeOut(c)
+		if section.dropIfEmpty(); list.size == 0 {
 			q.lists.remove(list)
 		}
 	}
