@@ -259,7 +259,14 @@ func expectSeen(t *testing.T, seen map[string]int, wanted ...string) {
 func TestQuotasOrderHoldsAndLimitsAgreeWithTheReference(t *testing.T) {
 	longTest(t)
 	seen := map[string]int{}
+	// In the first, three pods can take each other's held nodes. In the second, a pod's room goes just after it was offered a hold.
+	seeds := []int{377, 395}
 	for seed := range *worlds {
+		if !slices.Contains(seeds[:2], seed) {
+			seeds = append(seeds, seed)
+		}
+	}
+	for _, seed := range seeds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			c := newContest(t, seed, seen)
 			setup := &v1.ApplyRequest{Profiles: []*v1.Profile{{

@@ -37,6 +37,8 @@ type holding struct {
 	review bool
 	// ripe says that one has its room, and is to be looked at again if its pod still waits after its turn.
 	ripe bool
+	// sawRoom says that a pod got no hold since it had room, and so is due another pass if any pod is placed.
+	sawRoom bool
 	// due says that the waiting pods up to the highest priority are due a pass.
 	due     bool
 	highest int32
@@ -74,9 +76,9 @@ func (h *holder) notice() {
 			// A job that has its lost pod back is expected to end again.
 			if freed = freed || before != nil && (before.Node != "" || before.Generation > 0 && h.state.Rejoins(before)); c.After != nil && o.Node == "" {
 				h.noticeWaiting(o)
-			} else if c.After != nil && holds.Len() > 0 {
-				h.review = h.review || holds.On(o.Node) != nil
-				charged = charged || h.state.Accounts.Of(o.Namespace).HasQuota()
+			} else if c.After != nil {
+				h.noticePlaced(o)
+				charged = charged || holds.Len() > 0 && h.state.Accounts.Of(o.Namespace).HasQuota()
 			}
 		default:
 			freed, charged = true, true
@@ -102,6 +104,14 @@ func (h *holder) noticeWaiting(p *placement.Pod) {
 		h.markDue(p.Spec.Priority())
 	}
 	h.review = h.review || h.state.Holds.Of(p) != nil
+}
+
+func (h *holder) noticePlaced(p *placement.Pod) {
+	h.review = h.review || h.state.Holds.On(p.Node) != nil
+	if h.sawRoom {
+		h.sawRoom = false
+		h.markDue(math.MaxInt32)
+	}
 }
 
 // markDue asks for a pass from a priority down, after the present one. If each change cut that short, pods

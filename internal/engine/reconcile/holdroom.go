@@ -31,6 +31,7 @@ func (h *holder) offer(listed *placement.Pod, byTurn bool) {
 	if room == nil {
 		room = h.roomOfAnother(pods)
 	}
+	h.sawRoom = h.sawRoom || room != nil && !room.Any()
 	if room == nil || !room.Any() || s.Accounts.Weighted() && !byTurn && !s.Nodes.LargeFor(room.Nodes[0], p) {
 		return
 	}
@@ -62,8 +63,9 @@ func (h *holder) roomOfAnother(pods []*placement.Pod) *search.Room {
 
 // mayTake reports whether a pod with nowhere else to wait may take the nodes of a hold.
 //
-// The older may, or a set that needs most nodes would never hold while younger pods take turns to hold one of them. But if
-// only one of the two has room to gather, and it is first in line, then it has the nodes whatever its age.
+// The older may, or a set that needs most nodes would never hold while younger pods take turns to hold one of them. With
+// weights, so may one that has room to gather, from one behind it in line that has none. The reverse never
+// happens then, or three pods could take each other's nodes for ever.
 func (h *holder) mayTake(p *placement.Pod, gathers bool, hold *placement.Hold) bool {
 	s := h.state
 	other := s.Holds.InForceFor(hold)
@@ -71,9 +73,7 @@ func (h *holder) mayTake(p *placement.Pod, gathers bool, hold *placement.Hold) b
 		return false
 	}
 	if s.Accounts.Weighted() && gathers == hold.Object.GetYields() {
-		if ahead := placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(other)) < 0; ahead == gathers {
-			return ahead
-		}
+		return gathers && (p.ID < other.ID || placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(other)) < 0)
 	}
 	return p.ID < other.ID
 }
