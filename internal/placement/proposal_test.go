@@ -18,7 +18,7 @@ func TestARevisionThatCouldNotBeLoadedIsNeverProposed(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			c := newCluster(t, "a")
 			g := c.putGroup("name: web, replicas: 1", "")
-			member := c.Catalog.NewPod(g, g.FirstName())
+			member := c.NewPod(g, g.FirstName())
 			p := c.put(&member, "a")
 			c.commit()
 			defer func() {

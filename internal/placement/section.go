@@ -45,9 +45,10 @@ type sections struct {
 func (list *waitlist) add(c *class) {
 	s := list.byAccount[c.account]
 	if s == nil {
-		s = &section{list: list, account: c.account, line: c.line, index: notInHeap, serial: c.queueKey.ID}
+		s = &section{list: list, account: c.account, index: notInHeap, serial: c.queueKey.ID}
 		list.byAccount[c.account] = s
 	}
+	s.line = c.line // An empty section may have been kept since before its namespace had a weight.
 	c.list, c.section, s.classes, list.size = list, s, s.classes.with(c), list.size+1
 	if s.first = s.classes.first(); s.next == nil || CompareWaiting(c.queueKey, s.next.queueKey) < 0 {
 		s.next = c

@@ -64,8 +64,8 @@ func (h *holder) roomOfAnother(pods []*placement.Pod) *search.Room {
 // mayTake reports whether a pod with nowhere else to wait may take the nodes of a hold.
 //
 // The older may, or a set that needs most nodes would never hold while younger pods take turns to hold one of them. With
-// weights, so may one that has room to gather, from one behind it in line that has none. The reverse never
-// happens then, or three pods could take each other's nodes for ever.
+// weights, so may one that has room to gather, from one behind it in line that has none. One with none to gather
+// then takes nothing from one that has, or three pods could take each other's nodes for ever.
 func (h *holder) mayTake(p *placement.Pod, gathers bool, hold *placement.Hold) bool {
 	s := h.state
 	other := s.Holds.InForceFor(hold)
