@@ -185,9 +185,13 @@ func (e Explainer) preemptionNote(p *placement.Pod) string {
 		return "; it evicts nobody while moves are paused"
 	case s.Tasks.AnyOutgoing():
 		return "; it has found no pods of lower priority to evict, or none that it would still need to once outgoing tasks have stopped"
-	case p.Spec.Object.GetPreemptWithinNamespace():
+	}
+	switch confined, sparesSticky := p.Spec.Object.GetPreemptWithinNamespace(), !p.Spec.LimitsVictims() && e.State.Members.AnyStickyBelow(p); {
+	case confined && sparesSticky:
+		return "; it may evict only in its own namespace, where that would not help, and it spares sticky pods unless victims selects them"
+	case confined:
 		return "; it may evict only in its own namespace, and has found no pods of lower priority there whose eviction would help"
-	case !p.Spec.LimitsVictims() && s.Members.AnyStickyBelow(p):
+	case sparesSticky:
 		return "; evicting pods of lower priority would not help, and it spares sticky ones unless victims selects them"
 	default:
 		return "; it has found no pods of lower priority that it may evict and whose eviction would help"
