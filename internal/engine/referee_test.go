@@ -47,7 +47,7 @@ type hold struct {
 	pods  []*v1.Pod
 	nodes []string // of each pod
 	start time.Time
-	// small says that it waits for the end of a single pod.
+	// small says that it waits for the end of a single pod, and needs at most half of its node.
 	small bool
 }
 
@@ -141,7 +141,7 @@ func (r *referee) rebuild() {
 	}
 	r.world, r.holds = w, nil
 	for _, stored := range holds {
-		h := hold{id: stored.ID, small: stored.Object.GetYields()}
+		h := hold{id: stored.ID}
 		if start := stored.Object.GetStart(); start != 0 {
 			h.start = time.Unix(int64(start), 0)
 		}
@@ -150,6 +150,7 @@ func (r *referee) rebuild() {
 		}
 		// A hold outlasts its pods' waiting by a few changes.
 		if !slices.ContainsFunc(h.pods, func(p *v1.Pod) bool { return p == nil || !isPending(p) }) {
+			h.small = stored.Object.GetYields() && !naive.NeedsMostOf(w.Node(h.nodes[0]), h.pods[0])
 			r.holds = append(r.holds, h)
 		}
 	}

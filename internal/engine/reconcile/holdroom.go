@@ -47,35 +47,42 @@ func (h *holder) offer(listed *placement.Pod, byTurn bool) {
 
 // roomOfAnother is for pods that have nowhere to wait but on nodes that others of their priority hold.
 func (h *holder) roomOfAnother(pods []*placement.Pod) *search.Room {
-	s := h.state
-	others := slices.DeleteFunc(slices.Clone(s.Holds.All()), func(other *placement.Hold) bool { return !h.mayTake(pods[0], true, other) })
-	if len(others) == 0 {
-		return nil
-	}
-	room := search.Soonest(h.tx, pods, s.Holds.OpenTo(pods[0], others...))
-	if room != nil && !gathers(pods, room) {
-		if other := s.Holds.On(room.Nodes[0]); slices.Contains(others, other) && !h.mayTake(pods[0], false, other) {
+	s, p := h.state, pods[0]
+	soonest := func(small bool) *search.Room {
+		others := slices.DeleteFunc(s.Holds.All(), func(other *placement.Hold) bool { return !h.mayTake(p, small, other) })
+		if len(others) == 0 {
 			return nil
 		}
+		return search.Soonest(h.tx, pods, s.Holds.OpenTo(p, others...))
+	}
+	// Whether its hold would be a small one depends on the room.
+	room := soonest(false)
+	if room != nil && s.Accounts.Weighted() && !gathers(pods, room) && !s.Nodes.LargeFor(room.Nodes[0], p) {
+		return soonest(true)
 	}
 	return room
 }
 
-// mayTake reports whether a pod with nowhere else to wait may take the nodes of a hold.
+// mayTake reports whether a pod with nowhere else to wait may take the nodes of a hold, for a small one of its own or not.
 //
 // The older may, or a set that needs most nodes would never hold while younger pods take turns to hold one of them. With
-// weights, so may one that has room to gather, from one behind it in line that has none. One with none to gather
-// then takes nothing from one that has, or three pods could take each other's nodes for ever.
-func (h *holder) mayTake(p *placement.Pod, gathers bool, hold *placement.Hold) bool {
+// weights, a small hold is also lost to a larger one whose pod is ahead in line. It then never replaces a
+// larger one, or three pods could take each other's nodes for ever.
+func (h *holder) mayTake(p *placement.Pod, small bool, hold *placement.Hold) bool {
 	s := h.state
 	other := s.Holds.InForceFor(hold)
 	if other == nil || hold.Priority() != p.Spec.Priority() {
 		return false
 	}
-	if s.Accounts.Weighted() && gathers == hold.Object.GetYields() {
-		return gathers && (p.ID < other.ID || placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(other)) < 0)
+	if s.Accounts.Weighted() && small != h.small(hold, other, hold.Nodes()[0]) {
+		return !small && (p.ID < other.ID || placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(other)) < 0)
 	}
 	return p.ID < other.ID
+}
+
+// small reports whether a hold has nothing to gather, and its pod needs no more than half of a node.
+func (h *holder) small(hold *placement.Hold, p *placement.Pod, node string) bool {
+	return hold.Object.GetYields() && !h.state.Nodes.LargeFor(node, p)
 }
 
 // gathers reports whether some pods need more of their room than the end of one pod will leave.
@@ -178,7 +185,7 @@ func (h *holder) yields(hold *placement.Hold) bool {
 // gathered nothing, to the first of a line that has no pod placed.
 func (h *holder) givesWay(hold *placement.Hold, p *placement.Pod, nodes []string) bool {
 	s := h.state
-	if !s.Accounts.Weighted() || hold.Object.GetYields() && !s.Nodes.LargeFor(nodes[0], p) {
+	if !s.Accounts.Weighted() || h.small(hold, p, nodes[0]) {
 		return true
 	}
 	defer h.tx.RollbackTo(h.tx.Mark())

@@ -133,3 +133,13 @@ func (w *World) without(gone func(*v1.Pod) bool) *World {
 	rest.Pods = slices.DeleteFunc(slices.Clone(w.Pods), gone)
 	return &rest
 }
+
+// NeedsMostOf reports whether a pod requests more than half of what a node has of some resource.
+func NeedsMostOf(n *v1.Node, p *v1.Pod) bool {
+	for resource, request := range p.GetSpec().GetRequests() {
+		if capacity := amount(n.GetCapacity()[resource]); capacity > 0 && 2*amount(request) > capacity {
+			return true
+		}
+	}
+	return false
+}
