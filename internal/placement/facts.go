@@ -38,7 +38,6 @@ func netEffect(changes []Change) []Change {
 	}
 	clear(changes[len(net):]) // or a watcher's cache would keep the versions in between
 	slices.SortStableFunc(net, func(a, b Change) int { return cmp.Compare(a.factOrder(), b.factOrder()) })
-
 	return net
 }
 

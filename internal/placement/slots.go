@@ -15,8 +15,6 @@ type slotTable struct {
 	// These are by word.
 	zones  []string
 	vacant bitset.Set
-
-	vacancies int
 }
 
 // spareSlots may be vacant, beyond an eighth of all, before zones must share words.
@@ -25,13 +23,13 @@ const spareSlots = 32 * bitset.WordBits
 func (t *slotTable) add(h *host, zone string) int {
 	w := t.wordFor(zone)
 	slot := w*bitset.WordBits + bits.TrailingZeros64(t.vacant[w])
-	t.items[slot], t.vacancies = h, t.vacancies-1
+	t.items[slot] = h
 	t.vacant.Put(slot, false)
 	return slot
 }
 
 func (t *slotTable) remove(slot int) {
-	t.items[slot], t.vacancies = nil, t.vacancies+1
+	t.items[slot] = nil
 	t.vacant.Put(slot, true)
 }
 
@@ -45,10 +43,9 @@ func (t *slotTable) wordFor(zone string) int {
 			other = w
 		}
 	}
-	if t.vacancies > spareSlots+len(t.items)/8 {
+	if t.vacant.Len() > spareSlots+len(t.items)/8 {
 		return other
 	}
 	t.items, t.zones, t.vacant = append(t.items, make([]*host, bitset.WordBits)...), append(t.zones, zone), append(t.vacant, ^uint64(0))
-	t.vacancies += bitset.WordBits
 	return len(t.vacant) - 1
 }

@@ -57,7 +57,7 @@ func (h *holder) roomOfAnother(pods []*placement.Pod) *search.Room {
 	}
 	// Whether its hold would be a small one depends on the room.
 	room := soonest(false)
-	if room != nil && s.Accounts.Weighted() && !gathers(pods, room) && !s.Nodes.LargeFor(room.Nodes[0], p) {
+	if room != nil && s.Accounts.Weighted() && h.small(h.holdOf(pods, room), p, room.Nodes[0]) {
 		return soonest(true)
 	}
 	return room
@@ -74,19 +74,16 @@ func (h *holder) mayTake(p *placement.Pod, small bool, hold *placement.Hold) boo
 	if other == nil || hold.Priority() != p.Spec.Priority() {
 		return false
 	}
-	if s.Accounts.Weighted() && small != h.small(hold, other, hold.Nodes()[0]) {
+	if s.Accounts.Weighted() && small != h.small(hold.Object, other, hold.Nodes()[0]) {
 		return !small && (p.ID < other.ID || placement.CompareWaiting(s.Queue.TurnOf(p), s.Queue.TurnOf(other)) < 0)
 	}
 	return p.ID < other.ID
 }
 
 // small reports whether a hold has nothing to gather, and its pod needs no more than half of a node.
-func (h *holder) small(hold *placement.Hold, p *placement.Pod, node string) bool {
-	return hold.Object.GetYields() && !h.state.Nodes.LargeFor(node, p)
+func (h *holder) small(hold *storagev1.Hold, p *placement.Pod, node string) bool {
+	return hold.GetYields() && !h.state.Nodes.LargeFor(node, p)
 }
-
-// gathers reports whether some pods need more of their room than the end of one pod will leave.
-func gathers(pods []*placement.Pod, room *search.Room) bool { return len(pods) > 1 || room.Gathers }
 
 // podsOf returns a waiting pod, with the others of its gang. It returns nil if a group has yet to make them all.
 func (h *holder) podsOf(p *placement.Pod) []*placement.Pod {
@@ -151,7 +148,7 @@ func (h *holder) reconsider(hold *placement.Hold) {
 func (h *holder) holdOf(pods []*placement.Pod, room *search.Room) *storagev1.Hold {
 	first := pods[0]
 	hold := &storagev1.Hold{
-		PodId: first.ID, Set: first.Gang, Priority: first.Spec.Priority(), Start: room.Start(), Yields: !gathers(pods, room),
+		PodId: first.ID, Set: first.Gang, Priority: first.Spec.Priority(), Start: room.Start(), Yields: len(pods) == 1 && !room.Gathers,
 		Firm: first.Created + model.Seconds(h.state.Profile(first.Spec.Profile()).HoldAfter()),
 	}
 	for i, p := range pods {
@@ -185,7 +182,7 @@ func (h *holder) yields(hold *placement.Hold) bool {
 // gathered nothing, to the first of a line that has no pod placed.
 func (h *holder) givesWay(hold *placement.Hold, p *placement.Pod, nodes []string) bool {
 	s := h.state
-	if !s.Accounts.Weighted() || h.small(hold, p, nodes[0]) {
+	if !s.Accounts.Weighted() || h.small(hold.Object, p, nodes[0]) {
 		return true
 	}
 	defer h.tx.RollbackTo(h.tx.Mark())
