@@ -36,6 +36,8 @@ type work struct {
 	sequence uint64
 	// running lasts from the answer GO until nothing of the work is left.
 	running, stopping bool
+	// unchecked leaves it out of the check of rules, and superseded says that its generation now has another spec.
+	unchecked, superseded bool
 	// due is when it has started, or stopped.
 	due time.Time
 }
@@ -67,7 +69,7 @@ func (h *holder) step(ctx context.Context, rng *rand.Rand, mishaps bool) error {
 	req, subjects := &v1.ReportRequest{Node: h.node}, []*work(nil)
 	for _, key := range sortedKeys(h.work) {
 		k, seen := h.work[key], tasks[key]
-		h.advance(k, rng, seen.GetStop(), mishaps)
+		h.advance(k, rng, seen.GetStop() || k.superseded, mishaps)
 		if asking := !k.running && !k.ended(); seen.GetState() != k.state || asking && !seen.GetWaiting() || k.ended() {
 			subjects = append(subjects, k)
 			req.Reports = append(req.Reports, &v1.Report{
@@ -111,7 +113,9 @@ func (h *holder) look() (tasks map[string]*v1.Task, revision uint64) {
 	}
 	for _, p := range v.mirror.held {
 		if s := p.GetStatus(); s.GetNode() == h.node {
-			takeOn(&work{pod: p, task: &v1.TaskRef{Name: p.GetName(), Uid: s.GetUid(), Generation: s.GetGeneration()}}, v1.Task_STATE_STARTING)
+			k := &work{pod: p, task: &v1.TaskRef{Name: p.GetName(), Uid: s.GetUid(), Generation: s.GetGeneration()}}
+			takeOn(k, v1.Task_STATE_STARTING)
+			h.work[k.key()].follow(p)
 		}
 	}
 	tasks = map[string]*v1.Task{}
@@ -123,6 +127,17 @@ func (h *holder) look() (tasks map[string]*v1.Task, revision uint64) {
 		}
 	}
 	return tasks, v.mirror.revision
+}
+
+// follow does what the agent does if a generation that a restore has undone is given to another spec.
+func (k *work) follow(p *v1.Pod) {
+	switch {
+	case k.pod == nil || maps.Equal(k.pod.GetSpec().GetAnnotations(), p.GetSpec().GetAnnotations()):
+	case k.running:
+		k.superseded = true
+	default:
+		k.pod = p
+	}
 }
 
 // advance lets time pass for some work.
@@ -189,14 +204,14 @@ func (h *holder) obey(k *work, action v1.Answer_Action, seenAt uint64, rng *rand
 	default:
 		k.running, k.due = true, time.Now().Add(between(rng, 0, 3*h.w.options.ThinkTime))
 		// Its reports, even late ones, may make the cluster adopt a forgotten task where
-		// there is no room. So that task is left out of the check for good.
+		// there is no room. So that task is left out of the check of rules for good.
 		if seenAt < h.w.rememberedFrom.Load() {
 			h.forgotten[k.key()] = true
 		}
-		if !h.forgotten[k.key()] {
+		if k.unchecked = h.forgotten[k.key()]; !k.unchecked {
 			h.w.count(LeaveGiven, 1)
-			return h.w.startWork(k)
 		}
+		return h.w.startWork(k)
 	}
 	return nil
 }
@@ -207,5 +222,11 @@ func (w *Workload) startWork(k *work) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.atWork[k] = k.pod
-	return checkRules(slices.Collect(maps.Values(w.atWork)))
+	var checked []*v1.Pod
+	for other, p := range w.atWork {
+		if !other.unchecked {
+			checked = append(checked, p)
+		}
+	}
+	return checkRules(checked)
 }
