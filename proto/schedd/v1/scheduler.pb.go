@@ -1499,7 +1499,9 @@ type ScaleRequest struct {
 	// The group.
 	Group *GroupRef `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// The new number of pods. Required.
-	Replicas      *int32 `protobuf:"varint,3,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	Replicas *int32 `protobuf:"varint,3,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	// Stores nothing. Of a change that takes several steps it shows the first, as Apply's does.
+	DryRun        bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1553,6 +1555,13 @@ func (x *ScaleRequest) GetReplicas() int32 {
 		return *x.Replicas
 	}
 	return 0
+}
+
+func (x *ScaleRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
 }
 
 // ScaleResponse holds the scaled group.
@@ -2333,12 +2342,13 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x0fExplainResponse\x12:\n" +
 	"\fexplanations\x18\x01 \x03(\v2\x16.schedd.v1.ExplanationR\fexplanations\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.schedd.v1.WarningR\bwarnings\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\x86\x01\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\x9f\x01\n" +
 	"\fScaleRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12)\n" +
 	"\x05group\x18\x02 \x01(\v2\x13.schedd.v1.GroupRefR\x05group\x12\x1f\n" +
-	"\breplicas\x18\x03 \x01(\x05H\x00R\breplicas\x88\x01\x01B\v\n" +
+	"\breplicas\x18\x03 \x01(\x05H\x00R\breplicas\x88\x01\x01\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRunB\v\n" +
 	"\t_replicas\"\xe1\x01\n" +
 	"\rScaleResponse\x12&\n" +
 	"\x05group\x18\x01 \x01(\v2\x10.schedd.v1.GroupR\x05group\x12\x1a\n" +
