@@ -13,6 +13,7 @@ import (
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/server/internal/consensus"
 	"github.com/schedd-project/schedd/server/internal/history"
+	"github.com/schedd-project/schedd/server/internal/httpapi"
 	"github.com/schedd-project/schedd/server/internal/identity"
 )
 
@@ -56,6 +57,9 @@ type Config struct {
 	TLS TLSFiles
 	// Insecure allows addresses beyond loopback without TLS.
 	Insecure bool
+	// APIListen is the HOST:PORT for the API as JSON over HTTP, or empty for none. TLS
+	// and Insecure apply to it as they do to Listen.
+	APIListen string
 	// HTTPListen is the HOST:PORT for metrics and health checks, or empty for none.
 	HTTPListen string
 	// HTTPTLS serves those over HTTPS, with the member's certificate.
@@ -131,7 +135,7 @@ func (c Config) Validate() error {
 	if c.HistoryBytes < history.MinBytes {
 		return fmt.Errorf("--history-size: %d bytes is too little; it must be at least 1Mi", c.HistoryBytes)
 	}
-	if err := cmp.Or(c.TLS.paths().Validate(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
+	if err := cmp.Or(c.TLS.paths().Validate(), c.validateAPI(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err
 	}
 	if err := identity.CheckName(c.Name); err != nil {
@@ -150,6 +154,38 @@ func (c Config) Validate() error {
 		return fmt.Errorf("--advertise is %s, but --peers has %s at %s; make them agree", c.Advertise, c.Name, own)
 	}
 	return nil
+}
+
+// validateAPI checks the address for JSON over HTTP.
+func (c Config) validateAPI() error {
+	if c.APIListen == "" {
+		return nil
+	}
+	a, err := parseAddress(c.APIListen)
+	switch {
+	case err != nil:
+	case a.port != 0 && c.APIListen == c.Listen:
+		err = errors.New("that is the address of --listen; JSON over HTTP needs a port of its own")
+	case a.port != 0 && c.APIListen == c.HTTPListen:
+		err = errors.New("that is the address of --http-listen; JSON over HTTP needs a port of its own")
+	default:
+		err = c.checkExposure(a)
+	}
+	if err != nil {
+		return fmt.Errorf("--api-listen %q: %w", c.APIListen, err)
+	}
+	return nil
+}
+
+// apiHosts returns the names under which the member takes calls over HTTP.
+func (c Config) apiHosts() httpapi.Hosts {
+	hosts := httpapi.Hosts{Any: c.TLS.enabled()}
+	for _, text := range []string{c.APIListen, c.Listen, c.Advertise} {
+		if a, err := parseAddress(text); err == nil && a.host != "" {
+			hosts.Names = append(hosts.Names, a.host)
+		}
+	}
+	return hosts
 }
 
 // validateHTTP checks the address for metrics and health checks.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -23,6 +24,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/schedd-project/schedd/internal/access"
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/certs"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server/internal/admission"
@@ -121,8 +123,9 @@ func (m *member) servedMethods() (methods []string) {
 func TestEveryServedCallIsGated(t *testing.T) {
 	simulate(t, func(t *world) {
 		p := newPKI(t)
-		m := startAlone(t, Config{TLS: p.issue(access.Member, "a")})
-		plain, node := m.as(TLSFiles{}), m.as(p.issue(access.Node, "n1"))
+		m := startAlone(t, Config{TLS: p.issue(access.Member, "a"), APIListen: anyPort})
+		nodeFiles := p.issue(access.Node, "n1")
+		plain, node := m.as(TLSFiles{}), m.as(nodeFiles)
 		var open []string
 		for _, method := range m.servedMethods() {
 			if err := (access.Identity{Role: access.Member}).CheckCall(method); err != nil {
@@ -134,6 +137,9 @@ func TestEveryServedCallIsGated(t *testing.T) {
 			if reasonOf(callEmpty(t.Context(), node, method)) != denied {
 				open = append(open, method[strings.LastIndex(method, "/")+1:])
 			}
+			for _, stranger := range []TLSFiles{{}, {CA: nodeFiles.CA}} {
+				m.overHTTP(stranger).post(method, "{}").expectError(http.StatusUnauthorized, "UNAUTHENTICATED", "")
+			}
 		}
 		// An empty Apply or Heartbeat names no other node, and an empty GetPod is invalid.
 		want := []string{"Apply", "Check", "GetPod", "Heartbeat", "List", "ServerReflectionInfo", "ServerReflectionInfo", "Status", "Watch"}
@@ -141,6 +147,36 @@ func TestEveryServedCallIsGated(t *testing.T) {
 			t.Errorf("a node may send an empty request to %v, want %v", open, want)
 		}
 	})
+}
+
+func TestEveryRoleIsGatedAlikeOverHTTP(t *testing.T) {
+	simulate(t, func(t *world) {
+		p := newPKI(t)
+		m := startAlone(t, Config{TLS: p.issue(access.Member, "a"), APIListen: anyPort})
+		methods := m.servedMethods()
+		for _, files := range []TLSFiles{
+			p.issue(access.Node, "n1"), p.issue(access.Writer, "w", "web"), p.issue(access.Reader, "r"), p.issue(access.Admin, "ops"), m.config.TLS,
+		} {
+			conn, client := m.as(files), m.overHTTP(files)
+			for _, method := range methods {
+				if !isPublic(method) {
+					client.post(method, "{}").expectError(http.StatusNotFound, "NOT_SUPPORTED", "there is no call at")
+					continue
+				}
+				want, _ := apierror.Decode(callEmpty(t.Context(), conn, method))
+				answer := client.post(method, "{}")
+				got := answer.next().Error
+				answer.close()
+				if got.Message != want.Message || got.Reason != "" && got.Reason != apierror.Info(want.Reason).Reason {
+					t.Errorf("%s with %s: HTTP gives %+v, and gRPC %+v", method, files.Cert, got, want)
+				}
+			}
+		}
+	})
+}
+
+func isPublic(method string) bool {
+	return strings.HasPrefix(method, scheduler) || strings.HasPrefix(method, cluster)
 }
 
 func TestRolesHoldThroughAFollower(t *testing.T) {
@@ -395,6 +431,14 @@ func TestExposure(t *testing.T) {
 		{Config{Listen: away}, "--tls-cert"},
 		{Config{Listen: away, TLS: tls}, ""},
 		{Config{Listen: away, TLS: TLSFiles{CA: "ca.crt"}}, "need --tls-cert"},
+		{Config{APIListen: "127.0.0.1:7080"}, ""},
+		{Config{APIListen: "7080"}, "--api-listen \"7080\": want HOST:PORT"},
+		{Config{APIListen: ":7080"}, "not a loopback address"},
+		{Config{APIListen: away}, "--tls-cert"},
+		{Config{APIListen: away, TLS: tls}, ""},
+		{Config{APIListen: away, Insecure: true}, ""},
+		{Config{APIListen: DefaultListen}, "the address of --listen"},
+		{Config{APIListen: "127.0.0.1:9090", HTTPListen: "127.0.0.1:9090"}, "the address of --http-listen"},
 		{Config{HTTPListen: "127.0.0.1:9090"}, ""},
 		{Config{HTTPListen: DefaultListen}, "a port of its own"},
 		{Config{HTTPListen: "9090"}, "want HOST:PORT"},

@@ -1,6 +1,6 @@
 // Package server runs one member of a schedd cluster.
 //
-// A member serves gRPC and Raft on one port. It takes any call, and forwards it
+// A member serves gRPC and Raft on one port, and may serve JSON over HTTP on another. It takes any call, and forwards it
 // to the leader unless it leads itself or the call is a stale read, a watch or for
 // history. An answer is durable on a majority and linearizable; docs/write-path.md says why.
 //
@@ -20,15 +20,18 @@ import (
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/raftfsm"
+	"github.com/schedd-project/schedd/server/internal/admission"
 	"github.com/schedd-project/schedd/server/internal/consensus"
 	"github.com/schedd-project/schedd/server/internal/datadir"
 	"github.com/schedd-project/schedd/server/internal/grpcapi"
 	"github.com/schedd-project/schedd/server/internal/health"
 	"github.com/schedd-project/schedd/server/internal/history"
+	"github.com/schedd-project/schedd/server/internal/httpapi"
 	"github.com/schedd-project/schedd/server/internal/identity"
 	"github.com/schedd-project/schedd/server/internal/listener"
 	"github.com/schedd-project/schedd/server/internal/peers"
 	"github.com/schedd-project/schedd/server/internal/sequencer"
+	"github.com/schedd-project/schedd/server/internal/services"
 	"github.com/schedd-project/schedd/server/internal/telemetry"
 	"github.com/schedd-project/schedd/server/internal/watch"
 )
@@ -61,8 +64,10 @@ type Server struct {
 	sequencer *sequencer.Sequencer
 	health    health.Checker
 	pool      *peers.Pool
-	services  grpcapi.Services
-	api       *grpcapi.Server
+	services  services.Parts
+	admission *admission.Controller
+	grpc      *grpcapi.Server
+	json      *httpapi.Server
 
 	running   context.Context // ends when the member stops taking work
 	beginStop context.CancelFunc
@@ -104,6 +109,9 @@ func (s *Server) logStart() {
 	log := s.cfg.Logger
 	log.Info("listening", "address", s.Addr(), "name", s.cfg.Name, "members", len(s.node.Members()),
 		"cluster", s.dir.ClusterID(), "revision", s.dir.FSM.Position().Revision, "data", s.cfg.DataDir, "tls", s.cfg.TLS.enabled())
+	if address := s.APIAddr(); address != "" {
+		log.Info("serving JSON over HTTP", "address", address, "tls", s.cfg.TLS.enabled())
+	}
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
@@ -123,9 +131,9 @@ func (s *Server) run() {
 	sequencing.Go(func() { s.sequencer.Run(deciding) })
 	// A new leader may have waiting pods to place, with no caller to prompt it.
 	background.Go(func() { s.node.TrackLeader(monitoring, s.running, s.sequencer.Wake) })
-	background.Go(func() { s.health.Monitor(monitoring, s.cfg.Logger, s.api.SetServing) })
+	background.Go(func() { s.health.Monitor(monitoring, s.cfg.Logger, s.grpc.SetServing) })
 	background.Go(func() { s.node.CompactLog(monitoring) })
-	background.Go(func() { s.port.Serve(listener.Checks{Raft: s.node.Accept, GRPC: s.api.Accept}) })
+	background.Go(func() { s.port.Serve(listener.Checks{Raft: s.node.Accept, Caller: s.admission.Connect}) })
 	if s.port.HTTP != nil {
 		background.Go(func() { s.services.Monitor.Serve(monitoring, s.port.HTTP, s.cfg.HTTPTLS) })
 	}
@@ -137,7 +145,10 @@ func (s *Server) run() {
 	unrepairable := make(chan error, 1)
 	background.Go(func() { unrepairable <- s.services.Repairer.Run(monitoring) })
 	background.Go(func() { s.services.Repairer.Scrub(monitoring) })
-	background.Go(func() { s.api.Serve(s.port.GRPC()) })
+	background.Go(func() { s.grpc.Serve(s.port.GRPC()) })
+	if port := s.port.API(); port != nil {
+		background.Go(func() { s.json.Serve(port) })
+	}
 
 	var cause error
 	select {
@@ -149,19 +160,28 @@ func (s *Server) run() {
 		stopDeciding() // nothing more will commit here
 	}
 	s.beginStop()
-	s.api.StopServing()
+	s.grpc.StopServing()
 	s.sequencer.Drain()
 	abort := time.AfterFunc(drainTimeout, stopDeciding)
 	sequencing.Wait()
 	abort.Stop()
 	s.node.HandOver(s.sequencer)
-	s.api.Stop()
+	s.stopCalls()
 
 	stopMonitoring()
 	err := errors.Join(s.pool.Close(), s.port.Close(), s.node.Stop())
 	background.Wait()
 	s.history.Close()
 	s.err = errors.Join(cause, s.dir.FSM.Err(), afterFailedSync(s.dir.Log.Err()), err, s.dir.Close())
+}
+
+// stopCalls returns when no handler is running.
+func (s *Server) stopCalls() {
+	s.admission.EndStreams()
+	var stopping sync.WaitGroup
+	stopping.Go(s.grpc.Stop)
+	stopping.Go(s.json.Stop)
+	stopping.Wait()
 }
 
 func afterFailedSync(err error) error {
@@ -173,6 +193,14 @@ func afterFailedSync(err error) error {
 
 // Addr returns the HOST:PORT that the member listens on.
 func (s *Server) Addr() string { return s.port.Addr() }
+
+// APIAddr returns the HOST:PORT that serves JSON over HTTP, or "" if none does.
+func (s *Server) APIAddr() string {
+	if s.port.API() == nil {
+		return ""
+	}
+	return s.port.API().Addr().String()
+}
 
 // HTTPAddr returns the HOST:PORT of the metrics and health checks, or "" if there are none.
 func (s *Server) HTTPAddr() string {

@@ -18,6 +18,7 @@ import (
 	"github.com/schedd-project/schedd/server/internal/grpcapi"
 	"github.com/schedd-project/schedd/server/internal/health"
 	"github.com/schedd-project/schedd/server/internal/history"
+	"github.com/schedd-project/schedd/server/internal/httpapi"
 	"github.com/schedd-project/schedd/server/internal/listener"
 	"github.com/schedd-project/schedd/server/internal/logs"
 	"github.com/schedd-project/schedd/server/internal/membership"
@@ -26,6 +27,7 @@ import (
 	"github.com/schedd-project/schedd/server/internal/repair"
 	"github.com/schedd-project/schedd/server/internal/router"
 	"github.com/schedd-project/schedd/server/internal/sequencer"
+	"github.com/schedd-project/schedd/server/internal/services"
 	"github.com/schedd-project/schedd/server/internal/watch"
 )
 
@@ -48,7 +50,7 @@ func (s *Server) open(ctx context.Context, t tuning) (err error) {
 	cfg, host := &s.cfg, machine.From(ctx)
 	// The port comes before the files, so that failing to get it leaves none behind.
 	s.port, err = listener.Listen(listener.Options{
-		Address: cfg.Listen, HTTPAddress: cfg.HTTPListen, HTTPTLS: cfg.HTTPTLS,
+		Address: cfg.Listen, APIAddress: cfg.APIListen, HTTPAddress: cfg.HTTPListen, HTTPTLS: cfg.HTTPTLS,
 		Machine: host, TLS: s.tls, Metrics: s.metrics, Warnings: s.warnings,
 	})
 	if err != nil {
@@ -125,7 +127,7 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		ProgressInterval: cmp.Or(t.progressInterval, watch.DefaultProgressInterval),
 	}
 	repairer := repair.New(repair.Options{Dir: s.dir, Peers: view, Trusted: s.sequencer.Wake, Log: log, Metrics: s.metrics})
-	s.services = grpcapi.Services{
+	s.services = services.Parts{
 		Router: routes, Watch: watches, Repairer: repairer, History: history.NewService(name, s.history, watches.CatchUp),
 		Logs: &logs.Relay{Self: roster.Self, Node: s.node, Router: routes, Pool: s.pool},
 		Backup: backup.New(backup.Options{
@@ -140,7 +142,9 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 			Peers: view, Repairer: repairer, CatchUp: watches.CatchUp, Log: log, Metrics: s.metrics,
 		},
 	}
-	s.api = grpcapi.New(admission.New(admission.Options{
+	s.admission = admission.New(admission.Options{
 		Member: name, Cluster: roster.Cluster.String(), Limits: t.limits, Log: log, Metrics: s.metrics, Warnings: s.warnings,
-	}), s.services)
+	})
+	s.grpc = grpcapi.New(s.admission, s.services)
+	s.json = httpapi.New(s.admission, s.services.Public(), cfg.apiHosts())
 }

@@ -69,6 +69,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.StringVar(&c.TLS.Key, "tls-key", "", "its key `file` (default: the .key beside it)")
 	f.StringVar(&c.TLS.CA, "tls-ca", "", "the `file` of authorities to trust (default: the ca.crt beside it)")
 	f.BoolVar(&c.Insecure, "insecure", false, "allow addresses beyond loopback without TLS")
+	f.StringVar(&c.APIListen, "api-listen", "", "`host:port` for the API as JSON over HTTP, or HTTPS with --tls-cert (default: none)")
 	f.StringVar(&c.HTTPListen, "http-listen", "", "`host:port` for /metrics, /healthz and /readyz (default: none)")
 	f.BoolVar(&c.HTTPTLS, "http-tls", false, "serve those over HTTPS, with this member's certificate")
 	o.log.addTo(f)

@@ -18,6 +18,7 @@ import (
 const (
 	GRPC = "h2"
 	Raft = "schedd-raft"
+	HTTP = "http/1.1"
 )
 
 // A Refusal is a failed handshake that would fail again, unless the files of one
@@ -44,7 +45,7 @@ type Conn struct {
 // Peer returns who is at the other end.
 func (c *Conn) Peer() access.Identity { return c.peer.Identity }
 
-// Protocol returns GRPC or Raft, or "" if the client did not say.
+// Protocol returns GRPC, Raft or HTTP, or "" if the client did not say.
 func (c *Conn) Protocol() string { return c.ConnectionState().NegotiatedProtocol }
 
 func (c *Conn) Read(p []byte) (int, error) {
@@ -65,18 +66,40 @@ func (c *Conn) Close() error {
 
 // Accept runs a member's side of the handshake. After an error the caller closes raw.
 func (s *Source) Accept(ctx context.Context, raw net.Conn) (*Conn, error) {
+	return s.accept(ctx, raw, tls.RequireAndVerifyClientCert, GRPC, Raft)
+}
+
+// AcceptHTTP is Accept for the port that serves JSON. For a client that shows no certificate,
+// the error is an *Anonymous.
+func (s *Source) AcceptHTTP(ctx context.Context, raw net.Conn) (*Conn, error) {
+	return s.accept(ctx, raw, tls.VerifyClientCertIfGiven, HTTP)
+}
+
+// Anonymous refuses a client that showed no certificate. HTTP clients report an alert poorly
+// or not at all, so the handshake is finished.
+type Anonymous struct {
+	// Conn is only for telling the client what it lacks.
+	Conn net.Conn
+}
+
+func (*Anonymous) Error() string { return "it has no client certificate" }
+
+func (s *Source) accept(ctx context.Context, raw net.Conn, auth tls.ClientAuthType, protocols ...string) (*Conn, error) {
 	m := s.current.Load()
 	c := &Conn{source: s, usage: x509.ExtKeyUsageClientAuth, trusted: m.trusted}
 	c.Conn = tls.Server(raw, &tls.Config{
 		MinVersion:   tls.VersionTLS13,
-		NextProtos:   []string{GRPC, Raft},
+		NextProtos:   protocols,
 		Certificates: []tls.Certificate{m.pair},
 		// The library checks the chain too, since its alerts tell the client why.
-		ClientAuth: tls.RequireAndVerifyClientCert,
+		ClientAuth: auth,
 		ClientCAs:  m.trusted.pool,
 		// A resumed session would outlive a change of the bundle.
 		SessionTicketsDisabled: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
+			if len(state.PeerCertificates) == 0 {
+				return nil // refused below
+			}
 			err := c.verifyPeer(state.PeerCertificates)
 			if err == nil && state.NegotiatedProtocol == Raft && !c.peer.IsMember() {
 				err = fmt.Errorf("is that of %v, and only members speak Raft", c.Peer())
@@ -95,6 +118,9 @@ func (s *Source) Accept(ctx context.Context, raw net.Conn) (*Conn, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(c.ConnectionState().PeerCertificates) == 0 {
+		return nil, &Anonymous{c.Conn}
 	}
 	s.track(c)
 	return c, nil
@@ -184,6 +210,9 @@ func (s *Source) explain(err error) error {
 		return err
 	}
 	why := strings.TrimPrefix(alert.Err.Error(), "tls: ")
+	if why == "no application protocol" {
+		return refuse("the port is not for gRPC; give the member's --listen address, and not its --api-listen")
+	}
 	return refuse("the member refused the certificate %s (%s); its log says more", s.files.Cert, why)
 }
 

@@ -11,6 +11,7 @@ package admission
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net"
 	"strings"
@@ -40,6 +41,9 @@ type Controller struct {
 	pool    pool
 	calls   *prometheus.CounterVec
 	seconds *prometheus.HistogramVec
+
+	streaming  context.Context // ends when open streams must
+	endStreams context.CancelFunc
 }
 
 // New returns a Controller with nothing in use.
@@ -52,11 +56,15 @@ func New(o Options) *Controller {
 			Name: "call_duration_seconds", Help: "Time to answer a unary call.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
 		}, []string{"service", "method"}),
 	}
-	telemetry.Gauge(o.Metrics, "connections", "Open gRPC connections.", c.pool.used[Connections].Load)
+	c.streaming, c.endStreams = context.WithCancel(context.Background())
+	telemetry.Gauge(o.Metrics, "connections", "Open connections of callers, over gRPC and HTTP.", c.pool.used[Connections].Load)
 	telemetry.Gauge(o.Metrics, "open_calls", "Calls that have not ended, watches included.", c.pool.used[OpenCalls].Load)
 	telemetry.Gauge(o.Metrics, "held_bytes", "Bytes of requests in progress and of answers not yet read.", c.pool.used[BufferedBytes].Load)
 	return c
 }
+
+// EndStreams ends every stream, now and from now on. A member that stops would otherwise wait for them.
+func (c *Controller) EndStreams() { c.endStreams() }
 
 // Limit returns how much of a resource all callers may use together.
 func (c *Controller) Limit(r Resource) int64 { return c.pool.limit[r] }

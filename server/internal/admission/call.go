@@ -8,8 +8,13 @@ import (
 
 	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/apierror"
+	"github.com/schedd-project/schedd/internal/engine"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
+
+// MaxReceiveBytes is the most that a transport reads of one request. The margin lets the engine,
+// which says more, refuse most that are too large.
+const MaxReceiveBytes = engine.MaxRequestBytes + 4<<20
 
 // Two bytes on the wire can decode to a whole struct, so a request is limited
 // by its parts too: nested messages, and the items of lists and maps.

@@ -90,9 +90,13 @@ func changesNothing(request proto.Message) bool {
 	return read || ok && dry.GetDryRun()
 }
 
-// Stream runs a call that has many requests, or else many answers.
+// Stream runs a call that has many requests, or else many answers. It also ends the call
+// at EndStreams.
 func (m *Method) Stream(ctx context.Context, from Origin, manyRequests bool, handle func(*Call) error) (err error) {
 	defer m.finish(&err)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.controller.streaming, cancel)()
 	c, err := m.admit(ctx, from)
 	if err != nil {
 		return err
@@ -102,7 +106,12 @@ func (m *Method) Stream(ctx context.Context, from Origin, manyRequests bool, han
 		c.conn.expect()
 		defer c.conn.stopExpecting()
 	}
-	return handle(c)
+	if err = handle(c); err != nil && m.controller.streaming.Err() != nil {
+		if failure, _ := apierror.Decode(err); failure.Reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN {
+			return outcome.NoLeader(m.controller.Member, "is stopping")
+		}
+	}
+	return err
 }
 
 func (m *Method) admit(ctx context.Context, from Origin) (_ *Call, err error) {

@@ -11,17 +11,13 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/apierror"
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server/internal/admission"
-	"github.com/schedd-project/schedd/server/internal/outcome"
 )
 
 // A registrar is the gRPC server as services must be registered on it.
 type registrar struct {
 	*grpc.Server
-	owner *Server
-	// intercept, if set, gets each unary request once it has been admitted and read.
+	admission *admission.Controller
 	intercept grpc.UnaryServerInterceptor
 }
 
@@ -32,10 +28,10 @@ func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any
 	admitted := *service
 	admitted.Methods, admitted.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, m := range service.Methods {
-		admitted.Methods[i].Handler = r.unary(r.owner.admission.Method(service.ServiceName, m.MethodName), m.Handler)
+		admitted.Methods[i].Handler = r.unary(r.admission.Method(service.ServiceName, m.MethodName), m.Handler)
 	}
 	for i, m := range service.Streams {
-		admitted.Streams[i].Handler = r.owner.stream(r.owner.admission.Method(service.ServiceName, m.StreamName), m)
+		admitted.Streams[i].Handler = r.stream(r.admission.Method(service.ServiceName, m.StreamName), m)
 	}
 	r.Server.RegisterService(&admitted, implementation)
 }
@@ -76,22 +72,12 @@ func (r registrar) unary(method *admission.Method, handle grpc.MethodHandler) gr
 	}
 }
 
-// stream also ends the call at shutdown, which would otherwise wait for it.
-func (s *Server) stream(method *admission.Method, desc grpc.StreamDesc) grpc.StreamHandler {
+func (registrar) stream(method *admission.Method, desc grpc.StreamDesc) grpc.StreamHandler {
 	return func(service any, stream grpc.ServerStream) error {
-		ctx, cancel := context.WithCancel(stream.Context())
-		defer cancel()
-		defer context.AfterFunc(s.streaming, cancel)()
-		from := originOf(ctx)
-		err := method.Stream(ctx, from, desc.ClientStreams, func(call *admission.Call) error {
+		from := originOf(stream.Context())
+		return method.Stream(stream.Context(), from, desc.ClientStreams, func(call *admission.Call) error {
 			return desc.Handler(service, admittedStream{stream, call, from.Conn})
 		})
-		if err != nil && s.streaming.Err() != nil {
-			if failure, _ := apierror.Decode(err); failure.Reason != v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN {
-				return outcome.NoLeader(s.admission.Member, "is stopping")
-			}
-		}
-		return err
 	}
 }
 

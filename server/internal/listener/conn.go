@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -31,6 +32,14 @@ func (l *subListener) deliver(conn net.Conn) error {
 	}
 }
 
+func (l *subListener) deliverOrClose(conn net.Conn) error {
+	err := l.deliver(conn)
+	if err != nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
 func (l *subListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
@@ -51,6 +60,15 @@ func (l *subListener) Addr() net.Addr { return l.addr }
 type peekedConn struct {
 	net.Conn
 	whole io.Reader // what was read, and then the rest
+}
+
+// peek returns the first n bytes of a connection, and the connection as if they were unread.
+func peek(conn net.Conn, n int) (first []byte, whole net.Conn, err error) {
+	first = make([]byte, n)
+	if _, err := io.ReadFull(conn, first); err != nil {
+		return nil, nil, err
+	}
+	return first, &peekedConn{conn, io.MultiReader(bytes.NewReader(first), conn)}, nil
 }
 
 func (c *peekedConn) Read(p []byte) (int, error) { return c.whole.Read(p) }

@@ -3,10 +3,11 @@
 // In plain text a Raft connection starts with a marker byte. Under TLS it asks for the
 // protocol certs.Raft, and is sent the marker. Every other connection is for gRPC. Each is
 // handed on with its handshake done, and one that stays silent holds up no other.
+//
+// JSON over HTTP has a port of its own, since HTTP clients ask for the same protocol as gRPC's do.
 package listener
 
 import (
-	"bytes"
 	"container/list"
 	"context"
 	"crypto/tls"
@@ -25,6 +26,7 @@ import (
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/wait"
+	"github.com/schedd-project/schedd/server/internal/admission"
 	"github.com/schedd-project/schedd/server/internal/telemetry"
 )
 
@@ -37,6 +39,8 @@ const (
 	DialTimeout = 2 * time.Second
 	// HandshakeTimeout bounds how long a new connection may take to say who it is.
 	HandshakeTimeout = 5 * time.Second
+	// CloseTimeout is how long the callers of a stopping member get to take their answers and hang up.
+	CloseTimeout = time.Second
 	// MaxHeaderBytes bounds the headers of a call, over gRPC and HTTP.
 	MaxHeaderBytes = 16 << 10
 
@@ -53,7 +57,9 @@ var (
 // Options say where and how to listen.
 type Options struct {
 	Address string
-	// HTTPAddress is that of a second port, or empty for none. HTTPTLS serves it with TLS.
+	// APIAddress is that of the port for JSON over HTTP, or empty for none.
+	APIAddress string
+	// HTTPAddress is that of the port for monitoring, or empty for none. HTTPTLS serves it with TLS.
 	HTTPAddress string
 	HTTPTLS     bool
 	Machine     machine.Machine
@@ -64,11 +70,14 @@ type Options struct {
 
 // A Port is a member's listeners.
 type Port struct {
-	// HTTP is a port of its own, or nil.
+	// HTTP is the port for monitoring, or nil.
 	HTTP net.Listener
 
 	tcp        net.Listener
 	grpc, raft *subListener
+	// apiTCP is the port for JSON, and api has its admitted connections. Both may be nil.
+	apiTCP net.Listener
+	api    *subListener
 	// plain has the gRPC connections that are to be told to use TLS.
 	plain    *subListener
 	tls      *TLS
@@ -87,11 +96,17 @@ func Listen(o Options) (*Port, error) {
 		tcp: tcp, grpc: newSubListener(at), raft: newSubListener(at), plain: newSubListener(at), tls: o.TLS,
 		refused: o.Metrics.Counter("refused_connections_total", "Connections that were turned away."), warnings: o.Warnings,
 	}
+	if o.APIAddress != "" {
+		if p.apiTCP, err = listenTCP(o.Machine, o.APIAddress, "--api-listen"); err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+		p.api = newSubListener(p.apiTCP.Addr())
+	}
 	if o.HTTPAddress == "" {
 		return p, nil
 	}
 	if p.HTTP, err = listenTCP(o.Machine, o.HTTPAddress, "--http-listen"); err != nil {
-		return nil, errors.Join(err, tcp.Close())
+		return nil, errors.Join(err, p.Close())
 	}
 	if p.HTTP = netutil.LimitListener(p.HTTP, maxHTTPConns); o.HTTPTLS {
 		p.HTTP = tls.NewListener(p.HTTP, o.TLS.PublicConfig())
@@ -116,22 +131,32 @@ func (p *Port) Addr() string { return p.tcp.Addr().String() }
 // GRPC returns the listener for gRPC's connections. It fails only by being closed.
 func (p *Port) GRPC() net.Listener { return p.grpc }
 
+// API returns the listener for JSON over HTTP, or nil. It fails only by being closed.
+func (p *Port) API() net.Listener {
+	if p.api == nil {
+		return nil
+	}
+	return p.api
+}
+
 // Raft returns the listener for Raft's connections.
 func (p *Port) Raft() net.Listener { return p.raft }
 
 // Close frees the ports, and leaves open the connections that were handed on.
-func (p *Port) Close() error {
-	if p.HTTP == nil {
-		return p.tcp.Close()
+func (p *Port) Close() (err error) {
+	for _, port := range []net.Listener{p.tcp, p.apiTCP, p.HTTP} {
+		if port != nil {
+			err = errors.Join(err, port.Close())
+		}
 	}
-	return errors.Join(p.tcp.Close(), p.HTTP.Close())
+	return err
 }
 
 // Checks get each connection before its protocol's listener does, and may refuse it.
 type Checks struct {
 	Raft func(net.Conn) error
-	// GRPC returns the connection to hand on. peer is nil without TLS.
-	GRPC func(conn net.Conn, peer *access.Identity) (net.Conn, error)
+	// Caller admits a connection for gRPC or JSON, and returns the one to hand on. peer is nil without TLS.
+	Caller func(conn net.Conn, peer *access.Identity) (*admission.Conn, error)
 }
 
 // Serve hands each connection to its protocol, until the port is closed.
@@ -144,9 +169,19 @@ func (p *Port) Serve(checks Checks) {
 	defer refuser.Stop()
 	handshakes.Go(func() { _ = refuser.Serve(p.plain) }) // it fails only by being closed
 
+	if p.apiTCP != nil {
+		handshakes.Go(func() {
+			p.acceptAll(ctx, p.apiTCP, &handshakes, func(conn net.Conn) error { return p.dispatchAPI(ctx, checks, conn) })
+		})
+	}
+	p.acceptAll(ctx, p.tcp, &handshakes, func(conn net.Conn) error { return p.dispatch(ctx, checks, conn) })
+}
+
+// acceptAll gives dispatch each connection of a port, and HandshakeTimeout to hand it on.
+func (p *Port) acceptAll(ctx context.Context, port net.Listener, handshakes *sync.WaitGroup, dispatch func(net.Conn) error) {
 	var pending pendingHandshakes
 	for {
-		conn, err := p.tcp.Accept()
+		conn, err := port.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -160,7 +195,11 @@ func (p *Port) Serve(checks Checks) {
 		handshakes.Go(func() {
 			defer remove()
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-			if err := p.dispatch(ctx, checks, conn); err != nil {
+			err := conn.SetDeadline(time.Now().Add(HandshakeTimeout))
+			if err == nil {
+				err = dispatch(conn)
+			}
+			if err != nil {
 				_ = conn.Close()
 				p.noteRefusal(conn, err)
 			}
@@ -182,14 +221,13 @@ func (p *Port) noteRefusal(conn net.Conn, err error) {
 }
 
 func (p *Port) dispatch(ctx context.Context, checks Checks, conn net.Conn) error {
-	if err := conn.SetDeadline(time.Now().Add(HandshakeTimeout)); err != nil {
+	first, whole, err := peek(conn, 1)
+	if err != nil {
 		return err
 	}
-	first := make([]byte, 1)
-	if _, err := io.ReadFull(conn, first); err != nil {
+	if whole, err = p.refuseHTTP1(first[0], whole); err != nil {
 		return err
 	}
-	whole := &peekedConn{conn, io.MultiReader(bytes.NewReader(first), conn)}
 	switch secured := p.tls != nil; {
 	case secured && first[0] == tlsMarker:
 		return p.dispatchTLS(ctx, checks, whole)
@@ -212,15 +250,32 @@ func (p *Port) dispatchTLS(ctx context.Context, checks Checks, raw net.Conn) err
 	if err != nil {
 		return err
 	}
-	if conn.Protocol() != certs.Raft {
+	switch conn.Protocol() {
+	case certs.Raft:
+		if _, err = conn.Write([]byte{raftMarker}); err == nil {
+			err = p.deliverRaft(checks, conn)
+		}
+	case certs.GRPC:
 		err = p.deliverGRPC(checks, conn, new(conn.Peer()))
-	} else if _, err = conn.Write([]byte{raftMarker}); err == nil {
-		err = p.deliverRaft(checks, conn)
+	default:
+		err = p.deliverUnnamed(checks, conn)
 	}
 	if err != nil {
 		_ = conn.Close()
 	}
 	return err
+}
+
+// deliverUnnamed is for a client that agreed on no protocol, as one that speaks only HTTP/1 does.
+func (p *Port) deliverUnnamed(checks Checks, conn *certs.Conn) error {
+	first, whole, err := peek(conn, 1)
+	if err == nil {
+		whole, err = p.refuseHTTP1(first[0], whole)
+	}
+	if err != nil {
+		return err
+	}
+	return p.deliverGRPC(checks, whole, new(conn.Peer()))
 }
 
 func (p *Port) deliverRaft(checks Checks, conn net.Conn) error {
@@ -231,14 +286,11 @@ func (p *Port) deliverRaft(checks Checks, conn net.Conn) error {
 }
 
 func (p *Port) deliverGRPC(checks Checks, conn net.Conn, caller *access.Identity) error {
-	counted, err := checks.GRPC(conn, caller)
+	counted, err := checks.Caller(conn, caller)
 	if err != nil {
 		return err
 	}
-	if err = p.grpc.deliver(counted); err != nil {
-		_ = counted.Close()
-	}
-	return err
+	return p.grpc.deliverOrClose(counted)
 }
 
 // refusePlain returns once the client has left, so that it still counts as a pending handshake.

@@ -29,8 +29,8 @@ import (
 const (
 	// clusterHeader has the id of the cluster whose revisions a watch counts.
 	clusterHeader = "schedd-cluster"
-	// resyncTrailer says that what the watch has sent may be wrong.
-	resyncTrailer = "schedd-resync"
+	// ResyncTrailer says that what the watch has sent may be wrong.
+	ResyncTrailer = "schedd-resync"
 )
 
 // A Service serves watches.
@@ -90,7 +90,7 @@ func (s *Service) Watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1
 	}
 	err = w.run(stream.Context())
 	if w.distrusted() != nil {
-		stream.SetTrailer(metadata.Pairs(resyncTrailer, "true"))
+		stream.SetTrailer(metadata.Pairs(ResyncTrailer, "true"))
 	}
 	return err
 }
