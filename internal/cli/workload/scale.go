@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/await"
@@ -74,19 +75,19 @@ func (c *scaleCommand) run(cmd *cobra.Command, args []string) error {
 		return exit.Usagef("%q is not a number of pods; want a whole number, after the group's name", args[1]).WithHelp(cmd)
 	}
 	ctx := cmd.Context()
-	request := &v1.ScaleRequest{RequestId: c.write.ID(0), Group: c.conn.Scope.GroupRef(args[0]), Replicas: new(int32(replicas))}
+	request := &v1.ScaleRequest{RequestId: c.write.ID(0), Group: c.conn.Scope.GroupRef(args[0]), Replicas: new(int32(replicas)), DryRun: c.write.DryRun}
 	where := locate.Flags(map[string]string{"group": "", "group.name": "name", "replicas": "the number of pods"})
-	if err := locate.Check(request, where); err != nil {
-		return err
-	}
-	if c.write.DryRun {
-		return c.previewScale(ctx, request)
-	}
-	response, err := session.Send(ctx, c.conn, (*client.Client).Scale, request, where)
+	response, err := session.Call(ctx, c.conn, (*client.Client).Scale, request, where)
 	if err != nil {
 		return hint.AddTo(ctx, c.conn, err, object.Group, c.out.Name(request.Group))
 	}
 	render.Warnings(c.out, response.Warnings, where)
+	if c.write.DryRun {
+		if err := c.previewLaterSteps(ctx, response); err != nil {
+			return err
+		}
+		return c.printScaled(response, render.LaterSteps{})
+	}
 	groups := []*v1.Group{response.Group}
 	var later render.LaterSteps
 	if object.IsWorking(response.Group) {
@@ -115,26 +116,12 @@ func (c *scaleCommand) printScaled(r *v1.ScaleResponse, later render.LaterSteps)
 	return cmp.Or(err, checkGroups(r.Group))
 }
 
-// previewScale goes through Apply, since Scale has no dry run.
-func (c *scaleCommand) previewScale(ctx context.Context, request *v1.ScaleRequest) error {
-	ref := request.Group
-	stored, err := session.Send(ctx, c.conn, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ref.Namespace, Name: ref.Name}, locate.None)
-	if err != nil {
-		return hint.AddTo(ctx, c.conn, err, object.Group, c.out.Name(ref))
-	}
-	if stored.Group.Each != nil {
-		return exit.Usagef("group %q has each, so its size follows the nodes", ref.Name)
-	}
-	stored.Group.Replicas, stored.Group.Status = request.Replicas, nil
-	change := &v1.ApplyRequest{Groups: []*v1.Group{stored.Group}, DryRun: true}
-	r, err := session.Send(ctx, c.conn, (*client.Client).Apply, change, locate.None)
-	if err != nil {
-		return err
-	}
-	render.Warnings(c.out, r.Warnings, locate.None)
-	if err := completePreview(ctx, c.conn, change, r); err != nil {
-		return err
-	}
-	return c.printScaled(&v1.ScaleResponse{Group: r.Groups[0], Revision: r.Revision, Warnings: r.Warnings, Evictions: r.Evictions, Removed: r.Removed},
-		render.LaterSteps{})
+// previewLaterSteps completes a dry run, which like Apply's shows only the first step of a large change.
+func (c *scaleCommand) previewLaterSteps(ctx context.Context, r *v1.ScaleResponse) error {
+	scaled := proto.CloneOf(r.Group)
+	scaled.Status = nil
+	end := &v1.ApplyResponse{Groups: []*v1.Group{r.Group}, Warnings: r.Warnings, Evictions: r.Evictions, Removed: r.Removed}
+	err := completePreview(ctx, c.conn, &v1.ApplyRequest{Groups: []*v1.Group{scaled}}, end)
+	r.Removed = end.Removed
+	return err
 }
