@@ -37,13 +37,13 @@ main() {
 
 	local old_leader placements
 	old_leader=$(leader)
-	placements=$(schedctl get pods)
+	placements=$(schedctl get pods -o yaml)
 	say "Kill the leader, member $old_leader, without warning."
 	kill_member "$old_leader"
 	await "a new leader" schedctl cluster status
 	run schedctl cluster status
 	check "another member leads" [ "$(leader)" != "$old_leader" ]
-	check "every pod is as it was" [ "$(schedctl get pods)" = "$placements" ]
+	check "every pod is as it was" [ "$(schedctl get pods -o yaml)" = "$placements" ]
 
 	say "A build finishes. Nobody asks for build-9 again, yet it gets a place."
 	run schedctl release build-1

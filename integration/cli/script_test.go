@@ -17,6 +17,7 @@
 //	restart GROUP             report that its old tasks have stopped, and its new ones are ready
 //	replace FILE OLD NEW      edit FILE, which must have OLD
 //	json PATH WANT            compare part of the JSON on stdout, in compact form
+//	problem PATH WANT         the same for the JSON on the last line of stderr
 //	remember VAR PATH         set a variable to part of the JSON on stdout
 //	lines MOST                stdout has at most so many lines
 //	generate FILE N TEMPLATE  append TEMPLATE to FILE for each {i} from 0 to N-1
@@ -102,6 +103,7 @@ func stories(dir string, setUp func(*testscript.Env) stage) testscript.Params {
 			"restart":  command(1, restart),
 			"replace":  command(3, replace),
 			"json":     command(2, compareJSON),
+			"problem":  command(2, compareProblem),
 			"remember": command(2, remember),
 			"lines":    command(1, limitLines),
 			"generate": command(3, generate),
@@ -218,17 +220,30 @@ func replace(ts *testscript.TestScript, args []string) {
 }
 
 func compareJSON(ts *testscript.TestScript, args []string) {
-	if got := jsonAt(ts, args[0]); got != args[1] {
+	if got := jsonAt(ts, ts.ReadFile("stdout"), args[0]); got != args[1] {
 		ts.Fatalf("%s is %s, want %s", args[0], got, args[1])
 	}
 }
 
-func remember(ts *testscript.TestScript, args []string) { ts.Setenv(args[0], jsonAt(ts, args[1])) }
+func compareProblem(ts *testscript.TestScript, args []string) {
+	if got := jsonAt(ts, lastLine(ts.ReadFile("stderr")), args[0]); got != args[1] {
+		ts.Fatalf("%s is %s, want %s", args[0], got, args[1])
+	}
+}
 
-// jsonAt returns part of stdout as compact JSON, or a string as it is.
-func jsonAt(ts *testscript.TestScript, path string) string {
+func lastLine(text string) string {
+	text = strings.TrimSuffix(text, "\n")
+	return text[strings.LastIndex(text, "\n")+1:]
+}
+
+func remember(ts *testscript.TestScript, args []string) {
+	ts.Setenv(args[0], jsonAt(ts, ts.ReadFile("stdout"), args[1]))
+}
+
+// jsonAt returns part of a document as compact JSON, or a string as it is.
+func jsonAt(ts *testscript.TestScript, document, path string) string {
 	var whole any
-	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &whole))
+	ts.Check(json.Unmarshal([]byte(document), &whole))
 	part := descend(ts, whole, strings.Split(path, "."))
 	if text, ok := part.(string); ok {
 		return text

@@ -4,7 +4,7 @@
 //
 // Every `console` block of a page under docs/ is an example, and runs on an empty
 // cluster of its own. A line that starts with "$ " is a shell command. The lines
-// after it are its stdout and stderr, and then "[exit N]" unless N is 0.
+// after it are its stdout and stderr, and then "[exit N]" unless N is 0. Ages are all 0s.
 //
 // A block whose first line is a comment with a file name, such as "# zk.yaml", is
 // a file for all later examples of its page.
@@ -24,6 +24,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -94,7 +95,7 @@ func (e example) transcript(t *testing.T) (lines []string) {
 		}
 		output, status := sh.run(command)
 		lines = append(lines, line)
-		for printed := range strings.Lines(output) {
+		for printed := range strings.Lines(withoutDelay(output)) {
 			lines = append(lines, strings.TrimSuffix(printed, "\n"))
 		}
 		if status != 0 {
@@ -102,6 +103,25 @@ func (e example) transcript(t *testing.T) (lines []string) {
 		}
 	}
 	return lines
+}
+
+var (
+	ageHeading = regexp.MustCompile(`^(NAME.* )AGE\b`)
+	ageCell    = regexp.MustCompile(`^[0-9]+s *`)
+)
+
+// withoutDelay gives the rows of tables the age that they would have on a machine that takes no time.
+func withoutDelay(output string) string {
+	lines, column := strings.Split(output, "\n"), 0
+	for i, line := range lines {
+		if heading := ageHeading.FindStringSubmatch(line); heading != nil {
+			column = len(heading[1])
+		} else if cells := []rune(line); column > 0 && len(cells) > column {
+			rest := ageCell.ReplaceAllString(string(cells[column:]), "0s    ")
+			lines[i] = strings.TrimRight(string(cells[:column])+rest, " ")
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // A shell runs commands in an empty directory, with schedd and schedctl on the

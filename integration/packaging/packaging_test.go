@@ -82,7 +82,7 @@ func checkMainJob(t *testing.T, bin, examples string) {
 	}
 	schedctl("apply", "-f", filepath.Join(examples, "nodes.yaml"))
 	schedctl("place", "zk", "--count", "3", "--label", "app=zk", "--conflict", "app=zk", "--per", "rack")
-	onePerRack := regexp.MustCompile(`zk-0 +Placed +n1\s+zk-1 +Placed +n3\s+zk-2 +Placed +n5$`)
+	onePerRack := regexp.MustCompile(`zk-0 +Placed +n1 .*\nzk-1 +Placed +n3 .*\nzk-2 +Placed +n5 .*$`)
 	if pods := schedctl("get", "pods"); !onePerRack.MatchString(pods) {
 		t.Errorf("the pods do not match %s:\n%s", onePerRack, pods)
 	}

@@ -10,6 +10,7 @@
 //
 //	bulk     manifests into requests
 //	await    wait for room, for a group, or for tasks
+//	nomatch  a selector that matches nothing
 //	hint     what a missing name may have meant
 //	lookup   read objects
 //	session  connect and call
@@ -18,8 +19,8 @@
 //	flags    shared flags, and usage errors
 //	output   streams, formats and tables
 //	locate   where the user wrote a field
+//	exit     errors with an exit status and a reason
 //	object   kinds, names and their order
-//	exit     errors with an exit status
 package cli
 
 import (
@@ -76,22 +77,11 @@ func Run(ctx context.Context, args []string, env Env) int {
 	if flushErr := out.Flush(); flushErr != nil {
 		err = fmt.Errorf("print the result: %w", flushErr)
 	}
-	return report(out, err)
-}
-
-// report prints err and returns the exit status that it calls for.
-func report(out *output.Printer, err error) int {
 	if err == nil {
 		return exit.Done
 	}
-	f := exit.From(err)
-	for _, problem := range object.Distinct(f.Problems) {
-		out.Notef("error: %s", problem)
-	}
-	for _, line := range f.Advice {
-		out.Notef("%s", line)
-	}
-	return f.Status
+	findFormat(root, args, &out.Format)
+	return report(out, err)
 }
 
 func newRoot(out *output.Printer, conn *session.Session) *cobra.Command {
@@ -127,7 +117,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 	global := root.PersistentFlags()
 	global.AddFlagSet(conn.Flags)
 	global.StringVarP(&conn.Scope.Namespace, "namespace", "n", "", "the `namespace` of pods and groups that name none (default \""+object.DefaultNamespace+"\")")
-	global.VarP(&out.Format, "output", "o", "print results as table, json or yaml")
+	global.VarP(&out.Format, "output", "o", "print results as table, json or yaml; with the last two, an error is a line of JSON")
 	flags.RefuseBlank(global, "namespace")
 	flags.Complete(root, "output", cobra.FixedCompletions(output.Formats, cobra.ShellCompDirectiveNoFileComp))
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -44,6 +45,26 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			if !sub.Hidden {
 				visit(sub)
 			}
+		}
+	}
+	visit(unconnectedRoot())
+}
+
+func TestEveryCommandReportsABadFlagAsJSON(t *testing.T) {
+	var visit func(cmd *cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		for _, rest := range []string{"-o json --nope", "--nope -o json", "--nope=1 -Z --output=yaml", "--timeout soon -ojson", "-o json --timeout"} {
+			args := strings.Fields(cmd.CommandPath() + " " + rest)[1:]
+			var stdout, stderr strings.Builder
+			status := Run(t.Context(), args, Env{Stdout: &stdout, Stderr: &stderr})
+			var report exit.Report
+			err := json.Unmarshal([]byte(stderr.String()), &report)
+			if err != nil || status != exit.Usage || report.Reason != exit.Invalid || report.Message == "" || stdout.Len() > 0 {
+				t.Errorf("%v: status %d, stdout %q, stderr %q", args, status, &stdout, &stderr)
+			}
+		}
+		for _, sub := range cmd.Commands() {
+			visit(sub)
 		}
 	}
 	visit(unconnectedRoot())

@@ -36,7 +36,7 @@ var errLimit = errors.New("the time is up")
 // gaveUp puts errLimit in the user's terms, with what was still awaited.
 func gaveUp(s *session.Session, err error, awaited string) error {
 	if errors.Is(err, errLimit) {
-		return exit.Errorf(exit.Unplaced, "gave up waiting after %v: %s", s.WaitLimit(), awaited)
+		return exit.Errorf(exit.Unplaced, "gave up waiting after %v: %s", s.WaitLimit(), awaited).Because(exit.TimedOut)
 	}
 	return err
 }

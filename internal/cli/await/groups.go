@@ -39,7 +39,7 @@ func Group(ctx context.Context, s *session.Session, ref object.Namespaced) (*v1.
 			last, changed = g.Status, time.Now()
 		}
 		if time.Since(changed) > s.Timeout {
-			return nil, exit.Failf("group %s has made no progress for %v: %s", s.Out.Name(ref), s.Timeout, render.GroupCounts(g.Status)).
+			return nil, exit.Failf("group %s has made no progress for %v: %s", s.Out.Name(ref), s.Timeout, render.GroupCounts(g.Status)).Because(exit.TimedOut).
 				Advise("The change was accepted, and goes on without this command. See 'schedctl get groups'.")
 		}
 		s.Out.Progress(fmt.Sprintf("group %s: %s", s.Out.Name(ref), render.GroupCounts(g.Status)))
@@ -71,7 +71,7 @@ func Groups(ctx context.Context, s *session.Session, groups []*v1.Group) (later 
 }
 
 func errDeleted(s *session.Session, g *v1.Group) error {
-	return exit.Failf("group %s was deleted in the meantime", s.Out.Name(g))
+	return exit.Failf("group %s was deleted in the meantime", s.Out.Name(g)).Because(exit.NotFound)
 }
 
 // RoomForAll waits until none of the bare pods and none of the groups needs room,
@@ -126,7 +126,7 @@ func reread(ctx context.Context, s *session.Session, pods []*v1.Pod, groups []*v
 	for _, pod := range pods {
 		now := statuses[pod.Status.Uid]
 		if now == nil {
-			return exit.Failf("pod %s was released while the command waited", s.Out.Name(pod))
+			return exit.Failf("pod %s was released while the command waited", s.Out.Name(pod)).Because(exit.NotFound)
 		}
 		now.Existed = pod.Status.Existed && now.Node == pod.Status.Node
 		pod.Status = now

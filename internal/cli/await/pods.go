@@ -89,7 +89,7 @@ func followUntilPlaced(ctx context.Context, s *session.Session, pods []*v1.Pod, 
 		now := e.GetPod().GetStatus()
 		switch pod := byUID[now.Uid]; {
 		case e.Removed && waiting[now.Uid]:
-			return exit.Failf("pod %s was released while it waited", s.Out.Name(pod))
+			return exit.Failf("pod %s was released while it waited", s.Out.Name(pod)).Because(exit.NotFound)
 		case e.Removed, now.Node == pod.Status.Node, now.Revision < pod.Status.Revision:
 		case now.Node == "":
 			now.Reason = "it lost its place on " + pod.Status.Node

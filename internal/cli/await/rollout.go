@@ -138,12 +138,12 @@ func untilRolledOut(ctx context.Context, s *session.Session, g *v1.Group, since 
 		}
 		switch {
 		case status.Stalled:
-			return false, exit.Errorf(exit.Unplaced, "the rollout of group %s has stalled: it made no progress within its deadline", name).
+			return false, exit.Errorf(exit.Unplaced, "the rollout of group %s has stalled: it made no progress within its deadline", name).Because(exit.RolloutStopped).
 				Advise("See 'schedctl get tasks'. Apply a fix, go back with 'schedctl rollout undo %s', or wait on with 'schedctl rollout resume %[1]s'.", typed)
 		case status.Paused && status.Outdated > 0:
-			return false, exit.Errorf(exit.Unplaced, "the rollout of group %s is paused", name).Advise("Go on with 'schedctl rollout resume %s'.", typed)
+			return false, exit.Errorf(exit.Unplaced, "the rollout of group %s is paused", name).Because(exit.RolloutStopped).Advise("Go on with 'schedctl rollout resume %s'.", typed)
 		case over && status.RolledBackFrom >= since:
-			return false, exit.Errorf(exit.Unplaced, "version %d of group %s failed, and was rolled back%s", status.RolledBackFrom, name, lastReason[status.RolledBackFrom]).
+			return false, exit.Errorf(exit.Unplaced, "version %d of group %s failed, and was rolled back%s", status.RolledBackFrom, name, lastReason[status.RolledBackFrom]).Because(exit.RolloutStopped).
 				Advise("'schedctl history group %s' has what its tasks said.", typed)
 		}
 		return over && done(g), nil

@@ -92,11 +92,11 @@ func (p *podState) present() *v1.Task {
 func (p *podState) errIfGone() error {
 	switch {
 	case p.succeeded():
-		return exit.Failf("pod %s has finished", p.name)
+		return exit.Failf("pod %s has finished", p.name).Because(exit.NotFound)
 	case p.ended != nil:
 		return PodFailed(p.name, p.ended.ExitCode, p.ended.Message)
 	case p.gone:
-		return exit.Failf("pod %s was released while the command waited", p.name)
+		return exit.Failf("pod %s was released while the command waited", p.name).Because(exit.NotFound)
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func PodFailed(name string, exitCode int32, message string) error {
 	if message != "" {
 		message = ": " + message
 	}
-	return exit.Failf("pod %s failed with exit code %d%s", name, exitCode, message)
+	return exit.Failf("pod %s failed with exit code %d%s", name, exitCode, message).Because(exit.TaskFailed)
 }
 
 // String says how the pod stands.

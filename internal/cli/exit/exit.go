@@ -31,6 +31,9 @@ type Error struct {
 	Problems []string       // a line each, printed after "error: "
 	Advice   []string       // the lines after them
 	Reason   v1.ErrorReason // of a refusal by the server
+
+	because    Reason
+	violations []Violation
 }
 
 // ErrUnplaced ends a command that has already said which pods have no place.
@@ -60,7 +63,11 @@ func BadInput(problems []string) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	return &Error{Status: Usage, Problems: problems}
+	f := &Error{Status: Usage}
+	for _, problem := range problems {
+		f.AddViolation("", problem)
+	}
+	return f
 }
 
 // From returns the Error in err, which the caller may add to, or else makes one of it.

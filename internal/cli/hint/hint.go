@@ -125,7 +125,7 @@ func WarnIfNoNode(ctx context.Context, s *session.Session, name string, stale bo
 
 // NoteOtherNamespaces follows a query that found nothing, and names a namespace where it would.
 func NoteOtherNamespaces(ctx context.Context, s *session.Session, q lookup.Query) {
-	const note = "There are some in namespace %s. -A lists every namespace."
+	const note = "There are some in namespace %s. -A covers every namespace."
 	if q.Kind == object.Group {
 		request := &v1.ListGroupsRequest{Selector: q.Selector, AllNamespaces: true, Stale: q.Stale, PageSize: 1}
 		if r, _ := session.Send(ctx, s, (*client.Client).ListGroups, request, locate.None); len(r.GetGroups()) > 0 {

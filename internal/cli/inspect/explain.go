@@ -49,7 +49,8 @@ Lists each rule or resource that refuses nodes and whose it is, then ranks the
 nodes that admit the pod: by most points, then least excess over each soft
 spread, then load. A placed pod is judged with itself removed. The pods in a
 file are judged one by one against the present state, and nothing is stored. A
-group in a file is judged by one of its pods.
+group in a file is judged by one of its pods. If 'schedctl rebalance' would make
+room for a waiting pod, a note says so.
 
 The exit status is 3 if a pod that is not placed fits nowhere, or a pod is on a
 lost node.`,
@@ -86,8 +87,17 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	render.Warnings(c.out, response.Warnings, where)
 	err = c.out.Print(response, func() { render.Explanations(c.out, response.Explanations, c.all) })
+	if len(args) > 0 && c.out.Format == output.Text { // a plan makes room only for stored pods
+		hint.NoteRebalance(cmd.Context(), c.conn, slices.DeleteFunc(slices.Clone(response.Explanations), movesCannotHelp), c.stale)
+	}
 	unplaced := slices.ContainsFunc(response.Explanations, render.FitsNowhere) || slices.ContainsFunc(response.Explanations, render.OnLostNode)
 	return cmp.Or(err, exit.UnplacedIf(unplaced))
+}
+
+// movesCannotHelp spares the cluster a plan for a pod that fits, or that no other pod is in the way of.
+func movesCannotHelp(e *v1.Explanation) bool {
+	ofPods := []v1.Cause_Kind{v1.Cause_KIND_RESOURCE, v1.Cause_KIND_CONFLICT, v1.Cause_KIND_LIMIT, v1.Cause_KIND_AFFINITY, v1.Cause_KIND_SPREAD}
+	return !render.FitsNowhere(e) || !slices.ContainsFunc(e.Causes, func(c *v1.Cause) bool { return slices.Contains(ofPods, c.Kind) })
 }
 
 func (c *explainCommand) podsToExplain(cmd *cobra.Command, names []string) (*v1.ExplainRequest, locate.Locator, error) {

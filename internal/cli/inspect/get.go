@@ -14,6 +14,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -128,13 +129,8 @@ func (c *getCommand) run(cmd *cobra.Command, args []string) error {
 	switch {
 	case c.out.Format == output.JSON:
 		return cmp.Or(c.out.PrintJSON(found.Response), err)
-	case len(found.Objects) == 0 && q.Kind.Namespaced():
-		c.out.Notef("No %s found%s.", q.Kind.List(), c.conn.Scope.Phrase(q.AllNamespaces))
-		if !q.AllNamespaces {
-			hint.NoteOtherNamespaces(ctx, c.conn, q)
-		}
 	case len(found.Objects) == 0:
-		c.out.Notef("No %s found.", q.Kind.List())
+		nomatch.Note(ctx, c.conn, q)
 	case c.out.Format == output.YAML:
 		return cmp.Or(render.Manifests(c.out, found.Objects), err)
 	default:
@@ -187,7 +183,7 @@ func (c *getCommand) fetchAll(ctx context.Context, q lookup.Query, names []strin
 	if len(missing) == 0 {
 		return all, nil
 	}
-	f := &exit.Error{Status: exit.Failed, Problems: problems}
+	f := &exit.Error{Status: exit.Failed, Problems: problems, Reason: v1.ErrorReason_ERROR_REASON_NOT_FOUND}
 	if q.Kind.Namespaced() && !q.Stale {
 		f.Advice = hint.ForMissing(ctx, c.conn, q.Kind, missing...)
 	}

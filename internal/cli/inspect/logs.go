@@ -62,7 +62,6 @@ A pipe or file gets the very bytes. On a terminal, control characters are escape
 
   # What it printed when it was on n2
   schedctl logs web-0 --node n2`,
-		Annotations: flags.WithoutResult(),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			if len(args) > 0 {
 				return nil, cobra.ShellCompDirectiveNoFileComp
@@ -130,7 +129,7 @@ func (c *logsCommand) show(ctx context.Context) error {
 				return err
 			}
 		case node == "" && err == nil:
-			err = exit.Failf("pod %s has no node yet, and so no output", c.out.Name(c.pod)).
+			err = exit.Failf("pod %s has no node yet, and so no output", c.out.Name(c.pod)).Because(exit.NotFound).
 				Advise("See 'schedctl explain %s'.", object.Argument(c.pod))
 		}
 		if !waits {
@@ -243,7 +242,7 @@ func (c *logsCommand) explainMissing(ctx context.Context, err error) error {
 		return hint.AddTo(ctx, c.conn, err, object.Pod, c.out.Name(c.pod))
 	}
 	pods, _ := lookup.PodsBy(ctx, c.conn, []*v1.Group{group}, selector.Group)
-	failure := exit.Failf("%s is a group, and output belongs to its pods", c.out.Name(group))
+	failure := exit.Failf("%s is a group, and output belongs to its pods", c.out.Name(group)).Because(exit.NotFound)
 	if len(pods) == 0 {
 		return failure.Advise("It has none now. 'schedctl history group %s' names those that it had.", object.Argument(group))
 	}

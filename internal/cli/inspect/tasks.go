@@ -10,8 +10,10 @@ import (
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/exit"
+	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -42,13 +44,16 @@ func (c *getCommand) getTasks(ctx context.Context, q lookup.Query, names []strin
 	if err != nil {
 		return err
 	}
+	if q.Node != "" && len(r.Tasks) == 0 {
+		hint.WarnIfNoNode(ctx, c.conn, q.Node, q.Stale)
+	}
 	return c.out.Print(r, func() {
 		switch {
 		case len(r.Tasks) > 0:
 			c.out.PrintTable(render.Tasks(c.out, r.Tasks, q.AllNamespaces))
 			render.NoteOverdue(c.out, r.Tasks)
 		case len(names) == 0:
-			c.out.Notef("No tasks found%s.", c.conn.Scope.Phrase(q.AllNamespaces))
+			nomatch.Note(ctx, c.conn, q)
 		}
 		found := map[object.Key]bool{}
 		for _, t := range r.Tasks {
@@ -109,7 +114,10 @@ func (c *getCommand) getEndpoints(ctx context.Context, q lookup.Query) error {
 	if err != nil {
 		return err
 	}
-	return c.out.PrintValue(c.showEndpoints(r))
+	if q.Node != "" && len(r.Tasks) == 0 {
+		hint.WarnIfNoNode(ctx, c.conn, q.Node, q.Stale)
+	}
+	return c.out.PrintValue(c.showEndpoints(ctx, q, r))
 }
 
 func (c *getCommand) watchEndpoints(ctx context.Context, q lookup.Query) error {
@@ -119,7 +127,7 @@ func (c *getCommand) watchEndpoints(ctx context.Context, q lookup.Query) error {
 	}
 	where := locate.Flags(map[string]string{"node": "--node"})
 	_, err := engine.PrepareWatch(request, nil)
-	if err := exit.BadInput(where.Problems(err)); err != nil {
+	if err := where.BadInput(err); err != nil {
 		return err
 	}
 	// A watch has no deadline, and an older cluster's would show no endpoints for ever.
@@ -127,11 +135,14 @@ func (c *getCommand) watchEndpoints(ctx context.Context, q lookup.Query) error {
 	if _, err := session.Send(ctx, c.conn, (*client.Client).ListTasks, probe, where); err != nil {
 		return err
 	}
+	if q.Node != "" {
+		hint.WarnIfNoNode(ctx, c.conn, q.Node, true)
+	}
 	for r, err := range c.conn.Client().FollowEndpoints(ctx, request) {
 		if err != nil {
 			return c.conn.Failure(err, where)
 		}
-		err := c.out.PrintStreamed(c.showEndpoints(r))
+		err := c.out.PrintStreamed(c.showEndpoints(ctx, q, r))
 		if c.out.Format == output.Text && c.port == "" {
 			c.out.Linef("") // so that a reader knows when it has them all
 		}
@@ -143,7 +154,7 @@ func (c *getCommand) watchEndpoints(ctx context.Context, q lookup.Query) error {
 }
 
 // showEndpoints returns the result for programs, and the function that prints it as text.
-func (c *getCommand) showEndpoints(r *v1.ListTasksResponse) (endpointList, func()) {
+func (c *getCommand) showEndpoints(ctx context.Context, q lookup.Query, r *v1.ListTasksResponse) (endpointList, func()) {
 	tasks := slices.DeleteFunc(object.ByNamespaceAndName(r.Tasks), func(t *v1.Task) bool { return c.port != "" && t.Ports[c.port] == 0 })
 	if len(tasks) == 0 && len(r.Tasks) > 0 {
 		c.out.Notef("warning: no endpoint has a port named %q", c.port)
@@ -158,9 +169,11 @@ func (c *getCommand) showEndpoints(r *v1.ListTasksResponse) (endpointList, func(
 	return list, func() {
 		switch {
 		case c.port != "":
-			c.out.Linef("%s", render.HostPorts(tasks, c.port))
+			if c.out.Linef("%s", render.HostPorts(tasks, c.port)); len(r.Tasks) == 0 {
+				nomatch.Note(ctx, c.conn, q)
+			}
 		case len(tasks) == 0:
-			c.out.Notef("No endpoints found%s.", c.conn.Scope.Phrase(c.query.AllNamespaces))
+			nomatch.Note(ctx, c.conn, q)
 		default:
 			c.out.PrintTable(render.Endpoints(c.out, tasks, c.query.AllNamespaces))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -34,9 +35,9 @@ type topologyCommand struct {
 	conn *session.Session
 	out  *output.Printer
 
-	by                 []string
-	pods, nodes        string
-	allNamespaces, all bool
+	by                        []string
+	pods, nodes               string
+	allNamespaces, all, stale bool
 }
 
 func newTopology(conn *session.Session) *cobra.Command {
@@ -65,7 +66,7 @@ drawn to fewer levels, and the last shows only its fullest and emptiest domains.
 	cmd.Flags().StringVar(&c.nodes, "nodes", "", "show only the nodes that match this `selector`")
 	cmd.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "count the pods of every namespace, even with -n")
 	cmd.Flags().BoolVar(&c.all, "all", false, "show every domain and node")
-	flags.RefuseBlank(cmd.Flags(), "nodes")
+	flags.AddStale(cmd, &c.stale)
 	flags.RefuseRepeats(cmd.Flags(), "nodes")
 	bulk.AcceptDump(cmd, conn)
 	return cmd
@@ -92,16 +93,23 @@ func (c *topologyCommand) topology(ctx context.Context) (*render.Topology, error
 
 	// Nodes know how many pods they hold, so unless only some pods count, there
 	// is no need to fetch the placed ones.
-	q := lookup.Query{Selector: c.pods, AllNamespaces: c.allNamespaces || c.conn.Scope.Namespace == ""}
+	q := lookup.Query{Kind: object.Pod, Selector: c.pods, Stale: c.stale, AllNamespaces: c.allNamespaces || c.conn.Scope.Namespace == ""}
 	everyPod := q.Selector == "" && q.AllNamespaces
 	q.Pending = everyPod
 	pods, err := lookup.Pods(ctx, c.conn, q)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := session.Call(ctx, c.conn, session.Paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: c.nodes}, locate.None)
+	nodes, err := session.Call(ctx, c.conn, session.Paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: c.nodes, Stale: c.stale}, locate.None)
 	if err != nil {
 		return nil, err
+	}
+
+	if c.pods != "" && len(pods.Pods) == 0 {
+		nomatch.Note(ctx, c.conn, q)
+	}
+	if c.nodes != "" && len(nodes.Nodes) == 0 {
+		nomatch.Note(ctx, c.conn, lookup.Query{Kind: object.Node, Selector: c.nodes})
 	}
 
 	podsOn := map[string]int{} // by node; the pending are under ""

@@ -55,7 +55,6 @@ is not there, 'finished' is answered from the last hour of 'schedctl history'.`,
 
   # Nothing of this pod is left
   schedctl wait pod build-17 --for gone`,
-		Annotations:       flags.WithoutResult(),
 		ValidArgsFunction: lookup.CompleteKindAndNames(conn, awaitable),
 		RunE:              c.run,
 	}
@@ -81,10 +80,27 @@ func (c *waitCommand) run(cmd *cobra.Command, args []string) error {
 	if err := c.wait(ctx, k, names); err != nil {
 		return hint.AddTo(ctx, c.conn, err, k, names...)
 	}
-	for _, name := range names {
-		c.conn.Out.Linef("%s %s %s", k, c.conn.Out.Name(c.conn.Scope.PodRef(name)), c.goal)
-	}
-	return nil
+	refs := object.Map(names, c.conn.Scope.PodRef)
+	result := waitResult{State: c.goal, Objects: object.Map(refs, func(ref *v1.PodRef) awaited {
+		return awaited{Kind: historyKinds[k], Namespace: ref.Namespace, Name: ref.Name}
+	})}
+	return c.conn.Out.PrintValue(result, func() {
+		for _, ref := range refs {
+			c.conn.Out.Linef("%s %s %s", k, c.conn.Out.Name(ref), c.goal)
+		}
+	})
+}
+
+// A waitResult says which objects have reached a state.
+type waitResult struct {
+	State   string    `json:"state" yaml:"state"`
+	Objects []awaited `json:"objects" yaml:"objects"`
+}
+
+type awaited struct {
+	Kind      string `json:"kind" yaml:"kind"`
+	Namespace string `json:"namespace" yaml:"namespace"`
+	Name      string `json:"name" yaml:"name"`
 }
 
 func (c *waitCommand) wait(ctx context.Context, k object.Kind, names []string) error {

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -70,7 +72,7 @@ func (c *watchCommand) run(cmd *cobra.Command, _ []string) error {
 func (c *watchCommand) watch(ctx context.Context, request *v1.WatchRequest) error {
 	where := locate.Flags(map[string]string{"node": "--node"})
 	_, err := engine.PrepareWatch(request, nil)
-	if err := exit.BadInput(where.Problems(err)); err != nil {
+	if err := where.BadInput(err); err != nil {
 		return err
 	}
 	// A watch has no deadline, so this is what tells of a daemon that does not answer.
@@ -97,6 +99,9 @@ func (c *watchCommand) watch(ctx context.Context, request *v1.WatchRequest) erro
 			err = manifest.EncodeYAML(c.out, response)
 		default:
 			render.Events(c.out, response)
+		}
+		if response.Resync && request.Selector != "" && !slices.ContainsFunc(response.Events, func(e *v1.Event) bool { return e.GetNode() == nil }) {
+			nomatch.Note(ctx, c.conn, lookup.Query{Kind: object.Pod, Selector: request.Selector, Node: request.Node, AllNamespaces: request.Namespace == "", Stale: true})
 		}
 		if err := cmp.Or(err, c.out.Flush()); err != nil {
 			return err

@@ -95,21 +95,33 @@ func Validate(request proto.Message, where Locator) []string {
 
 // Check is Validate with a usage error for a result.
 func Check(request proto.Message, where Locator) error {
-	return exit.BadInput(Validate(request, where))
+	_, err := engine.Prepare(request)
+	return where.BadInput(err)
 }
 
-// Problems lists what the engine found wrong with a request.
-func (where Locator) Problems(err error) []string {
+// BadInput returns the usage error for what the engine found wrong with a request, or nil for nil.
+func (where Locator) BadInput(err error) error {
 	if err == nil {
 		return nil
 	}
 	refusal, ok := errors.AsType[*apierror.Error](err)
-	if !ok || len(refusal.Violations) == 0 {
-		return []string{err.Error()}
+	if !ok {
+		return exit.Usagef("%v", err)
 	}
-	var problems []string
+	f := (&exit.Error{Status: exit.Usage}).Because(exit.ReasonOf(refusal.Reason))
 	for _, v := range refusal.Violations {
-		problems = append(problems, where.Describe(v.Field, v.Description))
+		f.AddViolation(v.Field, where.Describe(v.Field, v.Description))
 	}
-	return problems
+	if len(f.Problems) == 0 {
+		f.Problems = []string{err.Error()}
+	}
+	return f
+}
+
+// Problems is BadInput as lines of text.
+func (where Locator) Problems(err error) []string {
+	if err == nil {
+		return nil
+	}
+	return exit.From(where.BadInput(err)).Problems
 }

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/prose"
@@ -94,6 +95,15 @@ func (p *Printer) Notef(format string, args ...any) {
 	fmt.Fprintln(p.stderr, prose.Printable(fmt.Sprintf(format, args...)))
 }
 
+// NoteJSON is Notef for programs. No other note starts with a brace.
+func (p *Printer) NoteJSON(report exit.Report) {
+	_ = p.Flush()
+	line, _ := json.Marshal(report) // it has only strings and numbers
+	stderr := bufio.NewWriter(p.stderr)
+	_ = writeJSON(stderr, string(line))
+	_ = stderr.Flush()
+}
+
 // Progress shows a line that the next one overwrites, if stderr is a terminal. An
 // empty line erases it, and so does any result.
 func (p *Printer) Progress(line string) {
@@ -142,7 +152,7 @@ func (p *Printer) PrintValue(result any, asText func()) error {
 		if err != nil {
 			return err
 		}
-		return p.writeJSON(string(indented))
+		return writeJSON(p.stdout, string(indented))
 	case YAML:
 		encoder := yaml.NewEncoder(p)
 		encoder.SetIndent(2)
@@ -163,7 +173,7 @@ func (p *Printer) PrintStreamed(result any, asText func()) error {
 		if err != nil {
 			return err
 		}
-		return p.writeJSON(string(line))
+		return writeJSON(p.stdout, string(line))
 	case YAML:
 		p.Linef("---")
 	}
@@ -188,18 +198,18 @@ func (p *Printer) printMessage(m proto.Message, layOut func(*bytes.Buffer, []byt
 	if err := layOut(&laidOut, text); err != nil {
 		return err
 	}
-	return p.writeJSON(laidOut.String())
+	return writeJSON(p.stdout, laidOut.String())
 }
 
-func (p *Printer) writeJSON(text string) error {
+func writeJSON(to *bufio.Writer, text string) error {
 	// JSON encoders leave DEL, the C1 controls and direction overrides as they
 	// are. These can only be inside strings, where an escape means the same.
 	for _, r := range text {
 		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			fmt.Fprintf(p.stdout, `\u%04x`, r)
+			fmt.Fprintf(to, `\u%04x`, r)
 		} else {
-			_, _ = p.stdout.WriteRune(r)
+			_, _ = to.WriteRune(r)
 		}
 	}
-	return p.stdout.WriteByte('\n')
+	return to.WriteByte('\n')
 }

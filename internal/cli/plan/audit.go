@@ -4,7 +4,6 @@ package plan
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
@@ -42,7 +42,7 @@ func newAudit(conn *session.Session) *cobra.Command {
 A pod holds if its node would admit it again. Relabelling, adoption, releases
 and --force can each end that; a cordon or a NoSchedule taint does not count.
 It covers every namespace unless -n names one. The exit status is 3 if a pod
-does not hold.`,
+does not hold, and 1 if -l matches no pod.`,
 		Example: `  schedctl audit
 
   # Does a Kubernetes cluster still keep its own rules?
@@ -65,18 +65,10 @@ func (c *auditCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if len(r.Violations) == 0 && (c.request.Selector != "" || c.request.Namespace != "") {
-		c.warnIfNoPods(ctx, &c.request)
+	if len(r.Violations) == 0 {
+		if err := nomatch.CheckPods(ctx, c.conn, c.request.Namespace, c.request.Selector, c.request.Stale); err != nil {
+			return err
+		}
 	}
 	return cmp.Or(c.out.Print(r, func() { render.Violations(c.out, r) }), exit.UnplacedIf(len(r.Violations) > 0))
-}
-
-// warnIfNoPods keeps a misspelt -l or -n from passing for a clean audit.
-func (c *auditCommand) warnIfNoPods(ctx context.Context, audit *v1.AuditRequest) {
-	r, err := session.Send(ctx, c.conn, (*client.Client).ListPods, &v1.ListPodsRequest{
-		Namespace: audit.Namespace, AllNamespaces: audit.Namespace == "", Selector: audit.Selector, Stale: audit.Stale, PageSize: 1,
-	}, locate.None)
-	if err == nil && len(r.Pods) == 0 && r.NextPageToken == "" {
-		c.out.Notef("warning: no pod matches, so nothing was audited")
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
@@ -97,6 +98,9 @@ func (c *rebalanceCommand) run(cmd *cobra.Command, _ []string) error {
 		return c.applySavedPlan(ctx, cmd.InOrStdin())
 	}
 	plan, err := session.Call(ctx, c.conn, (*client.Client).Rebalance, &c.request, locate.Flags(map[string]string{"maxMoves": "--max-moves", "by": "--by"}))
+	if err == nil && len(plan.Moves)+len(plan.Remaining) == 0 {
+		err = nomatch.CheckPods(ctx, c.conn, c.request.Namespace, c.request.Selector, c.request.Stale)
+	}
 	if err != nil {
 		return err
 	}
@@ -224,7 +228,7 @@ func (c *rebalanceCommand) movePods(ctx context.Context, moves []*v1.Move, where
 		}
 		r, err := session.Call(ctx, c.conn, (*client.Client).MovePods, request, where)
 		if err == nil && len(r.Deferred) >= len(request.Moves) {
-			err = exit.Failf("the cluster put off all of the %s", output.Count(len(request.Moves), "move"))
+			err = exit.Failf("the cluster put off all of the %s", output.Count(len(request.Moves), "move")).Because(exit.Overloaded)
 		}
 		if err != nil && n > 0 {
 			err = exit.From(err).Advise("%s of the plan remain. It is safe to run the command again.", output.Count(len(request.Moves), "move"))

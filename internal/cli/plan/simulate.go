@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,8 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -21,9 +22,6 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
-
-// bareNames matches a selector that was probably meant as a list of nodes.
-var bareNames = regexp.MustCompile(`^\w[-\w.,]*$`)
 
 type simulateCommand struct {
 	conn *session.Session
@@ -105,12 +103,8 @@ func (c *simulateCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	r, err := session.Send(ctx, c.conn, (*client.Client).Simulate, request, where)
-	if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
-		// Losing nothing would look like good news, so this is a mistake in the input.
-		exit.From(err).Status = exit.Usage
-	}
-	if err != nil && bareNames.MatchString(c.fail) && strings.HasPrefix(err.Error(), "--fail") {
-		return exit.From(err).Advise("To lose nodes by name: --fail '.name in (%s)'", c.fail)
+	if err != nil && strings.HasPrefix(err.Error(), "--fail: ") { // it has passed every other check
+		return nomatch.Error(c.conn, "fail", lookup.Query{Kind: object.Node, Selector: c.fail})
 	}
 	if err != nil {
 		return err

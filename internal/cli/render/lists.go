@@ -45,7 +45,7 @@ func List(out *output.Printer, response proto.Message, tasks []*v1.Task, allName
 
 func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespace bool, labels func(map[string]string) string) *output.Table {
 	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "NODE", "TASK", "GENERATION", "GROUP", "REQUESTS", "LABELS", "PINNED TO", "REPLACES",
-		"EVICTED FOR", "OUTGOING", "RESTARTS", "ENDS", "REASON")
+		"EVICTED FOR", "OUTGOING", "RESTARTS", "ENDS", "AGE", "REASON")
 	reported := len(tasks) > 0 || slices.ContainsFunc(pods, func(p *v1.Pod) bool { return p.GetSpec().GetRun() != nil })
 	tasksOf := map[object.Key][]*v1.Task{}
 	for _, task := range tasks {
@@ -95,7 +95,7 @@ func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespa
 		}
 		t.Add(namespace, pod.Name, state, orNone(status.GetNode()), present, generation, status.GetGroup(),
 			object.FormatPairs(spec.GetRequests()), labels(spec.GetLabels()), pin, replaces, out.Scope.RefName(status.GetEvictedFor()), outgoing, unlessZero(task.GetRestarts()),
-			timeIfSet(status.GetEndTime()), withStanding(reason, status.GetQueue()))
+			timeIfSet(status.GetEndTime()), age(status.GetCreateTime()), withStanding(reason, status.GetQueue()))
 	}
 	return t
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
@@ -20,15 +19,12 @@ func Tasks(out *output.Printer, tasks []*v1.Task, allNamespaces bool) *output.Ta
 	t := output.NewTable("NAMESPACE", "NAME", "GENERATION", "NODE", "STATE", "PORTS", "RESTARTS", "EXIT CODE", "AGE", "MESSAGE")
 	namespace := namespaceCell(out, tasks, allNamespaces)
 	for _, task := range object.ByNamespaceAndName(tasks) {
-		code, age := "", ""
+		code := ""
 		if hasExitCode(task) {
 			code = fmt.Sprint(task.ExitCode)
 		}
-		if task.CreateTime != nil {
-			age = max(0, time.Since(task.CreateTime.AsTime())).Round(time.Second).String()
-		}
 		t.Add(namespace(task), task.Name, fmt.Sprint(task.Generation), task.Node, taskState(task), formatPorts(task.Ports),
-			unlessZero(task.Restarts), code, age, task.Message)
+			unlessZero(task.Restarts), code, age(task.CreateTime), task.Message)
 	}
 	return t
 }

@@ -63,25 +63,30 @@ func (s *Session) Failure(err error, where locate.Locator) *exit.Error {
 	refusal, refused := errors.AsType[*client.Error](err)
 	switch {
 	case errors.Is(err, client.ErrOutcomeUnknown):
-		return exit.Failf("%v", err).
+		return exit.Failf("%v", err).Because(exit.OutcomeUnknown).
 			Advise("No answer came, so it may have been applied. It is safe to run the command again.")
 	case errors.Is(err, client.ErrMixedClusters):
 		return exit.Usagef("%v", err).Advise("Nothing was done. Give the members of one cluster in --servers or $%s.", serversVariable)
 	case errors.Is(err, client.ErrHandshake):
-		return exit.Failf("%v", err).Advise("Check --tls-cert and --tls-ca, or $%s and $%s.", certs.CertVariable, certs.CAVariable)
+		return exit.Failf("%v", err).Because(exit.Unauthenticated).
+			Advise("Check --tls-cert and --tls-ca, or $%s and $%s.", certs.CertVariable, certs.CAVariable)
 	case refused && refusal.Reason == v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:
 		return refusalFailure(refusal, where).Advise("Give one with --tls-cert or $%s. 'schedctl tls issue' makes them.", certs.CertVariable)
 	case errors.Is(err, client.ErrUnreachable):
-		f := exit.Failf("cannot connect to schedd: %v", err)
+		f := exit.Failf("cannot connect to schedd: %v", err).Because(exit.Unreachable)
 		if len(flags.SplitCommas(s.servers)) > 1 { // a real cluster, for which --dev is no cure
 			return f.Advise("Check that the members are running, and the addresses in --servers or $%s.", serversVariable)
 		}
 		return f.Advise("Start one with 'schedd --dev', or say where yours is with --servers or $%s.", serversVariable)
 	case refused && refusal.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
-		return exit.Failf("the cluster had no leader for %v", s.Timeout).
+		return exit.Failf("the cluster had no leader for %v", s.Timeout).Because(exit.NoLeader).
 			Advise("A majority of its members must be running. See 'schedctl cluster status'.")
 	case status.Code(err) == codes.DeadlineExceeded:
-		return exit.Failf("no answer within %v: %v", s.Timeout, err).
+		reason := exit.TimedOut
+		if refused && refusal.Reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED { // one that the client retries
+			reason = exit.ReasonOf(refusal.Reason)
+		}
+		return exit.Failf("no answer within %v: %v", s.Timeout, err).Because(reason).
 			Advise("Allow more time with --timeout, or see 'schedctl cluster status'.")
 	case refused:
 		return refusalFailure(refusal, where)
@@ -95,7 +100,7 @@ func refusalFailure(refusal *client.Error, where locate.Locator) *exit.Error {
 		f.Status = exit.Usage
 	}
 	for _, v := range refusal.Violations {
-		f.Problems = append(f.Problems, where.Describe(v.Field, v.Description))
+		f.AddViolation(v.Field, where.Describe(v.Field, v.Description))
 	}
 	if len(f.Problems) == 0 {
 		f.Problems = []string{refusal.Message}

@@ -16,6 +16,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -98,7 +99,7 @@ func (c *drainCommand) run(cmd *cobra.Command, names []string) error {
 		Keep: c.pace.Keep, IgnoreBudgets: c.pace.IgnoreBudgets}
 	r, err := session.Call(ctx, c.conn, (*client.Client).Drain, request, where)
 	if err != nil {
-		return err
+		return nomatch.OfNodes(c.conn, c.selector, err)
 	}
 	render.Warnings(c.out, r.Warnings, where)
 	show := render.Changes{Out: c.out, DryRun: c.write.DryRun}
@@ -225,7 +226,7 @@ func (c *drainCommand) checkCordoned(ctx context.Context, nodes []string) error 
 	found, err := lookup.Nodes(ctx, c.conn, nodes)
 	for _, n := range found {
 		if !n.GetCordoned() {
-			return exit.Failf("node %s was uncordoned, which ends the drain", n.Name)
+			return exit.Failf("node %s was uncordoned, which ends the drain", n.Name).Because(exit.Superseded)
 		}
 	}
 	return err

@@ -133,7 +133,6 @@ rides out any outage of the cluster, and fails only if a node is deleted.`,
 		Example: `  # On the machine itself, under its init system
   schedctl node add n1 --capacity cpu=8 --ttl 15s
   schedctl node heartbeat n1`,
-		Annotations:       flags.WithoutResult(),
 		ValidArgsFunction: lookup.CompleteNames(conn, object.Node),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {
@@ -166,7 +165,7 @@ func heartbeat(ctx context.Context, conn *session.Session, names []string) error
 		beats.Go(func() error {
 			err := conn.Client().KeepNode(ctx, name)
 			if errors.Is(err, client.ErrGone) {
-				return exit.Failf("node %s was deleted", name)
+				return exit.Failf("node %s was deleted", name).Because(exit.NotFound)
 			}
 			return conn.Failure(err, locate.None)
 		})

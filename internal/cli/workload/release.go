@@ -11,6 +11,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
+	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -112,6 +113,9 @@ func (c *releaseCommand) run(cmd *cobra.Command, names []string) error {
 	if err := c.out.Print(joined, func() { c.printReleased(request, joined) }); err != nil {
 		return err
 	}
+	if c.selector != "" && len(joined.Released)+len(joined.Stopped) == 0 {
+		nomatch.Note(ctx, c.conn, lookup.Query{Kind: object.Pod, Selector: c.selector, AllNamespaces: c.allNamespaces})
+	}
 	if len(joined.Released) < len(names) && c.uid == "" {
 		released := map[string]bool{}
 		for _, ref := range joined.Released {
@@ -138,8 +142,5 @@ func (c *releaseCommand) printReleased(request *v1.ReleaseRequest, r *v1.Release
 	tell(request.Pods, "already gone")
 	for _, t := range r.Stopped {
 		c.out.Linef("task %s stopped on %s%s", c.out.Name(t), t.Node, suffix)
-	}
-	if len(told)+len(r.Stopped) == 0 {
-		c.out.Notef("No pods match %s%s.", request.Selector, c.conn.Scope.Phrase(request.AllNamespaces))
 	}
 }

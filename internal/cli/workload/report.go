@@ -118,7 +118,7 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 		line = fmt.Sprintf("task %s not recorded: %s", name, answer.Reason)
 	case ended:
 	case answer.Action == v1.Answer_ACTION_STOP:
-		line, outcome = "", exit.Failf("task %s is to stop: %s", name, answer.Reason)
+		line, outcome = "", exit.Failf("task %s is to stop: %s", name, answer.Reason).Because(exit.TaskStopped)
 	case answer.Action == v1.Answer_ACTION_WAIT && c.report.State == v1.Task_STATE_STARTING:
 		line, outcome = fmt.Sprintf("task %s must wait: %s", name, answer.Reason), exit.ErrUnplaced
 	case answer.Action == v1.Answer_ACTION_WAIT:

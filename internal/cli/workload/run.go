@@ -87,7 +87,6 @@ If one fails or loses its place, all are stopped.`,
   # Four workers or none, for up to two hours, with a minute to save their work if evicted
   schedctl run train --count 4 --together --request gpu=8 --time-limit 2h --grace 1m --requeue \
     -- sh -c 'ssh -tt "$SCHEDD_NODE" train --rank "$SCHEDD_INDEX" --hosts "$SCHEDD_NODES"'`,
-		Annotations:       flags.WithoutResult(),
 		ValidArgsFunction: flags.FileNames,
 		RunE:              c.run,
 	}
@@ -192,6 +191,9 @@ func (c *runCommand) placeAndRun(ctx context.Context, argv []string) error {
 		result := c.runLeased(ctx, granted, argv, signals)
 		if _, displaced := errors.AsType[displacement](result.err); !displaced || !c.requeue || result.signalled {
 			c.giveBack(ctx, granted.holders, result.ends)
+			if displaced {
+				return exit.From(result.err).Because(exit.TaskStopped)
+			}
 			return result.err
 		}
 		c.out.Notef("Requeued: %v.", result.err)

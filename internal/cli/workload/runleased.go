@@ -199,21 +199,23 @@ func (c *runCommand) explainEnd(ctx context.Context, granted lease, err error) e
 		return &exit.Error{Status: failed.status}
 	case isFailure:
 		return exit.Errorf(failed.status, "command %d on %s ended with status %d, so the others were stopped",
-			failed.index, granted.pods[failed.index].Status.Node, failed.status)
+			failed.index, granted.pods[failed.index].Status.Node, failed.status).Because(exit.TaskFailed)
 	case errors.Is(err, child.ErrCannotStart):
 		return cannotRun(err)
 	case errors.Is(err, client.ErrLapsed):
 		return c.lapsed(about.pod, so)
 	case errors.Is(err, errTimeLimit), errors.Is(err, client.ErrGone) && granted.outOfTime():
-		return exit.Errorf(exitTimeLimit, "the time limit of %v ran out%s", c.timeLimit, so)
+		return exit.Errorf(exitTimeLimit, "the time limit of %v ran out%s", c.timeLimit, so).Because(exit.TimedOut)
 	case errors.Is(err, client.ErrGone):
-		return exit.Failf("pod %s was released%s", about.pod.Name, so)
+		return exit.Failf("pod %s was released%s", about.pod.Name, so).Because(exit.TaskStopped)
+	case errors.Is(err, client.ErrStop):
+		return exit.Failf("%v%s", err, so).Because(exit.TaskStopped)
 	}
 	return fmt.Errorf("%w%s", err, so)
 }
 
 func (c *runCommand) lapsed(pod *v1.Pod, so string) error {
-	return exit.Failf("the lease of pod %s could not be renewed within its ttl of %v%s", pod.Name, c.pod.TTL, so).
+	return exit.Failf("the lease of pod %s could not be renewed within its ttl of %v%s", pod.Name, c.pod.TTL, so).Because(exit.TaskStopped).
 		Advise("See 'schedctl cluster status'. A longer --ttl rides out a longer outage.")
 }
 
@@ -290,7 +292,7 @@ func lossOfPlace(out *output.Printer, pod *v1.Pod, e *v1.Event) error {
 
 func cannotRun(err error) *exit.Error {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return exit.Errorf(exitNoCommand, "%v", err)
+		return exit.Errorf(exitNoCommand, "%v", err).Because(exit.TaskFailed)
 	}
-	return exit.Errorf(exitCannotRun, "%v", err)
+	return exit.Errorf(exitCannotRun, "%v", err).Because(exit.TaskFailed)
 }

@@ -86,11 +86,11 @@ func (c *runCommand) goneEarly(granted lease, pod string) error {
 	if granted.outOfTime() {
 		return c.noTimeToStart()
 	}
-	return exit.Failf("pod %s was released before the command could start", pod)
+	return exit.Failf("pod %s was released before the command could start", pod).Because(exit.TaskStopped)
 }
 
 func (c *runCommand) noTimeToStart() error {
-	return exit.Errorf(exitTimeLimit, "the time limit of %v ran out before the command could start", c.timeLimit)
+	return exit.Errorf(exitTimeLimit, "the time limit of %v ran out before the command could start", c.timeLimit).Because(exit.TimedOut)
 }
 
 func (c *runCommand) awaitRoom(ctx context.Context, granted *lease) error {
@@ -103,10 +103,10 @@ func (c *runCommand) awaitRoom(ctx context.Context, granted *lease) error {
 	}
 	for _, pod := range granted.pods {
 		if object.IsPending(pod) {
-			return exit.Errorf(exit.Unplaced, "no room, so the command was not run: %s", pod.Status.Reason)
+			return exit.Errorf(exit.Unplaced, "no room, so the command was not run: %s", pod.Status.Reason).Because(exit.NoRoom)
 		}
 		if pod.Status.NodeLost {
-			return exit.Errorf(exit.Unplaced, "node %s is lost, so the command was not run", pod.Status.Node)
+			return exit.Errorf(exit.Unplaced, "node %s is lost, so the command was not run", pod.Status.Node).Because(exit.NoRoom)
 		}
 	}
 	granted.placed, granted.podLimit = time.Now(), granted.pods[0].Spec.GetTimeLimit().AsDuration()
@@ -156,7 +156,7 @@ func (c *runCommand) awaitLeave(ctx context.Context, granted *lease) error {
 		granted.holders = nil
 		return nil
 	case errors.Is(err, context.DeadlineExceeded):
-		return exit.Errorf(exit.Unplaced, "no leave to start within %v, so the command was not run: %s", c.conn.WaitLimit(), obstacle)
+		return exit.Errorf(exit.Unplaced, "no leave to start within %v, so the command was not run: %s", c.conn.WaitLimit(), obstacle).Because(exit.TimedOut)
 	case errors.Is(err, client.ErrStop):
 		return err
 	}

@@ -1,0 +1,59 @@
+package exit
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/schedd-project/schedd/internal/cli/object"
+)
+
+// A Report is an error for programs. What the HTTP API's errors have too has the same names here.
+type Report struct {
+	Reason     Reason      `json:"reason"`
+	Message    string      `json:"message"`
+	Violations []Violation `json:"fields"`
+	Advice     []string    `json:"advice"`
+}
+
+// A Violation is one fault in the input.
+type Violation struct {
+	// Field is its path in the request, if it was found in one.
+	Field       string `json:"field"`
+	Description string `json:"description"`
+	File        string `json:"file,omitempty"`
+	Line        int    `json:"line,omitempty"`
+}
+
+// position is the FILE:LINE with which package manifest starts whatever it says of a place. A
+// problem that starts with a flag or a quoted argument has `: ` or a quote before any such thing.
+var position = regexp.MustCompile(`^((?:[^:"]|:[^ "])+?):([0-9]{1,9}): `)
+
+// AddViolation adds a problem with the input, which starts with the place where the user wrote it.
+// The field may be empty.
+func (e *Error) AddViolation(field, problem string) {
+	v := Violation{Field: field, Description: problem}
+	if at := position.FindStringSubmatch(problem); at != nil {
+		v.File, v.Description = at[1], problem[len(at[0]):]
+		v.Line, _ = strconv.Atoi(at[2]) // nine digits fit
+	}
+	e.Problems, e.violations = append(e.Problems, problem), append(e.violations, v)
+}
+
+// Report returns e for programs. Its lists are never nil.
+func (e *Error) Report() Report {
+	problems := object.Distinct(e.Problems)
+	r := Report{Reason: e.reason(), Message: strings.Join(problems, "; "), Violations: []Violation{}, Advice: append([]string{}, e.Advice...)}
+	seen := map[Violation]bool{}
+	for _, v := range e.violations {
+		// Pods that share a spec share its faults, under fields that differ only in an index.
+		if said := (Violation{Description: v.Description, File: v.File, Line: v.Line}); !seen[said] {
+			seen[said], r.Violations = true, append(r.Violations, v)
+		}
+	}
+	if len(r.Violations) > 1 {
+		r.Message = fmt.Sprintf("%s (and %d more)", problems[0], len(problems)-1)
+	}
+	return r
+}
