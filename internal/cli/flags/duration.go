@@ -1,10 +1,11 @@
 package flags
 
 import (
-	"errors"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/pflag"
 )
 
 // ParseDuration is time.ParseDuration that also reads whole days, such as 2d.
@@ -16,7 +17,11 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
-// longDuration is the value of a flag that may be given in days.
+// AddDuration adds a flag that ParseDuration reads. What d holds is its default.
+func AddDuration(set *pflag.FlagSet, d *time.Duration, name, usage string) {
+	set.Var((*longDuration)(d), name, usage)
+}
+
 type longDuration time.Duration
 
 func (d *longDuration) Type() string { return "duration" }
@@ -31,7 +36,7 @@ func (d *longDuration) String() string {
 func (d *longDuration) Set(text string) error {
 	parsed, err := ParseDuration(text)
 	if err != nil {
-		return errors.New("want a duration such as 90s, 1h or 2d")
+		return err
 	}
 	*d = longDuration(parsed)
 	return nil

@@ -59,7 +59,7 @@ func durationLike(text string) string {
 	if _, err := time.ParseDuration(text + "s"); err == nil && strings.Trim(text, "0123456789.") == "" {
 		return text + "s"
 	}
-	return "30s, 5m or 1h"
+	return "30s, 5m, 1h or 2d"
 }
 
 // A checkedValue is a flag that looks at each value before taking it.

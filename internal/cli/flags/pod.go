@@ -62,8 +62,8 @@ func (f *Pod) AddTo(cmd *cobra.Command) {
 	s.StringVar(&f.victims, "victims", "", "with --preempt, evict only pods that match this `selector` (default: any but sticky ones and those being copied)")
 	s.StringVar(&f.Node, "node", "", "pin the pod to the node with this `name`, if the rules allow")
 	s.BoolVar(&f.adopt, "adopt", false, "record the pod on --node whatever the rules say, because it already runs there")
-	s.DurationVar(&f.TTL, "ttl", f.TTL, "release the pod once it has gone this long without being renewed")
-	s.Var((*longDuration)(&f.timeLimit), "time-limit", "release the pod this long after it gets its node; it may then use room that is held for later")
+	AddDuration(s, &f.TTL, "ttl", "release the pod once it has gone this long without being renewed")
+	AddDuration(s, &f.timeLimit, "time-limit", "release the pod this long after it gets its node; it may then use room that is held for later")
 	RefuseBlank(s, "nodes", "conflict", "of", "per", "peers", "profile", "node", "victims", "max-unavailable", "min-available")
 	RefuseRepeats(s, "count", "time-limit", "max", "of", "peers", "profile", "priority", "node", "victims", "max-unavailable", "min-available")
 	f.set = s

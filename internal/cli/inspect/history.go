@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,14 +17,13 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
-	"github.com/schedd-project/schedd/internal/suggest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // historyKinds maps the kinds that have a history to the API's spellings.
 var historyKinds = map[object.Kind]string{object.Pod: "Pod", object.Node: "Node", object.Group: "Group"}
 
-var historyKindNames = []string{string(object.Pod), string(object.Node), string(object.Group)}
+var withHistory = []string{object.Pods, object.Nodes, object.Groups}
 
 type historyCommand struct {
 	conn *session.Session
@@ -56,31 +54,18 @@ lacks a stretch, a warning says so.`,
 
   # All of the last hour, for a program
   schedctl history --since 1h -o json`,
-		ValidArgsFunction: c.complete,
+		ValidArgsFunction: lookup.CompleteKindAndNames(conn, withHistory),
 		RunE:              c.run,
 	}
 	cmd.Flags().Var(&c.since, "since", "only the last `duration`, such as 1h or 2d, or from a time such as 2026-01-31T12:00:00Z")
 	cmd.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "cover every namespace, even with -n")
 	cmd.Flags().BoolVar(&c.stale, "stale", false, "ask the first member that answers, even if it lags or there is no leader")
+	flags.RefuseRepeats(cmd.Flags(), "since")
 	return cmd
 }
 
-func (c *historyCommand) complete(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	switch {
-	case len(args) == 0:
-		return historyKindNames, cobra.ShellCompDirectiveNoFileComp
-	case len(args) == 1 && historyKinds[kindOfHistory(args[0])] != "":
-		return lookup.CompleteNames(c.conn, kindOfHistory(args[0]))(cmd, nil, typed)
-	}
-	return nil, cobra.ShellCompDirectiveNoFileComp
-}
-
-func kindOfHistory(arg string) object.Kind {
-	return object.Kind(strings.TrimSuffix(strings.ToLower(arg), "s"))
-}
-
 func (c *historyCommand) run(cmd *cobra.Command, args []string) error {
-	request, err := c.request(args)
+	request, err := c.request(cmd, args)
 	if err != nil {
 		return err
 	}
@@ -96,24 +81,24 @@ func (c *historyCommand) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func (c *historyCommand) request(args []string) (*v1.HistoryRequest, error) {
+func (c *historyCommand) request(cmd *cobra.Command, args []string) (*v1.HistoryRequest, error) {
 	request := &v1.HistoryRequest{Namespace: c.conn.Scope.Filter(c.allNamespaces), Since: c.since.time, Stale: c.stale, PageSize: 10_000}
 	if len(args) == 0 {
 		return request, nil
 	}
-	kind := kindOfHistory(args[0])
+	kind, names, err := flags.ParseKind(cmd, args, withHistory)
 	switch request.Kind = historyKinds[kind]; {
-	case request.Kind == "":
-		return nil, exit.Usagef("%q is not pod, node or group%s", args[0], suggest.DidYouMean(args[0], historyKindNames))
-	case len(args) != 2:
+	case err != nil:
+		return nil, err
+	case len(names) != 1:
 		return nil, exit.Usagef("name one %s, as in 'schedctl history %[1]s NAME'", kind)
 	case kind.Namespaced() && c.allNamespaces:
-		return nil, exit.Usagef("-A cannot be combined with the name of a %s; give its namespace with -n", kind)
+		return nil, exit.Usagef("-A does not go with a name; name a %s in another namespace as NAMESPACE/NAME", kind)
 	case kind.Namespaced():
-		ref := c.conn.Scope.PodRef(args[1])
+		ref := c.conn.Scope.PodRef(names[0])
 		request.Namespace, request.Name = ref.Namespace, ref.Name
 	default:
-		request.Name = args[1]
+		request.Name = names[0]
 	}
 	return request, nil
 }

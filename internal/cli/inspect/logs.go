@@ -75,6 +75,7 @@ A pipe or file gets the very bytes. On a terminal, control characters are escape
 	cmd.Flags().Int32Var(&c.tail, "tail", allLines, "start with only the last `N` lines, or with -1 all that are kept")
 	cmd.Flags().StringVar(&c.node, "node", "", "ask this `node`, wherever the pod is")
 	flags.RefuseBlank(cmd.Flags(), "node")
+	flags.RefuseRepeats(cmd.Flags(), "node", "tail")
 	flags.Complete(cmd, "node", lookup.CompleteNames(conn, object.Node))
 	return cmd
 }

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -47,7 +48,7 @@ func (c *getCommand) getTasks(ctx context.Context, q lookup.Query, names []strin
 	if q.Node != "" && len(r.Tasks) == 0 {
 		hint.WarnIfNoNode(ctx, c.conn, q.Node, q.Stale)
 	}
-	return c.out.Print(r, func() {
+	err = c.out.Print(r, func() {
 		switch {
 		case len(r.Tasks) > 0:
 			c.out.PrintTable(render.Tasks(c.out, r.Tasks, q.AllNamespaces))
@@ -55,16 +56,26 @@ func (c *getCommand) getTasks(ctx context.Context, q lookup.Query, names []strin
 		case len(names) == 0:
 			nomatch.Note(ctx, c.conn, q)
 		}
-		found := map[object.Key]bool{}
-		for _, t := range r.Tasks {
-			found[object.KeyOf(t)] = true
-		}
-		for _, name := range object.Distinct(names) {
-			if ref := c.conn.Scope.PodRef(name); !found[object.KeyOf(ref)] {
-				c.out.Notef("There is no task named %s in namespace %s.", ref.Name, ref.Namespace)
-			}
-		}
 	})
+	return cmp.Or(err, c.checkFound(r.Tasks, names))
+}
+
+// checkFound fails for the names that have no task, as get does for every kind.
+func (c *getCommand) checkFound(tasks []*v1.Task, names []string) error {
+	found := map[object.Key]bool{}
+	for _, t := range tasks {
+		found[object.KeyOf(t)] = true
+	}
+	f := (&exit.Error{Status: exit.Failed}).Because(exit.NotFound)
+	for _, name := range names {
+		if ref := c.conn.Scope.PodRef(name); !found[object.KeyOf(ref)] {
+			f.Problems = append(f.Problems, fmt.Sprintf("there is no task %q in namespace %q", ref.Name, ref.Namespace))
+		}
+	}
+	if len(f.Problems) == 0 {
+		return nil
+	}
+	return f
 }
 
 // findTasks returns the tasks of the named pods or, with no names, those that the query matches.

@@ -61,10 +61,10 @@ type Session struct {
 // New returns a session that has yet to connect. The caller must close it.
 func New(out *output.Printer, lookupEnv func(string) (string, bool), dial Dialer) *Session {
 	set := pflag.NewFlagSet("session", pflag.ContinueOnError)
-	s := &Session{Out: out, Scope: out.Scope, LookupEnv: lookupEnv, Flags: set, dial: dial}
+	s := &Session{Out: out, Scope: out.Scope, LookupEnv: lookupEnv, Timeout: 30 * time.Second, Flags: set, dial: dial}
 	set.StringArrayVarP(&s.servers, "servers", "s", nil,
 		"`addresses` of any members, comma-separated (default $"+serversVariable+", or "+defaultServer+")")
-	set.DurationVar(&s.Timeout, "timeout", 30*time.Second, "how long to keep trying each request, elections included")
+	flags.AddDuration(set, &s.Timeout, "timeout", "how long to keep trying each request, elections included")
 	set.StringVar(&s.tls.Cert, "tls-cert", "", "connect with TLS, as the holder of this certificate `file` (default $"+certs.CertVariable+")")
 	set.StringVar(&s.tls.Key, "tls-key", "", "its key `file` (default $"+certs.KeyVariable+", or the .key beside it)")
 	set.StringVar(&s.tls.CA, "tls-ca", "", "the `file` of authorities to trust (default $"+certs.CAVariable+", or the "+certs.CAFile+" beside it)")

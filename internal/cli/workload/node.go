@@ -63,8 +63,9 @@ pods, its cordon, and what 'schedctl node label' and 'schedctl node taint' have 
 	cmd.Flags().StringArrayVar(&c.capacity, "capacity", nil, "what the node has, as `resource=quantity`,...")
 	cmd.Flags().StringArrayVar(&c.taints, "taint", nil, "a `taint`, as key[=value]:effect; can be repeated")
 	cmd.Flags().StringVar(&c.address, "address", "", "the `host` at which its tasks are reached (default: its name)")
+	flags.RefuseBlank(cmd.Flags(), "address")
 	flags.RefuseRepeats(cmd.Flags(), "address")
-	cmd.Flags().DurationVar(&c.ttl, "ttl", 0, "the node is lost after this long without a heartbeat (default: never)")
+	flags.AddDuration(cmd.Flags(), &c.ttl, "ttl", "the node is lost after this long without a heartbeat (default: never)")
 	c.write.AddTo(cmd)
 	return cmd
 }

@@ -45,7 +45,7 @@ ready. The exit status is 3 if the rollout has stalled, is paused or was rolled
 back, or after --timeout if that is given.`,
 			Example: "  schedctl rollout status web --timeout 10m",
 		}),
-		onGroup(conn, listVersions, &cobra.Command{
+		newVersions(conn, &cobra.Command{
 			Use:     "history GROUP",
 			Short:   "List a group's last ten specs",
 			Long:    "List a group's last ten specs, and what each changed. -o yaml shows them in full.",
@@ -115,12 +115,17 @@ func followRollout(ctx context.Context, conn *session.Session, ref *v1.GroupRef)
 	}), err)
 }
 
-func listVersions(ctx context.Context, conn *session.Session, ref *v1.GroupRef) error {
-	r, err := session.Call(ctx, conn, (*client.Client).GetGroup, &v1.GetGroupRequest{Namespace: ref.Namespace, Name: ref.Name, WithVersions: true}, rolloutPlaces(0))
-	if err != nil {
-		return err
-	}
-	return conn.Out.Print(r, func() { conn.Out.PrintTable(render.Versions(r.Group.Status, r.Versions)) })
+func newVersions(conn *session.Session, cmd *cobra.Command) *cobra.Command {
+	request := &v1.GetGroupRequest{WithVersions: true}
+	flags.AddStale(cmd, &request.Stale)
+	return onGroup(conn, func(ctx context.Context, conn *session.Session, ref *v1.GroupRef) error {
+		request.Namespace, request.Name = ref.Namespace, ref.Name
+		r, err := session.Call(ctx, conn, (*client.Client).GetGroup, request, rolloutPlaces(0))
+		if err != nil {
+			return err
+		}
+		return conn.Out.Print(r, func() { conn.Out.PrintTable(render.Versions(r.Group.Status, r.Versions)) })
+	}, cmd)
 }
 
 type steerCommand struct {

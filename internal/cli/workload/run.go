@@ -94,7 +94,7 @@ If one fails or loses its place, all are stopped.`,
 	c.pod.AddTo(cmd)
 	cmd.Flags().BoolVar(&c.noQueue, "no-queue", false, "exit with status 3 if there is no room, instead of waiting")
 	cmd.Flags().BoolVar(&c.together, "together", false, "with --count, start all of the commands or none, and stop them all if one fails")
-	cmd.Flags().DurationVar(&c.grace, "grace", 0, "how long a command that is stopped has between SIGTERM and SIGKILL (default: a tenth of --ttl, up to 10s)")
+	flags.AddDuration(cmd.Flags(), &c.grace, "grace", "how long a command that is stopped has between SIGTERM and SIGKILL (default: a tenth of --ttl, up to 10s)")
 	cmd.Flags().BoolVar(&c.requeue, "requeue", false, "after an eviction, a move or a lost node, wait for another place and run again")
 	flags.RefuseRepeats(cmd.Flags(), "grace")
 	flags.Complete(cmd, "node", lookup.CompleteNames(conn, object.Node))
