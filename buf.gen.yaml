@@ -6,3 +6,6 @@ plugins:
   - local: [go, tool, -modfile=tools/gen.mod, protoc-gen-go-grpc]
     out: proto
     opt: paths=source_relative
+  - local: [go, run, ./tools/openapi]
+    out: docs
+    strategy: all

@@ -64,10 +64,9 @@ func TestMonitoringPage(t *testing.T) {
 // The test stands in for grpcurl too, with the page's JSON and method.
 func TestAPIPage(t *testing.T) {
 	t.Parallel()
-	line := first(t, "docs/api.md", "sh")[0]
-	match := regexp.MustCompile(`^grpcurl -plaintext -d '(.*)' \S+ (\S+)$`).FindStringSubmatch(line)
+	match := regexp.MustCompile(`(?m)^grpcurl -plaintext -d '(.*)' \S+ (\S+)$`).FindStringSubmatch(readPage(t, "docs/api.md").String())
 	if match == nil {
-		t.Fatalf("the test does not know how to do this: %s", line)
+		t.Fatal("the page has no grpcurl command that the test knows how to make")
 	}
 	request, response := &v1.PlaceRequest{}, &v1.PlaceResponse{}
 	if err := protojson.Unmarshal([]byte(match[1]), request); err != nil {

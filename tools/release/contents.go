@@ -18,7 +18,7 @@ import (
 // shipped are the tracked files that are of use without the Go sources, as git pathspecs.
 var shipped = []string{
 	"README.md", "CHANGELOG.md", "LICENSE", "docs", "deploy", "proto/schedd/v1/*.proto",
-	"examples/*.yaml", "examples/ci-farm", ":!examples/web",
+	"examples/*.yaml", "examples/ci-farm", "examples/python", ":!examples/web",
 }
 
 var licenseFile = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)([.-].*)?$`)
