@@ -205,7 +205,7 @@ func (s *storedPod) withSpec(r *storagev1.Record, spec []byte) *storagev1.Record
 		Failures: p.Failures, Cohort: p.Cohort, Substitute: p.Substitute,
 	}
 	s.object.Pod = &s.pod
-	s.record.Id, s.record.Revision, s.record.Object = r.Id, r.Revision, &s.object
+	s.record.Id, s.record.Revision, s.record.ApplySet, s.record.Object = r.Id, r.Revision, r.ApplySet, &s.object
 	if t := r.GetTask(); t != nil {
 		s.record.Object = &storagev1.Record_Task{Task: &storagev1.Task{
 			Pod: &s.pod, PodId: t.PodId, State: t.State, Message: t.Message, Ports: t.Ports, Address: t.Address,

@@ -21,6 +21,9 @@ func (r *review) register(request *v1.ApplyRequest) {
 	r.none("groups", len(request.GetGroups()))
 	r.none("pods", len(request.GetPods()))
 	r.noForce(request.GetForce())
+	if request.GetSet() != nil {
+		r.deny(r.field("set"), "may not use a set; that takes the role writer or admin")
+	}
 	for i, node := range request.GetNodes() {
 		f := r.field("nodes").Index(i)
 		r.ownNode(f.Field("name"), node.GetName())

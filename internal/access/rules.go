@@ -66,6 +66,7 @@ var rules = map[string]rule{
 	v1.SchedulerService_Rebalance_FullMethodName:      {roles: readers, writer: on((*review).survey)},
 	v1.SchedulerService_History_FullMethodName:        {roles: readers, writer: on((*review).history)},
 	v1.SchedulerService_Simulate_FullMethodName:       {roles: readers},
+	v1.SchedulerService_Diff_FullMethodName:           {roles: readers, writer: on((*review).diff)},
 
 	// Output may have secrets, so it is for those who may write the pod.
 	v1.SchedulerService_Logs_FullMethodName:      {roles: admins, writer: on((*review).get)},

@@ -43,7 +43,22 @@ func (r *review) release(request *v1.ReleaseRequest) {
 	}
 }
 
-func (r *review) apply(request *v1.ApplyRequest) {
+// applying is an Apply, or the Diff of one.
+type applying interface {
+	GetNamespaces() []*v1.Namespace
+	GetProfiles() []*v1.Profile
+	GetNodes() []*v1.Node
+	GetGroups() []*v1.Group
+	GetPods() []*v1.Pod
+	GetForce() bool
+	GetSet() *v1.ApplySet
+}
+
+func (r *review) apply(request applying) {
+	// The engine prunes only what the caller may read, and a writer may delete all of that.
+	if set := request.GetSet(); set != nil {
+		r.own(r.field("set").Field("namespace"), set)
+	}
 	// The labels of a namespace, even its own, decide whose rules apply to its pods.
 	r.none("namespaces", len(request.GetNamespaces()))
 	r.none("profiles", len(request.GetProfiles()))
@@ -54,6 +69,11 @@ func (r *review) apply(request *v1.ApplyRequest) {
 		r.spec(r.field("groups").Index(i).Field("spec"), group.GetSpec(), namespaceOf(group))
 	}
 	r.pods(request.GetPods())
+}
+
+func (r *review) diff(request *v1.DiffRequest) {
+	r.apply(request)
+	allOwn(r, "release", request.GetRelease())
 }
 
 func (r *review) delete(request *v1.DeleteRequest) {

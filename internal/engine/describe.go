@@ -123,7 +123,7 @@ func objectsOf(request proto.Message) (t objectTally) {
 	return t
 }
 
-// A manifestRequest is an Apply or a Simulate.
+// A manifestRequest is an Apply, a Simulate or a Diff.
 type manifestRequest interface {
 	GetPods() []*v1.Pod
 	GetGroups() []*v1.Group

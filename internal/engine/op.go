@@ -19,7 +19,7 @@
 //	reconcile  the controllers, which do whatever follows from a change
 //	query      the reads
 //	write      the writes
-//	plan       audit, rebalance and simulate, on a copy of the state
+//	plan       audit, rebalance, simulate and diff, on a copy of the state
 package engine
 
 import (

@@ -40,7 +40,7 @@ func isQuick(o *Op) bool {
 	case *v1.ReportRequest:
 		return len(r.GetReports()) <= maxQuickObjects
 	case *v1.ApplyRequest:
-		return len(r.GetNodes())+len(o.write.Pods) <= maxQuickObjects && len(r.GetNamespaces())+len(r.GetProfiles())+len(r.GetGroups()) == 0
+		return len(r.GetNodes())+len(o.write.Pods) <= maxQuickObjects && len(r.GetNamespaces())+len(r.GetProfiles())+len(r.GetGroups()) == 0 && !r.GetSet().GetPrune()
 	default:
 		return o.query.Run != nil && o.query.Cost <= maxQuickRead
 	}

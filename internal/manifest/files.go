@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -29,44 +30,85 @@ type file struct {
 
 // files finds and reads inputs, and hands each to visit.
 type files struct {
-	report *document.Report
-	stdin  io.Reader
-	visit  func(file)
-	seen   map[string]bool // so that a file named twice does not clash with itself
+	report    *document.Report
+	stdin     io.Reader
+	visit     func(file)
+	recursive bool
+	seen      map[string]bool // so that a file named twice does not clash with itself
+	repeats   int             // how often one was
+	// skipped has the directories inside directories that were not read.
+	skipped []string
 }
 
 // path reads a file, the manifests of a directory, or "-".
 func (in *files) path(path string) {
-	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
-		in.directory(path)
-	} else {
+	if path == "-" || !isDirectory(path) {
 		in.file(path, false)
-	}
-}
-
-func (in *files) directory(dir string) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		in.report.File(dir).Errorf(0, "%v", document.WithoutPath(err))
 		return
 	}
 	found := false
+	listing{report: in.report, recursive: in.recursive, skip: func(dir string) { in.skipped = append(in.skipped, dir) }, found: func(path string) {
+		found = true
+		in.file(path, true)
+	}}.walk(path, nil)
+	if !found {
+		in.report.File(path).Warnf(0, "no file here ends in .yaml, .yml or .json, or is a unit such as web.service")
+	}
+}
+
+// reportSkipped names the skipped directories that hold a manifest which no other path has brought.
+func (in *files) reportSkipped(pruning bool) {
+	for _, dir := range in.skipped {
+		unread := false
+		listing{report: new(document.Report), recursive: true, found: func(path string) { unread = unread || !in.seen[keyOf(path)] }}.walk(dir, nil)
+		switch {
+		case unread && pruning:
+			in.report.File(dir).Errorf(0, "this directory has manifests that are not read, so their objects would be pruned; add -R, or move it away")
+		case unread:
+			in.report.File(dir).Notef(0, "skipped: a directory inside a directory is read only with -R, or if you name it")
+		}
+	}
+}
+
+// A listing finds the manifests of a directory, in name order.
+type listing struct {
+	report    *document.Report
+	recursive bool
+	found     func(path string)
+	skip      func(dir string) // is told of each directory inside, unless those are read
+}
+
+// walk follows links, since a tree often shares a directory by one. above has the directories that lead to dir.
+func (l listing) walk(dir string, above []fs.FileInfo) {
+	info, statErr := os.Stat(dir)
+	entries, err := os.ReadDir(dir)
+	if err := cmp.Or(statErr, err); err != nil {
+		l.report.File(dir).Errorf(0, "%v", document.WithoutPath(err))
+		return
+	}
+	if slices.ContainsFunc(above, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
+		l.report.File(dir).Notef(0, "skipped: it links to a directory that it is in")
+		return
+	}
 	for _, entry := range entries {
 		switch path := filepath.Join(dir, entry.Name()); {
 		case strings.HasPrefix(entry.Name(), "."):
-		case entry.IsDir():
-			in.report.File(path).Notef(0, "skipped: a directory inside a directory is read only if you name it")
+		case isDirectory(path) && l.recursive:
+			l.walk(path, append(above, info))
+		case isDirectory(path):
+			l.skip(path)
 		case !slices.Contains(extensions, strings.ToLower(filepath.Ext(path))):
 		case isSpecial(path):
-			in.report.File(path).Notef(0, "skipped: it is not a regular file")
+			l.report.File(path).Notef(0, "skipped: it is not a regular file")
 		default:
-			found = true
-			in.file(path, true)
+			l.found(path)
 		}
 	}
-	if !found {
-		in.report.File(dir).Warnf(0, "no file here ends in .yaml, .yml or .json, or is a unit such as web.service")
-	}
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // isSpecial finds pipes, which may block for ever, and masked units, which are
@@ -76,15 +118,25 @@ func isSpecial(path string) bool {
 	return err == nil && !info.Mode().IsRegular()
 }
 
+func nameOf(path string) string {
+	if path == "-" {
+		return stdinName
+	}
+	return path
+}
+
+func keyOf(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil && path != "-" {
+		return absolute
+	}
+	return path
+}
+
 // file reads a file or "-".
 func (in *files) file(path string, listed bool) {
-	name, key := path, path
-	if path == "-" {
-		name = stdinName
-	} else if absolute, err := filepath.Abs(path); err == nil {
-		key = absolute
-	}
+	name, key := nameOf(path), keyOf(path)
 	if in.seen[key] {
+		in.repeats++
 		return
 	}
 	in.seen[key] = true

@@ -43,6 +43,11 @@ type Options struct {
 	Stored kubernetes.Lookup
 	// Deleting says that the objects are to be deleted, so that only their names matter.
 	Deleting bool
+	// Recursive reads the directories inside directories too.
+	Recursive bool
+	// Pruning says that whatever the input lacks will be deleted. It is then an error if a path
+	// has no objects, or a directory with manifests is skipped.
+	Pruning bool
 	// LookupEnv, if set, gives the variables of Compose files.
 	LookupEnv func(name string) (string, bool)
 	// EnvFiles give more of them, in place of the .env beside a Compose file.
@@ -67,18 +72,19 @@ func (*NoObjectsError) Error() string {
 	return "no objects: the input has no node, pod, group, profile or namespace"
 }
 
-// Load reads files, the manifests directly inside directories, and "-". Its error
+// Load reads files, the manifests inside directories, and "-". Its error
 // lists every problem, a line each. Input with no objects is a *NoObjectsError.
 func Load(paths []string, o Options) (*Bundle, error) {
 	l := &loader{options: o, fleet: fleet.NewImporter(o.Instances)}
-	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file, seen: map[string]bool{}}
+	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file, recursive: o.Recursive, seen: map[string]bool{}}
 	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{
 		Namespace: cmp.Or(o.Namespace, defaultNamespace), InferGroups: o.InferGroups, Together: o.Together, Stored: o.Stored, Deleting: o.Deleting,
 	})
 	l.compose = compose.NewImporter(&l.report, compose.Options{Namespace: o.Namespace, LookupEnv: o.LookupEnv, EnvFiles: o.EnvFiles})
 	for _, path := range paths {
-		l.files.path(path)
+		l.path(path)
 	}
+	l.files.reportSkipped(o.Pruning)
 	l.objects = slices.Concat(l.kubernetes.Finish(l.objects), l.compose.Finish(), l.fleet.Finish(l.report.File("--instances")))
 
 	b := &Bundle{Intents: l.kubernetes.Intents(), origins: map[string][]document.Origin{}}
@@ -107,11 +113,22 @@ type loader struct {
 	files   files
 	objects []document.Object
 	current file
-	told    int // how many objects Progress has heard of
+	// documents counts what has been read, other than empty lists. Not all of it is an object: a Service only informs others.
+	documents int
+	told      int // how many objects Progress has heard of
 
 	kubernetes *kubernetes.Importer
 	compose    *compose.Importer
 	fleet      *fleet.Importer
+}
+
+// path reads one of the paths that were given.
+func (l *loader) path(path string) {
+	documents, repeats, faults := l.documents, l.files.repeats, l.report.Faults()
+	l.files.path(path)
+	if l.options.Pruning && l.documents == documents && l.files.repeats == repeats && l.report.Faults() == faults {
+		l.report.File(nameOf(path)).Errorf(0, "there is nothing here, so all that came from it would be pruned; if that is meant, leave it out")
+	}
 }
 
 func (l *loader) file(f file) {
@@ -122,6 +139,7 @@ func (l *loader) file(f file) {
 		f.Errorf(line, nomadRefusal)
 	case f.listed && strings.HasSuffix(f.name, hclExtension): // some other tool's
 	case fleet.Recognize(f.name, f.text):
+		l.documents++
 		l.fleet.Add(f.Scope, f.name, f.text)
 	default:
 		empty := true
@@ -145,13 +163,18 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	case n.Kind != document.Map:
 		s.Mismatch(n, "", "an object with a kind, in YAML or JSON")
 	case kubernetes.Recognize(n):
+		if items := n.Get("items"); items == nil || len(items.Items) > 0 {
+			l.documents++
+		}
 		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	case compose.Recognize(n):
+		l.documents++
 		l.compose.Add(s, n, l.current.name, l.current.listed)
 	case isNomadJSON(n):
 		s.Errorf(n.Line, nomadRefusal)
 	default:
-		l.objects = append(l.objects, native.Decode(s, n, native.Options{KeepStatus: l.options.KeepStatus})...)
+		objects := native.Decode(s, n, native.Options{KeepStatus: l.options.KeepStatus})
+		l.objects, l.documents = append(l.objects, objects...), l.documents+len(objects)
 	}
 	if len(l.objects) >= l.told+progressObjects {
 		l.tell()

@@ -109,7 +109,7 @@ func (s *State) loadPod(r *storagev1.Record, last *template) (*Pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Stamp = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
+	p.Stamp = stampIn(r)
 	p.template = last.ifOf(p)
 	count := s.Pods.Len()
 	if s.commit(Change{After: p}); s.Pods.Len() == count {
@@ -155,8 +155,12 @@ func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*
 	if err != nil {
 		return c, fmt.Errorf("record %d: %w", r.GetId(), err)
 	}
-	*c.After.stamp() = Stamp{ID: r.GetId(), Revision: r.GetRevision()}
+	*c.After.stamp() = stampIn(r)
 	return c, nil
+}
+
+func stampIn(r *storagev1.Record) Stamp {
+	return Stamp{ID: r.GetId(), Revision: r.GetRevision(), ApplySet: ApplySetNamed(r.GetApplySet())}
 }
 
 func (s *State) decodeGroup(r *storagev1.Group) (*Group, error) {

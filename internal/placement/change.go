@@ -8,13 +8,17 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
-// A Stamp identifies a stored object and its last change.
+// A Stamp identifies a stored object and its last change. A Tx keeps it from one version to the next.
 type Stamp struct {
 	ID       uint64 // grows, and is never reused
 	Revision uint64
+	ApplySet ApplySet
 }
 
 func (s *Stamp) stamp() *Stamp { return s }
+
+// StampOf returns an object's stamp.
+func StampOf(o Object) Stamp { return *o.stamp() }
 
 // An Object is a *Namespace, *Profile, *Node, *Group, *Pod, *Task, *Hold, *Request or *Control.
 type Object interface {

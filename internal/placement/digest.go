@@ -52,6 +52,9 @@ func (f *Frozen) Intact() bool {
 // change the hash only where it is set, or members would differ in an upgrade.
 func hashRecord(o Object, hashOf func(*model.Spec) digest.Hash) digest.Hash {
 	h := digest.Hash(o.kind()).Number(o.stamp().ID).Number(o.stamp().Revision)
+	if set := o.stamp().ApplySet; set != NoSet {
+		h = h.Text(set.String())
+	}
 	switch o := o.(type) {
 	case *Namespace:
 		h = h.Message(o.Object)

@@ -20,9 +20,9 @@ type entryBuilder struct {
 	bytes        int
 }
 
-// netEffect sums up some changes: at most one for an object,
+// NetEffect sums up some changes: at most one for an object,
 // in an order where each finds what it refers to.
-func netEffect(changes []Change) []Change {
+func NetEffect(changes []Change) []Change {
 	changes = slices.Clone(changes)
 	id := func(c Change) uint64 { return c.Subject().stamp().ID }
 	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(id(a), id(b)) })
@@ -76,7 +76,7 @@ func (c Change) factOrder() storagev1.Kind {
 }
 
 func (b *entryBuilder) record(o Object) *storagev1.Record {
-	r := &storagev1.Record{Id: o.stamp().ID, Revision: o.stamp().Revision}
+	r := &storagev1.Record{Id: o.stamp().ID, Revision: o.stamp().Revision, ApplySet: o.stamp().ApplySet.String()}
 	switch o := o.(type) {
 	case *Namespace:
 		r.Object = &storagev1.Record_Namespace{Namespace: o.Object}

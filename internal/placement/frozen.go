@@ -73,16 +73,20 @@ func (f *Frozen) Thaw() *State {
 	s.revision, s.lastID, s.level, s.clock, s.control = f.revision, f.lastID, f.level, f.clock, f.control
 	for n := range ascend(s.Work, f.namespaces, "") {
 		s.indexer.replaceNamespace(nil, n)
+		s.ApplySets.add(n)
 	}
 	for p := range ascend(s.Work, f.profiles, "") {
 		s.replaceProfile(nil, p)
+		s.ApplySets.add(p)
 	}
 	for _, n := range f.nodes {
 		s.indexer.replaceNode(nil, n.Node)
+		s.ApplySets.add(n.Node)
 		s.Nodes.host(n.Name()).pods = make([]*Pod, 0, n.pods)
 	}
 	for g := range ascend(s.Work, f.groups, "") {
 		s.indexer.replaceGroup(nil, g)
+		s.ApplySets.add(g)
 	}
 	const podsAtOnce = 256
 	var last *template
@@ -95,6 +99,7 @@ func (f *Frozen) Thaw() *State {
 			p := &pods[i]
 			p.template = last.ifOf(p)
 			s.indexer.replacePod(nil, p)
+			s.ApplySets.add(p)
 			last = p.template
 		}
 		pods = make([]Pod, 0, podsAtOnce)

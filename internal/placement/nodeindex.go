@@ -175,7 +175,7 @@ func (x *NodeIndex) Status(n *Node) *v1.NodeStatus {
 	h := x.host(n.Name())
 	return &v1.NodeStatus{
 		Lost: n.Lost(), Allocated: h.podUsage().Allocated(), Pods: int32(len(h.pods)), Outgoing: int32(h.outgoing), Leaving: int32(h.leaving), Revision: n.Revision,
-		OperatorLabels: n.Object.GetStatus().GetOperatorLabels(), OperatorTaints: n.Object.GetStatus().GetOperatorTaints(),
+		OperatorLabels: n.Object.GetStatus().GetOperatorLabels(), OperatorTaints: n.Object.GetStatus().GetOperatorTaints(), ApplySet: n.ApplySet.String(),
 	}
 }
 

@@ -96,7 +96,7 @@ func expectFieldsKept[T any](t *testing.T, plain func() *T, put func(*Tx, *T), g
 	}
 	unchanged, _ := commit(t, plain())
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
-		if !field.IsExported() || field.Anonymous || slices.Contains(append(derived, "ID", "Revision"), field.Name) {
+		if !field.IsExported() || field.Anonymous || slices.Contains(append(derived, "ID", "Revision", "ApplySet"), field.Name) {
 			continue
 		}
 		t.Run(fmt.Sprint(reflect.TypeFor[T]().Name(), ".", field.Name), func(t *testing.T) {

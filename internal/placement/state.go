@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"github.com/tidwall/btree"
+
 	"github.com/schedd-project/schedd/internal/digest"
 )
 
@@ -17,6 +19,7 @@ type State struct {
 	Queue     *Queue
 	Scheduler *Scheduler
 	Requests  *RequestTable
+	ApplySets *ApplySetIndex
 	Work      *Work
 
 	indexer  *indexer
@@ -36,6 +39,7 @@ func New() *State {
 	return &State{
 		Catalog: x.catalog, Nodes: x.nodes, Pods: x.pods, Tasks: x.tasks, Members: x.members, Accounts: x.accounts, Holds: x.holds,
 		Queue: x.queue, Work: x.work, Scheduler: newScheduler(x), Requests: &RequestTable{byRequestID: map[string]*Request{}}, indexer: x,
+		ApplySets: &ApplySetIndex{work: x.work, members: map[ApplySet]*btree.Map[uint64, Object]{}},
 	}
 }
 
@@ -79,6 +83,7 @@ func (s *State) JustPaused() bool { return s.Control().GetPaused() && s.control.
 // replace makes one change, tentative or committed.
 func (s *State) replace(c Change) {
 	s.Work.addVisits(visitsPerChange)
+	s.ApplySets.replace(c)
 	switch c.Subject().(type) {
 	case *Namespace:
 		s.indexer.replaceNamespace(sides[Namespace](c))

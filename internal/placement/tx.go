@@ -71,7 +71,7 @@ func (tx *Tx) Rollback() *storagev1.Entry {
 // Seal makes the changes since the last Seal one revision, if there are any. Only a pod's
 // name may be given up and taken by a new object within one revision; see factOrder.
 func (tx *Tx) Seal() {
-	changes := netEffect(tx.log[tx.sealed:])
+	changes := NetEffect(tx.log[tx.sealed:])
 	tx.sealed = len(tx.log)
 	if len(changes) > 0 {
 		tx.State.mustBeLoadable(changes)
@@ -95,12 +95,14 @@ func (tx *Tx) SealedBytes() int { return tx.entry.bytes }
 
 func (tx *Tx) put(before, after Object) {
 	stamp := after.stamp()
-	stamp.Revision = tx.State.revision + 1
 	if before != nil {
-		stamp.ID = before.stamp().ID
+		*stamp = *before.stamp()
 	} else {
 		tx.State.lastID++
-		stamp.ID = tx.State.lastID
+		*stamp = Stamp{ID: tx.State.lastID}
+	}
+	if stamp.Revision = tx.State.revision + 1; stamp.ApplySet != NoSet && !MayBeInSet(after) {
+		stamp.ApplySet = NoSet
 	}
 	tx.do(Change{Before: before, After: after})
 }

@@ -31,6 +31,7 @@ type Input struct {
 
 	cmd        *cobra.Command
 	conn       *session.Session
+	recursive  bool
 	envFiles   []string
 	instances  manifest.Instances
 	stdinTaken bool // some flag has read "-"
@@ -41,6 +42,7 @@ func AddFileFlags(cmd *cobra.Command, conn *session.Session) *Input {
 	in := &Input{cmd: cmd, conn: conn}
 	cmd.Flags().StringArrayVarP(&in.Files, "filename", "f", nil, "a manifest `file`, a directory of them, or - for stdin; can be repeated")
 	flags.Complete(cmd, "filename", flags.FileNames)
+	cmd.Flags().BoolVarP(&in.recursive, "recursive", "R", false, "also read the directories inside a directory")
 	cmd.Flags().StringArrayVar(&in.envFiles, "env-file", nil, "a `file` of variables for Compose files, in place of .env; can be repeated")
 	flags.RefuseBlank(cmd.Flags(), "filename", "env-file")
 	flags.Complete(cmd, "env-file", flags.FileNames)
@@ -88,7 +90,7 @@ func (in *Input) Read(files []string, o manifest.Options) (*manifest.Bundle, err
 		in.stdinTaken = true
 	}
 	o.Namespace, o.Stdin = in.conn.Scope.Namespace, in.cmd.InOrStdin()
-	o.LookupEnv, o.EnvFiles = in.conn.LookupEnv, in.envFiles
+	o.LookupEnv, o.EnvFiles, o.Recursive = in.conn.LookupEnv, in.envFiles, in.recursive
 	o.Progress = func(file string, objects int) {
 		in.conn.Out.Progress("reading " + file + ": " + output.Count(objects, "object") + " so far")
 	}

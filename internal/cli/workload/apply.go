@@ -28,8 +28,12 @@ type applyCommand struct {
 	conn        *session.Session
 	input       *bulk.Input
 	write       flags.Write
+	set         setFlags
 	force, wait bool
 }
+
+const forceUsage = "overwrite what changed since a copy was saved, replace a group of another kind, update a pod even if that breaks a rule, " +
+	"take objects from another set, and prune bare and sticky pods"
 
 func newApply(conn *session.Session) *cobra.Command {
 	c := &applyCommand{conn: conn}
@@ -58,12 +62,17 @@ for its readiness, unless it has spec.run: then it warns and goes on waiting for
 agent. 'schedctl wait --for ready' waits however late the report is.
 
 Without --force it refuses a saved copy (from get -o yaml) that would overwrite a
-later change, and a workload whose name a group of another kind has.`,
+later change, and a workload whose name a group of another kind has.
+
+` + setHelp,
 		Example: `  # Register nodes and place pods
   schedctl apply -f nodes.yaml -f web.yaml
 
   # See where the pods in a directory would go
   schedctl apply -f manifests/ --dry-run
+
+  # Make the cluster match a directory tree, and delete what has left it
+  schedctl apply -R -f deploy/ --set shop --prune
 
   # Copy a Kubernetes cluster's nodes, workloads and running pods
   kubectl get nodes,deploy,rs,sts,ds,jobs,pods,pv,pvc -A -o yaml | schedctl apply -f -`,
@@ -71,7 +80,8 @@ later change, and a workload whose name a group of another kind has.`,
 		RunE: c.run,
 	}
 	c.input = bulk.AddFileFlags(cmd, conn)
-	cmd.Flags().BoolVar(&c.force, "force", false, "overwrite what changed since a copy was saved, replace a group of another kind, and update a pod even if that breaks a rule")
+	c.set.addTo(cmd)
+	cmd.Flags().BoolVar(&c.force, "force", false, forceUsage)
 	cmd.Flags().BoolVar(&c.wait, "wait", false, "return only once the pods are placed, and those that have a run or are reported on within 3s are ready")
 	c.write.AddTo(cmd)
 	return cmd
@@ -81,12 +91,12 @@ func (c *applyCommand) run(cmd *cobra.Command, _ []string) error {
 	if c.wait && c.write.DryRun {
 		return exit.Usagef("give --wait or --dry-run, not both: a dry run changes nothing to wait for")
 	}
-	stored := bulk.NewStored(c.conn, false)
-	b, err := c.input.LoadOver(cmd.Context(), stored, manifest.Options{})
+	a, b, err := c.set.load(cmd, c.conn, c.input, c.force)
 	if err != nil {
 		return err
 	}
-	return applier{conn: c.conn, stored: stored, write: c.write, force: c.force, untilReady: c.wait}.apply(cmd.Context(), b, b.Locate)
+	a.write, a.untilReady = c.write, c.wait
+	return a.apply(cmd.Context(), b, withSetFlags(b.Locate))
 }
 
 // An applier sends a bundle to the cluster and prints the outcome, for apply, place and node add.
@@ -94,6 +104,7 @@ type applier struct {
 	conn   *session.Session
 	stored *bulk.Stored
 	write  flags.Write
+	set    *v1.ApplySet // or nil
 	force  bool
 	wait   bool // for room, as well as for the scheduler
 	// untilReady waits for room, and then for the tasks.
@@ -104,6 +115,27 @@ var applyWording = render.Wording{
 	v1.Change_ACTION_CREATED:   "created",
 	v1.Change_ACTION_UPDATED:   "updated",
 	v1.Change_ACTION_UNCHANGED: "unchanged",
+	v1.Change_ACTION_DELETED:   "pruned",
+}
+
+// request returns the request for one piece of b.
+func (a applier) request(b *manifest.Bundle, p bulk.Piece) *v1.ApplyRequest {
+	r := bulk.ApplyRequest(b, p)
+	// The role writer may not send force, and groups need none, since they then have no conditions.
+	r.Set, r.Force = a.set, a.force && len(p[object.Groups]) < p.Size()
+	return r
+}
+
+// amend changes the groups or the force of a request that was refused with err, and says whether to send it again.
+func (a applier) amend(ctx context.Context, guard *bulk.Guard, groups []*v1.Group, force *bool, where locate.Locator, err error) (bool, error) {
+	switch {
+	case exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_STALE_REVISION):
+		return guard.CheckApply(ctx, groups, where)
+	case exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED) && *force && a.set != nil:
+		*force = false // a writer may still force what concerns its set
+		return true, nil
+	}
+	return false, nil
 }
 
 func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Locator) error {
@@ -112,16 +144,18 @@ func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Loc
 	if write.DryRun && len(pieces) > 1 && len(b.Pods)+len(b.Groups) > 0 {
 		return bulk.NeedsOneRequest("--dry-run", pieces)
 	}
+	if a.set.GetPrune() && len(pieces) > 1 {
+		return bulk.NeedsOneRequest("--prune", pieces)
+	}
 
 	joined := &v1.ApplyResponse{Pods: make([]*v1.Pod, len(b.Pods)), Groups: make([]*v1.Group, len(b.Groups))}
 	var firstRevision uint64
-	prune, released := newPruner(a.conn, b, pieces), false
+	var sent *v1.ApplyRequest // the last, and so a dry run's only one
+	left, released := newLeftovers(a.conn, b, pieces), false
 	request := func(n int, p bulk.Piece) *v1.ApplyRequest {
-		r := bulk.ApplyRequest(b, p)
-		r.RequestId, r.DryRun = write.ID(n), write.DryRun
-		// The role writer may not send force, and groups need none, since they then have no conditions.
-		r.Force = a.force && len(p[object.Groups]) < p.Size()
-		return r
+		sent = a.request(b, p)
+		sent.RequestId, sent.DryRun = write.ID(n), write.DryRun
+		return sent
 	}
 	err := bulk.Write[*v1.ApplyRequest, *v1.ApplyResponse]{
 		Pieces: pieces,
@@ -132,17 +166,14 @@ func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Loc
 			return err
 		},
 		Again: func(request *v1.ApplyRequest, where locate.Locator, err error) (bool, error) {
-			if !exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_STALE_REVISION) {
-				return false, nil
-			}
-			return guard.CheckApply(ctx, request.Groups, where)
+			return a.amend(ctx, guard, request.Groups, &request.Force, where, err)
 		},
 		Request: request,
 		Answer: func(p bulk.Piece, response *v1.ApplyResponse) (err error) {
 			firstRevision = cmp.Or(firstRevision, response.Revision)
 			if !write.DryRun {
 				var gone []*v1.Move
-				gone, err = prune.release(ctx, response)
+				gone, err = left.release(ctx, response)
 				response.Removed, released = append(response.Removed, gone...), released || len(gone) > 0
 			}
 			moveInInputOrder(p, response, joined)
@@ -151,11 +182,11 @@ func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Loc
 		Joined: joined,
 	}.Send(ctx, a.conn)
 	if err == nil && write.DryRun && len(b.Groups) > 0 {
-		err = prune.preview(ctx, request(0, pieces[0]), joined)
+		err = left.preview(ctx, sent, joined)
 	} else if err == nil && released {
 		err = rereadWaiting(ctx, a.conn, joined.Pods)
 	}
-	prune.dropUntrue(joined)
+	left.dropUntrue(joined)
 	render.Warnings(a.conn.Out, joined.Warnings, where)
 
 	var later render.LaterSteps
@@ -223,6 +254,9 @@ func moveInInputOrder(p bulk.Piece, response, joined *v1.ApplyResponse) {
 // or readiness if that was asked for. It brings the response up to date, and adds the groups' pods
 // to it. The groups are stale if other requests followed theirs.
 func (a applier) complete(ctx context.Context, r *v1.ApplyResponse, revision uint64, stale bool, story *story) (later render.LaterSteps, err error) {
+	if err := await.Deleted(ctx, a.conn, r.Changes); err != nil {
+		return later, err
+	}
 	bare := slices.DeleteFunc(slices.Clone(r.Pods), func(pod *v1.Pod) bool { return pod.Group != "" })
 	applied := slices.Clone(r.Groups)
 	if a.wait || a.untilReady {
@@ -289,6 +323,8 @@ func checkGroups(groups ...*v1.Group) error {
 func adviseOnEdit(err error, pods []*v1.Pod) error {
 	f := exit.From(err)
 	switch {
+	case f.Reason == v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED && strings.Contains(f.Error(), "--set: "):
+		return f.Advise("A set is in the namespace of -n, unless it is given as --set NAMESPACE/NAME.")
 	case f.Reason == v1.ErrorReason_ERROR_REASON_WOULD_BREAK:
 		return f.Advise("'schedctl apply --force' records the change anyway. 'schedctl place -f FILE --replaces POD' finds the pod another node.")
 	case f.Reason == v1.ErrorReason_ERROR_REASON_STALE_REVISION:
@@ -308,64 +344,4 @@ func adviseOnEdit(err error, pods []*v1.Pod) error {
 func leavesGroup(f *exit.Error, pods []*v1.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Adopt && pod.Group == "" }) &&
 		slices.ContainsFunc(f.Problems, func(problem string) bool { return strings.Contains(problem, "already exists in group ") })
-}
-
-// completePreview makes the answer to a dry run of Apply tell how the change ends, and
-// adds the pods of its groups. The call itself takes only the first step of a large one.
-func completePreview(ctx context.Context, s *session.Session, change *v1.ApplyRequest, r *v1.ApplyResponse) error {
-	listed := map[object.Key]bool{}
-	for _, g := range worthListing(s.Out.Format, r.Groups) {
-		listed[object.KeyOf(g)] = !object.IsWorking(g)
-	}
-	r.GroupPods = slices.DeleteFunc(r.GroupPods, func(pod *v1.Pod) bool { return !listed[object.NewKey(pod.Namespace, pod.Group)] })
-	addMembers(r, r.GroupPods)
-	unfinished := slices.IndexFunc(r.Groups, object.IsWorking)
-	if unfinished < 0 {
-		return nil
-	}
-
-	end, err := session.Send(ctx, s, (*client.Client).Simulate, &v1.SimulateRequest{
-		Namespaces: change.Namespaces, Profiles: change.Profiles, Nodes: change.Nodes, Groups: change.Groups, Pods: change.Pods,
-	}, locate.None)
-	if err != nil && exit.From(err).Reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED { // refused, as it is to the role writer
-		g := r.Groups[unfinished]
-		s.Out.Notef("warning: this is only the first step of the change to group %s; the rest takes a simulation: %v", s.Out.Name(g), err)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	for _, w := range end.Warnings {
-		if w.Field == "" && !slices.ContainsFunc(r.Warnings, func(said *v1.Warning) bool { return said.Message == w.Message }) {
-			s.Out.Notef("warning: %s", w.Message) // such as that the moves wait for a pause to end
-		}
-	}
-	statuses := map[object.Key]*v1.GroupStatus{}
-	for _, g := range end.Groups {
-		statuses[object.KeyOf(g)] = g.Status
-	}
-	for _, g := range r.Groups {
-		if object.IsWorking(g) && g.GetSpec().GetPreempt() {
-			s.Out.Notef("warning: these are only the first evictions for group %s; 'schedctl simulate -f' shows them all", s.Out.Name(g))
-		}
-		g.Status = statuses[object.KeyOf(g)]
-	}
-	r.Removed, r.Displaced = end.Removed, displacedInTheEnd(r, end)
-	return nil
-}
-
-// displacedInTheEnd returns the simulation's moves, and the pods that the first step takes
-// off their nodes and that find no other. Those that it evicts have their own list.
-func displacedInTheEnd(first *v1.ApplyResponse, end *v1.SimulateResponse) []*v1.Move {
-	evicted, settled := map[string]bool{}, map[string]bool{} // by uid
-	for _, e := range first.Evictions {
-		evicted[e.GetMove().GetUid()] = true
-	}
-	for _, m := range slices.Concat(end.Moves, end.Removed) {
-		settled[m.Uid] = true
-	}
-	return slices.Concat(
-		slices.DeleteFunc(slices.Clone(end.Moves), func(m *v1.Move) bool { return evicted[m.Uid] }),
-		slices.DeleteFunc(slices.Clone(first.Displaced), func(m *v1.Move) bool { return m.To != "" || settled[m.Uid] }),
-	)
 }

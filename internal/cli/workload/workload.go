@@ -16,7 +16,7 @@ import (
 
 // Commands returns this section of the help.
 func Commands(conn *session.Session) []*cobra.Command {
-	return []*cobra.Command{newApply(conn), newPlace(conn), newRun(conn), newReport(conn), newRelease(conn), newScale(conn), newRollout(conn),
+	return []*cobra.Command{newApply(conn), newDiff(conn), newPlace(conn), newRun(conn), newReport(conn), newRelease(conn), newScale(conn), newRollout(conn),
 		newDelete(conn), newNode(conn)}
 }
 

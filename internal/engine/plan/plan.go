@@ -1,5 +1,5 @@
 // Package plan answers the questions that take a look at the whole cluster: Audit,
-// Rebalance and Simulate.
+// Rebalance, Simulate and Diff.
 //
 // They may take seconds, so they work on a copy of the state, outside its lock. The copy
 // runs the leader's own writes and controllers, which is why a prediction comes true.
@@ -16,6 +16,7 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
+	"github.com/schedd-project/schedd/internal/engine/write"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/placement/explain"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -34,6 +35,8 @@ func Prepare(c *request.Compiler, message proto.Message) (op Op, ok bool) {
 		return rebalance(c, r), true
 	case *v1.SimulateRequest:
 		return simulate(c, r), true
+	case *v1.DiffRequest:
+		return diff(c, r), true
 	default:
 		return nil, false
 	}
@@ -94,6 +97,16 @@ func (x *sandbox) do(change func()) {
 		}
 		x.nextBatch()
 	}
+}
+
+// apply is the change that an Apply makes. It returns nil if that fails.
+func (x *sandbox) apply(job write.ApplyJob) (applied *v1.ApplyResponse) {
+	w := write.NewWriter(x.loop, x.explainer.Audience)
+	x.loop.Queue.StartRequest(job.Pods())
+	x.loop.Meter.Request = meter.Turns{}.Effort(x.state.Work)
+	stopped := meter.AtOnce(x.state.Work, func() { applied, x.err = w.Apply(job) })
+	x.loop.Meter.Request, x.err = meter.Allowance{}, cmp.Or(stopped, x.err)
+	return applied
 }
 
 // finishWork does what the leader had yet to do.

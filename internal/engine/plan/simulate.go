@@ -7,7 +7,6 @@ import (
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/lease"
-	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/engine/write"
@@ -17,6 +16,8 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
+
+const onceResumed = "moves are paused; this is what happens once the cluster is resumed"
 
 // A scenario is a compiled SimulateRequest.
 type scenario struct {
@@ -81,19 +82,11 @@ func (s *simulation) run() *v1.SimulateResponse {
 func (s *simulation) play() {
 	s.warnings = nil
 	if s.state.MovesPaused() {
-		s.warn("moves are paused; this is what happens once the cluster is resumed")
+		s.warn(onceResumed)
 		s.do(s.loop.Expiry.Resume)
 	}
 	s.do(func() {})
-	s.do(func() {
-		w := write.NewWriter(s.loop, s.explainer.Audience)
-		var applied *v1.ApplyResponse
-		s.loop.Queue.StartRequest(s.changes.Pods())
-		s.loop.Meter.Request = meter.Turns{}.Effort(s.state.Work)
-		stopped := meter.AtOnce(s.state.Work, func() { applied, s.err = w.Apply(s.changes) })
-		s.loop.Meter.Request = meter.Allowance{}
-		s.warnings, s.err = append(s.warnings, applied.GetWarnings()...), cmp.Or(stopped, s.err)
-	})
+	s.do(func() { s.warnings = append(s.warnings, s.apply(s.changes).GetWarnings()...) })
 	s.do(s.loseNodes)
 	s.endTolerations()
 }
@@ -169,13 +162,7 @@ func (s *simulation) report(lastID uint64) *v1.SimulateResponse {
 		response.Unplaced = append(response.Unplaced, s.simulatedView(p, lastID))
 	}
 	for g := range s.state.Groups("", "") {
-		outcome := s.outcomes[view.NameOfGroup(g)]
-		outcome.Status = s.loop.Memory.GroupView(s.explainer, g).GetStatus()
-		outcome.Status.Revision = 0
-		if fewest, reported := s.tasks.fewestReady[view.NameOfGroup(g)]; reported {
-			outcome.FewestReady = &fewest
-		}
-		response.Groups = append(response.Groups, outcome)
+		response.Groups = append(response.Groups, s.tasks.complete(s.outcomes[view.NameOfGroup(g)], g))
 	}
 	s.reportStranded(response, lastID)
 	return response

@@ -78,6 +78,16 @@ func (tp *taskPlayer) notice() {
 	}
 }
 
+// complete adds to a group's outcome how it stands now and how few of its pods were ready, and returns it.
+func (tp *taskPlayer) complete(outcome *v1.GroupOutcome, g *placement.Group) *v1.GroupOutcome {
+	outcome.Status = tp.loop.Memory.GroupView(tp.explainer, g).GetStatus()
+	outcome.Status.Revision = 0
+	if fewest, reported := tp.fewestReady[view.NameOfGroup(g)]; reported {
+		outcome.FewestReady = &fewest
+	}
+	return outcome
+}
+
 // play stops and starts what it can, and reports whether there was anything.
 func (tp *taskPlayer) play() (played bool) {
 	s, gate := tp.state, &tp.loop.Gate

@@ -51,6 +51,9 @@ func laterField(message proto.Message) string {
 			note("updates", i, laterSpecField(u.GetSpec()))
 		}
 	case *v1.ApplyRequest:
+		if r.GetSet() != nil {
+			return "set"
+		}
 		for i, n := range r.GetNamespaces() {
 			note("namespaces", i, fieldIf(len(n.GetQuota()) > 0, "quota"))
 			note("namespaces", i, fieldIf(n.Weight != nil, "weight"))

@@ -179,7 +179,9 @@ func fillInPods(e explain.Explainer, outlines []*v1.Pod, asked []*request.Pod) {
 		if stored != nil && view.UID(stored) != status.GetUid() {
 			stored = nil
 		}
-		status.Group = given.Group
+		if status.Group = given.Group; stored != nil {
+			status.ApplySet = stored.ApplySet.String()
+		}
 		status.CreateTime, status.PlaceTime = laterTime(before.GetCreateTime(), status.GetCreateTime()), laterTime(before.GetPlaceTime(), status.GetPlaceTime())
 		status.EndTime, before = laterTime(before.GetEndTime(), status.GetEndTime()), status
 		switch {

@@ -16,7 +16,7 @@ func NamespaceOf(s *placement.State, name string) *v1.Namespace {
 	a := s.Accounts.Of(name)
 	n := a.AsNamespace()
 	shown := shallow.Copy(n.Object)
-	shown.Status = &v1.NamespaceStatus{Revision: n.Revision, Used: a.Used(), Share: s.Accounts.ShareOf(a), Pending: int32(a.Pending())}
+	shown.Status = &v1.NamespaceStatus{Revision: n.Revision, ApplySet: n.ApplySet.String(), Used: a.Used(), Share: s.Accounts.ShareOf(a), Pending: int32(a.Pending())}
 	return shown
 }
 

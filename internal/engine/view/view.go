@@ -36,7 +36,7 @@ func StoredPod(p *placement.Pod, audience explain.Audience) *v1.Pod {
 	return PodMessage(p, &v1.PodStatus{
 		Node: p.Node, Group: p.Group, Uid: UID(p), Revision: p.Revision, EvictedFor: ShownTo(audience, p.Eviction.GetEvictedFor()),
 		Generation: uint64(p.PresentGeneration()), CreateTime: second(p.Created), PlaceTime: second(p.Placed), Leaving: p.Move != nil,
-		EndTime: EndTime(p),
+		EndTime: EndTime(p), ApplySet: p.ApplySet.String(),
 	})
 }
 
@@ -66,6 +66,7 @@ func StoredGroup(g *placement.Group) *v1.Group {
 	shown.Spec, shown.Status = g.Spec.Object, &v1.GroupStatus{
 		Revision: g.EditRevision(), Deleting: g.Deleting, Version: g.Version(), Succeeded: g.Progress.GetSucceeded(),
 		Rolling: g.Progress.GetRolling(), Stalled: g.Progress.GetStalled(), Paused: g.Progress.GetPaused(), RolledBackFrom: g.Progress.GetRolledBackFrom(),
+		ApplySet: g.ApplySet.String(),
 	}
 	return shown
 }
@@ -81,7 +82,7 @@ func GroupSettings(g *v1.Group) *v1.Group {
 func Profile(p *placement.Profile) *v1.Profile {
 	shown := shallow.Copy(p.Object)
 	if !p.Builtin() {
-		shown.Status = &v1.ProfileStatus{Revision: p.Revision}
+		shown.Status = &v1.ProfileStatus{Revision: p.Revision, ApplySet: p.ApplySet.String()}
 	}
 	return shown
 }

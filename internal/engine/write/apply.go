@@ -26,6 +26,7 @@ type ApplyJob struct {
 	profiles   []givenProfile
 	nodes      []givenNode
 	groups     []request.Group
+	set        givenSet
 	placeJob
 }
 
@@ -58,7 +59,7 @@ func CompileApply(c *request.Compiler, r *v1.ApplyRequest) ApplyJob {
 			keepsCordon: node == nil || node.Cordoned == nil, status: node.GetStatus(),
 		})
 	})
-	job.groups = c.Groups(r.GetGroups())
+	job.groups, job.set = c.Groups(r.GetGroups()), compileSet(c, r)
 	job.placeJob = placeJob{pods: c.DistinctPods(r.GetPods()), dryRun: r.GetDryRun(), updates: true, arranges: true, force: r.GetForce()}
 	job.Unconditional, job.applied = r.GetForce(), make(map[view.GroupName]bool, len(job.groups))
 	for _, g := range r.GetGroups() {
@@ -67,9 +68,15 @@ func CompileApply(c *request.Compiler, r *v1.ApplyRequest) ApplyJob {
 	return job
 }
 
-// Apply stores the objects: first those that pods depend on, then groups, then pods.
+// Apply stores the objects: first those that pods depend on, then groups, then pods. What it prunes
+// goes before them, so that they can have its room.
 func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	if err := w.checkPriorities(job.groups, "pods", job.pods); err != nil {
+		return nil, err
+	}
+	lastID := w.state.LastID()
+	pruned, err := w.prune(job)
+	if err != nil {
 		return nil, err
 	}
 	var warnings view.Warnings
@@ -95,10 +102,13 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	if err := cmp.Or(conditions.err(), err); err != nil {
 		return nil, err
 	}
-	pods, podChanges, err := w.place(job.placeJob, &warnings)
+	pods, err := w.storePods(job.placeJob, &warnings)
 	if err != nil {
 		return nil, err
 	}
+	changes := w.putInSet(job, slices.Concat(e.changes, groupChanges, pods.changes), lastID)
+	response := &v1.ApplyResponse{Changes: append(changes, pruned.finish(&warnings)...)}
+	response.Pods = w.answer(job.placeJob, pods.existed, pods.placed)
 	warnOfDrift()
 
 	for i, n := range job.namespaces {
@@ -110,7 +120,6 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 			warnings.Consult(w.state, fmt.Sprintf("profiles[%d]", i), func() []*v1.Warning { return explain.AdviseProfile(w.state, p.Profile) })
 		}
 	}
-	response := &v1.ApplyResponse{Pods: pods, Changes: slices.Concat(e.changes, groupChanges, podChanges)}
 	for i, given := range job.groups {
 		g := w.state.Group(given.Namespace, given.Name)
 		warnings.Consult(w.state, fmt.Sprintf("groups[%d]", i), func() []*v1.Warning { return explain.AdviseGroup(w.state, g) })

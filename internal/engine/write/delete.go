@@ -24,14 +24,13 @@ func deleteCall(c *request.Compiler, r *v1.DeleteRequest) Op {
 }
 
 func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
-	tx := w.tx
 	pods, err := request.FindPods(w.state, "pods", r.GetPods())
 	if err != nil {
 		return nil, err
 	}
 	var e edit
 	for i, ref := range r.GetPods() {
-		e.changes = append(e.changes, deleteChange(kindPod, request.NamespaceOf(ref), ref.GetName(), pods[i] != nil))
+		e.changes = append(e.changes, deleteChange(view.KindPod, request.NamespaceOf(ref), ref.GetName(), pods[i] != nil))
 		if pods[i] != nil {
 			w.gate.Remove(pods[i], disrupt.Released)
 		}
@@ -44,27 +43,24 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 				return nil, err
 			}
 		}
-		e.changes = append(e.changes, deleteChange(kindGroup, request.NamespaceOf(ref), ref.GetName(), g != nil))
+		e.changes = append(e.changes, deleteChange(view.KindGroup, request.NamespaceOf(ref), ref.GetName(), g != nil))
 		if g != nil {
 			w.loop.Groups.Delete(g)
 		}
 	}
 
 	var inUse validate.Report
-	returning := map[string][]*placement.Pod{}
-	for _, p := range w.state.Members.Returning(among(r.GetNodes())) {
-		returning[p.Pin] = append(returning[p.Pin], p)
-	}
+	returning := w.returningTo(r.GetNodes())
 	for i, name := range r.GetNodes() {
 		n := w.state.Node(name)
-		if e.changes = append(e.changes, deleteChange(kindNode, "", name, n != nil)); n != nil {
+		if e.changes = append(e.changes, deleteChange(view.KindNode, "", name, n != nil)); n != nil {
 			w.deleteNode(inUse.Field("nodes").Index(i), n, returning[name])
 		}
 	}
 	for i, name := range r.GetProfiles() {
 		profile := w.state.Profile(name)
 		stored := profile != nil && !profile.Builtin()
-		if e.changes = append(e.changes, deleteChange(kindProfile, "", name, stored)); stored {
+		if e.changes = append(e.changes, deleteChange(view.KindProfile, "", name, stored)); stored {
 			w.deleteProfile(inUse.Field("profiles").Index(i), profile)
 		}
 	}
@@ -77,15 +73,23 @@ func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {
 			return nil, err
 		}
 		n := w.state.Namespace(name)
-		e.changes = append(e.changes, deleteChange(kindNamespace, "", name, n != nil))
+		e.changes = append(e.changes, deleteChange(view.KindNamespace, "", name, n != nil))
 		if n != nil {
-			e.affectNamespace(tx, name)
-			e.steps = append(e.steps, func() { tx.DeleteNamespace(n) })
+			e.deleteNamespace(w.tx, n)
 		}
 	}
 	var warnings view.Warnings
 	w.finishEdit(&e, &warnings)
 	return &v1.DeleteResponse{Changes: e.changes, Warnings: warnings.List()}, nil
+}
+
+// returningTo returns, by node, the sticky pods that wait for some nodes.
+func (w *Writer) returningTo(nodes []string) map[string][]*placement.Pod {
+	returning := map[string][]*placement.Pod{}
+	for _, p := range w.state.Members.Returning(among(nodes)) {
+		returning[p.Pin] = append(returning[p.Pin], p)
+	}
+	return returning
 }
 
 // deleteNode queues the node's pods and deletes it, or fails its field. The pods
@@ -109,20 +113,29 @@ func (w *Writer) deleteNode(f validate.Field, n *placement.Node, returning []*pl
 
 // deleteProfile deletes a profile, or fails its field.
 func (w *Writer) deleteProfile(f validate.Field, profile *placement.Profile) {
+	if user, advice := w.userOfProfile(profile); user != "" {
+		f.Fail("profile %q is used by %s; %s", profile.Object.GetName(), user, advice)
+	} else {
+		w.tx.DeleteProfile(profile)
+	}
+}
+
+// userOfProfile names what keeps a profile from being deleted, if anything, and says what to do about it.
+func (w *Writer) userOfProfile(profile *placement.Profile) (user, advice string) {
 	// The built-in default takes over from a deleted one, so that is never in use.
-	if name := profile.Object.GetName(); name != model.DefaultProfile {
-		for g := range w.state.Groups("", "") {
-			if g.Spec.Profile() == name {
-				f.Fail("profile %q is used by group %s; delete or change it first", name, view.Qualified(g.Namespace, g.Name))
-				return
-			}
-		}
-		if users := w.state.Pods.OfProfile(name); len(users) > 0 {
-			f.Fail("profile %q is used by %s; release them first", name, w.countPods(users))
-			return
+	name := profile.Object.GetName()
+	if name == model.DefaultProfile {
+		return "", ""
+	}
+	for g := range w.state.Groups("", "") {
+		if g.Spec.Profile() == name {
+			return "group " + view.Qualified(g.Namespace, g.Name), "delete or change it first"
 		}
 	}
-	w.tx.DeleteProfile(profile)
+	if users := w.state.Pods.OfProfile(name); len(users) > 0 {
+		return w.countPods(users), "release them first"
+	}
+	return "", ""
 }
 
 // countPods reads like "5 pods (a, b, c, ...)".

@@ -43,27 +43,31 @@ func (w *Writer) finishEdit(e *edit, warnings *view.Warnings) {
 // labelsInUse refuses to take from a namespace a label that a rule compares with,
 // since that would switch the rule off.
 func labelsInUse(s *placement.State, field, name string, kept map[string]string) error {
-	for _, label := range missingKeys(s.NamespaceLabels(name), kept) {
-		var user string
-		switch o := s.Pods.UsingNamespaceLabel(name, label).(type) {
-		case *placement.Group:
-			user = "group " + o.Name
-		case *placement.Pod:
-			user = "pod " + o.Name
-		}
-		if user != "" {
-			return request.Refuse(v1.ErrorReason_ERROR_REASON_IN_USE, field,
-				"a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name)
-		}
+	if user, label := userOfLabels(s, name, kept); user != "" {
+		return request.Refuse(v1.ErrorReason_ERROR_REASON_IN_USE, field,
+			"a rule of %s compares with the label %q of namespace %q; keep the label, or change the rule first", user, label, name)
 	}
 	return nil
+}
+
+// userOfLabels names a pod or group with a rule that compares with a label of a namespace that is not kept, if there is one.
+func userOfLabels(s *placement.State, namespace string, kept map[string]string) (user, label string) {
+	for _, label := range missingKeys(s.NamespaceLabels(namespace), kept) {
+		switch o := s.Pods.UsingNamespaceLabel(namespace, label).(type) {
+		case *placement.Group:
+			return "group " + o.Name, label
+		case *placement.Pod:
+			return "pod " + o.Name, label
+		}
+	}
+	return "", ""
 }
 
 // putNamespace and putProfile report whether they change an object that exists.
 func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
 	old := tx.State.Namespace(n.GetName())
 	same := old != nil && proto.Equal(old.Object, n)
-	change := putChange(kindNamespace, n.GetName(), old != nil, same)
+	change := putChange(view.KindNamespace, n.GetName(), old != nil, same)
 	if old != nil {
 		if gone := missingKeys(old.Object.GetQuota(), n.GetQuota()); len(gone) > 0 {
 			change.Detail = "removed quota " + view.ListSome(gone)
@@ -77,6 +81,11 @@ func (e *edit) putNamespace(tx *placement.Tx, n *v1.Namespace) (updates bool) {
 	return old != nil && !same
 }
 
+func (e *edit) deleteNamespace(tx *placement.Tx, n *placement.Namespace) {
+	e.affectNamespace(tx, n.Object.GetName())
+	e.steps = append(e.steps, func() { tx.DeleteNamespace(n) })
+}
+
 func (e *edit) affectNamespace(tx *placement.Tx, name string) {
 	e.affected = slices.AppendSeq(e.affected, tx.State.Pods.Select(selector.Everything().InNamespace(name), placement.Placed))
 }
@@ -85,7 +94,7 @@ func (e *edit) putProfile(tx *placement.Tx, p *placement.Profile) (updates bool)
 	name := p.Object.GetName()
 	old := tx.State.Profile(name)
 	same := old != nil && proto.Equal(old.Object, p.Object)
-	e.changes = append(e.changes, putChange(kindProfile, name, old != nil, same))
+	e.changes = append(e.changes, putChange(view.KindProfile, name, old != nil, same))
 	if same {
 		return false
 	}
@@ -100,7 +109,7 @@ func (e *edit) putNode(tx *placement.Tx, n *placement.Node) *v1.Change {
 	old := tx.State.Node(n.Name())
 	// The labels are what mostly differs, and far quicker to compare.
 	same := old != nil && maps.Equal(old.Object.GetLabels(), n.Object.GetLabels()) && proto.Equal(old.Object, n.Object)
-	change := putChange(kindNode, n.Name(), old != nil, same)
+	change := putChange(view.KindNode, n.Name(), old != nil, same)
 	e.changes = append(e.changes, change)
 	if !same {
 		if old != nil {
@@ -150,14 +159,9 @@ func taintKeys(n *v1.Node) map[string]string {
 	return keys
 }
 
-// The kinds of object, as manifests spell them.
-const (
-	kindNamespace = "Namespace"
-	kindProfile   = "Profile"
-	kindNode      = "Node"
-	kindGroup     = "Group"
-	kindPod       = "Pod"
-)
+func addDetail(c *v1.Change, detail string) {
+	c.Detail = strings.TrimPrefix(c.GetDetail()+"; "+detail, "; ")
+}
 
 func putChange(kind, name string, existed, same bool) *v1.Change {
 	change := &v1.Change{Kind: kind, Name: name, Action: v1.Change_ACTION_CREATED}

@@ -42,7 +42,7 @@ func (w *Writer) ReportEffects(response proto.Message, dryRun bool) {
 		r.Warnings = w.warnOfMoreRemovals(r.GetWarnings())
 		asked := map[[2]string]bool{}
 		for _, c := range r.GetChanges() {
-			if c.GetKind() == kindPod {
+			if c.GetKind() == view.KindPod {
 				asked[[2]string{c.GetNamespace(), c.GetName()}] = true
 			}
 		}

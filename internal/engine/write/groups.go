@@ -27,7 +27,7 @@ func (w *Writer) putGroups(groups []request.Group, c *conditions) (changes []*v1
 			return nil, err
 		}
 		same := old != nil && !old.Deleting && g.Spec == old.Spec && proto.Equal(g.Object, old.Object)
-		change := putChange(kindGroup, g.Name, old != nil, same)
+		change := putChange(view.KindGroup, g.Name, old != nil, same)
 		if kept := g.Object.GetReplicas(); kept != given.Object.GetReplicas() {
 			change.Detail = "kept its " + view.Plural(int(kept), "replica")
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -218,7 +217,7 @@ func (w *Writer) putNodes(nodes []givenNode, e *edit, c *conditions, warnings *v
 			c.check(revisionField("nodes", i), given.status.GetRevision(), old.Revision)
 		}
 		if kept := describeOverrides(overrides); kept != "" {
-			change.Detail = strings.TrimPrefix(change.GetDetail()+"; "+kept, "; ")
+			addDetail(change, kept)
 		}
 	}
 	return nil

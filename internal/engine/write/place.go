@@ -40,7 +40,7 @@ func place(c *request.Compiler, r *v1.PlaceRequest) Op {
 		case r.GetReplaces() != nil:
 			pods, err = w.replace(job, r.GetReplaces(), r.GetKeep(), &warnings)
 		default:
-			pods, _, err = w.place(job, &warnings)
+			pods, err = w.place(job, &warnings)
 		}
 		return &v1.PlaceResponse{Pods: pods, Search: outcome, Warnings: warnings.List()}, err
 	})
@@ -62,28 +62,44 @@ type placeJob struct {
 	applied map[view.GroupName]bool
 }
 
-// place stores the pods that are new and answers for all of them. It also
-// returns a change for each pod that it updated.
-func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod, changes []*v1.Change, err error) {
+// storedPods is what has become of a job's pods, for answer.
+type storedPods struct {
+	existed []bool
+	placed  []*placement.Pod
+	// changes has one for each pod that was updated.
+	changes []*v1.Change
+}
+
+// place stores the pods that are new and answers for all of them.
+func (w *Writer) place(job placeJob, warnings *view.Warnings) ([]*v1.Pod, error) {
+	stored, err := w.storePods(job, warnings)
+	if err != nil {
+		return nil, err
+	}
+	return w.answer(job, stored.existed, stored.placed), nil
+}
+
+func (w *Writer) storePods(job placeJob, warnings *view.Warnings) (*storedPods, error) {
 	s := w.state
 	classified, err := job.classify(s, warnings)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := w.updatePods(classified.updates, warnings); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	var changes []*v1.Change
 	for _, u := range classified.updates {
 		changes = append(changes, &v1.Change{
-			Kind: kindPod, Namespace: u.old.Namespace, Name: u.old.Name, Action: v1.Change_ACTION_UPDATED, Detail: u.describeRemovals(),
+			Kind: view.KindPod, Namespace: u.old.Namespace, Name: u.old.Name, Action: v1.Change_ACTION_UPDATED, Detail: u.describeRemovals(),
 		})
 	}
 	w.rememberNodes(job.pods)
 	if err := w.adopt(classified.adopted); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := w.makeRoomFor(namedPodsOf(job, classified)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// Pods that join a group come before it makes any, or it would take their names.
 	for _, given := range classified.joining {
@@ -103,12 +119,12 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 		}
 		// A group that has just reacted may have given a pod this name.
 		if w.loop.Groups.Acted() && s.Pod(given.Namespace, given.Name) != nil {
-			return nil, nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS,
+			return nil, apierror.Fields(v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS,
 				differs(given, "in group "+s.Pod(given.Namespace, given.Name).Group))
 		}
 		placed[given.Index] = w.loop.Queue.Admit(given.Pod, !job.noQueue)
 		if err := w.loop.Queue.CheckTurn(); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 	// Later pods of the request may have made room for earlier ones.
@@ -116,7 +132,7 @@ func (w *Writer) place(job placeJob, warnings *view.Warnings) (answers []*v1.Pod
 		w.loop.ArrangeNewPods(pinsOf(classified.joining))
 	}
 	advisePods(warnings, w.explainer, slices.Concat(classified.adopted, classified.newcomers))
-	return w.answer(job, classified.existed, placed), changes, nil
+	return &storedPods{classified.existed, placed, changes}, nil
 }
 
 // pinsOf returns the nodes that some pods are pinned to. A group's pod forgets its own once it is placed.

@@ -41,7 +41,7 @@ func (w *Writer) replace(job placeJob, ref *v1.PodRef, keep bool, warnings *view
 	old := w.state.Pod(request.NamespaceOf(ref), ref.GetName())
 	// A repeat finds its own result, and is answered with that.
 	if existing != nil && (existing != old || job.difference(existing, &given).text == "") {
-		answers, _, err := w.place(job, warnings)
+		answers, err := w.place(job, warnings)
 		return answers, err
 	}
 
@@ -60,7 +60,7 @@ func (w *Writer) replace(job placeJob, ref *v1.PodRef, keep bool, warnings *view
 	default:
 		given.Replaces = &storagev1.Replacement{Id: old.ID, Namespace: old.Namespace, Name: old.Name, Keep: keep}
 	}
-	answers, _, err := w.place(job, warnings)
+	answers, err := w.place(job, warnings)
 	return answers, err
 }
 

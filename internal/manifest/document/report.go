@@ -69,6 +69,9 @@ func (r *Report) File(name string) Scope {
 	return Scope{report: r, order: r.files, file: prose.Printable(name)}
 }
 
+// Faults counts the errors so far.
+func (r *Report) Faults() int { return len(r.errors) }
+
 // Full reports whether there are so many errors that no more are kept.
 func (r *Report) Full() bool { return len(r.errors) >= maxErrors }
 

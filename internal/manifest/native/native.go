@@ -28,7 +28,7 @@ var responseExtras = []string{"revision", "nextPageToken", "warnings", "changes"
 
 // requestFlags are the fields of a request, as convert prints it, that say how to
 // send it, with the flag that sets each.
-var requestFlags = map[string]string{"requestId": "--request-id", "dryRun": "--dry-run", "force": "--force"}
+var requestFlags = map[string]string{"requestId": "--request-id", "dryRun": "--dry-run", "force": "--force", "set": "--set"}
 
 // Kind returns the kind that a manifest gives for m.
 func Kind(m proto.Message) string { return string(m.ProtoReflect().Descriptor().Name()) }

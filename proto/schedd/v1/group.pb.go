@@ -327,7 +327,9 @@ type GroupStatus struct {
 	// With `completions`: all of them have succeeded.
 	Finished bool `protobuf:"varint,19,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The next of the outdated pods waits for a budget, and not for room.
-	Held          bool `protobuf:"varint,20,opt,name=held,proto3" json:"held,omitempty"`
+	Held bool `protobuf:"varint,20,opt,name=held,proto3" json:"held,omitempty"`
+	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
+	ApplySet      string `protobuf:"bytes,21,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -502,6 +504,13 @@ func (x *GroupStatus) GetHeld() bool {
 	return false
 }
 
+func (x *GroupStatus) GetApplySet() string {
+	if x != nil {
+		return x.ApplySet
+	}
+	return ""
+}
+
 // A GroupVersion is one of the specs that a group has had.
 type GroupVersion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -669,7 +678,7 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
 	"\x06_countB\b\n" +
-	"\x06_count\"\xa5\x04\n" +
+	"\x06_count\"\xc2\x04\n" +
 	"\vGroupStatus\x12\x18\n" +
 	"\adesired\x18\x01 \x01(\x05R\adesired\x12\x16\n" +
 	"\x06placed\x18\x02 \x01(\x05R\x06placed\x12\x18\n" +
@@ -693,7 +702,8 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"restarting\x12(\n" +
 	"\x10rolled_back_from\x18\x12 \x01(\x05R\x0erolledBackFrom\x12\x1a\n" +
 	"\bfinished\x18\x13 \x01(\bR\bfinished\x12\x12\n" +
-	"\x04held\x18\x14 \x01(\bR\x04held\"\xa9\x01\n" +
+	"\x04held\x18\x14 \x01(\bR\x04held\x12\x1b\n" +
+	"\tapply_set\x18\x15 \x01(\tR\bapplySet\"\xa9\x01\n" +
 	"\fGroupVersion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.schedd.v1.PodSpecR\x04spec\x12;\n" +

@@ -284,7 +284,9 @@ type NodeStatus struct {
 	// How many outgoing tasks it still has. Their requests are not in `allocated`.
 	Outgoing int32 `protobuf:"varint,7,opt,name=outgoing,proto3" json:"outgoing,omitempty"`
 	// How many of its pods have a move stored. A drain is over when this and `outgoing` are 0.
-	Leaving       int32 `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving int32 `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
+	ApplySet      string `protobuf:"bytes,9,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,13 @@ func (x *NodeStatus) GetLeaving() int32 {
 		return x.Leaving
 	}
 	return 0
+}
+
+func (x *NodeStatus) GetApplySet() string {
+	if x != nil {
+		return x.ApplySet
+	}
+	return ""
 }
 
 // A Taint repels pods, as in Kubernetes.
@@ -549,7 +558,7 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\rCapacityEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_cordoned\"\xda\x02\n" +
+	"\t_cordoned\"\xf7\x02\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04lost\x18\x01 \x01(\bR\x04lost\x12B\n" +
@@ -559,7 +568,8 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\x0foperator_labels\x18\x05 \x03(\tR\x0eoperatorLabels\x12'\n" +
 	"\x0foperator_taints\x18\x06 \x03(\tR\x0eoperatorTaints\x12\x1a\n" +
 	"\boutgoing\x18\a \x01(\x05R\boutgoing\x12\x18\n" +
-	"\aleaving\x18\b \x01(\x05R\aleaving\x1a<\n" +
+	"\aleaving\x18\b \x01(\x05R\aleaving\x12\x1b\n" +
+	"\tapply_set\x18\t \x01(\tR\bapplySet\x1a<\n" +
 	"\x0eAllocatedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb7\x01\n" +

@@ -495,7 +495,9 @@ type PodStatus struct {
 	// GetPod or ListPods. The answer to a write has it only if the pod holds room.
 	Queue *QueueStatus `protobuf:"bytes,15,opt,name=queue,proto3" json:"queue,omitempty"`
 	// When its `time_limit` runs out, in whole seconds. Unset if it has none, or no node.
-	EndTime       *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The ApplySet that a bare pod belongs to, as `NAMESPACE/NAME`, if any.
+	ApplySet      string `protobuf:"bytes,17,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -640,6 +642,13 @@ func (x *PodStatus) GetEndTime() *timestamppb.Timestamp {
 		return x.EndTime
 	}
 	return nil
+}
+
+func (x *PodStatus) GetApplySet() string {
+	if x != nil {
+		return x.ApplySet
+	}
+	return ""
 }
 
 // QueueStatus is how a waiting pod stands. The pods of a set all show the set's hold.
@@ -908,7 +917,9 @@ type NamespaceStatus struct {
 	// The largest fraction that it uses of the cluster's capacity in any resource.
 	Share float64 `protobuf:"fixed64,3,opt,name=share,proto3" json:"share,omitempty"`
 	// How many of its pods wait for a node.
-	Pending       int32 `protobuf:"varint,4,opt,name=pending,proto3" json:"pending,omitempty"`
+	Pending int32 `protobuf:"varint,4,opt,name=pending,proto3" json:"pending,omitempty"`
+	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
+	ApplySet      string `protobuf:"bytes,5,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,6 +982,13 @@ func (x *NamespaceStatus) GetPending() int32 {
 	return 0
 }
 
+func (x *NamespaceStatus) GetApplySet() string {
+	if x != nil {
+		return x.ApplySet
+	}
+	return ""
+}
+
 var File_schedd_v1_pod_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_pod_proto_rawDesc = "" +
@@ -1028,7 +1046,7 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdd\x04\n" +
 	"\tPodStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
@@ -1051,7 +1069,8 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"place_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tplaceTime\x12\x18\n" +
 	"\aleaving\x18\x0e \x01(\bR\aleaving\x12,\n" +
 	"\x05queue\x18\x0f \x01(\v2\x16.schedd.v1.QueueStatusR\x05queue\x125\n" +
-	"\bend_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xe4\x01\n" +
+	"\bend_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1b\n" +
+	"\tapply_set\x18\x11 \x01(\tR\bapplySet\"\xe4\x01\n" +
 	"\vQueueStatus\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x05R\bposition\x12\x1d\n" +
 	"\n" +
@@ -1080,12 +1099,13 @@ const file_schedd_v1_pod_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\a_weightB\x0f\n" +
-	"\r_max_priority\"\xd0\x01\n" +
+	"\r_max_priority\"\xed\x01\n" +
 	"\x0fNamespaceStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x128\n" +
 	"\x04used\x18\x02 \x03(\v2$.schedd.v1.NamespaceStatus.UsedEntryR\x04used\x12\x14\n" +
 	"\x05share\x18\x03 \x01(\x01R\x05share\x12\x18\n" +
-	"\apending\x18\x04 \x01(\x05R\apending\x1a7\n" +
+	"\apending\x18\x04 \x01(\x05R\apending\x12\x1b\n" +
+	"\tapply_set\x18\x05 \x01(\tR\bapplySet\x1a7\n" +
 	"\tUsedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"

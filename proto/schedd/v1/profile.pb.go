@@ -218,7 +218,9 @@ func (x *Profile) GetHoldAfter() *durationpb.Duration {
 type ProfileStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The revision of the last change to it. 0 for the built-in one.
-	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
+	ApplySet      string `protobuf:"bytes,2,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +262,13 @@ func (x *ProfileStatus) GetRevision() uint64 {
 	return 0
 }
 
+func (x *ProfileStatus) GetApplySet() string {
+	if x != nil {
+		return x.ApplySet
+	}
+	return ""
+}
+
 var File_schedd_v1_profile_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_profile_proto_rawDesc = "" +
@@ -285,9 +294,10 @@ const file_schedd_v1_profile_proto_rawDesc = "" +
 	"\x06SPREAD\x10\x01\x12\b\n" +
 	"\x04PACK\x10\x02B\f\n" +
 	"\n" +
-	"_hold_room\"+\n" +
+	"_hold_room\"H\n" +
 	"\rProfileStatus\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevisionB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x1b\n" +
+	"\tapply_set\x18\x02 \x01(\tR\bapplySetB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_profile_proto_rawDescOnce sync.Once

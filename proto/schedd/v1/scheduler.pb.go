@@ -598,7 +598,9 @@ type ApplyRequest struct {
 	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// As in UpdatePodsRequest, and implied in that sense for an adopted pod. It also
 	// applies objects whose revision is stale.
-	Force         bool `protobuf:"varint,8,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,8,opt,name=force,proto3" json:"force,omitempty"`
+	// Makes the objects belong to a set, and may delete the others that do.
+	Set           *ApplySet `protobuf:"bytes,9,opt,name=set,proto3" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -689,12 +691,19 @@ func (x *ApplyRequest) GetForce() bool {
 	return false
 }
 
+func (x *ApplyRequest) GetSet() *ApplySet {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
 // ApplyResponse says what became of each object.
 type ApplyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The request's pods, in its order, each with its status.
 	Pods []*Pod `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
-	// What happened to each of the other objects, and to pods that were updated.
+	// What happened to each of the other objects, to pods that were updated, and to what was pruned.
 	Changes []*Change `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
 	// What looks like a mistake.
 	Warnings []*Warning `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
@@ -2217,7 +2226,7 @@ var File_schedd_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\x19schedd/v1/scheduler.proto\x12\tschedd.v1\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x15schedd/v1/group.proto\x1a\x17schedd/v1/history.proto\x1a\x14schedd/v1/logs.proto\x1a\x14schedd/v1/node.proto\x1a\x14schedd/v1/plan.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\x1a\x14schedd/v1/read.proto\x1a\x18schedd/v1/simulate.proto\x1a\x14schedd/v1/task.proto\x1a\x15schedd/v1/watch.proto\"\xe4\x01\n" +
+	"\x19schedd/v1/scheduler.proto\x12\tschedd.v1\x1a\x14schedd/v1/diff.proto\x1a\x16schedd/v1/errors.proto\x1a\x17schedd/v1/explain.proto\x1a\x15schedd/v1/group.proto\x1a\x17schedd/v1/history.proto\x1a\x14schedd/v1/logs.proto\x1a\x14schedd/v1/node.proto\x1a\x14schedd/v1/plan.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\x1a\x14schedd/v1/read.proto\x1a\x18schedd/v1/simulate.proto\x1a\x14schedd/v1/task.proto\x1a\x15schedd/v1/watch.proto\"\xe4\x01\n" +
 	"\fPlaceRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\"\n" +
@@ -2252,7 +2261,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\breleased\x18\x01 \x03(\v2\x11.schedd.v1.PodRefR\breleased\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\x12,\n" +
-	"\astopped\x18\x04 \x03(\v2\x12.schedd.v1.TaskRefR\astopped\"\xb7\x02\n" +
+	"\astopped\x18\x04 \x03(\v2\x12.schedd.v1.TaskRefR\astopped\"\xde\x02\n" +
 	"\fApplyRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x124\n" +
@@ -2264,7 +2273,8 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x06groups\x18\x05 \x03(\v2\x10.schedd.v1.GroupR\x06groups\x12\"\n" +
 	"\x04pods\x18\x06 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12\x17\n" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05force\x18\b \x01(\bR\x05force\"\x92\x03\n" +
+	"\x05force\x18\b \x01(\bR\x05force\x12%\n" +
+	"\x03set\x18\t \x01(\v2\x13.schedd.v1.ApplySetR\x03set\"\x92\x03\n" +
 	"\rApplyResponse\x12\"\n" +
 	"\x04pods\x18\x01 \x03(\v2\x0e.schedd.v1.PodR\x04pods\x12+\n" +
 	"\achanges\x18\x02 \x03(\v2\x11.schedd.v1.ChangeR\achanges\x12.\n" +
@@ -2396,7 +2406,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x14SteerRolloutResponse\x12.\n" +
 	"\x06status\x18\x01 \x01(\v2\x16.schedd.v1.GroupStatusR\x06status\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12)\n" +
-	"\x10restored_version\x18\x03 \x01(\x05R\x0frestoredVersion2\xf4\x11\n" +
+	"\x10restored_version\x18\x03 \x01(\x05R\x0frestoredVersion2\xad\x12\n" +
 	"\x10SchedulerService\x12:\n" +
 	"\x05Place\x12\x17.schedd.v1.PlaceRequest\x1a\x18.schedd.v1.PlaceResponse\x12@\n" +
 	"\aRelease\x12\x19.schedd.v1.ReleaseRequest\x1a\x1a.schedd.v1.ReleaseResponse\x12:\n" +
@@ -2426,7 +2436,8 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\tRebalance\x12\x1b.schedd.v1.RebalanceRequest\x1a\x1c.schedd.v1.RebalanceResponse\x12C\n" +
 	"\bMovePods\x12\x1a.schedd.v1.MovePodsRequest\x1a\x1b.schedd.v1.MovePodsResponse\x12:\n" +
 	"\x05Drain\x12\x17.schedd.v1.DrainRequest\x1a\x18.schedd.v1.DrainResponse\x12C\n" +
-	"\bSimulate\x12\x1a.schedd.v1.SimulateRequest\x1a\x1b.schedd.v1.SimulateResponse\x12=\n" +
+	"\bSimulate\x12\x1a.schedd.v1.SimulateRequest\x1a\x1b.schedd.v1.SimulateResponse\x127\n" +
+	"\x04Diff\x12\x16.schedd.v1.DiffRequest\x1a\x17.schedd.v1.DiffResponse\x12=\n" +
 	"\x06Report\x12\x18.schedd.v1.ReportRequest\x1a\x19.schedd.v1.ReportResponse\x12F\n" +
 	"\tListTasks\x12\x1b.schedd.v1.ListTasksRequest\x1a\x1c.schedd.v1.ListTasksResponse\x12O\n" +
 	"\fSteerRollout\x12\x1e.schedd.v1.SteerRolloutRequest\x1a\x1f.schedd.v1.SteerRolloutResponse\x12@\n" +
@@ -2489,54 +2500,57 @@ var file_schedd_v1_scheduler_proto_goTypes = []any{
 	(*Profile)(nil),                  // 36: schedd.v1.Profile
 	(*Node)(nil),                     // 37: schedd.v1.Node
 	(*Group)(nil),                    // 38: schedd.v1.Group
-	(*Taint)(nil),                    // 39: schedd.v1.Taint
-	(*Explanation)(nil),              // 40: schedd.v1.Explanation
-	(*GroupStatus)(nil),              // 41: schedd.v1.GroupStatus
-	(*PodSpec)(nil),                  // 42: schedd.v1.PodSpec
-	(*GetPodRequest)(nil),            // 43: schedd.v1.GetPodRequest
-	(*GetNodeRequest)(nil),           // 44: schedd.v1.GetNodeRequest
-	(*GetProfileRequest)(nil),        // 45: schedd.v1.GetProfileRequest
-	(*GetNamespaceRequest)(nil),      // 46: schedd.v1.GetNamespaceRequest
-	(*ListPodsRequest)(nil),          // 47: schedd.v1.ListPodsRequest
-	(*ListNodesRequest)(nil),         // 48: schedd.v1.ListNodesRequest
-	(*ListProfilesRequest)(nil),      // 49: schedd.v1.ListProfilesRequest
-	(*ListNamespacesRequest)(nil),    // 50: schedd.v1.ListNamespacesRequest
-	(*GetGroupRequest)(nil),          // 51: schedd.v1.GetGroupRequest
-	(*ListGroupsRequest)(nil),        // 52: schedd.v1.ListGroupsRequest
-	(*WatchRequest)(nil),             // 53: schedd.v1.WatchRequest
-	(*AuditRequest)(nil),             // 54: schedd.v1.AuditRequest
-	(*RebalanceRequest)(nil),         // 55: schedd.v1.RebalanceRequest
-	(*MovePodsRequest)(nil),          // 56: schedd.v1.MovePodsRequest
-	(*DrainRequest)(nil),             // 57: schedd.v1.DrainRequest
-	(*SimulateRequest)(nil),          // 58: schedd.v1.SimulateRequest
-	(*ReportRequest)(nil),            // 59: schedd.v1.ReportRequest
-	(*ListTasksRequest)(nil),         // 60: schedd.v1.ListTasksRequest
-	(*HistoryRequest)(nil),           // 61: schedd.v1.HistoryRequest
-	(*LogsRequest)(nil),              // 62: schedd.v1.LogsRequest
-	(*OfferLogsRequest)(nil),         // 63: schedd.v1.OfferLogsRequest
-	(*SendLogsRequest)(nil),          // 64: schedd.v1.SendLogsRequest
-	(*GetPodResponse)(nil),           // 65: schedd.v1.GetPodResponse
-	(*GetNodeResponse)(nil),          // 66: schedd.v1.GetNodeResponse
-	(*GetProfileResponse)(nil),       // 67: schedd.v1.GetProfileResponse
-	(*GetNamespaceResponse)(nil),     // 68: schedd.v1.GetNamespaceResponse
-	(*ListPodsResponse)(nil),         // 69: schedd.v1.ListPodsResponse
-	(*ListNodesResponse)(nil),        // 70: schedd.v1.ListNodesResponse
-	(*ListProfilesResponse)(nil),     // 71: schedd.v1.ListProfilesResponse
-	(*ListNamespacesResponse)(nil),   // 72: schedd.v1.ListNamespacesResponse
-	(*GetGroupResponse)(nil),         // 73: schedd.v1.GetGroupResponse
-	(*ListGroupsResponse)(nil),       // 74: schedd.v1.ListGroupsResponse
-	(*WatchResponse)(nil),            // 75: schedd.v1.WatchResponse
-	(*AuditResponse)(nil),            // 76: schedd.v1.AuditResponse
-	(*RebalanceResponse)(nil),        // 77: schedd.v1.RebalanceResponse
-	(*MovePodsResponse)(nil),         // 78: schedd.v1.MovePodsResponse
-	(*DrainResponse)(nil),            // 79: schedd.v1.DrainResponse
-	(*SimulateResponse)(nil),         // 80: schedd.v1.SimulateResponse
-	(*ReportResponse)(nil),           // 81: schedd.v1.ReportResponse
-	(*ListTasksResponse)(nil),        // 82: schedd.v1.ListTasksResponse
-	(*HistoryResponse)(nil),          // 83: schedd.v1.HistoryResponse
-	(*LogsResponse)(nil),             // 84: schedd.v1.LogsResponse
-	(*OfferLogsResponse)(nil),        // 85: schedd.v1.OfferLogsResponse
-	(*SendLogsResponse)(nil),         // 86: schedd.v1.SendLogsResponse
+	(*ApplySet)(nil),                 // 39: schedd.v1.ApplySet
+	(*Taint)(nil),                    // 40: schedd.v1.Taint
+	(*Explanation)(nil),              // 41: schedd.v1.Explanation
+	(*GroupStatus)(nil),              // 42: schedd.v1.GroupStatus
+	(*PodSpec)(nil),                  // 43: schedd.v1.PodSpec
+	(*GetPodRequest)(nil),            // 44: schedd.v1.GetPodRequest
+	(*GetNodeRequest)(nil),           // 45: schedd.v1.GetNodeRequest
+	(*GetProfileRequest)(nil),        // 46: schedd.v1.GetProfileRequest
+	(*GetNamespaceRequest)(nil),      // 47: schedd.v1.GetNamespaceRequest
+	(*ListPodsRequest)(nil),          // 48: schedd.v1.ListPodsRequest
+	(*ListNodesRequest)(nil),         // 49: schedd.v1.ListNodesRequest
+	(*ListProfilesRequest)(nil),      // 50: schedd.v1.ListProfilesRequest
+	(*ListNamespacesRequest)(nil),    // 51: schedd.v1.ListNamespacesRequest
+	(*GetGroupRequest)(nil),          // 52: schedd.v1.GetGroupRequest
+	(*ListGroupsRequest)(nil),        // 53: schedd.v1.ListGroupsRequest
+	(*WatchRequest)(nil),             // 54: schedd.v1.WatchRequest
+	(*AuditRequest)(nil),             // 55: schedd.v1.AuditRequest
+	(*RebalanceRequest)(nil),         // 56: schedd.v1.RebalanceRequest
+	(*MovePodsRequest)(nil),          // 57: schedd.v1.MovePodsRequest
+	(*DrainRequest)(nil),             // 58: schedd.v1.DrainRequest
+	(*SimulateRequest)(nil),          // 59: schedd.v1.SimulateRequest
+	(*DiffRequest)(nil),              // 60: schedd.v1.DiffRequest
+	(*ReportRequest)(nil),            // 61: schedd.v1.ReportRequest
+	(*ListTasksRequest)(nil),         // 62: schedd.v1.ListTasksRequest
+	(*HistoryRequest)(nil),           // 63: schedd.v1.HistoryRequest
+	(*LogsRequest)(nil),              // 64: schedd.v1.LogsRequest
+	(*OfferLogsRequest)(nil),         // 65: schedd.v1.OfferLogsRequest
+	(*SendLogsRequest)(nil),          // 66: schedd.v1.SendLogsRequest
+	(*GetPodResponse)(nil),           // 67: schedd.v1.GetPodResponse
+	(*GetNodeResponse)(nil),          // 68: schedd.v1.GetNodeResponse
+	(*GetProfileResponse)(nil),       // 69: schedd.v1.GetProfileResponse
+	(*GetNamespaceResponse)(nil),     // 70: schedd.v1.GetNamespaceResponse
+	(*ListPodsResponse)(nil),         // 71: schedd.v1.ListPodsResponse
+	(*ListNodesResponse)(nil),        // 72: schedd.v1.ListNodesResponse
+	(*ListProfilesResponse)(nil),     // 73: schedd.v1.ListProfilesResponse
+	(*ListNamespacesResponse)(nil),   // 74: schedd.v1.ListNamespacesResponse
+	(*GetGroupResponse)(nil),         // 75: schedd.v1.GetGroupResponse
+	(*ListGroupsResponse)(nil),       // 76: schedd.v1.ListGroupsResponse
+	(*WatchResponse)(nil),            // 77: schedd.v1.WatchResponse
+	(*AuditResponse)(nil),            // 78: schedd.v1.AuditResponse
+	(*RebalanceResponse)(nil),        // 79: schedd.v1.RebalanceResponse
+	(*MovePodsResponse)(nil),         // 80: schedd.v1.MovePodsResponse
+	(*DrainResponse)(nil),            // 81: schedd.v1.DrainResponse
+	(*SimulateResponse)(nil),         // 82: schedd.v1.SimulateResponse
+	(*DiffResponse)(nil),             // 83: schedd.v1.DiffResponse
+	(*ReportResponse)(nil),           // 84: schedd.v1.ReportResponse
+	(*ListTasksResponse)(nil),        // 85: schedd.v1.ListTasksResponse
+	(*HistoryResponse)(nil),          // 86: schedd.v1.HistoryResponse
+	(*LogsResponse)(nil),             // 87: schedd.v1.LogsResponse
+	(*OfferLogsResponse)(nil),        // 88: schedd.v1.OfferLogsResponse
+	(*SendLogsResponse)(nil),         // 89: schedd.v1.SendLogsResponse
 }
 var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	29, // 0: schedd.v1.PlaceRequest.pods:type_name -> schedd.v1.Pod
@@ -2554,119 +2568,122 @@ var file_schedd_v1_scheduler_proto_depIdxs = []int32{
 	37, // 12: schedd.v1.ApplyRequest.nodes:type_name -> schedd.v1.Node
 	38, // 13: schedd.v1.ApplyRequest.groups:type_name -> schedd.v1.Group
 	29, // 14: schedd.v1.ApplyRequest.pods:type_name -> schedd.v1.Pod
-	29, // 15: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
-	9,  // 16: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
-	31, // 17: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
-	38, // 18: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
-	29, // 19: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
-	32, // 20: schedd.v1.ApplyResponse.evictions:type_name -> schedd.v1.Eviction
-	33, // 21: schedd.v1.ApplyResponse.removed:type_name -> schedd.v1.Move
-	33, // 22: schedd.v1.ApplyResponse.displaced:type_name -> schedd.v1.Move
-	1,  // 23: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
-	30, // 24: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
-	11, // 25: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
-	9,  // 26: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
-	31, // 27: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
-	33, // 28: schedd.v1.DeleteResponse.removed:type_name -> schedd.v1.Move
-	33, // 29: schedd.v1.DeleteResponse.displaced:type_name -> schedd.v1.Move
-	27, // 30: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
-	39, // 31: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
-	39, // 32: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
-	9,  // 33: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
-	31, // 34: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
-	33, // 35: schedd.v1.UpdateNodesResponse.removed:type_name -> schedd.v1.Move
-	33, // 36: schedd.v1.UpdateNodesResponse.displaced:type_name -> schedd.v1.Move
-	30, // 37: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
-	29, // 38: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
-	38, // 39: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
-	40, // 40: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
-	31, // 41: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
-	11, // 42: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
-	38, // 43: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
-	31, // 44: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
-	32, // 45: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
-	33, // 46: schedd.v1.ScaleResponse.removed:type_name -> schedd.v1.Move
-	28, // 47: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
-	29, // 48: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
-	31, // 49: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
-	30, // 50: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
-	30, // 51: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
-	11, // 52: schedd.v1.SteerRolloutRequest.group:type_name -> schedd.v1.GroupRef
-	2,  // 53: schedd.v1.SteerRolloutRequest.action:type_name -> schedd.v1.SteerRolloutRequest.Action
-	41, // 54: schedd.v1.SteerRolloutResponse.status:type_name -> schedd.v1.GroupStatus
-	30, // 55: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
-	42, // 56: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
-	3,  // 57: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
-	5,  // 58: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
-	7,  // 59: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
-	10, // 60: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
-	13, // 61: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
-	43, // 62: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
-	44, // 63: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
-	45, // 64: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
-	46, // 65: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
-	47, // 66: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
-	48, // 67: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
-	49, // 68: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
-	50, // 69: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
-	15, // 70: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
-	51, // 71: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
-	52, // 72: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
-	17, // 73: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
-	19, // 74: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
-	21, // 75: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
-	23, // 76: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
-	53, // 77: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
-	54, // 78: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
-	55, // 79: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
-	56, // 80: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
-	57, // 81: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
-	58, // 82: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
-	59, // 83: schedd.v1.SchedulerService.Report:input_type -> schedd.v1.ReportRequest
-	60, // 84: schedd.v1.SchedulerService.ListTasks:input_type -> schedd.v1.ListTasksRequest
-	25, // 85: schedd.v1.SchedulerService.SteerRollout:input_type -> schedd.v1.SteerRolloutRequest
-	61, // 86: schedd.v1.SchedulerService.History:input_type -> schedd.v1.HistoryRequest
-	62, // 87: schedd.v1.SchedulerService.Logs:input_type -> schedd.v1.LogsRequest
-	63, // 88: schedd.v1.SchedulerService.OfferLogs:input_type -> schedd.v1.OfferLogsRequest
-	64, // 89: schedd.v1.SchedulerService.SendLogs:input_type -> schedd.v1.SendLogsRequest
-	4,  // 90: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
-	6,  // 91: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
-	8,  // 92: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
-	12, // 93: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
-	14, // 94: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
-	65, // 95: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
-	66, // 96: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
-	67, // 97: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
-	68, // 98: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
-	69, // 99: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
-	70, // 100: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
-	71, // 101: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
-	72, // 102: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
-	16, // 103: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
-	73, // 104: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
-	74, // 105: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
-	18, // 106: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
-	20, // 107: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
-	22, // 108: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
-	24, // 109: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
-	75, // 110: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
-	76, // 111: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
-	77, // 112: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
-	78, // 113: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
-	79, // 114: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
-	80, // 115: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
-	81, // 116: schedd.v1.SchedulerService.Report:output_type -> schedd.v1.ReportResponse
-	82, // 117: schedd.v1.SchedulerService.ListTasks:output_type -> schedd.v1.ListTasksResponse
-	26, // 118: schedd.v1.SchedulerService.SteerRollout:output_type -> schedd.v1.SteerRolloutResponse
-	83, // 119: schedd.v1.SchedulerService.History:output_type -> schedd.v1.HistoryResponse
-	84, // 120: schedd.v1.SchedulerService.Logs:output_type -> schedd.v1.LogsResponse
-	85, // 121: schedd.v1.SchedulerService.OfferLogs:output_type -> schedd.v1.OfferLogsResponse
-	86, // 122: schedd.v1.SchedulerService.SendLogs:output_type -> schedd.v1.SendLogsResponse
-	90, // [90:123] is the sub-list for method output_type
-	57, // [57:90] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	39, // 15: schedd.v1.ApplyRequest.set:type_name -> schedd.v1.ApplySet
+	29, // 16: schedd.v1.ApplyResponse.pods:type_name -> schedd.v1.Pod
+	9,  // 17: schedd.v1.ApplyResponse.changes:type_name -> schedd.v1.Change
+	31, // 18: schedd.v1.ApplyResponse.warnings:type_name -> schedd.v1.Warning
+	38, // 19: schedd.v1.ApplyResponse.groups:type_name -> schedd.v1.Group
+	29, // 20: schedd.v1.ApplyResponse.group_pods:type_name -> schedd.v1.Pod
+	32, // 21: schedd.v1.ApplyResponse.evictions:type_name -> schedd.v1.Eviction
+	33, // 22: schedd.v1.ApplyResponse.removed:type_name -> schedd.v1.Move
+	33, // 23: schedd.v1.ApplyResponse.displaced:type_name -> schedd.v1.Move
+	1,  // 24: schedd.v1.Change.action:type_name -> schedd.v1.Change.Action
+	30, // 25: schedd.v1.DeleteRequest.pods:type_name -> schedd.v1.PodRef
+	11, // 26: schedd.v1.DeleteRequest.groups:type_name -> schedd.v1.GroupRef
+	9,  // 27: schedd.v1.DeleteResponse.changes:type_name -> schedd.v1.Change
+	31, // 28: schedd.v1.DeleteResponse.warnings:type_name -> schedd.v1.Warning
+	33, // 29: schedd.v1.DeleteResponse.removed:type_name -> schedd.v1.Move
+	33, // 30: schedd.v1.DeleteResponse.displaced:type_name -> schedd.v1.Move
+	27, // 31: schedd.v1.UpdateNodesRequest.set_labels:type_name -> schedd.v1.UpdateNodesRequest.SetLabelsEntry
+	40, // 32: schedd.v1.UpdateNodesRequest.add_taints:type_name -> schedd.v1.Taint
+	40, // 33: schedd.v1.UpdateNodesRequest.remove_taints:type_name -> schedd.v1.Taint
+	9,  // 34: schedd.v1.UpdateNodesResponse.changes:type_name -> schedd.v1.Change
+	31, // 35: schedd.v1.UpdateNodesResponse.warnings:type_name -> schedd.v1.Warning
+	33, // 36: schedd.v1.UpdateNodesResponse.removed:type_name -> schedd.v1.Move
+	33, // 37: schedd.v1.UpdateNodesResponse.displaced:type_name -> schedd.v1.Move
+	30, // 38: schedd.v1.ExplainRequest.stored:type_name -> schedd.v1.PodRef
+	29, // 39: schedd.v1.ExplainRequest.pods:type_name -> schedd.v1.Pod
+	38, // 40: schedd.v1.ExplainRequest.groups:type_name -> schedd.v1.Group
+	41, // 41: schedd.v1.ExplainResponse.explanations:type_name -> schedd.v1.Explanation
+	31, // 42: schedd.v1.ExplainResponse.warnings:type_name -> schedd.v1.Warning
+	11, // 43: schedd.v1.ScaleRequest.group:type_name -> schedd.v1.GroupRef
+	38, // 44: schedd.v1.ScaleResponse.group:type_name -> schedd.v1.Group
+	31, // 45: schedd.v1.ScaleResponse.warnings:type_name -> schedd.v1.Warning
+	32, // 46: schedd.v1.ScaleResponse.evictions:type_name -> schedd.v1.Eviction
+	33, // 47: schedd.v1.ScaleResponse.removed:type_name -> schedd.v1.Move
+	28, // 48: schedd.v1.UpdatePodsRequest.updates:type_name -> schedd.v1.UpdatePodsRequest.Update
+	29, // 49: schedd.v1.UpdatePodsResponse.pods:type_name -> schedd.v1.Pod
+	31, // 50: schedd.v1.UpdatePodsResponse.warnings:type_name -> schedd.v1.Warning
+	30, // 51: schedd.v1.RenewRequest.pods:type_name -> schedd.v1.PodRef
+	30, // 52: schedd.v1.RenewResponse.gone:type_name -> schedd.v1.PodRef
+	11, // 53: schedd.v1.SteerRolloutRequest.group:type_name -> schedd.v1.GroupRef
+	2,  // 54: schedd.v1.SteerRolloutRequest.action:type_name -> schedd.v1.SteerRolloutRequest.Action
+	42, // 55: schedd.v1.SteerRolloutResponse.status:type_name -> schedd.v1.GroupStatus
+	30, // 56: schedd.v1.UpdatePodsRequest.Update.pod:type_name -> schedd.v1.PodRef
+	43, // 57: schedd.v1.UpdatePodsRequest.Update.spec:type_name -> schedd.v1.PodSpec
+	3,  // 58: schedd.v1.SchedulerService.Place:input_type -> schedd.v1.PlaceRequest
+	5,  // 59: schedd.v1.SchedulerService.Release:input_type -> schedd.v1.ReleaseRequest
+	7,  // 60: schedd.v1.SchedulerService.Apply:input_type -> schedd.v1.ApplyRequest
+	10, // 61: schedd.v1.SchedulerService.Delete:input_type -> schedd.v1.DeleteRequest
+	13, // 62: schedd.v1.SchedulerService.UpdateNodes:input_type -> schedd.v1.UpdateNodesRequest
+	44, // 63: schedd.v1.SchedulerService.GetPod:input_type -> schedd.v1.GetPodRequest
+	45, // 64: schedd.v1.SchedulerService.GetNode:input_type -> schedd.v1.GetNodeRequest
+	46, // 65: schedd.v1.SchedulerService.GetProfile:input_type -> schedd.v1.GetProfileRequest
+	47, // 66: schedd.v1.SchedulerService.GetNamespace:input_type -> schedd.v1.GetNamespaceRequest
+	48, // 67: schedd.v1.SchedulerService.ListPods:input_type -> schedd.v1.ListPodsRequest
+	49, // 68: schedd.v1.SchedulerService.ListNodes:input_type -> schedd.v1.ListNodesRequest
+	50, // 69: schedd.v1.SchedulerService.ListProfiles:input_type -> schedd.v1.ListProfilesRequest
+	51, // 70: schedd.v1.SchedulerService.ListNamespaces:input_type -> schedd.v1.ListNamespacesRequest
+	15, // 71: schedd.v1.SchedulerService.Explain:input_type -> schedd.v1.ExplainRequest
+	52, // 72: schedd.v1.SchedulerService.GetGroup:input_type -> schedd.v1.GetGroupRequest
+	53, // 73: schedd.v1.SchedulerService.ListGroups:input_type -> schedd.v1.ListGroupsRequest
+	17, // 74: schedd.v1.SchedulerService.Scale:input_type -> schedd.v1.ScaleRequest
+	19, // 75: schedd.v1.SchedulerService.UpdatePods:input_type -> schedd.v1.UpdatePodsRequest
+	21, // 76: schedd.v1.SchedulerService.Renew:input_type -> schedd.v1.RenewRequest
+	23, // 77: schedd.v1.SchedulerService.Heartbeat:input_type -> schedd.v1.HeartbeatRequest
+	54, // 78: schedd.v1.SchedulerService.Watch:input_type -> schedd.v1.WatchRequest
+	55, // 79: schedd.v1.SchedulerService.Audit:input_type -> schedd.v1.AuditRequest
+	56, // 80: schedd.v1.SchedulerService.Rebalance:input_type -> schedd.v1.RebalanceRequest
+	57, // 81: schedd.v1.SchedulerService.MovePods:input_type -> schedd.v1.MovePodsRequest
+	58, // 82: schedd.v1.SchedulerService.Drain:input_type -> schedd.v1.DrainRequest
+	59, // 83: schedd.v1.SchedulerService.Simulate:input_type -> schedd.v1.SimulateRequest
+	60, // 84: schedd.v1.SchedulerService.Diff:input_type -> schedd.v1.DiffRequest
+	61, // 85: schedd.v1.SchedulerService.Report:input_type -> schedd.v1.ReportRequest
+	62, // 86: schedd.v1.SchedulerService.ListTasks:input_type -> schedd.v1.ListTasksRequest
+	25, // 87: schedd.v1.SchedulerService.SteerRollout:input_type -> schedd.v1.SteerRolloutRequest
+	63, // 88: schedd.v1.SchedulerService.History:input_type -> schedd.v1.HistoryRequest
+	64, // 89: schedd.v1.SchedulerService.Logs:input_type -> schedd.v1.LogsRequest
+	65, // 90: schedd.v1.SchedulerService.OfferLogs:input_type -> schedd.v1.OfferLogsRequest
+	66, // 91: schedd.v1.SchedulerService.SendLogs:input_type -> schedd.v1.SendLogsRequest
+	4,  // 92: schedd.v1.SchedulerService.Place:output_type -> schedd.v1.PlaceResponse
+	6,  // 93: schedd.v1.SchedulerService.Release:output_type -> schedd.v1.ReleaseResponse
+	8,  // 94: schedd.v1.SchedulerService.Apply:output_type -> schedd.v1.ApplyResponse
+	12, // 95: schedd.v1.SchedulerService.Delete:output_type -> schedd.v1.DeleteResponse
+	14, // 96: schedd.v1.SchedulerService.UpdateNodes:output_type -> schedd.v1.UpdateNodesResponse
+	67, // 97: schedd.v1.SchedulerService.GetPod:output_type -> schedd.v1.GetPodResponse
+	68, // 98: schedd.v1.SchedulerService.GetNode:output_type -> schedd.v1.GetNodeResponse
+	69, // 99: schedd.v1.SchedulerService.GetProfile:output_type -> schedd.v1.GetProfileResponse
+	70, // 100: schedd.v1.SchedulerService.GetNamespace:output_type -> schedd.v1.GetNamespaceResponse
+	71, // 101: schedd.v1.SchedulerService.ListPods:output_type -> schedd.v1.ListPodsResponse
+	72, // 102: schedd.v1.SchedulerService.ListNodes:output_type -> schedd.v1.ListNodesResponse
+	73, // 103: schedd.v1.SchedulerService.ListProfiles:output_type -> schedd.v1.ListProfilesResponse
+	74, // 104: schedd.v1.SchedulerService.ListNamespaces:output_type -> schedd.v1.ListNamespacesResponse
+	16, // 105: schedd.v1.SchedulerService.Explain:output_type -> schedd.v1.ExplainResponse
+	75, // 106: schedd.v1.SchedulerService.GetGroup:output_type -> schedd.v1.GetGroupResponse
+	76, // 107: schedd.v1.SchedulerService.ListGroups:output_type -> schedd.v1.ListGroupsResponse
+	18, // 108: schedd.v1.SchedulerService.Scale:output_type -> schedd.v1.ScaleResponse
+	20, // 109: schedd.v1.SchedulerService.UpdatePods:output_type -> schedd.v1.UpdatePodsResponse
+	22, // 110: schedd.v1.SchedulerService.Renew:output_type -> schedd.v1.RenewResponse
+	24, // 111: schedd.v1.SchedulerService.Heartbeat:output_type -> schedd.v1.HeartbeatResponse
+	77, // 112: schedd.v1.SchedulerService.Watch:output_type -> schedd.v1.WatchResponse
+	78, // 113: schedd.v1.SchedulerService.Audit:output_type -> schedd.v1.AuditResponse
+	79, // 114: schedd.v1.SchedulerService.Rebalance:output_type -> schedd.v1.RebalanceResponse
+	80, // 115: schedd.v1.SchedulerService.MovePods:output_type -> schedd.v1.MovePodsResponse
+	81, // 116: schedd.v1.SchedulerService.Drain:output_type -> schedd.v1.DrainResponse
+	82, // 117: schedd.v1.SchedulerService.Simulate:output_type -> schedd.v1.SimulateResponse
+	83, // 118: schedd.v1.SchedulerService.Diff:output_type -> schedd.v1.DiffResponse
+	84, // 119: schedd.v1.SchedulerService.Report:output_type -> schedd.v1.ReportResponse
+	85, // 120: schedd.v1.SchedulerService.ListTasks:output_type -> schedd.v1.ListTasksResponse
+	26, // 121: schedd.v1.SchedulerService.SteerRollout:output_type -> schedd.v1.SteerRolloutResponse
+	86, // 122: schedd.v1.SchedulerService.History:output_type -> schedd.v1.HistoryResponse
+	87, // 123: schedd.v1.SchedulerService.Logs:output_type -> schedd.v1.LogsResponse
+	88, // 124: schedd.v1.SchedulerService.OfferLogs:output_type -> schedd.v1.OfferLogsResponse
+	89, // 125: schedd.v1.SchedulerService.SendLogs:output_type -> schedd.v1.SendLogsResponse
+	92, // [92:126] is the sub-list for method output_type
+	58, // [58:92] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_scheduler_proto_init() }
@@ -2674,6 +2691,7 @@ func file_schedd_v1_scheduler_proto_init() {
 	if File_schedd_v1_scheduler_proto != nil {
 		return
 	}
+	file_schedd_v1_diff_proto_init()
 	file_schedd_v1_errors_proto_init()
 	file_schedd_v1_explain_proto_init()
 	file_schedd_v1_group_proto_init()

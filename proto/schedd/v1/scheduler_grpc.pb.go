@@ -45,6 +45,7 @@ const (
 	SchedulerService_MovePods_FullMethodName       = "/schedd.v1.SchedulerService/MovePods"
 	SchedulerService_Drain_FullMethodName          = "/schedd.v1.SchedulerService/Drain"
 	SchedulerService_Simulate_FullMethodName       = "/schedd.v1.SchedulerService/Simulate"
+	SchedulerService_Diff_FullMethodName           = "/schedd.v1.SchedulerService/Diff"
 	SchedulerService_Report_FullMethodName         = "/schedd.v1.SchedulerService/Report"
 	SchedulerService_ListTasks_FullMethodName      = "/schedd.v1.SchedulerService/ListTasks"
 	SchedulerService_SteerRollout_FullMethodName   = "/schedd.v1.SchedulerService/SteerRollout"
@@ -119,6 +120,8 @@ type SchedulerServiceClient interface {
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Simulate says what changes would do and stores nothing.
 	Simulate(ctx context.Context, in *SimulateRequest, opts ...grpc.CallOption) (*SimulateResponse, error)
+	// Diff says what an Apply would change, field by field and pod by pod, and stores nothing.
+	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
 	// Report says what has become of tasks, and asks for leave to start them.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
 	// ListTasks returns a page of tasks.
@@ -413,6 +416,16 @@ func (c *schedulerServiceClient) Simulate(ctx context.Context, in *SimulateReque
 	return out, nil
 }
 
+func (c *schedulerServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiffResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_Diff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *schedulerServiceClient) Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReportResponse)
@@ -566,6 +579,8 @@ type SchedulerServiceServer interface {
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Simulate says what changes would do and stores nothing.
 	Simulate(context.Context, *SimulateRequest) (*SimulateResponse, error)
+	// Diff says what an Apply would change, field by field and pod by pod, and stores nothing.
+	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
 	// Report says what has become of tasks, and asks for leave to start them.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// ListTasks returns a page of tasks.
@@ -668,6 +683,9 @@ func (UnimplementedSchedulerServiceServer) Drain(context.Context, *DrainRequest)
 }
 func (UnimplementedSchedulerServiceServer) Simulate(context.Context, *SimulateRequest) (*SimulateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Simulate not implemented")
+}
+func (UnimplementedSchedulerServiceServer) Diff(context.Context, *DiffRequest) (*DiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
 }
 func (UnimplementedSchedulerServiceServer) Report(context.Context, *ReportRequest) (*ReportResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
@@ -1172,6 +1190,24 @@ func _SchedulerService_Simulate_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).Diff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_Diff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).Diff(ctx, req.(*DiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SchedulerService_Report_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReportRequest)
 	if err := dec(in); err != nil {
@@ -1390,6 +1426,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Simulate",
 			Handler:    _SchedulerService_Simulate_Handler,
+		},
+		{
+			MethodName: "Diff",
+			Handler:    _SchedulerService_Diff_Handler,
 		},
 		{
 			MethodName: "Report",

@@ -738,7 +738,9 @@ type Record struct {
 	//	*Record_Control
 	//	*Record_Task
 	//	*Record_Hold
-	Object        isRecord_Object `protobuf_oneof:"object"`
+	Object isRecord_Object `protobuf_oneof:"object"`
+	// The apply set that the object belongs to, as `NAMESPACE/NAME`, if any. From feature level 2.
+	ApplySet      string `protobuf:"bytes,12,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -873,6 +875,13 @@ func (x *Record) GetHold() *Hold {
 		}
 	}
 	return nil
+}
+
+func (x *Record) GetApplySet() string {
+	if x != nil {
+		return x.ApplySet
+	}
+	return ""
 }
 
 type isRecord_Object interface {
@@ -2598,7 +2607,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x03put\x18\x01 \x01(\v2\x19.schedd.storage.v1.RecordH\x00R\x03put\x124\n" +
 	"\x06remove\x18\x02 \x01(\v2\x1a.schedd.storage.v1.RemovalH\x00R\x06remove\x12.\n" +
 	"\x05cause\x18\x03 \x01(\x0e2\x18.schedd.storage.v1.CauseR\x05causeB\b\n" +
-	"\x06change\"\xf7\x03\n" +
+	"\x06change\"\x94\x04\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x124\n" +
@@ -2611,7 +2620,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\acontrol\x18\t \x01(\v2\x1a.schedd.storage.v1.ControlH\x00R\acontrol\x12-\n" +
 	"\x04task\x18\n" +
 	" \x01(\v2\x17.schedd.storage.v1.TaskH\x00R\x04task\x12-\n" +
-	"\x04hold\x18\v \x01(\v2\x17.schedd.storage.v1.HoldH\x00R\x04holdB\b\n" +
+	"\x04hold\x18\v \x01(\v2\x17.schedd.storage.v1.HoldH\x00R\x04hold\x12\x1b\n" +
+	"\tapply_set\x18\f \x01(\tR\bapplySetB\b\n" +
 	"\x06object\"x\n" +
 	"\aRemoval\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +

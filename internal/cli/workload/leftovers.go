@@ -26,11 +26,11 @@ import (
 
 const notInDump = "the dump no longer has it"
 
-// A pruner releases the stored pods that a newer Kubernetes dump no longer has.
+// leftovers finds and releases the stored pods that a newer Kubernetes dump no longer has.
 //
 // The server does that for a group whose pods all come in one request. That leaves two kinds:
 // the bare pods beside a group, and the pods of a group that is too large for one request.
-type pruner struct {
+type leftovers struct {
 	conn  *session.Session
 	named map[object.Key]bool // the input's pods
 	// listed are the groups that the input gives with their pods. divided are those whose pods
@@ -38,8 +38,8 @@ type pruner struct {
 	listed, divided map[object.Key]bool
 }
 
-func newPruner(conn *session.Session, b *manifest.Bundle, pieces []bulk.Piece) pruner {
-	p := pruner{conn, map[object.Key]bool{}, map[object.Key]bool{}, map[object.Key]bool{}}
+func newLeftovers(conn *session.Session, b *manifest.Bundle, pieces []bulk.Piece) leftovers {
+	l := leftovers{conn, map[object.Key]bool{}, map[object.Key]bool{}, map[object.Key]bool{}}
 	anyRuns := slices.ContainsFunc(b.Pods, (*v1.Pod).GetAdopt) // the input is a dump, and not only manifests
 	runs, waits, firstPiece := map[object.Key]bool{}, map[object.Key]bool{}, map[object.Key]int{}
 	for n, part := range pieces {
@@ -48,7 +48,7 @@ func newPruner(conn *session.Session, b *manifest.Bundle, pieces []bulk.Piece) p
 			if _, seen := firstPiece[group]; !seen {
 				firstPiece[group] = n
 			}
-			p.named[object.KeyOf(pod)], p.divided[group] = true, firstPiece[group] != n
+			l.named[object.KeyOf(pod)], l.divided[group] = true, firstPiece[group] != n
 			runs[group], waits[group] = runs[group] || pod.Adopt, waits[group] || !pod.Adopt
 		}
 	}
@@ -57,41 +57,41 @@ func newPruner(conn *session.Session, b *manifest.Bundle, pieces []bulk.Piece) p
 			key := object.KeyOf(g)
 			emptied := g.Each == nil && g.GetReplicas() == 0 && !g.KeepReplicas
 			// A sticky group's waiting pods may stand only for its claims.
-			p.listed[key] = runs[key] || waits[key] && !g.Sticky || emptied && anyRuns
+			l.listed[key] = runs[key] || waits[key] && !g.Sticky || emptied && anyRuns
 		}
 	}
-	return p
+	return l
 }
 
 // gone returns the stored pods of groups that the input lacks. A pod that has changed since
 // revision is not among them: a later write wins, also when a request is repeated.
-func (p pruner) gone(ctx context.Context, groups []*v1.Group, revision uint64) (pods []*v1.Pod, _ error) {
-	groups = slices.DeleteFunc(slices.Clone(groups), func(g *v1.Group) bool { return !p.listed[object.KeyOf(g)] })
-	beside, err := lookup.PodsBy(ctx, p.conn, groups, kubernetes.BesideLabel)
+func (l leftovers) gone(ctx context.Context, groups []*v1.Group, revision uint64) (pods []*v1.Pod, _ error) {
+	groups = slices.DeleteFunc(slices.Clone(groups), func(g *v1.Group) bool { return !l.listed[object.KeyOf(g)] })
+	beside, err := lookup.PodsBy(ctx, l.conn, groups, kubernetes.BesideLabel)
 	if err != nil {
 		return nil, err
 	}
-	members, err := lookup.PodsBy(ctx, p.conn, slices.DeleteFunc(groups, func(g *v1.Group) bool { return !p.divided[object.KeyOf(g)] }), selector.Group)
+	members, err := lookup.PodsBy(ctx, l.conn, slices.DeleteFunc(groups, func(g *v1.Group) bool { return !l.divided[object.KeyOf(g)] }), selector.Group)
 	pods = slices.Concat(
 		slices.DeleteFunc(beside, func(pod *v1.Pod) bool { return pod.Group != "" }),
 		// Those that the group made give way to the adopted by themselves.
 		slices.DeleteFunc(members, func(pod *v1.Pod) bool { return !pod.Adopt }),
 	)
 	return slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
-		return p.named[object.KeyOf(pod)] || pod.GetStatus().GetRevision() > revision
+		return l.named[object.KeyOf(pod)] || pod.GetStatus().GetRevision() > revision
 	}), err
 }
 
 // release releases what is gone from the groups of one answer. It comes after that request,
 // so that a refused one releases nothing, and no waiting pod takes the room of one that runs.
-func (p pruner) release(ctx context.Context, r *v1.ApplyResponse) (released []*v1.Move, _ error) {
-	gone, err := p.gone(ctx, r.Groups, r.Revision)
+func (l leftovers) release(ctx context.Context, r *v1.ApplyResponse) (released []*v1.Move, _ error) {
+	gone, err := l.gone(ctx, r.Groups, r.Revision)
 	if err != nil {
 		return nil, err
 	}
 	refs := object.Map(gone, object.RefTo)
 	for _, part := range bulk.Split(bulk.Items(object.Pods, refs), engine.MaxObjects) {
-		if _, err := session.Send(ctx, p.conn, (*client.Client).Release, &v1.ReleaseRequest{Pods: bulk.Pick(refs, part[object.Pods])}, locate.None); err != nil {
+		if _, err := session.Send(ctx, l.conn, (*client.Client).Release, &v1.ReleaseRequest{Pods: bulk.Pick(refs, part[object.Pods])}, locate.None); err != nil {
 			return released, err
 		}
 		released = append(released, object.Map(bulk.Pick(gone, part[object.Pods]), removalOf)...)
@@ -106,15 +106,15 @@ func removalOf(pod *v1.Pod) *v1.Move {
 // dropUntrue takes out of the joined answers what was true only between requests: that a group
 // gave up a pod which a later request brought back, and that a node was too full for a group's
 // pod before others were released from it. The group's status says whether it still is.
-func (p pruner) dropUntrue(r *v1.ApplyResponse) {
+func (l leftovers) dropUntrue(r *v1.ApplyResponse) {
 	relieved, returned, rejudged := map[string]bool{}, map[object.Key]bool{}, map[string]bool{}
 	for _, m := range r.Removed {
 		relieved[m.From] = relieved[m.From] || m.Reason == notInDump
 	}
 	for i, pod := range r.Pods {
 		if pod.GetAdopt() {
-			returned[object.KeyOf(pod)] = p.divided[bulk.WorkloadOf(pod)]
-			rejudged[fmt.Sprintf("%s[%d]", object.Pods, i)] = relieved[pod.Node] && pod.Group != "" && p.listed[bulk.WorkloadOf(pod)]
+			returned[object.KeyOf(pod)] = l.divided[bulk.WorkloadOf(pod)]
+			rejudged[fmt.Sprintf("%s[%d]", object.Pods, i)] = relieved[pod.Node] && pod.Group != "" && l.listed[bulk.WorkloadOf(pod)]
 		}
 	}
 	r.Removed = slices.DeleteFunc(r.Removed, func(m *v1.Move) bool { return returned[object.KeyOf(m)] })
@@ -126,21 +126,22 @@ func (p pruner) dropUntrue(r *v1.ApplyResponse) {
 
 // preview makes r, the answer to a dry run of change, tell how it ends once what is gone
 // has been released.
-func (p pruner) preview(ctx context.Context, change *v1.ApplyRequest, r *v1.ApplyResponse) error {
-	gone, err := p.gone(ctx, r.Groups, r.Revision)
+func (l leftovers) preview(ctx context.Context, change *v1.ApplyRequest, r *v1.ApplyResponse) error {
+	gone, err := l.gone(ctx, r.Groups, r.Revision)
 	if err != nil {
 		return err
 	}
-	if len(gone) > 0 {
+	pruned := prunedPods(r.Changes)
+	if gone = slices.DeleteFunc(gone, func(pod *v1.Pod) bool { return pruned[object.KeyOf(pod)] }); len(gone) > 0 {
 		change = withRoomOf(gone, change)
-		again, err := session.Send(ctx, p.conn, (*client.Client).Apply, change, locate.None)
+		again, err := session.Send(ctx, l.conn, (*client.Client).Apply, change, locate.None)
 		if err != nil {
 			return exit.From(err).Advise("The dry run had to add %s that the dump no longer has to its request.", output.Count(len(gone), "pod"))
 		}
 		r.Pods, r.Groups, r.GroupPods = again.Pods[:len(r.Pods)], again.Groups, again.GroupPods
 		r.Evictions, r.Removed, r.Displaced = again.Evictions, again.Removed, again.Displaced
 	}
-	err = completePreview(ctx, p.conn, change, r)
+	err = completePreview(ctx, l.conn, change, r)
 	r.Removed = append(r.Removed, object.Map(gone, removalOf)...)
 	return err
 }
