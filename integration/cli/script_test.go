@@ -17,7 +17,7 @@
 //	restart GROUP             report that its old tasks have stopped, and its new ones are ready
 //	replace FILE OLD NEW      edit FILE, which must have OLD
 //	json PATH WANT            compare part of the JSON on stdout, in compact form
-//	problem PATH WANT         the same for the JSON on the last line of stderr
+//	problem PATH WANT         the same for the error in the JSON on the last line of stderr
 //	remember VAR PATH         set a variable to part of the JSON on stdout
 //	lines MOST                stdout has at most so many lines
 //	generate FILE N TEMPLATE  append TEMPLATE to FILE for each {i} from 0 to N-1
@@ -226,7 +226,7 @@ func compareJSON(ts *testscript.TestScript, args []string) {
 }
 
 func compareProblem(ts *testscript.TestScript, args []string) {
-	if got := jsonAt(ts, lastLine(ts.ReadFile("stderr")), args[0]); got != args[1] {
+	if got := jsonAt(ts, lastLine(ts.ReadFile("stderr")), "error."+args[0]); got != args[1] {
 		ts.Fatalf("%s is %s, want %s", args[0], got, args[1])
 	}
 }

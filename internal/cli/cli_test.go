@@ -57,9 +57,9 @@ func TestEveryCommandReportsABadFlagAsJSON(t *testing.T) {
 			args := strings.Fields(cmd.CommandPath() + " " + rest)[1:]
 			var stdout, stderr strings.Builder
 			status := Run(t.Context(), args, Env{Stdout: &stdout, Stderr: &stderr})
-			var report exit.Report
+			var report struct{ Error exit.Report }
 			err := json.Unmarshal([]byte(stderr.String()), &report)
-			if err != nil || status != exit.Usage || report.Reason != exit.Invalid || report.Message == "" || stdout.Len() > 0 {
+			if err != nil || status != exit.Usage || report.Error.Reason != exit.Invalid || report.Error.Message == "" || stdout.Len() > 0 {
 				t.Errorf("%v: status %d, stdout %q, stderr %q", args, status, &stdout, &stderr)
 			}
 		}

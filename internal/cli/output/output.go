@@ -98,7 +98,7 @@ func (p *Printer) Notef(format string, args ...any) {
 // NoteJSON is Notef for programs. No other note starts with a brace.
 func (p *Printer) NoteJSON(report exit.Report) {
 	_ = p.Flush()
-	line, _ := json.Marshal(report) // it has only strings and numbers
+	line, _ := json.Marshal(map[string]exit.Report{"error": report}) // it has only strings and numbers
 	stderr := bufio.NewWriter(p.stderr)
 	_ = writeJSON(stderr, string(line))
 	_ = stderr.Flush()

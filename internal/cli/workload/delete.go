@@ -37,14 +37,16 @@ type deleteCommand struct {
 
 	input  *bulk.Input
 	stored *bulk.Stored
-	force  bool
 	write  flags.Write
+
+	selector             string
+	force, allNamespaces bool
 }
 
 func newDelete(conn *session.Session) *cobra.Command {
 	c := &deleteCommand{conn: conn, out: conn.Out, stored: bulk.NewStored(conn, false)}
 	cmd := &cobra.Command{
-		Use:   "delete (KIND NAME... | -f FILE)",
+		Use:   "delete (KIND NAME... | KIND -l SELECTOR | -f FILE)",
 		Short: "Delete nodes, pods, groups, profiles or namespaces",
 		Long: `Delete nodes, pods, groups, profiles or namespaces.
 
@@ -52,12 +54,15 @@ A group takes its pods with it. A node's movable pods are placed again. A node
 with other pods, or a profile in use, is refused unless those are deleted with
 it. Deleting a namespace removes its labels, quota, weight and maxPriority, and
 leaves its pods. Deleting the profile "default" brings back the built-in one.
-Deleting what is already gone succeeds.
+Deleting what is already gone succeeds, and so does -l if nothing matches.
 
 With -f, a group of another kind than the file's is refused: the file of a
 Deployment does not delete the StatefulSet of that name.`,
 		Example: `  # Retire two empty nodes
   schedctl delete nodes n7 n8
+
+  # See which groups a selector would delete, in every namespace
+  schedctl delete groups -l env=preview -A --dry-run
 
   # Undo an apply
   schedctl delete -f web.yaml`,
@@ -66,6 +71,9 @@ Deployment does not delete the StatefulSet of that name.`,
 	}
 	c.input = bulk.AddFileFlags(cmd, conn)
 	cmd.Flags().BoolVar(&c.force, "force", false, "with -f, delete a group even if it is of another kind than the file's")
+	flags.AddSelector(cmd, &c.selector, "delete the objects of the kind that match this `selector`")
+	flags.RefuseBlank(cmd.Flags(), "selector")
+	cmd.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "look for -l in every namespace")
 	c.write.AddTo(cmd)
 	return cmd
 }
@@ -74,6 +82,9 @@ func (c *deleteCommand) run(cmd *cobra.Command, args []string) error {
 	if len(c.input.Files) > 0 {
 		if len(args) > 0 {
 			return exit.Usagef("give a kind and names or -f FILE, not both").WithHelp(cmd)
+		}
+		if c.selector != "" || c.allNamespaces {
+			return exit.Usagef("-l and -A do not go with -f, which deletes all that the input names").WithHelp(cmd)
 		}
 		b, err := c.input.LoadOver(cmd.Context(), c.stored, manifest.Options{Deleting: true})
 		if err != nil {
@@ -91,8 +102,11 @@ func (c *deleteCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(names) == 0 {
-		return exit.Usagef("give the names of the %s to delete", k.List()).WithHelp(cmd)
+	if err := c.checkSelector(cmd, k, names); err != nil {
+		return err
+	}
+	if c.selector != "" {
+		return c.deleteSelected(cmd.Context(), k)
 	}
 	unguarded := bulk.NewGuard(c.stored, &manifest.Bundle{}, true) // names alone give no kind to compare
 	changes, err := c.delete(cmd.Context(), c.named(k, names), unguarded, locate.Arguments(k.List(), string(k), names))
@@ -186,15 +200,14 @@ func (c *deleteCommand) delete(ctx context.Context, all *v1.DeleteRequest, guard
 				Profiles:   bulk.Pick(all.Profiles, p[object.Profiles]),
 				Namespaces: bulk.Pick(all.Namespaces, p[object.Namespaces]),
 				DryRun:     c.write.DryRun,
+				IfMatching: all.IfMatching,
 			}
 		},
 		Joined: joined,
 	}.Send(ctx, c.conn)
 	render.Warnings(c.out, joined.Warnings, where)
-	for _, change := range joined.Changes {
-		if err == nil && change.Kind == "Group" && change.Action == v1.Change_ACTION_DELETED && !c.write.DryRun {
-			_, err = await.Group(ctx, c.conn, change)
-		}
+	if err == nil && !c.write.DryRun {
+		err = await.Deleted(ctx, c.conn, joined.Changes)
 	}
 	if err != nil {
 		render.NoteSideEffects(c.out, nil, joined.Displaced, joined.Removed)

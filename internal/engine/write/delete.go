@@ -20,7 +20,13 @@ func deleteCall(c *request.Compiler, r *v1.DeleteRequest) Op {
 	c.Names(c.Field("nodes"), r.GetNodes())
 	c.Names(c.Field("profiles"), r.GetProfiles())
 	c.Names(c.Field("namespaces"), r.GetNamespaces())
-	return newOp(func(w *Writer) (*v1.DeleteResponse, error) { return w.delete(r) })
+	wanted := deleteCondition(c, r)
+	return newOp(func(w *Writer) (*v1.DeleteResponse, error) {
+		if err := checkMatching(w.state, r, wanted); err != nil {
+			return nil, err
+		}
+		return w.delete(r)
+	})
 }
 
 func (w *Writer) delete(r *v1.DeleteRequest) (*v1.DeleteResponse, error) {

@@ -919,7 +919,10 @@ type DeleteRequest struct {
 	// Namespaces. Their labels and settings go; their pods stay.
 	Namespaces []string `protobuf:"bytes,6,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	// Stores nothing.
-	DryRun        bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// A selector, for deleting what a list gave. If a named object exists and does not match it,
+	// the request fails with STALE_REVISION. It cannot be combined with `profiles`.
+	IfMatching    string `protobuf:"bytes,8,opt,name=if_matching,json=ifMatching,proto3" json:"if_matching,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1001,6 +1004,13 @@ func (x *DeleteRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *DeleteRequest) GetIfMatching() string {
+	if x != nil {
+		return x.IfMatching
+	}
+	return ""
 }
 
 // A GroupRef names a group.
@@ -2297,7 +2307,7 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\x0eACTION_CREATED\x10\x01\x12\x12\n" +
 	"\x0eACTION_UPDATED\x10\x02\x12\x14\n" +
 	"\x10ACTION_UNCHANGED\x10\x03\x12\x12\n" +
-	"\x0eACTION_DELETED\x10\x04\"\xed\x01\n" +
+	"\x0eACTION_DELETED\x10\x04\"\x8e\x02\n" +
 	"\rDeleteRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12%\n" +
@@ -2308,7 +2318,9 @@ const file_schedd_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
 	"namespaces\x18\x06 \x03(\tR\n" +
 	"namespaces\x12\x17\n" +
-	"\adry_run\x18\a \x01(\bR\x06dryRun\"X\n" +
+	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x1f\n" +
+	"\vif_matching\x18\b \x01(\tR\n" +
+	"ifMatching\"X\n" +
 	"\bGroupRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
