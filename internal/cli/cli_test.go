@@ -53,7 +53,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 func TestEveryCommandReportsABadFlagAsJSON(t *testing.T) {
 	var visit func(cmd *cobra.Command)
 	visit = func(cmd *cobra.Command) {
-		for _, rest := range []string{"-o json --nope", "--nope -o json", "--nope=1 -Z --output=yaml", "--timeout soon -ojson", "-o json --timeout"} {
+		for _, rest := range []string{"-o json --nope", "--nope -o json", "---nope -o json", "--nope=1 -Z --output=yaml", "--timeout soon -ojson", "-o json --timeout"} {
 			args := strings.Fields(cmd.CommandPath() + " " + rest)[1:]
 			var stdout, stderr strings.Builder
 			status := Run(t.Context(), args, Env{Stdout: &stdout, Stderr: &stderr})

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -29,6 +32,8 @@ func report(out *output.Printer, err error) int {
 // error must be in the format that was asked for even if that comes later.
 func findFormat(root *cobra.Command, args []string, format *output.Format) {
 	cmd, rest, _ := root.Find(args) // it fails only for a root that takes no arguments
+	// Even a lenient parse ends at a flag that has no name.
+	rest = slices.DeleteFunc(slices.Clone(rest), func(arg string) bool { return strings.HasPrefix(arg, "---") || strings.HasPrefix(arg, "--=") })
 	set := cmd.Flags()
 	set.ParseErrorsAllowlist.UnknownFlags = true
 	_ = set.ParseAll(rest, func(flag *pflag.Flag, value string) error { // the first error is already in hand
