@@ -10,9 +10,8 @@
 //
 //	bulk     manifests into requests
 //	await    wait for room, for a group, or for tasks
-//	nomatch  a selector that matches nothing
 //	hint     what a missing name may have meant
-//	lookup   read objects
+//	lookup   read objects, and say what it means that none matches
 //	session  connect and call
 //	child    the process that run starts
 //	render   responses as text, with no connection

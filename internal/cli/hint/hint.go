@@ -13,7 +13,6 @@ import (
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
-	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	"github.com/schedd-project/schedd/internal/prose"
@@ -120,22 +119,6 @@ func WarnIfNoNode(ctx context.Context, s *session.Session, name string, stale bo
 	_, err := session.Send(ctx, s, (*client.Client).GetNode, &v1.GetNodeRequest{Name: name, Stale: stale}, locate.None)
 	if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
 		s.Out.Notef("warning: %v", err)
-	}
-}
-
-// NoteOtherNamespaces follows a query that found nothing, and names a namespace where it would.
-func NoteOtherNamespaces(ctx context.Context, s *session.Session, q lookup.Query) {
-	const note = "There are some in namespace %s. -A covers every namespace."
-	if q.Kind == object.Group {
-		request := &v1.ListGroupsRequest{Selector: q.Selector, AllNamespaces: true, Stale: q.Stale, PageSize: 1}
-		if r, _ := session.Send(ctx, s, (*client.Client).ListGroups, request, locate.None); len(r.GetGroups()) > 0 {
-			s.Out.Notef(note, r.Groups[0].Namespace)
-		}
-		return
-	}
-	request := &v1.ListPodsRequest{Selector: q.Selector, AllNamespaces: true, Node: q.Node, Pending: q.Pending, Stale: q.Stale, PageSize: 1}
-	if r, _ := session.Send(ctx, s, (*client.Client).ListPods, request, locate.None); len(r.GetPods()) > 0 {
-		s.Out.Notef(note, r.Pods[0].Namespace)
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -130,7 +129,7 @@ func (c *getCommand) run(cmd *cobra.Command, args []string) error {
 	case c.out.Format == output.JSON:
 		return cmp.Or(c.out.PrintJSON(found.Response), err)
 	case len(found.Objects) == 0:
-		nomatch.Note(ctx, c.conn, q)
+		lookup.NoteNoMatch(ctx, c.conn, q)
 	case c.out.Format == output.YAML:
 		return cmp.Or(render.Manifests(c.out, found.Objects), err)
 	default:

@@ -14,7 +14,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -54,7 +53,7 @@ func (c *getCommand) getTasks(ctx context.Context, q lookup.Query, names []strin
 			c.out.PrintTable(render.Tasks(c.out, r.Tasks, q.AllNamespaces))
 			render.NoteOverdue(c.out, r.Tasks)
 		case len(names) == 0:
-			nomatch.Note(ctx, c.conn, q)
+			lookup.NoteNoMatch(ctx, c.conn, q)
 		}
 	})
 	return cmp.Or(err, c.checkFound(r.Tasks, names))
@@ -181,10 +180,10 @@ func (c *getCommand) showEndpoints(ctx context.Context, q lookup.Query, r *v1.Li
 		switch {
 		case c.port != "":
 			if c.out.Linef("%s", render.HostPorts(tasks, c.port)); len(r.Tasks) == 0 {
-				nomatch.Note(ctx, c.conn, q)
+				lookup.NoteNoMatch(ctx, c.conn, q)
 			}
 		case len(tasks) == 0:
-			nomatch.Note(ctx, c.conn, q)
+			lookup.NoteNoMatch(ctx, c.conn, q)
 		default:
 			c.out.PrintTable(render.Endpoints(c.out, tasks, c.query.AllNamespaces))
 		}

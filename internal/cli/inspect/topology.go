@@ -13,7 +13,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -106,10 +105,10 @@ func (c *topologyCommand) topology(ctx context.Context) (*render.Topology, error
 	}
 
 	if c.pods != "" && len(pods.Pods) == 0 {
-		nomatch.Note(ctx, c.conn, q)
+		lookup.NoteNoMatch(ctx, c.conn, q)
 	}
 	if c.nodes != "" && len(nodes.Nodes) == 0 {
-		nomatch.Note(ctx, c.conn, lookup.Query{Kind: object.Node, Selector: c.nodes})
+		lookup.NoteNoMatch(ctx, c.conn, lookup.Query{Kind: object.Node, Selector: c.nodes})
 	}
 
 	podsOn := map[string]int{} // by node; the pending are under ""

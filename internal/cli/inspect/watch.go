@@ -13,7 +13,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -101,7 +100,7 @@ func (c *watchCommand) watch(ctx context.Context, request *v1.WatchRequest) erro
 			render.Events(c.out, response)
 		}
 		if response.Resync && request.Selector != "" && !slices.ContainsFunc(response.Events, func(e *v1.Event) bool { return e.GetNode() == nil }) {
-			nomatch.Note(ctx, c.conn, lookup.Query{Kind: object.Pod, Selector: request.Selector, Node: request.Node, AllNamespaces: request.Namespace == "", Stale: true})
+			lookup.NoteNoMatch(ctx, c.conn, lookup.Query{Kind: object.Pod, Selector: request.Selector, Node: request.Node, AllNamespaces: request.Namespace == "", Stale: true})
 		}
 		if err := cmp.Or(err, c.out.Flush()); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
@@ -66,7 +66,7 @@ func (c *auditCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	if len(r.Violations) == 0 {
-		if err := nomatch.CheckPods(ctx, c.conn, c.request.Namespace, c.request.Selector, c.request.Stale); err != nil {
+		if err := lookup.CheckPodsMatch(ctx, c.conn, c.request.Namespace, c.request.Selector, c.request.Stale); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
+	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
@@ -99,7 +99,7 @@ func (c *rebalanceCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	plan, err := session.Call(ctx, c.conn, (*client.Client).Rebalance, &c.request, locate.Flags(map[string]string{"maxMoves": "--max-moves", "by": "--by"}))
 	if err == nil && len(plan.Moves)+len(plan.Remaining) == 0 {
-		err = nomatch.CheckPods(ctx, c.conn, c.request.Namespace, c.request.Selector, c.request.Stale)
+		err = lookup.CheckPodsMatch(ctx, c.conn, c.request.Namespace, c.request.Selector, c.request.Stale)
 	}
 	if err != nil {
 		return err

@@ -14,7 +14,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -104,7 +103,7 @@ func (c *simulateCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	r, err := session.Send(ctx, c.conn, (*client.Client).Simulate, request, where)
 	if err != nil && strings.HasPrefix(err.Error(), "--fail: ") { // it has passed every other check
-		return nomatch.Error(c.conn, "fail", lookup.Query{Kind: object.Node, Selector: c.fail})
+		return lookup.NoMatch(c.conn, "fail", lookup.Query{Kind: object.Node, Selector: c.fail})
 	}
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -41,7 +40,7 @@ func (c *deleteCommand) deleteSelected(ctx context.Context, k object.Kind) error
 		return err
 	}
 	if len(found.Objects) == 0 {
-		nomatch.Note(ctx, c.conn, q)
+		lookup.NoteNoMatch(ctx, c.conn, q)
 		revision := found.Response.(interface{ GetRevision() uint64 }).GetRevision()
 		return c.out.Print(&v1.DeleteResponse{Revision: revision}, func() {})
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -99,7 +98,7 @@ func (c *drainCommand) run(cmd *cobra.Command, names []string) error {
 		Keep: c.pace.Keep, IgnoreBudgets: c.pace.IgnoreBudgets}
 	r, err := session.Call(ctx, c.conn, (*client.Client).Drain, request, where)
 	if err != nil {
-		return nomatch.OfNodes(c.conn, c.selector, err)
+		return lookup.AsNoMatch(c.conn, c.selector, err)
 	}
 	render.Warnings(c.out, r.Warnings, where)
 	show := render.Changes{Out: c.out, DryRun: c.write.DryRun}

@@ -12,7 +12,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
@@ -187,7 +186,7 @@ func (c *nodeEdit) run(cmd *cobra.Command, args []string) error {
 
 	response, err := session.Call(cmd.Context(), c.conn, (*client.Client).UpdateNodes, request, where)
 	if err != nil {
-		return nomatch.OfNodes(c.conn, c.selector, err)
+		return lookup.AsNoMatch(c.conn, c.selector, err)
 	}
 	render.Warnings(c.conn.Out, response.Warnings, where)
 	words := render.Wording{v1.Change_ACTION_UPDATED: c.done, v1.Change_ACTION_UNCHANGED: c.same}

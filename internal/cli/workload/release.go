@@ -11,7 +11,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/hint"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/lookup"
-	"github.com/schedd-project/schedd/internal/cli/nomatch"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
@@ -114,7 +113,7 @@ func (c *releaseCommand) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	if c.selector != "" && len(joined.Released)+len(joined.Stopped) == 0 {
-		nomatch.Note(ctx, c.conn, lookup.Query{Kind: object.Pod, Selector: c.selector, AllNamespaces: c.allNamespaces})
+		lookup.NoteNoMatch(ctx, c.conn, lookup.Query{Kind: object.Pod, Selector: c.selector, AllNamespaces: c.allNamespaces})
 	}
 	if len(joined.Released) < len(names) && c.uid == "" {
 		released := map[string]bool{}
