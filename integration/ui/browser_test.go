@@ -37,7 +37,7 @@ func findBrowser() string {
 	return ""
 }
 
-// A page is the one tab of a browser that ends with the test.
+// A page is the one tab of a browser that ends with the test. Such tests run one at a time, since a browser is heavy.
 type page struct {
 	tb  testing.TB
 	ctx context.Context
@@ -87,6 +87,15 @@ func newPage(tb testing.TB) *page {
 	return p
 }
 
+// visit opens the dashboard of a new cluster of one member, which has the objects of a manifest.
+func visit(t *testing.T, manifest string) (*page, schedctl) {
+	t.Helper()
+	p, ctl := newPage(t), schedctlFor(t, harness.StartCluster(t, 1))
+	ctl.apply(manifest)
+	p.do(chromedp.Navigate(ctl.ui().url))
+	return p, ctl
+}
+
 func run[T any](p *page, action chromedp.Action[T]) T {
 	p.tb.Helper()
 	ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
@@ -120,9 +129,23 @@ func (p *page) search(text string) {
 	p.press(text)
 }
 
+// click waits for the first element that css selects, and clicks it.
 func (p *page) click(css string) {
 	p.tb.Helper()
-	p.do(chromedp.Click(chromedp.CSS(css)))
+	p.clickOn(css, "")
+}
+
+// clickOn clicks the first such element that has a text. It does so by script, since live
+// updates would move the element between finding its place and pressing there.
+func (p *page) clickOn(css, text string) {
+	p.tb.Helper()
+	p.await(fmt.Sprintf(`((e) => Boolean(e?.checkVisibility()) && (e.focus(), e.click(), true))([...document.querySelectorAll(%q)].find((e) => e.textContent.includes(%q)))`, css, text), "true")
+}
+
+// back goes back in history, which loads nothing.
+func (p *page) back() {
+	p.tb.Helper()
+	p.do(chromedp.Evaluate[chromedp.Void](`history.back()`))
 }
 
 func (p *page) setScheme(scheme string) {
@@ -147,10 +170,31 @@ func (p *page) await(expression string, texts ...string) {
 	})
 }
 
-// awaitText waits until the first element that css selects shows each of the texts.
+// awaitText waits until the first element that css selects shows each of the texts. Meanwhile it
+// takes up any offer to check again, which on a busy machine follows a call that was slow.
 func (p *page) awaitText(css string, texts ...string) {
 	p.tb.Helper()
-	p.await(fmt.Sprintf("document.querySelector(%q)?.innerText", css), texts...)
+	p.await(fmt.Sprintf(`((part) => {
+		for (const offer of document.querySelectorAll('button.lag, #failure .verdict button')) {
+			if (!(offer.taken > Date.now() - 1000)) offer.taken = (offer.click(), Date.now());
+		}
+		return part?.innerText;
+	})(document.querySelector(%q))`, css), texts...)
+}
+
+// awaitNone waits until css selects nothing.
+func (p *page) awaitNone(css string) {
+	p.tb.Helper()
+	p.await(fmt.Sprintf("document.querySelector(%q)?.outerHTML ?? 'there is none'", css), "there is none")
+}
+
+// awaitInSight waits until the top of the first element that css selects is in the window, and not covered.
+func (p *page) awaitInSight(css string) {
+	p.tb.Helper()
+	p.await(fmt.Sprintf(`((e) => {
+		const box = e?.getBoundingClientRect();
+		return e?.contains(document.elementFromPoint(box.left + box.width / 2, box.top + Math.min(box.height / 2, 20)));
+	})(document.querySelector(%q))`, css), "true")
 }
 
 // awaitTiles waits until css selects exactly these nodes, in this order.

@@ -21,7 +21,7 @@ func TestCredentialsAreKeptBehindASecret(t *testing.T) {
 	offline.run("tls", "init")
 	offline.run("tls", "issue", "member", "a", "--host", "127.0.0.1")
 	offline.run("tls", "issue", "reader", "screen")
-	offline.run("tls", "issue", "writer", "ci", "--namespaces", "builds")
+	offline.run("tls", "issue", "node", "n1")
 	cluster := harness.NewCluster(t, 1, "--tls-cert", filepath.Join(pki, "a.crt"))
 	cluster.Members[0].Start()
 	as := func(name string) schedctl {
@@ -29,12 +29,12 @@ func TestCredentialsAreKeptBehindASecret(t *testing.T) {
 	}
 	as("a").run("node", "add", "private")
 
-	out, err := as("ci").command(harness.Context(t), "ui", "--listen", "127.0.0.1:0").CombinedOutput()
-	if err == nil || !strings.Contains(string(out), "the role reader or admin") {
-		t.Errorf("a writer got %v and %q, want to be told which role it takes", err, out)
+	out, err := as("n1").command(harness.Context(t), "ui", "--listen", "127.0.0.1:0").CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "the role reader, writer or admin") {
+		t.Errorf("a node got %v and %q, want to be told which role it takes", err, out)
 	}
 
-	printed, _ := as("screen").ui()
+	printed := as("screen").ui().url
 	awaitBody(t, printed+"api/map", "private")
 	address, err := url.Parse(printed)
 	if err != nil {
@@ -45,19 +45,6 @@ func TestCredentialsAreKeptBehindASecret(t *testing.T) {
 			t.Errorf("%s without the secret: got %d %s", path, code, body)
 		}
 	}
-}
-
-func TestItOutlivesTheMemberItWasGiven(t *testing.T) {
-	t.Parallel()
-	cluster := harness.StartCluster(t, 3)
-	given := cluster.Members[0]
-	printed, _ := schedctl{t, []string{"--servers", given.Address}}.ui()
-	awaitBody(t, printed+"api/health", `"state":"live","problem":""`)
-
-	given.Kill()
-	schedctlFor(t, cluster).run("node", "add", "afterwards")
-	awaitBody(t, printed+"api/map", "afterwards")
-	awaitBody(t, printed+"api/health", `"state":"live"`, `"status":null`)
 }
 
 func awaitBody(tb testing.TB, url string, texts ...string) {

@@ -3,7 +3,8 @@
 package ui
 
 import (
-	"os"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -15,51 +16,46 @@ import (
 // awkward is the name of a zone. It is markup, and means something else in a selector.
 const awkward = `<img src=x> "b" | zone`
 
-// One visit takes in everything, since a browser is slow to start. Each step
-// leaves the page as the next expects it, and nothing reloads it.
-func TestDashboard(t *testing.T) {
-	t.Parallel()
-	p := newPage(t)
-	cluster := harness.StartCluster(t, 3)
-	ctl := schedctlFor(t, cluster)
-	url, stopDashboard := ctl.ui()
-	p.do(chromedp.Navigate(url))
+// Each step leaves the page as the next expects it, and nothing reloads it.
+func TestTheMapFollowsTheCluster(t *testing.T) {
+	p, ctl := newPage(t), schedctlFor(t, harness.StartCluster(t, 1))
+	p.do(chromedp.Navigate(ctl.ui().url))
 
 	t.Log("an empty cluster says what to do")
 	p.awaitText("#map", "No nodes yet", "schedctl node add")
 	p.awaitText("#connection", "Live")
-	p.awaitText("#members", "3 of 3 healthy", "leader")
 
 	t.Log("nodes and pods appear, and labels stay text")
 	ctl.run("apply", "-f", "testdata/small.yaml")
 	p.awaitTiles(".tile", "b1", "a9", "a10", "a11", "spare")
 	p.awaitText("#map", awkward, "rack r1", "no zone")
-	p.await(`document.querySelectorAll('main img').length`, "0")
+	p.awaitNone("main img")
 	p.awaitText("#totals", "5 nodes", "7 pods placed", "1 pending")
 	p.awaitText("#legend", "web 4", "db 3")
 	p.await(`document.querySelector('.tile').title`, "b1: 2 pods, 75% of cpu")
 	p.awaitTiles(".tile.cordoned", "spare")
 
-	checkSelector(p)
-	checkDetails(p)
-	checkKeyboard(p, ctl)
+	t.Log("a pending pod is explained node by node")
+	p.awaitText("#queue", "big", "0/5 nodes")
+	p.click("#queue .chip")
+	p.awaitText("#details", "Pending.", "a10 request for 64 cpu", "spare cordon; request for 64 cpu")
+	p.awaitTiles(".tile.refusing", "b1", "a9", "a10", "a11", "spare")
+
+	t.Log("a click on a zone fails that zone and no other")
+	p.do(chromedp.Click(chromedp.CSS(".heading")))
+	p.awaitText("#failure", awkward, "1 pod would be left without a live node", "1 node fails", "1 pod moves", "db 3 2 2", "web 4 3 4")
+	p.awaitTiles(".tile.failing", "b1")
+	p.press(kb.Escape)
+	p.awaitTiles(".tile.failing")
 
 	t.Log("a relabelled node shows a violation, and a silent one is lost")
 	ctl.run("node", "label", "b1", "disk=hdd")
 	ctl.run("node", "add", "mute", "--ttl", "500ms")
 	p.awaitTiles(".tile.lost", "mute")
-	p.click("#totals button.bad")
-	p.awaitText("#details", "mute", "missed its heartbeats")
-	p.awaitProblem("#violations", "b1 does not match disk=ssd")
-
-	t.Log("a resource may be named like a property that every object has")
-	ctl.run("apply", "-f", "testdata/odd.yaml")
-	p.click(`.tile[title^="spare:"]`)
-	p.awaitText("#details", "constructor 1 of 0")
-
-	t.Log("pending pods are in the order that people count")
-	ctl.run("place", "huge", "--count", "11", "--request", "cpu=99")
-	p.awaitProblem("#pending", "huge-8 #10 huge-9 #11 huge-10 #12")
+	p.clickOn("#totals a", "node lost")
+	p.clickOn("#details a", "mute")
+	p.awaitText("#details", "missed its heartbeats")
+	p.awaitText("#violations", "b1 does not match disk=ssd")
 
 	t.Log("the theme follows the system")
 	p.setScheme("dark")
@@ -67,51 +63,23 @@ func TestDashboard(t *testing.T) {
 	p.setScheme("light")
 	p.await(`getComputedStyle(document.body).backgroundColor`, "rgb(243, 245, 249)")
 
-	t.Log("a narrow window gives the totals a row, and does not scroll sideways")
-	p.do(chromedp.EmulateViewport(380, 800))
-	p.await(`document.querySelector('#totals').offsetWidth > 300 && document.documentElement.scrollWidth <= innerWidth`, "true")
-
-	checkOutage(p, cluster, ctl)
-	checkStranded(p, ctl)
-	checkHold(p, ctl)
-	stopDashboard()
-	p.awaitText("#banners", "schedctl ui does not answer")
+	t.Log("all of it came from the dashboard")
+	p.await(`performance.getEntriesByType('resource').every((entry) => entry.name.startsWith(location.origin + '/'))`, "true")
 }
 
-func checkSelector(p *page) {
-	p.tb.Log("the selector box highlights pods, or says what is wrong")
-	p.search("app=db && x")
-	p.awaitText("#matches", "column 8", `join terms that must all hold with ","`)
-	p.search(".name~/^(db|big)/")
-	p.awaitText("#matches", "3 pods on 3 nodes, and 1 pending")
-	p.awaitTiles(".tile.matched", "b1", "a9", "a10")
-	p.await(`location.hash`, "selector=")
-	p.press(kb.Escape)
-	p.awaitTiles(".tile.matched, .tile.faded")
-}
+func TestTheKeyboardReachesEverything(t *testing.T) {
+	p, ctl := newPage(t), schedctlFor(t, harness.StartCluster(t, 1))
+	ctl.run("apply", "-f", "testdata/small.yaml")
+	p.do(chromedp.Navigate(ctl.ui().url))
+	p.awaitText("#queue", "big")
+	p.awaitText("#legend", "web 4")
 
-func checkDetails(p *page) {
-	p.tb.Log("a pending pod is explained node by node")
-	p.awaitText("#pending", "big", "0/5 nodes")
-	p.click("#pending .chip")
-	p.awaitText("#details", "Pending.", "a10 request for 64 cpu", "spare cordon; request for 64 cpu")
-	p.awaitTiles(".tile.refusing", "b1", "a9", "a10", "a11", "spare")
-
-	p.tb.Log("a click on a zone fails that zone and no other")
-	p.click(".heading")
-	p.awaitText("#details", awkward, "1 pod would be left without a live node", "1 node fails", "1 pod moves", "db 3 2 2", "web 4 3 4")
-	p.awaitTiles(".tile.failing", "b1")
-	p.press(kb.Escape)
-	p.awaitTiles(".tile.failing")
-}
-
-func checkKeyboard(p *page, ctl schedctl) {
-	p.tb.Log("Tab reaches the map, and other keys move in it")
+	t.Log("Tab reaches the map, and other keys move in it")
 	p.search("")
 	p.awaitFocus("selector")
-	p.press(kb.Tab)
+	p.press(kb.Tab, kb.Tab, kb.Tab) // past two groups
 	p.awaitFocus("Level 1")
-	p.press(kb.Tab, kb.Tab, kb.Tab, kb.Tab, kb.Tab) // two more levels and two groups
+	p.press(kb.Tab, kb.Tab, kb.Tab) // and two more levels
 	p.awaitFocus(awkward)
 	p.press(kb.End)
 	p.awaitFocus("spare:")
@@ -122,90 +90,171 @@ func checkKeyboard(p *page, ctl schedctl) {
 	p.press(kb.ArrowRight)
 	p.awaitFocus("a10:")
 
-	p.tb.Log("focus follows a node into another rack")
+	t.Log("focus follows a node into another rack")
 	ctl.run("node", "label", "a10", "rack=r3")
 	p.awaitTiles(".tile", "b1", "a9", "a11", "a10", "spare")
 	p.awaitFocus("a10:")
 
-	p.tb.Log("Enter opens a node, and Escape returns to it")
+	t.Log("Enter opens a node and then its pod, and Escape returns to the node")
 	p.press(kb.Enter)
 	p.awaitText("#details", "a10", "rack=r3", "cpu 3 of 4", "db-")
 	p.press(kb.Tab)
-	p.awaitFocus("Close the details")
+	p.awaitFocus("Close")
+	p.press(kb.Tab)
+	p.awaitFocus("db-")
+	p.press(kb.Enter)
+	p.awaitText("#details", "Pod db-", "On a10")
 	p.press(kb.Escape)
 	p.awaitFocus("a10:")
 	p.press(kb.Tab)
-	p.await(`document.activeElement.closest('section')?.id`, "pending")
+	p.await(`document.activeElement.closest('section')?.id`, "queue")
 
-	p.tb.Log("nodes can be divided by other labels")
-	p.search("")
-	p.press(kb.Tab, "d")
+	t.Log("a what-if that takes the place of a node takes the focus too, and returns it")
+	p.click(`.tile[title^="a9:"]`)
+	p.click("#details .action")
+	p.awaitText("#failure", "node a9", "1 node fails")
+	p.await(`document.activeElement.id`, "failure")
+	p.press(kb.Escape)
+	p.awaitFocus("a9:")
+
+	t.Log("the arrows go from the box through what it has found")
+	p.search("db")
+	p.awaitText("#found", "1 group", "3 pods")
+	p.press(kb.ArrowDown, kb.ArrowDown)
+	p.awaitFocus("db-0")
+	p.press(kb.Enter)
+	p.awaitText("#details", "Pod db-0")
+	p.press(kb.Escape)
+	p.awaitFocus("db-0")
+	p.press(kb.Escape)
+	p.awaitNone("#found a")
+
+	t.Log("nodes can be divided by other labels")
+	p.do(chromedp.Focus(chromedp.CSS("select")))
+	p.press("d")
 	p.awaitText("#map", "disk ssd", "no disk")
 	p.await(`[...document.querySelectorAll('select')].map((select) => select.value)`, "disk,rack,")
 }
 
-func checkOutage(p *page, cluster *harness.Cluster, ctl schedctl) {
-	p.tb.Log("the page tells of lost members, and keeps the last state")
-	cluster.Members[0].Kill()
-	cluster.Members[1].Kill()
-	p.awaitText("#banners", "no leader")
-	p.awaitText("#members", "of 3 healthy", "unreachable")
-	cluster.Members[2].Kill()
-	p.awaitText("#banners", "Lost the cluster")
-	p.awaitText("#connection", "Disconnected")
-	p.awaitText("#map", "a10")
+func TestTheAddressHoldsTheView(t *testing.T) {
+	p, ctl := visit(t, `
+- {kind: Node, name: n1, labels: {zone: a}}
+- {kind: Node, name: n2, labels: {zone: b}}
+- {kind: Group, namespace: shop, name: web, replicas: 1, spec: {nodes: zone=a}}`)
+	p.click(`.tile[title^="n1:"]`)
+	p.clickOn("#details a", "shop/web-0")
+	p.awaitText("#details", "Pod shop/web-0")
+	p.clickOn("#details dd a", "shop/web")
+	p.awaitText("#details h2", "shop/web")
 
-	p.tb.Log("it recovers, even if another cluster has taken the old one's place")
-	for _, m := range cluster.Members {
-		if err := os.RemoveAll(m.DataDir); err != nil {
-			p.tb.Fatal(err)
-		}
+	t.Log("Back retraces the steps")
+	p.back()
+	p.awaitText("#details", "Pod shop/web-0", "On n1")
+	p.back()
+	p.awaitText("#details", "Node n1")
+	p.back()
+	p.awaitNone("#details h2")
+
+	t.Log("all that is typed in a row is one step")
+	p.search("we")
+	p.await(`location.hash`, "selector=we")
+	p.press("b")
+	p.await(`location.hash`, "selector=web")
+	p.back()
+	p.await(`'[' + document.querySelector('#selector').value + ']'`, "[]")
+
+	t.Log("a reload keeps the search, the what-if and the pod, and so does the address on another dashboard")
+	p.search("web")
+	p.clickOn(".heading", "zone a")
+	p.clickOn("#failure a", "shop/web-0")
+	awaitView := func() {
+		p.awaitText("#details", "Pod shop/web-0")
+		p.awaitText("#failure", "zone a", "Stranded: 1")
+		p.awaitText("#found", "1 group")
+		p.await(`document.querySelector('#selector').value + ', ' + document.title`, "web, shop/web-0")
 	}
-	cluster.Start()
-	ctl.run("node", "add", "fresh")
-	p.awaitTiles(".tile", "fresh")
-	p.awaitText("#connection", "Live")
-	p.await(`'[' + document.querySelector('#banners').innerText + ']'`, "[]")
+	awaitView()
+	p.do(chromedp.Reload())
+	awaitView()
+	p.do(chromedp.Navigate(ctl.ui().url + run(p, chromedp.Evaluate[string](`location.hash`))))
+	awaitView()
+
+	t.Log("an address of something that does not exist says so")
+	for hash, want := range map[string]string{
+		"node=N2": `did you mean "n2"`, "pod=shop/gone": "gone", "group=<b>": "<b>", "list=constructor": "no list", "fail=zone%3Dc": "no node matches", "fail=(": "column 1",
+	} {
+		p.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("location.hash = %q", hash)))
+		p.awaitText(".pane .verdict.bad", want)
+	}
 }
 
-func checkStranded(p *page, ctl schedctl) {
-	p.tb.Log("a failure is not survived if it takes a pod that nothing would move")
-	ctl.run("apply", "-f", "testdata/sticky.yaml")
-	ctl.run("node", "add", "roomy")
-	p.awaitTiles(".tile", "fresh", "roomy")
-	p.click(`.tile[title^="fresh:"]`)
-	p.click("#details .action")
-	p.awaitText("#details", "1 pod would be left without a live node", "1 pod could go elsewhere", "0 pods move", "store 1 0 0, 1 stranded")
-	p.await(`'[' + document.querySelectorAll('#details .good').length + ']'`, "[0]")
-
-	p.tb.Log("nor does its group look well once that has happened")
-	ctl.run("node", "add", "fresh", "--ttl", "500ms")
-	p.awaitText("#totals", "1 on a lost node")
-	p.awaitText("#legend", "store 1 1 lost")
+func TestLabelsAndAnnotationsAreShownAsText(t *testing.T) {
+	p, _ := visit(t, `
+- {kind: Node, name: n1, labels: {owner: <b>ops</b>}, annotations: {note: <img src=x>}}
+- kind: Group
+  name: web
+  replicas: 1
+  labels: {team: <i>shop</i>}
+  annotations: {link: 'javascript:alert(1)'}
+  spec: {labels: {app: <u>web</u>}, annotations: {script: "<script>\nalert(1)</script>"}}`)
+	for _, c := range []struct {
+		name  string
+		texts []string
+	}{
+		{"n1", []string{"Labels owner=<b>ops</b>", "Annotations note <img src=x>"}},
+		{"web-0", []string{"Labels app=<u>web</u>", "Annotations script <script> alert(1)</script>"}},
+		{"web", []string{"Labels team=<i>shop</i>", "Annotations link javascript:alert(1)", "app=<u>web</u>", "script <script>"}},
+	} {
+		p.search(c.name + kb.Enter)
+		p.awaitText("#details", c.texts...)
+		p.awaitNone(`#details :is(img, script, u, code *, a:not([href^="#"]))`)
+	}
 }
 
-func checkHold(p *page, ctl schedctl) {
-	p.tb.Log("a waiting pod shows its place in line, its hold and its start time")
-	ctl.run("apply", "-f", "testdata/limited.yaml")
-	ctl.run("apply", "-f", "testdata/next.yaml")
-	p.awaitProblem("#pending", "next #1")
-	p.awaitProblem("#pending", "Holds room on licensed, and starts by")
-	p.click("#pending li:last-child .chip")
-	p.awaitText("#details", "Number 1 in line. Holds room on licensed, and starts by")
-
-	p.tb.Log("a placed pod shows its end time")
-	p.click(`.tile[title^="licensed:"]`)
-	p.awaitText("#details", "1 pod", "limited")
-	p.click("#details button.chip")
-	p.awaitText("#details", "Its time limit runs out at")
+func TestANodeIsOverCapacityInAResourceThatItLacks(t *testing.T) {
+	// "constructor" is also a property of every object in the page.
+	p, _ := visit(t, `
+- {kind: Node, name: lacks, capacity: {cpu: 4}}
+- {kind: Node, name: full, capacity: {cpu: 4}}
+- {kind: Pod, name: odd, node: lacks, adopt: true, spec: {requests: {cpu: 1, constructor: 1}}}
+- {kind: Pod, name: fits, node: full, spec: {requests: {cpu: 4}}}`)
+	p.awaitTiles(".tile.over", "lacks")
+	p.awaitText(".tile.over", "over capacity")
+	p.clickOn("#totals a", "1 over capacity")
+	p.clickOn("#details a", "lacks")
+	p.awaitText("#details", "Over capacity: its pods ask for more constructor than it has", "constructor 1 of 0", "cpu 1 of 4")
 }
 
-// awaitProblem takes up any offer to check again, which follows a call that was slow.
-func (p *page) awaitProblem(section, text string) {
-	p.tb.Helper()
-	p.await(`((section) => {
-		const offer = section.querySelector('.link');
-		if (offer && !offer.taken) offer.taken = (offer.click(), true);
-		return section.innerText;
-	})(document.querySelector('`+section+`'))`, text)
+func TestANarrowWindowPutsTroubleFirst(t *testing.T) {
+	const zone, rack = "europe-west4-netherlands-eemshaven-a", "hall-2-row-14-rack-0007"
+	var manifest strings.Builder
+	for i := range 60 {
+		fmt.Fprintf(&manifest, "- {kind: Node, name: n%d, labels: {topology.kubernetes.io/zone: %s, rack: %s}, annotations: {long: %s}}\n", i, zone, rack, strings.Repeat("x", 300))
+	}
+	p, _ := visit(t, manifest.String()+"- {kind: Group, name: trainer, replicas: 60, spec: {requests: {gpu: 1}}}")
+	p.do(chromedp.EmulateViewport(390, 800))
+	awaitNoOverflow := func() { p.await(`document.documentElement.scrollWidth <= innerWidth`, "true") }
+
+	t.Log("the reason is on the first screen, above a few of the names")
+	p.awaitText("#queue", "60 pods: 0/60 nodes: 60 lack gpu", "trainer-0 #1 trainer-1 #2")
+	p.awaitInSight("#queue .reason")
+	p.await(`document.querySelector('#queue .reason').offsetTop < document.querySelector('#queue .chip').offsetTop`, "true")
+	awaitNoOverflow()
+
+	t.Log("totals are links, and label values are whole")
+	p.clickOn("#totals a", "60 nodes")
+	p.awaitInSight(".outer > .heading")
+	p.awaitText("#map", zone, rack)
+	p.await(`[...document.querySelectorAll('.heading, .heading .label')].every((e) => e.scrollWidth <= e.clientWidth && e.getBoundingClientRect().right <= innerWidth)`, "true")
+	p.clickOn("#totals a", "60 pending")
+	p.awaitInSight("#queue h2")
+
+	t.Log("the rest of the names are a click away, and details come into sight")
+	p.clickOn("#queue a", "List all 60")
+	p.clickOn("#details button", "Show more of 60")
+	p.awaitText("#details", "trainer-9 pending trainer-10", "trainer-59")
+	p.click(`.tile[title^="n59:"]`)
+	p.awaitText("#details", "xxx")
+	p.awaitInSight("#details h2")
+	awaitNoOverflow()
 }

@@ -24,7 +24,7 @@ func BenchmarkLargeCluster(b *testing.B) {
 	cluster := harness.StartCluster(b, 1)
 	fillLargeCluster(b, cluster)
 	ctl := schedctlFor(b, cluster)
-	url, _ := ctl.ui()
+	url := ctl.ui().url
 	if _, err := chromedp.Call(p.ctx, performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"}); err != nil {
 		b.Fatal(err)
 	}
@@ -49,7 +49,7 @@ func BenchmarkLargeCluster(b *testing.B) {
 	}
 	measure("select", func() {
 		p.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`location.hash = 'selector=app=app-%d'`, round)))
-		p.awaitText("#legend", fmt.Sprintf("app-%d 50", round))
+		p.awaitText("#found", fmt.Sprintf("app-%d-0", round))
 	})
 	p.press(kb.Escape)
 	p.awaitText("#legend", "others")
@@ -57,11 +57,25 @@ func BenchmarkLargeCluster(b *testing.B) {
 		ctl.run("node", "cordon", fmt.Sprint("node-", round))
 		p.await(fmt.Sprintf(`document.querySelector('[title^="node-%d:"]').className`, round), "cordoned")
 	})
+	for _, kind := range []struct{ name, format, shows string }{{"node", "node-%d", "pods"}, {"pod", "app-%d-7", "It fits on"}, {"group", "app-%d", "50 of 50 placed"}} {
+		measure("open-"+kind.name, func() {
+			name := fmt.Sprintf(kind.format, 1000+round)
+			p.search(name + kb.Enter)
+			p.awaitText("#details h2", name)
+			p.awaitText("#details", kind.shows)
+		})
+	}
+	measure("typo", func() {
+		p.search(fmt.Sprint("ndoe-", 1000+round))
+		p.awaitText("#matches", fmt.Sprint("Did you mean node-", 1000+round))
+	})
+	p.press(kb.Escape, kb.Escape)
+	p.awaitText("#legend", "others")
 	p.do(chromedp.Focus(chromedp.CSS(".tile")))
 	measure("key", func() { p.press(kb.ArrowDown) })
 	measure("fail", func() {
 		p.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`document.querySelectorAll('.outer > .heading')[%d].click()`, round%10)))
-		p.awaitText("#details", fmt.Sprint("zone-", round%10), "500 nodes fail")
+		p.awaitText("#failure", fmt.Sprint("zone-", round%10), "500 nodes fail")
 	})
 }
 

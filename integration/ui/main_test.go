@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -50,8 +51,25 @@ func (s schedctl) run(args ...string) {
 	}
 }
 
+// apply applies a manifest, like run.
+func (s schedctl) apply(manifest string) {
+	s.tb.Helper()
+	path := filepath.Join(s.tb.TempDir(), "manifest.yaml")
+	if err := os.WriteFile(path, []byte(manifest), 0o600); err != nil {
+		s.tb.Fatal(err)
+	}
+	s.run("apply", "-f", path)
+}
+
+// A dashboard is a running `schedctl ui`.
+type dashboard struct {
+	url     string
+	process *os.Process
+	stop    func()
+}
+
 // ui starts the dashboard, which must exit cleanly when it is stopped or the test ends.
-func (s schedctl) ui() (url string, stop func()) {
+func (s schedctl) ui() dashboard {
 	s.tb.Helper()
 	cmd := s.command(context.Background(), "ui", "--listen", "127.0.0.1:0") // the test's would kill it
 	var stderr strings.Builder
@@ -63,7 +81,8 @@ func (s schedctl) ui() (url string, stop func()) {
 	if err != nil {
 		s.tb.Fatal(err)
 	}
-	stop = sync.OnceFunc(func() {
+	stop := sync.OnceFunc(func() {
+		_ = cmd.Process.Signal(syscall.SIGCONT) // a test may have suspended it
 		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells if it had gone
 		if err := cmd.Wait(); err != nil {
 			s.tb.Errorf("schedctl ui: %v\n%s", err, &stderr)
@@ -74,5 +93,5 @@ func (s schedctl) ui() (url string, stop func()) {
 	if err != nil {
 		s.tb.Fatalf("schedctl ui printed no URL: %v", err)
 	}
-	return strings.TrimSpace(line), stop
+	return dashboard{strings.TrimSpace(line), cmd.Process, stop}
 }

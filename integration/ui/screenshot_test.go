@@ -27,9 +27,19 @@ func TestScreenshot(t *testing.T) {
 	if *screenshot == "" {
 		t.Skip("no -screenshot file is given")
 	}
-	// A small cluster with a little of every trouble.
+	p := visitShop(t)
+	p.setScheme("light")
+	p.do(chromedp.EmulateViewport(1440, 1000))
+	p.click(".outer:nth-child(2) > .heading")
+	p.awaitText("#failure", "zone eu-2", "After moves")
+	p.save(*screenshot)
+}
+
+// visitShop opens a small cluster with a little of every trouble.
+func visitShop(t *testing.T) *page {
 	p := newPage(t)
-	ctl := schedctlFor(t, harness.StartCluster(t, 3))
+	cluster := harness.StartCluster(t, 3)
+	ctl := schedctlFor(t, cluster)
 	for rack := range 9 {
 		add := []string{"node", "add", "--capacity", "cpu=16,memory=64Gi", "--label", fmt.Sprintf("zone=eu-%d,rack=r%d", rack/3+1, rack+1)}
 		for i := range []int{6, 4, 4}[rack%3] {
@@ -39,18 +49,16 @@ func TestScreenshot(t *testing.T) {
 	}
 	ctl.run("node", "label", "-l", "rack in (r1,r4,r7)", "disk=ssd")
 	ctl.run("apply", "-f", "testdata/shop.yaml")
-	ctl.run("node", "cordon", "node-32")
+	reportAllReady(t, cluster)
+	ctl.apply("{kind: Group, name: api, replicas: 36, spec: {annotations: {image: 'api:2'}, requests: {cpu: 2, memory: 4Gi}}}")
+	ctl.run("node", "drain", "node-32")
 	ctl.run("node", "label", "node-11", "disk=hdd")
 	ctl.run("node", "add", "node-94", "--capacity", "cpu=16,memory=64Gi", "--label", "zone=eu-3,rack=r9", "--ttl", "500ms")
-	url, _ := ctl.ui()
-	p.setScheme("light")
-	p.do(chromedp.EmulateViewport(1440, 970), chromedp.Navigate(url))
-	p.awaitText("#totals", "42 nodes", "1 node lost", "violation")
-	p.awaitText("#pending", "trainer")
+	p.do(chromedp.Navigate(ctl.ui().url))
+	p.awaitText("#totals", "42 nodes", "1 node lost", "violation", "1 rollout", "1 draining")
+	p.awaitText("#queue", "trainer")
 	p.awaitText("#members", "3 of 3 healthy")
-	p.click(".outer:nth-child(2) > .heading")
-	p.awaitText("#details", "zone eu-2", "After moves")
-	p.save(*screenshot)
+	return p
 }
 
 func (p *page) save(path string) {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"fmt"
 	"net/url"
 	"testing"
 
@@ -20,7 +21,7 @@ func TestAFailureStrandsWhatNothingWouldMove(t *testing.T) {
 			{Name: "picky", Replicas: one, Sticky: true, Spec: &v1.PodSpec{Nodes: "disk=ssd"}},
 			{Name: "web", Replicas: one},
 		},
-		Pods: []*v1.Pod{{Name: "job"}},
+		Pods: []*v1.Pod{{Name: "job"}, {Name: "pending-already", Spec: &v1.PodSpec{Nodes: "nowhere"}}},
 	})
 	r.apply(&v1.ApplyRequest{
 		Nodes:  []*v1.Node{{Name: "spare", Labels: pairs{"gpu": "yes"}}},
@@ -29,22 +30,26 @@ func TestAFailureStrandsWhatNothingWouldMove(t *testing.T) {
 	r.apply(&v1.ApplyRequest{Nodes: []*v1.Node{{Name: "spare"}}})
 
 	f := must(r.simulateFailure(t.Context(), url.Values{"nodes": {".name=doomed"}}))
-	var stranded []string
-	for _, p := range f.Stranded.Pods {
-		if stranded = append(stranded, p.Name); p.Reason == "" {
-			t.Errorf("%s has no reason", p.Name)
+	fates := map[string]string{}
+	for _, o := range f.outcomes {
+		if fates[o.Name] = fmt.Sprint(o.Fate, " from ", o.From, " to ", o.To); o.Reason == "" {
+			t.Errorf("%s has no reason", o.Name)
 		}
 	}
-	if diff := cmp.Diff([]string{"db-0", "job", "picky-0"}, stranded); diff != "" || f.NeedForce != 2 || f.Moved != 1 {
-		t.Errorf("%d could be forced and %d move, want 2 and 1; stranded (-want +got):\n%s", f.NeedForce, f.Moved, diff)
+	wantFates := map[string]string{
+		"db-0": "needsHand from doomed to spare", "job": "needsHand from doomed to spare",
+		"picky-0": "stranded from doomed to ", "web-0": "moved from doomed to spare",
+	}
+	if diff := cmp.Diff(wantFates, fates); diff != "" || len(f.outcomes) != len(fates) {
+		t.Errorf("%d outcomes (-want +got):\n%s", len(f.outcomes), diff)
 	}
 	want := []groupOutcome{
-		{Namespace: "default", Name: "db", Before: 1, Lost: 1},
-		{Namespace: "default", Name: "picky", Before: 1, Lost: 1},
-		{Namespace: "default", Name: "web", Before: 1, After: 1},
-		{Namespace: "default", Name: "stray", Before: 1, Survivors: 1, After: 1, Violating: 1},
+		{objectName: objectName{"default", "db"}, Before: 1, Lost: 1},
+		{objectName: objectName{"default", "picky"}, Before: 1, Lost: 1},
+		{objectName: objectName{"default", "web"}, Before: 1, After: 1},
+		{objectName: objectName{"default", "stray"}, Before: 1, Survivors: 1, After: 1, Violating: 1},
 	}
-	if diff := cmp.Diff(want, f.Groups); diff != "" {
+	if diff := cmp.Diff(want, f.Groups.Rows, cmp.AllowUnexported(groupOutcome{})); diff != "" {
 		t.Errorf("groups (-want +got):\n%s", diff)
 	}
 }

@@ -30,7 +30,7 @@ func TestListenTakesOnlyLoopback(t *testing.T) {
 
 func TestGuard(t *testing.T) {
 	const page = "http://127.0.0.1:7077/secret/"
-	handler := newDashboard(Config{Root: "/secret/"}).handler()
+	handler := newDashboard(Config{Root: "/secret/"}).handler(t.Context())
 	for _, c := range []struct {
 		method, url, header string
 		want                int

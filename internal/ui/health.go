@@ -1,10 +1,13 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/wait"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -12,6 +15,8 @@ import (
 const (
 	healthInterval = 2 * time.Second
 	healthTimeout  = 5 * time.Second
+	// headStart is how long the given members have to answer before the others are asked too.
+	headStart = 500 * time.Millisecond
 )
 
 // A connection says whether what the page shows is current.
@@ -26,17 +31,25 @@ const (
 
 type health struct {
 	State    connection `json:"state"`
-	Problem  string     `json:"problem"` // why there is no Status
-	Status   message    `json:"status"`
+	Problem  string     `json:"problem"`  // why the cluster is lost
+	Status   message    `json:"status"`   // the last that any member gave
 	Revision uint64     `json:"revision"` // the highest of any member
 
 	clusterID string // the last one seen
 }
 
+// A healthMonitor asks for the cluster's status, of whichever member can give it.
+type healthMonitor struct {
+	*dashboard
+	members map[string]*client.Client // by address, as of the last status
+}
+
 func (d *dashboard) monitorHealth(ctx context.Context) error {
+	m := &healthMonitor{d, map[string]*client.Client{}}
+	defer m.connectTo(nil)
 	for ctx.Err() == nil {
 		before := d.health.Load()
-		now := d.checkHealth(ctx, before)
+		now := m.check(ctx, before)
 		if before.clusterID != "" && now.clusterID != before.clusterID {
 			select {
 			case d.replaced <- struct{}{}:
@@ -49,32 +62,84 @@ func (d *dashboard) monitorHealth(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (d *dashboard) checkHealth(ctx context.Context, before *health) *health {
-	h := &health{State: lost, Revision: before.Revision, clusterID: before.clusterID}
-	asking, cancel := context.WithTimeout(ctx, healthTimeout)
-	defer cancel()
-	status, err := d.Cluster.Status(asking, &v1.StatusRequest{})
+func (m *healthMonitor) check(ctx context.Context, before *health) *health {
+	status, err := m.status(ctx, before.clusterID)
 	if err != nil {
-		h.Problem = err.Error()
-		// Status goes only to the members that the user named. The rest may be well.
-		asking, cancel := context.WithTimeout(ctx, healthTimeout)
-		defer cancel()
-		if r, err := d.Cluster.ListPods(asking, &v1.ListPodsRequest{PageSize: 1}); err == nil {
-			h.State, h.Revision = live, r.GetRevision()
-		}
-		return h
+		h := *before
+		h.State, h.Problem = lost, err.Error()
+		return &h
 	}
-
-	h.State, h.Status, h.Revision = leaderless, message{status}, 0
-	if id := status.GetClusterId(); id != "" {
-		h.clusterID = id
-	}
-	// A member goes on naming a dead leader until its election timer runs out.
-	if slices.ContainsFunc(status.GetMembers(), func(m *v1.Member) bool { return m.GetReachable() && m.GetName() == status.GetLeader() }) {
+	m.connectTo(status.GetMembers())
+	h := &health{State: leaderless, Status: message{status}, clusterID: cmp.Or(status.GetClusterId(), before.clusterID)}
+	if hasLeader(status) {
 		h.State = live
 	}
-	for _, m := range status.GetMembers() {
-		h.Revision = max(h.Revision, m.GetRevision())
+	for _, member := range status.GetMembers() {
+		h.Revision = max(h.Revision, member.GetRevision())
 	}
 	return h
+}
+
+// hasLeader allows for a member that goes on naming a dead leader until its election timer runs out.
+func hasLeader(status *v1.StatusResponse) bool {
+	return slices.ContainsFunc(status.GetMembers(), func(m *v1.Member) bool { return m.GetReachable() && m.GetName() == status.GetLeader() })
+}
+
+// status returns the first answer that has a leader, or failing that any answer: the
+// given members may be dead, hung or cut off while the rest are well.
+func (m *healthMonitor) status(ctx context.Context, clusterID string) (*v1.StatusResponse, error) {
+	var (
+		calls   sync.WaitGroup
+		answers = make(chan *v1.StatusResponse, 1+len(m.members)) // nil for none
+		failure error                                             // of the given members
+	)
+	defer calls.Wait()
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	calls.Go(func() {
+		var status *v1.StatusResponse
+		status, failure = m.Cluster.Status(ctx, &v1.StatusRequest{})
+		answers <- status
+	})
+	for _, member := range m.members {
+		calls.Go(func() {
+			wait.Sleep(ctx, headStart)
+			// The address may mean another cluster on this machine, as behind a tunnel.
+			if status, err := member.Status(ctx, &v1.StatusRequest{}); err == nil && status.GetClusterId() == clusterID {
+				answers <- status
+			} else {
+				answers <- nil
+			}
+		})
+	}
+	var fallback *v1.StatusResponse
+	for range cap(answers) {
+		status := <-answers
+		if hasLeader(status) {
+			return status, nil
+		}
+		fallback = cmp.Or(fallback, status)
+	}
+	if fallback == nil {
+		return nil, failure
+	}
+	return fallback, nil
+}
+
+// connectTo keeps a client for each of these members, and for no other. None connects until it is used.
+func (m *healthMonitor) connectTo(members []*v1.Member) {
+	for address, c := range m.members {
+		if !slices.ContainsFunc(members, func(member *v1.Member) bool { return member.GetAddress() == address }) {
+			_ = c.Close() // it has no call in flight
+			delete(m.members, address)
+		}
+	}
+	for _, member := range members {
+		if address := member.GetAddress(); m.members[address] == nil {
+			// A failure, as of files that are being replaced, is tried again at the next status.
+			if c, err := m.Connect(address); err == nil {
+				m.members[address] = c
+			}
+		}
+	}
 }

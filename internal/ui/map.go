@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/selector"
 )
 
@@ -23,23 +24,38 @@ const (
 
 // A clusterMap is the picture of the whole cluster.
 type clusterMap struct {
-	Loading bool     `json:"loading"`
-	Keys    []string `json:"keys"` // the commonest node labels
-	By      []string `json:"by"`
-	Root    *domain  `json:"root"`
+	// Namespaces are the only ones whose pods are shown, if it is not null.
+	Namespaces []string `json:"namespaces"`
+	Keys       []string `json:"keys"` // the commonest node labels
+	By         []string `json:"by"`
+	Root       *domain  `json:"root"`
+	Totals     totals   `json:"totals"`
 
-	Lost     int `json:"lost"`
-	Cordoned int `json:"cordoned"`
-	Pending  int `json:"pending"`
-	LostPods int `json:"lostPods"` // those on lost nodes
-
-	// Selecting is set if there is a valid selector. Without one every pod matches.
-	Selecting      bool   `json:"selecting"`
-	SelectorError  string `json:"selectorError"`
-	MatchedNodes   int    `json:"matchedNodes"`
+	// Search is the text of the box. Found is null if that is blank or wrong, and then every pod matches.
+	Search         string `json:"search"`
+	SearchError    string `json:"searchError"`
+	Found          *found `json:"found"`
+	MatchedNodes   int    `json:"matchedNodes"` // those with a pod that matches
 	MatchedPending int    `json:"matchedPending"`
 	// Legend lists the largest families of the matching pods that are placed.
 	Legend []legendEntry `json:"legend"`
+}
+
+// totals count the whole mirror, whatever is searched for.
+type totals struct {
+	Lost     int `json:"lost"`
+	Cordoned int `json:"cordoned"` // and not draining
+	Draining int `json:"draining"`
+	Over     int `json:"over"`
+
+	Placed   int `json:"placed"`
+	Pending  int `json:"pending"`
+	LostPods int `json:"lostPods"` // those on lost nodes
+	Ready    int `json:"ready"`
+	Unready  int `json:"unready"`
+
+	Rolling int `json:"rolling"` // and not stalled
+	Stalled int `json:"stalled"`
 }
 
 type legendEntry struct {
@@ -65,11 +81,9 @@ type domain struct {
 
 // A tile is one node. There are thousands, so it leaves out what it can.
 type tile struct {
-	Name     string `json:"name"`
-	Lost     bool   `json:"lost,omitempty"`
-	Cordoned bool   `json:"cordoned,omitempty"`
-	Pods     int    `json:"pods"`
-	Matched  int    `json:"matched"`
+	nodeState
+	Matched int  `json:"matched"`
+	Found   bool `json:"found,omitempty"` // the node itself matches
 	// Load is the percentage in use of Resource, the one that is fullest. If no
 	// declared resource is in use, it compares Pods with the most on any node.
 	Resource string  `json:"resource,omitempty"`
@@ -91,15 +105,12 @@ func (d *dashboard) drawMap(ctx context.Context, query url.Values) (*clusterMap,
 			return nil, status.Errorf(codes.InvalidArgument, "nodes cannot be divided by that label: %v", err)
 		}
 	}
-	c := &clusterMap{Loading: d.mirror.loading(), By: by}
-	text := query.Get("selector")
-	h, err := d.highlight(ctx, text)
+	c := &clusterMap{Namespaces: d.Namespaces, By: by, Search: query.Get("selector")}
+	s, err := d.parseSearch(ctx, c.Search)
 	if err != nil {
-		c.SelectorError = err.Error()
+		c.SearchError = err.Error()
 	}
-	c.Selecting = err == nil && strings.TrimSpace(text) != ""
-
-	tiles := d.mirror.draw(c, h)
+	tiles := d.mirror.draw(c, s)
 	nodesWith := map[string]int{}
 	for _, t := range tiles {
 		for key := range t.labels {
@@ -121,50 +132,67 @@ func (d *dashboard) drawMap(ctx context.Context, query url.Values) (*clusterMap,
 	return c, nil
 }
 
-// draw returns a tile for each node, by name, and fills in c's legend and counts.
-func (m *mirror) draw(c *clusterMap, h highlight) []*tile {
+// draw returns a tile for each node, by name, and fills in c's legend, counts and finds.
+func (m *mirror) draw(c *clusterMap, s *search) []*tile {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	matching, sizes, most := map[string][]*pod{}, map[family]int{}, 0
-	for name, pods := range m.podsOn {
-		var matched []*pod
-		for p := range pods {
-			if h.matches(p) {
-				matched = append(matched, p)
-			}
-		}
-		if name == "" {
-			c.Pending, c.MatchedPending = len(pods), len(matched)
-			continue
-		}
-		matching[name], most = matched, max(most, len(pods))
+	matching, sizes := m.matchingPods(s), map[family]int{}
+	if !s.blank() {
+		c.Found = m.find(s, matching, anything, fewFound)
+	}
+	c.Totals.Pending, c.MatchedPending = len(m.podsOn[""]), len(matching[""])
+	delete(matching, "")
+	for _, matched := range matching {
 		for _, p := range matched {
 			sizes[p.family()]++
 		}
 	}
-	colourOf := c.chooseColours(sizes)
+	colourOf, most := c.chooseColours(sizes), 0
+	for _, n := range m.nodes {
+		most = max(most, m.podCount(n))
+	}
 
 	var tiles []*tile
-	for _, name := range slices.Sorted(maps.Keys(m.nodes)) {
+	for _, name := range slices.SortedFunc(maps.Keys(m.nodes), object.CompareNames) {
 		t := m.drawNode(m.nodes[name], matching[name], colourOf, most)
+		t.Found = s.matchesNode(m.nodes[name])
 		tiles = append(tiles, t)
+		c.Totals.addNode(t.nodeState, len(m.podsOn[name]))
 		if t.Lost {
-			c.Lost++
-			c.LostPods += t.Pods
 			for _, p := range matching[name] {
 				if i, listed := colourOf[p.family()]; listed {
 					c.Legend[i].Lost++
 				}
 			}
 		}
-		if t.Cordoned {
-			c.Cordoned++
-		}
 		if t.Matched > 0 {
 			c.MatchedNodes++
 		}
 	}
+	for _, g := range m.groups {
+		if g.status.GetStalled() {
+			c.Totals.Stalled++
+		} else if g.status.GetRolling() {
+			c.Totals.Rolling++
+		}
+	}
 	return tiles
+}
+
+// addNode counts a node and those of its pods that the mirror has.
+func (t *totals) addNode(n nodeState, pods int) {
+	t.Placed, t.Ready, t.Unready = t.Placed+pods, t.Ready+n.ready, t.Unready+n.Unready
+	if n.Lost {
+		t.Lost, t.LostPods = t.Lost+1, t.LostPods+pods
+	}
+	if n.Draining {
+		t.Draining++
+	} else if n.Cordoned {
+		t.Cordoned++
+	}
+	if len(n.Over) > 0 {
+		t.Over++
+	}
 }
 
 // chooseColours puts the largest families into the legend, and returns their places.
@@ -183,13 +211,11 @@ func (c *clusterMap) chooseColours(sizes map[family]int) map[family]int {
 }
 
 func (m *mirror) drawNode(n *node, matching []*pod, colourOf map[family]int, mostPods int) *tile {
-	t := &tile{
-		Name: n.GetName(), Lost: n.GetStatus().GetLost(), Cordoned: n.GetCordoned(),
-		Pods: len(m.podsOn[n.GetName()]), Matched: len(matching), labels: n.GetLabels(),
-	}
+	state, used := m.stateOf(n)
+	t := &tile{nodeState: state, Matched: len(matching), labels: n.GetLabels()}
 	var load float64
 	for resource, capacity := range n.capacity {
-		if share := m.used(n, resource) / capacity; capacity > 0 && (share > load || share == load && resource < t.Resource) {
+		if share := used[resource] / capacity; capacity > 0 && (share > load || share == load && resource < t.Resource) {
 			load, t.Resource = share, resource
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
@@ -32,6 +31,7 @@ type rig struct {
 	*dashboard
 	t      *testing.T
 	client *client.Client
+	server http.Handler
 }
 
 func newRig(t *testing.T) *rig {
@@ -47,7 +47,7 @@ func newRig(t *testing.T) *rig {
 		c.Close()
 		member.Close()
 	})
-	return &rig{d, t, c}
+	return &rig{d, t, c, d.handler(t.Context())}
 }
 
 func must[T any](value T, err error) T {
@@ -70,20 +70,24 @@ func (r *rig) apply(request *v1.ApplyRequest) {
 	r.t.Fatal("the mirror did not catch up")
 }
 
+// get returns once the cluster has answered.
 func (r *rig) get(query, tag string) *httptest.ResponseRecorder {
-	request, response := httptest.NewRequest(http.MethodGet, "http://localhost/api/"+query, nil), httptest.NewRecorder()
-	request.Header.Set("If-None-Match", tag)
-	r.handler().ServeHTTP(response, request)
-	return response
+	for {
+		request, response := httptest.NewRequest(http.MethodGet, "http://localhost/api/"+query, nil), httptest.NewRecorder()
+		request.Header.Set("If-None-Match", tag)
+		if r.server.ServeHTTP(response, request); !strings.HasSuffix(response.Body.String(), `"asking":true}`) {
+			return response
+		}
+	}
 }
 
 func (r *rig) draw(query string) *clusterMap {
 	r.t.Helper()
-	var c clusterMap
+	var c reply[*clusterMap]
 	if body := r.get("map?"+query, "").Body; json.Unmarshal(body.Bytes(), &c) != nil {
 		r.t.Fatalf("%s: %s", query, body)
 	}
-	return &c
+	return c.Value
 }
 
 func podOn(node, namespace, name string, labels, requests pairs) *v1.Pod {
@@ -102,35 +106,37 @@ func TestTiles(t *testing.T) {
 		Nodes:      nodes,
 		Namespaces: []*v1.Namespace{{Name: "shop", Labels: pairs{"team": "sales"}}},
 		Pods: []*v1.Pod{
-			podOn("bare", "", "p", nil, nil),
+			podOn("bare", "", "p", nil, pairs{"gpu": "1"}),
 			podOn("few-slots", "shop", "web-0", pairs{"app": "web"}, pairs{"cpu": "1"}),
 			podOn("over", "shop", "web-1", pairs{"app": "web"}, pairs{"cpu": "1", "memory": "512Mi"}),
 			podOn("over", "", "db", pairs{"app": "db"}, pairs{"memory": "1Gi"}),
 		},
 	})
 	want := []*tile{
-		{Name: "bare", Pods: 1, Matched: 1, Load: 50, Slices: [][2]float64{{2, 50}}},
-		{Name: "few-slots", Pods: 1, Matched: 1, Resource: "pods", Load: 50, Slices: [][2]float64{{0, 50}}},
-		{Name: "idle", Cordoned: true},
-		{Name: "over", Pods: 2, Matched: 2, Resource: "memory", Load: 150, Slices: [][2]float64{{0, 50}, {1, 100}}},
+		{nodeState: nodeState{Name: "bare", Pods: 1, Over: []string{"gpu"}}, Matched: 1, Load: 50, Slices: [][2]float64{{2, 50}}},
+		{nodeState: nodeState{Name: "few-slots", Pods: 1}, Matched: 1, Resource: "pods", Load: 50, Slices: [][2]float64{{0, 50}}},
+		{nodeState: nodeState{Name: "idle", Cordoned: true}},
+		{nodeState: nodeState{Name: "over", Pods: 2, Over: []string{"memory"}}, Matched: 2, Resource: "memory", Load: 150, Slices: [][2]float64{{0, 50}, {1, 100}}},
 	}
 	whole := r.draw("")
-	if diff := cmp.Diff(want, whole.Root.Tiles, cmpopts.IgnoreUnexported(tile{})); diff != "" {
+	if diff := cmp.Diff(want, whole.Root.Tiles, cmp.AllowUnexported(tile{}, nodeState{})); diff != "" {
 		t.Errorf("tiles (-want +got):\n%s", diff)
 	}
 
 	for text, want := range map[string]int{whole.Legend[0].Selector: 2, whole.Legend[1].Selector: 1, ".namespace/team=sales": 2, "app": 3, "x=y": 0} {
-		if c := r.draw("selector=" + url.QueryEscape(text)); !c.Selecting || c.Root.Matched != want {
-			t.Errorf("%s matches %d pods with the error %q, want %d", text, c.Root.Matched, c.SelectorError, want)
+		if c := r.draw("selector=" + url.QueryEscape(text)); c.Found == nil || c.Root.Matched != want {
+			t.Errorf("%s matches %d pods with the error %q, want %d", text, c.Root.Matched, c.SearchError, want)
 		}
 	}
-	for text, want := range map[string]string{"app in (": "column 9", "same(app)": "give the value"} {
-		if c := r.draw("selector=" + url.QueryEscape(text)); c.Selecting || c.Root.Nodes != 4 || !strings.Contains(c.SelectorError, want) {
-			t.Errorf("%s gives %d nodes and the error %q, want them all and %q", text, c.Root.Nodes, c.SelectorError, want)
+	for text, want := range map[string]string{"app in (": "column 9", "same(app)": "give the value", strings.Repeat("x", maxSearchBytes+1): "at most"} {
+		if c := r.draw("selector=" + url.QueryEscape(text)); c.Found != nil || c.Root.Nodes != 4 || !strings.Contains(c.SearchError, want) {
+			t.Errorf("%s gives %d nodes and the error %q, want them all and %q", text, c.Root.Nodes, c.SearchError, want)
 		}
 	}
 	for query, want := range map[string]int{
 		"map?by=a|b": 400, "map?by=a,b,c,d,e": 400, "node?name=gone": 404, "explain?name=gone": 404, "explain": 400, "failure": 400, "failure?nodes=(": 400,
+		"failure?nodes=.name&rows=0": 400, "list?only=x": 400, "list?only=all&rows=5001": 400, "list?only=all&selector=(": 400,
+		"pod?name=gone": 404, "group?name=gone": 404, "history?name=x": 400, "history?kind=Profile&name=x": 400, "history?kind=Pod&name=gone": 200,
 	} {
 		if got := r.get(query, ""); got.Code != want {
 			t.Errorf("%s: got %d %s, want %d", query, got.Code, got.Body, want)
@@ -208,18 +214,45 @@ func (r *rig) disagreement() string {
 	for _, t := range c.Root.Tiles {
 		got[t.Name] = [2]float64{float64(t.Pods), t.Load}
 	}
-	got["pending"] = [2]float64{float64(c.Pending)}
+	got["pending"] = [2]float64{float64(c.Totals.Pending)}
 	return cmp.Diff(want, got)
 }
 
+func TestANodeIsOverCapacityByAnyAmount(t *testing.T) {
+	r := newRig(t)
+	r.apply(&v1.ApplyRequest{
+		Nodes: []*v1.Node{
+			{Name: "exactly-full", Capacity: pairs{"memory": "64Gi", "pods": "1"}},
+			{Name: "none-declared", Capacity: pairs{"gpu": "0", "pods": "0"}},
+			{Name: "one-byte", Capacity: pairs{"memory": "64Gi"}},
+		},
+		Pods: []*v1.Pod{
+			podOn("exactly-full", "", "a", nil, pairs{"memory": "64Gi", "gpu": "0"}),
+			podOn("none-declared", "", "b", nil, pairs{"gpu": "1"}),
+			podOn("one-byte", "", "c", nil, pairs{"memory": fmt.Sprint(64<<30 + 1)}),
+		},
+	})
+	c, got := r.draw(""), map[string][]string{}
+	for _, tile := range c.Root.Tiles {
+		got[tile.Name] = tile.Over
+	}
+	want := map[string][]string{"exactly-full": nil, "none-declared": {"gpu", "pods"}, "one-byte": {"memory"}}
+	if diff := cmp.Diff(want, got); diff != "" || c.Totals.Over != 2 {
+		t.Errorf("%d nodes are over capacity, want 2; (-want +got):\n%s", c.Totals.Over, diff)
+	}
+}
+
 // A dashboard that starts while the cluster has no leader stays in this state.
-func TestPendingPodsAreUnknownUntilTheClusterIsRead(t *testing.T) {
-	r := &rig{dashboard: newDashboard(Config{Root: "/"}), t: t}
-	if got := r.get("pending", "").Body.String(); got != "null" {
-		t.Errorf("before the state has come: got %s", got)
+func TestNothingIsKnownUntilTheClusterIsRead(t *testing.T) {
+	d := newDashboard(Config{Root: "/"})
+	r := &rig{dashboard: d, t: t, server: d.handler(t.Context())}
+	for _, query := range []string{"map", "queue", "rollouts", "node?name=n1"} {
+		if got := r.get(query, "").Body.String(); !strings.HasPrefix(got, `{"value":null`) {
+			t.Errorf("%s before the state has come: got %s", query, got)
+		}
 	}
 	r.mirror.apply(&v1.WatchResponse{Resync: true})
-	if got := r.get("pending", "").Body.String(); !strings.Contains(got, `"total":0`) {
+	if got := r.get("rollouts", "").Body.String(); !strings.Contains(got, `"total":0`) {
 		t.Errorf("for an empty cluster: got %s", got)
 	}
 }

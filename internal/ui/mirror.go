@@ -1,24 +1,33 @@
 package ui
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"sync/atomic"
 
+	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/quantity"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A mirror is the cluster's nodes and pods, as of the last change that was watched.
+// A mirror is the cluster's nodes, pods, groups and tasks, as of the last change that was watched.
 type mirror struct {
-	updates  atomic.Uint64 // 0 until the state has arrived
-	revision atomic.Uint64
+	// confined is set if the watch covers only some namespaces. It then has no nodes, which
+	// are polled, and only their status tells what the other namespaces use.
+	confined        bool
+	watched, polled atomic.Uint64 // count the updates of each kind
+	revision        atomic.Uint64
 
 	mu     sync.RWMutex
 	nodes  map[string]*node
-	pods   map[podName]*pod
+	groups map[objectName]*group
+	pods   map[objectName]*pod
 	podsOn map[string]map[*pod]struct{} // by node; the pending are under ""
+	tasks  taskIndex
+	// podKeys counts the pods that have each label.
+	podKeys map[string]int
 }
 
 type node struct {
@@ -26,12 +35,37 @@ type node struct {
 	capacity amounts
 }
 
-type podName struct{ namespace, name string }
+func newNode(n *v1.Node) *node { return &node{n, parseAmounts(n.GetCapacity())} }
 
-// A pod keeps only what is drawn or selected by.
+// An objectName is that of a pod or a group.
+type objectName struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+type named interface {
+	GetNamespace() string
+	GetName() string
+}
+
+func nameOf(o named) objectName { return objectName{o.GetNamespace(), o.GetName()} }
+
+func (a objectName) compare(b objectName) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), object.CompareNames(a.Name, b.Name))
+}
+
+// A group keeps only what is stored of its status, and the labels that a selector of groups sees.
+type group struct {
+	objectName
+	labels map[string]string
+	status *v1.GroupStatus
+}
+
+// A pod keeps only what is drawn or searched by.
 type pod struct {
-	podName
+	objectName
 	group, node string
+	leaving     bool
 	*podSpec
 }
 
@@ -39,6 +73,7 @@ type pod struct {
 type podSpec struct {
 	labels   map[string]string
 	requests amounts
+	runs     bool // an agent is to start it
 }
 
 // amounts are thousandths by resource. As floats, no sum of them overflows.
@@ -53,36 +88,49 @@ func parseAmounts(quantities map[string]string) amounts {
 	return parsed
 }
 
-func (m *mirror) loading() bool { return m.updates.Load() == 0 }
+func (m *mirror) loading() bool { return m.watched.Load() == 0 || m.confined && m.polled.Load() == 0 }
 
 func (m *mirror) apply(changes *v1.WatchResponse) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.updates.Add(1)
+	m.watched.Add(1)
 	m.revision.Store(changes.GetRevision())
 	if changes.GetResync() {
-		m.nodes, m.pods, m.podsOn = map[string]*node{}, map[podName]*pod{}, map[string]map[*pod]struct{}{}
+		m.pods, m.podsOn, m.podKeys = map[objectName]*pod{}, map[string]map[*pod]struct{}{}, map[string]int{}
+		m.groups, m.tasks = map[objectName]*group{}, newTaskIndex()
+		if !m.confined {
+			m.nodes = map[string]*node{}
+		}
 	}
 	var (
 		last   *v1.PodSpec
 		shared = &podSpec{}
 	)
 	for _, event := range changes.GetEvents() {
-		switch n, p := event.GetNode(), event.GetPod(); {
+		switch n, g, p := event.GetNode(), event.GetGroup(), event.GetPod(); {
+		case event.GetTask() != nil:
+			m.tasks.apply(event.GetTask(), event.GetRemoved())
 		case n != nil && event.GetRemoved():
 			delete(m.nodes, n.GetName())
 		case n != nil:
-			m.nodes[n.GetName()] = &node{n, parseAmounts(n.GetCapacity())}
+			m.nodes[n.GetName()] = newNode(n)
+		case g != nil && event.GetRemoved():
+			delete(m.groups, nameOf(g))
+		case g != nil:
+			labels := map[string]string{}
+			maps.Copy(labels, g.GetSpec().GetLabels())
+			maps.Copy(labels, g.GetLabels())
+			m.groups[nameOf(g)] = &group{nameOf(g), labels, g.GetStatus()}
 		case p != nil:
-			name, spec := podName{p.GetNamespace(), p.GetName()}, p.GetSpec()
-			m.removePod(name)
+			m.removePod(nameOf(p))
 			if event.GetRemoved() {
 				continue
 			}
-			if !maps.Equal(spec.GetLabels(), last.GetLabels()) || !maps.Equal(spec.GetRequests(), last.GetRequests()) {
-				last, shared = spec, &podSpec{spec.GetLabels(), parseAmounts(spec.GetRequests())}
+			spec, status := p.GetSpec(), p.GetStatus()
+			if runs := spec.GetRun() != nil; runs != shared.runs || !maps.Equal(spec.GetLabels(), last.GetLabels()) || !maps.Equal(spec.GetRequests(), last.GetRequests()) {
+				last, shared = spec, &podSpec{spec.GetLabels(), parseAmounts(spec.GetRequests()), runs}
 			}
-			m.addPod(&pod{name, p.GetStatus().GetGroup(), p.GetStatus().GetNode(), shared})
+			m.addPod(&pod{nameOf(p), status.GetGroup(), status.GetNode(), status.GetLeaving(), shared})
 		}
 	}
 }
@@ -91,15 +139,23 @@ func (m *mirror) addPod(p *pod) {
 	if m.podsOn[p.node] == nil {
 		m.podsOn[p.node] = map[*pod]struct{}{}
 	}
-	m.pods[p.podName], m.podsOn[p.node][p] = p, struct{}{}
+	m.pods[p.objectName], m.podsOn[p.node][p] = p, struct{}{}
+	for key := range p.labels {
+		m.podKeys[key]++
+	}
 }
 
-func (m *mirror) removePod(name podName) {
+func (m *mirror) removePod(name objectName) {
 	p := m.pods[name]
 	if p == nil {
 		return
 	}
 	delete(m.pods, name)
+	for key := range p.labels {
+		if m.podKeys[key]--; m.podKeys[key] == 0 {
+			delete(m.podKeys, key)
+		}
+	}
 	if delete(m.podsOn[p.node], p); len(m.podsOn[p.node]) == 0 {
 		delete(m.podsOn, p.node)
 	}
@@ -113,14 +169,6 @@ func (p *pod) takes(resource string) float64 {
 	return p.requests[resource]
 }
 
-// used returns how much of a resource the pods on a node take. The caller holds mu.
-func (m *mirror) used(n *node, resource string) (sum float64) {
-	for p := range m.podsOn[n.GetName()] {
-		sum += p.takes(resource)
-	}
-	return sum
-}
-
 // A family is the pods that share a colour: a group, or else the bare pods with
 // one value of the label `app`. The zero family is all the other bare pods.
 type family struct{ namespace, key, value string }
@@ -128,9 +176,9 @@ type family struct{ namespace, key, value string }
 func (p *pod) family() family {
 	switch {
 	case p.group != "":
-		return family{p.namespace, selector.Group, p.group}
+		return family{p.Namespace, selector.Group, p.group}
 	case p.labels["app"] != "":
-		return family{p.namespace, "app", p.labels["app"]}
+		return family{p.Namespace, "app", p.labels["app"]}
 	}
 	return family{}
 }

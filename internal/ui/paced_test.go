@@ -1,7 +1,9 @@
 package ui
 
 import (
+	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,33 +11,60 @@ import (
 
 func TestCostlyCallsAreFollowedByRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var (
-			p     paced[int]
-			calls int
-		)
+		p, calls := newPaced[int](t.Context(), time.Minute), 0
+		ask := func(context.Context) (int, error) {
+			time.Sleep(300 * time.Millisecond)
+			calls++
+			return calls, nil
+		}
 		expect := func(why, version string, insist bool, want int, wantLags bool) {
 			t.Helper()
-			got, lags, err := p.get(version, insist, func() (int, error) {
-				time.Sleep(time.Second)
-				calls++
-				return calls, nil
-			})
-			if got != want || lags != wantLags || err != nil {
-				t.Errorf("%s: got answer %d, lags %t, %v; want %d, %t", why, got, lags, err, want, wantLags)
+			if got := p.get("key", version, insist, ask); got.Value != want || got.Lags != wantLags || got.Asking || got.err != nil {
+				t.Errorf("%s: got %+v; want answer %d, lags %t", why, got, want, wantLags)
 			}
 		}
 		expect("the first call", "a", false, 1, false)
-		time.Sleep(29 * time.Second)
+		time.Sleep(8 * time.Second)
 		expect("a change during the rest", "b", false, 1, true)
 		time.Sleep(time.Second)
 		expect("the end of the rest", "b", false, 2, false)
 		expect("the user insists", "c", true, 3, false)
-		time.Sleep(time.Hour)
+		time.Sleep(10 * time.Second)
 		expect("no change", "c", true, 3, false)
 
-		if _, _, err := p.get("d", false, func() (int, error) { return 0, errors.New("no leader") }); err == nil {
+		if got := p.get("key", "d", false, func(context.Context) (int, error) { return 0, errors.New("no leader") }); got.err == nil {
 			t.Error("an error was lost")
 		}
+		time.Sleep(shortestRest)
 		expect("an error is not kept", "d", false, 4, false)
+		if got := p.get("other", "d", false, ask); got.Value != 5 {
+			t.Errorf("another question got the answer %d", got.Value)
+		}
+	})
+}
+
+func TestASlowCallHoldsNoRequestAndEndsWhenNobodyAsks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPaced[int](t.Context(), time.Hour)
+		p.get("key", "a", false, func(context.Context) (int, error) { return 1, nil })
+		var inFlight atomic.Int32
+		hang := func(ctx context.Context) (int, error) {
+			inFlight.Add(1)
+			defer inFlight.Add(-1)
+			<-ctx.Done()
+			return 0, ctx.Err()
+		}
+		for range 5 {
+			time.Sleep(forgetAfter / 2)
+			began := time.Now()
+			got := p.get("key", "b", true, hang)
+			if took := time.Since(began); got.Value != 1 || !got.Lags || !got.Asking || took != patience || inFlight.Load() != 1 {
+				t.Fatalf("got %+v after %v with %d calls in flight, want the old answer, marked so, and one call", got, took, inFlight.Load())
+			}
+		}
+		time.Sleep(forgetAfter)
+		if synctest.Wait(); inFlight.Load() != 0 || len(p.answers) != 0 {
+			t.Errorf("%d calls and %d answers are left", inFlight.Load(), len(p.answers))
+		}
 	})
 }

@@ -1,8 +1,8 @@
 // Package ui serves the read-only dashboard of `schedctl ui`.
 //
-// One watch keeps a mirror of the nodes and pods. The page polls for summaries of
-// that mirror, so what it downloads grows with the nodes and not with the pods,
-// and drawing or selecting costs the cluster nothing. What only the cluster can
+// One watch keeps a mirror of the nodes, pods, groups and tasks. The page polls for
+// summaries of it, so what it downloads grows with the nodes and not with the pods,
+// and drawing or searching costs the cluster nothing. What only the cluster can
 // work out is asked for while a page is open, and only after a change.
 //
 // The JSON under api/ is private to the page in static/, which ships with it.
@@ -29,6 +29,11 @@ import (
 type Cluster interface {
 	Follow(context.Context, *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error]
 	AllNamespaces(context.Context, *v1.ListNamespacesRequest) (*v1.ListNamespacesResponse, error)
+	AllNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error)
+	AllTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error)
+	GetPod(context.Context, *v1.GetPodRequest, ...grpc.CallOption) (*v1.GetPodResponse, error)
+	GetGroup(context.Context, *v1.GetGroupRequest, ...grpc.CallOption) (*v1.GetGroupResponse, error)
+	History(context.Context, *v1.HistoryRequest, ...grpc.CallOption) (*v1.HistoryResponse, error)
 	ListPods(context.Context, *v1.ListPodsRequest, ...grpc.CallOption) (*v1.ListPodsResponse, error)
 	Explain(context.Context, *v1.ExplainRequest, ...grpc.CallOption) (*v1.ExplainResponse, error)
 	Audit(context.Context, *v1.AuditRequest, ...grpc.CallOption) (*v1.AuditResponse, error)
@@ -39,6 +44,11 @@ type Cluster interface {
 // Config describes a dashboard.
 type Config struct {
 	Cluster Cluster
+	// Connect returns a client of one member. Status goes only to the members that a
+	// client was given, so this is how the others are asked once those are gone.
+	Connect func(address string) (*client.Client, error)
+	// Namespaces are a writer's, which may read no others. Nil means all.
+	Namespaces []string
 	// Root is the path of the page, with a slash at each end. Nothing is served
 	// outside it, so a random one keeps other users of the machine out.
 	Root string
@@ -56,13 +66,11 @@ type dashboard struct {
 	health  atomic.Pointer[health]
 	// replaced is signalled when another cluster answers at the same addresses.
 	replaced chan struct{}
-
-	pending    paced[*v1.ListPodsResponse]
-	violations paced[*v1.AuditResponse]
 }
 
 func newDashboard(config Config) *dashboard {
 	d := &dashboard{Config: config, started: time.Now(), replaced: make(chan struct{}, 1)}
+	d.mirror.confined = config.Namespaces != nil
 	d.health.Store(&health{State: connecting})
 	return d
 }
@@ -73,7 +81,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	d := newDashboard(config)
 	tasks, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{
-		Handler:           d.handler(),
+		Handler:           d.handler(ctx),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       time.Minute,
@@ -82,16 +90,19 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	tasks.Go(func() error { return server.Serve(listener) })
 	tasks.Go(func() error { return d.monitorHealth(ctx) })
 	tasks.Go(func() error { return d.follow(ctx) })
+	if d.mirror.confined {
+		tasks.Go(func() error { return d.pollNodes(ctx) })
+	}
 	return tasks.Wait()
 }
 
 // follow keeps the mirror current.
 func (d *dashboard) follow(ctx context.Context) error {
 	for ctx.Err() == nil {
-		before := d.mirror.updates.Load()
+		before := d.mirror.watched.Load()
 		err := d.followOneCluster(ctx)
 		// A watch that could not resume may do better from the start.
-		fresh := d.mirror.updates.Load() == before
+		fresh := d.mirror.watched.Load() == before
 		if _, refused := errors.AsType[*client.Error](err); refused && fresh && !errors.Is(err, context.Canceled) {
 			return err
 		}
@@ -112,7 +123,7 @@ func (d *dashboard) followOneCluster(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	for changes, err := range d.Cluster.Follow(ctx, &v1.WatchRequest{}) {
+	for changes, err := range d.Cluster.Follow(ctx, &v1.WatchRequest{Selector: d.readable()}) {
 		if err != nil {
 			return err
 		}

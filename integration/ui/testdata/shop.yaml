@@ -6,4 +6,6 @@
 - {kind: Group, name: web, replicas: 60, spec: {requests: {cpu: 1500m, memory: 2Gi}}}
 - {kind: Group, name: worker, replicas: 24, spec: {requests: {cpu: 3, memory: 6Gi}}}
 - {kind: Group, name: cache, replicas: 15, spec: {requests: {cpu: 1, memory: 8Gi}}}
-- {kind: Group, name: trainer, replicas: 2, spec: {requests: {cpu: 4, gpu: 1}}}
+- {kind: Namespace, name: vision, weight: 2, quota: {cpu: 16, gpu: 8}}
+- {kind: Group, namespace: vision, name: label, replicas: 3, spec: {requests: {cpu: 2}}}
+- {kind: Group, namespace: vision, name: trainer, replicas: 2, spec: {requests: {cpu: 4, gpu: 1}}}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/schedd-project/schedd/client"
+	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/locate"
@@ -31,11 +32,12 @@ func newUI(conn *session.Session) *cobra.Command {
 		Short: "Serve a read-only dashboard on this machine",
 		Long: `Serve a read-only dashboard on this machine, and print its URL.
 
-It shows the nodes by zone and rack, pending pods, violations and the members,
-and what would happen if a zone failed. It runs until stopped.
+It shows the nodes by zone and rack, the queue, rollouts, drains, violations and
+the members. It finds any node, pod or group with its history, and says what would
+happen if a zone failed. It runs until stopped.
 
-With TLS it reads the cluster as you, which takes the role reader or admin. The
-URL then holds a secret, so that other users of the machine cannot do the same.`,
+With TLS it reads the cluster as you, so a writer sees the pods of its own
+namespaces. The URL then holds a secret, to keep other users of the machine out.`,
 		Example: `  schedctl ui
 
   # On any free port
@@ -49,7 +51,7 @@ URL then holds a secret, so that other users of the machine cannot do the same.`
 
 func (c *uiCommand) run(cmd *cobra.Command, _ []string) error {
 	if c.conn.Scope.Namespace != "" {
-		return exit.Usagef("the dashboard shows every namespace; leave out -n, and type .namespace=%s into its selector box", c.conn.Scope.Namespace)
+		return exit.Usagef("the dashboard shows every namespace that you may read; leave out -n, and type .namespace=%s into its selector box", c.conn.Scope.Namespace)
 	}
 	c.conn.ExtendTimeout(session.PlanningTimeout)
 	return exit.UntilStopped(cmd.Context(), c.serve)
@@ -67,18 +69,27 @@ func (c *uiCommand) serve(ctx context.Context) error {
 
 	// A wrong address or role is better told here than in a browser. The read is
 	// stale because a cluster without a leader is worth looking at.
-	_, err = session.Send(ctx, c.conn, (*client.Client).ListPods, &v1.ListPodsRequest{AllNamespaces: true, PageSize: 1, Stale: true}, locate.None)
+	_, err = session.Send(ctx, c.conn, (*client.Client).ListNodes, &v1.ListNodesRequest{PageSize: 1, Stale: true}, locate.None)
 	if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED) {
-		return exit.From(err).Advise("The dashboard reads the whole cluster. Use a certificate with the role reader or admin.")
+		return exit.From(err).Advise("The dashboard reads every node. Use a certificate with the role reader, writer or admin.")
 	}
 	if err != nil {
 		return err
 	}
 
-	config := ui.Config{Cluster: c.conn.Client(), Root: "/", Levels: usualLevels, Timeout: c.conn.Timeout}
+	var options []client.Option
+	config := ui.Config{
+		Cluster: c.conn.Client(), Root: "/", Levels: usualLevels, Timeout: c.conn.Timeout,
+		Connect: func(address string) (*client.Client, error) { return client.New([]string{address}, options...) },
+	}
 	// Without TLS a secret would protect nothing: whoever reaches this port reaches the cluster's.
-	if c.conn.TLS().Enabled() {
-		config.Root = "/" + rand.Text() + "/"
+	if files := c.conn.TLS(); files.Enabled() {
+		holder, err := certs.HolderOf(files.Cert)
+		if err != nil {
+			return exit.Usagef("%v", err)
+		}
+		config.Root, config.Namespaces = "/"+rand.Text()+"/", holder.Readable()
+		options = append(options, client.WithTLS(client.TLSFiles{Cert: files.Cert, Key: files.Key, CA: files.CA}))
 	}
 	url := "http://" + listener.Addr().String() + config.Root
 	if err := c.out.PrintValue(struct {

@@ -25,14 +25,16 @@ export function render(container, ...children) {
 
 export const keyOf = (element) => descriptions.get(element)?.attributes.key;
 
-/** Returns the button in container that has this key. */
+/** Returns the button or link in container that has this key. */
 export function find(container, key) {
-  return key === undefined ? undefined : [...container.querySelectorAll('button')].find((button) => keyOf(button) === key);
+  return key === undefined ? undefined : [...container.querySelectorAll('button, a')].find((control) => keyOf(control) === key);
 }
 
 function patchChildren(parent, children) {
   if (children.length === 0 && !parent.firstChild) return;
-  const old = new Map([...parent.childNodes].map((node, i) => [keyOf(node) ?? i, node]));
+  const old = new Map();
+  // Of two with one key, the second goes by its place. It would otherwise never be removed.
+  parent.childNodes.forEach((node, i) => old.set(old.has(keyOf(node) ?? i) ? i : keyOf(node) ?? i, node));
   const nodes = children.map((child, i) => {
     const key = child.attributes?.key ?? i;
     const node = old.get(key);

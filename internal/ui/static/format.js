@@ -18,7 +18,11 @@ export function amount(value, inBytes) {
   return number(Math.round((value / base ** power) * 10) / 10) + units[power - 1];
 }
 
-export const moment = (timestamp) => new Date(timestamp).toLocaleString('en', { dateStyle: 'medium', timeStyle: 'long', hour12: false });
+export const percent = (share) => (share > 0 && share < 0.01 ? '<1%' : `${Math.round(100 * share)}%`);
+
+const moments = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23', timeZoneName: 'short' });
+
+export const moment = (timestamp) => moments.format(new Date(timestamp));
 
 /** Says what a waiting pod holds, or nothing. */
 export function holding(queue) {

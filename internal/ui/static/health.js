@@ -1,24 +1,8 @@
-// The top of the page, and the members.
+// Whether the page is current, and the members.
 
 import { classes, h } from './dom.js';
 import { number } from './format.js';
-
-export function totalsView(map, violations, actions) {
-  if (!map || map.loading) return [];
-  const words = (n, one, many) => [h('b', {}, number(n)), ' ', n === 1 ? one : many];
-  const total = (n, one, many, tone) => h('span', { class: n > 0 && tone }, words(n, one, many));
-  const finder = (state, tone, one, many) => map[state] > 0 &&
-    h('button', { key: state, class: tone, title: `Go to the next ${state} node`, onclick: () => actions.findNext(state) }, words(map[state], one, many));
-  return [
-    total(map.root.nodes, 'node', 'nodes'),
-    total(map.root.pods, 'pod placed', 'pods placed'),
-    map.lostPods > 0 && total(map.lostPods, 'on a lost node', 'on lost nodes', 'bad'),
-    total(map.pending, 'pending', 'pending', 'warn'),
-    violations && total(violations.total, 'violation', 'violations', 'bad'),
-    finder('lost', 'bad', 'node lost', 'nodes lost'),
-    finder('cordoned', 'warn', 'cordoned', 'cordoned'),
-  ];
-}
+import { link, pill } from './parts.js';
 
 const states = {
   connecting: ['', 'Connecting'],
@@ -29,10 +13,10 @@ const states = {
 
 export function connectionView(state) {
   const [tone, text] = states[state];
-  return h('span', { class: `pill ${tone}` }, h('i', { class: 'dot' }), text);
+  return link('members', { at: 'members' }, { class: `pill ${tone}` }, h('i', { class: 'dot' }), text);
 }
 
-export function bannersView({ data, error, orphaned }) {
+export function bannersView({ data, error, orphaned }, map) {
   const banner = (tone, title, text) => h('p', { class: tone }, h('b', {}, title), ' ', text);
   if (orphaned) return banner('bad', 'Lost the dashboard.', `${error} This is the last known state.`);
   return [
@@ -40,18 +24,23 @@ export function bannersView({ data, error, orphaned }) {
     data?.state === 'leaderless' && banner('warn', 'The cluster has no leader.', 'Nothing changes until a majority of its members is running.'),
     data?.status?.paused && banner('warn', 'The cluster is paused.', 'Nothing expires and no pod is moved until “schedctl cluster resume”.'),
     data?.status?.alarms.map((alarm) => banner('bad', alarm.member ? `Alarm on ${alarm.member}:` : 'Alarm:', alarm.message)),
+    map?.namespaces && banner('note', 'A writer’s view.', `It shows every node, and the pods and groups of ${map.namespaces.join(', ')}.`),
   ];
 }
 
-export function membersView(health) {
+export function membersView(health, state) {
   const members = health?.status?.members;
   const healthy = members?.filter((member) => member.reachable && !member.problem).length;
+  const known = state !== 'lost';
   return [
-    h('h2', {}, 'Members', members && h('span', { class: `pill ${healthy === members.length ? 'good' : 'bad'}` }, `${healthy} of ${members.length} healthy`)),
-    health?.problem && h('p', { class: 'quiet' }, `No member in --servers answers: ${health.problem}`),
-    h('ul', { class: 'members' }, members?.map(memberView)),
+    h('h2', {}, 'Members', members && (known ? pill(healthy === members.length ? 'good' : 'bad', `${healthy} of ${members.length} healthy`) : pill('bad', 'unknown'))),
+    health?.problem && h('p', { class: 'quiet' }, `No member answers: ${health.problem}`),
+    h('ul', { class: 'members' }, members?.map((member) => (known ? memberView(member) : unknownMemberView(member)))),
   ];
 }
+
+const unknownMemberView = ({ name, address }) =>
+  h('li', { key: name }, h('i', { class: 'dot quiet' }), h('b', {}, name), h('span', { class: 'address' }, address));
 
 // Healthy followers are a few entries behind whenever calls are in flight.
 const usualLag = 10;

@@ -1,4 +1,5 @@
-// The map is one stop for Tab, however many nodes it has. Other keys move within it.
+// The map is one stop for Tab, however many nodes it has. Other keys move within it,
+// and among what the box has found.
 
 let stop;
 
@@ -23,6 +24,19 @@ export function steerMap(map) {
     const i = buttons.indexOf(event.target);
     (i < 0 ? buttons[0] : move(buttons, i))?.focus();
   });
+}
+
+/** Lets the arrow keys go from the box through the links in some containers, and back. */
+export function steerLinks(box, containers) {
+  const steps = { ArrowDown: 1, ArrowUp: -1, ArrowRight: 1, ArrowLeft: -1 };
+  for (const element of [box, ...containers]) {
+    element.addEventListener('keydown', (event) => {
+      if (!steps[event.key] || (element === box && event.key !== 'ArrowDown') || event.altKey || event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      const stops = [box, ...containers.flatMap((container) => [...container.querySelectorAll('a')])];
+      stops[stops.indexOf(event.target) + steps[event.key]]?.focus();
+    });
+  }
 }
 
 const isHeading = (button) => button.matches('.heading');

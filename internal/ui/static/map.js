@@ -1,82 +1,105 @@
 // The nodes, in their domains.
 
+import { noSubject } from './address.js';
 import { colourOf } from './colours.js';
 import { classes, h } from './dom.js';
 import { compareNames, counted, number } from './format.js';
+import { nodeTroubles } from './parts.js';
 
-/** `overlay` returns what the open details add to a node: a class, a badge and a note. */
-export function mapView({ data, error, orphaned }, overlay, actions) {
+/** Each of the `overlays` returns what an open pane adds to a node: a class, a badge and a note. */
+export function mapView({ data, error, orphaned }, overlays, actions) {
   if (error && !orphaned) return notice('The map cannot be drawn', error, h('a', { href: '.' }, 'Start again'));
-  if (!data || data.loading) return notice('Reading the cluster…');
+  if (!data) return notice('Reading the cluster…');
   if (data.root.nodes === 0) {
     return notice('No nodes yet', 'Register some, and they appear here at once.',
       h('code', {}, 'schedctl node add n1 n2 --label zone=a --capacity cpu=8'));
   }
   const size = data.root.nodes <= 150 ? 'large' : data.root.nodes <= 1200 ? 'medium' : 'small';
   const colours = [...data.legend, {}].map((entry) => colourOf(entry.selector, data.legend));
-  return h('div', { class: `cluster ${size}` }, contents(data.root, [], { selecting: data.selecting, size, colours, overlay, actions }));
+  const context = { searching: Boolean(data.found), simulates: !data.namespaces, size, colours, overlays, actions };
+  return h('div', { class: `cluster ${size}` }, contents(data.root, [], context));
+}
+
+/** Scrolls the map, and nothing around it, to the first tile that `css` selects. Returns whether there is one. */
+export function scrollToTile(map, css) {
+  const tile = map.querySelector(`.tile:is(${css})`)?.getBoundingClientRect();
+  const frame = map.getBoundingClientRect();
+  if (tile && (tile.top < frame.top || tile.bottom > frame.bottom)) map.scrollTop += tile.top - frame.top - frame.height / 2;
+  return Boolean(tile);
+}
+
+/** Returns a name such as "zone a, rack r1" for the nodes of a selector, or else the selector. */
+export function titleOfNodes(selector, map) {
+  const search = (domain, path) =>
+    (domain.selector === selector ? path.join(', ') : domain.domains?.map((part) => search(part, [...path, nameOf(part).filter(Boolean).join(' ')])).find(Boolean));
+  return (map && search(map.root, [])) || selector.replace(/^\.name=(?=[\w.@:-]+$)/, 'node ');
+}
+
+/** Returns the two parts of a domain's name. */
+function nameOf({ key, value, unlabeled }) {
+  const short = key.split('/').at(-1);
+  return unlabeled ? [`no ${short}`] : [!value.startsWith(short) && short, value || '""']; // not "zone zone-1"
 }
 
 const notice = (title, text, extra) => h('div', { class: 'notice' }, h('h2', {}, title), text && h('p', {}, text), extra);
 
 function contents(domain, path, context) {
   if (domain.tiles) {
-    return h('div', { class: 'tiles' }, domain.tiles.sort((a, b) => compareNames(a.name, b.name)).map((tile) => tileView(tile, context)));
+    return h('div', { class: 'tiles' }, domain.tiles.map((tile) => tileView(tile, context)));
   }
   const parts = domain.domains.sort((a, b) => a.unlabeled - b.unlabeled || compareNames(a.value, b.value));
   return h('div', { class: 'domains' }, parts.map((part) => domainView(part, path, context)));
 }
 
+const podsOf = ({ matched, pods }, searching) => (searching && matched > 0 ? `${number(matched)} of ${counted(pods, 'pod')}` : counted(pods, 'pod'));
+
 function domainView(domain, parents, context) {
-  const key = domain.key.split('/').at(-1);
-  const value = domain.value || '""';
-  const prefix = domain.unlabeled ? `no ${key}` : !value.startsWith(key) && key; // not "zone zone-1"
-  const path = [...parents, [prefix, !domain.unlabeled && value].filter(Boolean).join(' ')];
-  const title = path.join(', ');
-  const pods = context.selecting ? `${number(domain.matched)} of ${counted(domain.pods, 'pod')}` : counted(domain.pods, 'pod');
+  const [prefix, value] = nameOf(domain);
+  const path = [...parents, [prefix, value].filter(Boolean).join(' ')];
+  const pods = podsOf(domain, context.searching);
   const totals = `${counted(domain.nodes, 'node')} · ${pods}`;
+  const offer = context.simulates ? 'What if it fails?' : 'List its nodes';
   return h('div', { key: domain.selector, class: classes({ domain: true, outer: path.length === 1, leaf: domain.tiles, wide: domain.nodes > 100 }) },
     h('button', {
       key: `domain ${domain.selector}`,
       class: 'heading',
       tabindex: -1,
-      title: `${title}: ${totals}. What if it fails?`,
-      onclick: () => context.actions.openFailure(domain.selector, title),
+      title: `${path.join(', ')}: ${totals}. ${offer}`,
+      onclick: () => context.actions.go(context.simulates ? { ...noSubject, fail: domain.selector } : { selector: domain.selector, list: 'all' }),
     },
-    prefix && h('span', { class: 'key' }, prefix),
-    h('span', { class: 'value' }, !domain.unlabeled && value),
-    h('span', { class: 'totals' }, path.length === 1 ? totals : pods),
-    h('span', { class: 'what-if' }, 'What if it fails?')),
+    h('span', { class: 'label' }, prefix && h('span', { class: 'key' }, prefix, ' '), h('span', { class: 'value' }, value)),
+    h('span', { class: 'aside' }, h('span', { class: 'totals' }, path.length === 1 ? totals : pods), h('span', { class: 'what-if' }, offer))),
     contents(domain, path, context));
 }
 
-function tileView(tile, { selecting, size, colours, overlay, actions }) {
-  const extra = overlay(tile.name) ?? {};
-  const pods = selecting ? `${number(tile.matched)} of ${counted(tile.pods, 'pod')}` : counted(tile.pods, 'pod');
+function tileView(tile, { searching, size, colours, overlays, actions }) {
+  const extras = overlays.map((overlay) => overlay(tile.name)).filter(Boolean);
+  const pods = podsOf(tile, searching);
   const load = tile.resource && `${Math.round(tile.load)}%`;
-  const state = tile.lost ? 'lost' : tile.cordoned && 'cordoned';
-  const facts = [pods, load && `${load} of ${tile.resource}`, tile.lost && 'lost', tile.cordoned && 'cordoned', extra.note];
+  const troubles = [...nodeTroubles(tile), tile.unready && `${number(tile.unready)} not ready`].filter(Boolean);
+  const facts = [pods, load && `${load} of ${tile.resource}`, ...troubles, ...extras.map((extra) => extra.note)];
+  const states = classes({
+    tile: true,
+    lost: tile.lost,
+    cordoned: tile.cordoned,
+    draining: tile.draining,
+    over: tile.over,
+    unready: tile.unready,
+    found: tile.found,
+    matched: searching && tile.matched > 0,
+    faded: searching && tile.matched === 0 && !tile.found,
+  });
   return h('button', {
     key: `node ${tile.name}`,
-    class: classes({
-      tile: true,
-      lost: tile.lost,
-      cordoned: tile.cordoned,
-      over: tile.load > 100,
-      matched: selecting && tile.matched > 0,
-      faded: selecting && tile.matched === 0,
-      [extra.class]: extra.class,
-    }),
+    class: [states, ...extras.map((extra) => extra.class)].join(' '),
     tabindex: -1,
     title: `${tile.name}: ${facts.filter(Boolean).join(', ')}`,
-    '--fill': fill(tile, colours, size === 'large' ? 2 : 16, selecting && size !== 'large'),
-    onclick: () => actions.openNode(tile.name),
+    '--fill': fill(tile, colours, size === 'large' ? 2 : 16, searching && size !== 'large'),
+    onclick: () => actions.go({ node: tile.name }),
   }, size === 'large' && [
-    h('span', { class: 'name' }, tile.name),
-    h('span', { class: 'load' }, extra.badge ?? load),
+    h('span', { class: 'line' }, h('span', { class: 'name' }, tile.name), h('span', { class: 'load' }, extras.find((extra) => extra.badge)?.badge ?? load)),
     h('span', { class: 'bar' }),
-    h('span', { class: 'pods' }, pods),
-    h('span', { class: 'state' }, state),
+    h('span', { class: 'line' }, h('span', { class: 'pods' }, pods), h('span', { class: 'state' }, troubles[0])),
   ]);
 }
 

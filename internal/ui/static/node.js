@@ -1,36 +1,41 @@
 // The details of a node.
 
-import { colourOf } from './colours.js';
+import { noSubject } from './address.js';
 import { h } from './dom.js';
-import { amount, compareNames, counted, number, qualified } from './format.js';
-import { podButton } from './problems.js';
+import { drainProgress } from './drains.js';
+import { counted, number } from './format.js';
+import { lengthOf, moreButton } from './more.js';
+import { annotations, facts, heading, leftOut, link, meter, pairTags, podChip, podLink, tags, verdict } from './parts.js';
+import { taskView } from './task.js';
+
+const fewPods = 40;
 
 export const caption = 'Node';
-export const waiting = 'Reading…';
 export const title = (subject) => subject.name;
 export const overlay = ({ node }) => (name) => (name === node.name ? { class: 'chosen' } : undefined);
 
-export function view({ node, selector, resources, pods, total }, { legend, actions }) {
-  const tags = (heading, texts) => texts.length > 0 && [h('h3', {}, heading), h('div', { class: 'chips' }, texts.map((text) => h('code', {}, text)))];
-  const sorted = pods.toSorted((a, b) => b.matched - a.matched || compareNames(qualified(a), qualified(b)));
-  return [
-    node.status?.lost && h('p', { class: 'verdict bad' }, 'Lost: it missed its heartbeats, and takes no pods.'),
-    node.cordoned && h('p', { class: 'verdict warn' }, 'Cordoned: its pods stay, and it takes no more.'),
-    resources.map((resource) => meter(resource, Object.hasOwn(node.capacity, resource.name) ? node.capacity[resource.name] : '')),
-    resources.length === 0 && h('p', { class: 'quiet' }, 'It declares no capacity, so the map fills it by its number of pods.'),
-    tags('Labels', Object.entries(node.labels).map(([key, value]) => `${key}=${value}`)),
-    tags('Taints', node.taints.map(({ key, value, effect }) => `${key}${value && `=${value}`}:${effect}`)),
-    h('h3', {}, total > pods.length ? `${number(pods.length)} of ${counted(total, 'pod')}` : counted(total, 'pod')),
-    h('div', { key: 'pods', class: 'chips' },
-      sorted.map((pod) => podButton(pod, actions, h('i', { class: 'swatch', '--colour': colourOf(pod.family, legend) })))),
-    h('button', { key: 'fail', class: 'action', onclick: () => actions.openFailure(selector, `node ${node.name}`) }, 'What if this node fails?'),
-  ];
+export function follow({ name }, selector, { details, history }) {
+  details.follow('node', { name, selector });
+  history.follow('history', { kind: 'Node', name });
 }
 
-function meter({ name, used, capacity }, declared) {
-  const inBytes = declared.endsWith('i') || name === 'memory' || name.endsWith('storage');
-  return h('div', { class: used > capacity ? 'meter bad' : 'meter' },
-    h('span', {}, name),
-    h('span', {}, `${amount(used, inBytes)} of ${amount(capacity, inBytes)}`),
-    h('i', { '--share': `${used > 0 ? Math.min(100, (100 * used) / capacity) : 0}%` }));
+export function view({ node, state, selector, resources, pods, outgoing }, { map, actions }) {
+  return [
+    state.lost && verdict('bad', 'Lost: it missed its heartbeats, and takes no pods.'),
+    state.over && verdict('bad', `Over capacity: its pods ask for more ${state.over.join(' and ')} than it has.`),
+    state.draining ? verdict('warn', `Draining: ${drainProgress(state)}.`) : state.cordoned && verdict('warn', 'Cordoned: its pods stay, and it takes no more.'),
+    resources.map((resource) => meter(resource)),
+    resources.length === 0 && h('p', { class: 'quiet' }, 'It declares no capacity, so the map fills it by its number of pods.'),
+    facts([['Address', node.address || undefined], ['Heartbeat ttl', node.ttl]]),
+    pairTags('Labels', node.labels),
+    annotations('Annotations', node.annotations),
+    tags('Taints', node.taints.map(({ key, value, effect }) => `${key}${value && `=${value}`}:${effect}`)),
+    heading([counted(state.pods, 'pod'), state.pods > pods.total && `, ${number(state.pods - pods.total)} of other namespaces`]),
+    h('div', { key: 'pods', class: 'chips pods' }, pods.rows.slice(0, lengthOf('details pods', fewPods)).map((pod) => podChip(pod, map?.legend ?? []))),
+    moreButton('details pods', fewPods, pods.rows.length, actions.redraw) ?? leftOut(pods, `schedctl get pods -A --node ${node.name}`),
+    outgoing.total > 0 && h('div', { key: 'outgoing' },
+      heading(counted(outgoing.total, 'outgoing task')),
+      outgoing.rows.map((task) => taskView(task, podLink(task)))),
+    !map?.namespaces && link('fail', { ...noSubject, fail: selector }, { class: 'action' }, 'What if this node fails?'),
+  ];
 }

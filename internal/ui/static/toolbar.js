@@ -1,8 +1,8 @@
-// What stands above the map: its levels, what the selector found, and the colours.
+// What stands above the map: its colours and its levels.
 
 import { colourOf } from './colours.js';
 import { h } from './dom.js';
-import { compareNames, counted, number, qualified } from './format.js';
+import { compareNames, number, qualified } from './format.js';
 
 const maxLevels = 4;
 
@@ -15,23 +15,16 @@ export function levelsView(map, actions) {
     h('select', {
       'aria-label': `Level ${i + 1}`,
       class: !chosen && 'unused',
-      onchange: ({ target }) => actions.divideBy(levels.with(i, target.value).filter(Boolean)),
+      onchange: ({ target }) => actions.go({ by: levels.with(i, target.value).filter(Boolean).join(',') }),
     },
     h('option', { key: 'none', value: '', selected: !chosen }, chosen ? '(none)' : 'add…'),
     keys.filter((key) => key === chosen || !map.by.includes(key))
       .map((key) => h('option', { key: `label ${key}`, value: key, selected: key === chosen }, key))))];
 }
 
-export function matchesView(map) {
-  if (map?.selectorError) return h('p', { class: 'bad' }, map.selectorError);
-  if (!map?.selecting) return [];
-  if (map.root.matched + map.matchedPending === 0) return h('p', {}, 'No pod matches.');
-  return h('p', {}, `${counted(map.root.matched, 'pod')} on ${counted(map.matchedNodes, 'node')}`,
-    map.matchedPending > 0 && `, and ${number(map.matchedPending)} pending`);
-}
-
-export function legendView(map, selector, actions) {
+export function legendView(map, actions) {
   if (!map) return [];
+  const selector = map.search;
   const others = map.legend.reduce((rest, entry) => rest - entry.pods, map.root.matched);
   const swatch = (family) => h('i', { class: 'swatch', '--colour': colourOf(family, map.legend) });
   return [

@@ -1,2 +1,0 @@
-- {kind: Node, name: licensed, capacity: {licence: 1}, taints: ["licensed:NoSchedule"]}
-- {kind: Pod, name: limited, spec: {requests: {licence: 1}, tolerations: [{key: licensed}], timeLimit: 24h}}

@@ -1,1 +1,0 @@
-{kind: Pod, name: next, spec: {requests: {licence: 1}, tolerations: [{key: licensed}], priority: 5}}

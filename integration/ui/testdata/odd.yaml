@@ -1,1 +1,0 @@
-{kind: Pod, name: odd, node: spare, adopt: true, spec: {requests: {constructor: 1}}}

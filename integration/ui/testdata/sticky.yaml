@@ -1,1 +1,0 @@
-{kind: Group, name: store, replicas: 1, sticky: true}
