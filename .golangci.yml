@@ -60,7 +60,7 @@ linters:
             - {pkg: github.com/schedd-project/schedd/server/internal/, desc: "it is not below this package"}
         server-watch-backup:
           list-mode: lax
-          files: ["**/server/internal/{watch,history,logs,backup,membership,repair,monitor}/*.go", "!$test"]
+          files: ["**/server/internal/{watch,history,logs,backup,membership,repair,monitor,trust}/*.go", "!$test"]
           allow: [
             *outcome, *telemetry, *identity, *listener, *admission, *sequencer, *datadir, *consensus, *health, *peers,
             &router github.com/schedd-project/schedd/server/internal/router,

@@ -31,7 +31,7 @@ func (f callFilter) GetRequestMetadata(ctx context.Context, _ ...string) (map[st
 		return nil, nil
 	}
 	switch call, _ := credentials.RequestInfoFromContext(ctx); call.Method {
-	case v1.ClusterService_Status_FullMethodName, grpc_health_v1.Health_Check_FullMethodName:
+	case v1.ClusterService_Status_FullMethodName, v1.ClusterService_WhoAmI_FullMethodName, grpc_health_v1.Health_Check_FullMethodName:
 		return nil, nil
 	}
 	return nil, errUnverified

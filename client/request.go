@@ -28,7 +28,7 @@ type request struct {
 func newRequest(message proto.Message) request {
 	r := request{message: message}
 	switch m := message.(type) {
-	case *v1.StatusRequest:
+	case *v1.StatusRequest, *v1.WhoAmIRequest:
 		r.route = aboutMember
 	case *v1.RemoveMemberRequest, *v1.TransferLeadershipRequest:
 		r.writes = true

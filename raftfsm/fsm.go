@@ -25,6 +25,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/fifo"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -183,7 +184,7 @@ func (f *FSM) apply(l *raft.Log, ifMisfit FaultKind) error {
 		}
 		f.state.SetFeatureLevel(max(f.state.FeatureLevel(), command.FeatureLevel))
 	case *storagev1.Entry_Recover:
-		entry = jump(f.state, command.Recover.GetFloor())
+		entry = jump(f.state, command.Recover.GetFloor(), nil)
 		entry.Command = command
 	}
 	return f.commit(l, entry, ifMisfit)
@@ -322,6 +323,12 @@ func (f *FSM) Position() store.Position { return f.store.Position() }
 // Control says whether the cluster is paused or braked, and may be nil if it is
 // neither. It does not wait for the state lock.
 func (f *FSM) Control() *storagev1.Control { return f.control.Load() }
+
+// Denials returns the deny list as of the last entry that was applied. It does not wait for the state lock.
+func (f *FSM) Denials() denylist.List { return f.Control().GetDenials() }
+
+// Denies reports whether a certificate's id is on that list.
+func (f *FSM) Denies(id string) bool { return f.Denials().Has(id) }
 
 // FlushErr returns why the state file cannot be written at present, or nil.
 func (f *FSM) FlushErr() error { return f.store.Err() }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/backup"
 	"github.com/schedd-project/schedd/internal/collector"
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -30,9 +31,15 @@ func (f *FSM) Restoring() bool { return f.parts.some.Load() }
 // LoadingBackup reports whether that entry is being applied, which holds up the next.
 func (f *FSM) LoadingBackup() bool { return f.loadingBackup.Load() }
 
+// A CheckedBackup is what a leader must know of a backup before it restores it.
+type CheckedBackup struct {
+	store.Position
+	Denials denylist.List
+}
+
 // CheckBackup loads a backup into a state of its own, as a cluster at the given
-// feature level would, and returns the position that it holds.
-func CheckBackup(file backup.File, level uint32) (at store.Position, err error) {
+// feature level would.
+func CheckBackup(file backup.File, level uint32) (checked CheckedBackup, err error) {
 	// What panics here would panic in Apply, on every member and at every restart.
 	defer func() {
 		if p := recover(); p != nil {
@@ -41,10 +48,14 @@ func CheckBackup(file backup.File, level uint32) (at store.Position, err error) 
 	}()
 	_, snapshot, err := backup.Open(file)
 	if err != nil {
-		return at, err
+		return checked, err
 	}
-	collector.WithCopy(func() { at, err = store.ReadSnapshot(snapshot, level, placement.New().Load) })
-	return at, err
+	collector.WithCopy(func() {
+		state := placement.New()
+		checked.Position, err = store.ReadSnapshot(snapshot, level, state.Load)
+		checked.Denials = state.Denials()
+	})
+	return checked, err
 }
 
 // restoreBackup takes the state lock only at the end, so the old state is served
@@ -78,7 +89,7 @@ func (f *FSM) loadBackup(index uint64, snapshot io.Reader, restore *storagev1.En
 	at, err := f.store.RestoreAmended(index, snapshot, state.Load, func(saved store.Position) (*storagev1.Entry, error) {
 		state.SetPosition(saved.Revision, saved.LastID)
 		state.SetFeatureLevel(max(saved.Level, old.Level))
-		e := jump(state, max(restore.GetRestore().GetFloor(), old.Revision, old.LastID))
+		e := jump(state, max(restore.GetRestore().GetFloor(), old.Revision, old.LastID), restore.GetRestore().GetDenials())
 		e.ClusterId = restore.GetClusterId()
 		_, err := state.Apply(e)
 		return e, err
@@ -94,14 +105,15 @@ func (f *FSM) loadBackup(index uint64, snapshot io.Reader, restore *storagev1.En
 }
 
 // jump returns the facts that pause a state, with a revision and a last id that
-// are no lower than floor or than the state's own.
-func jump(state *placement.State, floor uint64) *storagev1.Entry {
+// are no lower than floor or than the state's own. They add denials to its deny list.
+func jump(state *placement.State, floor uint64, denials denylist.List) *storagev1.Entry {
 	revision, lastID := state.Revision(), state.LastID()
 	defer state.SetPosition(revision, lastID)
 	floor = max(floor, revision, lastID)
 	state.SetPosition(floor, floor)
 	tx := state.Begin()
 	tx.PutControl(&storagev1.Control{Paused: true, Restored: !state.AtFirstLevel()})
+	tx.PutDenials(denials.With(state.Denials()...))
 	tx.Seal()
 	return tx.Rollback()
 }

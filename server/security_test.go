@@ -142,7 +142,7 @@ func TestEveryServedCallIsGated(t *testing.T) {
 			}
 		}
 		// An empty Apply or Heartbeat names no other node, and an empty GetPod is invalid.
-		want := []string{"Apply", "Check", "GetPod", "Heartbeat", "List", "ServerReflectionInfo", "ServerReflectionInfo", "Status", "Watch"}
+		want := []string{"Apply", "Check", "GetPod", "Heartbeat", "List", "ServerReflectionInfo", "ServerReflectionInfo", "Status", "Watch", "WhoAmI"}
 		if slices.Sort(open); !slices.Equal(open, want) {
 			t.Errorf("a node may send an empty request to %v, want %v", open, want)
 		}

@@ -28,6 +28,7 @@ import (
 	"github.com/schedd-project/schedd/server/internal/router"
 	"github.com/schedd-project/schedd/server/internal/sequencer"
 	"github.com/schedd-project/schedd/server/internal/services"
+	"github.com/schedd-project/schedd/server/internal/trust"
 	"github.com/schedd-project/schedd/server/internal/watch"
 )
 
@@ -71,6 +72,9 @@ func (s *Server) open(ctx context.Context, t tuning) (err error) {
 	}
 	if s.dir, err = datadir.Open(files); err != nil {
 		return errors.Join(err, s.port.Close())
+	}
+	if s.tls != nil {
+		s.tls.Denies = s.dir.FSM.Denies
 	}
 	s.cache = watch.NewCache(t.watchLimits, s.metrics)
 	s.dir.FSM.Observe(s.cache)
@@ -126,12 +130,14 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		Member: name, Cache: s.cache, Dir: s.dir, Node: s.node, Router: routes, Sequencer: s.sequencer, Health: s.health,
 		ProgressInterval: cmp.Or(t.progressInterval, watch.DefaultProgressInterval),
 	}
+	keeper := &trust.Keeper{Member: name, FSM: s.dir.FSM, Node: s.node, Peers: view, Router: routes}
 	repairer := repair.New(repair.Options{Dir: s.dir, Peers: view, Trusted: s.sequencer.Wake, Log: log, Metrics: s.metrics})
 	s.services = services.Parts{
-		Router: routes, Watch: watches, Repairer: repairer, History: history.NewService(name, s.history, watches.CatchUp),
+		Router: routes, Watch: watches, Repairer: repairer, Trust: keeper, History: history.NewService(name, s.history, watches.CatchUp),
 		Logs: &logs.Relay{Self: roster.Self, Node: s.node, Router: routes, Pool: s.pool},
 		Backup: backup.New(backup.Options{
-			Member: name, Dir: s.dir, Node: s.node, Router: routes, Pool: s.pool, CatchUp: watches.CatchUp, Restored: s.sequencer.Wake, Log: log,
+			Member: name, Dir: s.dir, Router: routes, Pool: s.pool, CatchUp: watches.CatchUp, CheckUnused: keeper.CheckUnused,
+			Restored: s.sequencer.Wake, Log: log,
 		}),
 		Membership: &membership.Manager{
 			Member: name, Advertise: cfg.Advertise, Seeds: slices.Concat(cfg.Join, slices.Collect(maps.Values(cfg.Peers))),
@@ -143,7 +149,7 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 		},
 	}
 	s.admission = admission.New(admission.Options{
-		Member: name, Cluster: roster.Cluster.String(), Limits: t.limits, Log: log, Metrics: s.metrics, Warnings: s.warnings,
+		Member: name, Cluster: roster.Cluster.String(), Denies: s.dir.FSM.Denies, Limits: t.limits, Log: log, Metrics: s.metrics, Warnings: s.warnings,
 	})
 	s.grpc = grpcapi.New(s.admission, s.services)
 	s.json = httpapi.New(s.admission, s.services.Public(), cfg.apiHosts())

@@ -43,6 +43,9 @@ func TestSecurityPage(t *testing.T) {
 
 	s.follow("renewal-and-revocation")
 	s.awaitText("a.log", "reloaded the TLS files")
+	s.follow("denying-a-certificate")
+	s.loseALaptop()
+	s.replaceALeakedCertificate()
 	s.changeTheAuthority()
 	s.expect(0, "placed on n1", "schedctl place after")
 	s.awaitText("watch.log", "after placed on n1")
@@ -76,6 +79,7 @@ func (s *secured) useEachRole() {
 		node   = "schedctl --tls-cert pki/n1.crt "
 		reader = "schedctl --tls-cert pki/dashboard.crt "
 	)
+	s.expect(0, "Role: +writer\nName: +ci\nNamespaces: +builds\n", writer+"whoami")
 	s.expect(0, "held on n1", writer+`-n builds run -- sh -c 'echo "held on $SCHEDD_NODE"'`)
 	s.expect(0, "placed on n1", writer+"-n builds place urgent --priority 5 --preempt --victims '*' --wait")
 	s.expect(0, "n1", writer+"-n builds explain urgent")
@@ -118,6 +122,37 @@ func (s *secured) makeTheUsualMistakes() {
 	s.expect(1, "takes only TLS connections", "SCHEDD_TLS_CERT= "+newcomer)
 }
 
+// loseALaptop denies a certificate by the id in the log, with its file gone.
+func (s *secured) loseALaptop() {
+	const bob = "schedctl --timeout 1h --tls-cert laptop/bob.crt "
+	s.expect(0, "", "mkdir laptop && mv pki/bob.* laptop && cp pki/ca.crt laptop")
+	s.expect(0, `^Role: +admin\nName: +bob\nCertificate: +admin:bob:\S+\nValid until: +2\S+\nAnswered by: +member a\n$`, bob+"whoami -s "+s.addresses["a"])
+	s.background("bob.log", bob+"watch -A")
+	s.awaitText("bob.log", "build-1")
+	id := regexp.MustCompile(`"a certificate connected" certificate=(admin:bob:\S+)`).FindStringSubmatch(s.read("a.log"))[1]
+
+	s.expect(0, `denied \(dry run\)\n$`, "schedctl tls deny --dry-run "+id)
+	s.expect(0, "^No certificate is denied", "schedctl tls denied")
+	s.expect(0, "^certificate "+id+" denied\n$", "schedctl tls deny "+id)
+	s.expect(0, "was denied already, by admin alice", "schedctl tls deny "+id)
+	s.awaitText("bob.log", "is on the cluster's deny list")
+	s.expect(1, id+" is on the cluster's deny list", bob+"place p")
+	s.expect(0, id+` +Denied +2\S+ +admin alice`, "schedctl tls denied")
+	s.expect(0, "certificate "+id+" +denied +requested +admin alice", "schedctl history -A")
+	s.expect(0, `"role": "admin"`, "schedctl tls issue admin bob && schedctl --tls-cert pki/bob.crt whoami -o json")
+
+	s.expect(1, "this call is made with the certificate", "schedctl tls deny pki/alice.crt")
+	s.expect(1, "member b uses the certificate", "schedctl tls deny b/b.crt")
+	s.expect(1, "is not on the deny list", "schedctl tls allow pki/bob.crt")
+}
+
+// replaceALeakedCertificate denies that of a node whose programs run, and must go on.
+func (s *secured) replaceALeakedCertificate() {
+	s.expect(0, "^certificate node:n1:.* denied", `eval "$(schedctl tls issue node n1 --replace | sed -n 's/.*To shut that out: //p')"`)
+	s.expect(0, "placed on n1", "schedctl place between")
+	s.awaitText("watch.log", "between placed on n1")
+}
+
 // changeTheAuthority takes the page's numbered steps, with no restart.
 func (s *secured) changeTheAuthority() {
 	// step waits until every member has taken up what it changes.
@@ -155,7 +190,8 @@ func (s *secured) growAndRestore() {
 	s.background("d.log", "schedd --name d --data-dir data/d --tls-cert d/d.crt --listen "+d+" --join $SCHEDD_SERVERS")
 	s.awaitText("d.log", "leader elected")
 	s.expect(0, "", "schedctl snapshot save backup && schedctl release after")
-	s.expect(0, "", "schedctl -s "+d+" snapshot restore backup")
+	s.expect(0, "", "schedctl tls deny pki/bob.crt && schedctl -s "+d+" snapshot restore backup")
+	s.expect(0, "^3\n", "schedctl tls denied | grep -c ' Denied .* alice'")
 	s.expect(0, "after +Placed", "schedctl get pods")
 }
 

@@ -28,6 +28,7 @@ var newSample = flag.String("sample", "", "write what this version stores to a n
 
 // notInSamples are the fields that no record of a cluster at rest has.
 var notInSamples = []string{
+	"google.protobuf.Timestamp.nanos",    // a denial has whole seconds
 	"schedd.storage.v1.Control.restored", // a restore would take the brake off
 	"schedd.storage.v1.Group.deleting",   // until the group's pods are gone
 	"schedd.storage.v1.Pod.spec_index",   // only in the log
@@ -41,6 +42,7 @@ func TestSampleHasEveryField(t *testing.T) {
 	t.Parallel()
 	const trailing = 32
 	cluster := harness.NewCluster(t, 1)
+	cluster.UseTLS() // for the deny list
 	m := cluster.Members[0]
 	flags := m.Flags
 	m.Flags = append(slices.Clone(flags), "--snapshot-entries", "5", "--trailing-entries", fmt.Sprint(trailing))
@@ -165,6 +167,8 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 	fillFieldsOfLevelTwo(t, c)
 	fillTasks(t, c)
 	fillSharing(t, c)
+	_, err = c.DenyCertificate(harness.Context(t), &v1.DenyCertificateRequest{CertificateId: "node:a1:2100-01-01:0123456789abcdef0123456789abcdef"})
+	must(t, err)
 
 	// One node is lost alone, and then so many that the brake comes on.
 	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3", "silent-4", "silent-5", "silent-6", "silent-7"}} {

@@ -49,20 +49,34 @@ type Identity struct {
 	Name string
 	// Namespaces are a Writer's, and empty for any other role.
 	Namespaces []string
+	// Certificate is no part of the URI, and gives no rights.
+	Certificate Certificate
 }
 
 // Validate reports whether the identity is one that a certificate may have.
 func (id Identity) Validate() error {
-	switch role := string(id.Role); {
-	case !slices.Contains(Roles(), role):
-		return fmt.Errorf("%q is not a role%s; the roles are %s", role, suggest.DidYouMean(role, Roles()), strings.Join(Roles(), ", "))
+	if err := id.checkRole(); err != nil {
+		return err
+	}
+	switch {
 	case id.Role == Writer && len(id.Namespaces) == 0:
 		return errors.New("a writer needs at least one namespace")
 	case id.Role != Writer && len(id.Namespaces) > 0:
-		return fmt.Errorf("only a writer has namespaces; the role %s is not limited to any", role)
+		return fmt.Errorf("only a writer has namespaces; the role %s is not limited to any", id.Role)
 	case len(strings.Join(id.Namespaces, ",")) > maxNamespacesBytes:
 		return fmt.Errorf("the list of namespaces has more than %d bytes", maxNamespacesBytes)
 	}
+	return id.checkNames()
+}
+
+func (id Identity) checkRole() error {
+	if role := string(id.Role); !slices.Contains(Roles(), role) {
+		return fmt.Errorf("%q is not a role%s; the roles are %s", role, suggest.DidYouMean(role, Roles()), strings.Join(Roles(), ", "))
+	}
+	return nil
+}
+
+func (id Identity) checkNames() error {
 	var report validate.Report
 	validate.Name(report.Field("name"), id.Name)
 	for _, namespace := range id.Namespaces {

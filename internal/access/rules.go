@@ -78,6 +78,11 @@ var rules = map[string]rule{
 	v1.ClusterService_Pause_FullMethodName:  {roles: admins},
 	v1.ClusterService_Resume_FullMethodName: {roles: admins},
 
+	v1.ClusterService_WhoAmI_FullMethodName:           {roles: everyone},
+	v1.ClusterService_ListDenials_FullMethodName:      {roles: readers},
+	v1.ClusterService_DenyCertificate_FullMethodName:  {roles: admins},
+	v1.ClusterService_AllowCertificate_FullMethodName: {roles: admins},
+
 	v1.ClusterService_RemoveMember_FullMethodName:       {roles: admins},
 	v1.ClusterService_TransferLeadership_FullMethodName: {roles: admins},
 	v1.ClusterService_SaveSnapshot_FullMethodName:       {roles: admins},

@@ -111,13 +111,17 @@ func readCertificates(path string) ([]*x509.Certificate, []byte, error) {
 	return all, text, err
 }
 
-// HolderOf returns whom a certificate file names. It verifies nothing.
+// HolderOf returns whom a certificate file names, and which certificate it is. It verifies nothing.
 func HolderOf(path string) (access.Identity, error) {
 	chain, _, err := readCertificates(path)
 	if err != nil {
 		return access.Identity{}, err
 	}
-	return identityOf(chain[0])
+	id, err := identityOf(chain[0])
+	if err != nil {
+		return id, fmt.Errorf("the certificate %s %w", path, err)
+	}
+	return id, nil
 }
 
 // identityOf returns the one identity among a certificate's alternative names.
@@ -135,6 +139,7 @@ func identityOf(certificate *x509.Certificate) (access.Identity, error) {
 	if err != nil {
 		return id, fmt.Errorf("has a bad role: %w", err)
 	}
+	id.Certificate = access.Certificate{ID: access.NewCertificateID(id, certificate.NotAfter, certificate.RawTBSCertificate).String(), Expires: certificate.NotAfter}
 	return id, nil
 }
 
@@ -142,8 +147,6 @@ func identityOf(certificate *x509.Certificate) (access.Identity, error) {
 type holder struct {
 	access.Identity
 	chain []*x509.Certificate // as presented
-	// expires is when the certificate does, or an authority above it.
-	expires time.Time
 }
 
 // verify checks a chain. Its error completes a sentence about "the certificate".
@@ -172,12 +175,14 @@ func verify(chain []*x509.Certificate, trusted *trust, usage x509.ExtKeyUsage, n
 	} else if err != nil {
 		return h, fmt.Errorf("is not valid: %w", err)
 	}
+	var expires time.Time
 	for _, path := range paths {
 		first := slices.MinFunc(path, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
-		if first.NotAfter.After(h.expires) {
-			h.expires = first.NotAfter
+		if first.NotAfter.After(expires) {
+			expires = first.NotAfter
 		}
 	}
+	h.Certificate.Expires = expires
 	return h, nil
 }
 

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -36,6 +37,7 @@ type Conn struct {
 	peer   holder
 	usage  x509.ExtKeyUsage // that the other end's certificate must allow
 	peeked []byte
+	opened time.Time
 
 	// These belong to Sweep once the handshake is done.
 	trusted *trust
@@ -104,6 +106,10 @@ func (s *Source) accept(ctx context.Context, raw net.Conn, auth tls.ClientAuthTy
 			if err == nil && state.NegotiatedProtocol == Raft && !c.peer.IsMember() {
 				err = fmt.Errorf("is that of %v, and only members speak Raft", c.Peer())
 			}
+			// Other callers get as far as a call, whose refusal can say why. An alert cannot.
+			if err == nil && state.NegotiatedProtocol == Raft {
+				err = s.checkList(c.peer)
+			}
 			if err != nil {
 				return refuse("its certificate %v", err)
 			}
@@ -128,7 +134,7 @@ func (s *Source) accept(ctx context.Context, raw net.Conn, auth tls.ClientAuthTy
 
 func (c *Conn) verifyPeer(chain []*x509.Certificate) (err error) {
 	c.peer, err = verify(chain, c.trusted, c.usage, time.Now())
-	c.expires = c.peer.expires
+	c.expires = c.peer.Certificate.Expires
 	return err
 }
 
@@ -179,7 +185,7 @@ func (s *Source) Connect(ctx context.Context, raw net.Conn, address, protocol st
 func (c *Conn) verifyMember(chain []*x509.Certificate, host string) error {
 	err := c.verifyPeer(chain)
 	if err == nil {
-		err = checkHost(chain[0], host)
+		err = cmp.Or(checkHost(chain[0], host), c.source.checkList(c.peer))
 	}
 	if err != nil {
 		return refuse("the member's certificate %v", err)

@@ -9,6 +9,10 @@ import (
 	"time"
 )
 
+// deniedGrace is how long a new connection with a denied certificate stays open, so that its
+// first call can be told why it is refused.
+const deniedGrace = time.Second
+
 // A Source is one end's certificate and authorities, kept up with their files.
 // It is safe for concurrent use, and starts no goroutine.
 type Source struct {
@@ -16,6 +20,9 @@ type Source struct {
 	// name is a member's, and host where it is reached. Both are empty for a client.
 	name, host string
 	current    atomic.Pointer[material]
+	// Denies reports whether a certificate's id is on the cluster's deny list. A member sets
+	// it once it has its state, while nothing else uses the Source. A client leaves it nil.
+	Denies func(id string) bool
 
 	reloading sync.Mutex
 
@@ -56,7 +63,18 @@ func OpenMember(files Files, name, host string) (*Source, error) {
 // of an authority does.
 func (s *Source) Validity() (from, until time.Time) {
 	self := s.current.Load().self
-	return self.chain[0].NotBefore, self.expires
+	return self.chain[0].NotBefore, self.Certificate.Expires
+}
+
+// CertificateID returns that of the certificate in use.
+func (s *Source) CertificateID() string { return s.current.Load().self.Certificate.ID }
+
+// checkList's error completes a sentence about "the certificate".
+func (s *Source) checkList(h holder) error {
+	if s.Denies != nil && s.Denies(h.Certificate.ID) {
+		return fmt.Errorf("is on the deny list, as %s; issue a new one", h.Certificate.ID)
+	}
+	return nil
 }
 
 // Reload reads the files again. Unless all three work together, it returns an
@@ -109,6 +127,9 @@ func (s *Source) parse(m *material) error {
 	if err == nil && s.name != "" && m.self.Name != s.name {
 		err = fmt.Errorf("is that of %v, and this is member %s; check --name, or make its own with 'schedctl tls issue member %[2]s'", m.self.Identity, s.name)
 	}
+	if err == nil {
+		err = s.checkList(m.self)
+	}
 	if err != nil {
 		return fmt.Errorf("the certificate %s %w", s.files.Cert, err)
 	}
@@ -119,21 +140,24 @@ func (s *Source) parse(m *material) error {
 }
 
 // Sweep closes each connection whose other end would no longer be let in, because
-// its certificate has expired or its authority has left the bundle. It returns
-// the reasons. Calls must not overlap.
+// its certificate has expired or is denied, or its authority has left the bundle. It
+// returns the reasons. Calls must not overlap.
 func (s *Source) Sweep(now time.Time) (closed []error) {
 	trusted := s.current.Load().trusted
 	var doubtful []*Conn
 	s.mu.Lock()
 	for c := range s.conns {
-		if c.trusted != trusted || now.After(c.expires) {
+		if c.trusted != trusted || now.After(c.expires) || now.Sub(c.opened) >= deniedGrace && s.checkList(c.peer) != nil {
 			doubtful = append(doubtful, c)
 		}
 	}
 	s.mu.Unlock()
 	for _, c := range doubtful {
 		peer, err := verify(c.peer.chain, trusted, c.usage, now)
-		if c.trusted, c.expires = trusted, peer.expires; err != nil {
+		if err == nil {
+			err = s.checkList(peer)
+		}
+		if c.trusted, c.expires = trusted, peer.Certificate.Expires; err != nil {
 			// Not c.Close, which would wait for a peer that has stopped reading.
 			_ = c.NetConn().Close()
 			s.forget(c)
@@ -146,7 +170,7 @@ func (s *Source) Sweep(now time.Time) (closed []error) {
 func (s *Source) track(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.conns[c] = struct{}{}
+	c.opened, s.conns[c] = time.Now(), struct{}{}
 }
 
 func (s *Source) forget(c *Conn) {

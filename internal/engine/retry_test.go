@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -58,6 +59,8 @@ func everyWrite(text string) []proto.Message {
 		&v1.SteerRolloutRequest{Group: &v1.GroupRef{Name: "web"}, Action: v1.SteerRolloutRequest_ACTION_PAUSE},
 		&v1.PauseRequest{},
 		&v1.ResumeRequest{},
+		&v1.DenyCertificateRequest{CertificateId: certificateID("n1", time.Time{})},
+		&v1.AllowCertificateRequest{CertificateId: certificateID("n1", time.Time{})},
 		&v1.ReleaseRequest{Pods: []*v1.PodRef{{Name: "x"}}},
 		&v1.DeleteRequest{Groups: []*v1.GroupRef{{Name: "web"}, {Name: "db"}}},
 	}
@@ -89,8 +92,11 @@ func TestARetryGetsTheFirstAnswerFromASmallRecord(t *testing.T) {
 	for _, level := range []uint32{1, 2} {
 		c := newCluster(t)
 		for i, request := range everyWrite(strings.Repeat("x", 100<<10)) {
-			if _, later := request.(*v1.SteerRolloutRequest); later && level == firstLevel {
-				continue
+			switch request.(type) {
+			case *v1.SteerRolloutRequest, *v1.DenyCertificateRequest, *v1.AllowCertificateRequest:
+				if level == firstLevel {
+					continue
+				}
 			}
 			c.leader.SetFeatureLevel(level)
 			first := must[proto.Message](c, withID(request, i))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/placement/model"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -46,7 +47,7 @@ func (c *Catalog) AtFirstLevel() bool { return c.level == 1 }
 // Clock returns the time that decisions go by, in seconds since 1970, or 0 if they have none.
 func (c *Catalog) Clock() uint32 { return c.clock }
 
-// Control says whether the cluster is paused, and whether the brake is on.
+// Control says whether the cluster is paused, whether the brake is on, and which certificates are denied.
 type Control struct {
 	Stamp
 	Object *storagev1.Control
@@ -59,6 +60,9 @@ func (c *Catalog) Control() *storagev1.Control {
 	}
 	return c.control.Object
 }
+
+// Denials returns the deny list.
+func (c *Catalog) Denials() denylist.List { return c.Control().GetDenials() }
 
 // MovesPaused reports whether the scheduler is to move no pod on its own.
 func (c *Catalog) MovesPaused() bool { return c.Control().GetPaused() || c.Control().GetBraked() }

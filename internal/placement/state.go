@@ -77,7 +77,7 @@ func (s *State) SetClock(now uint32) {
 	s.clock = now
 }
 
-// JustPaused reports whether the last revision paused the cluster.
+// JustPaused reports whether the last revision paused the cluster, or changed the deny list during a pause.
 func (s *State) JustPaused() bool { return s.Control().GetPaused() && s.control.Revision == s.revision }
 
 // replace makes one change, tentative or committed.

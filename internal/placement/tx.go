@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/shallow"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -183,8 +184,19 @@ func (tx *Tx) DeleteGroup(g *Group) {
 	tx.do(Change{Before: g})
 }
 
-// PutControl pauses or resumes the cluster, and sets or lifts the brake.
-func (tx *Tx) PutControl(c *storagev1.Control) { tx.put(orNil(tx.State.control), &Control{Object: c}) }
+// PutControl pauses or resumes the cluster, and sets or lifts the brake. The deny list stays as it is.
+func (tx *Tx) PutControl(c *storagev1.Control) { tx.putControl(c, tx.State.Denials()) }
+
+// PutDenials replaces the deny list.
+func (tx *Tx) PutDenials(list denylist.List) {
+	tx.putControl(cmp.Or(tx.State.Control(), &storagev1.Control{}), list)
+}
+
+func (tx *Tx) putControl(c *storagev1.Control, list denylist.List) {
+	c = shallow.Copy(c)
+	c.Denials = list
+	tx.put(orNil(tx.State.control), &Control{Object: c})
+}
 
 // PutProfile stores a copy of a profile in place of any of its name.
 func (tx *Tx) PutProfile(p Profile) { tx.put(tx.State.storedProfile(p.Object.GetName()), &p) }

@@ -26,7 +26,7 @@ import (
 
 // Commands returns this section of the help.
 func Commands(conn *session.Session) []*cobra.Command {
-	return []*cobra.Command{newCluster(conn), newSnapshot(conn), newTLS(conn.Out)}
+	return []*cobra.Command{newCluster(conn), newSnapshot(conn), newTLS(conn), newWhoAmI(conn)}
 }
 
 const (
@@ -180,7 +180,7 @@ func checkLeader(status *v1.StatusResponse) error {
 			}
 		}
 	}
-	f := exit.Failf("the cluster has no leader")
+	f := exit.Failf("the cluster has no leader").Because(exit.NoLeader)
 	if voters == 0 {
 		return f.Advise("Member %s has joined, but has not heard from a leader yet.", status.AnsweredBy)
 	}
@@ -206,7 +206,7 @@ func removeMember(ctx context.Context, s *session.Session, name string) error {
 	}
 	if later := memberNamed(r.Members, name); later != nil {
 		return exit.Failf("the member %s that %s knew of is gone, but another of that name has joined at %s and was not removed",
-			name, status.AnsweredBy, later.Address).Advise("To remove that one, run this again with the leader's address in --servers.")
+			name, status.AnsweredBy, later.Address).Because(exit.Membership).Advise("To remove that one, run this again with the leader's address in --servers.")
 	}
 	return s.Out.Print(r, func() { s.Out.Linef("member %s removed", name) })
 }

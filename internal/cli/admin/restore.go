@@ -42,8 +42,9 @@ restoring that file goes back. If FILE is a pipe or its directory is read-only,
 the copy goes to the working directory. A new cluster needs none.
 
 The whole file is checked before anything changes. The members stay as they are,
-revisions go on from a higher number, and the cluster is paused until
-'schedctl cluster resume'. --timeout defaults to 10m.`,
+and the deny list only gains the backup's entries. Revisions go on from a higher
+number, and the cluster is paused until 'schedctl cluster resume'. --timeout
+defaults to 10m.`,
 		Example: `  # See what would be added, changed and removed, and then do it
   schedctl snapshot restore monday.backup --dry-run
   schedctl snapshot restore monday.backup`,
@@ -125,6 +126,11 @@ func (c *restoreCommand) restore(ctx context.Context, path string, file backup.F
 	result := restored{fmt.Sprint(r.Revision), fmt.Sprint(r.SavedRevision), undo.path, late.keep(c.out, r.Revision)}
 	if undo.path != "" && undo.ClusterID != header.GetClusterId() {
 		c.out.Notef("warning: the backup is of cluster %s, and has replaced the objects of cluster %s", header.GetClusterId(), undo.ClusterID)
+	}
+	// A cluster keeps its own deny list, but another's is only as new as the backup.
+	if c.conn.TLS().Enabled() && undo.ClusterID != header.GetClusterId() {
+		c.out.Notef("warning: a certificate that was denied after %s is not in the backup; deny again any that 'schedctl tls denied' lacks",
+			formatTime(header.SavedAt.AsTime()))
 	}
 	return c.out.PrintValue(result, func() {
 		c.out.Linef("revision %d of %s restored as revision %d", r.SavedRevision, header.SavedAt.AsTime().Format(time.RFC3339), r.Revision)

@@ -19,6 +19,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/cli/session"
 )
 
 const (
@@ -36,14 +37,18 @@ type madeFiles struct {
 	Key        string `json:"key" yaml:"key"`
 	CA         string `json:"ca" yaml:"ca"`
 	ValidUntil string `json:"validUntil" yaml:"validUntil"`
+	// CertificateID is empty for an authority. Replaced is the id of the certificate that was overwritten, if any.
+	CertificateID string `json:"certificateId,omitempty" yaml:"certificateId,omitempty"`
+	Replaced      string `json:"replaced,omitempty" yaml:"replaced,omitempty"`
 }
 
-func newTLS(out *output.Printer) *cobra.Command {
-	cmd := flags.CommandGroup("tls", "Make a certificate authority, and certificates with roles")
+func newTLS(conn *session.Session) *cobra.Command {
+	cmd := flags.CommandGroup("tls", "Make an authority and certificates with roles, and shut one out")
 	cmd.Example = `  schedctl tls init
   schedctl tls issue member a --host a.example.com
-  schedctl tls issue admin alice`
-	cmd.AddCommand(newTLSInit(out), newTLSIssue(out))
+  schedctl tls issue admin alice
+  schedctl tls deny pki/bob.crt`
+	cmd.AddCommand(newTLSInit(conn.Out), newTLSIssue(conn.Out), newTLSDeny(conn), newTLSAllow(conn), newTLSDenied(conn))
 	return cmd
 }
 
@@ -84,7 +89,7 @@ func (c *tlsInitCommand) run(*cobra.Command, []string) error {
 		return err
 	}
 	ca := filepath.Join(c.dir, certs.CAFile)
-	made := madeFiles{Cert: ca, Key: filepath.Join(c.dir, certs.CAKeyFile), CA: ca, ValidUntil: formatExpiry(authority.Expires())}
+	made := madeFiles{Cert: ca, Key: filepath.Join(c.dir, certs.CAKeyFile), CA: ca, ValidUntil: formatTime(authority.Expires())}
 	err = c.out.PrintValue(made, func() { c.out.Linef("authority created: %s, valid until %s", made.Cert, made.ValidUntil) })
 	c.out.Notef("Keep %s secret, and off the members.", made.Key)
 	return err
@@ -112,7 +117,8 @@ func newTLSIssue(out *output.Printer) *cobra.Command {
   node    may register the node NAME, keep it live, and read its pods
 
 Give NAME.crt to schedd or schedctl with --tls-cert. They find NAME.key and ca.crt
-beside it, and a running one takes up new files by itself.`,
+beside it, and a running one takes up new files by itself. Keep the id that is
+printed: with it, 'schedctl tls deny' can shut out a certificate that is lost.`,
 		Example: `  # With a directory to copy to each machine
   schedctl tls issue member a --host a.example.com,10.0.0.1 --out a
   schedctl tls issue node n1 --out n1
@@ -160,7 +166,8 @@ func (c *tlsIssueCommand) run(cmd *cobra.Command, args []string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := checkRenewal(filepath.Join(wanted.Dir, id.Name), id.Role); err != nil {
+	replaced, err := checkRenewal(filepath.Join(wanted.Dir, id.Name), id.Role)
+	if err != nil {
 		return err
 	}
 	files, err := authority.Issue(wanted)
@@ -169,29 +176,41 @@ func (c *tlsIssueCommand) run(cmd *cobra.Command, args []string) error {
 	} else if err != nil {
 		return err
 	}
-	made := madeFiles{Cert: files.Cert, Key: files.Key, CA: files.CA, ValidUntil: formatExpiry(wanted.Until)}
-	return c.out.PrintValue(made, func() { c.out.Linef("%v issued: %s and %s, valid until %s", id, made.Cert, made.Key, made.ValidUntil) })
+	issued, err := certs.HolderOf(files.Cert)
+	if err != nil {
+		return err
+	}
+	made := madeFiles{
+		Cert: files.Cert, Key: files.Key, CA: files.CA, ValidUntil: formatTime(wanted.Until), CertificateID: issued.Certificate.ID, Replaced: replaced.ID,
+	}
+	return c.out.PrintValue(made, func() {
+		c.out.Linef("%v issued: %s and %s, valid until %s", id, made.Cert, made.Key, made.ValidUntil)
+		c.out.Linef("Its id is %s", made.CertificateID)
+		if replaced.Expires.After(time.Now()) {
+			c.out.Linef("The one that it replaces has not expired. To shut that out: schedctl tls deny %s", replaced.ID)
+		}
+	})
 }
 
 // checkRenewal keeps --replace, and the advice to add it, from a key that is not an
 // earlier one of this role. A machine's member, node and web server are likely to share
-// its name, and so a file's.
-func checkRenewal(stem string, role access.Role) error {
+// its name, and so a file's. It returns the earlier certificate, if there is one.
+func checkRenewal(stem string, role access.Role) (earlier access.Certificate, err error) {
 	const advice = "Give another directory with --out, or delete %s.crt and %[1]s.key first."
 	holder, err := certs.HolderOf(stem + ".crt")
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		if _, err := os.Lstat(stem + ".key"); err == nil {
-			return exit.Failf("%s.key has no certificate beside it, so it may be another program's", stem).Advise(advice, stem)
+			return earlier, exit.Failf("%s.key has no certificate beside it, so it may be another program's", stem).Advise(advice, stem)
 		}
 	case errors.Is(err, fs.ErrPermission):
-		return err
+		return earlier, err
 	case err != nil:
-		return exit.Failf("%s.crt is in the way, and cannot be read as a certificate of schedd's", stem).Advise(advice, stem)
+		return earlier, exit.Failf("%s.crt is in the way, and cannot be read as a certificate of schedd's", stem).Advise(advice, stem)
 	case holder.Role != role:
-		return exit.Failf("%s.crt is the certificate of %v, and a renewal keeps the role", stem, holder).Advise(advice, stem)
+		return earlier, exit.Failf("%s.crt is the certificate of %v, and a renewal keeps the role", stem, holder).Advise(advice, stem)
 	}
-	return nil
+	return holder.Certificate, nil
 }
 
 // parseValidity reads a duration, which may also be a number of days.
@@ -208,4 +227,4 @@ func parseValidity(text string) (time.Duration, error) {
 	return validity, nil
 }
 
-func formatExpiry(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -53,6 +53,8 @@ func Prepare(c *request.Compiler, message proto.Message) (op Op, ok bool) {
 		return listNamespaces(c, r), true
 	case *v1.ExplainRequest:
 		return explainCall(c, r), true
+	case *v1.ListDenialsRequest:
+		return newOp(1, listDenials), true
 	default:
 		return Op{}, false
 	}
@@ -148,4 +150,8 @@ func getNamespace(c *request.Compiler, r *v1.GetNamespaceRequest) Op {
 		}
 		return &v1.GetNamespaceResponse{Namespace: view.NamespaceOf(e.State, r.GetName()), Revision: e.State.Revision()}, nil
 	})
+}
+
+func listDenials(e explain.Explainer, _ *reconcile.Memory) (*v1.ListDenialsResponse, error) {
+	return &v1.ListDenialsResponse{Denials: e.State.Denials(), Revision: e.State.Revision()}, nil
 }

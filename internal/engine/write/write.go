@@ -71,6 +71,10 @@ func Prepare(c *request.Compiler, message proto.Message) (op Op, ok bool) {
 		return newOp(pause), true
 	case *v1.ResumeRequest:
 		return newOp(resume), true
+	case *v1.DenyCertificateRequest:
+		return denyCertificate(c, r), true
+	case *v1.AllowCertificateRequest:
+		return allowCertificate(c, r), true
 	default:
 		return Op{}, false
 	}

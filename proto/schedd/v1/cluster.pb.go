@@ -40,7 +40,7 @@ const (
 	// The member's certificate, or its authority's, is about to expire or has.
 	Alarm_KIND_CERTIFICATE_EXPIRING Alarm_Kind = 5
 	// The member's TLS files have changed and cannot be used, so it goes on with
-	// the earlier ones. It would not start again.
+	// the earlier ones. It would not start again. Or its certificate is on the deny list.
 	Alarm_KIND_CERTIFICATE_UNUSABLE Alarm_Kind = 6
 	// The member's state differs from the majority's, or may. It serves nothing
 	// until it has been rebuilt from the others, or they have confirmed it. After a
@@ -648,7 +648,9 @@ type Member struct {
 	// What keeps it from serving, or why it is not reachable, for people. Empty if it is healthy.
 	Problem string `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
 	// The highest feature level that its build supports.
-	FeatureLevel  uint32 `protobuf:"varint,13,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	FeatureLevel uint32 `protobuf:"varint,13,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	// The id of the certificate that it uses. Empty without TLS.
+	CertificateId string `protobuf:"bytes,14,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -772,6 +774,13 @@ func (x *Member) GetFeatureLevel() uint32 {
 		return x.FeatureLevel
 	}
 	return 0
+}
+
+func (x *Member) GetCertificateId() string {
+	if x != nil {
+		return x.CertificateId
+	}
+	return ""
 }
 
 // RemoveMemberRequest names the member to remove.
@@ -1184,6 +1193,557 @@ func (x *RestoreSnapshotResponse) GetSavedRevision() uint64 {
 	return 0
 }
 
+// WhoAmIRequest asks about the caller.
+type WhoAmIRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhoAmIRequest) Reset() {
+	*x = WhoAmIRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhoAmIRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhoAmIRequest) ProtoMessage() {}
+
+func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
+func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{17}
+}
+
+// WhoAmIResponse describes the caller.
+type WhoAmIResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster uses TLS. If not, every caller may do anything, and only `address`
+	// and `answered_by` are set.
+	Tls bool `protobuf:"varint,1,opt,name=tls,proto3" json:"tls,omitempty"`
+	// member, admin, reader, writer or node.
+	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	// The name in the certificate.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// A writer's namespaces. No other role is limited to any.
+	Namespaces []string `protobuf:"bytes,4,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// Tells the certificate from all others, as ROLE:NAME:DATE:HASH. DATE is the day
+	// on which it expires, in UTC.
+	CertificateId string `protobuf:"bytes,5,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
+	// When the certificate expires, or an authority above it.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Where the member sees the call come from. Without TLS, history names this as the caller.
+	Address string `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
+	// The name of the member that answered.
+	AnsweredBy    string `protobuf:"bytes,8,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhoAmIResponse) Reset() {
+	*x = WhoAmIResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhoAmIResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhoAmIResponse) ProtoMessage() {}
+
+func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
+func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WhoAmIResponse) GetTls() bool {
+	if x != nil {
+		return x.Tls
+	}
+	return false
+}
+
+func (x *WhoAmIResponse) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *WhoAmIResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *WhoAmIResponse) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
+func (x *WhoAmIResponse) GetCertificateId() string {
+	if x != nil {
+		return x.CertificateId
+	}
+	return ""
+}
+
+func (x *WhoAmIResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *WhoAmIResponse) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *WhoAmIResponse) GetAnsweredBy() string {
+	if x != nil {
+		return x.AnsweredBy
+	}
+	return ""
+}
+
+// A Denial is an entry of the deny list.
+type Denial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The certificate, as in WhoAmIResponse.
+	CertificateId string `protobuf:"bytes,1,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
+	// When it was denied.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Who denied it, as a role and a name.
+	Caller        string `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Denial) Reset() {
+	*x = Denial{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Denial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Denial) ProtoMessage() {}
+
+func (x *Denial) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Denial.ProtoReflect.Descriptor instead.
+func (*Denial) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Denial) GetCertificateId() string {
+	if x != nil {
+		return x.CertificateId
+	}
+	return ""
+}
+
+func (x *Denial) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Denial) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+// DenyCertificateRequest names the certificate to shut out.
+type DenyCertificateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a retry safe; see PlaceRequest.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// As in WhoAmIResponse. The cluster need not have seen the certificate.
+	CertificateId string `protobuf:"bytes,2,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
+	// Makes every check, and changes nothing.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DenyCertificateRequest) Reset() {
+	*x = DenyCertificateRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DenyCertificateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DenyCertificateRequest) ProtoMessage() {}
+
+func (x *DenyCertificateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DenyCertificateRequest.ProtoReflect.Descriptor instead.
+func (*DenyCertificateRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *DenyCertificateRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DenyCertificateRequest) GetCertificateId() string {
+	if x != nil {
+		return x.CertificateId
+	}
+	return ""
+}
+
+func (x *DenyCertificateRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// DenyCertificateResponse confirms that the certificate is on the list.
+type DenyCertificateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's revision after the call. A member refuses the certificate once it has applied this.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Its entry.
+	Denial *Denial `protobuf:"bytes,2,opt,name=denial,proto3" json:"denial,omitempty"`
+	// It was on the list already.
+	Existed       bool `protobuf:"varint,3,opt,name=existed,proto3" json:"existed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DenyCertificateResponse) Reset() {
+	*x = DenyCertificateResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DenyCertificateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DenyCertificateResponse) ProtoMessage() {}
+
+func (x *DenyCertificateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DenyCertificateResponse.ProtoReflect.Descriptor instead.
+func (*DenyCertificateResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *DenyCertificateResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *DenyCertificateResponse) GetDenial() *Denial {
+	if x != nil {
+		return x.Denial
+	}
+	return nil
+}
+
+func (x *DenyCertificateResponse) GetExisted() bool {
+	if x != nil {
+		return x.Existed
+	}
+	return false
+}
+
+// AllowCertificateRequest names the certificate to let in again.
+type AllowCertificateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a retry safe; see PlaceRequest.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// One that is not on the list is NOT_FOUND.
+	CertificateId string `protobuf:"bytes,2,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
+	// Makes every check, and changes nothing.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowCertificateRequest) Reset() {
+	*x = AllowCertificateRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowCertificateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowCertificateRequest) ProtoMessage() {}
+
+func (x *AllowCertificateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowCertificateRequest.ProtoReflect.Descriptor instead.
+func (*AllowCertificateRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AllowCertificateRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *AllowCertificateRequest) GetCertificateId() string {
+	if x != nil {
+		return x.CertificateId
+	}
+	return ""
+}
+
+func (x *AllowCertificateRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// AllowCertificateResponse confirms that the certificate is off the list.
+type AllowCertificateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's revision after the call.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowCertificateResponse) Reset() {
+	*x = AllowCertificateResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowCertificateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowCertificateResponse) ProtoMessage() {}
+
+func (x *AllowCertificateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowCertificateResponse.ProtoReflect.Descriptor instead.
+func (*AllowCertificateResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *AllowCertificateResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// ListDenialsRequest asks for the deny list.
+type ListDenialsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Takes the list that the answering member goes by, which needs no leader.
+	Stale         bool `protobuf:"varint,1,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDenialsRequest) Reset() {
+	*x = ListDenialsRequest{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDenialsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDenialsRequest) ProtoMessage() {}
+
+func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
+func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ListDenialsRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+// ListDenialsResponse is the deny list.
+type ListDenialsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every entry, by certificate id.
+	Denials []*Denial `protobuf:"bytes,1,rep,name=denials,proto3" json:"denials,omitempty"`
+	// The revision that it was read at.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDenialsResponse) Reset() {
+	*x = ListDenialsResponse{}
+	mi := &file_schedd_v1_cluster_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDenialsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDenialsResponse) ProtoMessage() {}
+
+func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_cluster_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
+func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_cluster_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ListDenialsResponse) GetDenials() []*Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
+}
+
+func (x *ListDenialsResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 var File_schedd_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_cluster_proto_rawDesc = "" +
@@ -1237,7 +1797,7 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\x0eResumeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12)\n" +
 	"\aremoved\x18\x02 \x03(\v2\x0f.schedd.v1.MoveR\aremoved\x12-\n" +
-	"\tdisplaced\x18\x03 \x03(\v2\x0f.schedd.v1.MoveR\tdisplaced\"\xe5\x02\n" +
+	"\tdisplaced\x18\x03 \x03(\v2\x0f.schedd.v1.MoveR\tdisplaced\"\x8c\x03\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -1252,7 +1812,8 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	" \x01(\bR\x05voter\x12\x10\n" +
 	"\x03lag\x18\v \x01(\x04R\x03lag\x12\x18\n" +
 	"\aproblem\x18\f \x01(\tR\aproblem\x12#\n" +
-	"\rfeature_level\x18\r \x01(\rR\ffeatureLevel\"9\n" +
+	"\rfeature_level\x18\r \x01(\rR\ffeatureLevel\x12%\n" +
+	"\x0ecertificate_id\x18\x0e \x01(\tR\rcertificateId\"9\n" +
 	"\x13RemoveMemberRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"C\n" +
@@ -1273,7 +1834,46 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\\\n" +
 	"\x17RestoreSnapshotResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
-	"\x0esaved_revision\x18\x02 \x01(\x04R\rsavedRevision2\xad\x04\n" +
+	"\x0esaved_revision\x18\x02 \x01(\x04R\rsavedRevision\"\x0f\n" +
+	"\rWhoAmIRequest\"\x89\x02\n" +
+	"\x0eWhoAmIResponse\x12\x10\n" +
+	"\x03tls\x18\x01 \x01(\bR\x03tls\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x04 \x03(\tR\n" +
+	"namespaces\x12%\n" +
+	"\x0ecertificate_id\x18\x05 \x01(\tR\rcertificateId\x12;\n" +
+	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x18\n" +
+	"\aaddress\x18\a \x01(\tR\aaddress\x12\x1f\n" +
+	"\vanswered_by\x18\b \x01(\tR\n" +
+	"answeredBy\"w\n" +
+	"\x06Denial\x12%\n" +
+	"\x0ecertificate_id\x18\x01 \x01(\tR\rcertificateId\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06caller\x18\x03 \x01(\tR\x06caller\"w\n" +
+	"\x16DenyCertificateRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12%\n" +
+	"\x0ecertificate_id\x18\x02 \x01(\tR\rcertificateId\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"z\n" +
+	"\x17DenyCertificateResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12)\n" +
+	"\x06denial\x18\x02 \x01(\v2\x11.schedd.v1.DenialR\x06denial\x12\x18\n" +
+	"\aexisted\x18\x03 \x01(\bR\aexisted\"x\n" +
+	"\x17AllowCertificateRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12%\n" +
+	"\x0ecertificate_id\x18\x02 \x01(\tR\rcertificateId\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"6\n" +
+	"\x18AllowCertificateResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"*\n" +
+	"\x12ListDenialsRequest\x12\x14\n" +
+	"\x05stale\x18\x01 \x01(\bR\x05stale\"^\n" +
+	"\x13ListDenialsResponse\x12+\n" +
+	"\adenials\x18\x01 \x03(\v2\x11.schedd.v1.DenialR\adenials\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision2\xf1\x06\n" +
 	"\x0eClusterService\x12=\n" +
 	"\x06Status\x12\x18.schedd.v1.StatusRequest\x1a\x19.schedd.v1.StatusResponse\x12:\n" +
 	"\x05Pause\x12\x17.schedd.v1.PauseRequest\x1a\x18.schedd.v1.PauseResponse\x12=\n" +
@@ -1281,7 +1881,11 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"\fRemoveMember\x12\x1e.schedd.v1.RemoveMemberRequest\x1a\x1f.schedd.v1.RemoveMemberResponse\x12a\n" +
 	"\x12TransferLeadership\x12$.schedd.v1.TransferLeadershipRequest\x1a%.schedd.v1.TransferLeadershipResponse\x12Q\n" +
 	"\fSaveSnapshot\x12\x1e.schedd.v1.SaveSnapshotRequest\x1a\x1f.schedd.v1.SaveSnapshotResponse0\x01\x12Z\n" +
-	"\x0fRestoreSnapshot\x12!.schedd.v1.RestoreSnapshotRequest\x1a\".schedd.v1.RestoreSnapshotResponse(\x01B;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\x0fRestoreSnapshot\x12!.schedd.v1.RestoreSnapshotRequest\x1a\".schedd.v1.RestoreSnapshotResponse(\x01\x12=\n" +
+	"\x06WhoAmI\x12\x18.schedd.v1.WhoAmIRequest\x1a\x19.schedd.v1.WhoAmIResponse\x12X\n" +
+	"\x0fDenyCertificate\x12!.schedd.v1.DenyCertificateRequest\x1a\".schedd.v1.DenyCertificateResponse\x12[\n" +
+	"\x10AllowCertificate\x12\".schedd.v1.AllowCertificateRequest\x1a#.schedd.v1.AllowCertificateResponse\x12L\n" +
+	"\vListDenials\x12\x1d.schedd.v1.ListDenialsRequest\x1a\x1e.schedd.v1.ListDenialsResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_cluster_proto_rawDescOnce sync.Once
@@ -1296,7 +1900,7 @@ func file_schedd_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_schedd_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_schedd_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_schedd_v1_cluster_proto_goTypes = []any{
 	(Alarm_Kind)(0),                    // 0: schedd.v1.Alarm.Kind
 	(*StatusRequest)(nil),              // 1: schedd.v1.StatusRequest
@@ -1316,37 +1920,58 @@ var file_schedd_v1_cluster_proto_goTypes = []any{
 	(*SaveSnapshotResponse)(nil),       // 15: schedd.v1.SaveSnapshotResponse
 	(*RestoreSnapshotRequest)(nil),     // 16: schedd.v1.RestoreSnapshotRequest
 	(*RestoreSnapshotResponse)(nil),    // 17: schedd.v1.RestoreSnapshotResponse
-	(*timestamppb.Timestamp)(nil),      // 18: google.protobuf.Timestamp
-	(*Move)(nil),                       // 19: schedd.v1.Move
+	(*WhoAmIRequest)(nil),              // 18: schedd.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),             // 19: schedd.v1.WhoAmIResponse
+	(*Denial)(nil),                     // 20: schedd.v1.Denial
+	(*DenyCertificateRequest)(nil),     // 21: schedd.v1.DenyCertificateRequest
+	(*DenyCertificateResponse)(nil),    // 22: schedd.v1.DenyCertificateResponse
+	(*AllowCertificateRequest)(nil),    // 23: schedd.v1.AllowCertificateRequest
+	(*AllowCertificateResponse)(nil),   // 24: schedd.v1.AllowCertificateResponse
+	(*ListDenialsRequest)(nil),         // 25: schedd.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),        // 26: schedd.v1.ListDenialsResponse
+	(*timestamppb.Timestamp)(nil),      // 27: google.protobuf.Timestamp
+	(*Move)(nil),                       // 28: schedd.v1.Move
 }
 var file_schedd_v1_cluster_proto_depIdxs = []int32{
 	9,  // 0: schedd.v1.StatusResponse.members:type_name -> schedd.v1.Member
 	4,  // 1: schedd.v1.StatusResponse.alarms:type_name -> schedd.v1.Alarm
 	3,  // 2: schedd.v1.StatusResponse.agreement:type_name -> schedd.v1.Agreement
-	18, // 3: schedd.v1.Agreement.time:type_name -> google.protobuf.Timestamp
+	27, // 3: schedd.v1.Agreement.time:type_name -> google.protobuf.Timestamp
 	0,  // 4: schedd.v1.Alarm.kind:type_name -> schedd.v1.Alarm.Kind
-	19, // 5: schedd.v1.ResumeResponse.removed:type_name -> schedd.v1.Move
-	19, // 6: schedd.v1.ResumeResponse.displaced:type_name -> schedd.v1.Move
+	28, // 5: schedd.v1.ResumeResponse.removed:type_name -> schedd.v1.Move
+	28, // 6: schedd.v1.ResumeResponse.displaced:type_name -> schedd.v1.Move
 	9,  // 7: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
-	1,  // 8: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
-	5,  // 9: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
-	7,  // 10: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
-	10, // 11: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
-	12, // 12: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
-	14, // 13: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
-	16, // 14: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
-	2,  // 15: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
-	6,  // 16: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
-	8,  // 17: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
-	11, // 18: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
-	13, // 19: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
-	15, // 20: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
-	17, // 21: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	27, // 8: schedd.v1.WhoAmIResponse.expire_time:type_name -> google.protobuf.Timestamp
+	27, // 9: schedd.v1.Denial.time:type_name -> google.protobuf.Timestamp
+	20, // 10: schedd.v1.DenyCertificateResponse.denial:type_name -> schedd.v1.Denial
+	20, // 11: schedd.v1.ListDenialsResponse.denials:type_name -> schedd.v1.Denial
+	1,  // 12: schedd.v1.ClusterService.Status:input_type -> schedd.v1.StatusRequest
+	5,  // 13: schedd.v1.ClusterService.Pause:input_type -> schedd.v1.PauseRequest
+	7,  // 14: schedd.v1.ClusterService.Resume:input_type -> schedd.v1.ResumeRequest
+	10, // 15: schedd.v1.ClusterService.RemoveMember:input_type -> schedd.v1.RemoveMemberRequest
+	12, // 16: schedd.v1.ClusterService.TransferLeadership:input_type -> schedd.v1.TransferLeadershipRequest
+	14, // 17: schedd.v1.ClusterService.SaveSnapshot:input_type -> schedd.v1.SaveSnapshotRequest
+	16, // 18: schedd.v1.ClusterService.RestoreSnapshot:input_type -> schedd.v1.RestoreSnapshotRequest
+	18, // 19: schedd.v1.ClusterService.WhoAmI:input_type -> schedd.v1.WhoAmIRequest
+	21, // 20: schedd.v1.ClusterService.DenyCertificate:input_type -> schedd.v1.DenyCertificateRequest
+	23, // 21: schedd.v1.ClusterService.AllowCertificate:input_type -> schedd.v1.AllowCertificateRequest
+	25, // 22: schedd.v1.ClusterService.ListDenials:input_type -> schedd.v1.ListDenialsRequest
+	2,  // 23: schedd.v1.ClusterService.Status:output_type -> schedd.v1.StatusResponse
+	6,  // 24: schedd.v1.ClusterService.Pause:output_type -> schedd.v1.PauseResponse
+	8,  // 25: schedd.v1.ClusterService.Resume:output_type -> schedd.v1.ResumeResponse
+	11, // 26: schedd.v1.ClusterService.RemoveMember:output_type -> schedd.v1.RemoveMemberResponse
+	13, // 27: schedd.v1.ClusterService.TransferLeadership:output_type -> schedd.v1.TransferLeadershipResponse
+	15, // 28: schedd.v1.ClusterService.SaveSnapshot:output_type -> schedd.v1.SaveSnapshotResponse
+	17, // 29: schedd.v1.ClusterService.RestoreSnapshot:output_type -> schedd.v1.RestoreSnapshotResponse
+	19, // 30: schedd.v1.ClusterService.WhoAmI:output_type -> schedd.v1.WhoAmIResponse
+	22, // 31: schedd.v1.ClusterService.DenyCertificate:output_type -> schedd.v1.DenyCertificateResponse
+	24, // 32: schedd.v1.ClusterService.AllowCertificate:output_type -> schedd.v1.AllowCertificateResponse
+	26, // 33: schedd.v1.ClusterService.ListDenials:output_type -> schedd.v1.ListDenialsResponse
+	23, // [23:34] is the sub-list for method output_type
+	12, // [12:23] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_cluster_proto_init() }
@@ -1361,7 +1986,7 @@ func file_schedd_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_cluster_proto_rawDesc), len(file_schedd_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

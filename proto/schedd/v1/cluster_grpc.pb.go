@@ -26,6 +26,10 @@ const (
 	ClusterService_TransferLeadership_FullMethodName = "/schedd.v1.ClusterService/TransferLeadership"
 	ClusterService_SaveSnapshot_FullMethodName       = "/schedd.v1.ClusterService/SaveSnapshot"
 	ClusterService_RestoreSnapshot_FullMethodName    = "/schedd.v1.ClusterService/RestoreSnapshot"
+	ClusterService_WhoAmI_FullMethodName             = "/schedd.v1.ClusterService/WhoAmI"
+	ClusterService_DenyCertificate_FullMethodName    = "/schedd.v1.ClusterService/DenyCertificate"
+	ClusterService_AllowCertificate_FullMethodName   = "/schedd.v1.ClusterService/AllowCertificate"
+	ClusterService_ListDenials_FullMethodName        = "/schedd.v1.ClusterService/ListDenials"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -51,8 +55,19 @@ type ClusterServiceClient interface {
 	SaveSnapshot(ctx context.Context, in *SaveSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SaveSnapshotResponse], error)
 	// RestoreSnapshot replaces every object with those of a backup, on all members
 	// at one point in the log, and pauses the cluster. It checks the whole backup
-	// first. The members stay as they are.
+	// first. The members stay as they are, and the deny list only gains the backup's entries.
 	RestoreSnapshot(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[RestoreSnapshotRequest, RestoreSnapshotResponse], error)
+	// WhoAmI says whom the answering member takes the caller for. It is open to
+	// every role, and needs no leader.
+	WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error)
+	// DenyCertificate shuts one certificate out of every member, and closes its
+	// connections. It is refused for the certificate that the call is made with, and
+	// for one that a member uses. It needs TLS and feature level 2.
+	DenyCertificate(ctx context.Context, in *DenyCertificateRequest, opts ...grpc.CallOption) (*DenyCertificateResponse, error)
+	// AllowCertificate takes a certificate off the deny list.
+	AllowCertificate(ctx context.Context, in *AllowCertificateRequest, opts ...grpc.CallOption) (*AllowCertificateResponse, error)
+	// ListDenials returns the whole deny list.
+	ListDenials(ctx context.Context, in *ListDenialsRequest, opts ...grpc.CallOption) (*ListDenialsResponse, error)
 }
 
 type clusterServiceClient struct {
@@ -145,6 +160,46 @@ func (c *clusterServiceClient) RestoreSnapshot(ctx context.Context, opts ...grpc
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ClusterService_RestoreSnapshotClient = grpc.ClientStreamingClient[RestoreSnapshotRequest, RestoreSnapshotResponse]
 
+func (c *clusterServiceClient) WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WhoAmIResponse)
+	err := c.cc.Invoke(ctx, ClusterService_WhoAmI_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) DenyCertificate(ctx context.Context, in *DenyCertificateRequest, opts ...grpc.CallOption) (*DenyCertificateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DenyCertificateResponse)
+	err := c.cc.Invoke(ctx, ClusterService_DenyCertificate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) AllowCertificate(ctx context.Context, in *AllowCertificateRequest, opts ...grpc.CallOption) (*AllowCertificateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AllowCertificateResponse)
+	err := c.cc.Invoke(ctx, ClusterService_AllowCertificate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListDenials(ctx context.Context, in *ListDenialsRequest, opts ...grpc.CallOption) (*ListDenialsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDenialsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListDenials_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ClusterServiceServer is the server API for ClusterService service.
 // All implementations must embed UnimplementedClusterServiceServer
 // for forward compatibility.
@@ -168,8 +223,19 @@ type ClusterServiceServer interface {
 	SaveSnapshot(*SaveSnapshotRequest, grpc.ServerStreamingServer[SaveSnapshotResponse]) error
 	// RestoreSnapshot replaces every object with those of a backup, on all members
 	// at one point in the log, and pauses the cluster. It checks the whole backup
-	// first. The members stay as they are.
+	// first. The members stay as they are, and the deny list only gains the backup's entries.
 	RestoreSnapshot(grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]) error
+	// WhoAmI says whom the answering member takes the caller for. It is open to
+	// every role, and needs no leader.
+	WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error)
+	// DenyCertificate shuts one certificate out of every member, and closes its
+	// connections. It is refused for the certificate that the call is made with, and
+	// for one that a member uses. It needs TLS and feature level 2.
+	DenyCertificate(context.Context, *DenyCertificateRequest) (*DenyCertificateResponse, error)
+	// AllowCertificate takes a certificate off the deny list.
+	AllowCertificate(context.Context, *AllowCertificateRequest) (*AllowCertificateResponse, error)
+	// ListDenials returns the whole deny list.
+	ListDenials(context.Context, *ListDenialsRequest) (*ListDenialsResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
 }
 
@@ -200,6 +266,18 @@ func (UnimplementedClusterServiceServer) SaveSnapshot(*SaveSnapshotRequest, grpc
 }
 func (UnimplementedClusterServiceServer) RestoreSnapshot(grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]) error {
 	return status.Error(codes.Unimplemented, "method RestoreSnapshot not implemented")
+}
+func (UnimplementedClusterServiceServer) WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WhoAmI not implemented")
+}
+func (UnimplementedClusterServiceServer) DenyCertificate(context.Context, *DenyCertificateRequest) (*DenyCertificateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DenyCertificate not implemented")
+}
+func (UnimplementedClusterServiceServer) AllowCertificate(context.Context, *AllowCertificateRequest) (*AllowCertificateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AllowCertificate not implemented")
+}
+func (UnimplementedClusterServiceServer) ListDenials(context.Context, *ListDenialsRequest) (*ListDenialsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDenials not implemented")
 }
 func (UnimplementedClusterServiceServer) mustEmbedUnimplementedClusterServiceServer() {}
 func (UnimplementedClusterServiceServer) testEmbeddedByValue()                        {}
@@ -330,6 +408,78 @@ func _ClusterService_RestoreSnapshot_Handler(srv interface{}, stream grpc.Server
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ClusterService_RestoreSnapshotServer = grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]
 
+func _ClusterService_WhoAmI_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WhoAmIRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).WhoAmI(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_WhoAmI_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).WhoAmI(ctx, req.(*WhoAmIRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_DenyCertificate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DenyCertificateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).DenyCertificate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_DenyCertificate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).DenyCertificate(ctx, req.(*DenyCertificateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_AllowCertificate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AllowCertificateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).AllowCertificate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_AllowCertificate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).AllowCertificate(ctx, req.(*AllowCertificateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListDenials_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDenialsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListDenials(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListDenials_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListDenials(ctx, req.(*ListDenialsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ClusterService_ServiceDesc is the grpc.ServiceDesc for ClusterService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -356,6 +506,22 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TransferLeadership",
 			Handler:    _ClusterService_TransferLeadership_Handler,
+		},
+		{
+			MethodName: "WhoAmI",
+			Handler:    _ClusterService_WhoAmI_Handler,
+		},
+		{
+			MethodName: "DenyCertificate",
+			Handler:    _ClusterService_DenyCertificate_Handler,
+		},
+		{
+			MethodName: "AllowCertificate",
+			Handler:    _ClusterService_AllowCertificate_Handler,
+		},
+		{
+			MethodName: "ListDenials",
+			Handler:    _ClusterService_ListDenials_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -204,7 +204,7 @@ type HistoryEntry struct {
 	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	// The revision that made the change.
 	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	// Pod, Task, Group, Node, Profile, Namespace or Cluster.
+	// Pod, Task, Group, Node, Profile, Namespace, Certificate or Cluster.
 	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The namespace of a pod, task or group.
 	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`

@@ -28,6 +28,8 @@ import (
 type Options struct {
 	Member  string
 	Cluster string
+	// Denies reports whether a certificate's id is on the deny list. It is needed with TLS.
+	Denies func(id string) bool
 	// Limits defaults to DefaultLimits.
 	Limits   Limits
 	Log      *slog.Logger
@@ -38,9 +40,10 @@ type Options struct {
 // A Controller admits the connections and calls of one member.
 type Controller struct {
 	Options
-	pool    pool
-	calls   *prometheus.CounterVec
-	seconds *prometheus.HistogramVec
+	pool      pool
+	sightings sightings
+	calls     *prometheus.CounterVec
+	seconds   *prometheus.HistogramVec
 
 	streaming  context.Context // ends when open streams must
 	endStreams context.CancelFunc
@@ -72,11 +75,18 @@ func (c *Controller) Limit(r Resource) int64 { return c.pool.limit[r] }
 // Connect admits a connection, which the transport must then read and close through the
 // result. peer is whom its certificate names, or nil without TLS.
 func (c *Controller) Connect(conn net.Conn, peer *access.Identity) (*Conn, error) {
-	account, err := c.pool.connect(peer)
+	payer, denied := peer, false
+	if peer != nil {
+		c.logCertificate(peer, conn.RemoteAddr())
+		if denied = c.Denies(peer.Certificate.ID); denied {
+			payer = deniedCallers
+		}
+	}
+	account, err := c.pool.connect(payer)
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Conn: conn, peer: peer, address: conn.RemoteAddr().String(), account: account, turns: make(chan struct{}, receiversPerConn)}, nil
+	return &Conn{Conn: conn, peer: peer, denied: denied, address: conn.RemoteAddr().String(), account: account, turns: make(chan struct{}, receiversPerConn)}, nil
 }
 
 // Method returns what admits the calls of one method. service is a full name, as in schedd.v1.SchedulerService.

@@ -42,7 +42,10 @@ type transport struct {
 func newTransport(t *testing.T, limits Limits) *transport {
 	tr := &transport{t: t}
 	log := slog.New(slog.NewTextHandler(&tr.logs, nil))
-	tr.Controller = New(Options{Member: "a", Cluster: "ours", Limits: limits, Log: log, Metrics: telemetry.NewMetrics(), Warnings: &telemetry.Warnings{Log: log}})
+	tr.Controller = New(Options{
+		Member: "a", Cluster: "ours", Denies: func(string) bool { return false }, Limits: limits,
+		Log: log, Metrics: telemetry.NewMetrics(), Warnings: &telemetry.Warnings{Log: log},
+	})
 	t.Cleanup(func() {
 		for r := range resources {
 			if used := tr.pool.used[r].Load(); used != 0 {

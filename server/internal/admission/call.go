@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/grpc/status"
@@ -121,7 +122,8 @@ func (c *Call) CheckAnswer(response proto.Message) error {
 	return c.checkAnswer(response, !c.manyRequests)
 }
 
-// checkAnswer also refuses a caller who has not read its earlier answers, if refusable.
+// checkAnswer also refuses a caller who has not read its earlier answers, or whose certificate
+// has been denied meanwhile, if refusable.
 func (c *Call) checkAnswer(response proto.Message, refusable bool) error {
 	if c.Caller != nil {
 		if err := c.Caller.CheckResponse(response); err != nil {
@@ -129,7 +131,7 @@ func (c *Call) checkAnswer(response proto.Message, refusable bool) error {
 		}
 	}
 	if refusable {
-		return c.conn.account.check(BufferedBytes)
+		return cmp.Or(c.checkDenyList(), c.conn.account.check(BufferedBytes))
 	}
 	return nil
 }

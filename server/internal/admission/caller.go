@@ -21,7 +21,7 @@ func CallerOf(ctx context.Context) (caller telemetry.Caller) {
 		return caller
 	}
 	if c.Caller != nil {
-		caller.Name = c.Caller.String()
+		caller.Name, caller.Certificate = c.Caller.String(), c.Caller.Certificate.ID
 	}
 	if !c.forwarded {
 		caller.Address = c.RemoteAddress()

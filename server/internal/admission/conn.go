@@ -20,6 +20,7 @@ const receiversPerConn = 8
 type Conn struct {
 	net.Conn
 	peer    *access.Identity // nil without TLS
+	denied  bool             // the peer's certificate was on the deny list from the start
 	address string           // RemoteAddr, spelt once for all the calls that are forwarded
 	account *account
 	turns   chan struct{}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -20,7 +21,8 @@ import (
 const (
 	// ForwardedHeader marks a call from a member, and has its cluster id.
 	ForwardedHeader = "schedd-forwarded"
-	// CallerHeader has the identity of the caller for whom a member forwards a call.
+	// CallerHeader has the identity of the caller for whom a member forwards a call, and as a
+	// second value the id of its certificate.
 	CallerHeader = "schedd-caller"
 	// FromHeader has that caller's address, for the log. It is binary because the zone of an
 	// IPv6 address may have characters that would fail the call in a text header.
@@ -48,6 +50,9 @@ func (o Origin) caller() (caller *access.Identity, vouched bool, err error) {
 	id, err := access.Parse(o.Caller[0])
 	if err != nil {
 		return peer, false, apierror.New(v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED, "the forwarded caller is not understood: %v", err)
+	}
+	if len(o.Caller) > 1 { // a member of the first feature level sends none
+		id.Certificate.ID = o.Caller[1]
 	}
 	return &id, true, nil
 }
@@ -117,7 +122,7 @@ func (m *Method) Stream(ctx context.Context, from Origin, manyRequests bool, han
 func (m *Method) admit(ctx context.Context, from Origin) (_ *Call, err error) {
 	c := &Call{Context: ctx, Method: m.name, controller: m.controller, conn: from.Conn, forwarded: len(from.Forwarded) > 0, forwardedFrom: from.From}
 	if c.Caller, c.vouched, err = from.caller(); err == nil && c.Caller != nil {
-		err = c.Caller.CheckCall(m.name)
+		err = cmp.Or(c.checkDenyList(), c.Caller.CheckCall(m.name))
 	}
 	if err != nil {
 		return nil, c.denied(err)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/apierror"
 	backupfile "github.com/schedd-project/schedd/internal/backup"
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/version"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
@@ -38,11 +39,12 @@ const maxBackups = 4
 type Options struct {
 	Member string
 	Dir    *datadir.Dir
-	Node   *consensus.Node
 	Router *router.Router
 	Pool   *peers.Pool
 	// CatchUp returns once this member has every write acknowledged before the call.
 	CatchUp func(context.Context) error
+	// CheckUnused returns an error if a restore must not add those entries to the deny list.
+	CheckUnused func(context.Context, denylist.List) error
 	// Restored is called on the leader, whose state has been replaced.
 	Restored func()
 	Log      *slog.Logger
@@ -128,7 +130,7 @@ func (s *Service) RestoreSnapshot(stream grpc.ClientStreamingServer[v1.RestoreSn
 	}
 	var response *v1.RestoreSnapshotResponse
 	err = s.Router.AtLeader(ctx, func() error {
-		return s.Node.AsLeader(ctx, func(admin consensus.Admin) (err error) {
+		return s.Router.AsLeader(ctx, func(admin consensus.Admin) (err error) {
 			response, err = s.restore(ctx, admin, file)
 			return err
 		})
@@ -171,6 +173,10 @@ func (s *Service) restore(ctx context.Context, admin consensus.Admin, file backu
 	if err != nil {
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_INVALID, "cannot restore the backup: %v", err)
 	}
+	if err := s.CheckUnused(ctx, saved.Denials); err != nil {
+		refusal, _ := apierror.Decode(err)
+		return nil, apierror.New(refusal.Reason, "cannot restore the backup, whose deny list has a certificate that is needed: %s", refusal.Message)
+	}
 	failpoint.Crash("backup checked")
 	err = backupfile.EachPart(file, func(offset int64, data []byte) error {
 		if sendPart(ctx, admin, &storagev1.BackupPart{Offset: uint64(offset), Data: data}) != nil {
@@ -186,7 +192,9 @@ func (s *Service) restore(ctx context.Context, admin consensus.Admin, file backu
 	}
 	failpoint.Crash("backup in the log")
 	jump := datadir.NewJump()
-	jump.Caller = admission.CallerOf(ctx).String()
+	// The list goes in the entry because members may differ in their own. No denial can come
+	// after this reading, since those also need the Admin.
+	jump.Caller, jump.Denials = admission.CallerOf(ctx).String(), s.Dir.FSM.Denials()
 	// With the id, a restore makes members equal whatever each had before.
 	entry := &storagev1.Entry{Command: &storagev1.Entry_Restore{Restore: jump}, ClusterId: s.Dir.FSM.Position().ClusterID, Time: time.Now().UnixMilli()}
 	if err := admin.Command(ctx, entry); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/placement"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -179,5 +180,27 @@ func (d *describer) control(c placement.Change) {
 		d.say(actionResumed, "nodes returned", "", "")
 	case was.GetBraked() && !is.GetBraked():
 		d.say(actionResumed, causeRequested, "", "")
+	}
+	d.denials(was.GetDenials(), after.Object.GetDenials())
+}
+
+func (d *describer) denials(was, is denylist.List) {
+	added := false
+	for _, denial := range is {
+		if id := denial.GetCertificateId(); !was.Has(id) {
+			added = true
+			d.about(kindCertificate, "", id, "")
+			d.say("denied", causeRequested, "", "")
+		}
+	}
+	for _, denial := range was {
+		if id := denial.GetCertificateId(); !is.Has(id) {
+			// Entries go with a denial only to make room for it.
+			if d.about(kindCertificate, "", id, ""); added {
+				d.say("forgotten", "expired", "", "")
+			} else {
+				d.say("allowed", causeRequested, "", "")
+			}
+		}
 	}
 }

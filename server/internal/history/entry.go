@@ -45,6 +45,8 @@ const (
 	kindProfile   = "Profile"
 	kindNamespace = "Namespace"
 	kindCluster   = "Cluster"
+
+	kindCertificate = "Certificate"
 )
 
 func (e *entry) message() *v1.HistoryEntry {

@@ -74,6 +74,8 @@ func (m *Monitor) alarms() (alarms []*v1.Alarm) {
 		}
 		if why := source.Unusable(); why != nil {
 			raise(v1.Alarm_KIND_CERTIFICATE_UNUSABLE, "goes on with its earlier TLS files, and would not start again: %s", *why)
+		} else if id := source.CertificateID(); m.Dir.FSM.Denies(id) {
+			raise(v1.Alarm_KIND_CERTIFICATE_UNUSABLE, "is cut off: its certificate, %s, is on the deny list; issue a new one", id)
 		}
 	}
 	return alarms

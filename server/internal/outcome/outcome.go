@@ -29,6 +29,12 @@ func NoLeader(member, situation string) error {
 	return apierror.New(v1.ErrorReason_ERROR_REASON_NO_LEADER, "member %s %s; the request was not run", member, situation)
 }
 
+// NewlyDenied is the answer on a connection that was made before its certificate was known to be
+// denied. It is not final, since the caller's files may by now hold another for the next connection.
+func NewlyDenied(member, certificate string) error {
+	return NoLeader(member, "has put the certificate "+certificate+" on the deny list, and this connection is about to be closed")
+}
+
 // Unknown is the answer to a write that may have happened.
 func Unknown(cause string) *apierror.Error {
 	return apierror.New(v1.ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN,

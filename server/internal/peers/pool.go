@@ -126,11 +126,11 @@ func (p *Pool) Refusal() *certs.Refusal { return p.refusal.Load() }
 // outgoing adds the headers for a call to another member. It names the caller when a member
 // repeats the call that it is serving, and not for one of its own, such as the read before a resync.
 func (p *Pool) outgoing(ctx context.Context, method string) context.Context {
-	headers := append(make([]string, 0, 6), admission.ForwardedHeader, p.cluster)
+	headers := append(make([]string, 0, 8), admission.ForwardedHeader, p.cluster)
 	if call := admission.CallOf(ctx); call != nil && call.Method == method {
 		headers = append(headers, admission.FromHeader, call.RemoteAddress())
 		if call.Caller != nil {
-			headers = append(headers, admission.CallerHeader, call.Caller.URI().String())
+			headers = append(headers, admission.CallerHeader, call.Caller.URI().String(), admission.CallerHeader, call.Caller.Certificate.ID)
 		}
 	}
 	return metadata.AppendToOutgoingContext(ctx, headers...)

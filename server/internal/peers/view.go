@@ -55,6 +55,9 @@ func (v *View) Describe(m identity.Member) *v1.Member {
 	report.Reachable, report.Version, report.FeatureLevel = true, version.String(), v.FeatureLevel
 	report.Revision, report.AppliedIndex = at.Revision, at.Index
 	report.SnapshotIndex = v.Node.SnapshotIndex()
+	if tls := v.Health.TLS; tls != nil {
+		report.CertificateId = tls.CertificateID()
+	}
 	switch fault := v.Health.Fault(); {
 	case fault != nil:
 		report.Problem = fault.Error()
@@ -106,7 +109,7 @@ func (v *View) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
 	for _, own := range answer.Members {
 		if own.Id == m.Id && own.Reachable {
 			m.Reachable, m.Version, m.FeatureLevel, m.Problem = true, own.Version, own.FeatureLevel, own.Problem
-			m.Revision, m.AppliedIndex, m.SnapshotIndex = own.Revision, own.AppliedIndex, own.SnapshotIndex
+			m.Revision, m.AppliedIndex, m.SnapshotIndex, m.CertificateId = own.Revision, own.AppliedIndex, own.SnapshotIndex, own.CertificateId
 			return slices.DeleteFunc(answer.Alarms, func(a *v1.Alarm) bool { return a.Member != m.Name })
 		}
 	}

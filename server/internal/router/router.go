@@ -66,7 +66,7 @@ func Serve[R proto.Message](ctx context.Context, r *Router, request proto.Messag
 // whoever leads. ctx must be that of an admission.Call.
 func Administer[R proto.Message](ctx context.Context, r *Router, request proto.Message, change func(consensus.Admin) (R, error)) (response R, err error) {
 	err = r.AtLeader(ctx, func() error {
-		return r.Node.AsLeader(ctx, func(admin consensus.Admin) (err error) {
+		return r.AsLeader(ctx, func(admin consensus.Admin) (err error) {
 			response, err = change(admin)
 			return err
 		})
@@ -76,6 +76,16 @@ func Administer[R proto.Message](ctx context.Context, r *Router, request proto.M
 		return r.Pool.Forward(ctx, leader, method, true, request, response)
 	})
 	return response, err
+}
+
+// AsLeader is Node.AsLeader for a caller, whose certificate may have been denied since the call was admitted.
+func (r *Router) AsLeader(ctx context.Context, change func(consensus.Admin) error) error {
+	return r.Node.AsLeader(ctx, func(admin consensus.Admin) error {
+		if id := admission.CallerOf(ctx).Certificate; r.Dir.FSM.Denies(id) {
+			return outcome.NewlyDenied(r.Member, id)
+		}
+		return change(admin)
+	})
 }
 
 // CommittedRevision returns the cluster's revision, by the cheapest linearizable read.

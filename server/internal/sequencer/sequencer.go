@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/schedd-project/schedd/internal/denylist"
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/failpoint"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -135,6 +136,16 @@ func (s *Sequencer) Submit(ctx context.Context, op *engine.Op) (proto.Message, e
 	case <-stalled:
 		return nil, caughtInStall(op)
 	}
+}
+
+// runCall looks at the deny list again, since whoever admitted the call may have been behind.
+func (s *Sequencer) runCall(decision *engine.Batch, denials denylist.List, c *call) (proto.Message, error) {
+	if len(denials) > 0 {
+		if id := s.CallerOf(c.ctx).Certificate; denials.Has(id) {
+			return nil, outcome.NewlyDenied(s.Member, id)
+		}
+	}
+	return decision.RunFor(c.caller, c.next)
 }
 
 // Wake asks for a batch even if no call is waiting.
@@ -324,7 +335,7 @@ func (s *Sequencer) decide() (batch, error) {
 		for _, running = range s.waiting[:turn] {
 			s.holdForCall(running)
 			quick := running.quick()
-			running.response, running.err = decision.RunFor(running.caller, running.next)
+			running.response, running.err = s.runCall(decision, state.Denials(), running)
 			if later, ok := errors.AsType[*engine.Unfinished](running.err); ok {
 				running.next, unfinished = later.Op, append(unfinished, running)
 			} else if errors.Is(running.err, engine.ErrBacklog) {

@@ -9,6 +9,7 @@ import (
 	"github.com/schedd-project/schedd/server/internal/monitor"
 	"github.com/schedd-project/schedd/server/internal/repair"
 	"github.com/schedd-project/schedd/server/internal/router"
+	"github.com/schedd-project/schedd/server/internal/trust"
 )
 
 // clusterService gets most of its methods from the parts that it embeds. A call that is
@@ -18,6 +19,7 @@ type clusterService struct {
 	*monitor.Monitor    // Status
 	*membership.Manager // RemoveMember and TransferLeadership
 	*backup.Service     // SaveSnapshot and RestoreSnapshot
+	*trust.Keeper       // WhoAmI and the deny list
 	router              *router.Router
 }
 

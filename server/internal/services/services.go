@@ -15,6 +15,7 @@ import (
 	"github.com/schedd-project/schedd/server/internal/monitor"
 	"github.com/schedd-project/schedd/server/internal/repair"
 	"github.com/schedd-project/schedd/server/internal/router"
+	"github.com/schedd-project/schedd/server/internal/trust"
 	"github.com/schedd-project/schedd/server/internal/watch"
 )
 
@@ -28,6 +29,7 @@ type Parts struct {
 	Membership *membership.Manager
 	Repairer   *repair.Repairer
 	Monitor    *monitor.Monitor
+	Trust      *trust.Keeper
 }
 
 // A Service has the generated handlers of its calls, and what they must be given.
@@ -41,7 +43,7 @@ type Service struct {
 // Public returns the services that are for clients.
 func (p Parts) Public() []Service {
 	var scheduler v1.SchedulerServiceServer = schedulerService{watch: p.Watch, history: p.History, logs: p.Logs}
-	var cluster v1.ClusterServiceServer = clusterService{Monitor: p.Monitor, Manager: p.Membership, Service: p.Backup, router: p.Router}
+	var cluster v1.ClusterServiceServer = clusterService{Monitor: p.Monitor, Manager: p.Membership, Service: p.Backup, Keeper: p.Trust, router: p.Router}
 	return []Service{
 		{ServiceDesc: &v1.SchedulerService_ServiceDesc, Implementation: scheduler, Intercept: toRouter(p.Router)},
 		{ServiceDesc: &v1.ClusterService_ServiceDesc, Implementation: cluster},

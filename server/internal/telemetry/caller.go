@@ -9,6 +9,8 @@ import (
 type Caller struct {
 	// Name is the role and name in the caller's certificate.
 	Name string
+	// Certificate is the id of that certificate.
+	Certificate string
 	// Address is where the caller connected from.
 	Address string
 	// Via is the address of the member that forwarded the call, if one did.

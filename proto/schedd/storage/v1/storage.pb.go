@@ -499,7 +499,9 @@ type Jump struct {
 	// The revision and the ids of new records are above this.
 	Floor uint64 `protobuf:"varint,1,opt,name=floor,proto3" json:"floor,omitempty"`
 	// Who asked for it. Only history reads it.
-	Caller        string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	Caller string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	// In a restore: the deny list that the cluster had, to which the backup's is added. From feature level 2.
+	Denials       []*v1.Denial `protobuf:"bytes,3,rep,name=denials,proto3" json:"denials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -546,6 +548,13 @@ func (x *Jump) GetCaller() string {
 		return x.Caller
 	}
 	return ""
+}
+
+func (x *Jump) GetDenials() []*v1.Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
 }
 
 // A Transaction is what one request, and the queue's reaction to it, changed.
@@ -2378,7 +2387,9 @@ type Control struct {
 	LostBeforeBrake int32 `protobuf:"varint,3,opt,name=lost_before_brake,json=lostBeforeBrake,proto3" json:"lost_before_brake,omitempty"`
 	// The pause began with a restore or a recovery, so tasks may run that the state has
 	// forgotten. From feature level 2.
-	Restored      bool `protobuf:"varint,4,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored bool `protobuf:"varint,4,opt,name=restored,proto3" json:"restored,omitempty"`
+	// The deny list, by certificate id. From feature level 2.
+	Denials       []*v1.Denial `protobuf:"bytes,5,rep,name=denials,proto3" json:"denials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2439,6 +2450,13 @@ func (x *Control) GetRestored() bool {
 		return x.Restored
 	}
 	return false
+}
+
+func (x *Control) GetDenials() []*v1.Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
 }
 
 // A Request is a write that has run, kept so that a retry does not run it again.
@@ -2574,7 +2592,7 @@ var File_schedd_storage_v1_storage_proto protoreflect.FileDescriptor
 
 const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\x1a\x14schedd/v1/task.proto\"\xc3\x03\n" +
+	"\x1fschedd/storage/v1/storage.proto\x12\x11schedd.storage.v1\x1a\x17schedd/v1/cluster.proto\x1a\x15schedd/v1/group.proto\x1a\x14schedd/v1/node.proto\x1a\x13schedd/v1/pod.proto\x1a\x17schedd/v1/profile.proto\x1a\x14schedd/v1/task.proto\"\xc3\x03\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12#\n" +
@@ -2594,10 +2612,11 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"BackupPart\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"4\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"a\n" +
 	"\x04Jump\x12\x14\n" +
 	"\x05floor\x18\x01 \x01(\x04R\x05floor\x12\x16\n" +
-	"\x06caller\x18\x02 \x01(\tR\x06caller\"\x89\x01\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12+\n" +
+	"\adenials\x18\x03 \x03(\v2\x11.schedd.v1.DenialR\adenials\"\x89\x01\n" +
 	"\vTransaction\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x17\n" +
 	"\alast_id\x18\x02 \x01(\x04R\x06lastId\x12-\n" +
@@ -2755,12 +2774,13 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x1a\n" +
-	"\bcomplete\x18\x04 \x01(\bR\bcomplete\"\x81\x01\n" +
+	"\bcomplete\x18\x04 \x01(\bR\bcomplete\"\xae\x01\n" +
 	"\aControl\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12\x16\n" +
 	"\x06braked\x18\x02 \x01(\bR\x06braked\x12*\n" +
 	"\x11lost_before_brake\x18\x03 \x01(\x05R\x0flostBeforeBrake\x12\x1a\n" +
-	"\brestored\x18\x04 \x01(\bR\brestored\"f\n" +
+	"\brestored\x18\x04 \x01(\bR\brestored\x12+\n" +
+	"\adenials\x18\x05 \x03(\v2\x11.schedd.v1.DenialR\adenials\"f\n" +
 	"\aRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12 \n" +
@@ -2848,57 +2868,60 @@ var file_schedd_storage_v1_storage_proto_goTypes = []any{
 	(*Request)(nil),      // 23: schedd.storage.v1.Request
 	(*Hold_Claim)(nil),   // 24: schedd.storage.v1.Hold.Claim
 	nil,                  // 25: schedd.storage.v1.Group.PodNodesEntry
-	(*v1.Namespace)(nil), // 26: schedd.v1.Namespace
-	(*v1.Profile)(nil),   // 27: schedd.v1.Profile
-	(*v1.Node)(nil),      // 28: schedd.v1.Node
-	(*v1.Own)(nil),       // 29: schedd.v1.Own
-	(*v1.PodRef)(nil),    // 30: schedd.v1.PodRef
-	(v1.Task_State)(0),   // 31: schedd.v1.Task.State
-	(*v1.Group)(nil),     // 32: schedd.v1.Group
+	(*v1.Denial)(nil),    // 26: schedd.v1.Denial
+	(*v1.Namespace)(nil), // 27: schedd.v1.Namespace
+	(*v1.Profile)(nil),   // 28: schedd.v1.Profile
+	(*v1.Node)(nil),      // 29: schedd.v1.Node
+	(*v1.Own)(nil),       // 30: schedd.v1.Own
+	(*v1.PodRef)(nil),    // 31: schedd.v1.PodRef
+	(v1.Task_State)(0),   // 32: schedd.v1.Task.State
+	(*v1.Group)(nil),     // 33: schedd.v1.Group
 }
 var file_schedd_storage_v1_storage_proto_depIdxs = []int32{
 	5,  // 0: schedd.storage.v1.Entry.transactions:type_name -> schedd.storage.v1.Transaction
 	3,  // 1: schedd.storage.v1.Entry.backup_part:type_name -> schedd.storage.v1.BackupPart
 	4,  // 2: schedd.storage.v1.Entry.restore:type_name -> schedd.storage.v1.Jump
 	4,  // 3: schedd.storage.v1.Entry.recover:type_name -> schedd.storage.v1.Jump
-	6,  // 4: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
-	7,  // 5: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
-	8,  // 6: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
-	0,  // 7: schedd.storage.v1.Fact.cause:type_name -> schedd.storage.v1.Cause
-	26, // 8: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
-	27, // 9: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
-	28, // 10: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
-	18, // 11: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
-	9,  // 12: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
-	23, // 13: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
-	22, // 14: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
-	13, // 15: schedd.storage.v1.Record.task:type_name -> schedd.storage.v1.Task
-	14, // 16: schedd.storage.v1.Record.hold:type_name -> schedd.storage.v1.Hold
-	1,  // 17: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
-	17, // 18: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
-	16, // 19: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
-	29, // 20: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
-	12, // 21: schedd.storage.v1.Pod.move:type_name -> schedd.storage.v1.Move
-	10, // 22: schedd.storage.v1.Pod.failures:type_name -> schedd.storage.v1.Failures
-	11, // 23: schedd.storage.v1.Failures.nodes:type_name -> schedd.storage.v1.Failure
-	30, // 24: schedd.storage.v1.Move.heir:type_name -> schedd.v1.PodRef
-	9,  // 25: schedd.storage.v1.Task.pod:type_name -> schedd.storage.v1.Pod
-	31, // 26: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
-	15, // 27: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
-	30, // 28: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
-	30, // 29: schedd.storage.v1.Task.coheirs:type_name -> schedd.v1.PodRef
-	24, // 30: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
-	30, // 31: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
-	32, // 32: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
-	25, // 33: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
-	19, // 34: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
-	21, // 35: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
-	20, // 36: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	26, // 4: schedd.storage.v1.Jump.denials:type_name -> schedd.v1.Denial
+	6,  // 5: schedd.storage.v1.Transaction.facts:type_name -> schedd.storage.v1.Fact
+	7,  // 6: schedd.storage.v1.Fact.put:type_name -> schedd.storage.v1.Record
+	8,  // 7: schedd.storage.v1.Fact.remove:type_name -> schedd.storage.v1.Removal
+	0,  // 8: schedd.storage.v1.Fact.cause:type_name -> schedd.storage.v1.Cause
+	27, // 9: schedd.storage.v1.Record.namespace:type_name -> schedd.v1.Namespace
+	28, // 10: schedd.storage.v1.Record.profile:type_name -> schedd.v1.Profile
+	29, // 11: schedd.storage.v1.Record.node:type_name -> schedd.v1.Node
+	18, // 12: schedd.storage.v1.Record.group:type_name -> schedd.storage.v1.Group
+	9,  // 13: schedd.storage.v1.Record.pod:type_name -> schedd.storage.v1.Pod
+	23, // 14: schedd.storage.v1.Record.request:type_name -> schedd.storage.v1.Request
+	22, // 15: schedd.storage.v1.Record.control:type_name -> schedd.storage.v1.Control
+	13, // 16: schedd.storage.v1.Record.task:type_name -> schedd.storage.v1.Task
+	14, // 17: schedd.storage.v1.Record.hold:type_name -> schedd.storage.v1.Hold
+	1,  // 18: schedd.storage.v1.Removal.kind:type_name -> schedd.storage.v1.Kind
+	17, // 19: schedd.storage.v1.Pod.replaces:type_name -> schedd.storage.v1.Replacement
+	16, // 20: schedd.storage.v1.Pod.eviction:type_name -> schedd.storage.v1.Eviction
+	30, // 21: schedd.storage.v1.Pod.own:type_name -> schedd.v1.Own
+	12, // 22: schedd.storage.v1.Pod.move:type_name -> schedd.storage.v1.Move
+	10, // 23: schedd.storage.v1.Pod.failures:type_name -> schedd.storage.v1.Failures
+	11, // 24: schedd.storage.v1.Failures.nodes:type_name -> schedd.storage.v1.Failure
+	31, // 25: schedd.storage.v1.Move.heir:type_name -> schedd.v1.PodRef
+	9,  // 26: schedd.storage.v1.Task.pod:type_name -> schedd.storage.v1.Pod
+	32, // 27: schedd.storage.v1.Task.state:type_name -> schedd.v1.Task.State
+	15, // 28: schedd.storage.v1.Task.ports:type_name -> schedd.storage.v1.Port
+	31, // 29: schedd.storage.v1.Task.heir:type_name -> schedd.v1.PodRef
+	31, // 30: schedd.storage.v1.Task.coheirs:type_name -> schedd.v1.PodRef
+	24, // 31: schedd.storage.v1.Hold.claims:type_name -> schedd.storage.v1.Hold.Claim
+	31, // 32: schedd.storage.v1.Eviction.evicted_for:type_name -> schedd.v1.PodRef
+	33, // 33: schedd.storage.v1.Group.group:type_name -> schedd.v1.Group
+	25, // 34: schedd.storage.v1.Group.pod_nodes:type_name -> schedd.storage.v1.Group.PodNodesEntry
+	19, // 35: schedd.storage.v1.Group.progress:type_name -> schedd.storage.v1.Progress
+	21, // 36: schedd.storage.v1.Group.versions:type_name -> schedd.storage.v1.Version
+	20, // 37: schedd.storage.v1.Progress.succeeded_numbers:type_name -> schedd.storage.v1.Range
+	26, // 38: schedd.storage.v1.Control.denials:type_name -> schedd.v1.Denial
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_schedd_storage_v1_storage_proto_init() }
