@@ -33,7 +33,7 @@ var notInSamples = []string{
 	"schedd.storage.v1.Group.deleting",   // until the group's pods are gone
 	"schedd.storage.v1.Pod.spec_index",   // only in the log
 	"schedd.v1.Group.keep_replicas", "schedd.v1.Group.spec", "schedd.v1.Group.status", "schedd.v1.Namespace.status", "schedd.v1.Namespace.unset",
-	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.leaving", "schedd.v1.NodeStatus.outgoing", "schedd.v1.NodeStatus.pods",
+	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.apply_set", "schedd.v1.NodeStatus.leaving", "schedd.v1.NodeStatus.outgoing", "schedd.v1.NodeStatus.pods",
 	"schedd.v1.NodeStatus.revision", "schedd.v1.Profile.status",
 }
 
@@ -190,6 +190,7 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 }
 
 func fillFieldsOfLevelTwo(t *testing.T, c *client.Client) {
+	apply(t, c, `set { name: "shop" } groups { name: "of-a-set" replicas: 0 }`)
 	apply(t, c, `
 		nodes { name: "b1" labels { key: "zone" value: "b" } capacity { key: "cpu" value: "4" } capacity { key: "gpu" value: "1" } declared_cordon: true }
 		groups {
