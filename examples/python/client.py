@@ -75,7 +75,9 @@ class Client:
                         request["afterRevision"] = 0  # revisions of another cluster mean nothing
                         continue
                     for message in results(response):
-                        request["afterRevision"] = message.get("revision", request.get("afterRevision"))
+                        # A message with no revision is one part of a larger state or change.
+                        if "revision" in message or message.get("resync"):
+                            request["afterRevision"] = message.get("revision", 0)
                         yield message
                         give_up = time.monotonic() + self.patience
             except (Error, OSError, http.client.HTTPException) as failure:
@@ -95,8 +97,11 @@ class Client:
 
     def _turn_to_next(self, failure, give_up):
         """Raises a failure that would only come again."""
-        cause = getattr(failure, "reason", failure)
-        lasting = cause not in PASSING if isinstance(failure, Error) else isinstance(cause, ssl.SSLCertVerificationError)
+        if isinstance(failure, Error):
+            lasting = failure.reason not in PASSING
+        else:
+            cause = failure.reason if isinstance(failure, urllib.error.URLError) else failure
+            lasting = isinstance(cause, ssl.SSLError) and "EOF" not in str(cause)  # a matter of certificates
         if lasting or time.monotonic() > give_up:
             raise failure
         self.urls.append(self.urls.pop(0))

@@ -16,6 +16,14 @@ import (
 	"github.com/schedd-project/schedd/integration/harness"
 )
 
+// with returns a shell that has a harness.Tool under its usual name, and uses no proxy.
+func (sh shell) with(name, variable string) shell {
+	sh.link(name, harness.Tool(sh.t, name, variable))
+	path, _ := sh.run(`printf %s "$PATH"`)
+	sh.env = append(sh.env, "PATH="+sh.dir+string(os.PathListSeparator)+path, "no_proxy=*")
+	return sh
+}
+
 // An apiPage follows docs/api.md, on ports of the test's choosing.
 type apiPage struct {
 	shell
@@ -29,11 +37,7 @@ func TestCurlExamples(t *testing.T) {
 	for _, port := range []string{"7070", "7071", "7080", "7081"} {
 		ports = append(ports, "127.0.0.1:"+port, harness.FreeAddress(t))
 	}
-	a := &apiPage{newShell(t, ports[1]), strings.NewReplacer(ports...)}
-	a.link("curl", harness.Tool(t, "curl", "CURL"))
-	a.link("jq", harness.Tool(t, "jq", "JQ"))
-	path, _ := a.run(`printf %s "$PATH"`)
-	a.env = append(a.env, "PATH="+a.dir+string(os.PathListSeparator)+path, "no_proxy=*")
+	a := &apiPage{newShell(t, ports[1]).with("curl", "CURL").with("jq", "JQ"), strings.NewReplacer(ports...)}
 	if _, status := a.run("curl --json {} --version"); status != 0 && os.Getenv("CURL") == "" {
 		t.Skip("this curl has no --json")
 	}

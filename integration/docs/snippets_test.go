@@ -4,8 +4,6 @@ package docs_test
 
 import (
 	"errors"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -32,28 +30,23 @@ func first(t *testing.T, path, language string) []string {
 	return blocks[at].body
 }
 
-// The test stands in for curl, which a machine with only Go lacks.
 func TestMonitoringPage(t *testing.T) {
 	t.Parallel()
-	web := harness.FreeAddress(t)
+	web, sh := harness.FreeAddress(t), newShell(t, harness.FreeAddress(t)).with("curl", "CURL")
 	var pages strings.Builder
 	for _, line := range first(t, "docs/monitoring.md", "sh") {
 		line = pageAddress.ReplaceAllString(line, web)
 		if daemon, ok := strings.CutSuffix(line, "&"); ok {
-			newShell(t, harness.FreeAddress(t)).serve(daemon, web)
+			sh.serve(daemon, web)
 			continue
 		}
 		harness.Eventually(t, line, func() error {
-			response, err := http.Get("http://" + strings.TrimPrefix(line, "curl "))
-			if err != nil {
-				return err
+			output, status := sh.run(line + " --fail -sS")
+			if status != 0 {
+				return errors.New(output)
 			}
-			defer response.Body.Close()
-			if response.StatusCode != http.StatusOK {
-				return errors.New(response.Status)
-			}
-			_, err = io.Copy(&pages, response.Body)
-			return err
+			pages.WriteString(output)
+			return nil
 		})
 	}
 	if !regexp.MustCompile(`(?s)^ok.*\nschedd_has_leader 1`).MatchString(pages.String()) {

@@ -2,8 +2,10 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"math/big"
 	"strconv"
 	"strings"
 
@@ -25,7 +27,7 @@ var textual = map[protoreflect.FullName]string{
 }
 
 // survey goes through valid JSON beside the type of its message, and builds nothing. It counts
-// the parts as admission defines them, and names the fields that are unknown or have the
+// the parts as admission defines them, and names the fields that are unknown, repeated or of the
 // wrong shape. With values, which is slow, it also names those whose value does not decode.
 //
 // No request's type contains itself, so the depth is bounded.
@@ -33,7 +35,7 @@ func survey(text []byte, message protoreflect.MessageDescriptor, values bool) (p
 	s := &surveyor{in: json.NewDecoder(bytes.NewReader(text)), values: values}
 	s.in.UseNumber()
 	if first, _ := s.in.Token(); first != json.Delim('{') {
-		return 0, apierror.New(invalid, "the body must be a JSON object with fields of %s: %s", message.Name(), strings.Join(fieldNames(message), ", "))
+		return 0, apierror.New(invalid, "the body must be a JSON object; %s", listFields(message))
 	}
 	if s.fields(message); len(s.violations) > 0 {
 		return 0, apierror.Fields(invalid, s.violations...)
@@ -103,6 +105,7 @@ func (s *surveyor) close() { _, _ = s.in.Token() }
 
 // fields reads the rest of an object that has been opened.
 func (s *surveyor) fields(message protoreflect.MessageDescriptor) {
+	var seen big.Int // a bit for each field
 	for s.more() {
 		name := s.key()
 		field := message.Fields().ByJSONName(*name)
@@ -110,18 +113,16 @@ func (s *surveyor) fields(message protoreflect.MessageDescriptor) {
 			field = message.Fields().ByTextName(*name)
 		}
 		s.at(step{field: name}, func() {
-			if field != nil {
+			switch {
+			case field == nil:
+				s.fail("unknown field%s", cmp.Or(suggest.DidYouMean(*name, fieldNames(message)), "; "+listFields(message)))
+				_ = s.in.Decode(&s.raw)
+			case seen.Bit(field.Index()) == 1:
+				s.fail("is given twice")
+				_ = s.in.Decode(&s.raw)
+			default:
+				seen.SetBit(&seen, field.Index(), 1)
 				s.field(field)
-				return
-			}
-			_ = s.in.Decode(&s.raw)
-			known := fieldNames(message)
-			if hint := suggest.DidYouMean(*name, known); hint != "" {
-				s.fail("unknown field%s", hint)
-			} else if len(known) == 0 {
-				s.fail("unknown field; %s has none", message.Name())
-			} else {
-				s.fail("unknown field; %s has %s", message.Name(), strings.Join(known, ", "))
 			}
 		})
 	}
@@ -171,6 +172,9 @@ func (s *surveyor) value(field protoreflect.FieldDescriptor, nullable bool) {
 
 // decodes asks the library about one value, in a message that has nothing else.
 func decodes(field protoreflect.FieldDescriptor, value json.RawMessage) bool {
+	if field.Kind() == protoreflect.StringKind && value[0] == '"' && !bytes.Contains(value, []byte(`\u`)) {
+		return true // most values are such, and asking takes microseconds
+	}
 	format := `{%q:%s}`
 	if field.IsList() {
 		format = `{%q:[%s]}`
@@ -202,6 +206,10 @@ func wanted(field protoreflect.FieldDescriptor, got json.RawMessage) string {
 	default:
 		return "a whole number that fits " + field.Kind().String()
 	}
+}
+
+func listFields(message protoreflect.MessageDescriptor) string {
+	return fmt.Sprintf("%s has %s", message.Name(), cmp.Or(strings.Join(fieldNames(message), ", "), "no fields"))
 }
 
 func fieldNames(message protoreflect.MessageDescriptor) []string {
