@@ -33,6 +33,7 @@ func TestLaterFieldsWaitForTheFeatureLevel(t *testing.T) {
 		`{"namespaces": [{"name": "n", "maxPriority": 0}]}`,
 		`{"profiles": [{"name": "p", "holdRoom": false}]}`,
 		`{"profiles": [{"name": "p", "holdAfter": "0s"}]}`,
+		`{"nodes": [{"name": "marked"}], "set": {"name": "s"}}`,
 		`{"nodes": [{"name": "n", "declaredCordon": true}]}`,
 		`{"nodes": [{"name": "n", "address": "10.0.0.1"}]}`,
 		`{"pods": [{"name": "p", "spec": {"budgets": [{"pods": "*", "maxMoving": "1"}]}}]}`,

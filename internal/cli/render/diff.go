@@ -33,7 +33,7 @@ func Diff(out *output.Printer, r *v1.DiffResponse, all bool) {
 		if len(r.Objects) > 0 {
 			out.Linef("")
 			out.Linef("No pod would change.")
-			printShortfalls(out, r.Groups)
+			printShortfalls(out, r)
 		}
 		return
 	}
@@ -61,13 +61,17 @@ func Diff(out *output.Printer, r *v1.DiffResponse, all bool) {
 	out.PrintTable(t)
 	out.Linef("")
 	out.Linef("Pods: %s.", strings.Join(counts, ", "))
-	printShortfalls(out, r.Groups)
+	printShortfalls(out, r)
 }
 
 // printShortfalls prints the groups that would not end whole, or would have fewer pods ready on the way.
-func printShortfalls(out *output.Printer, groups []*v1.GroupOutcome) {
-	for _, g := range groups {
-		if g.FewestReady != nil && g.GetFewestReady() < g.Status.GetReady() {
+func printShortfalls(out *output.Printer, r *v1.DiffResponse) {
+	touched := map[object.Key]bool{}
+	for _, p := range r.Pods {
+		touched[object.NewKey(p.Namespace, p.Group)] = true
+	}
+	for _, g := range r.Groups {
+		if touched[object.KeyOf(g)] && g.FewestReady != nil && g.GetFewestReady() < g.Status.GetReady() {
 			out.Linef("Group %s would have as few as %d of %d ready.", out.Name(g), g.GetFewestReady(), g.Status.GetDesired())
 		}
 		if object.FallsShort(g.Status) {

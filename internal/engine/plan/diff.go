@@ -177,7 +177,7 @@ func (c *comparison) fates() (fates []fate) {
 		if action == v1.PodDiff_ACTION_UNSPECIFIED || !c.explainer.Audience.Sees(p.Namespace) {
 			continue
 		}
-		shown := &v1.PodDiff{Namespace: p.Namespace, Name: p.Name, Action: action}
+		shown := &v1.PodDiff{Namespace: p.Namespace, Name: p.Name, Group: p.Group, Action: action}
 		if change.Before != nil {
 			shown.From, shown.Uid = change.Before.Node, view.UID(change.Before)
 		}

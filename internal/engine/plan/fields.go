@@ -58,7 +58,9 @@ func (s *settings) leaves() (all []leaf) {
 	if s == nil {
 		return nil
 	}
-	all = slices.DeleteFunc(appendFields(nil, "", s.object.ProtoReflect()), func(l leaf) bool { return l.path == "namespace" || l.path == "name" })
+	all = slices.DeleteFunc(appendFields(nil, "", s.object.ProtoReflect()), func(l leaf) bool {
+		return l.path == "namespace" || l.path == "name" || l.path == "spec" // an empty one, which means the same as none
+	})
 	for _, pod := range slices.Sorted(maps.Keys(s.podNodes)) {
 		all = append(all, leaf{fmt.Sprintf("pods[%q].own.nodes", pod), s.podNodes[pod]})
 	}

@@ -144,7 +144,7 @@ func (o Options) decodeResponse(s document.Scope, n *document.Node) []document.O
 		switch prototype, list := responseField(f.Key); {
 		case slices.Contains(responseExtras, f.Key):
 		case requestFlags[f.Key] != "":
-			if f.Value.Text != "" && f.Value.Text != "false" {
+			if v := f.Value; len(v.Fields) > 0 || v.Kind != document.Null && v.Text != "" && v.Text != "false" {
 				s.Errorf(f.Line, "%s is not read from a file; remove it, and give %s", f.Key, requestFlags[f.Key])
 			}
 		case prototype == nil:

@@ -580,7 +580,9 @@ type PodDiff struct {
 	// For people: whom it is evicted for, and why it would wait.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The pod's uid, if it is stored.
-	Uid           string `protobuf:"bytes,7,opt,name=uid,proto3" json:"uid,omitempty"`
+	Uid string `protobuf:"bytes,7,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The group that it is in, if any.
+	Group         string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -664,6 +666,13 @@ func (x *PodDiff) GetUid() string {
 	return ""
 }
 
+func (x *PodDiff) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 var File_schedd_v1_diff_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_diff_proto_rawDesc = "" +
@@ -708,7 +717,7 @@ const file_schedd_v1_diff_proto_rawDesc = "" +
 	"\x06before\x18\x02 \x01(\tH\x00R\x06before\x88\x01\x01\x12\x19\n" +
 	"\x05after\x18\x03 \x01(\tH\x01R\x05after\x88\x01\x01B\t\n" +
 	"\a_beforeB\b\n" +
-	"\x06_after\"\xd3\x02\n" +
+	"\x06_after\"\xe9\x02\n" +
 	"\aPodDiff\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x121\n" +
@@ -716,7 +725,8 @@ const file_schedd_v1_diff_proto_rawDesc = "" +
 	"\x04from\x18\x04 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x05 \x01(\tR\x02to\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x10\n" +
-	"\x03uid\x18\a \x01(\tR\x03uid\"\x94\x01\n" +
+	"\x03uid\x18\a \x01(\tR\x03uid\x12\x14\n" +
+	"\x05group\x18\b \x01(\tR\x05group\"\x94\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vACTION_MADE\x10\x01\x12\x11\n" +
