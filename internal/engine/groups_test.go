@@ -51,7 +51,7 @@ func TestLargeGroupProceedsInChunksAcrossLeaders(t *testing.T) {
 		}
 		want := change.GetGroups()[0].GetReplicas()
 		got := must[*v1.GetGroupResponse](c, &v1.GetGroupRequest{Name: "big"}).GetGroup().GetStatus()
-		c.expectEqual("the status", got, &v1.GroupStatus{Desired: want, Placed: want, Version: got.GetVersion(), Revision: got.GetRevision()})
+		c.expectEqual("the status", got, &v1.GroupStatus{Desired: want, Placed: want, Version: got.GetVersion(), Revision: got.GetRevision(), CreateTime: got.GetCreateTime()})
 		if batches < 3 {
 			t.Fatalf("the change took only %d more entries, so no leader changed halfway", batches)
 		}

@@ -192,7 +192,8 @@ func TestRecordsOfFeatureLevelOne(t *testing.T) {
 	c := newCluster(t)
 	c.leader.SetFeatureLevel(1)
 	for i, request := range everyWrite("x") {
-		if _, later := request.(*v1.SteerRolloutRequest); later {
+		switch request.(type) {
+		case *v1.SteerRolloutRequest, *v1.DenyCertificateRequest, *v1.AllowCertificateRequest: // which came later
 			continue
 		}
 		first := must[proto.Message](c, withID(request, i))

@@ -130,9 +130,7 @@ func (w *Watch) EventOf(object placement.Object, revision uint64) *v1.Event {
 	e := &v1.Event{Revision: revision}
 	switch o := object.(type) {
 	case *placement.Node:
-		shown := view.NodeSettings(o.Object)
-		shown.Status = &v1.NodeStatus{Lost: o.Lost(), Revision: o.Revision, ApplySet: o.ApplySet.String()}
-		e.Object = &v1.Event_Node{Node: shown}
+		e.Object = &v1.Event_Node{Node: view.StoredNode(o)}
 	case *placement.Group:
 		e.Object = &v1.Event_Group{Group: view.StoredGroup(o)}
 	case *placement.Pod:

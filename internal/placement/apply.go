@@ -127,8 +127,10 @@ func (s *State) decodeRecord(r *storagev1.Record, specOf func(*storagev1.Pod) (*
 		c.After, err = CompileProfile(o.Profile)
 	case *storagev1.Record_Node:
 		before := s.Node(o.Node.GetName())
-		c.Before = orNil(before)
-		c.After, err = RecompileNode(before, o.Node)
+		var n *Node
+		if n, err = RecompileNode(before, o.Node); err == nil {
+			c, n.Created = Change{Before: orNil(before), After: n}, r.GetNodeCreated()
+		}
 	case *storagev1.Record_Group:
 		c.Before = orNil(s.Group(o.Group.GetGroup().GetNamespace(), o.Group.GetGroup().GetName()))
 		c.After, err = s.decodeGroup(o.Group)

@@ -61,7 +61,9 @@ func hashRecord(o Object, hashOf func(*model.Spec) digest.Hash) digest.Hash {
 	case *Profile:
 		h = h.Message(o.Object)
 	case *Node:
-		h = h.Message(o.Object)
+		if h = h.Message(o.Object); o.Created != 0 {
+			h = h.Number(uint64(o.Created))
+		}
 	case *Control:
 		h = h.Message(o.Object)
 	case *Hold:

@@ -83,7 +83,7 @@ func (b *entryBuilder) record(o Object) *storagev1.Record {
 	case *Profile:
 		r.Object = &storagev1.Record_Profile{Profile: o.Object}
 	case *Node:
-		r.Object = &storagev1.Record_Node{Node: o.Object}
+		r.Object, r.NodeCreated = &storagev1.Record_Node{Node: o.Object}, o.Created
 	case *Pod:
 		r.Object = &storagev1.Record_Pod{Pod: o.encode(b.spec(o.Spec.Shared()))}
 	case *Task:

@@ -18,6 +18,8 @@ import (
 type Node struct {
 	Stamp
 	Object *v1.Node // its status says only that it is lost, and what an operator set
+	// Created is when it was registered, in seconds since 1970, or 0.
+	Created uint32
 
 	labels   selector.Labels
 	taints   []model.Taint // with the cordon's

@@ -143,7 +143,15 @@ func (tx *Tx) PutHold(before *Hold, h *storagev1.Hold) { tx.put(orNil(before), &
 func (tx *Tx) DeleteHold(h *Hold) { tx.do(Change{Before: h}) }
 
 // PutNode stores a copy of a node in place of any of its name, whose pods stay.
-func (tx *Tx) PutNode(n Node) { tx.put(orNil(tx.State.Node(n.Name())), &n) }
+func (tx *Tx) PutNode(n Node) {
+	old := tx.State.Node(n.Name())
+	if old != nil {
+		n.Created = old.Created
+	} else if !tx.State.AtFirstLevel() {
+		n.Created = cmp.Or(n.Created, tx.State.clock)
+	}
+	tx.put(orNil(old), &n)
+}
 
 // DeleteNode removes a stored node that holds no pods and no tasks.
 func (tx *Tx) DeleteNode(n *Node) {

@@ -104,7 +104,9 @@ func check[O object.Namespaced](ctx context.Context, k *Guard, named []O, where 
 		return err
 	}
 	if problems := k.stored.OtherKinds(given, where); problems != nil && !k.force {
-		return (&exit.Error{Status: exit.Failed, Problems: problems}).Advise("%s", advice)
+		f := exit.From(exit.BadInput(problems))
+		f.Status = exit.Failed
+		return f.Because(exit.SpecDiffers).Advise("%s", advice)
 	}
 	return nil
 }

@@ -158,8 +158,7 @@ func (in *Input) loadDump(ctx context.Context, dump []string) (*engine.Local, er
 	local := engine.NewLocal()
 	for _, p := range ApplyPieces(b) {
 		if err := local.Load(ctx, ApplyRequest(b, p)); err != nil {
-			f := &exit.Error{Status: exit.Usage, Problems: p.Locator(b.Locate).Problems(err)}
-			return nil, f.Advise(dumpAdvice)
+			return nil, exit.From(p.Locator(b.Locate).BadInput(err)).Advise(dumpAdvice)
 		}
 	}
 	return local, nil

@@ -232,11 +232,11 @@ func ApplyRequest(b *manifest.Bundle, p Piece) *v1.ApplyRequest {
 
 // Validate validates the requests that would apply b.
 func Validate(b *manifest.Bundle) error {
-	var problems []string
+	var invalid error
 	for _, p := range ApplyPieces(b) {
-		problems = append(problems, locate.Validate(ApplyRequest(b, p), p.Locator(b.Locate))...)
+		invalid = exit.Join(invalid, locate.Check(ApplyRequest(b, p), p.Locator(b.Locate)))
 	}
-	return exit.BadInput(problems)
+	return invalid
 }
 
 // InPlacingOrder orders pods as the server does within one request, so that

@@ -54,7 +54,7 @@ func (s *Stored) Fit(ctx context.Context, b *manifest.Bundle, groups []*v1.Group
 		old := s.Of(g)
 		if intent, imported := b.Intents[g]; imported && !ofOtherKind(old, g) {
 			if !intent.Fits(old) {
-				return exit.Failf("group %s was scaled in the meantime", s.conn.Out.Name(g)).
+				return exit.Failf("group %s was scaled in the meantime", s.conn.Out.Name(g)).Because(exit.StaleRevision).
 					Advise("Run the command again, to tie the pods that it now has to their claims.")
 			}
 			intent.Over(g, old)

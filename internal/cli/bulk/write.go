@@ -33,17 +33,17 @@ type Write[Request proto.Message, Response withWarnings] struct {
 // Send validates every request, and only then sends them in order.
 func (w Write[Request, Response]) Send(ctx context.Context, s *session.Session) error {
 	requests := make([]Request, len(w.Pieces))
-	var problems []string
+	var invalid error
 	for n, p := range w.Pieces {
 		if len(w.Pieces) > 1 {
 			s.Out.Progress(fmt.Sprintf("checking request %d of %d", n+1, len(w.Pieces)))
 		}
 		requests[n] = w.Request(n, p)
-		problems = append(problems, locate.Validate(requests[n], p.Locator(w.Where))...)
+		invalid = exit.Join(invalid, locate.Check(requests[n], p.Locator(w.Where)))
 	}
 	s.Out.Progress("")
-	if err := exit.BadInput(problems); err != nil {
-		return err
+	if invalid != nil {
+		return invalid
 	}
 	if w.Before != nil {
 		if err := w.Before(); err != nil {

@@ -4,6 +4,7 @@
 package exit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,16 @@ func BadInput(problems []string) error {
 		f.AddViolation("", problem)
 	}
 	return f
+}
+
+// Join adds the problems of one error to those of another. Either may be nil.
+func Join(first, second error) error {
+	if first == nil || second == nil {
+		return cmp.Or(first, second)
+	}
+	all, more := From(first), From(second)
+	all.Problems, all.violations = append(all.Problems, more.Problems...), append(all.violations, more.violations...)
+	return all
 }
 
 // From returns the Error in err, which the caller may add to, or else makes one of it.

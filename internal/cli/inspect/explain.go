@@ -187,12 +187,12 @@ func (c *explainCommand) explain(ctx context.Context, whole *v1.ExplainRequest, 
 	}
 	rest := slices.Concat(bulk.Items(listStored, whole.Stored), bulk.Items(object.Pods, whole.Pods), bulk.Items(object.Groups, whole.Groups))
 
-	var problems []string
+	var invalid error
 	for _, p := range bulk.Split(rest, engine.MaxExplainPods) {
-		problems = append(problems, locate.Validate(request(p), p.Locator(where))...)
+		invalid = exit.Join(invalid, locate.Check(request(p), p.Locator(where)))
 	}
-	if err := exit.BadInput(problems); err != nil {
-		return nil, err
+	if invalid != nil {
+		return nil, invalid
 	}
 
 	joined := &v1.ExplainResponse{}

@@ -87,13 +87,7 @@ func ArgumentPlaces(list, noun string, args []string) map[string]string {
 	return places
 }
 
-// Validate checks a request as the server will, and returns every problem.
-func Validate(request proto.Message, where Locator) []string {
-	_, err := engine.Prepare(request)
-	return where.Problems(err)
-}
-
-// Check is Validate with a usage error for a result.
+// Check checks a request as the server will, and returns a usage error with every problem.
 func Check(request proto.Message, where Locator) error {
 	_, err := engine.Prepare(request)
 	return where.BadInput(err)
@@ -116,12 +110,4 @@ func (where Locator) BadInput(err error) error {
 		f.Problems = []string{err.Error()}
 	}
 	return f
-}
-
-// Problems is BadInput as lines of text.
-func (where Locator) Problems(err error) []string {
-	if err == nil {
-		return nil
-	}
-	return exit.From(where.BadInput(err)).Problems
 }

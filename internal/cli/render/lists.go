@@ -45,7 +45,7 @@ func List(out *output.Printer, response proto.Message, tasks []*v1.Task, allName
 
 func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespace bool, labels func(map[string]string) string) *output.Table {
 	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "NODE", "TASK", "GENERATION", "GROUP", "REQUESTS", "LABELS", "PINNED TO", "REPLACES",
-		"EVICTED FOR", "OUTGOING", "RESTARTS", "ENDS", "AGE", "REASON")
+		"EVICTED FOR", "OUTGOING", "RESTARTS", "ENDS", "SET", "AGE", "REASON")
 	reported := len(tasks) > 0 || slices.ContainsFunc(pods, func(p *v1.Pod) bool { return p.GetSpec().GetRun() != nil })
 	tasksOf := map[object.Key][]*v1.Task{}
 	for _, task := range tasks {
@@ -95,13 +95,13 @@ func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespa
 		}
 		t.Add(namespace, pod.Name, state, orNone(status.GetNode()), present, generation, status.GetGroup(),
 			object.FormatPairs(spec.GetRequests()), labels(spec.GetLabels()), pin, replaces, out.Scope.RefName(status.GetEvictedFor()), outgoing, unlessZero(task.GetRestarts()),
-			timeIfSet(status.GetEndTime()), age(status.GetCreateTime()), withStanding(reason, status.GetQueue()))
+			timeIfSet(status.GetEndTime()), status.GetApplySet(), age(status.GetCreateTime()), withStanding(reason, status.GetQueue()))
 	}
 	return t
 }
 
 func groupTable(groups []*v1.Group, reported, showNamespace bool, labels func(map[string]string) string) *output.Table {
-	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "SIZE", "PLACED", "READY", "SUCCEEDED", "PENDING", "OUTDATED", "LOST", "VIOLATING", "LABELS", "REASON")
+	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "SIZE", "PLACED", "READY", "SUCCEEDED", "PENDING", "OUTDATED", "LOST", "VIOLATING", "SET", "AGE", "LABELS", "REASON")
 	// These columns are shown only if some group has more than zero.
 	ifAny := func(count func(*v1.GroupStatus) int32) func(*v1.GroupStatus) string {
 		if !slices.ContainsFunc(groups, func(g *v1.Group) bool { return count(g.GetStatus()) > 0 }) {
@@ -130,7 +130,7 @@ func groupTable(groups []*v1.Group, reported, showNamespace bool, labels func(ma
 			state, reason = state+",RolledBack", cmp.Or(reason, fmt.Sprintf("version %d failed, and was rolled back", failed))
 		}
 		t.Add(namespace, g.Name, state, groupSize(g), fmt.Sprint(livePods(s))+"/"+fmt.Sprint(s.GetDesired()), ready, succeeded,
-			fmt.Sprint(s.GetPending()), fmt.Sprint(s.GetOutdated()), lost(s), violating(s), labels(groupLabels(g)), reason)
+			fmt.Sprint(s.GetPending()), fmt.Sprint(s.GetOutdated()), lost(s), violating(s), s.GetApplySet(), age(s.GetCreateTime()), labels(groupLabels(g)), reason)
 	}
 	return t
 }
@@ -222,7 +222,7 @@ func GroupCounts(s *v1.GroupStatus) string {
 }
 
 func nodeTable(nodes []*v1.Node, labels func(map[string]string) string) *output.Table {
-	t := output.NewTable("NAME", "STATUS", "PODS", "LEAVING", "OUTGOING", "ALLOCATED", "ADDRESS", "TTL", "TAINTS", "LABELS")
+	t := output.NewTable("NAME", "STATUS", "PODS", "LEAVING", "OUTGOING", "ALLOCATED", "ADDRESS", "TTL", "SET", "AGE", "TAINTS", "LABELS")
 	for _, node := range object.ByName(nodes) {
 		state, ttl := cmp.Or(nodeTrouble(node), "Ready"), ""
 		allocated, overcommitted := allocation(node)
@@ -234,7 +234,7 @@ func nodeTable(nodes []*v1.Node, labels func(map[string]string) string) *output.
 		}
 		taints := strings.Join(object.Map(node.Taints, formatTaint), ",")
 		t.Add(node.Name, state, fmt.Sprint(node.GetStatus().GetPods()), unlessZero(node.GetStatus().GetLeaving()), unlessZero(node.GetStatus().GetOutgoing()),
-			allocated, node.Address, ttl, taints, labels(node.Labels))
+			allocated, node.Address, ttl, node.GetStatus().GetApplySet(), age(node.GetStatus().GetCreateTime()), taints, labels(node.Labels))
 	}
 	return t
 }

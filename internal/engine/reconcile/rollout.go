@@ -48,7 +48,7 @@ func (c *Groups) put(old *placement.Group, g placement.Group, adjust func(*stora
 
 func (c *Groups) progressAfter(old, g *placement.Group) (*storagev1.Progress, []*storagev1.Version) {
 	if old == nil {
-		return &storagev1.Progress{Time: c.gate.Now()}, nil
+		return &storagev1.Progress{Time: c.gate.Now(), Created: uint32(c.gate.Now() / 1000)}, nil
 	}
 	progress := shallow.Copy(cmp.Or(old.Progress, &storagev1.Progress{}))
 	if startsOver(old, g) {

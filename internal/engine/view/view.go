@@ -66,7 +66,7 @@ func StoredGroup(g *placement.Group) *v1.Group {
 	shown.Spec, shown.Status = g.Spec.Object, &v1.GroupStatus{
 		Revision: g.EditRevision(), Deleting: g.Deleting, Version: g.Version(), Succeeded: g.Progress.GetSucceeded(),
 		Rolling: g.Progress.GetRolling(), Stalled: g.Progress.GetStalled(), Paused: g.Progress.GetPaused(), RolledBackFrom: g.Progress.GetRolledBackFrom(),
-		ApplySet: g.ApplySet.String(),
+		ApplySet: g.ApplySet.String(), CreateTime: second(g.Progress.GetCreated()),
 	}
 	return shown
 }
@@ -91,6 +91,14 @@ func Profile(p *placement.Profile) *v1.Profile {
 func Node(s *placement.State, n *placement.Node) *v1.Node {
 	shown := NodeSettings(n.Object)
 	shown.Status = s.Nodes.Status(n)
+	shown.Status.CreateTime = second(n.Created)
+	return shown
+}
+
+// StoredNode shows what is stored of a node. It needs no state, and so has no counts.
+func StoredNode(n *placement.Node) *v1.Node {
+	shown := NodeSettings(n.Object)
+	shown.Status = &v1.NodeStatus{Lost: n.Lost(), Revision: n.Revision, ApplySet: n.ApplySet.String(), CreateTime: second(n.Created)}
 	return shown
 }
 

@@ -329,7 +329,9 @@ type GroupStatus struct {
 	// The next of the outdated pods waits for a budget, and not for room.
 	Held bool `protobuf:"varint,20,opt,name=held,proto3" json:"held,omitempty"`
 	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
-	ApplySet      string `protobuf:"bytes,21,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
+	ApplySet string `protobuf:"bytes,21,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
+	// When the group was made, in whole seconds. Unset if that was before feature level 2.
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +513,13 @@ func (x *GroupStatus) GetApplySet() string {
 	return ""
 }
 
+func (x *GroupStatus) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
 // A GroupVersion is one of the specs that a group has had.
 type GroupVersion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -678,7 +687,7 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
 	"\x06_countB\b\n" +
-	"\x06_count\"\xc2\x04\n" +
+	"\x06_count\"\xff\x04\n" +
 	"\vGroupStatus\x12\x18\n" +
 	"\adesired\x18\x01 \x01(\x05R\adesired\x12\x16\n" +
 	"\x06placed\x18\x02 \x01(\x05R\x06placed\x12\x18\n" +
@@ -703,7 +712,9 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x10rolled_back_from\x18\x12 \x01(\x05R\x0erolledBackFrom\x12\x1a\n" +
 	"\bfinished\x18\x13 \x01(\bR\bfinished\x12\x12\n" +
 	"\x04held\x18\x14 \x01(\bR\x04held\x12\x1b\n" +
-	"\tapply_set\x18\x15 \x01(\tR\bapplySet\"\xa9\x01\n" +
+	"\tapply_set\x18\x15 \x01(\tR\bapplySet\x12;\n" +
+	"\vcreate_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\"\xa9\x01\n" +
 	"\fGroupVersion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.schedd.v1.PodSpecR\x04spec\x12;\n" +
@@ -737,20 +748,21 @@ var file_schedd_v1_group_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_schedd_v1_group_proto_depIdxs = []int32{
-	7, // 0: schedd.v1.Group.spec:type_name -> schedd.v1.PodSpec
-	1, // 1: schedd.v1.Group.each:type_name -> schedd.v1.Each
-	2, // 2: schedd.v1.Group.status:type_name -> schedd.v1.GroupStatus
-	4, // 3: schedd.v1.Group.labels:type_name -> schedd.v1.Group.LabelsEntry
-	5, // 4: schedd.v1.Group.annotations:type_name -> schedd.v1.Group.AnnotationsEntry
-	8, // 5: schedd.v1.Group.rollout:type_name -> schedd.v1.Rollout
-	6, // 6: schedd.v1.Each.overrides:type_name -> schedd.v1.Each.Override
-	7, // 7: schedd.v1.GroupVersion.spec:type_name -> schedd.v1.PodSpec
-	9, // 8: schedd.v1.GroupVersion.create_time:type_name -> google.protobuf.Timestamp
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	7,  // 0: schedd.v1.Group.spec:type_name -> schedd.v1.PodSpec
+	1,  // 1: schedd.v1.Group.each:type_name -> schedd.v1.Each
+	2,  // 2: schedd.v1.Group.status:type_name -> schedd.v1.GroupStatus
+	4,  // 3: schedd.v1.Group.labels:type_name -> schedd.v1.Group.LabelsEntry
+	5,  // 4: schedd.v1.Group.annotations:type_name -> schedd.v1.Group.AnnotationsEntry
+	8,  // 5: schedd.v1.Group.rollout:type_name -> schedd.v1.Rollout
+	6,  // 6: schedd.v1.Each.overrides:type_name -> schedd.v1.Each.Override
+	9,  // 7: schedd.v1.GroupStatus.create_time:type_name -> google.protobuf.Timestamp
+	7,  // 8: schedd.v1.GroupVersion.spec:type_name -> schedd.v1.PodSpec
+	9,  // 9: schedd.v1.GroupVersion.create_time:type_name -> google.protobuf.Timestamp
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_group_proto_init() }

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -286,7 +287,9 @@ type NodeStatus struct {
 	// How many of its pods have a move stored. A drain is over when this and `outgoing` are 0.
 	Leaving int32 `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
-	ApplySet      string `protobuf:"bytes,9,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
+	ApplySet string `protobuf:"bytes,9,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
+	// When the node was registered, in whole seconds. Unset if that was before feature level 2.
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +385,13 @@ func (x *NodeStatus) GetApplySet() string {
 		return x.ApplySet
 	}
 	return ""
+}
+
+func (x *NodeStatus) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
 }
 
 // A Taint repels pods, as in Kubernetes.
@@ -536,7 +546,7 @@ var File_schedd_v1_node_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14schedd/v1/node.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\"\xfd\x04\n" +
+	"\x14schedd/v1/node.proto\x12\tschedd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfd\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\x06labels\x18\x02 \x03(\v2\x1b.schedd.v1.Node.LabelsEntryR\x06labels\x12B\n" +
@@ -558,7 +568,7 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\rCapacityEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_cordoned\"\xf7\x02\n" +
+	"\t_cordoned\"\xb4\x03\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04lost\x18\x01 \x01(\bR\x04lost\x12B\n" +
@@ -569,7 +579,10 @@ const file_schedd_v1_node_proto_rawDesc = "" +
 	"\x0foperator_taints\x18\x06 \x03(\tR\x0eoperatorTaints\x12\x1a\n" +
 	"\boutgoing\x18\a \x01(\x05R\boutgoing\x12\x18\n" +
 	"\aleaving\x18\b \x01(\x05R\aleaving\x12\x1b\n" +
-	"\tapply_set\x18\t \x01(\tR\bapplySet\x1a<\n" +
+	"\tapply_set\x18\t \x01(\tR\bapplySet\x12;\n" +
+	"\vcreate_time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x1a<\n" +
 	"\x0eAllocatedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb7\x01\n" +
@@ -611,17 +624,18 @@ func file_schedd_v1_node_proto_rawDescGZIP() []byte {
 var file_schedd_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_schedd_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_schedd_v1_node_proto_goTypes = []any{
-	(Taint_Effect)(0),           // 0: schedd.v1.Taint.Effect
-	(Toleration_Operator)(0),    // 1: schedd.v1.Toleration.Operator
-	(*Node)(nil),                // 2: schedd.v1.Node
-	(*NodeStatus)(nil),          // 3: schedd.v1.NodeStatus
-	(*Taint)(nil),               // 4: schedd.v1.Taint
-	(*Toleration)(nil),          // 5: schedd.v1.Toleration
-	nil,                         // 6: schedd.v1.Node.LabelsEntry
-	nil,                         // 7: schedd.v1.Node.AnnotationsEntry
-	nil,                         // 8: schedd.v1.Node.CapacityEntry
-	nil,                         // 9: schedd.v1.NodeStatus.AllocatedEntry
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(Taint_Effect)(0),             // 0: schedd.v1.Taint.Effect
+	(Toleration_Operator)(0),      // 1: schedd.v1.Toleration.Operator
+	(*Node)(nil),                  // 2: schedd.v1.Node
+	(*NodeStatus)(nil),            // 3: schedd.v1.NodeStatus
+	(*Taint)(nil),                 // 4: schedd.v1.Taint
+	(*Toleration)(nil),            // 5: schedd.v1.Toleration
+	nil,                           // 6: schedd.v1.Node.LabelsEntry
+	nil,                           // 7: schedd.v1.Node.AnnotationsEntry
+	nil,                           // 8: schedd.v1.Node.CapacityEntry
+	nil,                           // 9: schedd.v1.NodeStatus.AllocatedEntry
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_schedd_v1_node_proto_depIdxs = []int32{
 	6,  // 0: schedd.v1.Node.labels:type_name -> schedd.v1.Node.LabelsEntry
@@ -631,15 +645,16 @@ var file_schedd_v1_node_proto_depIdxs = []int32{
 	10, // 4: schedd.v1.Node.ttl:type_name -> google.protobuf.Duration
 	3,  // 5: schedd.v1.Node.status:type_name -> schedd.v1.NodeStatus
 	9,  // 6: schedd.v1.NodeStatus.allocated:type_name -> schedd.v1.NodeStatus.AllocatedEntry
-	0,  // 7: schedd.v1.Taint.effect:type_name -> schedd.v1.Taint.Effect
-	1,  // 8: schedd.v1.Toleration.operator:type_name -> schedd.v1.Toleration.Operator
-	0,  // 9: schedd.v1.Toleration.effect:type_name -> schedd.v1.Taint.Effect
-	10, // 10: schedd.v1.Toleration.duration:type_name -> google.protobuf.Duration
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	11, // 7: schedd.v1.NodeStatus.create_time:type_name -> google.protobuf.Timestamp
+	0,  // 8: schedd.v1.Taint.effect:type_name -> schedd.v1.Taint.Effect
+	1,  // 9: schedd.v1.Toleration.operator:type_name -> schedd.v1.Toleration.Operator
+	0,  // 10: schedd.v1.Toleration.effect:type_name -> schedd.v1.Taint.Effect
+	10, // 11: schedd.v1.Toleration.duration:type_name -> google.protobuf.Duration
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_node_proto_init() }

@@ -749,7 +749,9 @@ type Record struct {
 	//	*Record_Hold
 	Object isRecord_Object `protobuf_oneof:"object"`
 	// The apply set that the object belongs to, as `NAMESPACE/NAME`, if any. From feature level 2.
-	ApplySet      string `protobuf:"bytes,12,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
+	ApplySet string `protobuf:"bytes,12,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
+	// When a node was registered, in seconds since 1970. From feature level 2.
+	NodeCreated   uint32 `protobuf:"varint,13,opt,name=node_created,json=nodeCreated,proto3" json:"node_created,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -891,6 +893,13 @@ func (x *Record) GetApplySet() string {
 		return x.ApplySet
 	}
 	return ""
+}
+
+func (x *Record) GetNodeCreated() uint32 {
+	if x != nil {
+		return x.NodeCreated
+	}
+	return 0
 }
 
 type isRecord_Object interface {
@@ -2151,8 +2160,10 @@ type Progress struct {
 	EditRevision uint64 `protobuf:"varint,8,opt,name=edit_revision,json=editRevision,proto3" json:"edit_revision,omitempty"`
 	// The numbers of those pods, in order. No later pod gets one of them.
 	SucceededNumbers []*Range `protobuf:"bytes,9,rep,name=succeeded_numbers,json=succeededNumbers,proto3" json:"succeeded_numbers,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// When the group was made, in seconds since 1970.
+	Created       uint32 `protobuf:"varint,10,opt,name=created,proto3" json:"created,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
@@ -2246,6 +2257,13 @@ func (x *Progress) GetSucceededNumbers() []*Range {
 		return x.SucceededNumbers
 	}
 	return nil
+}
+
+func (x *Progress) GetCreated() uint32 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
 }
 
 // A Range is some consecutive numbers.
@@ -2626,7 +2644,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x03put\x18\x01 \x01(\v2\x19.schedd.storage.v1.RecordH\x00R\x03put\x124\n" +
 	"\x06remove\x18\x02 \x01(\v2\x1a.schedd.storage.v1.RemovalH\x00R\x06remove\x12.\n" +
 	"\x05cause\x18\x03 \x01(\x0e2\x18.schedd.storage.v1.CauseR\x05causeB\b\n" +
-	"\x06change\"\x94\x04\n" +
+	"\x06change\"\xb7\x04\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x124\n" +
@@ -2640,7 +2658,8 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x04task\x18\n" +
 	" \x01(\v2\x17.schedd.storage.v1.TaskH\x00R\x04task\x12-\n" +
 	"\x04hold\x18\v \x01(\v2\x17.schedd.storage.v1.HoldH\x00R\x04hold\x12\x1b\n" +
-	"\tapply_set\x18\f \x01(\tR\bapplySetB\b\n" +
+	"\tapply_set\x18\f \x01(\tR\bapplySet\x12!\n" +
+	"\fnode_created\x18\r \x01(\rR\vnodeCreatedB\b\n" +
 	"\x06object\"x\n" +
 	"\aRemoval\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.schedd.storage.v1.KindR\x04kind\x12\x0e\n" +
@@ -2756,7 +2775,7 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\bversions\x18\x06 \x03(\v2\x1a.schedd.storage.v1.VersionR\bversions\x1a;\n" +
 	"\rPodNodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd2\x02\n" +
 	"\bProgress\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x18\n" +
@@ -2766,7 +2785,9 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\x10rolled_back_from\x18\x06 \x01(\x05R\x0erolledBackFrom\x12\x1c\n" +
 	"\tsucceeded\x18\a \x01(\x05R\tsucceeded\x12#\n" +
 	"\redit_revision\x18\b \x01(\x04R\feditRevision\x12E\n" +
-	"\x11succeeded_numbers\x18\t \x03(\v2\x18.schedd.storage.v1.RangeR\x10succeededNumbers\"1\n" +
+	"\x11succeeded_numbers\x18\t \x03(\v2\x18.schedd.storage.v1.RangeR\x10succeededNumbers\x12\x18\n" +
+	"\acreated\x18\n" +
+	" \x01(\rR\acreated\"1\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x03R\x04last\"g\n" +
