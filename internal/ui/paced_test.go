@@ -12,10 +12,11 @@ import (
 func TestCostlyCallsAreFollowedByRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, calls := newPaced[int](t.Context(), time.Minute), 0
+		var failure error
 		ask := func(context.Context) (int, error) {
 			time.Sleep(300 * time.Millisecond)
 			calls++
-			return calls, nil
+			return calls, failure
 		}
 		expect := func(why, version string, insist bool, want int, wantLags bool) {
 			t.Helper()
@@ -32,12 +33,14 @@ func TestCostlyCallsAreFollowedByRest(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		expect("no change", "c", true, 3, false)
 
-		if got := p.get("key", "d", false, func(context.Context) (int, error) { return 0, errors.New("no leader") }); got.err == nil {
+		failure = errors.New("no leader")
+		if got := p.get("key", "d", false, ask); got.err == nil {
 			t.Error("an error was lost")
 		}
+		failure = nil
 		time.Sleep(shortestRest)
-		expect("an error is not kept", "d", false, 4, false)
-		if got := p.get("other", "d", false, ask); got.Value != 5 {
+		expect("an error is not kept", "d", false, 5, false)
+		if got := p.get("other", "d", false, ask); got.Value != 6 {
 			t.Errorf("another question got the answer %d", got.Value)
 		}
 	})
