@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -400,14 +399,14 @@ func TestAMembersOldCertificateCanBeDenied(t *testing.T) {
 		old = credentialIn(t, old.files)
 		source, err := certs.Open(old.files.paths())
 		must(t, err)
-		speakRaft := func(m *member) (io.Reader, error) {
+		speakRaft := func(m *member) error {
 			raw, err := t.machine.Dial(t.Context(), m.Addr())
 			must(t, err)
 			t.Cleanup(func() { _ = raw.Close() })
-			return (&listener.TLS{Source: source}).OpenRaft(t.Context(), raw, m.Addr())
+			_, err = (&listener.TLS{Source: source}).OpenRaft(t.Context(), raw, m.Addr())
+			return err
 		}
-		_, err = speakRaft(followers[0])
-		must(t, err)
+		must(t, speakRaft(followers[0]))
 
 		// The leader's connections to the others are still those of the old one.
 		c.issue(access.Member, leader.config.Name)
@@ -416,7 +415,7 @@ func TestAMembersOldCertificateCanBeDenied(t *testing.T) {
 		leader.conn = leader.connect()
 		for _, m := range followers {
 			m.awaitLog("closed a connection")
-			if _, err := speakRaft(m); err == nil {
+			if speakRaft(m) == nil {
 				t.Errorf("%s speaks Raft with a denied certificate", m.config.Name)
 			}
 			m.awaitLog("its certificate is on the deny list")
