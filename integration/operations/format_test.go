@@ -80,7 +80,13 @@ func checkContent(t *testing.T, c *client.Client, sample string, options ...cmp.
 	if filepath.Base(sample) == "format-1" {
 		// Its waiting pods come to hold room once the feature level has risen.
 		stored := content[recordsFile].(*storagev1.Transaction)
-		stored.Facts = slices.DeleteFunc(stored.Facts, func(f *storagev1.Fact) bool { return f.GetPut().GetHold() != nil })
+		stored.Facts = slices.DeleteFunc(stored.Facts, func(f *storagev1.Fact) bool {
+			record := f.GetPut()
+			if record.GetHold() != nil { // and the position was the sample's until the first did
+				stored.Revision, stored.LastId = min(stored.Revision, record.Revision-1), min(stored.LastId, record.Id-1)
+			}
+			return record.GetHold() != nil
+		})
 		// These are worked out from the records, and the release that wrote the sample lacked them.
 		options = append(options, protocmp.IgnoreFields(&v1.Namespace{}, "status"), protocmp.IgnoreFields(&v1.Profile{}, "status"),
 			protocmp.IgnoreFields(&v1.PodStatus{}, "replaces", "keep", "generation", "queue"), protocmp.IgnoreFields(&v1.GroupStatus{}, "version"))
