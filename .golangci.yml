@@ -23,7 +23,7 @@ linters:
         # Each rule lists what some packages may import of their own family. docs/architecture.md has the layers.
         server-outcome-telemetry:
           list-mode: lax
-          files: ["**/server/internal/{outcome,telemetry,identity}/*.go", "!$test"]
+          files: ["**/server/internal/{outcome,httperror,telemetry,identity}/*.go", "!$test"]
           deny:
             - {pkg: github.com/schedd-project/schedd/server/internal/, desc: "it is not below this package"}
         server-listener-admission:
@@ -31,6 +31,7 @@ linters:
           files: ["**/server/internal/{listener,admission,sequencer,datadir}/*.go", "!$test"]
           allow:
             - &outcome github.com/schedd-project/schedd/server/internal/outcome
+            - github.com/schedd-project/schedd/server/internal/httperror
             - &telemetry github.com/schedd-project/schedd/server/internal/telemetry
             - &identity github.com/schedd-project/schedd/server/internal/identity
           deny:

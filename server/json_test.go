@@ -156,7 +156,8 @@ func TestJSONOverTLS(t *testing.T) {
 		foreign.CA = admin.CA
 		c := m.overHTTP(foreign)
 		if response, err := c.http.Do(c.request(scheduler+"Place", strings.NewReader(placeP))); err == nil {
-			t.Fatal("another authority's certificate gets", t.newAnswer(response).Status)
+			_ = response.Body.Close()
+			t.Fatal("another authority's certificate gets", response.Status)
 		} else if !strings.Contains(err.Error(), "unknown certificate authority") {
 			t.Error(err)
 		}

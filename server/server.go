@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/access"
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/raftfsm"
@@ -133,7 +134,7 @@ func (s *Server) run() {
 	background.Go(func() { s.node.TrackLeader(monitoring, s.running, s.sequencer.Wake) })
 	background.Go(func() { s.health.Monitor(monitoring, s.cfg.Logger, s.grpc.SetServing) })
 	background.Go(func() { s.node.CompactLog(monitoring) })
-	background.Go(func() { s.port.Serve(listener.Checks{Raft: s.node.Accept, Caller: s.admission.Connect}) })
+	background.Go(func() { s.port.Serve(listener.Checks{Raft: s.node.Accept, Caller: s.admit}) })
 	if s.port.HTTP != nil {
 		background.Go(func() { s.services.Monitor.Serve(monitoring, s.port.HTTP, s.cfg.HTTPTLS) })
 	}
@@ -173,6 +174,15 @@ func (s *Server) run() {
 	background.Wait()
 	s.history.Close()
 	s.err = errors.Join(cause, s.dir.FSM.Err(), afterFailedSync(s.dir.Log.Err()), err, s.dir.Close())
+}
+
+// admit is listener.Checks.Caller.
+func (s *Server) admit(conn net.Conn, peer *access.Identity) (net.Conn, error) {
+	admitted, err := s.admission.Connect(conn, peer)
+	if err != nil {
+		return nil, err
+	}
+	return admitted, nil
 }
 
 // stopCalls returns when no handler is running.

@@ -26,7 +26,6 @@ import (
 	"github.com/schedd-project/schedd/internal/certs"
 	"github.com/schedd-project/schedd/internal/machine"
 	"github.com/schedd-project/schedd/internal/wait"
-	"github.com/schedd-project/schedd/server/internal/admission"
 	"github.com/schedd-project/schedd/server/internal/telemetry"
 )
 
@@ -156,7 +155,7 @@ func (p *Port) Close() (err error) {
 type Checks struct {
 	Raft func(net.Conn) error
 	// Caller admits a connection for gRPC or JSON, and returns the one to hand on. peer is nil without TLS.
-	Caller func(conn net.Conn, peer *access.Identity) (*admission.Conn, error)
+	Caller func(conn net.Conn, peer *access.Identity) (net.Conn, error)
 }
 
 // Serve hands each connection to its protocol, until the port is closed.
