@@ -207,18 +207,21 @@ func answerOf[R proto.Message](response R, err error) R {
 func (w *repoWorld) runTasks() {
 	for ctx := w.t.Context(); ; {
 		var reports []*v1.Report
-		ready := map[string]bool{}
+		started := map[string]bool{}
 		for _, t := range answerOf(w.api.ListTasks(ctx, &v1.ListTasksRequest{})).Tasks {
-			if t.Stop {
-				reports = append(reports, &v1.Report{Name: t.Name, Uid: t.Uid, Generation: t.Generation, State: v1.Task_STATE_STOPPED})
-			} else if !t.Outgoing && (t.State == v1.Task_STATE_READY || t.Waiting) {
-				ready[t.Uid] = true
-			} else if !t.Outgoing {
-				ready[t.Uid], reports = true, append(reports, &v1.Report{Name: t.Name, Uid: t.Uid, Generation: t.Generation, State: v1.Task_STATE_READY})
+			report := &v1.Report{Name: t.Name, Uid: t.Uid, Generation: t.Generation, State: v1.Task_STATE_READY}
+			switch {
+			case t.Stop:
+				report.State, reports = v1.Task_STATE_STOPPED, append(reports, report)
+			case t.Outgoing:
+			case t.State == v1.Task_STATE_READY || t.Waiting:
+				started[t.Uid] = true
+			default:
+				started[t.Uid], reports = true, append(reports, report)
 			}
 		}
 		for _, p := range answerOf(w.api.ListPods(ctx, &v1.ListPodsRequest{})).Pods {
-			if strings.HasPrefix(p.Group, "svc") && p.Status.Node != "" && !ready[p.Status.Uid] {
+			if strings.HasPrefix(p.Group, "svc") && p.Status.Node != "" && !started[p.Status.Uid] {
 				reports = append(reports, &v1.Report{Name: p.Name, Uid: p.Status.Uid, Generation: p.Status.Generation, State: v1.Task_STATE_STARTING})
 			}
 		}
