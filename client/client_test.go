@@ -73,7 +73,7 @@ func TestRequestIDs(t *testing.T) {
 // A new call that changes the state must have a request id, or be added here.
 func TestEveryCallIsSafeToRepeat(t *testing.T) {
 	// A removal names the member's id, a report its task, and neither a restore nor a part of output is repeated.
-	harmless := regexp.MustCompile(`^(Get.*|List.*|Explain|Audit|Rebalance|Simulate|Diff|Watch|Status|Renew|Heartbeat|Report|History|` +
+	harmless := regexp.MustCompile(`^(Get.*|List.*|Explain|Audit|Rebalance|Simulate|Diff|Watch|Status|WhoAmI|Renew|Heartbeat|Report|History|` +
 		`RemoveMember|TransferLeadership|SaveSnapshot|RestoreSnapshot|Logs|OfferLogs|SendLogs)$`)
 	for _, file := range []protoreflect.FileDescriptor{v1.File_schedd_v1_scheduler_proto, v1.File_schedd_v1_cluster_proto} {
 		methods := file.Services().Get(0).Methods()

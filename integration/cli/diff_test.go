@@ -109,7 +109,7 @@ func (w *repoWorld) pick(choices ...string) string { return choices[w.dice.IntN(
 var (
 	specChoices = map[string][]string{
 		"spec.requests":    {"{cpu: 1}", "{cpu: 1000m}", "{cpu: 2}", "{cpu: 3}"},
-		"spec.annotations": {"", "{image: v1}", "{image: v2}"},
+		"spec.annotations": {"", "{image: v1}", "{image: v2}", "{image: v3}"},
 		"spec.labels":      {"", "{tier: front}", "{tier: back}"},
 		"spec.nodes":       {"", "", "zone=a", "zone=b"},
 		"spec.conflicts":   {"", "", "[{pods: tier=back}]"},
@@ -164,6 +164,9 @@ func (w *repoWorld) edit() {
 				w.files[name][field] = w.pick(choices[field]...)
 			}
 		}
+	}
+	if group := w.files[w.pick("Group svc0", "Group svc1")]; group != nil && w.dice.IntN(5) == 0 { // the commonest commit
+		group["spec.annotations"] = w.pick(specChoices["spec.annotations"]...)
 	}
 	if w.dice.IntN(4) == 0 {
 		// These may fail, as when the object is not there.

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
@@ -17,9 +16,6 @@ import (
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
-
-// maxWaiting bounds the pending pods and those that groups have yet to make.
-const maxWaiting = 2_000_000
 
 // A LeaderState is what a leader remembers between batches: when leases run out, and
 // which groups have work left. None of it is replicated, and all of it can be started
@@ -38,7 +34,7 @@ func NewLeaderState(s *placement.State, now time.Time) *LeaderState {
 }
 
 func leaderWithoutTimers(s *placement.State, now time.Time) *LeaderState {
-	return &LeaderState{reconcile.NewMemory(s, now), maxWaiting}
+	return &LeaderState{reconcile.NewMemory(s, now), meter.MaxWaiting}
 }
 
 // NextTick returns when a batch must run, even with no ops, for leases to run out and
@@ -149,7 +145,7 @@ func (b *Batch) write(o *Op) (proto.Message, error) {
 		return nil, err
 	}
 	if o.write.AddsPods {
-		if err := b.checkWaiting(pending); err != nil {
+		if err := b.loop.CheckWaiting(pending, b.leader.maxWaiting); err != nil {
 			return nil, err
 		}
 	}
@@ -158,19 +154,6 @@ func (b *Batch) write(o *Op) (proto.Message, error) {
 		return nil, err
 	}
 	return response, o.write.Remember(b.loop.Tx, response)
-}
-
-// checkWaiting refuses an op that has added to too many waiting pods.
-func (b *Batch) checkWaiting(pendingBefore int) error {
-	pending := b.loop.Tx.State.Pods.PendingCount()
-	if pending-pendingBefore+b.loop.Groups.NewlyToMake() <= 0 {
-		return nil
-	}
-	if waiting := pending + b.loop.Groups.ToMake(); waiting > b.leader.maxWaiting {
-		return apierror.New(v1.ErrorReason_ERROR_REASON_QUEUE_FULL,
-			"%d pods would be waiting, and the most is %d; release or place some first, or ask for fewer", waiting, b.leader.maxWaiting)
-	}
-	return nil
 }
 
 // Alarms returns what in the state needs an operator's attention.

@@ -34,6 +34,7 @@ type files struct {
 	stdin     io.Reader
 	visit     func(file)
 	recursive bool
+	pruning   bool
 	seen      map[string]bool // so that a file named twice does not clash with itself
 	repeats   int             // how often one was
 	// skipped has the directories inside directories that were not read.
@@ -47,7 +48,7 @@ func (in *files) path(path string) {
 		return
 	}
 	found := false
-	listing{report: in.report, recursive: in.recursive, skip: func(dir string) { in.skipped = append(in.skipped, dir) }, found: func(path string) {
+	listing{report: in.report, recursive: in.recursive, pruning: in.pruning, skip: func(dir string) { in.skipped = append(in.skipped, dir) }, found: func(path string) {
 		found = true
 		in.file(path, true)
 	}}.walk(path, nil)
@@ -57,12 +58,12 @@ func (in *files) path(path string) {
 }
 
 // reportSkipped names the skipped directories that hold a manifest which no other path has brought.
-func (in *files) reportSkipped(pruning bool) {
+func (in *files) reportSkipped() {
 	for _, dir := range in.skipped {
 		unread := false
 		listing{report: new(document.Report), recursive: true, found: func(path string) { unread = unread || !in.seen[keyOf(path)] }}.walk(dir, nil)
 		switch {
-		case unread && pruning:
+		case unread && in.pruning:
 			in.report.File(dir).Errorf(0, "this directory has manifests that are not read, so their objects would be pruned; add -R, or move it away")
 		case unread:
 			in.report.File(dir).Notef(0, "skipped: a directory inside a directory is read only with -R, or if you name it")
@@ -74,6 +75,7 @@ func (in *files) reportSkipped(pruning bool) {
 type listing struct {
 	report    *document.Report
 	recursive bool
+	pruning   bool
 	found     func(path string)
 	skip      func(dir string) // is told of each directory inside, unless those are read
 }
@@ -90,6 +92,9 @@ func (l listing) walk(dir string, above []fs.FileInfo) {
 		l.report.File(dir).Notef(0, "skipped: it links to a directory that it is in")
 		return
 	}
+	if l.pruning && len(entries) == 0 { // which git cannot store, unless it is a submodule that was not fetched
+		l.report.File(dir).Errorf(0, "the directory is empty, so all that came from it would be pruned; if that is meant, delete it")
+	}
 	for _, entry := range entries {
 		switch path := filepath.Join(dir, entry.Name()); {
 		case strings.HasPrefix(entry.Name(), "."):
@@ -97,6 +102,8 @@ func (l listing) walk(dir string, above []fs.FileInfo) {
 			l.walk(path, append(above, info))
 		case isDirectory(path):
 			l.skip(path)
+		case isBroken(path) && l.pruning:
+			l.report.File(path).Errorf(0, "this link leads nowhere, so all that came from it would be pruned; mend it, or delete it")
 		case !slices.Contains(extensions, strings.ToLower(filepath.Ext(path))):
 		case isSpecial(path):
 			l.report.File(path).Notef(0, "skipped: it is not a regular file")
@@ -109,6 +116,11 @@ func (l listing) walk(dir string, above []fs.FileInfo) {
 func isDirectory(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+func isBroken(listed string) bool {
+	_, err := os.Stat(listed)
+	return err != nil
 }
 
 // isSpecial finds pipes, which may block for ever, and masked units, which are

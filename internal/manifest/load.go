@@ -7,6 +7,7 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -45,8 +46,8 @@ type Options struct {
 	Deleting bool
 	// Recursive reads the directories inside directories too.
 	Recursive bool
-	// Pruning says that whatever the input lacks will be deleted. It is then an error if a path
-	// has no objects, or a directory with manifests is skipped.
+	// Pruning says that whatever the input lacks will be deleted. Whatever looks like missing input
+	// is then an error: an empty path, file or directory, a broken link, or a skipped directory with manifests.
 	Pruning bool
 	// LookupEnv, if set, gives the variables of Compose files.
 	LookupEnv func(name string) (string, bool)
@@ -76,7 +77,7 @@ func (*NoObjectsError) Error() string {
 // lists every problem, a line each. Input with no objects is a *NoObjectsError.
 func Load(paths []string, o Options) (*Bundle, error) {
 	l := &loader{options: o, fleet: fleet.NewImporter(o.Instances)}
-	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file, recursive: o.Recursive, seen: map[string]bool{}}
+	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file, recursive: o.Recursive, pruning: o.Pruning, seen: map[string]bool{}}
 	l.kubernetes = kubernetes.NewImporter(kubernetes.Options{
 		Namespace: cmp.Or(o.Namespace, defaultNamespace), InferGroups: o.InferGroups, Together: o.Together, Stored: o.Stored, Deleting: o.Deleting,
 	})
@@ -84,7 +85,7 @@ func Load(paths []string, o Options) (*Bundle, error) {
 	for _, path := range paths {
 		l.path(path)
 	}
-	l.files.reportSkipped(o.Pruning)
+	l.files.reportSkipped()
 	l.objects = slices.Concat(l.kubernetes.Finish(l.objects), l.compose.Finish(), l.fleet.Finish(l.report.File("--instances")))
 
 	b := &Bundle{Intents: l.kubernetes.Intents(), origins: map[string][]document.Origin{}}
@@ -113,7 +114,7 @@ type loader struct {
 	files   files
 	objects []document.Object
 	current file
-	// documents counts what has been read, other than empty lists. Not all of it is an object: a Service only informs others.
+	// documents counts the native objects, Compose services and units so far.
 	documents int
 	told      int // how many objects Progress has heard of
 
@@ -124,10 +125,10 @@ type loader struct {
 
 // path reads one of the paths that were given.
 func (l *loader) path(path string) {
-	documents, repeats, faults := l.documents, l.files.repeats, l.report.Faults()
-	l.files.path(path)
-	if l.options.Pruning && l.documents == documents && l.files.repeats == repeats && l.report.Faults() == faults {
-		l.report.File(nameOf(path)).Errorf(0, "there is nothing here, so all that came from it would be pruned; if that is meant, leave it out")
+	found := func() int { return l.documents + l.kubernetes.Used() + l.files.repeats + l.report.Faults() }
+	before := found()
+	if l.files.path(path); l.options.Pruning && found() == before {
+		l.report.File(nameOf(path)).Errorf(0, "there is nothing here that schedd reads, so all that came from it would be pruned; if that is meant, leave it out")
 	}
 }
 
@@ -147,7 +148,10 @@ func (l *loader) file(f file) {
 			empty = false
 			l.document(f.Scope, n)
 		}
-		if empty {
+		// A generator that failed leaves a blank file. One in which all is commented out is somebody's choice.
+		if l.options.Pruning && f.listed && len(bytes.TrimSpace(f.text)) == 0 {
+			f.Errorf(0, "the file is empty, so all that came from it would be pruned; if that is meant, delete it")
+		} else if empty {
 			f.Warnf(0, "the file is empty")
 		}
 	}
@@ -163,12 +167,11 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	case n.Kind != document.Map:
 		s.Mismatch(n, "", "an object with a kind, in YAML or JSON")
 	case kubernetes.Recognize(n):
-		if items := n.Get("items"); items == nil || len(items.Items) > 0 {
-			l.documents++
-		}
 		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	case compose.Recognize(n):
-		l.documents++
+		if services := n.Get("services"); services != nil {
+			l.documents += len(services.Fields)
+		}
 		l.compose.Add(s, n, l.current.name, l.current.listed)
 	case isNomadJSON(n):
 		s.Errorf(n.Line, nomadRefusal)

@@ -41,6 +41,10 @@ func (f *setFlags) load(cmd *cobra.Command, conn *session.Session, input *bulk.I
 		return a, nil, exit.Usagef("--set takes the name of a set, and sets no value; %q is none", f.name).WithHelp(cmd)
 	case f.name != "":
 		ref := conn.Scope.GroupRef(f.name)
+		if conn.Scope.Namespace == "" && ref.Namespace != object.DefaultNamespace {
+			// Or else --set prod/shop would prune what -n prod --set shop had made, and make it again in default.
+			conn.Scope.Namespace = ref.Namespace
+		}
 		a.set = &v1.ApplySet{Namespace: ref.Namespace, Name: ref.Name, Prune: f.prune, Force: force}
 	case f.prune:
 		return a, nil, exit.Usagef("--prune needs --set NAME, which says whose objects it may delete").WithHelp(cmd)

@@ -37,6 +37,9 @@ func (a Allowance) Until() int { return a.until }
 // Spent reports whether the allowance has run out.
 func (a Allowance) Spent() bool { return a.work != nil && a.work.Visits() > a.until }
 
+// MaxWaiting bounds the pending pods and those that groups have yet to make.
+const MaxWaiting = 2_000_000
+
 // CheckChanges refuses a request whose changes are too large to store.
 func CheckChanges(changes []placement.Change) error {
 	bytes := 0

@@ -49,10 +49,11 @@ func (c *comparison) run() *v1.DiffResponse {
 
 	response := &v1.DiffResponse{Revision: c.revision}
 	var applied *v1.ApplyResponse
-	defaultProfile := c.state.Profile(model.DefaultProfile)
+	defaultProfile, pending := c.state.Profile(model.DefaultProfile), c.state.Pods.PendingCount()
 	c.do(func() {
 		if applied = c.apply(c.job); !c.stopped() {
-			response.Objects, c.err = c.objectDiffs(defaultProfile), meter.CheckChanges(c.changes())
+			response.Objects = c.objectDiffs(defaultProfile)
+			c.err = cmp.Or(c.loop.CheckWaiting(pending, meter.MaxWaiting), meter.CheckChanges(c.changes()))
 		}
 	})
 	c.do(c.releasePods)

@@ -25,9 +25,11 @@ import (
 	"math"
 	"time"
 
+	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // AnyPriority makes Run act for pods of all priorities.
@@ -176,6 +178,19 @@ func (l *Loop) Run(minPriority int32) {
 		// The enforcer is the very last, when pods of every priority have had their turn.
 		again = len(l.Searcher.Preemptions) > preemptions || minPriority == AnyPriority && (l.arranger.reconcile() || l.enforcer.reconcile())
 	}
+}
+
+// CheckWaiting refuses a request that has added to the waiting pods, if they are now more than most.
+func (l *Loop) CheckWaiting(pendingBefore, most int) error {
+	pending := l.Tx.State.Pods.PendingCount()
+	if pending-pendingBefore+l.Groups.NewlyToMake() <= 0 {
+		return nil
+	}
+	if waiting := pending + l.Groups.ToMake(); waiting > most {
+		return apierror.New(v1.ErrorReason_ERROR_REASON_QUEUE_FULL,
+			"%d pods would be waiting, and the most is %d; release or place some first, or ask for fewer", waiting, most)
+	}
+	return nil
 }
 
 // HoldNothing keeps any pod from getting a hold until the revision ends. It is for a request whose pods are not to wait.

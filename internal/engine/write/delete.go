@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/schedd-project/schedd/internal/engine/disrupt"
+	"github.com/schedd-project/schedd/internal/engine/reconcile"
 	"github.com/schedd-project/schedd/internal/engine/request"
 	"github.com/schedd-project/schedd/internal/engine/view"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -136,6 +137,11 @@ func (w *Writer) userOfProfile(profile *placement.Profile) (user, advice string)
 	for g := range w.state.Groups("", "") {
 		if g.Spec.Profile() == name {
 			return "group " + view.Qualified(g.Namespace, g.Name), "delete or change it first"
+		}
+		if good := reconcile.LastGoodVersion(g); good != nil && g.Progress.GetRolling() {
+			if spec, err := w.state.Pods.SpecOf(good.GetSpec()); err == nil && spec.Profile() == name {
+				return "the version that group " + view.Qualified(g.Namespace, g.Name) + " would roll back to", "wait until its rollout has ended"
+			}
 		}
 	}
 	if users := w.state.Pods.OfProfile(name); len(users) > 0 {

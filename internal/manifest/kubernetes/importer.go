@@ -38,6 +38,7 @@ type Options struct {
 // An Importer translates the documents of one world. Pods and workloads depend on
 // objects that may come after them, so they are complete only after Finish.
 type Importer struct {
+	used      int
 	options   Options
 	pods      []unfinishedPod
 	workloads []*workload
@@ -130,6 +131,9 @@ func (im *Importer) Add(s document.Scope, n *document.Node) (objects []document.
 	return objects
 }
 
+// Used counts the objects so far that were not skipped. Some, such as Services, only inform others.
+func (im *Importer) Used() int { return im.used }
+
 // add takes a version and kind to fall back on: the API server leaves them out
 // of the items of a list such as NodeList.
 func (im *Importer) add(s document.Scope, n *document.Node, version, kind string, emit emitter) {
@@ -156,10 +160,15 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	case read != nil && n.Get("apiVersion") != nil && n.Get("apiVersion").IsTemplate():
 		s.Mismatch(n.Get("apiVersion"), "apiVersion", "text")
 	case builtIn && read != nil:
+		if kind != "ConfigMap" {
+			im.used++
+		}
 		read(im, object{s.About(subject(kind), name), version, kind, n, emit})
 	case builtIn && kind == kindBudget: // not among the readers, whose near misses are errors
+		im.used++
 		im.budget(object{s.About(kind, name), version, kind, n, emit})
 	case builtIn && kind == kindQuota: // likewise
+		im.used++
 		im.resourceQuota(object{s.About(kind, name), version, kind, n, emit})
 	case builtIn && kind == "List":
 		s.Errorf(n.Line, "this List has no items")

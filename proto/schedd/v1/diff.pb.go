@@ -334,7 +334,7 @@ func (x *DiffRequest) GetRelease() []*PodRef {
 	return nil
 }
 
-// DiffResponse compares the present with how the Apply would end, if any pause ends, every task that is told
+// DiffResponse compares the present with how the Apply would end, if the cluster is resumed, every task that is told
 // to stop does, and every new one becomes ready. It leaves out what would happen without the Apply, such
 // as the rest of a rollout. If it has no objects and no pods, the Apply would change nothing.
 type DiffResponse struct {
