@@ -33,7 +33,7 @@ var notInSamples = []string{
 	"schedd.storage.v1.Group.deleting",   // until the group's pods are gone
 	"schedd.storage.v1.Pod.spec_index",   // only in the log
 	"schedd.v1.Group.keep_replicas", "schedd.v1.Group.spec", "schedd.v1.Group.status", "schedd.v1.Namespace.status", "schedd.v1.Namespace.unset",
-	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.apply_set", "schedd.v1.NodeStatus.leaving", "schedd.v1.NodeStatus.outgoing", "schedd.v1.NodeStatus.pods",
+	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.apply_set", "schedd.v1.NodeStatus.create_time", "schedd.v1.NodeStatus.leaving", "schedd.v1.NodeStatus.outgoing", "schedd.v1.NodeStatus.pods",
 	"schedd.v1.NodeStatus.revision", "schedd.v1.Profile.status",
 }
 

@@ -33,7 +33,7 @@ func TestTheAgentWithdrawsOnlyWhatItDeclared(t *testing.T) {
 	want := &v1.Node{
 		Name: "n1", Address: "n1.example", Ttl: first.GetTtl(), Taints: taints, Cordoned: new(true), Status: &v1.NodeStatus{Revision: 7},
 		Labels: map[string]string{"zone": "a", "rack": "r2"}, Capacity: map[string]string{"gpu": "2", "cpu": "3", "memory": "1Gi"},
-		Annotations: map[string]string{"owner": "ops", annotation.Agent: "id", annotation.AgentNamespaces: "a,b", labelsAnnotation: "rack", capacityAnnotation: "cpu,memory"},
+		Annotations: map[string]string{"owner": "ops", annotation.Agent: "id", annotation.AgentNamespaces: "a,b", annotation.AgentLabels: "rack", annotation.AgentCapacity: "cpu,memory"},
 	}
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Error(diff)

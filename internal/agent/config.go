@@ -131,7 +131,7 @@ func (c *Config) node(id string) (*v1.Node, error) {
 		Name: c.Name, Labels: c.Labels, Capacity: capacity, Address: address, Ttl: durationpb.New(c.TTL),
 		Annotations: map[string]string{
 			annotation.Agent: id, annotation.AgentNamespaces: strings.Join(c.Namespaces, ","),
-			labelsAnnotation: keys(c.Labels), capacityAnnotation: keys(capacity),
+			annotation.AgentLabels: keys(c.Labels), annotation.AgentCapacity: keys(capacity),
 		},
 	}, nil
 }

@@ -19,12 +19,6 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// These annotations of its node list the keys that an agent declared, so that it can withdraw those and no others.
-const (
-	labelsAnnotation   = "schedd/agent-labels"
-	capacityAnnotation = "schedd/agent-capacity"
-)
-
 // beatsPerTTL leaves time for one heartbeat to fail before exclusive work is stopped.
 const beatsPerTTL = 3
 
@@ -133,7 +127,7 @@ func declaredOver(declared, stored *v1.Node) *v1.Node {
 		return merged
 	}
 	next := proto.CloneOf(declared)
-	next.Labels = merge(stored.GetLabels(), declared.GetLabels(), labelsAnnotation)
+	next.Labels = merge(stored.GetLabels(), declared.GetLabels(), annotation.AgentLabels)
 	// The cluster refuses a copy of the present revision that changes an operator's label or lacks the cordon.
 	for _, key := range stored.GetStatus().GetOperatorLabels() {
 		next.Labels[key] = stored.GetLabels()[key]
@@ -141,7 +135,7 @@ func declaredOver(declared, stored *v1.Node) *v1.Node {
 	if stored.GetCordoned() && !stored.GetDeclaredCordon() {
 		next.Cordoned = new(true)
 	}
-	next.Capacity = merge(stored.GetCapacity(), declared.GetCapacity(), capacityAnnotation)
+	next.Capacity = merge(stored.GetCapacity(), declared.GetCapacity(), annotation.AgentCapacity)
 	next.Annotations = merge(stored.GetAnnotations(), declared.GetAnnotations(), "")
 	next.Taints, next.DeclaredCordon = stored.GetTaints(), stored.GetDeclaredCordon()
 	if stored != nil {

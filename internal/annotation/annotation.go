@@ -15,4 +15,8 @@ const (
 	Agent = "schedd/agent"
 	// AgentNamespaces has those whose pods it runs, so that the cluster can say why a pod is not started.
 	AgentNamespaces = "schedd/agent-namespaces"
+	// AgentLabels and AgentCapacity list the keys that it declared, so that it can withdraw those and
+	// no others, and so that applying the node keeps them.
+	AgentLabels   = "schedd/agent-labels"
+	AgentCapacity = "schedd/agent-capacity"
 )

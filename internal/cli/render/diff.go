@@ -34,6 +34,8 @@ func Diff(out *output.Printer, r *v1.DiffResponse, all bool) {
 			out.Linef("")
 			out.Linef("No pod would change.")
 			printShortfalls(out, r)
+		} else {
+			warnOfShortfalls(out, r.Groups)
 		}
 		return
 	}
@@ -75,9 +77,22 @@ func printShortfalls(out *output.Printer, r *v1.DiffResponse) {
 			out.Linef("Group %s would have as few as %d of %d ready.", out.Name(g), g.GetFewestReady(), g.Status.GetDesired())
 		}
 		if object.FallsShort(g.Status) {
-			out.Linef("Group %s would end with %s", out.Name(g), strings.TrimSuffix(GroupCounts(g.Status)+": "+g.Status.GetReason(), ": "))
+			out.Linef("Group %s would end with %s", out.Name(g), shortfall(g.Status))
 		}
 	}
+}
+
+// warnOfShortfalls keeps an empty diff from being taken to mean that all runs as the input says.
+func warnOfShortfalls(out *output.Printer, groups []*v1.GroupOutcome) {
+	for _, g := range groups {
+		if object.FallsShort(g.Status) {
+			out.Notef("warning: group %s is stored as the input has it, but has %s", out.Name(g), shortfall(g.Status))
+		}
+	}
+}
+
+func shortfall(s *v1.GroupStatus) string {
+	return strings.TrimSuffix(GroupCounts(s)+": "+s.GetReason(), ": ")
 }
 
 func whereabouts(p *v1.PodDiff) string {

@@ -82,7 +82,7 @@ func (w *Writer) Apply(job ApplyJob) (*v1.ApplyResponse, error) {
 	var warnings view.Warnings
 	e, conditions := edit{}, conditions{waived: job.Unconditional}
 	for i, n := range job.namespaces {
-		if old := w.state.Namespace(n.GetName()); e.putNamespace(w.tx, asStored(n, old)) {
+		if old := w.state.Namespace(n.GetName()); e.putNamespace(w.tx, asStored(n, old, job.set.prune)) {
 			conditions.check(revisionField("namespaces", i), n.GetStatus().GetRevision(), old.Revision)
 		}
 		if err := labelsInUse(w.state, fmt.Sprintf("namespaces[%d]", i), n.GetName(), n.GetLabels()); err != nil {

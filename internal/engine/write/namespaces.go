@@ -9,10 +9,11 @@ import (
 )
 
 // asStored returns an applied namespace with the settings that it omits taken from the old one, which may be nil.
-// Programs apply namespaces to set labels, and must not lift a quota by that.
-func asStored(n *v1.Namespace, old *placement.Namespace) *v1.Namespace {
+// Programs apply namespaces to set labels, and must not lift a quota by that. But input that is
+// whole, as pruning takes it to be, omits only what is to go.
+func asStored(n *v1.Namespace, old *placement.Namespace, whole bool) *v1.Namespace {
 	stored := shallow.Copy(n)
-	if stored.Status, stored.Unset = nil, nil; old == nil {
+	if stored.Status, stored.Unset = nil, nil; old == nil || whole {
 		return stored
 	}
 	if len(n.GetQuota()) == 0 && !slices.Contains(n.GetUnset(), "quota") {

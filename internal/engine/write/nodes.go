@@ -177,6 +177,10 @@ func withTaint(taints []*v1.Taint, added *v1.Taint) []*v1.Taint {
 func (w *Writer) putNodes(nodes []givenNode, e *edit, c *conditions, warnings *view.Warnings) error {
 	for i, given := range nodes {
 		old := w.state.Node(given.Name())
+		var err error
+		if given.Node, err = given.besideAgent(old); err != nil {
+			return err
+		}
 		n, overrides, err := given.over(old)
 		if old == nil && !w.state.AtFirstLevel() && given.status != nil {
 			n, err = given.restored()

@@ -172,6 +172,8 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 		im.resourceQuota(object{s.About(kind, name), version, kind, n, emit})
 	case builtIn && kind == "List":
 		s.Errorf(n.Line, "this List has no items")
+	case kind == "Kustomization" && strings.HasPrefix(version, "kustomize.config.k8s.io/"):
+		s.Warnf(n.Line, "skipped, so the files that it names are read without its changes, if at all; %s", document.MergeFirst)
 	case !kindName.MatchString(kind), builtIn && suggest.DidYouMean(kind, kinds) != "":
 		s.Errorf(cmp.Or(n.Get("kind"), n).Line, "unknown kind %.80q%s", kind, suggest.DidYouMean(strings.TrimSpace(kind), kinds))
 	default:

@@ -157,7 +157,8 @@ type ApplySet struct {
 	// The set's name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Deletes, in the same step, the set's objects that the request lacks. The request must have
-	// at least one. A profile or namespace that is still in use stays, with a warning.
+	// at least one. A profile or namespace that is still in use stays, with a warning. The request's
+	// namespaces lose the `quota`, `weight` and `max_priority` that they omit.
 	Prune bool `protobuf:"varint,3,opt,name=prune,proto3" json:"prune,omitempty"`
 	// Takes objects from other sets, and lets `prune` delete bare pods, sticky groups, and nodes
 	// that run tasks. Without it, each of those fails the request with IN_USE. Unlike the
