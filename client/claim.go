@@ -34,11 +34,15 @@ type clusterClaim struct {
 func (l *link) ask(ctx context.Context) (clusterClaim, error) {
 	claim := clusterClaim{link: l, connection: l.connections.Load()}
 	status, err := v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
-	claim.cluster = status.GetClusterId()
-	for _, member := range status.GetMembers() {
-		claim.members = append(claim.members, member.GetAddress())
-	}
+	claim.cluster, claim.members = status.GetClusterId(), addressesOf(status)
 	return claim, err
+}
+
+func addressesOf(status *v1.StatusResponse) (addresses []string) {
+	for _, member := range status.GetMembers() {
+		addresses = append(addresses, member.GetAddress())
+	}
+	return addresses
 }
 
 // allowCalls lets calls use the connection that was asked.

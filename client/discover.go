@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 const (
@@ -11,6 +13,25 @@ const (
 	discoverEvery = time.Minute
 	discoverRetry = time.Second
 )
+
+// LearnMembers replaces the members that the client has learned with those of a status, which
+// may have come through another client. By itself it asks at most once a minute, so it is stranded
+// if all that it knows go sooner. The members of another cluster than the client's are not taken.
+func (c *Client) LearnMembers(status *v1.StatusResponse) {
+	m := c.members
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.home.cluster == "" {
+		return // discovery is still being tried
+	}
+	if status.GetClusterId() != m.home.cluster {
+		m.nextDiscovery = time.Now() // the cluster may have been replaced
+		return
+	}
+	claim := m.home
+	claim.members = addressesOf(status)
+	m.learn(claim)
+}
 
 // discover asks l's member for the others, in the background, if that is due.
 //

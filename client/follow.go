@@ -30,8 +30,18 @@ import (
 // or [ErrUnreachable] if the connect timeout passes or TLS fails. After that Follow
 // waits out any outage, and for an expired certificate to be replaced.
 func (c *Client) Follow(ctx context.Context, r *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error] {
+	return c.follow(ctx, r, false)
+}
+
+// FollowWithProgress is [Client.Follow] for a caller that must know how current it is. After
+// 5 s without a change that the watch covers, it also yields a response with only a Revision.
+func (c *Client) FollowWithProgress(ctx context.Context, r *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error] {
+	return c.follow(ctx, r, true)
+}
+
+func (c *Client) follow(ctx context.Context, r *v1.WatchRequest, progress bool) iter.Seq2[*v1.WatchResponse, error] {
 	return func(yield func(*v1.WatchResponse, error) bool) {
-		f := follower{members: c.members, request: &v1.WatchRequest{}, silence: firstSilence}
+		f := follower{members: c.members, request: &v1.WatchRequest{}, silence: firstSilence, progress: progress}
 		proto.Merge(f.request, r)
 		err := f.run(ctx, func(changes *v1.WatchResponse) bool { return yield(changes, nil) })
 		if err != nil {
@@ -63,12 +73,13 @@ var (
 
 // A follower is one watch, over as many streams as it takes.
 type follower struct {
-	members *members
-	request *v1.WatchRequest // AfterRevision moves on with the watch
-	cluster string           // the last that a stream named
-	silence time.Duration
-	pause   pause
-	heard   bool // some member has answered
+	members  *members
+	request  *v1.WatchRequest // AfterRevision moves on with the watch
+	cluster  string           // the last that a stream named
+	silence  time.Duration
+	pause    pause
+	heard    bool // some member has answered
+	progress bool // the caller wants it too
 }
 
 // run tries each connected member in turn, and pauses between rounds. It returns
@@ -173,7 +184,7 @@ func (f *follower) advance(whole *v1.WatchResponse, deliver func(*v1.WatchRespon
 		// shows that silence is not down to the network.
 		f.request.AfterRevision = max(f.request.GetAfterRevision(), whole.GetRevision())
 		f.silence = firstSilence
-		return true
+		return !f.progress || deliver(&v1.WatchResponse{Revision: f.request.GetAfterRevision()})
 	}
 	f.request.AfterRevision, f.pause = whole.GetRevision(), 0
 	return deliver(whole)

@@ -197,3 +197,41 @@ func disowned(s script) script {
 		return cmp.Or(grpc.SetTrailer(ctx, metadata.Pairs("schedd-resync", "true")), s(ctx, n))
 	}
 }
+
+func TestFollowWithProgressNeverGoesBack(t *testing.T) {
+	f := startFake(t, streams(nil, resync(3, "a"), changes(5), changes(4), changes(9, "b")))
+	got, err := collect(connect(t, []string{f.address}).FollowWithProgress(patient(t), nil), 9)
+	if want := []string{"3 resync a", "5", "5", "9 b"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q and %v, want %q", got, err, want)
+	}
+}
+
+func TestAStrandedWatchResumesOnAMemberThatItIsToldOf(t *testing.T) {
+	gone, joined := startFake(t, streams(nil, resync(3, "a"))), startFake(t, streams(nil, changes(9, "b")))
+	gone.joins("ours")
+	joined.joins("ours")
+	c := connect(t, []string{gone.address})
+	next, stop := iter.Pull2(c.Follow(patient(t), nil))
+	defer stop()
+	if _, err, _ := next(); err != nil {
+		t.Fatal(err)
+	}
+	gone.server.Stop()
+	members := []*v1.Member{{Address: joined.address}}
+
+	c.LearnMembers(&v1.StatusResponse{ClusterId: "theirs", Members: members})
+	resumed := make(chan *v1.WatchResponse, 1)
+	go func() {
+		m, _, _ := next()
+		resumed <- m
+	}()
+	select {
+	case m := <-resumed:
+		t.Fatalf("got %v through the status of another cluster", m)
+	case <-time.After(300 * time.Millisecond): // by now it waits for the member that has gone
+	}
+	c.LearnMembers(&v1.StatusResponse{ClusterId: "ours", Members: members})
+	if m := <-resumed; m.GetRevision() != 9 {
+		t.Errorf("got %v, want revision 9", m)
+	}
+}

@@ -35,13 +35,14 @@ type members struct {
 	home          clusterClaim     // of the client's cluster; empty until a member names one
 	unproven      map[string]bool  // the given addresses that were never known to be in it
 	nextDiscovery time.Time
+	added         chan struct{} // closed and replaced when links gains an address
 }
 
 func newMembers(servers []string, o options) (*members, error) {
 	if len(servers) == 0 {
 		return nil, errors.New("no server address: give the HOST:PORT of at least one member")
 	}
-	m := &members{options: o, links: map[string]*link{}, recent: servers[0], unproven: map[string]bool{}}
+	m := &members{options: o, links: map[string]*link{}, recent: servers[0], unproven: map[string]bool{}, added: make(chan struct{})}
 	for _, address := range servers {
 		if err := m.add(address); err != nil {
 			m.close()
@@ -68,7 +69,16 @@ func (m *members) add(address string) error {
 		return err
 	}
 	m.links[address] = l
+	close(m.added)
+	m.added = make(chan struct{})
 	return nil
+}
+
+// nextAddition returns a channel that is closed once there is a link to a new address.
+func (m *members) nextAddition() <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.added
 }
 
 // candidates returns the links that a request may use, best first.
@@ -107,6 +117,7 @@ func (m *members) candidates(r route) []*link {
 func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, error) {
 	waiting := ctx
 	for first := true; !m.closed.Load(); first = false {
+		added := m.nextAddition()
 		links := m.candidates(r)
 		if l, connected, err := m.best(ctx, r, links, tried); connected {
 			return l, err
@@ -119,7 +130,7 @@ func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, erro
 		if waiting.Err() != nil || allRefused(links) {
 			return nil, unreachable(links)
 		}
-		awaitAny(waiting, links)
+		awaitAny(waiting, links, added)
 	}
 	return nil, errClosed
 }
@@ -173,8 +184,8 @@ func allRefused(links []*link) bool {
 	return !slices.ContainsFunc(links, func(l *link) bool { return !l.refused() })
 }
 
-// awaitAny returns once ctx ends, one of links is connected or dropped, or all are refused.
-func awaitAny(ctx context.Context, links []*link) {
+// awaitAny returns once ctx ends, added is closed, one of links is connected or dropped, or all are refused.
+func awaitAny(ctx context.Context, links []*link, added <-chan struct{}) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var wg sync.WaitGroup
@@ -183,6 +194,11 @@ func awaitAny(ctx context.Context, links []*link) {
 			l.awaitReady(ctx, func() bool { return allRefused(links) })
 			cancel()
 		})
+	}
+	select {
+	case <-added:
+		cancel()
+	case <-ctx.Done():
 	}
 	wg.Wait()
 }
