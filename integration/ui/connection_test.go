@@ -92,6 +92,40 @@ func TestMembersAreListedWhileAnyAnswers(t *testing.T) {
 	p.awaitNone("#banners p")
 }
 
+func TestTheWatchOutlivesTheMembersThatItBeganWith(t *testing.T) {
+	p, cluster := newPage(t), harness.StartCluster(t, 1)
+	first := cluster.Members[0]
+	schedctlFor(t, cluster).run("node", "add", "before")
+	p.do(chromedp.Navigate(schedctlFor(t, cluster).ui().url))
+	p.awaitTiles(".tile", "before")
+	for range 2 {
+		cluster.Add("--join", first.Address).Start()
+	}
+	p.awaitText("#members", "3 of 3 healthy")
+	p.await(`document.querySelector('#members').innerText.match(/follower/g)?.length`, "2")
+	first.Kill()
+	schedctlFor(t, cluster).run("node", "add", "later")
+	p.awaitTiles(".tile", "before", "later")
+	p.awaitText("#connection", "Live")
+}
+
+func TestOldAnswersAreShownWithTheError(t *testing.T) {
+	p, _ := visit(t, "[{kind: Node, name: n1}, {kind: Pod, name: job}]")
+	p.search("job" + kb.Enter)
+	p.awaitText("#details", "It fits on 1 of 1 node", "placed on n1")
+	p.do(chromedp.Evaluate[chromedp.Void](`{
+		const real = fetch;
+		window.fetch = async (url, options) => {
+			const [, name] = url.match(/^api\/(\w+)/);
+			if (name === 'health') return Response.json({ value: { state: 'behind', problem: 'The watch is slow.' } });
+			return ['explain', 'history'].includes(name) ? new Response('no ' + name, { status: 502 }) : real(url, options);
+		};
+	}`))
+	p.awaitText("#details", "It fits on 1 of 1 node", "Cannot check: no explain", "Cannot check: no history", "placed on n1")
+	p.awaitText("#connection", "Behind")
+	p.awaitText("#banners", "out of date. The watch is slow.")
+}
+
 func TestEachRoleSeesWhatItMayRead(t *testing.T) {
 	p, cluster := newPage(t), harness.NewCluster(t, 3)
 	cluster.UseTLS()

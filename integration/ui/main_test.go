@@ -52,13 +52,13 @@ func (s schedctl) run(args ...string) {
 }
 
 // apply applies a manifest, like run.
-func (s schedctl) apply(manifest string) {
+func (s schedctl) apply(manifest string, flags ...string) {
 	s.tb.Helper()
 	path := filepath.Join(s.tb.TempDir(), "manifest.yaml")
 	if err := os.WriteFile(path, []byte(manifest), 0o600); err != nil {
 		s.tb.Fatal(err)
 	}
-	s.run("apply", "-f", path)
+	s.run(append([]string{"apply", "-f", path}, flags...)...)
 }
 
 // A dashboard is a running `schedctl ui`.

@@ -94,6 +94,36 @@ func TestADrainShowsWhatItWaitsFor(t *testing.T) {
 	p.awaitNone("#drains h2, .tile.draining")
 }
 
+func TestPodsThatHoldUpADrainAreShown(t *testing.T) {
+	p, ctl := visit(t, `
+- {kind: Node, name: full, labels: {gpu: a}}
+- {kind: Node, name: idle}
+- {kind: Group, name: agent, each: {}}
+- {kind: Group, name: web, replicas: 2, spec: {nodes: gpu}}`)
+	ctl.run("node", "drain", "full", "idle")
+	p.awaitTiles(".tile.cordoned", "full", "idle")
+	p.awaitText("#drains", "full 2 pods stay", "No move is planned for web-0 and 1 more")
+	p.awaitNone("#drains .item + .item")
+
+	ctl.run("scale", "web", "0")
+	p.awaitText("#totals", "2 pods placed")
+	p.awaitNone("#drains h2")
+}
+
+func TestDetailsShowTheAgeAndTheApplySet(t *testing.T) {
+	p, ctl := newPage(t), schedctlFor(t, harness.StartCluster(t, 1))
+	ctl.apply("[{kind: Node, name: n1}, {kind: Group, name: web, replicas: 1}, {kind: Pod, name: bare}]", "--set", "shop")
+	p.do(chromedp.Navigate(ctl.ui().url))
+	for _, name := range []string{"n1", "web", "bare"} {
+		p.search(name + kb.Enter)
+		p.awaitText("#details h2", name)
+		p.awaitText("#details", "Age", "minute, since", "Apply set default/shop")
+	}
+	p.do(chromedp.Evaluate[chromedp.Void](`Date.now = ((then) => () => then)(Date.now() + 3 * 3600 * 1000)`))
+	p.search("n1" + kb.Enter)
+	p.awaitText("#details", "Age 3 hours")
+}
+
 func TestTheQueueIsShownByTeam(t *testing.T) {
 	p, ctl := visit(t, `
 - {kind: Node, name: n1, capacity: {gpu: 16}}

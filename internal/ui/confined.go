@@ -33,13 +33,15 @@ func (d *dashboard) readable() string {
 func (d *dashboard) pollNodes(ctx context.Context) error {
 	for listed := ""; ctx.Err() == nil; {
 		rest, h := shortestRest, d.health.Load()
-		if version := fmt.Sprint(h.clusterID, "-", max(h.Revision, d.mirror.revision.Load())); version != listed {
+		if version := fmt.Sprint(h.clusterID, "-", max(h.Revision, d.mirror.revision.Load())); version != listed || d.nodesFailure.Load() != nil {
 			began := time.Now()
 			call, cancel := context.WithTimeout(ctx, d.Timeout)
-			// The page learns of an outage from the health monitor.
 			if r, err := d.Cluster.AllNodes(call, &v1.ListNodesRequest{}); err == nil {
-				d.mirror.replaceNodes(r.GetNodes())
+				d.mirror.replaceNodes(r)
+				d.nodesFailure.Store(nil)
 				listed, rest = version, min(max(rest, nodeRestFactor*time.Since(began)), noticeableRest)
+			} else {
+				d.nodesFailure.Store(&err)
 			}
 			cancel()
 		}
@@ -48,13 +50,14 @@ func (d *dashboard) pollNodes(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (m *mirror) replaceNodes(list []*v1.Node) {
-	nodes := make(map[string]*node, len(list))
-	for _, n := range list {
+func (m *mirror) replaceNodes(list *v1.ListNodesResponse) {
+	nodes := make(map[string]*node, len(list.GetNodes()))
+	for _, n := range list.GetNodes() {
 		nodes[n.GetName()] = newNode(n)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.nodes = nodes
+	m.nodesRevision.Store(list.GetRevision())
 	m.polled.Add(1)
 }

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"slices"
@@ -9,18 +10,20 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/order"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // maxDrains is how many are listed. Each costs a call.
 const maxDrains = 20
 
-// A drain is a node that is being emptied, with an example of what it waits for.
+// A drain is a node that is cordoned and not yet empty, with an example of what it waits for.
 type drain struct {
 	nodeState
 	Pod    *objectName `json:"pod"` // the first that has yet to leave
 	Reason string      `json:"reason"`
-	Task   message     `json:"task"` // the first that has yet to stop
+	Task   message     `json:"task"`  // the first that has yet to stop
+	Stays  *objectName `json:"stays"` // the first that has no move stored
 }
 
 func (d *dashboard) listDrains(ctx context.Context, _ url.Values) (*rows[*drain], error) {
@@ -46,7 +49,7 @@ func (m *mirror) drains() (drains []*drain) {
 			continue
 		}
 		state, _ := m.stateOf(n)
-		if !state.Draining {
+		if !state.undrained() {
 			continue
 		}
 		row := &drain{nodeState: state}
@@ -54,12 +57,17 @@ func (m *mirror) drains() (drains []*drain) {
 			if p.leaving && (row.Pod == nil || p.compare(*row.Pod) < 0) {
 				row.Pod = &p.objectName
 			}
+			if !p.leaving && !m.resident(p) && (row.Stays == nil || p.compare(*row.Stays) < 0) {
+				row.Stays = &p.objectName
+			}
 		}
 		if tasks := m.outgoingOn(name); len(tasks) > 0 {
 			row.Task = message{tasks[0]}
 		}
 		drains = append(drains, row)
 	}
-	slices.SortFunc(drains, func(a, b *drain) int { return object.CompareNames(a.Name, b.Name) })
+	slices.SortFunc(drains, func(a, b *drain) int {
+		return cmp.Or(order.TrueFirst(a.Draining, b.Draining), object.CompareNames(a.Name, b.Name))
+	})
 	return drains
 }

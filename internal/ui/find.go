@@ -31,11 +31,13 @@ type podRow struct {
 	Node    string   `json:"node"`
 	State   podState `json:"state"`
 	Leaving bool     `json:"leaving"`
+	// NewTask is the state of its present task, while only an old one makes it ready.
+	NewTask podState `json:"newTask,omitempty"`
 }
 
 // podRow needs mu.
 func (m *mirror) podRow(p *pod) podRow {
-	return podRow{p.objectName, p.family().selector(), p.node, m.stateOfPod(p), p.leaving}
+	return podRow{p.objectName, p.family().selector(), p.node, m.stateOfPod(p), p.leaving, m.tasks.newTaskOf(p)}
 }
 
 // A filter narrows a search to nodes or pods in some state. The zero value leaves it as it is.
@@ -46,18 +48,19 @@ type filter struct {
 
 var anything filter
 
-// filters has one for each of the totals.
+// filters has one for each of the totals, and one for the list of drains.
 var filters = map[string]filter{
-	"all":      anything,
-	"lost":     {node: func(n nodeState) bool { return n.Lost }},
-	"cordoned": {node: func(n nodeState) bool { return n.Cordoned && !n.Draining }},
-	"draining": {node: func(n nodeState) bool { return n.Draining }},
-	"over":     {node: func(n nodeState) bool { return len(n.Over) > 0 }},
-	"placed":   {pod: func(s podState) bool { return s != podPending }},
-	"pending":  {pod: func(s podState) bool { return s == podPending }},
-	"lostPods": {pod: func(s podState) bool { return s == podLost }},
-	"ready":    {pod: func(s podState) bool { return s == podReady }},
-	"unready":  {pod: podState.unready},
+	"all":       anything,
+	"lost":      {node: func(n nodeState) bool { return n.Lost }},
+	"cordoned":  {node: func(n nodeState) bool { return n.Cordoned && !n.Draining }},
+	"draining":  {node: func(n nodeState) bool { return n.Draining }},
+	"undrained": {node: nodeState.undrained},
+	"over":      {node: func(n nodeState) bool { return len(n.Over) > 0 }},
+	"placed":    {pod: func(s podState) bool { return s != podPending }},
+	"pending":   {pod: func(s podState) bool { return s == podPending }},
+	"lostPods":  {pod: func(s podState) bool { return s == podLost }},
+	"ready":     {pod: func(s podState) bool { return s == podReady }},
+	"unready":   {pod: podState.unready},
 }
 
 func (d *dashboard) list(ctx context.Context, query url.Values) (*found, error) {

@@ -45,7 +45,7 @@ func (d *dashboard) describeGroup(ctx context.Context, query url.Values) (*group
 	defer m.mu.RUnlock()
 	troubled := func(p *pod) bool {
 		state := m.stateOfPod(p)
-		return state == podPending || state == podLost || state.unready()
+		return state == podPending || state == podLost || state.unready() || m.tasks.newTaskOf(p) != ""
 	}
 	var pods rows[*pod]
 	for _, p := range m.pods {

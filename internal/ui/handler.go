@@ -34,7 +34,7 @@ func (d *dashboard) handler(ctx context.Context) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "index.html") })
 	mux.HandleFunc("/{file}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, r.PathValue("file")) })
-	mux.HandleFunc("/api/health", func(w http.ResponseWriter, _ *http.Request) { writeReply(w, reply[*health]{Value: d.health.Load()}) })
+	mux.HandleFunc("/api/health", func(w http.ResponseWriter, _ *http.Request) { writeReply(w, reply[*health]{Value: d.currentHealth()}) })
 
 	mux.Handle("/api/map", fromMirror(d, d.drawMap))
 	mux.Handle("/api/node", fromMirror(d, d.describeNode))

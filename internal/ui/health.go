@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +18,9 @@ const (
 	healthTimeout  = 5 * time.Second
 	// headStart is how long the given members have to answer before the others are asked too.
 	headStart = 500 * time.Millisecond
+	// graceChecks is how many checks the mirror has to reach a revision. They outlast the 5 s
+	// after which a watch that was not concerned reports its progress.
+	graceChecks = 4
 )
 
 // A connection says whether what the page shows is current.
@@ -25,17 +29,41 @@ type connection string
 const (
 	connecting connection = "connecting"
 	live       connection = "live"
+	behind     connection = "behind" // the cluster is well, and the mirror does not keep up
 	leaderless connection = "leaderless"
 	lost       connection = "lost"
 )
 
 type health struct {
 	State    connection `json:"state"`
-	Problem  string     `json:"problem"`  // why the cluster is lost
+	Problem  string     `json:"problem"`  // why the cluster is lost, or the mirror behind
 	Status   message    `json:"status"`   // the last that any member gave
 	Revision uint64     `json:"revision"` // the highest of any member
 
 	clusterID string // the last one seen
+	// revisions are those of this check and the ones before it, newest first.
+	revisions [1 + graceChecks]uint64
+}
+
+// currentHealth is the last check's, and is live only while the mirror keeps up.
+func (d *dashboard) currentHealth() *health {
+	h, m := *d.health.Load(), &d.mirror
+	if h.State != live {
+		return &h
+	}
+	// The least is not always the oldest: a cluster that takes another's place counts afresh.
+	due := slices.Min(h.revisions[:])
+	switch failure := d.nodesFailure.Load(); {
+	case failure != nil:
+		h.State, h.Problem = behind, fmt.Sprintf("The nodes cannot be listed: %v.", *failure)
+	case m.loading():
+		h.State = connecting
+	case m.revision.Load() < due:
+		h.State, h.Problem = behind, "The watch does not keep up with the cluster."
+	case m.confined && m.nodesRevision.Load() < due:
+		h.State, h.Problem = behind, "The list of nodes does not keep up with the cluster."
+	}
+	return &h
 }
 
 // A healthMonitor asks for the cluster's status, of whichever member can give it.
@@ -73,10 +101,13 @@ func (m *healthMonitor) check(ctx context.Context, before *health) *health {
 	h := &health{State: leaderless, Status: message{status}, clusterID: cmp.Or(status.GetClusterId(), before.clusterID)}
 	if hasLeader(status) {
 		h.State = live
+		m.Cluster.LearnMembers(status) // the watch must outlive the members that it began with
 	}
 	for _, member := range status.GetMembers() {
 		h.Revision = max(h.Revision, member.GetRevision())
 	}
+	h.revisions[0] = h.Revision
+	copy(h.revisions[1:], before.revisions[:])
 	return h
 }
 

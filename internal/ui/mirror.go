@@ -18,7 +18,8 @@ type mirror struct {
 	// are polled, and only their status tells what the other namespaces use.
 	confined        bool
 	watched, polled atomic.Uint64 // count the updates of each kind
-	revision        atomic.Uint64
+	// The revisions that the watch and the polled nodes have reached, or 0 if that is unknown.
+	revision, nodesRevision atomic.Uint64
 
 	mu     sync.RWMutex
 	nodes  map[string]*node
@@ -57,8 +58,9 @@ func (a objectName) compare(b objectName) int {
 // A group keeps only what is stored of its status, and the labels that a selector of groups sees.
 type group struct {
 	objectName
-	labels map[string]string
-	status *v1.GroupStatus
+	labels  map[string]string
+	status  *v1.GroupStatus
+	perNode bool // it has `each`, with every node as a domain
 }
 
 // A pod keeps only what is drawn or searched by.
@@ -93,8 +95,11 @@ func (m *mirror) loading() bool { return m.watched.Load() == 0 || m.confined && 
 func (m *mirror) apply(changes *v1.WatchResponse) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.watched.Add(1)
 	m.revision.Store(changes.GetRevision())
+	if !changes.GetResync() && len(changes.GetEvents()) == 0 {
+		return // mere progress, for which no page should draw again
+	}
+	m.watched.Add(1)
 	if changes.GetResync() {
 		m.pods, m.podsOn, m.podKeys = map[objectName]*pod{}, map[string]map[*pod]struct{}{}, map[string]int{}
 		m.groups, m.tasks = map[objectName]*group{}, newTaskIndex()
@@ -120,7 +125,7 @@ func (m *mirror) apply(changes *v1.WatchResponse) {
 			labels := map[string]string{}
 			maps.Copy(labels, g.GetSpec().GetLabels())
 			maps.Copy(labels, g.GetLabels())
-			m.groups[nameOf(g)] = &group{nameOf(g), labels, g.GetStatus()}
+			m.groups[nameOf(g)] = &group{nameOf(g), labels, g.GetStatus(), g.GetEach() != nil && len(g.GetEach().GetPer()) == 0}
 		case p != nil:
 			m.removePod(nameOf(p))
 			if event.GetRemoved() {

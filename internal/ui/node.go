@@ -26,12 +26,14 @@ type nodeState struct {
 	Lost     bool   `json:"lost,omitempty"`
 	Cordoned bool   `json:"cordoned,omitempty"`
 	// Draining is set while a cordoned node has pods that are Leaving, or Outgoing tasks.
-	Draining bool     `json:"draining,omitempty"`
-	Leaving  int      `json:"leaving,omitempty"`
-	Outgoing int      `json:"outgoing,omitempty"`
-	Over     []string `json:"over,omitempty"` // the resources of which its pods take more than it has
-	Pods     int      `json:"pods"`
-	Unready  int      `json:"unready,omitempty"`
+	Draining bool `json:"draining,omitempty"`
+	Leaving  int  `json:"leaving,omitempty"`
+	Outgoing int  `json:"outgoing,omitempty"`
+	// Staying are a cordoned node's pods that keep it from being empty, and have no move stored.
+	Staying int      `json:"staying,omitempty"`
+	Over    []string `json:"over,omitempty"` // the resources of which its pods take more than it has
+	Pods    int      `json:"pods"`
+	Unready int      `json:"unready,omitempty"`
 
 	ready int
 }
@@ -51,12 +53,15 @@ func (m *mirror) stateOf(n *node) (nodeState, amounts) {
 		Name: n.GetName(), Lost: n.GetStatus().GetLost(), Cordoned: n.GetCordoned(),
 		Pods: m.podCount(n), Outgoing: len(m.tasks.outgoing[n.GetName()]),
 	}, amounts{}
+	residents := 0
 	for p := range m.podsOn[s.Name] {
 		for resource, amount := range p.requests {
 			used[resource] += amount
 		}
 		if p.leaving {
 			s.Leaving++
+		} else if s.Cordoned && m.resident(p) {
+			residents++
 		}
 		if state := m.tasks.stateOf(p); !s.Lost && state == podReady {
 			s.ready++
@@ -78,8 +83,20 @@ func (m *mirror) stateOf(n *node) (nodeState, amounts) {
 	}
 	slices.Sort(s.Over)
 	s.Draining = s.Cordoned && s.Leaving+s.Outgoing > 0
+	if s.Cordoned {
+		s.Staying = max(0, s.Pods-s.Leaving-residents)
+	}
 	return s, used
 }
+
+// resident reports whether a pod exists only for its node, and so holds up no drain. It needs mu.
+func (m *mirror) resident(p *pod) bool {
+	g := m.groups[objectName{p.Namespace, p.group}]
+	return g != nil && g.perNode
+}
+
+// undrained reports whether a node is cordoned, and not yet empty.
+func (s nodeState) undrained() bool { return s.Draining || s.Staying > 0 }
 
 type nodeDetails struct {
 	Node      message       `json:"node"`

@@ -12,6 +12,8 @@ type taskIndex struct {
 	outgoing map[string]map[taskID]*v1.Task // by node
 	// replaced counts the outgoing tasks by their pod's name. Such a pod is to have another.
 	replaced map[objectName]int
+	// serving counts those of them that are ready and have not been told to stop.
+	serving map[objectName]int
 }
 
 type taskID struct {
@@ -27,7 +29,7 @@ type task struct {
 }
 
 func newTaskIndex() taskIndex {
-	return taskIndex{map[objectName]task{}, map[string]map[taskID]*v1.Task{}, map[objectName]int{}}
+	return taskIndex{map[objectName]task{}, map[string]map[taskID]*v1.Task{}, map[objectName]int{}, map[objectName]int{}}
 }
 
 func (x taskIndex) apply(t *v1.Task, removed bool) {
@@ -35,13 +37,11 @@ func (x taskIndex) apply(t *v1.Task, removed bool) {
 	if x.present[id.objectName].id == id {
 		delete(x.present, id.objectName)
 	}
-	if x.outgoing[node][id] != nil {
+	if old := x.outgoing[node][id]; old != nil {
 		if delete(x.outgoing[node], id); len(x.outgoing[node]) == 0 {
 			delete(x.outgoing, node)
 		}
-		if x.replaced[id.objectName]--; x.replaced[id.objectName] == 0 {
-			delete(x.replaced, id.objectName)
-		}
+		x.countOutgoing(old, -1)
 	}
 	switch {
 	case removed:
@@ -50,9 +50,22 @@ func (x taskIndex) apply(t *v1.Task, removed bool) {
 			x.outgoing[node] = map[taskID]*v1.Task{}
 		}
 		x.outgoing[node][id] = t
-		x.replaced[id.objectName]++
+		x.countOutgoing(t, 1)
 	default:
 		x.present[id.objectName] = task{id, stateOfTask(t)}
+	}
+}
+
+func (x taskIndex) countOutgoing(t *v1.Task, change int) {
+	name := nameOf(t)
+	count := func(counts map[objectName]int) {
+		if counts[name] += change; counts[name] == 0 {
+			delete(counts, name)
+		}
+	}
+	count(x.replaced)
+	if client.IsEndpoint(t) {
+		count(x.serving)
 	}
 }
 
@@ -101,8 +114,23 @@ func (m *mirror) stateOfPod(p *pod) podState {
 	return m.tasks.stateOf(p)
 }
 
-// stateOf is for a pod on a live node.
+// stateOf is for a pod on a live node. As in a group's status, a task of any generation makes it ready.
 func (x taskIndex) stateOf(p *pod) podState {
+	if x.serving[p.objectName] > 0 {
+		return podReady
+	}
+	return x.stateOfPresent(p)
+}
+
+// newTaskOf returns the state of a pod's present task if only an old one makes it ready, and otherwise "".
+func (x taskIndex) newTaskOf(p *pod) podState {
+	if x.serving[p.objectName] == 0 || x.stateOfPresent(p) == podReady {
+		return ""
+	}
+	return x.stateOfPresent(p)
+}
+
+func (x taskIndex) stateOfPresent(p *pod) podState {
 	if t, ok := x.present[p.objectName]; ok {
 		return t.state
 	}

@@ -27,7 +27,8 @@ import (
 
 // A Cluster is all that the dashboard can do with a [client.Client]. None of it writes.
 type Cluster interface {
-	Follow(context.Context, *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error]
+	LearnMembers(*v1.StatusResponse)
+	FollowWithProgress(context.Context, *v1.WatchRequest) iter.Seq2[*v1.WatchResponse, error]
 	AllNamespaces(context.Context, *v1.ListNamespacesRequest) (*v1.ListNamespacesResponse, error)
 	AllNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error)
 	AllTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error)
@@ -64,6 +65,8 @@ type dashboard struct {
 	started time.Time
 	mirror  mirror
 	health  atomic.Pointer[health]
+	// nodesFailure is why a writer's nodes could not be listed, until they can.
+	nodesFailure atomic.Pointer[error]
 	// replaced is signalled when another cluster answers at the same addresses.
 	replaced chan struct{}
 }
@@ -123,7 +126,8 @@ func (d *dashboard) followOneCluster(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	for changes, err := range d.Cluster.Follow(ctx, &v1.WatchRequest{Selector: d.readable()}) {
+	d.mirror.revision.Store(0) // the last watch's may be of another cluster
+	for changes, err := range d.Cluster.FollowWithProgress(ctx, &v1.WatchRequest{Selector: d.readable()}) {
 		if err != nil {
 			return err
 		}

@@ -45,6 +45,30 @@ func TestReadinessFollowsThePresentTask(t *testing.T) {
 	expect("stopped", podPlaced, 0, 0, 0)
 }
 
+func TestAPodIsReadyWhileItsOldTaskServes(t *testing.T) {
+	r, nodes := newRig(t), []*v1.Node{{Name: "n1"}}
+	update := func(version string) {
+		r.apply(&v1.ApplyRequest{Nodes: nodes, Groups: []*v1.Group{{
+			Name: "web", Replicas: proto.Int32(1), Rollout: &v1.Rollout{MaxSurge: "1"}, Spec: &v1.PodSpec{Annotations: pairs{"version": version}},
+		}}})
+	}
+	expect := func(reported v1.Task_State, state, newTask podState) {
+		t.Helper()
+		must(r.client.Report(t.Context(), &v1.ReportRequest{Reports: []*v1.Report{{Name: "web-0", State: reported}}}))
+		r.apply(&v1.ApplyRequest{Nodes: nodes})
+		c, ready := r.draw("selector=web-0"), int(must(r.client.GetGroup(t.Context(), &v1.GetGroupRequest{Name: "web"})).GetGroup().GetStatus().GetReady())
+		if row := c.Found.Pods.Rows[0]; row.State != state || row.NewTask != newTask || c.Totals.Ready != ready || c.Totals.Unready != 1-ready {
+			t.Errorf("after %v the group has %d ready, the totals are %+v and the pod is %+v", reported, ready, c.Totals, row)
+		}
+	}
+	update("1")
+	expect(v1.Task_STATE_READY, podReady, "")
+	update("2")
+	expect(v1.Task_STATE_UNREADY, podReady, podUnready)
+	expect(v1.Task_STATE_READY, podReady, "")
+	expect(v1.Task_STATE_UNREADY, podUnready, "")
+}
+
 func TestALongQueueHidesNoOtherReasonOrTeam(t *testing.T) {
 	r := newRig(t)
 	r.apply(&v1.ApplyRequest{

@@ -24,6 +24,13 @@ const moments = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', 
 
 export const moment = (timestamp) => moments.format(new Date(timestamp));
 
+export function age(timestamp) {
+  const minutes = Math.floor((Date.now() - new Date(timestamp)) / 60000);
+  if (minutes < 1) return 'under a minute';
+  if (minutes < 120) return counted(minutes, 'minute');
+  return minutes < 48 * 60 ? counted(Math.floor(minutes / 60), 'hour') : counted(Math.floor(minutes / (24 * 60)), 'day');
+}
+
 /** Says what a waiting pod holds, or nothing. */
 export function holding(queue) {
   if (!queue?.heldNodeCount) return '';

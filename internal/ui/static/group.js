@@ -3,7 +3,7 @@
 import { h } from './dom.js';
 import { counted, moment, number, qualified } from './format.js';
 import { lengthOf, moreButton } from './more.js';
-import { annotations, facts, groupLink, heading, leftOut, link, pairTags, pill, podChip, section, verdict } from './parts.js';
+import { annotations, facts, groupLink, heading, leftOut, link, origin, pairTags, pill, podChip, section, verdict } from './parts.js';
 
 const fewPods = 20;
 const fewRollouts = 3;
@@ -33,6 +33,7 @@ export function view({ group, versions, selector, pods, reported }, { map, actio
     rolloutState(status) ? rolloutView(group, `Version ${status.version}`) : status.reason && h('p', { key: 'reason', class: 'reason' }, status.reason),
     facts([
       ['Size', group.each ? `${group.each.count ?? 1} per ${group.each.per.join(', ') || 'node'}` : counted(group.replicas ?? 0, 'replica')],
+      ...origin(status),
       ['Completions', group.completions],
       ['Sticky', group.sticky && 'its pods move only by hand'],
       ['Nodes', spec.nodes ? h('code', {}, spec.nodes) : undefined],

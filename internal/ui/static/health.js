@@ -7,6 +7,7 @@ import { link, pill } from './parts.js';
 const states = {
   connecting: ['', 'Connecting'],
   live: ['good', 'Live'],
+  behind: ['warn', 'Behind'],
   leaderless: ['warn', 'No leader'],
   lost: ['bad', 'Disconnected'],
 };
@@ -21,6 +22,7 @@ export function bannersView({ data, error, orphaned }, map) {
   if (orphaned) return banner('bad', 'Lost the dashboard.', `${error} This is the last known state.`);
   return [
     data?.state === 'lost' && banner('bad', 'Lost the cluster.', 'This is the last known state. The page catches up when a member answers.'),
+    data?.state === 'behind' && banner('warn', 'The page is out of date.', `${data.problem} This is the last known state.`),
     data?.state === 'leaderless' && banner('warn', 'The cluster has no leader.', 'Nothing changes until a majority of its members is running.'),
     data?.status?.paused && banner('warn', 'The cluster is paused.', 'Nothing expires and no pod is moved until “schedctl cluster resume”.'),
     data?.status?.alarms.map((alarm) => banner('bad', alarm.member ? `Alarm on ${alarm.member}:` : 'Alarm:', alarm.message)),
@@ -34,7 +36,7 @@ export function membersView(health, state) {
   const known = state !== 'lost';
   return [
     h('h2', {}, 'Members', members && (known ? pill(healthy === members.length ? 'good' : 'bad', `${healthy} of ${members.length} healthy`) : pill('bad', 'unknown'))),
-    health?.problem && h('p', { class: 'quiet' }, `No member answers: ${health.problem}`),
+    health?.state === 'lost' && h('p', { class: 'quiet' }, `No member answers: ${health.problem}`),
     h('ul', { class: 'members' }, members?.map((member) => (known ? memberView(member) : unknownMemberView(member)))),
   ];
 }

@@ -3,7 +3,7 @@
 import { h } from './dom.js';
 import { moment, qualified } from './format.js';
 import { lengthOf, moreButton } from './more.js';
-import { heading, lagNote, nodeLink, podLink } from './parts.js';
+import { errorNote, heading, lagNote, nodeLink, podLink } from './parts.js';
 
 const few = 8;
 
@@ -12,7 +12,8 @@ export function historyView({ history, subject, map, actions }) {
   const note = (key, ...text) => h('p', { key, class: 'quiet more' }, text);
   return [
     heading(['History', subject.kind === 'node' && map?.namespaces && ' of your pods here', lagNote(history)]),
-    entries.length === 0 && note('none', history.error ?? (history.data ? 'Nothing is recorded.' : 'Reading…')),
+    errorNote(history),
+    !history.error && entries.length === 0 && note('none', history.data ? 'Nothing is recorded.' : 'Reading…'),
     h('ol', { key: 'entries' }, entries.slice(0, lengthOf('details history', few)).map((entry) => entryView(entry, subject))),
     moreButton('details history', few, entries.length, actions.redraw) ??
       (earlier && note('earlier', 'For earlier changes: ', h('code', {}, `schedctl history ${subject.kind} ${subject.namespace ? qualified(subject) : subject.name}`))),

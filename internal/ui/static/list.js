@@ -10,6 +10,7 @@ const titles = new Map(Object.entries({
   lost: 'Lost nodes',
   cordoned: 'Cordoned nodes',
   draining: 'Draining nodes',
+  undrained: 'Cordoned nodes that are not empty',
   over: 'Nodes over capacity',
   placed: 'Placed pods',
   pending: 'Pending pods',

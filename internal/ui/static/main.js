@@ -201,6 +201,9 @@ document.addEventListener('visibilitychange', () => {
   draw();
 });
 
+// Ages grow while nothing changes.
+setInterval(draw, 20000);
+
 window.addEventListener('hashchange', show);
 steerMap($('map'));
 steerLinks($('selector'), [$('matches'), $('found')]);

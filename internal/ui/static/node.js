@@ -5,7 +5,7 @@ import { h } from './dom.js';
 import { drainProgress } from './drains.js';
 import { counted, number } from './format.js';
 import { lengthOf, moreButton } from './more.js';
-import { annotations, facts, heading, leftOut, link, meter, pairTags, podChip, podLink, tags, verdict } from './parts.js';
+import { annotations, facts, heading, leftOut, link, meter, origin, pairTags, podChip, podLink, tags, verdict } from './parts.js';
 import { taskView } from './task.js';
 
 const fewPods = 40;
@@ -26,7 +26,7 @@ export function view({ node, state, selector, resources, pods, outgoing }, { map
     state.draining ? verdict('warn', `Draining: ${drainProgress(state)}.`) : state.cordoned && verdict('warn', 'Cordoned: its pods stay, and it takes no more.'),
     resources.map((resource) => meter(resource)),
     resources.length === 0 && h('p', { class: 'quiet' }, 'It declares no capacity, so the map fills it by its number of pods.'),
-    facts([['Address', node.address || undefined], ['Heartbeat ttl', node.ttl]]),
+    facts([['Address', node.address || undefined], ['Heartbeat ttl', node.ttl], ...origin(node.status)]),
     pairTags('Labels', node.labels),
     annotations('Annotations', node.annotations),
     tags('Taints', node.taints.map(({ key, value, effect }) => `${key}${value && `=${value}`}:${effect}`)),

@@ -3,7 +3,7 @@
 import { href } from './address.js';
 import { colourOf } from './colours.js';
 import { h } from './dom.js';
-import { amount, compareNames, number, qualified } from './format.js';
+import { age, amount, compareNames, moment, number, qualified } from './format.js';
 
 export const link = (key, changes, attributes, ...children) => h('a', { key, href: href(changes), ...attributes }, children);
 
@@ -17,8 +17,9 @@ export const podLink = (pod, attributes, before, after) =>
 const podTones = { ready: 'good', succeeded: 'good', lost: 'bad', failing: 'bad', failed: 'bad' };
 
 /** Says what is known of a pod beyond its place: how its task is, and that it is to leave. */
-export const podState = ({ state, leaving }) => [
+export const podState = ({ state, newTask, leaving }) => [
   state && h('small', { class: podTones[state] ?? 'warn' }, state),
+  newTask && h('small', { class: podTones[newTask] ?? 'warn' }, `new task ${newTask}`),
   leaving && h('small', { class: 'warn' }, 'leaving'),
 ];
 
@@ -40,6 +41,12 @@ export function facts(pairs) {
   const given = pairs.filter(([, value]) => value !== false && value !== undefined);
   return given.length > 0 && h('dl', {}, given.map(([name, value]) => h('div', { key: name }, h('dt', {}, name), h('dd', {}, value))));
 }
+
+/** Returns the facts of where a node, group or pod comes from. */
+export const origin = ({ createTime, applySet } = {}) => [
+  ['Age', createTime && `${age(createTime)}, since ${moment(createTime)}`],
+  ['Apply set', applySet ? h('code', {}, applySet) : undefined],
+];
 
 const sorted = (pairs) => Object.entries(pairs ?? {}).sort(([a], [b]) => compareNames(a, b));
 
@@ -65,10 +72,13 @@ export function lagNote(feed) {
   return h('button', { key: 'check', class: 'lag link', title: 'The cluster has changed since this was checked', onclick: () => feed.insist() }, 'Check again');
 }
 
+/** Says why a feed has no answer, or only an old one. */
+export const errorNote = (feed) => feed.error && h('p', { key: 'error', class: 'quiet' }, `Cannot check: ${feed.error}`);
+
 /** Returns a section of the side column. `body` gets the feed's data once there is some. */
 export const section = (feed, title, badge, body) => [
   h('h2', {}, title, badge, lagNote(feed)),
-  feed.error && h('p', { key: 'error', class: 'quiet' }, `Cannot check: ${feed.error}`),
+  errorNote(feed),
   !feed.error && !feed.data && h('p', { key: 'waiting', class: 'quiet' }, 'Checking…'),
   feed.data && h('div', { key: 'body' }, body(feed.data)),
 ];

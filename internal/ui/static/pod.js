@@ -4,7 +4,7 @@ import { h } from './dom.js';
 import { fateWords } from './failure.js';
 import { compareNames, counted, holding, moment, number, qualified } from './format.js';
 import { lengthOf, moreButton } from './more.js';
-import { annotations, facts, groupLink, heading, lagNote, nodeLink, pairTags, podLink, verdict } from './parts.js';
+import { annotations, errorNote, facts, groupLink, heading, lagNote, nodeLink, origin, pairTags, podLink, verdict } from './parts.js';
 import { taskView } from './task.js';
 
 const fewVerdicts = 6;
@@ -42,6 +42,7 @@ export function view({ pod, tasks }, { explanation, failure, actions }) {
     fate && verdict('note', `In the what-if below, it ${fateWords(fate)}.`),
     facts([
       ['Group', status.group !== '' && groupLink({ namespace: pod.namespace, name: status.group })],
+      ...origin(status),
       ['Placed', status.placeTime && moment(status.placeTime)],
       ['Priority', spec.priority || undefined],
       ['Nodes', spec.nodes ? h('code', {}, spec.nodes) : undefined],
@@ -64,17 +65,19 @@ function placeView({ node, nodeLost, reason }, tasks, explanation) {
   if (!node) return verdict('warn', `Pending. ${reason}`);
   if (nodeLost) return verdict('bad', 'On ', nodeLink(node), ', which is lost.');
   const refused = explanation?.currentNode === node && !explanation.feasibleNodes.includes(node);
-  const unready = tasks.length > 0 && !tasks.some((task) => !task.outgoing && ['STATE_READY', 'STATE_SUCCEEDED'].includes(task.state));
+  const unready = tasks.length > 0 && !tasks.some(({ state, stop, nodeLost, outgoing }) =>
+    (state === 'STATE_READY' && !stop && !nodeLost) || (state === 'STATE_SUCCEEDED' && !outgoing));
   return verdict(refused || unready || reason ? 'warn' : 'good',
     'On ', nodeLink(node), refused && ', which would not take it now', unready && ', and not ready', '. ', reason && `${reason[0].toUpperCase()}${reason.slice(1)}.`);
 }
 
 function explanationView(feed, actions) {
-  if (!feed.data) return [heading('Where it fits'), h('p', { class: 'quiet' }, feed.error ?? 'Asking every node…')];
+  if (!feed.data) return [heading('Where it fits'), errorNote(feed) || h('p', { class: 'quiet' }, 'Asking every node…')];
   const { feasibleNodes, totalNodes, causes } = feed.data;
   const verdicts = feed.data.verdicts.toSorted((a, b) => (a.rank || Infinity) - (b.rank || Infinity) || compareNames(a.node, b.node));
   return [
     heading([`It fits on ${number(feasibleNodes.length)} of ${counted(totalNodes, 'node')}`, lagNote(feed)]),
+    errorNote(feed),
     causes.toSorted((a, b) => b.refusedNodes - a.refusedNodes).map((cause) => causeView(cause, totalNodes)),
     h('table', { key: 'verdicts', class: 'verdicts' }, h('tbody', {}, verdicts.slice(0, lengthOf('details verdicts', fewVerdicts)).map((verdict) =>
       h('tr', { key: verdict.node },
