@@ -167,7 +167,18 @@ func (f *FSM) apply(l *raft.Log, ifMisfit FaultKind) error {
 	if entry.GetRestore() != nil {
 		return f.restoreBackup(l, entry, parts)
 	}
+	denials := f.Denials()
+	err = f.applyFacts(l, entry, ifMisfit)
+	if !denials.Same(f.Denials()) {
+		// A member that restarts goes by the file's list until it has a leader, which may be never.
+		// The entry stands even if this fails: the store keeps trying, and Acknowledged waits for it.
+		_ = f.store.Flush()
+	}
+	return err
+}
 
+// applyFacts is the part of apply that holds the state lock.
+func (f *FSM) applyFacts(l *raft.Log, entry *storagev1.Entry, ifMisfit FaultKind) error {
 	// Any fault is raised before unlocking, or a reader could see half an entry.
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -253,7 +264,11 @@ func (f *FSM) commit(l *raft.Log, e *storagev1.Entry, ifMisfit FaultKind) error 
 		return f.trust.raise(&Fault{Kind: ifMisfit, since: l.Index, Cause: cannotApply(l, err)})
 	}
 	f.recorder.Applied(revisions)
-	if err := f.store.Stage(l.Index, e); err != nil {
+	stage := f.store.Stage
+	if !f.Denials().Same(f.state.Denials()) {
+		stage = f.store.StageHeld
+	}
+	if err := stage(l.Index, e); err != nil {
 		return f.haltAt(l, err)
 	}
 	f.checkpoints.add(f.checkpoint())
@@ -319,6 +334,10 @@ func loadState(source func(store.Loader) (store.Position, error)) (*placement.St
 
 // Position says what has been applied. It does not wait for the state lock.
 func (f *FSM) Position() store.Position { return f.store.Position() }
+
+// Acknowledged is the position to tell others: Position, short of any change of the deny list
+// that a crash would undo. It does not wait for the state lock.
+func (f *FSM) Acknowledged() store.Position { return f.store.Acknowledged() }
 
 // Control says whether the cluster is paused or braked, and may be nil if it is
 // neither. It does not wait for the state lock.

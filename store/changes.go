@@ -35,6 +35,8 @@ type changes struct {
 	values   map[key]change
 	// bytes is about their size in memory, and bytesAtTick what that was when the flusher last looked.
 	bytes, bytesAtTick int
+	// heldAt is the position before the first entry that came by StageHeld, or nil.
+	heldAt *Position
 }
 
 func newChanges(from Position) *changes {

@@ -110,6 +110,7 @@ type Store struct {
 	room          *sync.Cond // signalled when WaitForRoom may have to wait no longer
 	staged        *changes
 	flushingBytes int
+	flushingHeld  *Position // the heldAt of flushing
 	flushErr      error
 	unblocked     bool
 
@@ -163,12 +164,27 @@ func (s *Store) Position() Position {
 
 // Stage notes the facts of the log entry at index, to be written later. A nil
 // entry only advances the index. The entry must not change afterwards. After an error nothing has been staged.
-func (s *Store) Stage(index uint64, e *storagev1.Entry) error {
+func (s *Store) Stage(index uint64, e *storagev1.Entry) error { return s.stage(index, e, false) }
+
+// StageHeld is Stage for an entry that Acknowledged must not pass until the file has it.
+func (s *Store) StageHeld(index uint64, e *storagev1.Entry) error { return s.stage(index, e, true) }
+
+// Acknowledged is Position, but stops short of any entry from StageHeld that has yet to be written.
+func (s *Store) Acknowledged() Position {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return *cmp.Or(s.flushingHeld, s.staged.heldAt, &s.staged.to)
+}
+
+func (s *Store) stage(index uint64, e *storagev1.Entry, held bool) error {
 	if err := CheckFacts(e); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if held && s.staged.heldAt == nil {
+		s.staged.heldAt = new(s.staged.to)
+	}
 	s.staged.addEntry(index, e)
 	if s.staged.bytes >= flushBytes {
 		s.hurry.Raise()
@@ -226,7 +242,7 @@ func (s *Store) flush() error {
 	}
 	s.mu.Lock()
 	if s.staged.to != s.staged.from {
-		s.flushing, s.flushingBytes = s.staged, s.staged.bytes
+		s.flushing, s.flushingBytes, s.flushingHeld = s.staged, s.staged.bytes, s.staged.heldAt
 		s.staged = newChanges(s.flushing.to)
 	}
 	s.mu.Unlock()
@@ -271,13 +287,15 @@ func (s *Store) noticeDamage(err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	held := cmp.Or(s.flushingHeld, s.staged.heldAt) // it stands until the file is replaced
 	s.staged = newChanges(s.staged.to)
+	s.staged.heldAt = held
 	s.forgetFlushing()
 }
 
 // forgetFlushing needs both locks.
 func (s *Store) forgetFlushing() {
-	s.flushing, s.flushingBytes, s.flushErr = nil, 0, nil
+	s.flushing, s.flushingBytes, s.flushingHeld, s.flushErr = nil, 0, nil, nil
 	s.room.Broadcast()
 }
 

@@ -34,6 +34,14 @@ func (l List) Find(id string) *v1.Denial {
 // Has reports whether a certificate is on the list.
 func (l List) Has(id string) bool { return l.Find(id) != nil }
 
+// Same reports whether two lists deny the same certificates.
+func (l List) Same(other List) bool {
+	if len(l) > 0 && len(l) == len(other) && &l[0] == &other[0] {
+		return true // as after nearly every entry of the log
+	}
+	return slices.EqualFunc(l, other, func(a, b *v1.Denial) bool { return a.GetCertificateId() == b.GetCertificateId() })
+}
+
 // With adds the entries of the certificates that the list lacks.
 func (l List) With(more ...*v1.Denial) List {
 	l = slices.Clone(l)

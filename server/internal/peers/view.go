@@ -51,7 +51,7 @@ func (v *View) Describe(m identity.Member) *v1.Member {
 	if m.ID != v.Self {
 		return report
 	}
-	at := v.FSM.Position()
+	at := v.FSM.Acknowledged()
 	report.Reachable, report.Version, report.FeatureLevel = true, version.String(), v.FeatureLevel
 	report.Revision, report.AppliedIndex = at.Revision, at.Index
 	report.SnapshotIndex = v.Node.SnapshotIndex()
