@@ -15,18 +15,19 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
+func expectDenied(err error) error {
+	if e, ok := errors.AsType[*client.Error](err); !ok || e.Reason != v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED {
+		return fmt.Errorf("want UNAUTHENTICATED, got: %w", err)
+	}
+	return nil
+}
+
 func TestADenialReachesAMemberThatWasDownAndOutlastsKills(t *testing.T) {
 	t.Parallel()
 	schedctl, cluster := harness.Program(t, "cmd/schedctl"), harness.NewCluster(t, 3)
 	cluster.UseTLS()
 	lost := cluster.CertificateFor(access.Identity{Role: access.Admin, Name: "bob"})
 	asBob := client.WithTLS(client.TLSFiles{Cert: lost})
-	expectDenied := func(err error) error {
-		if e, ok := errors.AsType[*client.Error](err); !ok || e.Reason != v1.ErrorReason_ERROR_REASON_UNAUTHENTICATED {
-			return fmt.Errorf("want UNAUTHENTICATED, got: %w", err)
-		}
-		return nil
-	}
 
 	// whoami needs no leader, not even a first one, however many members it is given.
 	cluster.Members[0].Start()
@@ -64,5 +65,40 @@ func TestADenialReachesAMemberThatWasDownAndOutlastsKills(t *testing.T) {
 			_, err := bob.WhoAmI(harness.Context(t), &v1.WhoAmIRequest{})
 			return expectDenied(err)
 		})
+	}
+}
+
+func TestAMemberThatIsKilledAndStartsAloneHasTheDenyList(t *testing.T) {
+	t.Parallel()
+	schedctl, cluster := harness.Program(t, "cmd/schedctl"), harness.NewCluster(t, 3)
+	cluster.UseTLS()
+	lost := cluster.CertificateFor(access.Identity{Role: access.Admin, Name: "bob"})
+	cluster.Start()
+	cluster.Leader()
+	// A member that is slow under load is warned of, and nothing is promised of it.
+	harness.Eventually(t, "a denial with no warning", func() error {
+		if status, stderr := cluster.Schedctl(schedctl, "tls", "deny", lost).Exit(); status != 0 || stderr != "" {
+			return fmt.Errorf("status %d: %s", status, stderr)
+		}
+		return nil
+	})
+	for _, m := range cluster.Members {
+		m.Kill()
+	}
+	for _, m := range cluster.Members {
+		m.Start()
+		_, err := m.Client(client.WithTLS(client.TLSFiles{Cert: lost})).WhoAmI(harness.Context(t), &v1.WhoAmIRequest{})
+		if err := expectDenied(err); err != nil {
+			t.Errorf("%s: %v", m.Name, err)
+		}
+		m.Kill()
+	}
+
+	for _, m := range cluster.Members[1:] {
+		m.Start()
+	}
+	status, stderr := cluster.Schedctl(schedctl, "tls", "allow", lost).Exit()
+	if want := "warning: member " + cluster.Members[0].Name + " may not have heard of it. Until it catches up, it still refuses"; status != 0 || !strings.Contains(stderr, want) {
+		t.Errorf("tls allow: status %d: %s", status, stderr)
 	}
 }

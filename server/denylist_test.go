@@ -446,6 +446,29 @@ func TestAMembersOldCertificateCanBeDenied(t *testing.T) {
 	})
 }
 
+func TestAMembersCertificateIsAllowedOnlyWhileEveryMemberAnswers(t *testing.T) {
+	simulate(t, func(t *world) {
+		c := startSecuredTrio(t, Config{})
+		leader, followers := c.roles()
+		m, away := followers[0], followers[1]
+		spare, bob := c.credential(access.Member, leader.config.Name), c.credential(access.Admin, "bob")
+		m.retry(m.tryDeny(c.ops, spare.ID))
+		m.retry(m.tryDeny(c.ops, bob.ID))
+		away.awaitDenials(bob, spare)
+		away.shutDown()
+		for _, m := range []*member{leader, m} {
+			m.expectFailure(v1.ErrorReason_ERROR_REASON_MEMBERSHIP, "member "+away.config.Name+" does not answer", m.tryAllow(c.ops, spare.ID))
+		}
+		m.expectFailure(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "is not on the deny list", m.tryAllow(c.ops, c.credential(access.Member, "z").ID))
+		m.retry(m.tryAllow(c.ops, bob.ID))
+		leader.awaitDenials(spare)
+
+		away.start()
+		eventually(t, "it is allowed", func() bool { return m.tryAllow(c.ops, spare.ID)() == nil })
+		away.awaitDenials()
+	})
+}
+
 func TestADenyListNeedsTheSecondLevel(t *testing.T) {
 	simulate(t, func(t *world) {
 		p := newPKI(t)

@@ -22,7 +22,7 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// applyWait is how long the members get to apply a denial before the user is warned of them.
+// applyWait is how long the members get to store a change of the list before the user is warned of them.
 const applyWait = 2 * time.Second
 
 func newTLSDeny(conn *session.Session) *cobra.Command {
@@ -51,7 +51,7 @@ that you call with, or one that a member uses.`,
 				return err
 			}
 			if !write.DryRun {
-				defer warnOfLaggards(cmd.Context(), conn, r.Revision)
+				defer warnOfLaggards(cmd.Context(), conn, r.Revision, "the certificate can still read what that member has")
 			}
 			return conn.Out.Print(r, func() {
 				if r.Existed {
@@ -69,9 +69,10 @@ that you call with, or one that a member uses.`,
 func newTLSAllow(conn *session.Session) *cobra.Command {
 	var write flags.Write
 	cmd := &cobra.Command{
-		Use:               "allow FILE|ID",
-		Short:             "Take a certificate off the deny list",
-		Long:              "Take a certificate off the deny list, so that it works again until it expires.",
+		Use:   "allow FILE|ID",
+		Short: "Take a certificate off the deny list",
+		Long: `Take a certificate off the deny list, so that it works again until it expires.
+For a member's certificate, every member must answer.`,
 		Example:           "  schedctl tls allow pki/ci.crt",
 		Args:              oneCertificate,
 		ValidArgsFunction: flags.FileNames,
@@ -86,6 +87,9 @@ func newTLSAllow(conn *session.Session) *cobra.Command {
 				return exit.From(err).Advise("'schedctl tls denied' shows those that are.")
 			} else if err != nil {
 				return err
+			}
+			if !write.DryRun {
+				defer warnOfLaggards(cmd.Context(), conn, r.Revision, "it still refuses the certificate")
 			}
 			return conn.Out.Print(r, func() { conn.Out.Linef("certificate %s allowed%s", id, dryRunSuffix(write)) })
 		},
@@ -164,8 +168,8 @@ func dryRunSuffix(write flags.Write) string {
 	return ""
 }
 
-// warnOfLaggards names the members that have not applied a denial, and so may still let its certificate in.
-func warnOfLaggards(ctx context.Context, conn *session.Session, revision uint64) {
+// warnOfLaggards names the members that have not stored the change of the list at a revision, and says what follows from that.
+func warnOfLaggards(ctx context.Context, conn *session.Session, revision uint64, meanwhile string) {
 	for deadline := time.Now().Add(applyWait); ; {
 		status, err := session.Send(ctx, conn, (*client.Client).Status, &v1.StatusRequest{}, locate.None)
 		if err != nil {
@@ -177,7 +181,7 @@ func warnOfLaggards(ctx context.Context, conn *session.Session, revision uint64)
 			continue
 		}
 		for _, m := range behind {
-			conn.Out.Notef("warning: member %s may not have heard of it. Until it catches up, the certificate can still read what that member has", m.Name)
+			conn.Out.Notef("warning: member %s may not have heard of it. Until it catches up, %s", m.Name, meanwhile)
 		}
 		return
 	}

@@ -61,9 +61,24 @@ func (k *Keeper) DenyCertificate(ctx context.Context, r *v1.DenyCertificateReque
 	})
 }
 
-// AllowCertificate takes one off the list.
+// AllowCertificate takes one off the list. For a member's, every member must answer: one that missed
+// the change would refuse a leader that uses the certificate, and so never hear of it.
 func (k *Keeper) AllowCertificate(ctx context.Context, r *v1.AllowCertificateRequest) (*v1.AllowCertificateResponse, error) {
-	return router.Serve[*v1.AllowCertificateResponse](ctx, k.Router, r)
+	id, err := access.ParseCertificateID(r.GetCertificateId())
+	if err != nil || !id.Holder.IsMember() {
+		return router.Serve[*v1.AllowCertificateResponse](ctx, k.Router, r)
+	}
+	return router.Administer(ctx, k.Router, r, func(consensus.Admin) (*v1.AllowCertificateResponse, error) {
+		if k.FSM.Denies(r.GetCertificateId()) {
+			for _, m := range k.Peers.Survey(ctx, k.Node.Members()) {
+				if !m.Reachable {
+					return nil, outcome.Refused("member %s does not answer, and would go on refusing a member that uses the certificate %s; "+
+						"issue a new one instead, bring %[1]s back first, or run 'schedctl cluster remove %[1]s'", m.Name, id)
+				}
+			}
+		}
+		return router.Serve[*v1.AllowCertificateResponse](ctx, k.Router, r)
+	})
 }
 
 // ListDenials returns the list.
