@@ -28,7 +28,7 @@ var textual = map[protoreflect.FullName]string{
 
 // survey goes through valid JSON beside the type of its message, and builds nothing. It counts
 // the parts as admission defines them, and names the fields that are unknown, repeated or of the
-// wrong shape. With values, which is slow, it also names those whose value does not decode.
+// wrong shape. With values, which is slow, it also names repeated keys of maps, and values that do not decode.
 //
 // No request's type contains itself, so the depth is bounded.
 func survey(text []byte, message protoreflect.MessageDescriptor, values bool) (parts int, err error) {
@@ -108,14 +108,11 @@ func (s *surveyor) fields(message protoreflect.MessageDescriptor) {
 	var seen big.Int // a bit for each field
 	for s.more() {
 		name := s.key()
-		field := message.Fields().ByJSONName(*name)
-		if field == nil {
-			field = message.Fields().ByTextName(*name)
-		}
+		field := fieldNamed(message, *name)
 		s.at(step{field: name}, func() {
 			switch {
 			case field == nil:
-				s.fail("unknown field%s", cmp.Or(suggest.DidYouMean(*name, fieldNames(message)), "; "+listFields(message)))
+				s.fail("unknown field%s", cmp.Or(belongsUnder(message, *name), suggest.DidYouMean(*name, fieldNames(message)), "; "+listFields(message)))
 				_ = s.in.Decode(&s.raw)
 			case seen.Bit(field.Index()) == 1:
 				s.fail("is given twice")
@@ -133,11 +130,7 @@ func (s *surveyor) field(field protoreflect.FieldDescriptor) {
 	switch {
 	case field.IsMap():
 		if s.open('{', true) {
-			for s.more() {
-				s.parts++
-				s.at(step{key: s.key()}, func() { s.value(field.MapValue(), false) })
-			}
-			s.close()
+			s.entries(field.MapValue())
 		}
 	case field.IsList():
 		if s.open('[', true) {
@@ -152,6 +145,27 @@ func (s *surveyor) field(field protoreflect.FieldDescriptor) {
 	default:
 		s.value(field, true)
 	}
+}
+
+// entries reads the rest of a map that has been opened.
+func (s *surveyor) entries(value protoreflect.FieldDescriptor) {
+	seen := map[string]bool{}
+	for s.more() {
+		s.parts++
+		key := s.key()
+		s.at(step{key: key}, func() {
+			if seen[*key] {
+				s.fail("is given twice")
+				_ = s.in.Decode(&s.raw)
+				return
+			}
+			if s.values { // only then has the caller been charged for the memory
+				seen[*key] = true
+			}
+			s.value(value, false)
+		})
+	}
+	s.close()
 }
 
 // value reads a field that is singular, or one item of a list or map.
@@ -206,6 +220,30 @@ func wanted(field protoreflect.FieldDescriptor, got json.RawMessage) string {
 	default:
 		return "a whole number that fits " + field.Kind().String()
 	}
+}
+
+func fieldNamed(message protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {
+	return cmp.Or(message.Fields().ByJSONName(name), message.Fields().ByTextName(name))
+}
+
+// belongsUnder is the hint for a field that was put one level too high, or "". A status is
+// no place to send anybody, since it is the server's to fill in.
+func belongsUnder(message protoreflect.MessageDescriptor, name string) string {
+	var homes []string
+	for i := range message.Fields().Len() {
+		field := message.Fields().Get(i)
+		child := field.Message()
+		if child == nil || field.Cardinality() == protoreflect.Repeated || field.Name() == "status" || textual[child.FullName()] != "" {
+			continue
+		}
+		if fieldNamed(child, name) != nil {
+			homes = append(homes, field.JSONName())
+		}
+	}
+	if len(homes) == 0 {
+		return ""
+	}
+	return "; it belongs under " + strings.Join(homes, " or ")
 }
 
 func listFields(message protoreflect.MessageDescriptor) string {
