@@ -31,3 +31,19 @@ func TestTheLastReleaseRefusesWhatItWouldMisread(t *testing.T) {
 		t.Errorf("pods that have no time have an age:\n%s", table)
 	}
 }
+
+func TestCallsThatTheLastReleaseLacksAdviseAnUpgrade(t *testing.T) {
+	t.Parallel()
+	s := &site{Cluster: harness.NewCluster(t, 1), t: t, bin: harness.Binaries(t), dir: t.TempDir()}
+	s.UseBinary(filepath.Join(harness.Released(t), "schedd"))
+	s.Start()
+	const id = "admin:bob:2030-01-31:5f0c1d9e7a3b4c6d8e2f1a0b9c8d7e6f"
+	for _, line := range []string{"whoami", "tls deny " + id, "tls allow " + id, "tls denied", "diff -f -"} {
+		cmd := s.command("schedctl", strings.Fields(line)...)
+		cmd.Stdin = strings.NewReader("{kind: Group, name: web, replicas: 2}")
+		output, _ := cmd.CombinedOutput()
+		if said := string(output); cmd.ProcessState.ExitCode() != 2 || !strings.Contains(said, "a version of schedd that has no ") || !strings.Contains(said, "Upgrade every member") {
+			t.Errorf("%s: %v: %s", line, cmd.ProcessState, said)
+		}
+	}
+}

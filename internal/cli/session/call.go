@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"regexp"
 	"time"
 
 	"google.golang.org/grpc"
@@ -58,6 +59,9 @@ func Send[Request, Response proto.Message](ctx context.Context, s *Session, m Me
 	return response, nil
 }
 
+// unknownCall is how gRPC refuses a method, or a whole service, that the member lacks.
+var unknownCall = regexp.MustCompile(`^unknown (?:method|service) (\S+)`)
+
 // Failure puts an error of the client into the user's terms.
 func (s *Session) Failure(err error, where locate.Locator) *exit.Error {
 	refusal, refused := errors.AsType[*client.Error](err)
@@ -88,6 +92,10 @@ func (s *Session) Failure(err error, where locate.Locator) *exit.Error {
 		}
 		return exit.Failf("no answer within %v: %v", s.Timeout, err).Because(reason).
 			Advise("Allow more time with --timeout, or see 'schedctl cluster status'.")
+	case refused && refusal.Code == codes.Unimplemented && unknownCall.MatchString(refusal.Message):
+		f := refusalFailure(refusal, where)
+		f.Problems = []string{"the member runs a version of schedd that has no " + unknownCall.FindStringSubmatch(refusal.Message)[1]}
+		return f.Advise("Upgrade every member. 'schedctl cluster status' shows their versions.")
 	case refused:
 		return refusalFailure(refusal, where)
 	}
