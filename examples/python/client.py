@@ -40,13 +40,20 @@ class Error(Exception):
 class Client:
     def __init__(self, urls, cert=None, patience=60):
         """cert is a file from `schedctl tls issue`, with its key and ca.crt beside it."""
+        for url in urls:
+            if not url.lower().startswith(("http://", "https://")):
+                raise ValueError(f"{url} must begin with {'https' if cert else 'http'}://")
         self.urls = [url.rstrip("/") for url in urls]
         self.patience = patience
         handlers = [urllib.request.ProxyHandler({})]  # members are not behind $http_proxy
         if cert:
             cert = pathlib.Path(cert)
-            tls = ssl.create_default_context(cafile=cert.with_name("ca.crt"))
-            tls.load_cert_chain(cert, cert.with_suffix(".key"))
+            key, authority = cert.with_suffix(".key"), cert.with_name("ca.crt")
+            for file in cert, key, authority:
+                if not file.exists():  # ssl would not say which
+                    raise ValueError(f"there is no file {file}; give a certificate from 'schedctl tls issue', with its key and ca.crt beside it")
+            tls = ssl.create_default_context(cafile=authority)
+            tls.load_cert_chain(cert, key)
             handlers.append(urllib.request.HTTPSHandler(context=tls))
         self.opener = urllib.request.build_opener(*handlers)
 
@@ -157,7 +164,10 @@ def main():
     parser.add_argument("urls", nargs="+", metavar="URL", help="a member's --api-listen, after http:// or https://")
     parser.add_argument("--cert", help="a client certificate")
     args = parser.parse_args()
-    client = Client(args.urls, args.cert)
+    try:
+        client = Client(args.urls, args.cert)
+    except ValueError as mistake:
+        parser.error(str(mistake))
 
     client.write("Apply", nodes=[{"name": "builder", "capacity": {"slots": "1"}}])
     builds = [{"name": name, "spec": {"requests": {"slots": "1"}}} for name in ("build-1", "build-2")]

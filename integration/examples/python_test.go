@@ -5,7 +5,9 @@ package examples
 import (
 	"bufio"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/schedd-project/schedd/integration/harness"
@@ -58,6 +60,19 @@ $`)
 				t.Errorf("the builds are still there: %v (%v)", left, err)
 			}
 		})
+	}
+}
+
+func TestThePythonClientSaysWhichArgumentIsWrong(t *testing.T) {
+	t.Parallel()
+	address, missing := harness.FreeAddress(t), filepath.Join(t.TempDir(), "alice.crt")
+	for want, args := range map[string][]string{
+		address + " must begin with http://": {"client.py", address},
+		"there is no file " + missing:        {"client.py", "https://" + address, "--cert", missing},
+	} {
+		if output, err := python(t, args...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("want %q, got %v and:\n%s", want, err, output)
+		}
 	}
 }
 
