@@ -76,7 +76,11 @@ func (c *topologyCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	return c.out.PrintValue(t, func() { render.Tree(c.out, t, c.all) })
+	return c.out.PrintValue(t, func() {
+		if t.Nodes > 0 || c.nodes == "" { // or it has been noted that none match
+			render.Tree(c.out, t, c.all)
+		}
+	})
 }
 
 func (c *topologyCommand) topology(ctx context.Context) (*render.Topology, error) {
