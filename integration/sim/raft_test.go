@@ -285,6 +285,7 @@ func TestSenderOfASnapshotFallsSilent(t *testing.T) {
 		})
 		s.third.start()
 		s.await("the snapshot to begin", &begun)
+		time.Sleep(time.Second) // of simulated time, so that the cut does not take the first part too
 		s.leader.cutPower()
 		s.place(s.second)
 	})

@@ -91,7 +91,7 @@ func (d *dashboard) monitorHealth(ctx context.Context) error {
 }
 
 func (m *healthMonitor) check(ctx context.Context, before *health) *health {
-	status, err := m.status(ctx, before.clusterID)
+	status, err := m.status(ctx, before)
 	if err != nil {
 		h := *before
 		h.State, h.Problem = lost, err.Error()
@@ -118,7 +118,7 @@ func hasLeader(status *v1.StatusResponse) bool {
 
 // status returns the first answer that has a leader, or failing that any answer: the
 // given members may be dead, hung or cut off while the rest are well.
-func (m *healthMonitor) status(ctx context.Context, clusterID string) (*v1.StatusResponse, error) {
+func (m *healthMonitor) status(ctx context.Context, before *health) (*v1.StatusResponse, error) {
 	var (
 		calls   sync.WaitGroup
 		answers = make(chan *v1.StatusResponse, 1+len(m.members)) // nil for none
@@ -136,7 +136,7 @@ func (m *healthMonitor) status(ctx context.Context, clusterID string) (*v1.Statu
 		calls.Go(func() {
 			wait.Sleep(ctx, headStart)
 			// The address may mean another cluster on this machine, as behind a tunnel.
-			if status, err := member.Status(ctx, &v1.StatusRequest{}); err == nil && status.GetClusterId() == clusterID {
+			if status, err := member.Status(ctx, &v1.StatusRequest{}); err == nil && m.sameCluster(before, status) {
 				answers <- status
 			} else {
 				answers <- nil
@@ -155,6 +155,16 @@ func (m *healthMonitor) status(ctx context.Context, clusterID string) (*v1.Statu
 		return nil, failure
 	}
 	return fallback, nil
+}
+
+// sameCluster reports whether a status is of the cluster that was last seen. A member knows no
+// id until just after the first election, and then the members' addresses have to do.
+func (m *healthMonitor) sameCluster(before *health, status *v1.StatusResponse) bool {
+	if before.clusterID != "" {
+		return status.GetClusterId() == before.clusterID
+	}
+	return len(status.GetMembers()) == len(m.members) &&
+		!slices.ContainsFunc(status.GetMembers(), func(member *v1.Member) bool { return m.members[member.GetAddress()] == nil })
 }
 
 // connectTo keeps a client for each of these members, and for no other. None connects until it is used.

@@ -82,3 +82,16 @@ func TestItIsLiveOnlyWhileTheMirrorKeepsUp(t *testing.T) {
 		expect("while it hangs", 11*time.Second, behind, "list of nodes")
 	})
 }
+
+func TestOtherMembersAreTakenBeforeTheClusterHasAnID(t *testing.T) {
+	m := &healthMonitor{members: map[string]*client.Client{"a:1": {}, "b:1": {}}}
+	for _, c := range []struct {
+		known, other string
+		want         bool
+	}{{"", "b:1", true}, {"", "c:1", false}, {"id", "c:1", true}, {"another", "b:1", false}} {
+		status := &v1.StatusResponse{ClusterId: "id", Members: []*v1.Member{{Address: "a:1"}, {Address: c.other}}}
+		if got := m.sameCluster(&health{clusterID: c.known}, status); got != c.want {
+			t.Errorf("after the id %q, a cluster with %s is the same: %v, want %v", c.known, c.other, got, c.want)
+		}
+	}
+}

@@ -160,7 +160,7 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	case read != nil && n.Get("apiVersion") != nil && n.Get("apiVersion").IsTemplate():
 		s.Mismatch(n.Get("apiVersion"), "apiVersion", "text")
 	case builtIn && read != nil:
-		if kind != "ConfigMap" {
+		if kind != "ConfigMap" && kind != "CronJob" { // whose readers only say why they are skipped
 			im.used++
 		}
 		read(im, object{s.About(subject(kind), name), version, kind, n, emit})
