@@ -20,7 +20,7 @@ linters:
   settings:
     depguard:
       rules:
-        # Each rule lists what some packages may import of their own family. docs/architecture.md has the layers.
+        # Each rule lists what some packages may import of their own family. docs/internals/architecture.md has the layers.
         server-outcome-telemetry:
           list-mode: lax
           files: ["**/server/internal/{outcome,httperror,telemetry,identity}/*.go", "!$test"]

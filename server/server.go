@@ -2,7 +2,7 @@
 //
 // A member serves gRPC and Raft on one port, and may serve JSON over HTTP on another. It takes any call, and forwards it
 // to the leader unless it leads itself or the call is a stale read, a watch or for
-// history. An answer is durable on a majority and linearizable; docs/write-path.md says why.
+// history. An answer is durable on a majority and linearizable; docs/internals/write-path.md says why.
 //
 // A failed write says what is known. NO_LEADER and OVERLOADED mean that it was
 // not run and never will be. OUTCOME_UNKNOWN means that it may have been.

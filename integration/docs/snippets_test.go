@@ -94,11 +94,17 @@ func TestUnnamedManifests(t *testing.T) {
 	}
 }
 
-// Every page must be in the README's index.
+// Every page must be in an index: the README's, or that of the pages for contributors.
 func TestIndex(t *testing.T) {
-	_, index, _ := strings.Cut(readPage(t, "README.md").String(), "## Documentation")
+	const internals = "docs/internals/"
+	_, forUsers, _ := strings.Cut(readPage(t, "README.md").String(), "## Documentation")
+	forContributors := readPage(t, internals+"README.md").String()
 	for _, p := range manual(t) {
-		if !strings.Contains(index, "]("+p.path+")") {
+		if name, ok := strings.CutPrefix(p.path, internals); ok && name != "README.md" {
+			if !strings.Contains(forContributors, "]("+name+")") {
+				t.Errorf("%sREADME.md lacks %s", internals, name)
+			}
+		} else if !strings.Contains(forUsers, "]("+p.path+")") {
 			t.Errorf("the README's index lacks %s", p.path)
 		}
 	}

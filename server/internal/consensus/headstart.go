@@ -8,7 +8,7 @@ import (
 
 // A headStart sends the leader's new entries to its followers while it is still
 // syncing them itself. Raft would do one after the other, so a call would wait for two
-// syncs in place of one. docs/write-path.md has what that costs.
+// syncs in place of one. docs/internals/write-path.md has what that costs.
 //
 // Raft sees nothing of it. It still sends the entries only once they are in its own
 // log, and the transport then answers with what the follower said to the earlier

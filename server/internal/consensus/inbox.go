@@ -19,7 +19,7 @@ import (
 var errNoTakeOver = errors.New("the member cannot lead at present")
 
 // An inbox passes incoming RPCs to Raft one at a time, and corrects what Raft would
-// get wrong about them. docs/write-path.md lists the corrections.
+// get wrong about them. docs/internals/write-path.md lists the corrections.
 type inbox struct {
 	raft        *raft.Raft
 	log         raft.LogStore // as Raft has it

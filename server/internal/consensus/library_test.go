@@ -379,7 +379,7 @@ func TestTheLibraryStillNeedsEachCorrection(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T) {
 				if !present(t) {
-					t.Error("it no longer does, so the correction can go: see docs/write-path.md")
+					t.Error("it no longer does, so the correction can go: see docs/internals/write-path.md")
 				}
 			})
 		})

@@ -1,7 +1,7 @@
 // Package consensus runs hashicorp/raft for a member, with every correction that it needs.
 //
 // The library is used unchanged, and corrected in the transport and the stores that it is
-// given. docs/write-path.md lists the corrections, and library_test.go shows which are still needed.
+// given. docs/internals/write-path.md lists the corrections, and library_test.go shows which are still needed.
 //
 // A method that appends to the log returns nil once the entry is committed and applied, and
 // outcome.ErrNotDone if it had no effect and never will. After any other error the entry may

@@ -2,7 +2,7 @@
 //
 // Each member judges only itself, by comparing digests with the others and by hashing its
 // records afresh. It copies another's state only on the word of a majority, or of the leader
-// when every voter has answered. docs/write-path.md lists the faults and what ends each.
+// when every voter has answered. docs/internals/write-path.md lists the faults and what ends each.
 package repair
 
 import (

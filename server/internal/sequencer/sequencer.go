@@ -2,7 +2,7 @@
 //
 // One goroutine decides a batch under the state lock, and appends its facts. Nobody sees them, and no
 // answer leaves, until the log has confirmed the batch. One entry is in flight at a time.
-// docs/write-path.md gives the argument that this is linearizable.
+// docs/internals/write-path.md gives the argument that this is linearizable.
 package sequencer
 
 import (
