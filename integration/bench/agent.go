@@ -104,7 +104,7 @@ type agentCluster struct {
 
 // startAgentCluster returns once the node is registered.
 func (t trial) startAgentCluster(ctx context.Context, members int) (*agentCluster, error) {
-	c := &agentCluster{cluster: &cluster{bench: &bench{dir: t.Programs}}}
+	c := &agentCluster{cluster: &cluster{build: build{dir: t.Programs}}}
 	dir, err := os.MkdirTemp(t.Dir, "schedd-")
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (t trial) startAgentCluster(ctx context.Context, members int) (*agentCluste
 	}
 	c.agent = &member{name: "agent", dataDir: filepath.Join(dir, "agent")}
 	c.agent.command = []string{
-		c.bench.program("schedd"), "agent", "--name", c.agent.name, "--data-dir", c.agent.dataDir,
+		c.build.program("schedd"), "agent", "--name", c.agent.name, "--data-dir", c.agent.dataDir,
 		"--servers", strings.Join(servers, ","), "--insecure", "--user", "nobody",
 	}
 	if err := c.agent.start(); err != nil {

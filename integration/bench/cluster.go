@@ -23,6 +23,7 @@ import (
 type cluster struct {
 	*client.Client
 	bench   *bench
+	build   build
 	dir     string
 	members []*member
 	// apps hands out the pods of the mixed workload.
@@ -35,7 +36,12 @@ type cluster struct {
 // startCluster returns a cluster that has the nodes and that many pods of the
 // mixed workload. The caller must close it.
 func (b *bench) startCluster(ctx context.Context, nodes []*v1.Node, pods int) (*cluster, error) {
-	c := &cluster{bench: b, ledger: map[string]placement{}}
+	return b.startClusterOf(ctx, b.today(), nodes, pods)
+}
+
+// startClusterOf is startCluster for any build.
+func (b *bench) startClusterOf(ctx context.Context, of build, nodes []*v1.Node, pods int) (*cluster, error) {
+	c := &cluster{bench: b, build: of, ledger: map[string]placement{}}
 	err := c.start(ctx)
 	for some := range slices.Chunk(nodes, 5000) {
 		if err == nil {
@@ -72,7 +78,7 @@ func (c *cluster) startIn(ctx context.Context, dir string, members int) error {
 		peers = append(peers, m.name+"="+m.address)
 	}
 	for _, m := range c.members {
-		m.command = []string{c.bench.program("schedd"), "--name", m.name, "--data-dir", m.dataDir, "--peers", strings.Join(peers, ",")}
+		m.command = []string{c.build.program("schedd"), "--name", m.name, "--data-dir", m.dataDir, "--peers", strings.Join(peers, ",")}
 		if err := m.start(); err != nil {
 			return err
 		}

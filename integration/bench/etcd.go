@@ -26,12 +26,17 @@ func (b *bench) etcd(ctx context.Context) error {
 	for _, node := range nodes {
 		node.Capacity = map[string]string{"cpu": "64k", "memory": "256Ti", "pods": "110k"}
 	}
-	c, err := b.startCluster(ctx, nodes, b.scaled(standardPods))
+	clusters, err := b.startSides(ctx, func(ctx context.Context, side build) (*cluster, error) {
+		return b.startClusterOf(ctx, side, nodes, b.scaled(standardPods))
+	})
 	if err != nil {
 		return err
 	}
-	defer c.close()
-	sides := []step{c.placeOne}
+	defer closeAll(clusters)
+	var sides []step
+	for _, c := range clusters {
+		sides = append(sides, c.placeOne)
+	}
 	if b.peerDir != "" {
 		peer := &etcdCluster{}
 		defer peer.close()
@@ -53,14 +58,21 @@ func (b *bench) etcd(ctx context.Context) error {
 		return err
 	}
 	throughput, latency := fmt.Sprintf("One pod per call from %d callers", singleCallers), "One caller's median latency"
-	if b.peerDir == "" {
-		b.state(throughput, perSecond(rates[0]))
-		b.state(latency, duration(waits[0]))
-	} else {
-		b.compare(throughput, perSecond(rates[0]), "etcd "+perSecond(rates[1]), rates[0]/rates[1], target{atLeast: 1})
-		b.compare(latency, duration(waits[0]), "etcd "+duration(waits[1]), waits[0]/waits[1], target{atMost: 1.5})
+	builds := len(clusters)
+	if b.peerDir == "" || builds > 1 {
+		b.compareSides(throughput, rates[:builds], perSecond, target{atLeast: 1})
+		b.compareSides(latency, waits[:builds], duration, target{atMost: 1})
 	}
-	return c.verify(ctx, 0)
+	if b.peerDir != "" {
+		b.compare(throughput, perSecond(rates[0]), "etcd "+perSecond(rates[builds]), rates[0]/rates[builds], target{atLeast: 1.5})
+		b.compare(latency, duration(waits[0]), "etcd "+duration(waits[builds]), waits[0]/waits[builds], target{atMost: 1.25})
+	}
+	for _, c := range clusters {
+		if err := c.verify(ctx, 0); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // An etcdCluster is three etcd processes with default flags.

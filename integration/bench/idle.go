@@ -33,7 +33,7 @@ func (t trial) watchIdle(ctx context.Context) (cost idleCost, err error) {
 	run := &v1.Run{Command: []string{"sleep", "1000000"}}
 	if t.Checked {
 		run = &v1.Run{
-			Command: []string{c.bench.program("web")}, Ports: map[string]int32{"http": 0},
+			Command: []string{c.build.program("web")}, Ports: map[string]int32{"http": 0},
 			Ready: &v1.Check{Http: &v1.Check_Http{Port: "http"}},
 		}
 	}

@@ -28,23 +28,25 @@ func (b *bench) kube(ctx context.Context) error {
 	for _, name := range workloads {
 		b.log.Printf("kube: %s", name)
 		workload := []string{"-name", name, "-nodes", fmt.Sprint(nodes), "-existing", fmt.Sprint(pods)}
-		rate, err := b.placeWorkload(ctx, name, workload, pods)
+		rates, err := b.placeWorkload(ctx, name, workload, pods)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		measure := fmt.Sprintf("Batched Place of %s pods, `%s`", count(pods), name)
+		if b.peerDir == "" || len(rates) > 1 {
+			b.compareSides(measure, rates, perSecond, target{atLeast: 1})
+		}
 		if b.peerDir == "" {
-			b.state(measure, perSecond(rate))
 			continue
 		}
 		if peer, err = b.runKube(ctx, workload, pods); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		want := target{atLeast: 500}
+		want := target{atLeast: 1000}
 		if name == "basic" {
-			want, b.kubeDecision = target{atLeast: 100}, peer.AlgorithmMeanMs/1000
+			want, b.kubeDecision = target{atLeast: 250}, peer.AlgorithmMeanMs/1000
 		}
-		b.compare(measure, perSecond(rate), "kube-scheduler "+perSecond(peer.PodsPerSecond), rate/peer.PodsPerSecond, want)
+		b.compare(measure, perSecond(rates[0]), "kube-scheduler "+perSecond(peer.PodsPerSecond), rates[0]/peer.PodsPerSecond, want)
 	}
 	if b.peerDir != "" && b.kubeTime > 0 {
 		b.notef("kube-scheduler %s was stopped after %v on each workload. That flatters it, since it slows down as the cluster fills.", peer.Version, b.kubeTime)
@@ -79,28 +81,23 @@ func (b *bench) writeWorkload(ctx context.Context, workload []string, pods int) 
 	return filepath.Join(dir, "cluster.json"), filepath.Join(dir, "pods.json"), err
 }
 
-// placeWorkload returns schedd's pods per second, on a new cluster in each round.
-func (b *bench) placeWorkload(ctx context.Context, name string, workload []string, pods int) (float64, error) {
+// placeWorkload returns each side's pods per second, on a new cluster in each round.
+func (b *bench) placeWorkload(ctx context.Context, name string, workload []string, pods int) ([]float64, error) {
 	cluster, pending, err := b.writeWorkload(ctx, workload, pods)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	input, err := manifest.Load([]string{cluster, pending}, manifest.Options{})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if err := checkImported(name, input.Pods); err != nil {
-		return 0, err
+		return nil, err
 	}
-	var rates []float64
-	for range b.rounds {
-		seconds, err := b.placeBundle(ctx, input)
-		if err != nil {
-			return 0, err
-		}
-		rates = append(rates, float64(pods)/seconds)
-	}
-	return median(rates), nil
+	return alternate(b, b.sides(), func(side build) (float64, error) {
+		seconds, err := b.placeBundle(ctx, side, input)
+		return float64(pods) / seconds, err
+	})
 }
 
 // checkImported fails if the pods have lost their rules on the way from Kubernetes.
@@ -127,8 +124,8 @@ func checkImported(workload string, pods []*v1.Pod) error {
 }
 
 // placeBundle adopts the pods that are bound, and times placing the others.
-func (b *bench) placeBundle(ctx context.Context, input *manifest.Bundle) (float64, error) {
-	c, err := b.startCluster(ctx, input.Nodes, 0)
+func (b *bench) placeBundle(ctx context.Context, side build, input *manifest.Bundle) (float64, error) {
+	c, err := b.startClusterOf(ctx, side, input.Nodes, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command bench measures schedd beside kube-scheduler, etcd and Nomad on this machine,
-// checks every placement, and prints a table of ratios and targets. Run it inside
+// Command bench measures schedd beside kube-scheduler, etcd, Nomad and its own last release on
+// this machine, checks every placement, and prints a table of ratios and targets. Run it inside
 // the repository. docs/performance.md explains the method.
 //
 // It exits with 1 if a row cannot be measured or a placement breaks a rule. A
@@ -36,7 +36,9 @@ type part struct {
 	shapes []string
 	// peers are the programs that it needs.
 	peers []string
-	run   func(*bench, context.Context) error
+	// withEarlier says that it measures an earlier build too.
+	withEarlier bool
+	run         func(*bench, context.Context) error
 }
 
 // String tells apart the parts that share a name.
@@ -48,16 +50,16 @@ func (p part) String() string {
 }
 
 var parts = slices.Concat([]part{
-	{name: "kube", peers: []string{"etcd", "kube-apiserver", "kube-scheduler"}, run: (*bench).kube},
-	{name: "etcd", peers: []string{"etcd"}, run: (*bench).etcd},
+	{name: "kube", peers: []string{"etcd", "kube-apiserver", "kube-scheduler"}, withEarlier: true, run: (*bench).kube},
+	{name: "etcd", peers: []string{"etcd"}, withEarlier: true, run: (*bench).etcd},
 	{name: "decisions", run: (*bench).decisions},
-	{name: "large", run: (*bench).large},
+	{name: "large", withEarlier: true, run: (*bench).large},
 	{name: "pending", run: (*bench).pending},
 	{name: "watchers", run: (*bench).watchers},
 	{name: "simulate", run: (*bench).simulate},
-	{name: "heartbeats", run: (*bench).heartbeats},
-	{name: "apply", run: (*bench).apply},
-	{name: "get", run: (*bench).get},
+	{name: "heartbeats", withEarlier: true, run: (*bench).heartbeats},
+	{name: "apply", withEarlier: true, run: (*bench).apply},
+	{name: "get", withEarlier: true, run: (*bench).get},
 	{name: "shapes", run: (*bench).shapes},
 	{name: "soak", run: (*bench).soak},
 }, sharingParts(), stallParts(), taskParts(), agentParts(), []part{growthPart()})
@@ -68,6 +70,9 @@ type options struct {
 	match *regexp.Regexp
 	// peerDir holds the peers' programs. It is empty if schedd runs alone.
 	peerDir string
+	alone   bool
+	// earlier is the build that today's is set against. Its dir is empty if there is none.
+	earlier build
 	// nomad is the absolute path of that program, or empty.
 	nomad                        string
 	scale                        float64
@@ -115,7 +120,9 @@ func parseOptions(args []string) (o options, err error) {
 	match := flags.String("match", "", "measure only those of the sharing, stalls, tasks, agent and growth rows whose names match this `regexp`: "+strings.Join(shapes, ", "))
 	flags.StringVar(&o.peerDir, "peers", "", "`directory` that holds etcd, kube-apiserver and kube-scheduler")
 	flags.StringVar(&o.nomad, "nomad", "", "the nomad `program`, to set the agent's starts against (default: none)")
-	alone := flags.Bool("alone", false, "measure schedd without its peers")
+	flags.BoolVar(&o.alone, "alone", false, "measure schedd without its peers, and without the last release")
+	o.earlier.name = "the earlier build"
+	flags.StringVar(&o.earlier.dir, "earlier", "", "`directory` that holds a schedd and a schedctl to measure in place of the last release, even with -alone")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the numbers of nodes and pods on real processes")
 	flags.IntVar(&o.rounds, "rounds", 3, "how often to repeat a measurement; the median counts")
 	flags.DurationVar(&o.roundTime, "round-time", 2*time.Second, "length of one round of steady load")
@@ -130,9 +137,9 @@ func parseOptions(args []string) (o options, err error) {
 		return o, errors.New("-scale must be above 0 and at most 10")
 	case o.rounds < 1 || o.roundTime <= 0 || o.soakTime <= 0 || o.idleTime <= 0 || o.kubeTime < 0:
 		return o, errors.New("-rounds and the times must be positive")
-	case *alone && o.peerDir != "":
+	case o.alone && o.peerDir != "":
 		return o, errors.New("give -peers or -alone, not both")
-	case *alone && o.nomad != "":
+	case o.alone && o.nomad != "":
 		return o, errors.New("give -nomad or -alone, not both")
 	}
 	chosen := strings.Split(*rows, ",")
@@ -151,7 +158,7 @@ func parseOptions(args []string) (o options, err error) {
 	if len(o.parts) == 0 {
 		return o, fmt.Errorf("-match: %q matches none of the chosen rows; sharing, stalls, tasks, agent and growth have %s", *match, strings.Join(shapes, ", "))
 	}
-	if *alone {
+	if o.alone {
 		return o, nil
 	}
 	return o, errors.Join(o.findPeers(), o.findNomad())
@@ -197,6 +204,9 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	b := &bench{options: o, dir: dir, log: log.New(stderr, "", log.Ltime)}
 	b.log.Print("building")
 	if err := b.build(ctx, "cmd/schedd", "cmd/schedctl", "integration/kube/rig"); err != nil {
+		return err
+	}
+	if err := b.buildRelease(); err != nil {
 		return err
 	}
 	b.notef("Measured on %s.", machine())

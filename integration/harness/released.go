@@ -22,7 +22,7 @@ var errNoHistory = errors.New("the released build needs git and this repository'
 // It skips the test without git, or in a checkout that lacks the release's commit.
 func Released(tb testing.TB) (dir string) {
 	tb.Helper()
-	dir, err := buildOnce(tb, "released", func(dir string) error { return buildCommit(releasedCommit, dir) })
+	dir, err := buildOnce(tb, "released", BuildReleased)
 	if errors.Is(err, errNoHistory) {
 		tb.Skip(err)
 	} else if err != nil {
@@ -36,16 +36,16 @@ func (c *Cluster) UseBinary(path string) {
 	c.forAllMembers(func(m *Member) { m.Binary = path })
 }
 
-// buildCommit builds a commit's schedd and schedctl into dir.
-func buildCommit(commit, dir string) error {
+// BuildReleased builds the last release's schedd and schedctl into dir.
+func BuildReleased(dir string) error {
 	source := filepath.Join(dir, "source")
-	if err := export(commit, source); err != nil {
+	if err := export(releasedCommit, source); err != nil {
 		return err
 	}
 	// The source is in a new place each time, which the build cache must not see.
 	for _, name := range []string{"schedd", "schedctl"} {
 		if err := goBuild(source, "cmd/"+name, filepath.Join(dir, name), "-trimpath"); err != nil {
-			return fmt.Errorf("commit %s: %w", commit, err)
+			return fmt.Errorf("commit %s: %w", releasedCommit, err)
 		}
 	}
 	return nil
