@@ -57,7 +57,7 @@ func copySparse(toPath, fromPath string) error {
 }
 
 // damageLastRecord flips a bit in the last record of the journal's lap, and reports
-// whether there was one. It goes by the format in docs/daemon.md.
+// whether there was one. It goes by the format in docs/internals/storage.md.
 func (d *drive) damageLastRecord(dir string) (bool, error) {
 	const blockBytes, lapAt, lengthAt, payloadAt = 4096, 4, 12, 16
 	path := filepath.Join(dir, journalFile)
