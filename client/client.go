@@ -104,8 +104,10 @@ func WithDialOptions(opts ...grpc.DialOption) Option {
 	return func(o *options) { o.dial = append(o.dial, opts...) }
 }
 
-// New returns a client of the cluster that has members at the given addresses,
-// each HOST:PORT. It reads any TLS files, and the first call connects.
+// New returns a client of the cluster that has members at the given addresses, each
+// HOST:PORT. It reads any TLS files, and the first call connects. That call waits
+// up to 2 s for the list of members. With one given address, Status always goes
+// there, whichever cluster that is in.
 func New(servers []string, opts ...Option) (*Client, error) {
 	var o options
 	for _, opt := range opts {

@@ -45,9 +45,9 @@ func (c *Client) Hold(pod *v1.Pod) *Holder {
 	}}
 }
 
-// AwaitLeave asks to start, and returns nil once the work may. It returns [ErrStop] if the
+// AwaitStart asks to start, and returns nil once the work may. It returns [ErrStop] if the
 // pod has lost that place. If waiting is not nil, it is called with each new reason to wait.
-func (h *Holder) AwaitLeave(ctx context.Context, waiting func(*v1.Answer)) error {
+func (h *Holder) AwaitStart(ctx context.Context, waiting func(*v1.Answer)) error {
 	var told string
 	for pause := pause(0); ; pause.take(ctx) {
 		answer, err := h.Report(ctx, &v1.Report{State: v1.Task_STATE_STARTING})

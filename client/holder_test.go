@@ -64,11 +64,11 @@ func inBackground(call func() error) <-chan error {
 func TestAPreemptorGetsLeaveOnceItsVictimHasStopped(t *testing.T) {
 	s := newSite(t)
 	victim := s.Hold(s.place("victim", slot(0)))
-	s.must(nil, victim.AwaitLeave(s.ctx, nil))
+	s.must(nil, victim.AwaitStart(s.ctx, nil))
 	told := inBackground(func() error { return victim.AwaitStop(s.ctx) })
 
 	preemptor, answers := s.Hold(s.place("preemptor", slot(1))), make(chan *v1.Answer, 10)
-	leave := inBackground(func() error { return preemptor.AwaitLeave(s.ctx, func(a *v1.Answer) { answers <- a }) })
+	leave := inBackground(func() error { return preemptor.AwaitStart(s.ctx, func(a *v1.Answer) { answers <- a }) })
 	if err := <-told; !errors.Is(err, client.ErrStop) {
 		t.Fatalf("the victim got %v", err)
 	}
@@ -97,7 +97,7 @@ func TestAHolderNeedsAPlaceAndAReport(t *testing.T) {
 	s := newSite(t)
 	placed, pending := s.place("placed", slot(0)), s.place("pending", slot(0))
 	for what, err := range map[string]error{
-		"a pending pod": s.Hold(pending).AwaitLeave(s.ctx, nil),
+		"a pending pod": s.Hold(pending).AwaitStart(s.ctx, nil),
 		"no report":     s.Hold(placed).AwaitStop(s.ctx),
 	} {
 		if err == nil || errors.Is(err, client.ErrStop) {
@@ -111,7 +111,7 @@ func TestAHolderIsWokenByItsWatchAndRepeatsALostReport(t *testing.T) {
 		free := &v1.WatchResponse{Revision: 2, Events: []*v1.Event{{Object: &v1.Event_Task{Task: &v1.Task{Uid: "7", Generation: 1}}}}}
 		f := startFake(t, inTurn(answers(errUnknown), answers(nil), streams(nil, free), answers(nil)))
 		began := time.Now()
-		err := connect(t, []string{f.address}).Hold(&v1.Pod{Name: "web", Status: &v1.PodStatus{Uid: "7", Node: "n1"}}).AwaitLeave(patient(t), nil)
+		err := connect(t, []string{f.address}).Hold(&v1.Pod{Name: "web", Status: &v1.PodStatus{Uid: "7", Node: "n1"}}).AwaitStart(patient(t), nil)
 		if got := f.received(); err != nil || len(got) != 4 || !proto.Equal(got[0], got[1]) {
 			t.Fatalf("got %v after %v, want one report twice, a watch and another report", err, got)
 		}
@@ -187,7 +187,7 @@ func TestFollowEndpointsYieldsOnlyWhatMatters(t *testing.T) {
 	s.must(b.Report(s.ctx, ready))
 	expect("b")
 	s.must(b.Report(s.ctx, &v1.Report{State: v1.Task_STATE_READY, Message: "warm"}))
-	s.must(nil, a.AwaitLeave(s.ctx, nil))
+	s.must(nil, a.AwaitStart(s.ctx, nil))
 	s.must(a.Report(s.ctx, ready))
 	expect("a", "b")
 	s.must(a.Report(s.ctx, &v1.Report{State: v1.Task_STATE_READY, Address: "10.0.0.1"}))

@@ -125,7 +125,7 @@ func TestWhoAmI(t *testing.T) {
 			got, err := m.whoAmI(caller)
 			must(t, err)
 			want := &v1.WhoAmIResponse{
-				Tls: true, Role: role, Name: "x:y", Namespaces: namespaces, CertificateId: caller.ID, ExpireTime: timestamppb.New(caller.Expires),
+				Tls: true, Role: role, Name: "x:y", Namespaces: namespaces, CertificateId: caller.ID, ValidUntil: timestamppb.New(caller.Expires),
 				AnsweredBy: "a", Address: got.Address,
 			}
 			if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
@@ -141,7 +141,7 @@ func TestWithoutTLSNobodyIsKnownOrDenied(t *testing.T) {
 	simulate(t, func(t *world) {
 		m := startAlone(t, Config{})
 		got, err := m.whoAmI(credential{})
-		if must(t, err); got.Tls || got.Role+got.Name+got.CertificateId != "" || got.ExpireTime != nil || got.Address == "" {
+		if must(t, err); got.Tls || got.Role+got.Name+got.CertificateId != "" || got.ValidUntil != nil || got.Address == "" {
 			t.Errorf("got %v", got)
 		}
 		m.expectFailure(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED, "does not use TLS", m.tryDeny(credential{}, newPKI(t).credential(access.Admin, "x").ID))

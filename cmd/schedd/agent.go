@@ -18,6 +18,7 @@ import (
 	"github.com/schedd-project/schedd/internal/agent"
 	"github.com/schedd-project/schedd/internal/agent/command"
 	"github.com/schedd-project/schedd/internal/agent/supervisor"
+	"github.com/schedd-project/schedd/internal/duration"
 	"github.com/schedd-project/schedd/internal/keyvalue"
 	"github.com/schedd-project/schedd/server"
 )
@@ -42,7 +43,8 @@ func (o *agentOptions) flags() *pflag.FlagSet {
 	f.Var((*pairs)(&c.Labels), "label", "a label for the node, as `key=value`; repeat it, or separate with commas")
 	f.Var((*pairs)(&c.Capacity), "capacity", "a resource of the node, as `name=quantity`, likewise (default: the machine's cpu and memory)")
 	f.StringVar(&c.Address, "address", "", "the `host` at which tasks are reached and checked (default: the one that reaches the members)")
-	f.DurationVar(&c.TTL, "ttl", agent.DefaultTTL, "how long the node may be silent before it is lost")
+	c.TTL = agent.DefaultTTL
+	duration.AddFlag(f, &c.TTL, "ttl", "how long the node may be silent before it is lost")
 	f.StringSliceVar(&c.Namespaces, "namespaces", []string{"default"}, "run only the pods of these `namespaces`")
 	f.StringVar(&c.User, "user", "", "the `user` that tasks run as; required of root")
 	c.Ports = command.DefaultPorts

@@ -16,7 +16,7 @@ type logOptions struct {
 
 func (o *logOptions) addTo(f *pflag.FlagSet) {
 	f.StringVar(&o.format, "log-format", "text", "the `format` of the log: text or json")
-	f.StringVar(&o.levelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	f.StringVar(&o.levelName, "log-level", "info", "the lowest `level` to log: debug, info, warn or error; debug has all of Raft's")
 }
 
 func (o *logOptions) check() error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/schedd-project/schedd/internal/duration"
 	"github.com/schedd-project/schedd/internal/suggest"
 	"github.com/schedd-project/schedd/server"
 )
@@ -61,7 +62,7 @@ func (o *options) flags() *pflag.FlagSet {
 	f.BoolVar(&o.agent, "agent", false, "with --dev: also run pods, on a node named dev")
 	f.StringVar(&c.Name, "name", "", "this member's `name`; required with --peers or --join")
 	f.StringVar(&c.DataDir, "data-dir", "", "the `directory` for this member's files")
-	f.StringVar(&c.Listen, "listen", "", "`host:port` for clients and other members (default: this member's in --peers, or "+server.DefaultListen+")")
+	f.StringVar(&c.Listen, "listen", "", "`host:port` for clients and other members; without --peers, port 0 is any free one (default: this member's in --peers, or "+server.DefaultListen+")")
 	f.StringVar(&c.Advertise, "advertise", "", "`host:port` where others reach this member (default: this member's in --peers, or --listen)")
 	f.StringArrayVar(&o.peers, "peers", nil, "the first members, this one too, as `name=host:port,...` (default: a cluster of one)")
 	f.StringSliceVar(&c.Join, "join", nil, "join the running cluster that has a member at one of `host:port,...`")
@@ -76,8 +77,8 @@ func (o *options) flags() *pflag.FlagSet {
 	f.DurationVar(&c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "how long a leader may be silent before it is replaced")
 	f.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "take a snapshot after `N` log entries, or sooner if they are large")
 	f.Uint64Var(&c.TrailingEntries, "trailing-entries", server.DefaultTrailingEntries, "keep `N` log entries after a snapshot, or fewer if they are large; at least 32")
-	f.DurationVar(&c.HistoryAge, "history-age", server.DefaultHistoryAge, "how long to keep the history of changes")
-	c.HistoryBytes = server.DefaultHistoryBytes
+	c.HistoryAge, c.HistoryBytes = server.DefaultHistoryAge, server.DefaultHistoryBytes
+	duration.AddFlag(f, &c.HistoryAge, "history-age", "how long to keep the history of changes, to within two hours; at least 1s")
 	f.Var((*byteSize)(&c.HistoryBytes), "history-size", "the most that the history may take of the disk; at least 1Mi")
 	f.BoolVar(&o.version, "version", false, "print the version and exit, as 'schedd version' does")
 	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")

@@ -19,6 +19,7 @@ if (!protoDir) {
 // Revisions are 64 bits wide, which is more than a JavaScript number holds.
 const protos = protoLoader.loadSync("schedd/v1/scheduler.proto", { includeDirs: [protoDir], longs: String });
 const { SchedulerService } = grpc.loadPackageDefinition(protos).schedd.v1;
+// With TLS, use grpc.credentials.createSsl with the contents of ca.crt, your key and your certificate, in that order.
 const scheduler = new SchedulerService(address, grpc.credentials.createInsecure(), { "grpc.enable_http_proxy": 0 });
 
 // Repeats a write through elections and overload. Every attempt has the same

@@ -147,7 +147,7 @@ func leaseSnippet(ctx context.Context, c *client.Client, podWithTTL *v1.Pod) err
 
 func holderSnippet(ctx context.Context, c *client.Client, pod *v1.Pod, start func() (int32, func())) error {
 	h := c.Hold(pod) // a placed pod, from Place or a watch
-	err := h.AwaitLeave(ctx, nil)
+	err := h.AwaitStart(ctx, nil)
 	if err == nil {
 		port, stop := start()
 		_, err = h.Report(ctx, &v1.Report{State: v1.Task_STATE_READY, Ports: map[string]int32{"http": port}})

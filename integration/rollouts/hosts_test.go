@@ -85,7 +85,7 @@ func (h *hosts) follow(ctx context.Context, node string) error {
 
 func (h *hosts) hold(ctx context.Context, pod *v1.Pod) error {
 	holder := h.client.Hold(pod)
-	err := holder.AwaitLeave(ctx, nil)
+	err := holder.AwaitStart(ctx, nil)
 	if err == nil {
 		err = h.serve(ctx, holder, pod.GetSpec().GetAnnotations()["version"])
 	}

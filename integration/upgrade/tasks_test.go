@@ -61,7 +61,7 @@ func TestTasksBeginOnceAllAreUpgraded(t *testing.T) {
 			t.Errorf("pod %s has %v, want generation 1 and no time", pod.GetName(), status)
 		}
 		holder := r.client.Hold(pod)
-		if err := holder.AwaitLeave(ctx, nil); err != nil {
+		if err := holder.AwaitStart(ctx, nil); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := holder.Report(ctx, &v1.Report{State: v1.Task_STATE_READY}); err != nil {

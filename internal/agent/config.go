@@ -126,11 +126,11 @@ func (c *Config) node(id string) (*v1.Node, error) {
 			return nil, fmt.Errorf("find this machine's address: %w; give --address", err)
 		}
 	}
-	keys := func(m map[string]string) string { return strings.Join(slices.Sorted(maps.Keys(m)), ",") }
+	keys := func(m map[string]string) string { return annotation.List(slices.Sorted(maps.Keys(m))) }
 	return &v1.Node{
 		Name: c.Name, Labels: c.Labels, Capacity: capacity, Address: address, Ttl: durationpb.New(c.TTL),
 		Annotations: map[string]string{
-			annotation.Agent: id, annotation.AgentNamespaces: strings.Join(c.Namespaces, ","),
+			annotation.Agent: id, annotation.AgentNamespaces: annotation.List(c.Namespaces),
 			annotation.AgentLabels: keys(c.Labels), annotation.AgentCapacity: keys(capacity),
 		},
 	}, nil

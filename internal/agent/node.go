@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -120,7 +119,7 @@ func declaredOver(declared, stored *v1.Node) *v1.Node {
 	merge := func(theirs, ours map[string]string, oursBefore string) map[string]string {
 		merged := map[string]string{}
 		maps.Copy(merged, theirs)
-		for key := range strings.SplitSeq(stored.GetAnnotations()[oursBefore], ",") {
+		for _, key := range annotation.Listed(stored.GetAnnotations()[oursBefore]) {
 			delete(merged, key)
 		}
 		maps.Copy(merged, ours)

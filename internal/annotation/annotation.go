@@ -1,6 +1,8 @@
 // Package annotation has the keys of the annotations that one part of schedd writes and another reads.
 package annotation
 
+import "strings"
+
 // The annotations of a spec, in which an imported definition travels to whoever starts the work.
 const (
 	// Source has the text of the definition.
@@ -20,3 +22,11 @@ const (
 	AgentLabels   = "schedd/agent-labels"
 	AgentCapacity = "schedd/agent-capacity"
 )
+
+// List returns the value of an annotation that lists names, none of which has a comma.
+func List(names []string) string { return strings.Join(names, ",") }
+
+// Listed returns the names in such a value.
+func Listed(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+}

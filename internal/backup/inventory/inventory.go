@@ -43,7 +43,7 @@ type Origin struct {
 	ClusterID    string    `json:"clusterId" yaml:"clusterId"`
 	Revision     Revision  `json:"revision" yaml:"revision"`
 	FeatureLevel uint32    `json:"featureLevel" yaml:"featureLevel"`
-	SavedAt      time.Time `json:"savedAt" yaml:"savedAt"`
+	SaveTime     time.Time `json:"saveTime" yaml:"saveTime"`
 	Version      string    `json:"version" yaml:"version"`
 }
 

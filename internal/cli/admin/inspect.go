@@ -63,7 +63,7 @@ func printContents(out *output.Printer, c inventory.Contents) {
 }
 
 func describeBackup(o inventory.Origin) string {
-	return fmt.Sprintf("The backup has revision %d of cluster %s, saved at %s.", o.Revision, o.ClusterID, o.SavedAt.Format(time.RFC3339))
+	return fmt.Sprintf("The backup has revision %d of cluster %s, saved at %s.", o.Revision, o.ClusterID, o.SaveTime.Format(time.RFC3339))
 }
 
 // A restorePreview is the result of a dry run.

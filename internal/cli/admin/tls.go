@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -20,12 +19,12 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/duration"
 )
 
 const (
 	defaultAuthorityDir = "pki"
 
-	day = 24 * time.Hour
 	// maxValidDays keeps a validity within a time.Duration.
 	maxValidDays = 36500
 )
@@ -118,7 +117,10 @@ func newTLSIssue(out *output.Printer) *cobra.Command {
 
 Give NAME.crt to schedd or schedctl with --tls-cert. They find NAME.key and ca.crt
 beside it, and a running one takes up new files by itself. Keep the id that is
-printed: with it, 'schedctl tls deny' can shut out a certificate that is lost.`,
+printed: with it, 'schedctl tls deny' can shut out a certificate that is lost.
+
+No file is overwritten without --replace, and an authority or a certificate of
+another role never is. A member with --name takes only a certificate of that name.`,
 		Example: `  # With a directory to copy to each machine
   schedctl tls issue member a --host a.example.com,10.0.0.1 --out a
   schedctl tls issue node n1 --out n1
@@ -213,15 +215,9 @@ func checkRenewal(stem string, role access.Role) (earlier access.Certificate, er
 	return holder.Certificate, nil
 }
 
-// parseValidity reads a duration, which may also be a number of days.
 func parseValidity(text string) (time.Duration, error) {
-	validity, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		validity = time.Duration(days) * day
-	}
-	if err != nil || validity < time.Second || validity > maxValidDays*day {
+	validity, err := duration.Parse(text)
+	if err != nil || validity < time.Second || validity > maxValidDays*duration.Day {
 		return 0, exit.Usagef("--valid-for %q: want a time from 1s to %dd, such as 90d or 12h", text, maxValidDays)
 	}
 	return validity, nil

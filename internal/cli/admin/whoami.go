@@ -47,6 +47,6 @@ func printCaller(out *output.Printer, r *v1.WhoAmIResponse) {
 		out.Linef("Namespaces:   %s", strings.Join(r.Namespaces, ", "))
 	}
 	out.Linef("Certificate:  %s", r.CertificateId)
-	out.Linef("Valid until:  %s", formatTime(r.ExpireTime.AsTime()))
+	out.Linef("Valid until:  %s", formatTime(r.ValidUntil.AsTime()))
 	out.Linef("Answered by:  member %s", r.AnsweredBy)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
+	"github.com/schedd-project/schedd/internal/duration"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -43,7 +44,7 @@ type Pod struct {
 func (f *Pod) AddTo(cmd *cobra.Command) {
 	s := pflag.NewFlagSet("pod", pflag.ContinueOnError)
 	s.SortFlags = false
-	s.StringArrayVar(&f.labels, "label", nil, "labels for selectors to match, as `key=value`,...")
+	s.StringArrayVar(&f.labels, "label", nil, "labels for selectors to match, as `key=value`,...; quote a value that has a comma, as 'k=\"a,b\"'")
 	s.StringArrayVar(&f.annotations, "annotation", nil, "a `key=value` for whoever starts the work; can be repeated")
 	s.StringArrayVar(&f.requests, "request", nil, "what the pod needs, as `resource=quantity`,...")
 	s.StringArrayVar(&f.nodes, "nodes", nil, "only nodes that match this `selector`; if repeated, all must match")
@@ -54,7 +55,7 @@ func (f *Pod) AddTo(cmd *cobra.Command) {
 	s.StringVar(&f.of, "of", "", "the `selector` of the pods that --max, --max-unavailable and --min-available count (default: peers, or else pods with all of this one's labels)")
 	s.StringArrayVar(&f.per, "per", nil, "node label `keys` that together form the domain of --conflict and --max (default: each node)")
 	s.Int32Var(&f.Count, "count", 0, "place `N` pods, NAME-0 upward, which are each other's peers")
-	s.StringVar(&f.peers, "peers", "", "the `selector` of the pods to spread out from and to count for --max")
+	s.StringVar(&f.peers, "peers", "", "the `selector` of the pods to spread out from and to count for --max (default with --count: those named NAME- and a number)")
 	s.StringArrayVar(&f.tolerations, "toleration", nil, "ignore a `taint`, as key[=value][:effect], or * for all; can be repeated")
 	s.StringVar(&f.profile, "profile", "", "the `name` of the profile whose rules and strategy apply")
 	s.Int32Var(&f.priority, "priority", 0, "waiting pods with a higher `N` are placed first")
@@ -62,8 +63,8 @@ func (f *Pod) AddTo(cmd *cobra.Command) {
 	s.StringVar(&f.victims, "victims", "", "with --preempt, evict only pods that match this `selector` (default: any but sticky ones and those being copied)")
 	s.StringVar(&f.Node, "node", "", "pin the pod to the node with this `name`, if the rules allow")
 	s.BoolVar(&f.adopt, "adopt", false, "record the pod on --node whatever the rules say, because it already runs there")
-	AddDuration(s, &f.TTL, "ttl", "release the pod once it has gone this long without being renewed")
-	AddDuration(s, &f.timeLimit, "time-limit", "release the pod this long after it gets its node; it may then use room that is held for later")
+	duration.AddFlag(s, &f.TTL, "ttl", "release the pod once it has gone this long without being renewed")
+	duration.AddFlag(s, &f.timeLimit, "time-limit", "release the pod this long after it gets its node; it may then use room that is held for later")
 	RefuseBlank(s, "nodes", "conflict", "of", "per", "peers", "profile", "node", "victims", "max-unavailable", "min-available")
 	RefuseRepeats(s, "count", "time-limit", "max", "of", "peers", "profile", "priority", "node", "victims", "max-unavailable", "min-available")
 	f.set = s

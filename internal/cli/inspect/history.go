@@ -17,6 +17,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/duration"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -59,7 +60,7 @@ lacks a stretch, a warning says so.`,
 	}
 	cmd.Flags().Var(&c.since, "since", "only the last `duration`, such as 1h or 2d, or from a time such as 2026-01-31T12:00:00Z")
 	cmd.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "cover every namespace, even with -n")
-	cmd.Flags().BoolVar(&c.stale, "stale", false, "ask the first member that answers, even if it lags or there is no leader")
+	flags.AddStale(cmd, &c.stale)
 	flags.RefuseRepeats(cmd.Flags(), "since")
 	return cmd
 }
@@ -132,7 +133,7 @@ func (s *since) String() string { return s.text }
 func (s *since) Set(text string) error {
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		ago, err := flags.ParseDuration(text)
+		ago, err := duration.Parse(text)
 		if err != nil || ago <= 0 {
 			return errors.New("want a duration above 0, such as 90s, 1h or 2d, or a time such as 2026-01-31T12:00:00Z")
 		}

@@ -53,7 +53,8 @@ It shows the latest run of the pod's command, with stdout and stderr together. T
 output is kept on the node, whose agent must be running. For a pod that has moved
 or is gone, such as a finished job, the history says which node to ask.
 
-A pipe or file gets the very bytes. On a terminal, control characters are escaped.`,
+A pipe or file gets the very bytes. On a terminal, control characters are escaped.
+--timeout does not limit the output, and --node needs no leader.`,
 		Example: `  # The last lines, and then more as they come
   schedctl logs web-0 --tail 20 -f
 

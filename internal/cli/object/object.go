@@ -97,7 +97,7 @@ func IsWorking(g *v1.Group) bool { return g.GetStatus().GetWorking() }
 
 // AwaitsReadiness reports whether a group's rollout goes on by itself as its tasks stop and become ready.
 func AwaitsReadiness(s *v1.GroupStatus) bool {
-	moving := s.GetOutdated() == 0 || s.GetRestarting() > 0 || s.GetReady() < s.GetPlaced() || s.GetHeld()
+	moving := s.GetOutdated() == 0 || s.GetRestarting() > 0 || s.GetReady() < s.GetPlaced() || s.GetWaitsForBudget()
 	return s.GetRolling() && !s.GetStalled() && !s.GetPaused() && moving
 }
 

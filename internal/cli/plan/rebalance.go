@@ -52,7 +52,8 @@ one. Bare and sticky pods move only with --force.
 
 A plan saved with -o yaml or -o json can be reviewed, cut down and applied later.
 Each move is checked again then, and skipped if it is no longer a gain. A move
-that a budget holds back is stored, and made as soon as it can be.
+that a budget holds back is stored, and made as soon as it can be. Only a saved
+plan takes --request-id.
 
 The exit status is 3 if a move was skipped, a pod would still break a rule, or a
 saved plan is too large for a dry run to check it all.`,

@@ -43,7 +43,8 @@ In this order: the objects of -f are applied, the nodes of --fail are lost, and
 nodes like those of --add-nodes are added until nothing that they could help
 still waits. It runs the scheduler's own code and profiles, and stores nothing.
 If moving pods would save nodes, or let in a pod that no node helps, it also says
-how many nodes it takes with those moves.
+how many nodes it takes with those moves. FEWEST READY is the fewest pods of a
+group that would be ready on the way, if it has ready tasks now.
 
 Nothing moves a bare or sticky pod off a lost node, so it counts as unplaced, and
 is shown with where it could go. --force shows the outcome if somebody moves them.

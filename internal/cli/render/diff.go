@@ -17,7 +17,7 @@ var diffWording = map[v1.ObjectDiff_Action]string{
 
 // fates has what can happen to a pod, with what disrupts most first.
 var fates = []v1.PodDiff_Action{
-	v1.PodDiff_ACTION_REMOVED, v1.PodDiff_ACTION_MOVED, v1.PodDiff_ACTION_RESTARTED, v1.PodDiff_ACTION_UPDATED, v1.PodDiff_ACTION_MADE, v1.PodDiff_ACTION_PLACED,
+	v1.PodDiff_ACTION_REMOVED, v1.PodDiff_ACTION_MOVED, v1.PodDiff_ACTION_RESTARTED, v1.PodDiff_ACTION_UPDATED, v1.PodDiff_ACTION_CREATED, v1.PodDiff_ACTION_PLACED,
 }
 
 // Diff prints what an apply would change, or nothing. Old and new values start with - and +, which

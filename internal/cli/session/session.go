@@ -21,6 +21,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/flags"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
+	"github.com/schedd-project/schedd/internal/duration"
 )
 
 const (
@@ -64,7 +65,7 @@ func New(out *output.Printer, lookupEnv func(string) (string, bool), dial Dialer
 	s := &Session{Out: out, Scope: out.Scope, LookupEnv: lookupEnv, Timeout: 30 * time.Second, Flags: set, dial: dial}
 	set.StringArrayVarP(&s.servers, "servers", "s", nil,
 		"`addresses` of any members, comma-separated (default $"+serversVariable+", or "+defaultServer+")")
-	flags.AddDuration(set, &s.Timeout, "timeout", "how long to keep trying each request, elections included")
+	duration.AddFlag(set, &s.Timeout, "timeout", "how long to keep trying each request, elections included; the default is 2m for audit, diff, rebalance, simulate and ui")
 	set.StringVar(&s.tls.Cert, "tls-cert", "", "connect with TLS, as the holder of this certificate `file` (default $"+certs.CertVariable+")")
 	set.StringVar(&s.tls.Key, "tls-key", "", "its key `file` (default $"+certs.KeyVariable+", or the .key beside it)")
 	set.StringVar(&s.tls.CA, "tls-ca", "", "the `file` of authorities to trust (default $"+certs.CAVariable+", or the "+certs.CAFile+" beside it)")

@@ -55,6 +55,8 @@ with other pods, or a profile in use, is refused unless those are deleted with
 it. Deleting a namespace removes its labels, quota, weight and maxPriority, and
 leaves its pods. Deleting the profile "default" brings back the built-in one.
 Deleting what is already gone succeeds, and so does -l if nothing matches.
+With -l it fails if an object stops matching between the list and the deletion,
+and it takes no --request-id.
 
 With -f, a group of another kind than the file's is refused: the file of a
 Deployment does not delete the StatefulSet of that name.`,

@@ -18,6 +18,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/duration"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -65,7 +66,7 @@ pods, its cordon, and what 'schedctl node label' and 'schedctl node taint' have 
 	cmd.Flags().StringVar(&c.address, "address", "", "the `host` at which its tasks are reached (default: its name)")
 	flags.RefuseBlank(cmd.Flags(), "address")
 	flags.RefuseRepeats(cmd.Flags(), "address")
-	flags.AddDuration(cmd.Flags(), &c.ttl, "ttl", "the node is lost after this long without a heartbeat (default: never)")
+	duration.AddFlag(cmd.Flags(), &c.ttl, "ttl", "the node is lost after this long without a heartbeat (default: never)")
 	c.write.AddTo(cmd)
 	return cmd
 }

@@ -47,6 +47,7 @@ A pod that fits nowhere waits, and is placed as soon as there is room; the exit
 status is then 3. Placing the same pod again returns its standing answer. --wait
 returns only once every pod has a node, or after --timeout if that is given. The
 status is also 3 for a pod whose node is lost, which --wait does not wait for.
+The command renews a --ttl only while --wait waits.
 
 --together places all of the pods or none, and searches for a way where one by
 one would fail. If there is none they wait as a set, and they are evicted as one.

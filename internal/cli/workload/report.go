@@ -46,8 +46,8 @@ func newReport(conn *session.Session) *cobra.Command {
 	c := &reportCommand{conn: conn}
 	cmd := &cobra.Command{
 		Use:   "report POD STATE",
-		Short: "Say what has become of a pod's work, or ask for leave to start it",
-		Long: `Say what has become of a pod's work, or ask for leave to start it.
+		Short: "Say what has become of a pod's work, or ask whether it may start",
+		Long: `Say what has become of a pod's work, or ask whether it may start.
 
   starting            may it start? Start it only after status 0
   ready, unready      it serves, or does not
@@ -60,7 +60,7 @@ work is not wanted: stop what is left of it, and report stopped.
 A report is about the pod's present generation, or with stopped about its oldest
 task. A script should give --uid and --generation, so that a report that is late
 or repeated cannot be taken for one about newer work.`,
-		Example: `  # Ask for leave; then start the work, and say where it listens
+		Example: `  # Ask to start; then start the work, and say where it listens
   schedctl report web-0 starting --generation 2
   schedctl report web-0 ready --generation 2 --port http=8080
 

@@ -20,6 +20,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/duration"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -73,11 +74,18 @@ The place is a lease. If it cannot be renewed within --ttl, or the pod is
 released, evicted or moved, the command's process group is stopped and the exit
 status is 1. If schedctl is killed, so is the command, and the place is free
 after --ttl. With --requeue, an eviction, a move or a lost node means waiting for
-another place and running the command again. After --time-limit the status is 124.
+another place and running the command again. An evicted pod keeps its age in the
+queue. After a move with --keep the command runs on, as it does after a restore
+that forgot the pod, until the cluster is resumed. Ctrl-Z is refused.
+
+--ttl defaults to 15s plus --grace, which can be at most half of a --ttl that is
+given. --time-limit counts from the command's start, and after it the status is
+124. A wait for other tasks to stop comes out of it only if a longer limit would
+delay a pod that holds the node.
 
 --count N --together runs the command N times at once, when all N pods have a
 place. Each has its number in $SCHEDD_INDEX, and all the nodes in $SCHEDD_NODES.
-If one fails or loses its place, all are stopped.`,
+Only the first gets the input. If one fails or loses its place, all are stopped.`,
 		Example: `  # A build on whichever host has a free slot
   schedctl run --request slots=1 -- sh -c 'ssh "$SCHEDD_NODE" make'
 
@@ -94,7 +102,7 @@ If one fails or loses its place, all are stopped.`,
 	c.pod.AddTo(cmd)
 	cmd.Flags().BoolVar(&c.noQueue, "no-queue", false, "exit with status 3 if there is no room, instead of waiting")
 	cmd.Flags().BoolVar(&c.together, "together", false, "with --count, start all of the commands or none, and stop them all if one fails")
-	flags.AddDuration(cmd.Flags(), &c.grace, "grace", "how long a command that is stopped has between SIGTERM and SIGKILL (default: a tenth of --ttl, up to 10s)")
+	duration.AddFlag(cmd.Flags(), &c.grace, "grace", "how long a command that is stopped has between SIGTERM and SIGKILL (default: a tenth of --ttl, up to 10s)")
 	cmd.Flags().BoolVar(&c.requeue, "requeue", false, "after an eviction, a move or a lost node, wait for another place and run again")
 	flags.RefuseRepeats(cmd.Flags(), "grace")
 	flags.Complete(cmd, "node", lookup.CompleteNames(conn, object.Node))

@@ -124,7 +124,7 @@ func (c *runCommand) awaitLeave(ctx context.Context, granted *lease) error {
 	allHaveLeave := errors.New("all have leave")
 	for i, holder := range granted.holders {
 		askers.Go(func() {
-			err := holder.AwaitLeave(asking, func(a *v1.Answer) {
+			err := holder.AwaitStart(asking, func(a *v1.Answer) {
 				mu.Lock()
 				defer mu.Unlock()
 				obstacle = a.Reason

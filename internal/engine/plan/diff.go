@@ -193,7 +193,7 @@ func (c *comparison) fates() (fates []fate) {
 func actionOf(change view.PodChange) v1.PodDiff_Action {
 	switch before, after := change.Before, change.After; {
 	case before == nil:
-		return v1.PodDiff_ACTION_MADE
+		return v1.PodDiff_ACTION_CREATED
 	case after == nil:
 		return v1.PodDiff_ACTION_REMOVED
 	case before.Node == "" && after.Node != "":

@@ -50,7 +50,7 @@ func (m *Memory) GroupView(e explain.Explainer, g *placement.Group) *v1.Group {
 	}
 	if stuck := slices.DeleteFunc(members.Outdated.Flat(), placement.Pending.Has); triedAll && len(stuck) > 0 {
 		first := slices.MinFunc(stuck, placement.CompareNumbers)
-		status.Held = disrupt.PaceOf(s, first, disrupt.RolledOut).Held() || onItsWay(s, first)
+		status.WaitsForBudget = disrupt.PaceOf(s, first, disrupt.RolledOut).Held() || onItsWay(s, first)
 		reasons = append(reasons, whyOutdated(e, g, first))
 	}
 	if lost := s.Members.OnLostNodes(g); len(lost) > 0 {

@@ -3,7 +3,6 @@ package view
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/placement"
@@ -23,7 +22,7 @@ func HasAgent(s *placement.State, p *placement.Pod) bool {
 	annotations := s.Node(p.Node).Object.GetAnnotations()
 	_, registered := annotations[annotation.Agent]
 	namespaces, listed := annotations[annotation.AgentNamespaces]
-	return registered && (!listed || slices.Contains(strings.Split(namespaces, ","), p.Namespace))
+	return registered && (!listed || slices.Contains(annotation.Listed(namespaces), p.Namespace))
 }
 
 // WhyNotStarted says what a pod that awaits an agent lacks. It is "" for any other pod.

@@ -2,7 +2,6 @@ package write
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/annotation"
 	"github.com/schedd-project/schedd/internal/engine/view"
@@ -27,8 +26,8 @@ func (given givenNode) besideAgent(old *placement.Node) (*placement.Node, error)
 		return merged
 	}
 	n, was := view.EditableNode(given.Node), old.Object
-	n.Labels = merge(n.GetLabels(), was.GetLabels(), strings.Split(was.GetAnnotations()[annotation.AgentLabels], ","))
-	n.Capacity = merge(n.GetCapacity(), was.GetCapacity(), strings.Split(was.GetAnnotations()[annotation.AgentCapacity], ","))
+	n.Labels = merge(n.GetLabels(), was.GetLabels(), annotation.Listed(was.GetAnnotations()[annotation.AgentLabels]))
+	n.Capacity = merge(n.GetCapacity(), was.GetCapacity(), annotation.Listed(was.GetAnnotations()[annotation.AgentCapacity]))
 	n.Annotations = merge(n.GetAnnotations(), was.GetAnnotations(), []string{annotation.Agent, annotation.AgentNamespaces, annotation.AgentLabels, annotation.AgentCapacity})
 	n.Ttl, n.Address = cmp.Or(n.GetTtl(), was.GetTtl()), cmp.Or(n.GetAddress(), was.GetAddress())
 	return placement.CompileNode(n)

@@ -1242,11 +1242,12 @@ type WhoAmIResponse struct {
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// A writer's namespaces. No other role is limited to any.
 	Namespaces []string `protobuf:"bytes,4,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
-	// Tells the certificate from all others, as ROLE:NAME:DATE:HASH. DATE is the day
-	// on which it expires, in UTC.
+	// Tells the certificate from all others, as ROLE:NAME:DATE:HASH. DATE is the day on which it
+	// expires, in UTC. HASH is half the SHA-256 of what the authority signed, so the holder cannot
+	// change it.
 	CertificateId string `protobuf:"bytes,5,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
 	// When the certificate expires, or an authority above it.
-	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ValidUntil *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=valid_until,json=validUntil,proto3" json:"valid_until,omitempty"`
 	// Where the member sees the call come from. Without TLS, history names this as the caller.
 	Address string `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
 	// The name of the member that answered.
@@ -1320,9 +1321,9 @@ func (x *WhoAmIResponse) GetCertificateId() string {
 	return ""
 }
 
-func (x *WhoAmIResponse) GetExpireTime() *timestamppb.Timestamp {
+func (x *WhoAmIResponse) GetValidUntil() *timestamppb.Timestamp {
 	if x != nil {
-		return x.ExpireTime
+		return x.ValidUntil
 	}
 	return nil
 }
@@ -1844,8 +1845,8 @@ const file_schedd_v1_cluster_proto_rawDesc = "" +
 	"namespaces\x18\x04 \x03(\tR\n" +
 	"namespaces\x12%\n" +
 	"\x0ecertificate_id\x18\x05 \x01(\tR\rcertificateId\x12;\n" +
-	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\x12\x18\n" +
+	"\vvalid_until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"validUntil\x12\x18\n" +
 	"\aaddress\x18\a \x01(\tR\aaddress\x12\x1f\n" +
 	"\vanswered_by\x18\b \x01(\tR\n" +
 	"answeredBy\"w\n" +
@@ -1941,7 +1942,7 @@ var file_schedd_v1_cluster_proto_depIdxs = []int32{
 	28, // 5: schedd.v1.ResumeResponse.removed:type_name -> schedd.v1.Move
 	28, // 6: schedd.v1.ResumeResponse.displaced:type_name -> schedd.v1.Move
 	9,  // 7: schedd.v1.RemoveMemberResponse.members:type_name -> schedd.v1.Member
-	27, // 8: schedd.v1.WhoAmIResponse.expire_time:type_name -> google.protobuf.Timestamp
+	27, // 8: schedd.v1.WhoAmIResponse.valid_until:type_name -> google.protobuf.Timestamp
 	27, // 9: schedd.v1.Denial.time:type_name -> google.protobuf.Timestamp
 	20, // 10: schedd.v1.DenyCertificateResponse.denial:type_name -> schedd.v1.Denial
 	20, // 11: schedd.v1.ListDenialsResponse.denials:type_name -> schedd.v1.Denial

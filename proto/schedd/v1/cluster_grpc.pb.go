@@ -51,18 +51,25 @@ type ClusterServiceClient interface {
 	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
 	// TransferLeadership makes another voter the leader. Calls wait meanwhile.
 	TransferLeadership(ctx context.Context, in *TransferLeadershipRequest, opts ...grpc.CallOption) (*TransferLeadershipResponse, error)
-	// SaveSnapshot sends a backup of every object, as of one revision.
+	// SaveSnapshot sends a backup of every object, as of one revision. The member first writes it to
+	// its data directory, and fails with TOO_LARGE if that has too little room. It makes four backups
+	// at a time.
 	SaveSnapshot(ctx context.Context, in *SaveSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SaveSnapshotResponse], error)
-	// RestoreSnapshot replaces every object with those of a backup, on all members
-	// at one point in the log, and pauses the cluster. It checks the whole backup
-	// first. The members stay as they are, and the deny list only gains the backup's entries.
+	// RestoreSnapshot replaces every object with those of a backup, on all members at one point in
+	// the log, and pauses the cluster. It checks the whole backup first. The members stay as they
+	// are, and the deny list only gains the backup's entries. Restored objects keep their revisions
+	// and uids. The call is refused if the backup is of a higher feature level, or if its deny list
+	// has the caller's certificate or a member's. A member that runs out of disk finishes once it has
+	// room.
 	RestoreSnapshot(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[RestoreSnapshotRequest, RestoreSnapshotResponse], error)
 	// WhoAmI says whom the answering member takes the caller for. It is open to
 	// every role, and needs no leader.
 	WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error)
-	// DenyCertificate shuts one certificate out of every member, and closes its
-	// connections. It is refused for the certificate that the call is made with, and
-	// for one that a member uses. It needs TLS and feature level 2.
+	// DenyCertificate shuts one certificate out of every member, and closes its connections. It is
+	// refused for the certificate that the call is made with, and for one that a member uses. It
+	// needs TLS and feature level 2. Later calls with that certificate fail with UNAUTHENTICATED. The
+	// list holds 1,000 entries. When it is full, those of expired certificates are dropped, and if
+	// there are none the call fails with TOO_LARGE.
 	DenyCertificate(ctx context.Context, in *DenyCertificateRequest, opts ...grpc.CallOption) (*DenyCertificateResponse, error)
 	// AllowCertificate takes a certificate off the deny list.
 	AllowCertificate(ctx context.Context, in *AllowCertificateRequest, opts ...grpc.CallOption) (*AllowCertificateResponse, error)
@@ -219,18 +226,25 @@ type ClusterServiceServer interface {
 	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)
 	// TransferLeadership makes another voter the leader. Calls wait meanwhile.
 	TransferLeadership(context.Context, *TransferLeadershipRequest) (*TransferLeadershipResponse, error)
-	// SaveSnapshot sends a backup of every object, as of one revision.
+	// SaveSnapshot sends a backup of every object, as of one revision. The member first writes it to
+	// its data directory, and fails with TOO_LARGE if that has too little room. It makes four backups
+	// at a time.
 	SaveSnapshot(*SaveSnapshotRequest, grpc.ServerStreamingServer[SaveSnapshotResponse]) error
-	// RestoreSnapshot replaces every object with those of a backup, on all members
-	// at one point in the log, and pauses the cluster. It checks the whole backup
-	// first. The members stay as they are, and the deny list only gains the backup's entries.
+	// RestoreSnapshot replaces every object with those of a backup, on all members at one point in
+	// the log, and pauses the cluster. It checks the whole backup first. The members stay as they
+	// are, and the deny list only gains the backup's entries. Restored objects keep their revisions
+	// and uids. The call is refused if the backup is of a higher feature level, or if its deny list
+	// has the caller's certificate or a member's. A member that runs out of disk finishes once it has
+	// room.
 	RestoreSnapshot(grpc.ClientStreamingServer[RestoreSnapshotRequest, RestoreSnapshotResponse]) error
 	// WhoAmI says whom the answering member takes the caller for. It is open to
 	// every role, and needs no leader.
 	WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error)
-	// DenyCertificate shuts one certificate out of every member, and closes its
-	// connections. It is refused for the certificate that the call is made with, and
-	// for one that a member uses. It needs TLS and feature level 2.
+	// DenyCertificate shuts one certificate out of every member, and closes its connections. It is
+	// refused for the certificate that the call is made with, and for one that a member uses. It
+	// needs TLS and feature level 2. Later calls with that certificate fail with UNAUTHENTICATED. The
+	// list holds 1,000 entries. When it is full, those of expired certificates are dropped, and if
+	// there are none the call fails with TOO_LARGE.
 	DenyCertificate(context.Context, *DenyCertificateRequest) (*DenyCertificateResponse, error)
 	// AllowCertificate takes a certificate off the deny list.
 	AllowCertificate(context.Context, *AllowCertificateRequest) (*AllowCertificateResponse, error)

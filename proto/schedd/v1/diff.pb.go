@@ -85,7 +85,7 @@ const (
 	// Never sent.
 	PodDiff_ACTION_UNSPECIFIED PodDiff_Action = 0
 	// The pod is new. It waits if there is no `to`.
-	PodDiff_ACTION_MADE PodDiff_Action = 1
+	PodDiff_ACTION_CREATED PodDiff_Action = 1
 	// It waits now, and gets a node.
 	PodDiff_ACTION_PLACED PodDiff_Action = 2
 	// It gets another spec, and its work goes on.
@@ -102,7 +102,7 @@ const (
 var (
 	PodDiff_Action_name = map[int32]string{
 		0: "ACTION_UNSPECIFIED",
-		1: "ACTION_MADE",
+		1: "ACTION_CREATED",
 		2: "ACTION_PLACED",
 		3: "ACTION_UPDATED",
 		4: "ACTION_RESTARTED",
@@ -111,7 +111,7 @@ var (
 	}
 	PodDiff_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
-		"ACTION_MADE":        1,
+		"ACTION_CREATED":     1,
 		"ACTION_PLACED":      2,
 		"ACTION_UPDATED":     3,
 		"ACTION_RESTARTED":   4,
@@ -718,7 +718,7 @@ const file_schedd_v1_diff_proto_rawDesc = "" +
 	"\x06before\x18\x02 \x01(\tH\x00R\x06before\x88\x01\x01\x12\x19\n" +
 	"\x05after\x18\x03 \x01(\tH\x01R\x05after\x88\x01\x01B\t\n" +
 	"\a_beforeB\b\n" +
-	"\x06_after\"\xe9\x02\n" +
+	"\x06_after\"\xec\x02\n" +
 	"\aPodDiff\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x121\n" +
@@ -727,10 +727,10 @@ const file_schedd_v1_diff_proto_rawDesc = "" +
 	"\x02to\x18\x05 \x01(\tR\x02to\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x10\n" +
 	"\x03uid\x18\a \x01(\tR\x03uid\x12\x14\n" +
-	"\x05group\x18\b \x01(\tR\x05group\"\x94\x01\n" +
+	"\x05group\x18\b \x01(\tR\x05group\"\x97\x01\n" +
 	"\x06Action\x12\x16\n" +
-	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x0f\n" +
-	"\vACTION_MADE\x10\x01\x12\x11\n" +
+	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eACTION_CREATED\x10\x01\x12\x11\n" +
 	"\rACTION_PLACED\x10\x02\x12\x12\n" +
 	"\x0eACTION_UPDATED\x10\x03\x12\x14\n" +
 	"\x10ACTION_RESTARTED\x10\x04\x12\x10\n" +

@@ -27,6 +27,9 @@ const (
 // carry a `google.rpc.BadRequest`, with paths in JSON names such as
 // `pods[2].spec.limits[0].max`.
 //
+// A message has at most 700 bytes, and the field violations 4,000 followed by a count of the
+// rest. gRPC itself refuses a request of over 12 MiB, with RESOURCE_EXHAUSTED and no reason.
+//
 // The request changed nothing, unless the reason is OUTCOME_UNKNOWN or INTERNAL.
 type ErrorReason int32
 
@@ -42,8 +45,8 @@ const (
 	// ALREADY_EXISTS: a pod of that name exists with another spec or pin, or the edit
 	// is one that this call cannot store.
 	ErrorReason_ERROR_REASON_SPEC_DIFFERS ErrorReason = 4
-	// FAILED_PRECONDITION: the node or profile still has pods, or the pod is
-	// already being replaced.
+	// FAILED_PRECONDITION: the node or profile still has pods, the pod is already being replaced, or
+	// the ApplySet needs `force`.
 	ErrorReason_ERROR_REASON_IN_USE ErrorReason = 5
 	// FAILED_PRECONDITION: the pod of that name has another uid.
 	ErrorReason_ERROR_REASON_UID_DIFFERS ErrorReason = 6
@@ -61,10 +64,11 @@ const (
 	ErrorReason_ERROR_REASON_OUTCOME_UNKNOWN ErrorReason = 11
 	// INTERNAL: a fault in the server.
 	ErrorReason_ERROR_REASON_INTERNAL ErrorReason = 12
-	// FAILED_PRECONDITION: a pod's new spec does not hold on its node.
+	// FAILED_PRECONDITION: a pod's new spec does not hold on its node, or its restart would break a
+	// budget.
 	ErrorReason_ERROR_REASON_WOULD_BREAK ErrorReason = 13
-	// UNAUTHENTICATED: the member needs TLS and a certificate, and the call came
-	// in plain text.
+	// UNAUTHENTICATED: the member needs TLS, and the call came in plain text or with a certificate
+	// that is on the deny list.
 	ErrorReason_ERROR_REASON_UNAUTHENTICATED ErrorReason = 14
 	// PERMISSION_DENIED: the role in the caller's certificate does not allow the
 	// call, or the fields that are named.
@@ -156,7 +160,8 @@ func (ErrorReason) EnumDescriptor() ([]byte, []int) {
 	return file_schedd_v1_errors_proto_rawDescGZIP(), []int{0}
 }
 
-// A Warning points at something that is legal but probably a mistake.
+// A Warning points at something that is legal but probably a mistake. An answer has at most 50, and
+// then one that says there are more.
 type Warning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The request field it is about, such as `pods[0].spec.conflicts[0].per[0]`.

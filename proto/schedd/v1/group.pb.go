@@ -327,7 +327,7 @@ type GroupStatus struct {
 	// With `completions`: all of them have succeeded.
 	Finished bool `protobuf:"varint,19,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The next of the outdated pods waits for a budget, and not for room.
-	Held bool `protobuf:"varint,20,opt,name=held,proto3" json:"held,omitempty"`
+	WaitsForBudget bool `protobuf:"varint,20,opt,name=waits_for_budget,json=waitsForBudget,proto3" json:"waits_for_budget,omitempty"`
 	// The ApplySet that it belongs to, as `NAMESPACE/NAME`, if any.
 	ApplySet string `protobuf:"bytes,21,opt,name=apply_set,json=applySet,proto3" json:"apply_set,omitempty"`
 	// When the group was made, in whole seconds. Unset if that was before feature level 2.
@@ -499,9 +499,9 @@ func (x *GroupStatus) GetFinished() bool {
 	return false
 }
 
-func (x *GroupStatus) GetHeld() bool {
+func (x *GroupStatus) GetWaitsForBudget() bool {
 	if x != nil {
-		return x.Held
+		return x.WaitsForBudget
 	}
 	return false
 }
@@ -687,7 +687,7 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
 	"\x06_countB\b\n" +
-	"\x06_count\"\xff\x04\n" +
+	"\x06_count\"\x95\x05\n" +
 	"\vGroupStatus\x12\x18\n" +
 	"\adesired\x18\x01 \x01(\x05R\adesired\x12\x16\n" +
 	"\x06placed\x18\x02 \x01(\x05R\x06placed\x12\x18\n" +
@@ -710,8 +710,8 @@ const file_schedd_v1_group_proto_rawDesc = "" +
 	"restarting\x18\x11 \x01(\x05R\n" +
 	"restarting\x12(\n" +
 	"\x10rolled_back_from\x18\x12 \x01(\x05R\x0erolledBackFrom\x12\x1a\n" +
-	"\bfinished\x18\x13 \x01(\bR\bfinished\x12\x12\n" +
-	"\x04held\x18\x14 \x01(\bR\x04held\x12\x1b\n" +
+	"\bfinished\x18\x13 \x01(\bR\bfinished\x12(\n" +
+	"\x10waits_for_budget\x18\x14 \x01(\bR\x0ewaitsForBudget\x12\x1b\n" +
 	"\tapply_set\x18\x15 \x01(\tR\bapplySet\x12;\n" +
 	"\vcreate_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\"\xa9\x01\n" +

@@ -28,9 +28,10 @@ type HistoryRequest struct {
 	// The most entries to return. Defaults to 1,000 and is capped at 10,000. A page may be
 	// shorter and still not be the last.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// The previous page's `next_page_token`.
+	// The previous page's `next_page_token`. It works on any member. All pages end at the revision of
+	// the first, and each has its own `gaps`.
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Does not wait for the member to catch up with the leader.
+	// Answers from the member's own history, which may be behind.
 	Stale bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
 	// With `name`: Pod, Node or Group. A pod's history has that of its tasks, a group's that of
 	// its pods, and a node's that of the pods and tasks that it had.
@@ -210,15 +211,21 @@ type HistoryEntry struct {
 	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// The object's name.
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
-	// What happened, in a word or two.
+	// What happened, in a word or two. The manual's page on monitoring lists the words. A task is
+	// `outgoing` until its successor is ready, `failing` if it was unready already, and `gone` if it
+	// went with no report. A new message alone makes no entry, nor do the restarts of a task that
+	// keeps failing.
 	Action string `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
 	// Why, in a word or two.
 	Cause string `protobuf:"bytes,7,opt,name=cause,proto3" json:"cause,omitempty"`
-	// Whose call set it off. Empty if the scheduler acted by itself.
+	// Whose call set it off. Empty if the scheduler acted by itself, as in the later steps of a
+	// rollout or of a large change, and while a release that keeps no history leads. A writer sees
+	// `another writer` where that one's call only had an effect on its pods.
 	Caller string `protobuf:"bytes,8,opt,name=caller,proto3" json:"caller,omitempty"`
-	// The node that a pod has left, or the state that something was in.
+	// What it was before: a pod's node, a task's state, or a group's replicas or version.
 	From string `protobuf:"bytes,9,opt,name=from,proto3" json:"from,omitempty"`
-	// The node that it went to, or the new state.
+	// What it is now, in the same way. For a node, the fields that changed, and for a task that has
+	// ended, its exit code.
 	To string `protobuf:"bytes,10,opt,name=to,proto3" json:"to,omitempty"`
 	// The node of a task, or of a pod that has changed where it is.
 	Node string `protobuf:"bytes,11,opt,name=node,proto3" json:"node,omitempty"`
@@ -360,7 +367,8 @@ func (x *HistoryEntry) GetExitCode() int32 {
 	return 0
 }
 
-// A HistoryGap is revisions of which a member has no history.
+// A HistoryGap is revisions of which a member has no history. Those that a restore or a recovery
+// skips count too.
 type HistoryGap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first of them.

@@ -21,14 +21,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// LogsRequest asks for the output of a pod's work.
+// LogsRequest asks for the output of a pod's work. The node's agent has 4 s to answer. The stream
+// is not resumed: it ends with an error if the agent or a member on its way is lost, which can take
+// 30 s to notice.
 type LogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pod's namespace. Defaults to `default`.
 	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// The pod's name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The node to ask. Omitted: the one that the pod is on.
+	// The node to ask. Omitted: the one that the pod is on. With it, the call needs no leader.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	// Goes on as more is written, until that run of the command ends.
 	Follow bool `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`

@@ -139,7 +139,8 @@ type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the cluster. Selectors see it as `.name`.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// What node selectors match and what `per` groups nodes by.
+	// What node selectors match and what `per` groups nodes by. A value has no control characters,
+	// and no white space around it.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Opaque to the scheduler.
 	Annotations map[string]string `protobuf:"bytes,3,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -399,7 +400,7 @@ type Taint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Spelled like a label key.
 	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// May be empty.
+	// May be empty. Otherwise it is spelled like a label's value.
 	Value string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	// Required.
 	Effect        Taint_Effect `protobuf:"varint,3,opt,name=effect,proto3,enum=schedd.v1.Taint_Effect" json:"effect,omitempty"`

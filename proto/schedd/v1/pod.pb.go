@@ -199,7 +199,7 @@ func (x *Own) GetNodes() string {
 // A PodSpec says what a pod is and where it may go.
 type PodSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What pod selectors match.
+	// What pod selectors match. A value has no control characters, and no white space around it.
 	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Opaque to the scheduler; for whoever starts the work. Changing them gives the pod a new generation.
 	Annotations map[string]string `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -821,7 +821,7 @@ type Namespace struct {
 	Weight *int32 `protobuf:"varint,5,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
 	// A writer may give its pods no higher priority.
 	MaxPriority *int32 `protobuf:"varint,6,opt,name=max_priority,json=maxPriority,proto3,oneof" json:"max_priority,omitempty"`
-	// On input: which of `quota`, `weight` and `maxPriority` to remove. It is not stored.
+	// On input: which of `quota`, `weight` and `maxPriority` to remove, spelled so. It is not stored.
 	Unset         []string `protobuf:"bytes,7,rep,name=unset,proto3" json:"unset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

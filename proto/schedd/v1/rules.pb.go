@@ -286,8 +286,8 @@ type Spread struct {
 	MinDomains *int32 `protobuf:"varint,4,opt,name=min_domains,json=minDomains,proto3,oneof" json:"min_domains,omitempty"`
 	// Ranks nodes by their excess over `max_skew` instead of refusing them.
 	Soft bool `protobuf:"varint,5,opt,name=soft,proto3" json:"soft,omitempty"`
-	// Uneven shares by label value, for a soft spread with one `per` key.
-	// Unlisted domains come last.
+	// Uneven shares by label value, for a soft spread with one `per` key. Unlisted domains come last.
+	// At most 1,024.
 	Shares map[string]int32 `protobuf:"bytes,6,rep,name=shares,proto3" json:"shares,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Treats the nodes that lack a `per` label as one more domain.
 	AllowUnlabeled bool `protobuf:"varint,7,opt,name=allow_unlabeled,json=allowUnlabeled,proto3" json:"allow_unlabeled,omitempty"`

@@ -80,19 +80,23 @@ func (Run_Restart) EnumDescriptor() ([]byte, []int) {
 }
 
 // Run says how the agent on a pod's node runs its work. Changing it gives the pod a new generation.
+// It takes at most 256 KiB, and no text in it has a NUL.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The program and its arguments. No shell reads them. Required.
+	// The program and its arguments. No shell reads them. Required. Up to 4,096 words, each under 128
+	// KiB.
 	Command []string `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
 	// The absolute path of the directory to run in. Omitted: an empty one that goes with the task.
 	Dir string `protobuf:"bytes,2,opt,name=dir,proto3" json:"dir,omitempty"`
-	// Variables for the command. Whoever may read the pod sees them.
+	// Variables for the command. Whoever may read the pod sees them. Up to 1,024, each under 128 KiB
+	// with its name, and none that the agent sets.
 	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The absolute path of a file on the node with more variables, as lines of NAME=value. It is
 	// read at each start, as the task's user. `env` wins over it.
 	EnvFile string `protobuf:"bytes,4,opt,name=env_file,json=envFile,proto3" json:"env_file,omitempty"`
 	// Up to 32 TCP ports by name. The command finds `http` in $PORT_HTTP. 0 is any free one. Any
-	// other number keeps the pod off a node where another pod has it.
+	// other number keeps the pod off a node where another pod has it. A name has letters, digits, `-`
+	// and `_`. No two ports may have the same variable or the same fixed number.
 	Ports map[string]int32 `protobuf:"bytes,5,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The task is ready while this passes. Omitted: once the command has run for a second.
 	Ready *Check `protobuf:"bytes,6,opt,name=ready,proto3" json:"ready,omitempty"`
@@ -100,13 +104,14 @@ type Run struct {
 	Live *Check `protobuf:"bytes,7,opt,name=live,proto3" json:"live,omitempty"`
 	// When the command is started again.
 	Restart Run_Restart `protobuf:"varint,8,opt,name=restart,proto3,enum=schedd.v1.Run_Restart" json:"restart,omitempty"`
-	// The time from SIGTERM to SIGKILL. Defaults to 10 s.
+	// The time from SIGTERM to SIGKILL, up to 24 h. Defaults to 10 s.
 	Grace *durationpb.Duration `protobuf:"bytes,9,opt,name=grace,proto3" json:"grace,omitempty"`
 	// Two tasks of the pod never run at once. The task is stopped before its node's ttl can run
 	// out, and updates and moves stop first.
 	Exclusive bool `protobuf:"varint,10,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	// How long a ready task goes on serving after it is told to stop, so that those who send it
-	// requests hear of that first. Defaults to 1 s if it has `ports`, and otherwise to 0.
+	// requests hear of that first. Defaults to 1 s if it has `ports`, and otherwise to 0. At most 24
+	// h.
 	StopDelay     *durationpb.Duration `protobuf:"bytes,11,opt,name=stop_delay,json=stopDelay,proto3" json:"stop_delay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -228,11 +233,12 @@ type Check struct {
 	Tcp *Check_Tcp `protobuf:"bytes,2,opt,name=tcp,proto3" json:"tcp,omitempty"`
 	// Runs like the task's command, and passes if it exits with 0.
 	Command []string `protobuf:"bytes,3,rep,name=command,proto3" json:"command,omitempty"`
-	// The time between tests. Defaults to 5 s. A task that is starting is tested more often.
+	// The time between tests, from 100 ms to 24 h. Defaults to 5 s. A task that is starting is tested
+	// more often.
 	Interval *durationpb.Duration `protobuf:"bytes,4,opt,name=interval,proto3" json:"interval,omitempty"`
-	// A test that takes longer has failed. Defaults to 2 s.
+	// A test that takes longer has failed. From 100 ms to 24 h. Defaults to 2 s.
 	Timeout *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// How many tests in a row must fail for the check to. Defaults to 3.
+	// How many tests in a row must fail for the check to, up to 1,000. Defaults to 3.
 	Failures      int32 `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

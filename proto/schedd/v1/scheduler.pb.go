@@ -200,9 +200,11 @@ func (SteerRolloutRequest_Action) EnumDescriptor() ([]byte, []int) {
 // standing answer; with another spec the request fails with SPEC_DIFFERS.
 type PlaceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Makes a retry safe: the cluster remembers recent ids, and answers a repeat
-	// as it did the first time without running it again. Optional; use a random
-	// string of at most 128 bytes.
+	// Makes a retry safe: the cluster remembers recent ids, and answers a repeat as it did the first
+	// time without running it again. Optional; use a random string of at most 128 bytes. A repeat
+	// shows a pod that was pending as pending, with a fresh `reason`, and echoes the specs that the
+	// request gives. Other specs, such as a scaled group's, are remembered up to 4 KiB. Beyond that a
+	// repeat shows the present spec, or none if the group is gone.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Adopted pods are recorded first. The rest are placed by priority, and then
 	// pinned pods before others, in the order given.
@@ -318,8 +320,8 @@ type PlaceResponse struct {
 	Search PlaceResponse_Search `protobuf:"varint,4,opt,name=search,proto3,enum=schedd.v1.PlaceResponse_Search" json:"search,omitempty"`
 	// The pods that the call evicted.
 	Evictions []*Eviction `protobuf:"bytes,5,rep,name=evictions,proto3" json:"evictions,omitempty"`
-	// The placed pods that groups gave up because of the call, each with its node. Those
-	// of a change that goes on after the call are not listed.
+	// The placed pods that groups gave up because of the call, each with its node: at most 10,000,
+	// and at most 2,000 of a group whose change goes on after the call.
 	Removed       []*Move `protobuf:"bytes,6,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -718,8 +720,9 @@ type ApplyResponse struct {
 	Evictions []*Eviction `protobuf:"bytes,7,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	// As in PlaceResponse.
 	Removed []*Move `protobuf:"bytes,8,rep,name=removed,proto3" json:"removed,omitempty"`
-	// The pods that lost their nodes because of the call and are in neither of those lists,
-	// each with the node that it found instead, if any.
+	// The pods that lost their nodes because of the call and are in neither of those lists, each with
+	// the node that it found instead, if any. At most 10,000 are listed. Of many pods that are queued
+	// at once, about 2,000 are placed before the answer.
 	Displaced     []*Move `protobuf:"bytes,9,rep,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1361,8 +1364,8 @@ func (x *UpdateNodesResponse) GetDisplaced() []*Move {
 	return nil
 }
 
-// ExplainRequest names stored pods or describes possible ones. Each is judged
-// alone against the present state.
+// ExplainRequest names stored pods or describes possible ones. Each is judged alone against the
+// present state. A request for one pod is never too large, however many nodes there are.
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stored pods.

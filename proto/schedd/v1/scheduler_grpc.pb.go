@@ -122,7 +122,7 @@ type SchedulerServiceClient interface {
 	Simulate(ctx context.Context, in *SimulateRequest, opts ...grpc.CallOption) (*SimulateResponse, error)
 	// Diff says what an Apply would change, field by field and pod by pod, and stores nothing.
 	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
-	// Report says what has become of tasks, and asks for leave to start them.
+	// Report says what has become of tasks, and asks whether they may start.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
 	// ListTasks returns a page of tasks.
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (*ListTasksResponse, error)
@@ -133,7 +133,8 @@ type SchedulerServiceClient interface {
 	// Logs streams the output of a pod's work from its node. It passes through members, and none stores it.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogsResponse], error)
 	// OfferLogs tells a node's agent what is asked of it. Any stream can end with NO_LEADER, and its
-	// requests end with it; open another on any member.
+	// requests end with it; open another on any member. A node's certificate may offer only that
+	// node's output, and an admin's any node's.
 	OfferLogs(ctx context.Context, in *OfferLogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OfferLogsResponse], error)
 	// SendLogs answers such a request, at the member that sent it. It waits for a reader who is slow.
 	SendLogs(ctx context.Context, in *SendLogsRequest, opts ...grpc.CallOption) (*SendLogsResponse, error)
@@ -581,7 +582,7 @@ type SchedulerServiceServer interface {
 	Simulate(context.Context, *SimulateRequest) (*SimulateResponse, error)
 	// Diff says what an Apply would change, field by field and pod by pod, and stores nothing.
 	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
-	// Report says what has become of tasks, and asks for leave to start them.
+	// Report says what has become of tasks, and asks whether they may start.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// ListTasks returns a page of tasks.
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
@@ -592,7 +593,8 @@ type SchedulerServiceServer interface {
 	// Logs streams the output of a pod's work from its node. It passes through members, and none stores it.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[LogsResponse]) error
 	// OfferLogs tells a node's agent what is asked of it. Any stream can end with NO_LEADER, and its
-	// requests end with it; open another on any member.
+	// requests end with it; open another on any member. A node's certificate may offer only that
+	// node's output, and an admin's any node's.
 	OfferLogs(*OfferLogsRequest, grpc.ServerStreamingServer[OfferLogsResponse]) error
 	// SendLogs answers such a request, at the member that sent it. It waits for a reader who is slow.
 	SendLogs(context.Context, *SendLogsRequest) (*SendLogsResponse, error)

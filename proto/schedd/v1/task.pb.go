@@ -196,7 +196,7 @@ type Task struct {
 	Overdue bool `protobuf:"varint,17,opt,name=overdue,proto3" json:"overdue,omitempty"`
 	// When it was first reported.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// When it was given leave to start, or was first reported to run.
+	// When it was told to go, or was first reported to run.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// Since when it has been ready, if it is.
 	ReadyTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=ready_time,json=readyTime,proto3" json:"ready_time,omitempty"`

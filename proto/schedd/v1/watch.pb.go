@@ -24,14 +24,15 @@ const (
 // WatchRequest says which changes to stream.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Streams the changes after this revision. With 0, or one that the member no
-	// longer remembers, the stream starts with `resync` and the current state.
+	// Streams the changes after this revision. With 0, one that the member no longer remembers, or
+	// one that is ahead of the whole cluster, the stream starts with `resync` and the current state.
 	AfterRevision uint64 `protobuf:"varint,1,opt,name=after_revision,json=afterRevision,proto3" json:"after_revision,omitempty"`
-	// Only this node, its tasks, and the pods that come to it or leave it.
+	// Only this node, its tasks, and the pods that come to it or leave it. While it stays connected,
+	// such a watch can fall behind only on that node's changes.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
 	// Only the pods, tasks and groups of this namespace. Empty: all.
 	Namespace string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	// Only the pods that match this selector, their tasks, and the groups whose pod labels do.
+	// Only the pods that match this selector, their tasks, and the groups that match it.
 	// It cannot use `.namespace/KEY`. With `selector` or `namespace` but no `node`,
 	// nodes are left out; with `node`, groups are.
 	Selector      string `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
@@ -97,13 +98,15 @@ func (x *WatchRequest) GetSelector() string {
 	return ""
 }
 
-// WatchResponse carries changes in order. Within a revision removals come first.
+// WatchResponse carries changes in order. Within a revision removals come first. A message has
+// about 1 MiB at most, and only a revision or a state that is larger is split.
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where to resume after handling this message. 0 if more of the same revision
 	// or of the current state follows.
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	// Forget what is known: the current state follows.
+	// Forget what is known: the current state follows. It has every write that was acknowledged
+	// before the resync began.
 	Resync bool `protobuf:"varint,2,opt,name=resync,proto3" json:"resync,omitempty"`
 	// The changes.
 	Events        []*Event `protobuf:"bytes,3,rep,name=events,proto3" json:"events,omitempty"`

@@ -63,7 +63,7 @@ func (m *Monitor) countObjects(ctx context.Context) {
 	}
 	pods, pending := count("pods", "Pods, placed or not."), count("pending_pods", "Pods that wait for a node.")
 	nodes, lost := count("nodes", "Nodes, lost or not."), count("lost_nodes", "Nodes that have missed their heartbeats.")
-	tasks := m.Metrics.NewGaugeVec(prometheus.GaugeOpts{Name: "tasks", Help: "Tasks that have not ended, by state."}, []string{"state"})
+	tasks := m.Metrics.NewGaugeVec(prometheus.GaugeOpts{Name: "tasks", Help: "Tasks that have not ended, by state. One that is told to stop or is on a lost node is not ready."}, []string{"state"})
 	waiting, outgoing := count("waiting_tasks", "Tasks that were told to wait."), count("outgoing_tasks", "Tasks that hold room after their pods have moved on.")
 	overdue, stalled := count("overdue_tasks", "Tasks that were told to stop long ago."), count("stalled_groups", "Groups whose rollout has passed its deadline.")
 	holds := count("holds", "Waiting pods and sets that hold room.")

@@ -38,7 +38,7 @@ func (k *Keeper) WhoAmI(ctx context.Context, _ *v1.WhoAmIRequest) (*v1.WhoAmIRes
 	response := &v1.WhoAmIResponse{AnsweredBy: k.Member, Address: call.RemoteAddress()}
 	if id := call.Caller; id != nil {
 		response.Tls, response.Role, response.Name, response.Namespaces = true, string(id.Role), id.Name, id.Namespaces
-		response.CertificateId, response.ExpireTime = id.Certificate.ID, timestamppb.New(id.Certificate.Expires)
+		response.CertificateId, response.ValidUntil = id.Certificate.ID, timestamppb.New(id.Certificate.Expires)
 	}
 	return response, nil
 }
