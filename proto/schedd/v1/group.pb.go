@@ -69,9 +69,9 @@ type Group struct {
 	StrictNodes bool `protobuf:"varint,14,opt,name=strict_nodes,json=strictNodes,proto3" json:"strict_nodes,omitempty"`
 	// How fast its pods are updated and moved.
 	Rollout *Rollout `protobuf:"bytes,15,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	// Makes the group a job, which makes no more pods once this many have succeeded. `replicas` is how
-	// many run at once. With `each`, this is for each domain. A new `run` or new annotations
-	// in `spec` start the count again.
+	// Makes the group a job, which makes no more pods once this many have succeeded. `replicas` is
+	// how many run at once. With `each`, this is for each domain. A new `run` or new annotations in
+	// `spec` start the count again. With `each` it is at most 100.
 	Completions   *int32 `protobuf:"varint,16,opt,name=completions,proto3,oneof" json:"completions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -219,7 +219,8 @@ func (x *Group) GetCompletions() int32 {
 	return 0
 }
 
-// Each asks for pods in every domain that they may use.
+// Each asks for pods in every domain that they may use. A node that they may not use gets no pod,
+// not even a pending one.
 type Each struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Node label keys that together form a domain. Omitted: each node.
@@ -520,7 +521,8 @@ func (x *GroupStatus) GetCreateTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// A GroupVersion is one of the specs that a group has had.
+// A GroupVersion is one of the specs that a group has had. A group keeps its last ten, or fewer if
+// they pass 2 MiB, and always the last that was rolled out in full.
 type GroupVersion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in GroupStatus.

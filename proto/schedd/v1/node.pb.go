@@ -470,9 +470,9 @@ type Toleration struct {
 	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
 	// The taint's effect. Unset matches every effect.
 	Effect Taint_Effect `protobuf:"varint,4,opt,name=effect,proto3,enum=schedd.v1.Taint_Effect" json:"effect,omitempty"`
-	// With the effect NoExecute: how long the pod may stay with the taint, up to a
-	// year. After that it counts as not tolerated, until the pod is placed again. The
-	// first toleration that matches a taint decides. Unset: for ever.
+	// With the effect NoExecute: how long the pod may stay with the taint, up to a year. After that
+	// it counts as not tolerated, until the pod is placed again. The first toleration that matches a
+	// taint decides. Unset: for ever. With 0 the taint is not tolerated at all.
 	Duration      *durationpb.Duration `protobuf:"bytes,5,opt,name=duration,proto3" json:"duration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

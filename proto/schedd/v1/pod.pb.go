@@ -40,9 +40,9 @@ type Pod struct {
 	Adopt bool `protobuf:"varint,5,opt,name=adopt,proto3" json:"adopt,omitempty"`
 	// Set by the server. On input only `revision` is read, as a condition of Apply.
 	Status *PodStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
-	// The group that the pod is in. On input it makes the pod join that group,
-	// usually with `adopt`, in place of one that the group would have made. With
-	// `spec` omitted it takes the group's.
+	// The group that the pod is in. On input it makes the pod join that group, usually with `adopt`,
+	// in place of one that the group would have made. With `spec` omitted it takes the group's. A
+	// sticky group that has all its replicas refuses a new pod.
 	Group string `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
 	// What the pod has beyond a spec that others share, such as its group's. It stays
 	// with the pod when the group changes or the pod moves. On output, `spec.labels`
@@ -138,7 +138,8 @@ func (x *Pod) GetOwn() *Own {
 	return nil
 }
 
-// Own sets one pod apart from the others that have its spec.
+// Own sets one pod apart from the others that have its spec. A bare pod can have it too. It ends
+// when the pod is released or scaled away.
 type Own struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Added to the labels of the spec, in place of any with the same key. An adopted pod
@@ -203,7 +204,8 @@ type PodSpec struct {
 	Labels map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Opaque to the scheduler; for whoever starts the work. Changing them gives the pod a new generation.
 	Annotations map[string]string `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Resource name to Kubernetes quantity. Only what is requested is checked.
+	// Resource name to Kubernetes quantity. Only what is requested is checked. `pods` cannot be
+	// requested.
 	Requests map[string]string `protobuf:"bytes,3,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A node selector. Omitted: every node.
 	Nodes string `protobuf:"bytes,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
@@ -813,8 +815,9 @@ type Namespace struct {
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Set by the server. On input only `revision` is read, as a condition of Apply.
 	Status *NamespaceStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
-	// The most that its placed pods and outgoing tasks may request in all, by resource name.
-	// `pods` counts them. A pod that would pass it waits. Lowering it evicts nothing.
+	// The most that its placed pods and outgoing tasks may request in all, by resource name. `pods`
+	// counts them. A pod that would pass it waits. Lowering it evicts nothing. One that is given
+	// replaces the old one whole.
 	Quota map[string]string `protobuf:"bytes,4,rep,name=quota,proto3" json:"quota,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// From 1 to 1,000,000. Of waiting pods with one priority, those go first whose namespace
 	// has the lowest share divided by this. The namespaces with none count as one, with the weight 1.

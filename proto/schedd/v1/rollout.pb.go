@@ -80,14 +80,16 @@ func (Rollout_OnFailure) EnumDescriptor() ([]byte, []int) {
 // tasks are ready.
 type Rollout struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many of the pods may be without a ready task: a number, or a share such as `25%`, which
-	// is rounded down. A share is at least 1 unless `max_surge` is. Omitted: 10%, and at least 1.
+	// How many of the pods may be without a ready task: a number, or a share such as `25%`, which is
+	// rounded down. A share is at least 1 unless `max_surge` is. Omitted: 10%, and at least 1. It can
+	// be 0 only with a `max_surge`. A pod that is pending, or that nobody reports on, has no ready
+	// task.
 	MaxUnavailable string `protobuf:"bytes,1,opt,name=max_unavailable,json=maxUnavailable,proto3" json:"max_unavailable,omitempty"`
 	// How many new tasks may start beside the ones that they replace: a number, or a share,
 	// which is rounded up. With 0 the old task always stops first. Omitted: an update stops
 	// first, and a move starts first, unless the group is sticky or has `completions`.
 	MaxSurge string `protobuf:"bytes,2,opt,name=max_surge,json=maxSurge,proto3" json:"max_surge,omitempty"`
-	// A new task and the old one beside it ignore each other's rules.
+	// A new task and the old one beside it ignore each other's rules. Fixed ports still conflict.
 	Overlap bool `protobuf:"varint,3,opt,name=overlap,proto3" json:"overlap,omitempty"`
 	// How long a task must be ready before it counts.
 	MinReadyTime *durationpb.Duration `protobuf:"bytes,4,opt,name=min_ready_time,json=minReadyTime,proto3" json:"min_ready_time,omitempty"`
@@ -172,9 +174,10 @@ func (x *Rollout) GetOnFailure() Rollout_OnFailure {
 	return Rollout_ON_FAILURE_UNSPECIFIED
 }
 
-// A Budget keeps schedd from updating or moving a pod whose task is ready, while too few
-// of some pods are. It binds only the pods that have it and that it selects. Set at least one
-// of its bounds. A share is of the pods that it selects, and is rounded up.
+// A Budget keeps schedd from updating or moving a pod whose task is ready, while too few of some
+// pods are. It binds only the pods that have it and that it selects. Set at least one of its
+// bounds. A share is of the pods that it selects, and is rounded up. Starting the new task first
+// costs nothing of `max_unavailable` or `min_available`.
 type Budget struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A pod selector, as in Conflict.
@@ -183,7 +186,8 @@ type Budget struct {
 	MaxUnavailable string `protobuf:"bytes,2,opt,name=max_unavailable,json=maxUnavailable,proto3" json:"max_unavailable,omitempty"`
 	// How many must keep one, in the same form.
 	MinAvailable string `protobuf:"bytes,3,opt,name=min_available,json=minAvailable,proto3" json:"min_available,omitempty"`
-	// How many may be in the middle of an update or a move, in the same form.
+	// How many may be in the middle of an update or a move, in the same form. A pod counts until its
+	// old task has stopped and its new one is ready.
 	MaxMoving     string `protobuf:"bytes,4,opt,name=max_moving,json=maxMoving,proto3" json:"max_moving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -22,7 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// When the command is started again on its node.
+// When the command is started again on its node. A group with `completions` cannot have Always. A
+// pod that its group replaces, under Never or after a success, waits as long as a restart would.
 type Run_Restart int32
 
 const (
@@ -87,16 +88,20 @@ type Run struct {
 	// KiB.
 	Command []string `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
 	// The absolute path of the directory to run in. Omitted: an empty one that goes with the task.
+	// That one is $HOME either way.
 	Dir string `protobuf:"bytes,2,opt,name=dir,proto3" json:"dir,omitempty"`
 	// Variables for the command. Whoever may read the pod sees them. Up to 1,024, each under 128 KiB
 	// with its name, and none that the agent sets.
 	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The absolute path of a file on the node with more variables, as lines of NAME=value. It is
-	// read at each start, as the task's user. `env` wins over it.
+	// The absolute path of a file on the node with more variables, as lines of NAME=value. It is read
+	// at each start, as the task's user. `env` wins over it. The file has up to 256 KiB. A comment
+	// starts with `#` on a line of its own, and one after a value is an error. `export` before a name
+	// and one pair of quotes around a value are dropped. Nothing is expanded or unescaped.
 	EnvFile string `protobuf:"bytes,4,opt,name=env_file,json=envFile,proto3" json:"env_file,omitempty"`
-	// Up to 32 TCP ports by name. The command finds `http` in $PORT_HTTP. 0 is any free one. Any
-	// other number keeps the pod off a node where another pod has it. A name has letters, digits, `-`
-	// and `_`. No two ports may have the same variable or the same fixed number.
+	// Up to 32 TCP ports by name. The command finds `http` in $PORT_HTTP, and `admin-ui` in
+	// $PORT_ADMIN_UI. 0 is any free one. Any other number keeps the pod off a node where another pod
+	// has it. A name has letters, digits, `-` and `_`. No two ports may have the same variable or the
+	// same fixed number.
 	Ports map[string]int32 `protobuf:"bytes,5,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The task is ready while this passes. Omitted: once the command has run for a second.
 	Ready *Check `protobuf:"bytes,6,opt,name=ready,proto3" json:"ready,omitempty"`
@@ -106,8 +111,9 @@ type Run struct {
 	Restart Run_Restart `protobuf:"varint,8,opt,name=restart,proto3,enum=schedd.v1.Run_Restart" json:"restart,omitempty"`
 	// The time from SIGTERM to SIGKILL, up to 24 h. Defaults to 10 s.
 	Grace *durationpb.Duration `protobuf:"bytes,9,opt,name=grace,proto3" json:"grace,omitempty"`
-	// Two tasks of the pod never run at once. The task is stopped before its node's ttl can run
-	// out, and updates and moves stop first.
+	// Two tasks of the pod never run at once. The task is stopped before its node's ttl can run out,
+	// and updates and moves stop first. Its group cannot have a `max_surge` above 0, `overlap`, or a
+	// `max_unavailable` of 0.
 	Exclusive bool `protobuf:"varint,10,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	// How long a ready task goes on serving after it is told to stop, so that those who send it
 	// requests hear of that first. Defaults to 1 s if it has `ports`, and otherwise to 0. At most 24
@@ -231,7 +237,7 @@ type Check struct {
 	Http *Check_Http `protobuf:"bytes,1,opt,name=http,proto3" json:"http,omitempty"`
 	// Opens a connection.
 	Tcp *Check_Tcp `protobuf:"bytes,2,opt,name=tcp,proto3" json:"tcp,omitempty"`
-	// Runs like the task's command, and passes if it exits with 0.
+	// Runs with the task's user, directory and variables, and passes if it exits with 0.
 	Command []string `protobuf:"bytes,3,rep,name=command,proto3" json:"command,omitempty"`
 	// The time between tests, from 100 ms to 24 h. Defaults to 5 s. A task that is starting is tested
 	// more often.
@@ -316,7 +322,8 @@ func (x *Check) GetFailures() int32 {
 	return 0
 }
 
-// A GET request to the node's address, which passes with a status from 200 to 399.
+// A GET request to the node's address, which passes with a status from 200 to 399. Redirects are
+// not followed.
 type Check_Http struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A name in the run's `ports`.

@@ -593,8 +593,8 @@ type ApplyRequest struct {
 	Nodes []*Node `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Groups; each replaces any of its name, and keeps its pods.
 	Groups []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
-	// Pods, treated as by Place, or by UpdatePods if a bare pod exists with
-	// another spec.
+	// Pods, treated as by Place, or by UpdatePods if a bare pod exists with another spec. Applying a
+	// placed pod with or without `node` adds or removes its pin.
 	Pods []*Pod `protobuf:"bytes,6,rep,name=pods,proto3" json:"pods,omitempty"`
 	// Stores nothing.
 	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
@@ -1175,7 +1175,7 @@ type UpdateNodesRequest struct {
 	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
 	// Labels to add or overwrite.
 	SetLabels map[string]string `protobuf:"bytes,4,rep,name=set_labels,json=setLabels,proto3" json:"set_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Keys of labels to remove.
+	// Keys of labels to remove. One that the node declares comes back when the node is applied again.
 	RemoveLabels []string `protobuf:"bytes,5,rep,name=remove_labels,json=removeLabels,proto3" json:"remove_labels,omitempty"`
 	// Taints to add. Each replaces any with its key and effect.
 	AddTaints []*Taint `protobuf:"bytes,6,rep,name=add_taints,json=addTaints,proto3" json:"add_taints,omitempty"`

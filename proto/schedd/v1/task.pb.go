@@ -419,7 +419,8 @@ func (x *Task) GetFailing() bool {
 	return false
 }
 
-// A Report says what has become of one task.
+// A Report says what has become of one task. It never changes the pod's `revision`. STATE_READY and
+// STATE_UNREADY also create the task, for work that already runs.
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pod's namespace. Defaults to `default`.
