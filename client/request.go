@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -57,12 +58,8 @@ func isDryRun(message proto.Message) bool {
 // with returns a copy of message with one string field set. The copy shares its
 // lists, maps and messages with the original, so its cost does not grow with them.
 func with[M proto.Message](message M, field protoreflect.Name, value string) M {
-	from := message.ProtoReflect()
-	to := from.New()
-	for f, v := range from.Range {
-		to.Set(f, v)
-	}
-	to.SetUnknown(from.GetUnknown())
+	to := shallow.Copy(message).ProtoReflect()
+	to.SetUnknown(message.ProtoReflect().GetUnknown())
 	to.Set(to.Descriptor().Fields().ByName(field), protoreflect.ValueOfString(value))
 	return to.Interface().(M)
 }

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -18,48 +18,85 @@ import (
 )
 
 // About what a change takes in memory beyond its texts.
-const bytesPerPut, bytesPerRemoval = 256, 96
+const bytesPerPut, bytesPerReplica, bytesPerRemoval = 256, 96, 48
 
-// A change is a record's next version as its entry has it, or with no record its removal. It is
+// A change is a record's next version as its entry has it, or with no fact its removal. It is
 // encoded only when it is flushed. So nobody waits for that, and a version that has been
 // replaced by then is never encoded at all.
 type change struct {
-	record *storagev1.Record
-	spec   []byte // of a pod or task
-	bytes  int
+	id   uint64 // is beyond that of the fact's record, if it is one of the fact's replicas
+	fact *storagev1.Fact
+	spec []byte // of a pod or task
 }
 
-// changes lead from one position to another, with the last change to each record.
+// changes lead from one position to another.
 type changes struct {
 	from, to Position
-	values   map[key]change
-	// bytes is about their size in memory, and bytesAtTick what that was when the flusher last looked.
+	// byKind has them in the order in which they came. New records come by id, so they need no sorting.
+	byKind map[storagev1.Kind][]change
+	// bytes is about what they take in memory until they are written, and bytesAtTick what that
+	// was when the flusher last looked.
 	bytes, bytesAtTick int
 	// heldAt is the position before the first entry that came by StageHeld, or nil.
 	heldAt *Position
 }
 
 func newChanges(from Position) *changes {
-	return &changes{from: from, to: from, values: map[key]change{}}
+	return &changes{from: from, to: from, byKind: map[storagev1.Kind][]change{}}
 }
 
 // isNew reports whether a record cannot be in the file yet. Ids only grow.
-func (c *changes) isNew(k key) bool { return k.id > c.from.LastID }
+func (c *changes) isNew(id uint64) bool { return id > c.from.LastID }
 
-func (c *changes) add(k key, next change) {
-	c.bytes -= c.values[k].bytes
-	if next.record == nil && c.isNew(k) {
-		delete(c.values, k)
-		return
+func (c *changes) addFact(fact *storagev1.Fact, specs [][]byte) {
+	k, r := keyOfFact(fact), fact.GetPut()
+	next := change{id: k.id, fact: fact}
+	switch pod := podOf(r); {
+	case r == nil:
+		next.fact = nil
+		c.bytes += bytesPerRemoval
+	case pod != nil:
+		next.spec = specs[pod.SpecIndex]
+		texts := len(next.spec) + proto.Size(pod.Own) + len(r.GetTask().GetMessage())
+		c.bytes += bytesPerPut + texts + len(fact.ReplicaNames)*(bytesPerReplica+texts)
+	case r.GetNode() != nil:
+		c.bytes += bytesPerPut + nodesize.Of(r.GetNode())
+	default:
+		c.bytes += bytesPerPut + proto.Size(r)
 	}
-	c.values[k], c.bytes = next, c.bytes+next.bytes
+	list := append(c.byKind[k.kind], next)
+	for range fact.ReplicaNames {
+		next.id++
+		list = append(list, next)
+	}
+	c.byKind[k.kind] = list
+}
+
+// net yields the last change to each record of a kind, by id. It leaves out a record that came and went.
+func (c *changes) net(kind storagev1.Kind) iter.Seq[change] {
+	return func(yield func(change) bool) {
+		list := c.byKind[kind]
+		// A stable sort of the changes themselves would move each many times.
+		order := make([]int32, len(list))
+		for i := range order {
+			order[i] = int32(i)
+		}
+		slices.SortFunc(order, func(i, j int32) int { return cmp.Or(cmp.Compare(list[i].id, list[j].id), cmp.Compare(i, j)) })
+		for n, i := range order {
+			next := list[i]
+			replaced := n+1 < len(order) && list[order[n+1]].id == next.id
+			if !replaced && (next.fact != nil || !c.isNew(next.id)) && !yield(next) {
+				return
+			}
+		}
+	}
 }
 
 // addEntry adds the log entry at index, which has passed CheckFacts.
 func (c *changes) addEntry(index uint64, e *storagev1.Entry) {
 	for _, t := range e.GetTransactions() {
 		for _, fact := range t.Facts {
-			c.add(keyOfFact(fact), changeOf(fact.GetPut(), e.Specs))
+			c.addFact(fact, e.Specs)
 		}
 	}
 	c.to.Index, c.to.Level = index, max(c.to.Level, e.GetFeatureLevel())
@@ -85,22 +122,26 @@ func (c *changes) write(tx *bbolt.Tx) error {
 	if err != nil {
 		return err
 	}
-	keys := slices.AppendSeq(make([]key, 0, len(c.values)), maps.Keys(c.values))
-	slices.SortFunc(keys, key.compare)
-	var (
-		pods   storedPod
-		cursor *bbolt.Cursor // is kept, since each call of a Bucket makes a new one
-	)
-	for _, k := range keys {
-		bucket, name := buckets[k.kind], k.bytes()
-		value, err := c.values[k].seal(&pods)
-		if err != nil {
-			return fmt.Errorf("record %d: %w", k.id, err)
+	for _, kind := range kinds {
+		if digest, err = c.writeKind(buckets[kind], kind, digest); err != nil {
+			return err
 		}
-		if !c.isNew(k) {
-			if cursor == nil || cursor.Bucket() != bucket {
-				cursor = bucket.Cursor()
-			}
+	}
+	failpoint.Crash("amid a flush")
+	return writeHeader(tx, c.to, digest)
+}
+
+// writeKind returns what becomes of the file's digest.
+func (c *changes) writeKind(bucket *bbolt.Bucket, kind storagev1.Kind, digest uint64) (uint64, error) {
+	var pods storedPod
+	cursor := bucket.Cursor() // is kept, since each call of a Bucket makes a new one
+	for next := range c.net(kind) {
+		name := key{kind, next.id}.bytes()
+		value, err := next.seal(&pods)
+		if err != nil {
+			return 0, fmt.Errorf("record %d: %w", next.id, err)
+		}
+		if !c.isNew(next.id) {
 			if found, old := cursor.Seek(name); bytes.Equal(found, name) {
 				if digest -= uint64(boltfile.Checksum(old)); value == nil {
 					err = cursor.Delete()
@@ -112,11 +153,10 @@ func (c *changes) write(tx *bbolt.Tx) error {
 			err = bucket.Put(name, value)
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
 	}
-	failpoint.Crash("amid a flush")
-	return writeHeader(tx, c.to, digest)
+	return digest, nil
 }
 
 // CheckFacts fails if an entry has a fact that no state could take.
@@ -124,13 +164,15 @@ func CheckFacts(e *storagev1.Entry) error {
 	for _, t := range e.GetTransactions() {
 		for _, fact := range t.Facts {
 			var err error
-			switch k, pod := keyOfFact(fact), podOf(fact.GetPut()); {
+			switch k, pod, replicas := keyOfFact(fact), podOf(fact.GetPut()), len(fact.ReplicaNames); {
 			case !slices.Contains(kinds, k.kind):
 				err = errUnknownKind
 			case pod != nil && int(pod.SpecIndex) >= len(e.Specs):
 				err = fmt.Errorf("pod %q refers to spec %d of %d", pod.Name, pod.SpecIndex, len(e.Specs))
-			case k.id > t.LastId:
-				err = fmt.Errorf("record %d is beyond the last id, %d", k.id, t.LastId)
+			case replicas != len(fact.ReplicaNodes) || replicas > 0 && fact.GetPut().GetPod() == nil:
+				err = fmt.Errorf("record %d has replicas without a pod or nodes", k.id)
+			case k.id > t.LastId || uint64(replicas) > t.LastId-k.id:
+				err = fmt.Errorf("record %d is beyond the last id, %d", k.id+uint64(replicas), t.LastId)
 			}
 			if err != nil {
 				return fmt.Errorf("revision %d: %w", t.Revision, err)
@@ -152,30 +194,18 @@ func keyOfFact(fact *storagev1.Fact) key {
 // podOf returns nil for a record that is neither a pod nor a task.
 func podOf(r *storagev1.Record) *storagev1.Pod { return cmp.Or(r.GetPod(), r.GetTask().GetPod()) }
 
-func changeOf(r *storagev1.Record, specs [][]byte) change {
-	if r == nil {
-		return change{bytes: bytesPerRemoval}
-	}
-	c := change{record: r, bytes: bytesPerPut}
-	if pod := podOf(r); pod != nil {
-		c.spec = specs[pod.SpecIndex]
-		c.bytes += len(c.spec) + proto.Size(pod.Own) + len(r.GetTask().GetMessage())
-	} else if node := r.GetNode(); node != nil {
-		c.bytes += nodesize.Of(node)
-	} else {
-		c.bytes += proto.Size(r)
-	}
-	return c
-}
-
 // seal returns the value to store, or nil for a removal. No committed record fails here: its entry
 // was encoded with it, and requests are far smaller than maxValueBytes.
 func (c change) seal(pods *storedPod) ([]byte, error) {
-	record := c.record
-	if record == nil {
+	if c.fact == nil {
 		return nil, nil
-	} else if podOf(record) != nil {
+	}
+	record := c.fact.GetPut()
+	if podOf(record) != nil {
 		record = pods.withSpec(record, c.spec)
+	}
+	if n := c.id - record.Id; n > 0 {
+		record.Id, pods.pod.Name, pods.pod.Node = c.id, c.fact.ReplicaNames[n-1], c.fact.ReplicaNodes[n-1]
 	}
 	value, err := boltfile.Seal(record)
 	return value, cmp.Or(err, checkSize(len(value)))

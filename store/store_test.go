@@ -233,19 +233,37 @@ func TestFlushesInTheBackground(t *testing.T) {
 	}
 }
 
-func TestShortLivedRecordCostsNothing(t *testing.T) {
-	c := newChanges(Position{LastID: 5})
-	fresh, stored := key{storagev1.Kind_KIND_POD, 6}, key{storagev1.Kind_KIND_POD, 5}
-	placed, removed := changeOf(&storagev1.Record{}, nil), changeOf(nil, nil)
-	c.add(fresh, placed)
-	c.add(fresh, removed)
-	if len(c.values) != 0 || c.bytes != 0 {
-		t.Errorf("%d changes of %d bytes are left", len(c.values), c.bytes)
+func TestOnlyTheLastChangeToARecordIsWritten(t *testing.T) {
+	const pod = storagev1.Kind_KIND_POD
+	put := func(id uint64, name string, replicas ...string) *storagev1.Fact {
+		record := &storagev1.Record{Id: id, Object: &storagev1.Record_Pod{Pod: &storagev1.Pod{Name: name, Node: "on-" + name}}}
+		fact := &storagev1.Fact{Change: &storagev1.Fact_Put{Put: record}, ReplicaNames: replicas}
+		for _, name := range replicas {
+			fact.ReplicaNodes = append(fact.ReplicaNodes, "on-"+name)
+		}
+		return fact
 	}
-	c.add(stored, placed)
-	c.add(stored, removed)
-	if value, ok := c.values[stored]; !ok || value.record != nil {
-		t.Error("the removal of a record that is in the file was dropped")
+	remove := func(id uint64) *storagev1.Fact {
+		return &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: &storagev1.Removal{Kind: pod, Id: id}}}
+	}
+	c := newChanges(Position{LastID: 5})
+	for _, fact := range []*storagev1.Fact{put(6, "a", "b", "c", "d"), remove(6), put(8, "later"), put(5, "stored"), remove(5), put(2, "old")} {
+		c.addFact(fact, [][]byte{[]byte("spec")})
+	}
+	var got []string
+	for next := range c.net(pod) {
+		value, err := next.seal(new(storedPod))
+		must(t, err)
+		if value == nil {
+			got = append(got, fmt.Sprint(next.id, " is removed"))
+			continue
+		}
+		var r storagev1.Record
+		must(t, boltfile.Unseal(value, &r))
+		got = append(got, fmt.Sprintf("%d %s %s %s", r.Id, r.GetPod().Name, r.GetPod().Node, r.GetPod().Spec))
+	}
+	if want := []string{"2 old on-old spec", "5 is removed", "7 b on-b spec", "8 later on-later spec", "9 d on-d spec"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -286,16 +304,21 @@ func TestBadFactsStageNothing(t *testing.T) {
 		return &storagev1.Fact{Change: &storagev1.Fact_Put{Put: r}}
 	}
 	node := &storagev1.Record_Node{Node: &v1.Node{Name: "n"}}
+	pod := &storagev1.Record_Pod{Pod: &storagev1.Pod{}}
 	m := newModel(t)
 	for name, fact := range map[string]*storagev1.Fact{
 		"no change":       {},
 		"no object":       put(&storagev1.Record{Id: 2}),
 		"unknown removal": {Change: &storagev1.Fact_Remove{Remove: &storagev1.Removal{Kind: 99, Id: 2}}},
-		"missing spec":    put(&storagev1.Record{Id: 2, Object: &storagev1.Record_Pod{Pod: &storagev1.Pod{}}}),
+		"missing spec":    put(&storagev1.Record{Id: 2, Object: &storagev1.Record_Pod{Pod: &storagev1.Pod{SpecIndex: 1}}}),
 		"id not given":    put(&storagev1.Record{Id: 3, Object: node}),
+
+		"replicas of a node":     {Change: put(&storagev1.Record{Id: 1, Object: node}).Change, ReplicaNames: []string{"b"}, ReplicaNodes: []string{"n"}},
+		"replica with no node":   {Change: put(&storagev1.Record{Id: 1, Object: pod}).Change, ReplicaNames: []string{"b"}},
+		"replica's id not given": {Change: put(&storagev1.Record{Id: 2, Object: pod}).Change, ReplicaNames: []string{"b"}, ReplicaNodes: []string{"n"}},
 	} {
 		facts := []*storagev1.Fact{put(&storagev1.Record{Id: 1, Object: node}), fact}
-		if m.store.Stage(1, &storagev1.Entry{Transactions: []*storagev1.Transaction{{Revision: 1, LastId: 2, Facts: facts}}}) == nil {
+		if m.store.Stage(1, &storagev1.Entry{Specs: [][]byte{nil}, Transactions: []*storagev1.Transaction{{Revision: 1, LastId: 2, Facts: facts}}}) == nil {
 			t.Errorf("%s: staged", name)
 		}
 	}

@@ -10,7 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/schedd-project/schedd/internal/manifest"
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -95,9 +98,31 @@ func (b *bench) placeWorkload(ctx context.Context, name string, workload []strin
 		return nil, err
 	}
 	return alternate(b, b.sides(), func(side build) (float64, error) {
+		input := input
+		if side != b.today() {
+			input = untimed(input)
+		}
 		seconds, err := b.placeBundle(ctx, side, input)
 		return float64(pods) / seconds, err
 	})
+}
+
+// untimed returns the workload without the durations of its tolerations, which the last
+// release would refuse. No node has a taint, so they change no decision.
+func untimed(input *manifest.Bundle) *manifest.Bundle {
+	plain, specs := *input, map[*v1.PodSpec]*v1.PodSpec{}
+	plain.Pods = nil
+	for _, pod := range input.Pods {
+		if specs[pod.Spec] == nil {
+			specs[pod.Spec] = proto.CloneOf(pod.Spec)
+			for _, t := range specs[pod.Spec].Tolerations {
+				t.Duration = nil
+			}
+		}
+		pod = shallow.Copy(pod)
+		pod.Spec, plain.Pods = specs[pod.Spec], append(plain.Pods, pod)
+	}
+	return &plain
 }
 
 // checkImported fails if the pods have lost their rules on the way from Kubernetes.
@@ -130,6 +155,7 @@ func (b *bench) placeBundle(ctx context.Context, side build, input *manifest.Bun
 		return 0, err
 	}
 	defer c.close()
+	c.ledger = make(map[string]placement, len(input.Pods)) // or its growth would be timed
 	if _, err := c.Apply(ctx, &v1.ApplyRequest{Profiles: input.Profiles}); err != nil {
 		return 0, err
 	}

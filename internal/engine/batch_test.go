@@ -147,7 +147,11 @@ func TestAnEntryWritesEachSpecOnceAndEachPodOnce(t *testing.T) {
 		}
 	}
 	entry := b.Finish()
-	if len(entry.GetSpecs()) != 2 || len(entry.GetTransactions()) != 2 || len(entry.GetTransactions()[0].GetFacts()) != 4 {
+	pods := 0
+	for _, fact := range entry.GetTransactions()[0].GetFacts() {
+		pods += 1 + len(fact.GetReplicaNames())
+	}
+	if len(entry.GetSpecs()) != 2 || len(entry.GetTransactions()) != 2 || pods != 4 {
 		t.Fatalf("the entry is %v", entry)
 	}
 }

@@ -176,9 +176,11 @@ func (c *cluster) stateFile() (records []*storagev1.Record) {
 					delete(stored, recordKey{int32(gone.GetKind()), gone.GetId()})
 					continue
 				}
-				m := fact.GetPut().ProtoReflect()
-				object := m.WhichOneof(m.Descriptor().Oneofs().ByName("object"))
-				stored[recordKey{int32(object.Number()) - 2, fact.GetPut().GetId()}] = put{fact.GetPut(), entry.GetSpecs()}
+				for r := range placement.Puts(fact) {
+					m := r.ProtoReflect()
+					object := m.WhichOneof(m.Descriptor().Oneofs().ByName("object"))
+					stored[recordKey{int32(object.Number()) - 2, r.GetId()}] = put{proto.CloneOf(r), entry.GetSpecs()}
+				}
 			}
 		}
 	}

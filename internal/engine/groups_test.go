@@ -23,7 +23,9 @@ func (c *cluster) runAlone(request proto.Message) (response proto.Message, facts
 	entry := b.Finish()
 	c.commit(entry)
 	for _, t := range entry.GetTransactions() {
-		facts += len(t.GetFacts())
+		for _, fact := range t.GetFacts() {
+			facts += 1 + len(fact.GetReplicaNames())
+		}
 	}
 	return response, facts
 }

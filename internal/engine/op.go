@@ -96,13 +96,17 @@ func (o *Op) For(audience explain.Audience) *Op {
 // compiled lately. The zero value is ready, and it is safe for concurrent use.
 type Preparer struct{ specs request.SpecCache }
 
+// Specs returns the cache with which to decode requests and encode responses, so that a
+// spec which the Preparer knows costs neither.
+func (p *Preparer) Specs() *podwire.Cache { return &p.specs.Wire }
+
 // Prepare is Preparer.Prepare for a single request.
 func Prepare(message proto.Message) (*Op, error) { return new(Preparer).Prepare(message) }
 
 // Prepare validates and compiles any unary request but Status. It does
 // not change the request, but keeps parts of it. Errors are *apierror.Error.
 func (p *Preparer) Prepare(message proto.Message) (*Op, error) {
-	op := &Op{request: message, bytes: proto.Size(podwire.Pack(message))}
+	op := &Op{request: message, bytes: proto.Size(p.specs.Wire.Pack(message))}
 	if err := request.CheckSize(message, op.bytes); err != nil {
 		return nil, err
 	}

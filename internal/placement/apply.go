@@ -43,28 +43,52 @@ func (s *State) Apply(e *storagev1.Entry) ([]Revision, error) {
 	s.SetClock(max(s.clock, uint32(e.GetTime()/1000)))
 	revisions := make([]Revision, len(e.GetTransactions()))
 	for i, t := range e.GetTransactions() {
-		changes := make([]Change, len(t.GetFacts()))
-		for j, fact := range t.GetFacts() {
+		count := len(t.GetFacts())
+		for _, fact := range t.GetFacts() {
+			count += len(fact.GetReplicaNames())
+		}
+		changes := make([]Change, 0, count)
+		for _, fact := range t.GetFacts() {
 			var err error
-			if removal := fact.GetRemove(); removal != nil {
-				changes[j], err = s.decodeRemoval(removal)
-			} else {
-				changes[j], err = s.decodeRecord(fact.GetPut(), specOf)
-			}
-			// In the state file, which goes by ids, it could take another record's place.
-			if id := fact.GetPut().GetId(); err == nil && changes[j].Before == nil && id <= s.lastID && !failpoint.Removed("fence") {
-				err = fmt.Errorf("record %d is not there to change", id)
-			}
-			if err != nil {
+			if changes, err = s.applyFact(changes, fact, specOf); err != nil {
 				return nil, fmt.Errorf("revision %d: %w", t.GetRevision(), err)
 			}
-			changes[j].Cause = fact.GetCause()
-			s.commit(changes[j])
 		}
 		revisions[i] = s.endRevision(e, t, changes)
 	}
 	s.indexer.trimIfDue()
 	return revisions, nil
+}
+
+// applyFact commits the changes of a fact, and appends them.
+func (s *State) applyFact(changes []Change, fact *storagev1.Fact, specOf func(*storagev1.Pod) (*model.Spec, error)) ([]Change, error) {
+	if n := len(fact.GetReplicaNames()); n != len(fact.GetReplicaNodes()) || n > 0 && fact.GetPut().GetPod() == nil {
+		return nil, errors.New("a fact has replicas without a pod or nodes")
+	}
+	take := func(c Change) {
+		c.Cause = fact.GetCause()
+		s.commit(c)
+		changes = append(changes, c)
+	}
+	if removal := fact.GetRemove(); removal != nil {
+		c, err := s.decodeRemoval(removal)
+		if err != nil {
+			return nil, err
+		}
+		take(c)
+	}
+	for r := range Puts(fact) {
+		c, err := s.decodeRecord(r, specOf)
+		if err != nil {
+			return nil, err
+		}
+		// In the state file, which goes by ids, it could take another record's place.
+		if c.Before == nil && r.GetId() <= s.lastID && !failpoint.Removed("fence") {
+			return nil, fmt.Errorf("record %d is not there to change", r.GetId())
+		}
+		take(c)
+	}
+	return changes, nil
 }
 
 func (s *State) endRevision(e *storagev1.Entry, t *storagev1.Transaction, changes []Change) Revision {

@@ -2,19 +2,21 @@ package placement
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/internal/placement/model"
+	"github.com/schedd-project/schedd/internal/shallow"
 	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 )
 
 // An entryBuilder turns changes into a log entry. That is made of facts: each puts or
-// removes one record, so that a follower applies them without deciding anything.
+// removes records, so that a follower applies them without deciding anything.
 type entryBuilder struct {
 	transactions []*storagev1.Transaction
-	changes      [][]Change // by transaction and fact
+	changes      [][]Change // by transaction
 	specs        [][]byte
 	specIndex    map[*model.Spec]uint32
 	bytes        int
@@ -41,23 +43,67 @@ func NetEffect(changes []Change) []Change {
 	return net
 }
 
-// add gives a transaction the facts of its net effect, and ends the entry with it.
-func (b *entryBuilder) add(t *storagev1.Transaction, net []Change) {
-	facts := make([]*storagev1.Fact, len(net))
+// add gives a transaction the facts of its net effect, and ends the entry with it. With
+// joinReplicas, pods that follow each other and differ only in name and node share a fact.
+func (b *entryBuilder) add(t *storagev1.Transaction, net []Change, joinReplicas bool) {
 	for i, c := range net {
-		if c.After != nil {
-			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Put{Put: b.record(c.After)}}
+		if joinReplicas && i > 0 && c.repeats(net[i-1]) {
+			b.addReplica(t.Facts[len(t.Facts)-1], c.After.(*Pod))
 		} else {
-			facts[i] = &storagev1.Fact{Change: &storagev1.Fact_Remove{Remove: removal(c.Before)}}
-		}
-		facts[i].Cause = c.Cause
-		if n, ok := c.After.(*Node); ok {
-			b.bytes += n.Size()
-		} else {
-			b.bytes += proto.Size(facts[i])
+			t.Facts = append(t.Facts, b.fact(c))
 		}
 	}
-	t.Facts, b.transactions, b.changes = facts, append(b.transactions, t), append(b.changes, net)
+	b.transactions, b.changes = append(b.transactions, t), append(b.changes, net)
+}
+
+func (b *entryBuilder) fact(c Change) *storagev1.Fact {
+	fact := &storagev1.Fact{Cause: c.Cause}
+	if c.After != nil {
+		fact.Change = &storagev1.Fact_Put{Put: b.record(c.After)}
+	} else {
+		fact.Change = &storagev1.Fact_Remove{Remove: removal(c.Before)}
+	}
+	if n, ok := c.After.(*Node); ok {
+		b.bytes += n.Size()
+	} else {
+		b.bytes += proto.Size(fact)
+	}
+	return fact
+}
+
+// repeats reports whether a change puts the next replica of the pod that another puts.
+func (c Change) repeats(earlier Change) bool {
+	p, ok := c.After.(*Pod)
+	last, lastOK := earlier.After.(*Pod)
+	if !ok || !lastOK || c.Cause != earlier.Cause {
+		return false
+	}
+	next := last.PodRecord
+	next.ID, next.Name, next.Node = last.ID+1, p.Name, p.Node
+	return p.PodRecord == next
+}
+
+func (b *entryBuilder) addReplica(fact *storagev1.Fact, p *Pod) {
+	const framing = 4
+	fact.ReplicaNames, fact.ReplicaNodes = append(fact.ReplicaNames, p.Name), append(fact.ReplicaNodes, p.Node)
+	b.bytes += len(p.Name) + len(p.Node) + framing
+}
+
+// Puts yields the records that a fact puts, each of which is valid until the next. The fact must
+// have a node for each replica, and a pod if it has any.
+func Puts(fact *storagev1.Fact) iter.Seq[*storagev1.Record] {
+	return func(yield func(*storagev1.Record) bool) {
+		if fact.GetRemove() != nil || !yield(fact.GetPut()) || len(fact.GetReplicaNames()) == 0 {
+			return
+		}
+		r, pod := shallow.Copy(fact.GetPut()), shallow.Copy(fact.GetPut().GetPod())
+		r.Object = &storagev1.Record_Pod{Pod: pod}
+		for i, name := range fact.GetReplicaNames() {
+			if r.Id, pod.Name, pod.Node = r.Id+1, name, fact.ReplicaNodes[i]; !yield(r) {
+				return
+			}
+		}
+	}
 }
 
 // factOrder orders facts. Pods, tasks and holds go first, which frees their names; then everything

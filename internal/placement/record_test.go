@@ -150,7 +150,7 @@ func storedAgain(t *testing.T, r *storagev1.Record) *storagev1.Record {
 	}
 	change := must(s.decodeRecord(r, func(p *storagev1.Pod) (*model.Spec, error) { return s.indexer.templates.decodeSpec(p.GetSpec()) }))
 	var entry entryBuilder
-	entry.add(&storagev1.Transaction{}, []Change{change})
+	entry.add(&storagev1.Transaction{}, []Change{change}, false)
 	return asStored(entry.finish(0))[0]
 }
 

@@ -77,7 +77,7 @@ func (tx *Tx) Seal() {
 	if len(changes) > 0 {
 		tx.State.mustBeLoadable(changes)
 		tx.State.revision++
-		tx.entry.add(&storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Caller: tx.Caller}, changes)
+		tx.entry.add(&storagev1.Transaction{Revision: tx.State.revision, LastId: tx.State.lastID, Caller: tx.Caller}, changes, !tx.State.AtFirstLevel())
 	}
 }
 

@@ -14,10 +14,11 @@ func factsOf(entry *storagev1.Entry) string {
 	for _, transaction := range entry.GetTransactions() {
 		words = append(words, "|")
 		for _, fact := range transaction.GetFacts() {
-			if put := fact.GetPut(); put != nil {
+			for put := range Puts(fact) {
 				words = append(words, fmt.Sprint("+", put.GetId()))
-			} else {
-				words = append(words, fmt.Sprint("-", fact.GetRemove().GetId()))
+			}
+			if removal := fact.GetRemove(); removal != nil {
+				words = append(words, fmt.Sprint("-", removal.GetId()))
 			}
 		}
 	}
@@ -107,4 +108,50 @@ func TestAFrozenCopyDoesNotFollowItsState(t *testing.T) {
 	thawed.check()
 	expect(t, "in the copy", thawed.feasible(db), "b1")
 	expect(t, "intact", frozen.Intact(), true)
+}
+
+func TestReplicasShareAFactFromTheSecondLevel(t *testing.T) {
+	for level, want := range map[uint32]string{1: "a b c d e f", 2: "a+b+c d e+f"} {
+		c := newCluster(t, "n1", "n2")
+		c.SetFeatureLevel(level)
+		c.commit()
+		for i, name := range []string{"a", "b", "c"} {
+			c.put(newPod(name, ""), []string{"n1", "n2", ""}[i])
+		}
+		c.put(newPod("d", "priority: 1"), "n1")
+		c.tx.DeletePod(c.put(newPod("gap", "priority: 1"), "n1"))
+		c.put(newPod("e", "priority: 1"), "n2")
+		c.put(newPod("f", "priority: 1"), "n1")
+		c.tx.Seal()
+		decided := map[string]PodRecord{}
+		for p := range c.Pods.From("", "") {
+			decided[p.Name] = p.PodRecord
+		}
+
+		entry := c.tx.Rollback()
+		var facts []string
+		for _, fact := range entry.GetTransactions()[0].GetFacts() {
+			facts = append(facts, strings.Join(append([]string{fact.GetPut().GetPod().GetName()}, fact.GetReplicaNames()...), "+"))
+		}
+		expect(t, "the facts", strings.Join(facts, " "), want)
+		expect(t, "the changes", len(must(c.Apply(entry))[0].Changes), len(decided))
+		for name, want := range decided {
+			got := c.pod(name).PodRecord
+			expect(t, "the spec of "+name, got.Spec.Identical(want.Spec), true)
+			got.Spec = want.Spec
+			expect(t, "the rest of "+name, got == want, true)
+		}
+	}
+}
+
+func TestReplicasNeedAPodAndNodes(t *testing.T) {
+	for _, fact := range []string{
+		`put: {id: 9, node: {name: n}}, replicaNames: [b], replicaNodes: [n]`,
+		`put: {id: 9, pod: {name: a}}, replicaNames: [b]`,
+	} {
+		entry := parse(&storagev1.Entry{}, `specs: [""], transactions: [{revision: 1, lastId: 10, facts: [{`+fact+`}]}]`)
+		if _, err := New().Apply(entry); err == nil || !strings.Contains(err.Error(), "replicas") {
+			t.Errorf("%s: got %v", fact, err)
+		}
+	}
 }

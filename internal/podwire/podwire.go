@@ -6,10 +6,14 @@
 package podwire
 
 import (
+	"maps"
+	"reflect"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -29,28 +33,27 @@ func podsField(m proto.Message) protoreflect.FieldDescriptor {
 
 // Pack returns a message that encodes as m does, and is good for nothing else. It
 // does not change m.
-func Pack(m proto.Message) proto.Message {
+func Pack(m proto.Message) proto.Message { return (*Cache)(nil).Pack(m) }
+
+// Pack is the function of that name, and does not encode a spec that the cache has.
+func (c *Cache) Pack(m proto.Message) proto.Message {
 	original, ok := m.(withPods)
-	if !ok || len(original.GetPods()) < 2 {
+	if !ok {
 		return m
 	}
-	from, field := m.ProtoReflect(), podsField(m)
-	to := from.New()
-	for f, v := range from.Range {
-		if f != field {
-			to.Set(f, v)
-		}
+	pods := original.GetPods()
+	if len(pods) == 0 || len(pods) == 1 && !c.Has(pods[0].GetSpec()) {
+		return m
 	}
-	to.SetUnknown(from.GetUnknown())
-
-	pods, packed := to.Mutable(field).List(), map[*v1.PodSpec]*v1.PodSpec{nil: nil}
-	for _, p := range original.GetPods() {
+	copies, list := make([]v1.Pod, len(pods)), make([]*v1.Pod, len(pods))
+	packed := map[*v1.PodSpec]*v1.PodSpec{nil: nil}
+	for i, p := range pods {
 		if p == nil || len(p.ProtoReflect().GetUnknown()) > 0 {
 			return m
 		}
 		spec, ok := packed[p.Spec]
 		if !ok {
-			encoded, err := proto.Marshal(p.Spec)
+			encoded, err := c.marshal(p.Spec)
 			if err != nil {
 				return m // whose encoding will fail in the usual way
 			}
@@ -59,15 +62,67 @@ func Pack(m proto.Message) proto.Message {
 			spec.ProtoReflect().SetUnknown(encoded)
 			packed[p.Spec] = spec
 		}
-		pod := &v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Adopt: p.Adopt, Status: p.Status, Group: p.Group, Own: p.Own}
-		pods.Append(protoreflect.ValueOfMessage(pod.ProtoReflect()))
+		copies[i] = v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Adopt: p.Adopt, Status: p.Status, Group: p.Group, Own: p.Own}
+		list[i] = &copies[i]
 	}
-	return to.Interface()
+	to := shallow.Copy(m)
+	to.ProtoReflect().SetUnknown(m.ProtoReflect().GetUnknown())
+	reflect.ValueOf(to).Elem().FieldByName("Pods").Set(reflect.ValueOf(list))
+	return to
 }
 
-// Unmarshal is o.Unmarshal, except that pods whose specs have the same bytes share
-// one message, which must then not be changed. o must not merge.
-func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
+// Unmarshal is proto.Unmarshal. It copies a spec that it has decoded already, which is
+// several times quicker than decoding it again.
+func Unmarshal(wire []byte, m proto.Message) error {
+	copiers := map[string]copier{}
+	return unmarshal(proto.UnmarshalOptions{}, wire, m, func(wire []byte) (*v1.PodSpec, error) {
+		if known, ok := copiers[string(wire)]; ok {
+			if known.rest == nil {
+				known.prepare()
+				copiers[string(wire)] = known
+			}
+			return known.copy(), nil
+		}
+		spec := &v1.PodSpec{}
+		copiers[string(wire)] = copier{spec: spec}
+		return spec, proto.Unmarshal(wire, spec)
+	})
+}
+
+// A copier makes deep copies of one spec. The library would copy its maps by reflection.
+type copier struct {
+	spec *v1.PodSpec
+	rest *v1.PodSpec // is spec without its maps
+}
+
+func (c *copier) prepare() {
+	c.rest = shallow.Copy(c.spec)
+	c.rest.ProtoReflect().SetUnknown(c.spec.ProtoReflect().GetUnknown())
+	c.rest.Labels, c.rest.Annotations, c.rest.Requests = nil, nil, nil
+}
+
+func (c *copier) copy() *v1.PodSpec {
+	spec := proto.CloneOf(c.rest)
+	spec.Labels, spec.Annotations, spec.Requests = maps.Clone(c.spec.Labels), maps.Clone(c.spec.Annotations), maps.Clone(c.spec.Requests)
+	return spec
+}
+
+// Unmarshal is o.Unmarshal, except that pods whose specs have the same bytes share one
+// message, also with earlier calls. So no spec may be changed. o must not merge.
+func (c *Cache) Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
+	// The cache may be too small for all the specs of one message.
+	byWire := map[string]*v1.PodSpec{}
+	return unmarshal(o, wire, m, func(wire []byte) (spec *v1.PodSpec, err error) {
+		if spec = byWire[string(wire)]; spec == nil {
+			spec, err = c.decode(o, wire)
+			byWire[string(wire)] = spec
+		}
+		return spec, err
+	})
+}
+
+// unmarshal is o.Unmarshal with another way to decode the specs of pods.
+func unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message, decode func([]byte) (*v1.PodSpec, error)) error {
 	decoded, ok := m.(withPods)
 	if !ok {
 		return o.Unmarshal(wire, m)
@@ -76,23 +131,13 @@ func Unmarshal(o proto.UnmarshalOptions, wire []byte, m proto.Message) error {
 	if !ok {
 		return o.Unmarshal(wire, m)
 	}
-	if err := o.Unmarshal(rest, m); err != nil {
-		return err
-	}
-	byWire := map[string]*v1.PodSpec{}
+	err := o.Unmarshal(rest, m)
 	for i, pod := range decoded.GetPods() {
-		if specs[i] == nil {
-			continue
-		}
-		if pod.Spec = byWire[string(specs[i])]; pod.Spec == nil {
-			pod.Spec = &v1.PodSpec{}
-			if err := o.Unmarshal(specs[i], pod.Spec); err != nil {
-				return err
-			}
-			byWire[string(specs[i])] = pod.Spec
+		if err == nil && specs[i] != nil {
+			pod.Spec, err = decode(specs[i])
 		}
 	}
-	return nil
+	return err
 }
 
 // Encode returns the bytes under which a spec is stored. Equal bytes mean equal

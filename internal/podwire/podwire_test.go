@@ -2,10 +2,13 @@ package podwire
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -37,7 +40,7 @@ func TestReplicasShareTheirSpec(t *testing.T) {
 			t.Errorf("set %s in the sample, and copy it in Pack", fields.Get(i).Name())
 		}
 	}
-	if err := Unmarshal(proto.UnmarshalOptions{}, encode(t, Pack(request)), got); err != nil {
+	if err := new(Cache).Unmarshal(proto.UnmarshalOptions{}, encode(t, Pack(request)), got); err != nil {
 		t.Fatal(err)
 	}
 	if !proto.Equal(got, sample()) || !proto.Equal(request, sample()) {
@@ -45,6 +48,72 @@ func TestReplicasShareTheirSpec(t *testing.T) {
 	}
 	if got.Pods[0].Spec != got.Pods[1].Spec {
 		t.Error("the replicas' spec was decoded twice")
+	}
+}
+
+// fill gives each map and list an item, and makes each message.
+func fill(m protoreflect.Message, text string) {
+	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
+		switch f := fields.Get(i); {
+		case f.IsMap():
+			entries := m.Mutable(f).Map()
+			entries.Set(protoreflect.ValueOfString(text).MapKey(), entries.NewValue())
+		case f.IsList():
+			list := m.Mutable(f).List()
+			if list.Len() == 0 {
+				list.Append(list.NewElement())
+			}
+			if f.Message() != nil {
+				fill(list.Get(0).Message(), text)
+			} else if f.Kind() == protoreflect.StringKind {
+				list.Set(0, protoreflect.ValueOfString(text))
+			}
+		case f.Message() != nil:
+			fill(m.Mutable(f).Message(), text)
+		case f.Kind() == protoreflect.StringKind:
+			m.Set(f, protoreflect.ValueOfString(text))
+		}
+	}
+}
+
+func TestAClientsReplicasShareNothing(t *testing.T) {
+	spec := &v1.PodSpec{}
+	fill(spec.ProtoReflect(), "sent")
+	spec.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+	wire := encode(t, Pack(&v1.PlaceResponse{Pods: []*v1.Pod{{Spec: spec}, {Spec: spec}, {Spec: spec}}}))
+	for edited := range 3 {
+		got := &v1.PlaceResponse{}
+		if err := Unmarshal(wire, got); err != nil {
+			t.Fatal(err)
+		}
+		fill(got.Pods[edited].Spec.ProtoReflect(), "edited")
+		for i, pod := range got.Pods {
+			if proto.Equal(pod.Spec, spec) == (i == edited) {
+				t.Errorf("after an edit of pod %d, pod %d has %v", edited, i, pod.Spec)
+			}
+		}
+	}
+}
+
+func TestACacheSharesSpecsBetweenCallsWithinItsBounds(t *testing.T) {
+	var cache Cache
+	receive := func(nodes string) *v1.PodSpec {
+		got := &v1.PlaceRequest{}
+		if err := cache.Unmarshal(proto.UnmarshalOptions{}, encode(t, &v1.PlaceRequest{Pods: []*v1.Pod{{Spec: &v1.PodSpec{Nodes: nodes}}}}), got); err != nil {
+			t.Fatal(err)
+		}
+		return got.Pods[0].Spec
+	}
+	first := receive("a")
+	if receive("a") != first || !cache.Has(first) || cache.Has(proto.CloneOf(first)) {
+		t.Error("the cache does not go by the very message")
+	}
+	for i := range maxCachedSpecs {
+		receive(strconv.Itoa(i))
+	}
+	large := receive(strings.Repeat("a", maxCachedBytes/2))
+	if receive(strings.Repeat("b", maxCachedBytes/2)); cache.Has(first) || cache.Has(large) || cache.Has(receive(strings.Repeat("c", maxCachedBytes))) {
+		t.Error("the cache has outgrown its bounds")
 	}
 }
 
@@ -66,15 +135,18 @@ func FuzzAgreesWithTheLibrary(f *testing.F) {
 	}
 	twoSpecs := slices.Concat(encode(f, sample().Pods[1]), encode(f, &v1.Pod{Spec: &v1.PodSpec{Nodes: "a=b"}}))
 	f.Add(protowire.AppendBytes(protowire.AppendTag(whole, podsField(sample()).Number(), protowire.BytesType), twoSpecs))
+	cache := new(Cache)
 	f.Fuzz(func(t *testing.T, wire []byte) {
-		want, got, again := &v1.PlaceRequest{}, &v1.PlaceRequest{}, &v1.PlaceRequest{}
-		wantErr, err := proto.Unmarshal(wire, want), Unmarshal(proto.UnmarshalOptions{}, wire, got)
-		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got, want) {
-			t.Fatalf("got %v, %v; want %v, %v", got, err, want, wantErr)
-		}
-		if err == nil {
-			if err := proto.Unmarshal(encode(t, Pack(got)), again); err != nil || !proto.Equal(again, want) {
-				t.Fatalf("packed, it became %v, %v; want %v", again, err, want)
+		want, shared, copied := &v1.PlaceRequest{}, &v1.PlaceRequest{}, &v1.PlaceRequest{}
+		wantErr := proto.Unmarshal(wire, want)
+		for got, err := range map[*v1.PlaceRequest]error{shared: cache.Unmarshal(proto.UnmarshalOptions{}, wire, shared), copied: Unmarshal(wire, copied)} {
+			if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got, want) {
+				t.Fatalf("got %v, %v; want %v, %v", got, err, want, wantErr)
+			}
+			if again := new(v1.PlaceRequest); err == nil {
+				if err := proto.Unmarshal(encode(t, cache.Pack(got)), again); err != nil || !proto.Equal(again, want) {
+					t.Fatalf("packed, it became %v, %v; want %v", again, err, want)
+				}
 			}
 		}
 	})

@@ -31,15 +31,36 @@ type hasher struct {
 }
 
 func (h *hasher) message(m protoreflect.Message) uint64 {
-	if object, ok := m.Interface().(*v1.PodSpec); ok && h.specs[object] != nil {
-		h.unknownIn = cmp.Or(h.unknownIn, h.specs[object].unknownIn)
-		return h.specs[object].hash
-	}
 	if len(m.GetUnknown()) > 0 {
 		h.unknownIn = m.Descriptor().Name()
 	}
+	switch object := m.Interface().(type) {
+	case *v1.Pod:
+		return h.pod(object)
+	case *v1.PodSpec:
+		if known := h.specs[object]; known != nil {
+			h.unknownIn = cmp.Or(h.unknownIn, known.unknownIn)
+			return known.hash
+		}
+	}
+	return h.fields(m)
+}
+
+// pod is fields without reflection, which would cost a third as much as choosing the pod's node.
+func (h *hasher) pod(p *v1.Pod) uint64 {
+	const namespace, name, spec = 1, 2, 3
+	if p.GetName() == "" || p.GetSpec() == nil || p.GetNode() != "" || p.GetAdopt() || p.GetGroup() != "" || p.GetOwn() != nil {
+		return h.fields(p.ProtoReflect())
+	}
+	sum := mix(name, hashString(p.GetName())) + mix(spec, h.message(p.GetSpec().ProtoReflect()))
+	if p.GetNamespace() != "" {
+		sum += mix(namespace, hashString(p.GetNamespace()))
+	}
+	return sum
+}
+
+func (h *hasher) fields(m protoreflect.Message) (sum uint64) {
 	// Sums do not depend on the order of fields or map entries, which varies.
-	var sum uint64
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		// The revision that a request expects is no part of what it asks, and a retry may
 		// have read a later one.

@@ -34,19 +34,20 @@ func (p *Pod) field(r *validate.Report) validate.Field { return r.Field("pods").
 // Pods compiles the request's list of pods.
 func (c *Compiler) Pods(pods []*v1.Pod) []*Pod {
 	list := c.Field("pods")
-	given := make([]*Pod, len(pods))
+	given, room := make([]*Pod, len(pods)), make([]Pod, len(pods))
 	for i, pod := range pods {
 		validate.Pod(list.Index(i), pod)
 		owner := validate.BarePod
 		if pod.GetGroup() != "" {
 			owner = validate.ReplicasGroup
 		}
-		given[i] = &Pod{Index: i, Inherits: pod.GetGroup() != "" && pod.GetSpec() == nil, Pod: placement.Pod{PodRecord: placement.PodRecord{
+		room[i] = Pod{Index: i, Inherits: pod.GetGroup() != "" && pod.GetSpec() == nil, Pod: placement.Pod{PodRecord: placement.PodRecord{
 			Namespace: NamespaceOf(pod), Name: pod.GetName(),
 			Spec: c.Spec(list.Index(i).Field("spec"), pod.GetSpec(), owner),
 			Pin:  pod.GetNode(), Adopted: pod.GetAdopt(), Group: pod.GetGroup(),
 		}}}
-		p := given[i]
+		p := &room[i]
+		given[i] = p
 		if p.Given, p.IfRevision = p.Spec, pod.GetStatus().GetRevision(); pod.GetOwn() != nil {
 			f := list.Index(i).Field("own")
 			p.Own = Compile(c, f, func() { validate.Own(f, pod.GetOwn()) }, func() (*model.Own, error) { return model.CompileOwn(pod.GetOwn()) })

@@ -31,6 +31,9 @@ type specKey struct {
 // most of the cost of placing replicas one by one. The zero value is ready, and it is safe
 // for concurrent use.
 type SpecCache struct {
+	// Wire is for those who decode requests and encode responses.
+	Wire podwire.Cache
+
 	mu    sync.Mutex
 	specs map[specKey]*checkedSpec
 	bytes int
@@ -63,7 +66,7 @@ func (c *Compiler) Spec(f validate.Field, object *v1.PodSpec, owner validate.Own
 	if checked := c.specOf[object]; checked != nil && checked.owner == owner {
 		return checked.Spec
 	}
-	encoded, err := podwire.Encode(object)
+	encoded, err := c.Cache.Wire.Encode(object)
 	if err != nil {
 		f.Fail("has text that is not UTF-8")
 		return nil
@@ -87,8 +90,11 @@ func (c *Compiler) Spec(f validate.Field, object *v1.PodSpec, owner validate.Own
 
 func (c *Compiler) checkSpec(f validate.Field, object *v1.PodSpec, key specKey) *checkedSpec {
 	// The cache outlives the request, whose caller may go on to change it.
-	own := &v1.PodSpec{}
-	proto.Merge(own, object)
+	own := object
+	if !c.Cache.Wire.Has(object) {
+		own = &v1.PodSpec{}
+		proto.Merge(own, object)
+	}
 	spec := Compile(c, f, func() { validate.PodSpec(f, own, key.owner) },
 		func() (*model.Spec, error) { return model.CompileSpec(own, key.encoded) })
 	if spec == nil {

@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"bytes"
 	"runtime"
 	"sync"
 
@@ -24,7 +25,7 @@ const (
 )
 
 // A codec is protobuf's, metered. It decodes a *meteredRequest and encodes a *meteredResponse.
-type codec struct{}
+type codec struct{ specs *podwire.Cache }
 
 func (codec) Name() string { return "proto" }
 
@@ -36,28 +37,46 @@ type meteredRequest struct {
 	refusal error
 }
 
-func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	r := v.(*meteredRequest)
 	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	defer buffer.Free()
-	r.refusal = r.decode(buffer.ReadOnlyData())
+	r.refusal = c.decode(r, buffer.ReadOnlyData())
 	return nil
 }
 
-func (r *meteredRequest) decode(wire []byte) error {
-	if err := r.call.Charge(len(wire), countParts(wire, r.message.ProtoReflect().Descriptor())); err != nil {
+func (c codec) decode(r *meteredRequest, wire []byte) error {
+	if err := r.call.Charge(len(wire), new(partCounter).count(wire, r.message.ProtoReflect().Descriptor())); err != nil {
 		return err
 	}
-	if err := podwire.Unmarshal(proto.UnmarshalOptions{RecursionLimit: maxDepth}, wire, r.message); err != nil {
+	if err := c.specs.Unmarshal(proto.UnmarshalOptions{RecursionLimit: maxDepth}, wire, r.message); err != nil {
 		return apierror.New(v1.ErrorReason_ERROR_REASON_INVALID, "the request cannot be decoded: %v", err)
 	}
 	return nil
 }
 
-// countParts counts a request's nested messages, and the items of its lists and maps.
-// It stops at a malformed field, as decoding will. No request's type
+// A partCounter counts a request's nested messages, and the items of its lists and maps.
+type partCounter struct {
+	// The last spec is remembered, since the next pod is mostly a replica.
+	spec      []byte
+	specParts int
+}
+
+var specType = new(v1.PodSpec).ProtoReflect().Descriptor()
+
+func (c *partCounter) count(wire []byte, message protoreflect.MessageDescriptor) int {
+	if message != specType {
+		return c.countFields(wire, message)
+	}
+	if !bytes.Equal(wire, c.spec) {
+		c.spec, c.specParts = wire, c.countFields(wire, message)
+	}
+	return c.specParts
+}
+
+// countFields stops at a malformed field, as decoding will. No request's type
 // contains itself, so the depth is bounded.
-func countParts(wire []byte, message protoreflect.MessageDescriptor) (parts int) {
+func (c *partCounter) countFields(wire []byte, message protoreflect.MessageDescriptor) (parts int) {
 	fields := message.Fields()
 	for len(wire) > 0 {
 		number, kind, tag := protowire.ConsumeTag(wire)
@@ -74,7 +93,7 @@ func countParts(wire []byte, message protoreflect.MessageDescriptor) (parts int)
 			parts++
 		case field.Message() != nil && kind == protowire.BytesType:
 			inside, _ := protowire.ConsumeBytes(wire[tag:])
-			parts += 1 + countParts(inside, field.Message())
+			parts += 1 + c.count(inside, field.Message())
 		}
 		wire = wire[tag+length:]
 	}
@@ -93,9 +112,9 @@ type meteredResponse struct {
 
 var smallAnswers = sync.Pool{New: func() any { return new(make([]byte, 0, smallAnswer)) }}
 
-func (codec) Marshal(v any) (mem.BufferSlice, error) {
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	r := v.(*meteredResponse)
-	message := podwire.Pack(r.message)
+	message := c.specs.Pack(r.message)
 	buffer := r.Get(proto.Size(message))
 	var err error
 	if *buffer, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*buffer)[:0], message); err != nil {

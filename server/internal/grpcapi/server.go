@@ -43,7 +43,7 @@ func New(controller *admission.Controller, parts services.Parts) *Server {
 	s := &Server{health: grpchealth.NewServer()}
 	s.grpc = grpc.NewServer(
 		grpc.Creds(portCredentials{insecure.NewCredentials()}),
-		grpc.ForceServerCodecV2(codec{}),
+		grpc.ForceServerCodecV2(codec{parts.Router.Specs()}),
 		grpc.MaxRecvMsgSize(admission.MaxReceiveBytes),
 		grpc.MaxHeaderListSize(listener.MaxHeaderBytes),
 		// A client waits in silence at this limit, so admission's refusal comes first.

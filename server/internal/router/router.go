@@ -20,6 +20,7 @@ import (
 	"github.com/schedd-project/schedd/internal/collector"
 	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/placement"
+	"github.com/schedd-project/schedd/internal/podwire"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 	"github.com/schedd-project/schedd/server/internal/admission"
 	"github.com/schedd-project/schedd/server/internal/consensus"
@@ -53,6 +54,9 @@ type Router struct {
 
 // New returns a Router that is ready for calls.
 func New(o Options) *Router { return &Router{Options: o, copies: semaphore.NewWeighted(1)} }
+
+// Specs returns the cache with which a transport should decode requests and encode responses.
+func (r *Router) Specs() *podwire.Cache { return r.preparer.Specs() }
 
 // Serve answers any unary call that the engine decides. ctx must be that of an admission.Call.
 func Serve[R proto.Message](ctx context.Context, r *Router, request proto.Message) (R, error) {

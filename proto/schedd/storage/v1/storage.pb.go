@@ -630,7 +630,7 @@ func (x *Transaction) GetCaller() string {
 	return ""
 }
 
-// A Fact is one change to one record.
+// A Fact is one change to one record, or the same change to some replicas.
 type Fact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The change.
@@ -641,7 +641,12 @@ type Fact struct {
 	//	*Fact_Remove
 	Change isFact_Change `protobuf_oneof:"change"`
 	// Why a pod, task or group has changed. Only history reads it.
-	Cause         Cause `protobuf:"varint,3,opt,name=cause,proto3,enum=schedd.storage.v1.Cause" json:"cause,omitempty"`
+	Cause Cause `protobuf:"varint,3,opt,name=cause,proto3,enum=schedd.storage.v1.Cause" json:"cause,omitempty"`
+	// With a pod in `put`: more pods to put, whose ids follow its own, and whose records differ
+	// from it only in name and node. From feature level 2.
+	ReplicaNames []string `protobuf:"bytes,4,rep,name=replica_names,json=replicaNames,proto3" json:"replica_names,omitempty"`
+	// The node of each of those.
+	ReplicaNodes  []string `protobuf:"bytes,5,rep,name=replica_nodes,json=replicaNodes,proto3" json:"replica_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -706,6 +711,20 @@ func (x *Fact) GetCause() Cause {
 		return x.Cause
 	}
 	return Cause_CAUSE_UNSPECIFIED
+}
+
+func (x *Fact) GetReplicaNames() []string {
+	if x != nil {
+		return x.ReplicaNames
+	}
+	return nil
+}
+
+func (x *Fact) GetReplicaNodes() []string {
+	if x != nil {
+		return x.ReplicaNodes
+	}
+	return nil
 }
 
 type isFact_Change interface {
@@ -2639,11 +2658,13 @@ const file_schedd_storage_v1_storage_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x17\n" +
 	"\alast_id\x18\x02 \x01(\x04R\x06lastId\x12-\n" +
 	"\x05facts\x18\x03 \x03(\v2\x17.schedd.storage.v1.FactR\x05facts\x12\x16\n" +
-	"\x06caller\x18\x04 \x01(\tR\x06caller\"\xa5\x01\n" +
+	"\x06caller\x18\x04 \x01(\tR\x06caller\"\xef\x01\n" +
 	"\x04Fact\x12-\n" +
 	"\x03put\x18\x01 \x01(\v2\x19.schedd.storage.v1.RecordH\x00R\x03put\x124\n" +
 	"\x06remove\x18\x02 \x01(\v2\x1a.schedd.storage.v1.RemovalH\x00R\x06remove\x12.\n" +
-	"\x05cause\x18\x03 \x01(\x0e2\x18.schedd.storage.v1.CauseR\x05causeB\b\n" +
+	"\x05cause\x18\x03 \x01(\x0e2\x18.schedd.storage.v1.CauseR\x05cause\x12#\n" +
+	"\rreplica_names\x18\x04 \x03(\tR\freplicaNames\x12#\n" +
+	"\rreplica_nodes\x18\x05 \x03(\tR\freplicaNodesB\b\n" +
 	"\x06change\"\xb7\x04\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
