@@ -126,7 +126,11 @@ func positionOf(h *storagev1.Header) Position {
 // eachValue visits the sealed records in loading order, and fails at the end if
 // they are not the set that the header describes.
 func eachValue(tx *bbolt.Tx, header *storagev1.Header, visit func(key, []byte) error) error {
+	// Or a member that has read its whole file would seem to need that much more memory.
+	const unmapBytes = 32 << 20
+	defer boltfile.Unmap(tx)
 	var digest uint64
+	mapped := unmapBytes // opening has read it all
 	for _, kind := range kinds {
 		bucket := tx.Bucket([]byte(kind.String()))
 		if bucket == nil {
@@ -135,6 +139,10 @@ func eachValue(tx *bbolt.Tx, header *storagev1.Header, visit func(key, []byte) e
 		err := bucket.ForEach(func(name, value []byte) error {
 			if len(name) != 8 {
 				return fmt.Errorf("%w: a key of %d bytes", ErrDamaged, len(name))
+			}
+			if mapped += len(value); mapped >= unmapBytes {
+				boltfile.Unmap(tx)
+				mapped = 0
 			}
 			digest += uint64(boltfile.Checksum(value))
 			return visit(key{kind, binary.BigEndian.Uint64(name)}, value)

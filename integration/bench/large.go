@@ -17,60 +17,146 @@ import (
 	"github.com/schedd-project/schedd/store/boltfile"
 )
 
-// large fills a cluster, and then kills and restarts a follower.
+const mostResidentWithTasks = 2.5e9
+
+// largeFigures are those of one build.
+type largeFigures struct {
+	podsPerSecond, resident, disk, decoding, restarting float64
+	// residentWithTasks is 0 for an earlier build, which may have no tasks.
+	residentWithTasks float64
+}
+
+// large fills a cluster of each build in turn, and then kills and restarts a follower.
 func (b *bench) large(ctx context.Context) error {
 	nodes, pods := b.scaled(100_000), b.scaled(2_000_000)
-	c, err := b.startCluster(ctx, makeNodes(nodes), 0)
+	var sides []largeFigures
+	for _, side := range b.sides() {
+		figures, err := b.measureLarge(ctx, side, nodes, pods)
+		if err != nil {
+			return fmt.Errorf("%s: %w", side.name, err)
+		}
+		sides = append(sides, figures)
+	}
+	compare := func(measure string, format func(float64) string, t target, figure func(largeFigures) float64) {
+		var figures []float64
+		for _, side := range sides {
+			figures = append(figures, figure(side))
+		}
+		b.compareSides(measure, figures, format, t)
+	}
+	today := sides[0]
+	compare(fmt.Sprintf("Batched Place of %s pods on %s nodes, `mixed`", count(pods), count(nodes)), perSecond, target{atLeast: 1},
+		func(f largeFigures) float64 { return f.podsPerSecond })
+	compare("Peak resident memory of a member at that size", size, target{atMost: 1}, func(f largeFigures) float64 { return f.resident })
+	b.judge("The same with a task for each pod", size(today.residentWithTasks), "≤ "+size(mostResidentWithTasks), today.residentWithTasks <= mostResidentWithTasks)
+	compare("Its data directory, without tasks", size, target{}, func(f largeFigures) float64 { return f.disk })
+	const restart = "Its restart after SIGKILL, until it serves the last revision"
+	if len(sides) > 1 {
+		compare(restart, duration, target{atMost: 1}, func(f largeFigures) float64 { return f.restarting })
+	}
+	b.compare(restart, duration(today.restarting), "decoding its records "+duration(today.decoding), today.restarting/today.decoding, target{atMost: 4})
+	return nil
+}
+
+func (b *bench) measureLarge(ctx context.Context, side build, nodes, pods int) (f largeFigures, err error) {
+	c, err := b.startClusterOf(ctx, side, makeNodes(nodes), 0)
 	if err != nil {
-		return err
+		return f, err
 	}
 	defer c.close()
 	filling, err := timed(func() error { return c.fill(ctx, pods) })
 	if err != nil {
-		return err
+		return f, err
 	}
+	f.podsPerSecond = float64(pods) / filling
 	if err := c.verify(ctx, 0); err != nil {
-		return err
-	}
-	resident, err := largest(c.members, (*member).peakResidentBytes)
-	if err != nil {
-		return err
-	}
-	disk, err := largest(c.members, (*member).diskBytes)
-	if err != nil {
-		return err
-	}
-
-	_, follower, err := c.roles(ctx)
-	if err != nil {
-		return err
-	}
-	last, err := c.revision(ctx)
-	if err != nil {
-		return err
+		return f, err
 	}
 	// The ledger would slow this process's collections, and so the decoding.
 	c.ledger = nil
 	runtime.GC()
-	var decodings, restarts []float64
-	for range b.rounds {
+	if f.disk, err = largest(c.members, (*member).diskBytes); err != nil {
+		return f, err
+	}
+	restarts, err := c.restartFollower(ctx, b.rounds)
+	if err != nil {
+		return f, err
+	}
+	f.resident, f.decoding, f.restarting = restarts.resident, median(restarts.decodings), median(restarts.seconds)
+	if side != b.today() {
+		return f, nil
+	}
+	if err := c.reportAllReady(ctx, pods); err != nil {
+		return f, err
+	}
+	restarts, err = c.restartFollower(ctx, 1)
+	f.residentWithTasks = restarts.resident
+	return f, err
+}
+
+// reportAllReady gives each pod a task, as the agent of its node would.
+func (c *cluster) reportAllReady(ctx context.Context, pods int) error {
+	for request := (&v1.ListPodsRequest{PageSize: 10_000}); ; {
+		page, err := c.ListPods(ctx, request)
+		if err != nil {
+			return err
+		}
+		err = inBatches(ctx, len(page.Pods), func(ctx context.Context, from, to int) error {
+			var reports []*v1.Report
+			for _, pod := range page.Pods[from:to] {
+				r := reportOn(pod, v1.Task_STATE_UNREADY)
+				r.Holder, r.Address = "agent-of-"+pod.Status.Node, pod.Status.Node+".example"
+				reports = append(reports, r)
+			}
+			return c.flip(ctx, reports)
+		})
+		if err != nil {
+			return err
+		}
+		if pods, request.PageToken = pods-len(page.Pods), page.NextPageToken; request.PageToken == "" {
+			break
+		}
+	}
+	if pods != 0 {
+		return fmt.Errorf("%d pods got no report", pods)
+	}
+	return nil
+}
+
+// restarts are the figures of some restarts of a follower.
+type restarts struct {
+	decodings, seconds []float64
+	// resident is the most that any member has had, before or during them.
+	resident float64
+}
+
+func (c *cluster) restartFollower(ctx context.Context, times int) (r restarts, err error) {
+	if err := c.awaitMembers(ctx); err != nil {
+		return r, err
+	}
+	if r.resident, err = largest(c.members, (*member).peakResidentBytes); err != nil {
+		return r, err
+	}
+	_, follower, err := c.roles(ctx)
+	if err != nil {
+		return r, err
+	}
+	last, err := c.revision(ctx)
+	if err != nil {
+		return r, err
+	}
+	for range times {
 		decoding, restarting, err := timeRestart(ctx, follower, last)
 		if err != nil {
-			return err
+			return r, err
 		}
-		restarted, err := follower.peakResidentBytes()
+		resident, err := follower.peakResidentBytes()
 		if err != nil {
-			return err
+			return r, err
 		}
-		decodings, restarts, resident = append(decodings, decoding), append(restarts, restarting), max(resident, restarted)
+		r.decodings, r.seconds, r.resident = append(r.decodings, decoding), append(r.seconds, restarting), max(r.resident, resident)
 	}
-	decoding, restarting := median(decodings), median(restarts)
-	b.state(fmt.Sprintf("Batched Place of %s pods on %s nodes, `mixed`", count(pods), count(nodes)), perSecond(float64(pods)/filling))
-	b.judge("Peak resident memory of a member at that size", size(resident), "≤ 2.5 GB", resident <= 2.5e9)
-	b.state("Its data directory", size(disk))
-	b.compare("Its restart after SIGKILL, until it serves the last revision", duration(restarting),
-		"decoding its records "+duration(decoding), restarting/decoding, target{atMost: 4})
-	return nil
+	return r, nil
 }
 
 // timeRestart kills a member, and returns the seconds to decode its records and to restart it.

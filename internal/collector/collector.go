@@ -14,7 +14,7 @@ import (
 
 const (
 	garbageBytes           = 384 << 20
-	minPercent, maxPercent = 50, 400
+	minPercent, maxPercent = 33, 400
 	// copyFactor is how far a large heap may grow while it has two states. Collecting them at
 	// minPercent would reach the same size.
 	copyFactor = 3

@@ -261,6 +261,7 @@ func (s *State) decodeTask(r *storagev1.Task, specOf func(*storagev1.Pod) (*mode
 	}
 	// As with a pod, these are swapped for the state's own strings.
 	t.Node = n.Name()
+	s.Tasks.shareTexts(t)
 	if p := s.Pod(t.Namespace, t.Name); p != nil && p.Group == t.Group {
 		t.Namespace, t.Name, t.Group = p.Namespace, p.Name, p.Group
 	}

@@ -264,6 +264,18 @@ func (x *TaskIndex) Successors(t *Task) (pods []*Pod) {
 	return pods
 }
 
+// shareTexts gives a task that is in no state yet the strings of another on its node, where they
+// are equal. Most tasks of a node have one holder and one address.
+func (x *TaskIndex) shareTexts(t *Task) {
+	h := x.nodes.host(t.Node)
+	if len(h.tasks) == 0 {
+		return
+	}
+	if other := h.tasks[0]; other.Holder == t.Holder && other.Address == t.Address {
+		t.Holder, t.Address = other.Holder, other.Address
+	}
+}
+
 func (x *TaskIndex) add(t *Task) {
 	h := x.nodes.host(t.Node)
 	x.byName.SetHint(t, &x.hint)

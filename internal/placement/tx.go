@@ -129,6 +129,7 @@ func (tx *Tx) DeletePod(p *Pod) { tx.do(Change{Before: p}) }
 // node must exist.
 func (tx *Tx) PutTask(t Task) *Task {
 	t.standIn = nil
+	tx.State.Tasks.shareTexts(&t)
 	tx.put(orNil(tx.State.Tasks.version(&t)), &t)
 	return &t
 }
