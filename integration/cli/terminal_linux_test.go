@@ -68,7 +68,7 @@ func TestLongCommandsShowProgress(t *testing.T) {
 		schedctl get pods -o yaml | grep -c '^kind: Pod'`)
 	for _, text := range []string{
 		"reading <stdin>: 1000 objects", "request 2 of 2 done", "received 1000 pods.*formatting 10001 pods\r\x1b\\[K10002",
-		"wrote 5000 of 10001 objects.*\x1b\\[K10001",
+		"wrote 6000 of 10001 objects.*\x1b\\[K10001",
 	} {
 		shell.expect(text)
 	}

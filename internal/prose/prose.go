@@ -11,6 +11,9 @@ import (
 // Printable escapes, as Go would, whatever a terminal might act on rather than
 // show: control characters, direction overrides and invalid UTF-8.
 func Printable(text string) string {
+	if isPlainASCII(text) {
+		return text
+	}
 	var safe strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -22,6 +25,15 @@ func Printable(text string) string {
 		text = text[size:]
 	}
 	return safe.String()
+}
+
+func isPlainASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // Excerpt is Printable for at most so many bytes of a text, with "..." for the rest.

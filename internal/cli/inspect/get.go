@@ -16,7 +16,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
-	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -37,6 +36,9 @@ type getCommand struct {
 
 // listable are the plurals of the kinds that get takes.
 var listable = slices.Concat(object.Lists, []string{object.Task.List(), object.Endpoint.List()})
+
+// manyObjects take long enough to print to show progress.
+const manyObjects = 5000
 
 func newGet(conn *session.Session) *cobra.Command {
 	c := &getCommand{conn: conn, out: conn.Out}
@@ -102,44 +104,43 @@ func (c *getCommand) run(cmd *cobra.Command, args []string) error {
 	if err := cmp.Or(checkQuery(q, names), c.checkTaskFlags(cmd, k, names)); err != nil {
 		return err
 	}
-	switch k {
-	case object.Task:
-		return c.getTasks(ctx, q, names)
-	case object.Endpoint:
+	if k == object.Endpoint {
 		return c.getEndpoints(ctx, q)
 	}
-	var found lookup.Listing
-	if len(names) == 0 {
-		found, err = lookup.List(ctx, c.conn, q)
-	} else {
-		found, err = c.fetchAll(ctx, q, names)
+
+	list, found := c.newListing(ctx, q, names), 0
+	add := func(page proto.Message) error {
+		found += len(object.Listed(page))
+		return list.Add(page)
 	}
-	if found.Response == nil {
+	var missing error // like kubectl, print what was found even if some names were not
+	if len(names) == 0 {
+		err = lookup.EachPage(ctx, c.conn, q, add)
+	} else {
+		var named proto.Message
+		if named, missing = c.fetchAll(ctx, q, names); named == nil {
+			return missing
+		}
+		err = add(named)
+	}
+	if err != nil {
 		return err
 	}
-	if q.Node != "" && len(found.Objects) == 0 {
+
+	if q.Node != "" && found == 0 {
 		hint.WarnIfNoNode(ctx, c.conn, q.Node, q.Stale)
 	}
-
-	// Like kubectl, print what was found even if some names were not.
-	if len(found.Objects) > render.ManifestsPerWrite {
-		c.out.Progress("formatting " + output.Count(len(found.Objects), string(q.Kind)))
-	}
-	switch {
-	case c.out.Format == output.JSON:
-		return cmp.Or(c.out.PrintJSON(found.Response), err)
-	case len(found.Objects) == 0:
-		lookup.NoteNoMatch(ctx, c.conn, q)
-	case c.out.Format == output.YAML:
-		return cmp.Or(render.Manifests(c.out, found.Objects), err)
-	default:
-		tasks := c.tasksBeside(ctx, q, names)
-		c.out.PrintTable(render.List(c.out, found.Response, tasks, q.AllNamespaces, c.showLabels))
-		if k == object.Pod {
-			render.NoteOverdue(c.out, tasks)
+	// What is printed as the API's response says so itself if it is empty.
+	switch asResponse := c.out.Format == output.JSON || c.out.Format == output.YAML && k == object.Task; {
+	case found > 0 || asResponse:
+		if found > manyObjects {
+			c.out.Progress("formatting " + output.Count(found, string(k)))
 		}
+		err = list.Print()
+	case len(names) == 0:
+		lookup.NoteNoMatch(ctx, c.conn, q)
 	}
-	return err
+	return cmp.Or(err, missing)
 }
 
 func checkQuery(q lookup.Query, names []string) error {
@@ -160,10 +161,16 @@ func checkQuery(q lookup.Query, names []string) error {
 	return nil
 }
 
-// fetchAll gets objects by name. If only some are missing, it returns the rest
-// as well as an error.
-func (c *getCommand) fetchAll(ctx context.Context, q lookup.Query, names []string) (lookup.Listing, error) {
-	var all lookup.Listing
+// fetchAll gets objects by name, as a list response. If only some are missing, it returns
+// the rest as well as an error.
+func (c *getCommand) fetchAll(ctx context.Context, q lookup.Query, names []string) (all proto.Message, _ error) {
+	if q.Kind == object.Task {
+		r, err := c.namedTasks(ctx, q, names)
+		if err != nil {
+			return nil, err
+		}
+		return r, c.checkFound(r.Tasks, names)
+	}
 	var missing, problems []string
 	for _, name := range object.Distinct(names) {
 		one, err := lookup.Get(ctx, c.conn, q, name)
@@ -171,12 +178,11 @@ func (c *getCommand) fetchAll(ctx context.Context, q lookup.Query, names []strin
 		case exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND):
 			missing, problems = append(missing, name), slices.Concat(problems, exit.From(err).Problems)
 		case err != nil:
-			return lookup.Listing{}, err
-		case all.Response == nil:
-			all = one
+			return nil, err
+		case all == nil:
+			all = one.Response
 		default:
-			proto.Merge(all.Response, one.Response)
-			all.Objects = append(all.Objects, one.Objects...)
+			proto.Merge(all, one.Response)
 		}
 	}
 	if len(missing) == 0 {

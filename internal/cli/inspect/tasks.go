@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/exit"
@@ -39,26 +40,6 @@ func (c *getCommand) checkTaskFlags(cmd *cobra.Command, k object.Kind, names []s
 	return nil
 }
 
-func (c *getCommand) getTasks(ctx context.Context, q lookup.Query, names []string) error {
-	r, err := c.findTasks(ctx, q, names)
-	if err != nil {
-		return err
-	}
-	if q.Node != "" && len(r.Tasks) == 0 {
-		hint.WarnIfNoNode(ctx, c.conn, q.Node, q.Stale)
-	}
-	err = c.out.Print(r, func() {
-		switch {
-		case len(r.Tasks) > 0:
-			c.out.PrintTable(render.Tasks(c.out, r.Tasks, q.AllNamespaces))
-			render.NoteOverdue(c.out, r.Tasks)
-		case len(names) == 0:
-			lookup.NoteNoMatch(ctx, c.conn, q)
-		}
-	})
-	return cmp.Or(err, c.checkFound(r.Tasks, names))
-}
-
 // checkFound fails for the names that have no task, as get does for every kind.
 func (c *getCommand) checkFound(tasks []*v1.Task, names []string) error {
 	found := map[object.Key]bool{}
@@ -77,29 +58,36 @@ func (c *getCommand) checkFound(tasks []*v1.Task, names []string) error {
 	return f
 }
 
-// findTasks returns the tasks of the named pods or, with no names, those that the query matches.
-func (c *getCommand) findTasks(ctx context.Context, q lookup.Query, names []string) (*v1.ListTasksResponse, error) {
-	if len(names) == 0 {
-		return lookup.Tasks(ctx, c.conn, q)
-	}
+func (c *getCommand) namedTasks(ctx context.Context, q lookup.Query, names []string) (*v1.ListTasksResponse, error) {
 	return lookup.TasksBy(ctx, c.conn, object.Map(object.Distinct(names), c.conn.Scope.PodRef), selector.Name, q.Stale)
 }
 
-// tasksBeside returns the tasks for a table of pods, and for one of groups a task if there is any. The table
-// does without if they cannot be read, as from an older cluster or with a node's certificate.
-func (c *getCommand) tasksBeside(ctx context.Context, q lookup.Query, names []string) []*v1.Task {
-	var r *v1.ListTasksResponse
-	switch q.Kind {
-	case object.Pod:
-		r, _ = c.findTasks(ctx, q, names)
-	case object.Group:
-		request := &v1.ListTasksRequest{Selector: selector.Group, AllNamespaces: q.AllNamespaces, Stale: q.Stale, PageSize: 1}
-		if request.Namespace = c.conn.Scope.Filter(q.AllNamespaces); len(names) > 0 {
-			request.Namespace = c.conn.Scope.GroupRef(names[0]).Namespace
-		}
-		r, _ = session.Send(ctx, c.conn, (*client.Client).ListTasks, request, locate.None)
+// addTasks gives a table of pods their tasks. It does without if they cannot all be read, as from
+// an older cluster or with a node's certificate.
+func (c *getCommand) addTasks(ctx context.Context, t *render.PodTable, q lookup.Query, names []string) {
+	if len(names) > 0 {
+		r, _ := c.namedTasks(ctx, q, names)
+		t.AddTasks(r.GetTasks())
+		return
 	}
-	return r.GetTasks()
+	q.Kind = object.Task
+	err := lookup.EachPage(ctx, c.conn, q, func(page proto.Message) error {
+		t.AddTasks(page.(*v1.ListTasksResponse).Tasks)
+		return nil
+	})
+	if err != nil {
+		t.DropTasks()
+	}
+}
+
+// groupsHaveTasks reports whether a task of some group can be read.
+func (c *getCommand) groupsHaveTasks(ctx context.Context, q lookup.Query, names []string) bool {
+	request := &v1.ListTasksRequest{Selector: selector.Group, AllNamespaces: q.AllNamespaces, Stale: q.Stale, PageSize: 1}
+	if request.Namespace = c.conn.Scope.Filter(q.AllNamespaces); len(names) > 0 {
+		request.Namespace = c.conn.Scope.GroupRef(names[0]).Namespace
+	}
+	r, _ := session.Send(ctx, c.conn, (*client.Client).ListTasks, request, locate.None)
+	return len(r.GetTasks()) > 0
 }
 
 // An endpointList is the result of get endpoints.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/bulk"
@@ -99,7 +100,13 @@ func (c *topologyCommand) topology(ctx context.Context) (*render.Topology, error
 	q := lookup.Query{Kind: object.Pod, Selector: c.pods, Stale: c.stale, AllNamespaces: c.allNamespaces || c.conn.Scope.Namespace == ""}
 	everyPod := q.Selector == "" && q.AllNamespaces
 	q.Pending = everyPod
-	pods, err := lookup.Pods(ctx, c.conn, q)
+	podsOn := map[string]int{} // by node; the pending are under ""
+	err := lookup.EachPage(ctx, c.conn, q, func(page proto.Message) error {
+		for _, pod := range page.(*v1.ListPodsResponse).Pods {
+			podsOn[pod.GetStatus().GetNode()]++
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -108,17 +115,13 @@ func (c *topologyCommand) topology(ctx context.Context) (*render.Topology, error
 		return nil, err
 	}
 
-	if c.pods != "" && len(pods.Pods) == 0 {
+	if c.pods != "" && len(podsOn) == 0 {
 		lookup.NoteNoMatch(ctx, c.conn, q)
 	}
 	if c.nodes != "" && len(nodes.Nodes) == 0 {
 		lookup.NoteNoMatch(ctx, c.conn, lookup.Query{Kind: object.Node, Selector: c.nodes})
 	}
 
-	podsOn := map[string]int{} // by node; the pending are under ""
-	for _, pod := range pods.Pods {
-		podsOn[pod.GetStatus().GetNode()]++
-	}
 	if everyPod {
 		for _, node := range nodes.Nodes {
 			podsOn[node.Name] = int(node.GetStatus().GetPods())

@@ -5,15 +5,12 @@ package lookup
 
 import (
 	"context"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/schedd-project/schedd/client"
-	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/object"
-	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/session"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -36,68 +33,36 @@ type Listing struct {
 	Objects  []object.Object
 }
 
-// List returns all that the query matches.
+// List returns all that the query matches. What need not hold it all should use EachPage.
 func List(ctx context.Context, s *session.Session, q Query) (Listing, error) {
-	switch q.Kind {
-	case object.Pod:
-		r, err := Pods(ctx, s, q)
-		return newListing(r, r.GetPods(), err)
-	case object.Task, object.Endpoint:
-		r, err := Tasks(ctx, s, q)
-		return newListing(r, r.GetTasks(), err)
-	case object.Group:
-		request := &v1.ListGroupsRequest{Selector: q.Selector, Namespace: s.Scope.Filter(q.AllNamespaces), AllNamespaces: q.AllNamespaces, Stale: q.Stale}
-		r, err := session.Call(ctx, s, session.Paged((*client.Client).AllGroups), request, locate.None)
-		return newListing(r, r.GetGroups(), err)
-	case object.Node:
-		r, err := session.Call(ctx, s, session.Paged((*client.Client).AllNodes), &v1.ListNodesRequest{Selector: q.Selector, Stale: q.Stale}, locate.None)
-		return newListing(r, r.GetNodes(), err)
-	case object.Profile:
-		r, err := session.Call(ctx, s, session.Paged((*client.Client).AllProfiles), &v1.ListProfilesRequest{Stale: q.Stale}, locate.None)
-		return newListing(r, r.GetProfiles(), err)
+	all, err := joinPages[proto.Message](ctx, s, q)
+	if err != nil {
+		return Listing{}, err
 	}
-	request := &v1.ListNamespacesRequest{Selector: q.Selector, Stale: q.Stale, WithUnapplied: q.WithUnapplied}
-	r, err := session.Call(ctx, s, session.Paged((*client.Client).AllNamespaces), request, locate.None)
-	if q.WithUnapplied && exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED) { // by an older member
-		q.WithUnapplied = false
-		return List(ctx, s, q)
-	}
-	return newListing(r, r.GetNamespaces(), err)
+	return Listing{all, object.Listed(all)}, nil
 }
 
-// Pods is List for pods, of which there may be enough to show progress.
+// Pods is List for pods.
 func Pods(ctx context.Context, s *session.Session, q Query) (*v1.ListPodsResponse, error) {
-	request := &v1.ListPodsRequest{Selector: q.Selector, AllNamespaces: q.AllNamespaces, Node: q.Node, Pending: q.Pending, Stale: q.Stale}
-	request.Namespace = s.Scope.Filter(q.AllNamespaces)
-	// Each page is a request of its own, so --timeout does not bound the whole list.
-	defer s.Out.Progress("")
-	var all *v1.ListPodsResponse
-	for {
-		page, err := session.Call(ctx, s, (*client.Client).ListPods, request, locate.Flags(map[string]string{"node": "--node"}))
-		if err != nil {
-			return nil, err
-		}
-		if all == nil {
-			all = page
-		} else {
-			all.Pods, all.NextPageToken = append(all.Pods, page.Pods...), page.NextPageToken
-		}
-		if page.NextPageToken == "" {
-			return all, nil
-		}
-		s.Out.Progress("received " + output.Count(len(all.Pods), "pod"))
-		request.PageToken = page.NextPageToken
-	}
+	q.Kind = object.Pod
+	return joinPages[*v1.ListPodsResponse](ctx, s, q)
 }
 
-// Tasks is List for tasks, or for those of them that are endpoints.
+// Tasks is List for a query of tasks or of endpoints.
 func Tasks(ctx context.Context, s *session.Session, q Query) (*v1.ListTasksResponse, error) {
-	request := &v1.ListTasksRequest{Selector: q.Selector, Namespace: s.Scope.Filter(q.AllNamespaces), AllNamespaces: q.AllNamespaces, Node: q.Node, Stale: q.Stale}
-	r, err := session.Call(ctx, s, session.Paged((*client.Client).AllTasks), request, locate.Flags(map[string]string{"node": "--node"}))
-	if err == nil && q.Kind == object.Endpoint {
-		r.Tasks = slices.DeleteFunc(r.Tasks, func(t *v1.Task) bool { return !client.IsEndpoint(t) })
+	return joinPages[*v1.ListTasksResponse](ctx, s, q)
+}
+
+func joinPages[Response proto.Message](ctx context.Context, s *session.Session, q Query) (none Response, _ error) {
+	var all proto.Message
+	err := EachPage(ctx, s, q, func(page proto.Message) error {
+		all = object.Join(all, page)
+		return nil
+	})
+	if err != nil {
+		return none, err
 	}
-	return r, err
+	return all.(Response), nil
 }
 
 // Get gets one object of the query's kind, as a list of one.

@@ -109,7 +109,14 @@ func ByNamespaceAndName[O Namespaced](objects []O) []O {
 
 // CompareNames orders names as people count, with n9 before n10.
 func CompareNames(a, b string) int {
-	for x, y := a, b; x != "" && y != ""; {
+	// What both start with decides nothing, up to a number that may go on.
+	same := 0
+	for i := 0; i < min(len(a), len(b)) && a[i] == b[i]; i++ {
+		if a[i] < '0' || a[i] > '9' {
+			same = i + 1
+		}
+	}
+	for x, y := a[same:], b[same:]; x != "" && y != ""; {
 		i, j := leadingDigits(x), leadingDigits(y)
 		var result int
 		if i > 0 && j > 0 {

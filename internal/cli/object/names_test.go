@@ -7,7 +7,7 @@ import (
 )
 
 func TestCompareNames(t *testing.T) {
-	ordered := []string{"", "9", "10", "n", "n-1", "n01", "n1", "n1-2", "n1-10", "n2", "n10", "n99999999999999999999", "na"}
+	ordered := []string{"", "9", "10", "n", "n-1", "n01", "n1", "n1-2", "n1-10", "n1a", "n2", "n10", "n19", "n100", "n100a", "n99999999999999999999", "na"}
 	for i, a := range ordered {
 		for j, b := range ordered {
 			if got := CompareNames(a, b); (got < 0) != (i < j) || (got == 0) != (i == j) {

@@ -14,7 +14,9 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/term"
@@ -99,9 +101,7 @@ func (p *Printer) Notef(format string, args ...any) {
 func (p *Printer) NoteJSON(report exit.Report) {
 	_ = p.Flush()
 	line, _ := json.Marshal(map[string]exit.Report{"error": report}) // it has only strings and numbers
-	stderr := bufio.NewWriter(p.stderr)
-	_ = writeJSON(stderr, string(line))
-	_ = stderr.Flush()
+	fmt.Fprintln(p.stderr, escapeControls(string(line)))
 }
 
 // Progress shows a line that the next one overwrites, if stderr is a terminal. An
@@ -149,10 +149,7 @@ func (p *Printer) PrintValue(result any, asText func()) error {
 	switch p.Format {
 	case JSON:
 		indented, err := json.MarshalIndent(result, "", "  ")
-		if err != nil {
-			return err
-		}
-		return writeJSON(p.stdout, string(indented))
+		return p.printLine(escapeControls(string(indented)), err)
 	case YAML:
 		encoder := yaml.NewEncoder(p)
 		encoder.SetIndent(2)
@@ -170,10 +167,7 @@ func (p *Printer) PrintStreamed(result any, asText func()) error {
 	switch p.Format {
 	case JSON:
 		line, err := json.Marshal(result)
-		if err != nil {
-			return err
-		}
-		return writeJSON(p.stdout, string(line))
+		return p.printLine(escapeControls(string(line)), err)
 	case YAML:
 		p.Linef("---")
 	}
@@ -181,35 +175,43 @@ func (p *Printer) PrintStreamed(result any, asText func()) error {
 }
 
 // PrintJSON prints a message as indented JSON, whatever the format.
-func (p *Printer) PrintJSON(m proto.Message) error {
-	return p.printMessage(m, func(to *bytes.Buffer, text []byte) error { return json.Indent(to, text, "", "  ") })
-}
+func (p *Printer) PrintJSON(m proto.Message) error { return p.printLine(indentedJSON(m)) }
 
 // PrintJSONLine prints a message on one line.
-func (p *Printer) PrintJSONLine(m proto.Message) error { return p.printMessage(m, json.Compact) }
+func (p *Printer) PrintJSONLine(m proto.Message) error { return p.printLine(asJSON(m, json.Compact)) }
 
-// printMessage lays the JSON out again, since protojson varies its spacing from build to build.
-func (p *Printer) printMessage(m proto.Message, layOut func(*bytes.Buffer, []byte) error) error {
-	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
-	if err != nil {
-		return err
+func (p *Printer) printLine(text string, err error) error {
+	if err == nil {
+		_, err = fmt.Fprintln(p, text)
 	}
-	var laidOut bytes.Buffer
-	if err := layOut(&laidOut, text); err != nil {
-		return err
-	}
-	return writeJSON(p.stdout, laidOut.String())
+	return err
 }
 
-func writeJSON(to *bufio.Writer, text string) error {
-	// JSON encoders leave DEL, the C1 controls and direction overrides as they
-	// are. These can only be inside strings, where an escape means the same.
-	for _, r := range text {
+func indentedJSON(m proto.Message) (string, error) {
+	return asJSON(m, func(to *bytes.Buffer, text []byte) error { return json.Indent(to, text, "", "  ") })
+}
+
+// asJSON lays the JSON out again, since protojson varies its spacing from build to build.
+func asJSON(m proto.Message, layOut func(*bytes.Buffer, []byte) error) (string, error) {
+	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return "", err
+	}
+	var laidOut bytes.Buffer
+	err = layOut(&laidOut, text)
+	return escapeControls(laidOut.String()), err
+}
+
+// escapeControls escapes DEL, the C1 controls and direction overrides, which JSON encoders leave as
+// they are. These can only be inside strings, where an escape means the same.
+func escapeControls(text string) string {
+	var safe strings.Builder
+	done := 0
+	for i, r := range text {
 		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			fmt.Fprintf(to, `\u%04x`, r)
-		} else {
-			_, _ = to.WriteRune(r)
+			fmt.Fprintf(&safe, `%s\u%04x`, text[done:i], r)
+			done = i + utf8.RuneLen(r)
 		}
 	}
-	return to.WriteByte('\n')
+	return safe.String() + text[done:]
 }

@@ -3,12 +3,15 @@ package output
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"slices"
-	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/schedd-project/schedd/internal/prose"
 )
+
+// columnGap is the least number of spaces between two cells.
+const columnGap = 3
 
 // A Table is rows of cells under a header row.
 type Table [][]string
@@ -21,34 +24,56 @@ func (t *Table) Add(cells ...string) { *t = append(*t, cells) }
 
 // PrintTable aligns the columns, and leaves out those in which every cell under
 // the header is empty. A row with one cell is a remark that spans the columns.
-func (p *Printer) PrintTable(t *Table) {
-	header, rows := (*t)[0], (*t)[1:]
-	var columns []int
-	for c := range header {
-		if slices.ContainsFunc(rows, func(row []string) bool { return c < len(row) && row[c] != "" }) {
-			columns = append(columns, c)
-		}
-	}
+func (p *Printer) PrintTable(t *Table) { p.PrintRows((*t)[0], slices.Values((*t)[1:])) }
 
-	var aligned bytes.Buffer
-	w := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
-	for _, row := range *t {
-		for _, c := range columns {
-			if len(row) == len(header) {
-				fmt.Fprint(w, prose.Printable(row[c]))
+// PrintRows is PrintTable for more rows than should be held as text. It goes through them
+// twice, to measure and to print, and keeps none.
+func (p *Printer) PrintRows(header []string, rows iter.Seq[[]string]) {
+	widths := columnWidths(header, rows)
+	var line []byte
+	printRow := func(row []string) {
+		if line = line[:0]; len(row) == len(header) {
+			line = appendAligned(line, row, widths)
+		} else {
+			line = append(line, prose.Printable(row[0])...)
+		}
+		line = append(bytes.TrimRight(line, " "), '\n')
+		_, _ = p.Write(line) // Flush reports a failure
+	}
+	printRow(header)
+	for row := range rows {
+		printRow(row)
+	}
+}
+
+// columnWidths counts characters, with the gap. A column that is left out has the width 0.
+func columnWidths(header []string, rows iter.Seq[[]string]) []int {
+	width := func(cell string) int { return utf8.RuneCountInString(prose.Printable(cell)) + columnGap }
+	widths := make([]int, len(header))
+	for row := range rows {
+		for c, cell := range row[:min(len(row), len(header))] {
+			if cell != "" && widths[c] == 0 {
+				widths[c] = width(header[c])
 			}
-			fmt.Fprint(w, "\t")
+			if cell != "" && len(row) == len(header) {
+				widths[c] = max(widths[c], width(cell))
+			}
 		}
-		fmt.Fprintln(w)
 	}
-	_ = w.Flush() // a bytes.Buffer takes every write
+	return widths
+}
 
-	for i, line := range slices.Collect(strings.Lines(aligned.String())) {
-		if row := (*t)[i]; len(row) != len(header) {
-			line = prose.Printable(row[0])
+func appendAligned(line []byte, row []string, widths []int) []byte {
+	for c, cell := range row {
+		cell = prose.Printable(cell)
+		if widths[c] > 0 {
+			line = append(line, cell...)
 		}
-		fmt.Fprintln(p, strings.TrimRight(line, " \n"))
+		for range widths[c] - utf8.RuneCountInString(cell) {
+			line = append(line, ' ')
+		}
 	}
+	return line
 }
 
 // Count returns "1 node" or "2 nodes".

@@ -1,7 +1,7 @@
 package render
 
 import (
-	"fmt"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -16,12 +16,12 @@ func age(t *timestamppb.Timestamp) string {
 	}
 	switch d := max(0, time.Since(t.AsTime())); { // the leader's clock may be ahead
 	case d < 2*time.Minute:
-		return fmt.Sprintf("%ds", d/time.Second)
+		return strconv.Itoa(int(d/time.Second)) + "s"
 	case d < 2*time.Hour:
-		return fmt.Sprintf("%dm", d/time.Minute)
+		return strconv.Itoa(int(d/time.Minute)) + "m"
 	case d < 2*day:
-		return fmt.Sprintf("%dh", d/time.Hour)
+		return strconv.Itoa(int(d/time.Hour)) + "h"
 	default:
-		return fmt.Sprintf("%dd", d/day)
+		return strconv.Itoa(int(d/day)) + "d"
 	}
 }

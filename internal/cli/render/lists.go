@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -13,14 +12,13 @@ import (
 
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
-	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/quantity"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// List returns the table of a list response. A cell is left empty where its column is
-// worth showing only if some row fills it. The tasks are those of its pods or groups.
-func List(out *output.Printer, response proto.Message, tasks []*v1.Task, allNamespaces, showLabels bool) *output.Table {
+// List returns the table of a list of groups, nodes, profiles or namespaces. A cell is left empty where
+// its column is worth showing only if some row fills it. hasTasks is whether some of the groups have any.
+func List(out *output.Printer, response proto.Message, hasTasks, allNamespaces, showLabels bool) *output.Table {
 	labels := func(pairs map[string]string) string {
 		if !showLabels {
 			return ""
@@ -28,12 +26,9 @@ func List(out *output.Printer, response proto.Message, tasks []*v1.Task, allName
 		return orNone(object.FormatPairs(pairs))
 	}
 	switch r := response.(type) {
-	case *v1.ListPodsResponse:
-		elsewhere := func(p *v1.Pod) bool { return p.Namespace != out.Scope.Current() }
-		return podTable(out, r.Pods, tasks, allNamespaces || slices.ContainsFunc(r.Pods, elsewhere), labels)
 	case *v1.ListGroupsResponse:
 		elsewhere := func(g *v1.Group) bool { return g.Namespace != out.Scope.Current() }
-		reported := len(tasks) > 0 || slices.ContainsFunc(r.Groups, func(g *v1.Group) bool { return g.GetSpec().GetRun() != nil })
+		reported := hasTasks || slices.ContainsFunc(r.Groups, func(g *v1.Group) bool { return g.GetSpec().GetRun() != nil })
 		return groupTable(r.Groups, reported, allNamespaces || slices.ContainsFunc(r.Groups, elsewhere), labels)
 	case *v1.ListNodesResponse:
 		return nodeTable(r.Nodes, labels)
@@ -41,63 +36,6 @@ func List(out *output.Printer, response proto.Message, tasks []*v1.Task, allName
 		return profileTable(r.Profiles)
 	}
 	return namespaceTable(response.(*v1.ListNamespacesResponse).Namespaces)
-}
-
-func podTable(out *output.Printer, pods []*v1.Pod, tasks []*v1.Task, showNamespace bool, labels func(map[string]string) string) *output.Table {
-	t := output.NewTable("NAMESPACE", "NAME", "STATUS", "NODE", "TASK", "GENERATION", "GROUP", "REQUESTS", "LABELS", "PINNED TO", "REPLACES",
-		"EVICTED FOR", "OUTGOING", "RESTARTS", "ENDS", "SET", "AGE", "REASON")
-	reported := len(tasks) > 0 || slices.ContainsFunc(pods, func(p *v1.Pod) bool { return p.GetSpec().GetRun() != nil })
-	tasksOf := map[object.Key][]*v1.Task{}
-	for _, task := range tasks {
-		tasksOf[object.KeyOf(task)] = append(tasksOf[object.KeyOf(task)], task)
-	}
-	var firstAlike *v1.Pod // of a run of pending pods with one reason
-	for _, pod := range object.ByNamespaceAndName(pods) {
-		namespace, state := "", "Placed"
-		if showNamespace {
-			namespace = pod.Namespace
-		}
-		spec, status := pod.GetSpec(), pod.GetStatus()
-		reason := status.GetReason()
-		if status.GetNodeLost() {
-			state += ",NodeLost"
-		}
-		if status.GetLeaving() {
-			state += ",Leaving"
-		}
-		task, outgoing := splitTasks(tasksOf[object.KeyOf(pod)])
-		present, generation := "", ""
-		if reported {
-			present, generation = "-", fmt.Sprint(status.GetGeneration())
-		}
-		if task != nil {
-			present = taskState(task)
-		}
-		if trouble := Trouble(task); trouble != "" && reason != "" {
-			reason += "; " + trouble
-		} else if trouble != "" {
-			reason = trouble
-		}
-		if object.IsPending(pod) {
-			state = "Pending"
-			if firstAlike != nil && firstAlike.Namespace == pod.Namespace && firstAlike.GetStatus().GetReason() == reason {
-				reason = "same as " + firstAlike.Name
-			} else {
-				firstAlike = pod
-			}
-		}
-		pin, replaces := pod.Node, out.Scope.RefName(status.GetReplaces())
-		if pod.Adopt {
-			pin = "" // its node says only where it was found
-		}
-		if replaces != "" && status.GetKeep() {
-			replaces += " (kept)"
-		}
-		t.Add(namespace, pod.Name, state, orNone(status.GetNode()), present, generation, status.GetGroup(),
-			object.FormatPairs(spec.GetRequests()), labels(spec.GetLabels()), pin, replaces, out.Scope.RefName(status.GetEvictedFor()), outgoing, unlessZero(task.GetRestarts()),
-			timeIfSet(status.GetEndTime()), status.GetApplySet(), age(status.GetCreateTime()), withStanding(reason, status.GetQueue()))
-	}
-	return t
 }
 
 func groupTable(groups []*v1.Group, reported, showNamespace bool, labels func(map[string]string) string) *output.Table {
@@ -344,29 +282,6 @@ func unlessZero(n int32) string {
 }
 
 func orNone(cell string) string { return cmp.Or(cell, "-") }
-
-// ManifestsPerWrite is how many manifests are printed between reports of progress.
-const ManifestsPerWrite = 5000
-
-// Manifests prints objects as YAML that can be applied again.
-func Manifests(out *output.Printer, objects []object.Object) error {
-	var text bytes.Buffer
-	done := 0
-	for some := range slices.Chunk(objects, ManifestsPerWrite) {
-		if done > 0 {
-			out.Progress("wrote " + fmt.Sprint(done) + " of " + output.Count(len(objects), "object"))
-		}
-		text.WriteString("---\n") // at the start too, so that the output of several commands can be joined
-		if err := manifest.WriteYAML(&text, object.Messages(some)...); err != nil {
-			return err
-		}
-		if _, err := text.WriteTo(out); err != nil {
-			return err
-		}
-		done += len(some)
-	}
-	return nil
-}
 
 // Violations prints the result of an audit.
 func Violations(out *output.Printer, r *v1.AuditResponse) {

@@ -103,14 +103,6 @@ func heldRoom(q *v1.QueueStatus) string {
 	return text
 }
 
-// withStanding adds to a waiting pod's reason how it stands.
-func withStanding(reason string, q *v1.QueueStatus) string {
-	if text := Standing(q); text != "" {
-		return reason + "; " + text
-	}
-	return reason
-}
-
 func ordinal(n int32) string {
 	suffix := "th"
 	if last := n % 10; 1 <= last && last <= 3 && n/10%10 != 1 {

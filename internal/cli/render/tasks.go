@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -14,27 +15,62 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// Tasks returns the table of tasks.
-func Tasks(out *output.Printer, tasks []*v1.Task, allNamespaces bool) *output.Table {
-	t := output.NewTable("NAMESPACE", "NAME", "GENERATION", "NODE", "STATE", "PORTS", "RESTARTS", "EXIT CODE", "AGE", "MESSAGE")
-	namespace := namespaceCell(out, tasks, allNamespaces)
-	for _, task := range object.ByNamespaceAndName(tasks) {
-		code := ""
+// A TaskTable is the table of any number of tasks. It keeps only what it shows of them.
+type TaskTable struct {
+	out           *output.Printer
+	showNamespace bool
+	keys          rowKeys
+	// columns are those after the name.
+	columns []column
+	overdue overdueTasks
+}
+
+var taskHeader = []string{"NAMESPACE", "NAME", "GENERATION", "NODE", "STATE", "PORTS", "RESTARTS", "EXIT CODE", "AGE", "MESSAGE"}
+
+// NewTaskTable returns a table without tasks.
+func NewTaskTable(out *output.Printer, allNamespaces bool) *TaskTable {
+	return &TaskTable{out: out, showNamespace: allNamespaces, columns: make([]column, len(taskHeader)-2)}
+}
+
+// Add adds tasks. Those of one name keep their order.
+func (t *TaskTable) Add(tasks []*v1.Task) {
+	t.overdue.add(tasks)
+	for _, task := range tasks {
+		t.showNamespace = t.showNamespace || task.Namespace != t.out.Scope.Current()
+		row, code := t.keys.add(task), ""
 		if hasExitCode(task) {
 			code = fmt.Sprint(task.ExitCode)
 		}
-		t.Add(namespace(task), task.Name, fmt.Sprint(task.Generation), task.Node, taskState(task), formatPorts(task.Ports),
-			unlessZero(task.Restarts), code, age(task.CreateTime), task.Message)
+		for c, cell := range []string{fmt.Sprint(task.Generation), task.Node, taskState(task), formatPorts(task.Ports),
+			unlessZero(task.Restarts), code, age(task.CreateTime), task.Message} {
+			t.columns[c].set(row, cell)
+		}
 	}
-	return t
+}
+
+// Print prints the table, and a note if tasks are overdue.
+func (t *TaskTable) Print() {
+	t.out.PrintRows(taskHeader, func(yield func([]string) bool) {
+		var cells []string
+		for _, row := range t.keys.inOrder() {
+			cells = append(cells[:0], ifShown(t.showNamespace, t.keys.namespace.at(row)), t.keys.name.at(row))
+			for c := range t.columns {
+				cells = append(cells, t.columns[c].at(row))
+			}
+			if !yield(cells) {
+				return
+			}
+		}
+	})
+	t.overdue.note(t.out)
 }
 
 // Endpoints returns the table of tasks that are endpoints. Every cell is one word.
 func Endpoints(out *output.Printer, tasks []*v1.Task, allNamespaces bool) *output.Table {
 	t := output.NewTable("NAMESPACE", "NAME", "NODE", "ADDRESS", "PORTS")
-	namespace := namespaceCell(out, tasks, allNamespaces)
+	showNamespace := allNamespaces || slices.ContainsFunc(tasks, func(t *v1.Task) bool { return t.Namespace != out.Scope.Current() })
 	for _, task := range object.ByNamespaceAndName(tasks) {
-		t.Add(namespace(task), task.Name, task.Node, task.Address, orNone(formatPorts(task.Ports)))
+		t.Add(ifShown(showNamespace, task.Namespace), task.Name, task.Node, task.Address, orNone(formatPorts(task.Ports)))
 	}
 	return t
 }
@@ -44,13 +80,6 @@ func HostPorts(tasks []*v1.Task, port string) string {
 	return strings.Join(object.Map(object.ByNamespaceAndName(tasks), func(t *v1.Task) string {
 		return net.JoinHostPort(t.Address, strconv.Itoa(int(t.Ports[port])))
 	}), " ")
-}
-
-func namespaceCell(out *output.Printer, tasks []*v1.Task, allNamespaces bool) func(*v1.Task) string {
-	if allNamespaces || slices.ContainsFunc(tasks, func(t *v1.Task) bool { return t.Namespace != out.Scope.Current() }) {
-		return (*v1.Task).GetNamespace
-	}
-	return func(*v1.Task) string { return "" }
 }
 
 func formatPorts(ports map[string]int32) string {
@@ -136,10 +165,28 @@ func Outgoing(out *output.Printer, tasks []*v1.Task, total int32) string {
 
 // NoteOverdue tells of the tasks that should have stopped long ago, whose pods may be gone.
 func NoteOverdue(out *output.Printer, tasks []*v1.Task) {
-	overdue := slices.DeleteFunc(slices.Clone(tasks), func(t *v1.Task) bool { return !t.Overdue })
-	if len(overdue) > 0 {
-		first := overdue[0]
+	var overdue overdueTasks
+	overdue.add(tasks)
+	overdue.note(out)
+}
+
+// overdueTasks is what NoteOverdue needs to know of a list.
+type overdueTasks struct {
+	count int
+	first *v1.Task
+}
+
+func (o *overdueTasks) add(tasks []*v1.Task) {
+	for _, t := range tasks {
+		if t.Overdue {
+			o.count, o.first = o.count+1, cmp.Or(o.first, t)
+		}
+	}
+}
+
+func (o *overdueTasks) note(out *output.Printer) {
+	if first := o.first; first != nil {
 		out.Notef("warning: %s overdue to stop, such as %s on %s. If its work is gone: schedctl report %s stopped --uid %s --generation %d",
-			output.Count(len(overdue), "task"), out.Name(first), first.Node, object.Argument(first), first.Uid, first.Generation)
+			output.Count(o.count, "task"), out.Name(first), first.Node, object.Argument(first), first.Uid, first.Generation)
 	}
 }

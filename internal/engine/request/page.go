@@ -14,6 +14,7 @@ import (
 	"github.com/schedd-project/schedd/internal/engine/meter"
 	"github.com/schedd-project/schedd/internal/placement"
 	"github.com/schedd-project/schedd/internal/selector"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 const (
@@ -72,6 +73,7 @@ func ReadPage[T placement.Object, M proto.Message](
 		revision = pg.revision
 	}
 	bytes, visits, allowance := 0, 0, meter.ForPage(s.Work)
+	var sizes sizer
 	for object := range objects {
 		s.Work.Charge(1)
 		kept := keep == nil || keep(object)
@@ -81,10 +83,31 @@ func ReadPage[T placement.Object, M proto.Message](
 		}
 		if kept {
 			item := show(object)
-			items, bytes = append(items, item), bytes+proto.Size(item)
+			items, bytes = append(items, item), bytes+sizes.of(item)
 		}
 	}
 	return items, "", revision
+}
+
+// A sizer measures the items of a page. It measures the spec of a run of replicas only once,
+// since that takes longer than all else that is done for a pod.
+type sizer struct {
+	spec     *v1.PodSpec
+	specSize int
+}
+
+func (s *sizer) of(item proto.Message) int {
+	pod, ok := item.(*v1.Pod)
+	if !ok {
+		return proto.Size(item)
+	}
+	if pod.Spec != s.spec {
+		s.spec, s.specSize = pod.Spec, proto.Size(&v1.Pod{Spec: pod.Spec})
+	}
+	pod.Spec = nil
+	size := proto.Size(pod) + s.specSize
+	pod.Spec = s.spec
+	return size
 }
 
 // Pods returns an ordered superset of the page's pods. A few matches are
