@@ -10,7 +10,8 @@ import (
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
-// A Bundle holds the objects of some inputs, each kind in the order read.
+// A Bundle holds the objects of some inputs, each kind in the order read. Pods may share
+// a spec, so change a copy of one.
 type Bundle struct {
 	Namespaces []*v1.Namespace
 	Profiles   []*v1.Profile

@@ -89,11 +89,12 @@ func Load(paths []string, o Options) (*Bundle, error) {
 	l.objects = slices.Concat(l.kubernetes.Finish(l.objects), l.compose.Finish(), l.fleet.Finish(l.report.File("--instances")))
 
 	b := &Bundle{Intents: l.kubernetes.Intents(), origins: map[string][]document.Origin{}}
-	first := map[identity]document.Origin{}
-	for _, object := range l.objects {
-		id := b.add(object, o.Namespace)
-		if other, ok := first[id]; !ok {
-			first[id] = object.Origin
+	first := make(map[identity]*document.Object, len(l.objects))
+	for i := range l.objects {
+		object := &l.objects[i]
+		id := b.add(*object, o.Namespace)
+		if other := first[id]; other == nil {
+			first[id] = object
 		} else if id.name != "" {
 			object.Errorf(object.Line(""), "already defined at %s; rename or remove one", other.Position(other.Line("")))
 		}
@@ -105,6 +106,7 @@ func Load(paths []string, o Options) (*Bundle, error) {
 	if len(l.objects) == 0 {
 		return nil, &NoObjectsError{b.Remarks}
 	}
+	l.objects = nil // the origins keep l alive, through its report
 	return b, nil
 }
 
@@ -133,7 +135,7 @@ func (l *loader) path(path string) {
 }
 
 func (l *loader) file(f file) {
-	l.current = f
+	l.current = file{name: f.name, listed: f.listed} // and not its text, which is garbage once it is read
 	l.tell()
 	switch line, isJob := findNomadJob(f); {
 	case isJob:
@@ -143,16 +145,16 @@ func (l *loader) file(f file) {
 		l.documents++
 		l.fleet.Add(f.Scope, f.name, f.text)
 	default:
-		empty := true
-		for n := range document.Parse(f.Scope, f.text) {
+		s, empty, blank := f.Scope, true, len(bytes.TrimSpace(f.text)) == 0
+		for n := range document.ParseLarge(s, f.text) {
 			empty = false
-			l.document(f.Scope, n)
+			l.document(s, n)
 		}
 		// A generator that failed leaves a blank file. One in which all is commented out is somebody's choice.
-		if l.options.Pruning && f.listed && len(bytes.TrimSpace(f.text)) == 0 {
-			f.Errorf(0, "the file is empty, so all that came from it would be pruned; if that is meant, delete it")
+		if l.options.Pruning && l.current.listed && blank {
+			s.Errorf(0, "the file is empty, so all that came from it would be pruned; if that is meant, delete it")
 		} else if empty {
-			f.Warnf(0, "the file is empty")
+			s.Warnf(0, "the file is empty")
 		}
 	}
 }
@@ -161,7 +163,7 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	switch {
 	case l.report.Full():
 	case n.Kind == document.List:
-		for _, item := range n.Items {
+		for item := range s.Items(n) {
 			l.document(s, item)
 		}
 	case n.Kind != document.Map:
@@ -169,10 +171,7 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	case kubernetes.Recognize(n):
 		l.objects = append(l.objects, l.kubernetes.Add(s, n)...)
 	case compose.Recognize(n):
-		if services := n.Get("services"); services != nil {
-			l.documents += len(services.Fields)
-		}
-		l.compose.Add(s, n, l.current.name, l.current.listed)
+		l.composeFile(s, n)
 	case isNomadJSON(n):
 		s.Errorf(n.Line, nomadRefusal)
 	default:
@@ -181,6 +180,15 @@ func (l *loader) document(s document.Scope, n *document.Node) {
 	}
 	if len(l.objects) >= l.told+progressObjects {
 		l.tell()
+	}
+}
+
+func (l *loader) composeFile(s document.Scope, n *document.Node) {
+	if n, ok := s.Whole(n); ok {
+		if services := n.Get("services"); services != nil {
+			l.documents += len(services.Fields)
+		}
+		l.compose.Add(s, n, l.current.name, l.current.listed)
 	}
 }
 

@@ -45,6 +45,22 @@ func Items[M proto.Message](list string, objects []M) []Item {
 	return all
 }
 
+// podItems is Items for pods. It measures a spec once for all the replicas in a row that share it.
+func podItems(pods []*v1.Pod) []Item {
+	all := make([]Item, len(pods))
+	var spec *v1.PodSpec
+	specBytes := 0
+	for i, pod := range pods {
+		if pod.Spec != spec {
+			spec, specBytes = pod.Spec, proto.Size(&v1.Pod{Spec: pod.Spec})
+		}
+		pod.Spec = nil // for a moment, to measure the rest
+		all[i] = Item{list: object.Pods, index: i, bytes: 1 + protowire.SizeBytes(proto.Size(pod)+specBytes)}
+		pod.Spec = spec
+	}
+	return all
+}
+
 // NameItems is Items for a list of names.
 func NameItems(list string, names []string) []Item {
 	all := make([]Item, len(names))
@@ -232,17 +248,14 @@ func ApplyRequest(b *manifest.Bundle, p Piece) *v1.ApplyRequest {
 
 // Validate validates the requests that would apply b.
 func Validate(b *manifest.Bundle) error {
-	var invalid error
-	for _, p := range ApplyPieces(b) {
-		invalid = exit.Join(invalid, locate.Check(ApplyRequest(b, p), p.Locator(b.Locate)))
-	}
-	return invalid
+	pieces := ApplyPieces(b)
+	return checkAll(object.Map(pieces, func(p Piece) *v1.ApplyRequest { return ApplyRequest(b, p) }), pieces, b.Locate)
 }
 
 // InPlacingOrder orders pods as the server does within one request, so that
 // splitting the input does not change who gets the room.
 func InPlacingOrder(pods []*v1.Pod) []Item {
-	ordered := Items(object.Pods, pods)
+	ordered := podItems(pods)
 	slices.SortStableFunc(ordered, func(x, y Item) int {
 		p, q := pods[x.index], pods[y.index]
 		return cmp.Or(

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -11,7 +13,11 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/engine"
 )
+
+// maxCheckers bounds the memory of the requests that are being checked.
+const maxCheckers = 4
 
 // A Write is a change that may take several requests.
 type Write[Request proto.Message, Response withWarnings] struct {
@@ -33,14 +39,13 @@ type Write[Request proto.Message, Response withWarnings] struct {
 // Send validates every request, and only then sends them in order.
 func (w Write[Request, Response]) Send(ctx context.Context, s *session.Session) error {
 	requests := make([]Request, len(w.Pieces))
-	var invalid error
 	for n, p := range w.Pieces {
-		if len(w.Pieces) > 1 {
-			s.Out.Progress(fmt.Sprintf("checking request %d of %d", n+1, len(w.Pieces)))
-		}
 		requests[n] = w.Request(n, p)
-		invalid = exit.Join(invalid, locate.Check(requests[n], p.Locator(w.Where)))
 	}
+	if len(requests) > 1 {
+		s.Out.Progress(fmt.Sprintf("checking %d requests", len(requests)))
+	}
+	invalid := checkAll(requests, w.Pieces, w.Where)
 	s.Out.Progress("")
 	if invalid != nil {
 		return invalid
@@ -70,6 +75,26 @@ func (w Write[Request, Response]) Send(ctx context.Context, s *session.Session) 
 		}
 	}
 	return nil
+}
+
+// checkAll checks the request of each piece as the server will, on all cores, and returns every problem.
+func checkAll[Request proto.Message](requests []Request, pieces []Piece, where locate.Locator) (invalid error) {
+	refusals := make([]error, len(requests))
+	var preparer engine.Preparer
+	var checks sync.WaitGroup
+	workers := min(runtime.GOMAXPROCS(0), maxCheckers)
+	for first := range workers {
+		checks.Go(func() {
+			for n := first; n < len(requests); n += workers {
+				_, refusals[n] = preparer.Prepare(requests[n])
+			}
+		})
+	}
+	checks.Wait()
+	for n, p := range pieces {
+		invalid = exit.Join(invalid, p.Locator(where).BadInput(refusals[n]))
+	}
+	return invalid
 }
 
 func (w Write[Request, Response]) sendOne(ctx context.Context, s *session.Session, request Request, where locate.Locator) (Response, error) {

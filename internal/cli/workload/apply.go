@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"context"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -138,6 +140,13 @@ func (a applier) amend(ctx context.Context, guard *bulk.Guard, groups []*v1.Grou
 	return false, nil
 }
 
+// The input and the answers are both kept until the end. For a large dump, Go's default
+// of as much garbage again would decide how much memory the command needs.
+const (
+	manyPods          = 2 * engine.MaxObjects
+	manyPodsGCPercent = 50
+)
+
 func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Locator) error {
 	guard := bulk.NewGuard(a.stored, b, a.force)
 	pieces, write := bulk.ApplyPieces(b), a.write
@@ -146,6 +155,10 @@ func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Loc
 	}
 	if a.set.GetPrune() && len(pieces) > 1 {
 		return bulk.NeedsOneRequest("--prune", pieces)
+	}
+
+	if len(b.Pods) > manyPods {
+		defer debug.SetGCPercent(debug.SetGCPercent(manyPodsGCPercent))
 	}
 
 	joined := &v1.ApplyResponse{Pods: make([]*v1.Pod, len(b.Pods)), Groups: make([]*v1.Group, len(b.Groups))}
@@ -294,6 +307,9 @@ func (a applier) complete(ctx context.Context, r *v1.ApplyResponse, revision uin
 
 // addMembers adds the pods of groups to the response's own.
 func addMembers(r *v1.ApplyResponse, members []*v1.Pod) {
+	if len(members) == 0 {
+		return
+	}
 	given := make(map[object.Key]*v1.Pod, len(r.Pods))
 	for _, pod := range r.Pods {
 		given[object.KeyOf(pod)] = pod

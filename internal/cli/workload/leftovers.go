@@ -40,6 +40,9 @@ type leftovers struct {
 
 func newLeftovers(conn *session.Session, b *manifest.Bundle, pieces []bulk.Piece) leftovers {
 	l := leftovers{conn, map[object.Key]bool{}, map[object.Key]bool{}, map[object.Key]bool{}}
+	if len(b.Intents) == 0 {
+		return l // no group is listed, so nothing can be gone
+	}
 	anyRuns := slices.ContainsFunc(b.Pods, (*v1.Pod).GetAdopt) // the input is a dump, and not only manifests
 	runs, waits, firstPiece := map[object.Key]bool{}, map[object.Key]bool{}, map[object.Key]int{}
 	for n, part := range pieces {
@@ -107,6 +110,9 @@ func removalOf(pod *v1.Pod) *v1.Move {
 // gave up a pod which a later request brought back, and that a node was too full for a group's
 // pod before others were released from it. The group's status says whether it still is.
 func (l leftovers) dropUntrue(r *v1.ApplyResponse) {
+	if len(r.Removed) == 0 {
+		return
+	}
 	relieved, returned, rejudged := map[string]bool{}, map[object.Key]bool{}, map[string]bool{}
 	for _, m := range r.Removed {
 		relieved[m.From] = relieved[m.From] || m.Reason == notInDump

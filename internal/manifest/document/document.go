@@ -5,11 +5,13 @@
 // the text it was written with: `no` and `1.10` mean nothing until a format asks
 // for a boolean or a number. Walking a whole tree takes time linear in the size
 // of its file.
+//
+// A dump of a cluster is one long list, whose tree would be many times the size of the file.
+// Such a list is kept packed, and becomes trees an item at a time.
 package document
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"iter"
 )
@@ -42,6 +44,9 @@ type Node struct {
 	Text   string  // of a scalar or null, as written
 	Items  []*Node // of a list
 	Fields []Field // of a map, in order
+
+	packed string  // what it was unpacked from, if it was
+	long   *Packed // in place of Items, in what ParseLarge yields
 }
 
 // A Field is one entry of a map.
@@ -80,7 +85,12 @@ func (n *Node) TextOf(key string) string {
 }
 
 // ItemsOf returns the items under key, or none if there is no list.
-func (n *Node) ItemsOf(key string) []*Node { return cmp.Or(n.Get(key), &Node{}).Items }
+func (n *Node) ItemsOf(key string) []*Node {
+	if list := n.Get(key); list != nil {
+		return list.Items
+	}
+	return nil
+}
 
 // String describes the node for a message.
 func (n *Node) String() string {
@@ -106,15 +116,28 @@ func Read(s Scope, data []byte) iter.Seq[*Node] {
 // Parse is Read for what Text has returned.
 func Parse(s Scope, text []byte) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
+		for n := range ParseLarge(s, text) {
+			if n, ok := s.Whole(n); ok && !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+// ParseLarge is Parse for a caller that can take a list an item at a time. A document that
+// is a list, and a list that is a field of a document, must be read with Scope.Items.
+// To read anything else of a document but its keys and their text, first call Scope.Whole.
+func ParseLarge(s Scope, text []byte) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
 		if len(text) > firstKeyWithin && bytes.IndexByte(text[:firstKeyWithin], ':') < 0 {
 			s.Errorf(1, "this is not a manifest: its first %d MiB has no key: value", firstKeyWithin>>20)
 			return
 		}
-		for n, problems := range parse(text) {
+		for n, problems := range parse(text, partBytes) {
 			for _, p := range problems {
 				s.Errorf(p.line, "%s", p.message)
 			}
-			if s.report.Full() || len(problems) == 0 && n.Kind != Null && !yield(n) {
+			if s.ended() || len(problems) == 0 && n.Kind != Null && !yield(n) {
 				return
 			}
 		}
@@ -135,17 +158,18 @@ func flawf(line int, format string, args ...any) *flaw {
 type stream = iter.Seq2[*Node, []*flaw]
 
 // parse gives JSON a parser of its own, since the YAML library refuses some of
-// it: surrogate escapes, long keys, one value after another.
-func parse(text []byte) stream {
-	documents, problem := parseJSON(text)
+// it: surrogate escapes, long keys, one value after another. Lists of more than
+// about part bytes are left packed.
+func parse(text []byte, part int) stream {
+	documents, problem := parseJSON(text, part)
 	if problem == nil {
 		return documents
 	}
 	// Text that starts as JSON does may still be YAML, with a comment for example.
-	if jsonStart.Match(text) && failureOf([][]byte{text}) != "" {
+	if jsonStart.Match(text) && !isYAML(text, part) {
 		return func(yield func(*Node, []*flaw) bool) { yield(nil, []*flaw{problem}) }
 	}
-	return parseYAML(text)
+	return parseYAML(text, part)
 }
 
 // keyLines finds the keys that a map has twice.

@@ -1,15 +1,13 @@
 package document
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 )
-
-// maxFileBytes admits a dump of a large cluster. Reading it takes many times as much.
-const maxFileBytes = 256 << 20
 
 var errTooLarge = fmt.Errorf("the input is larger than %d MiB; split it into several files", maxFileBytes>>20)
 
@@ -26,16 +24,19 @@ func ReadFile(path string) ([]byte, error) {
 
 // ReadAll reads to the end, or to the limit, since a pipe or a device may have no end.
 func ReadAll(r io.Reader) ([]byte, error) {
+	var data bytes.Buffer
 	if file, ok := r.(fs.File); ok {
 		if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
 			return nil, errTooLarge
+		} else if err == nil {
+			data.Grow(int(info.Size()) + bytes.MinRead)
 		}
 	}
-	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
-	if len(data) > maxFileBytes {
+	_, err := data.ReadFrom(io.LimitReader(r, maxFileBytes+1))
+	if data.Len() > maxFileBytes {
 		return nil, errTooLarge
 	}
-	return data, WithoutPath(err)
+	return data.Bytes(), WithoutPath(err)
 }
 
 // WithoutPath drops the part of a file error that a report's line starts with.

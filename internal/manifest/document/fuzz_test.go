@@ -62,7 +62,10 @@ func FuzzRead(f *testing.F) {
 
 // FuzzJSON checks that JSON means here what it means to encoding/json.
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`{"a": [1.10, -0, 1e400, true, null, {}], "<<": {"b": "no"}}`, `"\ud83d\ude00\/\u0000"`, "\t[\r\n]", `{"a": 1, "a": 2}`} {
+	for _, seed := range []string{
+		`{"a": [1.10, -0, 1e400, true, null, {}], "<<": {"b": "no"}}`, `"\ud83d\ude00\/\u0000"`, "\t[\r\n]", `{"a": 1, "a": 2}`,
+		"1,", ",1", "1 2", `{"a" 1}`, `{"a": 1,}`, `{"a": 1 "b": 2}`, "{1: 2}", `{"a":}`, "01", "nul", `"\x"`, "\"\t\"", `"\`, "{", `1"a"`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
@@ -71,7 +74,11 @@ func FuzzJSON(f *testing.F) {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()
 		if !utf8.ValidString(text) || !json.Valid([]byte(text)) || decoder.Decode(&want) != nil {
-			t.Skip("not JSON")
+			p := &jsonParser{text: []byte(text), flaws: map[int][]*flaw{}}
+			if p.value(0, 0) == nil && !json.Valid(p.text[:p.at]) {
+				t.Error("this is taken for JSON")
+			}
+			return
 		}
 		documents, problems := readAll(text)
 		for _, problem := range problems {

@@ -13,26 +13,35 @@ const noComments = "JSON has no comments; remove this one, or write the file as 
 // jsonStart matches text whose author probably meant JSON.
 var jsonStart = regexp.MustCompile(`\A\s*(\[\s*)?(\{\s*"|\{?\s*/[/*])`)
 
-// A jsonParser turns JSON into nodes with lines. encoding/json judges the syntax,
-// but its tokens cost too much for a dump of a large cluster.
+// A jsonParser packs JSON, with its lines. The tokens of encoding/json cost too much for a dump
+// of a large cluster, so that reads only numbers and escapes, and says what is wrong with bad syntax.
 type jsonParser struct {
-	text  []byte
-	at    int
-	line  int     // of the offset at
-	open  []Field // of the maps that are being read, so that each is allocated once
-	flaws []*flaw // of the present document
+	text []byte
+	at   int
+	line int // of the offset at
+	out  packer
+	keys []jsonKey // of the maps that are being read
+	// flaws are by where their document starts in out.
+	flaws            map[int][]*flaw
+	document, flawed int
 }
+
+type jsonKey struct {
+	text []byte
+	line int
+}
+
+// fewKeys are compared with each other faster than they are put in a map.
+const fewKeys = 16
+
+var badSyntax = &flaw{message: "invalid JSON"}
 
 // parseJSON reads any number of objects and arrays. It returns a flaw if the
 // text is anything else.
-func parseJSON(text []byte) (stream, *flaw) {
-	type result struct {
-		node  *Node
-		flaws []*flaw
-	}
-	var results []result
-	p := &jsonParser{text: text, line: 1}
-	for p.skipSeparators(); p.at < len(text); p.skipSeparators() {
+func parseJSON(text []byte, part int) (stream, *flaw) {
+	p := &jsonParser{text: text, line: 1, flaws: map[int][]*flaw{}}
+	// Nothing is read after so many flaws.
+	for p.skipSeparators(); p.at < len(text) && p.flawed < maxErrors; p.skipSeparators() {
 		switch text[p.at] {
 		case '{', '[':
 		case '/':
@@ -40,23 +49,39 @@ func parseJSON(text []byte) (stream, *flaw) {
 		default:
 			return nil, flawf(p.line, "invalid JSON: unexpected text after the closing bracket")
 		}
-		if !json.Valid(text[p.at:p.valueEnd()]) {
-			return nil, p.syntaxFlaw()
+		if p.out == nil {
+			p.out = make(packer, 0, len(text)+len(text)/4)
 		}
-		p.flaws = nil
-		n, problem := p.value(0)
-		if problem != nil {
+		start := *p
+		p.document = len(p.out)
+		if problem := p.value(0, 0); problem == badSyntax {
+			return nil, start.syntaxFlaw()
+		} else if problem != nil {
 			return nil, problem
 		}
-		results = append(results, result{n, p.flaws})
 	}
+	data, flaws := string(p.out), p.flaws
 	return func(yield func(*Node, []*flaw) bool) {
-		for _, r := range results {
-			if !yield(r.node, r.flaws) {
+		for u := (unpacker{data: data, longList: part}); u.data != ""; {
+			found := flaws[len(data)-len(u.data)]
+			n, problem := u.object(0)
+			if problem != nil {
+				found = append(found, problem)
+			}
+			if !yield(n, found) {
 				return
 			}
 		}
 	}, nil
+}
+
+// OfJSON returns the tree of a value of any size that a JSON encoder has written.
+func OfJSON(text []byte) (*Node, error) {
+	p := &jsonParser{text: text, line: 1, flaws: map[int][]*flaw{}}
+	if problem := p.value(0, 0); problem != nil {
+		return nil, errors.New(problem.message)
+	}
+	return Packed{data: string(p.out)}.Unpack(), nil
 }
 
 // skipSeparators passes what may stand between documents: space, comments and ---.
@@ -74,37 +99,6 @@ func (p *jsonParser) skipSeparators() {
 			return
 		}
 	}
-}
-
-// valueEnd returns where the object or array at p.at ends, if it is well formed.
-func (p *jsonParser) valueEnd() int {
-	depth := 0
-	for i := p.at; i < len(p.text); i++ {
-		switch p.text[i] {
-		case '"':
-			i = stringEnd(p.text, i) - 1
-		case '{', '[':
-			depth++
-		case '}', ']':
-			if depth--; depth == 0 {
-				return i + 1
-			}
-		}
-	}
-	return len(p.text)
-}
-
-// stringEnd returns the offset after the string whose opening quote is at start.
-func stringEnd(text []byte, start int) int {
-	for i := start + 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return len(text)
 }
 
 // syntaxFlaw says what is wrong with the invalid value at p.at.
@@ -141,87 +135,145 @@ func (p *jsonParser) advance(to int) {
 	p.at = to
 }
 
-// next returns the first byte of the next value or closing bracket. It and the
-// methods below rely on the text being valid.
+// next passes space, and returns the byte after it, or 0 at the end.
 func (p *jsonParser) next() byte {
-	for i := p.at; ; i++ {
-		switch c := p.text[i]; c {
+	for ; p.at < len(p.text); p.at++ {
+		switch c := p.text[p.at]; c {
 		case '\n':
 			p.line++
-		case ' ', '\t', '\r', ',', ':':
+		case ' ', '\t', '\r':
 		default:
-			p.at = i
 			return c
 		}
 	}
+	return 0
 }
 
-func (p *jsonParser) value(depth int) (*Node, *flaw) {
+// skip passes c, if that is next.
+func (p *jsonParser) skip(c byte) bool {
+	if p.next() != c {
+		return false
+	}
+	p.at++
+	return true
+}
+
+// value packs a value that is in a list or map on the line outer.
+func (p *jsonParser) value(outer, depth int) *flaw {
 	first := p.next()
 	if depth > maxDepth {
-		return nil, tooDeep(p.line)
+		return tooDeep(p.line)
 	}
-	n := &Node{Kind: Scalar, Line: p.line}
+	read, flags := p.literal, byte(Scalar)
 	switch first {
 	case '{':
-		return n, p.fields(n, depth)
+		p.out.start(byte(Map), p.line-outer)
+		return p.fields(depth)
 	case '[':
-		return n, p.items(n, depth)
+		p.out.start(byte(List), p.line-outer)
+		return p.items(depth)
 	case '"':
-		n.Text, n.Quoted = p.string(), true
-	default:
-		end := p.at + bytes.IndexAny(p.text[p.at:], ",]} \t\r\n")
-		n.Text, p.at = string(p.text[p.at:end]), end
-		if first == 'n' {
-			n.Kind = Null
-		}
+		read, flags = p.string, flags|quoted
+	case 'n':
+		flags = byte(Null)
 	}
-	return n, nil
-}
-
-func (p *jsonParser) string() string {
-	quoted := p.text[p.at:stringEnd(p.text, p.at)]
-	p.at += len(quoted)
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return string(quoted[1 : len(quoted)-1])
+	text, ok := read()
+	if !ok {
+		return badSyntax
 	}
-	var text string
-	_ = json.Unmarshal(quoted, &text) // it is a valid string
-	return text
-}
-
-func (p *jsonParser) items(n *Node, depth int) *flaw {
-	n.Kind = List
-	for p.at++; p.next() != ']'; {
-		item, problem := p.value(depth + 1)
-		if problem != nil {
-			return problem
-		}
-		n.Items = append(n.Items, item)
-	}
-	p.at++
+	p.out.start(flags, p.line-outer)
+	appendText(&p.out, text)
 	return nil
 }
 
-func (p *jsonParser) fields(n *Node, depth int) *flaw {
-	seen, first := keyLines{}, len(p.open)
-	for p.at++; p.next() != '}'; {
-		key := p.string()
-		line := p.line
-		if len(p.flaws) < maxErrors {
-			if duplicate := seen.add(key, line); duplicate != nil {
-				p.flaws = append(p.flaws, duplicate)
+// literal reads a number, true, false or null.
+func (p *jsonParser) literal() (text []byte, ok bool) {
+	text = p.text[p.at:]
+	if end := bytes.IndexAny(text, ",]} \t\r\n"); end >= 0 {
+		text = text[:end]
+	}
+	p.at += len(text)
+	return text, json.Valid(text)
+}
+
+func (p *jsonParser) string() (text []byte, ok bool) {
+	rest, escaped := p.text[p.at:], false
+	for i := 1; i < len(rest) && rest[i] >= ' '; i++ {
+		switch rest[i] {
+		case '\\':
+			escaped = true
+			i++
+		case '"':
+			if p.at += i + 1; !escaped {
+				return rest[1:i], true
+			}
+			var unescaped string
+			err := json.Unmarshal(rest[:i+1], &unescaped)
+			return []byte(unescaped), err == nil
+		}
+	}
+	return nil, false
+}
+
+func (p *jsonParser) items(depth int) *flaw {
+	line, start, count := p.line, p.out.open(), 0
+	for p.at++; !p.skip(']'); count++ {
+		if count > 0 && !p.skip(',') {
+			return badSyntax
+		}
+		if problem := p.value(line, depth+1); problem != nil {
+			return problem
+		}
+	}
+	p.out.close(start, count)
+	return nil
+}
+
+func (p *jsonParser) fields(depth int) *flaw {
+	line, start, first := p.line, p.out.open(), len(p.keys)
+	for p.at++; !p.skip('}'); {
+		if len(p.keys) > maxObjectValues {
+			return tooManyValues(line)
+		}
+		if len(p.keys) > first && !p.skip(',') || p.next() != '"' {
+			return badSyntax
+		}
+		key, ok := p.string()
+		p.keys = append(p.keys, jsonKey{key, p.line})
+		if appendKey(&p.out, key, p.line-line); !ok || !p.skip(':') {
+			return badSyntax
+		}
+		if problem := p.value(line, depth+1); problem != nil {
+			return problem
+		}
+	}
+	p.out.close(start, len(p.keys)-first)
+	if keys := p.keys[first:]; len(keys) > fewKeys || hasDuplicate(keys) {
+		p.reportDuplicates(keys)
+	}
+	p.keys = p.keys[:first]
+	return nil
+}
+
+func hasDuplicate(keys []jsonKey) bool {
+	for i, key := range keys {
+		for _, earlier := range keys[:i] {
+			if bytes.Equal(key.text, earlier.text) {
+				return true
 			}
 		}
-		value, problem := p.value(depth + 1)
-		if problem != nil {
-			return problem
+	}
+	return false
+}
+
+func (p *jsonParser) reportDuplicates(keys []jsonKey) {
+	seen := make(keyLines, len(keys))
+	for _, key := range keys {
+		if p.flawed >= maxErrors {
+			return
 		}
-		if len(p.flaws) == 0 { // nobody reads a document that has one
-			p.open = append(p.open, Field{key, line, value})
+		if duplicate := seen.add(string(key.text), key.line); duplicate != nil {
+			p.flaws[p.document], p.flawed = append(p.flaws[p.document], duplicate), p.flawed+1
 		}
 	}
-	p.at++
-	n.Kind, n.Fields, p.open = Map, append(n.Fields, p.open[first:]...), p.open[:first]
-	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 func TestDuplicateKeysInJSONAreBounded(t *testing.T) {
 	count := 0
-	for _, flaws := range parse([]byte("{" + strings.Repeat(`"a":1,`, 3*maxErrors) + `"a":1}`)) {
+	for _, flaws := range parse([]byte("{"+strings.Repeat(`"a":1,`, 3*maxErrors)+`"a":1}`), partBytes) {
 		count += len(flaws)
 	}
 	if count != maxErrors {

@@ -66,7 +66,7 @@ func (r *Report) add(to *[]entry, e entry) {
 // File returns the scope of the next file.
 func (r *Report) File(name string) Scope {
 	r.files++
-	return Scope{report: r, order: r.files, file: prose.Printable(name)}
+	return Scope{file: &file{report: r, order: r.files, name: prose.Printable(name)}}
 }
 
 // Faults counts the errors so far.
@@ -109,57 +109,64 @@ func (r *Report) Remarks() []Remark {
 
 func sorted(entries []entry) []entry {
 	slices.SortStableFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.scope.order, b.scope.order), cmp.Compare(a.line, b.line))
+		return cmp.Or(cmp.Compare(a.scope.file.order, b.scope.file.order), cmp.Compare(a.line, b.line))
 	})
 	return entries
 }
 
 // A Scope is a file, or one object in it, to report about.
 type Scope struct {
-	report  *Report
-	order   int
-	file    string
-	subject string
+	file       *file
+	kind, name string // of the object
+}
+
+type file struct {
+	report *Report
+	order  int
+	name   string
+	// objects and values count what Whole has returned.
+	objects, values int
 }
 
 // About narrows the scope to an object, whose name may be unknown.
-func (s Scope) About(kind, name string) Scope {
-	s.subject = prose.Printable(fmt.Sprintf("%.80s", kind))
-	if name != "" {
-		s.subject += fmt.Sprintf(" %.253q", name)
-	}
-	return s
-}
+func (s Scope) About(kind, name string) Scope { return Scope{s.file, kind, name} }
 
 // Position returns FILE:LINE, or FILE for line 0.
 func (s Scope) Position(line int) string {
 	if line == 0 {
-		return s.file
+		return s.file.name
 	}
-	return s.file + ":" + strconv.Itoa(line)
+	return s.file.name + ":" + strconv.Itoa(line)
 }
 
 // Where returns the position followed by the object, if there is one.
 func (s Scope) Where(line int) string {
-	if s.subject == "" {
+	subject := prose.Printable(fmt.Sprintf("%.80s", s.kind))
+	if s.name != "" {
+		subject += fmt.Sprintf(" %.253q", s.name)
+	}
+	if subject == "" {
 		return s.Position(line)
 	}
-	return s.Position(line) + ": " + s.subject
+	return s.Position(line) + ": " + subject
 }
+
+// Said counts the errors and remarks so far, of all files.
+func (s Scope) Said() int { return len(s.file.report.seen) }
 
 // Errorf reports something that makes the input unusable.
 func (s Scope) Errorf(line int, format string, args ...any) {
-	if !s.report.Full() {
-		s.report.add(&s.report.errors, entry{scope: s, line: line, message: fmt.Sprintf(format, args...)})
+	if !s.file.report.Full() {
+		s.file.report.add(&s.file.report.errors, entry{scope: s, line: line, message: fmt.Sprintf(format, args...)})
 	}
 }
 
 // Warnf reports a Warning.
 func (s Scope) Warnf(line int, format string, args ...any) {
-	s.report.add(&s.report.remarks, entry{s, line, Warning, fmt.Sprintf(format, args...)})
+	s.file.report.add(&s.file.report.remarks, entry{s, line, Warning, fmt.Sprintf(format, args...)})
 }
 
 // Notef reports a Note.
 func (s Scope) Notef(line int, format string, args ...any) {
-	s.report.add(&s.report.remarks, entry{s, line, Note, fmt.Sprintf(format, args...)})
+	s.file.report.add(&s.file.report.remarks, entry{s, line, Note, fmt.Sprintf(format, args...)})
 }

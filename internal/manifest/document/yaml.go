@@ -2,8 +2,6 @@ package document
 
 import (
 	"bytes"
-	"errors"
-	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -14,6 +12,7 @@ import (
 const (
 	baseBudget    = 8 << 20
 	budgetPerByte = 64
+	maxBudget     = 2 * maxFileBytes
 	nodeWeight    = 8
 )
 
@@ -22,50 +21,125 @@ const quoteIt = `put the value in quotes, as in nodes: "!gpu" or pods: "*"`
 // A converter turns the library's nodes into ours. The library leaves alias
 // bombs, cycles and duplicate keys to whoever walks its nodes.
 type converter struct {
-	anchors  map[*yaml.Node]anchor // those whose value is complete
+	named     map[string]*anchor // the last of each name in the file so far
+	weight    int
+	budget    int
+	overspent bool
+
+	// Of the present part:
+	anchors  map[*yaml.Node]*anchor
 	bareTags map[mark]bool
-	weight   int
-	budget   int
-	flaws    []*flaw // of the present document
-	compose  bool    // the present document is a Compose file, which has two tags of its own
+	shift    int // is added to its lines to give the file's
+
+	// Of the present document:
+	flaws   []*flaw
+	compose bool // it is a Compose file, which has two tags of its own
 }
 
 type anchor struct {
-	node   *Node
+	node   *Node // nil until its value is complete
 	weight int
 }
 
 type mark struct{ line, column int }
 
-func parseYAML(text []byte) stream {
+func parseYAML(text []byte, partSize int) stream {
 	return func(yield func(*Node, []*flaw) bool) {
-		c := &converter{
-			anchors:  map[*yaml.Node]anchor{},
-			bareTags: findBareTags(text),
-			budget:   baseBudget + budgetPerByte*len(text),
-		}
-		input := bytes.NewReader(text)
-		decoder := yaml.NewDecoder(input)
-		for lastStart := 1; c.weight <= c.budget; {
-			var root yaml.Node
-			if err := decoder.Decode(&root); err != nil {
-				if !errors.Is(err, io.EOF) {
-					yield(nil, []*flaw{explainSyntax(err, text, lastStart, len(text)-input.Len())})
+		c := &converter{named: map[string]*anchor{}, budget: min(baseBudget+budgetPerByte*len(text), maxBudget)}
+		var open *openDocument
+		for p := range parts(text, partSize, func(name string) bool { return c.named[name] != nil }) {
+			c.begin(p)
+			for i, root := range p.roots {
+				if open == nil {
+					c.flaws, c.compose = nil, false
 				}
-				return
+				c.compose = c.compose || hasServices(root)
+				var n *Node
+				if goesOn := p.goesOn && i == len(p.roots)-1; open == nil && !goesOn {
+					n = c.convert(root, 0)
+				} else if open = c.extend(open, root, goesOn); !goesOn {
+					n, open = c.finish(open), nil
+				}
+				spent := c.overspent || len(c.flaws) >= maxErrors
+				if (n != nil || spent) && !yield(n, c.flaws) || spent {
+					return
+				}
 			}
-			lastStart, c.flaws, c.compose = root.Line, nil, hasServices(root.Content[0])
-			if n := c.convert(root.Content[0], 0); !yield(n, c.flaws) {
-				return
+			if p.failure != nil {
+				yield(nil, []*flaw{p.failure()})
 			}
 		}
 	}
+}
+
+// begin readies c for the nodes of a part.
+func (c *converter) begin(p part) {
+	c.anchors, c.bareTags, c.shift = map[*yaml.Node]*anchor{}, findBareTags(p.text), p.shift
+	for _, standIn := range p.standIns {
+		c.anchors[standIn] = c.named[standIn.Anchor]
+	}
+}
+
+// An openDocument is one that takes several parts.
+type openDocument struct {
+	root   *Node
+	fields fieldSet
+	list   *Node // the root or its last field so far, to which the next part adds
+	items  strings.Builder
+}
+
+// extend adds the root of a part to d, which is nil for its first part.
+func (c *converter) extend(d *openDocument, y *yaml.Node, goesOn bool) *openDocument {
+	if d == nil && y.Kind == yaml.SequenceNode {
+		d = &openDocument{root: &Node{Kind: List, Line: c.line(y)}}
+		d.list = d.root
+	}
+	if y.Kind == yaml.SequenceNode {
+		d.pack(c.convert(y, 0).Items)
+		return d
+	}
+	entries := y.Content
+	if d == nil {
+		d = &openDocument{root: &Node{Kind: Map, Line: c.line(y)}, fields: fieldSet{seen: keyLines{}}}
+	} else {
+		d.pack(c.convert(entries[1], 1).Items)
+		entries = entries[2:]
+	}
+	c.addFields(&d.fields, entries, 0)
+	if goesOn && len(entries) > 0 {
+		d.list, d.items = &Node{}, strings.Builder{}
+		if len(c.flaws) == 0 { // or else the field may be missing, and nobody will read it
+			d.list = d.fields.own[len(d.fields.own)-1].Value
+		}
+		d.pack(d.list.Items)
+	}
+	return d
+}
+
+// pack appends items to the open list.
+func (d *openDocument) pack(items []*Node) {
+	var p packer
+	for _, item := range items {
+		p.node(item, d.list.Line)
+	}
+	d.items.Write(p)
+	d.list.Items, d.list.long = nil, &Packed{d.list.Line, d.items.String()}
+}
+
+func (c *converter) finish(d *openDocument) *Node {
+	if d.root.Kind == Map {
+		d.root.Fields = c.merge(d.fields, d.root.Line)
+	}
+	return d.root
 }
 
 // findBareTags finds each "!" that stands alone. The library drops that tag
 // without a trace, which would turn the selector `! gpu` into its opposite.
 func findBareTags(text []byte) map[mark]bool {
 	marks := map[mark]bool{}
+	if !bytes.ContainsRune(text, '!') {
+		return marks
+	}
 	at := mark{line: 1}
 	for i, r := range string(text) {
 		at.column++
@@ -92,12 +166,18 @@ func hasServices(root *yaml.Node) bool {
 
 func (c *converter) report(f *flaw) { c.flaws = append(c.flaws, f) }
 
+func (c *converter) line(y *yaml.Node) int { return y.Line + c.shift }
+
 func (c *converter) convert(y *yaml.Node, depth int) *Node {
 	if y.Kind == yaml.AliasNode {
 		return c.resolve(y)
 	}
-	n := &Node{Line: y.Line}
+	n := &Node{Line: c.line(y)}
 	before := c.weight
+	if y.Anchor != "" {
+		c.anchors[y] = &anchor{}
+		c.named[y.Anchor] = c.anchors[y]
+	}
 	c.weight += nodeWeight + len(y.Value)
 	if c.compose && (y.Tag == "!reset" || y.Tag == "!override") {
 		n.Tag = y.Tag
@@ -106,14 +186,16 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 	}
 	switch {
 	case depth > maxDepth:
-		c.report(tooDeep(y.Line))
+		c.report(tooDeep(c.line(y)))
 	case y.Kind == yaml.MappingNode:
 		n.Kind, n.Inline = Map, y.Style&yaml.FlowStyle != 0
-		n.Fields = c.fields(y, depth)
+		fields := fieldSet{own: make([]Field, 0, len(y.Content)/2), seen: keyLines{}}
+		c.addFields(&fields, y.Content, depth)
+		n.Fields = c.merge(fields, n.Line)
 	case y.Kind == yaml.SequenceNode:
 		n.Kind, n.Items = List, make([]*Node, len(y.Content))
 		for i, item := range y.Content {
-			// A dump is one long list, and need not be in memory in both forms.
+			// A list that is one part need not be in memory in both forms.
 			n.Items[i], y.Content[i] = c.convert(item, depth+1), nil
 		}
 	case y.Tag == "!!null":
@@ -122,24 +204,27 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 		n.Kind, n.Text, n.Quoted = Scalar, y.Value, y.Style != 0 && y.Tag == "!!str"
 	}
 	if y.Anchor != "" {
-		c.anchors[y] = anchor{n, c.weight - before}
+		*c.anchors[y] = anchor{n, c.weight - before}
 	}
 	return n
 }
 
 func (c *converter) resolve(alias *yaml.Node) *Node {
-	target, complete := c.anchors[alias.Alias]
-	switch {
-	case c.weight > c.budget: // already reported
-	case !complete:
-		c.report(flawf(alias.Line, "the alias *%s is inside the value it refers to", alias.Value))
+	switch target := c.anchors[alias.Alias]; {
+	case c.overspent: // already reported
+	case target == nil || target.node == nil:
+		c.report(flawf(c.line(alias), "the alias *%s is inside the value it refers to", alias.Value))
+	case c.weight+target.weight <= c.budget:
+		c.weight += target.weight
+		return target.node
+	case c.budget == maxBudget:
+		c.overspent = true
+		c.report(flawf(c.line(alias), "aliases expand this file to more than %d MiB; split it into several files", maxBudget>>20))
 	default:
-		if c.weight += target.weight; c.weight <= c.budget {
-			return target.node
-		}
-		c.report(flawf(alias.Line, "aliases expand this file to more than %d times its size", budgetPerByte))
+		c.overspent = true
+		c.report(flawf(c.line(alias), "aliases expand this file to more than %d times its size", budgetPerByte))
 	}
-	return &Node{Line: alias.Line}
+	return &Node{Line: c.line(alias)}
 }
 
 func (c *converter) checkTag(y *yaml.Node) {
@@ -150,39 +235,48 @@ func (c *converter) checkTag(y *yaml.Node) {
 	switch tag {
 	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge", "!!map", "!!seq":
 	default:
-		c.report(flawf(y.Line, "YAML reads %.80q as a tag, not as text; %s", tag, quoteIt))
+		c.report(flawf(c.line(y), "YAML reads %.80q as a tag, not as text; %s", tag, quoteIt))
 	}
 }
 
-func (c *converter) fields(y *yaml.Node, depth int) []Field {
-	fields := make([]Field, 0, len(y.Content)/2)
-	var merged []*Node
-	seen := keyLines{}
-	for i := 0; i < len(y.Content) && len(c.flaws) < maxErrors; i += 2 {
-		rawKey := y.Content[i]
-		key, value := c.convert(rawKey, depth+1), c.convert(y.Content[i+1], depth+1)
+// A fieldSet is the entries of a map so far.
+type fieldSet struct {
+	own    []Field
+	merged []*Node
+	seen   keyLines
+}
+
+// addFields converts entries, which are keys and values in turn.
+func (c *converter) addFields(to *fieldSet, entries []*yaml.Node, depth int) {
+	for i := 0; i < len(entries) && len(c.flaws) < maxErrors; i += 2 {
+		rawKey := entries[i]
+		key, value := c.convert(rawKey, depth+1), c.convert(entries[i+1], depth+1)
 		switch {
 		case key.Kind == Map && key.Inline:
-			c.report(flawf(rawKey.Line, "%s", unrendered))
+			c.report(flawf(c.line(rawKey), "%s", unrendered))
 		case key.Kind == Map || key.Kind == List:
-			c.report(flawf(rawKey.Line, "a key must be text, not %s", key))
+			c.report(flawf(c.line(rawKey), "a key must be text, not %s", key))
 		case !key.Quoted && strings.HasPrefix(key.Text, noBreakSpace):
-			c.report(flawf(rawKey.Line, "%s", oddSpace))
+			c.report(flawf(c.line(rawKey), "%s", oddSpace))
 		case rawKey.Tag == "!!merge" && value.Kind == List:
-			merged = append(merged, value.Items...)
+			to.merged = append(to.merged, value.Items...)
 		case rawKey.Tag == "!!merge":
-			merged = append(merged, value)
+			to.merged = append(to.merged, value)
 		default:
-			if duplicate := seen.add(key.Text, rawKey.Line); duplicate != nil {
+			if duplicate := to.seen.add(key.Text, c.line(rawKey)); duplicate != nil {
 				c.report(duplicate)
 			}
-			fields = append(fields, Field{key.Text, rawKey.Line, value})
+			to.own = append(to.own, Field{key.Text, c.line(rawKey), value})
 		}
 	}
-	// A map's own keys win over merged ones, and earlier merges over later ones.
-	for _, source := range merged {
+}
+
+// merge returns all the fields. A map's own keys win over merged ones, and earlier merges over later ones.
+func (c *converter) merge(set fieldSet, line int) []Field {
+	fields, seen := set.own, set.seen
+	for _, source := range set.merged {
 		if source.Kind != Map && len(c.flaws) == 0 {
-			c.report(flawf(y.Line, "<< merges maps, not %s", source))
+			c.report(flawf(line, "<< merges maps, not %s", source))
 		}
 		for _, f := range source.Fields {
 			if _, ok := seen[f.Key]; !ok {

@@ -6,8 +6,12 @@ package kubernetes
 const BesideLabel = "schedd/beside"
 
 // labelBeside labels a bare pod, if its workload has a group. w may be nil.
-func (p unfinishedPod) labelBeside(w *workload) {
+func (p *knownPod) labelBeside(w *workload) {
 	if w != nil && w.out != nil {
-		p.out.Labels[BesideLabel] = w.out.GetName()
+		spec := p.ownSpec()
+		if spec.Labels == nil {
+			spec.Labels = map[string]string{}
+		}
+		spec.Labels[BesideLabel] = w.out.GetName()
 	}
 }

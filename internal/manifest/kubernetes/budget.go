@@ -63,7 +63,7 @@ func (im *Importer) budget(o object) {
 type holder struct {
 	workload *workload // nil for a bare pod
 	origin   document.Origin
-	specs    []*v1.PodSpec
+	pods     []*knownPod // those that have a spec of their own
 	budgets  []int
 }
 
@@ -79,7 +79,11 @@ func (im *Importer) addBudgets() {
 		}
 		for _, i := range h.budgets {
 			out := im.budgets[i].translate(h.workload)
-			for _, spec := range h.specs {
+			if h.workload != nil {
+				h.workload.out.Spec.Budgets = append(h.workload.out.Spec.Budgets, out)
+			}
+			for _, p := range h.pods {
+				spec := p.ownSpec()
 				spec.Budgets = append(spec.Budgets, out)
 			}
 		}
@@ -110,10 +114,10 @@ func (im *Importer) holders() (holders []holder) {
 		if w.out == nil {
 			continue
 		}
-		h := holder{workload: w, origin: w.origin, specs: []*v1.PodSpec{w.out.GetSpec()}}
+		h := holder{workload: w, origin: w.origin}
 		for _, p := range w.pods {
 			if p.message.GetGroup() != "" && p.message.GetSpec() != nil {
-				h.specs = append(h.specs, p.message.GetSpec())
+				h.pods = append(h.pods, p)
 			}
 		}
 		w.eachLabelling(func(labels map[string]string, pods int) { count(&h, w.namespace, labels, pods) })
@@ -121,7 +125,7 @@ func (im *Importer) holders() (holders []holder) {
 	}
 	for _, p := range im.pods {
 		if p.message.GetGroup() == "" {
-			h := holder{origin: p.origin, specs: []*v1.PodSpec{p.out}}
+			h := holder{origin: p.origin, pods: []*knownPod{p}}
 			count(&h, p.namespace, p.out.GetLabels(), 1)
 			holders = append(holders, h)
 		}

@@ -16,7 +16,7 @@ import (
 func (im *Importer) anyPodsNodes(w *workload, m mount, claimOf func(pod string) string) selector.Selector {
 	var pods []string
 	for _, p := range w.pods {
-		pods = append(pods, p.meta.Name)
+		pods = append(pods, p.message.GetName())
 	}
 	for _, number := range im.numbersWithClaims(w) {
 		pods = append(pods, fmt.Sprintf("%s-%d", w.name, number))

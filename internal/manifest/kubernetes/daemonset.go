@@ -15,24 +15,27 @@ func (w *workload) perNode() bool { return w.kind == kindDaemonSet || w.kind == 
 
 // daemonNodes returns the nodes of a DaemonSet's pod, without the affinity by
 // which the controller ties it to one of them.
-func (t template) daemonNodes() string {
+func (s podSpec) daemonNodes() string {
 	var nodes selector.Selector
-	for _, terms := range t.nodes() {
+	for _, terms := range s.nodes() {
 		nodes = append(nodes, withoutKey(terms, selector.Name))
 	}
 	return nodesText(nodes)
 }
 
 // daemonNode returns the node that a DaemonSet's pod is on or is meant for.
-func (p unfinishedPod) daemonNode() string {
-	for _, term := range p.in.Affinity.Node.Required.Terms {
+func (p *knownPod) daemonNode() string {
+	if p.bound() {
+		return p.message.GetNode()
+	}
+	for _, term := range p.read().Spec.Affinity.Node.Required.Terms {
 		for _, field := range term.MatchFields {
-			if !p.bound && field.Operator == "In" && len(field.Values) == 1 {
+			if field.Operator == "In" && len(field.Values) == 1 {
 				return field.Values[0]
 			}
 		}
 	}
-	return p.in.NodeName
+	return ""
 }
 
 // keepOnePerNode drops pending pods, since only a pod that the group makes itself
@@ -40,8 +43,8 @@ func (p unfinishedPod) daemonNode() string {
 func (w *workload) keepOnePerNode(dropped map[proto.Message]bool) {
 	taken := map[string]bool{}
 	for _, p := range w.pods {
-		switch node := p.in.NodeName; {
-		case !p.bound:
+		switch node := p.message.GetNode(); {
+		case !p.bound():
 			dropped[p.message] = true
 		case taken[node]:
 			p.origin.Warnf(p.origin.Line(""), "its DaemonSet has another pod on this node, so it stays a bare pod")

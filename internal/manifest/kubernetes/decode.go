@@ -104,9 +104,23 @@ func decode[T any](s document.Scope, n *document.Node, path document.Path) *T {
 	return target
 }
 
+// later returns a function that decodes a struct again. Until then it takes little memory,
+// where the struct would keep the whole tree of its object alive.
+func later[T any](from source) func() *T {
+	s, packed, path := from.scope, document.Pack(from.node), from.path
+	return func() *T { return decode[T](s, packed.Unpack(), path) }
+}
+
 // variable is what envsubst or Flux would have replaced. Kubernetes allows it in
 // none of the text that is read here.
 var variable = regexp.MustCompile(`\$\{\w[^}]*\}`)
+
+func findVariable(text string) string {
+	if !strings.Contains(text, "${") {
+		return "" // far sooner than the pattern can tell
+	}
+	return variable.FindString(text)
+}
 
 func decodeValue(from source, to reflect.Value) {
 	s, n, path := from.scope, from.node, from.path
@@ -119,7 +133,7 @@ func decodeValue(from source, to reflect.Value) {
 		if n.Kind != document.Null { // as in `node-role.kubernetes.io/control-plane:`
 			to.SetString(s.Text(n, path))
 		}
-		if found := variable.FindString(n.Text); found != "" {
+		if found := findVariable(n.Text); found != "" {
 			s.Errorf(n.Line, "%s%.80q is a variable that was not substituted; render the file first, with envsubst for example", path.Prefix(), found)
 		}
 	case reflect.Bool:

@@ -12,16 +12,16 @@ import (
 )
 
 // dumped reports whether the workload records a cluster, and does not say what is wanted.
-func (w *workload) dumped() bool { return w.implied || w.meta.stored() }
+func (w *workload) dumped() bool { return w.implied || w.meta.stored }
 
 func (w *workload) followsPods() bool { return w.dumped() && len(w.pods) > 0 }
 
 // model returns the pod that gives the group its spec: the newest, since it has what
 // admission adds to the template. One that is gated or being resized is a last resort.
-func (w *workload) model() unfinishedPod {
-	unusual := func(p unfinishedPod) bool { return len(p.out.GetGates()) > 0 || p.status.resizing() }
-	return slices.MaxFunc(w.pods, func(a, b unfinishedPod) int {
-		return cmp.Or(order.TrueFirst(unusual(a), unusual(b)), cmp.Compare(a.meta.CreationTimestamp, b.meta.CreationTimestamp))
+func (w *workload) model() *knownPod {
+	unusual := func(p *knownPod) bool { return len(p.out.GetGates()) > 0 || p.resizing }
+	return slices.MaxFunc(w.pods, func(a, b *knownPod) int {
+		return cmp.Or(order.TrueFirst(unusual(a), unusual(b)), cmp.Compare(a.meta.created, b.meta.created))
 	})
 }
 
@@ -33,7 +33,7 @@ func (w *workload) followPods(g *v1.Group) (waits bool) {
 	spec.Annotations = g.GetSpec().GetAnnotations()
 	if w.perNode() {
 		if spec.Nodes = g.GetSpec().GetNodes(); g.GetSpec() == nil {
-			spec.Nodes = model.daemonNodes()
+			spec.Nodes = model.read().Spec.daemonNodes()
 		}
 	}
 	if g.GetSpec() != nil {
@@ -44,19 +44,26 @@ func (w *workload) followPods(g *v1.Group) (waits bool) {
 	g.Spec = spec
 
 	var joined, apart int32
-	var alike []unfinishedPod
+	var alike []*knownPod
+	var except []string
+	if w.perNode() {
+		except = []string{"nodes"}
+	}
+	differences := map[*v1.PodSpec]string{} // since replicas share a spec
 	for _, p := range w.pods {
-		var field string
-		if w.perNode() {
-			field = difference(spec, p.out, "nodes")
-		} else if field = difference(spec, p.out); field != "" && (p.bound || len(p.out.GetGates()) > 0) {
+		field, known := differences[p.out]
+		if !known {
+			field = difference(spec, p.out, except...)
+			differences[p.out] = field
+		}
+		if !w.perNode() && field != "" && (p.bound() || len(p.out.GetGates()) > 0) {
 			// In the group it would be updated, and might be moved or lose its gates.
 			p.origin.Warnf(p.origin.Line(""), "differs in %s from the newest pod of its %s, so it stays a bare pod in place of a replica", field, w.kind)
 			apart++
 			continue
 		}
 		joined++
-		waits = waits || !p.bound || field != ""
+		waits = waits || !p.bound() || field != ""
 		if p.message.Group = g.GetName(); field == "" {
 			alike, p.message.Spec = append(alike, p), nil
 		}
@@ -78,11 +85,11 @@ func (w *workload) followPods(g *v1.Group) (waits bool) {
 
 // sharedLabels returns the model's labels that all the pods have. They may differ in the
 // value of one that comes from the template, or that their rules compare.
-func (w *workload) sharedLabels(model unfinishedPod, pods []unfinishedPod) map[string]string {
-	shared, compared := maps.Clone(model.out.GetLabels()), model.in.comparedKeys()
+func (w *workload) sharedLabels(model *knownPod, pods []*knownPod) map[string]string {
+	shared, compared := maps.Clone(model.out.GetLabels()), model.read().Spec.comparedKeys()
 	for key, value := range shared {
-		varies := slices.Contains(compared, key) || w.template.Metadata.Labels.node.Get(key) != nil
-		if slices.ContainsFunc(pods, func(p unfinishedPod) bool {
+		varies := slices.Contains(compared, key) || w.in.Spec.Template.Metadata.Labels.node.Get(key) != nil
+		if slices.ContainsFunc(pods, func(p *knownPod) bool {
 			own, has := p.out.GetLabels()[key]
 			return !has || own != value && !varies
 		}) {
@@ -93,7 +100,7 @@ func (w *workload) sharedLabels(model unfinishedPod, pods []unfinishedPod) map[s
 }
 
 // keepOwnLabels keeps the labels that a pod would not get from its group's spec.
-func (w *workload) keepOwnLabels(p unfinishedPod, spec *v1.PodSpec) {
+func (w *workload) keepOwnLabels(p *knownPod, spec *v1.PodSpec) {
 	own := maps.Clone(p.out.GetLabels())
 	maps.DeleteFunc(own, func(key, value string) bool {
 		shared, has := spec.GetLabels()[key]

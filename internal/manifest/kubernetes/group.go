@@ -12,22 +12,22 @@ import (
 )
 
 // group translates a workload, and makes its pods join the group.
-func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.Group {
+func (im *Importer) group(w *workload, name string) *v1.Group {
 	g := &v1.Group{
-		Namespace: w.meta.Namespace, Name: name, Annotations: map[string]string{},
+		Namespace: w.in.Metadata.Namespace, Name: name, Annotations: map[string]string{},
 		Sticky: w.kind == kindStatefulSet, KeepReplicas: w.unsized, FirstNumber: w.firstNumber, Rollout: w.rollout,
 	}
 	if w.out = g; !w.implied {
-		g.Labels = w.meta.Labels.copyTo(w.origin, "labels")
-		maps.Copy(g.Annotations, w.meta.annotations(w.origin, "annotations"))
+		g.Labels = w.in.Metadata.Labels.copyTo(w.origin, "labels")
+		maps.Copy(g.Annotations, w.in.Metadata.annotations(w.origin, "annotations"))
 	}
 	if g.Annotations[document.KindAnnotation] = w.kind; name != w.name {
 		g.Annotations[nameAnnotation] = w.name
 	}
-	if w.template.present() {
+	if w.in.Spec.Template.present() {
 		g.Spec = im.templateSpec(w)
 	} else {
-		g.Namespace = w.pods[0].meta.Namespace
+		g.Namespace = w.pods[0].message.GetNamespace()
 	}
 	if w.perNode() {
 		g.Each = &v1.Each{}
@@ -56,7 +56,7 @@ func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.G
 		im.withholdPreemption(g.GetSpec(), w.origin)
 	}
 
-	peers := services.selecting(w.namespace, g.GetSpec().GetLabels())
+	peers := im.serviceIndex.selecting(w.namespace, g.GetSpec().GetLabels())
 	switch {
 	case w.perNode() || w.kind == kindJob:
 	case len(w.selector) > 0:
@@ -72,21 +72,20 @@ func (im *Importer) group(w *workload, name string, services serviceIndex) *v1.G
 
 // templateSpec translates the template, with what the controller adds to its pods.
 func (im *Importer) templateSpec(w *workload) *v1.PodSpec {
-	meta := w.template.Metadata
+	meta := w.in.Spec.Template.Metadata
 	meta.Labels.entries = slices.Clone(meta.Labels.entries)
 	for _, key := range w.addedLabels() {
 		if meta.Labels.node.Get(key) == nil {
 			meta.Labels.entries = append(meta.Labels.entries, entry{key, w.name, w.origin.Line("name")})
 		}
 	}
-	t := newTemplate(w.namespace, meta, w.template.Spec, w.origin)
+	t := newTemplate(w.namespace, meta, w.in.Spec.Template.Spec, w.origin)
 	t.followed, t.out.Annotations = w.followsPods(), map[string]string{}
 	maps.Copy(t.out.Annotations, meta.annotations(w.origin, "spec.annotations"))
 	t.out.Annotations[document.HashAnnotation] = t.in.hash()
 	w.addIdentity(t.out)
-	p := unfinishedPod{template: t, bound: slices.ContainsFunc(w.pods, func(p unfinishedPod) bool { return p.bound })}
-	im.translate(&p)
-	w.mounts = p.mounts
+	t.bound = slices.ContainsFunc(w.pods, (*knownPod).bound)
+	w.mounts = im.translate(t)
 	if w.kind == kindDaemonSet {
 		t.addDaemonTolerations()
 	}
@@ -105,7 +104,8 @@ func (im *Importer) templateSpec(w *workload) *v1.PodSpec {
 func (w *workload) shareHash() {
 	hash, ok := w.out.GetSpec().GetAnnotations()[document.HashAnnotation]
 	for _, p := range w.pods {
-		if spec := p.message.GetSpec(); ok && spec != nil && p.message.GetGroup() != "" {
+		if ok && p.message.GetSpec() != nil && p.message.GetGroup() != "" {
+			spec := p.ownSpec()
 			if spec.Annotations == nil {
 				spec.Annotations = map[string]string{}
 			}
@@ -150,7 +150,7 @@ func (w *workload) addedLabels() (keys []string) {
 	if w.kind == kindJob {
 		keys = []string{"batch.kubernetes.io/job-name", "job-name"}
 	}
-	compared := w.template.Spec.comparedKeys()
+	compared := w.in.Spec.Template.Spec.comparedKeys()
 	for _, key := range revisionLabels[w.kind] {
 		if slices.Contains(compared, key) {
 			keys = append(keys, key)
@@ -175,11 +175,12 @@ func (s podSpec) comparedKeys() (keys []string) {
 }
 
 // addGroups appends a group for each workload, and drops the pods that it would double.
-func (im *Importer) addGroups(objects []document.Object, services serviceIndex) []document.Object {
+func (im *Importer) addGroups(objects []document.Object) []document.Object {
 	workloads := slices.DeleteFunc(slices.Clone(im.workloads), func(w *workload) bool { return w.idle })
 	names, nodes, dropped := im.groupNames(workloads), nodesIn(objects), map[proto.Message]bool{}
 	for _, w := range workloads {
-		g := im.group(w, names[w], services)
+		w.in = w.read()
+		g := im.group(w, names[w])
 		switch {
 		case w.kind == kindStatic:
 			g.Each = w.onlyWherePodsAre()
@@ -191,10 +192,11 @@ func (im *Importer) addGroups(objects []document.Object, services serviceIndex) 
 		}
 		w.shareHash()
 		objects = append(objects, document.Object{Message: g, Origin: w.origin})
-		if w.template.present() && !w.meta.stored() {
+		if w.in.Spec.Template.present() && !w.meta.stored {
 			noteLabels(w.origin, g.GetSpec())
 		}
 		objects = append(objects, im.addVolumes(w, g)...)
+		w.in = nil
 	}
 	return slices.DeleteFunc(objects, func(o document.Object) bool { return dropped[o.Message] })
 }

@@ -36,15 +36,18 @@ type Options struct {
 }
 
 // An Importer translates the documents of one world. Pods and workloads depend on
-// objects that may come after them, so they are complete only after Finish.
+// objects that may come after them, so they are complete only after Finish. Until then
+// they are kept packed, since the trees of a dump would not fit in memory.
 type Importer struct {
-	used      int
-	options   Options
-	pods      []unfinishedPod
-	workloads []*workload
-	podNames  map[objectID]bool
+	used       int
+	options    Options
+	pods       []*knownPod
+	workloads  []*workload
+	podNames   map[objectID]bool // see hasPod
+	likenesses likenesses
 
 	services        []podSelector
+	serviceIndex    serviceIndex // of those, once they are all known
 	budgets         []*budget
 	quotas          []resourceQuota
 	owners          map[ownerID]*workload
@@ -65,7 +68,6 @@ func NewImporter(o Options) *Importer {
 		owners:     map[ownerID]*workload{},
 		priorities: maps.Clone(systemPriorities),
 		profiles:   map[string]bool{},
-		podNames:   map[objectID]bool{},
 		storage:    newStorage(),
 
 		defaultRequests: map[string]amounts{},
@@ -82,27 +84,33 @@ func Recognize(n *document.Node) bool {
 	return hasMetadata || (hasVersion || hasItems) && n.Get("name") == nil
 }
 
-// readers has the function that handles each kind of object.
-var readers = map[string]func(*Importer, object){
-	"Node":                       readNode,
-	"Namespace":                  readNamespace,
-	"Pod":                        (*Importer).pod,
-	"KubeSchedulerConfiguration": (*Importer).schedulerConfiguration,
-	"Service":                    (*Importer).service,
-	"PriorityClass":              (*Importer).priorityClass,
-	"RuntimeClass":               (*Importer).runtimeClass,
-	"LimitRange":                 (*Importer).limitRange,
-	"PersistentVolume":           (*Importer).volume,
-	"PersistentVolumeClaim":      (*Importer).claim,
-	"StorageClass":               (*Importer).storageClass,
-	"ConfigMap":                  skipConfigMap,
-	"CronJob":                    skipCronJob,
-	kindReplicationController:    (*Importer).workload,
-	kindReplicaSet:               (*Importer).workload,
-	kindStatefulSet:              (*Importer).workload,
-	kindDeployment:               (*Importer).workload,
-	kindDaemonSet:                (*Importer).workload,
-	kindJob:                      (*Importer).workload,
+// A reader handles one kind of object.
+type reader struct {
+	read func(*Importer, object)
+	// skips says that it only tells why the object is skipped.
+	skips bool
+}
+
+var readers = map[string]reader{
+	"Node":                       {read: readNode},
+	"Namespace":                  {read: readNamespace},
+	"Pod":                        {read: (*Importer).pod},
+	"KubeSchedulerConfiguration": {read: (*Importer).schedulerConfiguration},
+	"Service":                    {read: (*Importer).service},
+	"PriorityClass":              {read: (*Importer).priorityClass},
+	"RuntimeClass":               {read: (*Importer).runtimeClass},
+	"LimitRange":                 {read: (*Importer).limitRange},
+	"PersistentVolume":           {read: (*Importer).volume},
+	"PersistentVolumeClaim":      {read: (*Importer).claim},
+	"StorageClass":               {read: (*Importer).storageClass},
+	"ConfigMap":                  {read: skipConfigMap, skips: true},
+	"CronJob":                    {read: skipCronJob, skips: true},
+	kindReplicationController:    {read: (*Importer).workload},
+	kindReplicaSet:               {read: (*Importer).workload},
+	kindStatefulSet:              {read: (*Importer).workload},
+	kindDeployment:               {read: (*Importer).workload},
+	kindDaemonSet:                {read: (*Importer).workload},
+	kindJob:                      {read: (*Importer).workload},
 }
 
 var (
@@ -123,7 +131,8 @@ type emitter func(proto.Message, document.Origin)
 
 func (o object) origin() document.Origin { return document.NewOrigin(o.Scope, o.root.Line) }
 
-// Add translates a document, which may be a List. Problems are reported to s.
+// Add translates a document, which may be a List and may come from document.ParseLarge.
+// Problems are reported to s.
 func (im *Importer) Add(s document.Scope, n *document.Node) (objects []document.Object) {
 	im.add(s, n, "", "", func(m proto.Message, origin document.Origin) {
 		objects = append(objects, document.Object{Message: m, Origin: origin})
@@ -148,22 +157,26 @@ func (im *Importer) add(s document.Scope, n *document.Node, version, kind string
 	items, hasItems := n.Field("items")
 	if itemKind, ok := strings.CutSuffix(kind, "List"); ok && hasItems {
 		if items.Value.Kind != document.Null && s.Expect(items.Value, "items", document.List, "a list") {
-			for _, item := range items.Value.Items {
+			for item := range s.Items(items.Value) {
 				im.add(s, item, version, itemKind, emit)
 			}
 		}
 		return
 	}
 
+	n, ok := s.Whole(n)
+	if !ok {
+		return
+	}
 	name := n.Get("metadata").TextOf("name")
-	switch read, builtIn := readers[kind], isBuiltIn(version); {
-	case read != nil && n.Get("apiVersion") != nil && n.Get("apiVersion").IsTemplate():
+	switch r, builtIn := readers[kind], isBuiltIn(version); {
+	case r.read != nil && n.Get("apiVersion") != nil && n.Get("apiVersion").IsTemplate():
 		s.Mismatch(n.Get("apiVersion"), "apiVersion", "text")
-	case builtIn && read != nil:
-		if kind != "ConfigMap" && kind != "CronJob" { // whose readers only say why they are skipped
+	case builtIn && r.read != nil:
+		if !r.skips {
 			im.used++
 		}
-		read(im, object{s.About(subject(kind), name), version, kind, n, emit})
+		r.read(im, object{s.About(subject(kind), name), version, kind, n, emit})
 	case builtIn && kind == kindBudget: // not among the readers, whose near misses are errors
 		im.used++
 		im.budget(object{s.About(kind, name), version, kind, n, emit})
@@ -213,23 +226,10 @@ func skipConfigMap(_ *Importer, o object) {
 // Finish translates the pods and workloads, now that all they depend on is known. It
 // takes all the objects of the world, and returns them with the groups.
 func (im *Importer) Finish(objects []document.Object) []document.Object {
-	services := indexServices(im.services)
-	im.claimNumbers = im.storage.numberedClaims()
+	im.serviceIndex, im.claimNumbers = indexServices(im.services), im.storage.numberedClaims()
 	im.foldReplicaSets()
-	for i := range im.pods {
-		p := &im.pods[i]
-		owner := im.ownerOf(*p)
-		p.followed = owner != nil && owner.dumped()
-		im.translatePod(p)
-		if owner != nil {
-			owner.pods = append(owner.pods, *p)
-		}
-		im.setPeers(*p, owner, services)
-		if p.bound {
-			im.lowestRunning = min(im.lowestRunning, p.out.GetPriority())
-		}
-	}
-	objects = im.addGroups(objects, services)
+	im.translatePods()
+	objects = im.addGroups(objects)
 	for _, p := range im.pods {
 		bare := p.message.GetGroup() == ""
 		if bare {
@@ -239,13 +239,13 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 			}
 		}
 		switch {
-		case p.bound:
-		case !p.meta.stored():
+		case p.bound():
+		case !p.meta.stored:
 			noteLabels(p.origin, p.out)
 		case bare:
-			im.withholdPreemption(p.out, p.origin)
+			im.withholdPreemption(p.ownSpec(), p.origin)
 		case p.out.GetPriority() > im.lowestRunning:
-			p.out.Preempt = false // its group has had the warning
+			p.ownSpec().Preempt = false // its group has had the warning
 		}
 		p.out.Preempt = p.out.Preempt && !im.options.Together
 	}

@@ -43,17 +43,39 @@ func (metadata) unread() []string { return unreadMetadata }
 // through admission.
 func (m metadata) stored() bool { return m.UID != "" }
 
+// A summary is what is kept at hand of the metadata of a pod or workload.
+type summary struct {
+	created          string
+	stored, deleting bool
+	controller       struct{ kind, name string } // empty unless that is a workload
+}
+
+func (m metadata) summary() summary {
+	s := summary{created: m.CreationTimestamp, stored: m.stored(), deleting: m.DeletionTimestamp != ""}
+	ref, _ := m.controller()
+	s.controller.kind, s.controller.name = ref.Kind, ref.Name
+	return s
+}
+
 // objectCopies start the keys under which tools keep a copy of the whole object, with
 // any secrets in it. They are left in a dump that somebody has cleaned for editing.
 var objectCopies = []string{
 	"kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
 }
 
+// ownAnnotations returns nil for an object from an API server: it has those of every tool
+// that saw it, and readers would see them.
+func (m metadata) ownAnnotations() *document.Node {
+	if m.stored() || m.node.Get("resourceVersion") != nil {
+		return nil
+	}
+	return m.Annotations
+}
+
 // annotations returns those that whoever starts the work may need. They have no
-// bearing on placement, so one that cannot be kept is no error. An object from an API
-// server gives none: it has those of every tool that saw it, and readers would see them.
+// bearing on placement, so one that cannot be kept is no error.
 func (m metadata) annotations(origin document.Origin, path document.Path) map[string]string {
-	if m.Annotations == nil || m.stored() || m.node.Get("resourceVersion") != nil {
+	if m.ownAnnotations() == nil {
 		return nil
 	}
 	kept := map[string]string{}

@@ -1,6 +1,9 @@
 package kubernetes
 
-import v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+import (
+	"github.com/schedd-project/schedd/internal/manifest/document"
+	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+)
 
 // cordonTaint is what Kubernetes' node controller adds to an unschedulable node.
 const cordonTaint = "node.kubernetes.io/unschedulable"
@@ -32,7 +35,13 @@ type taint struct {
 }
 
 func readNode(_ *Importer, o object) {
-	in, origin := decode[manifest[nodeSpec, nodeStatus]](o.Scope, o.root, ""), o.origin()
+	packed := document.Pack(o.root)
+	origin := document.LazyOrigin(o.Scope, o.root.Line, func(origin document.Origin) { translateNode(packed.Unpack(), origin) })
+	o.emit(translateNode(o.root, origin), origin)
+}
+
+func translateNode(root *document.Node, origin document.Origin) *v1.Node {
+	in := decode[manifest[nodeSpec, nodeStatus]](origin.Scope, root, "")
 	node := &v1.Node{Name: in.Metadata.requireName(origin), Labels: in.Metadata.Labels.copyTo(origin, "labels")}
 
 	room := in.Status.Allocatable
@@ -55,7 +64,7 @@ func readNode(_ *Importer, o object) {
 		}
 		appendMarked(&node.Taints, &v1.Taint{Key: t.Key, Value: t.Value, Effect: effect}, origin, "taints", t.source)
 	}
-	o.emit(node, origin)
+	return node
 }
 
 func parseEffect(in source, effect string) v1.Taint_Effect {

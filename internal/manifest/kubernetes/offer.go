@@ -20,7 +20,14 @@ type offer struct {
 }
 
 // offerTo looks for a free volume that suits a claim, or a new one of its class.
-func (s storage) offerTo(c *claim) *offer {
+func (s storage) offerTo(c *knownClaim) *offer {
+	if c.offer == nil {
+		c.offer = s.findOffer(c.read())
+	}
+	return c.offer
+}
+
+func (s storage) findOffer(c *claim) *offer {
 	d := demand{
 		class: s.classOf(c), size: c.Spec.Resources.Requests.node.TextOf("storage"), labels: c.Spec.Selector.terms(ownLabels).String(),
 		accessModes: strings.Join(c.Spec.AccessModes, ","), volumeMode: cmp.Or(c.Spec.VolumeMode, "Filesystem"),
@@ -31,7 +38,7 @@ func (s storage) offerTo(c *claim) *offer {
 	class, wanted := s.classes[d.class], c.Spec.wanted()
 	var offers []selector.Selector
 	for _, v := range s.ofClass[d.class] {
-		if v.ClaimRef == nil && !s.named[v.name] && wanted(v) {
+		if !v.claimed && !s.named[v.name] && wanted(v) {
 			offers = append(offers, v.nodes)
 		}
 	}
@@ -62,8 +69,8 @@ func (s storage) classOf(c *claim) string {
 func (c claimSpec) wanted() func(*volume) bool {
 	size, labels := parseAmounts(c.Resources.Requests)["storage"], c.Selector.terms(ownLabels)
 	return func(v *volume) bool {
-		lacks := func(mode string) bool { return !slices.Contains(v.AccessModes, mode) }
+		lacks := func(mode string) bool { return !slices.Contains(v.accessModes, mode) }
 		return size.Cmp(v.size["storage"]) <= 0 && labels.Matches(v.labels) && !slices.ContainsFunc(c.AccessModes, lacks) &&
-			cmp.Or(c.VolumeMode, "Filesystem") == cmp.Or(v.VolumeMode, "Filesystem")
+			cmp.Or(c.VolumeMode, "Filesystem") == cmp.Or(v.volumeMode, "Filesystem")
 	}
 }

@@ -40,15 +40,15 @@ func (im *Importer) imply(id ownerID, owned document.Origin) *workload {
 		owned.Errorf(owned.Line(""), "metadata.ownerReferences: the %s that owns it has no name", id.kind)
 	}
 	w := &workload{ownerID: id, origin: document.NewOrigin(owned.About(id.kind, id.name), owned.Line("")), implied: true}
-	w.rollout = defaultRollout(id.kind, "")
+	w.rollout, w.read = defaultRollout(id.kind, ""), func() *workloadManifest { return &workloadManifest{} }
 	im.workloads, im.owners[id] = append(im.workloads, w), w
 	return w
 }
 
 // deploymentOf returns the Deployment that a ReplicaSet is a revision of, if any.
 func (w *workload) deploymentOf() (id ownerID, ok bool) {
-	ref, _ := w.meta.controller()
-	return ownerID{kindDeployment, w.namespace, ref.Name}, w.kind == kindReplicaSet && ref.Kind == kindDeployment
+	ref := w.meta.controller
+	return ownerID{kindDeployment, w.namespace, ref.name}, w.kind == kindReplicaSet && ref.kind == kindDeployment
 }
 
 // foldReplicaSets leaves one group for a Deployment and its ReplicaSets. If the
@@ -68,16 +68,16 @@ func (im *Importer) foldReplicaSets() {
 			continue
 		}
 		d.replicas += set.replicas
-		if set.meta.CreationTimestamp >= d.meta.CreationTimestamp {
+		if set.meta.created >= d.meta.created {
 			d.origin = document.NewOrigin(set.origin.Scope, set.origin.Line(""))
-			d.meta, d.template, d.selector = set.meta, set.template, withoutKey(set.selector, templateHash)
+			d.meta, d.read, d.selector = set.meta, set.read, withoutKey(set.selector, templateHash)
 		}
 	}
 }
 
 // ownerOf returns the workload whose group a pod belongs in, or nil.
-func (im *Importer) ownerOf(p unfinishedPod) *workload {
-	if im.options.InferGroups && p.isStatic() {
+func (im *Importer) ownerOf(p *knownPod) *workload {
+	if im.options.InferGroups && p.static {
 		if w := im.owners[p.staticOwner()]; w != nil {
 			return w
 		}
@@ -88,7 +88,7 @@ func (im *Importer) ownerOf(p unfinishedPod) *workload {
 	case !ok:
 		return nil
 	// Other controllers replace a pod as soon as it starts to terminate.
-	case p.meta.DeletionTimestamp != "" && id.kind != kindStatefulSet && id.kind != kindDaemonSet:
+	case p.meta.deleting && id.kind != kindStatefulSet && id.kind != kindDaemonSet:
 		return nil
 	case w == nil && im.options.InferGroups:
 		return im.imply(id, p.origin)
@@ -100,15 +100,15 @@ func (im *Importer) ownerOf(p unfinishedPod) *workload {
 }
 
 // workloadOf names a pod's controller, or the Deployment above that.
-func (im *Importer) workloadOf(p unfinishedPod) (id ownerID, ok bool) {
-	ref, ok := p.meta.controller()
-	id = ownerID{ref.Kind, p.namespace, ref.Name}
+func (im *Importer) workloadOf(p *knownPod) (id ownerID, ok bool) {
+	ref := p.meta.controller
+	id = ownerID{ref.kind, p.namespace, ref.name}
 	if set := im.owners[id]; set != nil {
 		if deployment, ok := set.deploymentOf(); ok {
 			id = deployment
 		}
-	} else if name, ok := strings.CutSuffix(ref.Name, "-"+p.out.GetLabels()[templateHash]); ok && ref.Kind == kindReplicaSet {
+	} else if name, ok := strings.CutSuffix(ref.name, "-"+p.revision); ok && ref.kind == kindReplicaSet {
 		id = ownerID{kindDeployment, p.namespace, name}
 	}
-	return id, ok
+	return id, ref.kind != ""
 }

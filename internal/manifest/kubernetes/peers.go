@@ -47,16 +47,16 @@ func (index serviceIndex) selecting(namespace string, labels map[string]string) 
 // setPeers gives the pod the selector of kube-scheduler's default constraints:
 // that of its controller and those of all the Services that select it. The pod
 // is to join the group of owner, which may be nil.
-func (im *Importer) setPeers(p unfinishedPod, owner *workload, services serviceIndex) {
-	peers := services.selecting(p.namespace, p.out.GetLabels())
-	if ref, _ := p.meta.controller(); slices.Contains(peerOwners, ref.Kind) {
-		if w := cmp.Or(im.owners[ownerID{ref.Kind, p.namespace, ref.Name}], owner); w != nil {
+func (im *Importer) setPeers(t template, owner *workload) {
+	peers := im.serviceIndex.selecting(t.namespace, t.out.GetLabels())
+	if ref, _ := t.meta.controller(); slices.Contains(peerOwners, ref.Kind) {
+		if w := cmp.Or(im.owners[ownerID{ref.Kind, t.namespace, ref.Name}], owner); w != nil {
 			peers = append(peers, w.selector...)
-		} else if !p.bound && len(p.in.Spreads) == 0 {
+		} else if !t.bound && len(t.in.Spreads) == 0 {
 			ref.warnf("name", "its %s is not in the input, so default spreads do not use that selector; add it with another -f", ref.Kind)
 		}
 	}
 	if len(peers) > 0 {
-		p.out.Peers = peers.String()
+		t.out.Peers = peers.String()
 	}
 }

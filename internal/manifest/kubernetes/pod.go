@@ -46,55 +46,94 @@ type schedulingGate struct {
 	Name string `k8s:"name"`
 }
 
-// An unfinishedPod waits for Finish.
-type unfinishedPod struct {
-	template
-	message *v1.Pod // nil for the template of a workload
-	bound   bool
-	mounts  []mount
+type podManifest = manifest[podSpec, podStatus]
+
+// A knownPod is one that waits for Finish, or that Finish has translated.
+type knownPod struct {
+	message   *v1.Pod
+	origin    document.Origin
+	packed    document.Packed
+	like      *likeness
+	meta      summary
+	namespace string
+	revision  string // its label templateHash
+	static    bool
+	resizing  bool
+
+	// Finish sets the rest.
+	owner  *workload // or nil
+	out    *v1.PodSpec
+	shared bool // its replicas have the same out
+	mounts []mount
+}
+
+func (p *knownPod) bound() bool { return p.message.GetAdopt() }
+
+// read decodes the pod again. A report has each of its faults only once.
+func (p *knownPod) read() *podManifest {
+	return decode[podManifest](p.origin.Scope, p.packed.Unpack(), "")
 }
 
 func (im *Importer) pod(o object) {
-	in, origin := decode[manifest[podSpec, podStatus]](o.Scope, o.root, ""), o.origin()
+	like := im.likenesses.of(o.root)
+	p := like.replica(o.root)
+	if p == nil {
+		said := o.Said()
+		if p = im.checkPod(o); p == nil {
+			return
+		}
+		if p.like = like; o.Said() == said {
+			like.first = p
+		}
+	}
+	p.packed = document.Pack(o.root)
+	p.origin = document.LazyOrigin(o.Scope, o.root.Line, func(origin document.Origin) { im.translatePod(p, origin) })
+	im.pods = append(im.pods, p)
+	o.emit(p.message, p.origin)
+}
+
+// checkPod decodes a pod, and returns nil if it is to be skipped.
+func (im *Importer) checkPod(o object) *knownPod {
+	in := decode[podManifest](o.Scope, o.root, "")
 	bound := in.Spec.NodeName != ""
 	switch {
 	case in.Status.Phase == "Succeeded" || in.Status.Phase == "Failed":
 		o.Notef(o.root.Line, "skipped: it has finished")
-		return
+		return nil
 	case in.Metadata.DeletionTimestamp != "" && !bound:
 		o.Notef(o.root.Line, "skipped: it has no node and is being deleted")
-		return
+		return nil
+	case bound && len(in.Spec.SchedulingGates) > 0:
+		in.Spec.errorf("nodeName", "not allowed while the pod has schedulingGates; remove one of them")
 	}
-	t := newTemplate(im.namespaceOf(in.Metadata), in.Metadata, in.Spec, origin)
-	if bound {
-		t.status = in.Status
-		origin.Mark("node", in.Spec.line("nodeName"))
-		if len(in.Spec.SchedulingGates) > 0 {
-			in.Spec.errorf("nodeName", "not allowed while the pod has schedulingGates; remove one of them")
-		}
+	im.learnPriority(in)
+	return &knownPod{
+		message: &v1.Pod{Namespace: in.Metadata.Namespace, Name: in.Metadata.requireName(o.origin()), Node: in.Spec.NodeName, Adopt: bound},
+		meta:    in.Metadata.summary(), namespace: im.namespaceOf(in.Metadata),
+		revision: in.Metadata.Labels.node.TextOf(templateHash), static: bound && in.Metadata.ownedByNode(), resizing: in.Status.resizing(),
 	}
-	t.out.Annotations = in.Metadata.annotations(origin, "spec.annotations")
-	im.learnPriority(t)
-	pod := &v1.Pod{
-		Namespace: in.Metadata.Namespace,
-		Name:      in.Metadata.requireName(origin),
-		Spec:      t.out,
-		Node:      in.Spec.NodeName,
-		Adopt:     bound,
-	}
-	im.pods = append(im.pods, unfinishedPod{template: t, message: pod, bound: bound})
-	im.podNames[objectID{t.namespace, pod.GetName()}] = true
-	o.emit(pod, origin)
 }
 
-func (im *Importer) translatePod(p *unfinishedPod) {
-	im.translate(p)
-	switch {
-	case p.isStatic():
-		p.tieToNode()
-	case !p.meta.stored():
-		p.addDefaultTolerations()
+// translatePod returns a new spec for a pod, and its mounts.
+func (im *Importer) translatePod(p *knownPod, origin document.Origin) (*v1.PodSpec, []mount) {
+	in := p.read()
+	in.Metadata.requireName(origin)
+	t := newTemplate(p.namespace, in.Metadata, in.Spec, origin)
+	t.isPod, t.bound, t.followed = true, p.bound(), p.owner != nil && p.owner.dumped()
+	if t.bound {
+		t.status = in.Status
+		origin.Mark("node", in.Spec.line("nodeName"))
 	}
+	t.out.Annotations = in.Metadata.annotations(origin, "spec.annotations")
+	mounts := im.translate(t)
+	switch {
+	case p.static:
+		t.tieToNode()
+	case !t.meta.stored():
+		t.addDefaultTolerations()
+	}
+	im.setPeers(t, p.owner)
+	return t.out, mounts
 }
 
 // A template is the metadata and spec of a pod, or of a workload's pods, and the
@@ -106,6 +145,9 @@ type template struct {
 	status    podStatus // of a pod that has a node
 	out       *v1.PodSpec
 	origin    document.Origin
+	isPod     bool
+	// bound says that the pod has a node, or that one of the workload's pods has.
+	bound bool
 	// followed says that the spec is that of a group that follows a dump's pods, or of one of those.
 	followed bool
 }
@@ -114,19 +156,18 @@ func newTemplate(namespace string, meta metadata, spec podSpec, origin document.
 	return template{namespace: namespace, meta: meta, in: spec, origin: origin, out: &v1.PodSpec{Labels: meta.Labels.copyTo(origin, "spec.labels")}}
 }
 
-// translate fills in the spec, except for its peers and what its volumes ask.
-func (im *Importer) translate(p *unfinishedPod) {
-	im.setPriority(*p)
-	t := p.template
+// translate fills in the spec, except for its peers and what its volumes ask, and returns their mounts.
+func (im *Importer) translate(t template) []mount {
+	im.setPriority(t)
 	if !t.in.present() {
-		return
+		return nil
 	}
 	t.origin.Mark("spec", t.in.node.Line)
 	if profile := profileName(t.in.SchedulerName); profile != defaultProfile {
 		t.out.Profile = profile
 		t.origin.Mark("spec.profile", t.in.line("schedulerName"))
 	}
-	im.checkProfile(*p)
+	im.checkProfile(t)
 	t.addNodeRules()
 	t.addTolerations()
 	im.admit(t)
@@ -141,7 +182,7 @@ func (im *Importer) translate(p *unfinishedPod) {
 	if len(t.in.ResourceClaims) > 0 {
 		t.in.warnf("resourceClaims", "resourceClaims is not translated; request the devices as a resource")
 	}
-	p.mounts = t.readMounts()
+	return t.readMounts()
 }
 
 func (t template) addTimeLimit() {
@@ -168,13 +209,13 @@ func (t template) addNodeRules() {
 	if t.in.NodeSelector.present() {
 		t.origin.Mark("spec.nodes", t.in.line("nodeSelector"))
 	}
-	t.out.Nodes = nodesText(t.nodes())
+	t.out.Nodes = nodesText(t.in.nodes())
 }
 
 // nodes returns what the node selector and the required node affinity allow.
-func (t template) nodes() selector.Selector {
-	nodes := selector.Selector{t.in.NodeSelector.equalities(ownLabels)}
-	if required := t.in.Affinity.Node.Required; required.present() {
+func (s podSpec) nodes() selector.Selector {
+	nodes := selector.Selector{s.NodeSelector.equalities(ownLabels)}
+	if required := s.Affinity.Node.Required; required.present() {
 		return selector.And(required.translate(), nodes)
 	}
 	return nodes

@@ -48,32 +48,32 @@ func checkPolicy(in source, policy string) {
 
 // learnPriority lets a pod of a dump stand for its class, from which admission has
 // copied its priority and policy.
-func (im *Importer) learnPriority(t template) {
-	if _, known := im.priorities[t.in.PriorityClassName]; !known && t.meta.stored() && t.in.Priority != nil {
-		im.priorities[t.in.PriorityClassName] = priority{*t.in.Priority, t.in.PreemptionPolicy}
+func (im *Importer) learnPriority(in *podManifest) {
+	if _, known := im.priorities[in.Spec.PriorityClassName]; !known && in.Metadata.stored() && in.Spec.Priority != nil {
+		im.priorities[in.Spec.PriorityClassName] = priority{*in.Spec.Priority, in.Spec.PreemptionPolicy}
 	}
 }
 
 // setPriority sets priority and preempt.
-func (im *Importer) setPriority(p unfinishedPod) {
+func (im *Importer) setPriority(t template) {
 	class, known := *cmp.Or(im.defaultPriority, &priority{}), true
-	if name := p.in.PriorityClassName; name != "" {
+	if name := t.in.PriorityClassName; name != "" {
 		class, known = im.priorities[name]
 	}
-	if p.in.Priority != nil {
-		class.value, known = *p.in.Priority, true
+	if t.in.Priority != nil {
+		class.value, known = *t.in.Priority, true
 	}
-	switch name := p.in.PriorityClassName; {
+	switch name := t.in.PriorityClassName; {
 	case known || im.options.Deleting:
-	case p.message == nil && p.followed: // the template is only compared with the pods
-	case p.message != nil && p.bound:
-		p.in.warnf("priorityClassName", "the PriorityClass %.253q is not in the input, so the priority is 0 and any higher pod may evict it; add it with another -f", name)
+	case !t.isPod && t.followed: // the template is only compared with the pods
+	case t.isPod && t.bound:
+		t.in.warnf("priorityClassName", "the PriorityClass %.253q is not in the input, so the priority is 0 and any higher pod may evict it; add it with another -f", name)
 	default:
-		p.in.errorf("priorityClassName", "the PriorityClass %.253q is not in the input, and with no priority any higher pod could evict this one; "+
+		t.in.errorf("priorityClassName", "the PriorityClass %.253q is not in the input, and with no priority any higher pod could evict this one; "+
 			"add the output of kubectl get priorityclasses -o yaml with another -f, or write priority: NUMBER beside this field", name)
 	}
-	checkPolicy(p.in.source, p.in.PreemptionPolicy)
-	p.out.Priority, p.out.Preempt = class.value, known && cmp.Or(p.in.PreemptionPolicy, class.policy) != preemptNever
+	checkPolicy(t.in.source, t.in.PreemptionPolicy)
+	t.out.Priority, t.out.Preempt = class.value, known && cmp.Or(t.in.PreemptionPolicy, class.policy) != preemptNever
 }
 
 // withholdPreemption keeps what waits in a dump from evicting what runs in it.

@@ -181,9 +181,9 @@ func (a fitArgs) translate() v1.Profile_Strategy {
 
 // checkProfile lets a dump apply although some other scheduler placed its pods.
 // A pod that has yet to be placed keeps its profile, which must then exist.
-func (im *Importer) checkProfile(p unfinishedPod) {
-	if name := p.out.GetProfile(); p.bound && name != "" && !im.profiles[name] {
-		p.in.warnf("schedulerName", "the scheduler %.253q has no configuration in the input, so the pod is adopted under the default profile", p.in.SchedulerName)
-		p.out.Profile = ""
+func (im *Importer) checkProfile(t template) {
+	if name := t.out.GetProfile(); t.bound && name != "" && !im.profiles[name] {
+		t.in.warnf("schedulerName", "the scheduler %.253q has no configuration in the input, so the pod is adopted under the default profile", t.in.SchedulerName)
+		t.out.Profile = ""
 	}
 }

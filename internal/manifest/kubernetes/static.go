@@ -12,9 +12,9 @@ import (
 // one name. Kubernetes has no such object.
 const kindStatic = "StaticPod"
 
-// isStatic reports whether the pod mirrors one that a kubelet runs from a file.
-func (t template) isStatic() bool {
-	return t.in.NodeName != "" && slices.ContainsFunc(t.meta.OwnerReferences, func(ref ownerReference) bool {
+// ownedByNode reports whether a pod mirrors one that a kubelet runs from a file.
+func (m metadata) ownedByNode() bool {
+	return slices.ContainsFunc(m.OwnerReferences, func(ref ownerReference) bool {
 		return ref.Kind == "Node" && isBuiltIn(ref.APIVersion)
 	})
 }
@@ -28,8 +28,8 @@ func (t template) tieToNode() {
 
 // staticOwner names a static pod's workload. The kubelet adds its node's name to
 // the name in the file.
-func (t template) staticOwner() ownerID {
-	return ownerID{kindStatic, t.namespace, strings.TrimSuffix(t.meta.Name, "-"+t.in.NodeName)}
+func (p *knownPod) staticOwner() ownerID {
+	return ownerID{kindStatic, p.namespace, strings.TrimSuffix(p.message.GetName(), "-"+p.message.GetNode())}
 }
 
 // onlyWherePodsAre asks for a pod on each node that has one, so that it goes with
@@ -37,7 +37,7 @@ func (t template) staticOwner() ownerID {
 func (w *workload) onlyWherePodsAre() *v1.Each {
 	var names []string
 	for _, p := range w.pods {
-		names = append(names, p.in.NodeName)
+		names = append(names, p.message.GetNode())
 	}
 	return &v1.Each{Count: new(int32(0)), Overrides: overridesFor(names, 1)}
 }

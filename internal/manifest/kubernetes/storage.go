@@ -11,7 +11,7 @@ import (
 
 // storage holds the objects that say where a claim's volume can be used.
 type storage struct {
-	claims       map[objectID]*claim
+	claims       map[objectID]*knownClaim
 	volumes      map[string]*volume
 	reserved     map[objectID]*volume // by the claim that they name
 	named        map[string]bool      // the volumes that a claim names
@@ -25,7 +25,7 @@ type objectID struct{ namespace, name string }
 
 func newStorage() storage {
 	return storage{
-		claims: map[objectID]*claim{}, volumes: map[string]*volume{}, reserved: map[objectID]*volume{},
+		claims: map[objectID]*knownClaim{}, volumes: map[string]*volume{}, reserved: map[objectID]*volume{},
 		named: map[string]bool{}, ofClass: map[string][]*volume{}, classes: map[string]*storageClass{}, offered: map[demand]*offer{},
 	}
 }
@@ -49,9 +49,23 @@ func (claimSpec) unread() []string {
 	return []string{"dataSource", "dataSourceRef", "volumeAttributesClassName"}
 }
 
+// A knownClaim is a claim, or the template of some. Most have a volume, and need not be read again.
+type knownClaim struct {
+	volumeName, selectedNode string
+	read                     func() *claim
+	offer                    *offer // once that is known
+}
+
+func keepClaim(in *claim) *knownClaim {
+	return &knownClaim{
+		volumeName: in.Spec.VolumeName, selectedNode: in.Metadata.Annotations.TextOf("volume.kubernetes.io/selected-node"),
+		read: later[claim](in.source),
+	}
+}
+
 func (im *Importer) claim(o object) {
 	in := decode[claim](o.Scope, o.root, "")
-	im.storage.claims[objectID{im.namespaceOf(in.Metadata), in.Metadata.requireName(o.origin())}] = in
+	im.storage.claims[objectID{im.namespaceOf(in.Metadata), in.Metadata.requireName(o.origin())}] = keepClaim(in)
 	im.storage.named[in.Spec.VolumeName] = true
 }
 
@@ -74,23 +88,29 @@ type volumeAffinity struct {
 
 // A volume is a PersistentVolume.
 type volume struct {
-	volumeSpec
-	name   string
-	labels *selector.Labels
-	size   amounts
-	nodes  selector.Selector
+	name        string
+	accessModes []string
+	volumeMode  string
+	claimed     bool
+	labels      *selector.Labels
+	size        amounts
+	nodes       selector.Selector
 }
 
 func (im *Importer) volume(o object) {
 	in := decode[manifest[volumeSpec, ignored]](o.Scope, o.root, "")
-	v := &volume{volumeSpec: in.Spec, name: in.Metadata.requireName(o.origin()), labels: in.Metadata.Labels.asLabels(), size: parseAmounts(in.Spec.Capacity)}
+	ref := in.Spec.ClaimRef
+	v := &volume{
+		name: in.Metadata.requireName(o.origin()), accessModes: in.Spec.AccessModes, volumeMode: in.Spec.VolumeMode, claimed: ref != nil,
+		labels: in.Metadata.Labels.asLabels(), size: parseAmounts(in.Spec.Capacity),
+	}
 	v.nodes = intersect(in.Spec.NodeAffinity.translate(), zonesOf(v.labels.Own))
 
-	class := cmp.Or(in.Metadata.Annotations.TextOf(classAnnotation), v.Class)
+	class := cmp.Or(in.Metadata.Annotations.TextOf(classAnnotation), in.Spec.Class)
 	im.storage.volumes[v.name], im.storage.ofClass[class] = v, append(im.storage.ofClass[class], v)
 	// A released volume still names the claim that it had, and a new one may have that name.
-	if phase := in.Status.TextOf("phase"); v.ClaimRef.TextOf("name") != "" && phase != "Released" && phase != "Failed" {
-		im.storage.reserved[objectID{cmp.Or(v.ClaimRef.TextOf("namespace"), im.options.Namespace), v.ClaimRef.TextOf("name")}] = v
+	if phase := in.Status.TextOf("phase"); ref.TextOf("name") != "" && phase != "Released" && phase != "Failed" {
+		im.storage.reserved[objectID{cmp.Or(ref.TextOf("namespace"), im.options.Namespace), ref.TextOf("name")}] = v
 	}
 }
 
@@ -196,8 +216,8 @@ func (c *storageClass) nodes() (nodes selector.Selector) {
 
 // boundTo returns the volume that a claim has or is promised, if it is in the input.
 func (s storage) boundTo(id objectID) *volume {
-	if c := s.claims[id]; c != nil && c.Spec.VolumeName != "" {
-		return s.volumes[c.Spec.VolumeName]
+	if c := s.claims[id]; c != nil && c.volumeName != "" {
+		return s.volumes[c.volumeName]
 	}
 	return s.reserved[id]
 }

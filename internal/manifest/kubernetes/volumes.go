@@ -18,18 +18,25 @@ type mount struct {
 	volume string
 	claim  objectID
 	// template is what the claim is made from, if it is made for the pod.
-	template *claim
+	template *knownClaim
 }
 
 // inlineDisks are the volume sources without a claim that kube-scheduler looks at.
 var inlineDisks = strings.Fields(`awsElasticBlockStore azureDisk azureFile cinder gcePersistentDisk iscsi portworxVolume rbd vsphereVolume`)
+
+// bearsOnNodes reports whether readMounts has any use for a volume.
+func bearsOnNodes(volume *document.Node) bool {
+	return slices.ContainsFunc(volume.Fields, func(f document.Field) bool {
+		return f.Key == "ephemeral" || f.Key == "persistentVolumeClaim" || slices.Contains(inlineDisks, f.Key)
+	})
+}
 
 func (t template) readMounts() (mounts []mount) {
 	for i, v := range t.in.Volumes {
 		m := mount{origin: t.origin, line: v.Line, volume: v.TextOf("name"), claim: objectID{namespace: t.namespace}}
 		if from := v.Get("ephemeral").Get("volumeClaimTemplate"); from != nil {
 			m.claim.name = t.meta.Name + "-" + m.volume
-			m.template = decode[claim](t.in.scope, from, t.in.path.Field("volumes").Index(i).Field("ephemeral.volumeClaimTemplate"))
+			m.template = keepClaim(decode[claim](t.in.scope, from, t.in.path.Field("volumes").Index(i).Field("ephemeral.volumeClaimTemplate")))
 			mounts = append(mounts, m)
 		} else if from := v.Get("persistentVolumeClaim"); from != nil {
 			m.claim.name = from.TextOf("claimName")
@@ -63,12 +70,12 @@ func (s storage) resolve(m mount) (selector.Selector, *offer) {
 		return selector.Everything(), nil
 	case c == nil:
 		c = m.template
-	case c.Spec.VolumeName != "":
+	case c.volumeName != "":
 		m.origin.Warnf(m.line, "the volume of its claim is not in the input, so it does not limit the nodes; add the output of kubectl get pv")
 		return selector.Everything(), nil
 	}
-	if node := c.Metadata.Annotations.TextOf("volume.kubernetes.io/selected-node"); node != "" {
-		return selector.Selector{{mustTerm(selector.Name, selector.In, node)}}, nil
+	if c.selectedNode != "" {
+		return selector.Selector{{mustTerm(selector.Name, selector.In, c.selectedNode)}}, nil
 	}
 	o := s.offerTo(c)
 	if !o.known {
@@ -134,19 +141,30 @@ func (im *Importer) addVolumes(w *workload, g *v1.Group) (added []document.Objec
 	for _, p := range w.pods {
 		if p.message.GetGroup() != "" {
 			room--
-			tie(p.message, w.ownMounts(p.meta.Name, p.mounts, shared), within)
+			tie(p.message, w.ownMounts(p.message.GetName(), p.mounts, shared), within)
 		}
 	}
 	for _, number := range im.numbersToTie(w) {
 		name := fmt.Sprintf("%s-%d", w.name, number)
 		pod := &v1.Pod{Namespace: g.GetNamespace(), Name: fmt.Sprintf("%s-%d", g.GetName(), number), Group: g.GetName()}
-		if room > 0 && !im.podNames[objectID{w.namespace, name}] && tie(pod, w.ownMounts(name, nil, nil), within) {
+		if room > 0 && !im.hasPod(objectID{w.namespace, name}) && tie(pod, w.ownMounts(name, nil, nil), within) {
 			room--
 			added = append(added, document.Object{Message: pod, Origin: document.NewOrigin(w.origin.Scope, w.origin.Line(""))})
 		}
 	}
 	narrow(g.GetSpec(), nodes)
 	return added
+}
+
+// hasPod reports whether the input has a pod. Most inputs never ask.
+func (im *Importer) hasPod(id objectID) bool {
+	if im.podNames == nil {
+		im.podNames = make(map[objectID]bool, len(im.pods))
+		for _, p := range im.pods {
+			im.podNames[objectID{p.namespace, p.message.GetName()}] = true
+		}
+	}
+	return im.podNames[id]
 }
 
 func ownOf(pod *v1.Pod) *v1.Own {
@@ -166,9 +184,9 @@ func (w *workload) sharedMounts() []mount {
 	}
 	first := w.pods[0]
 	return slices.DeleteFunc(slices.Clone(first.mounts), func(m mount) bool {
-		lacks := func(p unfinishedPod) bool { return !slices.ContainsFunc(p.mounts, m.same) }
-		return w.kind == kindStatefulSet && m.claim.name == m.volume+"-"+first.meta.Name ||
-			w.template.present() && !slices.ContainsFunc(w.mounts, m.same) || slices.ContainsFunc(w.pods, lacks)
+		lacks := func(p *knownPod) bool { return !slices.ContainsFunc(p.mounts, m.same) }
+		return w.kind == kindStatefulSet && m.claim.name == m.volume+"-"+first.message.GetName() ||
+			w.in.Spec.Template.present() && !slices.ContainsFunc(w.mounts, m.same) || slices.ContainsFunc(w.pods, lacks)
 	})
 }
 

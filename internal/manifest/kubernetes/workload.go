@@ -74,13 +74,18 @@ type condition struct {
 
 func (condition) unread() []string { return nil }
 
+type workloadManifest = manifest[workloadSpec, workloadStatus]
+
 // A workload is a controller of pods: one in the input, or one that is known only
 // from the objects that it owns.
 type workload struct {
 	ownerID
-	origin   document.Origin
-	meta     metadata
-	template podTemplate // absent if the workload is known only from its pods
+	origin document.Origin
+	meta   summary
+	// read decodes it again. The result is empty if the workload is known only from its pods.
+	read func() *workloadManifest
+	// in is that result, and is set only while the group is made.
+	in       *workloadManifest
 	selector labelTerms
 	replicas int32
 	// completions is how many more pods of a Job are to succeed.
@@ -99,7 +104,7 @@ type workload struct {
 	implied bool
 	// idle says that the workload gives no group of its own.
 	idle bool
-	pods []unfinishedPod
+	pods []*knownPod
 
 	// out is its group, and stored the one that this is to replace, if that is known.
 	out, stored *v1.Group
@@ -107,11 +112,11 @@ type workload struct {
 }
 
 func (im *Importer) workload(o object) {
-	in, origin := decode[manifest[workloadSpec, workloadStatus]](o.Scope, o.root, ""), o.origin()
+	in, origin := decode[workloadManifest](o.Scope, o.root, ""), o.origin()
 	spec := in.Spec
 	w := &workload{
 		ownerID: ownerID{o.kind, im.namespaceOf(in.Metadata), in.Metadata.requireName(origin)},
-		origin:  origin, meta: in.Metadata, template: spec.Template,
+		origin:  origin, meta: in.Metadata.summary(), read: later[workloadManifest](in.source),
 		selector: spec.selector(o, in.Metadata), replicas: spec.wanted(o.kind, in.Status),
 	}
 	if spec.present() {
@@ -142,7 +147,7 @@ func (w *workload) readOptions(spec workloadSpec, status workloadStatus) {
 		w.unstarted = spec.Paused && cmp.Or(status.node.TextOf("replicas"), "0") == "0"
 	case kindJob:
 		w.indexed = spec.oneOfOrEmpty("completionMode", spec.CompletionMode, "NonIndexed", "Indexed") && spec.CompletionMode == "Indexed"
-		if w.completions = spec.remaining(status); !w.meta.stored() {
+		if w.completions = spec.remaining(status); !w.meta.stored {
 			spec.warnOfEndings()
 		}
 	case kindStatefulSet:
@@ -150,7 +155,7 @@ func (w *workload) readOptions(spec workloadSpec, status workloadStatus) {
 			spec.Ordinals.errorf("start", "give a number of 0 or more")
 		}
 		for i, c := range spec.Claims {
-			w.claimTemplates = append(w.claimTemplates, mount{w.origin, c.node.Line, c.Metadata.Name, objectID{namespace: w.namespace}, &spec.Claims[i]})
+			w.claimTemplates = append(w.claimTemplates, mount{w.origin, c.node.Line, c.Metadata.Name, objectID{namespace: w.namespace}, keepClaim(&spec.Claims[i])})
 		}
 	}
 }

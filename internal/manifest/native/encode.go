@@ -39,12 +39,11 @@ func write(w io.Writer, m proto.Message, first ...*yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	var report document.Report
-	documents := slices.Collect(document.Read(report.File(Kind(m)), data))
-	if len(documents) != 1 {
-		return errors.New(strings.Join(report.Errors(), "\n"))
+	tree, err := document.OfJSON(data)
+	if err != nil {
+		return err
 	}
-	root := toYAML(documents[0])
+	root := toYAML(tree)
 	root.Content = append(first, root.Content...)
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)

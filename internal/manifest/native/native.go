@@ -33,8 +33,8 @@ var requestFlags = map[string]string{"requestId": "--request-id", "dryRun": "--d
 // Kind returns the kind that a manifest gives for m.
 func Kind(m proto.Message) string { return string(m.ProtoReflect().Descriptor().Name()) }
 
-// Decode returns the objects of a document, which must be a map. Problems are
-// reported to s.
+// Decode returns the objects of a document, which must be a map and may come from
+// document.ParseLarge. Problems are reported to s.
 func Decode(s document.Scope, n *document.Node, o Options) []document.Object {
 	kind := n.Get("kind")
 	if kind == nil {
@@ -47,7 +47,7 @@ func Decode(s document.Scope, n *document.Node, o Options) []document.Object {
 	var kinds []string
 	for _, prototype := range prototypes {
 		if Kind(prototype) == kind.Text {
-			return []document.Object{o.decodeObject(s, n, prototype)}
+			return o.appendObject(nil, s, n, prototype)
 		}
 		kinds = append(kinds, Kind(prototype))
 	}
@@ -80,9 +80,20 @@ func isKnown(key string) bool {
 		slices.ContainsFunc(prototypes, func(m proto.Message) bool { return fieldNamed(m.ProtoReflect().Descriptor(), key) != nil })
 }
 
-func (o Options) decodeObject(s document.Scope, n *document.Node, prototype proto.Message) document.Object {
-	m := prototype.ProtoReflect().New()
-	d := decoder{document.NewOrigin(s.About(strings.ToLower(Kind(prototype)), n.TextOf("name")), n.Line)}
+func (o Options) appendObject(objects []document.Object, s document.Scope, n *document.Node, prototype proto.Message) []document.Object {
+	n, ok := s.Whole(n)
+	if !ok {
+		return objects
+	}
+	packed := document.Pack(n)
+	origin := document.LazyOrigin(s.About(strings.ToLower(Kind(prototype)), n.TextOf("name")), n.Line, func(origin document.Origin) {
+		o.decodeObject(origin, packed.Unpack(), prototype)
+	})
+	return append(objects, o.decodeObject(origin, n, prototype))
+}
+
+func (o Options) decodeObject(origin document.Origin, n *document.Node, prototype proto.Message) document.Object {
+	m, d := prototype.ProtoReflect().New(), decoder{origin}
 	d.message(n, "", m)
 	if name := n.Get("name"); n.Kind == document.Map && (name == nil || name.Kind == document.Scalar && name.Text == "") {
 		d.Errorf(n.Line, "name is missing")
@@ -151,10 +162,10 @@ func (o Options) decodeResponse(s document.Scope, n *document.Node) []document.O
 			s.Errorf(f.Line, "unknown field %.80q%s", f.Key, suggest.DidYouMean(f.Key, responseKeys()))
 		case f.Value.Kind == document.Null:
 		case !list:
-			objects = append(objects, o.decodeObject(s, f.Value, prototype))
+			objects = o.appendObject(objects, s, f.Value, prototype)
 		case s.Expect(f.Value, document.Path(f.Key), document.List, "a list"):
-			for _, item := range f.Value.Items {
-				objects = append(objects, o.decodeObject(s, item, prototype))
+			for item := range s.Items(f.Value) {
+				objects = o.appendObject(objects, s, item, prototype)
 			}
 		}
 	}

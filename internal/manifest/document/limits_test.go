@@ -1,0 +1,51 @@
+package document
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLimitsAreRefusedWithTheirPlace(t *testing.T) {
+	filler := strings.Repeat("x", 1<<10)
+	for name, c := range map[string]struct{ text, want string }{
+		"a list in brackets": {
+			"a: b\n---\nitems: [\n" + strings.Repeat(filler+",\n", maxPartBytes>>10) + "]\n",
+			"f:2: more than 8 MiB of YAML from here on",
+		},
+		"one item": {
+			"items:\n- a\n- b:\n" + strings.Repeat("  - "+filler+"\n", maxPartBytes>>10) + "- c\n",
+			"f:3: more than 8 MiB of YAML from here on",
+		},
+		"JSON that was cut off": {
+			"{\"items\": [\n" + strings.Repeat(`"`+filler+`",`, maxPartBytes>>10),
+			"f:2: invalid JSON: the file ends before a bracket or quote is closed",
+		},
+		"values inside an object": {
+			"\n{\"a\": {\"b\": [" + strings.Repeat("1,", maxObjectValues) + "1]}}",
+			"f:2: this object has more than 1000000 values",
+		},
+		"values of aliases": {
+			"a: &a [" + strings.Repeat("1,", 1000) + "]\nb: [" + strings.Repeat("*a,", 1000) + "]\n" + strings.Repeat("#"+filler+"\n", 20),
+			"f:1: this object has more than 1000000 values",
+		},
+	} {
+		if documents, problems := readAll(c.text); len(problems) != 1 || !strings.HasPrefix(problems[0], c.want) {
+			t.Errorf("%s: got %d documents and %q, want %q", name, len(documents), problems, c.want)
+		}
+	}
+}
+
+func TestReadingEndsAtTheLimitsOfAFile(t *testing.T) {
+	for _, nearly := range []file{{objects: maxFileObjects - 2}, {values: maxFileValues - 2}} {
+		var report Report
+		s := report.File("f")
+		s.file.objects, s.file.values = nearly.objects, nearly.values
+		read := 0
+		for range Read(s, []byte(strings.Repeat("a: b\n---\n", 5))) {
+			read++
+		}
+		if problems := report.Errors(); read != 2 || len(problems) != 1 || !strings.HasPrefix(problems[0], "f:5: here the file has more than") {
+			t.Errorf("read %d documents, with the errors %q", read, problems)
+		}
+	}
+}
