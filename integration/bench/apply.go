@@ -3,44 +3,161 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
 )
 
-// apply times `schedctl apply` of a Kubernetes dump, and of one a quarter its size.
+const (
+	applySpeedup = 4
+	// mostPerYAMLByte bounds the peak resident memory of schedctl.
+	mostPerYAMLByte = 10
+)
+
+// A dump is a file with a Kubernetes List of nodes and their pods.
+type dump struct {
+	path  string
+	bytes float64
+	pods  int
+}
+
+// An applyCost is what one run of `schedctl apply` took.
+type applyCost struct{ seconds, peakBytes float64 }
+
+// apply measures `schedctl apply` of a Kubernetes dump: the time for JSON, also at a quarter
+// of the size, and the memory for that quarter in YAML. The release needs 2 GB for it.
 func (b *bench) apply(ctx context.Context) error {
 	const nodes = 5200 // with their pods, about 100 MB
-	smallBytes, small, err := b.applyDump(ctx, b.scaled(nodes/4))
+	small, err := b.writeDump(ctx, b.scaled(nodes/4))
 	if err != nil {
 		return err
 	}
-	largeBytes, large, err := b.applyDump(ctx, b.scaled(nodes))
+	quarter, err := b.applyDump(ctx, small, b.today())
 	if err != nil {
 		return err
 	}
-	b.compare(fmt.Sprintf("`schedctl apply` of a %s dump; the ratio is per byte", size(largeBytes)), duration(large),
-		size(smallBytes)+" "+duration(small), large/largeBytes/(small/smallBytes), target{atMost: linearGrowth})
+	list, err := small.inYAML()
+	if err != nil {
+		return err
+	}
+	ofYAML, err := b.applyDump(ctx, list, b.sides()...)
+	if err != nil {
+		return err
+	}
+	large, err := b.writeDump(ctx, b.scaled(nodes))
+	if err != nil {
+		return err
+	}
+	whole, err := b.applyDump(ctx, large, b.sides()...)
+	if err != nil {
+		return err
+	}
+
+	measure, seconds := fmt.Sprintf("`schedctl apply` of a %s dump", size(large.bytes)), whole[0].seconds
+	against := "the file"
+	if len(whole) > 1 {
+		b.compare(measure+"; the ratio is of speeds", duration(seconds),
+			b.earlier.name+" "+duration(whole[1].seconds), whole[1].seconds/seconds, target{atLeast: applySpeedup})
+		against = fmt.Sprintf("%s %s, %s×", b.earlier.name, size(ofYAML[1].peakBytes), number(ofYAML[1].peakBytes/list.bytes))
+	}
+	b.compare(measure+"; the ratio is per byte", duration(seconds), size(small.bytes)+" "+duration(quarter[0].seconds),
+		seconds/large.bytes/(quarter[0].seconds/small.bytes), target{atMost: linearGrowth})
+	b.compare(fmt.Sprintf("`schedctl apply` of a %s List in YAML: peak resident memory; the ratio is to the file", size(list.bytes)),
+		size(ofYAML[0].peakBytes), against, ofYAML[0].peakBytes/list.bytes, target{atMost: mostPerYAMLByte})
 	return nil
 }
 
-func (b *bench) applyDump(ctx context.Context, nodes int) (bytes, seconds float64, err error) {
-	pods := 45 * nodes
-	dump, _, err := b.writeWorkload(ctx, []string{"-name", "mixed", "-nodes", fmt.Sprint(nodes), "-existing", fmt.Sprint(pods)}, 1)
+// writeDump overwrites the last one.
+func (b *bench) writeDump(ctx context.Context, nodes int) (d dump, err error) {
+	d.pods = 45 * nodes
+	if d.path, _, err = b.writeWorkload(ctx, []string{"-name", "mixed", "-nodes", fmt.Sprint(nodes), "-existing", fmt.Sprint(d.pods)}, 1); err != nil {
+		return d, err
+	}
+	return d.measured()
+}
+
+func (d dump) measured() (dump, error) {
+	info, err := os.Stat(d.path)
+	if err == nil {
+		d.bytes = float64(info.Size())
+	}
+	return d, err
+}
+
+// inYAML writes the dump again as kubectl does: with sorted keys, and lists that are not indented.
+func (d dump) inYAML() (dump, error) {
+	data, err := os.ReadFile(d.path)
 	if err != nil {
-		return 0, 0, err
+		return d, err
 	}
-	info, err := os.Stat(dump)
+	var list struct{ Items []map[string]any }
+	if err := json.Unmarshal(data, &list); err != nil {
+		return d, err
+	}
+	d.path = strings.TrimSuffix(d.path, ".json") + ".yaml"
+	file, err := os.Create(d.path)
 	if err != nil {
-		return 0, 0, err
+		return d, err
 	}
-	c, err := b.startCluster(ctx, nil, 0)
-	if err != nil {
-		return 0, 0, err
+	defer file.Close()
+	text := bufio.NewWriter(file)
+	fmt.Fprint(text, "apiVersion: v1\nitems:\n")
+	for i := range list.Items { // one at a time, since an encoder keeps all that it has written
+		encoder := yaml.NewEncoder(text)
+		encoder.SetIndent(2)
+		encoder.CompactSeqIndent()
+		if err := errors.Join(encoder.Encode(list.Items[i:i+1]), encoder.Close()); err != nil {
+			return d, err
+		}
 	}
-	defer c.close()
-	if _, seconds, err = c.schedctl(ctx, "apply", "-f", dump); err != nil {
-		return 0, 0, err
+	fmt.Fprint(text, "kind: List\n")
+	if err := text.Flush(); err != nil {
+		return d, err
 	}
-	return float64(info.Size()), seconds, c.verify(ctx, pods)
+	return d.measured()
+}
+
+// applyDump applies a dump to a new cluster of each side.
+func (b *bench) applyDump(ctx context.Context, d dump, sides ...build) (costs []applyCost, _ error) {
+	for _, side := range sides {
+		c, err := b.startClusterOf(ctx, side, nil, 0)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", side.name, err)
+		}
+		cost, err := c.applyDump(ctx, d)
+		if c.close(); err != nil {
+			return nil, fmt.Errorf("%s: schedctl apply: %w", side.name, err)
+		}
+		costs = append(costs, cost)
+	}
+	return costs, nil
+}
+
+// applyDump fails unless the cluster then has all the dump's pods.
+func (c *cluster) applyDump(ctx context.Context, d dump) (applyCost, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := command(ctx, c.build.program("schedctl"), "--servers", c.members[0].address, "apply", "-f", d.path)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	start := time.Now()
+	if err := cmd.Start(); err != nil {
+		return applyCost{}, err
+	}
+	peak := make(chan float64, 1)
+	go func() { peak <- peakUntilExit(cmd) }()
+	if err := cmd.Wait(); err != nil {
+		return applyCost{}, fmt.Errorf("%w\n%s", err, &stderr)
+	}
+	cost := applyCost{time.Since(start).Seconds(), <-peak}
+	if told := bytes.Count(stdout.Bytes(), []byte(" adopted on ")); told != d.pods {
+		return cost, fmt.Errorf("it told of %d of the %d pods", told, d.pods)
+	}
+	return cost, c.verify(ctx, d.pods)
 }
