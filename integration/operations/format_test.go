@@ -33,29 +33,48 @@ const (
 	recordsFile = "records.json" // the stored records, as the facts of one transaction
 	objectsFile = "objects.json" // what the API lists
 	tasksFile   = "tasks.json"   // the same for tasks, from format 2 on
+	historyFile = "history.json" // the same for the history in the data directory
 )
+
+// samples returns their directories, oldest first.
+func samples(t *testing.T) []string {
+	t.Helper()
+	found, err := filepath.Glob("testdata/format-*")
+	if err != nil || len(found) == 0 {
+		t.Fatal("no samples:", err)
+	}
+	return found
+}
+
+func unpack(t *testing.T, sample, dir string) {
+	t.Helper()
+	archive, err := zip.OpenReader(filepath.Join(sample, dataFile))
+	must(t, err)
+	defer archive.Close()
+	must(t, os.CopyFS(dir, archive))
+}
 
 func TestEarlierFormatsOpen(t *testing.T) {
 	t.Parallel()
-	samples, err := filepath.Glob("testdata/format-*")
-	if err != nil || len(samples) == 0 {
-		t.Fatal("no samples:", err)
-	}
-	for _, sample := range samples {
+	for _, sample := range samples(t) {
 		for name, without := range map[string]string{"as it was left": "", "from snapshot and log": "state.db"} {
 			t.Run(filepath.Base(sample)+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				cluster := harness.NewCluster(t, 1)
+				cluster := harness.NewCluster(t, 1, "--history-age", "30000d") // however old the sample is
 				dir := cluster.Members[0].DataDir
-				archive, err := zip.OpenReader(filepath.Join(sample, dataFile))
-				must(t, err)
-				defer archive.Close()
-				must(t, os.CopyFS(dir, archive))
+				unpack(t, sample, dir)
 				if without != "" {
 					must(t, os.Remove(filepath.Join(dir, without)))
 				}
 				cluster.Start()
-				checkContent(t, cluster.Client(), sample)
+				c := cluster.Client()
+				if filepath.Base(sample) != "format-1" {
+					want := readJSON(t, sample, historyFile, &v1.HistoryResponse{})
+					if diff := cmp.Diff(want, history(t, c), protocmp.Transform()); diff != "" {
+						t.Errorf("%s (-then +now):\n%s", historyFile, diff)
+					}
+				}
+				checkContent(t, c, sample)
 			})
 		}
 		t.Run(filepath.Base(sample)+"/backup", func(t *testing.T) {
@@ -94,10 +113,7 @@ func checkContent(t *testing.T, c *client.Client, sample string, options ...cmp.
 		content[tasksFile] = tasks(t, c)
 	}
 	for file, got := range content {
-		text, err := os.ReadFile(filepath.Join(sample, file))
-		must(t, err)
-		want := got.ProtoReflect().New().Interface()
-		must(t, protojson.Unmarshal(text, want))
+		want := readJSON(t, sample, file, got.ProtoReflect().New().Interface())
 		if diff := cmp.Diff(want, got, append(options, protocmp.Transform())...); diff != "" {
 			t.Errorf("%s (-then +now):\n%s", file, diff)
 		}
@@ -136,7 +152,7 @@ func records(t *testing.T, c *client.Client) *storagev1.Transaction {
 	return all
 }
 
-// objects leaves out the reasons, whose wording is free to change.
+// objects leaves out the reasons, whose wording is free to change, and what depends on the clock.
 func objects(t *testing.T, c *client.Client) *v1.ApplyRequest {
 	t.Helper()
 	ctx := harness.Context(t)
@@ -154,7 +170,9 @@ func objects(t *testing.T, c *client.Client) *v1.ApplyRequest {
 		g.Status.Reason, g.Status.Working = "", false
 	}
 	for _, p := range pods.Pods {
-		p.Status.Reason = ""
+		if p.Status.Reason = ""; p.Status.Queue != nil {
+			p.Status.Queue.FirmTime = nil
+		}
 	}
 	return &v1.ApplyRequest{Namespaces: namespaces.Namespaces, Profiles: profiles.Profiles, Nodes: nodes.Nodes, Groups: groups.Groups, Pods: pods.Pods}
 }
@@ -164,6 +182,28 @@ func tasks(t *testing.T, c *client.Client) *v1.ListTasksResponse {
 	list, err := c.AllTasks(harness.Context(t), &v1.ListTasksRequest{AllNamespaces: true})
 	must(t, err)
 	return &v1.ListTasksResponse{Tasks: list.Tasks}
+}
+
+// history has all entries, and then again those that are filed under one group.
+func history(t *testing.T, c *client.Client) *v1.HistoryResponse {
+	t.Helper()
+	all := &v1.HistoryResponse{}
+	for _, request := range []*v1.HistoryRequest{{}, {Kind: "Group", Namespace: "team", Name: "web"}} {
+		for more := true; more; more = request.PageToken != "" {
+			page, err := c.History(harness.Context(t), request)
+			must(t, err)
+			all.Entries, request.PageToken = append(all.Entries, page.Entries...), page.NextPageToken
+		}
+	}
+	return all
+}
+
+func readJSON[M proto.Message](t *testing.T, sample, file string, m M) M {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(sample, file))
+	must(t, err)
+	must(t, protojson.Unmarshal(text, m))
+	return m
 }
 
 func writeJSON(t *testing.T, path string, m proto.Message) {

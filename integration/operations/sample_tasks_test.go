@@ -43,7 +43,7 @@ func fillOutgoingTasks(t *testing.T, c *client.Client) {
 		pods { name: "stranded" node: "lost" adopt: true }`)
 	report(t, c, v1.Answer_ACTION_GO, `
 		reports { name: "victim" state: STATE_READY message: "naïve ☃" ports { key: "http" value: 8080 } restarts: 2 sequence: 7 }
-		reports { name: "stranded" state: STATE_UNREADY }`)
+		reports { name: "stranded" state: STATE_UNREADY message: "no disk" }`)
 	place(t, c, `pods { name: "heir" spec { requests { key: "slot" value: "1" } priority: 10 preempt: true } }`)
 	report(t, c, v1.Answer_ACTION_WAIT, `reports { name: "heir" state: STATE_STARTING }`)
 }

@@ -7,35 +7,20 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/integration/harness"
-	storagev1 "github.com/schedd-project/schedd/proto/schedd/storage/v1"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 var newSample = flag.String("sample", "", "write what this version stores to a new `directory`, such as testdata/format-2")
-
-// notInSamples are the fields that no record of a cluster at rest has.
-var notInSamples = []string{
-	"google.protobuf.Timestamp.nanos",    // a denial has whole seconds
-	"schedd.storage.v1.Control.restored", // a restore would take the brake off
-	"schedd.storage.v1.Group.deleting",   // until the group's pods are gone
-	"schedd.storage.v1.Pod.spec_index",   // only in the log
-	"schedd.v1.Group.keep_replicas", "schedd.v1.Group.spec", "schedd.v1.Group.status", "schedd.v1.Namespace.status", "schedd.v1.Namespace.unset",
-	"schedd.v1.NodeStatus.allocated", "schedd.v1.NodeStatus.apply_set", "schedd.v1.NodeStatus.create_time", "schedd.v1.NodeStatus.leaving", "schedd.v1.NodeStatus.outgoing", "schedd.v1.NodeStatus.pods",
-	"schedd.v1.NodeStatus.revision", "schedd.v1.Profile.status",
-}
 
 // TestSampleHasEveryField keeps the recipe complete, for the next sample.
 func TestSampleHasEveryField(t *testing.T) {
@@ -64,31 +49,29 @@ func TestSampleHasEveryField(t *testing.T) {
 	m.Stop()
 	m.Flags = flags
 	m.Start()
+	restoreOwnBackup(t, c)
 	fillSecondHalf(t, c)
-	if *newSample != "" {
+	sample, lacking := *newSample, []string(nil)
+	if sample == "" {
+		sample, lacking = filepath.Join(t.TempDir(), "sample"), []string{"storage.v1.Task.overdue"}
+	} else {
 		awaitOverdue(t, c)
 	}
+	writeSample(t, m, c, sample)
+	checkFields(t, sample, lacking...)
+}
 
-	stored := records(t, c)
-	unset := unsetFields(t, stored)
-	if *newSample == "" {
-		unset = slices.DeleteFunc(unset, func(field string) bool { return field == "schedd.storage.v1.Task.overdue" })
-	}
-	if !slices.Equal(unset, notInSamples) {
-		t.Fatalf("no record has these fields:\n%s", strings.Join(unset, "\n"))
-	}
-	if *newSample == "" {
-		return
-	}
-	must(t, os.Mkdir(*newSample, 0o755)) // fails rather than replace a sample
-	writeJSON(t, filepath.Join(*newSample, recordsFile), stored)
-	writeJSON(t, filepath.Join(*newSample, objectsFile), objects(t, c))
-	writeJSON(t, filepath.Join(*newSample, tasksFile), tasks(t, c))
+func writeSample(t *testing.T, m *harness.Member, c *client.Client, sample string) {
+	must(t, os.Mkdir(sample, 0o755)) // fails rather than replace a sample
+	writeJSON(t, filepath.Join(sample, recordsFile), records(t, c))
+	writeJSON(t, filepath.Join(sample, objectsFile), objects(t, c))
+	writeJSON(t, filepath.Join(sample, tasksFile), tasks(t, c))
+	writeJSON(t, filepath.Join(sample, historyFile), history(t, c))
 	saved, err := c.Backup(harness.Context(t), &v1.SaveSnapshotRequest{}, nil)
 	must(t, err)
-	must(t, os.WriteFile(filepath.Join(*newSample, backupFile), saved.Data, 0o644))
+	must(t, os.WriteFile(filepath.Join(sample, backupFile), saved.Data, 0o644))
 	m.Kill() // which leaves entries in the journal
-	file, err := os.Create(filepath.Join(*newSample, dataFile))
+	file, err := os.Create(filepath.Join(sample, dataFile))
 	must(t, err)
 	archive := zip.NewWriter(file)
 	must(t, errors.Join(archive.AddFS(os.DirFS(m.DataDir)), archive.Close(), file.Close()))
@@ -156,6 +139,22 @@ func fillFirstHalf(t *testing.T, c *client.Client) {
 	must(t, err)
 }
 
+// restoreOwnBackup leaves a restore in the log, with a deny list from before it and a change during its pause.
+func restoreOwnBackup(t *testing.T, c *client.Client) {
+	deny := func(node string) {
+		_, err := c.DenyCertificate(harness.Context(t), &v1.DenyCertificateRequest{CertificateId: "node:" + node + ":2100-01-01:0123456789abcdef0123456789abcdef"})
+		must(t, err)
+	}
+	saved, err := c.Backup(harness.Context(t), &v1.SaveSnapshotRequest{}, nil)
+	must(t, err)
+	deny("a1")
+	_, err = c.Restore(harness.Context(t), &v1.RestoreSnapshotRequest{Data: saved.Data}, nil)
+	must(t, err)
+	deny("b1")
+	_, err = c.Resume(harness.Context(t), &v1.ResumeRequest{})
+	must(t, err)
+}
+
 // fillSecondHalf is only in the log, and removes a record of each kind that can go.
 func fillSecondHalf(t *testing.T, c *client.Client) {
 	_, err := c.Delete(harness.Context(t), parse(t, &v1.DeleteRequest{},
@@ -167,8 +166,6 @@ func fillSecondHalf(t *testing.T, c *client.Client) {
 	fillFieldsOfLevelTwo(t, c)
 	fillTasks(t, c)
 	fillSharing(t, c)
-	_, err = c.DenyCertificate(harness.Context(t), &v1.DenyCertificateRequest{CertificateId: "node:a1:2100-01-01:0123456789abcdef0123456789abcdef"})
-	must(t, err)
 
 	// One node is lost alone, and then so many that the brake comes on.
 	for _, names := range [][]string{{"lost"}, {"silent-1", "silent-2", "silent-3", "silent-4", "silent-5", "silent-6", "silent-7"}} {
@@ -253,34 +250,4 @@ func fillSharing(t *testing.T, c *client.Client) {
 		}
 		return nil
 	})
-}
-
-// unsetFields returns the fields of the records' messages that none has set.
-func unsetFields(t *testing.T, all *storagev1.Transaction) []string {
-	isSet := map[string]bool{}
-	var visit func(protoreflect.Message)
-	visit = func(m protoreflect.Message) {
-		for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
-			f := fields.Get(i)
-			isSet[string(f.FullName())] = isSet[string(f.FullName())] || m.Has(f)
-			switch {
-			case !m.Has(f) || f.IsMap():
-			case f.Name() == "spec" && f.Kind() == protoreflect.BytesKind:
-				spec := &v1.PodSpec{}
-				must(t, proto.Unmarshal(m.Get(f).Bytes(), spec))
-				visit(spec.ProtoReflect())
-			case f.Message() != nil && f.IsList():
-				for j := range m.Get(f).List().Len() {
-					visit(m.Get(f).List().Get(j).Message())
-				}
-			case f.Message() != nil:
-				visit(m.Get(f).Message())
-			}
-		}
-	}
-	for _, fact := range all.Facts {
-		visit(fact.GetPut().ProtoReflect())
-	}
-	maps.DeleteFunc(isSet, func(_ string, set bool) bool { return set })
-	return slices.Sorted(maps.Keys(isSet))
 }
