@@ -177,6 +177,25 @@ func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	})
 }
 
+func TestStatusOfAFollowerShowsAPauseOrResumeAtOnce(t *testing.T) {
+	simulate(t, func(t *world) {
+		leader, followers := startTrio(t, Config{}).roles()
+		release := followers[0].lockState() // so that it applies nothing
+		_, err := v1.NewClusterServiceClient(leader.conn).Pause(t.Context(), &v1.PauseRequest{})
+		must(t, err)
+		paused := followers[0].status(false).Paused
+		release()
+		eventually(t, "the follower applies the pause", func() bool { return followers[0].status(true).Paused })
+
+		defer followers[0].lockState()()
+		_, err = v1.NewClusterServiceClient(leader.conn).Resume(t.Context(), &v1.ResumeRequest{})
+		must(t, err)
+		if stillPaused := followers[0].status(false).Paused; !paused || stillPaused {
+			t.Errorf("paused is %v after a pause, and %v after a resume", paused, stillPaused)
+		}
+	})
+}
+
 func TestStatusAndHealthWithAndWithoutALeader(t *testing.T) {
 	simulate(t, func(t *world) {
 		c := newTrio(t, Config{})

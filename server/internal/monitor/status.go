@@ -58,9 +58,13 @@ func (m *Monitor) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRe
 			response.Members = append(response.Members, m.Peers.Describe(member))
 		}
 	} else {
-		var others []*v1.Alarm
-		response.Members, others = m.Peers.SurveyWithAlarms(ctx, members)
-		response.Alarms = append(response.Alarms, others...)
+		var answers []*v1.StatusResponse
+		response.Members, answers = m.Peers.SurveyWithAnswers(ctx, members)
+		for _, answer := range answers {
+			if answer != nil {
+				merge(response, answer)
+			}
+		}
 		slices.SortStableFunc(response.Alarms, func(a, b *v1.Alarm) int { return cmp.Compare(a.Member, b.Member) })
 	}
 	var highest uint64
@@ -73,4 +77,19 @@ func (m *Monitor) Status(ctx context.Context, r *v1.StatusRequest) (*v1.StatusRe
 		}
 	}
 	return response, nil
+}
+
+// merge adds another member's own alarms to a status. It takes the leader's word on the pause and
+// the brake, since a follower hears of a change to them only after its caller has.
+func merge(status, other *v1.StatusResponse) {
+	leads := other.AnsweredBy == status.Leader
+	if leads {
+		status.Paused = other.Paused
+		status.Alarms = slices.DeleteFunc(status.Alarms, func(a *v1.Alarm) bool { return a.Member == "" })
+	}
+	for _, a := range other.Alarms {
+		if a.Member == other.AnsweredBy || leads && a.Member == "" {
+			status.Alarms = append(status.Alarms, a)
+		}
+	}
 }

@@ -71,32 +71,33 @@ func (v *View) Describe(m identity.Member) *v1.Member {
 
 // Survey asks members about themselves, and returns a report on each.
 func (v *View) Survey(ctx context.Context, members identity.Members) []*v1.Member {
-	reports, _ := v.SurveyWithAlarms(ctx, members)
+	reports, _ := v.SurveyWithAnswers(ctx, members)
 	return reports
 }
 
-// SurveyWithAlarms also returns the alarms of the members but this one.
-func (v *View) SurveyWithAlarms(ctx context.Context, members identity.Members) ([]*v1.Member, []*v1.Alarm) {
+// SurveyWithAnswers also returns the local status of each member. That is nil for this one, and
+// for those that are not reachable.
+func (v *View) SurveyWithAnswers(ctx context.Context, members identity.Members) ([]*v1.Member, []*v1.StatusResponse) {
 	timeout := askTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)/2)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reports, alarms := make([]*v1.Member, len(members)), make([][]*v1.Alarm, len(members))
+	reports, answers := make([]*v1.Member, len(members)), make([]*v1.StatusResponse, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
 		if reports[i] = v.Describe(m); !reports[i].Reachable {
-			asking.Go(func() { alarms[i] = v.describePeer(ctx, reports[i]) })
+			asking.Go(func() { answers[i] = v.describePeer(ctx, reports[i]) })
 		}
 	}
 	asking.Wait()
-	return reports, slices.Concat(alarms...)
+	return reports, answers
 }
 
 // describePeer leaves m unreachable, and says why, unless that very member answers.
-// It returns the member's own alarms.
-func (v *View) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
+// It returns the answer.
+func (v *View) describePeer(ctx context.Context, m *v1.Member) *v1.StatusResponse {
 	conn, err := v.Pool.Conn(m.Address)
 	if err != nil {
 		return nil
@@ -110,7 +111,7 @@ func (v *View) describePeer(ctx context.Context, m *v1.Member) []*v1.Alarm {
 		if own.Id == m.Id && own.Reachable {
 			m.Reachable, m.Version, m.FeatureLevel, m.Problem = true, own.Version, own.FeatureLevel, own.Problem
 			m.Revision, m.AppliedIndex, m.SnapshotIndex, m.CertificateId = own.Revision, own.AppliedIndex, own.SnapshotIndex, own.CertificateId
-			return slices.DeleteFunc(answer.Alarms, func(a *v1.Alarm) bool { return a.Member != m.Name })
+			return answer
 		}
 	}
 	m.Problem = "another member answers at its address"
