@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/schedd-project/schedd/internal/access"
+	"github.com/schedd-project/schedd/internal/testing/surface"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -108,6 +109,29 @@ func TestMetrics(t *testing.T) {
 				t.Errorf("the manual does not say what to do about %s", kind)
 			}
 		}
+	})
+}
+
+// An entry has a metric's name, its type, and the names of its labels.
+func TestReleasedMetrics(t *testing.T) {
+	simulate(t, func(t *world) {
+		m := startAlone(t, Config{HTTPListen: "127.0.0.1:0", HTTPTLS: true, TLS: newPKI(t).issue(access.Member, "a")})
+		_, err := m.Apply(t.Context(), &v1.ApplyRequest{Namespaces: []*v1.Namespace{{Name: "team", Quota: map[string]string{"pods": "5"}, Weight: new(int32(2))}}})
+		must(t, err)
+		m.awaitMetrics(`namespace_weight{namespace="team"} 2`, `tasks{state="ready"} 0`)
+		families, err := m.metrics.Registry.Gather()
+		must(t, err)
+		var entries []string
+		for _, family := range families {
+			words := []string{family.GetName(), strings.ToLower(family.GetType().String())}
+			for _, label := range family.GetMetric()[0].GetLabel() {
+				words = append(words, label.GetName())
+			}
+			if strings.HasPrefix(family.GetName(), "schedd_") {
+				entries = append(entries, strings.Join(words, " "))
+			}
+		}
+		surface.Check(t, "testdata/metrics.txt", entries)
 	})
 }
 

@@ -14,18 +14,7 @@ import (
 // names of parameters and the values of constants are no part of an entry.
 func Package(t testing.TB, dir string) (entries []string) {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, path := range paths {
-		if strings.HasSuffix(path, "_test.go") {
-			continue
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-		if err != nil {
-			t.Fatal(err)
-		}
+	for _, file := range parse(t, dir) {
 		forgetParameterNames(file)
 		for _, declaration := range file.Decls {
 			switch d := declaration.(type) {
@@ -39,6 +28,51 @@ func Package(t testing.TB, dir string) (entries []string) {
 		}
 	}
 	return entries
+}
+
+// Strings returns the values of the exported string constants of the Go package in dir. It is
+// for an internal package, whose names may change while what they spell may not.
+func Strings(t testing.TB, dir string) (values []string) {
+	t.Helper()
+	for _, file := range parse(t, dir) {
+		for _, declaration := range file.Decls {
+			if d, ok := declaration.(*ast.GenDecl); ok && d.Tok == token.CONST {
+				for _, spec := range d.Specs {
+					values = append(values, exportedStrings(spec.(*ast.ValueSpec))...)
+				}
+			}
+		}
+	}
+	return values
+}
+
+func exportedStrings(spec *ast.ValueSpec) (values []string) {
+	for i, value := range spec.Values {
+		if literal, ok := value.(*ast.BasicLit); ok && literal.Kind == token.STRING && spec.Names[i].IsExported() {
+			values = append(values, literal.Value)
+		}
+	}
+	return values
+}
+
+// parse returns the files of the package in dir, without its tests.
+func parse(t testing.TB, dir string) (files []*ast.File) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range paths {
+		if strings.HasSuffix(path, "_test.go") {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, file)
+	}
+	return files
 }
 
 func forgetParameterNames(file *ast.File) {

@@ -1,5 +1,5 @@
 // Package surface lets tests hold what has been released: the exported Go API, the
-// commands and their flags.
+// commands and their flags, the metrics, and the names that scripts read.
 //
 // A surface is a list of entries, a line each, and a file has those that were
 // released. An entry may be added, but never changed or taken away.

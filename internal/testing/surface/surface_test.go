@@ -14,6 +14,13 @@ func TestReleasedGoAPI(t *testing.T) {
 	}
 }
 
+// The API's own error reasons and the kinds of alarm are in the protos.
+func TestReleasedNames(t *testing.T) {
+	for list, dir := range map[string]string{"annotations": "annotation", "reasons": "cli/exit", "variables": "taskenv"} {
+		Check(t, "testdata/"+list+".txt", Strings(t, "../../"+dir))
+	}
+}
+
 // A tally is a test that only counts its errors.
 type tally struct {
 	testing.TB
