@@ -26,7 +26,6 @@ import (
 const applyWait = 2 * time.Second
 
 func newTLSDeny(conn *session.Session) *cobra.Command {
-	var write flags.Write
 	cmd := &cobra.Command{
 		Use:   "deny FILE|ID",
 		Short: "Shut one certificate out of the cluster",
@@ -38,64 +37,47 @@ and members log it as "a certificate connected". It cannot be the certificate
 that you call with, or one that a member uses.`,
 		Example: `  schedctl tls deny pki/ci.crt
   schedctl tls deny admin:bob:2027-01-31:5f0c1d9e7a3b4c6d8e2f1a0b9c8d7e6f`,
-		Args:              oneCertificate,
-		ValidArgsFunction: flags.FileNames,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := certificateID(args[0])
-			if err != nil {
-				return err
-			}
-			request := &v1.DenyCertificateRequest{CertificateId: id, DryRun: write.DryRun, RequestId: write.ID(0)}
-			r, err := session.Send(cmd.Context(), conn, (*client.Client).DenyCertificate, request, locate.None)
-			if err != nil {
-				return err
-			}
-			if !write.DryRun {
-				defer warnOfLaggards(cmd.Context(), conn, r.Revision, "the certificate can still read what that member has")
-			}
-			return conn.Out.Print(r, func() {
-				if r.Existed {
-					conn.Out.Linef("certificate %s was denied already, by %s at %s", id, r.Denial.GetCaller(), formatTime(r.Denial.GetTime().AsTime()))
-				} else {
-					conn.Out.Linef("certificate %s denied%s", id, dryRunSuffix(write))
-				}
-			})
-		},
 	}
-	write.AddTo(cmd)
-	return cmd
+	return onCertificate(cmd, func(ctx context.Context, id string, write flags.Write) error {
+		request := &v1.DenyCertificateRequest{CertificateId: id, DryRun: write.DryRun, RequestId: write.ID(0)}
+		r, err := session.Send(ctx, conn, (*client.Client).DenyCertificate, request, locate.None)
+		if err != nil {
+			return err
+		}
+		if !write.DryRun {
+			defer warnOfLaggards(ctx, conn, r.Revision, "the certificate can still read what that member has")
+		}
+		return conn.Out.Print(r, func() {
+			if r.Existed {
+				conn.Out.Linef("certificate %s was denied already, by %s at %s", id, r.Denial.GetCaller(), formatTime(r.Denial.GetTime().AsTime()))
+			} else {
+				conn.Out.Linef("certificate %s denied%s", id, dryRunSuffix(write))
+			}
+		})
+	})
 }
 
 func newTLSAllow(conn *session.Session) *cobra.Command {
-	var write flags.Write
 	cmd := &cobra.Command{
 		Use:   "allow FILE|ID",
 		Short: "Take a certificate off the deny list",
 		Long: `Take a certificate off the deny list, so that it works again until it expires.
 For a member's certificate, every member must answer.`,
-		Example:           "  schedctl tls allow pki/ci.crt",
-		Args:              oneCertificate,
-		ValidArgsFunction: flags.FileNames,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := certificateID(args[0])
-			if err != nil {
-				return err
-			}
-			request := &v1.AllowCertificateRequest{CertificateId: id, DryRun: write.DryRun, RequestId: write.ID(0)}
-			r, err := session.Send(cmd.Context(), conn, (*client.Client).AllowCertificate, request, locate.None)
-			if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
-				return exit.From(err).Advise("'schedctl tls denied' shows those that are.")
-			} else if err != nil {
-				return err
-			}
-			if !write.DryRun {
-				defer warnOfLaggards(cmd.Context(), conn, r.Revision, "it still refuses the certificate")
-			}
-			return conn.Out.Print(r, func() { conn.Out.Linef("certificate %s allowed%s", id, dryRunSuffix(write)) })
-		},
+		Example: "  schedctl tls allow pki/ci.crt",
 	}
-	write.AddTo(cmd)
-	return cmd
+	return onCertificate(cmd, func(ctx context.Context, id string, write flags.Write) error {
+		request := &v1.AllowCertificateRequest{CertificateId: id, DryRun: write.DryRun, RequestId: write.ID(0)}
+		r, err := session.Send(ctx, conn, (*client.Client).AllowCertificate, request, locate.None)
+		if exit.RefusedFor(err, v1.ErrorReason_ERROR_REASON_NOT_FOUND) {
+			return exit.From(err).Advise("'schedctl tls denied' shows those that are.")
+		} else if err != nil {
+			return err
+		}
+		if !write.DryRun {
+			defer warnOfLaggards(ctx, conn, r.Revision, "it still refuses the certificate")
+		}
+		return conn.Out.Print(r, func() { conn.Out.Linef("certificate %s allowed%s", id, dryRunSuffix(write)) })
+	})
 }
 
 func newTLSDenied(conn *session.Session) *cobra.Command {
@@ -139,11 +121,25 @@ func printDenials(out *output.Printer, list denylist.List) {
 	out.PrintTable(t)
 }
 
-func oneCertificate(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return exit.Usagef("give the file or the id of one certificate").WithHelp(cmd)
+// onCertificate completes a command that changes the list for the one certificate that it is given.
+func onCertificate(cmd *cobra.Command, change func(ctx context.Context, id string, write flags.Write) error) *cobra.Command {
+	var write flags.Write
+	write.AddTo(cmd)
+	cmd.ValidArgsFunction = flags.FileNames
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return exit.Usagef("give the file or the id of one certificate").WithHelp(cmd)
+		}
+		return nil
 	}
-	return nil
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		id, err := certificateID(args[0])
+		if err != nil {
+			return err
+		}
+		return change(cmd.Context(), id, write)
+	}
+	return cmd
 }
 
 // certificateID returns the id that an argument is, or else that of the file that it names.

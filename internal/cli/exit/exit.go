@@ -14,8 +14,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-
-	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
 // Exit statuses.
@@ -29,11 +27,12 @@ const (
 // An Error knows its exit status and what to tell the user.
 type Error struct {
 	Status   int
-	Problems []string       // a line each, printed after "error: "
-	Advice   []string       // the lines after them
-	Reason   v1.ErrorReason // of a refusal by the server
+	Problems []string // a line each, printed after "error: "
+	Advice   []string // the lines after them
 
-	because    Reason
+	reason Reason // or empty, and then the status decides
+	// refused says that the reason is the server's answer, and not schedctl's own finding.
+	refused    bool
 	violations []Violation
 }
 
@@ -87,11 +86,6 @@ func From(err error) *Error {
 		return f
 	}
 	return Failf("%v", err)
-}
-
-// RefusedFor reports whether err is the server's refusal for that reason.
-func RefusedFor(err error, reason v1.ErrorReason) bool {
-	return err != nil && From(err).Reason == reason
 }
 
 func (e *Error) Error() string { return strings.Join(e.Problems, "; ") }

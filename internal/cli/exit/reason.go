@@ -39,19 +39,32 @@ func ReasonOf(r v1.ErrorReason) Reason {
 	return Reason(strings.TrimPrefix(r.String(), "ERROR_REASON_"))
 }
 
-// Because gives e the reason to report, and returns e. It leaves e.Reason alone, so that
-// [RefusedFor] never takes schedctl's own finding for the server's answer.
+// Because gives e a reason that schedctl has found by itself, and returns e.
 func (e *Error) Because(reason Reason) *Error {
-	e.because = reason
+	e.reason, e.refused = reason, false
 	return e
 }
 
-func (e *Error) reason() Reason {
+// Refusal returns an error for the server's answer, to which the caller adds the problems.
+func Refusal(status int, reason v1.ErrorReason) *Error {
+	if reason == v1.ErrorReason_ERROR_REASON_UNSPECIFIED {
+		return &Error{Status: status}
+	}
+	return &Error{Status: status, reason: ReasonOf(reason), refused: true}
+}
+
+// Refused reports whether err is the server's refusal, for a reason that this version knows.
+func Refused(err error) bool { return err != nil && From(err).refused }
+
+// RefusedFor reports whether err is the server's refusal for that reason.
+func RefusedFor(err error, reason v1.ErrorReason) bool {
+	return Refused(err) && From(err).reason == ReasonOf(reason)
+}
+
+func (e *Error) reportedReason() Reason {
 	switch {
-	case e.because != "":
-		return e.because
-	case e.Reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED:
-		return ReasonOf(e.Reason)
+	case e.reason != "":
+		return e.reason
 	case e.Status == Usage:
 		return Invalid
 	}

@@ -3,6 +3,7 @@ package exit
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,10 +42,15 @@ func (e *Error) AddViolation(field, problem string) {
 	e.Problems, e.violations = append(e.Problems, problem), append(e.violations, v)
 }
 
+// Blames reports whether e finds fault with that field of the request.
+func (e *Error) Blames(field string) bool {
+	return slices.ContainsFunc(e.violations, func(v Violation) bool { return v.Field == field })
+}
+
 // Report returns e for programs. Its lists are never nil.
 func (e *Error) Report() Report {
 	problems := object.Distinct(e.Problems)
-	r := Report{Reason: e.reason(), Message: strings.Join(problems, "; "), Violations: []Violation{}, Advice: append([]string{}, e.Advice...)}
+	r := Report{Reason: e.reportedReason(), Message: strings.Join(problems, "; "), Violations: []Violation{}, Advice: append([]string{}, e.Advice...)}
 	seen := map[Violation]bool{}
 	for _, v := range e.violations {
 		// Pods that share a spec share its faults, under fields that differ only in an index.

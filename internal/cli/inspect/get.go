@@ -52,7 +52,13 @@ is always a list, such as {"pods": [...]}, even for one name.
 
 A task is the work that somebody reports for a pod. An endpoint is a task that is
 ready and not told to stop. Both go by their pods' names and labels, and have no
-manifests. --watch prints all of the endpoints again whenever they change.`,
+manifests. --watch prints all of the endpoints again whenever they change: as one
+line with --port or -o json, and otherwise as a table and an empty line.
+
+Tables leave out the columns that no row needs. In that of nodes, ! marks an amount
+over capacity. A pod is Placed,NodeLost on a lost node, and Placed,Leaving once its
+move is stored. A group is RolledBack from an automatic rollback until its next
+spec. Only the table of all namespaces has those that were never applied.`,
 		Example: `  # What is placed where, and why the rest wait
   schedctl get pods
 
@@ -188,7 +194,8 @@ func (c *getCommand) fetchAll(ctx context.Context, q lookup.Query, names []strin
 	if len(missing) == 0 {
 		return all, nil
 	}
-	f := &exit.Error{Status: exit.Failed, Problems: problems, Reason: v1.ErrorReason_ERROR_REASON_NOT_FOUND}
+	f := exit.Refusal(exit.Failed, v1.ErrorReason_ERROR_REASON_NOT_FOUND)
+	f.Problems = problems
 	if q.Kind.Namespaced() && !q.Stale {
 		f.Advice = hint.ForMissing(ctx, c.conn, q.Kind, missing...)
 	}

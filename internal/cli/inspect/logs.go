@@ -262,7 +262,7 @@ func (c *logsCommand) read(ctx context.Context, node string, previous bool) erro
 		return nil
 	}
 	failure := c.conn.Failure(err, logsFields)
-	if failure.Reason == v1.ErrorReason_ERROR_REASON_NO_AGENT {
+	if exit.RefusedFor(failure, v1.ErrorReason_ERROR_REASON_NO_AGENT) {
 		hint.WarnIfNoNode(ctx, c.conn, node, true)
 		return failure.Advise("Output is kept on the node, and only 'schedd agent' there can send it.")
 	}

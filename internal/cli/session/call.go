@@ -103,7 +103,7 @@ func (s *Session) Failure(err error, where locate.Locator) *exit.Error {
 }
 
 func refusalFailure(refusal *client.Error, where locate.Locator) *exit.Error {
-	f := &exit.Error{Status: exit.Failed, Reason: refusal.Reason}
+	f := exit.Refusal(exit.Failed, refusal.Reason)
 	if refusal.Code == codes.InvalidArgument || refusal.Code == codes.Unimplemented {
 		f.Status = exit.Usage
 	}

@@ -339,18 +339,18 @@ func checkGroups(groups ...*v1.Group) error {
 func adviseOnEdit(err error, pods []*v1.Pod) error {
 	f := exit.From(err)
 	switch {
-	case f.Reason == v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED && strings.Contains(f.Error(), "--set: "):
+	case exit.RefusedFor(f, v1.ErrorReason_ERROR_REASON_PERMISSION_DENIED) && f.Blames("set.namespace"):
 		return f.Advise("A set is in the namespace of -n, unless it is given as --set NAMESPACE/NAME.")
-	case f.Reason == v1.ErrorReason_ERROR_REASON_WOULD_BREAK:
+	case exit.RefusedFor(f, v1.ErrorReason_ERROR_REASON_WOULD_BREAK):
 		return f.Advise("'schedctl apply --force' records the change anyway. 'schedctl place -f FILE --replaces POD' finds the pod another node.")
-	case f.Reason == v1.ErrorReason_ERROR_REASON_STALE_REVISION:
+	case exit.RefusedFor(f, v1.ErrorReason_ERROR_REASON_STALE_REVISION):
 		return f.Advise("Take a new copy with 'schedctl get KIND NAME -o yaml', and repeat the edit. 'schedctl apply --force' overwrites the later change.")
-	case f.Reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && leavesGroup(f, pods):
+	case exit.RefusedFor(f, v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS) && leavesGroup(f, pods):
 		return f.Advise("A group's pod needs its group in the input. Add the workloads to a dump, as in 'kubectl get nodes,deploy,rs,sts,ds,jobs,pods,pv,pvc -A -o json'.").
 			Advise("'schedctl apply --force' takes the pods out of their groups, which then make new ones.")
-	case f.Reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS && slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Group != "" }):
+	case exit.RefusedFor(f, v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS) && slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Group != "" }):
 		return f.Advise("A group's pod follows its group: edit 'schedctl get group NAME -o yaml'. For labels or nodes of one pod, leave out spec and give own.")
-	case f.Reason == v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS:
+	case exit.RefusedFor(f, v1.ErrorReason_ERROR_REASON_SPEC_DIFFERS):
 		return f.Advise("'schedctl get pod NAME -o yaml' shows the stored pod. 'schedctl place --replaces NAME' puts the new one in its place.")
 	}
 	return err

@@ -27,7 +27,7 @@ func completePreview(ctx context.Context, s *session.Session, change *v1.ApplyRe
 	}
 
 	end, err := session.Send(ctx, s, (*client.Client).Diff, diffOf(change), locate.None)
-	if err != nil && exit.From(err).Reason != v1.ErrorReason_ERROR_REASON_UNSPECIFIED { // refused, as by an older member
+	if exit.Refused(err) { // as by an older member
 		s.Out.Notef("warning: this is only the first step of the change, since the rest could not be worked out: %v", err)
 		return nil
 	}
