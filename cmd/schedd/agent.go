@@ -24,7 +24,8 @@ import (
 )
 
 const agentUsage = `schedd agent runs the pods of one node: those with a spec.run, and with --systemd fleet's units.
-The work goes on when the agent stops, and the next agent takes it over.
+The work goes on when the agent stops, and the next agent takes it over. The agent keeps the
+labels, taints, cordon and resources that others gave its node, and withdraws only its own.
 
   schedd agent --name n1 --servers a:7070,b:7070,c:7070 --data-dir DIR --label rack=r1 --tls-cert n1.crt
 `
@@ -37,16 +38,16 @@ type agentOptions struct {
 
 func (o *agentOptions) flags() *pflag.FlagSet {
 	f, c := newFlagSet(), &o.config
-	f.StringVar(&c.Name, "name", "", "the node's `name` (default: that of its certificate, or else the host name)")
+	f.StringVar(&c.Name, "name", "", "the node's `name`, which cannot change while tasks run (default: that of its certificate, or else the host name)")
 	f.StringSliceVar(&c.Servers, "servers", []string{server.DefaultListen}, "the members, as `host:port,...`")
 	f.StringVar(&c.DataDir, "data-dir", "", "the `directory` for the tasks' files and output")
 	f.Var((*pairs)(&c.Labels), "label", "a label for the node, as `key=value`; repeat it, or separate with commas")
 	f.Var((*pairs)(&c.Capacity), "capacity", "a resource of the node, as `name=quantity`, likewise (default: the machine's cpu and memory)")
 	f.StringVar(&c.Address, "address", "", "the `host` at which tasks are reached and checked (default: the one that reaches the members)")
 	c.TTL = agent.DefaultTTL
-	duration.AddFlag(f, &c.TTL, "ttl", "how long the node may be silent before it is lost")
+	duration.AddFlag(f, &c.TTL, "ttl", "how long the node may be silent before it is lost; three heartbeats are sent in that time")
 	f.StringSliceVar(&c.Namespaces, "namespaces", []string{"default"}, "run only the pods of these `namespaces`")
-	f.StringVar(&c.User, "user", "", "the `user` that tasks run as; required of root")
+	f.StringVar(&c.User, "user", "", "the `user` that tasks run as; required of root, and it must not be able to write --data-dir")
 	c.Ports = command.DefaultPorts
 	f.Var(&c.Ports, "ports", "where tasks get free ports from")
 	f.StringVar(&c.Cgroup, "cgroup", "", "the `directory` of the cgroup to make the tasks' in, or none (default: the top for root, otherwise the agent's own)")

@@ -59,7 +59,7 @@ func newFlagSet() *pflag.FlagSet {
 func (o *options) flags() *pflag.FlagSet {
 	f, c := newFlagSet(), &o.config
 	f.BoolVar(&o.dev, "dev", false, "run one member on a temporary directory that is deleted on exit")
-	f.BoolVar(&o.agent, "agent", false, "with --dev: also run pods, on a node named dev")
+	f.BoolVar(&o.agent, "agent", false, "with --dev: also run pods, on a node named dev, which takes SCHEDD_LABEL, SCHEDD_CAPACITY, SCHEDD_NAMESPACES and SCHEDD_PORTS")
 	f.StringVar(&c.Name, "name", "", "this member's `name`; required with --peers or --join")
 	f.StringVar(&c.DataDir, "data-dir", "", "the `directory` for this member's files")
 	f.StringVar(&c.Listen, "listen", "", "`host:port` for clients and other members; without --peers, port 0 is any free one (default: this member's in --peers, or "+server.DefaultListen+")")

@@ -48,7 +48,7 @@ by moving the other pods.
 
 Without --apply nothing moves. No move breaks another pod's rule, and once a
 plan is applied the next is empty. It covers every namespace unless -n names
-one. Bare and sticky pods move only with --force.
+one. Bare and sticky pods move only with --force, which a saved plan needs again.
 
 A plan saved with -o yaml or -o json can be reviewed, cut down and applied later.
 Each move is checked again then, and skipped if it is no longer a gain. A move
@@ -77,7 +77,7 @@ saved plan is too large for a dry run to check it all.`,
 	flags.AddSelector(cmd, &c.request.Selector, "move only the pods that match this `selector`")
 	set.BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "move the pods of every namespace, even with -n")
 	set.Int32Var(&c.request.MaxMoves, "max-moves", 0, "plan at most `N` moves (default and most: 10000)")
-	set.StringVar(&c.request.By, "by", "", "also even out the nodes' use of this `resource`")
+	set.StringVar(&c.request.By, "by", "", "also even out the nodes' use of this `resource`, or with pods their number")
 	set.BoolVar(&c.request.Force, "force", false, "move bare and sticky pods too")
 	set.BoolVar(&c.apply, "apply", false, "make the moves")
 	set.StringVarP(&c.file, "filename", "f", "", "with --apply, the `file` of a saved plan, or - for stdin")

@@ -109,7 +109,9 @@ func (c *drainCommand) run(cmd *cobra.Command, names []string) error {
 		show.Moves(r.Moves)
 	}
 	if c.wait && !isDrained(r) {
-		err = c.awaitDrained(ctx, request, r)
+		if err = c.awaitDrained(ctx, request, r); err == nil && isDrained(r) {
+			c.out.Notef("The drain is over.")
+		}
 	}
 
 	printErr := c.out.Print(r, func() {

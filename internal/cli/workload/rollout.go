@@ -161,6 +161,9 @@ func (c *steerCommand) run(ctx context.Context, conn *session.Session, ref *v1.G
 		v1.SteerRolloutRequest_ACTION_RESUME: "resumed",
 		v1.SteerRolloutRequest_ACTION_UNDO:   "goes back to the spec of version " + strconv.Itoa(int(r.RestoredVersion)),
 	}[c.action]
+	if version := r.Status.GetVersion(); c.action == v1.SteerRolloutRequest_ACTION_UNDO && version != r.RestoredVersion {
+		done += ", as version " + strconv.Itoa(int(version))
+	}
 	show := render.Changes{Out: conn.Out, DryRun: c.write.DryRun}
 	err = conn.Out.Print(r, func() { conn.Out.Linef("group %s %s%s", conn.Out.Name(ref), done, show.Suffix()) })
 	show.NoteRollouts(&v1.Group{Namespace: ref.Namespace, Name: ref.Name, Status: r.Status})
