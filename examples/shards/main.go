@@ -78,7 +78,7 @@ func reconcile(ctx context.Context, c *client.Client) (revision uint64) {
 }
 
 // pretend returns the reports that real hosts would send, each with a client.Holder.
-// They ask for leave, copy the data, serve it, and delete it when told to stop.
+// They ask to start, copy the data, serve it, and delete it when told to stop.
 func pretend(pods []*v1.Pod, tasks []*v1.Task) (reports []*v1.Report) {
 	report := func(name, uid string, generation uint64, state v1.Task_State) {
 		reports = append(reports, &v1.Report{Namespace: namespace, Name: name, Uid: uid, Generation: generation, State: state})

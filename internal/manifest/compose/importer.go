@@ -6,7 +6,8 @@
 // Files arrive here as document trees instead, and only regular local files are
 // opened on a file's say-so.
 //
-// docs/swarm.md is the reference for the translation.
+// docs/swarm.md is for users, and docs/internals/importers.md lists what becomes of
+// each field.
 package compose
 
 import (

@@ -1,6 +1,7 @@
 // Package kubernetes translates Kubernetes manifests into API messages that
 // admit the nodes kube-scheduler would find feasible. Kubernetes' quirks end
-// here; docs/kubernetes.md lists what becomes of each field.
+// here. docs/kubernetes.md is for users, and docs/internals/importers.md lists what
+// becomes of each field.
 //
 // What affects placement and cannot be translated is a warning. What the API
 // server would refuse in a placement field is an error, as is a misspelling.
