@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -40,21 +41,17 @@ var objectField = regexp.MustCompile(`^(\w+)\[(\d+)\](?:\.(.+))?$`)
 //	web.yaml:14: pod "web": spec.limits[0].max
 //
 // The line is the nearest one known. Any other path is returned as it is.
-func (b *Bundle) Locate(field string) string {
+func (b *Bundle) Locate(field string) located.Text {
 	parts := objectField.FindStringSubmatch(field)
 	if parts == nil {
-		return field
+		return located.Text{Text: field}
 	}
 	origins, path := b.origins[parts[1]], parts[3]
 	i, err := strconv.Atoi(parts[2])
 	if err != nil || i >= len(origins) {
-		return field
+		return located.Text{Text: field}
 	}
-	where := origins[i].Where(origins[i].Line(document.Path(path)))
-	if path == "" {
-		return where
-	}
-	return where + ": " + path
+	return origins[i].Where(origins[i].Line(document.Path(path))).Then(path)
 }
 
 const defaultNamespace = "default"

@@ -159,7 +159,7 @@ func FuzzPlan(f *testing.F) {
 			checkLocated(t, strings.Split(err.Error(), "\n"))
 			return
 		}
-		checkLocated(t, []string{plan.Locate("moves[0].to")})
+		checkLocated(t, []string{plan.Locate("moves[0].to").String()})
 		saved, err := protojson.Marshal(&v1.RebalanceResponse{Moves: plan.Moves})
 		if err != nil {
 			t.Fatal(err)

@@ -151,7 +151,7 @@ func TestLongListsKeepTheirObjectsAndLines(t *testing.T) {
 		}
 		for i := range pods {
 			want := fmt.Sprintf(`<stdin>:%d: pod "p%d": spec.labels["app"]`, 2+4*i+c.label, i)
-			if got := b.Locate(fmt.Sprintf(`pods[%d].spec.labels["app"]`, i)); got != want || b.Pods[i].GetSpec().GetLabels()["app"] != "web" {
+			if got := b.Locate(fmt.Sprintf(`pods[%d].spec.labels["app"]`, i)).String(); got != want || b.Pods[i].GetSpec().GetLabels()["app"] != "web" {
 				t.Fatalf("%s: got %s for %v, want %s", name, got, b.Pods[i], want)
 			}
 		}

@@ -9,7 +9,6 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -74,7 +73,7 @@ func (*NoObjectsError) Error() string {
 }
 
 // Load reads files, the manifests inside directories, and "-". Its error
-// lists every problem, a line each. Input with no objects is a *NoObjectsError.
+// is a located.Errors with every problem. Input with no objects is a *NoObjectsError.
 func Load(paths []string, o Options) (*Bundle, error) {
 	l := &loader{options: o, fleet: fleet.NewImporter(o.Instances)}
 	l.files = files{report: &l.report, stdin: o.Stdin, visit: l.file, recursive: o.Recursive, pruning: o.Pruning, seen: map[string]bool{}}
@@ -100,7 +99,7 @@ func Load(paths []string, o Options) (*Bundle, error) {
 		}
 	}
 	if problems := l.report.Errors(); len(problems) > 0 {
-		return nil, errors.New(strings.Join(problems, "\n"))
+		return nil, problems
 	}
 	b.Remarks = l.report.Remarks()
 	if len(l.objects) == 0 {

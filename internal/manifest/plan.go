@@ -1,9 +1,7 @@
 package manifest
 
 import (
-	"errors"
-	"strings"
-
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/manifest/native"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -17,7 +15,7 @@ type Plan struct {
 }
 
 // LoadPlan reads a RebalanceResponse in YAML or JSON from a file or from "-". Its
-// error lists every problem, a line each.
+// error is a located.Errors with every problem.
 func LoadPlan(path string, o Options) (*Plan, error) {
 	var plan *Plan
 	var report document.Report
@@ -36,12 +34,12 @@ func LoadPlan(path string, o Options) (*Plan, error) {
 	}}
 	in.file(path, false)
 	if problems := report.Errors(); len(problems) > 0 {
-		return nil, errors.New(strings.Join(problems, "\n"))
+		return nil, problems
 	}
 	return plan, nil
 }
 
 // Locate turns a path such as moves[3].to into its place in the file.
-func (p *Plan) Locate(field string) string {
-	return p.origin.Where(p.origin.Line(document.Path(field))) + ": " + field
+func (p *Plan) Locate(field string) located.Text {
+	return p.origin.Where(p.origin.Line(document.Path(field))).Then(field)
 }

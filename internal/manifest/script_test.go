@@ -61,7 +61,7 @@ func TestScripts(t *testing.T) {
 				}
 			case "locate":
 				for _, field := range strings.Split(d.Input, "\n") {
-					out.WriteString(bundle.Locate(field) + "\n")
+					out.WriteString(bundle.Locate(field).String() + "\n")
 				}
 			default:
 				d.Fatalf(t, "unknown command %s", d.Cmd)

@@ -104,7 +104,7 @@ func check[O object.Namespaced](ctx context.Context, k *Guard, named []O, where 
 		return err
 	}
 	if problems := k.stored.OtherKinds(given, where); problems != nil && !k.force {
-		f := exit.From(exit.BadInput(problems))
+		f := exit.BadInput(problems)
 		f.Status = exit.Failed
 		return f.Because(exit.SpecDiffers).Advise("%s", advice)
 	}

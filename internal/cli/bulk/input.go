@@ -11,7 +11,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -100,7 +99,7 @@ func (in *Input) Read(files []string, o manifest.Options) (*manifest.Bundle, err
 		in.remark(empty.Remarks)
 	}
 	if err != nil {
-		return nil, exit.BadInput(strings.Split(err.Error(), "\n"))
+		return nil, exit.BadInput(err)
 	}
 	in.remark(bundle.Remarks)
 	return bundle, nil

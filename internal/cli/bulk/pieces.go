@@ -16,6 +16,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	"github.com/schedd-project/schedd/internal/order"
@@ -130,7 +131,7 @@ func (p Piece) inInput(field string) string {
 
 // Locator adapts a locator of the input to the piece's request.
 func (p Piece) Locator(where locate.Locator) locate.Locator {
-	return func(field string) string { return where(p.inInput(field)) }
+	return func(field string) located.Text { return where(p.inInput(field)) }
 }
 
 // withWarnings is a response that can have warnings.

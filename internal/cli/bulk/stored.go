@@ -13,6 +13,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/lookup"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/manifest/fleet"
@@ -79,7 +80,7 @@ func (s *Stored) Fit(ctx context.Context, b *manifest.Bundle, groups []*v1.Group
 //
 // In Kubernetes a StatefulSet and a Deployment may share a name. Here both are the group of
 // that name, so a file about one must not replace or delete the other.
-func (s *Stored) OtherKinds(groups []*v1.Group, where locate.Locator) (problems []string) {
+func (s *Stored) OtherKinds(groups []*v1.Group, where locate.Locator) (problems located.Errors) {
 	for i, g := range groups {
 		if old := s.Of(g); ofOtherKind(old, g) {
 			problems = append(problems, where.Describe(fmt.Sprintf("%s[%d]", object.Groups, i),

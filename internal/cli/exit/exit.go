@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/schedd-project/schedd/internal/located"
 )
 
 // Exit statuses.
@@ -58,10 +60,11 @@ func Failf(format string, args ...any) *Error { return Errorf(Failed, format, ar
 // Usagef is Errorf for a mistake in the arguments or the input.
 func Usagef(format string, args ...any) *Error { return Errorf(Usage, format, args...) }
 
-// BadInput returns the usage error for problems, or nil if there are none.
-func BadInput(problems []string) error {
-	if len(problems) == 0 {
-		return nil
+// BadInput returns the usage error for err, with a violation for each problem if it is a located.Errors.
+func BadInput(err error) *Error {
+	problems, ok := errors.AsType[located.Errors](err)
+	if !ok {
+		problems = located.Errors{{Text: err.Error()}}
 	}
 	f := &Error{Status: Usage}
 	for _, problem := range problems {

@@ -2,12 +2,11 @@ package exit
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/schedd-project/schedd/internal/cli/object"
+	"github.com/schedd-project/schedd/internal/located"
 )
 
 // A Report is an error for programs. What the HTTP API's errors have too has the same names here.
@@ -27,19 +26,14 @@ type Violation struct {
 	Line        int    `json:"line,omitempty"`
 }
 
-// position is the FILE:LINE with which package manifest starts whatever it says of a place. A
-// problem that starts with a flag or a quoted argument has `: ` or a quote before any such thing.
-var position = regexp.MustCompile(`^((?:[^:"]|:[^ "])+?):([0-9]{1,9}): `)
-
 // AddViolation adds a problem with the input, which starts with the place where the user wrote it.
 // The field may be empty.
-func (e *Error) AddViolation(field, problem string) {
-	v := Violation{Field: field, Description: problem}
-	if at := position.FindStringSubmatch(problem); at != nil {
-		v.File, v.Description = at[1], problem[len(at[0]):]
-		v.Line, _ = strconv.Atoi(at[2]) // nine digits fit
+func (e *Error) AddViolation(field string, problem located.Text) {
+	v := Violation{Field: field, Description: problem.String()}
+	if problem.Line != 0 {
+		v.File, v.Line, v.Description = problem.File, problem.Line, problem.Text
 	}
-	e.Problems, e.violations = append(e.Problems, problem), append(e.violations, v)
+	e.Problems, e.violations = append(e.Problems, problem.String()), append(e.violations, v)
 }
 
 // Blames reports whether e finds fault with that field of the request.

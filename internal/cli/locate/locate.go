@@ -15,24 +15,25 @@ import (
 	"github.com/schedd-project/schedd/internal/apierror"
 	"github.com/schedd-project/schedd/internal/cli/exit"
 	"github.com/schedd-project/schedd/internal/engine"
+	"github.com/schedd-project/schedd/internal/located"
 )
 
 // A Locator turns the path of a request field into the place where the user
-// wrote it: a file and line, or a flag. It returns "" where none is worth naming.
-type Locator func(field string) string
+// wrote it: a file and line, or a flag. It is empty where none is worth naming.
+type Locator func(field string) located.Text
 
 // Describe puts the place of field before message, unless message starts with it.
-func (where Locator) Describe(field, message string) string {
-	place := ""
+func (where Locator) Describe(field, message string) located.Text {
+	var place located.Text
 	if flag, ok := commonFlags[field]; ok {
-		place = flag
+		place.Text = flag
 	} else if field != "" {
 		place = where(field)
 	}
-	if place == "" || strings.HasPrefix(message, place+" ") {
-		return message
+	if strings.HasPrefix(message, place.String()+" ") {
+		return located.Text{Text: message}
 	}
-	return place + ": " + message
+	return place.Then(message)
 }
 
 // commonFlags are the request fields that one flag sets in every command.
@@ -43,7 +44,7 @@ var commonFlags = map[string]string{
 }
 
 // None is the Locator of a request whose fields need no naming.
-func None(string) string { return "" }
+func None(string) located.Text { return located.Text{} }
 
 var listIndex = regexp.MustCompile(`\[[0-9]+\]`)
 
@@ -51,7 +52,7 @@ var listIndex = regexp.MustCompile(`\[[0-9]+\]`)
 // keys of flags are paths, in which any leading indexes may be left out; the
 // longest that fits wins. A map entry's key is shown after the flag.
 func Flags(flags map[string]string) Locator {
-	return func(field string) string {
+	return func(field string) located.Text {
 		path, key, isEntry := strings.Cut(field, `["`)
 		entry := ""
 		if isEntry {
@@ -60,7 +61,7 @@ func Flags(flags map[string]string) Locator {
 		for ; path != ""; path = path[:max(0, strings.LastIndexAny(path, ".["))] {
 			for general := path; ; {
 				if flag, ok := flags[general]; ok {
-					return strings.TrimSpace(flag + entry)
+					return located.Text{Text: strings.TrimSpace(flag + entry)}
 				}
 				index := listIndex.FindStringIndex(general)
 				if index == nil {
@@ -69,7 +70,7 @@ func Flags(flags map[string]string) Locator {
 				general = general[:index[0]] + general[index[1]:]
 			}
 		}
-		return field
+		return located.Text{Text: field}
 	}
 }
 

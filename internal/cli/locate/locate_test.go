@@ -17,7 +17,7 @@ func TestFlagsTakesTheLongestPathThatFits(t *testing.T) {
 		"unheardOf":                      "unheardOf: is bad",
 		"":                               "is bad",
 	} {
-		if got := where.Describe(field, "is bad"); got != want {
+		if got := where.Describe(field, "is bad").String(); got != want {
 			t.Errorf("%s: got %q, want %q", field, got, want)
 		}
 	}

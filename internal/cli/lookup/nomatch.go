@@ -11,6 +11,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/located"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -56,7 +57,7 @@ var bareNames = regexp.MustCompile(`^\w[-\w.,]*$`)
 // NoMatch ends a command whose flag, and the request field of the same name, selects nothing.
 func NoMatch(s *session.Session, flag string, q Query) error {
 	f := (&exit.Error{Status: exit.Failed}).Because(exit.NotFound)
-	f.AddViolation(flag, fmt.Sprintf("--%s: no %s matches %s%s", flag, q.Kind, q.Selector, place(s, q)))
+	f.AddViolation(flag, located.Text{Text: fmt.Sprintf("--%s: no %s matches %s%s", flag, q.Kind, q.Selector, place(s, q))})
 	if bareNames.MatchString(q.Selector) {
 		return f.Advise("To select %s by name: --%s '.name in (%s)'", q.Kind.List(), flag, q.Selector)
 	}

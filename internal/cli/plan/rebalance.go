@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -181,7 +180,7 @@ func (c *rebalanceCommand) movedFor(moves []*v1.Move) (names []string) {
 func (c *rebalanceCommand) applySavedPlan(ctx context.Context, stdin io.Reader) error {
 	saved, err := manifest.LoadPlan(c.file, manifest.Options{Stdin: stdin})
 	if err != nil {
-		return exit.BadInput(strings.Split(err.Error(), "\n"))
+		return exit.BadInput(err)
 	}
 	return c.applyPlan(ctx, &v1.RebalanceResponse{Moves: saved.Moves}, saved.Locate)
 }

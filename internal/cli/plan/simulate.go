@@ -18,6 +18,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -145,15 +146,15 @@ func (c *simulateCommand) simulation(changes *manifest.Bundle) (_ *v1.SimulateRe
 		}
 	}
 
-	where := func(field string) string {
+	where := func(field string) located.Text {
 		if rest, ok := strings.CutPrefix(field, "nodeTemplates["); ok {
 			return templates.Locate(object.Nodes + "[" + rest)
 		}
 		switch field {
 		case "nodeTemplates":
-			return "--add-nodes"
+			return located.Text{Text: "--add-nodes"}
 		case "fail":
-			return "--fail"
+			return located.Text{Text: "--fail"}
 		}
 		return changes.Locate(field)
 	}

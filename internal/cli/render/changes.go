@@ -278,7 +278,7 @@ func (c Changes) NoteLater(l LaterSteps) {
 
 // Warnings prints the server's warnings, each once.
 func Warnings(out *output.Printer, warnings []*v1.Warning, where locate.Locator) {
-	lines := object.Map(warnings, func(w *v1.Warning) string { return where.Describe(w.GetField(), w.GetMessage()) })
+	lines := object.Map(warnings, func(w *v1.Warning) string { return where.Describe(w.GetField(), w.GetMessage()).String() })
 	for _, line := range object.Distinct(lines) {
 		out.Notef("warning: %s", line)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/locate"
 	"github.com/schedd-project/schedd/internal/cli/object"
 	"github.com/schedd-project/schedd/internal/cli/session"
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/manifest"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -55,12 +56,12 @@ func (f *setFlags) load(cmd *cobra.Command, conn *session.Session, input *bulk.I
 
 // withSetFlags adds the flags to a locator of the input.
 func withSetFlags(where locate.Locator) locate.Locator {
-	return func(field string) string {
+	return func(field string) located.Text {
 		switch field {
 		case "set.prune":
-			return "--prune"
+			return located.Text{Text: "--prune"}
 		case "set", "set.namespace", "set.name":
-			return "--set"
+			return located.Text{Text: "--set"}
 		}
 		return where(field)
 	}

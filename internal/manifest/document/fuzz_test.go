@@ -14,7 +14,7 @@ func readAll(text string) (documents []*Node, problems []string) {
 	for n := range Read(report.File("f"), []byte(text)) {
 		documents = append(documents, n)
 	}
-	return documents, report.Errors()
+	return documents, report.Errors().Lines()
 }
 
 // FuzzRead checks the package's promises about any file: no duplicate keys, and

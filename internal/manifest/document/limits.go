@@ -10,7 +10,9 @@ import (
 const (
 	maxFileBytes   = 256 << 20
 	maxFileObjects = 2_000_000
-	maxFileValues  = 30_000_000
+	maxFileValues  = 20_000_000
+	// maxAnchoredValues bounds the trees that are kept to the end of a file, for its aliases.
+	maxAnchoredValues = 2_000_000
 	// maxObjectValues bounds a tree.
 	maxObjectValues = 1_000_000
 	// maxPartBytes bounds the YAML library's tree, which is about 70 times the size of its text.

@@ -44,8 +44,32 @@ func TestReadingEndsAtTheLimitsOfAFile(t *testing.T) {
 		for range Read(s, []byte(strings.Repeat("a: b\n---\n", 5))) {
 			read++
 		}
-		if problems := report.Errors(); read != 2 || len(problems) != 1 || !strings.HasPrefix(problems[0], "f:5: here the file has more than") {
+		if problems := report.Errors().Lines(); read != 2 || len(problems) != 1 || !strings.HasPrefix(problems[0], "f:5: here the file has more than") {
 			t.Errorf("read %d documents, with the errors %q", read, problems)
+		}
+	}
+}
+
+func TestReadingEndsAtTheLimitOfRemarks(t *testing.T) {
+	report := Report{remarks: make([]entry, maxRemarks-2, maxRemarks)}
+	s := report.File("f")
+	for line := range 5 {
+		s.Warnf(line, "odd")
+	}
+	if problems := report.Errors().Lines(); len(report.remarks) != maxRemarks || len(problems) != 1 || !strings.HasPrefix(problems[0], "f:1: reading stopped at") {
+		t.Errorf("got %d remarks and the errors %q", len(report.remarks), problems)
+	}
+}
+
+func TestAnchorsCountUntilTheyAreReplaced(t *testing.T) {
+	for text, want := range map[string]int{"- &a [x]\n- &a [x]\n- &a [x]\n": 0, "- &a [x]\n- &b [x]\n- &c [x]\n": 1} {
+		c := &converter{named: map[string]*anchor{}, anchored: maxAnchoredValues - 3}
+		for p := range parts([]byte(text), inOnePart, nil) {
+			c.begin(p)
+			c.convert(p.roots[0], 0)
+		}
+		if len(c.flaws) != want || want > 0 && c.flaws[0].line != 2 {
+			t.Errorf("%q has the flaws %v, want %d", text, c.flaws, want)
 		}
 	}
 }

@@ -3,6 +3,8 @@ package document
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,8 +40,11 @@ func outline(text string, part int) (lines []string, long int) {
 			// The library looks ahead, so it may or may not have finished the document before.
 			return []string{fmt.Sprintf("unreadable from %d: %s", flaws[0].line, flaws[0].message)}, long
 		}
+		slices.SortStableFunc(flaws, func(a, b *flaw) int { return a.line - b.line }) // as a report does
 		for _, f := range flaws {
-			lines = append(lines, fmt.Sprintf("flaw on %d: %s", f.line, f.message))
+			if len(flaws) == 1 || !strings.HasPrefix(f.message, "<<") { // which is told only if it is found first
+				lines = append(lines, fmt.Sprintf("flaw on %d: %s", f.line, f.message))
+			}
 		}
 		if len(flaws) == 0 {
 			walk(n, "")
@@ -95,19 +100,35 @@ func FuzzParts(f *testing.F) {
 	for _, text := range append(divisible, odd...) {
 		f.Add(text, uint8(0))
 	}
-	f.Fuzz(func(t *testing.T, text string, part uint8) {
-		want, _ := outline(text, inOnePart)
-		got, _ := outline(text, 1+int(part))
-		refused := func(lines []string) bool { return len(lines) > 0 && strings.HasPrefix(lines[0], "unreadable") }
-		switch {
-		case refused(want) && refused(got): // of several faults, they may name different ones
-		case strings.Contains(text, "services"): // its tags are known only from the part that has this key
-		default:
-			if diff := cmp.Diff(want, got); diff != "" {
-				t.Errorf("(-whole +parts):\n%s", diff)
-			}
+	f.Fuzz(func(t *testing.T, text string, part uint8) { checkParts(t, text, 1+int(part)) })
+}
+
+func TestMixedLinesReadInPartsAsTheWholeDoes(t *testing.T) {
+	texts := append(divisible, odd...)
+	lines := slices.Collect(strings.Lines(strings.Join(texts, "")))
+	dice := rand.New(rand.NewPCG(1, 1))
+	for range 1000 {
+		mixed := slices.Collect(strings.Lines(texts[dice.IntN(len(texts))]))
+		for range 1 + dice.IntN(3) {
+			at := dice.IntN(len(mixed))
+			mixed = slices.Replace(mixed, at, at+dice.IntN(2), "  "[:dice.IntN(3)/2*2]+lines[dice.IntN(len(lines))])
 		}
-	})
+		checkParts(t, strings.Join(mixed, ""), 1+dice.IntN(12))
+	}
+}
+
+func checkParts(t *testing.T, text string, part int) {
+	t.Helper()
+	want, _ := outline(text, inOnePart)
+	got, _ := outline(text, part)
+	refused := func(lines []string) bool { return len(lines) > 0 && strings.HasPrefix(lines[0], "unreadable") }
+	switch {
+	case slices.Equal(want, got):
+	case refused(want) && refused(got): // of several faults, they may name different ones
+	case strings.Contains(text, "services"): // its tags are known only from the part that has this key
+	default:
+		t.Fatalf("%q in parts of %d (-whole +parts):\n%s", text, part, cmp.Diff(want, got))
+	}
 }
 
 func TestPackedTreeIsTheSame(t *testing.T) {

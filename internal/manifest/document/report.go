@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
+	"github.com/schedd-project/schedd/internal/located"
 	"github.com/schedd-project/schedd/internal/prose"
 )
 
@@ -15,6 +15,8 @@ const (
 	maxRepeats = 10
 	// maxErrors ends the reading of input that is no manifest at all.
 	maxErrors = 1000
+	// maxRemarks bounds their memory. It is several for each pod of the largest dump.
+	maxRemarks = 2_000_000
 )
 
 // A Level says how much a Remark matters.
@@ -52,7 +54,9 @@ type entry struct {
 	message string
 }
 
-func (e entry) String() string { return e.scope.Where(e.line) + ": " + e.message }
+func (e entry) text() located.Text { return e.scope.Where(e.line).Then(e.message) }
+
+func (e entry) String() string { return e.text().String() }
 
 func (r *Report) add(to *[]entry, e entry) {
 	if r.seen == nil {
@@ -72,19 +76,18 @@ func (r *Report) File(name string) Scope {
 // Faults counts the errors so far.
 func (r *Report) Faults() int { return len(r.errors) }
 
-// Full reports whether there are so many errors that no more are kept.
-func (r *Report) Full() bool { return len(r.errors) >= maxErrors }
+// Full reports whether there are so many errors or remarks that no more are kept. There is then an error.
+func (r *Report) Full() bool { return len(r.errors) >= maxErrors || len(r.remarks) >= maxRemarks }
 
-// Errors returns a line for each error, by file and line.
-func (r *Report) Errors() []string {
-	var lines []string
+// Errors returns them by file and line.
+func (r *Report) Errors() (all located.Errors) {
 	for _, e := range sorted(r.errors) {
-		lines = append(lines, e.String())
+		all = append(all, e.text())
 	}
-	if r.Full() {
-		lines[len(lines)-1] += fmt.Sprintf(" (and reading stopped at %d errors)", maxErrors)
+	if len(all) >= maxErrors {
+		all[len(all)-1].Text += fmt.Sprintf(" (and reading stopped at %d errors)", maxErrors)
 	}
-	return lines
+	return all
 }
 
 // Remarks returns the warnings and notes, by file and line. Of many that say the
@@ -132,23 +135,15 @@ type file struct {
 func (s Scope) About(kind, name string) Scope { return Scope{s.file, kind, name} }
 
 // Position returns FILE:LINE, or FILE for line 0.
-func (s Scope) Position(line int) string {
-	if line == 0 {
-		return s.file.name
-	}
-	return s.file.name + ":" + strconv.Itoa(line)
-}
+func (s Scope) Position(line int) string { return located.Text{File: s.file.name, Line: line}.String() }
 
-// Where returns the position followed by the object, if there is one.
-func (s Scope) Where(line int) string {
+// Where returns the position, with the object for its text if there is one.
+func (s Scope) Where(line int) located.Text {
 	subject := prose.Printable(fmt.Sprintf("%.80s", s.kind))
 	if s.name != "" {
 		subject += fmt.Sprintf(" %.253q", s.name)
 	}
-	if subject == "" {
-		return s.Position(line)
-	}
-	return s.Position(line) + ": " + subject
+	return located.Text{File: s.file.name, Line: line, Text: subject}
 }
 
 // Said counts the errors and remarks so far, of all files.
@@ -163,10 +158,21 @@ func (s Scope) Errorf(line int, format string, args ...any) {
 
 // Warnf reports a Warning.
 func (s Scope) Warnf(line int, format string, args ...any) {
-	s.file.report.add(&s.file.report.remarks, entry{s, line, Warning, fmt.Sprintf(format, args...)})
+	s.remark(entry{s, line, Warning, fmt.Sprintf(format, args...)})
 }
 
 // Notef reports a Note.
 func (s Scope) Notef(line int, format string, args ...any) {
-	s.file.report.add(&s.file.report.remarks, entry{s, line, Note, fmt.Sprintf(format, args...)})
+	s.remark(entry{s, line, Note, fmt.Sprintf(format, args...)})
+}
+
+func (s Scope) remark(e entry) {
+	r := s.file.report
+	if r.Full() {
+		return
+	}
+	if r.add(&r.remarks, e); r.Full() {
+		e.message = fmt.Sprintf("reading stopped at %d warnings and notes; mend their causes, or give less input at a time. The last is: %s", maxRemarks, e.message)
+		r.add(&r.errors, e)
+	}
 }

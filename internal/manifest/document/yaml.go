@@ -24,6 +24,8 @@ type converter struct {
 	named     map[string]*anchor // the last of each name in the file so far
 	weight    int
 	budget    int
+	values    int // so far, without those of aliases
+	anchored  int // how many of them named holds
 	overspent bool
 
 	// Of the present part:
@@ -37,8 +39,8 @@ type converter struct {
 }
 
 type anchor struct {
-	node   *Node // nil until its value is complete
-	weight int
+	node           *Node // nil until its value is complete
+	weight, values int
 }
 
 type mark struct{ line, column int }
@@ -173,8 +175,11 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 		return c.resolve(y)
 	}
 	n := &Node{Line: c.line(y)}
-	before := c.weight
-	if y.Anchor != "" {
+	before := anchor{weight: c.weight, values: c.values}
+	if c.values++; y.Anchor != "" {
+		if replaced := c.named[y.Anchor]; replaced != nil {
+			c.anchored -= replaced.values
+		}
 		c.anchors[y] = &anchor{}
 		c.named[y.Anchor] = c.anchors[y]
 	}
@@ -204,9 +209,17 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 		n.Kind, n.Text, n.Quoted = Scalar, y.Value, y.Style != 0 && y.Tag == "!!str"
 	}
 	if y.Anchor != "" {
-		*c.anchors[y] = anchor{n, c.weight - before}
+		c.complete(y, anchor{n, c.weight - before.weight, c.values - before.values})
 	}
 	return n
+}
+
+func (c *converter) complete(y *yaml.Node, a anchor) {
+	*c.anchors[y] = a
+	if c.anchored += a.values; c.anchored > maxAnchoredValues && !c.overspent {
+		c.overspent = true
+		c.report(flawf(c.line(y), "here the file has more than %d values under anchors; split it into several files", maxAnchoredValues))
+	}
 }
 
 func (c *converter) resolve(alias *yaml.Node) *Node {

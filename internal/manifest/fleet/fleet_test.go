@@ -32,7 +32,7 @@ func TestGlobsMatchAsInFleet(t *testing.T) {
 				t.Fatalf("%s: %v", glob, err)
 			}
 		}
-		if problems := report.Errors(); len(problems) > 0 {
+		if problems := report.Errors().Lines(); len(problems) > 0 {
 			if !strings.Contains(problems[0], "runs backwards") {
 				t.Errorf("%s: %s", glob, problems)
 			}

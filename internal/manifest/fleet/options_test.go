@@ -17,7 +17,7 @@ func TestTooManyValuesAreRefused(t *testing.T) {
 	im := NewImporter(Instances{})
 	im.Add(report.File("web.service"), "web.service", text)
 	im.Finish(report.File("--instances"))
-	if problems := report.Errors(); len(problems) != 1 || !strings.Contains(problems[0], "at most 1000 values") {
+	if problems := report.Errors().Lines(); len(problems) != 1 || !strings.Contains(problems[0], "at most 1000 values") {
 		t.Errorf("got %q, want one error about the number of values", problems)
 	}
 }

@@ -33,8 +33,8 @@ func TestBackslashesAndComments(t *testing.T) {
 		for _, a := range assignments {
 			keys = append(keys, a.section+"."+a.key)
 		}
-		if got := strings.Join(keys, " "); got != c.keys || len(report.Remarks()) != c.warnings || len(report.Errors()) > 0 {
-			t.Errorf("%q gives %q with %q %q, want %q and %d warnings", c.text, got, report.Errors(), report.Remarks(), c.keys, c.warnings)
+		if got := strings.Join(keys, " "); got != c.keys || len(report.Remarks()) != c.warnings || len(report.Errors().Lines()) > 0 {
+			t.Errorf("%q gives %q with %q %q, want %q and %d warnings", c.text, got, report.Errors().Lines(), report.Remarks(), c.keys, c.warnings)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/schedd-project/schedd/internal/manifest/document"
 	"github.com/schedd-project/schedd/internal/quantity"
@@ -43,8 +42,7 @@ func (im *Importer) budget(o object) {
 	_, err := selector.Parse(b.terms.String())
 	switch problems := faults.Errors(); {
 	case len(problems) > 0:
-		_, problem, _ := strings.Cut(problems[0], ": ")
-		o.Warnf(picks.Line, "skipped: %s", problem)
+		o.Warnf(picks.Line, "skipped: %s", problems[0].Text)
 	case err != nil:
 		o.Warnf(picks.Line, "skipped: spec.selector: %v", err)
 	case picks == nil || len(b.terms) == 0 && o.version == "policy/v1beta1":
