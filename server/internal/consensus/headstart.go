@@ -66,6 +66,13 @@ func (h *headStart) lastAccepted(id raft.ServerID) logEnd {
 	return logEnd{}
 }
 
+// following returns an empty request that follows the last entry which a follower has accepted. There must be one.
+func (h *headStart) following(id raft.ServerID) raft.AppendEntriesRequest {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.followers[id].next
+}
+
 // offer sends entries to each of the members that has all before them. It does not wait.
 func (h *headStart) offer(entries []*raft.Log, committed uint64, members []raft.Server, send appendFunc) {
 	h.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -31,6 +32,11 @@ type inbox struct {
 
 	rpcs       chan raft.RPC
 	heartbeats chan raft.RPC
+
+	// heard is the latest word from a leader. It is nil before the first, and after a request for a vote.
+	heard atomic.Pointer[contact]
+	// hearing is raised with each.
+	hearing wait.Signal
 }
 
 // heartbeat answers at once, so that a slow disk here does not cost the leader its
@@ -39,11 +45,19 @@ type inbox struct {
 // Raft's own handler would change the term beside that loop. A leader could then
 // append in its successor's term, and overwrite entries that are committed.
 func (in *inbox) heartbeat(rpc raft.RPC) {
-	term := in.raft.CurrentTerm()
-	rpc.Respond(&raft.AppendEntriesResponse{Term: term, Success: rpc.Command.(*raft.AppendEntriesRequest).Term >= term}, nil)
+	req, term := rpc.Command.(*raft.AppendEntriesRequest), in.raft.CurrentTerm()
+	in.noteLeader(req)
+	rpc.Respond(&raft.AppendEntriesResponse{Term: term, Success: req.Term >= term}, nil)
 	select {
 	case in.heartbeats <- rpc:
 	default: // one is waiting already
+	}
+}
+
+func (in *inbox) noteLeader(req *raft.AppendEntriesRequest) {
+	if req.Term >= in.raft.CurrentTerm() {
+		in.heard.Store(&contact{leader: raft.ServerID(req.ID), term: req.Term, at: time.Now()})
+		in.hearing.Raise()
 	}
 }
 
@@ -66,6 +80,7 @@ func (in *inbox) ask(ctx context.Context, rpc raft.RPC) raft.RPCResponse {
 func (in *inbox) serve(ctx context.Context, rpc raft.RPC) raft.RPCResponse {
 	switch req := rpc.Command.(type) {
 	case *raft.AppendEntriesRequest:
+		in.noteLeader(req)
 		// A leader fills a request unless its log ends there.
 		reachesEnd := len(req.Entries) < entriesPerRPC
 		response := in.appendEntries(ctx, req)
@@ -79,7 +94,15 @@ func (in *inbox) serve(ctx context.Context, rpc raft.RPC) raft.RPCResponse {
 		if !in.mayVoteFor(req.ID, logEnd{req.LastLogTerm, req.LastLogIndex}) {
 			return raft.RPCResponse{Response: &raft.RequestPreVoteResponse{Term: in.raft.CurrentTerm()}}
 		}
+		response := in.ask(ctx, rpc)
+		if answer, ok := response.Response.(*raft.RequestPreVoteResponse); ok && answer.Granted {
+			if last := in.heard.Load(); last != nil {
+				last.backedAnother.Store(true)
+			}
+		}
+		return response
 	case *raft.RequestVoteRequest:
+		in.heard.Store(nil)
 		if !in.mayVoteFor(req.ID, logEnd{req.LastLogTerm, req.LastLogIndex}) {
 			return raft.RPCResponse{Response: &raft.RequestVoteResponse{Term: in.raft.CurrentTerm()}}
 		}

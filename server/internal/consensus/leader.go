@@ -30,7 +30,11 @@ func newLeader(name, address string) *Leader {
 // Leader never returns nil.
 func (n *Node) Leader() *Leader { return n.leader.Load() }
 
-// TrackLeader keeps Leader up to date until ctx ends, and calls wake whenever this member
+// CutOff returns a channel that is closed once the member has known no leader for ElectionPatience.
+// Thousands of streams can wait on it, and none is woken by a mere election.
+func (n *Node) CutOff() <-chan struct{} { return *n.cutOff.Load() }
+
+// TrackLeader keeps Leader and CutOff up to date until ctx ends, and calls wake whenever this member
 // may have been elected. Once running has ended, the loss of a leader is not logged.
 func (n *Node) TrackLeader(ctx, running context.Context, wake func()) {
 	// An observation only prompts a fresh look, so dropping some loses nothing.
@@ -41,8 +45,12 @@ func (n *Node) TrackLeader(ctx, running context.Context, wake func()) {
 	})
 	n.raft.RegisterObserver(observer)
 	defer n.raft.DeregisterObserver(observer)
-	for {
+	for cutOff := false; ; {
 		address, id := n.raft.LeaderWithID()
+		if cutOff && id != "" {
+			cutOff = false
+			n.cutOff.Store(new(make(chan struct{})))
+		}
 		name := identity.ID(id).Name()
 		if old := n.Leader(); name != old.Name || string(address) != old.Address {
 			n.leader.Store(newLeader(name, string(address)))
@@ -56,7 +64,14 @@ func (n *Node) TrackLeader(ctx, running context.Context, wake func()) {
 			}
 		}
 		wake()
+		var noElection <-chan time.Time
+		if id == "" && !cutOff {
+			noElection = time.After(n.ElectionPatience() - time.Since(n.Leader().Since))
+		}
 		select {
+		case <-noElection:
+			cutOff = true
+			close(*n.cutOff.Load())
 		case <-observations:
 		case <-ctx.Done():
 			return

@@ -39,8 +39,8 @@ const (
 	commitsPerElection = 8
 	slowElectionRounds = 16
 
-	// electionRounds is how many election timeouts it takes to replace a leader. A
-	// dead one is noticed within three, and a split vote takes two more.
+	// electionRounds is how many election timeouts it may take to replace a leader. Raft
+	// itself notices a dead one within three, and a split vote takes two more.
 	electionRounds = 8
 
 	// applyTimeout is how long Stop waits for committed entries to be applied.
@@ -73,6 +73,7 @@ type Node struct {
 	transport *transport
 
 	leader        atomic.Pointer[Leader]
+	cutOff        atomic.Pointer[chan struct{}]
 	leaderChanges prometheus.Counter
 	administering chan struct{} // is full during AsLeader
 }
@@ -95,6 +96,7 @@ func Start(o Options) (*Node, error) {
 		leaderChanges: o.Metrics.Counter("leader_changes_total", "Times that this member has learnt of a leader."),
 	}
 	n.leader.Store(newLeader("", ""))
+	n.cutOff.Store(new(make(chan struct{})))
 	return n, nil
 }
 
@@ -106,6 +108,8 @@ func raftConfig(o Options) *raft.Config {
 	c.ElectionTimeout = o.ElectionTimeout
 	// No answer rests on the lease, so it can be as long as Raft allows.
 	c.LeaderLeaseTimeout = o.ElectionTimeout
+	// Each time that this passes, the leader sends an empty request. Most commits are told sooner; see commitNotices.
+	c.CommitTimeout = 100 * time.Millisecond
 	c.MaxAppendEntries = entriesPerRPC
 	c.NoSnapshotRestoreOnStart = true
 	c.ShutdownOnRemove = false

@@ -22,7 +22,8 @@ const (
 	// RPCTimeout bounds an exchange between two members.
 	RPCTimeout = 10 * time.Second
 
-	pooledConns = 2
+	// pooledConns are for entries, heartbeats and notices of a commit.
+	pooledConns = 3
 	redialPause = 50 * time.Millisecond
 )
 
@@ -42,6 +43,7 @@ type transport struct {
 	raft        atomic.Pointer[raft.Raft]
 	inbox       inbox
 	headStart   headStart
+	notices     commitNotices
 }
 
 func newTransport(o Options) *transport {
@@ -67,7 +69,7 @@ func newTransport(o Options) *transport {
 	}
 	t.inbox = inbox{
 		dir: o.Dir, eligibility: t.eligibility, logger: o.Log, hangUp: s.closeAccepted,
-		rpcs: make(chan raft.RPC), heartbeats: make(chan raft.RPC, 1),
+		rpcs: make(chan raft.RPC), heartbeats: make(chan raft.RPC, 1), hearing: wait.NewSignal(),
 	}
 	return t
 }
@@ -83,6 +85,7 @@ func (t *transport) attach(r *raft.Raft, log raft.LogStore) {
 	t.relay(t.NetworkTransport.Consumer(), func(rpc raft.RPC) { rpc.RespChan <- t.inbox.serve(ctx, rpc) })
 	// Heartbeats have been answered already, and depend on no other RPC.
 	t.relay(t.inbox.heartbeats, func(rpc raft.RPC) { t.inbox.ask(ctx, rpc) })
+	t.streams.handlers.Go(func() { t.watchLeader(ctx) })
 }
 
 // relay starts a goroutine that handles RPCs one at a time, until the transport is closed.
@@ -149,6 +152,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 	}
 	if resp.Success {
 		t.headStart.accepted(id, req)
+		t.noticeCommitLater(raft.Server{ID: id, Address: to}, req)
 	}
 	return nil
 }
@@ -210,7 +214,13 @@ func (t *transport) standNow() {
 }
 
 func (t *transport) timeoutNow() *raft.TimeoutNowRequest {
-	return &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(t.eligibility.self)}}
+	return &raft.TimeoutNowRequest{RPCHeader: t.header()}
+}
+
+// header is that of a request from this member.
+func (t *transport) header() raft.RPCHeader {
+	self := t.eligibility.self
+	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self), Addr: t.EncodePeer(self, t.LocalAddr())}
 }
 
 // retryPastDeadConns retries on pooled connections to a member that has restarted

@@ -7,6 +7,7 @@ package watch
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,6 +32,9 @@ const (
 	clusterHeader = "schedd-cluster"
 	// ResyncTrailer says that what the watch has sent may be wrong.
 	ResyncTrailer = "schedd-resync"
+
+	// soundFor is how long one look at the member's health serves all its quiet watchers.
+	soundFor = 100 * time.Millisecond
 )
 
 // A Service serves watches.
@@ -44,6 +48,9 @@ type Service struct {
 	Health    health.Checker
 	// ProgressInterval is the longest that a watch goes without a message.
 	ProgressInterval time.Duration
+
+	// soundAt is when cutOffLately last found nothing wrong.
+	soundAt atomic.Pointer[time.Time]
 }
 
 // DefaultProgressInterval is a member's ProgressInterval.
@@ -238,38 +245,44 @@ func (w *watcher) revisionIsUnknown(ctx context.Context) (bool, error) {
 
 // wait returns when more is closed, or with true when a message is due.
 func (w *watcher) wait(ctx context.Context, more <-chan struct{}) (quiet bool, err error) {
-	for {
-		leader := w.service.Node.Leader()
-		var noElection <-chan time.Time
-		if leader.Name == "" {
-			noElection = time.After(w.service.Node.ElectionPatience() - time.Since(leader.Since))
-		}
-		select {
-		case <-more:
-			return false, nil
-		case <-ctx.Done():
-			return false, status.FromContextError(ctx.Err()).Err()
-		case <-w.faulted:
-			return false, w.distrusted()
-		case <-w.quiet.C:
-			quiet = true
-		case <-leader.Changed:
-		case <-noElection:
-		}
-		if err := w.service.cutOff(); err != nil {
-			return false, err
-		}
-		if quiet {
-			return true, nil
-		}
+	select {
+	case <-more:
+		return false, nil
+	case <-ctx.Done():
+		return false, status.FromContextError(ctx.Err()).Err()
+	case <-w.faulted:
+		return false, w.distrusted()
+	case <-w.service.Node.CutOff():
+		return false, w.service.leaderless()
+	case <-w.quiet.C:
+		err = w.service.cutOffLately()
+		return err == nil, err
 	}
+}
+
+func (s *Service) leaderless() error {
+	return outcome.NoLeader(s.Member, "reaches no leader: most members are down, or it is cut off from them")
+}
+
+// cutOffLately is cutOff, for thousands of quiet watchers a second. That looks at the disk.
+func (s *Service) cutOffLately() error {
+	if last := s.soundAt.Load(); last != nil && time.Since(*last) < soundFor {
+		return nil
+	}
+	err := s.cutOff()
+	if err == nil {
+		s.soundAt.Store(new(time.Now()))
+	}
+	return err
 }
 
 // cutOff returns an error if the member may be missing changes, so that its
 // watchers are better off elsewhere. An election alone does not count.
 func (s *Service) cutOff() error {
-	if leader := s.Node.Leader(); leader.Name == "" && time.Since(leader.Since) >= s.Node.ElectionPatience() {
-		return outcome.NoLeader(s.Member, "reaches no leader: most members are down, or it is cut off from them")
+	select {
+	case <-s.Node.CutOff():
+		return s.leaderless()
+	default:
 	}
 	if fault := s.Health.Fault(); fault != nil {
 		return outcome.NoLeader(s.Member, "cannot follow changes: "+fault.Error())
