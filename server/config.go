@@ -25,6 +25,7 @@ const (
 	DefaultTrailingEntries = 1024
 	DefaultHistoryAge      = 7 * 24 * time.Hour
 	DefaultHistoryBytes    = 256 << 20
+	DefaultMaxConnections  = 32768
 )
 
 const (
@@ -81,6 +82,17 @@ type Config struct {
 	HistoryAge   time.Duration
 	HistoryBytes int64
 
+	// MaxConnections bounds the connections of all callers. An agent has one. A member
+	// takes fewer if its limit on open files is too low, and logs that.
+	MaxConnections int
+	// MaxCalls bounds their open calls, streams included, and MaxWatches their watches.
+	// The defaults are four and two times MaxConnections.
+	MaxCalls, MaxWatches int
+	// MaxCallerConnections and MaxCallerCalls bound those of one caller: a certificate's role
+	// and name, or without TLS a connection. The defaults are a quarter of the limits
+	// for all, but at most 4,096 and 8,192.
+	MaxCallerConnections, MaxCallerCalls int
+
 	_ struct{} // literals must name their fields, so that more can be added
 }
 
@@ -113,6 +125,9 @@ func (c Config) withDefaults() Config {
 	c.TrailingEntries = cmp.Or(c.TrailingEntries, DefaultTrailingEntries)
 	c.HistoryAge = cmp.Or(c.HistoryAge, DefaultHistoryAge)
 	c.HistoryBytes = cmp.Or(c.HistoryBytes, DefaultHistoryBytes)
+	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
+	c.MaxCalls = cmp.Or(c.MaxCalls, callsPerConnection*c.MaxConnections)
+	c.MaxWatches = cmp.Or(c.MaxWatches, watchesPerConnection*c.MaxConnections)
 	return c
 }
 
@@ -135,7 +150,7 @@ func (c Config) Validate() error {
 	if c.HistoryBytes < history.MinBytes {
 		return fmt.Errorf("--history-size: %d bytes is too little; it must be at least 1Mi", c.HistoryBytes)
 	}
-	if err := cmp.Or(c.TLS.paths().Validate(), c.validateAPI(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
+	if err := cmp.Or(c.validateLimits(), c.TLS.paths().Validate(), c.validateAPI(), c.validateHTTP(), c.validateJoin(), c.validatePeers()); err != nil {
 		return err
 	}
 	if err := identity.CheckName(c.Name); err != nil {

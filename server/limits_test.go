@@ -82,6 +82,62 @@ func TestConnectionsAreLimited(t *testing.T) {
 	})
 }
 
+func TestLimitsCanBeSet(t *testing.T) {
+	for _, c := range []struct {
+		config Config
+		// served is how many watches get through, each on a connection of its own, and of a caller of its own if apart.
+		served int
+		apart  bool
+		want   string
+	}{
+		{Config{MaxConnections: 16}, 15, true, "the member is at its limit of 16 connections"},
+		{Config{MaxCalls: 16}, 16, true, "the member is at its limit of 16 open calls"},
+		{Config{MaxWatches: 3}, 3, true, "its limit of 3 watches"},
+		{Config{MaxCallerConnections: 2}, 2, false, "this caller is at its limit of 2 connections"},
+		{Config{MaxCallerCalls: 3}, 3, false, "this caller is at its limit of 3 open calls"},
+	} {
+		t.Run(c.want, func(t *testing.T) {
+			simulate(t, func(t *world) {
+				p := newPKI(t)
+				c.config.TLS = p.issue(access.Member, "a")
+				m := startAlone(t, c.config)
+				for i, name := range names("reader", c.served+1) {
+					if !c.apart {
+						name = "reader"
+					}
+					switch err := openWatch(t.Context(), m.as(p.credential(access.Reader, name).files)); {
+					case (err == nil) != (i < c.served):
+						t.Fatalf("watch %d got %v", i, err)
+					case err != nil && !strings.Contains(err.Error(), c.want):
+						m.awaitLog(c.want)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestConnectionsLeaveFilesForTheMember(t *testing.T) {
+	config := Config{}.withDefaults()
+	for files, want := range map[int]int{0: 32768, 256: 112, 1024: 448, 20_000: 17052, config.filesNeeded(): 32768, 1 << 20: 32768} {
+		s := config.socketsWithin(files)
+		if spare := s.files - s.connections - 2*s.handshakes; s.connections != want || spare < min(ownFiles, files/2) {
+			t.Errorf("%d files give %+v", files, s)
+		}
+	}
+	simulate(t, func(t *world) {
+		t.machine.OpenFiles = 32
+		m := startAlone(t, Config{})
+		m.awaitLog("connections=14 files=32 needed=41472")
+		for range 13 {
+			must(t, openWatch(t.Context(), m.connect()))
+		}
+		if err := openWatch(t.Context(), m.connect()); err == nil {
+			t.Fatal("a connection beyond the limit is served")
+		}
+	})
+}
+
 func TestARequestOfTooManyPartsIsNotDecoded(t *testing.T) {
 	simulate(t, func(t *world) {
 		m := startAlone(t, Config{})

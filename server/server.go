@@ -54,6 +54,7 @@ type Server struct {
 	raftLog  *consensus.Logger
 
 	// These are set by open.
+	sockets sockets
 	tls     *listener.TLS
 	port    *listener.Port
 	dir     *datadir.Dir
@@ -116,6 +117,10 @@ func (s *Server) logStart() {
 	_, listening, _ := net.SplitHostPort(s.Addr())
 	if _, advertising, _ := net.SplitHostPort(s.cfg.Advertise); advertising != listening {
 		log.Warn("others will connect to another port than this member's; something must forward it", "advertised", s.cfg.Advertise)
+	}
+	if s.sockets.connections < s.cfg.MaxConnections {
+		log.Warn("the limit on open files allows fewer connections than --max-connections; raise it (ulimit -Hn, or LimitNOFILE in systemd) or lower the flag",
+			"connections", s.sockets.connections, "files", s.sockets.files, "needed", s.cfg.filesNeeded())
 	}
 	if s.cfg.Insecure && !s.cfg.TLS.enabled() {
 		log.Warn("connections are neither encrypted nor authenticated")

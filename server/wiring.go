@@ -49,10 +49,11 @@ type tuning struct {
 // open takes the port, opens the files and starts Raft, or does none of them.
 func (s *Server) open(ctx context.Context, t tuning) (err error) {
 	cfg, host := &s.cfg, machine.From(ctx)
+	s.sockets = cfg.socketsWithin(host.OpenFiles)
 	// The port comes before the files, so that failing to get it leaves none behind.
 	s.port, err = listener.Listen(listener.Options{
 		Address: cfg.Listen, APIAddress: cfg.APIListen, HTTPAddress: cfg.HTTPListen, HTTPTLS: cfg.HTTPTLS,
-		Machine: host, TLS: s.tls, Metrics: s.metrics, Warnings: s.warnings,
+		Handshakes: s.sockets.handshakes, Machine: host, TLS: s.tls, Metrics: s.metrics, Warnings: s.warnings,
 	})
 	if err != nil {
 		return err
@@ -76,6 +77,7 @@ func (s *Server) open(ctx context.Context, t tuning) (err error) {
 	if s.tls != nil {
 		s.tls.Denies = s.dir.FSM.Denies
 	}
+	t.watchLimits.Watchers = cmp.Or(t.watchLimits.Watchers, cfg.MaxWatches)
 	s.cache = watch.NewCache(t.watchLimits, s.metrics)
 	s.dir.FSM.Observe(s.cache)
 	s.history = history.Open(history.Options{
@@ -148,8 +150,10 @@ func (s *Server) assemble(host machine.Machine, t tuning) {
 			Peers: view, Repairer: repairer, CatchUp: watches.CatchUp, Log: log, Metrics: s.metrics,
 		},
 	}
+	all, each := cfg.callerLimits(s.sockets)
 	s.admission = admission.New(admission.Options{
-		Member: name, Cluster: roster.Cluster.String(), Denies: s.dir.FSM.Denies, Limits: t.limits, Log: log, Metrics: s.metrics, Warnings: s.warnings,
+		Member: name, Cluster: roster.Cluster.String(), Denies: s.dir.FSM.Denies, Limits: cmp.Or(t.limits, all), CallerLimits: each,
+		Log: log, Metrics: s.metrics, Warnings: s.warnings,
 	})
 	s.grpc = grpcapi.New(s.admission, s.services)
 	s.json = httpapi.New(s.admission, s.services.Public(), cfg.apiHosts())

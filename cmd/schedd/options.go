@@ -80,6 +80,12 @@ func (o *options) flags() *pflag.FlagSet {
 	c.HistoryAge, c.HistoryBytes = server.DefaultHistoryAge, server.DefaultHistoryBytes
 	duration.AddFlag(f, &c.HistoryAge, "history-age", "how long to keep the history of changes, to within two hours; at least 1s")
 	f.Var((*byteSize)(&c.HistoryBytes), "history-size", "the most that the history may take of the disk; at least 1Mi")
+	c.MaxConnections = server.DefaultMaxConnections
+	f.Var((*limit)(&c.MaxConnections), "max-connections", "take at most `N` connections of callers; an agent has one")
+	f.Var((*limit)(&c.MaxCalls), "max-calls", "take at most `N` open calls, streams included (default: 4 times --max-connections)")
+	f.Var((*limit)(&c.MaxWatches), "max-watches", "take at most `N` watches (default: 2 times --max-connections)")
+	f.Var((*limit)(&c.MaxCallerConnections), "max-caller-connections", "take at most `N` connections of one caller (default: a quarter of all, up to 4096)")
+	f.Var((*limit)(&c.MaxCallerCalls), "max-caller-calls", "take at most `N` open calls of one caller (default: a quarter of all, up to 8192)")
 	f.BoolVar(&o.version, "version", false, "print the version and exit, as 'schedd version' does")
 	f.BoolVarP(&o.help, "help", "h", false, "print this help and exit")
 	return f

@@ -90,6 +90,7 @@ var rules = map[string]rule{
 	v1.MemberService_Join_FullMethodName:                {roles: members},
 	v1.MemberService_ConfirmMember_FullMethodName:       {roles: members},
 	v1.MemberService_GetDigest_FullMethodName:           {roles: members},
+	v1.MemberService_ForwardRenewals_FullMethodName:     {roles: members},
 
 	healthv1.Health_Check_FullMethodName:                                   {roles: everyone},
 	healthv1.Health_List_FullMethodName:                                    {roles: everyone},

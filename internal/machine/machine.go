@@ -14,6 +14,8 @@ type Machine struct {
 	Listen func(address string) (net.Listener, error)
 	Dial   func(ctx context.Context, address string) (net.Conn, error)
 	Disk   disk.Disk
+	// OpenFiles is how many files and sockets the process may have open, or 0 for any number.
+	OpenFiles int
 	// Decide is called as the leader begins a batch, under the state lock. In
 	// simulated time a decision takes as long as this does.
 	Decide func()
@@ -26,8 +28,9 @@ func Real() Machine {
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-		Disk:   disk.OS{},
-		Decide: func() {},
+		Disk:      disk.OS{},
+		OpenFiles: openFiles(),
+		Decide:    func() {},
 	}
 }
 

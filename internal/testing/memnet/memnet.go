@@ -31,7 +31,7 @@ func New() *Network { return &Network{listeners: map[netip.AddrPort]*listener{},
 // Machine returns the real one, with this network in place of its own.
 func (n *Network) Machine() machine.Machine {
 	m := machine.Real()
-	m.Listen, m.Dial = n.Listen, n.Dial
+	m.Listen, m.Dial, m.OpenFiles = n.Listen, n.Dial, 0
 	return m
 }
 

@@ -334,11 +334,304 @@ func (x *GetDigestResponse) GetDigest() uint64 {
 	return 0
 }
 
+// ForwardRenewalsRequest has the renewals that a follower has gathered.
+type ForwardRenewalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000.
+	Renewals      []*ForwardRenewalsRequest_Renewal `protobuf:"bytes,1,rep,name=renewals,proto3" json:"renewals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardRenewalsRequest) Reset() {
+	*x = ForwardRenewalsRequest{}
+	mi := &file_schedd_v1_member_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardRenewalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardRenewalsRequest) ProtoMessage() {}
+
+func (x *ForwardRenewalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_member_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardRenewalsRequest.ProtoReflect.Descriptor instead.
+func (*ForwardRenewalsRequest) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_member_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ForwardRenewalsRequest) GetRenewals() []*ForwardRenewalsRequest_Renewal {
+	if x != nil {
+		return x.Renewals
+	}
+	return nil
+}
+
+// ForwardRenewalsResponse answers them.
+type ForwardRenewalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each renewal, in order.
+	Answers       []*ForwardRenewalsResponse_Answer `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardRenewalsResponse) Reset() {
+	*x = ForwardRenewalsResponse{}
+	mi := &file_schedd_v1_member_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardRenewalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardRenewalsResponse) ProtoMessage() {}
+
+func (x *ForwardRenewalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_member_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardRenewalsResponse.ProtoReflect.Descriptor instead.
+func (*ForwardRenewalsResponse) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_member_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ForwardRenewalsResponse) GetAnswers() []*ForwardRenewalsResponse_Answer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+// A Renewal is one caller's call.
+type ForwardRenewalsRequest_Renewal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller's identity, as a URI. Empty without TLS.
+	Caller string `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The id of the caller's certificate. Empty without TLS.
+	CertificateId string `protobuf:"bytes,2,opt,name=certificate_id,json=certificateId,proto3" json:"certificate_id,omitempty"`
+	// Where the call came from.
+	Address []byte `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	// What the caller sent.
+	//
+	// Types that are valid to be assigned to Request:
+	//
+	//	*ForwardRenewalsRequest_Renewal_Heartbeat
+	//	*ForwardRenewalsRequest_Renewal_Renew
+	Request       isForwardRenewalsRequest_Renewal_Request `protobuf_oneof:"request"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardRenewalsRequest_Renewal) Reset() {
+	*x = ForwardRenewalsRequest_Renewal{}
+	mi := &file_schedd_v1_member_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardRenewalsRequest_Renewal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardRenewalsRequest_Renewal) ProtoMessage() {}
+
+func (x *ForwardRenewalsRequest_Renewal) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_member_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardRenewalsRequest_Renewal.ProtoReflect.Descriptor instead.
+func (*ForwardRenewalsRequest_Renewal) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_member_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *ForwardRenewalsRequest_Renewal) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *ForwardRenewalsRequest_Renewal) GetCertificateId() string {
+	if x != nil {
+		return x.CertificateId
+	}
+	return ""
+}
+
+func (x *ForwardRenewalsRequest_Renewal) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *ForwardRenewalsRequest_Renewal) GetRequest() isForwardRenewalsRequest_Renewal_Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ForwardRenewalsRequest_Renewal) GetHeartbeat() *HeartbeatRequest {
+	if x != nil {
+		if x, ok := x.Request.(*ForwardRenewalsRequest_Renewal_Heartbeat); ok {
+			return x.Heartbeat
+		}
+	}
+	return nil
+}
+
+func (x *ForwardRenewalsRequest_Renewal) GetRenew() *RenewRequest {
+	if x != nil {
+		if x, ok := x.Request.(*ForwardRenewalsRequest_Renewal_Renew); ok {
+			return x.Renew
+		}
+	}
+	return nil
+}
+
+type isForwardRenewalsRequest_Renewal_Request interface {
+	isForwardRenewalsRequest_Renewal_Request()
+}
+
+type ForwardRenewalsRequest_Renewal_Heartbeat struct {
+	// A call of Heartbeat.
+	Heartbeat *HeartbeatRequest `protobuf:"bytes,4,opt,name=heartbeat,proto3,oneof"`
+}
+
+type ForwardRenewalsRequest_Renewal_Renew struct {
+	// A call of Renew.
+	Renew *RenewRequest `protobuf:"bytes,5,opt,name=renew,proto3,oneof"`
+}
+
+func (*ForwardRenewalsRequest_Renewal_Heartbeat) isForwardRenewalsRequest_Renewal_Request() {}
+
+func (*ForwardRenewalsRequest_Renewal_Renew) isForwardRenewalsRequest_Renewal_Request() {}
+
+// An Answer is for one renewal.
+type ForwardRenewalsResponse_Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the renewal failed. Forward it by itself to learn why.
+	//
+	// Types that are valid to be assigned to Response:
+	//
+	//	*ForwardRenewalsResponse_Answer_Heartbeat
+	//	*ForwardRenewalsResponse_Answer_Renew
+	Response      isForwardRenewalsResponse_Answer_Response `protobuf_oneof:"response"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardRenewalsResponse_Answer) Reset() {
+	*x = ForwardRenewalsResponse_Answer{}
+	mi := &file_schedd_v1_member_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardRenewalsResponse_Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardRenewalsResponse_Answer) ProtoMessage() {}
+
+func (x *ForwardRenewalsResponse_Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_schedd_v1_member_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardRenewalsResponse_Answer.ProtoReflect.Descriptor instead.
+func (*ForwardRenewalsResponse_Answer) Descriptor() ([]byte, []int) {
+	return file_schedd_v1_member_proto_rawDescGZIP(), []int{7, 0}
+}
+
+func (x *ForwardRenewalsResponse_Answer) GetResponse() isForwardRenewalsResponse_Answer_Response {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
+func (x *ForwardRenewalsResponse_Answer) GetHeartbeat() *HeartbeatResponse {
+	if x != nil {
+		if x, ok := x.Response.(*ForwardRenewalsResponse_Answer_Heartbeat); ok {
+			return x.Heartbeat
+		}
+	}
+	return nil
+}
+
+func (x *ForwardRenewalsResponse_Answer) GetRenew() *RenewResponse {
+	if x != nil {
+		if x, ok := x.Response.(*ForwardRenewalsResponse_Answer_Renew); ok {
+			return x.Renew
+		}
+	}
+	return nil
+}
+
+type isForwardRenewalsResponse_Answer_Response interface {
+	isForwardRenewalsResponse_Answer_Response()
+}
+
+type ForwardRenewalsResponse_Answer_Heartbeat struct {
+	// The answer to a Heartbeat.
+	Heartbeat *HeartbeatResponse `protobuf:"bytes,1,opt,name=heartbeat,proto3,oneof"`
+}
+
+type ForwardRenewalsResponse_Answer_Renew struct {
+	// The answer to a Renew.
+	Renew *RenewResponse `protobuf:"bytes,2,opt,name=renew,proto3,oneof"`
+}
+
+func (*ForwardRenewalsResponse_Answer_Heartbeat) isForwardRenewalsResponse_Answer_Response() {}
+
+func (*ForwardRenewalsResponse_Answer_Renew) isForwardRenewalsResponse_Answer_Response() {}
+
 var File_schedd_v1_member_proto protoreflect.FileDescriptor
 
 const file_schedd_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16schedd/v1/member.proto\x12\tschedd.v1\"\\\n" +
+	"\x16schedd/v1/member.proto\x12\tschedd.v1\x1a\x19schedd/v1/scheduler.proto\"\\\n" +
 	"\vJoinRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12#\n" +
@@ -357,11 +650,28 @@ const file_schedd_v1_member_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\";\n" +
 	"\x11GetDigestResponse\x12\x1b\n" +
 	"\x06digest\x18\x01 \x01(\x06H\x00R\x06digest\x88\x01\x01B\t\n" +
-	"\a_digest2\xe4\x01\n" +
+	"\a_digest\"\xbd\x02\n" +
+	"\x16ForwardRenewalsRequest\x12E\n" +
+	"\brenewals\x18\x01 \x03(\v2).schedd.v1.ForwardRenewalsRequest.RenewalR\brenewals\x1a\xdb\x01\n" +
+	"\aRenewal\x12\x16\n" +
+	"\x06caller\x18\x01 \x01(\tR\x06caller\x12%\n" +
+	"\x0ecertificate_id\x18\x02 \x01(\tR\rcertificateId\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\fR\aaddress\x12;\n" +
+	"\theartbeat\x18\x04 \x01(\v2\x1b.schedd.v1.HeartbeatRequestH\x00R\theartbeat\x12/\n" +
+	"\x05renew\x18\x05 \x01(\v2\x17.schedd.v1.RenewRequestH\x00R\x05renewB\t\n" +
+	"\arequest\"\xe5\x01\n" +
+	"\x17ForwardRenewalsResponse\x12C\n" +
+	"\aanswers\x18\x01 \x03(\v2).schedd.v1.ForwardRenewalsResponse.AnswerR\aanswers\x1a\x84\x01\n" +
+	"\x06Answer\x12<\n" +
+	"\theartbeat\x18\x01 \x01(\v2\x1c.schedd.v1.HeartbeatResponseH\x00R\theartbeat\x120\n" +
+	"\x05renew\x18\x02 \x01(\v2\x18.schedd.v1.RenewResponseH\x00R\x05renewB\n" +
+	"\n" +
+	"\bresponse2\xbe\x02\n" +
 	"\rMemberService\x127\n" +
 	"\x04Join\x12\x16.schedd.v1.JoinRequest\x1a\x17.schedd.v1.JoinResponse\x12R\n" +
 	"\rConfirmMember\x12\x1f.schedd.v1.ConfirmMemberRequest\x1a .schedd.v1.ConfirmMemberResponse\x12F\n" +
-	"\tGetDigest\x12\x1b.schedd.v1.GetDigestRequest\x1a\x1c.schedd.v1.GetDigestResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
+	"\tGetDigest\x12\x1b.schedd.v1.GetDigestRequest\x1a\x1c.schedd.v1.GetDigestResponse\x12X\n" +
+	"\x0fForwardRenewals\x12!.schedd.v1.ForwardRenewalsRequest\x1a\".schedd.v1.ForwardRenewalsResponseB;Z9github.com/schedd-project/schedd/proto/schedd/v1;scheddv1b\x06proto3"
 
 var (
 	file_schedd_v1_member_proto_rawDescOnce sync.Once
@@ -375,27 +685,43 @@ func file_schedd_v1_member_proto_rawDescGZIP() []byte {
 	return file_schedd_v1_member_proto_rawDescData
 }
 
-var file_schedd_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_schedd_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_schedd_v1_member_proto_goTypes = []any{
-	(*JoinRequest)(nil),           // 0: schedd.v1.JoinRequest
-	(*JoinResponse)(nil),          // 1: schedd.v1.JoinResponse
-	(*ConfirmMemberRequest)(nil),  // 2: schedd.v1.ConfirmMemberRequest
-	(*ConfirmMemberResponse)(nil), // 3: schedd.v1.ConfirmMemberResponse
-	(*GetDigestRequest)(nil),      // 4: schedd.v1.GetDigestRequest
-	(*GetDigestResponse)(nil),     // 5: schedd.v1.GetDigestResponse
+	(*JoinRequest)(nil),                    // 0: schedd.v1.JoinRequest
+	(*JoinResponse)(nil),                   // 1: schedd.v1.JoinResponse
+	(*ConfirmMemberRequest)(nil),           // 2: schedd.v1.ConfirmMemberRequest
+	(*ConfirmMemberResponse)(nil),          // 3: schedd.v1.ConfirmMemberResponse
+	(*GetDigestRequest)(nil),               // 4: schedd.v1.GetDigestRequest
+	(*GetDigestResponse)(nil),              // 5: schedd.v1.GetDigestResponse
+	(*ForwardRenewalsRequest)(nil),         // 6: schedd.v1.ForwardRenewalsRequest
+	(*ForwardRenewalsResponse)(nil),        // 7: schedd.v1.ForwardRenewalsResponse
+	(*ForwardRenewalsRequest_Renewal)(nil), // 8: schedd.v1.ForwardRenewalsRequest.Renewal
+	(*ForwardRenewalsResponse_Answer)(nil), // 9: schedd.v1.ForwardRenewalsResponse.Answer
+	(*HeartbeatRequest)(nil),               // 10: schedd.v1.HeartbeatRequest
+	(*RenewRequest)(nil),                   // 11: schedd.v1.RenewRequest
+	(*HeartbeatResponse)(nil),              // 12: schedd.v1.HeartbeatResponse
+	(*RenewResponse)(nil),                  // 13: schedd.v1.RenewResponse
 }
 var file_schedd_v1_member_proto_depIdxs = []int32{
-	0, // 0: schedd.v1.MemberService.Join:input_type -> schedd.v1.JoinRequest
-	2, // 1: schedd.v1.MemberService.ConfirmMember:input_type -> schedd.v1.ConfirmMemberRequest
-	4, // 2: schedd.v1.MemberService.GetDigest:input_type -> schedd.v1.GetDigestRequest
-	1, // 3: schedd.v1.MemberService.Join:output_type -> schedd.v1.JoinResponse
-	3, // 4: schedd.v1.MemberService.ConfirmMember:output_type -> schedd.v1.ConfirmMemberResponse
-	5, // 5: schedd.v1.MemberService.GetDigest:output_type -> schedd.v1.GetDigestResponse
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8,  // 0: schedd.v1.ForwardRenewalsRequest.renewals:type_name -> schedd.v1.ForwardRenewalsRequest.Renewal
+	9,  // 1: schedd.v1.ForwardRenewalsResponse.answers:type_name -> schedd.v1.ForwardRenewalsResponse.Answer
+	10, // 2: schedd.v1.ForwardRenewalsRequest.Renewal.heartbeat:type_name -> schedd.v1.HeartbeatRequest
+	11, // 3: schedd.v1.ForwardRenewalsRequest.Renewal.renew:type_name -> schedd.v1.RenewRequest
+	12, // 4: schedd.v1.ForwardRenewalsResponse.Answer.heartbeat:type_name -> schedd.v1.HeartbeatResponse
+	13, // 5: schedd.v1.ForwardRenewalsResponse.Answer.renew:type_name -> schedd.v1.RenewResponse
+	0,  // 6: schedd.v1.MemberService.Join:input_type -> schedd.v1.JoinRequest
+	2,  // 7: schedd.v1.MemberService.ConfirmMember:input_type -> schedd.v1.ConfirmMemberRequest
+	4,  // 8: schedd.v1.MemberService.GetDigest:input_type -> schedd.v1.GetDigestRequest
+	6,  // 9: schedd.v1.MemberService.ForwardRenewals:input_type -> schedd.v1.ForwardRenewalsRequest
+	1,  // 10: schedd.v1.MemberService.Join:output_type -> schedd.v1.JoinResponse
+	3,  // 11: schedd.v1.MemberService.ConfirmMember:output_type -> schedd.v1.ConfirmMemberResponse
+	5,  // 12: schedd.v1.MemberService.GetDigest:output_type -> schedd.v1.GetDigestResponse
+	7,  // 13: schedd.v1.MemberService.ForwardRenewals:output_type -> schedd.v1.ForwardRenewalsResponse
+	10, // [10:14] is the sub-list for method output_type
+	6,  // [6:10] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schedd_v1_member_proto_init() }
@@ -403,14 +729,23 @@ func file_schedd_v1_member_proto_init() {
 	if File_schedd_v1_member_proto != nil {
 		return
 	}
+	file_schedd_v1_scheduler_proto_init()
 	file_schedd_v1_member_proto_msgTypes[5].OneofWrappers = []any{}
+	file_schedd_v1_member_proto_msgTypes[8].OneofWrappers = []any{
+		(*ForwardRenewalsRequest_Renewal_Heartbeat)(nil),
+		(*ForwardRenewalsRequest_Renewal_Renew)(nil),
+	}
+	file_schedd_v1_member_proto_msgTypes[9].OneofWrappers = []any{
+		(*ForwardRenewalsResponse_Answer_Heartbeat)(nil),
+		(*ForwardRenewalsResponse_Answer_Renew)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schedd_v1_member_proto_rawDesc), len(file_schedd_v1_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	MemberService_Join_FullMethodName          = "/schedd.v1.MemberService/Join"
-	MemberService_ConfirmMember_FullMethodName = "/schedd.v1.MemberService/ConfirmMember"
-	MemberService_GetDigest_FullMethodName     = "/schedd.v1.MemberService/GetDigest"
+	MemberService_Join_FullMethodName            = "/schedd.v1.MemberService/Join"
+	MemberService_ConfirmMember_FullMethodName   = "/schedd.v1.MemberService/ConfirmMember"
+	MemberService_GetDigest_FullMethodName       = "/schedd.v1.MemberService/GetDigest"
+	MemberService_ForwardRenewals_FullMethodName = "/schedd.v1.MemberService/ForwardRenewals"
 )
 
 // MemberServiceClient is the client API for MemberService service.
@@ -37,6 +38,9 @@ type MemberServiceClient interface {
 	ConfirmMember(ctx context.Context, in *ConfirmMemberRequest, opts ...grpc.CallOption) (*ConfirmMemberResponse, error)
 	// GetDigest returns a hash of the member's own state as of a recent log entry.
 	GetDigest(ctx context.Context, in *GetDigestRequest, opts ...grpc.CallOption) (*GetDigestResponse, error)
+	// ForwardRenewals gives the leader many callers' renewals in one call. It
+	// authorises and decides each as if that had been forwarded by itself.
+	ForwardRenewals(ctx context.Context, in *ForwardRenewalsRequest, opts ...grpc.CallOption) (*ForwardRenewalsResponse, error)
 }
 
 type memberServiceClient struct {
@@ -77,6 +81,16 @@ func (c *memberServiceClient) GetDigest(ctx context.Context, in *GetDigestReques
 	return out, nil
 }
 
+func (c *memberServiceClient) ForwardRenewals(ctx context.Context, in *ForwardRenewalsRequest, opts ...grpc.CallOption) (*ForwardRenewalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ForwardRenewalsResponse)
+	err := c.cc.Invoke(ctx, MemberService_ForwardRenewals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MemberServiceServer is the server API for MemberService service.
 // All implementations must embed UnimplementedMemberServiceServer
 // for forward compatibility.
@@ -90,6 +104,9 @@ type MemberServiceServer interface {
 	ConfirmMember(context.Context, *ConfirmMemberRequest) (*ConfirmMemberResponse, error)
 	// GetDigest returns a hash of the member's own state as of a recent log entry.
 	GetDigest(context.Context, *GetDigestRequest) (*GetDigestResponse, error)
+	// ForwardRenewals gives the leader many callers' renewals in one call. It
+	// authorises and decides each as if that had been forwarded by itself.
+	ForwardRenewals(context.Context, *ForwardRenewalsRequest) (*ForwardRenewalsResponse, error)
 	mustEmbedUnimplementedMemberServiceServer()
 }
 
@@ -108,6 +125,9 @@ func (UnimplementedMemberServiceServer) ConfirmMember(context.Context, *ConfirmM
 }
 func (UnimplementedMemberServiceServer) GetDigest(context.Context, *GetDigestRequest) (*GetDigestResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDigest not implemented")
+}
+func (UnimplementedMemberServiceServer) ForwardRenewals(context.Context, *ForwardRenewalsRequest) (*ForwardRenewalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForwardRenewals not implemented")
 }
 func (UnimplementedMemberServiceServer) mustEmbedUnimplementedMemberServiceServer() {}
 func (UnimplementedMemberServiceServer) testEmbeddedByValue()                       {}
@@ -184,6 +204,24 @@ func _MemberService_GetDigest_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MemberService_ForwardRenewals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForwardRenewalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemberServiceServer).ForwardRenewals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemberService_ForwardRenewals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemberServiceServer).ForwardRenewals(ctx, req.(*ForwardRenewalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MemberService_ServiceDesc is the grpc.ServiceDesc for MemberService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -202,6 +240,10 @@ var MemberService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDigest",
 			Handler:    _MemberService_GetDigest_Handler,
+		},
+		{
+			MethodName: "ForwardRenewals",
+			Handler:    _MemberService_ForwardRenewals_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -30,11 +30,13 @@ type Options struct {
 	Cluster string
 	// Denies reports whether a certificate's id is on the deny list. It is needed with TLS.
 	Denies func(id string) bool
-	// Limits defaults to DefaultLimits.
-	Limits   Limits
-	Log      *slog.Logger
-	Metrics  *telemetry.Metrics
-	Warnings *telemetry.Warnings
+	// Limits are for all callers together, and default to DefaultLimits.
+	Limits Limits
+	// CallerLimits are for each. One that is zero is a share of that for all.
+	CallerLimits Limits
+	Log          *slog.Logger
+	Metrics      *telemetry.Metrics
+	Warnings     *telemetry.Warnings
 }
 
 // A Controller admits the connections and calls of one member.
@@ -51,9 +53,10 @@ type Controller struct {
 
 // New returns a Controller with nothing in use.
 func New(o Options) *Controller {
+	limits := cmp.Or(o.Limits, DefaultLimits)
 	c := &Controller{
 		Options: o,
-		pool:    pool{limit: cmp.Or(o.Limits, DefaultLimits), accounts: map[string]*account{}},
+		pool:    pool{limit: limits, share: limits.share(o.CallerLimits), accounts: map[string]*account{}},
 		calls:   o.Metrics.NewCounterVec(prometheus.CounterOpts{Name: "calls_total", Help: "Calls that have ended."}, []string{"service", "method", "code"}),
 		seconds: o.Metrics.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "call_duration_seconds", Help: "Time to answer a unary call.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),

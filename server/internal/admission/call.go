@@ -64,19 +64,47 @@ func CallOf(ctx context.Context) *Call {
 // Forwarded reports whether the call came from another member. c may be nil.
 func (c *Call) Forwarded() bool { return c != nil && c.forwarded }
 
+// identify sets Caller, and returns nil if that may call the method at all.
+func (c *Call) identify(from Origin) (err error) {
+	if c.Caller, c.vouched, err = from.caller(); err == nil && c.Caller != nil {
+		err = cmp.Or(c.checkDenyList(), c.Caller.CheckCall(c.Method))
+	}
+	if err != nil {
+		return c.denied(err)
+	}
+	return nil
+}
+
+// Within admits a forwarded call that a member has sent inside this one, which pays for it. caller
+// and from stand for CallerHeader and FromHeader. The result is valid for as long as c is.
+func (c *Call) Within(method string, caller []string, from string, request proto.Message) (*Call, error) {
+	inner := &Call{Context: c, Method: method, controller: c.controller, conn: c.conn, forwarded: true, forwardedFrom: []string{from}, request: request}
+	if err := inner.identify(Origin{Conn: c.conn, Caller: caller}); err != nil {
+		return nil, err
+	}
+	return inner, inner.checkRequest()
+}
+
 // Receive runs read, which must call Charge and then fill in request. It returns nil if
 // the caller may send that request, which it has then confined to the caller's rights.
 func (c *Call) Receive(request proto.Message, read func() error) error {
 	c.releaseRequest()
 	c.request = request
-	if err := c.readInTurn(read); err != nil || c.Caller == nil {
+	if err := c.readInTurn(read); err != nil {
 		return err
 	}
-	if err := c.Caller.CheckRequest(c.Method, request); err != nil {
+	return c.checkRequest()
+}
+
+func (c *Call) checkRequest() error {
+	if c.Caller == nil {
+		return nil
+	}
+	if err := c.Caller.CheckRequest(c.Method, c.request); err != nil {
 		return c.denied(err)
 	}
-	if c.Caller.ConfinePreemption(request); !c.vouched {
-		c.Caller.ScopeRequestID(request)
+	if c.Caller.ConfinePreemption(c.request); !c.vouched {
+		c.Caller.ScopeRequestID(c.request)
 	}
 	return nil
 }

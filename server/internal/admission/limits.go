@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"cmp"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -25,19 +27,30 @@ func (r Resource) String() string {
 	return [resources]string{"connections", "open calls", "bytes of requests and unread answers"}[r]
 }
 
-// Limits are how much of each resource all callers may use together.
+// Limits are how much of each resource may be used.
 type Limits [resources]int64
 
 // DefaultLimits are those of a member.
-var DefaultLimits = Limits{Connections: 16384, OpenCalls: 32768, BufferedBytes: 512 << 20}
+var DefaultLimits = Limits{Connections: 32768, OpenCalls: 131072, BufferedBytes: 512 << 20}
 
-// shares is how many callers it takes to use up a resource.
+// shares is the fewest callers that can use up a resource, unless they are allowed more.
 const shares = 4
+
+// largestShare keeps what one caller may use from growing with the number of agents.
+var largestShare = Limits{Connections: 4096, OpenCalls: 8192, BufferedBytes: math.MaxInt64}
+
+// share returns how much one caller may use: what is given, or else a part of l.
+func (l Limits) share(given Limits) (share Limits) {
+	for r := range resources {
+		share[r] = cmp.Or(given[r], min(max(l[r]/shares, 1), largestShare[r]))
+	}
+	return share
+}
 
 // A pool limits what all callers use together, and each of them to a share.
 type pool struct {
-	limit Limits
-	used  [resources]atomic.Int64
+	limit, share Limits
+	used         [resources]atomic.Int64
 
 	mu       sync.Mutex
 	accounts map[string]*account
@@ -107,8 +120,8 @@ func (a *account) checkUse(r Resource, own, all int64) error {
 	switch {
 	case a.exempt:
 		return nil
-	case own >= limit/shares:
-		whose, limit = "this caller", limit/shares
+	case own >= a.pool.share[r]:
+		whose, limit = "this caller", a.pool.share[r]
 	case all < limit:
 		return nil
 	}

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -119,13 +118,10 @@ func (m *Method) Stream(ctx context.Context, from Origin, manyRequests bool, han
 	return err
 }
 
-func (m *Method) admit(ctx context.Context, from Origin) (_ *Call, err error) {
+func (m *Method) admit(ctx context.Context, from Origin) (*Call, error) {
 	c := &Call{Context: ctx, Method: m.name, controller: m.controller, conn: from.Conn, forwarded: len(from.Forwarded) > 0, forwardedFrom: from.From}
-	if c.Caller, c.vouched, err = from.caller(); err == nil && c.Caller != nil {
-		err = cmp.Or(c.checkDenyList(), c.Caller.CheckCall(m.name))
-	}
-	if err != nil {
-		return nil, c.denied(err)
+	if err := c.identify(from); err != nil {
+		return nil, err
 	}
 	// A member of another cluster has called an address that has changed hands.
 	if c.forwarded && from.Forwarded[0] != m.controller.Cluster {

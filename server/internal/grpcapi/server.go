@@ -27,6 +27,9 @@ const (
 	// beyond that many get a goroutine of their own.
 	streamWorkers = 512
 
+	// readBuffer is kept for each connection, and most are those of idle agents. Larger frames pass it by.
+	readBuffer = 4 << 10
+
 	// gRPC clients ping at most every ten seconds, and are dropped for pinging
 	// more often than the server allows.
 	minClientPingInterval = 5 * time.Second
@@ -50,6 +53,7 @@ func New(controller *admission.Controller, parts services.Parts) *Server {
 		grpc.MaxConcurrentStreams(uint32(controller.Limit(admission.OpenCalls))),
 		grpc.StaticStreamWindowSize(admission.RequestWindow),
 		grpc.StaticConnWindowSize(peers.ConnWindow),
+		grpc.ReadBufferSize(readBuffer),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.ConnectionTimeout(listener.HandshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: peers.PingInterval, Timeout: peers.PingTimeout}),

@@ -8,6 +8,7 @@
 package listener
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"crypto/tls"
@@ -43,8 +44,10 @@ const (
 	// MaxHeaderBytes bounds the headers of a call, over gRPC and HTTP.
 	MaxHeaderBytes = 16 << 10
 
-	maxHandshakes = 4096
-	maxHTTPConns  = 128
+	// MaxHandshakes is the default for Options.Handshakes.
+	MaxHandshakes = 4096
+
+	maxHTTPConns = 128
 )
 
 var (
@@ -61,10 +64,12 @@ type Options struct {
 	// HTTPAddress is that of the port for monitoring, or empty for none. HTTPTLS serves it with TLS.
 	HTTPAddress string
 	HTTPTLS     bool
-	Machine     machine.Machine
-	TLS         *TLS
-	Metrics     *telemetry.Metrics
-	Warnings    *telemetry.Warnings
+	// Handshakes is how many connections to one port may have yet to say who they are.
+	Handshakes int
+	Machine    machine.Machine
+	TLS        *TLS
+	Metrics    *telemetry.Metrics
+	Warnings   *telemetry.Warnings
 }
 
 // A Port is a member's listeners.
@@ -78,10 +83,11 @@ type Port struct {
 	apiTCP net.Listener
 	api    *subListener
 	// plain has the gRPC connections that are to be told to use TLS.
-	plain    *subListener
-	tls      *TLS
-	refused  prometheus.Counter
-	warnings *telemetry.Warnings
+	plain      *subListener
+	tls        *TLS
+	handshakes int
+	refused    prometheus.Counter
+	warnings   *telemetry.Warnings
 }
 
 // Listen binds the ports. Connections wait until Serve is called.
@@ -92,7 +98,7 @@ func Listen(o Options) (*Port, error) {
 	}
 	at := tcp.Addr()
 	p := &Port{
-		tcp: tcp, grpc: newSubListener(at), raft: newSubListener(at), plain: newSubListener(at), tls: o.TLS,
+		tcp: tcp, grpc: newSubListener(at), raft: newSubListener(at), plain: newSubListener(at), tls: o.TLS, handshakes: cmp.Or(o.Handshakes, MaxHandshakes),
 		refused: o.Metrics.Counter("refused_connections_total", "Connections that were turned away."), warnings: o.Warnings,
 	}
 	if o.APIAddress != "" {
@@ -178,7 +184,7 @@ func (p *Port) Serve(checks Checks) {
 
 // acceptAll gives dispatch each connection of a port, and HandshakeTimeout to hand it on.
 func (p *Port) acceptAll(ctx context.Context, port net.Listener, handshakes *sync.WaitGroup, dispatch func(net.Conn) error) {
-	var pending pendingHandshakes
+	pending := pendingHandshakes{limit: p.handshakes}
 	for {
 		conn, err := port.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -306,6 +312,8 @@ func (p *Port) refusePlain(ctx context.Context, conn net.Conn) error {
 // pendingHandshakes are the connections that have not yet said who they are. When there
 // are too many the oldest must go, so silent ones cannot keep the others out.
 type pendingHandshakes struct {
+	limit int
+
 	mu    sync.Mutex
 	conns list.List
 }
@@ -313,7 +321,7 @@ type pendingHandshakes struct {
 func (l *pendingHandshakes) add(conn net.Conn) (remove func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.conns.Len() == maxHandshakes {
+	if l.conns.Len() == l.limit {
 		_ = l.conns.Remove(l.conns.Front()).(net.Conn).Close()
 	}
 	entry := l.conns.PushBack(conn)

@@ -7,9 +7,9 @@ import (
 )
 
 func TestSilentConnectionsMakeWay(t *testing.T) {
-	var pending pendingHandshakes
+	pending := pendingHandshakes{limit: MaxHandshakes}
 	var ends []net.Conn
-	for range maxHandshakes + 1 {
+	for range MaxHandshakes + 1 {
 		near, far := net.Pipe()
 		defer pending.add(near)()
 		ends = append(ends, far)

@@ -161,7 +161,7 @@ func (p *Pool) Forward(ctx context.Context, leader *consensus.Leader, method str
 	case failure.Reason == v1.ErrorReason_ERROR_REASON_NO_LEADER:
 		return outcome.ErrNotDone
 	case err == nil || fromSchedd:
-		_ = grpc.SetTrailer(ctx, metadata.Pairs(leaderTrailer, leader.Address)) // only a hint
+		NameLeader(ctx, leader)
 		return err
 	case failure.Code == codes.Unimplemented:
 		return apierror.New(v1.ErrorReason_ERROR_REASON_NOT_SUPPORTED,
@@ -176,6 +176,11 @@ func (p *Pool) Forward(ctx context.Context, leader *consensus.Leader, method str
 		return outcome.ErrNotDone
 	}
 	return err
+}
+
+// NameLeader tells the caller of the call that ctx is serving which leader answered it.
+func NameLeader(ctx context.Context, leader *consensus.Leader) {
+	_ = grpc.SetTrailer(ctx, metadata.Pairs(leaderTrailer, leader.Address)) // only a hint
 }
 
 // ForwardRestore is Forward for a backup that is to be restored.

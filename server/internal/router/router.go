@@ -2,7 +2,8 @@
 //
 // A call runs here if this member leads or if it is a stale read, and is otherwise forwarded,
 // one hop at most. The router waits out an election, and tries again only after an attempt
-// that certainly had no effect, so it never runs a request twice.
+// that certainly had no effect, so it never runs a request twice. Renewals are the exception:
+// they are harmless to repeat, and a follower forwards many in one call (renewals.go).
 package router
 
 import (
@@ -50,6 +51,7 @@ type Router struct {
 	Options
 	preparer engine.Preparer
 	copies   *semaphore.Weighted // see answerHere
+	gatherer gatherer
 }
 
 // New returns a Router that is ready for calls.
@@ -125,7 +127,12 @@ func (r *Router) route(ctx context.Context, method string, request proto.Message
 			r.logDrain(ctx, response)
 		}
 		return err
-	}, func(leader *consensus.Leader) error {
+	}, func(leader *consensus.Leader) (err error) {
+		if op.Renewal() && op.Bytes() <= maxGatheredBytes {
+			if response, err = r.forwardWithOthers(ctx, leader, request); response != nil || err != nil {
+				return err
+			}
+		}
 		response = newResponse(method)
 		return r.Pool.Forward(ctx, leader, method, op.Writes(), request, response)
 	})

@@ -115,26 +115,43 @@ func New(o Options) *Sequencer {
 
 // Submit runs an op. outcome.ErrNotDone means that it had no effect and never will.
 func (s *Sequencer) Submit(ctx context.Context, op *engine.Op) (proto.Message, error) {
+	return s.Enqueue(ctx, op).Await()
+}
+
+// A Pending is an op that has been queued, or refused.
+type Pending struct {
+	call    *call
+	stalled chan struct{}
+	refusal error
+}
+
+// Enqueue is the first half of Submit, so that one goroutine can have many ops in a batch.
+func (s *Sequencer) Enqueue(ctx context.Context, op *engine.Op) Pending {
 	stalled := s.stall.begun()
 	select {
 	case <-stalled:
-		return nil, errRefusedInStall
+		return Pending{refusal: errRefusedInStall}
 	default:
 	}
 	c := &call{ctx: ctx, op: op, next: op, bytes: op.Bytes(), done: make(chan struct{})}
 	if op.Writes() || op.Renewal() {
 		c.caller = s.CallerOf(ctx).String()
 	}
-	if err := s.queue.push(c); err != nil {
-		return nil, err
+	return Pending{call: c, stalled: stalled, refusal: s.queue.push(c)}
+}
+
+// Await is the second half.
+func (p Pending) Await() (proto.Message, error) {
+	if p.refusal != nil {
+		return nil, p.refusal
 	}
 	select {
-	case <-c.done:
-		return c.response, c.err
-	case <-ctx.Done():
-		return nil, outcome.CallerGone(ctx, op.Writes())
-	case <-stalled:
-		return nil, caughtInStall(op)
+	case <-p.call.done:
+		return p.call.response, p.call.err
+	case <-p.call.ctx.Done():
+		return nil, outcome.CallerGone(p.call.ctx, p.call.op.Writes())
+	case <-p.stalled:
+		return nil, caughtInStall(p.call.op)
 	}
 }
 

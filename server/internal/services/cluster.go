@@ -35,4 +35,9 @@ type memberService struct {
 	v1.UnsafeMemberServiceServer
 	*membership.Manager // Join and ConfirmMember
 	*repair.Repairer    // GetDigest
+	router              *router.Router
+}
+
+func (s memberService) ForwardRenewals(ctx context.Context, r *v1.ForwardRenewalsRequest) (*v1.ForwardRenewalsResponse, error) {
+	return s.router.ServeRenewals(ctx, r)
 }

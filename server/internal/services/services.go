@@ -52,6 +52,6 @@ func (p Parts) Public() []Service {
 
 // ForMembers returns the service that members call on each other.
 func (p Parts) ForMembers() Service {
-	var member v1.MemberServiceServer = memberService{Manager: p.Membership, Repairer: p.Repairer}
+	var member v1.MemberServiceServer = memberService{Manager: p.Membership, Repairer: p.Repairer, router: p.Router}
 	return Service{ServiceDesc: &v1.MemberService_ServiceDesc, Implementation: member}
 }

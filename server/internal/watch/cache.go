@@ -2,6 +2,7 @@ package watch
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sort"
 	"sync"
@@ -58,9 +59,10 @@ type sizedRevision struct {
 	bytes int
 }
 
-// NewCache returns an empty one. Zero limits stand for the defaults.
+// NewCache returns an empty one. A limit of zero stands for its default.
 func NewCache(limits Limits, metrics *telemetry.Metrics) *Cache {
-	c := &Cache{limits: cmp.Or(limits, Limits{Watchers: 16384, Revisions: 100_000, Bytes: 64 << 20}), byNode: map[string]*feed{}}
+	limits = Limits{Watchers: cmp.Or(limits.Watchers, math.MaxInt), Revisions: cmp.Or(limits.Revisions, 100_000), Bytes: cmp.Or(limits.Bytes, 64<<20)}
+	c := &Cache{limits: limits, byNode: map[string]*feed{}}
 	telemetry.Gauge(metrics, "watchers", "Open watches.", c.watching)
 	return c
 }
