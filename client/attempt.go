@@ -86,10 +86,15 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 func (c *call) watch(ctx context.Context, l *link) (stop func()) {
 	members, patience, atStart := c.members, c.patience, l.answers.Load()
 	watching, cancel := context.WithCancel(context.Background())
-	timer := time.AfterFunc(probeInterval, func() {
+	first, later := probeInterval, probeInterval
+	if members.assigned != nil {
+		// While the leader is slow, thousands of such clients are waiting.
+		first, later = patience/2, patience
+	}
+	timer := time.AfterFunc(first, func() {
 		for since := atStart; ; {
 			members.replaceIfHung(l, since, patience)
-			if since = l.answers.Load(); !wait.Sleep(watching, probeInterval) {
+			if since = l.answers.Load(); !wait.Sleep(watching, later) {
 				return
 			}
 		}

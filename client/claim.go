@@ -27,6 +27,8 @@ type clusterClaim struct {
 	connection uint64
 	cluster    string // empty until a new member knows it
 	members    []string
+	leader     string // its address, or empty
+	healthy    bool
 }
 
 // ask returns what the member knows by itself. Even with an error, the claim
@@ -34,8 +36,18 @@ type clusterClaim struct {
 func (l *link) ask(ctx context.Context) (clusterClaim, error) {
 	claim := clusterClaim{link: l, connection: l.connections.Load()}
 	status, err := v1.NewClusterServiceClient(l).Status(ctx, &v1.StatusRequest{Local: true})
-	claim.cluster, claim.members = status.GetClusterId(), addressesOf(status)
+	claim.cluster, claim.members, claim.leader = status.GetClusterId(), addressesOf(status), leaderOf(status)
+	claim.healthy = !slices.ContainsFunc(status.GetMembers(), func(m *v1.Member) bool { return m.GetProblem() != "" })
 	return claim, err
+}
+
+func leaderOf(status *v1.StatusResponse) (address string) {
+	for _, member := range status.GetMembers() {
+		if member.GetLeader() {
+			address = member.GetAddress()
+		}
+	}
+	return address
 }
 
 func addressesOf(status *v1.StatusResponse) (addresses []string) {

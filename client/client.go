@@ -39,7 +39,8 @@
 // other member while the leader's own address cannot be reached. The first call
 // also asks for the list of members, so the client outlives those it was given.
 // Status and stale reads are about the member that answers, so they go only to
-// the given members.
+// the given members. A program that runs on thousands of machines should spare the
+// leader, with [WithOneConnection].
 //
 // Before the first call, the given addresses that answer must agree on their
 // cluster. After that, each new connection is used only once its member has named
@@ -84,6 +85,7 @@ type Option func(*options)
 
 type options struct {
 	connectTimeout time.Duration
+	oneConnection  bool
 	dial           []grpc.DialOption
 	files          *certs.Files
 	tls            *certs.Source // opened from files

@@ -147,7 +147,12 @@ func (m *members) checkGiven(first clusterClaim) (agreeing []clusterClaim, _ err
 		}
 		return unlistedPatience
 	}
-	for other := range askClusterIDs(m.others(givenMember, first.link), patience, (*link).down) {
+	others := m.others(givenMember, first.link)
+	if m.assigned != nil && first.leader != "" {
+		// A cluster with a leader is taken at its word on its own members. Asking them would take a connection each.
+		others = slices.DeleteFunc(others, func(l *link) bool { return first.lists(l.address) })
+	}
+	for other := range askClusterIDs(others, patience, (*link).down) {
 		switch {
 		case other.cluster == first.cluster:
 			agreeing = append(agreeing, other)

@@ -29,7 +29,7 @@ func (c *Client) LearnMembers(status *v1.StatusResponse) {
 		return
 	}
 	claim := m.home
-	claim.members = addressesOf(status)
+	claim.members, claim.leader = addressesOf(status), leaderOf(status)
 	m.learn(claim)
 }
 
@@ -58,11 +58,15 @@ func (m *members) learn(claim clusterClaim) {
 	if claim.cluster == "" {
 		trusted = discoverRetry // the cluster's id is still to be learned
 	}
+	before := m.learned
 	m.nextDiscovery, m.learned = time.Now().Add(trusted), nil
 	for _, address := range claim.members {
 		if m.admit(address, claim.link) {
 			m.learned = append(m.learned, address)
 		}
+	}
+	if m.assigned != nil {
+		m.reassign(claim.leader, before)
 	}
 	m.prune()
 }

@@ -37,7 +37,7 @@ func (f failover) Invoke(ctx context.Context, method string, args, reply any, op
 		exchange: func(ctx context.Context, l *link, own []grpc.CallOption) error {
 			return l.Invoke(ctx, method, request.message, reply, append(own, opts...)...)
 		},
-		patience: firstPatience,
+		patience: f.members.patienceFor(ctx),
 	}
 	return c.run(ctx)
 }

@@ -99,8 +99,8 @@ func (f *follower) run(ctx context.Context, deliver func(*v1.WatchResponse) bool
 			tried = nil
 			continue
 		}
-		tried = append(tried, l)
 
+		began := time.Now()
 		switch err := f.stream(ctx, l, deliver); {
 		case errors.Is(err, errEnough):
 			return nil
@@ -112,6 +112,7 @@ func (f *follower) run(ctx context.Context, deliver func(*v1.WatchResponse) bool
 				return e
 			}
 		}
+		tried = f.members.afterStream(ctx, l, began, tried)
 	}
 	return new(call).giveUp(ctx, nil)
 }

@@ -134,8 +134,16 @@ func (c *Client) beat(ctx context.Context, node *v1.Node) error {
 	}
 	for refresh := time.Now().Add(nodeRefresh); ; {
 		next := time.Now().Add(interval)
-		answer, err := retryForever(ctx, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
+		// The deadline says how soon a member that hangs must be left.
+		calling, cancel := ctx, func() {}
+		if c.members.assigned != nil {
+			calling, cancel = context.WithTimeout(ctx, 2*interval)
+		}
+		answer, err := retryForever(calling, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
+		late := err != nil && expired(calling) && !expired(ctx)
+		cancel()
 		switch {
+		case late:
 		case err != nil:
 			return err
 		case len(answer.GetUnknown()) > 0:

@@ -39,6 +39,10 @@ type link struct {
 	answers atomic.Uint64 // counts signs of life
 	probing atomic.Bool   // one probe serves all calls
 	dropped atomic.Bool   // the client closed it, cutting off any calls
+	// dialed is when it last began to connect.
+	dialed atomic.Pointer[time.Time]
+	// logReaders counts the requests for output that are being answered on it.
+	logReaders atomic.Int32
 	// refusal is why the latest attempt failed in its TLS handshake, if the next would too.
 	refusal atomic.Pointer[certs.Refusal]
 
@@ -49,11 +53,16 @@ type link struct {
 
 func newLink(address string, o options) (*link, error) {
 	l := &link{address: address}
+	l.dialed.Store(new(time.Now()))
 	security := insecure.NewCredentials()
 	if o.tls != nil {
 		security = o.tls.Credentials(l.handshaken)
 	}
-	opts := append([]grpc.DialOption{
+	firstRedial := 50 * time.Millisecond
+	if o.oneConnection {
+		firstRedial = maxRedialPause // thousands are dialing
+	}
+	opts := []grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithContextDialer(l.dial),
 		grpc.WithStatsHandler(callFilter{l}),
@@ -65,16 +74,19 @@ func newLink(address string, o options) (*link, error) {
 		grpc.WithStaticConnWindowSize(connWindow),
 		// By default gRPC would ignore a restarted member for up to two minutes.
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxRedialPause},
+			Backoff:           backoff.Config{BaseDelay: firstRedial, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxRedialPause},
 			MinConnectTimeout: 10 * time.Second,
 		}),
 		// For streams. Unary calls notice a dead member sooner, through hangs.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 20 * time.Second}),
-	}, o.dial...)
+	}
+	if o.oneConnection {
+		opts = append(opts, grpc.WithIdleTimeout(idleTimeout))
+	}
 	// With passthrough the name is resolved on each dial, so a member can move.
 	target := url.URL{Scheme: "passthrough", Path: "/" + address}
 	var err error
-	l.ClientConn, err = grpc.NewClient(target.String(), opts...)
+	l.ClientConn, err = grpc.NewClient(target.String(), append(opts, o.dial...)...)
 	return l, err
 }
 
@@ -92,6 +104,7 @@ func (l *link) dial(ctx context.Context, address string) (net.Conn, error) {
 func (l *link) ready() bool {
 	state := l.GetState()
 	if state == connectivity.Idle {
+		l.dialed.Store(new(time.Now()))
 		l.Connect()
 	}
 	return state == connectivity.Ready

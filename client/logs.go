@@ -54,7 +54,7 @@ func (c *Client) ReadLogs(ctx context.Context, r *v1.LogsRequest, w io.Writer) e
 func (c *Client) readLogsFrom(ctx context.Context, l *link, r *v1.LogsRequest, w io.Writer) (passed *Error, _ error) {
 	attempt, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go c.members.probeWhileQuiet(attempt, l)
+	go c.members.probeWhileQuiet(attempt, l, quietProbe)
 	stream, err := v1.NewSchedulerServiceClient(l).Logs(attempt, r)
 	begun := false
 	for err == nil {
@@ -94,8 +94,8 @@ func (c *Client) readLogsFrom(ctx context.Context, l *link, r *v1.LogsRequest, w
 
 // probeWhileQuiet drops a link whose member hangs, which ends its streams, until ctx ends. It sends
 // nothing while other calls get answers.
-func (m *members) probeWhileQuiet(ctx context.Context, l *link) {
-	for since := l.answers.Load(); wait.Sleep(ctx, quietProbe); since = l.answers.Load() {
+func (m *members) probeWhileQuiet(ctx context.Context, l *link, interval time.Duration) {
+	for since := l.answers.Load(); wait.Sleep(ctx, interval); since = l.answers.Load() {
 		m.replaceIfHung(l, since, quietProbe)
 	}
 }

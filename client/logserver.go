@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -19,6 +20,9 @@ const (
 	maxLogPart = 64 << 10
 	// maxLogError is more than a member passes on.
 	maxLogError = 1 << 10
+	// offerProbe is quietProbe for a stream that is always open. It is longer than the time between
+	// an agent's heartbeats, so that an idle one sends no probes.
+	offerProbe = 6 * time.Second
 )
 
 // ServeLogs answers the requests for the output of a node's pods, until ctx ends. It keeps a stream
@@ -45,14 +49,14 @@ func (c *Client) ServeLogs(ctx context.Context, node string, read func(context.C
 			tried = nil
 			continue
 		}
-		tried = append(tried, l)
-		offer := logOffer{link: l, node: node, read: read, reads: &reads}
+		offer, began := logOffer{link: l, node: node, read: read, reads: &reads}, time.Now()
 		switch e, _ := decode(offer.serve(ctx, c.members)); {
 		case e.Code == codes.InvalidArgument, e.Code == codes.PermissionDenied, e.Code == codes.Unauthenticated:
 			return e
 		case offer.heard:
 			pause = 0
 		}
+		tried = c.members.afterStream(ctx, l, began, tried)
 	}
 	return new(call).giveUp(ctx, nil)
 }
@@ -70,7 +74,7 @@ type logOffer struct {
 func (o *logOffer) serve(ctx context.Context, m *members) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
-	go m.probeWhileQuiet(ctx, o.link)
+	go m.probeWhileQuiet(ctx, o.link, offerProbe)
 	stream, err := v1.NewSchedulerServiceClient(o.link).OfferLogs(ctx, &v1.OfferLogsRequest{Node: o.node})
 	if err != nil {
 		return err
@@ -108,6 +112,8 @@ func (o *logOffer) serve(ctx context.Context, m *members) error {
 
 // answer returns an error if a part could not be sent.
 func (o *logOffer) answer(ctx context.Context, id string, request *v1.LogsRequest) error {
+	o.link.logReaders.Add(1)
+	defer o.link.logReaders.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := o.send(ctx, &v1.SendLogsRequest{Node: o.node, Id: id}); err != nil {

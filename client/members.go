@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -24,8 +25,11 @@ const (
 // members holds the links to a cluster and knows which to try first.
 type members struct {
 	options
-	given  []string    // immutable
-	closed atomic.Bool // set under mu
+	given  []string      // immutable
+	closed atomic.Bool   // set under mu
+	done   chan struct{} // closed then
+	// assigned is nil unless the client keeps one connection.
+	assigned *assignment
 
 	mu            sync.Mutex
 	links         map[string]*link // the given members, the learned ones and the leader
@@ -42,7 +46,7 @@ func newMembers(servers []string, o options) (*members, error) {
 	if len(servers) == 0 {
 		return nil, errors.New("no server address: give the HOST:PORT of at least one member")
 	}
-	m := &members{options: o, links: map[string]*link{}, recent: servers[0], unproven: map[string]bool{}, added: make(chan struct{})}
+	m := &members{options: o, links: map[string]*link{}, recent: servers[0], unproven: map[string]bool{}, added: make(chan struct{}), done: make(chan struct{})}
 	for _, address := range servers {
 		if err := m.add(address); err != nil {
 			m.close()
@@ -52,6 +56,10 @@ func newMembers(servers []string, o options) (*members, error) {
 			m.given = append(m.given, address)
 		}
 		m.unproven[address] = true
+	}
+	if o.oneConnection {
+		rand.Shuffle(len(m.given), func(i, j int) { m.given[i], m.given[j] = m.given[j], m.given[i] })
+		m.assigned, m.recent = &assignment{}, m.given[0]
 	}
 	return m, nil
 }
@@ -91,6 +99,14 @@ func (m *members) candidates(r route) []*link {
 			links = append(links, l)
 		}
 	}
+	if a := m.assigned; a != nil && (r == toLeader || r == anyMember) {
+		offer(a.inUse)
+		for _, address := range slices.Concat([]string{a.own, m.leader}, m.given, m.learned) {
+			if address != a.hung {
+				offer(address)
+			}
+		}
+	}
 	if r == toLeader {
 		offer(m.leader)
 	}
@@ -115,6 +131,11 @@ func (m *members) candidates(r route) []*link {
 // Nothing is sent on a link that is still connecting. So a member that is down
 // or hung costs no time, and never makes an outcome unknown.
 func (m *members) pick(ctx context.Context, r route, tried []*link) (*link, error) {
+	if m.assigned != nil && !m.closed.Load() {
+		if l := m.reach(ctx, r, tried); l != nil {
+			return l, nil
+		}
+	}
 	waiting := ctx
 	for first := true; !m.closed.Load(); first = false {
 		added := m.nextAddition()
@@ -222,8 +243,19 @@ func (m *members) served(l *link, leader string) {
 		m.recent = l.address
 	}
 	if leader != "" && leader != m.leader && m.admit(leader, l) {
-		m.leader = leader
+		m.setLeader(leader)
 		m.prune()
+	}
+	if m.assigned != nil && leader != "" {
+		m.answered(l)
+	}
+}
+
+// setLeader takes an address that has a link. The caller holds mu.
+func (m *members) setLeader(leader string) {
+	former := m.leader
+	if m.leader = leader; m.assigned != nil {
+		m.assign(m.assigned.own, former)
 	}
 }
 
@@ -235,6 +267,14 @@ func (m *members) replaceIfHung(l *link, since uint64, patience time.Duration) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if a := m.assigned; a != nil && m.links[a.inUse] == l {
+		a.inUse, a.hung = "", l.address
+	}
+	m.replace(l)
+}
+
+// replace drops a link for one that has yet to connect. The caller holds mu.
+func (m *members) replace(l *link) {
 	if m.links[l.address] != l || m.closed.Load() {
 		return
 	}
@@ -247,7 +287,9 @@ func (m *members) replaceIfHung(l *link, since uint64, patience time.Duration) {
 func (m *members) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.closed.Store(true)
+	if !m.closed.Swap(true) {
+		close(m.done)
+	}
 	for _, l := range m.links {
 		l.drop()
 	}

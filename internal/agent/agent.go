@@ -79,12 +79,32 @@ func Run(ctx context.Context, config Config) (err error) {
 		}
 		a.runners = append(a.runners, units)
 	}
-	a.node = newNode(a.cluster, declared, commands.Renew, a.log)
-	a.reporter = newReporter(a.cluster, a.node, a.log)
-	return a.serve(ctx, kept)
+	var pruning sync.WaitGroup
+	defer pruning.Wait()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	pruning.Go(func() { a.prune(running, kept) })
+	return a.serve(ctx, declared, commands.Renew)
 }
 
-func (a *agent) serve(ctx context.Context, kept output.Store) error {
+// RunWith is Run with the caller's runner, which renewed tells of each lease. It keeps no files, so
+// one process can be thousands of agents that treat a cluster as real ones do.
+func RunWith(ctx context.Context, config Config, runner work.Runner, renewed func(work.Lease), options ...client.Option) error {
+	declared, err := config.node(config.Name)
+	if err != nil {
+		return err
+	}
+	a := &agent{config: config, log: config.Logger, backoffs: newBackoffs(), runners: []work.Runner{runner}}
+	if a.cluster, err = config.connect(options...); err != nil {
+		return err
+	}
+	defer a.cluster.Close()
+	return a.serve(ctx, declared, renewed)
+}
+
+func (a *agent) serve(ctx context.Context, declared *v1.Node, renewed func(work.Lease)) error {
+	a.node = newNode(a.cluster, declared, renewed, a.log)
+	a.reporter = newReporter(a.cluster, a.node, a.log)
 	tasks := newTable(a)
 	for _, r := range a.runners {
 		adopted, err := r.Adopt(ctx)
@@ -111,7 +131,6 @@ func (a *agent) serve(ctx context.Context, kept output.Store) error {
 		parts.Go(func() { a.serveLogs(serving) })
 		tasks.run(serving)
 	})
-	parts.Go(func() { a.prune(serving, kept) })
 	err := a.node.keep(serving)
 	stop()
 	parts.Wait()

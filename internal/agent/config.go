@@ -95,9 +95,10 @@ func (c *Config) Validate() error {
 	return nil
 }
 
-func (c *Config) connect() (*client.Client, error) {
+func (c *Config) connect(options ...client.Option) (*client.Client, error) {
+	options = append(options, client.WithOneConnection())
 	if c.TLS.Cert == "" {
-		return client.New(c.Servers)
+		return client.New(c.Servers, options...)
 	}
 	switch holder, err := certs.HolderOf(c.TLS.Cert); {
 	case err != nil:
@@ -109,7 +110,7 @@ func (c *Config) connect() (*client.Client, error) {
 	case holder.Role != access.Node || holder.Name != c.Name:
 		return nil, fmt.Errorf("--tls-cert %s is that of %v, and --name is %s; get that node's with 'schedctl tls issue node %[3]s'", c.TLS.Cert, holder, c.Name)
 	}
-	return client.New(c.Servers, client.WithTLS(c.TLS))
+	return client.New(c.Servers, append(options, client.WithTLS(c.TLS))...)
 }
 
 // node returns what the agent declares of its node.
