@@ -24,6 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	runTrialIfAsked()
+	runCrowdIfAsked()
 	m.Run()
 }
 
@@ -75,7 +76,7 @@ func TestExactCPUSeconds(t *testing.T) {
 func TestRealProcessesAtToySizes(t *testing.T) {
 	testrun.SkipIfShort(t)
 	o, err := parseOptions(strings.Fields("-alone -scale 0.002 -rounds 1 -round-time 50ms -soak-time 300ms " +
-		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,apply,get,soak,sharing,stalls,tasks,growth"))
+		"-rows kube,etcd,large,pending,watchers,simulate,heartbeats,many-agents,failover,apply,get,soak,sharing,stalls,tasks,growth"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,6 +89,7 @@ func TestRealProcessesAtToySizes(t *testing.T) {
 		"builds run", "back to back", "in a dry run", "tenants under a limit", "are deleted", "get a label, with 50 groups", "preemptors", "its own conflict",
 		"Reports that", "the default budget", "maxSurge", "That rollout", "That drain", "wait for quota", "most of a node", "each job that ends", "A control",
 	}
+	wanted = append(wanted, "its agent has seen", "SIGKILL of a follower", "SIGKILL of the leader with", "SIGSTOP")
 	for _, op := range operations {
 		wanted = append(wanted, op.what+": CPU time")
 	}

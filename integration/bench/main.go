@@ -58,6 +58,8 @@ var parts = slices.Concat([]part{
 	{name: "watchers", run: (*bench).watchers},
 	{name: "simulate", run: (*bench).simulate},
 	{name: "heartbeats", withEarlier: true, run: (*bench).heartbeats},
+	{name: "many-agents", run: (*bench).manyAgents},
+	{name: "failover", withEarlier: true, run: (*bench).failover},
 	{name: "apply", withEarlier: true, run: (*bench).apply},
 	{name: "get", withEarlier: true, run: (*bench).get},
 	{name: "shapes", run: (*bench).shapes},
@@ -93,6 +95,7 @@ type bench struct {
 
 func main() {
 	runTrialIfAsked()
+	runCrowdIfAsked()
 	// The callers share the cores with what they measure.
 	debug.SetGCPercent(400)
 	o, err := parseOptions(os.Args[1:])

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
@@ -107,62 +105,4 @@ func (c *cluster) churnWatched(ctx context.Context, nodes []*v1.Node) (rate, lag
 		return 0, 0, errors.Join(err, ended)
 	}
 	return rate, lag, nil
-}
-
-// heartbeats measures the processor time that nodes cost by beating, evenly
-// spaced and each on a connection of its own to the leader.
-func (b *bench) heartbeats(ctx context.Context) error {
-	nodes, period := makeNodes(b.scaled(standardNodes)), time.Duration(b.scale*float64(5*time.Second))
-	for _, node := range nodes {
-		node.Ttl = durationpb.New(time.Hour)
-	}
-	c, err := b.startCluster(ctx, nodes, 0)
-	if err != nil {
-		return err
-	}
-	defer c.close()
-	leader, follower, err := c.roles(ctx)
-	if err != nil {
-		return err
-	}
-	var beats []step
-	for _, node := range nodes {
-		conn, err := connect(leader)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		beats = append(beats, func(ctx context.Context) error {
-			response, err := v1.NewSchedulerServiceClient(conn).Heartbeat(ctx, &v1.HeartbeatRequest{Nodes: []string{node.Name}})
-			if len(response.GetUnknown()) > 0 {
-				return fmt.Errorf("node %s is unknown", node.Name)
-			}
-			return err
-		})
-	}
-	// The first period connects.
-	if err := beatFor(ctx, beats, period, 1); err != nil {
-		return err
-	}
-	leaderBefore, err1 := leader.cpuSeconds()
-	followerBefore, err2 := follower.cpuSeconds()
-	seconds, err := timed(func() error { return beatFor(ctx, beats, period, b.rounds) })
-	leaderAfter, err3 := leader.cpuSeconds()
-	followerAfter, err4 := follower.cpuSeconds()
-	if err := errors.Join(err, err1, err2, err3, err4); err != nil {
-		return err
-	}
-	b.state(fmt.Sprintf("Share of one core for %s nodes that beat every %v: leader, follower", count(len(nodes)), period),
-		fmt.Sprintf("%.1f%%, %.1f%%", 100*(leaderAfter-leaderBefore)/seconds, 100*(followerAfter-followerBefore)/seconds))
-	return nil
-}
-
-func beatFor(ctx context.Context, beats []step, period time.Duration, periods int) error {
-	group, ctx := errgroup.WithContext(ctx)
-	start := time.Now()
-	for i := 0; i < periods*len(beats) && ctx.Err() == nil; i++ {
-		group.Go(func() error { return beats[i%len(beats)](ctx) })
-		time.Sleep(time.Until(start.Add(period * time.Duration(i+1) / time.Duration(len(beats)))))
-	}
-	return group.Wait()
 }
