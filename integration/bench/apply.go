@@ -33,7 +33,7 @@ type dump struct {
 type applyCost struct{ seconds, peakBytes float64 }
 
 // apply measures `schedctl apply` of a Kubernetes dump: the time for JSON, also at a quarter
-// of the size, and the memory for that quarter in YAML. The release needs 2 GB for it.
+// of the size, and the memory for that quarter in YAML. The release needs over 1 GB for it.
 func (b *bench) apply(ctx context.Context) error {
 	const nodes = 5200 // with their pods, about 100 MB
 	small, err := b.writeDump(ctx, b.scaled(nodes/4))

@@ -104,7 +104,7 @@ func FuzzParts(f *testing.F) {
 }
 
 func TestMixedLinesReadInPartsAsTheWholeDoes(t *testing.T) {
-	texts := append(divisible, odd...)
+	texts := slices.Concat(divisible, odd)
 	lines := slices.Collect(strings.Lines(strings.Join(texts, "")))
 	dice := rand.New(rand.NewPCG(1, 1))
 	for range 1000 {

@@ -52,7 +52,7 @@ type summary struct {
 
 func (m metadata) summary() summary {
 	s := summary{created: m.CreationTimestamp, stored: m.stored(), deleting: m.DeletionTimestamp != ""}
-	ref, _ := m.controller()
+	ref := m.controller()
 	s.controller.kind, s.controller.name = ref.Kind, ref.Name
 	return s
 }

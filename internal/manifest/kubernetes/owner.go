@@ -23,15 +23,15 @@ func (ownerReference) unread() []string { return []string{"uid", "blockOwnerDele
 
 type ownerID struct{ kind, namespace, name string }
 
-// controller returns the object's controller, if that is a workload. A static
-// pod's is its Node.
-func (m metadata) controller() (ownerReference, bool) {
+// controller returns the object's controller, or an empty one unless that is a workload.
+// A static pod's is its Node.
+func (m metadata) controller() ownerReference {
 	for _, ref := range m.OwnerReferences {
 		if ref.Controller && isBuiltIn(ref.APIVersion) && slices.Contains(workloadKinds, ref.Kind) {
-			return ref, true
+			return ref
 		}
 	}
-	return ownerReference{}, false
+	return ownerReference{}
 }
 
 // imply adds a workload that is not in the input, at the place of what it owns.

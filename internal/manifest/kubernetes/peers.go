@@ -49,7 +49,7 @@ func (index serviceIndex) selecting(namespace string, labels map[string]string) 
 // is to join the group of owner, which may be nil.
 func (im *Importer) setPeers(t template, owner *workload) {
 	peers := im.serviceIndex.selecting(t.namespace, t.out.GetLabels())
-	if ref, _ := t.meta.controller(); slices.Contains(peerOwners, ref.Kind) {
+	if ref := t.meta.controller(); slices.Contains(peerOwners, ref.Kind) {
 		if w := cmp.Or(im.owners[ownerID{ref.Kind, t.namespace, ref.Name}], owner); w != nil {
 			peers = append(peers, w.selector...)
 		} else if !t.bound && len(t.in.Spreads) == 0 {
