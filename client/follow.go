@@ -42,6 +42,10 @@ func (c *Client) FollowWithProgress(ctx context.Context, r *v1.WatchRequest) ite
 func (c *Client) follow(ctx context.Context, r *v1.WatchRequest, progress bool) iter.Seq2[*v1.WatchResponse, error] {
 	return func(yield func(*v1.WatchResponse, error) bool) {
 		f := follower{members: c.members, request: &v1.WatchRequest{}, silence: firstSilence, progress: progress}
+		ctx := ctx
+		if c.members.assigned != nil && !progress {
+			ctx, f.grace = metadata.AppendToOutgoingContext(ctx, quietHeader, "true"), quietGrace
+		}
 		proto.Merge(f.request, r)
 		err := f.run(ctx, func(changes *v1.WatchResponse) bool { return yield(changes, nil) })
 		if err != nil {
@@ -56,11 +60,15 @@ const (
 	// that large messages get through on a very slow network.
 	firstSilence = 8 * time.Second
 	lastSilence  = time.Minute
+	// quietGrace is how much longer a member takes if it is sent quietHeader.
+	quietGrace = 25 * time.Second
 )
 
 const (
 	// clusterHeader names a stream's cluster. Older members do not send it.
 	clusterHeader = "schedd-cluster"
+	// quietHeader asks for less progress, which is much of what an idle agent costs.
+	quietHeader = "schedd-quiet"
 	// resyncTrailer is "true" if what a stream has sent is not to be trusted.
 	resyncTrailer = "schedd-resync"
 )
@@ -77,6 +85,7 @@ type follower struct {
 	request  *v1.WatchRequest // AfterRevision moves on with the watch
 	cluster  string           // the last that a stream named
 	silence  time.Duration
+	grace    time.Duration // added to silence once a stream stands
 	pause    pause
 	heard    bool // some member has answered
 	progress bool // the caller wants it too
@@ -154,7 +163,7 @@ func (f *follower) stream(ctx context.Context, l *link, deliver func(*v1.WatchRe
 			}
 			whole = &v1.WatchResponse{}
 		}
-		watchdog.Reset(f.silence)
+		watchdog.Reset(f.silence + f.grace)
 	}
 	if errors.Is(context.Cause(ctx), errSilent) {
 		return errSilent

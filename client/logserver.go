@@ -20,9 +20,9 @@ const (
 	maxLogPart = 64 << 10
 	// maxLogError is more than a member passes on.
 	maxLogError = 1 << 10
-	// offerProbe is quietProbe for a stream that is always open. It is longer than the time between
-	// an agent's heartbeats, so that an idle one sends no probes.
-	offerProbe = 6 * time.Second
+	// offerProbe is quietProbe for a client with one connection. Its heartbeats find a member that
+	// hangs, and are more frequent than this, so an idle agent sends no probes.
+	offerProbe = 30 * time.Second
 )
 
 // ServeLogs answers the requests for the output of a node's pods, until ctx ends. It keeps a stream
@@ -74,7 +74,11 @@ type logOffer struct {
 func (o *logOffer) serve(ctx context.Context, m *members) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
-	go m.probeWhileQuiet(ctx, o.link, offerProbe)
+	interval := quietProbe
+	if m.assigned != nil {
+		interval = offerProbe
+	}
+	go m.probeWhileQuiet(ctx, o.link, interval)
 	stream, err := v1.NewSchedulerServiceClient(o.link).OfferLogs(ctx, &v1.OfferLogsRequest{Node: o.node})
 	if err != nil {
 		return err

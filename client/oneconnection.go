@@ -16,9 +16,10 @@ const (
 	// idleTimeout closes a connection that carries no call or stream. It must outlast a handshake.
 	idleTimeout = 10 * time.Second
 	// A stream that has lost its member waits for the client's next call, but no longer than one to two times this.
-	resumeWithin = 5 * time.Second
-	// leastPatience bounds how soon a call with a short deadline takes its member for hung.
+	resumeWithin = 10 * time.Second
+	// These bound how soon a call takes its member for hung.
 	leastPatience = 500 * time.Millisecond
+	mostPatience  = 8 * time.Second
 )
 
 // WithOneConnection is for a program that runs on thousands of machines, as an agent does. The
@@ -27,7 +28,8 @@ const (
 //
 // While that follower is down the client uses the leader, and it goes back within a minute of the
 // follower's return. A stream whose member has gone resumes after the client's next call, or
-// within ten seconds, so that thousands do not connect at once.
+// within 20 s, so that thousands do not connect at once. It is also those calls, such as
+// heartbeats, that notice a member which hangs: [Client.Follow] alone takes 33 s.
 func WithOneConnection() Option {
 	return func(o *options) { o.oneConnection = true }
 }
@@ -208,7 +210,7 @@ func (m *members) patienceFor(ctx context.Context) time.Duration {
 	defer m.mu.Unlock()
 	if m.assigned.hung != "" {
 		// A second member that seems to hang is more likely busy, and every move adds to its work.
-		return 2 * dialPatience
+		return mostPatience
 	}
-	return min(max(time.Until(deadline)/2, leastPatience), firstPatience)
+	return min(max(time.Until(deadline)*2/5, leastPatience), mostPatience)
 }

@@ -33,6 +33,8 @@ const (
 	crowdArgument = "simulated-agents"
 	// sightLabel has a value of its own on each pod that an agent is to see.
 	sightLabel = "sight"
+	// crowdBytes is the heap at which a crowd collects its garbage.
+	crowdBytes = 2500 << 20
 	// startingAtOnce is how many agents may be waiting for their first heartbeat.
 	startingAtOnce = 240
 )
@@ -82,7 +84,9 @@ func runCrowdIfAsked() {
 func (c crowd) run() error {
 	// The crowds share the cores with what they measure.
 	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(200)
+	// A collection holds up all of its agents for seconds, which they would blame on their members.
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(crowdBytes)
 	w := &witness{lastSent: map[string]time.Time{}, tally: tally{Seen: map[string]time.Time{}}}
 	agents, ctx := errgroup.WithContext(context.Background())
 	agents.Go(w.answer)

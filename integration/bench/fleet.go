@@ -48,8 +48,8 @@ func (b *bench) agentTTL() time.Duration {
 }
 
 // startFleet returns once every agent has had a heartbeat acknowledged. The caller must close it.
-func (c *cluster) startFleet(ctx context.Context, agents int) (*fleet, error) {
-	f := &fleet{cluster: c, agents: agents, ttl: c.bench.agentTTL()}
+func (c *cluster) startFleet(ctx context.Context, agents int, ttl time.Duration) (*fleet, error) {
+	f := &fleet{cluster: c, agents: agents, ttl: ttl}
 	plan := crowd{Agents: agents, Processes: (agents-1)/agentsPerProcess + 1, TTL: f.ttl, Plain: c.build != c.bench.today()}
 	for _, m := range c.members {
 		plan.Servers = append(plan.Servers, m.address)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ func (b *bench) heartbeats(ctx context.Context) error {
 	agents := b.scaled(standardNodes)
 	var leaders, followers []float64
 	for _, side := range b.sides() {
-		err := b.withFleet(ctx, side, agents, func(f *fleet) error {
+		err := b.withFleet(ctx, side, agents, b.agentTTL(), func(f *fleet) error {
 			_, shares, err := f.idle(ctx)
 			if err == nil {
 				leaders, followers = append(leaders, shares[0]), append(followers, slices.Max(shares[1:]))
@@ -41,13 +42,13 @@ func (b *bench) heartbeats(ctx context.Context) error {
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
-func (b *bench) withFleet(ctx context.Context, of build, agents int, measure func(*fleet) error) error {
+func (b *bench) withFleet(ctx context.Context, of build, agents int, ttl time.Duration, measure func(*fleet) error) error {
 	c, err := b.startClusterOf(ctx, of, nil, 0)
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	f, err := c.startFleet(ctx, agents)
+	f, err := c.startFleet(ctx, agents, ttl)
 	if err != nil {
 		return err
 	}
@@ -58,9 +59,7 @@ func (b *bench) withFleet(ctx context.Context, of build, agents int, measure fun
 // idle returns the members, the leader first, and the share of a core that each uses while the agents only beat.
 func (f *fleet) idle(ctx context.Context) (members []*member, shares []float64, err error) {
 	// The last to start have yet to begin their watches.
-	if _, err := f.awaitBeats(ctx, time.Now()); err != nil {
-		return nil, nil, err
-	}
+	time.Sleep(f.cluster.bench.roundTime)
 	leader, _, err := f.cluster.roles(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -74,7 +73,7 @@ func (f *fleet) idle(ctx context.Context) (members []*member, shares []float64, 
 		return seconds
 	}
 	start, before := time.Now(), used()
-	time.Sleep(time.Duration(f.cluster.bench.rounds) * f.period())
+	time.Sleep(max(f.period(), time.Duration(f.cluster.bench.rounds)*f.cluster.bench.agentTTL()/3))
 	for i, after := range used() {
 		shares = append(shares, (after-before[i])/time.Since(start).Seconds())
 	}
@@ -83,7 +82,12 @@ func (f *fleet) idle(ctx context.Context) (members []*member, shares []float64, 
 
 // manyAgents measures a cluster that serves 30,000 agents, and then loses a follower, and then the leader.
 func (b *bench) manyAgents(ctx context.Context) error {
-	return b.withFleet(ctx, b.today(), b.scaled(30_000), func(f *fleet) error {
+	// The simulated agents cost more than the members do, and on two cores all cannot beat every 5 s.
+	ttl := b.agentTTL()
+	if runtime.NumCPU() < 8 {
+		ttl *= 4
+	}
+	return b.withFleet(ctx, b.today(), b.scaled(30_000), ttl, func(f *fleet) error {
 		b.log.Print("every agent is live")
 		if err := f.reportIdle(ctx); err != nil {
 			return err
@@ -116,7 +120,7 @@ func (f *fleet) reportIdle(ctx context.Context) error {
 		return err
 	}
 	b := f.cluster.bench
-	b.state(count(f.agents)+" idle agents with a watch each: open files of the leader and each follower", files)
+	b.state(fmt.Sprintf("%s idle agents that watch, and beat every %v: open files of the leader and each follower", count(f.agents), f.period().Round(time.Millisecond)), files)
 	b.state("Their share of one core", percent(shares[0])+", "+percent(shares[1])+", "+percent(shares[2]))
 	b.state("Their resident memory", memory)
 	b.state("From sending a Place until its agent has seen the pod: median, 99th percentile", duration(median(delays))+", "+duration(percentile(delays, 99)))
@@ -194,7 +198,7 @@ func (f *fleet) timeChanges(ctx context.Context) (delays []float64, _ error) {
 	samples, first := min(f.agents, 100), f.placed
 	sent := make([]time.Time, samples)
 	for i := range sent {
-		time.Sleep(f.period() / 100) // or the next entry would tell followers of the commit
+		time.Sleep(f.cluster.bench.roundTime / 100) // or the next entry would tell followers of the commit
 		sent[i] = time.Now()
 		if _, err := f.cluster.place(ctx, []*v1.Pod{sightPod(first+i, i*f.agents/samples)}); err != nil {
 			return nil, err

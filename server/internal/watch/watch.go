@@ -32,6 +32,9 @@ const (
 	clusterHeader = "schedd-cluster"
 	// ResyncTrailer says that what the watch has sent may be wrong.
 	ResyncTrailer = "schedd-resync"
+	// quietHeader asks for progress quietFactor times less often, for a caller whose other calls show that the member is alive.
+	quietHeader = "schedd-quiet"
+	quietFactor = 6
 
 	// soundFor is how long one look at the member's health serves all its quiet watchers.
 	soundFor = 100 * time.Millisecond
@@ -65,8 +68,9 @@ type watcher struct {
 	out          sender
 	// after is the revision up to which the caller has everything.
 	after uint64
-	// quiet fires when nothing has been sent for the progress interval.
-	quiet *time.Timer
+	// quiet fires when nothing has been sent for interval.
+	quiet    *time.Timer
+	interval time.Duration
 	// faulted is closed once the member no longer trusts the state that was watched.
 	faulted <-chan struct{}
 }
@@ -82,9 +86,13 @@ func (s *Service) Watch(r *v1.WatchRequest, stream grpc.ServerStreamingServer[v1
 		return err
 	}
 	defer subscription.close()
+	interval := s.ProgressInterval
+	if len(metadata.ValueFromIncomingContext(stream.Context(), quietHeader)) > 0 {
+		interval *= quietFactor
+	}
 	w := &watcher{
 		service: s, request: r, filter: filter, subscription: subscription, out: sender{stream: stream},
-		after: r.GetAfterRevision(), quiet: time.NewTimer(s.ProgressInterval), faulted: s.Dir.FSM.Faulted(),
+		after: r.GetAfterRevision(), quiet: time.NewTimer(interval), interval: interval, faulted: s.Dir.FSM.Faulted(),
 	}
 	defer w.quiet.Stop()
 	if err := s.cutOff(); err != nil {
@@ -192,7 +200,7 @@ func (w *watcher) send(next excerpt, due bool) error {
 
 func (w *watcher) flush() error {
 	err := w.out.flush(w.after)
-	w.quiet.Reset(w.service.ProgressInterval)
+	w.quiet.Reset(w.interval)
 	return err
 }
 
