@@ -150,12 +150,16 @@ func (c *cluster) applyDump(ctx context.Context, d dump) (applyCost, error) {
 	if err := cmd.Start(); err != nil {
 		return applyCost{}, err
 	}
-	peak := make(chan float64, 1)
-	go func() { peak <- peakUntilExit(cmd) }()
+	peak := followPeak(cmd)
 	if err := cmd.Wait(); err != nil {
 		return applyCost{}, fmt.Errorf("%w\n%s", err, &stderr)
 	}
-	cost := applyCost{time.Since(start).Seconds(), <-peak}
+	seconds := time.Since(start).Seconds()
+	peakBytes, err := peak()
+	if err != nil {
+		return applyCost{}, err
+	}
+	cost := applyCost{seconds, peakBytes}
 	if told := bytes.Count(stdout.Bytes(), []byte(" adopted on ")); told != d.pods {
 		return cost, fmt.Errorf("it told of %d of the %d pods", told, d.pods)
 	}

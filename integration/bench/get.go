@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -116,14 +115,13 @@ func (c *cluster) getPods(ctx context.Context, f listFormat) (listCost, error) {
 	if err := cmd.Start(); err != nil {
 		return listCost{}, err
 	}
-	peak := make(chan float64, 1)
-	go func() { peak <- peakUntilExit(cmd) }()
+	peak := followPeak(cmd)
 	listed, err := f.read(stdout)
 	_ = stdout.Close() // or after an error, schedctl would wait for a reader
 	if err := errors.Join(err, cmd.Wait()); err != nil {
 		return listCost{}, fmt.Errorf("%w\n%s", err, &stderr)
 	}
-	cost := listCost{time.Since(start).Seconds(), <-peak}
+	cost := listCost{seconds: time.Since(start).Seconds()}
 
 	var want nameSet
 	for name := range c.ledger {
@@ -132,22 +130,8 @@ func (c *cluster) getPods(ctx context.Context, f listFormat) (listCost, error) {
 	if listed != want {
 		return cost, fmt.Errorf("it listed %d pods, which are not the %d that were placed", listed.size, want.size)
 	}
-	if cost.peakBytes == 0 {
-		return cost, errors.New("it ended before its memory could be read")
-	}
-	return cost, nil
-}
-
-// peakUntilExit follows the peak resident size of a child. Its rusage will not do: Go starts a
-// child in the parent's memory, so that counts the peak of this process too.
-func peakUntilExit(cmd *exec.Cmd) (peak float64) {
-	for ; ; time.Sleep(5 * time.Millisecond) {
-		now, err := procBytes(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid), "VmHWM")
-		if err != nil {
-			return peak
-		}
-		peak = now
-	}
+	cost.peakBytes, err = peak()
+	return cost, err
 }
 
 // A nameSet can be compared with another without holding the names.

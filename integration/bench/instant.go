@@ -123,7 +123,7 @@ func reportOn(pod *v1.Pod, state v1.Task_State) *v1.Report {
 
 func serves(t *v1.Task) bool { return t.GetState() == v1.Task_STATE_READY && !t.Stop && !t.NodeLost }
 
-// send reports, and then reports as ready the tasks that were given leave.
+// send reports, and then reports as ready the tasks that were given permission.
 func (n *instantNodes) send(ctx context.Context, reports []*v1.Report) error {
 	for len(reports) > 0 {
 		response, err := n.cluster.Report(ctx, &v1.ReportRequest{Reports: reports})

@@ -21,7 +21,7 @@ const mostResidentWithTasks = 2.5e9
 
 // largeFigures are those of one build.
 type largeFigures struct {
-	podsPerSecond, resident, disk, decoding, restarting float64
+	podsPerSecond, resident, anonymous, disk, decoding, restarting float64
 	// residentWithTasks is 0 for an earlier build, which may have no tasks.
 	residentWithTasks float64
 }
@@ -48,7 +48,8 @@ func (b *bench) large(ctx context.Context) error {
 	compare(fmt.Sprintf("Batched Place of %s pods on %s nodes, `mixed`", count(pods), count(nodes)), perSecond, target{atLeast: 1},
 		func(f largeFigures) float64 { return f.podsPerSecond })
 	compare("Peak resident memory of a member at that size", size, target{atMost: 1}, func(f largeFigures) float64 { return f.resident })
-	b.judge("The same with a task for each pod", size(today.residentWithTasks), "≤ "+size(mostResidentWithTasks), today.residentWithTasks <= mostResidentWithTasks)
+	compare("The same without mapped files, while it fills", size, target{atMost: 1}, func(f largeFigures) float64 { return f.anonymous })
+	b.judge("Peak resident memory with a task for each pod", size(today.residentWithTasks), "≤ "+size(mostResidentWithTasks), today.residentWithTasks <= mostResidentWithTasks)
 	compare("Its data directory, without tasks", size, target{}, func(f largeFigures) float64 { return f.disk })
 	const restart = "Its restart after SIGKILL, until it serves the last revision"
 	if len(sides) > 1 {
@@ -64,11 +65,14 @@ func (b *bench) measureLarge(ctx context.Context, side build, nodes, pods int) (
 		return f, err
 	}
 	defer c.close()
-	filling, err := timed(func() error { return c.fill(ctx, pods) })
+	f.anonymous, err = anonymousDuring(c.members, func() error {
+		filling, err := timed(func() error { return c.fill(ctx, pods) })
+		f.podsPerSecond = float64(pods) / filling
+		return err
+	})
 	if err != nil {
 		return f, err
 	}
-	f.podsPerSecond = float64(pods) / filling
 	if err := c.verify(ctx, 0); err != nil {
 		return f, err
 	}

@@ -255,7 +255,7 @@ func TestRunThatLosesItsPlaceBeforeItStartsTakesAnother(t *testing.T) {
 	run.finish(0)
 
 	impatient := preemptSlow("--timeout", "5s", "--", "true")
-	impatient.expect("no leave to start within 5s, so the command was not run: .*slow")
+	impatient.expect("not allowed to start within 5s, so the command was not run: .*slow")
 	impatient.finish(3)
 }
 

@@ -136,7 +136,7 @@ func (s *site) killLeaderDuring(begin func()) {
 		defer s.hosts.starts.Unlock()
 		before := s.hosts.leaves.Load()
 		begin()
-		harness.Eventually(s.t, "a new server to be given leave", func() error {
+		harness.Eventually(s.t, "a new server to be given permission", func() error {
 			if s.hosts.leaves.Load() == before {
 				return errors.New("none has")
 			}

@@ -23,7 +23,7 @@ type holder struct {
 	sequence uint64
 	// echoes are copies of reports, which it sends again after later ones.
 	echoes []*v1.Report
-	// forgotten has the tasks whose leave a restore may have undone.
+	// forgotten has the tasks whose permission a restore may have undone.
 	forgotten map[string]bool
 }
 

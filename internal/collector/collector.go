@@ -16,7 +16,7 @@ const (
 	garbageBytes           = 384 << 20
 	minPercent, maxPercent = 33, 400
 	// copyFactor is how far a large heap may grow while it has two states. Collecting them at
-	// minPercent would reach the same size.
+	// minPercent would reach nearly the same size.
 	copyFactor = 3
 )
 

@@ -15,7 +15,7 @@ const Day = 24 * time.Hour
 // Parse is time.ParseDuration that also reads whole days, such as 2d.
 func Parse(text string) (time.Duration, error) {
 	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		days, err := strconv.ParseInt(number, 10, 16)
+		days, err := strconv.ParseInt(number, 10, 17) // with a bit more, a Duration could overflow
 		return time.Duration(days) * Day, err
 	}
 	return time.ParseDuration(text)

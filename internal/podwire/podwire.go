@@ -46,23 +46,23 @@ func (c *Cache) Pack(m proto.Message) proto.Message {
 		return m
 	}
 	copies, list := make([]v1.Pod, len(pods)), make([]*v1.Pod, len(pods))
-	packed := map[*v1.PodSpec]*v1.PodSpec{nil: nil}
+	fields := map[*v1.PodSpec][]byte{nil: nil}
 	for i, p := range pods {
 		if p == nil || len(p.ProtoReflect().GetUnknown()) > 0 {
 			return m
 		}
-		spec, ok := packed[p.Spec]
+		field, ok := fields[p.Spec]
 		if !ok {
 			encoded, err := c.marshal(p.Spec)
 			if err != nil {
 				return m // whose encoding will fail in the usual way
 			}
-			// Unknown fields are written out as they are.
-			spec = &v1.PodSpec{}
-			spec.ProtoReflect().SetUnknown(encoded)
-			packed[p.Spec] = spec
+			field = protowire.AppendBytes(protowire.AppendTag(nil, specField, protowire.BytesType), encoded)
+			fields[p.Spec] = field
 		}
-		copies[i] = v1.Pod{Namespace: p.Namespace, Name: p.Name, Spec: spec, Node: p.Node, Adopt: p.Adopt, Status: p.Status, Group: p.Group, Own: p.Own}
+		copies[i] = v1.Pod{Namespace: p.Namespace, Name: p.Name, Node: p.Node, Adopt: p.Adopt, Status: p.Status, Group: p.Group, Own: p.Own}
+		// Unknown fields are written out as they are.
+		copies[i].ProtoReflect().SetUnknown(field)
 		list[i] = &copies[i]
 	}
 	to := shallow.Copy(m)

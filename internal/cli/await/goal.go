@@ -26,7 +26,7 @@ const (
 )
 
 // firstReport is how long the holder of a placed pod has to show that there is one. Nothing
-// but time tells a pod that nobody reports on from one whose holder has yet to ask for leave.
+// but time tells a pod that nobody reports on from one whose holder has yet to ask for permission.
 // A pod with a run needs an agent, so it is awaited however long that takes.
 const firstReport = 3 * time.Second
 

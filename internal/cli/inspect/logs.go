@@ -167,7 +167,7 @@ func (c *logsCommand) hasStarted(ctx context.Context, pod *v1.Pod) (bool, error)
 	for _, t := range list.Tasks {
 		if t.Uid == pod.Status.Uid && t.Generation == pod.Status.Generation && t.StartTime != nil {
 			if t.State == v1.Task_STATE_STARTING {
-				wait.Sleep(ctx, startPoll) // the agent may only just have got its leave
+				wait.Sleep(ctx, startPoll) // the agent may only just have got its permission
 			}
 			return true, nil
 		}

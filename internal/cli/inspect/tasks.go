@@ -66,8 +66,9 @@ func (c *getCommand) namedTasks(ctx context.Context, q lookup.Query, names []str
 // an older cluster or with a node's certificate.
 func (c *getCommand) addTasks(ctx context.Context, t *render.PodTable, q lookup.Query, names []string) {
 	if len(names) > 0 {
-		r, _ := c.namedTasks(ctx, q, names)
-		t.AddTasks(r.GetTasks())
+		if r, err := c.namedTasks(ctx, q, names); err == nil {
+			t.AddTasks(r.GetTasks())
+		}
 		return
 	}
 	q.Kind = object.Task

@@ -241,7 +241,7 @@ func (c *runCommand) renewOutgoing(ctx context.Context, pod *v1.Pod) {
 // to learn of a release, and renewals go on succeeding for a pod that was evicted or moved.
 func (c *runCommand) awaitLoss(ctx context.Context, granted lease, i int) error {
 	if granted.holders != nil {
-		// A refusal is no reason to stop work that has leave, and AwaitStop returns any order to.
+		// A refusal is no reason to stop work that has permission, and AwaitStop returns any order to.
 		_, _ = granted.holders[i].Report(ctx, &v1.Report{State: v1.Task_STATE_READY})
 		return granted.holders[i].AwaitStop(ctx)
 	}

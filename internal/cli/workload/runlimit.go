@@ -18,11 +18,11 @@ import (
 )
 
 // --time-limit is the command's. The pods' limit is what others are promised their room by, so it also covers
-// the wait for leave before the command, and the grace after it.
+// the wait for permission before the command, and the grace after it.
 
 var errTimeLimit = errors.New("the time limit ran out")
 
-// negligibleWait is a wait for leave that is not worth a write.
+// negligibleWait is a wait for permission that is not worth a write.
 const negligibleWait = 500 * time.Millisecond
 
 // coverGrace takes the command's limit from the wanted pods, and adds the grace to theirs.

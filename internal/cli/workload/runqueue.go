@@ -35,7 +35,7 @@ func (c *runCommand) place(ctx context.Context, granted *lease) error {
 	return nil
 }
 
-// acquire waits for nodes and for leave to start. Pods that lose their place before the commands have
+// acquire waits for nodes and for permission to start. Pods that lose their place before the commands have
 // started wait for another.
 func (c *runCommand) acquire(ctx context.Context, granted *lease) error {
 	waiting, cancel := await.WithLimit(ctx, c.conn)
@@ -156,7 +156,7 @@ func (c *runCommand) awaitLeave(ctx context.Context, granted *lease) error {
 		granted.holders = nil
 		return nil
 	case errors.Is(err, context.DeadlineExceeded):
-		return exit.Errorf(exit.Unplaced, "no leave to start within %v, so the command was not run: %s", c.conn.WaitLimit(), obstacle).Because(exit.TimedOut)
+		return exit.Errorf(exit.Unplaced, "not allowed to start within %v, so the command was not run: %s", c.conn.WaitLimit(), obstacle).Because(exit.TimedOut)
 	case errors.Is(err, client.ErrStop):
 		return err
 	}

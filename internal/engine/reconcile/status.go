@@ -154,6 +154,8 @@ func whyNotReady(e explain.Explainer, p *placement.Pod) string {
 	switch t, before := tasks.Of(p), tasks.Predecessors(p); {
 	case view.AwaitsAgent(e.State, p) && (before == nil || !view.HasAgent(e.State, p)):
 		return fmt.Sprintf("%s has not started: %s", p.Name, view.WhyNotStarted(e.State, p))
+	case before != nil && tasks.Ready(t):
+		return fmt.Sprintf("%s is ready, and %s has yet to stop", p.Name, explain.OutgoingText(before[0], p.Namespace, e.Audience))
 	case before != nil:
 		return fmt.Sprintf("%s waits for %s to stop", p.Name, explain.OutgoingText(before[0], p.Namespace, e.Audience))
 	case t == nil:

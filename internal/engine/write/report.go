@@ -174,7 +174,7 @@ func (w *reporter) record(t *placement.Task, r *v1.Report) {
 			t.Ports = append(t.Ports, &storagev1.Port{Name: name, Number: r.GetPorts()[name]})
 		}
 	}
-	// Any other state is of work that already runs, with leave or without.
+	// Any other state is of work that already runs, with permission or without.
 	if t.State != v1.Task_STATE_STARTING {
 		w.start(t)
 	}

@@ -142,7 +142,7 @@ func (d *describer) sayWith(message, action, from, to string) {
 	d.e.text[textMessage] = ""
 }
 
-// stateOf tells a task that has leave to start from one that has only asked for it.
+// stateOf tells a task that has permission to start from one that has only asked for it.
 func stateOf(t *placement.Task) string {
 	if t.State == v1.Task_STATE_STARTING && !t.Started {
 		return "waiting"
