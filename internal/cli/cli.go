@@ -88,7 +88,7 @@ func newRoot(out *output.Printer, conn *session.Session) *cobra.Command {
 	root.Long = `schedctl asks a schedd cluster where things should go.
 
 A pod is anything that needs a place: a container, a VM, a build, a shard. A
-node is somewhere it can go. schedd decides and remembers; you start the work.
+node is somewhere it can go. schedd decides, and its agent or you run the work.
 
 Exit status: 0 done, 1 failed, 2 bad usage or input, 3 unplaced or violated.`
 	root.Example = `  # With "schedd --dev" running: register two nodes, then place two pods apart
