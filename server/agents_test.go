@@ -58,7 +58,10 @@ func startCrowd(t *world, c *trio, ttl time.Duration) *crowd {
 		c.members[0].addNodesWithTTL(ttl, name)
 		running.Go(func() { _ = agent.KeepNode(ctx, name) })
 		running.Go(func() {
-			for changes := range agent.Follow(ctx, &v1.WatchRequest{Node: name}) {
+			for changes, err := range agent.Follow(ctx, &v1.WatchRequest{Node: name}) {
+				if err != nil && ctx.Err() == nil {
+					t.Error(err)
+				}
 				for _, e := range changes.GetEvents() {
 					if e.GetPod() != nil {
 						all.seen.Add(1)

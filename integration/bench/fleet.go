@@ -104,8 +104,8 @@ func (f *fleet) startCrowd(plan crowd) error {
 func (f *fleet) watchNodes(ctx context.Context) {
 	ctx, f.stopWatching = context.WithCancel(ctx)
 	go func() {
-		for changes := range f.cluster.Follow(ctx, &v1.WatchRequest{}) {
-			if changes.GetResync() && f.watched.Load() > 0 {
+		for changes, err := range f.cluster.Follow(ctx, &v1.WatchRequest{}) {
+			if err != nil || changes.GetResync() && f.watched.Load() > 0 {
 				return // it may have missed some, so everLost must fail
 			}
 			for _, e := range changes.GetEvents() {

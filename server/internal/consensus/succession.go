@@ -3,7 +3,6 @@ package consensus
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -88,10 +87,15 @@ func (t *transport) succeed(ctx context.Context, last *contact) {
 		return
 	}
 	// Of two that have each other's pre-votes, at least one knows that it gave its own. If both
-	// stood now, they would split the vote.
+	// stood now, they would split the vote, so they take turns in the order of their ids.
 	if last.backedAnother.Load() {
-		pause := t.streams.options.ElectionTimeout / looksPerTimeout
-		wait.Sleep(ctx, pause+rand.N(pause))
+		turn := 1
+		for _, m := range t.inbox.raft.GetConfiguration().Configuration().Servers {
+			if m.ID < t.eligibility.self && m.ID != last.leader {
+				turn++
+			}
+		}
+		wait.Sleep(ctx, time.Duration(turn)*t.streams.options.ElectionTimeout/looksPerTimeout)
 	}
 	if t.isLatest(last) {
 		t.standNow()
@@ -118,30 +122,37 @@ func (t *transport) canvass(ctx context.Context, last *contact) bool {
 
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	granted := make(chan struct{}, len(voters))
+	answers, asking := make(chan bool, len(voters)), 0
 	for _, voter := range voters {
 		if voter.ID == self || voter.ID == last.leader {
 			continue
 		}
-		t.streams.handlers.Go(func() {
-			for t.isLatest(last) && !last.backedAnother.Load() {
-				var answer raft.RequestPreVoteResponse
-				if t.RequestPreVote(voter.ID, voter.Address, request, &answer) == nil && answer.Granted {
-					granted <- struct{}{}
-					return
-				}
-				if !wait.Sleep(ctx, timeout/asksPerTimeout) {
-					return
-				}
-			}
-		})
+		asking++
+		t.streams.handlers.Go(func() { answers <- t.askUntilGranted(ctx, voter, request, last) })
 	}
-	for range len(voters) / 2 { // its own makes the majority
+	lacking := len(voters) / 2 // its own makes the majority
+	for ; lacking > 0 && asking >= lacking; asking-- {
 		select {
-		case <-granted:
+		case granted := <-answers:
+			if granted {
+				lacking--
+			}
 		case <-ctx.Done():
 			return false
 		}
 	}
-	return true
+	return lacking == 0
+}
+
+func (t *transport) askUntilGranted(ctx context.Context, voter raft.Server, request *raft.RequestPreVoteRequest, last *contact) bool {
+	for t.isLatest(last) && !last.backedAnother.Load() {
+		var answer raft.RequestPreVoteResponse
+		if t.RequestPreVote(voter.ID, voter.Address, request, &answer) == nil && answer.Granted {
+			return true
+		}
+		if !wait.Sleep(ctx, t.streams.options.ElectionTimeout/asksPerTimeout) {
+			break
+		}
+	}
+	return false
 }
