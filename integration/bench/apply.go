@@ -33,7 +33,7 @@ type dump struct {
 type applyCost struct{ seconds, peakBytes float64 }
 
 // apply measures `schedctl apply` of a Kubernetes dump: the time for JSON, also at a quarter
-// of the size, and the memory for that quarter in YAML. The release needs over 1 GB for it.
+// of the size, and the time and memory for that quarter in YAML. The release needs over 1 GB for it.
 func (b *bench) apply(ctx context.Context) error {
 	const nodes = 5200 // with their pods, about 100 MB
 	small, err := b.writeDump(ctx, b.scaled(nodes/4))
@@ -61,16 +61,19 @@ func (b *bench) apply(ctx context.Context) error {
 		return err
 	}
 
-	measure, seconds := fmt.Sprintf("`schedctl apply` of a %s dump", size(large.bytes)), whole[0].seconds
+	measure, seconds := fmt.Sprintf("`schedctl apply` of a %s dump in JSON, of apps of %d replicas", size(large.bytes), appSize), whole[0].seconds
+	inYAML := fmt.Sprintf("`schedctl apply` of a %s List in YAML, of apps of %d replicas", size(list.bytes), appSize)
 	against := "the file"
 	if len(whole) > 1 {
 		b.compare(measure+"; the ratio is of speeds", duration(seconds),
 			b.earlier.name+" "+duration(whole[1].seconds), whole[1].seconds/seconds, target{atLeast: applySpeedup})
+		b.compare(inYAML+"; the ratio is of speeds", duration(ofYAML[0].seconds),
+			b.earlier.name+" "+duration(ofYAML[1].seconds), ofYAML[1].seconds/ofYAML[0].seconds, target{})
 		against = fmt.Sprintf("%s %s, %s×", b.earlier.name, size(ofYAML[1].peakBytes), number(ofYAML[1].peakBytes/list.bytes))
 	}
 	b.compare(measure+"; the ratio is per byte", duration(seconds), size(small.bytes)+" "+duration(quarter[0].seconds),
 		seconds/large.bytes/(quarter[0].seconds/small.bytes), target{atMost: linearGrowth})
-	b.compare(fmt.Sprintf("`schedctl apply` of a %s List in YAML: peak resident memory; the ratio is to the file", size(list.bytes)),
+	b.compare(inYAML+": peak resident memory; the ratio is to the file",
 		size(ofYAML[0].peakBytes), against, ofYAML[0].peakBytes/list.bytes, target{atMost: mostPerYAMLByte})
 	return nil
 }

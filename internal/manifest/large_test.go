@@ -113,6 +113,20 @@ func TestPodIsTranslatedAlikeAfterItsReplica(t *testing.T) {
 	}
 }
 
+func TestReplicasAreWarnedAfterARepeatedWarning(t *testing.T) {
+	// The first two warnings are one, since they have the same line and name.
+	var items []string
+	for _, id := range []string{"namespace: a, name: w0", "namespace: b, name: w0", "namespace: b, name: w1", "namespace: b, name: w2"} {
+		items = append(items, "{metadata: {"+id+"}, spec: {containers: [{name: c}], resourceClaims: [{name: g}]}}")
+	}
+	remarks := fmt.Sprint(mustLoad(t, "{apiVersion: v1, kind: PodList, items: ["+strings.Join(items, ", ")+"]}").Remarks)
+	for _, name := range []string{"w0", "w1", "w2"} {
+		if !strings.Contains(remarks, `pod "`+name+`"`) {
+			t.Errorf("%s has no warning in %s", name, remarks)
+		}
+	}
+}
+
 func TestChangesToOneReplicaLeaveTheOthers(t *testing.T) {
 	pod := func(name, node string) string {
 		return fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, spec: {nodeName: %s}, metadata: {name: %s, uid: u, labels: {app: a}, "+

@@ -20,6 +20,7 @@ import (
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/manifest/kubernetes"
 	"github.com/schedd-project/schedd/internal/order"
+	"github.com/schedd-project/schedd/internal/shallow"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
 )
 
@@ -55,9 +56,9 @@ func podItems(pods []*v1.Pod) []Item {
 		if pod.Spec != spec {
 			spec, specBytes = pod.Spec, proto.Size(&v1.Pod{Spec: pod.Spec})
 		}
-		pod.Spec = nil // for a moment, to measure the rest
-		all[i] = Item{list: object.Pods, index: i, bytes: 1 + protowire.SizeBytes(proto.Size(pod)+specBytes)}
-		pod.Spec = spec
+		rest := shallow.Copy(pod)
+		rest.Spec = nil
+		all[i] = Item{list: object.Pods, index: i, bytes: 1 + protowire.SizeBytes(proto.Size(rest)+specBytes)}
 	}
 	return all
 }

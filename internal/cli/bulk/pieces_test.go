@@ -33,6 +33,14 @@ func TestAGroupIsSentWithItsPods(t *testing.T) {
 	}
 }
 
+func TestPodsThatShareASpecAreMeasuredWhole(t *testing.T) {
+	spec := &v1.PodSpec{Labels: map[string]string{"app": "web"}}
+	pods := []*v1.Pod{{Name: "bare"}, {Name: "a", Spec: spec}, {Name: "long", Node: "n", Spec: spec}, {Spec: &v1.PodSpec{}}, {}}
+	if diff := cmp.Diff(Items(object.Pods, pods), podItems(pods), cmp.AllowUnexported(Item{})); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestSplitRepeatsWhatAnItemNeeds(t *testing.T) {
 	group := Item{list: object.Groups, followers: 3}
 	input := []Item{group}

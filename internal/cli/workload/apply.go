@@ -3,13 +3,11 @@ package workload
 import (
 	"cmp"
 	"context"
-	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/schedd-project/schedd/client"
 	"github.com/schedd-project/schedd/internal/cli/await"
 	"github.com/schedd-project/schedd/internal/cli/bulk"
 	"github.com/schedd-project/schedd/internal/cli/exit"
@@ -20,7 +18,6 @@ import (
 	"github.com/schedd-project/schedd/internal/cli/output"
 	"github.com/schedd-project/schedd/internal/cli/render"
 	"github.com/schedd-project/schedd/internal/cli/session"
-	"github.com/schedd-project/schedd/internal/engine"
 	"github.com/schedd-project/schedd/internal/manifest"
 	"github.com/schedd-project/schedd/internal/selector"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
@@ -140,13 +137,6 @@ func (a applier) amend(ctx context.Context, guard *bulk.Guard, groups []*v1.Grou
 	return false, nil
 }
 
-// The input and the answers are both kept until the end. For a large dump, Go's default
-// of as much garbage again would decide how much memory the command needs.
-const (
-	manyPods          = 2 * engine.MaxObjects
-	manyPodsGCPercent = 50
-)
-
 func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Locator) error {
 	guard := bulk.NewGuard(a.stored, b, a.force)
 	pieces, write := bulk.ApplyPieces(b), a.write
@@ -155,10 +145,6 @@ func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Loc
 	}
 	if a.set.GetPrune() && len(pieces) > 1 {
 		return bulk.NeedsOneRequest("--prune", pieces)
-	}
-
-	if len(b.Pods) > manyPods {
-		defer debug.SetGCPercent(debug.SetGCPercent(manyPodsGCPercent))
 	}
 
 	joined := &v1.ApplyResponse{Pods: make([]*v1.Pod, len(b.Pods)), Groups: make([]*v1.Group, len(b.Groups))}
@@ -173,7 +159,7 @@ func (a applier) apply(ctx context.Context, b *manifest.Bundle, where locate.Loc
 	err := bulk.Write[*v1.ApplyRequest, *v1.ApplyResponse]{
 		Pieces: pieces,
 		Where:  where,
-		Method: (*client.Client).Apply,
+		Method: applySharingSpecs,
 		Before: func() error {
 			_, err := guard.CheckApply(ctx, b.Groups, where)
 			return err

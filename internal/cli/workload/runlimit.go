@@ -30,6 +30,7 @@ func (c *runCommand) coverGrace() {
 	// The cluster refuses a shorter one, and says why.
 	if c.timeLimit = c.wanted[0].Spec.GetTimeLimit().AsDuration(); c.timeLimit >= time.Second {
 		for _, pod := range c.wanted {
+			pod.Spec = proto.CloneOf(pod.Spec) // which others may share
 			pod.Spec.TimeLimit = durationpb.New(c.timeLimit + c.grace)
 		}
 	}

@@ -39,6 +39,7 @@ type Node struct {
 	Kind   Kind
 	Quoted bool // a scalar that is certainly text
 	Inline bool // a YAML map in braces, where a comma ends a value
+	shared bool // an alias refers to it, or to a value that it is in
 	Line   int
 	Tag    string  // !reset or !override, in a Compose file
 	Text   string  // of a scalar or null, as written
@@ -166,8 +167,11 @@ func parse(text []byte, part int) stream {
 		return documents
 	}
 	// Text that starts as JSON does may still be YAML, with a comment for example.
-	if jsonStart.Match(text) && !isYAML(text, part) {
-		return func(yield func(*Node, []*flaw) bool) { yield(nil, []*flaw{problem}) }
+	if jsonStart.Match(text) {
+		// YAML that follows sound JSON, and is only too long, is to be refused for that.
+		if p, failed := failingPart(text, part); failed && (!p.tooLong || problem.message != textAfterJSON) {
+			return func(yield func(*Node, []*flaw) bool) { yield(nil, []*flaw{problem}) }
+		}
 	}
 	return parseYAML(text, part)
 }

@@ -8,7 +8,10 @@ import (
 	"regexp"
 )
 
-const noComments = "JSON has no comments; remove this one, or write the file as YAML"
+const (
+	noComments    = "JSON has no comments; remove this one, or write the file as YAML"
+	textAfterJSON = "invalid JSON: unexpected text after the closing bracket"
+)
 
 // jsonStart matches text whose author probably meant JSON.
 var jsonStart = regexp.MustCompile(`\A\s*(\[\s*)?(\{\s*"|\{?\s*/[/*])`)
@@ -40,14 +43,17 @@ var badSyntax = &flaw{message: "invalid JSON"}
 // text is anything else.
 func parseJSON(text []byte, part int) (stream, *flaw) {
 	p := &jsonParser{text: text, line: 1, flaws: map[int][]*flaw{}}
+	longest := 0 // of the documents so far
 	// Nothing is read after so many flaws.
 	for p.skipSeparators(); p.at < len(text) && p.flawed < maxErrors; p.skipSeparators() {
-		switch text[p.at] {
-		case '{', '[':
-		case '/':
+		switch c := text[p.at]; {
+		case c == '{' || c == '[':
+		case c == '/':
 			return nil, flawf(p.line, "%s", noComments)
+		case longest > maxPartBytes:
+			return nil, flawf(p.line, "this is not JSON, and JSON of more than %d MiB cannot share a file with YAML; put the JSON in a file of its own", maxPartBytes>>20)
 		default:
-			return nil, flawf(p.line, "invalid JSON: unexpected text after the closing bracket")
+			return nil, flawf(p.line, "%s", textAfterJSON)
 		}
 		if p.out == nil {
 			p.out = make(packer, 0, len(text)+len(text)/4)
@@ -59,6 +65,7 @@ func parseJSON(text []byte, part int) (stream, *flaw) {
 		} else if problem != nil {
 			return nil, problem
 		}
+		longest = max(longest, p.at-start.at)
 	}
 	data, flaws := string(p.out), p.flaws
 	return func(yield func(*Node, []*flaw) bool) {
@@ -233,7 +240,7 @@ func (p *jsonParser) fields(depth int) *flaw {
 	line, start, first := p.line, p.out.open(), len(p.keys)
 	for p.at++; !p.skip('}'); {
 		if len(p.keys) > maxObjectValues {
-			return tooManyValues(line)
+			return flawf(line, tooManyValues, maxObjectValues)
 		}
 		if len(p.keys) > first && !p.skip(',') || p.next() != '"' {
 			return badSyntax

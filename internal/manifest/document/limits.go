@@ -22,9 +22,7 @@ const (
 // partBytes is about how much YAML is read at once, and the size from which a list is long.
 const partBytes = 64 << 10
 
-func tooManyValues(line int) *flaw {
-	return flawf(line, "this object has more than %d values; make several objects of it", maxObjectValues)
-}
+const tooManyValues = "this object has more than %d values; make several objects of it"
 
 // ended reports whether there is no use in reading more of the file.
 func (s Scope) ended() bool {
@@ -42,7 +40,7 @@ func (s Scope) Items(list *Node) iter.Seq[*Node] {
 		if list.long == nil {
 			return
 		}
-		for u := (unpacker{data: list.long.data, longList: partBytes}); u.data != "" && !s.ended(); {
+		for u := (unpacker{data: list.long.data, shared: list.long.shared, longList: partBytes}); u.data != "" && !s.ended(); {
 			if item, problem := u.object(list.long.outer); problem != nil {
 				s.Errorf(problem.line, "%s", problem.message)
 			} else if !yield(item) {
@@ -57,7 +55,7 @@ func (u *unpacker) object(outer int) (*Node, *flaw) {
 	u.left = maxObjectValues
 	n := u.value(outer)
 	if u.left < 0 {
-		return nil, tooManyValues(n.Line)
+		return nil, flawf(n.Line, tooManyValues, maxObjectValues)
 	}
 	return n, nil
 }
@@ -76,7 +74,7 @@ func (s Scope) Whole(n *Node) (whole *Node, ok bool) {
 	}
 	values := whole.count(maxObjectValues)
 	if u.left < 0 || values > maxObjectValues {
-		s.Errorf(n.Line, "%s", tooManyValues(n.Line).message)
+		s.Errorf(n.Line, tooManyValues, maxObjectValues)
 		return nil, false
 	}
 	if s.ended() {
@@ -96,7 +94,7 @@ func (u *unpacker) withItems(n *Node) *Node {
 		return n
 	}
 	list := &Node{Kind: List, Line: n.Line}
-	for u.data = n.long.data; u.data != "" && u.left >= 0; u.left-- {
+	for u.data, u.shared = n.long.data, n.long.shared; u.data != "" && u.left >= 0; u.left-- {
 		list.Items = append(list.Items, u.value(n.long.outer))
 	}
 	return list

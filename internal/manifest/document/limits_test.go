@@ -20,6 +20,14 @@ func TestLimitsAreRefusedWithTheirPlace(t *testing.T) {
 			"{\"items\": [\n" + strings.Repeat(`"`+filler+`",`, maxPartBytes>>10),
 			"f:2: invalid JSON: the file ends before a bracket or quote is closed",
 		},
+		"YAML after long JSON": {
+			"{\"items\": [" + strings.Repeat(`"`+filler+`",`, maxPartBytes>>10) + "1]}\n---\na: b\n",
+			"f:3: this is not JSON, and JSON of more than 8 MiB cannot share a file with YAML",
+		},
+		"long YAML after JSON": {
+			"{\"a\": 1}\n---\nitems: [\n" + strings.Repeat(filler+",\n", maxPartBytes>>10) + "]\n",
+			"f:2: more than 8 MiB of YAML from here on",
+		},
 		"values inside an object": {
 			"\n{\"a\": {\"b\": [" + strings.Repeat("1,", maxObjectValues) + "1]}}",
 			"f:2: this object has more than 1000000 values",
@@ -62,8 +70,8 @@ func TestReadingEndsAtTheLimitOfRemarks(t *testing.T) {
 }
 
 func TestAnchorsCountUntilTheyAreReplaced(t *testing.T) {
-	for text, want := range map[string]int{"- &a [x]\n- &a [x]\n- &a [x]\n": 0, "- &a [x]\n- &b [x]\n- &c [x]\n": 1} {
-		c := &converter{named: map[string]*anchor{}, anchored: maxAnchoredValues - 3}
+	for text, want := range map[string]int{"- &a [x]\n- &a [x]\n- &a [x]\n": 0, "- &a [x]\n- &b [x]\n- &c [x]\n": 1, "- [&a [x], *a]\n- &a [x]\n": 1} {
+		c := &converter{long: true, budget: baseBudget, named: map[string]*anchor{}, anchored: maxAnchoredValues - 3}
 		for p := range parts([]byte(text), inOnePart, nil) {
 			c.begin(p)
 			c.convert(p.roots[0], 0)

@@ -12,9 +12,11 @@ import (
 // Each value starts with a byte of flags and its line, which is counted from that of the
 // list or map that it is in. A scalar goes on with its text. A list or map goes on with the
 // number of its entries, their size, and the entries. That of a map is a key, its line and a value.
+// What an alias refers to stays a tree, and is written as a flag and an index into shared.
 type Packed struct {
-	outer int // the line that the top value's is counted from
-	data  string
+	outer  int // the line that the top value's is counted from
+	data   string
+	shared []*Node
 }
 
 // The flags, above two bits for the Kind.
@@ -22,25 +24,26 @@ const (
 	kindBits = 0b11
 	quoted   = 1 << 2
 	inline   = 1 << 3
-	tagShift = 4 // of an index into tags
+	isShared = 1 << 4
+	tagShift = 5 // of an index into tags
 )
 
 var tags = []string{"", "!reset", "!override"}
 
-// Pack returns n in little memory. It costs nothing for a value that came from JSON or a long list.
+// Pack returns n in little memory. It costs nothing for a value that came from JSON or a long list without aliases.
 func Pack(n *Node) Packed {
 	if n.packed != "" {
 		header := unpacker{data: n.packed[1:]}
-		return Packed{n.Line - header.line(), n.packed}
+		return Packed{outer: n.Line - header.line(), data: n.packed}
 	}
 	var p packer
-	p.node(n, 0)
-	return Packed{0, string(p)}
+	shared := p.node(n, 0, nil)
+	return Packed{data: string(p), shared: shared}
 }
 
-// Unpack returns a new tree.
+// Unpack returns the tree again.
 func (p Packed) Unpack() *Node {
-	u := unpacker{data: p.data, left: math.MaxInt, longList: math.MaxInt}
+	u := unpacker{data: p.data, shared: p.shared, left: math.MaxInt, longList: math.MaxInt}
 	return u.value(p.outer)
 }
 
@@ -71,8 +74,13 @@ func (p *packer) close(start, entries int) {
 	binary.LittleEndian.PutUint32((*p)[start-4:], uint32(len(*p)-start))
 }
 
-// node writes a whole tree, which is in a list or map on the line outer.
-func (p *packer) node(n *Node, outer int) {
+// node writes a whole tree, which is in a list or map on the line outer. It appends
+// the values that it only refers to to shared, and returns that.
+func (p *packer) node(n *Node, outer int, shared []*Node) []*Node {
+	if n.shared {
+		*p = binary.LittleEndian.AppendUint32(append(*p, isShared), uint32(len(shared)))
+		return append(shared, n)
+	}
 	flags := byte(n.Kind) | byte(slices.Index(tags, n.Tag))<<tagShift
 	if n.Quoted {
 		flags |= quoted
@@ -82,22 +90,24 @@ func (p *packer) node(n *Node, outer int) {
 	}
 	if p.start(flags, n.Line-outer); n.Kind == Null || n.Kind == Scalar {
 		appendText(p, n.Text)
-		return
+		return shared
 	}
 	start := p.open()
 	for _, item := range n.Items {
-		p.node(item, n.Line)
+		shared = p.node(item, n.Line, shared)
 	}
 	for _, f := range n.Fields {
 		appendKey(p, f.Key, f.Line-n.Line)
-		p.node(f.Value, n.Line)
+		shared = p.node(f.Value, n.Line, shared)
 	}
 	p.close(start, len(n.Items)+len(n.Fields))
+	return shared
 }
 
 // An unpacker makes trees of data. Their text is not copied.
 type unpacker struct {
-	data string
+	data   string
+	shared []*Node
 	// left is how many more values it may make. Below 0, it has left some out.
 	left int
 	// longList is the size above which a top list, or one in a top map, stays packed.
@@ -114,6 +124,10 @@ func (u *unpacker) value(outer int) *Node {
 func (u *unpacker) fill(n *Node, outer, depth int) {
 	all := u.data
 	flags := u.take(1)[0]
+	if flags == isShared {
+		*n = *u.shared[u.uint32()]
+		return
+	}
 	n.Kind, n.Quoted, n.Inline, n.Tag = Kind(flags&kindBits), flags&quoted != 0, flags&inline != 0, tags[flags>>tagShift]
 	if n.Line = outer + u.line(); n.Kind == Null || n.Kind == Scalar {
 		n.Text = u.text()
@@ -121,7 +135,7 @@ func (u *unpacker) fill(n *Node, outer, depth int) {
 	}
 	entries, size := u.uint32(), u.uint32()
 	if n.Kind == List && depth <= 1 && size > u.longList {
-		n.long = &Packed{n.Line, u.take(size)}
+		n.long = &Packed{n.Line, u.take(size), u.shared}
 		return
 	}
 	if u.left -= entries; u.left < 0 {
@@ -142,7 +156,9 @@ func (u *unpacker) fill(n *Node, outer, depth int) {
 		}
 		u.fill(&values[i], n.Line, depth+1)
 	}
-	n.packed = all[:len(all)-len(u.data)]
+	if u.shared == nil { // or else the data is not complete by itself
+		n.packed = all[:len(all)-len(u.data)]
+	}
 }
 
 func (u *unpacker) take(size int) (taken string) {

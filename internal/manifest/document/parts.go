@@ -32,6 +32,8 @@ type part struct {
 	goesOn bool
 	// failure, if set, says why nothing can be read after the roots.
 	failure func() *flaw
+	// tooLong says that the failure is for a limit, and the text may be sound.
+	tooLong bool
 }
 
 // A cut is the start of a line at which a part may end.
@@ -61,14 +63,14 @@ func parts(text []byte, size int, anchored func(name string) bool) iter.Seq[part
 	}
 }
 
-// isYAML reports whether the library can read all of a file.
-func isYAML(text []byte, size int) bool {
+// failingPart returns the part at which the library cannot read a file, if there is one.
+func failingPart(text []byte, size int) (p part, failed bool) {
 	for p := range parts(text, size, func(string) bool { return true }) {
 		if p.failure != nil {
-			return false
+			return p, true
 		}
 	}
-	return true
+	return part{}, false
 }
 
 type partReader struct {
@@ -81,8 +83,8 @@ type partReader struct {
 }
 
 func (r *partReader) next(size int) part {
-	for {
-		to, before := r.findCut(size)
+	for documentSize := size; ; {
+		to, before := r.findCut(size, documentSize)
 		if to.at-before > maxPartBytes {
 			return r.tooLong(before)
 		}
@@ -94,47 +96,63 @@ func (r *partReader) next(size int) part {
 		if to.at-r.from.at >= maxPartBytes {
 			return r.tooLong(r.from.at)
 		}
+		// Doubling keeps the work linear. But the next document's start is nearly sure to do,
+		// where its items may be no better than these.
 		size = min(2*(to.at-r.from.at), maxPartBytes)
+		if documentSize = size; to.indent != noList {
+			documentSize = to.at - r.from.at
+		}
 	}
 }
 
 // tooLong refuses the text from an offset on.
 func (r *partReader) tooLong(at int) part {
 	f := flawf(r.lines+countLines(r.text[r.from.at:at])+1, "more than %d MiB of YAML from here on would have to be read at once; "+
-		`start each object with --- or, in a list, with "- " as kubectl get -o yaml does, close any open quote or bracket, or give the file as JSON`, maxPartBytes>>20)
-	return part{failure: func() *flaw { return f }}
+		`start each object with --- or, in a list, with "- " as kubectl get -o yaml does, close any open quote or bracket, or give it as JSON in a file of its own`, maxPartBytes>>20)
+	return part{failure: func() *flaw { return f }, tooLong: true}
 }
 
-// findCut returns the first likely cut that is at least size bytes on, or the end of the
-// text, and the offset of the one before.
-func (r *partReader) findCut(size int) (next cut, before int) {
+// findCut returns the first likely cut that is at least itemSize bytes on, or documentSize if a document
+// starts there, or else the end of the text. It also returns the offset of the cut before.
+func (r *partReader) findCut(itemSize, documentSize int) (next cut, before int) {
 	at, before, list := r.from.at, r.from.at, r.from.indent
 	if list == noList {
 		list = maybeList
 	}
 	ownTags := false // which the next part would not know
+	directives := 0  // the size of the last lines, from the first that starts with %
 	for line := range bytes.Lines(r.text[at:]) {
 		content := bytes.TrimLeft(line, " ")
 		next = cut{at, len(line) - len(content)}
-		found := false
+		if at-before > maxPartBytes {
+			return next, before
+		}
+		found, size := false, itemSize
+		blank := len(content) == 0 || content[0] == '\n' || content[0] == '#'
 		switch {
-		case len(content) == 0 || content[0] == '\n' || content[0] == '#':
+		case blank:
 		case startsWith(line, "---"):
-			next.indent, list, found = noList, maybeList, true
+			next, list, found, size = cut{at - directives, noList}, maybeList, true, documentSize
+			ownTags = bytes.Contains(r.text[next.at:at], []byte("%TAG"))
 		case startsWith(content, "-") && (list == maybeList || next.indent < list):
 			list = next.indent
 		case startsWith(content, "-"):
 			found = next.indent == list && !ownTags
 		case next.indent == 0:
-			list, ownTags = maybeList, ownTags || startsWith(line, "%TAG")
+			list = maybeList
 		case list == maybeList:
 			list = noList
 		}
-		if at-before > maxPartBytes || found && at-r.from.at >= size {
+		if found && next.at-r.from.at >= size {
 			return next, before
 		}
 		if found {
-			before = at
+			before = next.at
+		}
+		if line[0] == '%' || blank && directives > 0 {
+			directives += len(line)
+		} else {
+			directives = 0
 		}
 		at += len(line)
 	}
@@ -209,16 +227,17 @@ func (r *partReader) read(to cut) (p part, unfinished bool) {
 
 // accept reports whether the tree of a part bears out the cut at its end.
 func (r *partReader) accept(p *part, to cut) bool {
-	if to.indent == noList {
-		return true
-	}
 	if len(p.roots) == 0 {
-		return false
+		return to.indent == noList
+	}
+	root := p.roots[len(p.roots)-1]
+	if to.indent == noList {
+		// After a document that is only text, a line with % may be more of that.
+		return r.text[to.at] != '%' || root.Kind != yaml.ScalarNode || root.Value == ""
 	}
 	plain := func(y *yaml.Node, kind yaml.Kind, indent int) bool {
 		return y.Kind == kind && y.Column == indent+1 && y.Style == 0 && y.Anchor == ""
 	}
-	root := p.roots[len(p.roots)-1]
 	list, inMap := root, plain(root, yaml.MappingNode, 0)
 	if last := len(root.Content) - 1; inMap && root.Content[last-1].Tag != "!!merge" {
 		list = root.Content[last]

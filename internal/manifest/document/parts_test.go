@@ -68,6 +68,8 @@ var divisible = []string{
 	"items:\n- a\n- b\n- c\nkind: List\nitems:\n- d\n- e\n",
 	"items:\n- a\n- b\n- {c: 1, c: 2}\n- &d [*d]\n",
 	"services: {}\ninclude:\n- !reset a\n- !override [b]\n- c\n",
+	"x-a: !override []\ninclude:\n- a\n- !reset b\n- c\nservices: {}\n",
+	"x-a: !override []\ninclude:\n- a\n- !reset b\n- c\n",
 	`{"items": [{"a": [1, null]},` + "\n" + `"b"], "kind": "List"}` + "\n[[[true],\n2], 3]",
 }
 
@@ -76,6 +78,7 @@ var odd = []string{
 	"items: &a\n- b\n- c\nd: *a\n", "<<:\n- {a: 1}\n- {b: 2}\n", "a: \"b\n- c\n- d\n\"\n", "a: [\n- b,\n- c]\n", "- a\n- [b,\n- c]\n", "a: !!seq\n- b\n- c\n", "&a\nb:\n- c\n- d\n",
 	"  a:\n  - b\n  - c\n", "? a\n: - b\n  - c\n  - d\n", "?\n- a\n- b\n", "a: |\n  - b\n  - c\n", "a:\n  b\n  - c\n  - d\n",
 	"a: 1\n...\n%TAG !e! tag:yaml.org,2002:\n---\n- !e!str b\n- !e!str c\n", "%YAML 1.1\n---\n- a\n- b\n",
+	"a\n%b\n---\nc\n", "a: \"b\n%c\"\n%YAML 1.1\n# d\n%TAG !e! tag:yaml.org,2002:\n---\n- !e!str f\n- !e!str g\n---\n- h\n- i\n",
 	"items:\n- a\n- b\n- c: d: e\n- f\n", "items:\n- a\n- b\n- *c\n", "items:\n- a\n- b\n- \"c\n- d\n", "items:\n- a\n- b\n-\tc:\n\td\n",
 	"items:\n  - a\n  - b\n - c\n", "a: 1\n---\nb: 2\n---\nc: {{ d }} e\n", `{"a": 1} # b` + "\n---\nc: d\n---\ne: f\n", `{"a": [1,` + "\n2\n",
 }
@@ -125,7 +128,6 @@ func checkParts(t *testing.T, text string, part int) {
 	switch {
 	case slices.Equal(want, got):
 	case refused(want) && refused(got): // of several faults, they may name different ones
-	case strings.Contains(text, "services"): // its tags are known only from the part that has this key
 	default:
 		t.Fatalf("%q in parts of %d (-whole +parts):\n%s", text, part, cmp.Diff(want, got))
 	}
@@ -144,8 +146,37 @@ func TestPackedTreeIsTheSame(t *testing.T) {
 	}
 }
 
+func TestStreamIsCutBetweenItsDocuments(t *testing.T) {
+	for _, document := range []string{"---\na: &a\n" + strings.Repeat("- b\n", 20), "%YAML 1.1\n# a\n---\nb: c\n...\n", "%YAML 1.1\n---\nb: c\n"} {
+		for size := 1; size < 3*len(document); size++ {
+			for p := range parts([]byte(strings.Repeat(document, 8)), size, nil) {
+				if most := size/len(document) + 2; p.failure != nil || len(p.roots) > most {
+					t.Fatalf("%q in parts of %d: one has %d documents, want at most %d and no failure", document, size, len(p.roots), most)
+				}
+			}
+		}
+	}
+}
+
+func TestPackingDoesNotWriteAliasesOut(t *testing.T) {
+	anchors := "a: &a {b: [" + strings.Repeat("c,", 1000) + "]}\nd: &d [*a]\n"
+	for _, item := range []string{"- {e: *a}\n", "- {<<: *a}\n", "- {<<: *d}\n"} {
+		text := anchors + "items:\n" + strings.Repeat(item, 50)
+		for n := range parse([]byte(text), 1) {
+			list := n.Get("items")
+			size := len(list.long.data)
+			for item := range new(Report).File("f").Items(list) {
+				size += len(Pack(item).data)
+			}
+			if size > len(text) {
+				t.Errorf("a list of %q and its items take %d bytes, for a file of %d", item, size, len(text))
+			}
+		}
+	}
+}
+
 func isUnexported(p cmp.Path) bool {
-	return p.Last().String() == ".packed" || p.Last().String() == ".long"
+	return slices.Contains([]string{".packed", ".long", ".shared"}, p.Last().String())
 }
 
 func bothEmpty(a, b []Field) bool { return len(a)+len(b) == 0 }

@@ -45,6 +45,7 @@ type Report struct {
 	errors  []entry
 	remarks []entry
 	seen    map[entry]bool
+	said    int // with those that were seen before
 }
 
 type entry struct {
@@ -62,6 +63,7 @@ func (r *Report) add(to *[]entry, e entry) {
 	if r.seen == nil {
 		r.seen = map[entry]bool{}
 	}
+	r.said++
 	if e.message = prose.Printable(e.message); !r.seen[e] {
 		r.seen[e], *to = true, append(*to, e)
 	}
@@ -146,8 +148,9 @@ func (s Scope) Where(line int) located.Text {
 	return located.Text{File: s.file.name, Line: line, Text: subject}
 }
 
-// Said counts the errors and remarks so far, of all files.
-func (s Scope) Said() int { return len(s.file.report.seen) }
+// Said counts the errors and remarks so far, of all files. One that is repeated counts again,
+// so the count tells whether some step had anything to report.
+func (s Scope) Said() int { return s.file.report.said }
 
 // Errorf reports something that makes the input unusable.
 func (s Scope) Errorf(line int, format string, args ...any) {

@@ -25,7 +25,7 @@ type converter struct {
 	weight    int
 	budget    int
 	values    int // so far, without those of aliases
-	anchored  int // how many of them named holds
+	anchored  int // how many of them named or a packed list holds
 	overspent bool
 
 	// Of the present part:
@@ -35,12 +35,16 @@ type converter struct {
 
 	// Of the present document:
 	flaws   []*flaw
+	long    bool // it takes several parts
 	compose bool // it is a Compose file, which has two tags of its own
+	// composeTags are flaws unless it is, which its last part may be the first to show.
+	composeTags []*flaw
 }
 
 type anchor struct {
 	node           *Node // nil until its value is complete
 	weight, values int
+	used           bool // by an alias, so that a packed list may hold it after it is replaced
 }
 
 type mark struct{ line, column int }
@@ -52,15 +56,19 @@ func parseYAML(text []byte, partSize int) stream {
 		for p := range parts(text, partSize, func(name string) bool { return c.named[name] != nil }) {
 			c.begin(p)
 			for i, root := range p.roots {
+				goesOn := p.goesOn && i == len(p.roots)-1
 				if open == nil {
-					c.flaws, c.compose = nil, false
+					c.flaws, c.long, c.compose, c.composeTags = nil, goesOn, false, nil
 				}
 				c.compose = c.compose || hasServices(root)
 				var n *Node
-				if goesOn := p.goesOn && i == len(p.roots)-1; open == nil && !goesOn {
+				if !c.long {
 					n = c.convert(root, 0)
 				} else if open = c.extend(open, root, goesOn); !goesOn {
 					n, open = c.finish(open), nil
+				}
+				if n != nil && !c.compose {
+					c.flaws = append(c.flaws, c.composeTags...)
 				}
 				spent := c.overspent || len(c.flaws) >= maxErrors
 				if (n != nil || spent) && !yield(n, c.flaws) || spent {
@@ -88,6 +96,7 @@ type openDocument struct {
 	fields fieldSet
 	list   *Node // the root or its last field so far, to which the next part adds
 	items  strings.Builder
+	shared []*Node // of items
 }
 
 // extend adds the root of a part to d, which is nil for its first part.
@@ -109,7 +118,7 @@ func (c *converter) extend(d *openDocument, y *yaml.Node, goesOn bool) *openDocu
 	}
 	c.addFields(&d.fields, entries, 0)
 	if goesOn && len(entries) > 0 {
-		d.list, d.items = &Node{}, strings.Builder{}
+		d.list, d.items, d.shared = &Node{}, strings.Builder{}, nil
 		if len(c.flaws) == 0 { // or else the field may be missing, and nobody will read it
 			d.list = d.fields.own[len(d.fields.own)-1].Value
 		}
@@ -122,10 +131,10 @@ func (c *converter) extend(d *openDocument, y *yaml.Node, goesOn bool) *openDocu
 func (d *openDocument) pack(items []*Node) {
 	var p packer
 	for _, item := range items {
-		p.node(item, d.list.Line)
+		d.shared = p.node(item, d.list.Line, d.shared)
 	}
 	d.items.Write(p)
-	d.list.Items, d.list.long = nil, &Packed{d.list.Line, d.items.String()}
+	d.list.Items, d.list.long = nil, &Packed{d.list.Line, d.items.String(), d.shared}
 }
 
 func (c *converter) finish(d *openDocument) *Node {
@@ -177,15 +186,17 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 	n := &Node{Line: c.line(y)}
 	before := anchor{weight: c.weight, values: c.values}
 	if c.values++; y.Anchor != "" {
-		if replaced := c.named[y.Anchor]; replaced != nil {
+		if replaced := c.named[y.Anchor]; replaced != nil && (!c.long || !replaced.used) {
 			c.anchored -= replaced.values
 		}
 		c.anchors[y] = &anchor{}
 		c.named[y.Anchor] = c.anchors[y]
 	}
 	c.weight += nodeWeight + len(y.Value)
-	if c.compose && (y.Tag == "!reset" || y.Tag == "!override") {
-		n.Tag = y.Tag
+	if y.Tag == "!reset" || y.Tag == "!override" {
+		if n.Tag = y.Tag; len(c.composeTags) < maxErrors {
+			c.composeTags = append(c.composeTags, unknownTag(n.Line, y.Tag))
+		}
 	} else {
 		c.checkTag(y)
 	}
@@ -209,7 +220,7 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 		n.Kind, n.Text, n.Quoted = Scalar, y.Value, y.Style != 0 && y.Tag == "!!str"
 	}
 	if y.Anchor != "" {
-		c.complete(y, anchor{n, c.weight - before.weight, c.values - before.values})
+		c.complete(y, anchor{node: n, weight: c.weight - before.weight, values: c.values - before.values})
 	}
 	return n
 }
@@ -228,7 +239,8 @@ func (c *converter) resolve(alias *yaml.Node) *Node {
 	case target == nil || target.node == nil:
 		c.report(flawf(c.line(alias), "the alias *%s is inside the value it refers to", alias.Value))
 	case c.weight+target.weight <= c.budget:
-		c.weight += target.weight
+		c.weight, target.used = c.weight+target.weight, true
+		share(target.node)
 		return target.node
 	case c.budget == maxBudget:
 		c.overspent = true
@@ -240,6 +252,20 @@ func (c *converter) resolve(alias *yaml.Node) *Node {
 	return &Node{Line: c.line(alias)}
 }
 
+// share keeps n from being packed once for each alias. A merge takes the values inside it one by one.
+func share(n *Node) {
+	if n.shared {
+		return
+	}
+	n.shared = true
+	for _, item := range n.Items {
+		share(item)
+	}
+	for _, f := range n.Fields {
+		share(f.Value)
+	}
+}
+
 func (c *converter) checkTag(y *yaml.Node) {
 	tag := y.Tag
 	if y.Kind == yaml.ScalarNode && c.bareTags[mark{y.Line, y.Column}] {
@@ -248,8 +274,12 @@ func (c *converter) checkTag(y *yaml.Node) {
 	switch tag {
 	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge", "!!map", "!!seq":
 	default:
-		c.report(flawf(c.line(y), "YAML reads %.80q as a tag, not as text; %s", tag, quoteIt))
+		c.report(unknownTag(c.line(y), tag))
 	}
+}
+
+func unknownTag(line int, tag string) *flaw {
+	return flawf(line, "YAML reads %.80q as a tag, not as text; %s", tag, quoteIt)
 }
 
 // A fieldSet is the entries of a map so far.

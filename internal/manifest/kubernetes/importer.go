@@ -248,6 +248,8 @@ func (im *Importer) Finish(objects []document.Object) []document.Object {
 		case p.out.GetPriority() > im.lowestRunning:
 			p.ownSpec().Preempt = false // its group has had the warning
 		}
+		// This needs no ownSpec: every replica gets the same change, and if the warning above
+		// depends on it, they have all taken their own specs, being alike in what the cases ask.
 		p.out.Preempt = p.out.Preempt && !im.options.Together
 	}
 	im.addBudgets()
