@@ -38,10 +38,12 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 		header, trailer metadata.MD
 	)
 	opts := []grpc.CallOption{grpc.Peer(&remote), grpc.Header(&header), grpc.Trailer(&trailer)}
+	defer l.hold()()
 	stop := c.watch(ctx, l)
 	err := c.exchange(ctx, l, opts)
 	stop()
 
+	retried := c.deferral != nil || c.loss != nil
 	var leader string
 	if named := trailer.Get(leaderTrailer); len(named) > 0 {
 		leader = named[0]
@@ -50,17 +52,20 @@ func (c *call) attempt(ctx context.Context, l *link) (verdict, *Error) {
 	}
 	if err == nil {
 		l.answers.Add(1)
-		c.members.served(l, leader)
+		c.members.served(l, leader, retried)
 		return served, nil
 	}
 
 	e, fromSchedd := decode(err)
+	if e.Code == codes.DeadlineExceeded && c.route == toLeader {
+		c.members.timedOut(l)
+	}
 	switch {
 	case fromSchedd:
 		l.answers.Add(1)
 		v := judgeReason(e.Reason)
 		if v == refused && leader != "" {
-			c.members.served(l, leader)
+			c.members.served(l, leader, retried)
 		}
 		if v == lost {
 			// The call's own error will say what the member's does, once.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -50,7 +52,12 @@ func (f failover) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 			return nil, new(call).giveUp(ctx, err)
 		}
 		if l != nil && !expired(ctx) {
-			if stream, err := l.NewStream(ctx, desc, method, opts...); !errors.Is(err, errUnverified) {
+			release := sync.OnceFunc(l.hold())
+			stream, err := l.NewStream(ctx, desc, method, append(slices.Clip(opts), grpc.OnFinish(func(error) { release() }))...)
+			if err != nil {
+				release()
+			}
+			if !errors.Is(err, errUnverified) {
 				return stream, err
 			}
 		}

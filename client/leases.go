@@ -112,7 +112,7 @@ func (c *Client) KeepNode(ctx context.Context, name string) error {
 	found, err := c.GetNode(ctx, get)
 	for err == nil {
 		if err = c.beat(ctx, found.GetNode()); err == nil {
-			found, err = retryForever(ctx, c.GetNode, get)
+			found, err = retryInTime(ctx, c.members, beatInterval(found.GetNode()), c.GetNode, get)
 		}
 	}
 	refusal, _ := errors.AsType[*Error](err)
@@ -126,24 +126,20 @@ func (c *Client) KeepNode(ctx context.Context, name string) error {
 	return fmt.Errorf("keep node %q live: %w", name, err)
 }
 
+func beatInterval(node *v1.Node) time.Duration {
+	if ttl := node.GetTtl().AsDuration(); ttl > 0 {
+		return min(nodeRefresh, ttl/beatsPerTTL)
+	}
+	return nodeRefresh
+}
+
 // beat sends a node's heartbeats until it is time to read the node again.
 func (c *Client) beat(ctx context.Context, node *v1.Node) error {
-	interval := nodeRefresh
-	if ttl := node.GetTtl().AsDuration(); ttl > 0 {
-		interval = min(interval, ttl/beatsPerTTL)
-	}
+	interval := beatInterval(node)
 	for refresh := time.Now().Add(nodeRefresh); ; {
 		next := time.Now().Add(interval)
-		// The deadline says how soon a member that hangs must be left.
-		calling, cancel := ctx, func() {}
-		if c.members.assigned != nil {
-			calling, cancel = context.WithTimeout(ctx, 2*interval)
-		}
-		answer, err := retryForever(calling, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
-		late := err != nil && expired(calling) && !expired(ctx)
-		cancel()
+		answer, err := retryInTime(ctx, c.members, 2*interval, c.Heartbeat, &v1.HeartbeatRequest{Nodes: []string{node.GetName()}})
 		switch {
-		case late:
 		case err != nil:
 			return err
 		case len(answer.GetUnknown()) > 0:
@@ -152,6 +148,22 @@ func (c *Client) beat(ctx context.Context, node *v1.Node) error {
 			return ctx.Err()
 		case !next.Before(refresh):
 			return nil
+		}
+	}
+}
+
+// retryInTime is retryForever for a call that holds up a lease. A client with one connection starts
+// it over after each limit, since a deadline says how soon it must leave a member that is of no use.
+func retryInTime[Request, Response any](ctx context.Context, m *members, limit time.Duration, call rpc[Request, Response], request Request) (Response, error) {
+	if m.assigned == nil {
+		return retryForever(ctx, call, request)
+	}
+	for {
+		calling, cancel := context.WithTimeout(ctx, limit)
+		response, err := retryForever(calling, call, request)
+		late := err != nil && expired(calling) && !expired(ctx)
+		if cancel(); !late {
+			return response, err
 		}
 	}
 }

@@ -41,8 +41,8 @@ type link struct {
 	dropped atomic.Bool   // the client closed it, cutting off any calls
 	// dialed is when it last began to connect.
 	dialed atomic.Pointer[time.Time]
-	// logReaders counts the requests for output that are being answered on it.
-	logReaders atomic.Int32
+	// holds counts the calls and streams on it that would not resume by themselves.
+	holds atomic.Int32
 	// refusal is why the latest attempt failed in its TLS handshake, if the next would too.
 	refusal atomic.Pointer[certs.Refusal]
 
@@ -115,6 +115,15 @@ func (l *link) verified() bool { return l.verifiedConnection.Load() == l.connect
 
 // down reports whether an attempt to connect has failed, and none has succeeded since.
 func (l *link) down() bool { return l.GetState() == connectivity.TransientFailure }
+
+// hold makes the link busy until release is called.
+func (l *link) hold() (release func()) {
+	l.holds.Add(1)
+	return func() { l.holds.Add(-1) }
+}
+
+// busy reports whether dropping the link would cut somebody off.
+func (l *link) busy() bool { return l.holds.Load() > 0 }
 
 // refused reports whether the link is down because of a certificate.
 func (l *link) refused() bool { return l.refusal.Load() != nil && l.down() }

@@ -52,6 +52,7 @@ func (c *Client) ReadLogs(ctx context.Context, r *v1.LogsRequest, w io.Writer) e
 
 // readLogsFrom returns passed if another member may do better, and otherwise how the call ends.
 func (c *Client) readLogsFrom(ctx context.Context, l *link, r *v1.LogsRequest, w io.Writer) (passed *Error, _ error) {
+	defer l.hold()()
 	attempt, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go c.members.probeWhileQuiet(attempt, l, quietProbe)

@@ -116,8 +116,7 @@ func (o *logOffer) serve(ctx context.Context, m *members) error {
 
 // answer returns an error if a part could not be sent.
 func (o *logOffer) answer(ctx context.Context, id string, request *v1.LogsRequest) error {
-	o.link.logReaders.Add(1)
-	defer o.link.logReaders.Add(-1)
+	defer o.link.hold()()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := o.send(ctx, &v1.SendLogsRequest{Node: o.node, Id: id}); err != nil {

@@ -235,8 +235,9 @@ func unreachable(links []*link) error {
 	return fmt.Errorf("%w (%s)", ErrUnreachable, strings.Join(troubles, "; "))
 }
 
-// served records that l served a call, and which leader answered it, if any.
-func (m *members) served(l *link, leader string) {
+// served records that l served a call, and which leader answered it, if any. retried says that
+// an earlier attempt had failed at a member.
+func (m *members) served(l *link, leader string, retried bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if slices.Contains(m.given, l.address) {
@@ -247,7 +248,7 @@ func (m *members) served(l *link, leader string) {
 		m.prune()
 	}
 	if m.assigned != nil && leader != "" {
-		m.answered(l)
+		m.answered(l, retried)
 	}
 }
 

@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc/connectivity"
+
+	"github.com/schedd-project/schedd/internal/wait"
 )
 
 const (
-	// dialPatience is how long one member gets to answer before the next is dialed too. A member
+	// dialPatience is the longest that one member gets to answer before the next is dialed too. A member
 	// that thousands are dialing is slow, and dialing the others too would only spread that.
 	dialPatience = 4 * time.Second
 	// idleTimeout closes a connection that carries no call or stream. It must outlast a handshake.
@@ -20,6 +22,8 @@ const (
 	// These bound how soon a call takes its member for hung.
 	leastPatience = 500 * time.Millisecond
 	mostPatience  = 8 * time.Second
+	// busyPause is how often the client looks whether the calls have ended on a link that it is leaving.
+	busyPause = 100 * time.Millisecond
 )
 
 // WithOneConnection is for a program that runs on thousands of machines, as an agent does. The
@@ -62,7 +66,7 @@ func (m *members) reach(ctx context.Context, r route, tried []*link) *link {
 			continue
 		}
 		m.mu.Lock()
-		if current := m.links[m.assigned.inUse]; (r == toLeader || r == anyMember) && (current == nil || current.GetState() != connectivity.Ready) {
+		if current := m.links[m.assigned.inUse]; (r == toLeader || r == anyMember) && (current == nil || current.GetState() != connectivity.Ready || !current.verified()) {
 			m.use(l)
 		}
 		m.mu.Unlock()
@@ -75,14 +79,19 @@ func (m *members) connect(ctx context.Context, l *link) bool {
 	if expired(ctx) {
 		return false
 	}
+	patience := dialPatience
+	if deadline, limited := ctx.Deadline(); limited {
+		// However many addresses are silent, as advertised ones are behind a firewall, the rest get their turn.
+		patience = min(patience, time.Until(deadline)/4)
+	}
 	if !l.ready() {
-		dialing, cancel := context.WithDeadline(ctx, l.dialed.Load().Add(dialPatience))
+		dialing, cancel := context.WithDeadline(ctx, l.dialed.Load().Add(patience))
 		defer cancel()
 		if l.awaitReady(dialing, l.down); !l.ready() {
 			return false
 		}
 	}
-	return l.verified() || m.verify(ctx, l, dialPatience) == nil
+	return l.verified() || m.verify(ctx, l, patience) == nil
 }
 
 // use makes l the link that is tried first. The caller holds mu.
@@ -107,9 +116,22 @@ func (m *members) disconnectOthers(unwanted func(*link) bool) {
 	}
 }
 
+// timedOut follows a call for the leader that ran out of time on l. A follower that cannot reach
+// the leader passes every probe, so nothing else would make the client leave it.
+func (m *members) timedOut(l *link) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// After a second member it is more likely the leader that is slow, and every move adds to its work.
+	if a := m.assigned; a != nil && a.hung == "" && a.inUse == l.address && l.address != m.leader {
+		a.inUse, a.hung = "", l.address
+	}
+}
+
 // answered follows a call that the leader has answered through l. The caller holds mu.
-func (m *members) answered(l *link) {
-	m.use(l)
+func (m *members) answered(l *link, retried bool) {
+	if retried { // a first attempt may be on a link that the client has left since
+		m.use(l)
+	}
 	if a := m.assigned; a.nextAnswer != nil {
 		close(a.nextAnswer)
 		a.nextAnswer = nil
@@ -161,14 +183,21 @@ func (m *members) returnTo(own *link) {
 	claim, err := own.ask(ctx)
 
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	well := err == nil && claim.healthy && claim.cluster == m.home.cluster && m.links[own.address] == own
 	if well {
 		claim.allowCalls()
 		m.assigned.inUse = own.address
 	}
-	// Moving would cut off whoever reads a task's output, so that link has until next time.
-	m.disconnectOthers(func(l *link) bool { return well && l.logReaders.Load() == 0 || l.down() })
+	m.mu.Unlock()
+
+	// The call that made the client ask for the members is likely to be open still.
+	for well && ctx.Err() == nil && slices.ContainsFunc(m.others(anyMember, own), (*link).busy) {
+		wait.Sleep(ctx, busyPause)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A link that is still busy has until next time.
+	m.disconnectOthers(func(l *link) bool { return well && !l.busy() || l.down() })
 }
 
 // afterStream returns the links that count as tried, once a stream on l has ended.
@@ -205,12 +234,6 @@ func (m *members) patienceFor(ctx context.Context) time.Duration {
 	deadline, limited := ctx.Deadline()
 	if m.assigned == nil || !limited || len(m.candidates(anyMember)) == 1 {
 		return firstPatience
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.assigned.hung != "" {
-		// A second member that seems to hang is more likely busy, and every move adds to its work.
-		return mostPatience
 	}
 	return min(max(time.Until(deadline)*2/5, leastPatience), mostPatience)
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,32 +28,48 @@ type crowd struct {
 	rounds     int32
 }
 
-// A lossyConn drops what is written to a member that is isolated.
+// A lossyConn drops what is written while silent says so.
 type lossyConn struct {
 	net.Conn
-	trio *trio
-	to   string
+	silent func() bool
 }
 
-func (c lossyConn) Write(p []byte) (int, error) {
-	c.trio.mu.Lock()
-	defer c.trio.mu.Unlock()
-	if c.trio.isolated == c.to {
+func (c *lossyConn) Write(p []byte) (int, error) {
+	if c.silent() {
 		return len(p), nil
 	}
 	return c.Conn.Write(p)
 }
 
+func (c *trio) isIsolated(address string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.isolated == address
+}
+
 func startCrowd(t *world, c *trio, ttl time.Duration) *crowd {
+	direct := map[string]string{}
+	for _, m := range c.members {
+		direct[m.Addr()] = m.Addr()
+	}
+	return startCrowdBehind(t, c, ttl, direct)
+}
+
+// startCrowdBehind gives the clients the keys of routes, which lead to members. Other addresses are silent.
+func startCrowdBehind(t *world, c *trio, ttl time.Duration, routes map[string]string) *crowd {
 	all := &crowd{trio: c}
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	for _, name := range names("node", crowdSize) {
 		dial := grpc.WithContextDialer(func(ctx context.Context, to string) (net.Conn, error) {
-			conn, err := t.machine.Dial(ctx, to)
-			return lossyConn{conn, c, to}, err
+			if routes[to] == "" {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			conn, err := t.machine.Dial(ctx, routes[to])
+			return &lossyConn{conn, func() bool { return c.isIsolated(routes[to]) }}, err
 		})
-		agent, err := client.New(slices.Collect(maps.Values(c.members[0].config.Peers)), client.WithOneConnection(), client.WithDialOptions(dial))
+		agent, err := client.New(slices.Collect(maps.Keys(routes)), client.WithOneConnection(), client.WithDialOptions(dial))
 		must(t, err)
 		t.Cleanup(func() { _ = agent.Close() })
 		c.members[0].addNodesWithTTL(ttl, name)
@@ -156,4 +173,94 @@ func TestAgentsLeaveAFollowerThatFallsSilent(t *testing.T) {
 			})
 		})
 	}
+}
+
+// expectNoneLost also fails after an election, which would have renewed every lease.
+func expectNoneLost(t *world, leader *member, term uint64) {
+	t.Helper()
+	if lost := strings.Count(leader.logs.String(), `msg="node lost"`); lost > 0 {
+		t.Errorf("%d nodes were lost", lost)
+	}
+	if now := leader.node.Term(); now != term {
+		t.Errorf("the term went from %d to %d", term, now)
+	}
+}
+
+func TestAgentsLeaveAFollowerThatCannotForward(t *testing.T) {
+	// KeepNode reads its node again after 30 s.
+	for next, after := range map[string]time.Duration{"a heartbeat": time.Second, "a read": 27 * time.Second} {
+		t.Run(next, func(t *testing.T) {
+			simulate(t, func(t *world) {
+				c := newTrio(t, Config{})
+				var cutOff atomic.Pointer[member]
+				for _, m := range c.members {
+					dial := m.machine.Dial
+					m.machine.Dial = func(ctx context.Context, to string) (net.Conn, error) {
+						conn, err := dial(ctx, to)
+						return &lossyConn{conn, func() bool { return cutOff.Load() == m }}, err
+					}
+				}
+				c.start()
+				leader, followers := c.roles()
+				term := leader.node.Term()
+				startCrowd(t, c, 15*time.Second).shares(followers)
+				time.Sleep(after)
+				// The leader has dialed Raft's connections, so they stay well.
+				cutOff.Store(followers[0])
+				time.Sleep(90 * time.Second) // in which the agents try it again
+				expectNoneLost(t, leader, term)
+			})
+		})
+	}
+}
+
+func TestAgentsBehindAFirewallLeaveOneSilentFollowerAfterAnother(t *testing.T) {
+	simulate(t, func(t *world) {
+		c := startTrio(t, Config{})
+		leader, followers := c.roles()
+		term, routes := leader.node.Term(), map[string]string{}
+		for _, m := range c.members {
+			routes[t.freeAddress()] = m.Addr()
+		}
+		startCrowdBehind(t, c, 15*time.Second, routes)
+		time.Sleep(10 * time.Second)
+		for _, m := range followers {
+			time.Sleep(5 * time.Second)
+			c.isolate(m)
+			time.Sleep(17 * time.Second)
+			c.heal()
+			expectNoneLost(t, leader, term)
+		}
+	})
+}
+
+func TestGoingBackToAFollowerCutsOffNoStream(t *testing.T) {
+	simulate(t, func(t *world) {
+		leader, followers := startTrio(t, Config{}).roles()
+		agent, err := client.New([]string{leader.Addr()}, client.WithOneConnection(), client.WithDialOptions(grpc.WithContextDialer(t.machine.Dial)))
+		must(t, err)
+		defer agent.Close()
+		watch := func() grpc.ServerStreamingClient[v1.WatchResponse] {
+			stream, err := agent.Watch(t.Context(), &v1.WatchRequest{})
+			must(t, err)
+			_, err = stream.Recv()
+			must(t, err)
+			return stream
+		}
+		watch()
+		own := followers[followers[1].gauge("watchers")]
+		own.shutDown()
+		time.Sleep(time.Second)
+		watch()
+		own.start()
+		eventually(t, "the client is back", func() bool {
+			time.Sleep(time.Second)
+			_, err := agent.Heartbeat(t.Context(), &v1.HeartbeatRequest{Nodes: []string{"n1"}})
+			return err == nil && own.callsOf("Heartbeat") > 0
+		})
+		time.Sleep(10 * time.Second)
+		if open := leader.gauge("watchers"); open != 1 {
+			t.Errorf("the leader has %d streams", open)
+		}
+	})
 }

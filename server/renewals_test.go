@@ -10,6 +10,7 @@ import (
 
 	"github.com/schedd-project/schedd/internal/access"
 	v1 "github.com/schedd-project/schedd/proto/schedd/v1"
+	"github.com/schedd-project/schedd/server/internal/sequencer"
 )
 
 // callsOf counts the calls of a method that a member has answered.
@@ -51,7 +52,7 @@ func TestAFollowerForwardsManyRenewalsInOneCall(t *testing.T) {
 		impatient, leave := context.WithTimeout(t.Context(), time.Second+10*time.Millisecond)
 		defer leave()
 		calls := []func(){
-			// It makes the call for the others too.
+			// The others do not depend on the first.
 			func() { _, _ = m.Heartbeat(impatient, &v1.HeartbeatRequest{Nodes: []string{"n1"}}) },
 			func() {
 				answer, err := m.Renew(t.Context(), &v1.RenewRequest{Pods: []*v1.PodRef{{Name: "kept"}, {Name: "gone"}}})
@@ -159,6 +160,26 @@ func TestGatheredRenewalsNeedALeaderThatStillLeads(t *testing.T) {
 			}
 		}
 		m.gathered(refused, refused)
+	})
+}
+
+func TestAnOverloadedLeaderGetsNoGatheredRenewalAgain(t *testing.T) {
+	simulate(t, func(t *world) {
+		c := newTrio(t, Config{})
+		for _, m := range c.members {
+			m.tuning.queueLimit = sequencer.Load{Calls: 5, Bytes: 1 << 20}
+		}
+		c.start()
+		leader, followers := c.roles()
+		beat := func() {
+			if _, err := followers[0].Heartbeat(t.Context(), &v1.HeartbeatRequest{Nodes: []string{"n1"}}); reasonOf(err) != v1.ErrorReason_ERROR_REASON_OVERLOADED {
+				t.Errorf("a heartbeat got %v", err)
+			}
+		}
+		followers[0].gathered(slices.Repeat([]func(){beat}, 20)...)
+		if alone := leader.callsOf("Heartbeat"); alone != 1 {
+			t.Errorf("the leader got %d heartbeats by themselves", alone)
+		}
 	})
 }
 

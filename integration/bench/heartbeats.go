@@ -92,13 +92,13 @@ func (b *bench) manyAgents(ctx context.Context) error {
 		if err := f.reportIdle(ctx); err != nil {
 			return err
 		}
-		for _, role := range []string{"a follower", "the leader"} {
+		for elections, role := range []string{"a follower", "the leader"} {
 			victim, follower, err := f.cluster.roles(ctx)
 			if role == "a follower" {
 				victim = follower
 			}
 			if err == nil {
-				err = f.reportDeath(ctx, role, victim)
+				err = f.reportDeath(ctx, role, victim, elections)
 			}
 			if err != nil {
 				return err
@@ -128,13 +128,15 @@ func (f *fleet) reportIdle(ctx context.Context) error {
 }
 
 // reportDeath kills a member, and starts it again once every agent has shown that it beats and watches.
-func (f *fleet) reportDeath(ctx context.Context, role string, victim *member) error {
+// An election renews every lease, so one beyond those that the death calls for could hide lost nodes.
+func (f *fleet) reportDeath(ctx context.Context, role string, victim *member, wantElections int) error {
 	c, b := f.cluster, f.cluster.bench
 	if _, err := f.awaitBeats(ctx, time.Time{}); err != nil { // which leaves the earlier gaps out
 		return err
 	}
-	held, err := victim.openFiles()
-	if err != nil {
+	held, err1 := victim.openFiles()
+	before, err2 := c.Status(ctx, &v1.StatusRequest{Local: true})
+	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
 	victim.kill()
@@ -152,10 +154,13 @@ func (f *fleet) reportDeath(ctx context.Context, role string, victim *member) er
 	files, err1 := each(survivors, (*member).openFiles, number)
 	memory, err2 := each(survivors, (*member).peakResidentBytes, size)
 	lost, err3 := f.everLost(ctx)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	now, err4 := c.Status(ctx, &v1.StatusRequest{Local: true})
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return err
 	}
 	b.judge(fmt.Sprintf("Nodes ever lost, after SIGKILL of %s with %s open files", role, number(held)), count(lost), "0", lost == 0)
+	elections := int(now.GetTerm() - before.GetTerm())
+	b.judge("Raft terms begun meanwhile", count(elections), count(wantElections), elections == wantElections)
 	b.state("Until every agent has beaten again; the longest that one went unconfirmed",
 		duration(took.Seconds())+"; "+duration(max(moved.LongestGap, after.LongestGap).Seconds()))
 	b.state("The two others' open files; their peak memory", files+"; "+memory)

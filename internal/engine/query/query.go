@@ -119,10 +119,16 @@ func getGroup(c *request.Compiler, r *v1.GetGroupRequest) Op {
 	})
 }
 
+// maxNodesForSuggestion is lower than for other calls, because every new agent gets a missing node.
+const maxNodesForSuggestion = 1000
+
 func getNode(c *request.Compiler, r *v1.GetNodeRequest) Op {
 	validate.Name(c.Field("name"), r.GetName())
 	return newOp(1, func(e explain.Explainer, _ *reconcile.Memory) (*v1.GetNodeResponse, error) {
 		n := e.State.Node(r.GetName())
+		if n == nil && e.State.Nodes.Len() > maxNodesForSuggestion {
+			return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NOT_FOUND, "there is no node %q", r.GetName())
+		}
 		if n == nil {
 			return nil, request.NodeNotFound(e.State, r.GetName())
 		}

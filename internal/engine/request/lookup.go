@@ -128,10 +128,10 @@ func NodeNotFound(s *placement.State, name string) error {
 }
 
 // Suggestions compare with every name, so only the first few faults of a request
-// get one, and only in a cluster where that is quick. Every new agent asks for a missing node.
+// get one, and only in a cluster where that is quick.
 const (
 	maxSuggestions     = 3
-	maxNamesToConsider = 1000
+	maxNamesToConsider = 10_000
 )
 
 // SimilarNode returns a suggestion to add to a message about a missing node, or "".

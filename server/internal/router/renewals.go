@@ -30,12 +30,15 @@ const (
 	maxGatheredBytes = 1 << 10
 )
 
+// leastRenewalPatience outlasts the waits for company, here and in the leader's queue.
+const leastRenewalPatience = 500 * time.Millisecond
+
 type (
 	renewal       = v1.ForwardRenewalsRequest_Renewal
 	renewalAnswer = v1.ForwardRenewalsResponse_Answer
 )
 
-// A gathering is the renewals of one call to the leader. The first of their callers makes that.
+// A gathering is the renewals of one call to the leader.
 type gathering struct {
 	leader  *consensus.Leader
 	leaves  time.Time
@@ -80,6 +83,31 @@ func (g *gatherer) close(due *gathering) {
 	}
 }
 
+// forwardRenewal gives up while the caller still has time for another member. Raft's connections
+// are the leader's own, so they can be well while this member's is silent, and then no election
+// comes to renew the leases.
+func (r *Router) forwardRenewal(ctx context.Context, leader *consensus.Leader, method string, request proto.Message, bytes int) (response proto.Message, err error) {
+	limit := consensus.RPCTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, max(time.Until(deadline)/2, leastRenewalPatience))
+	}
+	attempt, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if bytes <= maxGatheredBytes {
+		response, err = r.forwardWithOthers(attempt, leader, request)
+	}
+	if response == nil && err == nil {
+		response = newResponse(method)
+		err = r.Pool.Forward(attempt, leader, method, false, request, response)
+	}
+	// The leader has the same deadline, and may be the first to say that it has passed.
+	if deadline, _ := attempt.Deadline(); err != nil && !time.Now().Before(deadline) {
+		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_NO_LEADER,
+			"member %s got no answer in time from the leader, %s; renew through another member", r.Member, leader.Name)
+	}
+	return response, err
+}
+
 // forwardWithOthers returns neither a response nor an error if the renewal must be forwarded by
 // itself: it has no company, or it failed and is owed its own error, or the leader is too old.
 func (r *Router) forwardWithOthers(ctx context.Context, leader *consensus.Leader, request proto.Message) (response proto.Message, _ error) {
@@ -88,15 +116,14 @@ func (r *Router) forwardWithOthers(ctx context.Context, leader *consensus.Leader
 		return response, nil
 	}
 	if place == 0 {
-		r.gatherer.close(g)
-		r.send(g)
+		go r.send(g)
 	}
 	select {
 	case <-g.done:
 	case <-ctx.Done():
 		return nil, outcome.CallerGone(ctx, false)
 	}
-	if errors.Is(g.err, outcome.ErrNotDone) {
+	if errors.Is(g.err, outcome.ErrNotDone) || overloaded(g.err) {
 		return nil, g.err
 	}
 	if g.err == nil && place < len(g.response.Answers) {
@@ -113,9 +140,17 @@ func (r *Router) forwardWithOthers(ctx context.Context, leader *consensus.Leader
 	return response, nil
 }
 
-// send makes the call as this member's own, since it must not end with any one caller's.
+// overloaded reports whether err is one that a call for each renewal would only make worse.
+func overloaded(err error) bool {
+	failure, _ := apierror.Decode(err)
+	return failure.Reason == v1.ErrorReason_ERROR_REASON_OVERLOADED
+}
+
+// send makes the call when it is due. That is this member's own, and ends with the member rather
+// than with any one caller.
 func (r *Router) send(g *gathering) {
 	defer close(g.done)
+	r.gatherer.close(g)
 	ctx, cancel := context.WithTimeout(r.Running, consensus.RPCTimeout)
 	defer cancel()
 	g.err = r.Pool.Forward(ctx, g.leader, v1.MemberService_ForwardRenewals_FullMethodName, false, &g.request, &g.response)
@@ -145,17 +180,17 @@ func (r *Router) ServeRenewals(ctx context.Context, request *v1.ForwardRenewalsR
 		return nil, apierror.New(v1.ErrorReason_ERROR_REASON_TOO_LARGE, "the request has %d renewals, and the most is %d; split it", len(renewals), maxGathered)
 	}
 	response := &v1.ForwardRenewalsResponse{}
-	err := r.AtLeader(ctx, func() error {
-		if response.Answers = r.decideRenewals(admission.CallOf(ctx), renewals); !r.Node.Leads() {
+	err := r.AtLeader(ctx, func() (err error) {
+		if response.Answers, err = r.decideRenewals(admission.CallOf(ctx), renewals); !r.Node.Leads() {
 			return outcome.ErrNotDone // or the follower would try each here by itself
 		}
-		return nil
+		return err
 	}, func(*consensus.Leader) error { return outcome.NoLeader(r.Member, "is not the leader") })
 	return response, err
 }
 
-// decideRenewals leaves the answer empty to any that fails.
-func (r *Router) decideRenewals(outer *admission.Call, renewals []*renewal) []*renewalAnswer {
+// decideRenewals leaves the answer empty to any that fails. It returns an error only for overload.
+func (r *Router) decideRenewals(outer *admission.Call, renewals []*renewal) (_ []*renewalAnswer, overload error) {
 	answers, queued := make([]*renewalAnswer, len(renewals)), map[int]sequencer.Pending{}
 	for i, one := range renewals {
 		answers[i] = &renewalAnswer{}
@@ -166,6 +201,9 @@ func (r *Router) decideRenewals(outer *admission.Call, renewals []*renewal) []*r
 	for i, pending := range queued {
 		response, err := pending.Await()
 		if err != nil {
+			if overloaded(err) {
+				overload = err
+			}
 			continue
 		}
 		switch response := response.(type) {
@@ -175,7 +213,7 @@ func (r *Router) decideRenewals(outer *admission.Call, renewals []*renewal) []*r
 			answers[i].Response = &v1.ForwardRenewalsResponse_Answer_Renew{Renew: response}
 		}
 	}
-	return answers
+	return answers, overload
 }
 
 func (r *Router) admitRenewal(outer *admission.Call, one *renewal) (*admission.Call, *engine.Op, error) {
@@ -191,6 +229,6 @@ func (r *Router) admitRenewal(outer *admission.Call, one *renewal) (*admission.C
 	if err != nil {
 		return nil, nil, err
 	}
-	op, err := r.preparer.Prepare(request)
+	op, err := r.prepare(request, call.Caller.Readable())
 	return call, op, err
 }

@@ -111,12 +111,9 @@ func (r *Router) Pod(ctx context.Context, namespace, name string) (*v1.Pod, erro
 // route gets a request answered by whoever leads. The answer names only the pods of the
 // namespaces in audience, unless that is nil.
 func (r *Router) route(ctx context.Context, method string, request proto.Message, audience []string) (response proto.Message, err error) {
-	op, err := r.preparer.Prepare(request)
+	op, err := r.prepare(request, audience)
 	if err != nil {
 		return nil, err
-	}
-	if audience != nil {
-		op = op.For(audience)
 	}
 	if op.Stale() {
 		return r.answerHere(ctx, op, func() (proto.Message, error) { return r.readLocally(ctx, op) })
@@ -128,15 +125,22 @@ func (r *Router) route(ctx context.Context, method string, request proto.Message
 		}
 		return err
 	}, func(leader *consensus.Leader) (err error) {
-		if op.Renewal() && op.Bytes() <= maxGatheredBytes {
-			if response, err = r.forwardWithOthers(ctx, leader, request); response != nil || err != nil {
-				return err
-			}
+		if op.Renewal() {
+			response, err = r.forwardRenewal(ctx, leader, method, request, op.Bytes())
+			return err
 		}
 		response = newResponse(method)
 		return r.Pool.Forward(ctx, leader, method, op.Writes(), request, response)
 	})
 	return response, err
+}
+
+func (r *Router) prepare(request proto.Message, audience []string) (*engine.Op, error) {
+	op, err := r.preparer.Prepare(request)
+	if err == nil && audience != nil {
+		op = op.For(audience)
+	}
+	return op, err
 }
 
 // newResponse returns an empty answer to a method, such as /schedd.v1.SchedulerService/Place.
