@@ -47,7 +47,7 @@ func TestApplyDoesWhatDiffSaid(t *testing.T) {
 	if testrun.Reduced() || t.Failed() {
 		return
 	}
-	for _, outcome := range []string{"empty", "refused", "CREATED", "DELETED", "pod MADE", "pod PLACED", "pod UPDATED", "pod RESTARTED", "pod MOVED", "pod REMOVED", "UPDATED"} {
+	for _, outcome := range []string{"empty", "refused", "CREATED", "DELETED", "pod CREATED", "pod PLACED", "pod UPDATED", "pod RESTARTED", "pod MOVED", "pod REMOVED", "UPDATED"} {
 		if seen[outcome] < 5 {
 			t.Errorf("only %d diffs had the outcome %q, which is too few to have tested it", seen[outcome], outcome)
 		}
@@ -350,11 +350,11 @@ func fatesOf(name string, before, after *v1.Pod) []string {
 	}
 	switch {
 	case before == nil:
-		return line("MADE", "", is.Node)
+		return line("CREATED", "", is.Node)
 	case after == nil:
 		return line("REMOVED", was.Node, "")
 	case was.Uid != is.Uid:
-		return append(line("REMOVED", was.Node, ""), line("MADE", "", is.Node)...)
+		return append(line("REMOVED", was.Node, ""), line("CREATED", "", is.Node)...)
 	case was.Node == "" && is.Node != "":
 		return line("PLACED", "", is.Node)
 	case was.Node != is.Node:
