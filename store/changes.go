@@ -64,10 +64,10 @@ func (c *changes) addFact(fact *storagev1.Fact, specs [][]byte) {
 	default:
 		c.bytes += bytesPerPut + proto.Size(r)
 	}
-	list := append(c.byKind[k.kind], next)
-	for range fact.ReplicaNames {
-		next.id++
+	list := c.byKind[k.kind]
+	for range 1 + len(fact.ReplicaNames) {
 		list = append(list, next)
+		next.id++
 	}
 	c.byKind[k.kind] = list
 }

@@ -22,6 +22,7 @@ import (
 func TestRequestCommitsNothingBeyondItself(t *testing.T) {
 	runScript(t, 0, func(s *script) {
 		var elected, overreached event
+		var lastBroken atomic.Pointer[time.Time]
 		mend := s.isolateWithUncommittedEntry()
 		s.network.filter(func(m message) fate {
 			r := m.request
@@ -31,13 +32,19 @@ func TestRequestCommitsNothingBeyondItself(t *testing.T) {
 			if len(r.Entries) == 0 && r.LeaderCommitIndex > r.PrevLogEntry && overreached.happen() {
 				return delivered
 			}
+			lastBroken.Store(new(time.Now()))
 			return broken
 		})
 		for _, m := range s.others(s.leader) {
 			m.drive.faults.add(func(at step) error {
 				if at.file == journalFile && at.sync && elected.happen() {
 					mend()
-					wait.Sleep(at.ctx, 1500*time.Millisecond)
+					// Raft idles for up to 200 ms, begins a request, and backs off for twice as long as
+					// last time. So 600 ms of silence is within a back-off of 640.
+					lastBroken.Store(new(time.Now()))
+					for at.ctx.Err() == nil && time.Since(*lastBroken.Load()) < 600*time.Millisecond {
+						wait.Sleep(at.ctx, 10*time.Millisecond)
+					}
 				}
 				return nil
 			})
@@ -121,7 +128,7 @@ func TestSlowFollowersCauseNoElection(t *testing.T) {
 func TestSlowDisksStillElectALeader(t *testing.T) {
 	runScript(t, 0, func(s *script) {
 		for _, m := range s.members {
-			defer m.drive.faults.add(slowSyncs(func() time.Duration { return 150 * time.Millisecond }))()
+			defer m.drive.faults.add(slowSyncs(func() time.Duration { return 300 * time.Millisecond }))()
 		}
 		s.leader.kill()
 		s.place(s.second)
