@@ -2,7 +2,7 @@
 
 // Command bench measures schedd beside kube-scheduler, etcd, Nomad and its own last release on
 // this machine, checks every placement, and prints a table of ratios and targets. Run it inside
-// the repository. docs/performance.md explains the method.
+// the repository. docs/internals/benchmark.md explains the method.
 //
 // It exits with 1 if a row cannot be measured or a placement breaks a rule. A
 // missed target is a result, not a failure.

@@ -1,7 +1,7 @@
 // Command replay plays a log of batch jobs through the scheduling engine on a virtual clock,
 // once for each policy, and prints how much of the machine was used and how long jobs waited.
 // The log is in the Standard Workload Format, or is made up from a seed. The same arguments
-// give the same figures. docs/performance.md explains the method.
+// give the same figures. docs/internals/benchmark.md explains the method.
 //
 // It exits with 1 if the log cannot be read or a schedule is wrong.
 package main
